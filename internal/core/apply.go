@@ -1,0 +1,69 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// Apply changes the stored state by one fact. It decides nothing, so facts from any release mean the same.
+func (c *Core) Apply(fact *pb.Fact) error {
+	switch kind := fact.Kind.(type) {
+	case *pb.Fact_ServerStarted:
+		return nil
+	case *pb.Fact_JobSubmitted:
+		return c.applyJobSubmitted(fact, kind.JobSubmitted)
+	case *pb.Fact_JobRevised:
+		return c.applyJobRevised(kind.JobRevised)
+	case *pb.Fact_TasksAssigned:
+		return c.applyTasksAssigned(kind.TasksAssigned)
+	case *pb.Fact_NodeReported:
+		return c.applyNodeReported(fact, kind.NodeReported)
+	case *pb.Fact_TasksCancelled:
+		return c.applyTasksCancelled(fact, kind.TasksCancelled)
+	case *pb.Fact_TasksRetried:
+		return c.applyTasksRetried(fact, kind.TasksRetried)
+	case *pb.Fact_NodeJoined:
+		return c.applyNodeJoined(fact, kind.NodeJoined)
+	case *pb.Fact_NodeGone:
+		return c.applyNodeGone(kind.NodeGone)
+	case *pb.Fact_PoolSet:
+		c.applyPoolSet(fact, kind.PoolSet)
+		return nil
+	case *pb.Fact_PoolRemoved:
+		return c.applyPoolRemoved(fact, kind.PoolRemoved)
+	case *pb.Fact_PilotRequested:
+		return c.applyPilotRequested(fact, kind.PilotRequested)
+	case *pb.Fact_PilotSubmitted:
+		return c.changePilot(kind.PilotSubmitted.Pilot, func(p *pilot) { p.batchID = kind.PilotSubmitted.BatchId })
+	case *pb.Fact_PilotStarted:
+		return c.changePilot(kind.PilotStarted.Pilot, func(p *pilot) { p.started = fact.Time })
+	case *pb.Fact_PilotEnded:
+		return c.changePilot(kind.PilotEnded.Pilot, func(p *pilot) { p.end(fact.Time, kind.PilotEnded) })
+	case *pb.Fact_PilotCleared:
+		return c.changePilot(kind.PilotCleared.Pilot, c.forgetBatchJob)
+	}
+	return errors.New("it holds a kind of fact that this muster does not know: upgrade muster")
+}
+
+func (c *Core) remember(fact *pb.Fact, outcome answer) {
+	if fact.Request != "" {
+		c.answers[fact.Request] = outcome
+	}
+}
+
+// numbered returns the job, node or pilot that a fact names.
+func numbered[T any](list []*T, kind string, number uint32) (*T, error) {
+	if number == 0 || int(number) > len(list) {
+		return nil, fmt.Errorf("there is no %s %d", kind, number)
+	}
+	return list[number-1], nil
+}
+
+func checkNext[T any](list []*T, kind string, number uint32) error {
+	if int(number) != len(list)+1 {
+		return fmt.Errorf("%s %d follows %s %d", kind, number, kind, len(list))
+	}
+	return nil
+}

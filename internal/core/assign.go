@@ -1,0 +1,69 @@
+package core
+
+import (
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+)
+
+// place gives the node up to count tasks from the head of the class's line, and returns how many it gave.
+func (c *Core) place(class *class, n *node, count int, ahead bool) int {
+	placed := 0
+	for g := class.head(); g != nil && placed < count; g = class.head() {
+		j := g.job
+		take := min(count-placed, g.placeable(), j.headroom())
+		if limit := int(j.spec.MaxFails); ahead && limit > 0 && j.tasks[failed] > 0 {
+			// What is queued starts without asking, and would run past the limit on failures.
+			if take = min(take, limit-int(j.tasks[failed])-j.held); take <= 0 {
+				break
+			}
+		}
+		c.assign(n, g, g.unplaced.First(take))
+		placed += take
+	}
+	return placed
+}
+
+func (c *Core) assign(n *node, g *group, slots ranges.Set) {
+	j := g.job
+	c.emit(&pb.Fact{Kind: &pb.Fact_TasksAssigned{TasksAssigned: &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(j.id)}}})
+	if !n.contexts[j.id] {
+		n.contexts[j.id] = true
+		c.order(n.session, &pb.Order{Kind: &pb.Order_Context{Context: &pb.JobContext{
+			Job: j.id, Environment: j.spec.Environment, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0,
+		}}})
+	}
+	assignment := &pb.Assignment{Job: j.id, Template: g.spec.Template}
+	if g.spec.Items != nil {
+		assignment.Items = &pb.Items{Columns: g.spec.Items.Columns}
+	}
+	for slot := range slots.All() {
+		assignment.Runs = extendRuns(assignment.Runs, slot, j.layout.OwnIndex(slot), j.ledger.peek(slot).attempts+1)
+		if assignment.Items != nil {
+			assignment.Items.Cells = append(assignment.Items.Cells, j.layout.Row(slot)...)
+		}
+	}
+	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: assignment}})
+}
+
+func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32) []*pb.TaskRun {
+	if len(runs) > 0 {
+		last := runs[len(runs)-1]
+		if last.Count == 1 {
+			last.Step = index - last.Index
+		}
+		if last.Slot+last.Count == slot && last.Attempt == attempt && last.Index+int64(last.Count)*last.Step == index {
+			last.Count++
+			return runs
+		}
+	}
+	return append(runs, &pb.TaskRun{Slot: slot, Count: 1, Index: index, Attempt: attempt})
+}
+
+func (c *Core) forgetContext(j *job) {
+	for _, n := range c.liveNodes {
+		if n.contexts[j.id] {
+			delete(n.contexts, j.id)
+			c.order(n.session, &pb.Order{Kind: &pb.Order_Forget{Forget: j.id}})
+		}
+	}
+}

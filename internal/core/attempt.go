@@ -1,0 +1,125 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+)
+
+// A task's way over a node: it is assigned, and then either taken back, or begun and concluded.
+
+// A share counts the tasks of one class on one node.
+type share struct {
+	class           *class
+	queued, running int
+	// starting is how many of the queued ones there is room for; see plan.
+	starting int
+}
+
+func (n *node) shareOf(class *class) *share {
+	for _, s := range n.shares {
+		if s.class == class {
+			return s
+		}
+	}
+	return nil
+}
+
+func (c *Core) count(n *node, class *class, queued, running int) {
+	s := n.shareOf(class)
+	if s == nil {
+		s = &share{class: class}
+		n.shares = append(n.shares, s)
+		c.activate(class)
+	}
+	s.queued, s.running, class.queued = s.queued+queued, s.running+running, class.queued+queued
+	if s.queued+s.running == 0 {
+		n.shares = slices.DeleteFunc(n.shares, func(other *share) bool { return other == s })
+	}
+}
+
+func (c *Core) applyTasksAssigned(assigned *pb.TasksAssigned) error {
+	n, err := numbered(c.nodes, "node", assigned.Node)
+	if err != nil {
+		return err
+	}
+	j, err := numbered(c.jobs, "job", assigned.Tasks.GetJob())
+	if err != nil {
+		return err
+	}
+	for g, part := range j.parts(ranges.From(assigned.Tasks)) {
+		if g.unplaced.Remove(part) != part.Len() || n.gone != "" {
+			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", part.Start, part.End-1, j.id, n.id)
+		}
+		for slot := part.Start; slot < part.End; slot++ {
+			r := j.ledger.at(slot)
+			r.set(waiting)
+			r.node, n.held[taskKey{j.id, slot}] = n.id, g
+		}
+		g.held, j.held = g.held+part.Len(), j.held+part.Len()
+		c.count(n, g.class, part.Len(), 0)
+	}
+	return nil
+}
+
+func (c *Core) takeBack(n *node, g *group, slot uint32, r *record, when int64) {
+	c.count(n, g.class, -1, 0)
+	next := waiting
+	if r.cancelling {
+		next = cancelled
+	}
+	g.job.ledger.reset(slot)
+	c.release(n, g, slot, waiting, next, when)
+}
+
+func (c *Core) begin(n *node, g *group, r *record, started int64) {
+	if r.is(running) {
+		return
+	}
+	r.set(running)
+	r.attempts, r.started = r.attempts+1, started
+	if j := g.job; started != 0 && (j.started == 0 || started < j.started) {
+		j.started = started
+	}
+	c.count(n, g.class, -1, 1)
+	c.move(g, 1, waiting, running, started)
+}
+
+func (c *Core) conclude(n *node, g *group, r *record, result *pb.Result, when int64) {
+	c.begin(n, g, r, result.Started)
+	c.count(n, g.class, 0, -1)
+	r.set(result.Next)
+	r.outcome, r.exitCode, r.detail = uint8(result.Outcome), int16(result.ExitCode), g.job.ledger.note(result.Detail)
+	r.duration, r.cpuTime, r.peakKiB, r.cancelling = result.Duration, result.CpuTime, result.PeakMemoryKib, false
+	if !interrupted(result.Outcome) {
+		r.failures++
+		n.pilot.noteService()
+	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
+		r.losses++
+	}
+	if result.Next == waiting {
+		g.job.ledger.reset(result.Slot)
+	}
+	c.release(n, g, result.Slot, running, result.Next, when)
+}
+
+func (c *Core) release(n *node, g *group, slot uint32, from, to pb.TaskState, when int64) {
+	j := g.job
+	delete(n.held, taskKey{j.id, slot})
+	g.held, j.held = g.held-1, j.held-1
+	if to == waiting {
+		g.unplaced.Add(ranges.One(slot))
+	}
+	c.move(g, 1, from, to, when)
+	c.offer(g)
+	if j.spec.MaxRunning > 0 {
+		for _, l := range j.lanes {
+			c.offerLane(l)
+		}
+	}
+	if n.pilot != nil {
+		n.pilot.idleSince = when
+	}
+}

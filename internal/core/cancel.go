@@ -1,0 +1,128 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+)
+
+// Cancel cancels the target's unfinished tasks, and what depends on them.
+func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
+	if known, repeated := c.answers[request.Request]; repeated {
+		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
+	}
+	target, err := c.Find(request.Target)
+	if err != nil {
+		return nil, err
+	}
+	n := c.cancel(target.job, ranges.Set{target.span}, "cancelled by the user", request.Request)
+	c.cancelDoomed()
+	return &pb.ChangeResponse{Job: target.job.id, Tasks: int64(n)}, nil
+}
+
+func (c *Core) cancel(j *job, slots ranges.Set, reason, request string) int {
+	var affected ranges.Set
+	for g, part := range j.parts(slots) {
+		for _, span := range g.unplaced.Within(part) {
+			affected.Add(span)
+		}
+	}
+	for n, held := range c.holders(j, slots) {
+		var fresh ranges.Set
+		for slot := range held.All() {
+			if !j.ledger.peek(slot).cancelling {
+				fresh.Add(ranges.One(slot))
+				affected.Add(ranges.One(slot))
+			}
+		}
+		if len(fresh) > 0 {
+			c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: fresh.Of(j.id)}})
+		}
+	}
+	if len(affected) > 0 {
+		c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksCancelled{
+			TasksCancelled: &pb.TasksCancelled{Tasks: affected.Of(j.id), Reason: reason},
+		}})
+	}
+	return affected.Len()
+}
+
+// holders returns, by node, those of the slots that a node holds.
+func (c *Core) holders(j *job, slots ranges.Set) map[*node]ranges.Set {
+	anyHeld := false
+	for g := range j.parts(slots) {
+		anyHeld = anyHeld || g.held > 0
+	}
+	if !anyHeld {
+		return nil
+	}
+	holders := map[*node]ranges.Set{}
+	for _, n := range c.liveNodes {
+		held := n.heldWhere(func(task taskKey, _ *group) bool { return task.job == j.id && slots.Contains(task.slot) })
+		if len(held) > 0 {
+			holders[n] = held[j.id]
+		}
+	}
+	return holders
+}
+
+func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) error {
+	j, err := numbered(c.jobs, "job", cancel.Tasks.GetJob())
+	if err != nil {
+		return err
+	}
+	slots := ranges.From(cancel.Tasks)
+	j.cancellations = append(j.cancellations, cancellation{slots, cancel.Reason})
+	for _, held := range c.holders(j, slots) {
+		for slot := range held.All() {
+			j.ledger.at(slot).cancelling = true
+		}
+	}
+	for g, part := range j.parts(slots) {
+		c.move(g, g.unplaced.Remove(part), waiting, cancelled, fact.Time)
+	}
+	c.remember(fact, answer{subject: j.id, tasks: int64(slots.Len())})
+	return nil
+}
+
+// cancelDoomed cancels what depends on groups and jobs that have ended without success.
+func (c *Core) cancelDoomed() {
+	for len(c.doomedGroups)+len(c.doomedJobs) > 0 {
+		groups, jobs := c.doomedGroups, c.doomedJobs
+		c.doomedGroups, c.doomedJobs = nil, nil
+		for _, g := range groups {
+			doomed := downstream([]*group{g}, func(later *group) bool { return later.tasks.unfinished() > 0 })
+			c.cancel(g.job, doomed, fmt.Sprintf("depends on task %s, which did not succeed", g.spec.Name), "")
+		}
+		for _, j := range jobs {
+			for _, dependent := range j.dependents {
+				c.cancel(dependent, ranges.Set{dependent.all()}, fmt.Sprintf("depends on job %d, which did not succeed", j.id), "")
+			}
+		}
+	}
+}
+
+// downstream returns the slots of the groups that depend on the roots, as far as follow allows.
+func downstream(roots []*group, follow func(*group) bool) ranges.Set {
+	seen := map[*group]bool{}
+	var spans []ranges.Span
+	for len(roots) > 0 {
+		g := roots[0]
+		roots = roots[1:]
+		for _, later := range g.dependents {
+			if !seen[later] && follow(later) {
+				seen[later] = true
+				roots, spans = append(roots, later), append(spans, later.span)
+			}
+		}
+	}
+	slices.SortFunc(spans, func(a, b ranges.Span) int { return cmp.Compare(a.Start, b.Start) })
+	var slots ranges.Set
+	for _, span := range spans {
+		slots.Add(span)
+	}
+	return slots
+}

@@ -1,0 +1,166 @@
+// Package core is the state machine of a workspace: jobs, nodes, pools and pilots.
+//
+// It has no clock, disk, socket or goroutine. Each input is decided as facts; applying a fact is the only way that
+// stored state changes, so replaying the journal rebuilds it. The caller stores the Effects, then acts on them.
+// An error from a request always means that the request was wrong, and that nothing changed.
+package core
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/output"
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// Settings are what one server brings to the stored state.
+type Settings struct {
+	Epoch uint64
+	Host  string
+	// Temporary servers run only the jobs submitted to them, on the pilots that they adopted.
+	Temporary bool
+	// Lease is how long a node may be silent.
+	Lease time.Duration
+	// TagPrefix starts the names of this server's batch jobs. It must be unique.
+	TagPrefix string
+}
+
+// Effects are the consequences of the inputs since the last Take. Orders may go out only after Output, and then
+// Facts, are durable.
+type Effects struct {
+	Output output.Buffer
+	Facts  []*pb.Fact
+	// Orders are for agents, by session.
+	Orders map[uint64]*pb.Orders
+	Batch  []BatchOrder
+}
+
+// Core is not safe for concurrent use. Numbers of jobs, nodes and pilots count from 1.
+type Core struct {
+	jobs       []*job
+	jobsByName map[string]*job
+	tasks      counts
+	classes    map[classKey]*class
+	nodes      []*node
+	liveNodes  []*node
+	agents     map[string]*node
+	nodeNames  map[string]bool
+	pilots     []*pilot
+	openPilots []*pilot
+	pools      map[string]*pool
+	answers    map[string]answer
+	outputEnd  int64
+
+	// The rest is not stored, and starts anew with each server.
+	settings  Settings
+	serving   bool
+	stopping  string
+	now       int64
+	roundTrip time.Duration
+	sessions  map[uint64]*node
+	effects   Effects
+	// active classes have tasks in line, or queued on a node.
+	active []*class
+	// changed nodes are the only ones worth a look, unless lookAtAll is set.
+	changed   []*node
+	lookAtAll bool
+	// These ended without success, and what depends on them is yet to be cancelled.
+	doomedGroups []*group
+	doomedJobs   []*job
+}
+
+// An answer is what a request led to, kept in case the request is repeated.
+type answer struct {
+	subject uint32
+	tasks   int64
+	resumed bool
+}
+
+// New returns the state of an empty workspace, ready for Apply.
+func New() *Core {
+	return &Core{
+		jobsByName: map[string]*job{},
+		classes:    map[classKey]*class{},
+		agents:     map[string]*node{},
+		nodeNames:  map[string]bool{},
+		pools:      map[string]*pool{},
+		answers:    map[string]answer{},
+		sessions:   map[uint64]*node{},
+		outputEnd:  output.Start,
+	}
+}
+
+// SetTime says when the following inputs and questions arrive.
+func (c *Core) SetTime(now time.Time) { c.now = now.UnixNano() }
+
+// SetRoundTrip says how long it takes from a task's end until the node has an order in reply.
+func (c *Core) SetRoundTrip(d time.Duration) { c.roundTrip = d }
+
+// Serve starts deciding, after the stored facts have been applied.
+func (c *Core) Serve(settings Settings) {
+	c.settings, c.serving = settings, true
+	c.effects.Output.Position = c.outputEnd
+	c.emit(&pb.Fact{Kind: &pb.Fact_ServerStarted{ServerStarted: &pb.ServerStarted{
+		Epoch: settings.Epoch, Host: settings.Host, Temporary: settings.Temporary,
+	}}})
+	for _, j := range c.jobs {
+		c.offerJob(j)
+	}
+	for _, p := range c.currentPilots() {
+		p.idleSince = c.now
+		if p.request.Temporary {
+			c.endPilot(p, false, "its temporary server ended")
+		}
+	}
+}
+
+// Tick tells the core that the server has been responsive for so much longer.
+func (c *Core) Tick(elapsed time.Duration) {
+	c.expireLeases(elapsed)
+	c.lookAtAll = true
+	c.schedule()
+	c.reviewPilots()
+}
+
+// Take places what can be placed, and hands over the effects so far. It gathers further output in spare.
+func (c *Core) Take(spare []byte) Effects {
+	c.schedule()
+	effects := c.effects
+	c.effects = Effects{Output: output.Buffer{Position: c.outputEnd, Data: spare[:0]}}
+	return effects
+}
+
+// Unstored reports whether there are facts to take, and how many bytes of output.
+func (c *Core) Unstored() (facts bool, outputBytes int) {
+	return len(c.effects.Facts) > 0, len(c.effects.Output.Data)
+}
+
+func (c *Core) since(instant int64) time.Duration { return time.Duration(c.now - instant) }
+
+func (c *Core) emit(fact *pb.Fact) {
+	fact.Time = c.now
+	if err := c.Apply(fact); err != nil {
+		panic(fmt.Sprintf("core: decided a fact that does not apply: %v", err))
+	}
+	c.effects.Facts = append(c.effects.Facts, fact)
+}
+
+func (c *Core) ordersFor(session uint64) *pb.Orders {
+	orders := c.effects.Orders[session]
+	if orders == nil {
+		if c.effects.Orders == nil {
+			c.effects.Orders = map[uint64]*pb.Orders{}
+		}
+		orders = &pb.Orders{}
+		c.effects.Orders[session] = orders
+	}
+	return orders
+}
+
+// order drops what is meant for a node with no session: its next inventory shows what it missed.
+func (c *Core) order(session uint64, order *pb.Order) {
+	if session != 0 {
+		orders := c.ordersFor(session)
+		orders.Orders = append(orders.Orders, order)
+	}
+}

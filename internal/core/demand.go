@@ -1,0 +1,145 @@
+package core
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const (
+	// joinTime is how long a running pilot has to bring its agents.
+	joinTime = 15 * time.Minute
+	// settleTime is how long a pilot must be idle to be sure that no task is on its way.
+	settleTime = time.Second
+	// desertedTime is how long an adopted allocation is kept with no nodes: its agents give up after as long.
+	desertedTime = 30 * time.Minute
+	mostDemand   = 1 << 24
+)
+
+// A want is tasks that could run now, and have no room.
+type want struct {
+	class *class
+	tasks int
+}
+
+type demand []want
+
+// demand relies on a pass of schedule over all nodes.
+func (c *Core) demand() demand {
+	var wants demand
+	for _, class := range c.active {
+		tasks := class.backlog(mostDemand)
+		for i := 0; i < len(c.liveNodes) && class.queued > 0; i++ {
+			tasks += max(0, c.liveNodes[i].shareOf(class).ahead())
+		}
+		if tasks > 0 {
+			wants = append(wants, want{class, tasks})
+		}
+	}
+	return wants
+}
+
+// cover takes off what so many nodes would hold, and reports whether they would be of any use.
+func (d demand) cover(pool string, s *shape, nodes int) bool {
+	left := float64(nodes)
+	for i := 0; i < len(d) && left > 0; i++ {
+		if w := &d[i]; w.tasks > 0 && (w.class.pool == "" || w.class.pool == pool) && s.lack(w.class) == "" {
+			each := float64(s.offer.Capacity(w.class.need))
+			held := min(float64(w.tasks), math.Floor(left*each+1e-6))
+			w.tasks, left = w.tasks-int(held), left-held/each
+		}
+	}
+	return left < float64(nodes)
+}
+
+// reviewPilots gives back the pilots that are of no use, and asks for those that would be.
+func (c *Core) reviewPilots() {
+	var unmet demand
+	if len(c.pools) > 0 {
+		unmet = c.demand()
+	}
+	for _, p := range c.currentPilots() {
+		// Nodes that are about to join, or to come back after a restart, will take their part.
+		if coming := p.awaited() + p.live() - p.connected(); p.pool != nil && c.stillComing(p) {
+			if unmet.cover(p.request.Pool, p.shape, coming) {
+				p.idleSince = c.now
+			}
+		}
+	}
+	for _, p := range c.currentPilots() {
+		if failed, reason := c.reasonToEnd(p, unmet); reason != "" && c.controls(p) {
+			c.endPilot(p, failed, reason)
+		}
+	}
+	for _, p := range c.openPilots {
+		c.clearIfDue(p)
+	}
+	if !c.settings.Temporary && c.stopping == "" {
+		for _, pool := range c.poolsInOrder() {
+			c.grow(pool, unmet)
+		}
+	}
+}
+
+func (c *Core) stillComing(p *pilot) bool {
+	return p.started == 0 || c.since(p.started) < joinTime || p.connected() < p.live()
+}
+
+func (c *Core) reasonToEnd(p *pilot, unmet demand) (failed bool, reason string) {
+	idle := c.since(p.idleSince)
+	switch {
+	case p.working():
+		return false, ""
+	case c.stopping != "" && p.live() == 0:
+		return false, c.stopping
+	case len(p.nodes) == 0 && p.started != 0 && c.since(p.started) > joinTime:
+		return true, "no agent joined within " + units.FormatTime(joinTime) + "\n" + cmp.Or(p.note, "it wrote no messages")
+	case p.pool == nil && p.live() == 0 && idle > desertedTime:
+		return false, "all its nodes are gone"
+	case p.pool == nil || idle < settleTime && !p.pool.removed:
+		return false, ""
+	case p.pool.removed:
+		return false, "its pool was removed"
+	}
+	current, _ := c.countPilots(p.pool)
+	if p.served && p.connected() > 0 && slices.Clone(unmet).cover(p.request.Pool, p.pool.shape, 1) {
+		return false, "the waiting tasks need a fresh pilot"
+	}
+	if idle >= time.Duration(p.pool.spec.Idle) && (current > int(p.pool.spec.MinPilots) || p.pool.spec.Paused || p.live() == 0 && p.awaited() == 0) {
+		return false, "idle for " + units.FormatTime(max(time.Duration(p.pool.spec.Idle), settleTime))
+	}
+	return false, ""
+}
+
+// countPilots returns how many of the pool's pilots have not ended, and how many its batch system may still hold.
+func (c *Core) countPilots(pool *pool) (current, open int) {
+	for _, p := range c.openPilots {
+		if p.pool == pool {
+			if open++; p.ended == 0 {
+				current++
+			}
+		}
+	}
+	return current, open
+}
+
+// grow submits one pilot at a time, so that a pool that cannot submit fails once, not once for each pilot.
+func (c *Core) grow(pool *pool, unmet demand) {
+	current, open := c.countPilots(pool)
+	if pool.spec.Paused || open >= int(pool.spec.MaxPilots) || c.now < pool.retryAt() {
+		return
+	}
+	if !unmet.cover(pool.spec.Name, pool.shape, int(pool.spec.Nodes)) && current >= int(pool.spec.MinPilots) {
+		return
+	}
+	if slices.ContainsFunc(c.openPilots, func(p *pilot) bool { return p.pool == pool && p.busy }) {
+		return
+	}
+	p := c.requestPilot("", &pb.PilotRequested{Pool: pool.spec.Name, System: pool.spec.System, Nodes: pool.spec.Nodes})
+	p.busy = true
+	c.effects.Batch = append(c.effects.Batch, BatchOrder{PilotRef: p.ref(), Submit: pool.spec})
+}

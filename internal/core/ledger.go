@@ -1,0 +1,86 @@
+package core
+
+import "github.com/muster-hpc/muster/internal/pb"
+
+// A record is a task and its current attempt. It holds no pointers, so millions cost the collector nothing.
+type record struct {
+	started, duration int64
+	cpuTime, peakKiB  int64
+	output            int64
+	node              uint32
+	// attempts counts those that have begun, this one included.
+	attempts uint32
+	detail   uint32
+	exitCode int16
+	// failures use up retries; losses count against maxLosses.
+	failures uint16
+	losses   uint8
+	// state is 0 for a task that is on no node and has no current attempt. Its group knows if it still waits.
+	state   uint8
+	outcome uint8
+	// cancelling marks a task that its node has been told to let go of.
+	cancelling bool
+}
+
+func (r *record) is(state pb.TaskState) bool { return pb.TaskState(r.state) == state }
+
+func (r *record) set(state pb.TaskState) { r.state = uint8(state) }
+
+const pageSize = 1024
+
+// A ledger holds a job's records. Pages appear as tasks are placed, so a waiting array costs almost nothing.
+type ledger struct {
+	size  uint32
+	pages [][]record
+	// earlier has the finished attempts of tasks that went on to wait again.
+	earlier map[uint32][]record
+	details []string
+}
+
+func (l *ledger) peek(slot uint32) record {
+	if page := int(slot / pageSize); page < len(l.pages) && l.pages[page] != nil {
+		return l.pages[page][slot%pageSize]
+	}
+	return record{}
+}
+
+func (l *ledger) at(slot uint32) *record {
+	page := slot / pageSize
+	for len(l.pages) <= int(page) {
+		l.pages = append(l.pages, nil)
+	}
+	if l.pages[page] == nil {
+		l.pages[page] = make([]record, min(pageSize, l.size-page*pageSize))
+	}
+	return &l.pages[page][slot%pageSize]
+}
+
+// reset clears the record for another attempt, and keeps the last one if it took place.
+func (l *ledger) reset(slot uint32) {
+	r := l.at(slot)
+	if r.outcome != 0 {
+		if l.earlier == nil {
+			l.earlier = map[uint32][]record{}
+		}
+		l.earlier[slot] = append(l.earlier[slot], *r)
+	}
+	*r = record{attempts: r.attempts, failures: r.failures, losses: r.losses}
+}
+
+// note keeps a result's detail, once for a run of results with the same.
+func (l *ledger) note(detail string) uint32 {
+	if detail == "" {
+		return 0
+	}
+	if len(l.details) == 0 || l.details[len(l.details)-1] != detail {
+		l.details = append(l.details, detail)
+	}
+	return uint32(len(l.details))
+}
+
+func (l *ledger) detail(r record) string {
+	if r.detail == 0 {
+		return ""
+	}
+	return l.details[r.detail-1]
+}

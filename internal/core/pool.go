@@ -1,0 +1,156 @@
+package core
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const (
+	// After a failed pilot a pool waits firstBackOff, and twice as long after each further one.
+	firstBackOff   = 5 * time.Second
+	longestBackOff = time.Hour
+	// startUpTime is the least that a pilot has used of its time limit when its agents join.
+	startUpTime = time.Second
+)
+
+type pool struct {
+	spec    *pb.PoolSpec
+	shape   *shape
+	removed bool
+	// failures counts pilots that have failed since one last did any work.
+	failures  int
+	failedAt  int64
+	lastError string
+}
+
+// A shape is the most that a node of a pool offers. It is a guess until one has joined.
+type shape struct {
+	offer    resource.Amount
+	timeLeft time.Duration
+	seen     bool
+}
+
+func expectedShape(set *pb.PoolSet) *shape {
+	s := &shape{offer: resource.From(set.Expected), timeLeft: math.MaxInt64}
+	for _, amount := range []*int64{&s.offer.MilliCPUs, &s.offer.MilliGPUs, &s.offer.MemoryMiB} {
+		if *amount < 0 {
+			*amount = units.Largest
+		}
+	}
+	if limit := time.Duration(set.Spec.GetTimeLimit()); limit > 0 {
+		s.timeLeft = limit - startUpTime
+	}
+	return s
+}
+
+func (s *shape) learn(n *node) {
+	if !s.seen {
+		*s = shape{seen: true}
+	}
+	timeLeft := time.Duration(math.MaxInt64)
+	if n.ends != 0 {
+		timeLeft = time.Duration(n.ends-n.joined) - startUpTime
+	}
+	s.offer, s.timeLeft = s.offer.Max(n.offer), max(s.timeLeft, timeLeft)
+}
+
+// lack says why the shape cannot hold the class's tasks, or returns "".
+func (s *shape) lack(class *class) string {
+	if s.timeLeft <= class.minTime {
+		return fmt.Sprintf("needs %s of time left, has less", units.FormatTime(class.minTime))
+	}
+	return s.offer.Lack(class.need)
+}
+
+func (p *pool) retryAt() int64 {
+	if p.failures == 0 {
+		return 0
+	}
+	return p.failedAt + int64(min(firstBackOff<<min(p.failures-1, 16), longestBackOff))
+}
+
+func (c *Core) poolsInOrder() []*pool {
+	var pools []*pool
+	for _, name := range slices.Sorted(maps.Keys(c.pools)) {
+		pools = append(pools, c.pools[name])
+	}
+	return pools
+}
+
+func (c *Core) noSuchPool(name string) error {
+	if hint := text.Suggest(name, slices.Sorted(maps.Keys(c.pools))); hint != "" {
+		return fmt.Errorf("there is no pool %q%s", name, hint)
+	}
+	return fmt.Errorf("there is no pool %q: `muster pools` lists them, and `muster pool add` makes one", name)
+}
+
+// SetPool adds or changes a pool that spec.CheckPool has accepted. expected is as in pb.PoolSet.
+func (c *Core) SetPool(request *pb.SetPoolRequest, expected *pb.Resources) error {
+	if _, repeated := c.answers[request.Request]; repeated {
+		return nil
+	}
+	name := request.Spec.Name
+	switch old := c.pools[name]; {
+	case c.settings.Temporary:
+		return fmt.Errorf("a temporary server has no pools: use `muster up`")
+	case request.Create && old != nil:
+		return fmt.Errorf("there is already a pool %q: change it with `muster pool set`", name)
+	case !request.Create && old == nil:
+		return c.noSuchPool(name)
+	}
+	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_PoolSet{PoolSet: &pb.PoolSet{Spec: request.Spec, Expected: expected}}})
+	return nil
+}
+
+// RemovePool removes a pool. Its pilots are given back as soon as their tasks have ended.
+func (c *Core) RemovePool(request *pb.RemovePoolRequest) error {
+	if _, repeated := c.answers[request.Request]; repeated {
+		return nil
+	}
+	if c.pools[request.Name] == nil {
+		return c.noSuchPool(request.Name)
+	}
+	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_PoolRemoved{PoolRemoved: &pb.PoolRemoved{Name: request.Name}}})
+	c.reviewPilots()
+	return nil
+}
+
+func (c *Core) applyPoolSet(fact *pb.Fact, set *pb.PoolSet) {
+	p := c.pools[set.Spec.GetName()]
+	if p == nil {
+		p = &pool{}
+		c.pools[set.Spec.GetName()] = p
+	}
+	if p.spec == nil || !sameNodes(p.spec, set.Spec) {
+		p.shape = expectedShape(set)
+	}
+	p.spec, p.failures, p.lastError = set.Spec, 0, ""
+	c.remember(fact, answer{})
+}
+
+func sameNodes(a, b *pb.PoolSpec) bool {
+	return a.System == b.System && proto.Equal(a.Resources, b.Resources) && a.TimeLimit == b.TimeLimit &&
+		bytes.Equal(a.Setup, b.Setup) && slices.EqualFunc(a.NativeArguments, b.NativeArguments, bytes.Equal)
+}
+
+func (c *Core) applyPoolRemoved(fact *pb.Fact, removed *pb.PoolRemoved) error {
+	p := c.pools[removed.Name]
+	if p == nil {
+		return c.noSuchPool(removed.Name)
+	}
+	p.removed = true
+	delete(c.pools, removed.Name)
+	c.remember(fact, answer{})
+	return nil
+}

@@ -1,0 +1,162 @@
+package core
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+)
+
+// schedule places tasks, one priority at a time, highest first. Within a priority older jobs go first, but a
+// smaller task may use room that an older one cannot. Room is held for a task that waits only against lower priorities.
+func (c *Core) schedule() {
+	if len(c.changed) == 0 && !c.lookAtAll {
+		return
+	}
+	classes := c.classesInOrder()
+	several := len(classes) > 0 && classes[0].priority != classes[len(classes)-1].priority
+	// Held room is found anew each time, and stays on the same nodes only if all are compared.
+	nodes := c.candidates(several)
+	reserved := map[*node]bool{}
+	for len(classes) > 0 {
+		band := classes
+		if lower := slices.IndexFunc(classes, func(other *class) bool { return other.priority < band[0].priority }); lower > 0 {
+			band = classes[:lower]
+		}
+		classes = classes[len(band):]
+		for _, class := range band {
+			c.fillRoom(class, nodes)
+			c.recallForIdle(class, nodes)
+		}
+		c.queueAhead(band, nodes, reserved)
+		if len(classes) > 0 {
+			for _, class := range band {
+				c.holdRoom(class, nodes, reserved)
+			}
+		}
+	}
+}
+
+func (c *Core) classesInOrder() []*class {
+	c.active = slices.DeleteFunc(c.active, func(class *class) bool {
+		class.active = class.head() != nil || class.queued > 0
+		return !class.active
+	})
+	oldest := func(class *class) uint32 {
+		if len(class.line) == 0 {
+			return 0
+		}
+		return class.line[0].rank()
+	}
+	slices.SortStableFunc(c.active, func(a, b *class) int {
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(oldest(a), oldest(b)))
+	})
+	return slices.Clone(c.active)
+}
+
+func (c *Core) candidates(all bool) []*node {
+	pool := c.changed
+	if all || c.lookAtAll {
+		pool = c.liveNodes
+	}
+	var nodes []*node
+	for _, n := range pool {
+		if c.takesWork(n) {
+			n.plan()
+			nodes = append(nodes, n)
+		}
+	}
+	for _, n := range c.changed {
+		n.changed = false
+	}
+	c.changed, c.lookAtAll = c.changed[:0], false
+	return nodes
+}
+
+// plan works out which of the node's queued tasks its agent can start, and what is free after that.
+func (n *node) plan() {
+	n.free = n.offer
+	for _, s := range n.shares {
+		n.free, s.starting = n.free.Plus(-s.running, s.class.need), 0
+	}
+	for _, s := range n.shares {
+		s.starting = min(s.queued, n.room(s.class))
+		n.free = n.free.Plus(-s.starting, s.class.need)
+	}
+}
+
+// room is how many more tasks of the class the node could start at once.
+func (n *node) room(class *class) int {
+	room := n.free.Fits(class.need)
+	if room > 0 && class.milliGPUs > 0 {
+		room = min(room, n.offer.Capacity(class.need)-n.shareOf(class).busy())
+	}
+	return max(room, 0)
+}
+
+// busy and ahead accept a nil share.
+func (s *share) busy() int {
+	if s == nil {
+		return 0
+	}
+	return s.running + s.starting
+}
+
+func (s *share) ahead() int {
+	if s == nil {
+		return 0
+	}
+	return s.queued - s.starting
+}
+
+func (c *Core) timeLeft(n *node) time.Duration {
+	if n.ends == 0 {
+		return math.MaxInt64
+	}
+	return time.Duration(n.ends - c.now)
+}
+
+// suits reports whether the node could run the class's tasks if it were empty.
+func (c *Core) suits(n *node, class *class) bool {
+	return (class.pool == "" || class.pool == n.poolName()) && c.timeLeft(n) > class.minTime && n.offer.Fits(class.need) > 0
+}
+
+// fillRoom packs nodes in order, which leaves whole nodes for large tasks and lets pools give pilots back.
+func (c *Core) fillRoom(class *class, nodes []*node) {
+	for _, n := range nodes {
+		if room := n.room(class); room > 0 && c.suits(n, class) {
+			placed := c.place(class, n, room, false)
+			if placed > 0 {
+				n.shareOf(class).starting += placed
+				n.free = n.free.Plus(-placed, class.need)
+			}
+			if placed < room {
+				break
+			}
+		}
+	}
+}
+
+// holdRoom keeps lower priorities from taking what the class's waiting tasks need, on the nodes nearest to having it.
+func (c *Core) holdRoom(class *class, nodes []*node, reserved map[*node]bool) {
+	if class.head() == nil {
+		return
+	}
+	var useful []*node
+	for _, n := range nodes {
+		if c.suits(n, class) && n.shareOf(class).busy() < n.offer.Capacity(class.need) {
+			useful = append(useful, n)
+		}
+	}
+	slices.SortStableFunc(useful, func(a, b *node) int {
+		return cmp.Compare(min(b.free.MilliCPUs, class.milliCPUs), min(a.free.MilliCPUs, class.milliCPUs))
+	})
+	for _, n := range useful[:class.backlog(len(useful))] {
+		n.free, reserved[n] = n.free.Plus(-1, class.need), true
+		for _, s := range n.shares {
+			if s.class.priority < class.priority && s.ahead() > 0 && c.mayRecall(s.class) {
+				c.recall(n, s.class, s.ahead())
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// Stop starts to give everything back. Running tasks are evicted, and wait for a later server.
+func (c *Core) Stop(reason string) {
+	if c.stopping != "" {
+		return
+	}
+	c.stopping = reason
+	for _, n := range c.liveNodes {
+		if c.controls(n.pilot) {
+			c.order(n.session, &pb.Order{Kind: &pb.Order_Stop{Stop: reason}})
+		}
+	}
+	for _, p := range c.openPilots {
+		p.clearAt = 0
+	}
+	c.reviewPilots()
+}
+
+// Abandon stops waiting for the nodes that have not yet left.
+func (c *Core) Abandon() {
+	for _, n := range slices.Clone(c.liveNodes) {
+		if c.controls(n.pilot) {
+			c.removeNode(n, pb.Outcome_OUTCOME_LOST, c.stopping)
+		}
+	}
+	c.reviewPilots()
+}
+
+// Stopped reports whether Stop has done all that it can, and describes the pilots that it could not give back.
+func (c *Core) Stopped() (done bool, left []string) {
+	done = !slices.ContainsFunc(c.liveNodes, func(n *node) bool { return c.controls(n.pilot) })
+	for _, p := range c.openPilots {
+		if c.controls(p) {
+			done = done && p.ended != 0 && !p.busy && p.note != ""
+			left = append(left, fmt.Sprintf("pilot %d (%s job %s, named %s) could not be given back: %s",
+				p.id, p.request.System, p.batchID, p.request.Tag, p.note))
+		}
+	}
+	return done, left
+}

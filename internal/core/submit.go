@@ -1,0 +1,237 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+var errStopping = errors.New("the server is stopping: run `muster up`, then try again")
+
+// Submit takes a job that spec.Check has accepted, or resumes the job of the same name.
+func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	known, repeated := c.answers[request.Request]
+	if !repeated {
+		var err error
+		if known, err = c.submit(request); err != nil {
+			return nil, err
+		}
+	}
+	j := c.jobs[known.subject-1]
+	response := &pb.SubmitResponse{Job: j.view(), Resumed: known.resumed, Warnings: c.warnings(j)}
+	if known.resumed {
+		response.Cursor = j.outputEnd
+	}
+	return response, nil
+}
+
+func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
+	if err := c.admit(request); err != nil {
+		return answer{}, err
+	}
+	if old := c.jobsByName[request.Spec.Name]; request.Resume && old != nil {
+		return answer{subject: old.id, resumed: true}, c.resume(old, request)
+	}
+	submitted := &pb.JobSubmitted{Job: uint32(len(c.jobs) + 1), Spec: request.Spec}
+	for _, name := range request.Spec.After {
+		earlier, err := c.findJob(name)
+		if err != nil {
+			return answer{}, fmt.Errorf("--after: %w", err)
+		}
+		if !c.runs(earlier) && earlier.finished == 0 {
+			return answer{}, fmt.Errorf("--after: job %d has not finished, and no server is running it: use `muster up`", earlier.id)
+		}
+		submitted.After = append(submitted.After, earlier.id)
+	}
+	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_JobSubmitted{JobSubmitted: submitted}})
+	j := c.jobs[submitted.Job-1]
+	c.own(j)
+	for _, earlier := range j.after {
+		if earlier.tasks.endedBadly() {
+			c.doomedJobs = append(c.doomedJobs, earlier)
+		}
+	}
+	c.cancelDoomed()
+	return answer{subject: j.id}, nil
+}
+
+func (c *Core) admit(request *pb.SubmitRequest) error {
+	if c.stopping != "" {
+		return errStopping
+	}
+	if request.Resume && request.Spec.Name == "" {
+		return errors.New("--resume needs the job's --name")
+	}
+	if c.settings.Temporary && !request.MustFit {
+		if parent, err := numbered(c.jobs, "job", request.Parent); err != nil || !parent.own {
+			return errors.New("this workspace is in use by a `muster run` with a temporary server, which runs only its own work: " +
+				"use another workspace, or `muster up` once it has ended")
+		}
+	}
+	checked := map[*class]bool{}
+	for number, group := range request.Spec.Groups {
+		class := c.classOf(group.Template)
+		if checked[class] {
+			continue
+		}
+		checked[class] = true
+		if unfit := c.unfit(class); request.MustFit && unfit != "" {
+			return &spec.GroupError{Group: number, Name: group.Name, Err: errors.New(unfit)}
+		}
+	}
+	return nil
+}
+
+func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
+	if changed := spec.Difference(j.spec, request.Spec); changed != "" {
+		return fmt.Errorf("cannot resume job %d (%s): %s has changed. Choose another --name to start a new job", j.id, j.spec.Name, changed)
+	}
+	if err := j.checkAfter(); err != nil {
+		return err
+	}
+	// Nodes account for the tasks that they hold by the old settings.
+	if j.held == 0 && j.tasks.state() != succeeded {
+		for _, group := range request.Spec.Groups {
+			group.Items = nil
+		}
+		c.emit(&pb.Fact{Kind: &pb.Fact_JobRevised{JobRevised: &pb.JobRevised{Job: j.id, Spec: request.Spec}}})
+		c.forgetContext(j)
+	}
+	c.own(j)
+	c.retry(j, j.unsuccessful(ranges.Set{j.all()}, false), request.Request)
+	return nil
+}
+
+func (c *Core) own(j *job) {
+	j.own = true
+	c.offerJob(j)
+}
+
+// runs reports whether this server places the job's tasks.
+func (c *Core) runs(j *job) bool { return c.serving && (j.own || !c.settings.Temporary) }
+
+func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) error {
+	if err := checkNext(c.jobs, "job", submitted.Job); err != nil {
+		return err
+	}
+	after, err := spec.Dependencies(submitted.Spec)
+	if err != nil {
+		return err
+	}
+	j := &job{id: submitted.Job, spec: submitted.Spec, layout: spec.NewLayout(submitted.Spec), submitted: fact.Time}
+	j.ledger.size = j.layout.Size()
+	j.tasks[waiting] = int64(j.layout.Size())
+	for number, described := range j.spec.Groups {
+		g := &group{job: j, spec: described, span: j.layout.Span(number), class: c.classOf(described.Template)}
+		g.unplaced, g.tasks[waiting] = ranges.Set{g.span}, int64(g.span.Len())
+		j.groups = append(j.groups, g)
+	}
+	for number, g := range j.groups {
+		for _, earlier := range after[number] {
+			g.after = append(g.after, j.groups[earlier])
+			j.groups[earlier].dependents = append(j.groups[earlier].dependents, g)
+		}
+		g.blockers = len(g.after)
+	}
+	for _, id := range submitted.After {
+		earlier, err := numbered(c.jobs, "job", id)
+		if err != nil {
+			return err
+		}
+		if earlier.tasks.state() != succeeded {
+			j.after, earlier.dependents = append(j.after, earlier), append(earlier.dependents, j)
+		}
+	}
+	j.blockers = len(j.after)
+	c.jobs = append(c.jobs, j)
+	c.tasks[waiting] += j.tasks[waiting]
+	if j.spec.Name != "" {
+		c.jobsByName[j.spec.Name] = j
+	}
+	c.remember(fact, answer{subject: j.id})
+	return nil
+}
+
+func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
+	j, err := numbered(c.jobs, "job", revised.Job)
+	if err != nil {
+		return err
+	}
+	if len(revised.Spec.GetGroups()) != len(j.groups) || j.held > 0 {
+		return fmt.Errorf("job %d cannot be revised", j.id)
+	}
+	// The old spec may be in a fact that is still being written, so it is replaced, not changed.
+	next := revised.Spec
+	j.spec = &pb.JobSpec{
+		Name: j.spec.Name, Directory: j.spec.Directory, After: j.spec.After,
+		Environment: next.Environment, MaxRunning: next.MaxRunning, MaxFails: next.MaxFails,
+	}
+	for number, g := range j.groups {
+		g.spec = &pb.Group{
+			Name: g.spec.Name, Array: g.spec.Array, Items: g.spec.Items, After: g.spec.After,
+			Template: next.Groups[number].Template, MaxRunning: next.Groups[number].MaxRunning,
+		}
+		g.class, g.inLane = c.classOf(g.spec.Template), false
+		j.spec.Groups = append(j.spec.Groups, g.spec)
+	}
+	for _, lane := range j.lanes {
+		lane.groups = nil
+	}
+	return nil
+}
+
+// findJob reads a job's number, its name, or "last".
+func (c *Core) findJob(name string) (*job, error) {
+	if j := c.jobsByName[name]; j != nil {
+		return j, nil
+	}
+	if len(c.jobs) == 0 {
+		return nil, fmt.Errorf("there is no job %q: this workspace has no jobs yet", name)
+	}
+	if name == "last" {
+		return c.jobs[len(c.jobs)-1], nil
+	}
+	if number, err := strconv.ParseUint(name, 10, 32); err == nil && number >= 1 && int(number) <= len(c.jobs) {
+		return c.jobs[number-1], nil
+	}
+	hint := text.Suggest(name, slices.Sorted(maps.Keys(c.jobsByName)))
+	if hint == "" {
+		hint = ": `muster jobs` lists them"
+	}
+	return nil, fmt.Errorf("there is no job %q%s", name, hint)
+}
+
+// Target is a job, or some of its tasks.
+type Target struct {
+	job  *job
+	span ranges.Span
+	// part is what followed the job's name.
+	part string
+}
+
+// Find reads JOB, JOB.INDEX or JOB.NAME.
+func (c *Core) Find(name string) (Target, error) {
+	j, noJob := c.findJob(name)
+	if noJob == nil {
+		return Target{job: j, span: j.all()}, nil
+	}
+	// Names of jobs and of tasks may both hold dots.
+	for dot := strings.LastIndexByte(name, '.'); dot > 0; dot = strings.LastIndexByte(name[:dot], '.') {
+		if j, noJob = c.findJob(name[:dot]); noJob != nil {
+			continue
+		}
+		if span, found := j.layout.Find(name[dot+1:]); found {
+			return Target{j, span, name[dot+1:]}, nil
+		}
+		return Target{}, fmt.Errorf("job %d has no task %q: `muster tasks %d` lists them", j.id, name[dot+1:], j.id)
+	}
+	return Target{}, noJob
+}

@@ -1,0 +1,51 @@
+package output
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/muster-hpc/muster/internal/disk"
+)
+
+// A file's name is its first position and its epoch, so that names sort in the order in which files take over.
+const fileName = "%016x-%06d.out"
+
+// Writer appends to one epoch's file, which it creates when the first output arrives.
+type Writer struct {
+	dir   string
+	epoch uint64
+	file  *os.File
+	start int64
+}
+
+// NewWriter returns the writer for an epoch.
+func NewWriter(dir string, epoch uint64) *Writer { return &Writer{dir: dir, epoch: epoch} }
+
+// Store makes the buffer durable. After a failure it may be called again with the same buffer.
+func (w *Writer) Store(buffer Buffer) error {
+	if len(buffer.Data) == 0 {
+		return nil
+	}
+	if w.file == nil {
+		path := filepath.Join(w.dir, fmt.Sprintf(fileName, buffer.Position, w.epoch))
+		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		if err := disk.Sync(w.dir); err != nil {
+			_ = file.Close()
+			return err
+		}
+		w.file, w.start = file, buffer.Position
+	}
+	return disk.WriteSynced(w.file, buffer.Data, buffer.Position-w.start)
+}
+
+// Close closes the file.
+func (w *Writer) Close() error {
+	if w.file == nil {
+		return nil
+	}
+	return w.file.Close()
+}

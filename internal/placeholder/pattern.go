@@ -1,0 +1,164 @@
+// Package placeholder finds {index}, {} and {column} in users' text, and fills them in.
+package placeholder
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+// A field is a position in a task's values: the built-ins, then the item, then the columns.
+type field int
+
+const (
+	indexField field = iota
+	jobField
+	attemptField
+	itemField
+	noField field = -1
+)
+
+var builtIns = []string{"index", "job", "attempt"}
+
+// Values are what one task's placeholders stand for.
+type Values struct {
+	Index        int64
+	Job, Attempt uint32
+	// Row is the item, then a cell for each column.
+	Row [][]byte
+}
+
+func (v Values) of(f field) string {
+	switch f {
+	case noField:
+		return ""
+	case indexField:
+		return strconv.FormatInt(v.Index, 10)
+	case jobField:
+		return strconv.FormatUint(uint64(v.Job), 10)
+	case attemptField:
+		return strconv.FormatUint(uint64(v.Attempt), 10)
+	}
+	return string(v.Row[f-itemField])
+}
+
+// Names are the placeholders that a group of tasks knows.
+type Names struct {
+	hasItems bool
+	columns  []string
+}
+
+// NewNames returns the built-ins and, for a group with items, {} and the columns.
+func NewNames(hasItems bool, columns []string) (Names, error) {
+	names := Names{hasItems: hasItems}
+	for _, column := range columns {
+		name := Canonical(column)
+		if slices.Contains(builtIns, name) {
+			return names, fmt.Errorf("the column %q collides with the built-in {%s}: rename the column", column, name)
+		}
+		if slices.Contains(names.columns, name) {
+			return names, fmt.Errorf("there are two columns named %q: rename one", column)
+		}
+		names.columns = append(names.columns, name)
+	}
+	return names, nil
+}
+
+// Canonical is the spelling by which columns are compared: "Sample ID", "sample-id" and "sample_id" are one name.
+func Canonical(column string) string {
+	isGap := func(r rune) bool { return unicode.IsSpace(r) || r == '-' || r == '_' }
+	return strings.Join(strings.FieldsFunc(strings.ToLower(column), isGap), "_")
+}
+
+var (
+	braces   = regexp.MustCompile(`[\\$]?\{[^{}\n]*\}`)
+	nameLike = regexp.MustCompile(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
+)
+
+// lookUp returns the field that name stands for, or else the known name that it nearly is.
+func (n Names) lookUp(name string) (f field, nearly string) {
+	if i := slices.Index(builtIns, name); i >= 0 {
+		return field(i), ""
+	}
+	if name == "" && n.hasItems {
+		return itemField, ""
+	}
+	// Spaces inside the braces mean awk or a shell, as in { print }.
+	if name == "" || name != strings.TrimSpace(name) {
+		return noField, ""
+	}
+	if i := slices.Index(n.columns, Canonical(name)); i >= 0 {
+		return itemField + 1 + field(i), ""
+	}
+	if name == "item" && n.hasItems {
+		return noField, "{}"
+	}
+	if nameLike.MatchString(name) {
+		if nearest := text.Nearest(Canonical(name), slices.Concat(n.columns, builtIns)); nearest != "" {
+			return noField, "{" + nearest + "}"
+		}
+	}
+	return noField, ""
+}
+
+// Pattern is text with placeholders.
+type Pattern []piece
+
+// A piece is literal text, followed by a field's value.
+type piece struct {
+	literal string
+	field   field
+}
+
+// Parse finds the known placeholders in s, and refuses near misses. Other braces, and ${...}, are plain text.
+func (n Names) Parse(s string) (Pattern, error) {
+	var pattern Pattern
+	var literal strings.Builder
+	done := 0
+	for _, match := range braces.FindAllStringIndex(s, -1) {
+		found := s[match[0]:match[1]]
+		if found[0] == '$' {
+			continue
+		}
+		unescaped, escaped := strings.CutPrefix(found, `\`)
+		f, nearly := n.lookUp(unescaped[1 : len(unescaped)-1])
+		if f == noField && nearly == "" {
+			continue
+		}
+		literal.WriteString(s[done:match[0]])
+		done = match[1]
+		switch {
+		case escaped:
+			literal.WriteString(unescaped)
+		case f == noField:
+			return nil, fmt.Errorf(`%s is not a placeholder: did you mean %s? For the text itself, write \%s`, found, nearly, found)
+		default:
+			pattern = append(pattern, piece{literal.String(), f})
+			literal.Reset()
+		}
+	}
+	return append(pattern, piece{literal.String() + s[done:], noField}), nil
+}
+
+// Fill puts in one task's values.
+func (p Pattern) Fill(values Values) string {
+	if len(p) == 1 {
+		return p[0].literal
+	}
+	var out strings.Builder
+	for _, piece := range p {
+		out.WriteString(piece.literal)
+		out.WriteString(values.of(piece.field))
+	}
+	return out.String()
+}
+
+// UsesIndex reports whether the pattern holds {index}.
+func (p Pattern) UsesIndex() bool {
+	return slices.ContainsFunc(p, func(piece piece) bool { return piece.field == indexField })
+}

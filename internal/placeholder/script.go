@@ -1,0 +1,74 @@
+package placeholder
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Script is a shell script whose placeholders have become variables, so that no value is ever read as code.
+type Script struct {
+	Text string
+	// columns need variables of their own; every task has those for the other fields.
+	columns []field
+	// numbers are used in arithmetic, where some shells evaluate a variable's text.
+	numbers []field
+}
+
+func (f field) variable() string {
+	if f <= itemField {
+		return []string{"MUSTER_INDEX", "MUSTER_JOB", "MUSTER_ATTEMPT", "MUSTER_ITEM"}[f]
+	}
+	return fmt.Sprintf("MUSTER_COLUMN_%d", f-itemField)
+}
+
+// Script rewrites each placeholder as a variable, quoted to suit the place where it stands.
+func (p Pattern) Script() (Script, error) {
+	var script Script
+	var out strings.Builder
+	shell := shellReader{open: []context{bare}}
+	for _, piece := range p {
+		shell.read(piece.literal)
+		out.WriteString(piece.literal)
+		if piece.field == noField {
+			continue
+		}
+		reference := "${" + piece.field.variable() + "}"
+		switch shell.current() {
+		case singleQuoted:
+			reference = `'"` + reference + `"'`
+		case arithmetic:
+			script.numbers = append(script.numbers, piece.field)
+		case quotedDocument:
+			return script, errors.New("a placeholder cannot stand in a here-document whose delimiter is quoted: remove the quotes")
+		case doubleQuoted, document, comment:
+		default:
+			reference = `"` + reference + `"`
+		}
+		out.WriteString(reference)
+		shell.inWord = true
+		if piece.field > itemField && !slices.Contains(script.columns, piece.field) {
+			script.columns = append(script.columns, piece.field)
+		}
+	}
+	script.Text = out.String()
+	return script, nil
+}
+
+var wholeNumber = regexp.MustCompile(`^[+-]?\d+$`)
+
+// Variables returns those that carry one task's columns, as NAME=VALUE.
+func (s Script) Variables(values Values) ([]string, error) {
+	for _, f := range s.numbers {
+		if value := values.of(f); !wholeNumber.MatchString(value) {
+			return nil, fmt.Errorf("the value %q is used in $((...)) but is not a whole number", value)
+		}
+	}
+	var variables []string
+	for _, f := range s.columns {
+		variables = append(variables, f.variable()+"="+values.of(f))
+	}
+	return variables, nil
+}

@@ -1,0 +1,76 @@
+package spec
+
+import (
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/placeholder"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+// Recipe is a template with its placeholders found, ready to give each task's command.
+type Recipe struct {
+	words               []placeholder.Pattern
+	script              *placeholder.Script
+	env                 []placeholder.Pattern
+	cwd, stdout, stderr placeholder.Pattern
+}
+
+// Command is what one attempt runs.
+type Command struct {
+	Words []string
+	// Env holds the variables that carry values to a script, then those of --env.
+	Env                 []string
+	Cwd, Stdout, Stderr string
+}
+
+// NewRecipe reads a template. Of items, which may be nil, only the columns matter.
+func NewRecipe(template *pb.Template, items *pb.Items) (*Recipe, error) {
+	names, err := placeholder.NewNames(items != nil, items.GetColumns())
+	parse := func(source []byte) (pattern placeholder.Pattern) {
+		if err == nil {
+			pattern, err = names.Parse(string(source))
+		}
+		return pattern
+	}
+	recipe := &Recipe{
+		cwd:    parse(template.Cwd),
+		stdout: parse(template.Stdout.GetPath()),
+		stderr: parse(template.Stderr.GetPath()),
+	}
+	for _, variable := range template.Env {
+		recipe.env = append(recipe.env, parse(variable))
+	}
+	if !template.Shell {
+		for _, word := range template.Command {
+			recipe.words = append(recipe.words, parse(word))
+		}
+		return recipe, err
+	}
+	pattern := parse([]byte(strings.Join(text.Strings(template.Command), " ")))
+	if err != nil {
+		return nil, err
+	}
+	script, err := pattern.Script()
+	recipe.script = &script
+	return recipe, err
+}
+
+// Command fills in one attempt's values.
+func (r *Recipe) Command(values placeholder.Values) (Command, error) {
+	command := Command{Cwd: r.cwd.Fill(values), Stdout: r.stdout.Fill(values), Stderr: r.stderr.Fill(values)}
+	if r.script != nil {
+		variables, err := r.script.Variables(values)
+		if err != nil {
+			return command, err
+		}
+		command.Words, command.Env = []string{"/bin/sh", "-c", r.script.Text}, variables
+	}
+	for _, word := range r.words {
+		command.Words = append(command.Words, word.Fill(values))
+	}
+	for _, variable := range r.env {
+		command.Env = append(command.Env, variable.Fill(values))
+	}
+	return command, nil
+}

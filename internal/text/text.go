@@ -1,0 +1,100 @@
+// Package text words messages, and makes users' bytes safe to store, show and quote.
+package text
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Valid makes s fit for a protobuf string, which must be UTF-8.
+func Valid(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
+
+// Printable escapes what would break a line or drive a terminal.
+func Printable(s string) string {
+	s = Valid(s)
+	if !strings.ContainsFunc(s, unicode.IsControl) {
+		return s
+	}
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// Shorten cuts s to at most limit characters.
+func Shorten(s string, limit int) string {
+	if utf8.RuneCountInString(s) <= limit {
+		return s
+	}
+	return string([]rune(s)[:limit-1]) + "…"
+}
+
+// LastLines returns the last n lines of s that are not blank.
+func LastLines(s string, n int) []string {
+	var lines []string
+	for line := range strings.Lines(s) {
+		line = strings.TrimRight(line, " \t\r\n")
+		// A progress bar redraws its line; only the last drawing counts.
+		if line = line[strings.LastIndexByte(line, '\r')+1:]; line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines[max(0, len(lines)-n):]
+}
+
+// Number writes n with commas.
+func Number[N ~int | ~int64 | ~uint32](n N) string {
+	digits := strconv.FormatInt(int64(n), 10)
+	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
+		digits = digits[:i] + "," + digits[i:]
+	}
+	return digits
+}
+
+// Count writes "1 task" or "2 tasks".
+func Count[N ~int | ~int64 | ~uint32](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return Number(n) + " " + noun
+}
+
+var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+
+// ShellJoin writes words so that a POSIX shell reads them back unchanged.
+func ShellJoin(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if !plainWord.MatchString(word) || i == 0 && strings.Contains(word, "=") {
+			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		quoted[i] = word
+	}
+	return strings.Join(quoted, " ")
+}
+
+// Strings converts stored bytes.
+func Strings(list [][]byte) []string {
+	out := make([]string, len(list))
+	for i, item := range list {
+		out[i] = string(item)
+	}
+	return out
+}
+
+// Bytes converts strings for storing.
+func Bytes(list []string) [][]byte {
+	out := make([][]byte, len(list))
+	for i, item := range list {
+		out[i] = []byte(item)
+	}
+	return out
+}

@@ -1,0 +1,75 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	// AgentProtocol is the name by which TLS tells agents from HTTP clients on the server's one port.
+	AgentProtocol = "muster-agent"
+	// AgentVersion rises when an agent and a server of different versions can no longer work together.
+	AgentVersion = 1
+	// MaxMessage bounds a request, an order or a report.
+	MaxMessage = 512 << 20
+
+	lengthSize = 4
+)
+
+// Encode returns a message with its length in front.
+func Encode(message proto.Message) ([]byte, error) {
+	frame, err := proto.MarshalOptions{}.MarshalAppend(make([]byte, lengthSize), message)
+	if err != nil {
+		return nil, err
+	}
+	binary.BigEndian.PutUint32(frame, uint32(len(frame)-lengthSize))
+	return frame, nil
+}
+
+// Send writes one message.
+func Send(conn net.Conn, message proto.Message) error {
+	frame, err := Encode(message)
+	if err == nil {
+		_, err = conn.Write(frame)
+	}
+	return err
+}
+
+// Receive reads one message. It fails if nothing at all arrives for the time given.
+func Receive(conn net.Conn, message proto.Message, silence time.Duration) error {
+	in := patientReader{conn, silence}
+	var length [lengthSize]byte
+	if _, err := io.ReadFull(in, length[:]); err != nil {
+		return err
+	}
+	size := binary.BigEndian.Uint32(length[:])
+	if size > MaxMessage {
+		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, MaxMessage)
+	}
+	payload := make([]byte, size)
+	if _, err := io.ReadFull(in, payload); err != nil {
+		return err
+	}
+	return proto.Unmarshal(payload, message)
+}
+
+// patientReader waits anew after every piece, so that a large message on a slow link is not taken for silence.
+type patientReader struct {
+	conn    net.Conn
+	silence time.Duration
+}
+
+func (r patientReader) Read(into []byte) (int, error) {
+	if err := r.conn.SetReadDeadline(time.Now().Add(r.silence)); err != nil {
+		return 0, err
+	}
+	return r.conn.Read(into)
+}
+
+// Heartbeat is how often each end speaks when it has nothing to say.
+func Heartbeat(lease time.Duration) time.Duration { return min(lease/6, 10*time.Second) }

@@ -1,0 +1,152 @@
+// Package workspace knows where things lie in a workspace, and which workspace a command means.
+package workspace
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/disk"
+)
+
+// Variable names the workspace when no flag does.
+const Variable = "MUSTER_WORKSPACE"
+
+// Dir is a workspace's absolute path.
+type Dir string
+
+func (d Dir) join(names ...string) string {
+	return filepath.Join(append([]string{string(d)}, names...)...)
+}
+
+// Journal is the folder of the journal.
+func (d Dir) Journal() string { return d.join("journal") }
+
+// Output is the folder of task output.
+func (d Dir) Output() string { return d.join("output") }
+
+// Pilots is the folder of pilots' tickets and logs, and of the binaries that they start from.
+func (d Dir) Pilots() string { return d.join("pilots") }
+
+// PilotLog is where a pilot's own messages go.
+func (d Dir) PilotLog(pilot uint32) string { return d.join("pilots", fmt.Sprintf("%d.log", pilot)) }
+
+// Ticket is what a pilot's agents join with.
+func (d Dir) Ticket(pilot uint32) string { return d.join("pilots", fmt.Sprintf("%d.ticket", pilot)) }
+
+// Key is the owner's certificate and private key.
+func (d Dir) Key() string { return d.join("owner.pem") }
+
+// ServerLog is where a detached server's messages go.
+func (d Dir) ServerLog() string { return d.join("server.log") }
+
+// Exists reports whether the folder has been made a workspace.
+func (d Dir) Exists() bool {
+	_, err := os.Stat(d.Journal())
+	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
+}
+
+// Create makes the folder a workspace, unless it is one.
+func (d Dir) Create() error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return fmt.Errorf("cannot make the workspace: %w", err)
+	}
+	if !d.Exists() {
+		if err := d.adoptFolder(); err != nil {
+			return err
+		}
+	}
+	if err := d.checkPrivate(); err != nil {
+		return err
+	}
+	for _, folder := range []string{d.Journal(), d.Output(), d.Pilots()} {
+		if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("cannot make the workspace: %w", err)
+		}
+	}
+	return disk.Sync(string(d))
+}
+
+// adoptFolder leaves alone a folder that the user keeps other things in.
+func (d Dir) adoptFolder() error {
+	entries, err := os.ReadDir(string(d))
+	if err != nil {
+		return fmt.Errorf("cannot make the workspace: %w", err)
+	}
+	if len(entries) == 0 {
+		return os.Chmod(string(d), 0o700)
+	}
+	ours := []string{d.Output(), d.Pilots(), d.Key(), d.ServerLog(), d.serverFile()}
+	for _, entry := range entries {
+		if slices.Contains(ours, d.join(entry.Name())) && !d.Exists() {
+			return fmt.Errorf("%s is not a workspace, and its %q is in the way of one: name a new folder", d, entry.Name())
+		}
+	}
+	return nil
+}
+
+// checkPrivate refuses a folder in which someone else could replace the key.
+func (d Dir) checkPrivate() error {
+	info, err := os.Stat(string(d))
+	if err != nil {
+		return err
+	}
+	if owner, ok := info.Sys().(*syscall.Stat_t); ok && int(owner.Uid) != os.Geteuid() {
+		return fmt.Errorf("the workspace %s belongs to another user: name a folder of your own", d)
+	}
+	if info.Mode()&0o022 != 0 {
+		return fmt.Errorf("other users can write in the workspace %s: run `chmod go-w` on it, or name a new folder", d)
+	}
+	return nil
+}
+
+// Choose returns the workspace at path, else the one in the variable, else the default one.
+func Choose(path string) (dir Dir, named bool, err error) {
+	if path == "" {
+		path = os.Getenv(Variable)
+	}
+	if named = path != ""; !named {
+		if path, err = underHome("default"); err != nil {
+			return "", false, err
+		}
+	}
+	path, err = filepath.Abs(path)
+	return Dir(path), named, err
+}
+
+func underHome(name string) (string, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w: name a workspace with --workspace", err)
+	}
+	return filepath.Join(home, ".muster", name), nil
+}
+
+// NewRun returns an unused workspace for a run that named none. Names sort by age.
+func NewRun() (Dir, error) {
+	runs, err := underHome("runs")
+	name := time.Now().UTC().Format("20060102-150405.000-") + strings.ToLower(rand.Text()[:4])
+	return Dir(filepath.Join(runs, name)), err
+}
+
+// NewestRun returns the latest workspace made by NewRun, if there is one.
+func NewestRun() (Dir, bool) {
+	runs, err := underHome("runs")
+	if err != nil {
+		return "", false
+	}
+	entries, _ := os.ReadDir(runs)
+	for _, entry := range slices.Backward(entries) {
+		if dir := Dir(filepath.Join(runs, entry.Name())); dir.Exists() {
+			return dir, true
+		}
+	}
+	return "", false
+}
