@@ -68,7 +68,6 @@ func (j *job) view() *pb.Job {
 	return &pb.Job{
 		Id: j.id, Name: j.spec.Name, State: state, Tasks: j.tasks.view(), Command: j.groups[0].spec.Template.Command,
 		Submitted: j.submitted, Started: j.started, Finished: j.finished,
-		Lone: len(j.groups) == 1 && spec.IsLone(j.groups[0].spec),
 	}
 }
 
@@ -110,7 +109,7 @@ func (c *Core) OutputEnd() int64 { return c.outputEnd }
 
 // Tasks returns a page of the target's tasks.
 func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
-	list := &pb.TaskList{}
+	list := &pb.TaskList{Target: t.String()}
 	slot := max(t.span.Start, request.FromSlot)
 	for limit := min(t.span.End, slot+pageScan); slot < limit && len(list.Tasks) < pageTasks; slot++ {
 		state := t.job.stateOf(slot)
@@ -128,7 +127,7 @@ func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 func (c *Core) task(j *job, slot uint32) *pb.Task {
 	task := &pb.Task{Job: j.id, Slot: slot, Index: j.layout.Index(slot), Name: j.layout.Name(slot), State: j.stateOf(slot)}
 	if row := j.layout.Row(slot); row != nil {
-		task.Item = append([]byte{}, row[0]...)
+		task.Item = row[0]
 	}
 	for _, earlier := range j.ledger.earlier[slot] {
 		task.Attempts = append(task.Attempts, c.attempt(j, earlier))

@@ -336,12 +336,10 @@ type Job struct {
 	State TaskState              `protobuf:"varint,3,opt,name=state,proto3,enum=muster.v1.TaskState" json:"state,omitempty"`
 	Tasks *TaskCounts            `protobuf:"bytes,4,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// Of its first group.
-	Command   [][]byte `protobuf:"bytes,5,rep,name=command,proto3" json:"command,omitempty"`
-	Submitted int64    `protobuf:"varint,6,opt,name=submitted,proto3" json:"submitted,omitempty"`
-	Started   int64    `protobuf:"varint,7,opt,name=started,proto3" json:"started,omitempty"`
-	Finished  int64    `protobuf:"varint,8,opt,name=finished,proto3" json:"finished,omitempty"`
-	// One task, and neither an array nor items.
-	Lone          bool `protobuf:"varint,9,opt,name=lone,proto3" json:"lone,omitempty"`
+	Command       [][]byte `protobuf:"bytes,5,rep,name=command,proto3" json:"command,omitempty"`
+	Submitted     int64    `protobuf:"varint,6,opt,name=submitted,proto3" json:"submitted,omitempty"`
+	Started       int64    `protobuf:"varint,7,opt,name=started,proto3" json:"started,omitempty"`
+	Finished      int64    `protobuf:"varint,8,opt,name=finished,proto3" json:"finished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,13 +428,6 @@ func (x *Job) GetFinished() int64 {
 		return x.Finished
 	}
 	return 0
-}
-
-func (x *Job) GetLone() bool {
-	if x != nil {
-		return x.Lone
-	}
-	return false
 }
 
 type JobList struct {
@@ -598,7 +589,7 @@ type Task struct {
 	Slot   uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
 	Index  int64                  `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
 	Name   string                 `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
-	Item   []byte                 `protobuf:"bytes,5,opt,name=item,proto3,oneof" json:"item,omitempty"`
+	Item   []byte                 `protobuf:"bytes,5,opt,name=item,proto3" json:"item,omitempty"`
 	State  TaskState              `protobuf:"varint,6,opt,name=state,proto3,enum=muster.v1.TaskState" json:"state,omitempty"`
 	Reason string                 `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Oldest first.
@@ -764,10 +755,12 @@ func (x *ListTasksRequest) GetFinishedPrefix() bool {
 }
 
 type TaskList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tasks         []*Task                `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
-	NextSlot      uint32                 `protobuf:"varint,2,opt,name=next_slot,json=nextSlot,proto3" json:"next_slot,omitempty"`
-	More          bool                   `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Tasks    []*Task                `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	NextSlot uint32                 `protobuf:"varint,2,opt,name=next_slot,json=nextSlot,proto3" json:"next_slot,omitempty"`
+	More     bool                   `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	// The target, with the job as a number.
+	Target        string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -821,6 +814,13 @@ func (x *TaskList) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *TaskList) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
 }
 
 type Node struct {
@@ -1778,7 +1778,8 @@ func (x *OutputSpan) GetThrough() int64 {
 
 type ReadOutputRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Spans         []*OutputSpan          `protobuf:"bytes,1,rep,name=spans,proto3" json:"spans,omitempty"`
+	Target        string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	Spans         []*OutputSpan          `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1811,6 +1812,13 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
 	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ReadOutputRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
 }
 
 func (x *ReadOutputRequest) GetSpans() []*OutputSpan {
@@ -2239,14 +2247,11 @@ func (x *RemovePoolRequest) GetName() string {
 
 // Makes a pilot of the allocation or machine that the client is in. The client starts its agents.
 type AdoptRequest struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Request string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
-	System  string                 `protobuf:"bytes,2,opt,name=system,proto3" json:"system,omitempty"`
-	BatchId string                 `protobuf:"bytes,3,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
-	Nodes   uint32                 `protobuf:"varint,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	// What each node should offer in place of what it finds; 0 for no change.
-	Resources     *Resources        `protobuf:"bytes,5,opt,name=resources,proto3" json:"resources,omitempty"`
-	Attributes    map[string]string `protobuf:"bytes,6,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	System        string                 `protobuf:"bytes,2,opt,name=system,proto3" json:"system,omitempty"`
+	BatchId       string                 `protobuf:"bytes,3,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
+	Nodes         uint32                 `protobuf:"varint,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2307,20 +2312,6 @@ func (x *AdoptRequest) GetNodes() uint32 {
 		return x.Nodes
 	}
 	return 0
-}
-
-func (x *AdoptRequest) GetResources() *Resources {
-	if x != nil {
-		return x.Resources
-	}
-	return nil
-}
-
-func (x *AdoptRequest) GetAttributes() map[string]string {
-	if x != nil {
-		return x.Attributes
-	}
-	return nil
 }
 
 type AdoptResponse struct {
@@ -2443,7 +2434,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rpilots_queued\x18\v \x01(\rR\fpilotsQueued\x12%\n" +
 	"\x0epilots_running\x18\f \x01(\rR\rpilotsRunning\x12\x14\n" +
 	"\x05pools\x18\r \x01(\rR\x05pools\x12\x1a\n" +
-	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\x84\x02\n" +
+	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\xf0\x01\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
@@ -2452,8 +2443,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\acommand\x18\x05 \x03(\fR\acommand\x12\x1c\n" +
 	"\tsubmitted\x18\x06 \x01(\x03R\tsubmitted\x12\x18\n" +
 	"\astarted\x18\a \x01(\x03R\astarted\x12\x1a\n" +
-	"\bfinished\x18\b \x01(\x03R\bfinished\x12\x12\n" +
-	"\x04lone\x18\t \x01(\bR\x04lone\"-\n" +
+	"\bfinished\x18\b \x01(\x03R\bfinished\"-\n" +
 	"\aJobList\x12\"\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\x8e\x02\n" +
 	"\aAttempt\x12\x16\n" +
@@ -2467,26 +2457,26 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x12\x16\n" +
 	"\x06output\x18\t \x01(\x03R\x06outputB\f\n" +
 	"\n" +
-	"_exit_code\"\xec\x01\n" +
+	"_exit_code\"\xde\x01\n" +
 	"\x04Task\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x03R\x05index\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x12\x17\n" +
-	"\x04item\x18\x05 \x01(\fH\x00R\x04item\x88\x01\x01\x12*\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x12\n" +
+	"\x04item\x18\x05 \x01(\fR\x04item\x12*\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x14.muster.v1.TaskStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\a \x01(\tR\x06reason\x12.\n" +
-	"\battempts\x18\b \x03(\v2\x12.muster.v1.AttemptR\battemptsB\a\n" +
-	"\x05_item\"\x9e\x01\n" +
+	"\battempts\x18\b \x03(\v2\x12.muster.v1.AttemptR\battempts\"\x9e\x01\n" +
 	"\x10ListTasksRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1b\n" +
 	"\tfrom_slot\x18\x02 \x01(\rR\bfromSlot\x12,\n" +
 	"\x06states\x18\x03 \x03(\x0e2\x14.muster.v1.TaskStateR\x06states\x12'\n" +
-	"\x0ffinished_prefix\x18\x04 \x01(\bR\x0efinishedPrefix\"b\n" +
+	"\x0ffinished_prefix\x18\x04 \x01(\bR\x0efinishedPrefix\"z\n" +
 	"\bTaskList\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12\x1b\n" +
 	"\tnext_slot\x18\x02 \x01(\rR\bnextSlot\x12\x12\n" +
-	"\x04more\x18\x03 \x01(\bR\x04more\"\xa4\x02\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\"\xa4\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12&\n" +
 	"\x05offer\x18\x02 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x14\n" +
@@ -2563,9 +2553,10 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"OutputSpan\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x18\n" +
-	"\athrough\x18\x02 \x01(\x03R\athrough\"@\n" +
-	"\x11ReadOutputRequest\x12+\n" +
-	"\x05spans\x18\x01 \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\"i\n" +
+	"\athrough\x18\x02 \x01(\x03R\athrough\"X\n" +
+	"\x11ReadOutputRequest\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12+\n" +
+	"\x05spans\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\"i\n" +
 	"\x12ReadOutputResponse\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12)\n" +
 	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\x9c\x01\n" +
@@ -2592,19 +2583,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06create\x18\x03 \x01(\bR\x06create\"A\n" +
 	"\x11RemovePoolRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xad\x02\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"q\n" +
 	"\fAdoptRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x19\n" +
 	"\bbatch_id\x18\x03 \x01(\tR\abatchId\x12\x14\n" +
-	"\x05nodes\x18\x04 \x01(\rR\x05nodes\x122\n" +
-	"\tresources\x18\x05 \x01(\v2\x14.muster.v1.ResourcesR\tresources\x12G\n" +
-	"\n" +
-	"attributes\x18\x06 \x03(\v2'.muster.v1.AdoptRequest.AttributesEntryR\n" +
-	"attributes\x1a=\n" +
-	"\x0fAttributesEntry\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"%\n" +
+	"\x05nodes\x18\x04 \x01(\rR\x05nodes\"%\n" +
 	"\rAdoptResponse\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\".\n" +
 	"\x10ShutdownResponse\x12\x1a\n" +
@@ -2643,7 +2627,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 	return file_muster_v1_api_proto_rawDescData
 }
 
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_muster_v1_api_proto_goTypes = []any{
 	(*Empty)(nil),              // 0: muster.v1.Empty
 	(*Target)(nil),             // 1: muster.v1.Target
@@ -2679,28 +2663,27 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*AdoptRequest)(nil),       // 31: muster.v1.AdoptRequest
 	(*AdoptResponse)(nil),      // 32: muster.v1.AdoptResponse
 	(*ShutdownResponse)(nil),   // 33: muster.v1.ShutdownResponse
-	nil,                        // 34: muster.v1.AdoptRequest.AttributesEntry
-	(TaskState)(0),             // 35: muster.v1.TaskState
-	(*Offer)(nil),              // 36: muster.v1.Offer
-	(*Resources)(nil),          // 37: muster.v1.Resources
-	(*PoolSpec)(nil),           // 38: muster.v1.PoolSpec
-	(Stream)(0),                // 39: muster.v1.Stream
-	(*JobSpec)(nil),            // 40: muster.v1.JobSpec
+	(TaskState)(0),             // 34: muster.v1.TaskState
+	(*Offer)(nil),              // 35: muster.v1.Offer
+	(*Resources)(nil),          // 36: muster.v1.Resources
+	(*PoolSpec)(nil),           // 37: muster.v1.PoolSpec
+	(Stream)(0),                // 38: muster.v1.Stream
+	(*JobSpec)(nil),            // 39: muster.v1.JobSpec
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	35, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	34, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	2,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
 	4,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	35, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	34, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
 	6,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	35, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	34, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
 	7,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	36, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	37, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
+	35, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	36, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
 	10, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
 	12, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	38, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	37, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
 	14, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
 	4,  // 14: muster.v1.Explanation.job:type_name -> muster.v1.Job
 	7,  // 15: muster.v1.Explanation.task:type_name -> muster.v1.Task
@@ -2708,54 +2691,52 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	18, // 17: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
 	7,  // 18: muster.v1.FailedTask.task:type_name -> muster.v1.Task
 	4,  // 19: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	35, // 20: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	34, // 20: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
 	21, // 21: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	39, // 22: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	38, // 22: muster.v1.Block.stream:type_name -> muster.v1.Stream
 	22, // 23: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
 	21, // 24: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
 	22, // 25: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	40, // 26: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	39, // 26: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
 	4,  // 27: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	38, // 28: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	37, // 29: muster.v1.AdoptRequest.resources:type_name -> muster.v1.Resources
-	34, // 30: muster.v1.AdoptRequest.attributes:type_name -> muster.v1.AdoptRequest.AttributesEntry
-	0,  // 31: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	0,  // 32: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	8,  // 33: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	0,  // 34: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	0,  // 35: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	0,  // 36: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 37: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	19, // 38: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	23, // 39: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	25, // 40: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	27, // 41: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	27, // 42: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	29, // 43: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	30, // 44: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	31, // 45: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	0,  // 46: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	3,  // 47: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	5,  // 48: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	9,  // 49: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	11, // 50: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	13, // 51: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	15, // 52: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	16, // 53: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	20, // 54: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	24, // 55: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	26, // 56: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	28, // 57: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	28, // 58: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	0,  // 59: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	0,  // 60: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	32, // 61: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	33, // 62: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	47, // [47:63] is the sub-list for method output_type
-	31, // [31:47] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	37, // 28: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	0,  // 29: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	0,  // 30: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	8,  // 31: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	0,  // 32: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	0,  // 33: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	0,  // 34: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,  // 35: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	19, // 36: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	23, // 37: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	25, // 38: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	27, // 39: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	27, // 40: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	29, // 41: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	30, // 42: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	31, // 43: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	0,  // 44: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	3,  // 45: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	5,  // 46: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	9,  // 47: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	11, // 48: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	13, // 49: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	15, // 50: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	16, // 51: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	20, // 52: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	24, // 53: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	26, // 54: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	28, // 55: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	28, // 56: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	0,  // 57: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	0,  // 58: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	32, // 59: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	33, // 60: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	45, // [45:61] is the sub-list for method output_type
+	29, // [29:45] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -2765,14 +2746,13 @@ func file_muster_v1_api_proto_init() {
 	}
 	file_muster_v1_model_proto_init()
 	file_muster_v1_api_proto_msgTypes[6].OneofWrappers = []any{}
-	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   35,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

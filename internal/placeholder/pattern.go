@@ -162,3 +162,15 @@ func (p Pattern) Fill(values Values) string {
 func (p Pattern) UsesIndex() bool {
 	return slices.ContainsFunc(p, func(piece piece) bool { return piece.field == indexField })
 }
+
+// Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".
+func Mentioned(s string) []string {
+	var names []string
+	for _, found := range braces.FindAllString(s, -1) {
+		name := found[1 : len(found)-1]
+		if found[0] == '{' && name == strings.TrimSpace(name) && !slices.Contains(builtIns, name) {
+			names = append(names, Canonical(name))
+		}
+	}
+	return names
+}

@@ -11,8 +11,7 @@ import (
 // Script is a shell script whose placeholders have become variables, so that no value is ever read as code.
 type Script struct {
 	Text string
-	// columns need variables of their own; every task has those for the other fields.
-	columns []field
+	used []field
 	// numbers are used in arithmetic, where some shells evaluate a variable's text.
 	numbers []field
 }
@@ -49,8 +48,8 @@ func (p Pattern) Script() (Script, error) {
 		}
 		out.WriteString(reference)
 		shell.inWord = true
-		if piece.field > itemField && !slices.Contains(script.columns, piece.field) {
-			script.columns = append(script.columns, piece.field)
+		if !slices.Contains(script.used, piece.field) {
+			script.used = append(script.used, piece.field)
 		}
 	}
 	script.Text = out.String()
@@ -66,9 +65,18 @@ func (s Script) Variables(values Values) ([]string, error) {
 			return nil, fmt.Errorf("the value %q is used in $((...)) but is not a whole number", value)
 		}
 	}
+	return s.assignments(values, true), nil
+}
+
+// Implied returns the other variables that the script reads. Every task has them anyway.
+func (s Script) Implied(values Values) []string { return s.assignments(values, false) }
+
+func (s Script) assignments(values Values, columns bool) []string {
 	var variables []string
-	for _, f := range s.columns {
-		variables = append(variables, f.variable()+"="+values.of(f))
+	for _, f := range s.used {
+		if isColumn := f > itemField; isColumn == columns {
+			variables = append(variables, f.variable()+"="+values.of(f))
+		}
 	}
-	return variables, nil
+	return variables
 }

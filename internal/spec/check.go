@@ -30,7 +30,9 @@ const (
 type GroupError struct {
 	Group int
 	Name  string
-	Err   error
+	// Key is the setting at fault, if that is known.
+	Key string
+	Err error
 }
 
 func (e *GroupError) Error() string {
@@ -59,7 +61,7 @@ func Check(job *pb.JobSpec) error {
 	var size int64
 	for number, group := range job.Groups {
 		if err := checkGroup(group, len(job.Groups) > 1); err != nil {
-			return &GroupError{number, group.GetName(), err}
+			return &GroupError{Group: number, Name: group.GetName(), Err: err}
 		}
 		if size += groupSize(group); size > MaxTasks {
 			return fmt.Errorf("a job may have at most %s tasks: split it", text.Number(MaxTasks))
@@ -92,7 +94,10 @@ func CheckName(kind, name string) error {
 }
 
 func checkGroup(group *pb.Group, inGraph bool) error {
-	if inGraph || group.Name != "" {
+	if inGraph && group.Name == "" {
+		return errors.New("every task of a graph needs a name")
+	}
+	if group.Name != "" {
 		if err := CheckName("a task", group.Name); err != nil {
 			return err
 		}

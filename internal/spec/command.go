@@ -74,3 +74,29 @@ func (r *Recipe) Command(values placeholder.Values) (Command, error) {
 	}
 	return command, nil
 }
+
+// Preview writes an attempt's command for people to read, as a shell would take it.
+func (r *Recipe) Preview(values placeholder.Values) (string, error) {
+	command, err := r.Command(values)
+	if err != nil {
+		return "", err
+	}
+	var words []string
+	if command.Cwd != "" {
+		words = append(words, "cd", text.ShellJoin(command.Cwd), "&&")
+	}
+	if r.script != nil {
+		command.Env = append(r.script.Implied(values), command.Env...)
+	}
+	for _, variable := range command.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		words = append(words, name+"="+text.ShellJoin(value))
+	}
+	words = append(words, text.ShellJoin(command.Words...))
+	for i, file := range []string{command.Stdout, command.Stderr} {
+		if file != "" {
+			words = append(words, []string{">", "2>"}[i]+text.ShellJoin(file))
+		}
+	}
+	return strings.Join(words, " "), nil
+}

@@ -15,7 +15,7 @@ func Dependencies(job *pb.JobSpec) ([][]int, error) {
 	numbers := make(map[string]int, len(job.Groups))
 	for number, group := range job.Groups {
 		if _, taken := numbers[group.Name]; taken {
-			return nil, &GroupError{number, group.Name, errors.New("an earlier task has the same name")}
+			return nil, &GroupError{number, group.Name, "name", errors.New("an earlier task has the same name")}
 		}
 		numbers[group.Name] = number
 	}
@@ -25,7 +25,7 @@ func Dependencies(job *pb.JobSpec) ([][]int, error) {
 			earlier, known := numbers[name]
 			if !known {
 				err := fmt.Errorf("it comes after %q, but no task has that name%s", name, text.Suggest(name, groupNames(job)))
-				return nil, &GroupError{number, group.Name, err}
+				return nil, &GroupError{number, group.Name, "after", err}
 			}
 			after[number] = append(after[number], earlier)
 		}
@@ -38,7 +38,7 @@ func Dependencies(job *pb.JobSpec) ([][]int, error) {
 			names[i] = job.Groups[number].Name
 		}
 		err := fmt.Errorf("the dependencies form a cycle: %s", text.Shorten(strings.Join(names, " after "), 300))
-		return nil, &GroupError{cycle[0], names[0], err}
+		return nil, &GroupError{cycle[0], names[0], "after", err}
 	}
 	return after, nil
 }

@@ -5,8 +5,10 @@ import (
 	"encoding/gob"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/host"
 	"github.com/muster-hpc/muster/internal/resource"
 )
 
@@ -25,8 +27,10 @@ type Wishes struct {
 	Name       string
 	Resources  resource.Amount
 	Attributes map[string]string
-	// Seconds is how long the node may be used.
-	Seconds float64
+	// Time is how long the node may be used.
+	Time time.Duration
+	// Grant bounds a node that is in no allocation.
+	Grant host.Grant
 }
 
 // Write stores the ticket. It is read only by the binary that the same server starts pilots from, so its encoding

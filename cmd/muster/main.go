@@ -1,0 +1,10 @@
+// Command muster turns an allocation, or one machine, into your own cluster.
+package main
+
+import (
+	"os"
+
+	"github.com/muster-hpc/muster/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

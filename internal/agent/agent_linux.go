@@ -1,0 +1,193 @@
+package agent
+
+import (
+	"errors"
+	"log"
+	"sync"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/taskenv"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const (
+	// serverPatience is how long an agent with nothing to do waits for a server.
+	serverPatience = 30 * time.Minute
+	// When the agent leaves, tasks get their own grace time up to longestGrace; after a crash, up to hastyGrace.
+	longestGrace = 30 * time.Second
+	hastyGrace   = time.Second
+	// farewellTime is how long a leaving agent waits for the server to take its last reports.
+	farewellTime = 10 * time.Second
+)
+
+// agent belongs to the loop's thread. Other goroutines use only the inbox, the outbox and what never changes.
+type agent struct {
+	config *Config
+	log    *log.Logger
+	site   taskenv.Site
+	share  host.Share
+	offer  *pb.Offer
+	// ends is when the node's time is up. Unless endsByItself is set, a batch system sees to that.
+	ends         time.Time
+	endsByItself bool
+	inbox        inbox
+	outbox       *outbox
+
+	supervisor *proc.Supervisor
+	name       string
+	jobs       map[uint32]*jobContext
+	queue      []*assignment
+	room       *room
+	running    map[*attempt]bool
+	// suspects died of a signal that may be the first sign of the allocation's end.
+	suspects []*attempt
+	news     news
+
+	// aloneSince is when the agent last had a server or work, and zero while it has a server.
+	aloneSince time.Time
+	leaving    string
+	// leftAt is when the last report was made.
+	leftAt time.Time
+	// rejoined is set while the tasks of a node that was given up are being ended.
+	rejoined chan<- struct{}
+}
+
+// inbox carries work from other goroutines to the loop.
+type inbox struct {
+	mutex sync.Mutex
+	work  []func()
+	wake  func()
+}
+
+func (i *inbox) post(work func()) {
+	i.mutex.Lock()
+	i.work = append(i.work, work)
+	i.mutex.Unlock()
+	i.wake()
+}
+
+func (i *inbox) run() {
+	i.mutex.Lock()
+	work := i.work
+	i.work = nil
+	i.mutex.Unlock()
+	for _, do := range work {
+		do()
+	}
+}
+
+func (a *agent) loop() error {
+	for {
+		a.inbox.run()
+		flowing := !a.outbox.full()
+		if flowing {
+			a.startWhatFits()
+		}
+		now := time.Now()
+		a.clearSuspects(now)
+		if a.endsByItself && !now.Before(a.ends) {
+			a.leave("its time is up", longestGrace)
+		}
+		if err := a.report(now); err != nil {
+			return err
+		}
+		if done, err := a.finished(now); done {
+			return err
+		}
+		a.supervisor.Poll(a.nextDeadline(now), flowing)
+	}
+}
+
+func (a *agent) nextDeadline(now time.Time) time.Time {
+	switch {
+	case !a.news.due.IsZero():
+		return a.news.due
+	case len(a.suspects) > 0 || a.leaving != "":
+		return now.Add(50 * time.Millisecond)
+	case a.endsByItself && a.ends.Sub(now) < time.Minute:
+		return a.ends
+	}
+	return now.Add(time.Minute)
+}
+
+func (a *agent) idle() bool { return len(a.running)+len(a.queue)+len(a.suspects) == 0 }
+
+func (a *agent) finished(now time.Time) (bool, error) {
+	alone := !a.aloneSince.IsZero()
+	switch {
+	case !a.idle():
+		if alone {
+			a.aloneSince = now
+		}
+	case a.leaving != "":
+		return a.outbox.empty() || alone || now.Sub(a.leftAt) > farewellTime, nil
+	case a.rejoined != nil:
+		a.news = news{}
+		a.outbox.reset()
+		close(a.rejoined)
+		a.rejoined = nil
+	case alone && now.Sub(a.aloneSince) > serverPatience:
+		return true, errors.New("no server has answered for " + units.FormatTime(serverPatience))
+	}
+	return false, nil
+}
+
+func (a *agent) obey(order *pb.Order) {
+	switch kind := order.Kind.(type) {
+	case *pb.Order_Context:
+		a.jobs[kind.Context.Job] = a.newJobContext(kind.Context)
+	case *pb.Order_Forget:
+		delete(a.jobs, kind.Forget)
+	case *pb.Order_Assign:
+		a.enqueue(kind.Assign)
+	case *pb.Order_Recall:
+		a.giveBack(ranges.TasksFrom(kind.Recall).Contains)
+	case *pb.Order_Cancel:
+		cancelled := ranges.TasksFrom(kind.Cancel)
+		a.giveBack(cancelled.Contains)
+		for at := range a.running {
+			if cancelled.Contains(at.job.id, at.slot) {
+				at.end(pb.Outcome_OUTCOME_CANCELLED, at.grace())
+			}
+		}
+	case *pb.Order_Stop:
+		a.leave(kind.Stop, longestGrace)
+	}
+}
+
+func (a *agent) welcomed(welcome *pb.Welcome) {
+	a.name, a.aloneSince = welcome.Name, time.Time{}
+	clear(a.jobs)
+	a.news.inventoryFor = welcome.Session
+	a.news.hurry()
+}
+
+func everyTask(uint32, uint32) bool { return true }
+
+// leave evicts all tasks. A later call can only shorten the grace.
+func (a *agent) leave(reason string, grace time.Duration) {
+	if a.leaving == "" {
+		a.log.Printf("leaving: %s", reason)
+		a.leaving = reason
+		a.news.hurry()
+	}
+	a.evictAll(grace)
+}
+
+func (a *agent) evictAll(grace time.Duration) {
+	a.giveBack(everyTask)
+	for at := range a.running {
+		at.end(pb.Outcome_OUTCOME_EVICTED, min(grace, at.grace()))
+	}
+}
+
+// startOver ends tasks that by now may be running elsewhere, and closes done when the agent holds nothing.
+func (a *agent) startOver(reason string, done chan<- struct{}) {
+	a.log.Printf("ending all tasks and joining anew: %s", reason)
+	a.rejoined = done
+	a.evictAll(hastyGrace)
+}

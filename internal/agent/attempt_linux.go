@@ -1,0 +1,140 @@
+package agent
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const (
+	// A batch system signals a job's processes in no order, so a task may die just before its agent hears of the end.
+	suspicionTime = 500 * time.Millisecond
+	excerptBytes  = 2 << 10
+)
+
+// An attempt is one run of a task on this node.
+type attempt struct {
+	task
+	agent    *agent
+	job      *jobContext
+	template *pb.Template
+	booking  booking
+	process  *proc.Process
+	started  time.Time
+	// stderrFile is where --stderr led.
+	stderrFile string
+	// endedAs is the outcome, if the agent has told the attempt to end.
+	endedAs pb.Outcome
+	result  *pb.Result
+	// reported is set once the result is among the news.
+	reported bool
+}
+
+func (a *agent) start(at *attempt, from *assignment) {
+	at.started = time.Now()
+	err := from.unreadable
+	if err == nil {
+		at.process, err = at.launch(from.recipe)
+	}
+	if err != nil {
+		a.room.release(at.booking)
+		at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, 126, time.Now())
+		if _, missing := errors.AsType[missingProgram](err); missing {
+			at.result.ExitCode = 127
+		}
+		at.result.Detail = text.Valid(err.Error())
+		a.publish(at)
+		return
+	}
+	a.running[at] = true
+	a.news.started = append(a.news.started, at)
+	a.news.note()
+}
+
+func (at *attempt) grace() time.Duration { return time.Duration(at.template.Grace) }
+
+func (at *attempt) end(as pb.Outcome, grace time.Duration) {
+	if at.endedAs == 0 {
+		at.endedAs = as
+	}
+	at.agent.supervisor.End(at.process, grace)
+}
+
+func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.Result {
+	return &pb.Result{
+		Job: at.job.id, Slot: at.slot, Outcome: outcome, ExitCode: int32(code),
+		Started: at.started.UnixNano(), Duration: int64(ended.Sub(at.started)),
+	}
+}
+
+// Output implements proc.Observer.
+func (at *attempt) Output(stream int, data []byte) {
+	at.agent.news.addOutput(at.job.id, at.slot, pb.Stream_STREAM_STDOUT+pb.Stream(stream), data)
+}
+
+// Ended implements proc.Observer.
+func (at *attempt) Ended(exit proc.Exit) {
+	a := at.agent
+	delete(a.running, at)
+	a.room.release(at.booking)
+	result := at.newResult(pb.Outcome_OUTCOME_EXITED, exit.Code, exit.Time)
+	at.result, result.CpuTime, result.PeakMemoryKib = result, int64(exit.CPUTime), exit.PeakKiB
+	switch {
+	case exit.Cause == proc.ByTimeLimit:
+		result.Outcome, result.Detail = pb.Outcome_OUTCOME_TIMED_OUT, units.FormatTime(time.Duration(at.template.TimeLimit))
+	case exit.Cause == proc.ByMemoryLimit:
+		result.Outcome, result.Detail = pb.Outcome_OUTCOME_OUT_OF_MEMORY, units.FormatSize(at.booking.need.MemoryMiB)
+	case at.endedAs == pb.Outcome_OUTCOME_EVICTED && exit.Code == 0:
+		// It finished within its grace.
+	case exit.Cause == proc.ByCaller && at.endedAs != 0:
+		result.Outcome = at.endedAs
+	case exit.Signal != 0:
+		result.Outcome, result.Detail = pb.Outcome_OUTCOME_SIGNALED, unix.SignalName(exit.Signal)
+	}
+	if exit.Cause == proc.ByItself && (exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL)) {
+		a.suspects = append(a.suspects, at)
+		return
+	}
+	a.publish(at)
+}
+
+func (a *agent) clearSuspects(now time.Time) {
+	a.suspects = slices.DeleteFunc(a.suspects, func(at *attempt) bool {
+		if a.leaving != "" {
+			at.result.Outcome = pb.Outcome_OUTCOME_EVICTED
+		} else if now.Sub(at.started)-time.Duration(at.result.Duration) < suspicionTime {
+			return false
+		}
+		a.publish(at)
+		return true
+	})
+}
+
+func (a *agent) publish(at *attempt) {
+	result := at.result
+	if result.Outcome == pb.Outcome_OUTCOME_EVICTED {
+		result.Detail = a.leaving
+	}
+	if failed := result.ExitCode != 0 || result.Outcome != pb.Outcome_OUTCOME_EXITED; failed {
+		if excerpt, _ := disk.Tail(at.stderrFile, excerptBytes); len(excerpt) > 0 {
+			a.news.addOutput(at.job.id, at.slot, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
+		}
+		// startWhatFits, which may be the caller, drops what is emptied here.
+		for _, queued := range a.queue {
+			if at.job.wary && queued.job.id == at.job.id {
+				a.giveBackFrom(queued, everyTask)
+			}
+		}
+	}
+	at.reported = true
+	a.news.results = append(a.news.results, result)
+	a.news.note()
+}

@@ -1,0 +1,30 @@
+// Package agent serves one node: it takes orders from the server, runs tasks, and reports what happens.
+//
+// An agent is two processes. The guardian is the parent, and only waits; each of the two ends all tasks when the
+// other dies.
+package agent
+
+import (
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+// ChildCommand is the hidden command by which the guardian starts the agent proper.
+const ChildCommand = "agent-process"
+
+// Config is how an agent joins. A ticket with no credentials stands for the workspace's owner.
+type Config struct {
+	workspace.Ticket
+	// Tied agents end when their standard input does.
+	Tied bool
+	// ID is chosen by the guardian.
+	ID string
+}
+
+// credentials are read anew for each try: an agent may start before the workspace has keys.
+func (c *Config) credentials() (*wire.Credentials, error) {
+	if c.Credentials != nil {
+		return wire.ParseCredentials(c.Credentials)
+	}
+	return wire.ReadCredentials(c.Workspace.Key())
+}

@@ -1,0 +1,149 @@
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/cgroup"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// The agent proper inherits these descriptors.
+const (
+	// lifelineFD brings the Config, and closes when the guardian dies.
+	lifelineFD = 3
+	// beforeSetupFD is a file with the environment as it was before the set-up.
+	beforeSetupFD = 4
+)
+
+const (
+	// setupScript becomes the agent, so that limits set with ulimit hold too.
+	setupScript = `muster_setup=$1 muster_binary=$2; set --
+env -0 >&4
+eval "$muster_setup" 3<&- 4>&-
+muster_status=$?
+[ $muster_status = 0 ] || { echo "muster: --setup ended with status $muster_status" >&2; exit $muster_status; }
+exec "$muster_binary" ` + ChildCommand
+	// abandonTime is how long the agent has to end by itself once its lifeline is cut.
+	abandonTime = 2*hastyGrace + time.Second
+)
+
+// Guard runs the agent as its child, and cleans up after it.
+func Guard(config Config) error {
+	config.ID = rand.Text()
+	if err := proc.AdoptOrphans(); err != nil {
+		return err
+	}
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	child, lifeline, err := startChild(config)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = lifeline.Close() }()
+	var asked atomic.Bool
+	go func() {
+		for range signals {
+			asked.Store(true)
+			_ = child.Signal(unix.SIGTERM)
+		}
+	}()
+	if config.Tied {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			asked.Store(true)
+			_ = lifeline.Close()
+			time.Sleep(abandonTime)
+			_ = child.Kill()
+		}()
+	}
+	status := waitFor(child.Pid)
+	proc.KillDescendants()
+	cgroup.RemoveLeftovers(child.Pid)
+	if status == 0 || asked.Load() && status.Signal() == unix.SIGTERM {
+		return nil
+	}
+	death := fmt.Sprintf("exit status %d", status.ExitStatus())
+	if status.Signaled() {
+		death = "killed by " + unix.SignalName(status.Signal())
+	}
+	reportDeath(&config, death)
+	hostname, _ := os.Hostname()
+	return fmt.Errorf("the agent on %s failed (%s)", hostname, death)
+}
+
+func startChild(config Config) (child *os.Process, lifeline *os.File, err error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	childEnd, lifeline, err := os.Pipe()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer func() { _ = childEnd.Close() }()
+	command := exec.Command(binary, ChildCommand)
+	command.ExtraFiles = []*os.File{childEnd}
+	if config.Setup != "" {
+		before, err := anonymousFile()
+		if err != nil {
+			return nil, nil, err
+		}
+		defer func() { _ = before.Close() }()
+		command = exec.Command("bash", "-l", "-c", setupScript, "setup", config.Setup, binary)
+		command.ExtraFiles = []*os.File{childEnd, before}
+		command.Dir, _ = os.UserHomeDir()
+	}
+	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	if err := command.Start(); err != nil {
+		return nil, nil, fmt.Errorf("cannot start the agent: %w", err)
+	}
+	go func() { _ = gob.NewEncoder(lifeline).Encode(config) }()
+	return command.Process, lifeline, nil
+}
+
+func anonymousFile() (*os.File, error) {
+	file, err := os.CreateTemp("", "muster-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}
+
+// waitFor reaps orphans too, until the given child ends.
+func waitFor(pid int) unix.WaitStatus {
+	for {
+		var status unix.WaitStatus
+		if ended, err := unix.Wait4(-1, &status, 0, nil); ended == pid || errors.Is(err, unix.ECHILD) {
+			return status
+		}
+	}
+}
+
+// reportDeath spares the node's tasks the wait for its lease. If the server is not there, the lease decides.
+func reportDeath(config *Config, death string) {
+	const patience = 3 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	conn, err := dial(ctx, config)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.Close() }()
+	if wire.Send(conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: config.ID, Death: death}) == nil {
+		_ = wire.Receive(conn, &pb.Orders{}, patience)
+	}
+}

@@ -1,0 +1,93 @@
+package agent
+
+import (
+	"time"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+)
+
+const (
+	// reportDelay gathers many short tasks into one report.
+	reportDelay = 10 * time.Millisecond
+	reportBytes = 512 << 10
+)
+
+// news is what has happened since the last report.
+type news struct {
+	// due is zero when there is none.
+	due      time.Time
+	returned ranges.Tasks
+	started  []*attempt
+	output   []*pb.Chunk
+	bytes    int
+	results  []*pb.Result
+	// inventoryFor is the session that awaits an inventory.
+	inventoryFor uint64
+}
+
+func (n *news) note() {
+	if n.due.IsZero() {
+		n.due = time.Now().Add(reportDelay)
+	}
+}
+
+func (n *news) hurry() { n.due = time.Now() }
+
+func (n *news) addOutput(job, slot uint32, stream pb.Stream, data []byte) {
+	if n.bytes += len(data); n.bytes >= reportBytes {
+		n.hurry()
+	}
+	n.note()
+	if len(n.output) > 0 {
+		const smallChunk = 4 << 10
+		if last := n.output[len(n.output)-1]; last.Job == job && last.Slot == slot && last.Stream == stream && len(last.Data) < smallChunk {
+			last.Data = append(last.Data, data...)
+			return
+		}
+	}
+	n.output = append(n.output, &pb.Chunk{Job: job, Slot: slot, Stream: stream, Data: append([]byte(nil), data...)})
+}
+
+// report hands the news to the outbox when it is due, and at once if a core is waiting for the server's answer.
+func (a *agent) report(now time.Time) error {
+	n := &a.news
+	hungry := len(a.queue) == 0 && len(n.results) > 0
+	left := a.leaving != "" && a.idle() && a.leftAt.IsZero()
+	if !hungry && !left && (n.due.IsZero() || now.Before(n.due)) {
+		return nil
+	}
+	report := &pb.Report{
+		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left,
+		Hungry: hungry || len(n.returned) > 0 || n.inventoryFor != 0 || left,
+	}
+	for _, at := range n.started {
+		if !at.reported {
+			report.Started = append(report.Started, &pb.Start{Job: at.job.id, Slot: at.slot, Time: at.started.UnixNano()})
+		}
+	}
+	if n.inventoryFor != 0 {
+		report.Inventory = &pb.Inventory{Session: n.inventoryFor, Held: a.held().List()}
+	}
+	if left {
+		a.leftAt = now
+	}
+	*n = news{}
+	return a.outbox.add(report)
+}
+
+func (a *agent) held() ranges.Tasks {
+	held := ranges.Tasks{}
+	for _, queued := range a.queue {
+		for _, t := range queued.tasks {
+			held.Add(queued.job.id, ranges.One(t.slot))
+		}
+	}
+	for at := range a.running {
+		held.Add(at.job.id, ranges.One(at.slot))
+	}
+	for _, at := range a.suspects {
+		held.Add(at.job.id, ranges.One(at.slot))
+	}
+	return held
+}

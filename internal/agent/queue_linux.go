@@ -1,0 +1,118 @@
+package agent
+
+import (
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/taskenv"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+// jobContext is what all of a job's tasks share on this node.
+type jobContext struct {
+	id        uint32
+	env       *taskenv.Base
+	directory string
+	wary      bool
+	programs  programCache
+}
+
+func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
+	return &jobContext{
+		id: context.Job, env: a.site.Base(text.Strings(context.Environment)),
+		directory: string(context.Directory), wary: context.Wary, programs: programCache{},
+	}
+}
+
+// An assignment is tasks of one template that have not started.
+type assignment struct {
+	job      *jobContext
+	template *pb.Template
+	need     resource.Amount
+	recipe   *spec.Recipe
+	// unreadable is why there is no recipe.
+	unreadable error
+	tasks      []task
+}
+
+type task struct {
+	slot, attempt uint32
+	index         int64
+	row           [][]byte
+}
+
+// enqueue keeps the queue in the server's order: higher priority first, then older job.
+func (a *agent) enqueue(assigned *pb.Assignment) {
+	queued := &assignment{job: a.jobs[assigned.Job], template: assigned.Template, need: resource.From(assigned.Template.Needs)}
+	queued.recipe, queued.unreadable = spec.NewRecipe(assigned.Template, assigned.Items)
+	for _, run := range assigned.Runs {
+		for i := range run.Count {
+			row := spec.Row(assigned.Items, len(queued.tasks))
+			queued.tasks = append(queued.tasks, task{run.Slot + i, run.Attempt, run.Index + int64(i)*run.Step, row})
+		}
+	}
+	priority := assigned.Template.Priority
+	place := sort.Search(len(a.queue), func(i int) bool {
+		other := a.queue[i]
+		return other.template.Priority < priority || other.template.Priority == priority && other.job.id > assigned.Job
+	})
+	a.queue = slices.Insert(a.queue, place, queued)
+	if a.leaving != "" {
+		a.giveBack(everyTask)
+	}
+}
+
+// giveBack returns to the server the queued tasks that are chosen.
+func (a *agent) giveBack(chosen func(job, slot uint32) bool) {
+	for _, queued := range a.queue {
+		a.giveBackFrom(queued, chosen)
+	}
+	a.dropEmpty()
+}
+
+func (a *agent) giveBackFrom(queued *assignment, chosen func(job, slot uint32) bool) {
+	queued.tasks = slices.DeleteFunc(queued.tasks, func(t task) bool {
+		if !chosen(queued.job.id, t.slot) {
+			return false
+		}
+		if a.news.returned == nil {
+			a.news.returned = ranges.Tasks{}
+		}
+		a.news.returned.Add(queued.job.id, ranges.One(t.slot))
+		a.news.hurry()
+		return true
+	})
+}
+
+func (a *agent) dropEmpty() {
+	a.queue = slices.DeleteFunc(a.queue, func(queued *assignment) bool { return len(queued.tasks) == 0 })
+}
+
+func (a *agent) startWhatFits() {
+	emptied := false
+	for i := 0; i < len(a.queue) && a.room.free.MilliCPUs > 0; i++ {
+		queued := a.queue[i]
+		// Time has passed since the server placed it.
+		if !a.ends.IsZero() && time.Until(a.ends) < time.Duration(queued.template.MinTime) {
+			a.giveBackFrom(queued, everyTask)
+		}
+		for len(queued.tasks) > 0 {
+			booking, fits := a.room.book(queued.need, queued.template.Pin)
+			if !fits {
+				break
+			}
+			next := queued.tasks[0]
+			queued.tasks = queued.tasks[1:]
+			a.start(&attempt{agent: a, job: queued.job, template: queued.template, task: next, booking: booking}, queued)
+		}
+		emptied = emptied || len(queued.tasks) == 0
+	}
+	if emptied {
+		a.dropEmpty()
+	}
+}

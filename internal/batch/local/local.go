@@ -1,0 +1,96 @@
+// Package local runs pilots as processes on the server's own host.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+// System implements batch.System. A job's id is its process id.
+type System struct{}
+
+func (System) Name() string { return "local" }
+
+func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
+	if pool.Nodes != 1 {
+		return nil, errors.New("a local pilot has one node: use --max-pilots for several")
+	}
+	if len(pool.NativeArguments) > 0 {
+		return nil, errors.New("a local pool takes no arguments after --")
+	}
+	orUnknown := func(amount int64) int64 {
+		if amount == 0 {
+			return batch.Unknown
+		}
+		return amount
+	}
+	asked := pool.Resources
+	return &pb.Resources{
+		MilliCpus: orUnknown(asked.GetMilliCpus()), MilliGpus: orUnknown(asked.GetMilliGpus()),
+		MemoryMib: orUnknown(asked.GetMemoryMib()), Named: asked.GetNamed(),
+	}, nil
+}
+
+func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+	return pool.Resources, time.Duration(pool.TimeLimit)
+}
+
+func (System) Preview(launch batch.Launch) string { return text.ShellJoin(launch.Command...) + "\n" }
+
+// Submit gives the pilot a login's few variables, as a batch system would, and the GPUs that the server may use.
+func (System) Submit(_ context.Context, launch batch.Launch) (string, error) {
+	env := batch.Without(launch.Env, func(name string) bool {
+		return !slices.Contains([]string{"HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ"}, name)
+	})
+	env = append(env, "PATH=/usr/local/bin:/usr/bin:/bin")
+	env = append(env, batch.Without(os.Environ(), func(name string) bool { return !host.IsGPUVariable(name) })...)
+	command, err := batch.Detach(launch.Command, env, nil, launch.Log)
+	if err != nil {
+		return "", err
+	}
+	go func() { _ = command.Wait() }()
+	return strconv.Itoa(command.Process.Pid), nil
+}
+
+func (System) Query(_ context.Context, jobs []batch.Job) ([]batch.Status, error) {
+	statuses := make([]batch.Status, len(jobs))
+	for i, job := range jobs {
+		if _, alive := process(job); alive {
+			statuses[i] = batch.Status{ID: job.ID, State: batch.Running}
+		} else if !job.Adopted {
+			statuses[i] = batch.Status{State: batch.Ended, Detail: "its process is gone"}
+		}
+	}
+	return statuses, nil
+}
+
+func (System) Cancel(_ context.Context, job batch.Job) error {
+	if pid, alive := process(job); alive {
+		if err := syscall.Kill(pid, syscall.SIGTERM); !errors.Is(err, syscall.ESRCH) {
+			return err
+		}
+	}
+	return nil
+}
+
+// process checks the tag, because the id may have been reused.
+func process(job batch.Job) (pid int, alive bool) {
+	pid, err := strconv.Atoi(job.ID)
+	if err != nil {
+		return 0, false
+	}
+	words, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+	return pid, slices.Contains(strings.Split(string(words), "\x00"), job.Tag)
+}

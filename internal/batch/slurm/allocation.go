@@ -1,0 +1,124 @@
+package slurm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+// termsVariable carries the job's terms to the agents, so that a thousand nodes do not each ask the controller.
+const termsVariable = "SLURM_MUSTER_TERMS"
+
+func (System) Scope(name string) batch.Scope {
+	switch {
+	case slices.Contains([]string{"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_TIME_FORMAT"}, name):
+		return batch.Unrelated
+	case batch.HasPrefix(name, "SLURM_JOB_", "SLURM_ARRAY_", "SLURM_SUBMIT_"),
+		slices.Contains([]string{"SLURM_JOBID", "SLURM_NODELIST", "SLURM_CLUSTER_NAME", "SLURM_TMPDIR", "SLURMD_NODENAME"}, name):
+		return batch.OfAllocation
+	case batch.HasPrefix(name, "SLURM_", "SLURMD_", "SRUN_", "SBATCH_MEM_BIND"):
+		return batch.OfStep
+	}
+	return batch.Unrelated
+}
+
+type allocation struct{ id string }
+
+func (System) Current() batch.Allocation {
+	if id := cmp.Or(os.Getenv("SLURM_JOB_ID"), os.Getenv("SLURM_JOBID")); id != "" {
+		return allocation{id}
+	}
+	return nil
+}
+
+func (allocation) System() string { return System{}.Name() }
+func (a allocation) ID() string   { return a.id }
+
+func (allocation) Nodes() int {
+	return int(max(1, cmp.Or(number("SLURM_JOB_NUM_NODES"), number("SLURM_NNODES"))))
+}
+
+func number(variable string) int64 {
+	n, _ := strconv.ParseInt(os.Getenv(variable), 10, 64)
+	return n
+}
+
+// Spread drops the variables of the job's own task layout, which srun would take for options.
+func (a allocation) Spread(ctx context.Context, words []string) (command, env []string) {
+	env = batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) == batch.OfStep })
+	t := a.terms(ctx)
+	env = append(env, fmt.Sprintf("%s=%d %d %d", termsVariable, t.ends, t.memoryPerNode, t.memoryPerCPU))
+	command = []string{
+		"srun", "--job-name=muster", fmt.Sprintf("--nodes=%d", a.Nodes()), fmt.Sprintf("--ntasks=%d", a.Nodes()), "--ntasks-per-node=1",
+		// The step has all of the job's resources, and still lets tasks start steps of their own.
+		"--overlap", "--whole", "--mem=0", "--cpu-bind=none",
+		// One node's end is not the end of the others.
+		"--no-kill", "--kill-on-bad-exit=0", "--wait=0",
+		"--mpi=none", "--export=ALL", "--input=all", "--quiet",
+	}
+	return append(command, words...), env
+}
+
+func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
+	name, cpus := os.Getenv("SLURMD_NODENAME"), number("SLURM_CPUS_ON_NODE")
+	if name == "" && cpus == 0 {
+		return batch.Part{}, false
+	}
+	t := a.terms(ctx)
+	part := batch.Part{Name: name, Grant: host.Grant{
+		By: "Slurm", MilliCPUs: cpus * units.Milli, MemoryMiB: cmp.Or(t.memoryPerNode, t.memoryPerCPU*cpus),
+	}}
+	if t.ends != 0 {
+		part.Ends = time.Unix(t.ends, 0)
+	}
+	return part, true
+}
+
+// terms are when a job ends, in seconds since 1970, and its memory, in MiB. 0 is no limit, or not known.
+type terms struct{ ends, memoryPerNode, memoryPerCPU int64 }
+
+func (a allocation) terms(ctx context.Context) terms {
+	var t terms
+	if _, err := fmt.Sscan(os.Getenv(termsVariable), &t.ends, &t.memoryPerNode, &t.memoryPerCPU); err == nil {
+		return t
+	}
+	// Before 23.02 Slurm exports no end time, and it may not export the memory that a job gets by default.
+	t = terms{number("SLURM_JOB_END_TIME"), number("SLURM_MEM_PER_NODE"), number("SLURM_MEM_PER_CPU")}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	asked := time.Now()
+	out, err := batch.Run(ctx, os.Environ(), "", "scontrol", "show", "job", "--oneliner", a.id)
+	if err != nil {
+		return t
+	}
+	return t.complete(out, asked)
+}
+
+// complete reads scontrol's description. It adds up durations, since a date would depend on the time zone. Words
+// such as UNLIMITED, INVALID and Partition_Limit do not parse, and change nothing.
+func (t terms) complete(description string, now time.Time) terms {
+	fields := map[string]string{}
+	for _, field := range strings.Fields(description) {
+		if name, value, ok := strings.Cut(field, "="); ok {
+			fields[name] = value
+		}
+	}
+	if limit, err := units.ParseTime(fields["TimeLimit"]); err == nil && limit > 0 {
+		used, _ := units.ParseTime(fields["RunTime"])
+		t.ends = now.Add(limit - used).Unix()
+	}
+	if t.memoryPerNode == 0 && t.memoryPerCPU == 0 {
+		t.memoryPerNode, _ = units.ParseSize(fields["MinMemoryNode"])
+		t.memoryPerCPU, _ = units.ParseSize(fields["MinMemoryCPU"])
+	}
+	return t
+}

@@ -1,0 +1,77 @@
+package slurm
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/batch"
+)
+
+var states = map[string]batch.State{
+	"PENDING": batch.Queued, "CONFIGURING": batch.Queued,
+	"REQUEUED": batch.Queued, "REQUEUE_HOLD": batch.Queued, "REQUEUE_FED": batch.Queued, "RESV_DEL_HOLD": batch.Queued,
+	"RUNNING": batch.Running, "SUSPENDED": batch.Running, "STOPPED": batch.Running,
+	"RESIZING": batch.Running, "SIGNALING": batch.Running,
+	"COMPLETING": batch.Ended, "STAGE_OUT": batch.Ended, "COMPLETED": batch.Ended,
+	"CANCELLED": batch.Ended, "TIMEOUT": batch.Ended, "PREEMPTED": batch.Ended, "DEADLINE": batch.Ended, "REVOKED": batch.Ended,
+	"FAILED": batch.Failed, "NODE_FAIL": batch.Failed, "BOOT_FAIL": batch.Failed, "OUT_OF_MEMORY": batch.Failed,
+}
+
+// unfilteredEnv drops the user's own defaults, which could hide a job or ask for confirmation.
+func unfilteredEnv() []string {
+	return batch.Without(os.Environ(), func(name string) bool { return batch.HasPrefix(name, "SQUEUE_", "SCANCEL_") })
+}
+
+func ownJobs() string { return fmt.Sprintf("--user=%d", os.Getuid()) }
+
+func unknownJob(err error) bool { return err != nil && strings.Contains(err.Error(), "Invalid job id") }
+
+// Query lists the user's jobs rather than the given ids: that is one cheap request to the controller, and it also
+// finds a pilot whose id was never learned.
+func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, error) {
+	out, err := batch.Run(ctx, unfilteredEnv(), "", "squeue", "--noheader", "--all", "--states=all", ownJobs(), "--format=%A|%T|%r|%j")
+	if err != nil && !unknownJob(err) {
+		return nil, err
+	}
+	byID, byName := map[string]batch.Status{}, map[string]batch.Status{}
+	for line := range strings.Lines(out) {
+		fields := strings.SplitN(strings.TrimSpace(line), "|", 4)
+		if len(fields) < 4 {
+			continue
+		}
+		status := batch.Status{ID: fields[0], State: states[fields[1]], Detail: "Slurm says " + fields[1]}
+		if fields[2] != "None" && fields[2] != "" {
+			status.Detail += " (" + fields[2] + ")"
+		}
+		byID[status.ID], byName[fields[3]] = status, status
+	}
+	if len(byID) == 0 && strings.TrimSpace(out) != "" {
+		return nil, fmt.Errorf("squeue's answer cannot be read: %.200q", out)
+	}
+	statuses := make([]batch.Status, len(jobs))
+	for i, job := range jobs {
+		var found bool
+		if statuses[i], found = byName[job.Tag]; !found {
+			statuses[i], found = byID[job.ID]
+		}
+		if !found {
+			statuses[i] = batch.Status{State: batch.Ended, Detail: "Slurm no longer lists its job"}
+		}
+	}
+	return statuses, nil
+}
+
+// Cancel names the tag too, so that an id that Slurm has reused never cancels another job.
+func (System) Cancel(ctx context.Context, job batch.Job) error {
+	words := []string{"scancel", ownJobs(), "--name=" + job.Tag}
+	if job.ID != "" {
+		words = append(words, job.ID)
+	}
+	_, err := batch.Run(ctx, unfilteredEnv(), "", words...)
+	if unknownJob(err) || err != nil && strings.Contains(err.Error(), "already complet") {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,57 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+func (a *app) cancelCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "cancel JOB[.INDEX]...", Short: "Cancel jobs or tasks, and what depends on them",
+		Example: "  muster cancel last\n  muster cancel 7.12", Args: needs("a job", 1, -1),
+		RunE: a.withHistory(a.changeEach((*client.Client).Cancel, "cancelled")),
+	}
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "retry JOB[.INDEX]...", Short: "Run again what failed or was cancelled",
+		Example: "  muster retry last && muster wait last", Args: needs("a job", 1, -1),
+		RunE: a.withHistory(a.changeEach((*client.Client).Retry, "will run again")),
+	}
+}
+
+func (a *app) changeEach(change func(*client.Client, context.Context, string) (int64, error), outcome string) action {
+	return func(ctx context.Context, c *client.Client, names []string) error {
+		targets, err := resolve(ctx, c, names)
+		if err != nil {
+			return err
+		}
+		for _, target := range targets {
+			tasks, err := change(c, ctx, target)
+			if err != nil {
+				return err
+			}
+			a.say("%s: %s %s", target, text.Count(tasks, "task"), outcome)
+		}
+		return nil
+	}
+}
+
+// resolve names jobs by number. A mistyped one is refused before anything is done to the others.
+func resolve(ctx context.Context, c *client.Client, names []string) (targets []string, _ error) {
+	for _, name := range names {
+		for update, err := range c.Watch(ctx, name, client.WatchOptions{}) {
+			if err != nil {
+				return nil, err
+			}
+			targets = append(targets, update.Target)
+			break
+		}
+	}
+	return targets, nil
+}

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/server"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+func (a *app) downCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "down", Short: "Stop the server and give its pilots back",
+		Long:    "Stop the server and give its pilots back. Running tasks are ended, and wait for the next `muster up`.",
+		Example: "  muster down", Args: noArguments, RunE: a.withClient(a.down),
+	}
+}
+
+func (a *app) down(ctx context.Context, c *client.Client, _ []string) error {
+	status, err := statusOf(ctx, c)
+	if err != nil {
+		return err
+	}
+	if !status.Running && status.Nodes+status.PilotsQueued+status.PilotsRunning == 0 {
+		a.say("the server is already down")
+		return nil
+	}
+	if !status.Running {
+		// Only a server can give back what a crashed one left.
+		var options server.Options
+		serverFlags(&options)
+		options.StopAtOnce = true
+		if status, _, err = ensureServer(ctx, c, options); err != nil {
+			return err
+		}
+	}
+	stopping, visible := proc.Find(status.PID)
+	left, err := c.Shutdown(ctx)
+	if err != nil {
+		return err
+	}
+	if hostname, _ := os.Hostname(); visible && hostname == status.Host {
+		for began := time.Now(); stopping.Liveness() == proc.Running && time.Since(began) < exitPatience; {
+			time.Sleep(5 * time.Millisecond)
+		}
+	}
+	if unfinished := status.Tasks.Waiting + status.Tasks.Running; unfinished > 0 {
+		a.say("the server is down; `muster up` continues %s", text.Count(unfinished, "unfinished task"))
+	} else {
+		a.say("the server is down")
+	}
+	for _, warning := range left {
+		a.say("%s", warning)
+	}
+	if len(left) > 0 {
+		return exitError{code: exitInternal}
+	}
+	return nil
+}

@@ -1,0 +1,26 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+func (a *app) jobsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "jobs", Short: "List jobs", Example: "  muster jobs --json", Args: noArguments}
+	asJSON := jsonFlag(command)
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+		const headings = "ID NAME STATE TASKS WAITING RUNNING SUCCEEDED FAILED CANCELLED TIME COMMAND"
+		return printList(a, *asJSON, all(c.Jobs(ctx)), headings, func(j client.Job) []any {
+			return []any{
+				j.ID, j.Name, j.State, j.Tasks, j.Waiting, j.Running, j.Succeeded, j.Failed, j.Cancelled,
+				elapsed(j.Started, j.Finished), text.Shorten(strings.Join(j.Command, " "), 50),
+			}
+		})
+	})
+	return command
+}

@@ -1,0 +1,25 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+)
+
+func (a *app) pilotsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "pilots", Short: "List pilots, and why they wait or ended", Example: "  muster pilots", Args: noArguments}
+	asJSON := jsonFlag(command)
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+		return printList(a, *asJSON, all(c.Pilots(ctx)), "ID POOL SYSTEM BATCH_ID STATE NODES TIME REASON", func(p client.Pilot) []any {
+			nodes := fmt.Sprint(p.Nodes)
+			if p.State == "running" && p.Connected != p.Nodes {
+				nodes = fmt.Sprintf("%d/%d", p.Connected, p.Nodes)
+			}
+			return []any{p.ID, p.Pool, p.System, p.BatchID, p.State, nodes, elapsed(p.Started, p.Finished), oneLine(p.Reason)}
+		})
+	})
+	return command
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+func (a *app) poolsCommand() *cobra.Command {
+	command := &cobra.Command{Use: "pools", Short: "List pools", Example: "  muster pools", Args: noArguments}
+	asJSON := jsonFlag(command)
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+		const headings = "NAME SYSTEM NODES CPUS GPUS MEMORY TIME IDLE PILOTS QUEUED RUNNING NOTE"
+		return printList(a, *asJSON, all(c.Pools(ctx)), headings, func(p client.Pool) []any {
+			note := oneLine(p.Error)
+			if p.Paused {
+				note = "paused"
+			}
+			return []any{
+				p.Name, p.System, p.Nodes, unlessZero(p.CPUs), unlessZero(p.GPUs), size(p.MemoryMiB),
+				seconds(p.TimeSeconds), seconds(p.IdleSeconds), fmt.Sprintf("%d-%d", p.MinPilots, p.MaxPilots),
+				p.PilotsQueued, p.PilotsRunning, note,
+			}
+		})
+	})
+	return command
+}
+
+func unlessZero(amount float64) any {
+	if amount == 0 {
+		return ""
+	}
+	return amount
+}
+
+func seconds(count float64) string {
+	if count == 0 {
+		return ""
+	}
+	return units.FormatTime(time.Duration(count * float64(time.Second)))
+}

@@ -1,0 +1,165 @@
+// Package cli is the muster command, with a file for each subcommand.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+// Exit codes. A command that a signal ends exits with 128 plus the signal.
+const (
+	exitTasksFailed = 1
+	exitUsage       = 2
+	exitTimeout     = 124
+	exitInternal    = 125
+)
+
+// exitError ends the command with a code. cause is nil if all has been said.
+type exitError struct {
+	code  int
+	cause error
+}
+
+func (e exitError) Error() string { return fmt.Sprint(e.cause) }
+func (e exitError) Unwrap() error { return e.cause }
+
+func usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{exitUsage, err}
+}
+
+func usagef(format string, arguments ...any) error { return usage(fmt.Errorf(format, arguments...)) }
+
+// app is what all commands share.
+type app struct {
+	workspaceFlag  string
+	stdin          io.Reader
+	stdout, stderr *os.File
+	// parsed is set once the command line has been accepted, so that earlier errors count as bad usage.
+	parsed bool
+}
+
+// Main runs a command line, and returns the exit code.
+func Main(arguments []string) int {
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	root := a.rootCommand()
+	root.SetArgs(arguments)
+	command, err := root.ExecuteContextC(context.Background())
+	exit, explicit := errors.AsType[exitError](err)
+	switch {
+	case err == nil:
+		return 0
+	case explicit:
+	case !a.parsed:
+		exit = exitError{exitUsage, fmt.Errorf("%s\nSee `%s --help`", strings.TrimSpace(err.Error()), command.CommandPath())}
+	case errors.Is(err, client.ErrInvalid):
+		exit = exitError{exitUsage, err}
+	default:
+		exit = exitError{exitInternal, err}
+	}
+	if exit.cause != nil {
+		a.say("%v", exit.cause)
+	}
+	return exit.code
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "muster",
+		Short: "Turn an allocation, or this machine, into your own cluster",
+		Example: `  muster run --array 1-1000 -- echo task {index}
+  muster up && muster pool add cpu --on slurm --cpus 32 --time 4h`,
+		Version:       version(),
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+	}
+	root.PersistentFlags().StringVar(&a.workspaceFlag, "workspace", "", "the workspace's `DIR` (default: $MUSTER_WORKSPACE, else ~/.muster/default)")
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Work:", []*cobra.Command{
+			a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(),
+			a.logsCommand(), a.whyCommand(), a.jobsCommand(), a.tasksCommand(), a.statusCommand(),
+		}},
+		{"Machines:", []*cobra.Command{
+			a.upCommand(), a.downCommand(), a.agentCommand(), a.poolCommand(), a.poolsCommand(), a.pilotsCommand(), a.nodesCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand())
+	return root
+}
+
+// needs accepts least to most arguments, where most < 0 is any number, and names what is wanted otherwise.
+func needs(what string, least, most int) cobra.PositionalArgs {
+	return func(_ *cobra.Command, arguments []string) error {
+		if len(arguments) < least {
+			return fmt.Errorf("name %s", what)
+		}
+		if most >= 0 && len(arguments) > most {
+			return fmt.Errorf("unexpected argument %q", arguments[most])
+		}
+		return nil
+	}
+}
+
+var noArguments = needs("", 0, 0)
+
+// message formats a note for standard error, with any further lines indented.
+func message(format string, arguments ...any) string {
+	return "muster: " + strings.Join(printableLines(fmt.Sprintf(format, arguments...)), "\n    ") + "\n"
+}
+
+func (a *app) say(format string, arguments ...any) {
+	_, _ = io.WriteString(a.stderr, message(format, arguments...))
+}
+
+func (a *app) workspace() (dir workspace.Dir, named bool, err error) {
+	dir, named, err = workspace.Choose(a.workspaceFlag)
+	return dir, named, usage(err)
+}
+
+type action func(ctx context.Context, c *client.Client, arguments []string) error
+
+// withClient runs an action on the chosen workspace.
+func (a *app) withClient(do action) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, arguments []string) error {
+		c, err := client.Open(a.workspaceFlag)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return do(command.Context(), c, arguments)
+	}
+}
+
+// withHistory is withClient, except that with no workspace named and no default one it takes the newest run's.
+func (a *app) withHistory(do action) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, arguments []string) error {
+		if dir, named, err := a.workspace(); err == nil && !named && !dir.Exists() {
+			if newest, found := workspace.NewestRun(); found {
+				a.say("using the newest run's workspace, %s", newest)
+				a.workspaceFlag = string(newest)
+			}
+		}
+		return a.withClient(do)(command, arguments)
+	}
+}

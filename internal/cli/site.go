@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/server"
+	"github.com/muster-hpc/muster/internal/taskenv"
+	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+const (
+	loginNodeCPUs = 4
+	// listenVariable is the default of `up --listen`, and where a temporary server in an allocation listens.
+	listenVariable = "MUSTER_LISTEN"
+)
+
+// A site is where a run takes place: on the workspace's server, or on a temporary one inside this process.
+type site struct {
+	*client.Client
+	server   *server.Server
+	adoption *adoption
+	// fresh is set for a workspace made for this run, and used once it holds a job.
+	fresh, used bool
+}
+
+func (s *site) temporary() bool { return s.server != nil }
+
+// chooseSite takes the first that applies: the enclosing task, the workspace's server, the allocation, this machine.
+func (a *app) chooseSite(ctx context.Context, job client.JobSpec, here bool) (*site, error) {
+	dir, named, err := a.workspace()
+	if err != nil {
+		return nil, err
+	}
+	allocation := systems.Current()
+	enclosingJob, _ := taskenv.Enclosing()
+	wantsPool := slices.ContainsFunc(job.Tasks, func(task client.TaskSpec) bool { return task.Pool != "" })
+	if enclosingJob != 0 {
+		// The variable names the outer workspace.
+		allocation, named = nil, a.workspaceFlag != ""
+	} else if s, err := joinServer(ctx, dir, allocation, named || wantsPool); s != nil || err != nil {
+		return s, err
+	}
+	switch {
+	case wantsPool && enclosingJob != 0:
+		return nil, usagef("inside a task, run uses that task's own resources: use `muster submit` to reach a pool")
+	case wantsPool:
+		return nil, usagef("--pool needs the workspace's server: start it with `muster up`")
+	case job.Resume && !named:
+		return nil, usagef("--resume needs a workspace to keep the job in: name one with --workspace")
+	case !named:
+		if dir, err = workspace.NewRun(); err != nil {
+			return nil, usage(err)
+		}
+	}
+	var wishes workspace.Wishes
+	if system := systems.Installed(); system != "" && allocation == nil && enclosingJob == 0 && !here {
+		wishes.Grant = host.Grant{By: "the rule for login nodes, which --here lifts", MilliCPUs: loginNodeCPUs * units.Milli}
+		a.say("%s is installed, so this may be a login node: using %d of its CPUs (at most %d without --here)",
+			system, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)
+	}
+	s := &site{fresh: !named}
+	if err := s.start(ctx, a, dir, allocation, wishes); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// joinServer returns nil if the workspace has no server that should run the job.
+func joinServer(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, insisted bool) (*site, error) {
+	if _, err := dir.Server(); errors.Is(err, workspace.ErrNoServer) {
+		return nil, nil
+	}
+	c, err := client.Open(string(dir))
+	if err != nil {
+		return nil, err
+	}
+	status, err := statusOf(ctx, c)
+	suitable := err == nil && status.Running && !status.Temporary
+	if suitable && allocation != nil && !insisted {
+		var adopted *client.Pilot
+		adopted, err = findAdopted(ctx, c, allocation)
+		suitable = adopted != nil
+	}
+	if suitable {
+		return &site{Client: c}, nil
+	}
+	c.Close()
+	return nil, err
+}
+
+func (s *site) start(ctx context.Context, a *app, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes) (err error) {
+	if s.Client, err = client.Open(string(dir)); err != nil {
+		return err
+	}
+	if err := dir.Create(); err != nil {
+		return usage(err)
+	}
+	options := server.Options{Workspace: dir, Listen: "127.0.0.1", Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: true}
+	if allocation != nil {
+		options.Listen = os.Getenv(listenVariable)
+	}
+	if s.server, err = server.Start(options); err != nil {
+		return classifyStart(err)
+	}
+	s.adoption, err = a.adopt(s.watching(ctx), s.Client, allocation, wishes, true)
+	return err
+}
+
+func classifyStart(err error) error {
+	if _, busy := errors.AsType[*server.BusyError](err); busy {
+		return usage(err)
+	}
+	return err
+}
+
+// watching returns a context that also ends if the temporary server fails.
+func (s *site) watching(parent context.Context) context.Context {
+	if !s.temporary() {
+		return parent
+	}
+	ctx, cancel := context.WithCancelCause(parent)
+	go func() { cancel(cmp.Or(s.server.Wait(), errors.New("the temporary server was stopped"))) }()
+	return ctx
+}
+
+// explain prefers the temporary server's own failure to what its client saw of it.
+func (s *site) explain(err error) error {
+	if s.temporary() && !errors.Is(err, client.ErrInvalid) {
+		s.stop()
+		return cmp.Or(s.server.Wait(), err)
+	}
+	return err
+}
+
+func (s *site) announce(a *app) {
+	if s.used = true; s.fresh {
+		a.say("workspace %s", s.Workspace())
+	}
+}
+
+// cutOff makes the agents end their tasks with little grace.
+func (s *site) cutOff() {
+	if s.adoption != nil {
+		s.adoption.cut()
+	}
+}
+
+// stop ends the temporary server and its agents. It may be called again.
+func (s *site) stop() {
+	if s.temporary() {
+		_, _ = s.server.Stop("its run has ended")
+		s.server.Suspend()
+		_ = s.server.Wait()
+	}
+	if s.adoption != nil {
+		s.adoption.wait()
+	}
+}
+
+func (s *site) close() {
+	if s.stop(); s.Client == nil {
+		return
+	}
+	if s.Close(); s.fresh && !s.used {
+		_ = os.RemoveAll(s.Workspace())
+	}
+}

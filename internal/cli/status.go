@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{Use: "status", Short: "Sum up the workspace", Example: "  muster status --json", Args: noArguments}
+	asJSON := jsonFlag(command)
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+		status, err := statusOf(ctx, c)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			return printJSON(a.stdout, status)
+		}
+		_, err = io.WriteString(a.stdout, describeStatus(status))
+		return err
+	})
+	return command
+}
+
+// statusOf takes a workspace that does not exist yet for one whose server is down.
+func statusOf(ctx context.Context, c *client.Client) (client.Status, error) {
+	if !workspace.Dir(c.Workspace()).Exists() {
+		return client.Status{Workspace: c.Workspace(), Warnings: []string{}}, nil
+	}
+	return c.Status(ctx)
+}
+
+func describeStatus(s client.Status) string {
+	server := "down; `muster up` starts it"
+	if s.Running {
+		server = fmt.Sprintf("up, process %d on %s", s.PID, s.Host)
+	}
+	if s.Temporary {
+		server += ", for one `muster run`"
+	}
+	var out strings.Builder
+	line := func(label, value string) {
+		fmt.Fprintf(&out, "%-10s %s\n", label, strings.Join(printableLines(value), "\n           "))
+	}
+	line("workspace", s.Workspace)
+	line("server", server)
+	line("jobs", text.Number(s.Jobs))
+	line("tasks", describeCounts(s.Tasks))
+	line("nodes", fmt.Sprintf("%s, with %g of %g CPUs in use", text.Number(s.Nodes), s.CPUsUsed, s.CPUs))
+	line("pilots", fmt.Sprintf("%d running, %d queued; %s", s.PilotsRunning, s.PilotsQueued, text.Count(s.Pools, "pool")))
+	for _, warning := range s.Warnings {
+		line("warning", warning)
+	}
+	return out.String()
+}
+
+func describeCounts(n client.Counts) string {
+	var parts []string
+	for _, part := range []struct {
+		count int64
+		state client.State
+	}{
+		{n.Succeeded, client.Succeeded}, {n.Failed, client.Failed}, {n.Cancelled, client.Cancelled},
+		{n.Running, client.Running}, {n.Waiting, client.Waiting},
+	} {
+		if part.count > 0 {
+			parts = append(parts, fmt.Sprintf("%s %s", text.Number(part.count), part.state))
+		}
+	}
+	if len(parts) == 0 {
+		return "none"
+	}
+	return strings.Join(parts, ", ")
+}

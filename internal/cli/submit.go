@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+)
+
+func (a *app) submitCommand() *cobra.Command {
+	var flags jobFlags
+	command := &cobra.Command{
+		Use: "submit [flags] [--] COMMAND...", Short: "Queue a job on the server, and print its number",
+		Example: "  muster submit --each samples.csv --cpus 4 -- ./align {sample}",
+		RunE: a.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+			job, err := flags.job(a, arguments)
+			if err != nil {
+				return err
+			}
+			if flags.dryRun {
+				return a.printCommands(job)
+			}
+			submission, err := c.Submit(ctx, job)
+			if err != nil {
+				return err
+			}
+			a.noteResumed(submission)
+			for _, warning := range submission.Warnings {
+				a.say("warning: %s", warning)
+			}
+			_, err = fmt.Fprintln(a.stdout, submission.Job.ID)
+			return err
+		}),
+	}
+	flags.add(command)
+	return command
+}
+
+func (a *app) noteResumed(submission client.Submission) {
+	if job := submission.Job; submission.Resumed {
+		a.say("resuming %s: %s", jobTitle(job), describeCounts(job.Counts))
+	}
+}
+
+func (a *app) printCommands(job client.JobSpec) error {
+	out := bufio.NewWriter(a.stdout)
+	for line, err := range job.Commands() {
+		if err == nil {
+			_, err = fmt.Fprintln(out, line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return out.Flush()
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/server"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+func (a *app) upCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "up", Short: "Start the workspace's server in the background, or resume after a crash",
+		Example: "  muster up --here", Args: noArguments,
+	}
+	var options server.Options
+	var resources client.Resources
+	var wishes workspace.Wishes
+	flags := command.Flags()
+	flags.SortFlags = false
+	here := flags.Bool("here", false, "also add this allocation's nodes, or this machine")
+	addNodeFlags(flags, &resources, &wishes.Attributes, "with --here (default: what it was given)")
+	flags.AddFlagSet(serverFlags(&options))
+	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		wishes.Resources = amountOf(resources)
+		if err := checkWishes(wishes); err != nil {
+			return usage(err)
+		}
+		if !*here && slices.ContainsFunc([]string{"cpus", "gpus", "mem", "resource", "attr"}, flags.Changed) {
+			return usagef("the flags that describe a node need --here")
+		}
+		status, started, err := ensureServer(ctx, c, options)
+		if err != nil {
+			return err
+		}
+		if started {
+			a.say("the server is up: process %d on %s, workspace %s", status.PID, status.Host, status.Workspace)
+		} else {
+			a.say("the server is already up, and keeps its settings: process %d on %s", status.PID, status.Host)
+		}
+		if !*here {
+			return nil
+		}
+		return a.addHere(ctx, c, wishes)
+	})
+	return command
+}
+
+// comebackTime is how long agents that outlived a server take to find the next.
+const comebackTime = 3 * time.Second
+
+func (a *app) addHere(ctx context.Context, c *client.Client, wishes workspace.Wishes) error {
+	allocation := systems.Current()
+	for began := time.Now(); time.Since(began) < comebackTime; time.Sleep(50 * time.Millisecond) {
+		existing, err := findAdopted(ctx, c, allocation)
+		if err != nil {
+			return err
+		}
+		if existing == nil {
+			break
+		}
+		if existing.Connected > 0 {
+			a.say("its nodes are already here, as pilot %d", existing.ID)
+			return nil
+		}
+	}
+	started, err := a.adopt(ctx, c, allocation, wishes, false)
+	if err != nil {
+		return err
+	}
+	nodes, err := c.Nodes(ctx)
+	var count int
+	var total resource.Amount
+	for _, node := range nodes {
+		if node.Pilot != nil && *node.Pilot == started.pilot {
+			count, total = count+1, total.Plus(1, amountOf(node.Resources))
+		}
+	}
+	a.say("added %s: %s", text.Count(count, "node"), total)
+	return err
+}

@@ -1,0 +1,91 @@
+package host
+
+import (
+	"context"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+)
+
+const nvidiaVariable = "CUDA_VISIBLE_DEVICES"
+
+// gpuVariables name the GPUs that a process may use. A batch system may set several; the first that is set counts.
+var gpuVariables = []string{"ROCR_VISIBLE_DEVICES", nvidiaVariable, "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}
+
+// IsGPUVariable reports whether a variable selects GPUs, and so means nothing on another node.
+func IsGPUVariable(name string) bool {
+	return slices.Contains(gpuVariables, name) || name == "GPU_DEVICE_ORDINAL"
+}
+
+type gpuList struct {
+	ids              []string
+	variable, source string
+}
+
+func (m Machine) gpus(grant Grant) gpuList {
+	restricted := grant.By != ""
+	var found gpuList
+	for _, variable := range gpuVariables {
+		value, set := m.LookupEnv(variable)
+		restricted = restricted || set
+		if ids := splitIDs(value); len(ids) > 0 && (found.ids == nil || variable == nvidiaVariable && hasNvidiaDriver()) {
+			found = gpuList{ids, variable, variable}
+		}
+	}
+	if found.ids != nil {
+		return found
+	}
+	// Where something hands out GPUs and has named none, those in the machine are other people's.
+	if restricted {
+		return gpuList{variable: nvidiaVariable}
+	}
+	return askNvidia()
+}
+
+func splitIDs(list string) []string {
+	var ids []string
+	for id := range strings.SplitSeq(list, ",") {
+		// These are the usual ways to say "none", and CUDA ignores what follows them.
+		if id = strings.TrimSpace(id); slices.Contains([]string{"", "-1", "none", "void", "NoDevFiles"}, id) {
+			break
+		}
+		if !slices.Contains(ids, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func hasNvidiaDriver() bool {
+	_, err := exec.LookPath("nvidia-smi")
+	return err == nil
+}
+
+// askNvidia lists UUIDs, since nvidia-smi and CUDA may number the same devices differently.
+func askNvidia() gpuList {
+	list := gpuList{variable: nvidiaVariable}
+	if !hasNvidiaDriver() {
+		return list
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, "nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader").Output()
+	if err != nil {
+		list.source = "nvidia-smi failed: " + err.Error()
+		return list
+	}
+	list.ids, list.source = strings.Fields(string(out)), "nvidia-smi"
+	return list
+}
+
+// Visibility returns the variables that show a task the given GPUs and no others.
+func (s Share) Visibility(ids []string) []string {
+	list := strings.Join(ids, ",")
+	variables := []string{s.GPUVariable + "=" + list}
+	// ROCm applies CUDA's variable on top of its own, so beside another it may only hide everything.
+	if s.GPUVariable != nvidiaVariable && list == "" {
+		variables = append(variables, nvidiaVariable+"=")
+	}
+	return variables
+}

@@ -1,0 +1,112 @@
+// Package pilot is the inside of a pilot: its files in the workspace, and the process that starts its agents.
+package pilot
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+const (
+	binaryPrefix = "muster-"
+	// keptLogs is how many failed pilots' logs stay.
+	keptLogs = 10
+)
+
+// Prepare writes a pilot's ticket, and returns the command that runs the pilot. If copyBinary is set it starts from
+// a copy in the workspace, which other nodes can see and which an upgrade does not replace.
+func Prepare(id uint32, tag string, copyBinary bool, owner *wire.Credentials, ticket workspace.Ticket) ([]string, error) {
+	binary, err := os.Executable()
+	if err == nil && copyBinary {
+		binary, err = keepBinary(ticket.Workspace, binary)
+	}
+	if err == nil {
+		ticket.Credentials, err = owner.IssuePilot(id)
+	}
+	if err == nil {
+		err = ticket.Write(ticket.Workspace.Ticket(id))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot prepare the pilot: %w", err)
+	}
+	return Command(binary, ticket.Workspace.Ticket(id), tag), nil
+}
+
+// Command is the hidden command that calls Run.
+func Command(binary, ticket, tag string) []string {
+	return []string{binary, "pilot-process", "--ticket", ticket, tag}
+}
+
+func keepBinary(dir workspace.Dir, path string) (string, error) {
+	// This opens the running program even after its file has been replaced, or removed by `go run`.
+	running, err := os.Open("/proc/self/exe")
+	if err != nil {
+		if running, err = os.Open(path); err != nil {
+			return "", err
+		}
+	}
+	defer func() { _ = running.Close() }()
+	info, err := running.Stat()
+	if err != nil {
+		return "", err
+	}
+	kept := filepath.Join(dir.Pilots(), fmt.Sprintf("%s%x-%x", binaryPrefix, info.Size(), info.ModTime().UnixNano()))
+	if _, err := os.Stat(kept); err == nil {
+		return kept, nil
+	}
+	return kept, disk.Replace(kept, running, 0o700)
+}
+
+// RemoveBinaries removes the copies, once no pilot is left.
+func RemoveBinaries(dir workspace.Dir) {
+	entries, _ := os.ReadDir(dir.Pilots())
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), binaryPrefix) {
+			_ = os.Remove(filepath.Join(dir.Pilots(), entry.Name()))
+		}
+	}
+}
+
+// RemoveFiles clears up after a pilot. Only the logs of the latest failures stay, so files cannot pile up.
+func RemoveFiles(dir workspace.Dir, id uint32, failed bool) {
+	_ = os.Remove(dir.Ticket(id))
+	if !failed {
+		_ = os.Remove(dir.PilotLog(id))
+	}
+	var ended []uint32
+	entries, _ := os.ReadDir(dir.Pilots())
+	for _, entry := range entries {
+		if number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".log"), 10, 32); err == nil {
+			if _, err := os.Stat(dir.Ticket(uint32(number))); err != nil {
+				ended = append(ended, uint32(number))
+			}
+		}
+	}
+	slices.Sort(ended)
+	for _, old := range ended[:max(0, len(ended)-keptLogs)] {
+		_ = os.Remove(dir.PilotLog(old))
+	}
+}
+
+// Messages returns the last lines of a pilot's log, and whether the pilot has exited.
+func Messages(dir workspace.Dir, id uint32) (messages string, exited bool) {
+	tail, _ := disk.Tail(dir.PilotLog(id), 8<<10)
+	var lines []string
+	for _, line := range text.LastLines(text.Valid(string(tail)), 50) {
+		if line == batch.EndMark {
+			exited = true
+		} else if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-12):], "\n"), exited
+}

@@ -1,0 +1,209 @@
+package proc
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/cgroup"
+)
+
+const (
+	// lingerTime lets a filter in the background, as in `cmd > >(tee log)`, finish after the command.
+	lingerTime = 500 * time.Millisecond
+	// lastWait bounds the wait for a process that SIGKILL does not end.
+	lastWait = 30 * time.Second
+	// firstLook is when a young process's memory is read, ahead of the next sweep.
+	firstLook = 30 * time.Millisecond
+)
+
+// Spec describes a process to start.
+type Spec struct {
+	Path, Dir string
+	Args, Env []string
+	// Files are standard output and error. A nil one is captured.
+	Files [2]*os.File
+	// CPUs, if any, are the only ones that it may run on.
+	CPUs           []int
+	MemoryLimitMiB int64
+	TimeLimit      time.Duration
+	// Grace is the time between SIGTERM and SIGKILL at the time limit.
+	Grace time.Duration
+}
+
+// Observer hears of a process during Poll.
+type Observer interface {
+	// Output gets bytes of stream 0 (standard output) or 1. They are valid only during the call.
+	Output(stream int, data []byte)
+	// Ended comes last, when the process and its known descendants are gone.
+	Ended(Exit)
+}
+
+// Cause says who ended a process.
+type Cause int
+
+// ByCaller means that End was called before the process exited.
+const (
+	ByItself Cause = iota
+	ByCaller
+	ByTimeLimit
+	ByMemoryLimit
+)
+
+// Exit is how a process ended, and what its tree used.
+type Exit struct {
+	Cause Cause
+	// Code is as a shell gives it: 128 plus Signal, if there was one.
+	Code    int
+	Signal  unix.Signal
+	Time    time.Time
+	CPUTime time.Duration
+	// PeakKiB is 0 if the process was too short and too small to measure.
+	PeakKiB int64
+}
+
+// Process is a started process and its descendants.
+type Process struct {
+	observer Observer
+	serial   uint64
+	pid      int
+	started  time.Time
+	// These descriptors are -1 once closed.
+	pipes [2]int
+	pidfd int
+
+	limitMiB int64
+	cgroup   *cgroup.Group
+	grace    time.Duration
+	// Each of these is zero when it is not pending.
+	lookAt, timeoutAt, killAt time.Time
+
+	exit   Exit
+	reaped bool
+	// A process that is ending waits for a sweep to find its tree empty.
+	ending, warned bool
+	// company is set if the last sweep found more in the tree than the process itself.
+	company bool
+}
+
+func (p *Process) drained() bool { return p.pipes[0] < 0 && p.pipes[1] < 0 }
+
+func (p *Process) notePeak(kib int64) { p.exit.PeakKiB = max(p.exit.PeakKiB, kib) }
+
+func (p *Process) noteUsage(usage *unix.Rusage) {
+	p.exit.CPUTime += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// End sends SIGTERM to the process and all its descendants, and SIGKILL after the grace time.
+func (s *Supervisor) End(p *Process, grace time.Duration) { s.end(p, ByCaller, grace) }
+
+func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
+	now := time.Now()
+	if !p.reaped && p.exit.Cause == ByItself {
+		p.exit.Cause = cause
+	}
+	if killAt := now.Add(grace); p.killAt.IsZero() || killAt.Before(p.killAt) {
+		p.killAt = killAt
+	}
+	p.ending, p.timeoutAt = true, time.Time{}
+	// The sweep sends the signals, as it must see who descends from whom before any of them dies.
+	s.sweepBy(now)
+}
+
+// exited takes the status of the process itself. What it leaves running is killed.
+func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusage) {
+	p.reaped, p.exit.Time, p.exit.Code = true, time.Now(), status.ExitStatus()
+	p.lookAt, p.timeoutAt = time.Time{}, time.Time{}
+	if status.Signaled() {
+		p.exit.Signal, p.exit.Code = status.Signal(), 128+int(status.Signal())
+	}
+	p.noteUsage(usage)
+	if s.exceedsOwnPeak(usage.Maxrss) {
+		p.notePeak(usage.Maxrss)
+	}
+	s.closeFD(&p.pidfd)
+	s.drain(p)
+	if !p.drained() && !p.ending {
+		p.killAt = p.exit.Time.Add(lingerTime)
+		s.wakeBy(p.killAt)
+	}
+	s.finishIfDone(p)
+}
+
+// exceedsOwnPeak reports whether a child's ru_maxrss is its own: the figure starts from the peak of its parent.
+func (s *Supervisor) exceedsOwnPeak(kib int64) bool {
+	const counterSlackKiB = 2048
+	if kib > s.ownPeakKiB+counterSlackKiB {
+		var own unix.Rusage
+		_ = unix.Getrusage(unix.RUSAGE_SELF, &own)
+		s.ownPeakKiB = own.Maxrss
+	}
+	return kib > s.ownPeakKiB+counterSlackKiB
+}
+
+// finishIfDone is the usual end, which needs no sweep. A descendant that has left the process group unseen is
+// found by its mark at the next one.
+func (s *Supervisor) finishIfDone(p *Process) {
+	switch {
+	case !p.reaped:
+	case p.ending:
+		s.sweepBy(time.Now())
+	case !p.drained():
+	case unix.Kill(-p.pid, 0) == nil || p.company:
+		s.end(p, ByItself, 0)
+	default:
+		s.finish(p)
+	}
+}
+
+func (s *Supervisor) finish(p *Process) {
+	s.drain(p)
+	for _, fd := range []*int{&p.pipes[0], &p.pipes[1], &p.pidfd} {
+		s.closeFD(fd)
+	}
+	if !p.reaped {
+		p.exit.Time, p.exit.Signal, p.exit.Code = time.Now(), unix.SIGKILL, 128+int(unix.SIGKILL)
+		delete(s.byPID, p.pid)
+	}
+	if p.cgroup != nil {
+		if p.cgroup.Exhausted() && p.exit.Cause == ByItself {
+			p.exit.Cause = ByMemoryLimit
+		}
+		if !p.cgroup.Remove() {
+			s.occupiedGroups = append(s.occupiedGroups, p.cgroup)
+		}
+	}
+	if p.exit.Cause == ByMemoryLimit {
+		p.notePeak(p.limitMiB * 1024)
+	}
+	delete(s.processes, p.serial)
+	s.sweepBy(s.sweptAt.Add(s.sweepPause(restingSweep)))
+	p.observer.Ended(p.exit)
+}
+
+// checkTimes acts on the process's deadlines, and asks to be woken for the next.
+func (s *Supervisor) checkTimes(p *Process, now time.Time, reading bool) {
+	due := func(deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+	if due(p.lookAt) {
+		var buffer [4096]byte
+		peak, _ := fieldKiB(readProc(p.pid, "status", buffer[:]), "VmHWM")
+		p.notePeak(peak)
+		p.lookAt = time.Time{}
+	}
+	if due(p.timeoutAt) {
+		s.end(p, ByTimeLimit, p.grace)
+	}
+	if !p.ending && due(p.killAt) {
+		if reading {
+			s.end(p, ByItself, 0)
+		} else {
+			p.killAt = now.Add(lingerTime) // It may be blocked only because we are not reading.
+		}
+	}
+	s.wakeBy(p.lookAt)
+	s.wakeBy(p.timeoutAt)
+	if !p.ending {
+		s.wakeBy(p.killAt)
+	}
+}

@@ -1,0 +1,170 @@
+// Package query answers questions about a workspace. The server runs it on its live state, and a client on the
+// replayed journal when no server is up, so both give the same answers.
+package query
+
+import (
+	"context"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/output"
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+const (
+	longestWatch   = 30 * time.Second
+	errorTailBytes = 2 << 10
+)
+
+// Source lends out the state.
+type Source interface {
+	// Read calls look, and returns once what it saw is durable.
+	Read(ctx context.Context, look func(*core.Core)) error
+	// Await returns when ready is true, or when the context ends.
+	Await(ctx context.Context, ready func(*core.Core) bool)
+}
+
+// Service implements pbconnect.ReaderHandler.
+type Service struct {
+	Source    Source
+	OutputDir string
+}
+
+// Refusal marks an error as the caller's own. It passes nil through.
+func Refusal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return connect.NewError(connect.CodeInvalidArgument, err)
+}
+
+func read[T any](ctx context.Context, s *Service, look func(*core.Core) T) (answer T, err error) {
+	err = s.Source.Read(ctx, func(c *core.Core) { answer = look(c) })
+	return answer, err
+}
+
+func (s *Service) readTarget(ctx context.Context, name string, look func(*core.Core, core.Target)) error {
+	notFound, err := read(ctx, s, func(c *core.Core) error {
+		target, err := c.Find(name)
+		if err == nil {
+			look(c, target)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return Refusal(notFound)
+}
+
+func (s *Service) GetStatus(ctx context.Context, _ *pb.Empty) (*pb.Status, error) {
+	return read(ctx, s, (*core.Core).Status)
+}
+
+func (s *Service) ListJobs(ctx context.Context, _ *pb.Empty) (*pb.JobList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.JobList { return &pb.JobList{Jobs: c.Jobs()} })
+}
+
+func (s *Service) ListNodes(ctx context.Context, _ *pb.Empty) (*pb.NodeList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.NodeList { return &pb.NodeList{Nodes: c.Nodes()} })
+}
+
+func (s *Service) ListPilots(ctx context.Context, _ *pb.Empty) (*pb.PilotList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.PilotList { return &pb.PilotList{Pilots: c.Pilots()} })
+}
+
+func (s *Service) ListPools(ctx context.Context, _ *pb.Empty) (*pb.PoolList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.PoolList { return &pb.PoolList{Pools: c.Pools()} })
+}
+
+func (s *Service) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (list *pb.TaskList, err error) {
+	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { list = c.Tasks(target, request) })
+	return list, err
+}
+
+func (s *Service) Explain(ctx context.Context, request *pb.Target) (explanation *pb.Explanation, err error) {
+	var end int64
+	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { explanation, end = c.Explain(target), c.OutputEnd() })
+	if err != nil {
+		return nil, err
+	}
+	log := output.NewReader(s.OutputDir, end)
+	defer log.Close()
+	for _, failure := range explanation.Failures {
+		for _, example := range failure.Examples {
+			attempts := example.Task.Attempts
+			if example.StderrTail, err = log.ErrorTail(attempts[len(attempts)-1].Output, errorTailBytes); err != nil {
+				example.StderrTail = []byte("(" + err.Error() + ")")
+			}
+		}
+	}
+	return explanation, nil
+}
+
+func finished(state pb.TaskState) bool {
+	return state != pb.TaskState_TASK_STATE_WAITING && state != pb.TaskState_TASK_STATE_RUNNING
+}
+
+func (s *Service) Watch(ctx context.Context, request *pb.WatchRequest) (*pb.WatchResponse, error) {
+	waiting, cancel := context.WithTimeout(ctx, min(time.Duration(request.Wait), longestWatch))
+	defer cancel()
+	s.Source.Await(waiting, func(c *core.Core) bool {
+		target, err := c.Find(request.Target)
+		if err != nil {
+			return true
+		}
+		_, end := target.Output()
+		return finished(target.State()) || request.Output && end > request.Cursor
+	})
+	response := &pb.WatchResponse{Cursor: request.Cursor}
+	var watched core.Target
+	var start, end int64
+	err := s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) {
+		response.Job, response.Target, response.State, watched = target.Job(), target.String(), target.State(), target
+		response.Warnings, response.Stranded = c.Outlook(target)
+		start, end = target.Output()
+	})
+	if err != nil || !request.Output {
+		return response, err
+	}
+	log := output.NewReader(s.OutputDir, end)
+	defer log.Close()
+	blocks, next, err := log.Scan(max(start, request.Cursor), func(b output.Block) bool { return watched.Includes(b.Job, b.Slot) })
+	for _, b := range blocks {
+		response.Blocks = append(response.Blocks, describe(watched, b))
+	}
+	response.Cursor, response.More = next, next < end
+	return response, dataLoss(err)
+}
+
+func (s *Service) ReadOutput(ctx context.Context, request *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error) {
+	var owner core.Target
+	var end int64
+	if err := s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { owner, end = target, c.OutputEnd() }); err != nil {
+		return nil, err
+	}
+	log := output.NewReader(s.OutputDir, end)
+	defer log.Close()
+	blocks, rest, err := log.Read(request.Spans)
+	response := &pb.ReadOutputResponse{Rest: rest}
+	for _, b := range blocks {
+		if owner.Includes(b.Job, b.Slot) {
+			response.Blocks = append(response.Blocks, describe(owner, b))
+		}
+	}
+	return response, dataLoss(err)
+}
+
+func describe(target core.Target, b output.Block) *pb.Block {
+	layout := target.Layout()
+	return &pb.Block{Index: layout.Index(b.Slot), Name: layout.Name(b.Slot), Attempt: b.Attempt, Stream: b.Stream, Data: b.Data}
+}
+
+func dataLoss(err error) error {
+	if err == nil {
+		return nil
+	}
+	return connect.NewError(connect.CodeDataLoss, err)
+}

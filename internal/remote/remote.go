@@ -1,0 +1,80 @@
+// Package remote connects to a workspace's server as its owner.
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/muster-hpc/muster/internal/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+// Server makes calls to whichever server the workspace has at the time.
+type Server struct {
+	pbconnect.ReaderClient
+	pbconnect.ControlClient
+	transport *http.Transport
+}
+
+// NotSentError means that no server could be reached, so the call certainly had no effect.
+type NotSentError struct{ Err error }
+
+func (e *NotSentError) Error() string { return e.Err.Error() }
+func (e *NotSentError) Unwrap() error { return e.Err }
+
+// New does not connect until the first call.
+func New(dir workspace.Dir) *Server {
+	transport := &http.Transport{
+		DisableCompression: true, MaxIdleConnsPerHost: 4,
+		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			conn, err := dial(ctx, dir)
+			if err != nil {
+				return nil, &NotSentError{err}
+			}
+			return conn, nil
+		},
+	}
+	const url = "https://muster"
+	client := &http.Client{Transport: transport}
+	return &Server{pbconnect.NewReaderClient(client, url), pbconnect.NewControlClient(client, url), transport}
+}
+
+func dial(ctx context.Context, dir workspace.Dir) (net.Conn, error) {
+	server, err := dir.Server()
+	if err != nil {
+		return nil, err
+	}
+	credentials, err := wire.ReadCredentials(dir.Key())
+	if err != nil {
+		return nil, err
+	}
+	return wire.Dial(ctx, server.Reachable(), credentials.TLS("http/1.1"))
+}
+
+// Close closes idle connections.
+func (s *Server) Close() { s.transport.CloseIdleConnections() }
+
+// NewRequestID returns an id that makes a request safe to repeat.
+func NewRequestID() string { return rand.Text() }
+
+// Unanswered reports whether a call failed for want of a working server, rather than by that server's own word.
+func Unanswered(err error) bool {
+	return err != nil && (connect.CodeOf(err) == connect.CodeUnavailable || !connect.IsWireError(err))
+}
+
+// Cause strips the transport's wrapping from an error.
+func Cause(err error) error {
+	if notSent, ok := errors.AsType[*NotSentError](err); ok {
+		return notSent
+	}
+	if wrapped, ok := errors.AsType[*connect.Error](err); ok {
+		return wrapped.Unwrap()
+	}
+	return err
+}

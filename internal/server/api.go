@@ -1,0 +1,129 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"math"
+	"net/http"
+
+	"connectrpc.com/connect"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/query"
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+const downReason = "the server was stopped"
+
+func (s *Server) newHTTPServer() *http.Server {
+	handlers := api{&query.Service{Source: s, OutputDir: s.Workspace.Output()}, s}
+	options := connect.WithHandlerOptions(connect.WithReadMaxBytes(wire.MaxMessage), connect.WithCompressMinBytes(math.MaxInt))
+	routes := http.NewServeMux()
+	routes.Handle(pbconnect.NewReaderHandler(handlers, options))
+	routes.Handle(pbconnect.NewControlHandler(handlers, options))
+	return &http.Server{
+		Handler: http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+			if _, owner := s.credentials.Peer(request.TLS); !owner {
+				http.Error(response, "a pilot's key serves only its agents", http.StatusForbidden)
+				return
+			}
+			defer s.endOnPanic()
+			routes.ServeHTTP(response, request)
+		}),
+		TLSConfig: s.credentials.TLS(wire.AgentProtocol, "http/1.1"),
+		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
+			wire.AgentProtocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+				defer s.endOnPanic()
+				s.serveAgent(conn)
+			},
+		},
+		ReadHeaderTimeout: helloPatience,
+		// Agents try all addresses at once and drop the losers, so failed handshakes are no news.
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+}
+
+// api implements both services.
+type api struct {
+	*query.Service
+	server *Server
+}
+
+func decide[T any](ctx context.Context, s *Server, request func(*core.Core) (*T, error)) (response *T, err error) {
+	var refusal error
+	if err := s.change(ctx, func(c *core.Core) { response, refusal = request(c) }); err != nil {
+		return nil, err
+	}
+	return response, query.Refusal(refusal)
+}
+
+// GetStatus does not wait for a commit, so that it answers when the disk does not.
+func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) {
+	s := a.server
+	s.with(func(c *core.Core) {
+		status = c.Status()
+		if s.problem != nil {
+			status.Problem = text.Valid(s.problem.Error())
+		}
+	})
+	status.Running, status.Pid, status.Host, status.Temporary = true, int32(s.self.PID), text.Valid(s.self.Host), s.Temporary
+	return status, nil
+}
+
+func (a api) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	if err := spec.Check(request.Spec); err != nil {
+		return nil, query.Refusal(err)
+	}
+	spec.MarkSharedFiles(request.Spec)
+	return decide(ctx, a.server, func(c *core.Core) (*pb.SubmitResponse, error) { return c.Submit(request) })
+}
+
+func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Cancel(request) })
+}
+
+func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Retry(request) })
+}
+
+func (a api) SetPool(ctx context.Context, request *pb.SetPoolRequest) (*pb.Empty, error) {
+	system, expected, err := systems.CheckPool(request.Spec)
+	if scheduler, ok := system.(batch.Scheduler); ok && err == nil && request.Create && !scheduler.Installed() {
+		err = errors.New("the server cannot find " + system.Name() + "'s commands on its PATH: run `muster up` where they work")
+	}
+	if err != nil {
+		return nil, query.Refusal(err)
+	}
+	return decide(ctx, a.server, func(c *core.Core) (*pb.Empty, error) { return &pb.Empty{}, c.SetPool(request, expected) })
+}
+
+func (a api) RemovePool(ctx context.Context, request *pb.RemovePoolRequest) (*pb.Empty, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.Empty, error) { return &pb.Empty{}, c.RemovePool(request) })
+}
+
+func (a api) Adopt(ctx context.Context, request *pb.AdoptRequest) (*pb.AdoptResponse, error) {
+	if _, err := systems.Named(request.System); err != nil {
+		return nil, query.Refusal(err)
+	}
+	return decide(ctx, a.server, func(c *core.Core) (*pb.AdoptResponse, error) {
+		pilot, err := c.Adopt(request)
+		return &pb.AdoptResponse{Pilot: pilot}, err
+	})
+}
+
+func (a api) Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error) {
+	left, err := a.server.Stop(downReason)
+	if err == nil {
+		<-a.server.released
+	}
+	return &pb.ShutdownResponse{Warnings: left}, err
+}

@@ -1,0 +1,223 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/journal"
+)
+
+const (
+	// gatherTime is how long results wait to share a sync.
+	gatherTime = 10 * time.Millisecond
+	tickTime   = 250 * time.Millisecond
+	// mostUnstored is how much output may wait for the disk before agents are held back.
+	mostUnstored = 32 << 20
+)
+
+// A commit is one round of storing.
+type commit struct {
+	// settled is closed when the first try has ended, and err is how. stored is closed on success.
+	settled, stored chan struct{}
+	err             error
+}
+
+func newCommit() *commit { return &commit{settled: make(chan struct{}), stored: make(chan struct{})} }
+
+func signal(channel chan struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}
+
+// with lends out the core.
+func (s *Server) with(use func(*core.Core)) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.core.SetTime(time.Now())
+	use(s.core)
+}
+
+// tell gives the core an input that nobody waits for.
+func (s *Server) tell(input func(*core.Core)) {
+	s.with(input)
+	signal(s.hurry)
+}
+
+// change gives the core a request, and returns once its consequences are durable.
+func (s *Server) change(ctx context.Context, request func(*core.Core)) (err error) {
+	var pending *commit
+	s.with(func(c *core.Core) {
+		if err = s.problem; err == nil {
+			request(c)
+			pending = s.next
+		}
+	})
+	signal(s.hurry)
+	return s.waitFor(ctx, pending, err)
+}
+
+// Read implements query.Source.
+func (s *Server) Read(ctx context.Context, look func(*core.Core)) (err error) {
+	var pending *commit
+	s.with(func(c *core.Core) {
+		look(c)
+		err, pending = s.problem, s.writing
+		if facts, _ := c.Unstored(); facts {
+			pending = s.next
+			signal(s.nudge)
+		}
+	})
+	return s.waitFor(ctx, pending, err)
+}
+
+func (s *Server) waitFor(ctx context.Context, pending *commit, err error) error {
+	if err == nil && pending != nil {
+		select {
+		case <-pending.settled:
+			err = pending.err
+		case <-ctx.Done():
+			err = context.Cause(ctx)
+		case <-s.ctx.Done():
+			err = context.Cause(s.ctx)
+		}
+	}
+	if err != nil {
+		return connect.NewError(connect.CodeUnavailable, err)
+	}
+	return nil
+}
+
+// Await implements query.Source.
+func (s *Server) Await(ctx context.Context, ready func(*core.Core) bool) {
+	for {
+		var done bool
+		var next *commit
+		if s.with(func(c *core.Core) { done, next = ready(c), s.next }); done {
+			return
+		}
+		select {
+		case <-next.settled:
+			if next.err != nil {
+				return
+			}
+		case <-ctx.Done():
+			return
+		case <-s.ctx.Done():
+			return
+		}
+	}
+}
+
+// commitLoop stores what was decided while the previous commit was under way, so a slow disk gives larger batches.
+func (s *Server) commitLoop() error {
+	ticker, gather := time.NewTicker(tickTime), time.NewTimer(0)
+	defer ticker.Stop()
+	lastTick, writeTime := time.Now(), time.Duration(0)
+	var spare []byte
+	for {
+		began := time.Now()
+		effects, current := s.take(spare, writeTime)
+		if s.ctx.Err() != nil {
+			return nil
+		}
+		if err := s.store(effects, current); err != nil {
+			return err
+		}
+		s.act(effects, current)
+		if spare = effects.Output.Data; len(effects.Facts) > 0 {
+			writeTime += (time.Since(began) - writeTime) / 8
+		}
+		select {
+		case <-s.hurry:
+		case <-s.nudge:
+			gather.Reset(gatherTime - time.Since(began))
+			select {
+			case <-gather.C:
+			case <-s.hurry:
+			}
+		case <-ticker.C:
+			// Time in which the server was stopped or stuck does not count against any node's lease.
+			s.with(func(c *core.Core) { c.Tick(min(time.Since(lastTick), 2*tickTime)) })
+			lastTick, spare = time.Now(), nil
+		case <-s.ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (s *Server) take(spare []byte, writeTime time.Duration) (effects core.Effects, current *commit) {
+	s.with(func(c *core.Core) {
+		// A result waits once at the agent and once here.
+		c.SetRoundTrip(2*gatherTime + 2*writeTime)
+		effects, current = c.Take(spare), s.next
+		s.next, s.writing = newCommit(), current
+	})
+	return effects, current
+}
+
+// store tries until it succeeds, since a full disk or quota is cured by the user, and agents keep all that they
+// have sent until then. A temporary server has no one to wait for.
+func (s *Server) store(effects core.Effects, current *commit) error {
+	for {
+		err := s.output.Store(effects.Output)
+		if err == nil && len(effects.Facts) > 0 {
+			err = s.journal.Append(effects.Facts)
+		}
+		if err == nil || errors.Is(err, journal.ErrRevoked) {
+			return err
+		}
+		if s.Temporary {
+			return fmt.Errorf("the workspace cannot be written: %w", err)
+		}
+		if current.err == nil {
+			s.stall(current, fmt.Errorf("the workspace cannot be written, and work is on hold until it can: %w", err))
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-s.ctx.Done():
+			return err
+		}
+	}
+}
+
+func (s *Server) stall(current *commit, problem error) {
+	s.Log.Print(problem)
+	s.with(func(*core.Core) {
+		s.problem = problem
+		for _, waiting := range []*commit{current, s.next} {
+			if waiting.err == nil {
+				waiting.err = problem
+				close(waiting.settled)
+			}
+		}
+	})
+}
+
+func (s *Server) act(effects core.Effects, current *commit) {
+	s.with(func(*core.Core) {
+		// The commit after a stalled one has failed its waiters too, so the problem lasts until that is stored.
+		if s.writing = nil; s.next.err == nil {
+			s.problem = nil
+		} else {
+			signal(s.hurry)
+		}
+		for id, orders := range effects.Orders {
+			if session := s.sessions[id]; session != nil {
+				session.send(orders)
+			}
+		}
+	})
+	if close(current.stored); current.err == nil {
+		close(current.settled)
+	}
+	for _, order := range effects.Batch {
+		go s.carryOut(order)
+	}
+}

@@ -1,0 +1,198 @@
+// Package server feeds the core, commits its facts, carries out its orders, and serves the API.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/journal"
+	"github.com/muster-hpc/muster/internal/output"
+	"github.com/muster-hpc/muster/internal/pilot"
+	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+// Defaults for Options.
+const (
+	DefaultLease = time.Minute
+	DefaultPoll  = time.Minute
+)
+
+// Options set up a server.
+type Options struct {
+	Workspace workspace.Dir
+	// Listen is HOST or HOST:PORT. It is all interfaces if empty.
+	Listen string
+	// Advertise replaces the addresses that other hosts try.
+	Advertise []string
+	// Lease is how long a node may be silent, and Poll how often a batch system is asked about pilots.
+	Lease, Poll time.Duration
+	Temporary   bool
+	// StopAtOnce gives back what an earlier server left, and nothing more.
+	StopAtOnce bool
+	// Log may be nil.
+	Log *log.Logger
+}
+
+// Server is a running server.
+type Server struct {
+	Options
+	self        proc.Identity
+	credentials *wire.Credentials
+	journal     *journal.Writer
+	output      *output.Writer
+	http        *http.Server
+
+	// ctx ends when the server does, with the cause. Then it lets go of the workspace, and then of its clients.
+	ctx             context.Context
+	end             context.CancelCauseFunc
+	released, ended chan struct{}
+	// hurry asks for a commit at once, and nudge for one soon.
+	hurry, nudge chan struct{}
+	// clearing bounds how many pilots are cancelled at once.
+	clearing chan struct{}
+
+	mutex sync.Mutex
+	core  *core.Core
+	// next will hold what is decided now. writing is being stored, or nil.
+	next, writing *commit
+	// problem is why the workspace cannot be written.
+	problem     error
+	sessions    map[uint64]*session
+	lastSession uint64
+}
+
+var (
+	errStopped   = errors.New("the server was stopped")
+	errSuspended = errors.New("the server is exiting")
+)
+
+// Start takes over the workspace, and returns once the server answers.
+func Start(options Options) (*Server, error) {
+	if options.Log == nil {
+		options.Log = log.New(io.Discard, "", 0)
+	}
+	s := &Server{
+		Options: options, self: proc.Self(), core: core.New(), next: newCommit(), sessions: map[uint64]*session{},
+		released: make(chan struct{}), ended: make(chan struct{}),
+		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4),
+	}
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	if err := s.open(); err != nil {
+		return nil, err
+	}
+	listener, err := s.listen()
+	if err != nil {
+		return nil, errors.Join(err, s.journal.Close())
+	}
+	s.core.SetTime(time.Now())
+	s.core.Serve(core.Settings{
+		Epoch: s.journal.Epoch, Host: s.self.Host, Temporary: s.Temporary, Lease: s.Lease,
+		TagPrefix: "muster-" + strings.ToLower(rand.Text()[:8]),
+	})
+	if s.StopAtOnce {
+		s.core.Stop(downReason)
+	}
+	s.http = s.newHTTPServer()
+	go s.run(listener)
+	return s, nil
+}
+
+func (s *Server) open() (err error) {
+	if err = s.Workspace.Create(); err != nil {
+		return err
+	}
+	if s.credentials, err = wire.OwnerCredentials(s.Workspace.Key()); err != nil {
+		return err
+	}
+	holder, err := json.Marshal(s.self)
+	if err != nil {
+		return err
+	}
+	if s.journal, err = journal.Open(s.Workspace.Journal(), holder, s.objection, s.core.Apply); err != nil {
+		return err
+	}
+	s.output = output.NewWriter(s.Workspace.Output(), s.journal.Epoch)
+	return nil
+}
+
+func (s *Server) run(listener net.Listener) {
+	defer close(s.ended)
+	go func() { s.end(s.http.ServeTLS(listener, "", "")) }()
+	go s.showLife()
+	go s.pollBatchSystems()
+	go s.readPilotLogs()
+	s.end(s.commitLoop())
+	_ = listener.Close()
+	s.closeSessions()
+	if errors.Is(context.Cause(s.ctx), errStopped) {
+		_ = s.Workspace.Withdraw()
+	}
+	_ = errors.Join(s.output.Close(), s.journal.Close())
+	close(s.released)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	if s.Temporary || s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+}
+
+// endOnPanic is deferred where net/http would recover: a core that has failed in mid-decision must not go on.
+func (s *Server) endOnPanic() {
+	if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic value.
+		s.end(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+	}
+}
+
+// Wait returns when the server has ended, with the cause if nobody asked it to.
+func (s *Server) Wait() error {
+	<-s.ended
+	if err := context.Cause(s.ctx); !errors.Is(err, errStopped) && !errors.Is(err, errSuspended) {
+		return err
+	}
+	return nil
+}
+
+// Suspend ends the server and leaves its pilots at work, to be found by the next one.
+func (s *Server) Suspend() { s.end(errSuspended) }
+
+// Stop evicts all tasks, gives the pilots back and ends the server. It describes the pilots that are left.
+func (s *Server) Stop(reason string) (left []string, err error) {
+	const nodePatience, batchPatience = 45 * time.Second, 45 * time.Second
+	stopped := func(c *core.Core) (done bool) {
+		done, left = c.Stopped()
+		return done
+	}
+	for _, step := range []struct {
+		act      func(*core.Core)
+		patience time.Duration
+	}{{func(c *core.Core) { c.Stop(reason) }, nodePatience}, {(*core.Core).Abandon, batchPatience}} {
+		if err := s.change(s.ctx, step.act); err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(s.ctx, step.patience)
+		s.Await(ctx, stopped)
+		cancel()
+	}
+	if err := s.change(s.ctx, func(*core.Core) {}); err != nil {
+		return left, err
+	}
+	if len(left) == 0 {
+		pilot.RemoveBinaries(s.Workspace)
+	}
+	s.end(errStopped)
+	return left, nil
+}

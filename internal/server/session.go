@@ -1,0 +1,132 @@
+package server
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+const helloPatience = 30 * time.Second
+
+// A session is one connection from an agent.
+type session struct {
+	conn  *tls.Conn
+	mutex sync.Mutex
+	queue []*pb.Orders
+	added chan struct{}
+}
+
+// send never blocks, so that a slow node cannot hold up a commit.
+func (n *session) send(orders *pb.Orders) {
+	n.mutex.Lock()
+	n.queue = append(n.queue, orders)
+	n.mutex.Unlock()
+	signal(n.added)
+}
+
+func (n *session) write(heartbeat time.Duration, closed <-chan struct{}) {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-n.added:
+		case <-ticker.C:
+			n.send(&pb.Orders{})
+		case <-closed:
+			return
+		}
+		n.mutex.Lock()
+		queue := n.queue
+		n.queue = nil
+		n.mutex.Unlock()
+		for _, orders := range queue {
+			if wire.Send(n.conn, orders) != nil {
+				_ = n.conn.Close()
+				return
+			}
+		}
+	}
+}
+
+func (s *Server) serveAgent(conn *tls.Conn) {
+	hello := &pb.Hello{}
+	if wire.Receive(conn, hello, helloPatience) != nil {
+		return
+	}
+	state := conn.ConnectionState()
+	pilot, owner := s.credentials.Peer(&state)
+	if objection := checkHello(hello); objection != nil || !owner && pilot == 0 {
+		_ = wire.Send(conn, &pb.Orders{Orders: []*pb.Order{{Kind: &pb.Order_Stop{Stop: fmt.Sprint(objection)}}}})
+		return
+	}
+	n, closed := &session{conn: conn, added: make(chan struct{}, 1)}, make(chan struct{})
+	defer close(closed)
+	go n.write(wire.Heartbeat(s.Lease), closed)
+	var id uint64
+	s.tell(func(c *core.Core) {
+		s.lastSession++
+		id, s.sessions[s.lastSession] = s.lastSession, n
+		c.Join(id, pilot, hello)
+	})
+	s.readReports(id, conn)
+	s.tell(func(c *core.Core) {
+		delete(s.sessions, id)
+		c.Disconnect(id)
+	})
+}
+
+func checkHello(hello *pb.Hello) error {
+	if hello.Protocol != wire.AgentVersion {
+		return fmt.Errorf("the agent speaks protocol %d and the server %d: use the same muster for both", hello.Protocol, wire.AgentVersion)
+	}
+	if hello.Death != "" {
+		return nil
+	}
+	if hello.Agent == "" || hello.Offer.GetName() == "" {
+		return fmt.Errorf("the agent has no id or no name")
+	}
+	return spec.CheckOffer(hello.Offer.Resources, hello.Offer.Attributes)
+}
+
+func (s *Server) readReports(id uint64, conn net.Conn) {
+	for s.ctx.Err() == nil {
+		report := &pb.Report{}
+		if wire.Receive(conn, report, s.Lease+helloPatience) != nil {
+			return
+		}
+		var backlog *commit
+		s.with(func(c *core.Core) {
+			c.Report(id, report)
+			if _, bytes := c.Unstored(); bytes > mostUnstored {
+				backlog = s.next
+			}
+		})
+		switch {
+		case report.Hungry || backlog != nil:
+			signal(s.hurry)
+		case report.Sequence != 0:
+			signal(s.nudge)
+		}
+		if backlog != nil {
+			select {
+			case <-backlog.stored:
+			case <-s.ctx.Done():
+			}
+		}
+	}
+}
+
+func (s *Server) closeSessions() {
+	s.with(func(*core.Core) {
+		for _, n := range s.sessions {
+			_ = n.conn.NetConn().Close()
+		}
+	})
+}

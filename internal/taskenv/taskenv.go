@@ -1,0 +1,183 @@
+// Package taskenv builds a task's environment, and reads it back when muster runs inside a task.
+//
+// The layers, lowest first: the submitter's variables; the changes that the pool's set-up made; what describes the
+// node; muster's own; --env.
+package taskenv
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+// Muster's variables in a task.
+const (
+	Job     = "MUSTER_JOB"
+	Index   = "MUSTER_INDEX"
+	Attempt = "MUSTER_ATTEMPT"
+	Item    = "MUSTER_ITEM"
+	Node    = "MUSTER_NODE"
+	CPUs    = "MUSTER_CPUS"
+	// Memory is in MiB, and is set only for a task that asked for some.
+	Memory = "MUSTER_MEM"
+
+	threads = "OMP_NUM_THREADS"
+	// chosenThreads lets a job that is submitted from a task tell muster's choice from the user's.
+	chosenThreads = "MUSTER_CHOSEN_THREADS"
+)
+
+var (
+	identity = []string{
+		Job, Index, Attempt, Item, Node, CPUs, Memory, chosenThreads, "MUSTER_MARK", "MUSTER_ROLE", "MUSTER_RANK", "MUSTER_SIZE",
+		"RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TF_CONFIG",
+	}
+	hostNames    = []string{"HOSTNAME", "HOST"}
+	localFolders = []string{"TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR"}
+	// shellState changes in any script.
+	shellState = []string{"_", "PWD", "OLDPWD", "SHLVL"}
+)
+
+// Variables is an environment.
+type Variables map[string]string
+
+// Parse reads a list of NAME=VALUE.
+func Parse(list []string) Variables {
+	variables := Variables{}
+	for _, variable := range list {
+		if name, value, ok := strings.Cut(variable, "="); ok {
+			variables[name] = value
+		}
+	}
+	return variables
+}
+
+// Site is the part of tasks' environments that comes from their node.
+type Site struct {
+	// Agent is the agent's own environment. BeforeSetup is what it was before the set-up ran, or nil.
+	Agent, BeforeSetup Variables
+	Host               string
+}
+
+// Base is the environment that all of a job's tasks on one node start from.
+type Base struct {
+	names, list []string
+	hasThreads  bool
+	path        string
+}
+
+// Base merges the layers that are the same for all of a job's tasks.
+func (s Site) Base(submitted []string) *Base {
+	variables := Parse(submitted)
+	if chosen, set := variables[chosenThreads]; set && chosen == variables[threads] {
+		delete(variables, threads)
+	}
+	maps.DeleteFunc(variables, func(name, value string) bool {
+		return systems.Scope(name) != batch.Unrelated || slices.Contains(localFolders, name) && !isFolder(value)
+	})
+	s.applySetup(variables)
+	s.describeNode(variables)
+	maps.DeleteFunc(variables, func(name, _ string) bool {
+		return slices.Contains(identity, name) || strings.HasPrefix(name, "MUSTER_COLUMN_") || host.IsGPUVariable(name)
+	})
+	base := &Base{names: slices.Sorted(maps.Keys(variables)), hasThreads: variables[threads] != "", path: variables["PATH"]}
+	for _, name := range base.names {
+		base.list = append(base.list, name+"="+variables[name])
+	}
+	return base
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+func (s Site) applySetup(variables Variables) {
+	if s.BeforeSetup == nil {
+		return
+	}
+	for name := range s.BeforeSetup {
+		if _, kept := s.Agent[name]; !kept && !slices.Contains(shellState, name) {
+			delete(variables, name)
+		}
+	}
+	for name, after := range s.Agent {
+		switch before, was := s.BeforeSetup[name]; {
+		case was && before == after || slices.Contains(shellState, name):
+		case isPathList(name) && variables[name] != "":
+			added := slices.DeleteFunc(strings.Split(after, ":"), func(entry string) bool {
+				return entry == "" || slices.Contains(strings.Split(before, ":"), entry)
+			})
+			variables[name] = strings.Join(append(added, variables[name]), ":")
+		default:
+			variables[name] = after
+		}
+	}
+}
+
+// isPathList goes by name: CUDA_PATH and its like hold one folder, and must be replaced.
+func isPathList(name string) bool {
+	lists := []string{"LIBRARY_PATH", "INCLUDE_PATH", "PREFIX_PATH", "CONFIG_PATH", "MODULE_PATH", "LOAD_PATH", "_DIRS"}
+	return strings.HasSuffix(name, "PATH") && !strings.HasSuffix(name, "_PATH") || name == "PERL5LIB" || name == "R_LIBS" ||
+		slices.ContainsFunc(lists, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+}
+
+func (s Site) describeNode(variables Variables) {
+	for _, name := range hostNames {
+		// Compilers from conda keep a target triple in HOST.
+		if value, set := variables[name]; set && !strings.Contains(value, "-linux-") {
+			variables[name] = s.Host
+		}
+	}
+	for name, value := range s.Agent {
+		if systems.Scope(name) == batch.OfAllocation || slices.Contains(localFolders, name) && isFolder(value) {
+			variables[name] = value
+		}
+	}
+}
+
+// Task returns the base with muster's own variables and then the user's on top, and the PATH that results.
+func (b *Base) Task(milliCPUs int64, own, user []string) (env []string, path string) {
+	top := append(own, CPUs+"="+units.FormatMilli(milliCPUs)) //nolint:gocritic // own is the caller's scratch space.
+	if !b.hasThreads {
+		count := strconv.FormatInt(max(1, milliCPUs/units.Milli), 10)
+		top = append(top, threads+"="+count, chosenThreads+"="+count)
+	}
+	top = append(top, user...)
+	// One more variable is added when the process starts.
+	env, path = append(make([]string, 0, len(b.list)+len(top)+1), b.list...), b.path
+	for _, variable := range top {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == "PATH" {
+			path = value
+		}
+		i, found := slices.BinarySearch(b.names, name)
+		if !found {
+			i = len(b.list) + slices.IndexFunc(env[len(b.list):], func(other string) bool { return strings.HasPrefix(other, variable[:min(len(name)+1, len(variable))]) })
+			found = i >= len(b.list)
+		}
+		if found {
+			env[i] = variable
+		} else {
+			env = append(env, variable)
+		}
+	}
+	return env, path
+}
+
+// Enclosing returns the job of the task that this process is part of, and that task's resources. job is 0 outside one.
+func Enclosing() (job uint32, grant host.Grant) {
+	number, _ := strconv.ParseUint(os.Getenv(Job), 10, 32)
+	cpus, _ := units.ParseAmount(os.Getenv(CPUs))
+	memory, _ := units.ParseSize(os.Getenv(Memory))
+	if number == 0 || cpus == 0 {
+		return 0, grant
+	}
+	return uint32(number), host.Grant{By: "the enclosing task", MilliCPUs: units.ToMilli(cpus), MemoryMiB: memory}
+}
