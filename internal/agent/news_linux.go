@@ -5,13 +5,10 @@ import (
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/wire"
 )
 
-const (
-	// reportDelay gathers many short tasks into one report.
-	reportDelay = 10 * time.Millisecond
-	reportBytes = 512 << 10
-)
+const reportBytes = 512 << 10
 
 // news is what has happened since the last report.
 type news struct {
@@ -28,7 +25,7 @@ type news struct {
 
 func (n *news) note() {
 	if n.due.IsZero() {
-		n.due = time.Now().Add(reportDelay)
+		n.due = time.Now().Add(wire.ReportDelay)
 	}
 }
 

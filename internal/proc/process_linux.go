@@ -69,9 +69,10 @@ type Process struct {
 	serial   uint64
 	pid      int
 	started  time.Time
-	// These descriptors are -1 once closed.
-	pipes [2]int
-	pidfd int
+	// These descriptors are -1 once closed. Holding the pipes' write ends until the exit makes that one wake-up
+	// instead of up to three.
+	pipes, writeEnds [2]int
+	pidfd            int
 
 	limitMiB int64
 	cgroup   *cgroup.Group
@@ -122,7 +123,7 @@ func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusa
 	if s.exceedsOwnPeak(usage.Maxrss) {
 		p.notePeak(usage.Maxrss)
 	}
-	s.closeFD(&p.pidfd)
+	s.closeFD(&p.pidfd, &p.writeEnds[0], &p.writeEnds[1])
 	s.drain(p)
 	if !p.drained() && !p.ending {
 		p.killAt = p.exit.Time.Add(lingerTime)
@@ -159,9 +160,7 @@ func (s *Supervisor) finishIfDone(p *Process) {
 
 func (s *Supervisor) finish(p *Process) {
 	s.drain(p)
-	for _, fd := range []*int{&p.pipes[0], &p.pipes[1], &p.pidfd} {
-		s.closeFD(fd)
-	}
+	s.closeAll(p)
 	if !p.reaped {
 		p.exit.Time, p.exit.Signal, p.exit.Code = time.Now(), unix.SIGKILL, 128+int(unix.SIGKILL)
 		delete(s.byPID, p.pid)

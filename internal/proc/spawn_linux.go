@@ -20,10 +20,12 @@ const MarkVariable = "MUSTER_MARK"
 // file, goroutine or wrapper process. An error from the program's start is a syscall.Errno.
 func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 	s.serial++
-	p := &Process{observer: observer, serial: s.serial, pipes: [2]int{-1, -1}, pidfd: -1, limitMiB: spec.MemoryLimitMiB, grace: spec.Grace}
+	p := &Process{
+		observer: observer, serial: s.serial, limitMiB: spec.MemoryLimitMiB, grace: spec.Grace,
+		pipes: [2]int{-1, -1}, writeEnds: [2]int{-1, -1}, pidfd: -1,
+	}
 	if err := s.spawn(p, spec); err != nil {
-		s.closeFD(&p.pipes[0])
-		s.closeFD(&p.pipes[1])
+		s.closeAll(p)
 		if p.cgroup != nil {
 			p.cgroup.Remove()
 		}
@@ -56,8 +58,7 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 			return fmt.Errorf("cannot make a pipe for its output: %s", err.Error())
 		}
-		defer func() { _ = unix.Close(ends[1]) }()
-		p.pipes[i], files[i+1] = ends[0], uintptr(ends[1])
+		p.pipes[i], p.writeEnds[i], files[i+1] = ends[0], ends[1], uintptr(ends[1])
 		if _, err := unix.FcntlInt(uintptr(ends[0]), unix.F_SETFL, unix.O_NONBLOCK); err != nil {
 			return err
 		}

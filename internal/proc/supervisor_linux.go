@@ -127,12 +127,18 @@ func (s *Supervisor) watch(fd int, p *Process) error {
 	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
 }
 
-func (s *Supervisor) closeFD(fd *int) {
-	if *fd >= 0 {
-		delete(s.byFD, *fd)
-		_ = unix.Close(*fd)
-		*fd = -1
+func (s *Supervisor) closeFD(fds ...*int) {
+	for _, fd := range fds {
+		if *fd >= 0 {
+			delete(s.byFD, *fd)
+			_ = unix.Close(*fd)
+			*fd = -1
+		}
 	}
+}
+
+func (s *Supervisor) closeAll(p *Process) {
+	s.closeFD(&p.pidfd, &p.writeEnds[0], &p.writeEnds[1], &p.pipes[0], &p.pipes[1])
 }
 
 func earlier(a, b time.Time) time.Time {

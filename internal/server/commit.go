@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/journal"
+	"github.com/muster-hpc/muster/internal/wire"
 )
 
 const (
@@ -155,7 +156,7 @@ func (s *Server) commitLoop() error {
 func (s *Server) take(spare []byte, writeTime time.Duration) (effects core.Effects, current *commit) {
 	s.with(func(c *core.Core) {
 		// A result waits once at the agent and once here.
-		c.SetRoundTrip(2*gatherTime + 2*writeTime)
+		c.SetRoundTrip(wire.ReportDelay + gatherTime + 2*writeTime)
 		effects, current = c.Take(spare), s.next
 		s.next, s.writing = newCommit(), current
 	})

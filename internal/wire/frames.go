@@ -17,6 +17,8 @@ const (
 	AgentVersion = 1
 	// MaxMessage bounds a request, an order or a report.
 	MaxMessage = 512 << 20
+	// ReportDelay is how long an agent with a queue gathers news into one report.
+	ReportDelay = 30 * time.Millisecond
 
 	lengthSize = 4
 )
