@@ -26,7 +26,7 @@ func (a *app) down(ctx context.Context, c *client.Client, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if !status.Running && status.Nodes+status.PilotsQueued+status.PilotsRunning == 0 {
+	if !status.Running && status.Nodes+status.PilotsQueued+status.PilotsRunning+len(status.Warnings) == 0 {
 		a.say("the server is already down")
 		return nil
 	}

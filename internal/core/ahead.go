@@ -69,8 +69,10 @@ func (c *Core) queueAhead(band []*class, nodes []*node, reserved map[*node]bool)
 			if class.atMostOnce || fed && n.shareOf(class).busy() == 0 || class.head() == nil || !c.suits(n, class) {
 				continue
 			}
-			depth := c.depth(n, n.vacancies(class))
-			c.place(class, n, depth-n.shareOf(class).ahead(), true)
+			depth, had := c.depth(n, n.vacancies(class)), n.shareOf(class).ahead()
+			if c.place(class, n, depth-had, true); had == 0 {
+				n.keepPlace(n.shareOf(class))
+			}
 			fed = fed || depth > 0 && class.head() != nil
 		}
 	}

@@ -112,7 +112,9 @@ func (c *Core) Join(session uint64, pilotID uint32, hello *pb.Hello) {
 		refuse("its agent died")
 	case n != nil && n.gone == "":
 		c.welcome(n, session)
-	case c.stopping != "":
+	case !c.controls(p) && hello.Node == 0:
+		// With no answer, it waits for a server that has work for it.
+	case c.stopping != "" && c.controls(p):
 		refuse(c.stopping)
 	case hello.Node != 0:
 		c.order(session, &pb.Order{Kind: &pb.Order_Rejoin{Rejoin: "the server has given up on the node"}})

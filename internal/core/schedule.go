@@ -83,6 +83,16 @@ func (n *node) plan() {
 		s.starting = min(s.queued, n.room(s.class))
 		n.free = n.free.Plus(-s.starting, s.class.need)
 	}
+	for _, s := range n.shares {
+		n.keepPlace(s)
+	}
+}
+
+// keepPlace holds room for a task that is queued behind other classes, since it counts on what is free now too.
+func (n *node) keepPlace(s *share) {
+	if s.busy() == 0 && s.ahead() > 0 {
+		n.free = n.free.Plus(-1, s.class.need)
+	}
 }
 
 // room is how many more tasks of the class the node could start at once.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -40,9 +41,13 @@ func (c *Core) Stopped() (done bool, left []string) {
 	for _, p := range c.openPilots {
 		if c.controls(p) {
 			done = done && p.ended != 0 && !p.busy && p.note != ""
-			left = append(left, fmt.Sprintf("pilot %d (%s job %s, named %s) could not be given back: %s",
-				p.id, p.request.System, p.batchID, p.request.Tag, p.note))
+			left = append(left, p.notGivenBack())
 		}
 	}
 	return done, left
+}
+
+func (p *pilot) notGivenBack() string {
+	return fmt.Sprintf("pilot %d (%s job %s, named %s) has not been given back: %s",
+		p.id, p.request.System, p.batchID, p.request.Tag, cmp.Or(p.note, "`muster down` tries again"))
 }

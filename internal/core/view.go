@@ -36,6 +36,11 @@ func (c *Core) Status() *pb.Status {
 			status.Warnings = append(status.Warnings, pool.failure())
 		}
 	}
+	for _, p := range c.openPilots {
+		if p.ended != 0 && p.pool != nil && (p.note != "" || !c.serving) {
+			status.Warnings = append(status.Warnings, p.notGivenBack())
+		}
+	}
 	return status
 }
 

@@ -2,16 +2,22 @@ package host
 
 import (
 	"context"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 )
 
-const nvidiaVariable = "CUDA_VISIBLE_DEVICES"
+const (
+	nvidiaVariable = "CUDA_VISIBLE_DEVICES"
+	amdVariable    = "ROCR_VISIBLE_DEVICES"
+)
 
-// gpuVariables name the GPUs that a process may use. A batch system may set several; the first that is set counts.
-var gpuVariables = []string{"ROCR_VISIBLE_DEVICES", nvidiaVariable, "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}
+// gpuVariables name the GPUs that a process may use. A batch system may set several; the first that is set counts,
+// unless the machine has AMD's driver.
+var gpuVariables = []string{nvidiaVariable, amdVariable, "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}
 
 // IsGPUVariable reports whether a variable selects GPUs, and so means nothing on another node.
 func IsGPUVariable(name string) bool {
@@ -29,7 +35,7 @@ func (m Machine) gpus(grant Grant) gpuList {
 	for _, variable := range gpuVariables {
 		value, set := m.LookupEnv(variable)
 		restricted = restricted || set
-		if ids := splitIDs(value); len(ids) > 0 && (found.ids == nil || variable == nvidiaVariable && hasNvidiaDriver()) {
+		if ids := splitIDs(value); len(ids) > 0 && (found.ids == nil || variable == amdVariable && m.has("dev/kfd") && !m.has("dev/nvidiactl")) {
 			found = gpuList{ids, variable, variable}
 		}
 	}
@@ -57,15 +63,15 @@ func splitIDs(list string) []string {
 	return ids
 }
 
-func hasNvidiaDriver() bool {
-	_, err := exec.LookPath("nvidia-smi")
+func (m Machine) has(path string) bool {
+	_, err := os.Stat(filepath.Join(m.Root, path))
 	return err == nil
 }
 
 // askNvidia lists UUIDs, since nvidia-smi and CUDA may number the same devices differently.
 func askNvidia() gpuList {
 	list := gpuList{variable: nvidiaVariable}
-	if !hasNvidiaDriver() {
+	if _, err := exec.LookPath("nvidia-smi"); err != nil {
 		return list
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)

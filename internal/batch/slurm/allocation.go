@@ -58,7 +58,7 @@ func (a allocation) Spread(ctx context.Context, words []string) (command, env []
 	t := a.terms(ctx)
 	env = append(env, fmt.Sprintf("%s=%d %d %d", termsVariable, t.ends, t.memoryPerNode, t.memoryPerCPU))
 	command = []string{
-		"srun", "--job-name=muster", fmt.Sprintf("--nodes=%d", a.Nodes()), fmt.Sprintf("--ntasks=%d", a.Nodes()), "--ntasks-per-node=1",
+		"srun", fmt.Sprintf("--nodes=%d", a.Nodes()), fmt.Sprintf("--ntasks=%d", a.Nodes()), "--ntasks-per-node=1",
 		// The step has all of the job's resources, and still lets tasks start steps of their own.
 		"--overlap", "--whole", "--mem=0", "--cpu-bind=none",
 		// One node's end is not the end of the others.

@@ -1,0 +1,45 @@
+package client_test
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m)) }
+
+func TestSubmitWaitAndRead(t *testing.T) {
+	u, ctx := harness.New(t), t.Context()
+	c, err := client.Open(u.Workspace)
+	u.Check(err)
+	defer c.Close()
+	job := client.JobSpec{Name: "greet", Tasks: []client.TaskSpec{{
+		Command: []string{"echo", "hello {who}"},
+		Each:    &client.Items{Values: []string{"1", "2"}, Columns: []string{"who"}, Rows: [][]string{{"Ada"}, {"Alan"}}},
+	}}}
+	_, err = c.Submit(ctx, job)
+	u.Equal(errors.Is(err, client.ErrNoServer), true)
+
+	u.Muster("up", "--here")
+	_, err = c.Submit(ctx, job)
+	u.Check(err)
+	state, err := c.Wait(ctx, "greet")
+	u.Check(err)
+	u.Equal(state, client.Succeeded)
+	_, err = c.Cancel(ctx, "absent")
+	u.Equal(errors.Is(err, client.ErrInvalid), true)
+
+	_, err = c.Shutdown(ctx)
+	u.Check(err)
+	var output []byte
+	for pieces, err := range c.Logs(ctx, "greet", client.LogOptions{}) {
+		u.Check(err)
+		for _, piece := range pieces {
+			output = append(output, piece.Data...)
+		}
+	}
+	u.Equal(string(output), "hello Ada\nhello Alan\n")
+}

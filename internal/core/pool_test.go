@@ -1,0 +1,93 @@
+package core
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// addPool adds one whose nodes are expected to have so many CPUs; -1 is unknown.
+func (w *world) addPool(name string, cpus int64, maxPilots uint32) {
+	pool := &pb.PoolSpec{Name: name, Nodes: 1, MaxPilots: maxPilots, Idle: int64(5 * time.Minute), TimeLimit: int64(time.Hour)}
+	w.check(w.SetPool(&pb.SetPoolRequest{Spec: pool, Create: true}, &pb.Resources{MilliCpus: cpus * 1000}))
+}
+
+// serveBatch plays the batch system for some seconds, and returns how many pilots were submitted.
+func (w *world) serveBatch(seconds int, problem string) (submitted int) {
+	for range seconds {
+		for w.pass(time.Second); len(w.batch) > 0; w.commit() {
+			order := w.batch[0]
+			if w.batch = w.batch[1:]; order.Submit == nil {
+				w.PilotCleared(order.ID, "")
+			} else {
+				w.PilotSubmitted(order.ID, fmt.Sprint(order.ID), problem)
+				submitted++
+			}
+		}
+	}
+	return submitted
+}
+
+func TestPoolsBuyWhatWaitingTasksCanUse(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", 4, 10)
+	w.addPool("b", 4, 10)
+	w.equal(w.serveBatch(3, ""), 0)
+
+	w.submit(array(5, 8))
+	w.submit(array(5, 1, gpus(1000)))
+	w.submit(array(5, 1, func(t *pb.Template) { t.MinTime = int64(time.Hour) }))
+	w.equal(w.serveBatch(3, ""), 0)
+
+	limited := array(1000, 2)
+	limited.MaxRunning = 5
+	w.submit(limited)
+	w.equal(w.serveBatch(3, ""), 3)
+	w.submit(array(1000, 1, func(t *pb.Template) { t.Pool = "b" }))
+	w.serveBatch(3, "")
+	w.equal(w.Pools()[1].PilotsQueued, uint32(10))
+}
+
+func TestAPoolLearnsThatItsNodesAreTooSmall(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", -1, 10)
+	w.submit(array(100, 8))
+	w.equal(w.serveBatch(3, ""), 1)
+	w.addAgent(cpus(2), 1)
+	w.equal(w.serveBatch(400, ""), 0)
+	target, _ := w.Find("1")
+	w.equal(w.Explain(target).Reasons, []string{"no node or pool can hold the task: in pool a it needs 8 CPUs, has 2"})
+	w.equal(w.Pilots()[0].Reason, "idle for 5m")
+}
+
+func TestPilotsAreKeptOnlyWhileTheyAreOfUse(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", 1, 2)
+	w.submit(array(2, 1))
+	w.equal(w.serveBatch(1000, ""), 2)
+	a := w.addAgent(cpus(1), 1)
+	w.restart()
+	a.connect()
+	w.equal(w.serveBatch(1000, ""), 0)
+	w.equal([]string{w.Pilots()[0].State, w.Pilots()[1].State}, []string{"running", "queued"})
+	for range 2 {
+		a.finish(0)
+		w.settle()
+	}
+	w.equal(w.serveBatch(301, ""), 0)
+	w.equal(len(w.openPilots), 0)
+}
+
+func TestADayOfFailingSubmitsMakesFewCalls(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", 1, 100)
+	w.submit(array(3, 1))
+	if calls := w.serveBatch(24*3600, "sbatch: no such account"); calls >= 50 || calls < 24 {
+		t.Fatalf("it made %d calls", calls)
+	}
+	w.equal(strings.Contains(w.Status().Warnings[0], "no such account"), true)
+	w.equal(w.serveBatch(3601, ""), 3)
+}

@@ -1,0 +1,130 @@
+package core
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/resource"
+)
+
+var seeds = flag.Uint64("seeds", 60, "how many random histories to try")
+
+// Random jobs, results, cancels, retries, dropped connections and server crashes. No node is given up, so each
+// start must be one recorded attempt; all work must end; and the journal must rebuild the same state.
+func TestRandomHistories(t *testing.T) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			w, random := newWorld(t), rand.New(rand.NewPCG(seed, 0))
+			for _, size := range []int64{4, 2, 1} {
+				w.addAgent(resource.Amount{MilliCPUs: size * 1000, MilliGPUs: size / 2 * 1000}, 0)
+			}
+			for range 400 {
+				w.randomStep(random)
+			}
+			w.drain()
+			w.checkHistory()
+		})
+	}
+}
+
+func randomJob(random *rand.Rand, jobs int) *pb.JobSpec {
+	job := &pb.JobSpec{MaxRunning: random.Uint32N(2) * random.Uint32N(4), MaxFails: random.Uint32N(2) * random.Uint32N(4)}
+	if jobs > 0 && random.IntN(4) == 0 {
+		job.After = []string{fmt.Sprint(1 + random.IntN(jobs))}
+	}
+	for number := range 1 + random.IntN(4) {
+		group := array(1+random.Int64N(12), 1+random.Int64N(2)*random.Int64N(4), func(template *pb.Template) {
+			template.Priority, template.Retries = random.Int32N(2)*random.Int32N(3), random.Uint32N(2)
+			template.AtMostOnce = template.Retries == 0 && random.IntN(5) == 0
+			template.Needs.MilliGpus = []int64{0, 0, 0, 500, 2000}[random.IntN(5)]
+		})
+		group.Name, group.MaxRunning = fmt.Sprint("g", number), random.Uint32N(2)*random.Uint32N(3)
+		for earlier := range number {
+			if random.IntN(2) == 0 {
+				group.After = append(group.After, fmt.Sprint("g", earlier))
+			}
+		}
+		job.Groups = append(job.Groups, group)
+	}
+	return job
+}
+
+func (w *world) randomStep(random *rand.Rand) {
+	a := w.agents[random.IntN(len(w.agents))]
+	target := fmt.Sprint(1 + random.IntN(len(w.jobs)+1))
+	if random.IntN(2) == 0 {
+		target += fmt.Sprint(".", random.IntN(12))
+	}
+	switch choice := random.IntN(100); {
+	case choice < 3:
+		_, err := w.Submit(&pb.SubmitRequest{Spec: randomJob(random, len(w.jobs))})
+		w.check(err)
+	case choice < 5:
+		_, _ = w.Cancel(&pb.ChangeRequest{Target: target})
+	case choice < 8:
+		_, _ = w.Retry(&pb.ChangeRequest{Target: target})
+	case choice < 9:
+		w.restart()
+	case choice < 11:
+		a.disconnect()
+	case choice < 12:
+		// The server may not have noticed that the old connection is dead.
+		a.connect()
+	case choice < 14:
+		w.pass(60 * time.Millisecond)
+	case choice < 35:
+		w.commit()
+	case a.session == 0 && choice < 60:
+		a.connect()
+	case choice < 65:
+		a.report()
+	case len(a.running) > 0:
+		a.finish(random.Int32N(8) / 7)
+	}
+	for _, j := range w.jobs {
+		if j.spec.MaxRunning > 0 && j.held > int(j.spec.MaxRunning) {
+			w.t.Fatalf("job %d has %d tasks on nodes", j.id, j.held)
+		}
+	}
+}
+
+func (w *world) drain() {
+	for _, a := range w.agents {
+		a.connect()
+	}
+	for w.settle(); w.Core.tasks.unfinished() > 0; w.pass(60 * time.Millisecond) {
+		progress := false
+		for _, a := range w.agents {
+			if len(a.running) > 0 {
+				a.finish(0)
+				progress = true
+			}
+		}
+		if w.pass(60 * time.Millisecond); !progress && w.Core.tasks.unfinished() > 0 && w.Core.tasks[running] == 0 {
+			w.t.Fatalf("work is stuck: %v", w.Jobs())
+		}
+	}
+}
+
+func (w *world) checkHistory() {
+	rebuilt := w.replayed()
+	w.equal(rebuilt.Jobs(), w.Jobs())
+	w.equal(rebuilt.OutputEnd(), w.OutputEnd())
+	for _, j := range w.jobs {
+		tasks := w.tasks(w.Core, j.id)
+		w.equal(w.tasks(rebuilt, j.id), tasks)
+		var counted counts
+		for _, task := range tasks {
+			counted[task.State]++
+			w.equal(len(task.Attempts), w.starts[taskKey{j.id, task.Slot}])
+			if g := j.groupOf(task.Slot); len(task.Attempts) > 0 && g.blockers+j.blockers > 0 {
+				w.t.Fatalf("task %d.%d ran before what it depends on", j.id, task.Slot)
+			}
+		}
+		w.equal(counted, j.tasks)
+	}
+}

@@ -1,0 +1,159 @@
+package core
+
+import (
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/resource"
+)
+
+func priority(p int32) func(*pb.Template) { return func(t *pb.Template) { t.Priority = p } }
+
+func gpus(milli int64) func(*pb.Template) { return func(t *pb.Template) { t.Needs.MilliGpus = milli } }
+
+// warmUp lets the core see that the agent's tasks are short.
+func (w *world) warmUp(a *fakeAgent) {
+	for range 5 {
+		a.finish(0)
+		w.settle()
+	}
+	if len(a.queue) == 0 {
+		w.t.Fatal("nothing was queued ahead")
+	}
+}
+
+func TestAHugeArrayIsRanges(t *testing.T) {
+	w := newWorld(t)
+	w.addAgent(cpus(2), 0)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	w.submit(array(50_000_000, 1))
+	_, err := w.Cancel(&pb.ChangeRequest{Target: "1"})
+	w.check(err)
+	w.settle()
+	runtime.ReadMemStats(&after)
+	w.equal(w.Jobs()[0].Tasks, &pb.TaskCounts{Cancelled: 50_000_000})
+	if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 1<<20 {
+		t.Fatalf("it took %d bytes", allocated)
+	}
+}
+
+func TestOnlyShortTasksAreQueuedAhead(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(2), 0)
+	w.submit(array(1000, 1))
+	w.equal(len(a.queue), 0)
+	w.warmUp(a)
+
+	w = newWorld(t)
+	a = w.addAgent(cpus(2), 0)
+	w.submit(array(1000, 1, func(t *pb.Template) { t.AtMostOnce = true }))
+	a.finish(0)
+	w.settle()
+	w.equal([]int{len(a.running), len(a.queue)}, []int{2, 0})
+}
+
+func TestALargeTaskOfHigherPriorityIsNotStarved(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(4), 0)
+	small := w.submit(array(1000, 1))
+	w.warmUp(a)
+	large := w.submit(array(1, 4, priority(1)))
+	for range 4 {
+		a.finish(0)
+		w.settle()
+	}
+	w.equal(a.jobsRunning(), []uint32{large})
+	a.finish(0)
+	w.settle()
+	w.equal(a.jobsRunning(), []uint32{small, small, small, small})
+}
+
+func TestRoomThatAWaitingJobCannotUseGoesToOthers(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000}, 0)
+	onGPU := w.submit(array(100, 1, gpus(1000), priority(1)))
+	w.warmUp(a)
+	onCPU := w.submit(array(100, 1))
+	w.equal(a.jobsRunning(), []uint32{onGPU, onGPU, onCPU, onCPU})
+}
+
+func TestAFractionOfAGPUComesFromOneDevice(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000}, 0)
+	w.submit(array(3, 1, gpus(600)))
+	w.equal(len(a.running)+len(a.queue), 2)
+}
+
+func TestAnOlderJobKeepsItsPlaceAgainstShortTasks(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(2), 0)
+	limited := array(3, 1, func(t *pb.Template) { t.MinTime = 1 })
+	limited.MaxRunning = 1
+	w.submit(limited)
+	w.submit(array(1000, 1))
+	for range 20 {
+		a.finish(0)
+		w.settle()
+	}
+	w.equal(w.Jobs()[0].State, succeeded)
+}
+
+func TestQueuedTasksMoveToAnIdleNode(t *testing.T) {
+	w := newWorld(t)
+	busy := w.addAgent(cpus(1), 0)
+	w.submit(array(20, 1))
+	w.warmUp(busy)
+	idle := w.addAgent(cpus(1), 0)
+	for w.pass(time.Second); len(idle.running) > 0; w.pass(time.Second) {
+		idle.finish(0)
+	}
+	w.equal(w.Jobs()[0].Tasks, &pb.TaskCounts{Succeeded: 19, Running: 1})
+}
+
+func TestALostNodeCostsNoRetryButNotForever(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(1), 0)
+	w.submit(array(1, 1))
+	for loss := range maxLosses {
+		w.equal(len(w.tasks(w.Core, 1)[0].Attempts), loss+1)
+		a.disconnect()
+		for range 61 {
+			w.pass(time.Second)
+		}
+		for range 2 {
+			a.connect()
+			w.settle()
+		}
+	}
+	w.equal(w.Jobs()[0].State, failed)
+}
+
+func TestARepeatedRequestHasOneEffect(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(1), 0)
+	for range 2 {
+		response, err := w.Submit(&pb.SubmitRequest{Request: "s", Spec: &pb.JobSpec{Groups: []*pb.Group{array(1, 1)}}})
+		w.check(err)
+		w.equal(response.Job.Id, uint32(1))
+		w.settle()
+		w.restart()
+		a.connect()
+	}
+	for range 2 {
+		a.finish(1)
+		w.settle()
+		_, err := w.Retry(&pb.ChangeRequest{Request: "r", Target: "1"})
+		w.check(err)
+		w.settle()
+	}
+	w.equal([]any{len(w.Jobs()), w.Jobs()[0].State}, []any{1, failed})
+}
+
+func TestAnUnknownFactRefusesTheWorkspace(t *testing.T) {
+	if New().Apply(&pb.Fact{}) == nil {
+		t.Fatal("it was applied")
+	}
+}

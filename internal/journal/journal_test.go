@@ -1,0 +1,129 @@
+package journal
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func noObjection(Claim) error { return nil }
+func ignore(*pb.Fact) error   { return nil }
+
+// write opens the next epoch, and stores each number as a batch. It returns the segment's length after each.
+func write(t *testing.T, dir string, numbers ...int64) (w *Writer, lengths []int) {
+	t.Helper()
+	w, err := Open(dir, nil, noObjection, ignore)
+	check(t, err)
+	t.Cleanup(func() { _ = w.Close() })
+	for _, n := range numbers {
+		check(t, w.Append([]*pb.Fact{{Time: n}}))
+		lengths = append(lengths, int(w.length))
+	}
+	return w, lengths
+}
+
+func expect(t *testing.T, dir string, want ...int64) {
+	t.Helper()
+	var got []int64
+	check(t, Replay(dir, func(fact *pb.Fact) error {
+		got = append(got, fact.Time)
+		return nil
+	}))
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+func TestATailCutAtAnyOffsetOpens(t *testing.T) {
+	source := t.TempDir()
+	write(t, source, 1)
+	_, lengths := write(t, source, 2, 3)
+	whole, err := os.ReadFile(epochPath(source, 2, segmentSuffix))
+	check(t, err)
+	for cut := range len(whole) + 1 {
+		// A crash may also leave zeros where the write did not arrive.
+		for _, padding := range []int{0, 100} {
+			dir := t.TempDir()
+			check(t, os.CopyFS(dir, os.DirFS(source)))
+			data := append(slices.Clone(whole[:cut]), make([]byte, padding)...)
+			check(t, os.WriteFile(epochPath(dir, 2, segmentSuffix), data, 0o600))
+			want := []int64{1}
+			for i, length := range lengths {
+				if bytes.HasPrefix(data, whole[:length]) {
+					want = append(want, int64(i+2))
+				}
+			}
+			write(t, dir, 9)
+			expect(t, dir, append(want, 9)...)
+		}
+	}
+}
+
+func TestDamageBeforeTheLastBatchIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	_, first := write(t, dir, 1, 2)
+	_, second := write(t, dir, 3, 4)
+	for epoch, length := range map[uint64]int{1: first[1], 2: second[0]} {
+		path := epochPath(dir, epoch, segmentSuffix)
+		whole, err := os.ReadFile(path)
+		check(t, err)
+		for offset := range length {
+			damaged := slices.Clone(whole)
+			damaged[offset] ^= 0x10
+			check(t, os.WriteFile(path, damaged, 0o600))
+			damage, ok := errors.AsType[*DamageError](Replay(dir, ignore))
+			if !ok || damage.Path != path || damage.Offset > int64(offset) {
+				t.Fatalf("a changed byte at %d of segment %d gave %v", offset, epoch, damage)
+			}
+		}
+		check(t, os.WriteFile(path, whole, 0o600))
+	}
+	check(t, os.Remove(epochPath(dir, 1, segmentSuffix)))
+	if _, err := Open(dir, nil, noObjection, ignore); err == nil {
+		t.Fatal("a journal with a missing segment was opened")
+	}
+}
+
+func TestAReplacedWriterIsFenced(t *testing.T) {
+	dir := t.TempDir()
+	old, _ := write(t, dir, 1)
+	busy := errors.New("busy")
+	if _, err := Open(dir, nil, func(Claim) error { return busy }, ignore); !errors.Is(err, busy) {
+		t.Fatalf("an objection gave %v", err)
+	}
+	check(t, old.Append([]*pb.Fact{{Time: 2}}))
+
+	write(t, dir, 3)
+	if err := old.Append([]*pb.Fact{{Time: 99}}); !errors.Is(err, ErrRevoked) || !errors.Is(old.Touch(), ErrRevoked) {
+		t.Fatalf("the old writer got %v", err)
+	}
+	expect(t, dir, 1, 2, 3)
+}
+
+func TestALaterFormatIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	_, lengths := write(t, dir, 1, 2)
+	path := epochPath(dir, 1, segmentSuffix)
+	data, err := os.ReadFile(path)
+	check(t, err)
+	last := data[lengths[0]:]
+	last[4] = FormatVersion + 1
+	binary.LittleEndian.PutUint32(last[headerSize-4:], checksum(last, last[headerSize:]))
+	check(t, os.WriteFile(path, data, 0o600))
+	if err := Replay(dir, ignore); err == nil || !strings.Contains(err.Error(), "upgrade muster") {
+		t.Fatalf("got %v", err)
+	}
+}

@@ -1,0 +1,83 @@
+package placeholder
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func parse(t *testing.T, s string) (Pattern, error) {
+	t.Helper()
+	names, err := NewNames(true, []string{"Sample ID", "home", "x"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return names.Parse(s)
+}
+
+func TestFill(t *testing.T) {
+	values := Values{Index: 7, Job: 2, Attempt: 3, Row: [][]byte{[]byte("{index}"), []byte("s1"), []byte("h"), []byte("ex")}}
+	for s, want := range map[string]string{
+		"{index}-{job}.{attempt}": "7-2.3", "{}": "{index}", "{sample_id}{SAMPLE-ID}{Sample ID}": "s1s1s1", "{{x}}": "{ex}",
+		`\{index} \{} \{indx}`: "{index} {} {indx}",
+		"${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{other} {": "${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{other} {",
+	} {
+		if pattern, err := parse(t, s); err != nil || pattern.Fill(values) != want {
+			t.Errorf("%s: got %q, %v; want %q", s, pattern.Fill(values), err, want)
+		}
+	}
+	for s, want := range map[string]string{"{idnex}": "{index}", "{Index}": "{index}", "{sampel_id}": "{sample_id}", "{item}": "{}"} {
+		if _, err := parse(t, s); err == nil || !strings.Contains(err.Error(), "did you mean "+want) {
+			t.Errorf("%s: got %v", s, err)
+		}
+	}
+	if pattern, _ := (Names{}).Parse("find -exec {} +"); pattern.Fill(values) != "find -exec {} +" {
+		t.Error("{} was replaced in a job with no items")
+	}
+}
+
+// The real shells judge the quoting.
+func TestScriptsKeepValuesAsText(t *testing.T) {
+	const value = `a  'b' "c" $(echo d) ` + "`echo e`" + ` * \ ; #`
+	values := Values{Index: 20, Row: [][]byte{nil, nil, []byte("4"), []byte(value)}}
+	for source, want := range map[string]string{
+		`printf %s {x}`:                                  value,
+		`printf %s "<{x}>"`:                              "<" + value + ">",
+		`printf %s '<{x}>'`:                              "<" + value + ">",
+		`printf %s "it's" \' {x}`:                        "it's'" + value,
+		`printf %s "$(printf %s {x})" {x}`:               value + value,
+		"printf %s \"`printf %s {x}`\"":                  value,
+		"# it's a note\nprintf %s {x}":                   value,
+		`printf %s {x}#'{x}'`:                            value + "#" + value,
+		`case a in a) printf %s {x};; esac`:              value,
+		`printf %s $(( ({index} + 1) * {home} )) {x}`:    "84" + value,
+		"cat <<END\nit's {x}\nEND\nprintf %s '{x}'":      "it's " + value + "\n" + value,
+		"cat <<-'END'\n\tit's\n\tEND\nprintf %s {x} {x}": "it's\n" + value + value,
+	} {
+		pattern, _ := parse(t, source)
+		script, err := pattern.Script()
+		variables, errVariables := script.Variables(values)
+		if err != nil || errVariables != nil {
+			t.Fatal(source, err, errVariables)
+		}
+		for _, shell := range []string{"sh", "bash"} {
+			command := exec.Command(shell, "-c", script.Text)
+			command.Env = append(variables, script.Implied(values)...)
+			if got, err := command.CombinedOutput(); string(got) != want || err != nil {
+				t.Errorf("%s -c %q gave %q, %v; want %q", shell, script.Text, got, err, want)
+			}
+		}
+	}
+}
+
+func TestScriptsRefuseWhatCannotStayText(t *testing.T) {
+	pattern, _ := parse(t, "cat <<'END'\n{x}\nEND")
+	if _, err := pattern.Script(); err == nil {
+		t.Error("a placeholder in a quoted here-document was accepted")
+	}
+	pattern, _ = parse(t, "echo $(({} + 1))")
+	script, _ := pattern.Script()
+	if _, err := script.Variables(Values{Row: [][]byte{[]byte("a[$(reboot)]")}}); err == nil {
+		t.Error("text was let into arithmetic")
+	}
+}

@@ -1,0 +1,238 @@
+//go:build lab
+
+// Package lab tests muster on real batch systems, as an ordinary user. `make test-lab` starts them, as root.
+package lab
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+const labUser = 61000
+
+func TestMain(m *testing.M) {
+	if os.Getenv("LAB_ON") == "" || os.Getenv("SLURM_CONF") == "" {
+		fmt.Fprintln(os.Stderr, "the lab is not up: run `make test-lab`")
+		os.Exit(1)
+	}
+	os.Exit(harness.Main(m))
+}
+
+// onHead returns a user on the login node. Tests take turns, as each checks that the queue ends up empty.
+func onHead(t *testing.T) *harness.User {
+	home, err := os.MkdirTemp(filepath.Join(os.Getenv("LAB_DIR"), "home"), "it's a test ")
+	if err == nil {
+		err = os.Chown(home, labUser, labUser)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(home) })
+	// The lab's hosts have no route out, so the server can listen as it does by default.
+	u := harness.In(t, home, []string{os.Getenv("LAB_ON"), "head"})
+	u.Env = append(u.Env, "MUSTER_LISTEN=")
+	t.Cleanup(func() {
+		if u.Try("muster", "down"); t.Failed() {
+			u.Try("scancel", "--me")
+		}
+		awaitEmptyQueue(u)
+	})
+	return u
+}
+
+func on(host string, u *harness.User) *harness.User {
+	other := u.With()
+	other.Prefix = []string{u.Prefix[0], host}
+	return other
+}
+
+func awaitEmptyQueue(u *harness.User) {
+	u.Await("an empty queue", func() bool { return u.Run("squeue", "--noheader") == "" })
+}
+
+func nodesUsed(u *harness.User, job string) []string {
+	var nodes []string
+	for _, task := range u.Tasks(job) {
+		nodes = append(nodes, task.Node)
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
+var allNodes = []string{"node1", "node2", "node3"}
+
+// listGoSources writes the names of real files to "files", and returns what sha256sum itself says of them.
+func listGoSources(u *harness.User) []string {
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	u.Check(err)
+	u.Write("files", u.Run("find", strings.TrimSpace(string(root))+"/src/", "-type", "f"))
+	return harness.SortedLines(u.Run("xargs", "-a", "files", "-d", "\n", "sha256sum"))
+}
+
+func TestEveryNodeOfAnAllocationTakesPart(t *testing.T) {
+	u := onHead(t)
+	want := listGoSources(u)
+	u.Equal(harness.SortedLines(u.Run("salloc", "-N3", "sh", "-c", "muster run --each - -- sha256sum {} <files")), want)
+	u.Equal(nodesUsed(u, "last"), allNodes)
+}
+
+func TestAPoolStartsEmptyAndEndsEmpty(t *testing.T) {
+	u := onHead(t)
+	want := listGoSources(u)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "10m", "--max-pilots", "3", "--idle", "1s")
+	u.Equal(u.Run("squeue", "--noheader"), "")
+	u.Equal(harness.SortedLines(u.Muster("run", "--each", "files", "--", "sha256sum", "{}")), want)
+	awaitEmptyQueue(u)
+	for _, pilot := range u.Pilots() {
+		u.Equal([]string{pilot.State, pilot.Reason}, []string{"ended", "idle for 1s"})
+	}
+	u.Equal(len(u.Pilots()), 3)
+}
+
+func TestNodesOfferTheirGrant(t *testing.T) {
+	u := onHead(t)
+	u.Write("job.sh", `#!/bin/sh
+muster run --array 1-2 --gpus 1 --shell 'echo "$(hostname) $CUDA_VISIBLE_DEVICES $SLURM_SUBMIT_DIR $SLURM_JOB_NAME ${SLURM_PROCID-none}"' >out
+muster run --mem 4G true 2>>out
+muster run --time 1h true 2>>out
+muster run srun --overlap -N2 -n2 hostname >steps
+`)
+	u.Run("sbatch", "--wait", "-N2", "--ntasks-per-node=1", "--cpus-per-task=2", "--gres=gpu:1", "--mem=3000", "--time=5", "job.sh")
+	u.Contains(u.Read("out"), "node1 0 "+u.Home+" job.sh none", "node2 0 "+u.Home, "needs 4 GiB of memory, has 2.93 GiB", "needs 1h of time left")
+	u.Equal(u.Lines("steps"), []string{"node1", "node2"})
+	node := harness.List[client.Node](u, "nodes", "--all")[0]
+	u.Equal([]any{node.GPUs, node.MemoryMiB, node.Ends.Sub(*node.Joined).Round(time.Minute)}, []any{1.0, int64(3000), 5 * time.Minute})
+}
+
+func TestACancelledScriptIsSubmittedAgainAndFinishes(t *testing.T) {
+	u := onHead(t)
+	open := u.Gate("gate")
+	u.Write("job.sh", `#!/bin/sh
+muster run --name sweep --resume --array 1-60 --shell \
+	'test {index} -le 30 || { setsid sleep 999 & echo >>blocked; flock -s gate true; }; echo {index} >>done'
+`)
+	id := strings.TrimSpace(u.Run("sbatch", "--parsable", "-N3", "job.sh"))
+	u.AwaitLines("blocked", 3)
+	u.Await("the first half", func() bool { return u.Status().Tasks.Succeeded == 30 })
+	u.Run("scancel", id)
+	awaitEmptyQueue(u)
+	u.AwaitNoProcesses()
+	u.Equal(u.Status().Tasks.Failed, int64(0))
+
+	open()
+	u.Run("sbatch", "--wait", "-N2", "job.sh")
+	u.Equal(u.Lines("done"), harness.Numbers(1, 60))
+	u.Equal(u.Status().Tasks, client.Counts{Tasks: 60, Succeeded: 60})
+}
+
+func TestAgentsEndWithAKilledRun(t *testing.T) {
+	u := onHead(t)
+	open := u.Gate("gate")
+	allocation := u.Start("salloc", "-N3", "sh", "-c",
+		`muster run --array 1-3 --shell 'setsid sleep 999 & echo >>started; wait' & echo $! >pid; wait; flock -s gate true`)
+	u.AwaitLines("started", 3)
+	u.Run("kill", "-9", u.AwaitLines("pid", 1)[0])
+	u.Await("the agents and tasks to end while the allocation lasts", func() bool {
+		for _, words := range u.Processes() {
+			if strings.HasPrefix(words, "sleep") || strings.Contains(words, "agent") {
+				return false
+			}
+		}
+		return true
+	})
+	open()
+	allocation.Expect(0)
+}
+
+func TestTheServerMovesToAnotherHost(t *testing.T) {
+	u := onHead(t)
+	open := u.Gate("gate")
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--nodes", "2", "--cpus", "2", "--time", "10m")
+	u.Muster("submit", "--array", "1-4", "--shell", "echo {index} $$ >>started; flock -s gate true; echo {index} $$")
+	started := u.AwaitLines("started", 4)
+	elsewhere := on("node3", u)
+	elsewhere.Start("muster", "up").Expect(0, "already up", "on head")
+
+	u.Run("kill", "-9", fmt.Sprint(u.Status().PID))
+	elsewhere.Start("muster", "up").Expect(0, "the server is up", "on node3")
+	open()
+	u.Muster("wait", "1")
+	u.Equal(harness.SortedLines(u.Muster("logs", "1")), started)
+	u.Equal(u.Lines("started"), started)
+	u.Equal(len(u.Pilots()), 1)
+}
+
+func TestTasksOfACancelledPilotRunAgainWithoutARetry(t *testing.T) {
+	u := onHead(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "10m")
+	u.Muster("submit", "--array", "1-2", "--shell", "test {attempt} = 2 || { setsid sleep 999 & wait; }")
+	u.AwaitRunning(2)
+	u.Run("scancel", u.Pilots()[0].BatchID)
+	u.Muster("wait", "1")
+	u.Contains(u.Tasks("1")[0].Earlier[0].Reason, "evicted")
+}
+
+func TestAPilotThatFailsToStartShowsItsErrors(t *testing.T) {
+	u := onHead(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "1", "--time", "10m", "--", "--partition=absent")
+	run := u.Start("muster", "run", "printenv", "TOOL")
+	run.AwaitStderr("invalid partition specified: absent")
+
+	u.Muster("pool", "set", "p", "--setup", "module load tool", "--")
+	run.AwaitStderr("module: command not found")
+	u.Contains(u.Muster("pilots"), "module: command not found")
+	u.Contains(u.Muster("why", "1"), "module: command not found")
+
+	u.Muster("pool", "set", "p", "--setup", `export TOOL="it's $(hostname)"`)
+	u.Contains(run.Expect(0).Stdout(), "it's node")
+}
+
+func TestAQueuedPilotSaysWhyAndIsWithdrawn(t *testing.T) {
+	u := onHead(t)
+	u.Muster("up", "--poll", "1s")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "1", "--time", "1h", "--", "--partition=short")
+	u.Muster("submit", "true")
+	u.Await("Slurm's reason", func() bool { return strings.Contains(u.Muster("why", "1"), "PENDING (Partition") })
+	u.Muster("down")
+	u.Equal(u.Run("squeue", "--noheader"), "")
+}
+
+func TestAnAllocationJoinsTheLoginNodesServer(t *testing.T) {
+	u := onHead(t).With("MUSTER_WORKSPACE=")
+	u.Muster("up")
+	defer u.Muster("down")
+	// Until it has, a run inside it has a server of its own.
+	u.Start("salloc", "-N2", "muster", "run", "true").Expect(0, ".muster/runs")
+	u.Equal(u.Status().Jobs, 0)
+	u.Run("salloc", "-N3", "sh", "-c", "muster up --here && muster run --array 1-3 true")
+	u.Equal(nodesUsed(u, "1"), allNodes)
+	u.Await("the pilot to end with the allocation", func() bool { return u.Status().PilotsRunning == 0 })
+}
+
+func TestARealFullDisk(t *testing.T) {
+	u := onHead(t)
+	root := u.With()
+	root.Prefix = []string{u.Prefix[0], "-r", "head"}
+	u.Run("mkdir", "ws")
+	root.Run("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=2m,mode=700,uid=%d", labUser), "small", u.Workspace)
+	defer root.Run("umount", "--lazy", u.Workspace)
+	u.Muster("up", "--here")
+	run := u.Start("muster", "run", "seq", "1000000")
+	run.AwaitStderr("no space left on device")
+	root.Run("mount", "-o", "remount,size=64m", u.Workspace)
+	u.Equal(run.Expect(0).Stdout() == u.Run("seq", "1000000"), true)
+	u.Muster("down")
+}

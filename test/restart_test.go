@@ -1,0 +1,238 @@
+package test
+
+import (
+	"encoding/json"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+func killServer(u *harness.User) {
+	pid := u.Status().PID
+	if pid == 0 {
+		u.T.Fatal("no server is up")
+	}
+	u.Check(syscall.Kill(pid, syscall.SIGKILL))
+	u.Await("the server to die", func() bool { return !harness.Alive(pid) })
+}
+
+func serverFile(u *harness.User) workspace.Server {
+	server, err := workspace.Dir(u.Workspace).Server()
+	u.Check(err)
+	return server
+}
+
+func TestTasksRunOnThroughAServerCrash(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here", "--cpus", "4")
+	openEarly, openLate := u.Gate("gate0"), u.Gate("gate1")
+	run := u.Start("muster", "run", "--array", "0-3", "--shell",
+		`echo {index} $$ >>started; flock -s gate$(({index} / 2)) true; echo {index} $$ | tee -a ended; exit {index}`)
+	started := u.AwaitLines("started", 4)
+	before := serverFile(u)
+	killServer(u)
+	run.AwaitStderr("the server does not answer")
+	openEarly()
+	u.AwaitLines("ended", 2)
+
+	// Holding the old port makes sure that the next server has another.
+	old, err := net.Listen("tcp", before.Local)
+	if err == nil {
+		defer func() { _ = old.Close() }()
+	}
+	u.Muster("up", "--here")
+	u.AwaitRunning(2)
+	openLate()
+	u.Equal(harness.SortedLines(run.Expect(1).Stdout()), started)
+	u.Equal(u.Lines("started"), started)
+	u.Equal(len(harness.List[client.Node](u, "nodes", "--all")), 1)
+	for index, task := range u.Tasks("1") {
+		u.Equal([]int{*task.ExitCode, task.Attempts}, []int{index, 1})
+	}
+}
+
+func TestShortTasksRunOnceThroughRepeatedCrashes(t *testing.T) {
+	const tasks = 3000
+	u := harness.New(t)
+	u.Muster("up")
+	u.Agent("a", "--cpus", "2")
+	u.Agent("b", "--cpus", "2")
+	run := u.Start("muster", "run", "--array", "1-3000", "--shell", "echo {index} >>marks; echo {index}")
+	for crash := 1; crash <= 4; crash++ {
+		u.AwaitLines("marks", crash*tasks/6)
+		killServer(u)
+		u.Muster("up")
+	}
+	u.Equal(harness.SortedLines(run.Expect(0).Stdout()), harness.Numbers(1, tasks))
+	u.Equal(u.Lines("marks"), harness.Numbers(1, tasks))
+}
+
+func TestOutputIsSpooledWhileTheServerIsAway(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	open := u.Gate("gate")
+	// About 30 MB, which is more than an agent holds in memory.
+	u.Muster("submit", "--shell", "flock -s gate seq 4000000; echo >>ended")
+	u.AwaitRunning(1)
+	killServer(u)
+	open()
+	u.AwaitLines("ended", 1)
+	u.Muster("up")
+	u.Muster("wait", "1")
+	u.Equal(u.Run("sh", "-c", "muster logs 1 | cksum"), u.Run("sh", "-c", "seq 4000000 | cksum"))
+}
+
+func TestDownAfterACrashEndsTheAgents(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	u.Muster("submit", "sleep", "999")
+	u.AwaitRunning(1)
+	killServer(u)
+	u.Muster("down")
+	u.AwaitNoProcesses()
+	u.Equal(u.Tasks("1")[0].State, client.Waiting)
+}
+
+func TestAStoppedServerThatWakesAfterItsSuccessorExits(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	old := u.Status().PID
+	u.Check(syscall.Kill(old, syscall.SIGSTOP))
+	u.Muster("up")
+	u.Muster("submit", "true")
+	u.Check(syscall.Kill(old, syscall.SIGCONT))
+	u.Await("the old server to exit", func() bool { return !harness.Alive(old) })
+	u.Contains(u.Read("ws/server.log"), "another server has taken over")
+	status := u.Status()
+	u.Equal([]any{status.Running, status.Jobs}, []any{true, 1})
+}
+
+func listen(u *harness.User) net.Listener {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	u.Check(err)
+	u.T.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// refusing returns an address that stays ours, and refuses connections: it is bound, and does not listen.
+func refusing(u *harness.User) string {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	u.Check(err)
+	u.T.Cleanup(func() { _ = unix.Close(fd) })
+	u.Check(unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	bound, err := unix.Getsockname(fd)
+	u.Check(err)
+	return (&net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: bound.(*unix.SockaddrInet4).Port}).String()
+}
+
+// advertise makes agents see the server as on another host, with these addresses.
+func advertise(u *harness.User, addresses ...string) {
+	data, err := json.Marshal(workspace.Server{Host: "elsewhere", Addresses: addresses})
+	u.Check(err)
+	u.Write("ws/server.json", string(data))
+}
+
+func TestAgentsTryEveryAddress(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	working, refused, silent := serverFile(u).Local, refusing(u), listen(u).Addr().String()
+	advertise(u, refused, silent)
+	agent := u.Start("muster", "agent")
+	agent.AwaitStderr("no address of the server answered")
+	u.Contains(agent.Stderr(), refused+": connect: connection refused", silent+": no answer in time", "--advertise")
+
+	advertise(u, refused, silent, working)
+	agent.AwaitStderr("joined as node")
+}
+
+func TestAnAgentWaitsOutALaggingConnectionFile(t *testing.T) {
+	u := harness.New(t)
+	agent := u.Start("muster", "agent")
+	agent.AwaitStderr("no server is up")
+	u.Muster("run", "true")
+	u.Write("ws/server.json", "")
+	agent.AwaitStderr("server.json is incomplete")
+	advertise(u, refusing(u))
+	agent.AwaitStderr("connection refused")
+	u.Muster("up")
+	u.Equal(u.Muster("run", "echo", "joined"), "joined\n")
+}
+
+const withoutLocks = "without-locks"
+
+// execWithoutLocks runs a command for which flock and fcntl's locks fail, as on some shared file systems.
+func execWithoutLocks(words []string) {
+	const load, jumpIf, finish = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_RET
+	const secondArgument = 24
+	filter := []unix.SockFilter{
+		{Code: load}, {Code: jumpIf, K: unix.SYS_FLOCK, Jt: 7}, {Code: jumpIf, K: unix.SYS_FCNTL, Jf: 5},
+		{Code: load, K: secondArgument},
+		{Code: jumpIf, K: unix.F_SETLK, Jt: 4}, {Code: jumpIf, K: unix.F_SETLKW, Jt: 3},
+		{Code: jumpIf, K: unix.F_OFD_SETLK, Jt: 2}, {Code: jumpIf, K: unix.F_OFD_SETLKW, Jt: 1},
+		{Code: finish, K: unix.SECCOMP_RET_ALLOW}, {Code: finish, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOLCK)},
+	}
+	runtime.LockOSThread()
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	if err == nil {
+		err = unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program)), 0, 0)
+	}
+	if err == nil {
+		err = unix.Exec("/usr/bin/env", append([]string{"env"}, words...), os.Environ())
+	}
+	panic(err)
+}
+
+func TestOneServerAWorkspaceWithoutFileLocks(t *testing.T) {
+	u := harness.New(t)
+	self, err := os.Executable()
+	u.Check(err)
+	u.Contains(u.Try(self, withoutLocks, "flock", "file", "true").Stderr(), "No locks available")
+
+	u.Run(self, withoutLocks, "muster", "up")
+	first := serverFile(u)
+	// Even when its address cannot be read, the first keeps the workspace.
+	u.Check(os.Remove(u.Path("ws/server.json")))
+	u.Start(self, withoutLocks, "muster", "up").Expect(2, "already has a server")
+	u.Start(self, withoutLocks, "muster", "run", "true").Expect(2, "already has a server")
+	u.Check(workspace.Dir(u.Workspace).Advertise(first))
+	u.Equal(u.Status().PID, first.PID)
+}
+
+func TestRacingStartsGiveOneServer(t *testing.T) {
+	u := harness.New(t)
+	var starts []*harness.Command
+	for range 6 {
+		starts = append(starts, u.Start("muster", "up"))
+	}
+	winners := 0
+	for _, start := range starts {
+		winners += strings.Count(start.Expect(0).Stderr(), "the server is up")
+	}
+	u.Equal(winners, 1)
+}
+
+func TestAClaimFromAnotherHostHoldsWhileItIsTouched(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("run", "true")
+	const claim = "ws/journal/000001.claim"
+	u.Write(claim, `{"host": "login2", "pid": 77, "table": "another"}`)
+	second := u.Start("muster", "up")
+	u.Await("the refusal", func() bool {
+		u.Check(os.Chtimes(u.Path(claim), time.Now(), time.Now()))
+		return second.Exited()
+	})
+	second.Expect(2, "process 77 on login2")
+	u.Muster("up")
+}
