@@ -50,7 +50,8 @@ func (b *bench) compare(pairs int) error {
 	if _, _, err := timed(compiler); err != nil {
 		return err
 	}
-	fmt.Printf("%d runs of %s on %d CPUs, in tasks a second\n%-8s %8s %8s %8s\n", b.tasks, program, runtime.NumCPU(), "pair", "C loop", "muster", "ratio")
+	fmt.Printf("%d runs of %s on %d CPUs, in tasks a second\n", b.tasks, program, runtime.NumCPU())
+	fmt.Printf("%-8s %8s %8s %8s\n", "pair", "C loop", "muster", "ratio")
 	var loop, muster, ratios []float64
 	for pair := range pairs {
 		var rates [2]float64

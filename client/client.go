@@ -122,7 +122,7 @@ func change[Request, Response any](
 		cancel()
 		_, notSent := errors.AsType[*remote.NotSentError](err)
 		switch {
-		case err == nil || connect.IsWireError(err):
+		case !remote.Unanswered(err) && (firstLoss.IsZero() || connect.CodeOf(err) != connect.CodeFailedPrecondition):
 			return response, translate(err)
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
@@ -133,7 +133,8 @@ func change[Request, Response any](
 		case firstLoss.IsZero():
 			firstLoss = time.Now()
 		case time.Since(firstLoss) > restartPatience:
-			return nil, fmt.Errorf("the server went away before it answered, so the request may or may not have been taken: %w", c.noServer(err))
+			const doubt = "the request was sent but not confirmed, and may still take effect, so look before you repeat it"
+			return nil, kindError{fmt.Errorf("%s: %w", doubt, remote.Cause(err)), ErrNoServer}
 		}
 		sleep(ctx, retryPause)
 	}

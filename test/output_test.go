@@ -64,16 +64,13 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	u.Start("sh", "-c", "ulimit -f 200; muster run --workspace small seq 1000000").Expect(125, "the workspace cannot be written", "file too large")
 
 	u.Muster("up", "--here")
-	pid := u.Status().PID
-	var before unix.Rlimit
-	u.Check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &before))
-	u.Check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 100_000, Max: before.Max}, nil))
+	lift := limitFiles(u, 100_000)
 	run := u.Start("muster", "run", "seq", "1000000")
 	run.AwaitStderr("the workspace cannot be written")
 	u.Contains(u.Muster("status"), "file too large")
 	u.Start("muster", "submit", "true").Expect(125, "file too large")
 
-	u.Check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &before, nil))
+	lift()
 	u.Equal(run.Expect(0).Stdout() == u.Run("seq", "1000000"), true)
 	u.Equal(u.Status().Jobs, 1)
 }
@@ -88,4 +85,23 @@ func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
 	open()
 	onTerminal.Expect(0)
 	u.Equal(strings.ContainsAny(u.Start("sh", "-c", command).Expect(0, "40 succeeded").Stderr(), "\r\x1b"), false)
+}
+
+func TestASubmitThatMeetsAFullDiskIsTakenOnce(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Muster("submit", "true")
+	lift := limitFiles(u, 1)
+	submit := u.Start("muster", "submit", "true")
+	u.Await("the failed write", func() bool { return len(u.Status().Warnings) > 0 })
+	lift()
+	u.Equal([]any{submit.Expect(0).Stdout(), u.Status().Jobs}, []any{"2\n", 2})
+}
+
+func limitFiles(u *harness.User, bytes uint64) (lift func()) {
+	pid := u.Status().PID
+	var before unix.Rlimit
+	u.Check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, nil, &before))
+	u.Check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: bytes, Max: before.Max}, nil))
+	return func() { u.Check(unix.Prlimit(pid, unix.RLIMIT_FSIZE, &before, nil)) }
 }

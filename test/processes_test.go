@@ -204,3 +204,21 @@ func TestRunsWithNoWorkspaceAreApartAndLeaveTheirHistory(t *testing.T) {
 	u.Equal(u.Processes(), map[int]string{})
 	u.Equal(u.Start("muster", "logs", "last.1000").Expect(0, "newest run").Stdout(), "1000\n")
 }
+
+func TestDownEndsARunWithItsOwnServer(t *testing.T) {
+	u := harness.New(t)
+	run := u.Start("muster", "run", "sleep", "999")
+	u.AwaitRunning(1)
+	u.Muster("down")
+	run.Expect(125, "stopped")
+}
+
+func TestAnAgentUnderNohupOutlivesItsTerminal(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	agent := u.Start("nohup", "muster", "agent")
+	agent.AwaitStderr("joined")
+	u.Check(syscall.Kill(-agent.PID(), syscall.SIGHUP))
+	u.Muster("run", "true")
+	u.Equal(agent.Exited(), false)
+}

@@ -137,9 +137,12 @@ func TestAPilotWhoseIDWasLostIsFoundByItsTag(t *testing.T) {
 	u.AwaitLines("queue", 1)
 	killServer(u)
 	open()
+	// A run in between leaves the pilot what it needs to start.
+	u.Muster("run", "true")
+	u.Contains(u.Run("ls", "ws/pilots"), "muster-", "1.ticket")
 	u.Muster("up", "--poll", "100ms")
 	u.Await("the id", func() bool { return u.Pilots()[0].BatchID == "4242" })
-	u.Equal([]int{len(u.Pilots()), calls(u, "sbatch")}, []int{1, 1})
+	u.Equal(calls(u, "sbatch"), 1)
 }
 
 func TestDownSaysWhichPilotsItCouldNotGiveBack(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/host"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/ranges"
@@ -29,7 +28,6 @@ type agent struct {
 	config *Config
 	log    *log.Logger
 	site   taskenv.Site
-	share  host.Share
 	offer  *pb.Offer
 	// ends is when the node's time is up. Unless endsByItself is set, a batch system sees to that.
 	ends         time.Time

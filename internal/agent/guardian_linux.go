@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"os/signal"
 	"sync/atomic"
 	"time"
 
@@ -48,7 +47,7 @@ func Guard(config Config) error {
 		return err
 	}
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	proc.NotifyEnd(signals)
 	child, lifeline, err := startChild(config)
 	if err != nil {
 		return err

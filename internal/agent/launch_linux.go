@@ -24,7 +24,7 @@ func (at *attempt) launch(recipe *spec.Recipe) (*proc.Process, error) {
 		return nil, err
 	}
 	process := &proc.Spec{
-		Args: command.Words, Dir: under(at.job.directory, command.Cwd), CPUs: ids(at.booking.cpus),
+		Args: command.Words, Dir: under(at.job.directory, command.Cwd), CPUs: at.booking.cpus,
 		MemoryLimitMiB: at.booking.need.MemoryMiB, TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
 	}
 	wanted := program{name: command.Words[0], dir: process.Dir}
@@ -76,7 +76,7 @@ func (at *attempt) variables(dir string) []string {
 	if memory := at.booking.need.MemoryMiB; memory > 0 {
 		variables = append(variables, taskenv.Memory+"="+strconv.FormatInt(memory, 10))
 	}
-	return append(variables, a.share.Visibility(ids(at.booking.gpus))...)
+	return append(variables, a.room.visibility(at.booking)...)
 }
 
 func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err error) {

@@ -18,7 +18,6 @@ const (
 	longestRetry = 1500 * time.Millisecond
 	// welcomePatience covers a server that is reading a long journal.
 	welcomePatience = time.Minute
-	leastSilence    = 5 * time.Second
 )
 
 func dial(ctx context.Context, config *Config) (net.Conn, error) {
@@ -107,10 +106,9 @@ func (l *link) connect() (welcomed bool, err error) {
 // converse returns the reason, if the server has given up on the node.
 func (l *link) converse(conn net.Conn, orders *pb.Orders) (givenUp string) {
 	welcome := orders.Welcome
-	lease := time.Duration(welcome.Lease)
 	l.outbox.acknowledge(orders.Acknowledged)
 	l.inbox.post(func() { l.welcomed(welcome) })
-	stopSending := l.outbox.sendTo(conn, wire.Heartbeat(lease))
+	stopSending := l.outbox.sendTo(conn, time.Duration(welcome.Heartbeat))
 	defer func() {
 		stopSending()
 		l.inbox.post(func() { l.aloneSince = time.Now() })
@@ -130,7 +128,7 @@ func (l *link) converse(conn net.Conn, orders *pb.Orders) (givenUp string) {
 			})
 		}
 		orders = &pb.Orders{}
-		if wire.Receive(conn, orders, max(lease/2, leastSilence)) != nil {
+		if wire.Receive(conn, orders, time.Duration(welcome.Patience)) != nil {
 			return ""
 		}
 	}

@@ -55,7 +55,7 @@ func (a *agent) report(now time.Time) error {
 		return nil
 	}
 	report := &pb.Report{
-		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left,
+		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left, FreeGpus: a.room.gpus,
 		Hungry: hungry || len(n.returned) > 0 || n.inventoryFor != 0 || left,
 	}
 	for _, at := range n.started {

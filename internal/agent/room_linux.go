@@ -9,76 +9,56 @@ import (
 	"github.com/muster-hpc/muster/internal/units"
 )
 
-// room is what the node has free. The server counts amounts; which GPUs and CPUs a task gets is chosen here.
+// room is what the node has free, down to which GPUs and CPUs.
 type room struct {
-	free resource.Amount
-	gpus []*device[string]
-	cpus []*device[int]
-}
-
-// A device is one GPU or CPU, and the thousandths of it that are booked.
-type device[ID any] struct {
-	id     ID
-	booked int64
+	share host.Share
+	free  resource.Amount
+	gpus  resource.GPUs
+	// pinned has the thousandths of each CPU that pinned tasks hold.
+	pinned map[int]int64
 }
 
 type booking struct {
 	need resource.Amount
-	gpus []*device[string]
-	cpus []*device[int]
+	// gpus are positions in the node's list, and cpus are the kernel's numbers.
+	gpus, cpus []int
 }
 
 func newRoom(share host.Share) *room {
-	return &room{free: share.Resources, gpus: devices(share.GPUs), cpus: devices(share.CPUs)}
-}
-
-func devices[ID any](ids []ID) []*device[ID] {
-	list := make([]*device[ID], len(ids))
-	for i, id := range ids {
-		list[i] = &device[ID]{id: id}
-	}
-	return list
-}
-
-func ids[ID any](list []*device[ID]) []ID {
-	var ids []ID
-	for _, d := range list {
-		ids = append(ids, d.id)
-	}
-	return ids
+	return &room{share, share.Resources, slices.Repeat(resource.GPUs{units.Milli}, len(share.GPUs)), map[int]int64{}}
 }
 
 func (r *room) book(need resource.Amount, pin bool) (booking, bool) {
-	b := booking{need: need}
-	if r.free.Fits(need) == 0 {
-		return b, false
+	if r.free.Fits(need) == 0 || r.gpus.Fits(need.MilliGPUs) == 0 {
+		return booking{}, false
 	}
-	if count := units.Whole(need.MilliGPUs); count > 0 {
-		// The fullest that has room, so that fractions leave whole devices free.
-		b.gpus = slices.DeleteFunc(slices.Clone(r.gpus), func(d *device[string]) bool { return d.booked+min(need.MilliGPUs, units.Milli) > units.Milli })
-		if len(b.gpus) < count {
-			return b, false
-		}
-		slices.SortStableFunc(b.gpus, func(x, y *device[string]) int { return cmp.Compare(y.booked, x.booked) })
-		b.gpus = b.gpus[:count]
-	}
+	b := booking{need: need, gpus: r.gpus.Take(need.MilliGPUs)}
 	if pin {
-		b.cpus = slices.Clone(r.cpus)
-		slices.SortStableFunc(b.cpus, func(x, y *device[int]) int { return cmp.Compare(x.booked, y.booked) })
+		b.cpus = slices.Clone(r.share.CPUs)
+		slices.SortStableFunc(b.cpus, func(x, y int) int { return cmp.Compare(r.pinned[x], r.pinned[y]) })
 		b.cpus = b.cpus[:min(units.Whole(need.MilliCPUs), len(b.cpus))]
 	}
 	r.account(b, 1)
 	return b, true
 }
 
-func (r *room) release(b booking) { r.account(b, -1) }
+func (r *room) release(b booking) {
+	r.gpus.Release(b.need.MilliGPUs, b.gpus)
+	r.account(b, -1)
+}
 
 func (r *room) account(b booking, sign int) {
 	r.free = r.free.Plus(-sign, b.need)
-	for _, gpu := range b.gpus {
-		gpu.booked += int64(sign) * min(b.need.MilliGPUs, units.Milli)
-	}
 	for _, cpu := range b.cpus {
-		cpu.booked += int64(sign) * min(b.need.MilliCPUs, units.Milli)
+		r.pinned[cpu] += int64(sign) * min(b.need.MilliCPUs, units.Milli)
 	}
+}
+
+// visibility returns the variables that show a task its GPUs.
+func (r *room) visibility(b booking) []string {
+	var ids []string
+	for _, i := range b.gpus {
+		ids = append(ids, r.share.GPUs[i])
+	}
+	return r.share.Visibility(ids)
 }

@@ -28,7 +28,7 @@ func Run() error {
 	signals := make(chan os.Signal, 1)
 	// Asking for SIGPIPE keeps a closed log from killing the agent, and unlike ignoring it, tasks do not inherit that.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGQUIT)
-	signal.Notify(signals, unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	proc.NotifyEnd(signals)
 	lifeline := bufio.NewReader(os.NewFile(lifelineFD, "lifeline"))
 	var config Config
 	if err := gob.NewDecoder(lifeline).Decode(&config); err != nil {
@@ -91,11 +91,11 @@ func newAgent(config *Config) *agent {
 	if grant.By == "" {
 		grant = config.Wishes.Grant
 	}
-	a.share = host.This().Share(grant, config.Wishes.Resources)
-	a.room = newRoom(a.share)
+	share := host.This().Share(grant, config.Wishes.Resources)
+	a.room = newRoom(share)
 	a.offer = &pb.Offer{
 		Name: text.Valid(cmp.Or(config.Wishes.Name, name)), Host: text.Valid(hostname),
-		Resources: a.share.Resources.Proto(), Limits: a.share.Limits, Attributes: config.Wishes.Attributes,
+		Resources: share.Resources.Proto(), Limits: share.Limits, Attributes: config.Wishes.Attributes,
 	}
 	a.log = log.New(os.Stderr, "muster agent "+a.offer.Name+": ", 0)
 	return a

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/proc"
 )
 
 // A run follows one job from its submission to its exit code.
@@ -54,14 +55,11 @@ func (s signalled) Error() string { return s.String() }
 
 func (s signalled) exit() error { return exitError{code: 128 + int(s.Signal)} }
 
-// interruptible returns a context that the next of the usual signals ends. One that is ignored, as under nohup, stays so.
+// interruptible returns a context that the next of the usual signals ends.
 func interruptible(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) {
-		signal.Notify(signals, syscall.SIGHUP)
-	}
+	proc.NotifyEnd(signals)
 	go func() {
 		select {
 		case received := <-signals:
@@ -96,7 +94,7 @@ func (r *run) run(background context.Context, command []string) (err error) {
 	defer r.site.close()
 	r.job.MustFit = r.site.temporary()
 	// A signal must not leave it unknown whether there is a job to cancel.
-	submission, err := r.site.Submit(background, r.job)
+	submission, err := r.site.Submit(r.site.watching(background), r.job)
 	if err != nil {
 		return r.site.explain(err)
 	}

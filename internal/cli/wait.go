@@ -35,7 +35,8 @@ func (a *app) waitCommand() *cobra.Command {
 					return err
 				}
 				if timeout >= 0 && time.Since(began) >= timeout && !last.State.Finished() {
-					return exitError{exitTimeout, fmt.Errorf("gave up after %s; %s: %s", units.FormatTime(timeout), jobTitle(last.Job), describeCounts(last.Job.Counts))}
+					cause := fmt.Errorf("gave up after %s; %s: %s", units.FormatTime(timeout), jobTitle(last.Job), describeCounts(last.Job.Counts))
+					return exitError{exitTimeout, cause}
 				}
 				screen.warn(last.Warnings)
 				screen.progress(meter.line(time.Now(), last.Job))

@@ -105,7 +105,9 @@ func (o *outline) addTask(task client.Task) {
 	}
 	for i, attempt := range append(task.Earlier, task.Attempt) {
 		facts := []string{"on " + attempt.Node}
-		for _, fact := range [][2]string{{"", elapsed(attempt.Started, attempt.Finished)}, {"CPU time ", cpuTime(attempt)}, {"peak memory ", peakMemory(attempt)}} {
+		for _, fact := range [][2]string{
+			{"", elapsed(attempt.Started, attempt.Finished)}, {"CPU time ", cpuTime(attempt)}, {"peak memory ", peakMemory(attempt)},
+		} {
 			if fact[1] != "" {
 				facts = append(facts, fact[0]+fact[1])
 			}

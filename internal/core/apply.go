@@ -3,6 +3,7 @@ package core
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
 )
@@ -11,6 +12,7 @@ import (
 func (c *Core) Apply(fact *pb.Fact) error {
 	switch kind := fact.Kind.(type) {
 	case *pb.Fact_ServerStarted:
+		c.agentPatience = time.Duration(kind.ServerStarted.AgentPatience)
 		return nil
 	case *pb.Fact_JobSubmitted:
 		return c.applyJobSubmitted(fact, kind.JobSubmitted)

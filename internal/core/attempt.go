@@ -99,6 +99,9 @@ func (c *Core) conclude(n *node, g *group, r *record, result *pb.Result, when in
 	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
 		r.losses++
 	}
+	if interrupted(result.Outcome) && n.ends != 0 && r.duration > (n.ends-n.joined)/5*4 {
+		g.job.overran = true
+	}
 	if result.Next == waiting {
 		g.job.ledger.reset(result.Slot)
 	}

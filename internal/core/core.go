@@ -25,6 +25,13 @@ type Settings struct {
 	TagPrefix string
 }
 
+// Heartbeat is how often each end of a session speaks when it has nothing to say.
+func (s Settings) Heartbeat() time.Duration { return min(s.Lease/6, 10*time.Second) }
+
+func (s Settings) agentPatience() time.Duration {
+	return min(max(s.Lease/2, 5*time.Second), 30*time.Second)
+}
+
 // Effects are the consequences of the inputs since the last Take. Orders may go out only after Output, and then
 // Facts, are durable.
 type Effects struct {
@@ -32,7 +39,9 @@ type Effects struct {
 	Facts  []*pb.Fact
 	// Orders are for agents, by session.
 	Orders map[uint64]*pb.Orders
-	Batch  []BatchOrder
+	// Dropped sessions are to be closed, after their orders.
+	Dropped []uint64
+	Batch   []BatchOrder
 }
 
 // Core is not safe for concurrent use. Numbers of jobs, nodes and pilots count from 1.
@@ -50,6 +59,8 @@ type Core struct {
 	pools      map[string]*pool
 	answers    map[string]answer
 	outputEnd  int64
+	// agentPatience is that of the latest server's agents.
+	agentPatience time.Duration
 
 	// The rest is not stored, and starts anew with each server.
 	settings  Settings
@@ -100,8 +111,12 @@ func (c *Core) SetRoundTrip(d time.Duration) { c.roundTrip = d }
 func (c *Core) Serve(settings Settings) {
 	c.settings, c.serving = settings, true
 	c.effects.Output.Position = c.outputEnd
+	// A short lease must not run out before an agent has noticed that the previous server is dead.
+	for _, n := range c.liveNodes {
+		n.silence = min(0, settings.Lease-c.agentPatience-reconnectTime)
+	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_ServerStarted{ServerStarted: &pb.ServerStarted{
-		Epoch: settings.Epoch, Host: settings.Host, Temporary: settings.Temporary,
+		Epoch: settings.Epoch, Host: settings.Host, Temporary: settings.Temporary, AgentPatience: int64(settings.agentPatience()),
 	}}})
 	for _, j := range c.jobs {
 		c.offerJob(j)

@@ -64,7 +64,7 @@ func (c *Core) reviewPilots() {
 	}
 	for _, p := range c.currentPilots() {
 		// Nodes that are about to join, or to come back after a restart, will take their part.
-		if coming := p.awaited() + p.live() - p.connected(); p.pool != nil && c.stillComing(p) {
+		if coming := p.awaited() + p.live() - p.ready(); p.pool != nil && c.stillComing(p) {
 			if unmet.cover(p.request.Pool, p.shape, coming) {
 				p.idleSince = c.now
 			}
@@ -86,7 +86,7 @@ func (c *Core) reviewPilots() {
 }
 
 func (c *Core) stillComing(p *pilot) bool {
-	return p.started == 0 || c.since(p.started) < joinTime || p.connected() < p.live()
+	return p.started == 0 || c.since(p.started) < joinTime || p.ready() < p.live()
 }
 
 func (c *Core) reasonToEnd(p *pilot, unmet demand) (failed bool, reason string) {
@@ -106,13 +106,22 @@ func (c *Core) reasonToEnd(p *pilot, unmet demand) (failed bool, reason string) 
 		return false, "its pool was removed"
 	}
 	current, _ := c.countPilots(p.pool)
-	if p.served && p.connected() > 0 && slices.Clone(unmet).cover(p.request.Pool, p.pool.shape, 1) {
+	// One that has done nothing waits its idle time, or a pool whose pilots all disappoint would buy without pause.
+	if (p.served || p.shape != p.pool.shape || idle >= time.Duration(p.pool.spec.Idle)) && c.outgrown(p, unmet) {
 		return false, "the waiting tasks need a fresh pilot"
 	}
 	if idle >= time.Duration(p.pool.spec.Idle) && (current > int(p.pool.spec.MinPilots) || p.pool.spec.Paused || p.live() == 0 && p.awaited() == 0) {
 		return false, "idle for " + units.FormatTime(max(time.Duration(p.pool.spec.Idle), settleTime))
 	}
 	return false, ""
+}
+
+// outgrown reports whether tasks wait that a fresh pilot of the pool could hold, and this one cannot.
+func (c *Core) outgrown(p *pilot, unmet demand) bool {
+	beyond := slices.DeleteFunc(slices.Clone(unmet), func(w want) bool {
+		return p.countNodes(func(n *node) bool { return c.suits(n, w.class) }) > 0
+	})
+	return p.ready() > 0 && beyond.cover(p.request.Pool, p.pool.shape, 1)
 }
 
 // countPilots returns how many of the pool's pilots have not ended, and how many its batch system may still hold.

@@ -25,6 +25,7 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 			reasons.add(fmt.Sprintf("it is queued on node %s, and starts when a task there ends", c.nodes[r.node-1].info.GetName()))
 		}
 	}
+	reasons.add(j.overrunWarning())
 	explained := map[*class]bool{}
 	for g, part := range j.parts(ranges.Set{t.span}) {
 		if len(reasons) < mostReasons && len(g.unplaced.Within(part)) > 0 {
@@ -164,21 +165,12 @@ func (c *Core) unfit(class *class) string {
 		return c.noSuchPool(class.pool).Error()
 	}
 	var lacks reasonList
-	// The largest node lacks the least.
-	var best *node
-	for _, n := range c.liveNodes {
-		if !c.controls(n.pilot) || n.draining() || class.pool != "" && class.pool != n.poolName() {
-			continue
-		}
-		if c.suits(n, class) {
-			return ""
-		}
-		if best == nil || n.offer.Fits(best.offer) > 0 && best.offer.Fits(n.offer) == 0 {
-			best = n
-		}
+	best := c.bestNode(class)
+	if best != nil && c.suits(best, class) {
+		return ""
 	}
 	if best != nil {
-		lacks.add(fmt.Sprintf("on node %s it %s", best.info.GetName(), (&shape{offer: best.offer, timeLeft: c.timeLeft(best)}).lack(class)))
+		lacks.add(fmt.Sprintf("on node %s it %s", best.info.GetName(), (&shape{offer: best.offer, timeLimit: c.timeLeft(best)}).lack(class)))
 	}
 	expected := func(p *pilot) bool { return p.pool == nil && c.controls(p) && len(p.nodes) == 0 && class.pool == "" }
 	if len(c.poolsFor(class)) > 0 || slices.ContainsFunc(c.currentPilots(), expected) {
@@ -198,9 +190,34 @@ func (c *Core) unfit(class *class) string {
 	return "there are no nodes and no pools: add some with `muster up --here` or `muster pool add`"
 }
 
+// bestNode returns a node that suits the class, or else the largest of those open to it, or nil.
+func (c *Core) bestNode(class *class) (best *node) {
+	for _, n := range c.liveNodes {
+		if !c.controls(n.pilot) || n.draining() || class.pool != "" && class.pool != n.poolName() {
+			continue
+		}
+		if c.suits(n, class) {
+			return n
+		}
+		if best == nil || n.offer.Fits(best.offer) > 0 && best.offer.Fits(n.offer) == 0 {
+			best = n
+		}
+	}
+	return best
+}
+
+func (j *job) overrunWarning() string {
+	if !j.overran || j.finished != 0 {
+		return ""
+	}
+	return fmt.Sprintf("a task of job %d ran for a pilot's whole time and was evicted: unless it saves its progress it will "+
+		"never finish, so give the pool a longer --time, or cancel it", j.id)
+}
+
 // warnings lists what keeps the job's tasks from running and needs the user's attention.
 func (c *Core) warnings(j *job) []string {
 	var warnings reasonList
+	warnings.add(j.overrunWarning())
 	checked := map[*class]bool{}
 	for _, g := range j.groups {
 		if g.unplacedCount() == 0 || checked[g.class] {
@@ -222,7 +239,7 @@ func (c *Core) warnings(j *job) []string {
 // Outlook returns the warnings about the target's job, and whether it can get no further with what the workspace has.
 func (c *Core) Outlook(t Target) (warnings []string, stranded bool) {
 	j := t.job
-	if j.tasks[waiting] == 0 || !c.runs(j) {
+	if j.tasks[waiting] == 0 || !c.runs(j) || c.stopping != "" {
 		return nil, false
 	}
 	warnings = c.warnings(j)

@@ -52,6 +52,8 @@ type job struct {
 	after, dependents []*job
 	blockers          int
 	cancellations     []cancellation
+	// overran is set once a task has been interrupted after using nearly all of a node's time.
+	overran bool
 
 	submitted, started, finished int64
 	// Its output lies between these positions of the log.

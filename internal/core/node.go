@@ -12,8 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/units"
 )
 
-// stoppingLease is how long a stopping server waits for a node that is not connected.
-const stoppingLease = 3 * time.Second
+// reconnectTime is how long an agent that is looking for a server may take to find one.
+const reconnectTime = 3 * time.Second
 
 type taskKey struct{ job, slot uint32 }
 
@@ -40,8 +40,10 @@ type node struct {
 	contexts map[uint32]bool
 	pace     pace
 	changed  bool
-	// free is what is left once all that can start has started; see plan.
-	free resource.Amount
+	// reportedGPUs is what the running tasks leave. free and freeGPUs are what is left once all that can start
+	// has started; see plan.
+	reportedGPUs, freeGPUs resource.GPUs
+	free                   resource.Amount
 }
 
 func (n *node) poolName() string {
@@ -145,7 +147,8 @@ func (c *Core) welcome(n *node, session uint64) {
 	orders := c.ordersFor(session)
 	orders.Acknowledged = n.sequence
 	orders.Welcome = &pb.Welcome{
-		Node: n.id, Name: n.info.Name, Epoch: c.settings.Epoch, Session: session, Lease: int64(c.settings.Lease),
+		Node: n.id, Name: n.info.Name, Epoch: c.settings.Epoch, Session: session,
+		Heartbeat: int64(c.settings.Heartbeat()), Patience: int64(c.settings.agentPatience()),
 	}
 	if c.stopping != "" && c.controls(n.pilot) {
 		c.order(session, &pb.Order{Kind: &pb.Order_Stop{Stop: c.stopping}})
@@ -176,9 +179,9 @@ func (c *Core) expireLeases(elapsed time.Duration) {
 	for _, n := range c.liveNodes {
 		lease := c.settings.Lease
 		if c.stopping != "" && n.session == 0 {
-			lease = min(lease, stoppingLease)
+			lease = min(lease, reconnectTime)
 		}
-		if n.silence += elapsed; n.silence > lease && (c.controls(n.pilot) || c.holdsOwnWork(n)) {
+		if n.silence += elapsed; n.silence > lease && c.controls(n.pilot) {
 			expired = append(expired, n)
 		}
 	}
@@ -187,10 +190,6 @@ func (c *Core) expireLeases(elapsed time.Duration) {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Rejoin{Rejoin: reason}})
 		c.removeNode(n, pb.Outcome_OUTCOME_LOST, reason)
 	}
-}
-
-func (c *Core) holdsOwnWork(n *node) bool {
-	return len(n.heldInOrder(func(_ taskKey, g *group) bool { return g.job.own })) > 0
 }
 
 // removeNode ends an attempt for every task that the node holds. Even a queued one may have started unseen, so its

@@ -36,38 +36,51 @@ type pool struct {
 
 // A shape is the most that a node of a pool offers. It is a guess until one has joined.
 type shape struct {
-	offer    resource.Amount
-	timeLeft time.Duration
-	seen     bool
+	offer resource.Amount
+	seen  bool
+	// timeLimit is what the pool asks for, and longest is the most that was left in any of so many pilots.
+	timeLimit, longest time.Duration
+	timedPilots        int
+}
+
+// timeLeft trusts the pilots over the request only when several agree: one may have joined late by chance.
+func (s *shape) timeLeft() time.Duration {
+	if s.timedPilots >= 3 {
+		return s.longest
+	}
+	return s.timeLimit
 }
 
 func expectedShape(set *pb.PoolSet) *shape {
-	s := &shape{offer: resource.From(set.Expected), timeLeft: math.MaxInt64}
+	s := &shape{offer: resource.From(set.Expected), timeLimit: math.MaxInt64}
 	for _, amount := range []*int64{&s.offer.MilliCPUs, &s.offer.MilliGPUs, &s.offer.MemoryMiB} {
 		if *amount < 0 {
 			*amount = units.Largest
 		}
 	}
 	if limit := time.Duration(set.Spec.GetTimeLimit()); limit > 0 {
-		s.timeLeft = limit - startUpTime
+		s.timeLimit = limit - startUpTime
 	}
 	return s
 }
 
 func (s *shape) learn(n *node) {
 	if !s.seen {
-		*s = shape{seen: true}
+		s.offer, s.seen = resource.Amount{}, true
+	}
+	if len(n.pilot.nodes) == 1 {
+		s.timedPilots++
 	}
 	timeLeft := time.Duration(math.MaxInt64)
 	if n.ends != 0 {
 		timeLeft = time.Duration(n.ends-n.joined) - startUpTime
 	}
-	s.offer, s.timeLeft = s.offer.Max(n.offer), max(s.timeLeft, timeLeft)
+	s.offer, s.longest = s.offer.Max(n.offer), max(s.longest, timeLeft)
 }
 
 // lack says why the shape cannot hold the class's tasks, or returns "".
 func (s *shape) lack(class *class) string {
-	if s.timeLeft <= class.minTime {
+	if s.timeLeft() <= class.minTime {
 		return fmt.Sprintf("needs %s of time left, has less", units.FormatTime(class.minTime))
 	}
 	return s.offer.Lack(class.need)
@@ -135,7 +148,7 @@ func (c *Core) applyPoolSet(fact *pb.Fact, set *pb.PoolSet) {
 	if p.spec == nil || !sameNodes(p.spec, set.Spec) {
 		p.shape = expectedShape(set)
 	}
-	p.spec, p.failures, p.lastError = set.Spec, 0, ""
+	p.spec, p.failures, p.lastError, p.shape.timedPilots = set.Spec, 0, "", 0
 	c.remember(fact, answer{})
 }
 

@@ -91,3 +91,68 @@ func TestADayOfFailingSubmitsMakesFewCalls(t *testing.T) {
 	w.equal(strings.Contains(w.Status().Warnings[0], "no such account"), true)
 	w.equal(w.serveBatch(3601, ""), 3)
 }
+
+func TestOneLatePilotDoesNotShortenThePoolsTime(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", 1, 1)
+	w.submit(array(1, 1, func(t *pb.Template) { t.MinTime = int64(50 * time.Minute) }))
+	w.timeLeft = 40 * time.Minute
+	for pilot := range uint32(3) {
+		w.equal(w.serveBatch(310, ""), 1)
+		w.addAgent(cpus(1), pilot+1)
+	}
+	w.equal(w.serveBatch(310, ""), 0)
+}
+
+func TestANodeThatIsJoiningCoversItsTasks(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", 1, 5)
+	w.submit(array(1, 1))
+	w.serveBatch(1, "")
+	w.Join(1, 1, &pb.Hello{Agent: "a", Offer: &pb.Offer{Name: "a", Resources: cpus(1).Proto()}})
+	w.equal(w.serveBatch(3, ""), 0)
+}
+
+func TestAPilotIsNotReplacedForTasksThatAnotherNodeHolds(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("a", 1, 1)
+	away := w.addAgent(cpus(1), 0)
+	w.submit(array(2, 1))
+	w.serveBatch(1, "")
+	w.addAgent(cpus(1), 1).finish(0)
+	away.finish(0)
+	w.submit(array(20, 1))
+	w.warmUp(away)
+	away.disconnect()
+	for pilot := w.agents[1]; len(pilot.running) > 0; w.settle() {
+		pilot.finish(0)
+	}
+	w.serveBatch(10, "")
+	w.equal(w.Pilots()[0].State, "running")
+}
+
+func TestAKeptPilotIsReplacedWhenThePoolHasChanged(t *testing.T) {
+	w := newWorld(t)
+	for size := range int64(2) {
+		resources := cpus(size + 1).Proto()
+		pool := &pb.PoolSpec{Name: "a", Nodes: 1, MinPilots: 1, MaxPilots: 1, Idle: int64(time.Hour), Resources: resources}
+		w.check(w.SetPool(&pb.SetPoolRequest{Spec: pool, Create: size == 0}, resources))
+		if w.serveBatch(2, "") == 1 {
+			w.addAgent(cpus(1), 1)
+		}
+	}
+	w.submit(array(1, 2))
+	w.equal(w.serveBatch(3, ""), 1)
+}
+
+func TestATaskThatOutlastsItsPilotIsPointedOut(t *testing.T) {
+	w := newWorld(t)
+	w.timeLeft = time.Hour
+	a := w.addAgent(cpus(1), 0)
+	w.submit(array(1, 1))
+	w.pass(time.Hour)
+	a.news.Leaving = "its time is up"
+	a.report()
+	a.disconnect()
+	w.equal(strings.Contains(w.Status().Warnings[0], "longer --time"), true)
+}

@@ -13,22 +13,22 @@ import (
 // maxLosses stops a task that brings down every node that it runs on.
 const maxLosses = 10
 
-// Report takes what an agent says. A report from a node that was given up is acknowledged and has no effect, which
-// is what fences its late results.
+// Report takes what an agent says. One from a node that was given up has no effect, which fences its late results.
 func (c *Core) Report(session uint64, report *pb.Report) {
+	n := c.sessions[session]
+	if n == nil {
+		c.effects.Dropped = append(c.effects.Dropped, session)
+		return
+	}
 	if report.Sequence != 0 {
 		orders := c.ordersFor(session)
 		orders.Acknowledged = max(orders.Acknowledged, report.Sequence)
-	}
-	n := c.sessions[session]
-	if n == nil {
-		return
 	}
 	if n.silence = 0; report.Sequence <= n.sequence {
 		return
 	}
 	c.record(n, report)
-	if report.Leaving != "" {
+	if n.reportedGPUs = report.FreeGpus; report.Leaving != "" {
 		n.leaving = report.Leaving
 	}
 	// An inventory made for an earlier session lacks what was assigned since.

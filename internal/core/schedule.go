@@ -75,13 +75,12 @@ func (c *Core) candidates(all bool) []*node {
 
 // plan works out which of the node's queued tasks its agent can start, and what is free after that.
 func (n *node) plan() {
-	n.free = n.offer
+	n.free, n.freeGPUs = n.offer, append(n.freeGPUs[:0], n.reportedGPUs...)
 	for _, s := range n.shares {
 		n.free, s.starting = n.free.Plus(-s.running, s.class.need), 0
 	}
 	for _, s := range n.shares {
-		s.starting = min(s.queued, n.room(s.class))
-		n.free = n.free.Plus(-s.starting, s.class.need)
+		n.expectStart(s, min(s.queued, n.room(s.class)))
 	}
 	for _, s := range n.shares {
 		n.keepPlace(s)
@@ -97,11 +96,14 @@ func (n *node) keepPlace(s *share) {
 
 // room is how many more tasks of the class the node could start at once.
 func (n *node) room(class *class) int {
-	room := n.free.Fits(class.need)
-	if room > 0 && class.milliGPUs > 0 {
-		room = min(room, n.offer.Capacity(class.need)-n.shareOf(class).busy())
+	return min(n.free.Fits(class.need), n.freeGPUs.Fits(class.milliGPUs))
+}
+
+func (n *node) expectStart(s *share, count int) {
+	s.starting, n.free = s.starting+count, n.free.Plus(-count, s.class.need)
+	for i := 0; i < count && s.class.milliGPUs > 0; i++ {
+		n.freeGPUs.Take(s.class.milliGPUs)
 	}
-	return max(room, 0)
 }
 
 // busy and ahead accept a nil share.
@@ -137,8 +139,7 @@ func (c *Core) fillRoom(class *class, nodes []*node) {
 		if room := n.room(class); room > 0 && c.suits(n, class) {
 			placed := c.place(class, n, room, false)
 			if placed > 0 {
-				n.shareOf(class).starting += placed
-				n.free = n.free.Plus(-placed, class.need)
+				n.expectStart(n.shareOf(class), placed)
 			}
 			if placed < room {
 				break

@@ -2,6 +2,7 @@ package core
 
 import (
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,6 +86,9 @@ func TestAFractionOfAGPUComesFromOneDevice(t *testing.T) {
 	a := w.addAgent(resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000}, 0)
 	w.submit(array(3, 1, gpus(600)))
 	w.equal(len(a.running)+len(a.queue), 2)
+	half := w.submit(array(1, 1, gpus(500)))
+	b := w.addAgent(resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000}, 0)
+	w.equal([]any{len(a.queue), b.jobsRunning()}, []any{0, []uint32{1, half}})
 }
 
 func TestAnOlderJobKeepsItsPlaceAgainstShortTasks(t *testing.T) {
@@ -150,6 +154,50 @@ func TestARepeatedRequestHasOneEffect(t *testing.T) {
 		w.settle()
 	}
 	w.equal([]any{len(w.Jobs()), w.Jobs()[0].State}, []any{1, failed})
+}
+
+func TestAShortLeaseOutlastsTheAgentsNoticingARestart(t *testing.T) {
+	w := newWorld(t)
+	w.addAgent(cpus(1), 0)
+	w.Core = w.replayed()
+	w.Serve(Settings{Lease: time.Second})
+	w.Tick(30 * time.Second)
+	w.equal(len(w.liveNodes), 1)
+	w.Tick(5 * time.Second)
+	w.equal(len(w.liveNodes), 0)
+}
+
+func TestASessionThatAStaleHelloDisplacedLosesNoReport(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(1), 0)
+	w.submit(array(1, 1))
+	w.Join(99, 0, &pb.Hello{Agent: a.name, Node: a.node})
+	a.finish(0)
+	w.settle()
+	w.equal(a.session, uint64(0))
+	a.connect()
+	w.settle()
+	w.equal([]any{w.Jobs()[0].State, w.starts[taskKey{1, 0}]}, []any{succeeded, 1})
+}
+
+func TestATemporaryServerDoesNotResumeWhatItCannotSeeThrough(t *testing.T) {
+	w := newWorld(t)
+	w.addAgent(cpus(1), 0)
+	jobs := []*pb.JobSpec{{Name: "a", Groups: []*pb.Group{array(1, 1)}}, {Name: "b", After: []string{"a"}, Groups: []*pb.Group{array(1, 1)}}}
+	for _, job := range jobs {
+		_, err := w.Submit(&pb.SubmitRequest{Spec: job})
+		w.check(err)
+	}
+	w.settle()
+	w.Core = w.replayed()
+	w.Serve(Settings{Temporary: true})
+	_, err := w.Adopt(&pb.AdoptRequest{Nodes: 1})
+	w.check(err)
+	for i, want := range []string{"may still be running", "job 1 has not finished"} {
+		if _, err := w.Submit(&pb.SubmitRequest{Spec: jobs[i], Resume: true, MustFit: true}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
 }
 
 func TestAnUnknownFactRefusesTheWorkspace(t *testing.T) {

@@ -15,7 +15,7 @@ func (c *Core) Stop(reason string) {
 	}
 	c.stopping = reason
 	for _, n := range c.liveNodes {
-		if c.controls(n.pilot) {
+		if n.silence = max(n.silence, 0); c.controls(n.pilot) {
 			c.order(n.session, &pb.Order{Kind: &pb.Order_Stop{Stop: reason}})
 		}
 	}
@@ -46,6 +46,9 @@ func (c *Core) Stopped() (done bool, left []string) {
 	}
 	return done, left
 }
+
+// HasPilots reports whether any pilot may still be in a batch system.
+func (c *Core) HasPilots() bool { return len(c.openPilots) > 0 }
 
 func (p *pilot) notGivenBack() string {
 	return fmt.Sprintf("pilot %d (%s job %s, named %s) has not been given back: %s",

@@ -46,8 +46,8 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		if err != nil {
 			return answer{}, fmt.Errorf("--after: %w", err)
 		}
-		if !c.runs(earlier) && earlier.finished == 0 {
-			return answer{}, fmt.Errorf("--after: job %d has not finished, and no server is running it: use `muster up`", earlier.id)
+		if err := c.checkAwaitable(earlier); err != nil {
+			return answer{}, err
 		}
 		submitted.After = append(submitted.After, earlier.id)
 	}
@@ -97,6 +97,14 @@ func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
 	if err := j.checkAfter(); err != nil {
 		return err
 	}
+	for _, earlier := range j.after {
+		if err := c.checkAwaitable(earlier); err != nil {
+			return err
+		}
+	}
+	if c.settings.Temporary && j.held > 0 {
+		return fmt.Errorf("tasks of job %d may still be running on the nodes of a server that crashed: `muster up` brings it back", j.id)
+	}
 	// Nodes account for the tasks that they hold by the old settings.
 	if j.held == 0 && j.tasks.state() != succeeded {
 		for _, group := range request.Spec.Groups {
@@ -107,6 +115,13 @@ func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
 	}
 	c.own(j)
 	c.retry(j, j.unsuccessful(ranges.Set{j.all()}, false), request.Request)
+	return nil
+}
+
+func (c *Core) checkAwaitable(earlier *job) error {
+	if !c.runs(earlier) && earlier.finished == 0 {
+		return fmt.Errorf("--after: job %d has not finished, and no server is running it: use `muster up`", earlier.id)
+	}
 	return nil
 }
 

@@ -36,6 +36,11 @@ func (c *Core) Status() *pb.Status {
 			status.Warnings = append(status.Warnings, pool.failure())
 		}
 	}
+	for _, j := range c.jobs {
+		if warning := j.overrunWarning(); warning != "" {
+			status.Warnings = append(status.Warnings, warning)
+		}
+	}
 	for _, p := range c.openPilots {
 		if p.ended != 0 && p.pool != nil && (p.note != "" || !c.serving) {
 			status.Warnings = append(status.Warnings, p.notGivenBack())
@@ -238,7 +243,7 @@ func (c *Core) Pilots() []*pb.Pilot {
 	for i, p := range c.pilots {
 		pilots[i] = &pb.Pilot{
 			Id: p.id, Pool: p.request.Pool, System: p.request.System, BatchId: p.batchID, State: p.state(),
-			Nodes: p.request.Nodes, NodesConnected: uint32(p.countNodes(func(n *node) bool { return n.reconciled })),
+			Nodes: p.request.Nodes, NodesConnected: uint32(p.ready()),
 			Reason: cmp.Or(p.reason, p.note), Submitted: p.requested, Started: p.started, Finished: p.ended,
 		}
 		if p.reason != "" && p.note != "" {

@@ -25,6 +25,8 @@ type world struct {
 	agents      []*fakeAgent
 	batch       []BatchOrder
 	lastSession uint64
+	// timeLeft is what agents have when they join.
+	timeLeft time.Duration
 	// starts counts how often each task has been started.
 	starts map[taskKey]int
 }
@@ -81,6 +83,9 @@ func (w *world) commit() {
 	for _, a := range w.agents {
 		if orders := effects.Orders[a.session]; orders != nil {
 			a.obey(orders)
+		}
+		if slices.Contains(effects.Dropped, a.session) {
+			a.disconnect()
 		}
 	}
 }
@@ -144,6 +149,7 @@ type fakeTask struct {
 	taskKey
 	need     resource.Amount
 	priority int32
+	gpus     []int
 }
 
 func (w *world) addAgent(offer resource.Amount, pilot uint32) *fakeAgent {
@@ -159,7 +165,7 @@ func cpus(n int64) resource.Amount { return resource.Amount{MilliCPUs: n * 1000}
 func (a *fakeAgent) connect() {
 	a.w.lastSession++
 	a.session, a.welcomed = a.w.lastSession, false
-	a.w.Join(a.session, a.pilot, &pb.Hello{Agent: a.name, Node: a.node, Offer: &pb.Offer{Name: a.name, Resources: a.offer.Proto()}})
+	a.w.Join(a.session, a.pilot, &pb.Hello{Agent: a.name, Node: a.node, TimeLeft: int64(a.w.timeLeft), Offer: &pb.Offer{Name: a.name, Resources: a.offer.Proto()}})
 }
 
 func (a *fakeAgent) disconnect() {
@@ -178,7 +184,7 @@ func (a *fakeAgent) obey(orders *pb.Orders) {
 			for _, run := range kind.Assign.Runs {
 				for i := range run.Count {
 					template := kind.Assign.Template
-					a.queue = append(a.queue, fakeTask{taskKey{kind.Assign.Job, run.Slot + i}, resource.From(template.Needs), template.Priority})
+					a.queue = append(a.queue, fakeTask{taskKey{kind.Assign.Job, run.Slot + i}, resource.From(template.Needs), template.Priority, nil})
 				}
 			}
 		case *pb.Order_Recall:
@@ -208,16 +214,25 @@ func (a *fakeAgent) giveBack(tasks ranges.Tasks) {
 	})
 }
 
-func (a *fakeAgent) start() {
-	free := a.offer
+func (a *fakeAgent) free() (resource.Amount, resource.GPUs) {
+	free, gpus := a.offer, slices.Repeat(resource.GPUs{1000}, int(a.offer.MilliGPUs/1000))
 	for _, task := range a.running {
 		free = free.Plus(-1, task.need)
+		for _, i := range task.gpus {
+			gpus[i] -= min(task.need.MilliGPUs, 1000)
+		}
 	}
+	return free, gpus
+}
+
+func (a *fakeAgent) start() {
+	free, gpus := a.free()
 	slices.SortStableFunc(a.queue, func(x, y fakeTask) int { return int(y.priority-x.priority)<<16 + int(x.job) - int(y.job) })
 	a.queue = slices.DeleteFunc(a.queue, func(task fakeTask) bool {
-		if free.Fits(task.need) == 0 {
+		if free.Fits(task.need) == 0 || gpus.Fits(task.need.MilliGPUs) == 0 {
 			return false
 		}
+		task.gpus = gpus.Take(task.need.MilliGPUs)
 		free, a.running = free.Plus(-1, task.need), append(a.running, task)
 		a.w.starts[task.taskKey]++
 		a.news.Started = append(a.news.Started, &pb.Start{Job: task.job, Slot: task.slot, Time: a.w.now})
@@ -250,6 +265,7 @@ func (a *fakeAgent) report() {
 	}
 	if proto.Size(a.news) > 0 {
 		a.sequence++
+		_, a.news.FreeGpus = a.free()
 		a.news.Sequence, a.unacknowledged, a.news = a.sequence, append(a.unacknowledged, a.news), &pb.Report{}
 	}
 	for _, report := range a.unacknowledged {

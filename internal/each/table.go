@@ -136,7 +136,8 @@ func (r *reader) parse(data []byte, head header, padded bool) ([]row, error) {
 		if fault, ok := errors.AsType[*csv.ParseError](err); ok && head.delimiter == '\t' {
 			return splitTabs(data, head.line), nil
 		} else if ok {
-			return nil, r.errorAt(head.line-1+fault.StartLine, `%w: put a cell that holds quotes inside quotes, and double those in it ("5"" disk")`, fault.Err)
+			const remedy = `put a cell that holds quotes inside quotes, and double those in it ("5"" disk")`
+			return nil, r.errorAt(head.line-1+fault.StartLine, "%w: %s", fault.Err, remedy)
 		}
 		for i := 0; padded && i < len(cells); i++ {
 			if line, column := parser.FieldPos(i); !bytes.HasPrefix(lines[line-1][min(column-1, len(lines[line-1])):], []byte(`"`)) {

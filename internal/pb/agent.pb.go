@@ -124,7 +124,9 @@ type Report struct {
 	// The agent is stopping, for this reason, and takes no more work.
 	Leaving string `protobuf:"bytes,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	// The last report.
-	Left          bool `protobuf:"varint,9,opt,name=left,proto3" json:"left,omitempty"`
+	Left bool `protobuf:"varint,9,opt,name=left,proto3" json:"left,omitempty"`
+	// The thousandths that are free on each GPU, once all that is reported here has happened.
+	FreeGpus      []int64 `protobuf:"varint,10,rep,packed,name=free_gpus,json=freeGpus,proto3" json:"free_gpus,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -220,6 +222,13 @@ func (x *Report) GetLeft() bool {
 		return x.Left
 	}
 	return false
+}
+
+func (x *Report) GetFreeGpus() []int64 {
+	if x != nil {
+		return x.FreeGpus
+	}
+	return nil
 }
 
 type Chunk struct {
@@ -406,12 +415,14 @@ func (x *Orders) GetOrders() []*Order {
 }
 
 type Welcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Epoch         uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Session       uint64                 `protobuf:"varint,4,opt,name=session,proto3" json:"session,omitempty"`
-	Lease         int64                  `protobuf:"varint,5,opt,name=lease,proto3" json:"lease,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Node    uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Epoch   uint64                 `protobuf:"varint,3,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Session uint64                 `protobuf:"varint,4,opt,name=session,proto3" json:"session,omitempty"`
+	// How often the agent must speak, and how long it may hear nothing before it connects anew.
+	Heartbeat     int64 `protobuf:"varint,5,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
+	Patience      int64 `protobuf:"varint,6,opt,name=patience,proto3" json:"patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -474,9 +485,16 @@ func (x *Welcome) GetSession() uint64 {
 	return 0
 }
 
-func (x *Welcome) GetLease() int64 {
+func (x *Welcome) GetHeartbeat() int64 {
 	if x != nil {
-		return x.Lease
+		return x.Heartbeat
+	}
+	return 0
+}
+
+func (x *Welcome) GetPatience() int64 {
+	if x != nil {
+		return x.Patience
 	}
 	return 0
 }
@@ -875,7 +893,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\rR\x04node\x12&\n" +
 	"\x05offer\x18\x04 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x1b\n" +
 	"\ttime_left\x18\x05 \x01(\x03R\btimeLeft\x12\x14\n" +
-	"\x05death\x18\x06 \x01(\tR\x05death\"\xcf\x02\n" +
+	"\x05death\x18\x06 \x01(\tR\x05death\"\xec\x02\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\breturned\x12*\n" +
@@ -885,7 +903,9 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\tinventory\x18\x06 \x01(\v2\x14.muster.v1.InventoryR\tinventory\x12\x16\n" +
 	"\x06hungry\x18\a \x01(\bR\x06hungry\x12\x18\n" +
 	"\aleaving\x18\b \x01(\tR\aleaving\x12\x12\n" +
-	"\x04left\x18\t \x01(\bR\x04left\"l\n" +
+	"\x04left\x18\t \x01(\bR\x04left\x12\x1b\n" +
+	"\tfree_gpus\x18\n" +
+	" \x03(\x03R\bfreeGpus\"l\n" +
 	"\x05Chunk\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12)\n" +
@@ -897,13 +917,14 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x06Orders\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.muster.v1.WelcomeR\awelcome\x12\"\n" +
 	"\facknowledged\x18\x02 \x01(\x04R\facknowledged\x12(\n" +
-	"\x06orders\x18\x03 \x03(\v2\x10.muster.v1.OrderR\x06orders\"w\n" +
+	"\x06orders\x18\x03 \x03(\v2\x10.muster.v1.OrderR\x06orders\"\x9b\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
-	"\asession\x18\x04 \x01(\x04R\asession\x12\x14\n" +
-	"\x05lease\x18\x05 \x01(\x03R\x05lease\"\x95\x02\n" +
+	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
+	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x1a\n" +
+	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\x95\x02\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +

@@ -392,10 +392,12 @@ func (*Fact_PilotEnded) isFact_Kind() {}
 func (*Fact_PilotCleared) isFact_Kind() {}
 
 type ServerStarted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Epoch         uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
-	Host          string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
-	Temporary     bool                   `protobuf:"varint,3,opt,name=temporary,proto3" json:"temporary,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Epoch     uint64                 `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	Host      string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Temporary bool                   `protobuf:"varint,3,opt,name=temporary,proto3" json:"temporary,omitempty"`
+	// How long its agents may take to notice that it has died.
+	AgentPatience int64 `protobuf:"varint,4,opt,name=agent_patience,json=agentPatience,proto3" json:"agent_patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -449,6 +451,13 @@ func (x *ServerStarted) GetTemporary() bool {
 		return x.Temporary
 	}
 	return false
+}
+
+func (x *ServerStarted) GetAgentPatience() int64 {
+	if x != nil {
+		return x.AgentPatience
+	}
+	return 0
 }
 
 type JobSubmitted struct {
@@ -1414,11 +1423,12 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\vpilot_ended\x18\x11 \x01(\v2\x15.muster.v1.PilotEndedH\x00R\n" +
 	"pilotEnded\x12>\n" +
 	"\rpilot_cleared\x18\x12 \x01(\v2\x17.muster.v1.PilotClearedH\x00R\fpilotClearedB\x06\n" +
-	"\x04kind\"W\n" +
+	"\x04kind\"~\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1c\n" +
-	"\ttemporary\x18\x03 \x01(\bR\ttemporary\"^\n" +
+	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12%\n" +
+	"\x0eagent_patience\x18\x04 \x01(\x03R\ragentPatience\"^\n" +
 	"\fJobSubmitted\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x14\n" +

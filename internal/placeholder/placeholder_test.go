@@ -2,6 +2,7 @@ package placeholder
 
 import (
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -62,7 +63,7 @@ func TestScriptsKeepValuesAsText(t *testing.T) {
 		}
 		for _, shell := range []string{"sh", "bash"} {
 			command := exec.Command(shell, "-c", script.Text)
-			command.Env = append(variables, script.Implied(values)...)
+			command.Env = slices.Concat(variables, script.Implied(values))
 			if got, err := command.CombinedOutput(); string(got) != want || err != nil {
 				t.Errorf("%s -c %q gave %q, %v; want %q", shell, script.Text, got, err, want)
 			}

@@ -60,8 +60,12 @@ func (s *Server) change(ctx context.Context, request func(*core.Core)) (err erro
 			pending = s.next
 		}
 	})
+	// Unlike the errors that follow, this one says that the request has had no effect.
+	if err != nil {
+		return connect.NewError(connect.CodeFailedPrecondition, err)
+	}
 	signal(s.hurry)
-	return s.waitFor(ctx, pending, err)
+	return s.waitFor(ctx, pending, nil)
 }
 
 // Read implements query.Source.
@@ -212,6 +216,11 @@ func (s *Server) act(effects core.Effects, current *commit) {
 		for id, orders := range effects.Orders {
 			if session := s.sessions[id]; session != nil {
 				session.send(orders)
+			}
+		}
+		for _, id := range effects.Dropped {
+			if session := s.sessions[id]; session != nil {
+				session.send(nil)
 			}
 		}
 	})

@@ -145,7 +145,7 @@ func (s *Server) run(listener net.Listener) {
 	close(s.released)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if s.Temporary || s.http.Shutdown(ctx) != nil {
+	if s.http.Shutdown(ctx) != nil {
 		_ = s.http.Close()
 	}
 }
@@ -187,10 +187,11 @@ func (s *Server) Stop(reason string) (left []string, err error) {
 		s.Await(ctx, stopped)
 		cancel()
 	}
-	if err := s.change(s.ctx, func(*core.Core) {}); err != nil {
+	var hasPilots bool
+	if err := s.change(s.ctx, func(c *core.Core) { hasPilots = c.HasPilots() }); err != nil {
 		return left, err
 	}
-	if len(left) == 0 {
+	if !hasPilots {
 		pilot.RemoveBinaries(s.Workspace)
 	}
 	s.end(errStopped)

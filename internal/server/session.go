@@ -23,7 +23,7 @@ type session struct {
 	added chan struct{}
 }
 
-// send never blocks, so that a slow node cannot hold up a commit.
+// send never blocks, so that a slow node cannot hold up a commit. nil closes the connection.
 func (n *session) send(orders *pb.Orders) {
 	n.mutex.Lock()
 	n.queue = append(n.queue, orders)
@@ -47,7 +47,7 @@ func (n *session) write(heartbeat time.Duration, closed <-chan struct{}) {
 		n.queue = nil
 		n.mutex.Unlock()
 		for _, orders := range queue {
-			if wire.Send(n.conn, orders) != nil {
+			if orders == nil || wire.Send(n.conn, orders) != nil {
 				_ = n.conn.Close()
 				return
 			}
@@ -68,7 +68,7 @@ func (s *Server) serveAgent(conn *tls.Conn) {
 	}
 	n, closed := &session{conn: conn, added: make(chan struct{}, 1)}, make(chan struct{})
 	defer close(closed)
-	go n.write(wire.Heartbeat(s.Lease), closed)
+	go n.write(core.Settings{Lease: s.Lease}.Heartbeat(), closed)
 	var id uint64
 	s.tell(func(c *core.Core) {
 		s.lastSession++

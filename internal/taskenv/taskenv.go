@@ -159,7 +159,7 @@ func (b *Base) Task(milliCPUs int64, own, user []string) (env []string, path str
 		}
 		i, found := slices.BinarySearch(b.names, name)
 		if !found {
-			i = len(b.list) + slices.IndexFunc(env[len(b.list):], func(other string) bool { return strings.HasPrefix(other, variable[:min(len(name)+1, len(variable))]) })
+			i = len(b.list) + slices.IndexFunc(env[len(b.list):], func(other string) bool { return strings.HasPrefix(other, name+"=") })
 			found = i >= len(b.list)
 		}
 		if found {

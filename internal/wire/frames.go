@@ -72,6 +72,3 @@ func (r patientReader) Read(into []byte) (int, error) {
 	}
 	return r.conn.Read(into)
 }
-
-// Heartbeat is how often each end speaks when it has nothing to say.
-func Heartbeat(lease time.Duration) time.Duration { return min(lease/6, 10*time.Second) }

@@ -177,7 +177,7 @@ func TestTasksOfACancelledPilotRunAgainWithoutARetry(t *testing.T) {
 	u := onHead(t)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "10m")
-	u.Muster("submit", "--array", "1-2", "--shell", "test {attempt} = 2 || { setsid sleep 999 & wait; }")
+	u.Muster("submit", "--array", "1-2", "--shell", "test {attempt} = 2 || { setsid sleep 999 & wait $!; }")
 	u.AwaitRunning(2)
 	u.Run("scancel", u.Pilots()[0].BatchID)
 	u.Muster("wait", "1")
