@@ -1,0 +1,33 @@
+# Linters and buf come from conda-forge, through micromamba. Building and `make test` need only Go.
+TOOLS := .tools
+TOOL_VERSIONS := golangci-lint=2.12.2 buf=1.66.0 ruff=0.16.9 shellcheck=0.11.0
+
+.PHONY: build test test-lab bench lint generate
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/muster ./cmd/muster
+
+# The end-to-end tests build the binary themselves, so Go's test cache cannot tell when they are stale.
+test:
+	go test -count=1 -parallel=6 ./...
+
+# As root, on Debian: installs and starts a real three-node Slurm, and stops it afterwards.
+test-lab:
+	test/lab/run.sh
+
+bench: build
+	go run ./bench $(ARGS)
+
+lint: $(TOOLS)/bin/buf
+	$(TOOLS)/bin/golangci-lint run
+	$(TOOLS)/bin/ruff check --no-cache
+	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/lab/*.sh
+	$(TOOLS)/bin/buf lint
+
+generate: $(TOOLS)/bin/buf
+	$(TOOLS)/bin/buf generate
+
+$(TOOLS)/bin/buf: Makefile
+	rm -rf $(TOOLS)
+	micromamba create --yes --quiet --prefix $(abspath $(TOOLS)) --channel conda-forge $(TOOL_VERSIONS)
+	touch $@

@@ -1,0 +1,11 @@
+#!/usr/bin/env bash
+# Starts the lab, runs its tests with the given `go test` flags, and stops it.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+# A lab that was killed leaves its queue on disk.
+./slurm.sh down
+trap './slurm.sh down' EXIT
+settings=$(./slurm.sh up)
+eval "$settings"
+go test -count=1 -tags=lab -timeout=30m "$@" .
