@@ -3,7 +3,6 @@ package each
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -42,6 +41,7 @@ type reader struct {
 	// mentioned are the names that the command has in braces; see placeholder.Mentioned.
 	mentioned []string
 	items     Items
+	warning   error
 }
 
 func (r *reader) errorAt(line int, format string, arguments ...any) error {
@@ -49,7 +49,8 @@ func (r *reader) errorAt(line int, format string, arguments ...any) error {
 }
 
 // Read returns the items in data. The names that the command mentions show which row of a table is its header.
-func Read(file string, data []byte, format string, mentioned []string) (items Items, err error) {
+// warn hears of the first row that leaves one of them empty, as a row of units or totals does.
+func Read(file string, data []byte, format string, mentioned []string, warn func(string)) (items Items, err error) {
 	r := &reader{file: file, mentioned: mentioned}
 	if format != "nul" {
 		if data, err = text.Decode(data); err != nil {
@@ -68,6 +69,9 @@ func Read(file string, data []byte, format string, mentioned []string) (items It
 	}
 	if err == nil && len(r.items.Values) == 0 {
 		err = r.errorAt(0, "there are no items in it, so there is nothing to run")
+	}
+	if err == nil && r.warning != nil {
+		warn(r.warning.Error())
 	}
 	return r.items, err
 }
@@ -90,10 +94,12 @@ func (r *reader) readLines(data []byte, separator byte) error {
 
 func (r *reader) add(line int, value string, row []string) error {
 	err := spec.CheckValue([]byte(value))
-	for _, cell := range row {
-		err = errors.Join(err, spec.CheckValue([]byte(cell)))
-		if err != nil {
-			break
+	for i, cell := range row {
+		if err == nil {
+			err = spec.CheckValue([]byte(cell))
+		}
+		if cell == "" && r.warning == nil && r.isMentioned(r.items.Columns[i]) {
+			r.warning = r.errorAt(line, "{%s} is empty; the row still becomes a task", r.items.Columns[i])
 		}
 	}
 	if err != nil {

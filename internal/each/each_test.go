@@ -8,6 +8,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
+func ignore(string) {}
+
 func utf16(s string, order unicode.Endianness, mark unicode.BOMPolicy) string {
 	encoded, _ := unicode.UTF16(order, mark).NewEncoder().String(s)
 	return encoded
@@ -25,12 +27,12 @@ func savedForms(clean string) map[string]string {
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
 	for name, data := range savedForms("a b \n# Zoë\n") {
-		items, err := Read("f", []byte(data), "lines", nil)
+		items, err := Read("f", []byte(data), "lines", nil, ignore)
 		if difference := cmp.Diff([]string{"a b ", "# Zoë"}, items.Values); difference != "" || err != nil {
 			t.Errorf("%s: %v %s", name, err, difference)
 		}
 	}
-	if items, _ := Read("f", []byte("a\nb\x00 \x00"), "nul", nil); !cmp.Equal(items.Values, []string{"a\nb", " "}) {
+	if items, _ := Read("f", []byte("a\nb\x00 \x00"), "nul", nil, ignore); !cmp.Equal(items.Values, []string{"a\nb", " "}) {
 		t.Errorf("got %q", items.Values)
 	}
 }
@@ -48,7 +50,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, data := range forms {
 		for _, mentioned := range [][]string{{"sample", "depth"}, {""}} {
-			items, err := Read("f", []byte(data), "csv", mentioned)
+			items, err := Read("f", []byte(data), "csv", mentioned, ignore)
 			want := Items{Values: []string{`Zoë,"1,5"`, "007,"}, Columns: items.Columns, Rows: [][]string{{"Zoë", "1,5"}, {"007", ""}}}
 			if difference := cmp.Diff(want, items); difference != "" || err != nil {
 				t.Errorf("%s, for %q: %v %s", name, mentioned, err, difference)
@@ -67,7 +69,7 @@ func TestCellsStayAsWritten(t *testing.T) {
 		{"tsv", "a\tb\n5\" disk\t\"x\" y\n", []string{`5" disk`, `"x" y`}},
 		{"jsonl", `{"a": 12345678901234567890, "b": "x\ty", "c": null, "d": {"k": [1, 2]}}`, []string{"12345678901234567890", "x\ty", "", `{"k":[1,2]}`}},
 	} {
-		items, err := Read("f", []byte(test.data), test.format, []string{"a"})
+		items, err := Read("f", []byte(test.data), test.format, []string{"a"}, ignore)
 		if difference := cmp.Diff([][]string{test.want}, items.Rows); difference != "" || err != nil {
 			t.Errorf("%q: %v %s", test.data, err, difference)
 		}
@@ -89,9 +91,17 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"jsonl", "[\n{\"a\": 1}\n]\n", "f:1: each line must be one whole JSON object"},
 		{"jsonl", "{\"a\": \"\\u0000\"}\n", "f:1: "},
 	} {
-		if _, err := Read("f", []byte(test.data), test.format, []string{"a"}); err == nil || !strings.Contains(err.Error(), test.want) {
+		if _, err := Read("f", []byte(test.data), test.format, []string{"a"}, ignore); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.40q: got %v, want %q", test.data, err, test.want)
 		}
+	}
+}
+
+func TestARowOfTotalsGetsAWarning(t *testing.T) {
+	var warnings []string
+	_, err := Read("f", []byte("a,b,c\n1,2,\nTotal,,\n,,9\n"), "csv", []string{"a", "b"}, func(s string) { warnings = append(warnings, s) })
+	if difference := cmp.Diff([]string{"f:3: {b} is empty; the row still becomes a task"}, warnings); difference != "" || err != nil {
+		t.Error(err, difference)
 	}
 }
 
@@ -100,7 +110,7 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("{\"a\": 1}\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, format := range Formats {
-			items, err := Read("f", data, format, []string{"a"})
+			items, err := Read("f", data, format, []string{"a"}, ignore)
 			for _, row := range items.Rows {
 				if err == nil && len(row) != len(items.Columns) {
 					t.Fatalf("%s: the row %q does not fit %q", format, row, items.Columns)

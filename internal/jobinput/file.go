@@ -85,6 +85,9 @@ func (f *jobFile) parse() (top map[string]any, entries []map[string]any, err err
 		fault := &text.LineError{File: f.name, Err: errors.New(strings.TrimPrefix(err.Error(), "toml: "))}
 		if positioned, ok := errors.AsType[*toml.DecodeError](err); ok {
 			fault.Line, _ = positioned.Position()
+			if lines := strings.Split(string(f.data), "\n"); strings.ContainsAny(lines[min(fault.Line, len(lines))-1], "\u00a0“”‘’") {
+				fault.Err = fmt.Errorf("%w; the line has a no-break space or a curly quote, so type it again", fault.Err)
+			}
 		}
 		return nil, nil, fault
 	}

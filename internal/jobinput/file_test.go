@@ -63,6 +63,7 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	for file, want := range map[string]string{
 		"cpus = \n":                ":1: ",
 		"\n[task]\nname = \"a\"\n": ":2: a job file lists its tasks under [[task]]",
+		"cpus =\u00a02\n":          "no-break space",
 		"name = \"x\"\n":           "lists its tasks under [[task]]",
 		"\nmemm = 4\n" + first:     `:2: "memm" is not a key of a job file, which has the same words as the flags; did you mean "mem"?`,
 		first:                      `:4: task "b": there is no command`,

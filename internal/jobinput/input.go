@@ -115,7 +115,7 @@ func (in *Input) readItems(d *draft) error {
 	if err != nil {
 		return err
 	}
-	items, err := each.Read(displayName(d.each), data, cmp.Or(d.eachFormat, each.FormatOf(d.each)), d.mentioned())
+	items, err := each.Read(displayName(d.each), data, cmp.Or(d.eachFormat, each.FormatOf(d.each)), d.mentioned(), in.Warn)
 	d.task.Each = new(client.Items(items))
 	return err
 }
