@@ -97,7 +97,7 @@ func decodeAttempt(a *pb.Attempt) Attempt {
 		attempt.ExitCode = new(int(*a.ExitCode))
 	}
 	if a.PeakMemoryKib > 0 {
-		attempt.PeakMemoryMiB = new(float64(a.PeakMemoryKib*10/1024) / 10)
+		attempt.PeakMemoryMiB = new(float64((a.PeakMemoryKib*10+1023)/1024) / 10)
 	}
 	return attempt
 }

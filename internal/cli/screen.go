@@ -31,7 +31,8 @@ type screen struct {
 
 func newScreen(a *app) *screen {
 	live := term.IsTerminal(int(a.stderr.Fd())) && os.Getenv("TERM") != "dumb"
-	return &screen{stdout: a.stdout, stderr: a.stderr, live: live, shared: term.IsTerminal(int(a.stdout.Fd()))}
+	// The first drawing waits its turn too, so that a quick job does not flicker.
+	return &screen{stdout: a.stdout, stderr: a.stderr, live: live, shared: term.IsTerminal(int(a.stdout.Fd())), drawnAt: time.Now()}
 }
 
 func (s *screen) writeResult(data []byte) error { return s.write(s.stdout, data) }
