@@ -82,7 +82,7 @@ func (c *Client) noServer(cause error) error {
 	if !errors.Is(cause, workspace.ErrNoServer) {
 		detail = ": " + remote.Cause(cause).Error()
 	}
-	return kindError{fmt.Errorf("no server is up for the workspace %s%s; start one with `muster up`", c.dir, detail), ErrNoServer}
+	return kindError{fmt.Errorf("no server is up for the workspace %s%s; start one with %s", c.dir, detail, c.dir.Command("up")), ErrNoServer}
 }
 
 type readCall[Request, Response any] func(pbconnect.ReaderClient, context.Context, *Request) (*Response, error)

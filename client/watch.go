@@ -81,7 +81,7 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 			}
 			stopped := errors.Is(absence, workspace.ErrNoServer)
 			if absence != nil && !stopped && !update.State.Finished() {
-				update.Warnings = []string{describeAbsence(absence)}
+				update.Warnings = []string{c.describeAbsence(absence)}
 			}
 			switch {
 			case !yield(update, nil) || update.State.Finished() && !response.More:
@@ -97,11 +97,11 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 	}
 }
 
-func describeAbsence(err error) string {
+func (c *Client) describeAbsence(err error) string {
 	if connect.IsWireError(err) {
 		return remote.Cause(err).Error()
 	}
-	return "the server does not answer; running tasks go on, and `muster up` brings it back"
+	return "the server does not answer; running tasks go on, and " + c.dir.Command("up") + " brings it back"
 }
 
 // Wait returns the state in which the target finishes.

@@ -93,6 +93,17 @@ func TestOutputIsSpooledWhileTheServerIsAway(t *testing.T) {
 	u.Equal(u.Run("sh", "-c", "muster logs 1 | cksum"), u.Run("sh", "-c", "seq 4000000 | cksum"))
 }
 
+func TestCtrlCWithNoServerSaysThatTheJobGoesOn(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	run := u.Start("muster", "run", "sleep", "999")
+	u.AwaitRunning(1)
+	killServer(u)
+	run.AwaitStderr("the server does not answer")
+	run.Signal(syscall.SIGINT)
+	run.Expect(125, "job 1 is not cancelled", "muster cancel 1")
+}
+
 func TestDownAfterACrashEndsTheAgents(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")

@@ -29,7 +29,7 @@ type attempt struct {
 	booking  booking
 	process  *proc.Process
 	started  time.Time
-	// stderrFile is where --stderr led.
+	// stderrFile is where --stderr led, unless other tasks write there too.
 	stderrFile string
 	// endedAs is the outcome, if the agent has told the attempt to end.
 	endedAs pb.Outcome

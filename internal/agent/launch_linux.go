@@ -86,7 +86,9 @@ func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err erro
 		}
 	}
 	if at.template.Stderr != nil {
-		at.stderrFile = under(process.Dir, command.Stderr)
+		if !at.template.Stderr.Append {
+			at.stderrFile = under(process.Dir, command.Stderr)
+		}
 		if process.Files[1], err = openRedirect(process.Dir, command.Stderr, at.template.Stderr); err != nil {
 			return fmt.Errorf("cannot write --stderr: %w", err)
 		}

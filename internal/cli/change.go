@@ -36,7 +36,12 @@ func (a *app) changeEach(change func(*client.Client, context.Context, string) (i
 			if err != nil {
 				return err
 			}
-			a.say("%s: %s %s", target, text.Count(tasks, "task"), outcome)
+			a.say("job %s: %s %s", target, text.Count(tasks, "task"), outcome)
+		}
+		// Tasks that wait again may have nowhere to run.
+		for update := range c.Watch(ctx, targets[len(targets)-1], client.WatchOptions{}) {
+			newScreen(a).warn(update.Warnings)
+			break
 		}
 		return nil
 	}

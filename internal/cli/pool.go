@@ -22,6 +22,7 @@ func (a *app) poolCommand() *cobra.Command {
 	const example = "  muster pool add gpu --on slurm --cpus 16 --gpus 4 --time 12h --max-pilots 8 -- --partition=gpu"
 	command := &cobra.Command{
 		Use: "pool", Short: "Add or change a pool, which submits pilots when tasks wait", Example: example,
+		Long: "Add or change a pool, which submits pilots when tasks wait. `muster pools` lists them.",
 		Args: noArguments, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(

@@ -85,6 +85,7 @@ func (a *app) rootCommand() *cobra.Command {
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
 	}
+	root.SetFlagErrorFunc(suggestFlag)
 	root.PersistentFlags().StringVar(&a.workspaceFlag, "workspace", "", "the workspace's `DIR` (default: $MUSTER_WORKSPACE, else ~/.muster/default)")
 	for _, group := range []struct {
 		title    string
@@ -154,11 +155,14 @@ func (a *app) withClient(do action) func(*cobra.Command, []string) error {
 // withHistory is withClient, except that with no workspace named and no default one it takes the newest run's.
 func (a *app) withHistory(do action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		if dir, named, err := a.workspace(); err == nil && !named && !dir.Exists() {
-			if newest, found := workspace.NewestRun(); found {
-				a.say("using the newest run's workspace, %s", newest)
-				a.workspaceFlag = string(newest)
-			}
+		dir, named, err := a.workspace()
+		switch newest, found := workspace.NewestRun(); {
+		case err != nil || named || !found:
+		case !dir.Exists():
+			a.say("using the newest run's workspace, %s", newest)
+			a.workspaceFlag = string(newest)
+		case newest.Newer(dir):
+			a.say("this is the default workspace; for the newest run, add --workspace %s", newest)
 		}
 		return a.withClient(do)(command, arguments)
 	}

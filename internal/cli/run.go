@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -24,7 +25,9 @@ type run struct {
 	job    client.JobSpec
 	site   *site
 	screen *screen
+	// target is the job that is being followed.
 	target string
+	began  time.Time
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -84,7 +87,7 @@ func (r *run) run(background context.Context, command []string) (err error) {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := interruptible(background)
 	defer stop()
-	r.screen = newScreen(r.app)
+	r.screen, r.began = newScreen(r.app), time.Now()
 	if r.site, err = r.chooseSite(ctx, r.job, r.here); err != nil {
 		if cause, ok := errors.AsType[signalled](err); ok {
 			return cause.exit()
@@ -102,6 +105,9 @@ func (r *run) run(background context.Context, command []string) (err error) {
 	r.site.announce(r.app)
 	r.noteResumed(submission)
 	err = r.follow(r.site.watching(ctx), submission.Cursor)
+	if err == nil && r.site.temporary() {
+		err = r.awaitOffspring(r.site.watching(ctx))
+	}
 	r.screen.progress("")
 	return r.conclude(background, err)
 }
@@ -171,84 +177,25 @@ func (r *run) watch(ctx context.Context, options client.WatchOptions, printer *p
 	return nil
 }
 
-// conclude turns the way that following ended into a summary and an exit code.
-func (r *run) conclude(ctx context.Context, ending error) error {
-	received, bySignal := errors.AsType[signalled](ending)
-	_, unprintable := errors.AsType[outputError](ending)
-	switch {
-	case ending == nil:
-		return r.exitCode(ctx)
-	case errors.Is(ending, syscall.EPIPE):
-		return errors.Join(r.cancel(ctx), signalled{syscall.SIGPIPE}.exit())
-	case unprintable:
-		return errors.Join(fmt.Errorf("cannot print the tasks' output, so job %s is cancelled: %w", r.target, ending), r.cancel(ctx))
-	case bySignal && received.Signal == syscall.SIGINT:
-		r.screen.note(message("cancelling job %s", r.target))
-		if err := r.cancel(ctx); err != nil {
+// awaitOffspring keeps a temporary server up for the jobs that its tasks have submitted.
+func (r *run) awaitOffspring(ctx context.Context) error {
+	for {
+		jobs, err := r.site.Jobs(ctx)
+		i := slices.IndexFunc(jobs, func(job client.Job) bool { return !job.State.Finished() && job.Submitted.After(r.began) })
+		if err != nil || i < 0 {
 			return err
 		}
-		return r.exitCode(ctx)
-	case bySignal && !r.site.temporary():
-		r.screen.note(message("job %s goes on: follow it with `muster wait %s`", r.target, r.target))
-		return received.exit()
-	case bySignal:
-		return r.suspend(ctx, received.exit())
-	case errors.Is(ending, errStranded):
-		return r.suspend(ctx, exitError{code: exitTasksFailed})
+		r.screen.note(message("waiting for %s, which a task has submitted", jobTitle(jobs[i])))
+		own := r.target
+		r.target = fmt.Sprint(jobs[i].ID)
+		if err := r.watch(ctx, client.WatchOptions{}, nil); err != nil {
+			return err
+		}
+		explanation, err := r.site.Why(ctx, r.target)
+		if err != nil {
+			return err
+		}
+		r.screen.note("muster: " + describeExplanation(explanation, true))
+		r.target = own
 	}
-	return r.site.explain(ending)
-}
-
-// cancel waits for the tasks to end, unless another signal comes.
-func (r *run) cancel(background context.Context) error {
-	ctx, stop := interruptible(r.site.watching(background))
-	defer stop()
-	_, err := r.site.Cancel(ctx, r.target)
-	if err == nil {
-		_, err = r.site.Wait(ctx, r.target)
-	}
-	if received, ok := errors.AsType[signalled](err); ok {
-		r.site.cutOff()
-		return received.exit()
-	}
-	return err
-}
-
-// suspend ends a temporary server with work left to do.
-func (r *run) suspend(ctx context.Context, exit error) error {
-	before, err := r.site.Why(ctx, r.target)
-	r.site.stop()
-	after, errAfter := r.site.Why(ctx, r.target)
-	if err = errors.Join(err, errAfter); err != nil {
-		return err
-	}
-	if after.Reasons = nil; before.Job.Running == 0 {
-		after.Reasons = before.Reasons
-	}
-	r.screen.note("muster: " + describeExplanation(after, false))
-	if r.job.Name != "" {
-		r.screen.note(message("to continue, run the same command with --resume and --workspace %s", r.site.Workspace()))
-	} else {
-		r.screen.note(message("to continue, run `muster up --here --workspace %s`", r.site.Workspace()))
-	}
-	return exit
-}
-
-func (r *run) exitCode(ctx context.Context) error {
-	explanation, err := r.site.Why(ctx, r.target)
-	if err != nil {
-		return err
-	}
-	task, succeeded := explanation.Task, explanation.Job.State == client.Succeeded
-	if !r.lone() || !succeeded {
-		// A lone task's standard error has just been printed.
-		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || r.job.Tasks[0].Stderr != ""))
-	}
-	switch {
-	case succeeded:
-		return nil
-	case r.lone() && task.State == client.Failed && task.ExitCode != nil && *task.ExitCode != 0:
-		return exitError{code: *task.ExitCode}
-	}
-	return exitError{code: exitTasksFailed}
 }

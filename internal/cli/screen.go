@@ -20,7 +20,7 @@ const (
 type screen struct {
 	mutex          sync.Mutex
 	stdout, stderr *os.File
-	// live is set if standard error is a terminal, and shared if standard output is one too.
+	// live is set if standard error is a terminal, and shared if standard output goes to the same place.
 	live, shared bool
 	drawn        bool
 	drawnAt      time.Time
@@ -31,8 +31,11 @@ type screen struct {
 
 func newScreen(a *app) *screen {
 	live := term.IsTerminal(int(a.stderr.Fd())) && os.Getenv("TERM") != "dumb"
+	out, errOut := a.stdout.Stat()
+	messages, errMessages := a.stderr.Stat()
+	shared := errOut == nil && errMessages == nil && os.SameFile(out, messages)
 	// The first drawing waits its turn too, so that a quick job does not flicker.
-	return &screen{stdout: a.stdout, stderr: a.stderr, live: live, shared: term.IsTerminal(int(a.stdout.Fd())), drawnAt: time.Now()}
+	return &screen{stdout: a.stdout, stderr: a.stderr, live: live, shared: shared, drawnAt: time.Now()}
 }
 
 func (s *screen) writeResult(data []byte) error { return s.write(s.stdout, data) }

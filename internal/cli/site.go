@@ -124,20 +124,24 @@ func classifyStart(err error) error {
 	return err
 }
 
+var errServerStopped = errors.New("the temporary server was stopped")
+
 // watching returns a context that also ends if the temporary server fails.
 func (s *site) watching(parent context.Context) context.Context {
 	if !s.temporary() {
 		return parent
 	}
 	ctx, cancel := context.WithCancelCause(parent)
-	go func() { cancel(cmp.Or(s.server.Wait(), errors.New("the temporary server was stopped"))) }()
+	go func() { cancel(cmp.Or(s.server.Wait(), errServerStopped)) }()
 	return ctx
 }
 
 // explain prefers the temporary server's own failure to what its client saw of it.
 func (s *site) explain(err error) error {
 	if s.temporary() && !errors.Is(err, client.ErrInvalid) {
-		s.stop()
+		if s.stop(); errors.Is(err, client.ErrNoServer) {
+			err = errServerStopped
+		}
 		return cmp.Or(s.server.Wait(), err)
 	}
 	return err

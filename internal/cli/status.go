@@ -39,7 +39,7 @@ func statusOf(ctx context.Context, c *client.Client) (client.Status, error) {
 }
 
 func describeStatus(s client.Status) string {
-	server := "down; `muster up` starts it"
+	server := "down; " + workspace.Dir(s.Workspace).Command("up") + " starts it"
 	if s.Running {
 		server = fmt.Sprintf("up, process %d on %s", s.PID, s.Host)
 	}

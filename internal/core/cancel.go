@@ -99,11 +99,14 @@ func (c *Core) cancelDoomed() {
 		}
 		for _, j := range jobs {
 			for _, dependent := range j.dependents {
-				c.cancel(dependent, ranges.Set{dependent.all()}, fmt.Sprintf("depends on job %d, which did not succeed", j.id), "")
+				c.cancel(dependent, ranges.Set{dependent.all()}, j.letDown(), "")
 			}
 		}
 	}
 }
+
+// letDown is the reason given to the jobs that depend on this one.
+func (j *job) letDown() string { return fmt.Sprintf("depends on job %d, which did not succeed", j.id) }
 
 // downstream returns the slots of the groups that depend on the roots, as far as follow allows.
 func downstream(roots []*group, follow func(*group) bool) ranges.Set {

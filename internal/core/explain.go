@@ -183,7 +183,7 @@ func (c *Core) unfit(class *class) string {
 	}
 	switch {
 	case len(lacks) > 0:
-		return "no node or pool can hold the task: " + strings.Join(lacks, "; ")
+		return "no node or pool can hold the task: " + strings.Join(lacks, "; ") + ". Ask for less, or for nodes that have more"
 	case c.settings.Temporary:
 		return "no nodes are left"
 	}

@@ -81,7 +81,7 @@ func (s *shape) learn(n *node) {
 // lack says why the shape cannot hold the class's tasks, or returns "".
 func (s *shape) lack(class *class) string {
 	if s.timeLeft() <= class.minTime {
-		return fmt.Sprintf("needs %s of time left, has less", units.FormatTime(class.minTime))
+		return fmt.Sprintf("needs %s of time left (--min-time), has less", units.FormatTime(class.minTime))
 	}
 	return s.offer.Lack(class.need)
 }

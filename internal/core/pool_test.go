@@ -59,7 +59,7 @@ func TestAPoolLearnsThatItsNodesAreTooSmall(t *testing.T) {
 	w.addAgent(cpus(2), 1)
 	w.equal(w.serveBatch(400, ""), 0)
 	target, _ := w.Find("1")
-	w.equal(w.Explain(target).Reasons, []string{"no node or pool can hold the task: in pool a it needs 8 CPUs, has 2"})
+	w.equal(w.Explain(target).Reasons, []string{"no node or pool can hold the task: in pool a it needs 8 CPUs, has 2. Ask for less, or for nodes that have more"})
 	w.equal(w.Pilots()[0].Reason, "idle for 5m")
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/ranges"
 )
 
-// Retry makes the target's failed and cancelled tasks wait again, with the tasks of the job that depend on them.
+// Retry makes the target's failed and cancelled tasks wait again, with those that were cancelled for their sake.
 func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, repeated := c.answers[request.Request]; repeated {
 		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
@@ -33,6 +33,14 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	}
 	slots := j.unsuccessful(scope, true)
 	c.retry(j, slots, request.Request)
+	for revived := []*job{j}; len(revived) > 0; revived = revived[1:] {
+		for _, later := range revived[0].dependents {
+			if later.tasks.endedBadly() && later.checkAfter() == nil && later.cancelReason(0) == revived[0].letDown() {
+				c.retry(later, later.unsuccessful(ranges.Set{later.all()}, true), "")
+				revived = append(revived, later)
+			}
+		}
+	}
 	return &pb.ChangeResponse{Job: j.id, Tasks: int64(slots.Len())}, nil
 }
 

@@ -36,6 +36,9 @@ func (c *Core) Status() *pb.Status {
 			status.Warnings = append(status.Warnings, pool.failure())
 		}
 	}
+	if !c.serving && len(c.liveNodes) > 0 {
+		status.Warnings = append(status.Warnings, "with no server, tasks, nodes and pilots are shown as they last stood")
+	}
 	for _, j := range c.jobs {
 		if warning := j.overrunWarning(); warning != "" {
 			status.Warnings = append(status.Warnings, warning)

@@ -49,7 +49,7 @@ func (r *reader) errorAt(line int, format string, arguments ...any) error {
 }
 
 // Read returns the items in data. The names that the command mentions show which row of a table is its header.
-// warn hears of the first row that leaves one of them empty, as a row of units or totals does.
+// warn hears if none does, or else of the first row that leaves one of them empty, as a row of totals does.
 func Read(file string, data []byte, format string, mentioned []string, warn func(string)) (items Items, err error) {
 	r := &reader{file: file, mentioned: mentioned}
 	if format != "nul" {

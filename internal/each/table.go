@@ -61,6 +61,10 @@ func (r *reader) readTable(data []byte, format string) error {
 	if err := r.checkColumns(head.line); err != nil {
 		return err
 	}
+	if head.matches == 0 {
+		r.warning = r.errorAt(head.line, "%q is taken as the header, and is no task; for a plain list, add --each-format lines",
+			text.Shorten(joinCells(r.items.Columns), 60))
+	}
 	for _, next := range rows[1:] {
 		if err := r.addRow(rows[0], next, kept); err != nil {
 			return err
@@ -164,8 +168,12 @@ func (r *reader) addRow(head, next row, kept []int) error {
 	}
 	width := kept[len(kept)-1] + 1
 	if len(next.cells) < width || (row{cells: next.cells[width:]}).filled() > 0 {
-		return r.errorAt(next.line, "the row has %s, but the header on line %d has %d: remove the row, or quote a cell that holds the delimiter",
-			text.Count(len(next.cells), "cell"), head.line, width)
+		remedy := "quote a cell that holds the delimiter"
+		if len(next.cells) < width {
+			remedy = "complete the row, or remove it"
+		}
+		return r.errorAt(next.line, "the row has %s, but the header on line %d has %d: %s",
+			text.Count(len(next.cells), "cell"), head.line, width, remedy)
 	}
 	cells := make([]string, len(kept))
 	for i, position := range kept {

@@ -46,6 +46,10 @@ func (in *Input) Job() (client.JobSpec, error) {
 	if err := in.readItems(&d); err != nil {
 		return d.job, err
 	}
+	if late := slices.IndexFunc(in.Command, func(word string) bool { return word == "--array" || word == "--each" }); late > 0 &&
+		d.task.Array == "" && d.each == "" && in.Command[0] != "muster" {
+		in.Warn(in.Command[late] + " follows the command's first word, so it is taken as part of the command")
+	}
 	d.job.Tasks = []client.TaskSpec{d.task}
 	if err := d.job.Check(); err != nil {
 		return d.job, err

@@ -76,8 +76,9 @@ func Canonical(column string) string {
 }
 
 var (
-	braces   = regexp.MustCompile(`[\\$]?\{[^{}\n]*\}`)
-	nameLike = regexp.MustCompile(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
+	braces    = regexp.MustCompile(`[\\$]?\{[^{}\n]*\}`)
+	formatted = regexp.MustCompile(`^([^:]+):[\d.<>^]*[dfgs]?$`)
+	nameLike  = regexp.MustCompile(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
 )
 
 // lookUp returns the field that name stands for, or else the known name that it nearly is.
@@ -98,12 +99,30 @@ func (n Names) lookUp(name string) (f field, nearly string) {
 	if name == "item" && n.hasItems {
 		return noField, "{}"
 	}
-	if nameLike.MatchString(name) {
-		if nearest := text.Nearest(Canonical(name), slices.Concat(n.columns, builtIns)); nearest != "" {
-			return noField, "{" + nearest + "}"
-		}
+	if nearest := n.nearest(name); nearest != "" {
+		return noField, "{" + nearest + "}"
 	}
 	return noField, ""
+}
+
+// nearest knows a typing slip, a format as in {index:03d}, and a column's first words or a longer name for it.
+func (n Names) nearest(name string) string {
+	known := slices.Concat(n.columns, builtIns)
+	if match := formatted.FindStringSubmatch(name); match != nil && slices.Contains(known, Canonical(match[1])) {
+		return Canonical(match[1])
+	}
+	if !nameLike.MatchString(name) {
+		return ""
+	}
+	if name = Canonical(name); name == "idx" {
+		return builtIns[indexField]
+	}
+	for _, column := range n.columns {
+		if len(column) > 2 && (strings.HasPrefix(column, name+"_") || strings.HasPrefix(name, column+"_")) {
+			return column
+		}
+	}
+	return text.Nearest(name, known)
 }
 
 // Pattern is text with placeholders.

@@ -27,7 +27,10 @@ func TestFill(t *testing.T) {
 			t.Errorf("%s: got %q, %v; want %q", s, pattern.Fill(values), err, want)
 		}
 	}
-	for s, want := range map[string]string{"{idnex}": "{index}", "{Index}": "{index}", "{sampel_id}": "{sample_id}", "{item}": "{}"} {
+	for s, want := range map[string]string{
+		"{idnex}": "{index}", "{Index}": "{index}", "{sampel_id}": "{sample_id}", "{item}": "{}",
+		"{index:03d}": "{index}", "{idx}": "{index}", "{sample}": "{sample_id}", "{home_dir}": "{home}",
+	} {
 		if _, err := parse(t, s); err == nil || !strings.Contains(err.Error(), "did you mean "+want) {
 			t.Errorf("%s: got %v", s, err)
 		}

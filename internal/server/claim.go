@@ -27,7 +27,7 @@ type BusyError struct {
 }
 
 func (e *BusyError) Error() string {
-	return fmt.Sprintf("the workspace %s already has a server (process %d on %s): stop it with `muster down`, or use another workspace",
+	return fmt.Sprintf("the workspace %s already has a server or a `muster run` (process %d on %s): wait for it, or use another workspace",
 		e.Workspace, e.Holder.PID, e.Holder.Host)
 }
 

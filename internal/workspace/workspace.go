@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/text"
 )
 
 // Variable names the workspace when no flag does.
@@ -119,6 +120,21 @@ func Choose(path string) (dir Dir, named bool, err error) {
 	}
 	path, err = filepath.Abs(path)
 	return Dir(path), named, err
+}
+
+// Command writes a muster command for a hint, with the flag that it needs to reach this workspace.
+func (d Dir) Command(words string) string {
+	if chosen, _, _ := Choose(""); chosen != d {
+		words += " --workspace " + text.ShellJoin(string(d))
+	}
+	return "`muster " + words + "`"
+}
+
+// Newer reports whether a server has started or ended here since one last did in the other workspace.
+func (d Dir) Newer(other Dir) bool {
+	own, err := os.Stat(d.Journal())
+	others, errOther := os.Stat(other.Journal())
+	return err == nil && errOther == nil && own.ModTime().After(others.ModTime())
 }
 
 func underHome(name string) (string, error) {

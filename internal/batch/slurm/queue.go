@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/batch"
@@ -18,6 +19,9 @@ var states = map[string]batch.State{
 	"CANCELLED": batch.Ended, "TIMEOUT": batch.Ended, "PREEMPTED": batch.Ended, "DEADLINE": batch.Ended, "REVOKED": batch.Ended,
 	"FAILED": batch.Failed, "NODE_FAIL": batch.Failed, "BOOT_FAIL": batch.Failed, "OUT_OF_MEMORY": batch.Failed,
 }
+
+// Slurm accepts a job that asks for more than it will ever give, and leaves it pending for one of these reasons.
+var hopeless = regexp.MustCompile(`^(Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(QOS|Assoc)Max\w+PerJob(Limit)?)$`)
 
 // unfilteredEnv drops the user's own defaults, which could hide a job or ask for confirmation.
 func unfilteredEnv() []string {
@@ -44,6 +48,9 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 		status := batch.Status{ID: fields[0], State: states[fields[1]], Detail: "Slurm says " + fields[1]}
 		if fields[2] != "None" && fields[2] != "" {
 			status.Detail += " (" + fields[2] + ")"
+		}
+		if status.State == batch.Queued && hopeless.MatchString(fields[2]) {
+			status.State, status.Detail = batch.Failed, status.Detail+", so it will not start: change the pool with `muster pool set`"
 		}
 		byID[status.ID], byName[fields[3]] = status, status
 	}

@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+// conclude turns the way that following ended into a summary and an exit code.
+func (r *run) conclude(ctx context.Context, ending error) error {
+	received, bySignal := errors.AsType[signalled](ending)
+	_, unprintable := errors.AsType[outputError](ending)
+	switch {
+	case ending == nil:
+		return r.exitCode(ctx)
+	case errors.Is(ending, syscall.EPIPE):
+		return errors.Join(r.cancel(ctx), signalled{syscall.SIGPIPE}.exit())
+	case unprintable:
+		return errors.Join(fmt.Errorf("cannot print the tasks' output, so job %s is cancelled: %w", r.target, ending), r.cancel(ctx))
+	case bySignal && received.Signal == syscall.SIGINT:
+		r.screen.note(message("cancelling job %s; press Ctrl-C again not to wait for its tasks", r.target))
+		if err := r.cancel(ctx); err != nil {
+			return err
+		}
+		return r.exitCode(ctx)
+	case bySignal && !r.site.temporary():
+		r.screen.note(message("job %s goes on: follow it with `muster wait %s`", r.target, r.target))
+		return received.exit()
+	case bySignal:
+		return r.suspend(ctx, received.exit())
+	case errors.Is(ending, errStranded):
+		return r.suspend(ctx, exitError{code: exitTasksFailed})
+	}
+	return r.site.explain(ending)
+}
+
+// cancel waits for the tasks to end, unless another signal comes.
+func (r *run) cancel(background context.Context) error {
+	ctx, stop := interruptible(r.site.watching(background))
+	defer stop()
+	_, err := r.site.Cancel(ctx, r.target)
+	if errors.Is(err, client.ErrNoServer) {
+		return fmt.Errorf("job %s is not cancelled: %w; then run `muster cancel %[1]s`", r.target, err)
+	}
+	if err == nil {
+		_, err = r.site.Wait(ctx, r.target)
+	}
+	if received, ok := errors.AsType[signalled](err); ok {
+		r.site.cutOff()
+		return received.exit()
+	}
+	return err
+}
+
+// suspend ends a temporary server with work left to do.
+func (r *run) suspend(ctx context.Context, exit error) error {
+	before, err := r.site.Why(ctx, r.target)
+	r.site.stop()
+	after, errAfter := r.site.Why(ctx, r.target)
+	if err = errors.Join(err, errAfter); err != nil {
+		return err
+	}
+	if after.Reasons = nil; before.Job.Running == 0 {
+		after.Reasons = before.Reasons
+	}
+	r.screen.note("muster: " + describeExplanation(after, false))
+	if r.job.Name != "" {
+		r.screen.note(message("to continue, run the same command with --resume and --workspace %s", r.site.Workspace()))
+	} else {
+		r.screen.note(message("to continue, run %s", workspace.Dir(r.site.Workspace()).Command("up --here")))
+	}
+	return exit
+}
+
+func (r *run) exitCode(ctx context.Context) error {
+	explanation, err := r.site.Why(ctx, r.target)
+	if err != nil {
+		return err
+	}
+	task, succeeded := explanation.Task, explanation.Job.State == client.Succeeded
+	if !r.lone() || !succeeded {
+		// A lone task's standard error has just been printed.
+		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || r.job.Tasks[0].Stderr != ""))
+	}
+	switch {
+	case succeeded:
+		return nil
+	case r.lone() && task.State == client.Failed && task.ExitCode != nil && *task.ExitCode != 0:
+		return exitError{code: *task.ExitCode}
+	}
+	return exitError{code: exitTasksFailed}
+}
