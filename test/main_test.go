@@ -14,8 +14,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == withoutLocks {
-		execWithoutLocks(os.Args[2:])
+	if len(os.Args) > 1 && filters[os.Args[1]] != nil {
+		execFiltered(filters[os.Args[1]], os.Args[2:])
 	}
 	os.Exit(harness.Main(m))
 }

@@ -4,12 +4,10 @@ import (
 	"encoding/json"
 	"net"
 	"os"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -178,47 +176,6 @@ func TestAnAgentWaitsOutALaggingConnectionFile(t *testing.T) {
 	agent.AwaitStderr("connection refused")
 	u.Muster("up")
 	u.Equal(u.Muster("run", "echo", "joined"), "joined\n")
-}
-
-const withoutLocks = "without-locks"
-
-// execWithoutLocks runs a command for which flock and fcntl's locks fail, as on some shared file systems.
-func execWithoutLocks(words []string) {
-	const load, jumpIf, finish = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ, unix.BPF_RET
-	const secondArgument = 24
-	filter := []unix.SockFilter{
-		{Code: load}, {Code: jumpIf, K: unix.SYS_FLOCK, Jt: 7}, {Code: jumpIf, K: unix.SYS_FCNTL, Jf: 5},
-		{Code: load, K: secondArgument},
-		{Code: jumpIf, K: unix.F_SETLK, Jt: 4}, {Code: jumpIf, K: unix.F_SETLKW, Jt: 3},
-		{Code: jumpIf, K: unix.F_OFD_SETLK, Jt: 2}, {Code: jumpIf, K: unix.F_OFD_SETLKW, Jt: 1},
-		{Code: finish, K: unix.SECCOMP_RET_ALLOW}, {Code: finish, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOLCK)},
-	}
-	runtime.LockOSThread()
-	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-	if err == nil {
-		err = unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program)), 0, 0)
-	}
-	if err == nil {
-		err = unix.Exec("/usr/bin/env", append([]string{"env"}, words...), os.Environ())
-	}
-	panic(err)
-}
-
-func TestOneServerAWorkspaceWithoutFileLocks(t *testing.T) {
-	u := harness.New(t)
-	self, err := os.Executable()
-	u.Check(err)
-	u.Contains(u.Try(self, withoutLocks, "flock", "file", "true").Stderr(), "No locks available")
-
-	u.Run(self, withoutLocks, "muster", "up")
-	first := serverFile(u)
-	// Even when its address cannot be read, the first keeps the workspace.
-	u.Check(os.Remove(u.Path("ws/server.json")))
-	u.Start(self, withoutLocks, "muster", "up").Expect(2, "already has a server")
-	u.Start(self, withoutLocks, "muster", "run", "true").Expect(2, "already has a server")
-	u.Check(workspace.Dir(u.Workspace).Advertise(first))
-	u.Equal(u.Status().PID, first.PID)
 }
 
 func TestRacingStartsGiveOneServer(t *testing.T) {

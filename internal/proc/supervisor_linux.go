@@ -18,8 +18,6 @@ import (
 type Options struct {
 	// NoCgroups enforces memory limits by sampling even where a cgroup is writable.
 	NoCgroups bool
-	// NoPidfds does without them, as on kernels before 5.3.
-	NoPidfds bool
 }
 
 // Supervisor owns every child of this process, and reaps them all: nothing else may start one while it runs.
@@ -91,8 +89,9 @@ func newSupervisor(options Options) (*Supervisor, error) {
 		return nil, err
 	}
 	if fd, err := unix.PidfdOpen(os.Getpid(), 0); err == nil {
-		s.hasPidfds = unix.Close(fd) == nil && !options.NoPidfds
+		s.hasPidfds = unix.Close(fd) == nil
 	}
+	// Kernels before 5.3 have none.
 	if !s.hasPidfds {
 		exits := make(chan os.Signal, 1)
 		signal.Notify(exits, unix.SIGCHLD)

@@ -1,0 +1,87 @@
+package test
+
+import (
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+// The test binary runs a command with some system calls failing when its first argument is one of these.
+const (
+	withoutLocks  = "without-locks"
+	withoutPidfds = "without-pidfds"
+)
+
+const (
+	load   = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
+	jumpIf = unix.BPF_JMP | unix.BPF_JEQ
+	finish = unix.BPF_RET
+	// Where a filter finds a call's second argument.
+	secondArgument = 24
+)
+
+var filters = map[string][]unix.SockFilter{
+	// As on some shared file systems.
+	withoutLocks: {
+		{Code: load}, {Code: jumpIf, K: unix.SYS_FLOCK, Jt: 7}, {Code: jumpIf, K: unix.SYS_FCNTL, Jf: 5},
+		{Code: load, K: secondArgument},
+		{Code: jumpIf, K: unix.F_SETLK, Jt: 4}, {Code: jumpIf, K: unix.F_SETLKW, Jt: 3},
+		{Code: jumpIf, K: unix.F_OFD_SETLK, Jt: 2}, {Code: jumpIf, K: unix.F_OFD_SETLKW, Jt: 1},
+		{Code: finish, K: unix.SECCOMP_RET_ALLOW}, {Code: finish, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOLCK)},
+	},
+	// As on kernels before 5.3, which many clusters run.
+	withoutPidfds: {
+		{Code: load}, {Code: jumpIf, K: unix.SYS_PIDFD_OPEN, Jt: 2}, {Code: jumpIf, K: unix.SYS_CLONE3, Jt: 1},
+		{Code: finish, K: unix.SECCOMP_RET_ALLOW}, {Code: finish, K: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+	},
+}
+
+func execFiltered(filter []unix.SockFilter, words []string) {
+	runtime.LockOSThread()
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	if err == nil {
+		err = unix.Prctl(unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program)), 0, 0)
+	}
+	if err == nil {
+		err = unix.Exec("/usr/bin/env", append([]string{"env"}, words...), os.Environ())
+	}
+	panic(err)
+}
+
+func filtered(u *harness.User, filter string, words ...string) *harness.Command {
+	self, err := os.Executable()
+	u.Check(err)
+	return u.Start(append([]string{self, filter}, words...)...)
+}
+
+func TestOneServerAWorkspaceWithoutFileLocks(t *testing.T) {
+	u := harness.New(t)
+	filtered(u, withoutLocks, "flock", "file", "true").AwaitStderr("No locks available")
+
+	filtered(u, withoutLocks, "muster", "up").Expect(0)
+	first := serverFile(u)
+	// Even when its address cannot be read, the first keeps the workspace.
+	u.Check(os.Remove(u.Path("ws/server.json")))
+	filtered(u, withoutLocks, "muster", "up").Expect(2, "already has a server")
+	filtered(u, withoutLocks, "muster", "run", "true").Expect(2, "already has a server")
+	u.Check(workspace.Dir(u.Workspace).Advertise(first))
+	u.Equal(u.Status().PID, first.PID)
+}
+
+func TestTasksRunOnAKernelWithoutPidfds(t *testing.T) {
+	u := harness.New(t)
+	// If exits were noticed only by the sweep, once a second, this would outlast the harness's patience.
+	run := filtered(u, withoutPidfds, "muster", "run", "--array", "1-1000", "--max-running", "2", "echo", "{index}")
+	u.Equal(harness.SortedLines(run.Expect(0).Stdout()), harness.Numbers(1, 1000))
+	held := filtered(u, withoutPidfds, "muster", "run", "--shell", "ls -l /proc/$PPID/fd").Expect(0).Stdout()
+	u.Contains(held, "eventpoll")
+	u.Equal(strings.Contains(held, "pidfd"), false)
+}
