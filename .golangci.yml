@@ -48,6 +48,7 @@ linters:
             - strings
             - time
             - google.golang.org/protobuf/proto
+            - github.com/muster-hpc/muster/internal/gang
             - github.com/muster-hpc/muster/internal/output
             - github.com/muster-hpc/muster/internal/pb$
             - github.com/muster-hpc/muster/internal/ranges
@@ -63,7 +64,7 @@ linters:
             - pkg: github.com/muster-hpc/muster/internal/batch/local
               desc: go through batch/systems
         only-the-commands-are-on-top:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/client
               desc: the client is built on these packages

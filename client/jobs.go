@@ -77,7 +77,9 @@ func decodeJob(j *pb.Job) Job {
 
 // Attempt is one run of a task.
 type Attempt struct {
+	// Node is a gang's first, and Nodes lists all of a gang's.
 	Node     string     `json:"node"`
+	Nodes    []string   `json:"nodes,omitempty"`
 	Started  *time.Time `json:"started"`
 	Finished *time.Time `json:"finished"`
 	// ExitCode is 128 plus the signal for a process that was killed. It is nil while it runs, or if it was lost.
@@ -90,7 +92,7 @@ type Attempt struct {
 
 func decodeAttempt(a *pb.Attempt) Attempt {
 	attempt := Attempt{
-		Node: a.Node, Started: instant(a.Started), Finished: instant(a.Finished), Reason: a.Reason,
+		Node: a.Node, Nodes: a.Nodes, Started: instant(a.Started), Finished: instant(a.Finished), Reason: a.Reason,
 		CPUSeconds: time.Duration(a.CpuTime).Seconds(),
 	}
 	if a.ExitCode != nil {

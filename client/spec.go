@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -61,6 +62,12 @@ type TaskSpec struct {
 	// Env holds NAME=VALUE.
 	Env                 []string
 	Cwd, Stdout, Stderr string
+	// With a Gang, Needs are those of each member.
+	Gang *Gang
+	// Volumes are written as for --volume.
+	Image   string
+	Volumes []string
+	Pull    bool
 }
 
 // Items are the inputs of an array.
@@ -137,19 +144,13 @@ func (t TaskSpec) encode() (group *pb.Group, err error) {
 	if !areCounts(t.MaxRunning, t.Retries, max(t.Priority, -t.Priority)) {
 		return nil, errors.New("a count is negative or too large")
 	}
-	t.Needs.CPUs = cmp.Or(t.Needs.CPUs, 1)
-	redirect := func(path string) *pb.Redirect {
-		if path == "" {
-			return nil
-		}
-		return &pb.Redirect{Path: []byte(path)}
+	group = &pb.Group{Name: t.Name, After: t.After}
+	if group.Template, err = t.encodeTemplate(); err == nil && t.Gang != nil {
+		group.Template.Gang, err = t.encodeGang()
 	}
-	group = &pb.Group{Name: t.Name, After: t.After, Template: &pb.Template{
-		Command: text.Bytes(t.Command), Shell: t.Shell, Needs: t.Needs.encode(), Pin: t.Pin,
-		TimeLimit: int64(t.Time), MinTime: int64(*cmp.Or(t.MinTime, &t.Time)), Grace: int64(*cmp.Or(t.Grace, new(defaultGrace))),
-		Retries: uint32(t.Retries), AtMostOnce: t.AtMostOnce, Priority: int32(t.Priority), Pool: t.Pool,
-		Env: text.Bytes(t.Env), Cwd: []byte(t.Cwd), Stdout: redirect(t.Stdout), Stderr: redirect(t.Stderr),
-	}}
+	if err != nil {
+		return nil, err
+	}
 	if t.Array != "" {
 		if group.Array, group.MaxRunning, err = spec.ParseArray(t.Array); err != nil {
 			return nil, err
@@ -160,6 +161,23 @@ func (t TaskSpec) encode() (group *pb.Group, err error) {
 		group.Items, err = t.Each.encode()
 	}
 	return group, err
+}
+
+func (t TaskSpec) encodeTemplate() (*pb.Template, error) {
+	t.Needs.CPUs = cmp.Or(t.Needs.CPUs, 1)
+	redirect := func(path string) *pb.Redirect {
+		if path == "" {
+			return nil
+		}
+		return &pb.Redirect{Path: []byte(path)}
+	}
+	container, err := t.encodeContainer()
+	return &pb.Template{
+		Command: text.Bytes(t.Command), Shell: t.Shell, Needs: t.Needs.encode(), Pin: t.Pin, Container: container,
+		TimeLimit: int64(t.Time), MinTime: int64(*cmp.Or(t.MinTime, &t.Time)), Grace: int64(*cmp.Or(t.Grace, new(defaultGrace))),
+		Retries: uint32(t.Retries), AtMostOnce: t.AtMostOnce, Priority: int32(t.Priority), Pool: t.Pool,
+		Env: text.Bytes(t.Env), Cwd: []byte(t.Cwd), Stdout: redirect(t.Stdout), Stderr: redirect(t.Stderr),
+	}, err
 }
 
 func (items *Items) encode() (*pb.Items, error) {
@@ -177,7 +195,8 @@ func (items *Items) encode() (*pb.Items, error) {
 	return encoded, nil
 }
 
-// Commands yields what each task would run, as a line for a shell. {job} is shown as 0.
+// Commands yields what each task would run, as a line for a shell, or a line for each member of a gang. {job} is
+// shown as 0, and what depends on a gang's nodes stays in braces.
 func (j JobSpec) Commands() iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		job, err := j.encode()
@@ -187,11 +206,16 @@ func (j JobSpec) Commands() iter.Seq2[string, error] {
 		}
 		layout := spec.NewLayout(job)
 		for number, group := range job.Groups {
-			recipe, _ := spec.NewRecipe(group.Template, group.Items)
+			recipes, _ := spec.Recipes(group.Template, group.Items)
 			for slot := layout.Span(number).Start; slot < layout.Span(number).End; slot++ {
-				line, err := recipe.Preview(placeholder.Values{Index: layout.OwnIndex(slot), Attempt: 1, Row: layout.Row(slot)})
-				if !yield(line, invalid(err)) || err != nil {
-					return
+				values := placeholder.Values{Index: layout.OwnIndex(slot), Attempt: 1, Row: layout.Row(slot)}
+				for role, recipe := range recipes {
+					for rank := range spec.Ranks(group.Template, role) {
+						values.Gang = gang.UnplacedValues(group.Template.Gang, role, rank)
+						if line, err := recipe.Preview(values); !yield(line, invalid(err)) || err != nil {
+							return
+						}
+					}
 				}
 			}
 		}

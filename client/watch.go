@@ -23,8 +23,10 @@ type Output struct {
 	Index   int64
 	Name    string
 	Attempt int
-	Stderr  bool
-	Data    []byte
+	// Member is ROLE:RANK in a gang, or "mpiexec".
+	Member string
+	Stderr bool
+	Data   []byte
 	// End marks the attempt's last piece, which has no data.
 	End bool
 }
@@ -34,7 +36,7 @@ func decodeBlocks(blocks []*pb.Block) []Output {
 	for _, b := range blocks {
 		if b.Stream != pb.Stream_STREAM_STDERR_EXCERPT {
 			output = append(output, Output{
-				Index: b.Index, Name: b.Name, Attempt: int(b.Attempt), Data: b.Data,
+				Index: b.Index, Name: b.Name, Attempt: int(b.Attempt), Member: b.Member, Data: b.Data,
 				Stderr: b.Stream == pb.Stream_STREAM_STDERR, End: b.Stream == pb.Stream_STREAM_END,
 			})
 		}

@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"log"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,7 +40,10 @@ type agent struct {
 	name       string
 	jobs       map[uint32]*jobContext
 	queue      []*assignment
+	parts      []*part
 	room       *room
+	scratch    scratch
+	route      route
 	running    map[*attempt]bool
 	// suspects died of a signal that may be the first sign of the allocation's end.
 	suspects []*attempt
@@ -112,12 +116,13 @@ func (a *agent) nextDeadline(now time.Time) time.Time {
 	return now.Add(time.Minute)
 }
 
-func (a *agent) idle() bool { return len(a.running)+len(a.queue)+len(a.suspects) == 0 }
+func (a *agent) idle() bool { return len(a.running)+len(a.queue)+len(a.suspects)+len(a.parts) == 0 }
 
 func (a *agent) finished(now time.Time) (bool, error) {
 	alone := !a.aloneSince.IsZero()
 	switch {
-	case !a.idle():
+	// A part with no process can do nothing without the server.
+	case len(a.running)+len(a.queue)+len(a.suspects) > 0:
 		if alone {
 			a.aloneSince = now
 		}
@@ -148,17 +153,32 @@ func (a *agent) obey(order *pb.Order) {
 		cancelled := ranges.TasksFrom(kind.Cancel)
 		a.giveBack(cancelled.Contains)
 		for at := range a.running {
-			if cancelled.Contains(at.job.id, at.slot) {
+			if at.part == nil && cancelled.Contains(at.job.id, at.slot) {
 				at.end(pb.Outcome_OUTCOME_CANCELLED, at.grace())
 			}
+		}
+		for _, p := range slices.Clone(a.parts) {
+			if cancelled.Contains(p.job.id, p.slot) {
+				p.dismiss(time.Duration(p.template.Grace))
+			}
+		}
+	case *pb.Order_Part:
+		a.addPart(kind.Part)
+	case *pb.Order_Launch:
+		if p := a.findPart(kind.Launch.Job, kind.Launch.Slot); p != nil {
+			p.launch(kind.Launch)
+		}
+	case *pb.Order_Relay:
+		if p := a.findPart(kind.Relay.Job, kind.Relay.Slot); p != nil {
+			p.mpi.take(kind.Relay)
 		}
 	case *pb.Order_Stop:
 		a.leave(kind.Stop, longestGrace)
 	}
 }
 
-func (a *agent) welcomed(welcome *pb.Welcome) {
-	a.name, a.aloneSince = welcome.Name, time.Time{}
+func (a *agent) welcomed(welcome *pb.Welcome, by route) {
+	a.name, a.route, a.aloneSince = welcome.Name, by, time.Time{}
 	clear(a.jobs)
 	a.news.inventoryFor = welcome.Session
 	a.news.hurry()
@@ -178,8 +198,13 @@ func (a *agent) leave(reason string, grace time.Duration) {
 
 func (a *agent) evictAll(grace time.Duration) {
 	a.giveBack(everyTask)
+	for _, p := range slices.Clone(a.parts) {
+		p.evict(grace)
+	}
 	for at := range a.running {
-		at.end(pb.Outcome_OUTCOME_EVICTED, min(grace, at.grace()))
+		if at.part == nil {
+			at.end(pb.Outcome_OUTCOME_EVICTED, min(grace, at.grace()))
+		}
 	}
 }
 

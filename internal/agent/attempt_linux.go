@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -20,13 +21,16 @@ const (
 	excerptBytes  = 2 << 10
 )
 
-// An attempt is one run of a task on this node.
+// An attempt is one run of a task on this node, or one process of a gang.
 type attempt struct {
 	task
+	membership
 	agent    *agent
 	job      *jobContext
 	template *pb.Template
+	recipe   *spec.Recipe
 	booking  booking
+	removal  *removal
 	process  *proc.Process
 	started  time.Time
 	// stderrFile is where --stderr led, unless other tasks write there too.
@@ -38,25 +42,37 @@ type attempt struct {
 	reported bool
 }
 
-func (a *agent) start(at *attempt, from *assignment) {
+type launcher func() (*proc.Process, error)
+
+func (a *agent) start(at *attempt, launch launcher) {
+	var err error
 	at.started = time.Now()
-	err := from.unreadable
-	if err == nil {
-		at.process, err = at.launch(from.recipe)
-	}
-	if err != nil {
-		a.room.release(at.booking)
-		at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, 126, time.Now())
-		if _, missing := errors.AsType[missingProgram](err); missing {
-			at.result.ExitCode = 127
-		}
+	if at.process, err = launch(); err != nil {
+		at.releaseRoom()
+		at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, int(startCode(err)), time.Now())
 		at.result.Detail = text.Valid(err.Error())
 		a.publish(at)
 		return
 	}
-	a.running[at] = true
-	a.news.started = append(a.news.started, at)
-	a.news.note()
+	if a.running[at] = true; at.part == nil {
+		a.news.started = append(a.news.started, at)
+		a.news.note()
+	}
+}
+
+// startCode is the exit code that a shell gives for a program that it cannot start.
+func startCode(err error) int32 {
+	if _, missing := errors.AsType[missingProgram](err); missing {
+		return 127
+	}
+	return 126
+}
+
+// releaseRoom leaves a member's room to its part.
+func (at *attempt) releaseRoom() {
+	if at.part == nil {
+		at.agent.room.release(at.booking)
+	}
 }
 
 func (at *attempt) grace() time.Duration { return time.Duration(at.template.Grace) }
@@ -65,7 +81,9 @@ func (at *attempt) end(as pb.Outcome, grace time.Duration) {
 	if at.endedAs == 0 {
 		at.endedAs = as
 	}
-	at.agent.supervisor.End(at.process, grace)
+	if at.process != nil {
+		at.agent.supervisor.End(at.process, grace)
+	}
 }
 
 func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.Result {
@@ -77,14 +95,25 @@ func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.
 
 // Output implements proc.Observer.
 func (at *attempt) Output(stream int, data []byte) {
-	at.agent.news.addOutput(at.job.id, at.slot, pb.Stream_STREAM_STDOUT+pb.Stream(stream), data)
+	// What mpiexec says of being stopped would bury the cause.
+	if !at.scaffold || !at.part.dismissed {
+		at.agent.news.addOutput(at, pb.Stream_STREAM_STDOUT+pb.Stream(stream), data)
+	}
 }
 
 // Ended implements proc.Observer.
 func (at *attempt) Ended(exit proc.Exit) {
+	if at.process = nil; at.removal != nil {
+		at.removeContainer(exit, func() { at.conclude(exit) })
+	} else {
+		at.conclude(exit)
+	}
+}
+
+func (at *attempt) conclude(exit proc.Exit) {
 	a := at.agent
 	delete(a.running, at)
-	a.room.release(at.booking)
+	at.releaseRoom()
 	result := at.newResult(pb.Outcome_OUTCOME_EXITED, exit.Code, exit.Time)
 	at.result, result.CpuTime, result.PeakMemoryKib = result, int64(exit.CPUTime), exit.PeakKiB
 	switch {
@@ -118,14 +147,18 @@ func (a *agent) clearSuspects(now time.Time) {
 	})
 }
 
+func succeeded(result *pb.Result) bool {
+	return result.Outcome == pb.Outcome_OUTCOME_EXITED && result.ExitCode == 0
+}
+
 func (a *agent) publish(at *attempt) {
 	result := at.result
 	if result.Outcome == pb.Outcome_OUTCOME_EVICTED {
 		result.Detail = a.leaving
 	}
-	if failed := result.ExitCode != 0 || result.Outcome != pb.Outcome_OUTCOME_EXITED; failed {
+	if !succeeded(result) {
 		if excerpt, _ := disk.Tail(at.stderrFile, excerptBytes); len(excerpt) > 0 {
-			a.news.addOutput(at.job.id, at.slot, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
+			a.news.addOutput(at, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
 		}
 		// startWhatFits, which may be the caller, drops what is emptied here.
 		for _, queued := range a.queue {
@@ -134,7 +167,10 @@ func (a *agent) publish(at *attempt) {
 			}
 		}
 	}
-	at.reported = true
+	if at.reported = true; at.part != nil {
+		at.part.ended(at)
+		return
+	}
 	a.news.results = append(a.news.results, result)
 	a.news.note()
 }

@@ -12,6 +12,12 @@ import (
 // ChildCommand is the hidden command by which the guardian starts the agent proper.
 const ChildCommand = "agent-process"
 
+// Under these names the binary is Rsh and Rank. Only mpiexec calls them.
+const (
+	RshProgram  = "muster-rsh"
+	RankProgram = "muster-rank"
+)
+
 // Config is how an agent joins. A ticket with no credentials stands for the workspace's owner.
 type Config struct {
 	workspace.Ticket

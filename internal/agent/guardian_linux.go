@@ -24,15 +24,17 @@ import (
 const (
 	// lifelineFD brings the Config, and closes when the guardian dies.
 	lifelineFD = 3
+	// scratchNoteFD is a file in which the agent names its scratch folder.
+	scratchNoteFD = 4
 	// beforeSetupFD is a file with the environment as it was before the set-up.
-	beforeSetupFD = 4
+	beforeSetupFD = 5
 )
 
 const (
 	// setupScript becomes the agent, so that limits set with ulimit hold too.
 	setupScript = `muster_setup=$1 muster_binary=$2; set --
-env -0 >&4
-eval "$muster_setup" 3<&- 4>&-
+env -0 >&5
+eval "$muster_setup" 3<&- 4>&- 5>&-
 muster_status=$?
 [ $muster_status = 0 ] || { echo "muster: --setup ended with status $muster_status" >&2; exit $muster_status; }
 exec "$muster_binary" ` + ChildCommand
@@ -48,7 +50,12 @@ func Guard(config Config) error {
 	}
 	signals := make(chan os.Signal, 1)
 	proc.NotifyEnd(signals)
-	child, lifeline, err := startChild(config)
+	note, err := memoryFile()
+	if err != nil {
+		return err
+	}
+	defer clearScratch(note)
+	child, lifeline, err := startChild(config, note)
 	if err != nil {
 		return err
 	}
@@ -84,7 +91,7 @@ func Guard(config Config) error {
 	return fmt.Errorf("the agent on %s failed (%s)", hostname, death)
 }
 
-func startChild(config Config) (child *os.Process, lifeline *os.File, err error) {
+func startChild(config Config, note *os.File) (child *os.Process, lifeline *os.File, err error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, nil, err
@@ -95,15 +102,15 @@ func startChild(config Config) (child *os.Process, lifeline *os.File, err error)
 	}
 	defer func() { _ = childEnd.Close() }()
 	command := exec.Command(binary, ChildCommand)
-	command.ExtraFiles = []*os.File{childEnd}
+	command.ExtraFiles = []*os.File{childEnd, note}
 	if config.Setup != "" {
-		before, err := anonymousFile()
+		before, err := memoryFile()
 		if err != nil {
 			return nil, nil, err
 		}
 		defer func() { _ = before.Close() }()
 		command = exec.Command("bash", "-l", "-c", setupScript, "setup", config.Setup, binary)
-		command.ExtraFiles = []*os.File{childEnd, before}
+		command.ExtraFiles = []*os.File{childEnd, note, before}
 		command.Dir, _ = os.UserHomeDir()
 	}
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
@@ -112,6 +119,15 @@ func startChild(config Config) (child *os.Process, lifeline *os.File, err error)
 	}
 	go func() { _ = gob.NewEncoder(lifeline).Encode(config) }()
 	return command.Process, lifeline, nil
+}
+
+// memoryFile works where the temporary folder does not, on all but the oldest kernels.
+func memoryFile() (*os.File, error) {
+	fd, err := unix.MemfdCreate("muster", unix.MFD_CLOEXEC)
+	if err != nil {
+		return anonymousFile()
+	}
+	return os.NewFile(uintptr(fd), "memory"), nil
 }
 
 func anonymousFile() (*os.File, error) {

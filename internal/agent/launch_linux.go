@@ -18,23 +18,69 @@ import (
 	"github.com/muster-hpc/muster/internal/workspace"
 )
 
-func (at *attempt) launch(recipe *spec.Recipe) (*proc.Process, error) {
-	command, err := recipe.Command(placeholder.Values{Index: at.index, Job: at.job.id, Attempt: at.attempt, Row: at.row})
+// A description is an attempt's process, on its way to being started.
+type description struct {
+	at      *attempt
+	command spec.Command
+	process *proc.Spec
+	wanted  program
+	// captured output goes to the server whatever the template says.
+	captured bool
+}
+
+func (at *attempt) launch() (*proc.Process, error) {
+	d, err := at.describe()
 	if err != nil {
 		return nil, err
 	}
-	process := &proc.Spec{
-		Args: command.Words, Dir: under(at.job.directory, command.Cwd), CPUs: at.booking.cpus,
-		MemoryLimitMiB: at.booking.need.MemoryMiB, TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
+	return d.start()
+}
+
+func (at *attempt) describe() (d description, err error) {
+	values := placeholder.Values{Index: at.index, Job: at.job.id, Attempt: at.attempt, Row: at.row, Gang: at.placeholders}
+	if d.command, err = at.recipe.Command(values); err != nil {
+		return d, err
 	}
-	wanted := program{name: command.Words[0], dir: process.Dir}
-	process.Env, wanted.path = at.job.env.Task(at.booking.need.MilliCPUs, at.variables(process.Dir), command.Env)
-	if process.Path, err = at.job.programs.find(wanted); err != nil {
+	d.at, d.process = at, &proc.Spec{
+		Args: d.command.Words, Dir: under(at.job.directory, d.command.Cwd), CPUs: at.booking.cpus,
+		TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
+	}
+	if !at.template.SoftMemory {
+		d.process.MemoryLimitMiB = at.booking.need.MemoryMiB
+	}
+	d.wanted = program{name: d.command.Words[0], dir: d.process.Dir}
+	d.process.Env, d.wanted.path = at.job.env.Task(taskenv.Layers{
+		MilliCPUs: at.booking.need.MilliCPUs, Own: at.variables(d.process.Dir), Defaults: at.defaults, User: d.command.Env,
+	})
+	if at.caller != nil {
+		d.process.Extra = at.caller.channel
+	}
+	return d, nil
+}
+
+// locate finds the program, or the runtime that will look for it in a container.
+func (d *description) locate() (err error) {
+	if d.at.template.Container != nil {
+		return d.at.contain(d.process, d.command.Env)
+	}
+	d.process.Path, err = d.at.job.programs.find(d.wanted)
+	return err
+}
+
+func (d *description) start() (*proc.Process, error) {
+	if err := d.locate(); err != nil {
 		return nil, err
 	}
+	return d.spawn()
+}
+
+func (d *description) spawn() (*proc.Process, error) {
+	at, process := d.at, d.process
 	defer closeFiles(&process.Files)
-	if err := at.openFiles(process, command); err != nil {
-		return nil, err
+	if !d.captured {
+		if err := at.openFiles(process, d.command); err != nil {
+			return nil, err
+		}
 	}
 	started, err := at.agent.supervisor.Start(process, at)
 	if errors.Is(err, unix.ENOEXEC) && isText(under(process.Dir, process.Path)) {
@@ -43,8 +89,8 @@ func (at *attempt) launch(recipe *spec.Recipe) (*proc.Process, error) {
 		started, err = at.agent.supervisor.Start(process, at)
 	}
 	if err != nil {
-		delete(at.job.programs, wanted)
-		return nil, wanted.explain(process.Path, err)
+		delete(at.job.programs, d.wanted)
+		return nil, d.wanted.explain(process.Path, err)
 	}
 	return started, nil
 }
@@ -62,7 +108,7 @@ func under(dir, path string) string {
 
 func (at *attempt) variables(dir string) []string {
 	a := at.agent
-	variables := append(make([]string, 0, 16),
+	variables := append(append(make([]string, 0, 16), at.inherited...),
 		"PWD="+dir,
 		workspace.Variable+"="+string(a.config.Workspace),
 		taskenv.Node+"="+a.name,
@@ -76,7 +122,7 @@ func (at *attempt) variables(dir string) []string {
 	if memory := at.booking.need.MemoryMiB; memory > 0 {
 		variables = append(variables, taskenv.Memory+"="+strconv.FormatInt(memory, 10))
 	}
-	return append(variables, a.room.visibility(at.booking)...)
+	return append(append(variables, a.room.visibility(at.visibleGPUs())...), at.own...)
 }
 
 func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err error) {

@@ -107,7 +107,7 @@ func (l *link) connect() (welcomed bool, err error) {
 func (l *link) converse(conn net.Conn, orders *pb.Orders) (givenUp string) {
 	welcome := orders.Welcome
 	l.outbox.acknowledge(orders.Acknowledged)
-	l.inbox.post(func() { l.welcomed(welcome) })
+	l.inbox.post(func() { l.welcomed(welcome, routeOf(conn)) })
 	stopSending := l.outbox.sendTo(conn, time.Duration(welcome.Heartbeat))
 	defer func() {
 		stopSending()

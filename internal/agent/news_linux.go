@@ -19,6 +19,8 @@ type news struct {
 	output   []*pb.Chunk
 	bytes    int
 	results  []*pb.Result
+	parts    []*pb.PartReport
+	relays   []*pb.Relay
 	// inventoryFor is the session that awaits an inventory.
 	inventoryFor uint64
 }
@@ -31,19 +33,21 @@ func (n *news) note() {
 
 func (n *news) hurry() { n.due = time.Now() }
 
-func (n *news) addOutput(job, slot uint32, stream pb.Stream, data []byte) {
+func (n *news) addOutput(from *attempt, stream pb.Stream, data []byte) {
+	job, slot, member := from.job.id, from.slot, from.member
 	if n.bytes += len(data); n.bytes >= reportBytes {
 		n.hurry()
 	}
 	n.note()
 	if len(n.output) > 0 {
 		const smallChunk = 4 << 10
-		if last := n.output[len(n.output)-1]; last.Job == job && last.Slot == slot && last.Stream == stream && len(last.Data) < smallChunk {
+		last := n.output[len(n.output)-1]
+		if last.Job == job && last.Slot == slot && last.Member == member && last.Stream == stream && len(last.Data) < smallChunk {
 			last.Data = append(last.Data, data...)
 			return
 		}
 	}
-	n.output = append(n.output, &pb.Chunk{Job: job, Slot: slot, Stream: stream, Data: append([]byte(nil), data...)})
+	n.output = append(n.output, &pb.Chunk{Job: job, Slot: slot, Member: member, Stream: stream, Data: append([]byte(nil), data...)})
 }
 
 // report hands the news to the outbox when it is due, and at once if a core is waiting for the server's answer.
@@ -56,7 +60,8 @@ func (a *agent) report(now time.Time) error {
 	}
 	report := &pb.Report{
 		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left, FreeGpus: a.room.gpus,
-		Hungry: hungry || len(n.returned) > 0 || n.inventoryFor != 0 || left,
+		Parts: n.parts, Relays: n.relays,
+		Hungry: hungry || len(n.returned)+len(n.parts)+len(n.relays) > 0 || n.inventoryFor != 0 || left,
 	}
 	for _, at := range n.started {
 		if !at.reported {
@@ -82,6 +87,9 @@ func (a *agent) held() ranges.Tasks {
 	}
 	for at := range a.running {
 		held.Add(at.job.id, ranges.One(at.slot))
+	}
+	for _, p := range a.parts {
+		held.Add(p.job.id, ranges.One(p.slot))
 	}
 	for _, at := range a.suspects {
 		held.Add(at.job.id, ranges.One(at.slot))

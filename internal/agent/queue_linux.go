@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -34,7 +35,7 @@ type assignment struct {
 	job      *jobContext
 	template *pb.Template
 	need     resource.Amount
-	recipe   *spec.Recipe
+	recipes  []*spec.Recipe
 	// unreadable is why there is no recipe.
 	unreadable error
 	tasks      []task
@@ -49,7 +50,7 @@ type task struct {
 // enqueue keeps the queue in the server's order: higher priority first, then older job.
 func (a *agent) enqueue(assigned *pb.Assignment) {
 	queued := &assignment{job: a.jobs[assigned.Job], template: assigned.Template, need: resource.From(assigned.Template.Needs)}
-	queued.recipe, queued.unreadable = spec.NewRecipe(assigned.Template, assigned.Items)
+	queued.recipes, queued.unreadable = spec.Recipes(assigned.Template, assigned.Items)
 	for _, run := range assigned.Runs {
 		for i := range run.Count {
 			row := spec.Row(assigned.Items, len(queued.tasks))
@@ -94,6 +95,9 @@ func (a *agent) dropEmpty() {
 }
 
 func (a *agent) startWhatFits() {
+	if len(a.parts) > 0 && !a.bookParts() {
+		return
+	}
 	emptied := false
 	for i := 0; i < len(a.queue) && a.room.free.MilliCPUs > 0; i++ {
 		queued := a.queue[i]
@@ -108,7 +112,14 @@ func (a *agent) startWhatFits() {
 			}
 			next := queued.tasks[0]
 			queued.tasks = queued.tasks[1:]
-			a.start(&attempt{agent: a, job: queued.job, template: queued.template, task: next, booking: booking}, queued)
+			at := &attempt{agent: a, job: queued.job, template: queued.template, task: next, booking: booking}
+			a.start(at, func() (*proc.Process, error) {
+				if queued.unreadable != nil {
+					return nil, queued.unreadable
+				}
+				at.recipe = queued.recipes[0]
+				return at.launch()
+			})
 		}
 		emptied = emptied || len(queued.tasks) == 0
 	}

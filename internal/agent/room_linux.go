@@ -25,7 +25,7 @@ type booking struct {
 }
 
 func newRoom(share host.Share) *room {
-	return &room{share, share.Resources, slices.Repeat(resource.GPUs{units.Milli}, len(share.GPUs)), map[int]int64{}}
+	return &room{share, share.Resources, resource.FreeGPUs(share.Resources.MilliGPUs), map[int]int64{}}
 }
 
 func (r *room) book(need resource.Amount, pin bool) (booking, bool) {
@@ -55,10 +55,11 @@ func (r *room) account(b booking, sign int) {
 }
 
 // visibility returns the variables that show a task its GPUs.
-func (r *room) visibility(b booking) []string {
-	var ids []string
-	for _, i := range b.gpus {
+func (r *room) visibility(gpus []int) []string { return r.share.Visibility(r.ids(gpus)) }
+
+func (r *room) ids(gpus []int) (ids []string) {
+	for _, i := range gpus {
 		ids = append(ids, r.share.GPUs[i])
 	}
-	return r.share.Visibility(ids)
+	return ids
 }

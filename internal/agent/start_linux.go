@@ -36,6 +36,8 @@ func Run() error {
 	}
 	hideInheritedFiles()
 	a := newAgent(&config)
+	a.scratch.note = os.NewFile(scratchNoteFD, "scratch")
+	defer clearScratch(a.scratch.note)
 	options := proc.Options{NoCgroups: os.Getenv("MUSTER_NO_CGROUPS") != ""}
 	return proc.Supervise(options, func(supervisor *proc.Supervisor) error {
 		a.supervisor = supervisor

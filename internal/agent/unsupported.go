@@ -11,3 +11,9 @@ func Guard(Config) error { return errUnsupported }
 
 // Run is not available on this system.
 func Run() error { return errUnsupported }
+
+// Rsh and Rank are reached only through an agent.
+func Rsh([]string) int { return 1 }
+
+// Rank is like Rsh.
+func Rank([]string) int { return 1 }

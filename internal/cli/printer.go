@@ -8,6 +8,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/muster-hpc/muster/client"
 )
@@ -15,25 +16,62 @@ import (
 // longestHeldLine bounds the memory for one task's unfinished line. A longer one is printed in parts.
 const longestHeldLine = 64 << 20
 
-// printer writes tasks' output so that no line holds the bytes of two tasks.
+// printer writes tasks' output so that no line holds the bytes of two tasks, or of two members of a gang.
 type printer struct {
-	label bool
+	// label returns what a line starts with. It may be nil.
+	label func(source) string
+	// route may send a piece to another stream, or drop it by returning nil.
+	route func(piece client.Output, usual *stream) *stream
 	// inOrder promises that one attempt's output comes after another's, so no unfinished line need be held back.
 	inOrder bool
 	// streams are standard output and error. One with no write is dropped.
 	streams [2]stream
 }
 
-type source struct {
+type attemptID struct {
 	index   int64
 	name    string
 	attempt int
 }
 
+type source struct {
+	attemptID
+	member string
+}
+
+func bracketed(label string) string {
+	if label == "" {
+		return ""
+	}
+	return "[" + label + "] "
+}
+
+// byTask labels every line with its task and member. A job's only gang needs no more than the member.
+func byTask(lone bool) func(source) string {
+	return func(from source) string {
+		if lone && from.member != "" {
+			return bracketed(from.member)
+		}
+		return bracketed(strings.TrimSpace(cmp.Or(from.name, fmt.Sprint(from.index)) + " " + from.member))
+	}
+}
+
+// byMember labels only the lines of gangs.
+func byMember(lone bool) func(source) string {
+	label := byTask(lone)
+	return func(from source) string {
+		if from.member == "" {
+			return ""
+		}
+		return label(from)
+	}
+}
+
 type stream struct {
 	write func([]byte) error
 	ready []byte
-	held  map[source][]byte
+	// held has the unfinished lines of each attempt's members.
+	held map[attemptID]map[string][]byte
 	// open is set while the last line written has not ended, and writer is whose it is.
 	open   bool
 	writer source
@@ -41,14 +79,17 @@ type stream struct {
 
 func (p *printer) print(pieces []client.Output) error {
 	for _, piece := range pieces {
-		from, s := source{piece.Index, piece.Name, piece.Attempt}, &p.streams[0]
+		from, s := source{attemptID{piece.Index, piece.Name, piece.Attempt}, piece.Member}, &p.streams[0]
 		if piece.Stderr {
 			s = &p.streams[1]
 		}
+		if p.route != nil {
+			s = p.route(piece, s)
+		}
 		if piece.End {
-			p.release(&p.streams[0], from)
-			p.release(&p.streams[1], from)
-		} else if s.write != nil {
+			p.releaseAll(&p.streams[0], from.attemptID)
+			p.releaseAll(&p.streams[1], from.attemptID)
+		} else if s != nil && s.write != nil {
 			p.add(s, from, piece.Data)
 		}
 	}
@@ -57,7 +98,7 @@ func (p *printer) print(pieces []client.Output) error {
 
 func (p *printer) add(s *stream, from source, data []byte) {
 	whole := bytes.LastIndexByte(data, '\n') + 1
-	if p.inOrder || whole == 0 && len(s.held[from]) > longestHeldLine {
+	if p.inOrder && from.member == "" || whole == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine {
 		whole = len(data)
 	}
 	if whole > 0 {
@@ -66,16 +107,28 @@ func (p *printer) add(s *stream, from source, data []byte) {
 	}
 	if whole < len(data) {
 		if s.held == nil {
-			s.held = map[source][]byte{}
+			s.held = map[attemptID]map[string][]byte{}
 		}
-		s.held[from] = append(s.held[from], data[whole:]...)
+		if s.held[from.attemptID] == nil {
+			s.held[from.attemptID] = map[string][]byte{}
+		}
+		s.held[from.attemptID][from.member] = append(s.held[from.attemptID][from.member], data[whole:]...)
 	}
 }
 
 func (p *printer) release(s *stream, from source) {
-	if rest := s.held[from]; len(rest) > 0 {
-		delete(s.held, from)
+	if rest := s.held[from.attemptID][from.member]; len(rest) > 0 {
+		delete(s.held[from.attemptID], from.member)
 		p.emit(s, from, rest)
+	}
+}
+
+func (p *printer) releaseAll(s *stream, of attemptID) {
+	if members, some := s.held[of]; some {
+		for _, member := range slices.Sorted(maps.Keys(members)) {
+			p.release(s, source{of, member})
+		}
+		delete(s.held, of)
 	}
 }
 
@@ -84,10 +137,11 @@ func (p *printer) emit(s *stream, from source, data []byte) {
 	if s.open && s.writer != from {
 		s.ready, s.open = append(s.ready, '\n'), false
 	}
-	if p.label {
+	if p.label != nil {
+		label := p.label(from)
 		for line := range bytes.Lines(data) {
 			if !s.open {
-				s.ready = fmt.Appendf(s.ready, "[%s] ", cmp.Or(from.name, fmt.Sprint(from.index)))
+				s.ready = append(s.ready, label...)
 			}
 			s.ready, s.open = append(s.ready, line...), false
 		}
@@ -110,8 +164,8 @@ func (p *printer) flush() (err error) {
 func (p *printer) finish() error {
 	for i := range p.streams {
 		s := &p.streams[i]
-		for _, from := range slices.SortedFunc(maps.Keys(s.held), func(a, b source) int { return cmp.Compare(a.index, b.index) }) {
-			p.release(s, from)
+		for _, from := range slices.SortedFunc(maps.Keys(s.held), func(a, b attemptID) int { return cmp.Compare(a.index, b.index) }) {
+			p.releaseAll(s, from)
 		}
 	}
 	return p.flush()
@@ -127,5 +181,5 @@ func (p *printer) printLogs(logs iter.Seq2[[]client.Output, error]) error {
 			return err
 		}
 	}
-	return nil
+	return p.finish()
 }

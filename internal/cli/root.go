@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/agent"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
 
@@ -50,8 +52,17 @@ type app struct {
 	parsed bool
 }
 
-// Main runs a command line, and returns the exit code.
-func Main(arguments []string) int {
+// Main runs a command line, and returns the exit code. The first word is the name under which the binary was called.
+func Main(words []string) int {
+	arguments := words[1:]
+	switch name := filepath.Base(words[0]); name {
+	case agent.RshProgram:
+		return agent.Rsh(words)
+	case agent.RankProgram:
+		return agent.Rank(words)
+	case "tfrun":
+		arguments = append([]string{name}, arguments...)
+	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
 	root.SetArgs(arguments)
@@ -98,6 +109,7 @@ func (a *app) rootCommand() *cobra.Command {
 		{"Machines:", []*cobra.Command{
 			a.upCommand(), a.downCommand(), a.agentCommand(), a.poolCommand(), a.poolsCommand(), a.pilotsCommand(), a.nodesCommand(),
 		}},
+		{"In place of other tools, also through a link of the same name:", []*cobra.Command{a.tfrunCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

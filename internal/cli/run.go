@@ -21,6 +21,7 @@ type run struct {
 	*app
 	jobFlags
 	label, keepOrder, here bool
+	printer                printer
 
 	job    client.JobSpec
 	site   *site
@@ -41,11 +42,12 @@ It runs on the workspace's server if one is up, else on every node of the alloca
 that you are in, else on this machine. Ctrl-C cancels the job.`,
 		Example: `  muster run --array 1-1000 -- echo task {index}
   find data -name '*.fits' | muster run --each - --mem 2G -- ./reduce {}
+  muster run --nodes 2 --ranks 8 --gpus 1 -- python train.py
   muster run --workspace ws --name sweep --resume --each params.csv -- ./fit {alpha} {beta}`,
 		RunE: func(command *cobra.Command, arguments []string) error { return r.run(command.Context(), arguments) },
 	}
 	r.add(command)
-	command.Flags().BoolVar(&r.label, "label", false, "start each line of output with its task")
+	command.Flags().BoolVar(&r.label, "label", false, "start each line of output with its task, or its member of a gang")
 	command.Flags().BoolVar(&r.keepOrder, "keep-order", false, "print each task's final attempt, in index order")
 	command.Flags().BoolVar(&r.here, "here", false, "use all of this machine, even if it may be a login node")
 	return command
@@ -76,13 +78,21 @@ func interruptible(parent context.Context) (context.Context, func()) {
 	}
 }
 
-func (r *run) run(background context.Context, command []string) (err error) {
+func (r *run) run(ctx context.Context, command []string) (err error) {
 	if r.job, err = r.jobFlags.job(r.app, command); err != nil {
 		return err
 	}
 	if r.dryRun {
 		return r.printCommands(r.job)
 	}
+	if r.label {
+		r.printer.label = byTask(r.lone())
+	}
+	return r.execute(ctx)
+}
+
+// execute takes the job from its submission to its exit code.
+func (r *run) execute(background context.Context) (err error) {
 	// A closed pipe then fails the write, and the job is cancelled.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := interruptible(background)
@@ -126,7 +136,8 @@ func (e outputError) Unwrap() error { return e.error }
 func (r *run) follow(ctx context.Context, cursor int64) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	printer := &printer{label: r.label, inOrder: r.lone()}
+	printer := &r.printer
+	printer.inOrder = r.lone()
 	for i, write := range []func([]byte) error{r.screen.writeResult, r.screen.writeError} {
 		printer.streams[i].write = func(data []byte) error {
 			if err := write(data); err != nil {

@@ -83,8 +83,9 @@ func (r *run) exitCode(ctx context.Context) error {
 	}
 	task, succeeded := explanation.Task, explanation.Job.State == client.Succeeded
 	if !r.lone() || !succeeded {
-		// A lone task's standard error has just been printed.
-		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || r.job.Tasks[0].Stderr != ""))
+		// A lone process's standard error has just been printed.
+		only := r.job.Tasks[0]
+		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || only.Stderr != "" || only.Gang != nil))
 	}
 	switch {
 	case succeeded:

@@ -35,7 +35,7 @@ func (a *app) tasksCommand() *cobra.Command {
 		const headings = "INDEX STATE EXIT ATTEMPTS NODE TIME CPU MEMORY ITEM REASON"
 		return printList(a, *asJSON, c.Tasks(ctx, arguments[0], states...), headings, func(t client.Task) []any {
 			return []any{
-				t.Index, t.State, optional(t.ExitCode), t.Attempts, t.Node, elapsed(t.Started, t.Finished),
+				t.Index, t.State, optional(t.ExitCode), t.Attempts, nodesOf(t.Attempt), elapsed(t.Started, t.Finished),
 				cpuTime(t.Attempt), peakMemory(t.Attempt), text.Shorten(cmp.Or(t.Name, t.Item), 60), oneLine(t.Reason),
 			}
 		})

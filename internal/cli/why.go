@@ -50,6 +50,14 @@ func taskTitle(task client.Task) string {
 	return title
 }
 
+func nodesOf(attempt client.Attempt) string {
+	const most = 4
+	if len(attempt.Nodes) > most {
+		return fmt.Sprintf("%s+%d", strings.Join(attempt.Nodes[:most-1], ","), len(attempt.Nodes)-most+1)
+	}
+	return cmp.Or(strings.Join(attempt.Nodes, ","), attempt.Node)
+}
+
 // outline is text whose lines are indented, and safe to print whatever went into them.
 type outline struct{ strings.Builder }
 
@@ -104,7 +112,7 @@ func (o *outline) addTask(task client.Task) {
 		return
 	}
 	for i, attempt := range append(task.Earlier, task.Attempt) {
-		facts := []string{"on " + attempt.Node}
+		facts := []string{"on " + nodesOf(attempt)}
 		for _, fact := range [][2]string{
 			{"", elapsed(attempt.Started, attempt.Finished)}, {"CPU time ", cpuTime(attempt)}, {"peak memory ", peakMemory(attempt)},
 		} {
@@ -125,7 +133,7 @@ func (o *outline) addFailure(failure client.Failure) {
 	}
 	depth := int(min(failure.Count, 2))
 	for _, example := range failure.Examples {
-		o.add(depth, "%s on %s: %s", taskTitle(example.Task), example.Node, cmp.Or(example.Reason, failure.Reason))
+		o.add(depth, "%s on %s: %s", taskTitle(example.Task), nodesOf(example.Attempt), cmp.Or(example.Reason, failure.Reason))
 		o.addStderr(depth+1, example)
 	}
 }

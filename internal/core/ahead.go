@@ -112,6 +112,15 @@ func (c *Core) recallForIdle(class *class, nodes []*node) {
 	}
 }
 
+// recallQueued asks for all that waits on the node, up to a priority.
+func (c *Core) recallQueued(n *node, priority int32) {
+	for _, s := range n.shares {
+		if s.class.priority <= priority && s.ahead() > 0 && c.mayRecall(s.class) {
+			c.recall(n, s.class, s.ahead())
+		}
+	}
+}
+
 func (c *Core) mayRecall(class *class) bool {
 	return class.recalledAt == c.now || c.since(class.recalledAt).Abs() >= recallPause
 }

@@ -22,6 +22,12 @@ func (c *Core) Apply(fact *pb.Fact) error {
 		return c.applyTasksAssigned(kind.TasksAssigned)
 	case *pb.Fact_NodeReported:
 		return c.applyNodeReported(fact, kind.NodeReported)
+	case *pb.Fact_GangAssigned:
+		return c.applyGangAssigned(kind.GangAssigned)
+	case *pb.Fact_GangLaunched:
+		return c.applyGangLaunched(fact, kind.GangLaunched)
+	case *pb.Fact_GangEnded:
+		return c.applyGangEnded(fact, kind.GangEnded.Result)
 	case *pb.Fact_TasksCancelled:
 		return c.applyTasksCancelled(fact, kind.TasksCancelled)
 	case *pb.Fact_TasksRetried:

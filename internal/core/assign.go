@@ -26,12 +26,21 @@ func (c *Core) place(class *class, n *node, count int, ahead bool) int {
 func (c *Core) assign(n *node, g *group, slots ranges.Set) {
 	j := g.job
 	c.emit(&pb.Fact{Kind: &pb.Fact_TasksAssigned{TasksAssigned: &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(j.id)}}})
+	c.sendContext(n, j)
+	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: g.assignment(slots)}})
+}
+
+func (c *Core) sendContext(n *node, j *job) {
 	if !n.contexts[j.id] {
 		n.contexts[j.id] = true
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Context{Context: &pb.JobContext{
 			Job: j.id, Environment: j.spec.Environment, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0,
 		}}})
 	}
+}
+
+func (g *group) assignment(slots ranges.Set) *pb.Assignment {
+	j := g.job
 	assignment := &pb.Assignment{Job: j.id, Template: g.spec.Template}
 	if g.spec.Items != nil {
 		assignment.Items = &pb.Items{Columns: g.spec.Items.Columns}
@@ -42,7 +51,7 @@ func (c *Core) assign(n *node, g *group, slots ranges.Set) {
 			assignment.Items.Cells = append(assignment.Items.Cells, j.layout.Row(slot)...)
 		}
 	}
-	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: assignment}})
+	return assignment
 }
 
 func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32) []*pb.TaskRun {

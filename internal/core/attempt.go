@@ -66,51 +66,76 @@ func (c *Core) applyTasksAssigned(assigned *pb.TasksAssigned) error {
 
 func (c *Core) takeBack(n *node, g *group, slot uint32, r *record, when int64) {
 	c.count(n, g.class, -1, 0)
+	n.letGo(taskKey{g.job.id, slot}, when)
+	c.withdraw(g, slot, r, when)
+}
+
+// withdraw frees a task that was placed and did not begin.
+func (c *Core) withdraw(g *group, slot uint32, r *record, when int64) {
 	next := waiting
 	if r.cancelling {
 		next = cancelled
 	}
 	g.job.ledger.reset(slot)
-	c.release(n, g, slot, waiting, next, when)
+	c.release(g, slot, waiting, next, when)
 }
 
 func (c *Core) begin(n *node, g *group, r *record, started int64) {
-	if r.is(running) {
-		return
+	if !r.is(running) {
+		c.count(n, g.class, -1, 1)
+		c.beginAttempt(g, r, started)
 	}
+}
+
+func (c *Core) beginAttempt(g *group, r *record, started int64) {
 	r.set(running)
 	r.attempts, r.started = r.attempts+1, started
 	if j := g.job; started != 0 && (j.started == 0 || started < j.started) {
 		j.started = started
 	}
-	c.count(n, g.class, -1, 1)
 	c.move(g, 1, waiting, running, started)
 }
 
 func (c *Core) conclude(n *node, g *group, r *record, result *pb.Result, when int64) {
 	c.begin(n, g, r, result.Started)
 	c.count(n, g.class, 0, -1)
+	n.letGo(taskKey{g.job.id, result.Slot}, when)
+	n.noteResult(g.job, result)
+	c.endAttempt(g, r, result, when)
+}
+
+func (n *node) letGo(task taskKey, when int64) {
+	delete(n.parts, task)
+	if delete(n.held, task); n.pilot != nil {
+		n.pilot.idleSince = when
+	}
+}
+
+func (n *node) noteResult(j *job, result *pb.Result) {
+	if !interrupted(result.Outcome) {
+		n.pilot.noteService()
+	} else if n.ends != 0 && result.Duration > (n.ends-n.joined)/5*4 {
+		j.overran = true
+	}
+}
+
+func (c *Core) endAttempt(g *group, r *record, result *pb.Result, when int64) {
 	r.set(result.Next)
 	r.outcome, r.exitCode, r.detail = uint8(result.Outcome), int16(result.ExitCode), g.job.ledger.note(result.Detail)
 	r.duration, r.cpuTime, r.peakKiB, r.cancelling = result.Duration, result.CpuTime, result.PeakMemoryKib, false
 	if !interrupted(result.Outcome) {
 		r.failures++
-		n.pilot.noteService()
 	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
 		r.losses++
-	}
-	if interrupted(result.Outcome) && n.ends != 0 && r.duration > (n.ends-n.joined)/5*4 {
-		g.job.overran = true
 	}
 	if result.Next == waiting {
 		g.job.ledger.reset(result.Slot)
 	}
-	c.release(n, g, result.Slot, running, result.Next, when)
+	c.release(g, result.Slot, running, result.Next, when)
 }
 
-func (c *Core) release(n *node, g *group, slot uint32, from, to pb.TaskState, when int64) {
+func (c *Core) release(g *group, slot uint32, from, to pb.TaskState, when int64) {
 	j := g.job
-	delete(n.held, taskKey{j.id, slot})
 	g.held, j.held = g.held-1, j.held-1
 	if to == waiting {
 		g.unplaced.Add(ranges.One(slot))
@@ -121,8 +146,5 @@ func (c *Core) release(n *node, g *group, slot uint32, from, to pb.TaskState, wh
 		for _, l := range j.lanes {
 			c.offerLane(l)
 		}
-	}
-	if n.pilot != nil {
-		n.pilot.idleSince = when
 	}
 }

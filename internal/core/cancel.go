@@ -42,10 +42,21 @@ func (c *Core) cancel(j *job, slots ranges.Set, reason, request string) int {
 			c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: fresh.Of(j.id)}})
 		}
 	}
+	gangs := j.gangsAmong(slots)
+	for _, placed := range gangs {
+		if !placed.record().cancelling {
+			affected.Add(ranges.One(placed.slot))
+		}
+	}
 	if len(affected) > 0 {
 		c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksCancelled{
 			TasksCancelled: &pb.TasksCancelled{Tasks: affected.Of(j.id), Reason: reason},
 		}})
+	}
+	for _, placed := range gangs {
+		if placed.present > 0 {
+			c.advance(placed)
+		}
 	}
 	return affected.Len()
 }
@@ -80,6 +91,9 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 		for slot := range held.All() {
 			j.ledger.at(slot).cancelling = true
 		}
+	}
+	for _, placed := range j.gangsAmong(slots) {
+		placed.record().cancelling = true
 	}
 	for g, part := range j.parts(slots) {
 		c.move(g, g.unplaced.Remove(part), waiting, cancelled, fact.Time)

@@ -20,7 +20,7 @@ const (
 	mostDemand   = 1 << 24
 )
 
-// A want is tasks that could run now, and have no room.
+// A want is tasks that could run now, and have no room. Gangs are seen to by reviewGangs.
 type want struct {
 	class *class
 	tasks int
@@ -36,7 +36,7 @@ func (c *Core) demand() demand {
 		for i := 0; i < len(c.liveNodes) && class.queued > 0; i++ {
 			tasks += max(0, c.liveNodes[i].shareOf(class).ahead())
 		}
-		if tasks > 0 {
+		if tasks > 0 && class.gang == nil {
 			wants = append(wants, want{class, tasks})
 		}
 	}
@@ -59,8 +59,9 @@ func (d demand) cover(pool string, s *shape, nodes int) bool {
 // reviewPilots gives back the pilots that are of no use, and asks for those that would be.
 func (c *Core) reviewPilots() {
 	var unmet demand
+	var forGangs map[*pool]bool
 	if len(c.pools) > 0 {
-		unmet = c.demand()
+		unmet, forGangs = c.demand(), c.reviewGangs()
 	}
 	for _, p := range c.currentPilots() {
 		// Nodes that are about to join, or to come back after a restart, will take their part.
@@ -80,7 +81,7 @@ func (c *Core) reviewPilots() {
 	}
 	if !c.settings.Temporary && c.stopping == "" {
 		for _, pool := range c.poolsInOrder() {
-			c.grow(pool, unmet)
+			c.grow(pool, unmet, forGangs[pool])
 		}
 	}
 }
@@ -137,12 +138,12 @@ func (c *Core) countPilots(pool *pool) (current, open int) {
 }
 
 // grow submits one pilot at a time, so that a pool that cannot submit fails once, not once for each pilot.
-func (c *Core) grow(pool *pool, unmet demand) {
+func (c *Core) grow(pool *pool, unmet demand, forGangs bool) {
 	current, open := c.countPilots(pool)
 	if pool.spec.Paused || open >= int(pool.spec.MaxPilots) || c.now < pool.retryAt() {
 		return
 	}
-	if !unmet.cover(pool.spec.Name, pool.shape, int(pool.spec.Nodes)) && current >= int(pool.spec.MinPilots) {
+	if !unmet.cover(pool.spec.Name, pool.shape, int(pool.spec.Nodes)) && !forGangs && current >= int(pool.spec.MinPilots) {
 		return
 	}
 	if slices.ContainsFunc(c.openPilots, func(p *pilot) bool { return p.pool == pool && p.busy }) {

@@ -21,7 +21,9 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	var reasons reasonList
 	if t.span.Len() == 1 {
 		explanation.Task = c.task(j, t.span.Start)
-		if r := j.ledger.peek(t.span.Start); r.is(waiting) {
+		if r := j.ledger.peek(t.span.Start); r.is(waiting) && j.gangs[t.span.Start] != nil {
+			reasons.add("it has its nodes, and starts when all of them are ready")
+		} else if r.is(waiting) {
 			reasons.add(fmt.Sprintf("it is queued on node %s, and starts when a task there ends", c.nodes[r.node-1].info.GetName()))
 		}
 	}
@@ -90,7 +92,33 @@ func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 	return reasons
 }
 
+func (c *Core) whyNoRoomForGang(class *class) string {
+	var names []string
+	for _, p := range class.reservation.places {
+		names = append(names, p.node.info.GetName())
+	}
+	if len(names) > 0 {
+		return fmt.Sprintf("it needs %s, and holds room on %s while the tasks there end", class.gang, text.Shorten(strings.Join(names, ", "), 200))
+	}
+	return fmt.Sprintf("it needs %s, and waits until all of that is free at once", class.gang) + c.whoGoesFirst(class)
+}
+
+func (c *Core) whoGoesFirst(class *class) string {
+	for _, other := range c.active {
+		if other.priority > class.priority && other.backlog(1) > 0 {
+			return fmt.Sprintf("; tasks of priority %d go first", other.priority)
+		}
+		if other != class && other.priority == class.priority && other.reservation.places != nil && len(other.line) > 0 {
+			return fmt.Sprintf("; room is held for a gang of job %d", other.line[0].job.id)
+		}
+	}
+	return ""
+}
+
 func (c *Core) whyNoRoom(class *class) string {
+	if class.gang != nil {
+		return c.whyNoRoomForGang(class)
+	}
 	suitable, absent := 0, 0
 	for _, n := range c.liveNodes {
 		if c.suits(n, class) && !n.draining() {
@@ -105,13 +133,7 @@ func (c *Core) whyNoRoom(class *class) string {
 	case absent == suitable:
 		return fmt.Sprintf("it needs %s, and the %s that could hold it cannot be reached", class.need, text.Count(suitable, "node"))
 	}
-	reason := fmt.Sprintf("it needs %s, and waits for room on %s with other work", class.need, text.Count(suitable, "node"))
-	for _, other := range c.active {
-		if other.priority > class.priority && other.backlog(1) > 0 {
-			return fmt.Sprintf("%s; tasks of priority %d go first", reason, other.priority)
-		}
-	}
-	return reason
+	return fmt.Sprintf("it needs %s, and waits for room on %s with other work", class.need, text.Count(suitable, "node")) + c.whoGoesFirst(class)
 }
 
 func (c *Core) poolProgress(pool *pool) []string {
@@ -164,6 +186,9 @@ func (c *Core) unfit(class *class) string {
 	if class.pool != "" && c.pools[class.pool] == nil {
 		return c.noSuchPool(class.pool).Error()
 	}
+	if class.gang != nil {
+		return c.unfitGang(class)
+	}
 	var lacks reasonList
 	best := c.bestNode(class)
 	if best != nil && c.suits(best, class) {
@@ -172,8 +197,7 @@ func (c *Core) unfit(class *class) string {
 	if best != nil {
 		lacks.add(fmt.Sprintf("on node %s it %s", best.info.GetName(), (&shape{offer: best.offer, timeLimit: c.timeLeft(best)}).lack(class)))
 	}
-	expected := func(p *pilot) bool { return p.pool == nil && c.controls(p) && len(p.nodes) == 0 && class.pool == "" }
-	if len(c.poolsFor(class)) > 0 || slices.ContainsFunc(c.currentPilots(), expected) {
+	if len(c.poolsFor(class)) > 0 || c.expectsNodes(class) {
 		return ""
 	}
 	for _, pool := range c.poolsInOrder() {
@@ -181,10 +205,20 @@ func (c *Core) unfit(class *class) string {
 			lacks.add(fmt.Sprintf("in pool %s it %s", pool.spec.Name, pool.shape.lack(class)))
 		}
 	}
-	switch {
-	case len(lacks) > 0:
+	if len(lacks) > 0 {
 		return "no node or pool can hold the task: " + strings.Join(lacks, "; ") + ". Ask for less, or for nodes that have more"
-	case c.settings.Temporary:
+	}
+	return c.noNodes()
+}
+
+// expectsNodes reports whether an allocation has been adopted whose nodes, of unknown size, have yet to join.
+func (c *Core) expectsNodes(class *class) bool {
+	expected := func(p *pilot) bool { return p.pool == nil && c.controls(p) && len(p.nodes) == 0 }
+	return class.pool == "" && slices.ContainsFunc(c.currentPilots(), expected)
+}
+
+func (c *Core) noNodes() string {
+	if c.settings.Temporary {
 		return "no nodes are left"
 	}
 	return "there are no nodes and no pools: add some with `muster up --here` or `muster pool add`"

@@ -47,7 +47,8 @@ type job struct {
 	tasks  counts
 	ledger ledger
 	// held is how many of its tasks nodes have, queued or running.
-	held int
+	held  int
+	gangs map[uint32]*placedGang
 	// blockers is how many of the jobs in after have yet to succeed.
 	after, dependents []*job
 	blockers          int

@@ -35,6 +35,22 @@ type ledger struct {
 	// earlier has the finished attempts of tasks that went on to wait again.
 	earlier map[uint32][]record
 	details []string
+	gangs   map[attemptKey]*gangAttempt
+}
+
+type attemptKey struct{ slot, number uint32 }
+
+// noteGang adds to the task's current attempt.
+func (l *ledger) noteGang(slot uint32, attempt *gangAttempt) {
+	if l.gangs == nil {
+		l.gangs = map[attemptKey]*gangAttempt{}
+	}
+	l.gangs[attemptKey{slot, l.peek(slot).attempts}] = attempt
+}
+
+// gangOf returns nil for an attempt that is no gang's.
+func (l *ledger) gangOf(slot uint32, r record) *gangAttempt {
+	return l.gangs[attemptKey{slot, r.attempts}]
 }
 
 func (l *ledger) peek(slot uint32) record {

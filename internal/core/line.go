@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/resource"
 )
@@ -14,18 +15,21 @@ import (
 // placing follows the number of classes and not of tasks.
 type class struct {
 	classKey
+	// A class has either a need or a gang.
 	need resource.Amount
+	gang *gang.Shape
 
 	line   queue[*lane]
 	active bool
 	// queued tasks are on nodes and have not started.
-	queued     int
-	recalledAt int64
+	queued      int
+	recalledAt  int64
+	reservation reservation
 }
 
 type classKey struct {
 	milliCPUs, milliGPUs, memoryMiB int64
-	named, pool                     string
+	named, pool, shape              string
 	minTime                         time.Duration
 	priority                        int32
 	atMostOnce                      bool
@@ -52,8 +56,13 @@ func (c *Core) classOf(template *pb.Template) *class {
 	if len(need.Named) > 0 {
 		key.named = fmt.Sprint(need.Named)
 	}
+	var shape *gang.Shape
+	if template.Gang != nil {
+		shape = gang.ShapeOf(template.Gang)
+		key.shape = fmt.Sprint(shape.Needs, shape.Sizes, shape.Nodes)
+	}
 	if c.classes[key] == nil {
-		c.classes[key] = &class{classKey: key, need: need}
+		c.classes[key] = &class{classKey: key, need: need, gang: shape}
 	}
 	return c.classes[key]
 }

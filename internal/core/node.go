@@ -17,6 +17,10 @@ const reconnectTime = 3 * time.Second
 
 type taskKey struct{ job, slot uint32 }
 
+func (a taskKey) compare(b taskKey) int {
+	return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.slot, b.slot))
+}
+
 type node struct {
 	id    uint32
 	info  *pb.Offer
@@ -30,6 +34,7 @@ type node struct {
 	sequence uint64
 	held     map[taskKey]*group
 	shares   []*share
+	parts    map[taskKey]*part
 
 	session uint64
 	// reconciled is set once the session's inventory has shown what the agent holds.
@@ -45,6 +50,8 @@ type node struct {
 	reportedGPUs, freeGPUs resource.GPUs
 	free                   resource.Amount
 }
+
+func (n *node) working() bool { return len(n.held)+len(n.parts) > 0 }
 
 func (n *node) poolName() string {
 	if n.pilot == nil {
@@ -80,7 +87,7 @@ func (n *node) heldInOrder(keep func(taskKey, *group) bool) []taskKey {
 			tasks = append(tasks, task)
 		}
 	}
-	slices.SortFunc(tasks, func(a, b taskKey) int { return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.slot, b.slot)) })
+	slices.SortFunc(tasks, taskKey.compare)
 	return tasks
 }
 
@@ -204,8 +211,8 @@ func (c *Core) removeNode(n *node, outcome pb.Outcome, reason string) {
 		}
 		results = append(results, result)
 	}
-	if len(results) > 0 {
-		c.record(n, &pb.Report{Results: results})
+	if n.working() {
+		c.record(n, &pb.Report{Results: results, Parts: c.abandonedParts(n, outcome, reason)})
 	}
 	c.detach(n)
 	c.emit(&pb.Fact{Kind: &pb.Fact_NodeGone{NodeGone: &pb.NodeGone{Node: n.id, Reason: reason}}})
@@ -217,7 +224,7 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 	}
 	n := &node{
 		id: joined.Node, info: joined.Offer, offer: resource.From(joined.Offer.GetResources()),
-		joined: fact.Time, ends: joined.Ends, held: map[taskKey]*group{},
+		joined: fact.Time, ends: joined.Ends, held: map[taskKey]*group{}, parts: map[taskKey]*part{},
 	}
 	c.nodes, c.liveNodes = append(c.nodes, n), append(c.liveNodes, n)
 	c.agents[joined.Agent], c.nodeNames[n.info.GetName()] = n, true
@@ -232,10 +239,10 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 	if err != nil {
 		return err
 	}
-	if len(n.held) > 0 {
+	if n.working() {
 		return fmt.Errorf("node %d is gone but holds tasks", n.id)
 	}
-	n.gone, n.held = cmp.Or(gone.Reason, "it left"), nil
+	n.gone, n.held, n.parts = cmp.Or(gone.Reason, "it left"), nil, nil
 	c.liveNodes = slices.DeleteFunc(c.liveNodes, func(other *node) bool { return other == n })
 	delete(c.nodeNames, n.info.GetName())
 	return nil

@@ -69,9 +69,7 @@ func (p *pilot) countNodes(counts func(*node) bool) int {
 func (p *pilot) live() int      { return p.countNodes(func(*node) bool { return true }) }
 func (p *pilot) connected() int { return p.countNodes(func(n *node) bool { return n.session != 0 }) }
 func (p *pilot) ready() int     { return p.countNodes(func(n *node) bool { return n.reconciled }) }
-func (p *pilot) working() bool {
-	return p.countNodes(func(n *node) bool { return len(n.held) > 0 }) > 0
-}
+func (p *pilot) working() bool  { return p.countNodes((*node).working) > 0 }
 
 // awaited is how many nodes have yet to join.
 func (p *pilot) awaited() int { return max(0, int(p.request.Nodes)-len(p.nodes)) }

@@ -81,9 +81,33 @@ func (s *shape) learn(n *node) {
 // lack says why the shape cannot hold the class's tasks, or returns "".
 func (s *shape) lack(class *class) string {
 	if s.timeLeft() <= class.minTime {
-		return fmt.Sprintf("needs %s of time left (--min-time), has less", units.FormatTime(class.minTime))
+		return lackOfTime(class)
+	}
+	if class.gang != nil {
+		return ""
 	}
 	return s.offer.Lack(class.need)
+}
+
+func lackOfTime(class *class) string {
+	if class.minTime == 0 {
+		return "cannot start, as the time is up"
+	}
+	return fmt.Sprintf("needs %s of time left (--min-time), has less", units.FormatTime(class.minTime))
+}
+
+// describe leaves out what is not known yet.
+func (s *shape) describe() string {
+	known := s.offer
+	for _, amount := range []*int64{&known.MilliCPUs, &known.MilliGPUs, &known.MemoryMiB} {
+		if *amount == units.Largest {
+			*amount = 0
+		}
+	}
+	if known.MilliCPUs == 0 {
+		return ""
+	}
+	return " of " + known.String()
 }
 
 func (p *pool) retryAt() int64 {

@@ -1,10 +1,10 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/text"
@@ -35,6 +35,9 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 	if report.Inventory.GetSession() == session {
 		c.reconcile(n, ranges.TasksFrom(report.Inventory.Held...))
 	}
+	for _, relay := range report.Relays {
+		c.relay(n, relay)
+	}
 	if report.Left {
 		c.depart(n)
 	}
@@ -50,6 +53,7 @@ func (c *Core) reconcile(n *node, held ranges.Tasks) {
 	for _, slots := range unwanted.List() {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
 	}
+	c.reconcileParts(n, held)
 	n.reconciled = true
 	c.markChanged(n)
 }
@@ -71,10 +75,18 @@ func (c *Core) record(n *node, report *pb.Report) {
 			fact.Started = append(fact.Started, start)
 		}
 	}
-	log := outputLog{core: c, node: n}
+	log := outputLog{core: c}
 	for _, chunk := range report.Output {
-		if holds(chunk.Job, chunk.Slot) {
-			log.append(taskKey{chunk.Job, chunk.Slot}, chunk.Stream, chunk.Data)
+		if task := (taskKey{chunk.Job, chunk.Slot}); holds(task.job, task.slot) || n.parts[task] != nil {
+			log.append(task, chunk)
+		}
+	}
+	var gangs []*placedGang
+	fact.Parts = n.partReports(report.Parts)
+	for _, said := range fact.Parts {
+		placed := n.parts[taskKey{said.Job, said.Slot}].gang
+		if gangs = append(gangs, placed); said.Left && placed.present == 1 {
+			log.close(placed.taskKey)
 		}
 	}
 	ended := make(map[taskKey]bool, len(report.Results))
@@ -90,56 +102,17 @@ func (c *Core) record(n *node, report *pb.Report) {
 		fact.OutputEnd = end
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_NodeReported{NodeReported: fact}})
-	c.followResults(n, fact.Results)
-}
-
-// outputLog appends the blocks of one report, each linked to the previous one of its attempt.
-type outputLog struct {
-	core   *Core
-	node   *node
-	newest map[taskKey]int64
-	order  []taskKey
-}
-
-func (l *outputLog) previous(task taskKey) int64 {
-	if position, wrote := l.newest[task]; wrote {
-		return position
-	}
-	return l.node.held[task].job.ledger.peek(task.slot).output
-}
-
-func (l *outputLog) append(task taskKey, stream pb.Stream, data []byte) int64 {
-	r := l.node.held[task].job.ledger.peek(task.slot)
-	block := output.Block{Job: task.job, Slot: task.slot, Attempt: r.attempts, Stream: stream, Previous: l.previous(task), Data: data}
-	if r.is(waiting) {
-		block.Attempt++
-	}
-	if l.newest == nil {
-		l.newest = map[taskKey]int64{}
-	}
-	if _, wrote := l.newest[task]; !wrote {
-		l.order = append(l.order, task)
-	}
-	l.newest[task] = l.core.effects.Output.Append(block)
-	return l.newest[task]
-}
-
-// close tells followers that an unfinished last line is all there is.
-func (l *outputLog) close(task taskKey) int64 {
-	if l.previous(task) == 0 {
-		return 0
-	}
-	return l.append(task, pb.Stream_STREAM_END, nil)
-}
-
-func (l *outputLog) marks(ended map[taskKey]bool) []*pb.OutputMark {
-	var marks []*pb.OutputMark
-	for _, task := range l.order {
-		if !ended[task] {
-			marks = append(marks, &pb.OutputMark{Job: task.job, Slot: task.slot, Position: l.newest[task]})
+	for _, result := range fact.Results {
+		if !interrupted(result.Outcome) {
+			n.pace.add(c.jobs[result.Job-1], time.Duration(result.Duration), c.now)
 		}
 	}
-	return marks
+	c.followResults(fact.Results)
+	for _, placed := range gangs {
+		if placed.group.job.gangs[placed.slot] == placed {
+			c.advance(placed)
+		}
+	}
 }
 
 func interrupted(outcome pb.Outcome) bool {
@@ -164,13 +137,10 @@ func verdict(g *group, result *pb.Result) pb.TaskState {
 	return failed
 }
 
-func (c *Core) followResults(n *node, results []*pb.Result) {
+func (c *Core) followResults(results []*pb.Result) {
 	var previous *job
 	for _, result := range results {
 		j := c.jobs[result.Job-1]
-		if !interrupted(result.Outcome) {
-			n.pace.add(j, time.Duration(result.Duration), c.now)
-		}
 		if limit := j.spec.MaxFails; result.Next == failed && limit > 0 && j.tasks[failed] >= int64(limit) {
 			c.cancel(j, ranges.Set{j.all()}, fmt.Sprintf("the job reached its limit of %s", text.Count(limit, "failure")), "")
 		}
@@ -211,7 +181,14 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 		with(start.Job, start.Slot, func(g *group, r *record) { c.begin(n, g, r, start.Time) })
 	}
 	for _, mark := range reported.Output {
-		with(mark.Job, mark.Slot, func(g *group, r *record) { wrote(g.job, r, mark.Position) })
+		if p := n.parts[taskKey{mark.Job, mark.Slot}]; p != nil {
+			wrote(p.gang.group.job, p.gang.record(), mark.Position)
+		} else {
+			with(mark.Job, mark.Slot, func(g *group, r *record) { wrote(g.job, r, mark.Position) })
+		}
+	}
+	for _, report := range reported.Parts {
+		err = cmp.Or(c.applyPartReport(n, report, fact.Time), err)
 	}
 	for _, result := range reported.Results {
 		with(result.Job, result.Slot, func(g *group, r *record) {

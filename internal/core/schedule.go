@@ -8,7 +8,8 @@ import (
 )
 
 // schedule places tasks, one priority at a time, highest first. Within a priority older jobs go first, but a
-// smaller task may use room that an older one cannot. Room is held for a task that waits only against lower priorities.
+// smaller task may use room that an older one cannot. Room is held for a task that waits only against lower priorities,
+// and for one gang in each priority against all that come after it.
 func (c *Core) schedule() {
 	if len(c.changed) == 0 && !c.lookAtAll {
 		return
@@ -16,7 +17,7 @@ func (c *Core) schedule() {
 	classes := c.classesInOrder()
 	several := len(classes) > 0 && classes[0].priority != classes[len(classes)-1].priority
 	// Held room is found anew each time, and stays on the same nodes only if all are compared.
-	nodes := c.candidates(several)
+	nodes := c.candidates(several || slices.ContainsFunc(classes, func(class *class) bool { return class.gang != nil }))
 	reserved := map[*node]bool{}
 	for len(classes) > 0 {
 		band := classes
@@ -24,10 +25,16 @@ func (c *Core) schedule() {
 			band = classes[:lower]
 		}
 		classes = classes[len(band):]
+		gangWaits := false
 		for _, class := range band {
-			c.fillRoom(class, nodes)
-			c.recallForIdle(class, nodes)
+			if class.gang != nil {
+				gangWaits = c.placeGangs(class, nodes, reserved, !gangWaits) || gangWaits
+			} else {
+				c.fillRoom(class, nodes)
+				c.recallForIdle(class, nodes)
+			}
 		}
+		band = slices.DeleteFunc(band, func(class *class) bool { return class.gang != nil })
 		c.queueAhead(band, nodes, reserved)
 		if len(classes) > 0 {
 			for _, class := range band {
@@ -40,16 +47,13 @@ func (c *Core) schedule() {
 func (c *Core) classesInOrder() []*class {
 	c.active = slices.DeleteFunc(c.active, func(class *class) bool {
 		class.active = class.head() != nil || class.queued > 0
+		if !class.active {
+			class.reservation = reservation{}
+		}
 		return !class.active
 	})
-	oldest := func(class *class) uint32 {
-		if len(class.line) == 0 {
-			return 0
-		}
-		return class.line[0].rank()
-	}
 	slices.SortStableFunc(c.active, func(a, b *class) int {
-		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(oldest(a), oldest(b)))
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.seniority(), b.seniority()))
 	})
 	return slices.Clone(c.active)
 }
@@ -78,6 +82,13 @@ func (n *node) plan() {
 	n.free, n.freeGPUs = n.offer, append(n.freeGPUs[:0], n.reportedGPUs...)
 	for _, s := range n.shares {
 		n.free, s.starting = n.free.Plus(-s.running, s.class.need), 0
+	}
+	for _, p := range n.parts {
+		if p.endpoint == nil {
+			n.book(p.gang.group.class.gang, p.counts)
+		} else {
+			n.free = n.free.Plus(-1, p.need)
+		}
 	}
 	for _, s := range n.shares {
 		n.expectStart(s, min(s.queued, n.room(s.class)))
@@ -128,9 +139,14 @@ func (c *Core) timeLeft(n *node) time.Duration {
 	return time.Duration(n.ends - c.now)
 }
 
+// admits reports whether the class may use the node, whatever its needs.
+func (c *Core) admits(n *node, class *class) bool {
+	return (class.pool == "" || class.pool == n.poolName()) && c.timeLeft(n) > class.minTime
+}
+
 // suits reports whether the node could run the class's tasks if it were empty.
 func (c *Core) suits(n *node, class *class) bool {
-	return (class.pool == "" || class.pool == n.poolName()) && c.timeLeft(n) > class.minTime && n.offer.Fits(class.need) > 0
+	return c.admits(n, class) && n.offer.Fits(class.need) > 0
 }
 
 // fillRoom packs nodes in order, which leaves whole nodes for large tasks and lets pools give pilots back.
@@ -164,10 +180,6 @@ func (c *Core) holdRoom(class *class, nodes []*node, reserved map[*node]bool) {
 	})
 	for _, n := range useful[:class.backlog(len(useful))] {
 		n.free, reserved[n] = n.free.Plus(-1, class.need), true
-		for _, s := range n.shares {
-			if s.class.priority < class.priority && s.ahead() > 0 && c.mayRecall(s.class) {
-				c.recall(n, s.class, s.ahead())
-			}
-		}
+		c.recallQueued(n, class.priority-1)
 	}
 }

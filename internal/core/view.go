@@ -79,9 +79,17 @@ func (j *job) view() *pb.Job {
 		state = running
 	}
 	return &pb.Job{
-		Id: j.id, Name: j.spec.Name, State: state, Tasks: j.tasks.view(), Command: j.groups[0].spec.Template.Command,
+		Id: j.id, Name: j.spec.Name, State: state, Tasks: j.tasks.view(), Command: j.command(),
 		Submitted: j.submitted, Started: j.started, Finished: j.finished,
 	}
+}
+
+func (j *job) command() [][]byte {
+	first := j.groups[0].spec.Template
+	if len(first.Command) > 0 {
+		return first.Command
+	}
+	return spec.Templates(first)[0].Command
 }
 
 // Job describes the target's job.
@@ -143,10 +151,10 @@ func (c *Core) task(j *job, slot uint32) *pb.Task {
 		task.Item = row[0]
 	}
 	for _, earlier := range j.ledger.earlier[slot] {
-		task.Attempts = append(task.Attempts, c.attempt(j, earlier))
+		task.Attempts = append(task.Attempts, c.attempt(j, slot, earlier))
 	}
 	if current := j.ledger.peek(slot); current.state != 0 && !current.is(waiting) {
-		task.Attempts = append(task.Attempts, c.attempt(j, current))
+		task.Attempts = append(task.Attempts, c.attempt(j, slot, current))
 	}
 	if task.State == cancelled {
 		task.Reason = j.cancelReason(slot)
@@ -156,10 +164,13 @@ func (c *Core) task(j *job, slot uint32) *pb.Task {
 	return task
 }
 
-func (c *Core) attempt(j *job, r record) *pb.Attempt {
+func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 	attempt := &pb.Attempt{
 		Number: r.attempts, Node: c.nodes[r.node-1].info.GetName(), Started: r.started,
 		CpuTime: r.cpuTime, PeakMemoryKib: r.peakKiB, Output: r.output,
+	}
+	if kept := j.ledger.gangOf(slot, r); kept != nil {
+		defer c.describeGang(attempt, j.layout.Gang(slot), kept)
 	}
 	if r.outcome == 0 {
 		return attempt
@@ -207,6 +218,9 @@ func (n *node) used() (used resource.Amount, tasks int) {
 	for _, s := range n.shares {
 		used, tasks = used.Plus(s.running, s.class.need), tasks+s.running
 	}
+	for _, p := range n.parts {
+		used, tasks = used.Plus(1, p.need), tasks+1
+	}
 	return used, tasks
 }
 
@@ -230,11 +244,11 @@ func (n *node) state() string {
 	switch {
 	case n.gone != "":
 		return "gone"
-	case n.draining() && len(n.held) > 0:
+	case n.draining() && n.working():
 		return "draining"
 	case n.draining():
 		return "drained"
-	case len(n.held) > 0:
+	case n.working():
 		return "busy"
 	}
 	return "idle"

@@ -115,7 +115,7 @@ func (r *reader) checkColumns(line int) error {
 	if len(r.items.Columns) > maxColumns {
 		return r.errorAt(line, "there are more than %s columns", text.Number(maxColumns))
 	}
-	if _, err := placeholder.NewNames(true, r.items.Columns); err != nil {
+	if _, err := placeholder.NewNames(true, r.items.Columns, nil); err != nil {
 		return r.errorAt(line, "%w", err)
 	}
 	return nil

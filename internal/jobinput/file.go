@@ -55,6 +55,9 @@ func (in *Input) fromFile() (job client.JobSpec, err error) {
 			return job, err
 		}
 		d.task.Name, d.task.After, d.task.MaxRunning = d.job.Name, d.job.After, d.job.MaxRunning
+		if err := d.settleGang(); err != nil {
+			return job, file.errorAt(number, roleKey, err)
+		}
 		if err := in.readItems(d); err != nil {
 			return job, file.errorAt(number, "each", err)
 		}
@@ -92,7 +95,7 @@ func (f *jobFile) parse() (top map[string]any, entries []map[string]any, err err
 		return nil, nil, fault
 	}
 	listed, hasTasks := top[taskKey]
-	if !hasTasks && top["command"] != nil {
+	if !hasTasks && (top["command"] != nil || top[roleKey] != nil) {
 		return top, []map[string]any{{}}, nil
 	}
 	delete(top, taskKey)
@@ -121,6 +124,9 @@ func (f *jobFile) apply(d *draft, entry int, table map[string]any) error {
 func applyKey(d *draft, key string, value any, inEntry bool) error {
 	if key == "command" {
 		return setCommand(d, value)
+	}
+	if tables := roleTables(value); key == roleKey && tables != nil {
+		return setRoles(d, tables)
 	}
 	i := slices.IndexFunc(Options, func(option Option) bool { return option.Name == strings.ReplaceAll(key, "_", "-") })
 	if i < 0 {
@@ -188,12 +194,13 @@ func scalar(value any) (string, error) {
 	return fmt.Sprint(value), nil
 }
 
-// errorAt finds the line of a key in an entry, or else of the entry's heading.
+// errorAt finds the line of a key in an entry, or else of the entry's heading. It looks among the roles for a roleError.
 func (f *jobFile) errorAt(entry int, key string, err error) error {
 	fault := &text.LineError{File: f.name, Err: err}
 	var parser unstable.Parser
 	parser.Reset(f.data)
-	for current := topLevel; parser.NextExpression() && current <= entry; {
+	inRole, isOfRole := errors.AsType[roleError](err)
+	for current, role := topLevel, -1; parser.NextExpression() && current <= entry; {
 		expression := parser.Expression()
 		parts := expression.Key()
 		if !parts.Next() {
@@ -203,9 +210,17 @@ func (f *jobFile) errorAt(entry int, key string, err error) error {
 		if expression.Kind != unstable.KeyValue && name == taskKey && parts.Next() {
 			name = string(parts.Node().Data)
 		} else if expression.Kind == unstable.ArrayTable && name == taskKey {
-			current++
+			current, role = current+1, -1
 		}
-		if current == entry && (name == key || name == taskKey && fault.Line == 0) {
+		heading := expression.Kind == unstable.ArrayTable
+		if heading && name == roleKey {
+			role++
+		}
+		found := role < 0 && name == key || (name == taskKey || name == key && heading) && fault.Line == 0
+		if isOfRole {
+			found = role == inRole.role && (name == inRole.key || heading)
+		}
+		if current == entry && found {
 			fault.Line = parser.Shape(place).Start.Line
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/each"
+	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -41,6 +42,9 @@ func (in *Input) Job() (client.JobSpec, error) {
 	}
 	d := draft{task: client.TaskSpec{Command: in.Command}}
 	if err := in.applyFlags(&d); err != nil {
+		return d.job, err
+	}
+	if err := d.settleGang(); err != nil {
 		return d.job, err
 	}
 	if err := in.readItems(&d); err != nil {
@@ -104,11 +108,17 @@ func (in *Input) read(file string) (data []byte, err error) {
 
 func (d *draft) mentioned() []string {
 	t := d.task
+	words := slices.Concat(t.Command, t.Env, []string{t.Cwd, t.Stdout, t.Stderr})
+	if t.Gang != nil {
+		for _, role := range t.Gang.Roles {
+			words = slices.Concat(words, role.Command, role.Env)
+		}
+	}
 	var names []string
-	for _, word := range slices.Concat(t.Command, t.Env, []string{t.Cwd, t.Stdout, t.Stderr}) {
+	for _, word := range words {
 		names = append(names, placeholder.Mentioned(word)...)
 	}
-	return names
+	return slices.DeleteFunc(names, func(name string) bool { return t.Gang != nil && gang.IsPlaceholder(name) })
 }
 
 func (in *Input) readItems(d *draft) error {

@@ -23,6 +23,7 @@ type draft struct {
 	job              client.JobSpec
 	task             client.TaskSpec
 	each, eachFormat string
+	gang             gangDraft
 }
 
 // Option is a job flag, and a key of a job file.
@@ -141,7 +142,7 @@ var Options = []Option{
 	{Name: "shell", Help: "run the command with sh -c; values travel in variables",
 		set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Shell = v })},
 
-	{Name: "cpus", Value: "N", Help: "CPUs for each task; may be a fraction (default 1)",
+	{Name: "cpus", Value: "N", Help: "CPUs for each task or member; may be a fraction (default 1)",
 		set: parsed(ParseCPUs, func(d *draft, v float64) { d.task.Needs.CPUs = v })},
 	{Name: "gpus", Value: "N", Help: "GPUs for each task: whole ones, or a fraction of one",
 		set: parsed(units.ParseAmount, func(d *draft, v float64) { d.task.Needs.GPUs = v })},
@@ -150,6 +151,23 @@ var Options = []Option{
 	{Name: "resource", Value: "NAME=N", Help: "a named resource for each task; repeats", repeats: true,
 		set: func(d *draft, s string) error { return AddResource(&d.task.Needs, s) }},
 	{Name: "pin", Help: "bind each task to its own CPUs", set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Pin = v })},
+
+	{Name: "ranks", Value: "N", Help: "a gang of N members, which start together and end as one: {rank}",
+		set: parsed(Count(1), func(d *draft, v int) { d.gang.ranks = v })},
+	{Name: roleKey, Value: "NAME=N", Help: "a gang with N members in that role: {role}, {NAME_hosts}; repeats", repeats: true, set: addRole},
+	{Name: "service", Value: "ROLE", Help: "stop that role when the others have succeeded; repeats", repeats: true,
+		set: parsed(word, func(d *draft, v string) { d.gang.services = append(slices.Clip(d.gang.services), v) })},
+	{Name: "nodes", Value: "N", Help: "spread the gang evenly over N nodes; alone, one member on each",
+		set: parsed(Count(1), func(d *draft, v int) { d.gang.nodes = v })},
+	{Name: "mpi", Help: "start the gang's members with your mpiexec", set: parsed(yesOrNo, func(d *draft, v bool) { d.gang.mpi = v })},
+	{Name: "own-gpus", Help: "show a member only its own GPUs, as TensorFlow expects",
+		set: parsed(yesOrNo, func(d *draft, v bool) { d.gang.ownGPUs = v })},
+
+	{Name: "image", Value: "IMAGE", Help: "run in a container, with Apptainer, Podman or Docker",
+		set: parsed(word, func(d *draft, v string) { d.task.Image = v })},
+	{Name: "volume", Value: "HOST:INSIDE", Help: "mount a folder in the container; add :ro for read-only; repeats", repeats: true,
+		set: parsed(word, func(d *draft, v string) { d.task.Volumes = append(slices.Clip(d.task.Volumes), v) })},
+	{Name: "pull", Help: "fetch the image even if the node has a copy", set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Pull = v })},
 
 	{Name: "time", Value: "TIME", Help: "the limit of an attempt, such as 90m or 1-00:00:00",
 		set: parsed(units.ParseTime, func(d *draft, v time.Duration) { d.task.Time = v })},

@@ -22,7 +22,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // Block is a piece of one stream of one attempt.
 type Block struct {
 	Job, Slot, Attempt uint32
-	// Member is 0 for a task of one process.
+	// Member is 1 plus its number in a gang, and otherwise 0.
 	Member   uint32
 	Stream   pb.Stream
 	Previous int64

@@ -56,7 +56,7 @@ func TestInterleavedOutputAcrossEpochs(t *testing.T) {
 			}
 			from = next
 		}
-		tail, err := reader.ErrorTail(last[slot], 5000)
+		tail, err := reader.ErrorTail(last[slot], 0, 5000)
 		check(t, err)
 		if len(want[slot]) < pageBytes {
 			t.Fatal("the test no longer needs several pages")

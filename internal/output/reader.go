@@ -109,13 +109,14 @@ func (r *Reader) firstPage(span *pb.OutputSpan) (first []int64, later []*pb.Outp
 	return first, later, nil
 }
 
-// ErrorTail returns the last limit bytes of the standard error of the attempt whose last block is given.
-func (r *Reader) ErrorTail(last int64, limit int) ([]byte, error) {
+// ErrorTail returns the last limit bytes of the standard error of the attempt whose last block is given: that of
+// one member, or all of it if member is 0.
+func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error) {
 	const mostBlocks = 100_000
 	var tail []byte
 	for position, steps := last, 0; position > 0 && len(tail) < limit && steps < mostBlocks; steps++ {
 		block, length, err := r.header(position)
-		if err == nil && (block.Stream == pb.Stream_STREAM_STDERR || block.Stream == pb.Stream_STREAM_STDERR_EXCERPT) {
+		if err == nil && (member == 0 || block.Member == member) && (block.Stream == pb.Stream_STREAM_STDERR || block.Stream == pb.Stream_STREAM_STDERR_EXCERPT) {
 			block.Data, err = r.data(position, length)
 			tail = append(block.Data, tail...)
 		}

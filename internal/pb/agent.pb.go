@@ -126,7 +126,9 @@ type Report struct {
 	// The last report.
 	Left bool `protobuf:"varint,9,opt,name=left,proto3" json:"left,omitempty"`
 	// The thousandths that are free on each GPU, once all that is reported here has happened.
-	FreeGpus      []int64 `protobuf:"varint,10,rep,packed,name=free_gpus,json=freeGpus,proto3" json:"free_gpus,omitempty"`
+	FreeGpus      []int64       `protobuf:"varint,10,rep,packed,name=free_gpus,json=freeGpus,proto3" json:"free_gpus,omitempty"`
+	Parts         []*PartReport `protobuf:"bytes,11,rep,name=parts,proto3" json:"parts,omitempty"`
+	Relays        []*Relay      `protobuf:"bytes,12,rep,name=relays,proto3" json:"relays,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -231,12 +233,28 @@ func (x *Report) GetFreeGpus() []int64 {
 	return nil
 }
 
+func (x *Report) GetParts() []*PartReport {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Report) GetRelays() []*Relay {
+	if x != nil {
+		return x.Relays
+	}
+	return nil
+}
+
 type Chunk struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
-	Stream        Stream                 `protobuf:"varint,3,opt,name=stream,proto3,enum=muster.v1.Stream" json:"stream,omitempty"`
-	Data          []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Job    uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot   uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	Stream Stream                 `protobuf:"varint,3,opt,name=stream,proto3,enum=muster.v1.Stream" json:"stream,omitempty"`
+	Data   []byte                 `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	// As in Result.
+	Member        uint32 `protobuf:"varint,5,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +315,13 @@ func (x *Chunk) GetData() []byte {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *Chunk) GetMember() uint32 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
 }
 
 // All that the agent holds, sent after each Welcome. It shows which orders were lost with a connection.
@@ -510,6 +535,9 @@ type Order struct {
 	//	*Order_Forget
 	//	*Order_Stop
 	//	*Order_Rejoin
+	//	*Order_Part
+	//	*Order_Launch
+	//	*Order_Relay
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -615,6 +643,33 @@ func (x *Order) GetRejoin() string {
 	return ""
 }
 
+func (x *Order) GetPart() *PartAssignment {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Part); ok {
+			return x.Part
+		}
+	}
+	return nil
+}
+
+func (x *Order) GetLaunch() *Launch {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Launch); ok {
+			return x.Launch
+		}
+	}
+	return nil
+}
+
+func (x *Order) GetRelay() *Relay {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Relay); ok {
+			return x.Relay
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -633,7 +688,7 @@ type Order_Recall struct {
 }
 
 type Order_Cancel struct {
-	// Give them back, or end them.
+	// Give them back, or end them. This also stops the node's part of a gang.
 	Cancel *Slots `protobuf:"bytes,4,opt,name=cancel,proto3,oneof"`
 }
 
@@ -652,6 +707,18 @@ type Order_Rejoin struct {
 	Rejoin string `protobuf:"bytes,7,opt,name=rejoin,proto3,oneof"`
 }
 
+type Order_Part struct {
+	Part *PartAssignment `protobuf:"bytes,8,opt,name=part,proto3,oneof"`
+}
+
+type Order_Launch struct {
+	Launch *Launch `protobuf:"bytes,9,opt,name=launch,proto3,oneof"`
+}
+
+type Order_Relay struct {
+	Relay *Relay `protobuf:"bytes,10,opt,name=relay,proto3,oneof"`
+}
+
 func (*Order_Context) isOrder_Kind() {}
 
 func (*Order_Assign) isOrder_Kind() {}
@@ -665,6 +732,12 @@ func (*Order_Forget) isOrder_Kind() {}
 func (*Order_Stop) isOrder_Kind() {}
 
 func (*Order_Rejoin) isOrder_Kind() {}
+
+func (*Order_Part) isOrder_Kind() {}
+
+func (*Order_Launch) isOrder_Kind() {}
+
+func (*Order_Relay) isOrder_Kind() {}
 
 // What all tasks of a job share. It is sent once a connection.
 type JobContext struct {
@@ -882,6 +955,292 @@ func (x *TaskRun) GetAttempt() uint32 {
 	return 0
 }
 
+// Book room and ports for some members of a gang, ahead of all queued tasks.
+type PartAssignment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Task          *Assignment            `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Counts        []uint32               `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartAssignment) Reset() {
+	*x = PartAssignment{}
+	mi := &file_muster_v1_agent_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartAssignment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartAssignment) ProtoMessage() {}
+
+func (x *PartAssignment) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartAssignment.ProtoReflect.Descriptor instead.
+func (*PartAssignment) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PartAssignment) GetTask() *Assignment {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *PartAssignment) GetCounts() []uint32 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+// Start the members. It is repeated to all parts whenever one connects anew.
+type Launch struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	Peers []*Peer                `protobuf:"bytes,3,rep,name=peers,proto3" json:"peers,omitempty"`
+	// The receiver's place among the peers.
+	Here          uint32 `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Launch) Reset() {
+	*x = Launch{}
+	mi := &file_muster_v1_agent_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Launch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Launch) ProtoMessage() {}
+
+func (x *Launch) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Launch.ProtoReflect.Descriptor instead.
+func (*Launch) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Launch) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Launch) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Launch) GetPeers() []*Peer {
+	if x != nil {
+		return x.Peers
+	}
+	return nil
+}
+
+func (x *Launch) GetHere() uint32 {
+	if x != nil {
+		return x.Here
+	}
+	return 0
+}
+
+type Peer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Counts        []uint32               `protobuf:"varint,1,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Ports         []uint32               `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	Scratch       []byte                 `protobuf:"bytes,4,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Peer) Reset() {
+	*x = Peer{}
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Peer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Peer) ProtoMessage() {}
+
+func (x *Peer) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Peer.ProtoReflect.Descriptor instead.
+func (*Peer) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Peer) GetCounts() []uint32 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+func (x *Peer) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Peer) GetPorts() []uint32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *Peer) GetScratch() []byte {
+	if x != nil {
+		return x.Scratch
+	}
+	return nil
+}
+
+// The first part of an MPI gang asks another to run a command, and hears how it ended. The server only passes it on.
+type Relay struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	// The receiver's place among the peers.
+	To uint32 `protobuf:"varint,3,opt,name=to,proto3" json:"to,omitempty"`
+	Id uint32 `protobuf:"varint,4,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty in the answer.
+	Script        []byte   `protobuf:"bytes,5,opt,name=script,proto3" json:"script,omitempty"`
+	Environment   [][]byte `protobuf:"bytes,6,rep,name=environment,proto3" json:"environment,omitempty"`
+	ExitCode      int32    `protobuf:"varint,7,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Relay) Reset() {
+	*x = Relay{}
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Relay) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Relay) ProtoMessage() {}
+
+func (x *Relay) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Relay.ProtoReflect.Descriptor instead.
+func (*Relay) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Relay) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Relay) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Relay) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Relay) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Relay) GetScript() []byte {
+	if x != nil {
+		return x.Script
+	}
+	return nil
+}
+
+func (x *Relay) GetEnvironment() [][]byte {
+	if x != nil {
+		return x.Environment
+	}
+	return nil
+}
+
+func (x *Relay) GetExitCode() int32 {
+	if x != nil {
+		return x.ExitCode
+	}
+	return 0
+}
+
 var File_muster_v1_agent_proto protoreflect.FileDescriptor
 
 const file_muster_v1_agent_proto_rawDesc = "" +
@@ -893,7 +1252,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x04node\x18\x03 \x01(\rR\x04node\x12&\n" +
 	"\x05offer\x18\x04 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x1b\n" +
 	"\ttime_left\x18\x05 \x01(\x03R\btimeLeft\x12\x14\n" +
-	"\x05death\x18\x06 \x01(\tR\x05death\"\xec\x02\n" +
+	"\x05death\x18\x06 \x01(\tR\x05death\"\xc3\x03\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\breturned\x12*\n" +
@@ -905,12 +1264,15 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\aleaving\x18\b \x01(\tR\aleaving\x12\x12\n" +
 	"\x04left\x18\t \x01(\bR\x04left\x12\x1b\n" +
 	"\tfree_gpus\x18\n" +
-	" \x03(\x03R\bfreeGpus\"l\n" +
+	" \x03(\x03R\bfreeGpus\x12+\n" +
+	"\x05parts\x18\v \x03(\v2\x15.muster.v1.PartReportR\x05parts\x12(\n" +
+	"\x06relays\x18\f \x03(\v2\x10.muster.v1.RelayR\x06relays\"\x84\x01\n" +
 	"\x05Chunk\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12)\n" +
 	"\x06stream\x18\x03 \x01(\x0e2\x11.muster.v1.StreamR\x06stream\x12\x12\n" +
-	"\x04data\x18\x04 \x01(\fR\x04data\"K\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x16\n" +
+	"\x06member\x18\x05 \x01(\rR\x06member\"K\n" +
 	"\tInventory\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12$\n" +
 	"\x04held\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\x04held\"\x84\x01\n" +
@@ -924,7 +1286,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x1a\n" +
-	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\x95\x02\n" +
+	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\x9d\x03\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +
@@ -932,7 +1294,11 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x06cancel\x18\x04 \x01(\v2\x10.muster.v1.SlotsH\x00R\x06cancel\x12\x18\n" +
 	"\x06forget\x18\x05 \x01(\rH\x00R\x06forget\x12\x14\n" +
 	"\x04stop\x18\x06 \x01(\tH\x00R\x04stop\x12\x18\n" +
-	"\x06rejoin\x18\a \x01(\tH\x00R\x06rejoinB\x06\n" +
+	"\x06rejoin\x18\a \x01(\tH\x00R\x06rejoin\x12/\n" +
+	"\x04part\x18\b \x01(\v2\x19.muster.v1.PartAssignmentH\x00R\x04part\x12+\n" +
+	"\x06launch\x18\t \x01(\v2\x11.muster.v1.LaunchH\x00R\x06launch\x12(\n" +
+	"\x05relay\x18\n" +
+	" \x01(\v2\x10.muster.v1.RelayH\x00R\x05relayB\x06\n" +
 	"\x04kind\"r\n" +
 	"\n" +
 	"JobContext\x12\x10\n" +
@@ -951,7 +1317,28 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\rR\aattemptB*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
+	"\aattempt\x18\x05 \x01(\rR\aattempt\"S\n" +
+	"\x0ePartAssignment\x12)\n" +
+	"\x04task\x18\x01 \x01(\v2\x15.muster.v1.AssignmentR\x04task\x12\x16\n" +
+	"\x06counts\x18\x02 \x03(\rR\x06counts\"i\n" +
+	"\x06Launch\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
+	"\x05peers\x18\x03 \x03(\v2\x0f.muster.v1.PeerR\x05peers\x12\x12\n" +
+	"\x04here\x18\x04 \x01(\rR\x04here\"h\n" +
+	"\x04Peer\x12\x16\n" +
+	"\x06counts\x18\x01 \x03(\rR\x06counts\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05ports\x18\x03 \x03(\rR\x05ports\x12\x18\n" +
+	"\ascratch\x18\x04 \x01(\fR\ascratch\"\xa4\x01\n" +
+	"\x05Relay\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\rR\x02to\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\rR\x02id\x12\x16\n" +
+	"\x06script\x18\x05 \x01(\fR\x06script\x12 \n" +
+	"\venvironment\x18\x06 \x03(\fR\venvironment\x12\x1b\n" +
+	"\texit_code\x18\a \x01(\x05R\bexitCodeB*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_agent_proto_rawDescOnce sync.Once
@@ -965,49 +1352,61 @@ func file_muster_v1_agent_proto_rawDescGZIP() []byte {
 	return file_muster_v1_agent_proto_rawDescData
 }
 
-var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_muster_v1_agent_proto_goTypes = []any{
-	(*Hello)(nil),      // 0: muster.v1.Hello
-	(*Report)(nil),     // 1: muster.v1.Report
-	(*Chunk)(nil),      // 2: muster.v1.Chunk
-	(*Inventory)(nil),  // 3: muster.v1.Inventory
-	(*Orders)(nil),     // 4: muster.v1.Orders
-	(*Welcome)(nil),    // 5: muster.v1.Welcome
-	(*Order)(nil),      // 6: muster.v1.Order
-	(*JobContext)(nil), // 7: muster.v1.JobContext
-	(*Assignment)(nil), // 8: muster.v1.Assignment
-	(*TaskRun)(nil),    // 9: muster.v1.TaskRun
-	(*Offer)(nil),      // 10: muster.v1.Offer
-	(*Slots)(nil),      // 11: muster.v1.Slots
-	(*Start)(nil),      // 12: muster.v1.Start
-	(*Result)(nil),     // 13: muster.v1.Result
-	(Stream)(0),        // 14: muster.v1.Stream
-	(*Template)(nil),   // 15: muster.v1.Template
-	(*Items)(nil),      // 16: muster.v1.Items
+	(*Hello)(nil),          // 0: muster.v1.Hello
+	(*Report)(nil),         // 1: muster.v1.Report
+	(*Chunk)(nil),          // 2: muster.v1.Chunk
+	(*Inventory)(nil),      // 3: muster.v1.Inventory
+	(*Orders)(nil),         // 4: muster.v1.Orders
+	(*Welcome)(nil),        // 5: muster.v1.Welcome
+	(*Order)(nil),          // 6: muster.v1.Order
+	(*JobContext)(nil),     // 7: muster.v1.JobContext
+	(*Assignment)(nil),     // 8: muster.v1.Assignment
+	(*TaskRun)(nil),        // 9: muster.v1.TaskRun
+	(*PartAssignment)(nil), // 10: muster.v1.PartAssignment
+	(*Launch)(nil),         // 11: muster.v1.Launch
+	(*Peer)(nil),           // 12: muster.v1.Peer
+	(*Relay)(nil),          // 13: muster.v1.Relay
+	(*Offer)(nil),          // 14: muster.v1.Offer
+	(*Slots)(nil),          // 15: muster.v1.Slots
+	(*Start)(nil),          // 16: muster.v1.Start
+	(*Result)(nil),         // 17: muster.v1.Result
+	(*PartReport)(nil),     // 18: muster.v1.PartReport
+	(Stream)(0),            // 19: muster.v1.Stream
+	(*Template)(nil),       // 20: muster.v1.Template
+	(*Items)(nil),          // 21: muster.v1.Items
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
-	10, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
-	11, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
-	12, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
+	14, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
+	15, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
+	16, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
 	2,  // 3: muster.v1.Report.output:type_name -> muster.v1.Chunk
-	13, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
+	17, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
 	3,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
-	14, // 6: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
-	11, // 7: muster.v1.Inventory.held:type_name -> muster.v1.Slots
-	5,  // 8: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
-	6,  // 9: muster.v1.Orders.orders:type_name -> muster.v1.Order
-	7,  // 10: muster.v1.Order.context:type_name -> muster.v1.JobContext
-	8,  // 11: muster.v1.Order.assign:type_name -> muster.v1.Assignment
-	11, // 12: muster.v1.Order.recall:type_name -> muster.v1.Slots
-	11, // 13: muster.v1.Order.cancel:type_name -> muster.v1.Slots
-	15, // 14: muster.v1.Assignment.template:type_name -> muster.v1.Template
-	9,  // 15: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
-	16, // 16: muster.v1.Assignment.items:type_name -> muster.v1.Items
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	18, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
+	13, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
+	19, // 8: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
+	15, // 9: muster.v1.Inventory.held:type_name -> muster.v1.Slots
+	5,  // 10: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
+	6,  // 11: muster.v1.Orders.orders:type_name -> muster.v1.Order
+	7,  // 12: muster.v1.Order.context:type_name -> muster.v1.JobContext
+	8,  // 13: muster.v1.Order.assign:type_name -> muster.v1.Assignment
+	15, // 14: muster.v1.Order.recall:type_name -> muster.v1.Slots
+	15, // 15: muster.v1.Order.cancel:type_name -> muster.v1.Slots
+	10, // 16: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
+	11, // 17: muster.v1.Order.launch:type_name -> muster.v1.Launch
+	13, // 18: muster.v1.Order.relay:type_name -> muster.v1.Relay
+	20, // 19: muster.v1.Assignment.template:type_name -> muster.v1.Template
+	9,  // 20: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
+	21, // 21: muster.v1.Assignment.items:type_name -> muster.v1.Items
+	8,  // 22: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
+	12, // 23: muster.v1.Launch.peers:type_name -> muster.v1.Peer
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_agent_proto_init() }
@@ -1024,6 +1423,9 @@ func file_muster_v1_agent_proto_init() {
 		(*Order_Forget)(nil),
 		(*Order_Stop)(nil),
 		(*Order_Rejoin)(nil),
+		(*Order_Part)(nil),
+		(*Order_Launch)(nil),
+		(*Order_Relay)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1031,7 +1433,7 @@ func file_muster_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_agent_proto_rawDesc), len(file_muster_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

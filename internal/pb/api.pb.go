@@ -485,7 +485,10 @@ type Attempt struct {
 	CpuTime       int64                  `protobuf:"varint,7,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	PeakMemoryKib int64                  `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
 	// Its newest output block, for ReadOutput; 0 when it wrote nothing.
-	Output        int64 `protobuf:"varint,9,opt,name=output,proto3" json:"output,omitempty"`
+	Output int64 `protobuf:"varint,9,opt,name=output,proto3" json:"output,omitempty"`
+	// A gang's nodes, and the member whose failure ended it, as in Result.
+	Nodes         []string `protobuf:"bytes,10,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Member        uint32   `protobuf:"varint,11,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -579,6 +582,20 @@ func (x *Attempt) GetPeakMemoryKib() int64 {
 func (x *Attempt) GetOutput() int64 {
 	if x != nil {
 		return x.Output
+	}
+	return 0
+}
+
+func (x *Attempt) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Attempt) GetMember() uint32 {
+	if x != nil {
+		return x.Member
 	}
 	return 0
 }
@@ -1648,12 +1665,14 @@ func (x *WatchResponse) GetStranded() bool {
 }
 
 type Block struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Index         int64                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Attempt       uint32                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Stream        Stream                 `protobuf:"varint,4,opt,name=stream,proto3,enum=muster.v1.Stream" json:"stream,omitempty"`
-	Data          []byte                 `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Index   int64                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Attempt uint32                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Stream  Stream                 `protobuf:"varint,4,opt,name=stream,proto3,enum=muster.v1.Stream" json:"stream,omitempty"`
+	Data    []byte                 `protobuf:"bytes,5,opt,name=data,proto3" json:"data,omitempty"`
+	// As ROLE:RANK.
+	Member        string `protobuf:"bytes,6,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1721,6 +1740,13 @@ func (x *Block) GetData() []byte {
 		return x.Data
 	}
 	return nil
+}
+
+func (x *Block) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
 }
 
 // The blocks of one attempt after one position, up to and including another.
@@ -2445,7 +2471,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\astarted\x18\a \x01(\x03R\astarted\x12\x1a\n" +
 	"\bfinished\x18\b \x01(\x03R\bfinished\"-\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\x8e\x02\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xbc\x02\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -2455,7 +2481,10 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x19\n" +
 	"\bcpu_time\x18\a \x01(\x03R\acpuTime\x12&\n" +
 	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x12\x16\n" +
-	"\x06output\x18\t \x01(\x03R\x06outputB\f\n" +
+	"\x06output\x18\t \x01(\x03R\x06output\x12\x14\n" +
+	"\x05nodes\x18\n" +
+	" \x03(\tR\x05nodes\x12\x16\n" +
+	"\x06member\x18\v \x01(\rR\x06memberB\f\n" +
 	"\n" +
 	"_exit_code\"\xde\x01\n" +
 	"\x04Task\x12\x10\n" +
@@ -2543,13 +2572,14 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06cursor\x18\x05 \x01(\x03R\x06cursor\x12\x12\n" +
 	"\x04more\x18\x06 \x01(\bR\x04more\x12\x1a\n" +
 	"\bwarnings\x18\a \x03(\tR\bwarnings\x12\x1a\n" +
-	"\bstranded\x18\b \x01(\bR\bstranded\"\x8a\x01\n" +
+	"\bstranded\x18\b \x01(\bR\bstranded\"\xa2\x01\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12)\n" +
 	"\x06stream\x18\x04 \x01(\x0e2\x11.muster.v1.StreamR\x06stream\x12\x12\n" +
-	"\x04data\x18\x05 \x01(\fR\x04data\"<\n" +
+	"\x04data\x18\x05 \x01(\fR\x04data\x12\x16\n" +
+	"\x06member\x18\x06 \x01(\tR\x06member\"<\n" +
 	"\n" +
 	"OutputSpan\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x18\n" +

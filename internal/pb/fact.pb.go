@@ -91,6 +91,9 @@ type Fact struct {
 	//	*Fact_PilotStarted
 	//	*Fact_PilotEnded
 	//	*Fact_PilotCleared
+	//	*Fact_GangAssigned
+	//	*Fact_GangLaunched
+	//	*Fact_GangEnded
 	Kind          isFact_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -291,6 +294,33 @@ func (x *Fact) GetPilotCleared() *PilotCleared {
 	return nil
 }
 
+func (x *Fact) GetGangAssigned() *GangAssigned {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_GangAssigned); ok {
+			return x.GangAssigned
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetGangLaunched() *GangLaunched {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_GangLaunched); ok {
+			return x.GangLaunched
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetGangEnded() *GangEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_GangEnded); ok {
+			return x.GangEnded
+		}
+	}
+	return nil
+}
+
 type isFact_Kind interface {
 	isFact_Kind()
 }
@@ -359,6 +389,18 @@ type Fact_PilotCleared struct {
 	PilotCleared *PilotCleared `protobuf:"bytes,18,opt,name=pilot_cleared,json=pilotCleared,proto3,oneof"`
 }
 
+type Fact_GangAssigned struct {
+	GangAssigned *GangAssigned `protobuf:"bytes,19,opt,name=gang_assigned,json=gangAssigned,proto3,oneof"`
+}
+
+type Fact_GangLaunched struct {
+	GangLaunched *GangLaunched `protobuf:"bytes,20,opt,name=gang_launched,json=gangLaunched,proto3,oneof"`
+}
+
+type Fact_GangEnded struct {
+	GangEnded *GangEnded `protobuf:"bytes,21,opt,name=gang_ended,json=gangEnded,proto3,oneof"`
+}
+
 func (*Fact_ServerStarted) isFact_Kind() {}
 
 func (*Fact_JobSubmitted) isFact_Kind() {}
@@ -390,6 +432,12 @@ func (*Fact_PilotStarted) isFact_Kind() {}
 func (*Fact_PilotEnded) isFact_Kind() {}
 
 func (*Fact_PilotCleared) isFact_Kind() {}
+
+func (*Fact_GangAssigned) isFact_Kind() {}
+
+func (*Fact_GangLaunched) isFact_Kind() {}
+
+func (*Fact_GangEnded) isFact_Kind() {}
 
 type ServerStarted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -638,7 +686,8 @@ type NodeReported struct {
 	Output   []*OutputMark `protobuf:"bytes,5,rep,name=output,proto3" json:"output,omitempty"`
 	Results  []*Result     `protobuf:"bytes,6,rep,name=results,proto3" json:"results,omitempty"`
 	// The length of the output log that counts from here on; 0 when it has not grown.
-	OutputEnd     int64 `protobuf:"varint,7,opt,name=output_end,json=outputEnd,proto3" json:"output_end,omitempty"`
+	OutputEnd     int64         `protobuf:"varint,7,opt,name=output_end,json=outputEnd,proto3" json:"output_end,omitempty"`
+	Parts         []*PartReport `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -722,6 +771,225 @@ func (x *NodeReported) GetOutputEnd() int64 {
 	return 0
 }
 
+func (x *NodeReported) GetParts() []*PartReport {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+// A gang gets all its room in one step.
+type GangAssigned struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	Parts         []*Part                `protobuf:"bytes,3,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GangAssigned) Reset() {
+	*x = GangAssigned{}
+	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GangAssigned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GangAssigned) ProtoMessage() {}
+
+func (x *GangAssigned) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GangAssigned.ProtoReflect.Descriptor instead.
+func (*GangAssigned) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GangAssigned) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *GangAssigned) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *GangAssigned) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+type Part struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	// How many members of each role. Within a role, ranks follow the order of the parts.
+	Counts        []uint32 `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_muster_v1_fact_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Part) GetNode() uint32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *Part) GetCounts() []uint32 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
+}
+
+// All parts were ready, and an attempt begins.
+type GangLaunched struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GangLaunched) Reset() {
+	*x = GangLaunched{}
+	mi := &file_muster_v1_fact_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GangLaunched) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GangLaunched) ProtoMessage() {}
+
+func (x *GangLaunched) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GangLaunched.ProtoReflect.Descriptor instead.
+func (*GangLaunched) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *GangLaunched) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *GangLaunched) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+// All parts have left. The result has no outcome if the gang was never launched.
+type GangEnded struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Result        *Result                `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GangEnded) Reset() {
+	*x = GangEnded{}
+	mi := &file_muster_v1_fact_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GangEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GangEnded) ProtoMessage() {}
+
+func (x *GangEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GangEnded.ProtoReflect.Descriptor instead.
+func (*GangEnded) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GangEnded) GetResult() *Result {
+	if x != nil {
+		return x.Result
+	}
+	return nil
+}
+
 // The newest output block of an attempt that still runs.
 type OutputMark struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -734,7 +1002,7 @@ type OutputMark struct {
 
 func (x *OutputMark) Reset() {
 	*x = OutputMark{}
-	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	mi := &file_muster_v1_fact_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -746,7 +1014,7 @@ func (x *OutputMark) String() string {
 func (*OutputMark) ProtoMessage() {}
 
 func (x *OutputMark) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	mi := &file_muster_v1_fact_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -759,7 +1027,7 @@ func (x *OutputMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputMark.ProtoReflect.Descriptor instead.
 func (*OutputMark) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OutputMark) GetJob() uint32 {
@@ -794,7 +1062,7 @@ type TasksCancelled struct {
 
 func (x *TasksCancelled) Reset() {
 	*x = TasksCancelled{}
-	mi := &file_muster_v1_fact_proto_msgTypes[8]
+	mi := &file_muster_v1_fact_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1074,7 @@ func (x *TasksCancelled) String() string {
 func (*TasksCancelled) ProtoMessage() {}
 
 func (x *TasksCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[8]
+	mi := &file_muster_v1_fact_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -819,7 +1087,7 @@ func (x *TasksCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksCancelled.ProtoReflect.Descriptor instead.
 func (*TasksCancelled) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TasksCancelled) GetTasks() *Slots {
@@ -845,7 +1113,7 @@ type TasksRetried struct {
 
 func (x *TasksRetried) Reset() {
 	*x = TasksRetried{}
-	mi := &file_muster_v1_fact_proto_msgTypes[9]
+	mi := &file_muster_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +1125,7 @@ func (x *TasksRetried) String() string {
 func (*TasksRetried) ProtoMessage() {}
 
 func (x *TasksRetried) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[9]
+	mi := &file_muster_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1138,7 @@ func (x *TasksRetried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRetried.ProtoReflect.Descriptor instead.
 func (*TasksRetried) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *TasksRetried) GetTasks() *Slots {
@@ -893,7 +1161,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_muster_v1_fact_proto_msgTypes[10]
+	mi := &file_muster_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1173,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[10]
+	mi := &file_muster_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1186,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeJoined) GetNode() uint32 {
@@ -966,7 +1234,7 @@ type NodeGone struct {
 
 func (x *NodeGone) Reset() {
 	*x = NodeGone{}
-	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	mi := &file_muster_v1_fact_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1246,7 @@ func (x *NodeGone) String() string {
 func (*NodeGone) ProtoMessage() {}
 
 func (x *NodeGone) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	mi := &file_muster_v1_fact_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1259,7 @@ func (x *NodeGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGone.ProtoReflect.Descriptor instead.
 func (*NodeGone) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeGone) GetNode() uint32 {
@@ -1019,7 +1287,7 @@ type PoolSet struct {
 
 func (x *PoolSet) Reset() {
 	*x = PoolSet{}
-	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1299,7 @@ func (x *PoolSet) String() string {
 func (*PoolSet) ProtoMessage() {}
 
 func (x *PoolSet) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1312,7 @@ func (x *PoolSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSet.ProtoReflect.Descriptor instead.
 func (*PoolSet) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PoolSet) GetSpec() *PoolSpec {
@@ -1070,7 +1338,7 @@ type PoolRemoved struct {
 
 func (x *PoolRemoved) Reset() {
 	*x = PoolRemoved{}
-	mi := &file_muster_v1_fact_proto_msgTypes[13]
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1350,7 @@ func (x *PoolRemoved) String() string {
 func (*PoolRemoved) ProtoMessage() {}
 
 func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[13]
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1363,7 @@ func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolRemoved.ProtoReflect.Descriptor instead.
 func (*PoolRemoved) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PoolRemoved) GetName() string {
@@ -1122,7 +1390,7 @@ type PilotRequested struct {
 
 func (x *PilotRequested) Reset() {
 	*x = PilotRequested{}
-	mi := &file_muster_v1_fact_proto_msgTypes[14]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1134,7 +1402,7 @@ func (x *PilotRequested) String() string {
 func (*PilotRequested) ProtoMessage() {}
 
 func (x *PilotRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[14]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1147,7 +1415,7 @@ func (x *PilotRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotRequested.ProtoReflect.Descriptor instead.
 func (*PilotRequested) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PilotRequested) GetPilot() uint32 {
@@ -1202,7 +1470,7 @@ type PilotSubmitted struct {
 
 func (x *PilotSubmitted) Reset() {
 	*x = PilotSubmitted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[15]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1214,7 +1482,7 @@ func (x *PilotSubmitted) String() string {
 func (*PilotSubmitted) ProtoMessage() {}
 
 func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[15]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1227,7 +1495,7 @@ func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotSubmitted.ProtoReflect.Descriptor instead.
 func (*PilotSubmitted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PilotSubmitted) GetPilot() uint32 {
@@ -1253,7 +1521,7 @@ type PilotStarted struct {
 
 func (x *PilotStarted) Reset() {
 	*x = PilotStarted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1533,7 @@ func (x *PilotStarted) String() string {
 func (*PilotStarted) ProtoMessage() {}
 
 func (x *PilotStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1546,7 @@ func (x *PilotStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotStarted.ProtoReflect.Descriptor instead.
 func (*PilotStarted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PilotStarted) GetPilot() uint32 {
@@ -1299,7 +1567,7 @@ type PilotEnded struct {
 
 func (x *PilotEnded) Reset() {
 	*x = PilotEnded{}
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1579,7 @@ func (x *PilotEnded) String() string {
 func (*PilotEnded) ProtoMessage() {}
 
 func (x *PilotEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1592,7 @@ func (x *PilotEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotEnded.ProtoReflect.Descriptor instead.
 func (*PilotEnded) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PilotEnded) GetPilot() uint32 {
@@ -1358,7 +1626,7 @@ type PilotCleared struct {
 
 func (x *PilotCleared) Reset() {
 	*x = PilotCleared{}
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1638,7 @@ func (x *PilotCleared) String() string {
 func (*PilotCleared) ProtoMessage() {}
 
 func (x *PilotCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1651,7 @@ func (x *PilotCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotCleared.ProtoReflect.Descriptor instead.
 func (*PilotCleared) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PilotCleared) GetPilot() uint32 {
@@ -1399,7 +1667,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xa4\b\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xdb\t\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
@@ -1422,7 +1690,11 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\rpilot_started\x18\x10 \x01(\v2\x17.muster.v1.PilotStartedH\x00R\fpilotStarted\x128\n" +
 	"\vpilot_ended\x18\x11 \x01(\v2\x15.muster.v1.PilotEndedH\x00R\n" +
 	"pilotEnded\x12>\n" +
-	"\rpilot_cleared\x18\x12 \x01(\v2\x17.muster.v1.PilotClearedH\x00R\fpilotClearedB\x06\n" +
+	"\rpilot_cleared\x18\x12 \x01(\v2\x17.muster.v1.PilotClearedH\x00R\fpilotCleared\x12>\n" +
+	"\rgang_assigned\x18\x13 \x01(\v2\x17.muster.v1.GangAssignedH\x00R\fgangAssigned\x12>\n" +
+	"\rgang_launched\x18\x14 \x01(\v2\x17.muster.v1.GangLaunchedH\x00R\fgangLaunched\x125\n" +
+	"\n" +
+	"gang_ended\x18\x15 \x01(\v2\x14.muster.v1.GangEndedH\x00R\tgangEndedB\x06\n" +
 	"\x04kind\"~\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -1439,7 +1711,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\"K\n" +
 	"\rTasksAssigned\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12&\n" +
-	"\x05tasks\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"\x93\x02\n" +
+	"\x05tasks\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"\xc0\x02\n" +
 	"\fNodeReported\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12,\n" +
@@ -1448,7 +1720,20 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x06output\x18\x05 \x03(\v2\x15.muster.v1.OutputMarkR\x06output\x12+\n" +
 	"\aresults\x18\x06 \x03(\v2\x11.muster.v1.ResultR\aresults\x12\x1d\n" +
 	"\n" +
-	"output_end\x18\a \x01(\x03R\toutputEnd\"N\n" +
+	"output_end\x18\a \x01(\x03R\toutputEnd\x12+\n" +
+	"\x05parts\x18\b \x03(\v2\x15.muster.v1.PartReportR\x05parts\"[\n" +
+	"\fGangAssigned\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
+	"\x05parts\x18\x03 \x03(\v2\x0f.muster.v1.PartR\x05parts\"2\n" +
+	"\x04Part\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\rR\x04node\x12\x16\n" +
+	"\x06counts\x18\x02 \x03(\rR\x06counts\"4\n" +
+	"\fGangLaunched\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\"6\n" +
+	"\tGangEnded\x12)\n" +
+	"\x06result\x18\x01 \x01(\v2\x11.muster.v1.ResultR\x06result\"N\n" +
 	"\n" +
 	"OutputMark\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -1506,7 +1791,7 @@ func file_muster_v1_fact_proto_rawDescGZIP() []byte {
 	return file_muster_v1_fact_proto_rawDescData
 }
 
-var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_muster_v1_fact_proto_goTypes = []any{
 	(*Batch)(nil),          // 0: muster.v1.Batch
 	(*Fact)(nil),           // 1: muster.v1.Fact
@@ -1515,25 +1800,30 @@ var file_muster_v1_fact_proto_goTypes = []any{
 	(*JobRevised)(nil),     // 4: muster.v1.JobRevised
 	(*TasksAssigned)(nil),  // 5: muster.v1.TasksAssigned
 	(*NodeReported)(nil),   // 6: muster.v1.NodeReported
-	(*OutputMark)(nil),     // 7: muster.v1.OutputMark
-	(*TasksCancelled)(nil), // 8: muster.v1.TasksCancelled
-	(*TasksRetried)(nil),   // 9: muster.v1.TasksRetried
-	(*NodeJoined)(nil),     // 10: muster.v1.NodeJoined
-	(*NodeGone)(nil),       // 11: muster.v1.NodeGone
-	(*PoolSet)(nil),        // 12: muster.v1.PoolSet
-	(*PoolRemoved)(nil),    // 13: muster.v1.PoolRemoved
-	(*PilotRequested)(nil), // 14: muster.v1.PilotRequested
-	(*PilotSubmitted)(nil), // 15: muster.v1.PilotSubmitted
-	(*PilotStarted)(nil),   // 16: muster.v1.PilotStarted
-	(*PilotEnded)(nil),     // 17: muster.v1.PilotEnded
-	(*PilotCleared)(nil),   // 18: muster.v1.PilotCleared
-	(*JobSpec)(nil),        // 19: muster.v1.JobSpec
-	(*Slots)(nil),          // 20: muster.v1.Slots
-	(*Start)(nil),          // 21: muster.v1.Start
-	(*Result)(nil),         // 22: muster.v1.Result
-	(*Offer)(nil),          // 23: muster.v1.Offer
-	(*PoolSpec)(nil),       // 24: muster.v1.PoolSpec
-	(*Resources)(nil),      // 25: muster.v1.Resources
+	(*GangAssigned)(nil),   // 7: muster.v1.GangAssigned
+	(*Part)(nil),           // 8: muster.v1.Part
+	(*GangLaunched)(nil),   // 9: muster.v1.GangLaunched
+	(*GangEnded)(nil),      // 10: muster.v1.GangEnded
+	(*OutputMark)(nil),     // 11: muster.v1.OutputMark
+	(*TasksCancelled)(nil), // 12: muster.v1.TasksCancelled
+	(*TasksRetried)(nil),   // 13: muster.v1.TasksRetried
+	(*NodeJoined)(nil),     // 14: muster.v1.NodeJoined
+	(*NodeGone)(nil),       // 15: muster.v1.NodeGone
+	(*PoolSet)(nil),        // 16: muster.v1.PoolSet
+	(*PoolRemoved)(nil),    // 17: muster.v1.PoolRemoved
+	(*PilotRequested)(nil), // 18: muster.v1.PilotRequested
+	(*PilotSubmitted)(nil), // 19: muster.v1.PilotSubmitted
+	(*PilotStarted)(nil),   // 20: muster.v1.PilotStarted
+	(*PilotEnded)(nil),     // 21: muster.v1.PilotEnded
+	(*PilotCleared)(nil),   // 22: muster.v1.PilotCleared
+	(*JobSpec)(nil),        // 23: muster.v1.JobSpec
+	(*Slots)(nil),          // 24: muster.v1.Slots
+	(*Start)(nil),          // 25: muster.v1.Start
+	(*Result)(nil),         // 26: muster.v1.Result
+	(*PartReport)(nil),     // 27: muster.v1.PartReport
+	(*Offer)(nil),          // 28: muster.v1.Offer
+	(*PoolSpec)(nil),       // 29: muster.v1.PoolSpec
+	(*Resources)(nil),      // 30: muster.v1.Resources
 }
 var file_muster_v1_fact_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Batch.facts:type_name -> muster.v1.Fact
@@ -1542,34 +1832,40 @@ var file_muster_v1_fact_proto_depIdxs = []int32{
 	4,  // 3: muster.v1.Fact.job_revised:type_name -> muster.v1.JobRevised
 	5,  // 4: muster.v1.Fact.tasks_assigned:type_name -> muster.v1.TasksAssigned
 	6,  // 5: muster.v1.Fact.node_reported:type_name -> muster.v1.NodeReported
-	8,  // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
-	9,  // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
-	10, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
-	11, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
-	12, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
-	13, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
-	14, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
-	15, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
-	16, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
-	17, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
-	18, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
-	19, // 17: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
-	19, // 18: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
-	20, // 19: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
-	20, // 20: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
-	21, // 21: muster.v1.NodeReported.started:type_name -> muster.v1.Start
-	7,  // 22: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
-	22, // 23: muster.v1.NodeReported.results:type_name -> muster.v1.Result
-	20, // 24: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
-	20, // 25: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
-	23, // 26: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
-	24, // 27: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
-	25, // 28: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	12, // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
+	13, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
+	14, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
+	15, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
+	16, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
+	17, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
+	18, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
+	19, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
+	20, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
+	21, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
+	22, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
+	7,  // 17: muster.v1.Fact.gang_assigned:type_name -> muster.v1.GangAssigned
+	9,  // 18: muster.v1.Fact.gang_launched:type_name -> muster.v1.GangLaunched
+	10, // 19: muster.v1.Fact.gang_ended:type_name -> muster.v1.GangEnded
+	23, // 20: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
+	23, // 21: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
+	24, // 22: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
+	24, // 23: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
+	25, // 24: muster.v1.NodeReported.started:type_name -> muster.v1.Start
+	11, // 25: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
+	26, // 26: muster.v1.NodeReported.results:type_name -> muster.v1.Result
+	27, // 27: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
+	8,  // 28: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
+	26, // 29: muster.v1.GangEnded.result:type_name -> muster.v1.Result
+	24, // 30: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
+	24, // 31: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
+	28, // 32: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
+	29, // 33: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
+	30, // 34: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fact_proto_init() }
@@ -1595,6 +1891,9 @@ func file_muster_v1_fact_proto_init() {
 		(*Fact_PilotStarted)(nil),
 		(*Fact_PilotEnded)(nil),
 		(*Fact_PilotCleared)(nil),
+		(*Fact_GangAssigned)(nil),
+		(*Fact_GangLaunched)(nil),
+		(*Fact_GangEnded)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1602,7 +1901,7 @@ func file_muster_v1_fact_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fact_proto_rawDesc), len(file_muster_v1_fact_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -573,22 +573,27 @@ func (x *Items) GetCells() [][]byte {
 }
 
 type Template struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Command       [][]byte               `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
-	Shell         bool                   `protobuf:"varint,2,opt,name=shell,proto3" json:"shell,omitempty"`
-	Needs         *Resources             `protobuf:"bytes,3,opt,name=needs,proto3" json:"needs,omitempty"`
-	TimeLimit     int64                  `protobuf:"varint,4,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
-	MinTime       int64                  `protobuf:"varint,5,opt,name=min_time,json=minTime,proto3" json:"min_time,omitempty"`
-	Grace         int64                  `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
-	Retries       uint32                 `protobuf:"varint,7,opt,name=retries,proto3" json:"retries,omitempty"`
-	AtMostOnce    bool                   `protobuf:"varint,8,opt,name=at_most_once,json=atMostOnce,proto3" json:"at_most_once,omitempty"`
-	Priority      int32                  `protobuf:"varint,9,opt,name=priority,proto3" json:"priority,omitempty"`
-	Pool          string                 `protobuf:"bytes,10,opt,name=pool,proto3" json:"pool,omitempty"`
-	Env           [][]byte               `protobuf:"bytes,11,rep,name=env,proto3" json:"env,omitempty"`
-	Cwd           []byte                 `protobuf:"bytes,12,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	Stdout        *Redirect              `protobuf:"bytes,13,opt,name=stdout,proto3" json:"stdout,omitempty"`
-	Stderr        *Redirect              `protobuf:"bytes,14,opt,name=stderr,proto3" json:"stderr,omitempty"`
-	Pin           bool                   `protobuf:"varint,15,opt,name=pin,proto3" json:"pin,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Command    [][]byte               `protobuf:"bytes,1,rep,name=command,proto3" json:"command,omitempty"`
+	Shell      bool                   `protobuf:"varint,2,opt,name=shell,proto3" json:"shell,omitempty"`
+	Needs      *Resources             `protobuf:"bytes,3,opt,name=needs,proto3" json:"needs,omitempty"`
+	TimeLimit  int64                  `protobuf:"varint,4,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	MinTime    int64                  `protobuf:"varint,5,opt,name=min_time,json=minTime,proto3" json:"min_time,omitempty"`
+	Grace      int64                  `protobuf:"varint,6,opt,name=grace,proto3" json:"grace,omitempty"`
+	Retries    uint32                 `protobuf:"varint,7,opt,name=retries,proto3" json:"retries,omitempty"`
+	AtMostOnce bool                   `protobuf:"varint,8,opt,name=at_most_once,json=atMostOnce,proto3" json:"at_most_once,omitempty"`
+	Priority   int32                  `protobuf:"varint,9,opt,name=priority,proto3" json:"priority,omitempty"`
+	Pool       string                 `protobuf:"bytes,10,opt,name=pool,proto3" json:"pool,omitempty"`
+	Env        [][]byte               `protobuf:"bytes,11,rep,name=env,proto3" json:"env,omitempty"`
+	Cwd        []byte                 `protobuf:"bytes,12,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	Stdout     *Redirect              `protobuf:"bytes,13,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr     *Redirect              `protobuf:"bytes,14,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Pin        bool                   `protobuf:"varint,15,opt,name=pin,proto3" json:"pin,omitempty"`
+	// A gang's members run their roles' templates. This one then says only when, where and how often.
+	Gang      *Gang      `protobuf:"bytes,16,opt,name=gang,proto3" json:"gang,omitempty"`
+	Container *Container `protobuf:"bytes,17,opt,name=container,proto3" json:"container,omitempty"`
+	// The memory in needs is counted, and not enforced.
+	SoftMemory    bool `protobuf:"varint,18,opt,name=soft_memory,json=softMemory,proto3" json:"soft_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -728,6 +733,286 @@ func (x *Template) GetPin() bool {
 	return false
 }
 
+func (x *Template) GetGang() *Gang {
+	if x != nil {
+		return x.Gang
+	}
+	return nil
+}
+
+func (x *Template) GetContainer() *Container {
+	if x != nil {
+		return x.Container
+	}
+	return nil
+}
+
+func (x *Template) GetSoftMemory() bool {
+	if x != nil {
+		return x.SoftMemory
+	}
+	return false
+}
+
+// Members are numbered from 0, role after role.
+type Gang struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Roles []*Role                `protobuf:"bytes,1,rep,name=roles,proto3" json:"roles,omitempty"`
+	// Spread evenly over so many nodes; 0 packs it on as few as will do.
+	Nodes         uint32 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Mpi           bool   `protobuf:"varint,3,opt,name=mpi,proto3" json:"mpi,omitempty"`
+	OwnGpus       bool   `protobuf:"varint,4,opt,name=own_gpus,json=ownGpus,proto3" json:"own_gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Gang) Reset() {
+	*x = Gang{}
+	mi := &file_muster_v1_model_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gang) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gang) ProtoMessage() {}
+
+func (x *Gang) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gang.ProtoReflect.Descriptor instead.
+func (*Gang) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Gang) GetRoles() []*Role {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *Gang) GetNodes() uint32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *Gang) GetMpi() bool {
+	if x != nil {
+		return x.Mpi
+	}
+	return false
+}
+
+func (x *Gang) GetOwnGpus() bool {
+	if x != nil {
+		return x.OwnGpus
+	}
+	return false
+}
+
+type Role struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Size          uint32                 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Service       bool                   `protobuf:"varint,3,opt,name=service,proto3" json:"service,omitempty"`
+	Template      *Template              `protobuf:"bytes,4,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Role) Reset() {
+	*x = Role{}
+	mi := &file_muster_v1_model_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Role) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Role) ProtoMessage() {}
+
+func (x *Role) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Role.ProtoReflect.Descriptor instead.
+func (*Role) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Role) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Role) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Role) GetService() bool {
+	if x != nil {
+		return x.Service
+	}
+	return false
+}
+
+func (x *Role) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+type Container struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Image   []byte                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	Volumes []*Volume              `protobuf:"bytes,2,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Fetch the image even if the node has a copy.
+	Pull          bool `protobuf:"varint,3,opt,name=pull,proto3" json:"pull,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Container) Reset() {
+	*x = Container{}
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Container) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Container) ProtoMessage() {}
+
+func (x *Container) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Container.ProtoReflect.Descriptor instead.
+func (*Container) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Container) GetImage() []byte {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *Container) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Container) GetPull() bool {
+	if x != nil {
+		return x.Pull
+	}
+	return false
+}
+
+type Volume struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          []byte                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Inside        []byte                 `protobuf:"bytes,2,opt,name=inside,proto3" json:"inside,omitempty"`
+	ReadOnly      bool                   `protobuf:"varint,3,opt,name=read_only,json=readOnly,proto3" json:"read_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Volume) Reset() {
+	*x = Volume{}
+	mi := &file_muster_v1_model_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Volume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Volume) ProtoMessage() {}
+
+func (x *Volume) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Volume.ProtoReflect.Descriptor instead.
+func (*Volume) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Volume) GetHost() []byte {
+	if x != nil {
+		return x.Host
+	}
+	return nil
+}
+
+func (x *Volume) GetInside() []byte {
+	if x != nil {
+		return x.Inside
+	}
+	return nil
+}
+
+func (x *Volume) GetReadOnly() bool {
+	if x != nil {
+		return x.ReadOnly
+	}
+	return false
+}
+
 type Redirect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -739,7 +1024,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_model_proto_msgTypes[6]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +1036,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[6]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +1049,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Redirect) GetPath() []byte {
@@ -792,7 +1077,7 @@ type SlotSpan struct {
 
 func (x *SlotSpan) Reset() {
 	*x = SlotSpan{}
-	mi := &file_muster_v1_model_proto_msgTypes[7]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +1089,7 @@ func (x *SlotSpan) String() string {
 func (*SlotSpan) ProtoMessage() {}
 
 func (x *SlotSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[7]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +1102,7 @@ func (x *SlotSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotSpan.ProtoReflect.Descriptor instead.
 func (*SlotSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SlotSpan) GetStart() uint32 {
@@ -844,7 +1129,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +1141,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +1154,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Slots) GetJob() uint32 {
@@ -897,7 +1182,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1194,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1207,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Start) GetJob() uint32 {
@@ -960,15 +1245,17 @@ type Result struct {
 	PeakMemoryKib int64  `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
 	Detail        string `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
 	// The server's part: the attempt's last output block, and what becomes of the task.
-	Output        int64     `protobuf:"varint,10,opt,name=output,proto3" json:"output,omitempty"`
-	Next          TaskState `protobuf:"varint,11,opt,name=next,proto3,enum=muster.v1.TaskState" json:"next,omitempty"`
+	Output int64     `protobuf:"varint,10,opt,name=output,proto3" json:"output,omitempty"`
+	Next   TaskState `protobuf:"varint,11,opt,name=next,proto3,enum=muster.v1.TaskState" json:"next,omitempty"`
+	// In a gang, 1 plus the number of the member that ended in this way; 0 if it was none in particular.
+	Member        uint32 `protobuf:"varint,12,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -980,7 +1267,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -993,7 +1280,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Result) GetJob() uint32 {
@@ -1073,6 +1360,191 @@ func (x *Result) GetNext() TaskState {
 	return TaskState_TASK_STATE_UNSPECIFIED
 }
 
+func (x *Result) GetMember() uint32 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+// What a node says of its part of a gang.
+type PartReport struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	// Its room and ports are booked.
+	Ready *Endpoint `protobuf:"bytes,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	// When the last of its members that are no services succeeded.
+	Succeeded int64 `protobuf:"varint,4,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	// The end of a member that failed by itself, or of the node.
+	Failure *Result `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Its processes are gone, and its room is free.
+	Left          bool  `protobuf:"varint,6,opt,name=left,proto3" json:"left,omitempty"`
+	CpuTime       int64 `protobuf:"varint,7,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
+	PeakMemoryKib int64 `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PartReport) Reset() {
+	*x = PartReport{}
+	mi := &file_muster_v1_model_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PartReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PartReport) ProtoMessage() {}
+
+func (x *PartReport) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
+func (*PartReport) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *PartReport) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *PartReport) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *PartReport) GetReady() *Endpoint {
+	if x != nil {
+		return x.Ready
+	}
+	return nil
+}
+
+func (x *PartReport) GetSucceeded() int64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *PartReport) GetFailure() *Result {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *PartReport) GetLeft() bool {
+	if x != nil {
+		return x.Left
+	}
+	return false
+}
+
+func (x *PartReport) GetCpuTime() int64 {
+	if x != nil {
+		return x.CpuTime
+	}
+	return 0
+}
+
+func (x *PartReport) GetPeakMemoryKib() int64 {
+	if x != nil {
+		return x.PeakMemoryKib
+	}
+	return 0
+}
+
+// Where the members on one node can be reached.
+type Endpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each with the length of its network's prefix, the most promising first.
+	Addresses []string `protobuf:"bytes,1,rep,name=addresses,proto3" json:"addresses,omitempty"`
+	// The address at which the agent reaches the server.
+	Via string `protobuf:"bytes,2,opt,name=via,proto3" json:"via,omitempty"`
+	// One for each member, and one to spare.
+	Ports []uint32 `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
+	// The part's private folder.
+	Scratch       []byte `protobuf:"bytes,4,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Endpoint) Reset() {
+	*x = Endpoint{}
+	mi := &file_muster_v1_model_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Endpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Endpoint) ProtoMessage() {}
+
+func (x *Endpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
+func (*Endpoint) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Endpoint) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
+func (x *Endpoint) GetVia() string {
+	if x != nil {
+		return x.Via
+	}
+	return ""
+}
+
+func (x *Endpoint) GetPorts() []uint32 {
+	if x != nil {
+		return x.Ports
+	}
+	return nil
+}
+
+func (x *Endpoint) GetScratch() []byte {
+	if x != nil {
+		return x.Scratch
+	}
+	return nil
+}
+
 // What a node gives to tasks.
 type Offer struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1088,7 +1560,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1572,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1585,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Offer) GetName() string {
@@ -1172,7 +1644,7 @@ type PoolSpec struct {
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1656,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1669,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -1325,7 +1797,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
 	"\x05Items\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xb2\x03\n" +
+	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xac\x04\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\bR\x05shell\x12*\n" +
@@ -1344,7 +1816,29 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x03cwd\x18\f \x01(\fR\x03cwd\x12+\n" +
 	"\x06stdout\x18\r \x01(\v2\x13.muster.v1.RedirectR\x06stdout\x12+\n" +
 	"\x06stderr\x18\x0e \x01(\v2\x13.muster.v1.RedirectR\x06stderr\x12\x10\n" +
-	"\x03pin\x18\x0f \x01(\bR\x03pin\"6\n" +
+	"\x03pin\x18\x0f \x01(\bR\x03pin\x12#\n" +
+	"\x04gang\x18\x10 \x01(\v2\x0f.muster.v1.GangR\x04gang\x122\n" +
+	"\tcontainer\x18\x11 \x01(\v2\x14.muster.v1.ContainerR\tcontainer\x12\x1f\n" +
+	"\vsoft_memory\x18\x12 \x01(\bR\n" +
+	"softMemory\"p\n" +
+	"\x04Gang\x12%\n" +
+	"\x05roles\x18\x01 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12\x14\n" +
+	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12\x10\n" +
+	"\x03mpi\x18\x03 \x01(\bR\x03mpi\x12\x19\n" +
+	"\bown_gpus\x18\x04 \x01(\bR\aownGpus\"y\n" +
+	"\x04Role\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\x12\x18\n" +
+	"\aservice\x18\x03 \x01(\bR\aservice\x12/\n" +
+	"\btemplate\x18\x04 \x01(\v2\x13.muster.v1.TemplateR\btemplate\"b\n" +
+	"\tContainer\x12\x14\n" +
+	"\x05image\x18\x01 \x01(\fR\x05image\x12+\n" +
+	"\avolumes\x18\x02 \x03(\v2\x11.muster.v1.VolumeR\avolumes\x12\x12\n" +
+	"\x04pull\x18\x03 \x01(\bR\x04pull\"Q\n" +
+	"\x06Volume\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\fR\x04host\x12\x16\n" +
+	"\x06inside\x18\x02 \x01(\fR\x06inside\x12\x1b\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\"6\n" +
 	"\bRedirect\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
 	"\x06append\x18\x02 \x01(\bR\x06append\"2\n" +
@@ -1357,7 +1851,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xcc\x02\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xe4\x02\n" +
 	"\x06Result\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12,\n" +
@@ -1370,7 +1864,23 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06detail\x18\t \x01(\tR\x06detail\x12\x16\n" +
 	"\x06output\x18\n" +
 	" \x01(\x03R\x06output\x12(\n" +
-	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\"\xfc\x01\n" +
+	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\x12\x16\n" +
+	"\x06member\x18\f \x01(\rR\x06member\"\xff\x01\n" +
+	"\n" +
+	"PartReport\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12)\n" +
+	"\x05ready\x18\x03 \x01(\v2\x13.muster.v1.EndpointR\x05ready\x12\x1c\n" +
+	"\tsucceeded\x18\x04 \x01(\x03R\tsucceeded\x12+\n" +
+	"\afailure\x18\x05 \x01(\v2\x11.muster.v1.ResultR\afailure\x12\x12\n" +
+	"\x04left\x18\x06 \x01(\bR\x04left\x12\x19\n" +
+	"\bcpu_time\x18\a \x01(\x03R\acpuTime\x12&\n" +
+	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\"j\n" +
+	"\bEndpoint\x12\x1c\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
+	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
+	"\x05ports\x18\x03 \x03(\rR\x05ports\x12\x18\n" +
+	"\ascratch\x18\x04 \x01(\fR\ascratch\"\xfc\x01\n" +
 	"\x05Offer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x122\n" +
@@ -1442,7 +1952,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),     // 0: muster.v1.TaskState
 	(Outcome)(0),       // 1: muster.v1.Outcome
@@ -1453,38 +1963,51 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*IndexRange)(nil), // 6: muster.v1.IndexRange
 	(*Items)(nil),      // 7: muster.v1.Items
 	(*Template)(nil),   // 8: muster.v1.Template
-	(*Redirect)(nil),   // 9: muster.v1.Redirect
-	(*SlotSpan)(nil),   // 10: muster.v1.SlotSpan
-	(*Slots)(nil),      // 11: muster.v1.Slots
-	(*Start)(nil),      // 12: muster.v1.Start
-	(*Result)(nil),     // 13: muster.v1.Result
-	(*Offer)(nil),      // 14: muster.v1.Offer
-	(*PoolSpec)(nil),   // 15: muster.v1.PoolSpec
-	nil,                // 16: muster.v1.Resources.NamedEntry
-	nil,                // 17: muster.v1.Offer.AttributesEntry
-	nil,                // 18: muster.v1.PoolSpec.AttributesEntry
+	(*Gang)(nil),       // 9: muster.v1.Gang
+	(*Role)(nil),       // 10: muster.v1.Role
+	(*Container)(nil),  // 11: muster.v1.Container
+	(*Volume)(nil),     // 12: muster.v1.Volume
+	(*Redirect)(nil),   // 13: muster.v1.Redirect
+	(*SlotSpan)(nil),   // 14: muster.v1.SlotSpan
+	(*Slots)(nil),      // 15: muster.v1.Slots
+	(*Start)(nil),      // 16: muster.v1.Start
+	(*Result)(nil),     // 17: muster.v1.Result
+	(*PartReport)(nil), // 18: muster.v1.PartReport
+	(*Endpoint)(nil),   // 19: muster.v1.Endpoint
+	(*Offer)(nil),      // 20: muster.v1.Offer
+	(*PoolSpec)(nil),   // 21: muster.v1.PoolSpec
+	nil,                // 22: muster.v1.Resources.NamedEntry
+	nil,                // 23: muster.v1.Offer.AttributesEntry
+	nil,                // 24: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	16, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	22, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	5,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	8,  // 2: muster.v1.Group.template:type_name -> muster.v1.Template
 	6,  // 3: muster.v1.Group.array:type_name -> muster.v1.IndexRange
 	7,  // 4: muster.v1.Group.items:type_name -> muster.v1.Items
 	3,  // 5: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	9,  // 6: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	9,  // 7: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	10, // 8: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 9: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 10: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	3,  // 11: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	17, // 12: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 13: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	18, // 14: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	13, // 6: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	13, // 7: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	9,  // 8: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	11, // 9: muster.v1.Template.container:type_name -> muster.v1.Container
+	10, // 10: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	8,  // 11: muster.v1.Role.template:type_name -> muster.v1.Template
+	12, // 12: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	14, // 13: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 14: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 15: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	19, // 16: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	17, // 17: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	3,  // 18: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	23, // 19: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 20: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	24, // 21: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -1498,7 +2021,7 @@ func file_muster_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   16,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

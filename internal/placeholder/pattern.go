@@ -2,6 +2,7 @@
 package placeholder
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-// A field is a position in a task's values: the built-ins, then the item, then the columns.
+// A field is a position in a task's values: the built-ins, then the item, then the columns, then a gang's.
 type field int
 
 const (
@@ -31,6 +32,8 @@ type Values struct {
 	Job, Attempt uint32
 	// Row is the item, then a cell for each column.
 	Row [][]byte
+	// Gang has a value for each of a gang's names.
+	Gang []string
 }
 
 func (v Values) of(f field) string {
@@ -44,21 +47,30 @@ func (v Values) of(f field) string {
 	case attemptField:
 		return strconv.FormatUint(uint64(v.Attempt), 10)
 	}
-	return string(v.Row[f-itemField])
+	if column := int(f - itemField); column < len(v.Row) {
+		return string(v.Row[column])
+	}
+	return v.Gang[int(f-itemField)-max(1, len(v.Row))]
 }
 
 // Names are the placeholders that a group of tasks knows.
 type Names struct {
 	hasItems bool
-	columns  []string
+	// columns end with a gang's names.
+	columns []string
+	inGang  bool
 }
 
-// NewNames returns the built-ins and, for a group with items, {} and the columns.
-func NewNames(hasItems bool, columns []string) (Names, error) {
-	names := Names{hasItems: hasItems}
+// NewNames returns the built-ins, a gang's names and, for a group with items, {} and the columns.
+func NewNames(hasItems bool, columns, gang []string) (Names, error) {
+	names := Names{hasItems: hasItems, inGang: len(gang) > 0}
+	var ofGang []string
+	for _, name := range gang {
+		ofGang = append(ofGang, Canonical(name))
+	}
 	for _, column := range columns {
 		name := Canonical(column)
-		if slices.Contains(builtIns, name) {
+		if slices.Contains(builtIns, name) || slices.Contains(ofGang, name) {
 			return names, fmt.Errorf("the column %q collides with the built-in {%s}: rename the column", column, name)
 		}
 		if slices.Contains(names.columns, name) {
@@ -66,6 +78,7 @@ func NewNames(hasItems bool, columns []string) (Names, error) {
 		}
 		names.columns = append(names.columns, name)
 	}
+	names.columns = append(names.columns, ofGang...)
 	return names, nil
 }
 
@@ -116,6 +129,10 @@ func (n Names) nearest(name string) string {
 	}
 	if name = Canonical(name); name == "idx" {
 		return builtIns[indexField]
+	}
+	// The addresses of a role that the gang does not have.
+	if n.inGang && strings.HasSuffix(name, "_hosts") {
+		return cmp.Or(text.Nearest(name, known), n.columns[len(n.columns)-1])
 	}
 	for _, column := range n.columns {
 		if len(column) > 2 && (strings.HasPrefix(column, name+"_") || strings.HasPrefix(name, column+"_")) {
@@ -175,11 +192,6 @@ func (p Pattern) Fill(values Values) string {
 		out.WriteString(values.of(piece.field))
 	}
 	return out.String()
-}
-
-// UsesIndex reports whether the pattern holds {index}.
-func (p Pattern) UsesIndex() bool {
-	return slices.ContainsFunc(p, func(piece piece) bool { return piece.field == indexField })
 }
 
 // Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".

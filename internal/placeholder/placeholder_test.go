@@ -9,7 +9,7 @@ import (
 
 func parse(t *testing.T, s string) (Pattern, error) {
 	t.Helper()
-	names, err := NewNames(true, []string{"Sample ID", "home", "x"})
+	names, err := NewNames(true, []string{"Sample ID", "home", "x"}, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,6 +24,8 @@ type Spec struct {
 	Args, Env []string
 	// Files are standard output and error. A nil one is captured.
 	Files [2]*os.File
+	// Extra, if any, becomes descriptor 3.
+	Extra *os.File
 	// CPUs, if any, are the only ones that it may run on.
 	CPUs           []int
 	MemoryLimitMiB int64

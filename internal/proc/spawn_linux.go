@@ -63,6 +63,9 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 			return err
 		}
 	}
+	if spec.Extra != nil {
+		files = append(files, spec.Extra.Fd())
+	}
 	// The signal follows the spawning thread, which lives as long as the supervisor. It is only a last resort,
 	// for when the guardian dies at the same moment.
 	attributes := &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}

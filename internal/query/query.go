@@ -9,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
 )
@@ -94,8 +95,8 @@ func (s *Service) Explain(ctx context.Context, request *pb.Target) (explanation 
 	defer log.Close()
 	for _, failure := range explanation.Failures {
 		for _, example := range failure.Examples {
-			attempts := example.Task.Attempts
-			if example.StderrTail, err = log.ErrorTail(attempts[len(attempts)-1].Output, errorTailBytes); err != nil {
+			last := example.Task.Attempts[len(example.Task.Attempts)-1]
+			if example.StderrTail, err = log.ErrorTail(last.Output, last.Member, errorTailBytes); err != nil {
 				example.StderrTail = []byte("(" + err.Error() + ")")
 			}
 		}
@@ -159,7 +160,11 @@ func (s *Service) ReadOutput(ctx context.Context, request *pb.ReadOutputRequest)
 
 func describe(target core.Target, b output.Block) *pb.Block {
 	layout := target.Layout()
-	return &pb.Block{Index: layout.Index(b.Slot), Name: layout.Name(b.Slot), Attempt: b.Attempt, Stream: b.Stream, Data: b.Data}
+	block := &pb.Block{Index: layout.Index(b.Slot), Name: layout.Name(b.Slot), Attempt: b.Attempt, Stream: b.Stream, Data: b.Data}
+	if whole := layout.Gang(b.Slot); whole != nil && b.Stream != pb.Stream_STREAM_END {
+		block.Member = gang.Name(whole, int(b.Member)-1)
+	}
+	return block
 }
 
 func dataLoss(err error) error {

@@ -1,10 +1,19 @@
 package resource
 
-import "github.com/muster-hpc/muster/internal/units"
+import (
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/units"
+)
 
 // GPUs has the thousandths that are free on each of a node's devices. A fraction cannot be pieced together from
 // two, so the sum does not say what fits. The agent books by it, and the server foresees the agent's choice.
 type GPUs []int64
+
+// FreeGPUs returns the whole devices in an amount.
+func FreeGPUs(milli int64) GPUs {
+	return slices.Repeat(GPUs{units.Milli}, int(max(0, milli)/units.Milli))
+}
 
 // Fits returns how many times a need, a fraction of one device or whole ones, fits.
 func (g GPUs) Fits(milli int64) int {

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -111,7 +112,7 @@ func checkGroup(group *pb.Group, inGraph bool) error {
 	if err := checkTemplate(group.Template); err != nil {
 		return err
 	}
-	_, err := NewRecipe(group.Template, group.Items)
+	_, err := Recipes(group.Template, group.Items)
 	return err
 }
 
@@ -139,12 +140,8 @@ func checkTasks(group *pb.Group) error {
 
 func checkTemplate(t *pb.Template) error {
 	switch {
-	case len(t.GetCommand()) == 0 || len(t.Command[0]) == 0:
+	case t == nil:
 		return errors.New("there is no command to run")
-	case t.Needs.GetMilliCpus() == 0:
-		return errors.New("a task needs more than 0 CPUs")
-	case t.Needs.MilliGpus > units.Milli && t.Needs.MilliGpus%units.Milli != 0:
-		return fmt.Errorf("%s GPUs: ask for a fraction of one, or for whole ones", units.FormatMilli(t.Needs.MilliGpus))
 	case t.TimeLimit < 0 || t.MinTime < 0 || t.Grace < 0:
 		return errors.New("a time cannot be negative")
 	case t.Retries > MaxRetries:
@@ -157,12 +154,34 @@ func checkTemplate(t *pb.Template) error {
 			return err
 		}
 	}
+	if t.Gang != nil {
+		if err := checkGang(t.Gang); err != nil {
+			return err
+		}
+	}
+	for role, process := range Templates(t) {
+		if err := checkProcess(process); err != nil {
+			return aboutRole(t, role, err)
+		}
+	}
+	return nil
+}
+
+func checkProcess(t *pb.Template) error {
+	switch {
+	case len(t.GetCommand()) == 0 || len(t.Command[0]) == 0:
+		return errors.New("there is no command to run")
+	case t.Needs.GetMilliCpus() == 0:
+		return errors.New("a task needs more than 0 CPUs")
+	case t.Needs.MilliGpus > units.Milli && t.Needs.MilliGpus%units.Milli != 0:
+		return fmt.Errorf("%s GPUs: ask for a fraction of one, or for whole ones", units.FormatMilli(t.Needs.MilliGpus))
+	}
 	for _, variable := range t.Env {
 		if bytes.IndexByte(variable, '=') < 1 {
 			return fmt.Errorf("the variable %q must be written NAME=VALUE", variable)
 		}
 	}
-	if err := CheckResources(t.Needs); err != nil {
+	if err := cmp.Or(CheckResources(t.Needs), checkContainer(t.Container)); err != nil {
 		return err
 	}
 	return checkValues(t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})

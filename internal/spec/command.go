@@ -24,9 +24,7 @@ type Command struct {
 	Cwd, Stdout, Stderr string
 }
 
-// NewRecipe reads a template. Of items, which may be nil, only the columns matter.
-func NewRecipe(template *pb.Template, items *pb.Items) (*Recipe, error) {
-	names, err := placeholder.NewNames(items != nil, items.GetColumns())
+func newRecipe(template *pb.Template, names placeholder.Names) (_ *Recipe, err error) {
 	parse := func(source []byte) (pattern placeholder.Pattern) {
 		if err == nil {
 			pattern, err = names.Parse(string(source))

@@ -28,14 +28,23 @@ const (
 	// Memory is in MiB, and is set only for a task that asked for some.
 	Memory = "MUSTER_MEM"
 
+	// These are set only in a gang.
+	Role     = "MUSTER_ROLE"
+	Rank     = "MUSTER_RANK"
+	Size     = "MUSTER_SIZE"
+	Address  = "MUSTER_ADDRESS"
+	Port     = "MUSTER_PORT"
+	HostFile = "MUSTER_HOSTFILE"
+	Scratch  = "MUSTER_SCRATCH"
+
 	threads = "OMP_NUM_THREADS"
-	// chosenThreads lets a job that is submitted from a task tell muster's choice from the user's.
-	chosenThreads = "MUSTER_CHOSEN_THREADS"
+	// chosen lists the defaults that were used, so that a job submitted from the task can tell them from the user's.
+	chosen = "MUSTER_CHOSEN"
 )
 
 var (
 	identity = []string{
-		Job, Index, Attempt, Item, Node, CPUs, Memory, chosenThreads, "MUSTER_MARK", "MUSTER_ROLE", "MUSTER_RANK", "MUSTER_SIZE",
+		Job, Index, Attempt, Item, Node, CPUs, Memory, Role, Rank, Size, Address, Port, HostFile, Scratch, chosen, "MUSTER_MARK",
 		"RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TF_CONFIG",
 	}
 	hostNames    = []string{"HOSTNAME", "HOST"}
@@ -68,15 +77,16 @@ type Site struct {
 // Base is the environment that all of a job's tasks on one node start from.
 type Base struct {
 	names, list []string
-	hasThreads  bool
 	path        string
 }
 
 // Base merges the layers that are the same for all of a job's tasks.
 func (s Site) Base(submitted []string) *Base {
 	variables := Parse(submitted)
-	if chosen, set := variables[chosenThreads]; set && chosen == variables[threads] {
-		delete(variables, threads)
+	for name, value := range Parse(strings.Fields(variables[chosen])) {
+		if variables[name] == value {
+			delete(variables, name)
+		}
 	}
 	maps.DeleteFunc(variables, func(name, value string) bool {
 		return systems.Scope(name) != batch.Unrelated || slices.Contains(localFolders, name) && !isFolder(value)
@@ -86,7 +96,11 @@ func (s Site) Base(submitted []string) *Base {
 	maps.DeleteFunc(variables, func(name, _ string) bool {
 		return slices.Contains(identity, name) || strings.HasPrefix(name, "MUSTER_COLUMN_") || host.IsGPUVariable(name)
 	})
-	base := &Base{names: slices.Sorted(maps.Keys(variables)), hasThreads: variables[threads] != "", path: variables["PATH"]}
+	return newBase(variables)
+}
+
+func newBase(variables Variables) *Base {
+	base := &Base{names: slices.Sorted(maps.Keys(variables)), path: variables["PATH"]}
 	for _, name := range base.names {
 		base.list = append(base.list, name+"="+variables[name])
 	}
@@ -142,14 +156,47 @@ func (s Site) describeNode(variables Variables) {
 	}
 }
 
-// Task returns the base with muster's own variables and then the user's on top, and the PATH that results.
-func (b *Base) Task(milliCPUs int64, own, user []string) (env []string, path string) {
-	top := append(own, CPUs+"="+units.FormatMilli(milliCPUs)) //nolint:gocritic // own is the caller's scratch space.
-	if !b.hasThreads {
-		count := strconv.FormatInt(max(1, milliCPUs/units.Milli), 10)
-		top = append(top, threads+"="+count, chosenThreads+"="+count)
+// WithoutAllocation returns the base of a task that is not to know of the batch job that it is in.
+func (b *Base) WithoutAllocation() *Base {
+	variables := Parse(b.list)
+	maps.DeleteFunc(variables, func(name, _ string) bool { return systems.Scope(name) != batch.Unrelated })
+	return newBase(variables)
+}
+
+// Passes reports whether one process of a task can hand a NAME=VALUE to another.
+func Passes(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return !slices.Contains(identity, name) && !slices.Contains(shellState, name) && !host.IsGPUVariable(name)
+}
+
+// Lookup reads one variable.
+func (b *Base) Lookup(name string) (value string, set bool) {
+	if i, found := slices.BinarySearch(b.names, name); found {
+		return b.list[i][len(name)+1:], true
 	}
-	top = append(top, user...)
+	return "", false
+}
+
+// Path is the PATH before any --env.
+func (b *Base) Path() string { return b.path }
+
+// Layers are what one task has on top of the base.
+type Layers struct {
+	MilliCPUs int64
+	// Own may be appended to. Defaults give way to what the base has, and their values hold no spaces.
+	Own, Defaults, User []string
+}
+
+// Task returns the base with muster's own variables and then the user's on top, and the PATH that results.
+func (b *Base) Task(layers Layers) (env []string, path string) {
+	defaults := append([]string{threads + "=" + strconv.FormatInt(max(1, layers.MilliCPUs/units.Milli), 10)}, layers.Defaults...)
+	defaults = slices.DeleteFunc(defaults, func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		value, _ := b.Lookup(name)
+		return value != ""
+	})
+	top := append(layers.Own, CPUs+"="+units.FormatMilli(layers.MilliCPUs), chosen+"="+strings.Join(defaults, " ")) //nolint:gocritic // See Own.
+	top = append(append(top, defaults...), layers.User...)
 	// One more variable is added when the process starts.
 	env, path = append(make([]string, 0, len(b.list)+len(top)+1), b.list...), b.path
 	for _, variable := range top {

@@ -20,13 +20,13 @@ func TestLayers(t *testing.T) {
 	base := site.Base([]string{
 		"PATH=/mine:/bin", "CUDA_PATH=/old", "LD_LIBRARY_PATH=/mine/lib", "PROXY=on", "LOGIN=mine", "HOSTNAME=login1", "A=submitted",
 		"TMPDIR=/tmp", "XDG_RUNTIME_DIR=/no/such/folder", "SLURM_JOB_ID=1", "SLURM_NTASKS=4", "SLURM_CONF=/c", "RANK=3", "MUSTER_ITEM=outer",
-		"OMP_NUM_THREADS=8", "MUSTER_CHOSEN_THREADS=8", "ROCR_VISIBLE_DEVICES=1",
+		"OMP_NUM_THREADS=8", "MUSTER_CHOSEN=OMP_NUM_THREADS=8", "ROCR_VISIBLE_DEVICES=1",
 	})
-	env, path := base.Task(2500, []string{"MUSTER_INDEX=5", "B=muster's"}, []string{"A=given", "B=given"})
+	env, path := base.Task(Layers{MilliCPUs: 2500, Own: []string{"MUSTER_INDEX=5", "B=muster's"}, User: []string{"A=given", "B=given"}})
 	want := Variables{
 		"PATH": "/opt/cuda/bin:/mine:/bin", "CUDA_PATH": "/opt/cuda", "LD_LIBRARY_PATH": "/opt/cuda/lib:/mine/lib", "LOGIN": "mine",
 		"HOSTNAME": "node7", "TMPDIR": scratch, "SLURM_JOB_ID": "2", "SLURM_CONF": "/c", "A": "given", "B": "given",
-		"MUSTER_INDEX": "5", "MUSTER_CPUS": "2.5", "OMP_NUM_THREADS": "2", "MUSTER_CHOSEN_THREADS": "2",
+		"MUSTER_INDEX": "5", "MUSTER_CPUS": "2.5", "OMP_NUM_THREADS": "2", "MUSTER_CHOSEN": "OMP_NUM_THREADS=2",
 	}
 	if difference := cmp.Diff(want, Parse(env)); difference != "" || len(env) != len(want) || path != want["PATH"] {
 		t.Fatal(env, path, difference)

@@ -1,0 +1,152 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/gang"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/taskenv"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+// membership is what makes an attempt one process of a gang. It is zero for any other.
+type membership struct {
+	part *part
+	// member is as in pb.Result.
+	member  uint32
+	service bool
+	// placeholders are the values of gang.Placeholders.
+	placeholders  []string
+	own, defaults []string
+	// sharedGPUs, if any, are what it sees in place of its own.
+	sharedGPUs []int
+	// scaffold is set for the mpiexec that muster has added, and for its daemons.
+	scaffold bool
+	// relay is set for one of mpiexec's daemons, and caller for a rank, which inherits some of its variables.
+	relay     *pb.Relay
+	caller    *call
+	inherited []string
+}
+
+func (p *part) launch(order *pb.Launch) {
+	if p.roster != nil || p.stopping {
+		p.mpi.repeatRequests()
+		return
+	}
+	p.roster, p.here = gang.NewRoster(p.template.Gang, order.Peers), int(order.Here)
+	p.ports.letGo()
+	if p.obstacle == nil {
+		p.obstacle = p.writeHostFile()
+	}
+	if p.obstacle != nil {
+		p.cannotStart(0, fmt.Errorf("on node %s: %w", p.agent.name, p.obstacle))
+		return
+	}
+	// It counts as live itself meanwhile, so that it does not leave between two starts.
+	p.live++
+	if members := p.members(); p.template.Gang.Mpi {
+		p.launchMPI(members)
+		p.takeCalls()
+	} else {
+		for _, at := range members {
+			if !at.service {
+				p.owed++
+			}
+		}
+		for _, at := range members {
+			p.start(at, at.launch)
+		}
+	}
+	p.live--
+	p.leaveIfDone()
+}
+
+func (p *part) start(at *attempt, launch launcher) {
+	if !p.stopping {
+		p.live++
+		p.agent.start(at, launch)
+	}
+}
+
+func (p *part) hostFile() string { return filepath.Join(p.folder, "hosts") }
+
+func (p *part) writeHostFile() error {
+	var lines strings.Builder
+	for _, m := range p.roster.Members {
+		lines.WriteString(p.roster.Peers[m.Peer].Address + "\n")
+	}
+	return os.WriteFile(p.hostFile(), []byte(lines.String()), 0o600)
+}
+
+// setting reads a variable that is meant for the agent from the task's environment, or else from the agent's own.
+func (p *part) setting(name string) string {
+	if value, set := taskenv.Parse(text.Strings(p.template.Env))[name]; set {
+		return value
+	}
+	if value, set := p.job.env.Lookup(name); set {
+		return value
+	}
+	return os.Getenv(name)
+}
+
+func (p *part) variables() []string {
+	return []string{
+		taskenv.Size + "=" + strconv.Itoa(len(p.roster.Members)), taskenv.HostFile + "=" + p.hostFile(), taskenv.Scratch + "=" + p.folder,
+	}
+}
+
+// members describes those on this node, in the order of their local ranks.
+func (p *part) members() []*attempt {
+	var members []*attempt
+	used := make([]int, len(p.counts))
+	for _, m := range p.roster.Members {
+		if m.Peer == p.here {
+			role := p.roster.Roles[m.Role]
+			members = append(members, &attempt{
+				task: p.task, agent: p.agent, job: p.job, template: role.Template, recipe: p.recipes[m.Role], booking: p.bookings[m.Role][used[m.Role]],
+				membership: membership{part: p, member: uint32(m.Number + 1), service: role.Service, placeholders: p.roster.Values(m, p.hostFile())},
+			})
+			used[m.Role]++
+		}
+	}
+	// With those that have GPUs first, a local rank is also a place in the list of devices.
+	slices.SortStableFunc(members, func(a, b *attempt) int { return min(len(b.booking.gpus), 1) - min(len(a.booking.gpus), 1) })
+	shared, training := p.sharedGPUs(members), framework.NewTraining(p.roster)
+	for local, at := range members {
+		m := p.roster.Members[at.member-1]
+		seat := framework.Seat{LocalRank: local, LocalSize: len(members), Interface: p.interfaces[p.roster.Peers[p.here].Address]}
+		at.own, at.defaults = training.Variables(m, seat)
+		at.own = append(at.own, taskenv.Role+"="+p.roster.Roles[m.Role].Name, taskenv.Rank+"="+strconv.Itoa(m.Rank))
+		at.own = append(at.own, taskenv.Port+"="+fmt.Sprint(m.Port), taskenv.Address+"="+p.roster.Peers[p.here].Address)
+		if at.own = append(at.own, p.variables()...); len(at.booking.gpus) > 0 {
+			at.sharedGPUs = shared
+		}
+	}
+	return members
+}
+
+// sharedGPUs returns nil if each member is to see only its own. CUDA refuses a list that names a device twice, so
+// members that split one cannot share a list.
+func (p *part) sharedGPUs(members []*attempt) (devices []int) {
+	for _, at := range members {
+		if p.template.Gang.OwnGpus || at.booking.need.MilliGPUs%units.Milli != 0 {
+			return nil
+		}
+		devices = append(devices, at.booking.gpus...)
+	}
+	return devices
+}
+
+func (at *attempt) visibleGPUs() []int {
+	if at.sharedGPUs != nil {
+		return at.sharedGPUs
+	}
+	return at.booking.gpus
+}

@@ -1,0 +1,124 @@
+package tfrun
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/jobinput"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const (
+	workerRole, serverRole = "worker", "ps"
+	defaultMemoryMiB       = 1024
+)
+
+// Invocation is what a command line asks for.
+type Invocation struct {
+	Job           client.JobSpec
+	Workspace     string
+	Here, Verbose bool
+	Warnings      []string
+	// logged lists the workers whose output is printed, or is nil for all.
+	logged []int
+}
+
+// Prints reports whether a member's standard output is tfrun's own.
+func (in Invocation) Prints(member string) bool {
+	rank, isWorker := strings.CutPrefix(member, workerRole+":")
+	number, _ := strconv.Atoi(rank)
+	return isWorker && (in.logged == nil || slices.Contains(in.logged, number))
+}
+
+// Parse returns a job that has been checked.
+func Parse(words []string) (in Invocation, _ error) {
+	a, err := parse(words)
+	switch {
+	case err != nil:
+		return in, err
+	case !a.has("--nworker") || !a.has("--nserver"):
+		return in, errors.New("both -w and -s are required, as in -w 2 -s 1")
+	case len(a.command) == 0:
+		return in, errors.New("there is no command to run")
+	case a.has("--master"):
+		return in, errors.New("this muster cannot use a Mesos master: leave out -m to run where `muster run` does")
+	case !slices.Contains([]string{"", "MESOS", "DOCKER"}, strings.ToUpper(a.last("--containerizer_type", ""))):
+		return in, fmt.Errorf("-C takes MESOS or DOCKER, not %q", a.last("--containerizer_type", ""))
+	}
+	task, err := a.task()
+	if err != nil {
+		return in, err
+	}
+	in = Invocation{
+		Job:       client.JobSpec{Name: a.last("--name", ""), Tasks: []client.TaskSpec{task}},
+		Workspace: a.last("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose"),
+	}
+	if os.Getenv("MESOS_MASTER") != "" {
+		in.Warnings = append(in.Warnings, "MESOS_MASTER is ignored: this muster cannot use Mesos")
+	}
+	if a.has("--volume") && task.Image == "" {
+		in.Warnings = append(in.Warnings, "-V is ignored, as DOCKER_IMAGE is not set")
+	}
+	in.logged, err = readWorkerLogs(a.last("--worker-logs", "0"))
+	return in, cmp.Or(err, in.Job.Check())
+}
+
+func readWorkerLogs(list string) (ranks []int, _ error) {
+	if list == "*" {
+		return nil, nil
+	}
+	for word := range strings.SplitSeq(list, ",") {
+		rank, err := jobinput.Count(0)(word)
+		if err != nil {
+			return nil, fmt.Errorf("--worker-logs takes numbers such as 0,2, or '*': %w", err)
+		}
+		ranks = append(ranks, rank)
+	}
+	return ranks, nil
+}
+
+func (a *arguments) task() (task client.TaskSpec, err error) {
+	var h hooks
+	if a.has("--extra_config") {
+		if h, err = readHooks(a.last("--extra_config", "")); err != nil {
+			return task, err
+		}
+	}
+	text, err := script(strings.Join(a.command, " "), h)
+	worker, errWorker := a.role(workerRole, "--nworker", "--worker-", 1)
+	server, errServer := a.role(serverRole, "--nserver", "--server-", 0)
+	worker.Command, server.Command, server.Service = []string{"/bin/sh", "-c", text}, []string{"/bin/sh", "-c", text}, true
+	// The task's own command is only shown.
+	task = client.TaskSpec{
+		Command: a.command, Env: variables(), Pool: a.last("--pool", ""), Gang: &client.Gang{Roles: []client.Role{worker, server}, OwnGPUs: true},
+	}
+	if task.Image = os.Getenv("DOCKER_IMAGE"); task.Image != "" {
+		task.Pull, task.Volumes = a.has("--force_pull_image"), append([]string{"/etc/passwd:ro", "/etc/group:ro"}, a.values["--volume"]...)
+	}
+	return task, cmp.Or(errWorker, errServer, err)
+}
+
+func (a *arguments) role(name, countFlag, prefix string, least int) (role client.Role, err error) {
+	role = client.Role{Name: name, Needs: &client.Resources{}, SoftMemory: !a.has(prefix + "mem")}
+	if role.Ranks, err = jobinput.Count(least)(a.last(countFlag, "")); err != nil {
+		return role, fmt.Errorf("%s: %w", countFlag, err)
+	}
+	if role.Needs.CPUs, err = jobinput.ParseCPUs(a.last(prefix+"cpus", "1")); err != nil {
+		return role, fmt.Errorf("%scpus: %w", prefix, err)
+	}
+	if role.Needs.GPUs, err = units.ParseAmount(a.last(prefix+"gpus", "0")); err != nil {
+		return role, fmt.Errorf("%sgpus: %w", prefix, err)
+	}
+	memory, err := units.ParseAmount(a.last(prefix+"mem", strconv.Itoa(defaultMemoryMiB)))
+	if role.Needs.MemoryMiB = int64(math.Ceil(memory)); err != nil {
+		return role, fmt.Errorf("%smem, in MB: %w", prefix, err)
+	}
+	return role, nil
+}

@@ -1,0 +1,116 @@
+// Package container turns a command into one that runs it in an image, with whichever runtime a node has.
+package container
+
+import (
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// RuntimeVariable names the runtime to use, where a node has several.
+const RuntimeVariable = "MUSTER_CONTAINER_RUNTIME"
+
+// Mount is a file or folder of the node, inside the container.
+type Mount struct {
+	Host, Inside string
+	ReadOnly     bool
+}
+
+// Request is a process to run in a container. All its paths are absolute.
+type Request struct {
+	// Image is a file or folder if Local is set.
+	Image       string
+	Local, Pull bool
+	// Name is unique on the host.
+	Name   string
+	Words  []string
+	Dir    string
+	Mounts []Mount
+	// Env is the process's whole environment. The names in Imposed take the place of the image's own.
+	Env, Imposed []string
+	// GPUs are ids as GPUVariable spells them.
+	GPUs        []string
+	GPUVariable string
+	MemoryMiB   int64
+	CPUs        []int
+}
+
+// Command runs a Request.
+type Command struct {
+	Path      string
+	Args, Env []string
+	// Removal ends a container that would outlive the command. It is nil if the container is just its descendants.
+	Removal []string
+}
+
+var runtimes = []string{"apptainer", "singularity", "podman", "docker"}
+
+func isEngine(runtime string) bool { return runtime == "podman" || runtime == "docker" }
+
+// Wrap chooses a runtime. find looks for a program on the node.
+func Wrap(request Request, find func(program string) (path string, found bool)) (Command, error) {
+	choices := runtimes
+	if wanted := lookUp(request.Env, RuntimeVariable); wanted != "" {
+		if choices = []string{wanted}; !slices.Contains(runtimes, wanted) {
+			return Command{}, fmt.Errorf("%s is %q: choose from %s", RuntimeVariable, wanted, strings.Join(runtimes, ", "))
+		}
+	}
+	for _, mount := range request.Mounts {
+		// Docker would make it, as root.
+		if _, err := os.Stat(mount.Host); err != nil {
+			return Command{}, fmt.Errorf("cannot mount %s: %w", mount.Host, errors.Unwrap(err))
+		}
+	}
+	for _, runtime := range choices {
+		path, found := find(runtime)
+		switch {
+		case !found:
+		case !isEngine(runtime):
+			return apptainer(request, path), nil
+		case request.Local:
+			return Command{}, fmt.Errorf("the image %s is a file or folder, which needs Apptainer, and the node has only %s", request.Image, runtime)
+		default:
+			return engine(request, path), nil
+		}
+	}
+	return Command{}, fmt.Errorf("--image needs a container runtime, and the node's PATH has none of %s", strings.Join(choices, ", "))
+}
+
+// LooksLocal reports whether an image is written as a path, so that its absence is an error and no reason to fetch it.
+func LooksLocal(image string) bool {
+	return !strings.Contains(image, "://") && (strings.HasPrefix(image, "/") || strings.HasPrefix(image, ".") || filepath.Ext(image) == ".sif")
+}
+
+func lookUp(env []string, name string) string {
+	for _, variable := range env {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
+// mountFlags uses the form that all runtimes read as CSV, in which a path may hold commas and colons.
+func mountFlags(mounts []Mount) (flags []string) {
+	for i, mount := range mounts {
+		if slices.ContainsFunc(mounts[i+1:], func(later Mount) bool { return filepath.Clean(later.Inside) == filepath.Clean(mount.Inside) }) {
+			continue
+		}
+		fields := []string{"type=bind", "source=" + mount.Host, "destination=" + mount.Inside}
+		if mount.ReadOnly {
+			fields = append(fields, "readonly")
+		}
+		var line strings.Builder
+		_ = csv.NewWriter(&line).WriteAll([][]string{fields})
+		flags = append(flags, "--mount", strings.TrimSuffix(line.String(), "\n"))
+	}
+	return flags
+}
+
+func (r Request) hasAMD() bool {
+	return strings.HasPrefix(r.GPUVariable, "ROCR_") || strings.HasPrefix(r.GPUVariable, "HIP_")
+}

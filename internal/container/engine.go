@@ -1,0 +1,88 @@
+package container
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ofTheHost are variables that would hide the image's own programs and libraries, or name folders that it lacks.
+var ofTheHost = []string{
+	"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "HOME", "SHELL", "TMPDIR", "XDG_RUNTIME_DIR", "PYTHONHOME", "JAVA_HOME", "CUDA_HOME", "_",
+}
+
+// engine runs Podman or Docker, whose containers are not the command's descendants.
+func engine(r Request, path string) Command {
+	podman := filepath.Base(path) == "podman"
+	// Members of a gang meet on the nodes' own addresses, and in shared memory.
+	args := []string{path, "run", "--rm", "--name", r.Name, "--network", "host", "--workdir", r.Dir}
+	if _, err := os.Stat("/dev/mqueue"); err == nil {
+		args = append(args, "--ipc", "host")
+	} else {
+		// Sharing all of it fails on a host with no message queues.
+		r.Mounts = append([]Mount{{Host: "/dev/shm", Inside: "/dev/shm"}}, r.Mounts...)
+	}
+	// Either way its files belong to the user: Podman's root is whoever runs it.
+	if podman {
+		args = append(args, "--user", "0:0")
+	} else {
+		args = append(args, "--user", fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()))
+	}
+	if r.Pull {
+		args = append(args, "--pull", "always")
+	}
+	if r.MemoryMiB > 0 {
+		args = append(args, "--memory", fmt.Sprintf("%dm", r.MemoryMiB))
+	}
+	if len(r.CPUs) > 0 && !podman {
+		args = append(args, "--cpuset-cpus", strings.ReplaceAll(strings.Trim(fmt.Sprint(r.CPUs), "[]"), " ", ","))
+	}
+	args = append(args, mountFlags(r.Mounts)...)
+	gpuFlags, visible := r.engineGPUs(podman)
+	args = append(args, gpuFlags...)
+	env := slices.Clone(r.Env)
+	for i, variable := range env {
+		name, _, _ := strings.Cut(variable, "=")
+		if name == r.GPUVariable {
+			env[i] = name + "=" + strings.Join(visible, ",")
+		}
+		// Only the name is an argument, so that other users cannot read the value. Podman would take * for a pattern.
+		if (!slices.Contains(ofTheHost, name) || slices.Contains(r.Imposed, name)) && name != "" && !strings.ContainsAny(name, "* \t") {
+			args = append(args, "--env", name)
+		}
+	}
+	args = append(args, "--entrypoint", "", strings.TrimPrefix(r.Image, "docker://"))
+	removal := []string{path, "rm", "--force", r.Name}
+	if podman {
+		removal = append(removal, "--time", "0")
+	}
+	return Command{Path: path, Args: append(args, r.Words...), Env: env, Removal: removal}
+}
+
+// engineGPUs returns the flags that pass GPUs in, and their ids inside, where those passed in are numbered from 0.
+func (r Request) engineGPUs(podman bool) (flags, visible []string) {
+	switch {
+	case len(r.GPUs) == 0:
+		return nil, nil
+	case r.hasAMD():
+		return []string{"--device", "/dev/kfd", "--device", "/dev/dri"}, r.GPUs
+	case podman:
+		for _, id := range r.GPUs {
+			flags = append(flags, "--device", "nvidia.com/gpu="+id)
+		}
+	default:
+		flags = []string{"--gpus", `"device=` + strings.Join(r.GPUs, ",") + `"`}
+	}
+	ascending := slices.SortedFunc(slices.Values(r.GPUs), func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	for _, id := range r.GPUs {
+		if _, err := strconv.Atoi(id); err == nil {
+			id = strconv.Itoa(slices.Index(ascending, id))
+		}
+		visible = append(visible, id)
+	}
+	return flags, visible
+}

@@ -1,0 +1,175 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/gang"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+)
+
+func (c *Core) assignGang(g *group, places []place) {
+	slots := g.unplaced.First(1)
+	assigned := &pb.GangAssigned{Job: g.job.id, Slot: slots[0].Start}
+	for _, p := range places {
+		assigned.Parts = append(assigned.Parts, &pb.Part{Node: p.node.id, Counts: p.counts})
+	}
+	c.emit(&pb.Fact{Kind: &pb.Fact_GangAssigned{GangAssigned: assigned}})
+	task := g.assignment(slots)
+	for _, p := range places {
+		c.sendContext(p.node, g.job)
+		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Part{Part: &pb.PartAssignment{Task: task, Counts: p.counts}}})
+	}
+}
+
+// advance takes the step, if any, that the gang's state calls for.
+func (c *Core) advance(placed *placedGang) {
+	switch {
+	case placed.present == 0:
+		c.endGang(placed)
+	case placed.decided() && !placed.stopped:
+		placed.stopped = true
+		for _, p := range placed.parts {
+			c.stopPart(p)
+		}
+	case !placed.decided() && !placed.launched && placed.unready == 0:
+		c.emit(&pb.Fact{Kind: &pb.Fact_GangLaunched{GangLaunched: &pb.GangLaunched{Job: placed.job, Slot: placed.slot}}})
+		c.sendLaunch(placed)
+	}
+}
+
+// decided gangs have nothing more to run for.
+func (p *placedGang) decided() bool {
+	return p.failure != nil || p.broken || p.unsuccessful == 0 || p.record().cancelling
+}
+
+func (p *part) present() bool { return p.node.parts[p.gang.taskKey] == p }
+
+func (c *Core) stopPart(p *part) {
+	if p.present() {
+		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: ranges.Set{ranges.One(p.gang.slot)}.Of(p.gang.job)}})
+	}
+}
+
+func (p *placedGang) peers() []*pb.Peer {
+	endpoints := make([]*pb.Endpoint, len(p.parts))
+	for i, part := range p.parts {
+		endpoints[i] = part.endpoint
+	}
+	peers := make([]*pb.Peer, len(p.parts))
+	for i, address := range gang.Addresses(endpoints) {
+		peers[i] = &pb.Peer{Counts: p.parts[i].counts, Address: address, Ports: endpoints[i].Ports}
+		if p.spec().Mpi {
+			peers[i].Scratch = endpoints[i].Scratch
+		}
+	}
+	return peers
+}
+
+// sendLaunch orders the parts that are named, or else all.
+func (c *Core) sendLaunch(placed *placedGang, only ...*part) {
+	peers := placed.peers()
+	for here, p := range placed.parts {
+		if p.present() && (len(only) == 0 || slices.Contains(only, p)) {
+			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here)}
+			c.order(p.node.session, &pb.Order{Kind: &pb.Order_Launch{Launch: launch}})
+		}
+	}
+}
+
+// reconcileParts makes up for orders about gangs that were lost with an earlier session.
+func (c *Core) reconcileParts(n *node, held ranges.Tasks) {
+	for _, p := range n.partsInOrder() {
+		switch placed := p.gang; {
+		case !held.Contains(placed.job, placed.slot):
+			c.record(n, &pb.Report{Parts: []*pb.PartReport{{Job: placed.job, Slot: placed.slot, Left: true}}})
+		case placed.decided():
+			c.stopPart(p)
+		case placed.launched && placed.spec().Mpi:
+			// It makes the first part repeat the relays that have no answer.
+			c.sendLaunch(placed, p, placed.parts[0])
+		case placed.launched:
+			c.sendLaunch(placed, p)
+		}
+	}
+}
+
+// relay reaches only the sender's own gang.
+func (c *Core) relay(from *node, relay *pb.Relay) {
+	p := from.parts[taskKey{relay.Job, relay.Slot}]
+	if p == nil || !p.gang.launched || p.gang.decided() || !p.gang.spec().Mpi || int(relay.To) >= len(p.gang.parts) {
+		return
+	}
+	if to := p.gang.parts[relay.To]; to.present() {
+		c.order(to.node.session, &pb.Order{Kind: &pb.Order_Relay{Relay: relay}})
+	}
+}
+
+// abandonedParts speaks for a node that no longer can.
+func (c *Core) abandonedParts(n *node, outcome pb.Outcome, reason string) (reports []*pb.PartReport) {
+	for _, p := range n.partsInOrder() {
+		failure := &pb.Result{Outcome: outcome, ExitCode: -1, Started: c.now, Detail: reason}
+		reports = append(reports, &pb.PartReport{Job: p.gang.job, Slot: p.gang.slot, Failure: failure, Left: true})
+	}
+	return reports
+}
+
+// partReports keeps what concerns the parts that the node has.
+func (n *node) partReports(reports []*pb.PartReport) (kept []*pb.PartReport) {
+	left := map[*part]bool{}
+	for _, report := range reports {
+		if p := n.parts[taskKey{report.Job, report.Slot}]; p != nil && !left[p] {
+			if failure := report.Failure; failure != nil && interrupted(failure.Outcome) {
+				failure.Detail = fmt.Sprintf("node %s: %s", n.info.GetName(), failure.Detail)
+			}
+			kept, left[p] = append(kept, report), report.Left
+		}
+	}
+	return kept
+}
+
+func (c *Core) endGang(placed *placedGang) {
+	g, r := placed.group, placed.record()
+	result := &pb.Result{Job: placed.job, Slot: placed.slot}
+	if placed.launched {
+		placed.judge(result)
+		result.Started, result.Duration = r.started, max(0, c.now-r.started)
+		result.CpuTime, result.PeakMemoryKib = placed.cpuTime, placed.peakKiB
+		result.Output, result.Next = r.output, verdict(g, result)
+	}
+	c.emit(&pb.Fact{Kind: &pb.Fact_GangEnded{GangEnded: &pb.GangEnded{Result: result}}})
+	c.followResults([]*pb.Result{result})
+}
+
+func (p *placedGang) judge(result *pb.Result) {
+	failure := p.failure
+	switch {
+	// A service may well fail once its clients have gone.
+	case p.unsuccessful == 0 && (failure == nil || interrupted(failure.Outcome) || endOf(failure) >= p.lastSuccess):
+		result.Outcome = pb.Outcome_OUTCOME_EXITED
+	case failure != nil:
+		result.Outcome, result.ExitCode, result.Detail, result.Member = failure.Outcome, failure.ExitCode, failure.Detail, failure.Member
+	default:
+		result.Outcome, result.ExitCode = pb.Outcome_OUTCOME_CANCELLED, -1
+	}
+}
+
+// describeGang adds to an attempt its nodes, and the member that its reason is about.
+func (c *Core) describeGang(attempt *pb.Attempt, spec *pb.Gang, kept *gangAttempt) {
+	for _, p := range kept.parts {
+		attempt.Nodes = append(attempt.Nodes, c.nodes[p.Node-1].info.GetName())
+	}
+	if attempt.Member = kept.member; kept.member == 0 {
+		return
+	}
+	before := int(kept.member) - 1
+	for role := range kept.parts[0].Counts {
+		for i, p := range kept.parts {
+			if before -= int(p.Counts[role]); before < 0 {
+				attempt.Reason = fmt.Sprintf("%s on %s: %s", gang.Name(spec, int(kept.member)-1), attempt.Nodes[i], attempt.Reason)
+				return
+			}
+		}
+	}
+}

@@ -1,0 +1,55 @@
+// Package framework knows what TensorFlow, PyTorch and MPI need from a launcher.
+package framework
+
+import (
+	"encoding/json"
+	"strconv"
+
+	"github.com/muster-hpc/muster/internal/gang"
+	"github.com/muster-hpc/muster/internal/spec"
+)
+
+// Seat is a member's place among those of its node.
+type Seat struct {
+	LocalRank, LocalSize int
+	// Interface is the one that has the node's address.
+	Interface string
+}
+
+// Training tells the members of one gang how to find each other.
+type Training struct {
+	roster  *gang.Roster
+	cluster []byte
+}
+
+// NewTraining does once what is the same for all members.
+func NewTraining(roster *gang.Roster) Training {
+	hosts := map[string][]string{}
+	for role, list := range roster.Hosts {
+		if len(list) > 0 {
+			hosts[roster.Roles[role].Name] = list
+		}
+	}
+	cluster, _ := json.Marshal(hosts)
+	return Training{roster, cluster}
+}
+
+// Variables returns those of a member, and some that the user's own may replace.
+func (t Training) Variables(m gang.Member, seat Seat) (own, defaults []string) {
+	address, port := t.roster.Master()
+	own = []string{
+		"RANK=" + strconv.Itoa(m.Number), "WORLD_SIZE=" + strconv.Itoa(len(t.roster.Members)),
+		"LOCAL_RANK=" + strconv.Itoa(seat.LocalRank), "LOCAL_WORLD_SIZE=" + strconv.Itoa(seat.LocalSize),
+		"NODE_RANK=" + strconv.Itoa(m.Peer), "MASTER_ADDR=" + address, "MASTER_PORT=" + port,
+	}
+	// A gang of many thousands is too large for one variable, and must still start.
+	if len(t.cluster) < spec.MaxValueBytes-256 {
+		task, _ := json.Marshal(map[string]any{"type": t.roster.Roles[m.Role].Name, "index": m.Rank})
+		own = append(own, `TF_CONFIG={"cluster":`+string(t.cluster)+`,"task":`+string(task)+"}")
+	}
+	// Gloo would bind the address of the host's name, which may be loopback.
+	if seat.Interface != "" {
+		defaults = []string{"GLOO_SOCKET_IFNAME=" + seat.Interface}
+	}
+	return own, defaults
+}

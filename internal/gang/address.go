@@ -1,0 +1,70 @@
+package gang
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// Loopback is the address of all members of a gang that has one host.
+const Loopback = "127.0.0.1"
+
+// Addresses chooses one for each endpoint. Host names are of no use here: they may not resolve, or lead to another
+// network. It prefers a network that all the hosts are on.
+func Addresses(endpoints []*pb.Endpoint) []string {
+	hosts, oneHost := make([][]netip.Prefix, len(endpoints)), true
+	server := map[string]bool{}
+	for i, endpoint := range endpoints {
+		for _, address := range endpoint.Addresses {
+			if prefix, err := netip.ParsePrefix(address); err == nil {
+				hosts[i] = append(hosts[i], prefix)
+			}
+		}
+		// An agent beside the server reaches it by loopback, so the others know better which of its addresses works.
+		server[endpoint.Via] = true
+	}
+	for i := range hosts {
+		oneHost = oneHost && sameHost(hosts[0], hosts[i])
+	}
+	chosen := slices.Repeat([]string{Loopback}, len(hosts))
+	if oneHost {
+		return chosen
+	}
+	for i, own := range hosts {
+		if proven := slices.IndexFunc(own, func(p netip.Prefix) bool { return server[p.Addr().String()] }); proven > 0 {
+			own[0], own[proven] = own[proven], own[0]
+		}
+		if len(own) > 0 {
+			chosen[i] = own[0].Addr().String()
+		}
+	}
+	for _, network := range hosts[0] {
+		if common := within(network, hosts); common != nil {
+			return common
+		}
+	}
+	return chosen
+}
+
+func sameHost(a, b []netip.Prefix) bool {
+	return len(a) == len(b) && !slices.ContainsFunc(a, func(p netip.Prefix) bool { return !slices.Contains(b, p) })
+}
+
+// within returns each host's address in a network, or nil. Two hosts with the same address show that the network
+// is private to each, as a container runtime's bridge is.
+func within(network netip.Prefix, hosts [][]netip.Prefix) []string {
+	var addresses []string
+	owners := map[netip.Addr][]netip.Prefix{}
+	for _, own := range hosts {
+		i := slices.IndexFunc(own, func(p netip.Prefix) bool { return network.Contains(p.Addr()) })
+		if i < 0 {
+			return nil
+		}
+		if other, taken := owners[own[i].Addr()]; taken && !sameHost(other, own) {
+			return nil
+		}
+		owners[own[i].Addr()], addresses = own, append(addresses, own[i].Addr().String())
+	}
+	return addresses
+}

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# The frameworks that the lab tests run, each in a folder of $LAB_SOFTWARE. They stay installed after "down".
+#   eval "$(software.sh up)"; "$LAB_SOFTWARE/torch/bin/python" -c 'import torch'
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+
+DIR=$LAB_DIR/software
+
+up() {
+	need_conda "$DIR/openmpi4" openmpi=4.1
+	need_conda "$DIR/openmpi5" openmpi=5.0
+	need_conda "$DIR/mpich4" mpich=4
+	need_conda "$DIR/mpich5" mpich=5
+	need_conda "$DIR/apptainer" apptainer=1.4
+	need_conda "$DIR/torch" pytorch-cpu=2.14.1 numpy
+	need_conda "$DIR/tensorflow" tensorflow-cpu=2.19.1
+	emit LAB_SOFTWARE "$DIR"
+}
+
+down() { :; }
+
+main "$@"
