@@ -1,42 +1,41 @@
-// Command bench times `muster run` beside a bare C spawn loop. Run it with `make bench`, on an otherwise idle machine.
+// Command bench times muster beside something else that does the same work. Run it with `make bench`, on an otherwise
+// idle machine.
 package main
 
 import (
-	_ "embed"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 )
-
-//go:embed loop/spawn.c
-var loopSource string
 
 const program = "/bin/true"
 
 type bench struct {
 	muster, scratch string
-	tasks           int
+	tasks, pairs    int
 }
 
 func main() {
 	var b bench
 	flag.StringVar(&b.muster, "muster", "bin/muster", "the binary to measure")
-	flag.IntVar(&b.tasks, "tasks", 20_000, "tasks in each run")
-	pairs := flag.Int("pairs", 9, "pairs of runs")
+	flag.IntVar(&b.tasks, "tasks", 20_000, "tasks in each run of spawn")
+	flag.IntVar(&b.pairs, "pairs", 9, "pairs of runs")
+	name := flag.String("measure", "spawn", "spawn, or inside a Slurm allocation, gang")
 	folder := flag.String("in", "", "where the workspaces go (default: the temporary folder); syncs in memory cost nothing")
 	flag.Parse()
+	measure := map[string]func() error{"spawn": b.spawn, "gang": b.gang}[*name]
 	var err error
+	if measure == nil || b.pairs < 1 {
+		flag.Usage()
+		os.Exit(2)
+	}
 	if b.scratch, err = os.MkdirTemp(*folder, "muster-bench-"); err == nil {
-		err = errors.Join(b.compare(max(*pairs, 1)), os.RemoveAll(b.scratch))
+		err = errors.Join(measure(), os.RemoveAll(b.scratch))
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -44,56 +43,34 @@ func main() {
 	}
 }
 
-func (b *bench) compare(pairs int) error {
-	compiler := exec.Command("cc", "-O2", "-x", "c", "-o", filepath.Join(b.scratch, "spawn"), "-")
-	compiler.Stdin = strings.NewReader(loopSource)
-	if _, _, err := timed(compiler); err != nil {
-		return err
-	}
-	fmt.Printf("%d runs of %s on %d CPUs, in tasks a second\n", b.tasks, program, runtime.NumCPU())
-	fmt.Printf("%-8s %8s %8s %8s\n", "pair", "C loop", "muster", "ratio")
-	var loop, muster, ratios []float64
-	for pair := range pairs {
-		var rates [2]float64
+// A runner checks its own results: a fast wrong run must not count.
+type runner func() (time.Duration, error)
+
+// compare prints each pair's figures, and muster's over the peer's.
+func (b *bench) compare(peerName string, peer, muster runner, figure func(time.Duration) float64) error {
+	fmt.Printf("%-8s %8s %8s %8s\n", "pair", peerName, "muster", "ratio")
+	var theirs, ours, ratios []float64
+	for pair := range b.pairs {
+		var figures [2]float64
 		// The order alternates, so that a drift in the machine's speed favours neither.
 		for _, which := range []int{pair % 2, 1 - pair%2} {
-			took, err := []func() (time.Duration, error){b.runLoop, b.runMuster}[which]()
+			took, err := []runner{peer, muster}[which]()
 			if err != nil {
 				return err
 			}
-			rates[which] = float64(b.tasks) / took.Seconds()
+			figures[which] = figure(took)
 		}
-		loop, muster, ratios = append(loop, rates[0]), append(muster, rates[1]), append(ratios, rates[1]/rates[0])
-		fmt.Printf("%-8d %8.0f %8.0f %8.2f\n", pair+1, rates[0], rates[1], ratios[pair])
+		theirs, ours, ratios = append(theirs, figures[0]), append(ours, figures[1]), append(ratios, figures[1]/figures[0])
+		fmt.Printf("%-8d %8.0f %8.0f %8.2f\n", pair+1, figures[0], figures[1], ratios[pair])
 	}
-	fmt.Printf("%-8s %8.0f %8.0f %8.2f (%.2f to %.2f)\n", "median", median(loop), median(muster), median(ratios), slices.Min(ratios), slices.Max(ratios))
+	fmt.Printf("%-8s %8.0f %8.0f %8.2f (%.2f to %.2f)\n", "median", median(theirs), median(ours), median(ratios), slices.Min(ratios), slices.Max(ratios))
 	return nil
 }
 
-func (b *bench) runLoop() (time.Duration, error) {
-	out, took, err := timed(exec.Command(filepath.Join(b.scratch, "spawn"), strconv.Itoa(b.tasks), strconv.Itoa(runtime.NumCPU()), program))
-	if err == nil && strings.TrimSpace(string(out)) != strconv.Itoa(b.tasks) {
-		err = fmt.Errorf("the loop ran %s processes, not %d", out, b.tasks)
-	}
-	return took, err
-}
-
-// runMuster times the whole command, with its defaults, and then checks the journal: a fast wrong run must not count.
-func (b *bench) runMuster() (time.Duration, error) {
-	workspace, err := os.MkdirTemp(b.scratch, "workspace-")
-	if err != nil {
-		return 0, err
-	}
-	_, took, err := timed(exec.Command(b.muster, "run", "--workspace", workspace, "--here", "--array", fmt.Sprintf("1-%d", b.tasks), "--", program))
-	if err != nil {
-		return 0, err
-	}
-	out, _, err := timed(exec.Command(b.muster, "jobs", "--workspace", workspace, "--json"))
-	var job struct{ Succeeded int }
-	if err = errors.Join(err, json.Unmarshal(out, &job)); err == nil && job.Succeeded != b.tasks {
-		err = fmt.Errorf("muster ran %d tasks, not %d", job.Succeeded, b.tasks)
-	}
-	return took, err
+// ask reads the one object that a muster command prints.
+func (b *bench) ask(into any, arguments ...string) error {
+	out, _, err := timed(exec.Command(b.muster, append(arguments, "--json")...))
+	return errors.Join(err, json.Unmarshal(out, into))
 }
 
 func timed(command *exec.Cmd) ([]byte, time.Duration, error) {

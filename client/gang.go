@@ -21,6 +21,8 @@ type Gang struct {
 	Nodes   int
 	MPI     bool
 	OwnGPUs bool
+	// OwnMpiexec says whether the command calls mpiexec itself. If it is nil, muster looks.
+	OwnMpiexec *bool
 }
 
 // Role is members that are alike. What it leaves empty is the task's.
@@ -48,7 +50,7 @@ func (t TaskSpec) encodeGang() (*pb.Gang, error) {
 	if !areCounts(append(convert(roles, func(role Role) int { return role.Ranks }), t.Gang.Nodes)...) {
 		return nil, errors.New("the number of ranks or nodes is negative or too large")
 	}
-	gang := &pb.Gang{Nodes: uint32(t.Gang.Nodes), Mpi: t.Gang.MPI, OwnGpus: t.Gang.OwnGPUs}
+	gang := &pb.Gang{Nodes: uint32(t.Gang.Nodes), Mpi: t.Gang.MPI, OwnGpus: t.Gang.OwnGPUs, OwnMpiexec: t.Gang.OwnMpiexec}
 	for _, role := range roles {
 		member := t
 		if len(role.Command) > 0 {

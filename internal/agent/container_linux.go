@@ -24,7 +24,7 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 	request := container.Request{
 		Image: string(wanted.Image), Pull: wanted.Pull, Name: filepath.Base(a.scratch.root) + "-" + filepath.Base(record),
 		Words: process.Args, Dir: filepath.Clean(process.Dir), Env: process.Env, MemoryMiB: process.MemoryLimitMiB, CPUs: process.CPUs,
-		GPUs: a.room.ids(at.visibleGPUs()), GPUVariable: a.room.share.GPUVariable,
+		GPUs: a.room.ids(at.visibleGPUs()), GPUVariable: a.room.share.GPUVariable, KeepsDescriptor: process.Extra != nil,
 	}
 	// A folder may have a name by chance, so only one that looks like a root counts.
 	if path := under(at.job.directory, request.Image); isFile(path) || isFolder(path+"/bin") || isFolder(path) && container.LooksLocal(request.Image) {

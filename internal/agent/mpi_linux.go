@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,12 +14,14 @@ import (
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/taskenv"
-	"github.com/muster-hpc/muster/internal/text"
 )
 
 // In an MPI gang the first part runs mpiexec, which starts a daemon on each other host through RshProgram. In place
 // of each rank it gets RankProgram, which has the agent start that member, with what MPI has given it. So ranks are
 // members like any others. An mpiexec in the user's own command starts its ranks itself.
+
+// startUpTime is how long mpiexec is given for itself, on top of a time limit.
+const startUpTime = 30 * time.Second
 
 // mpiPart is what a part of an MPI gang has besides.
 type mpiPart struct {
@@ -44,10 +47,7 @@ func (p *part) launchMPI(members []*attempt) {
 	p.mpi = m
 	first, err := members[0].describe()
 	if err == nil {
-		m.ownLauncher, err = framework.CallsMpiexec(first.command.Words, first.read), m.link()
-	}
-	if m.ownLauncher && members[0].template.Container != nil {
-		err = errors.New("with --image, make the command the MPI program itself: muster runs mpiexec outside the container")
+		err = cmp.Or(m.chooseLauncher(first), m.link())
 	}
 	if err != nil {
 		p.cannotStart(0, err)
@@ -57,6 +57,37 @@ func (p *part) launchMPI(members []*attempt) {
 		p.start(at, func() (*proc.Process, error) { return m.launchMpiexec(at) })
 	}
 }
+
+func (m *mpiPart) chooseLauncher(first description) error {
+	if said := m.template.Gang.OwnMpiexec; said != nil {
+		m.ownLauncher = *said
+	} else if m.ownLauncher = framework.CallsMpiexec(first.command.Words, first.read); m.ownLauncher && m.here == 0 &&
+		!framework.CallsMpiexec(first.command.Words[:1], func(string) string { return "" }) {
+		const note = "muster: the command seems to call mpiexec, so it runs once; --own-mpiexec says so, and --own-mpiexec=false runs it for each rank\n"
+		m.agent.news.addOutput(m.newParent(), pb.Stream_STREAM_STDERR, []byte(note))
+	}
+	switch {
+	case !m.ownLauncher:
+		return m.forbidLaunchers()
+	case first.at.template.Container != nil:
+		return errors.New("with --image, make the command the MPI program itself: muster runs mpiexec outside the container")
+	case len(m.neighbours()) > len(m.members) && len(first.at.booking.gpus) > 0:
+		return errors.New("two of the gang's nodes are on one host, where your own mpiexec would give all ranks the GPUs of one: leave mpiexec to muster")
+	}
+	return nil
+}
+
+// forbidLaunchers makes a rank that calls mpiexec fail. It would run the whole program once for each rank.
+func (m *mpiPart) forbidLaunchers() error {
+	const refusal = "#!/bin/sh\necho 'muster: this command is run for each rank, and calls mpiexec itself: add --own-mpiexec' >&2\nexit 126\n"
+	err := os.Mkdir(m.rankPath(), 0o700)
+	for _, name := range framework.Launchers {
+		err = cmp.Or(err, os.WriteFile(filepath.Join(m.rankPath(), name), []byte(refusal), 0o700))
+	}
+	return err
+}
+
+func (m *mpiPart) rankPath() string { return filepath.Join(m.folder, "bin") }
 
 // read returns the start of a script, which is named as a program or as a file.
 func (d *description) read(name string) string {
@@ -151,6 +182,10 @@ func (m *mpiPart) launchMpiexec(at *attempt) (*proc.Process, error) {
 	// Each node has its own folder, so the variable is read there.
 	d.process.Args = framework.MpiexecCommand(len(m.roster.Members), "/bin/sh", "-c", fmt.Sprintf(`exec "$%s/%s"`, taskenv.Scratch, RankProgram))
 	d.wanted.name, d.captured = framework.Mpiexec, true
+	// The ranks have their own limits, and need mpiexec through their grace.
+	if d.process.TimeLimit > 0 {
+		d.process.TimeLimit += d.process.Grace + startUpTime
+	}
 	if d.process.Path, err = at.job.programs.find(d.wanted); err != nil {
 		return nil, fmt.Errorf("--mpi needs your MPI's launcher, so load its module first: %w", err)
 	}
@@ -181,83 +216,13 @@ func (m *mpiPart) startRank(c *call) {
 	at := m.members[i]
 	at.caller, at.inherited = c, framework.RankVariables(c.Env, c.channel != nil)
 	at.inherited = slices.DeleteFunc(at.inherited, func(variable string) bool { return !taskenv.Passes(variable) })
+	if path := taskenv.Parse(at.inherited)["PATH"]; path != "" {
+		at.inherited = append(at.inherited, "PATH="+m.rankPath()+":"+path)
+	}
 	// The user may have asked mpiexec to bind it.
 	if len(at.booking.cpus) == 0 {
 		at.booking.cpus = c.CPUs
 	}
 	m.start(at, at.launch)
 	c.dropChannel()
-}
-
-// forward takes a call from RshProgram.
-func (m *mpiPart) forward(c *call) {
-	peers := m.roster.Peers
-	host, script, err := framework.RemoteCommand(c.Arguments[1:], peers[0].Address)
-	to := slices.IndexFunc(peers, func(peer *pb.Peer) bool { return peer.Address == host })
-	switch {
-	case err != nil:
-		c.refuse(err.Error())
-	case to < 0 || m.here > 0:
-		c.refuse(fmt.Sprintf("%s cannot be reached from here: leave the choice of hosts to muster", text.Shorten(host, 100)))
-	default:
-		c.relay = &pb.Relay{To: uint32(to), Id: uint32(len(m.forwarded)), Script: []byte(script), Environment: text.Bytes(c.Env)}
-		m.forwarded = append(m.forwarded, c)
-		m.send(c.relay)
-	}
-}
-
-// serve takes a request from the first part, which may be repeated.
-func (m *mpiPart) serve(request *pb.Relay) {
-	if answer, known := m.answers[request.Id]; known {
-		if answer != nil {
-			m.send(answer)
-		}
-		return
-	}
-	m.answers[request.Id] = nil
-	at := m.newParent()
-	at.relay = request
-	m.start(at, func() (*proc.Process, error) {
-		d, err := m.describeParent(at)
-		if err != nil {
-			return nil, err
-		}
-		// mpiexec's own variables hold the task's --env, and whatever its script has changed since.
-		base := m.agent.site.Base(text.Strings(request.Environment)).WithoutAllocation()
-		d.process.Env, _ = base.Task(taskenv.Layers{MilliCPUs: at.booking.need.MilliCPUs, Own: at.variables(d.process.Dir)})
-		d.process.Path, d.process.Args, d.process.TimeLimit = "/bin/sh", []string{"/bin/sh", "-c", string(request.Script)}, 0
-		d.captured = true
-		return d.spawn()
-	})
-}
-
-func (m *mpiPart) answer(request *pb.Relay, exitCode int32) {
-	m.answers[request.Id] = &pb.Relay{Id: request.Id, ExitCode: exitCode}
-	m.send(m.answers[request.Id])
-}
-
-func (m *mpiPart) send(relay *pb.Relay) {
-	relay.Job, relay.Slot = m.job.id, m.slot
-	m.agent.news.relays = append(m.agent.news.relays, relay)
-	m.agent.news.hurry()
-}
-
-// take accepts a nil part, which has not been launched: the request will be repeated.
-func (m *mpiPart) take(relay *pb.Relay) {
-	switch {
-	case m == nil || m.stopping:
-	case len(relay.Script) > 0:
-		m.serve(relay)
-	case int(relay.Id) < len(m.forwarded):
-		m.forwarded[relay.Id].finish(callAnswer{ExitCode: int(relay.ExitCode)})
-	}
-}
-
-// repeatRequests makes up for what a lost connection may have taken with it. It accepts a nil part.
-func (m *mpiPart) repeatRequests() {
-	for i := 0; m != nil && i < len(m.forwarded); i++ {
-		if !m.forwarded[i].finished {
-			m.send(m.forwarded[i].relay)
-		}
-	}
 }

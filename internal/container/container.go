@@ -37,6 +37,8 @@ type Request struct {
 	GPUVariable string
 	MemoryMiB   int64
 	CPUs        []int
+	// KeepsDescriptor is set if the process needs its descriptor 3.
+	KeepsDescriptor bool
 }
 
 // Command runs a Request.
@@ -73,6 +75,8 @@ func Wrap(request Request, find func(program string) (path string, found bool)) 
 			return apptainer(request, path), nil
 		case request.Local:
 			return Command{}, fmt.Errorf("the image %s is a file or folder, which needs Apptainer, and the node has only %s", request.Image, runtime)
+		case request.KeepsDescriptor && runtime == "docker":
+			return Command{}, errors.New("this MPI hands its ranks a descriptor, which Docker cannot pass on: use Apptainer")
 		default:
 			return engine(request, path), nil
 		}

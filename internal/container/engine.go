@@ -32,6 +32,9 @@ func engine(r Request, path string) Command {
 	} else {
 		args = append(args, "--user", fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()))
 	}
+	if r.KeepsDescriptor {
+		args = append(args, "--preserve-fds", "1")
+	}
 	if r.Pull {
 		args = append(args, "--pull", "always")
 	}

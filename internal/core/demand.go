@@ -59,7 +59,7 @@ func (d demand) cover(pool string, s *shape, nodes int) bool {
 // reviewPilots gives back the pilots that are of no use, and asks for those that would be.
 func (c *Core) reviewPilots() {
 	var unmet demand
-	var forGangs map[*pool]bool
+	var forGangs gangDemand
 	if len(c.pools) > 0 {
 		unmet, forGangs = c.demand(), c.reviewGangs()
 	}
@@ -72,7 +72,7 @@ func (c *Core) reviewPilots() {
 		}
 	}
 	for _, p := range c.currentPilots() {
-		if failed, reason := c.reasonToEnd(p, unmet); reason != "" && c.controls(p) {
+		if failed, reason := c.reasonToEnd(p, unmet, forGangs.replace[p]); reason != "" && c.controls(p) {
 			c.endPilot(p, failed, reason)
 		}
 	}
@@ -81,7 +81,7 @@ func (c *Core) reviewPilots() {
 	}
 	if !c.settings.Temporary && c.stopping == "" {
 		for _, pool := range c.poolsInOrder() {
-			c.grow(pool, unmet, forGangs[pool])
+			c.grow(pool, unmet, forGangs.grow[pool])
 		}
 	}
 }
@@ -90,7 +90,7 @@ func (c *Core) stillComing(p *pilot) bool {
 	return p.started == 0 || c.since(p.started) < joinTime || p.ready() < p.live()
 }
 
-func (c *Core) reasonToEnd(p *pilot, unmet demand) (failed bool, reason string) {
+func (c *Core) reasonToEnd(p *pilot, unmet demand, inGangsWay bool) (failed bool, reason string) {
 	idle := c.since(p.idleSince)
 	switch {
 	case p.working():
@@ -108,7 +108,7 @@ func (c *Core) reasonToEnd(p *pilot, unmet demand) (failed bool, reason string) 
 	}
 	current, _ := c.countPilots(p.pool)
 	// One that has done nothing waits its idle time, or a pool whose pilots all disappoint would buy without pause.
-	if (p.served || p.shape != p.pool.shape || idle >= time.Duration(p.pool.spec.Idle)) && c.outgrown(p, unmet) {
+	if (p.served || p.shape != p.pool.shape || idle >= time.Duration(p.pool.spec.Idle)) && (inGangsWay || c.outgrown(p, unmet)) {
 		return false, "the waiting tasks need a fresh pilot"
 	}
 	if idle >= time.Duration(p.pool.spec.Idle) && (current > int(p.pool.spec.MinPilots) || p.pool.spec.Paused || p.live() == 0 && p.awaited() == 0) {

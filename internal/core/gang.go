@@ -76,7 +76,8 @@ func (c *Core) applyGangAssigned(assigned *pb.GangAssigned) error {
 		return err
 	}
 	slot := assigned.Slot
-	if slot >= j.layout.Size() || len(assigned.Parts) == 0 || j.groupOf(slot).class.gang == nil || j.groupOf(slot).unplaced.Remove(ranges.One(slot)) == 0 {
+	isGang := slot < j.layout.Size() && j.layout.Gang(slot) != nil
+	if !isGang || len(assigned.Parts) == 0 || j.groupOf(slot).unplaced.Remove(ranges.One(slot)) == 0 {
 		return fmt.Errorf("slot %d of job %d is no gang that waits", slot, j.id)
 	}
 	g := j.groupOf(slot)

@@ -57,29 +57,70 @@ func emptyRooms(list []prospect) []gang.Room {
 	return empty
 }
 
-// reviewGangs keeps the pilots that waiting gangs count on, and returns the pools that they need more of.
-func (c *Core) reviewGangs() map[*pool]bool {
-	wanted := map[*pool]bool{}
+// gangDemand is what waiting gangs want of the pools.
+type gangDemand struct {
+	grow map[*pool]bool
+	// replace has idle pilots that keep their pool from getting one that a gang could use.
+	replace map[*pilot]bool
 	// promised is what the gangs that were reviewed so far will take, of each node or of each pilot's nodes to come.
-	promised := map[any]resource.Amount{}
+	promised map[any]resource.Amount
+}
+
+// reviewGangs also keeps the pilots that waiting gangs count on.
+func (c *Core) reviewGangs() gangDemand {
+	d := gangDemand{map[*pool]bool{}, map[*pilot]bool{}, map[any]resource.Amount{}}
 	for _, class := range c.active {
 		if class.gang == nil || class.head() == nil {
 			continue
 		}
-		list := c.prospects(class)
-		present := len(list)
-		for _, pool := range c.poolsInOrder() {
-			if _, open := c.countPilots(pool); !pool.spec.Paused {
-				list = append(list, c.further(pool, int(pool.spec.MaxPilots)-open, class)...)
-			}
+		present := c.prospects(class)
+		// A pool that has just failed is counted on only if the others will not do.
+		list := c.withFurther(present, class, func(p *pool) bool { return c.now >= p.retryAt() })
+		if class.gang.Plan(emptyRooms(list)) == nil {
+			list = c.withFurther(present, class, func(*pool) bool { return true })
 		}
-		c.foresee(class, list, present, promised, wanted)
+		if class.gang.Plan(emptyRooms(list)) == nil {
+			c.replaceFor(class, list, d)
+		} else {
+			c.foresee(class, list, len(present), d)
+		}
 	}
-	return wanted
+	return d
+}
+
+func (c *Core) withFurther(present []prospect, class *class, usable func(*pool) bool) []prospect {
+	list := slices.Clip(present)
+	for _, pool := range c.poolsInOrder() {
+		if _, open := c.countPilots(pool); !pool.spec.Paused && usable(pool) {
+			list = append(list, c.further(pool, int(pool.spec.MaxPilots)-open, class)...)
+		}
+	}
+	return list
+}
+
+// replaceFor finds the pilots that have lost a node or run short of time, if fresh ones would let the gang run.
+func (c *Core) replaceFor(class *class, list []prospect, d gangDemand) {
+	useful := map[*pilot]int{}
+	for _, p := range list {
+		useful[p.pilot]++
+	}
+	worn := slices.DeleteFunc(c.currentPilots(), func(p *pilot) bool {
+		return p.pool == nil || p.pool.spec.Paused || p.ready() == 0 || !c.opens(p.pool, p.pool.shape, class) ||
+			useful[p] >= int(p.pool.spec.Nodes) && p.shape == p.pool.shape
+	})
+	list = slices.DeleteFunc(slices.Clone(list), func(p prospect) bool { return slices.Contains(worn, p.pilot) })
+	for _, p := range worn {
+		list = append(list, c.further(p.pool, 1, class)...)
+	}
+	if class.gang.Plan(emptyRooms(list)) != nil {
+		for _, p := range worn {
+			d.replace[p] = true
+		}
+	}
 }
 
 // foresee plans the class's gangs on the first so many prospects, until one needs the others.
-func (c *Core) foresee(class *class, list []prospect, present int, promised map[any]resource.Amount, wanted map[*pool]bool) {
+func (c *Core) foresee(class *class, list []prospect, present int, d gangDemand) {
 	type comingNode struct {
 		pilot  *pilot
 		number int
@@ -92,7 +133,7 @@ func (c *Core) foresee(class *class, list []prospect, present int, promised map[
 		} else {
 			keys[i], coming[p.pilot] = comingNode{p.pilot, coming[p.pilot]}, coming[p.pilot]+1
 		}
-		free[i] = gang.Empty(p.offer.Plus(-1, used).Plus(-1, promised[keys[i]]))
+		free[i] = gang.Empty(p.offer.Plus(-1, used).Plus(-1, d.promised[keys[i]]))
 	}
 	for range class.backlog(mostGangsForeseen) {
 		parts := class.gang.Plan(free[:present])
@@ -106,14 +147,14 @@ func (c *Core) foresee(class *class, list []prospect, present int, promised map[
 		for _, part := range parts {
 			p := list[part.Room]
 			if p.pool != nil {
-				wanted[p.pool] = true
+				d.grow[p.pool] = true
 				continue
 			}
 			if p.pilot != nil {
 				p.pilot.idleSince = c.now
 			}
 			free[part.Room], _ = class.gang.Take(free[part.Room], part.Counts)
-			promised[keys[part.Room]] = promised[keys[part.Room]].Plus(1, class.gang.Need(part.Counts))
+			d.promised[keys[part.Room]] = d.promised[keys[part.Room]].Plus(1, class.gang.Need(part.Counts))
 		}
 		if last {
 			return

@@ -169,15 +169,22 @@ func (c *Core) usedLongerThan(n *node, age time.Duration) (used resource.Amount)
 	return used
 }
 
-// seniority orders the classes of one priority: the oldest job first, except that a gang whose job has nothing on
-// any node goes before all others. Else it would wait out every older array.
-func (class *class) seniority() int64 {
-	if len(class.line) == 0 {
-		return 0
+// seniority orders the classes of one priority: the oldest job first, except that a gang whose job has none on its
+// nodes goes before other tasks, or it would wait out every older array. It does not pass older gangs.
+func seniority(classes []*class) func(*class) int64 {
+	urgent := uint32(0)
+	for _, class := range classes {
+		if class.gang != nil && len(class.line) > 0 && len(class.line[0].job.gangs) == 0 {
+			urgent = max(urgent, class.line[0].job.id)
+		}
 	}
-	j := class.line[0].job
-	if class.gang != nil && j.held == 0 {
-		return math.MinInt32 + int64(j.id)
+	return func(class *class) int64 {
+		switch {
+		case len(class.line) == 0:
+			return 0
+		case class.gang != nil && class.line[0].job.id <= urgent:
+			return math.MinInt64 + int64(class.line[0].job.id)
+		}
+		return int64(class.line[0].job.id)
 	}
-	return int64(j.id)
 }

@@ -13,7 +13,7 @@ import (
 
 var seeds = flag.Uint64("seeds", 60, "how many random histories to try")
 
-// Random jobs, results, cancels, retries, dropped connections and server crashes. No node is given up, so each
+// Random jobs, gangs, results, cancels, retries, dropped connections and server crashes. No node is given up, so each
 // start must be one recorded attempt; all work must end; and the journal must rebuild the same state.
 func TestRandomHistories(t *testing.T) {
 	for seed := range *seeds {
@@ -42,6 +42,10 @@ func randomJob(random *rand.Rand, jobs int) *pb.JobSpec {
 			template.AtMostOnce = template.Retries == 0 && random.IntN(5) == 0
 			template.Needs.MilliGpus = []int64{0, 0, 0, 500, 2000}[random.IntN(5)]
 		})
+		if random.IntN(4) == 0 {
+			group.Array[0].Last = random.Int64N(3)
+			group.Template.Gang = randomGang(random)
+		}
 		group.Name, group.MaxRunning = fmt.Sprint("g", number), random.Uint32N(2)*random.Uint32N(3)
 		for earlier := range number {
 			if random.IntN(2) == 0 {
@@ -51,6 +55,20 @@ func randomJob(random *rand.Rand, jobs int) *pb.JobSpec {
 		job.Groups = append(job.Groups, group)
 	}
 	return job
+}
+
+// randomGang fits the nodes of TestRandomHistories.
+func randomGang(random *rand.Rand) *pb.Gang {
+	server := role("ps", random.Uint32N(2), 1000)
+	server.Service = true
+	gang := &pb.Gang{Roles: []*pb.Role{server, role("worker", 3+random.Uint32N(4), 500+500*random.Int64N(2))}}
+	switch random.IntN(3) {
+	case 0:
+		gang.Roles[1].Size, gang.Nodes = 2, 2+server.Size
+	case 1:
+		gang.Roles[1].Size, gang.Roles[1].Template.Needs.MilliGpus = 3, 500+500*random.Int64N(2)
+	}
+	return gang
 }
 
 func (w *world) randomStep(random *rand.Rand) {
@@ -82,8 +100,18 @@ func (w *world) randomStep(random *rand.Rand) {
 		a.connect()
 	case choice < 65:
 		a.report()
+	case choice < 80 && a.finishPart(random.Int32N(8)/7):
 	case len(a.running) > 0:
 		a.finish(random.Int32N(8) / 7)
+	}
+	for _, n := range w.liveNodes {
+		var promised resource.Amount
+		for _, p := range n.parts {
+			promised = promised.Plus(1, p.need)
+		}
+		if n.offer.Fits(promised) == 0 {
+			w.t.Fatalf("gangs have been promised %s of a node's %s", promised, n.offer)
+		}
 	}
 	for _, j := range w.jobs {
 		if j.spec.MaxRunning > 0 && j.held > int(j.spec.MaxRunning) {
@@ -96,6 +124,7 @@ func (w *world) drain() {
 	for _, a := range w.agents {
 		a.connect()
 	}
+	idleRounds := 0
 	for w.settle(); w.Core.tasks.unfinished() > 0; w.pass(60 * time.Millisecond) {
 		progress := false
 		for _, a := range w.agents {
@@ -103,8 +132,12 @@ func (w *world) drain() {
 				a.finish(0)
 				progress = true
 			}
+			progress = a.finishPart(0) || progress
 		}
-		if w.pass(60 * time.Millisecond); !progress && w.Core.tasks.unfinished() > 0 && w.Core.tasks[running] == 0 {
+		w.pass(60 * time.Millisecond)
+		if idleRounds++; progress {
+			idleRounds = 0
+		} else if idleRounds > 3 {
 			w.t.Fatalf("work is stuck: %v", w.Jobs())
 		}
 	}
@@ -120,7 +153,10 @@ func (w *world) checkHistory() {
 		var counted counts
 		for _, task := range tasks {
 			counted[task.State]++
-			w.equal(len(task.Attempts), w.starts[taskKey{j.id, task.Slot}])
+			// A gang may be stopped before its launch has reached any node.
+			if starts := w.starts[taskKey{j.id, task.Slot}]; j.layout.Gang(task.Slot) == nil || starts > len(task.Attempts) {
+				w.equal(len(task.Attempts), starts)
+			}
 			if g := j.groupOf(task.Slot); len(task.Attempts) > 0 && g.blockers+j.blockers > 0 {
 				w.t.Fatalf("task %d.%d ran before what it depends on", j.id, task.Slot)
 			}

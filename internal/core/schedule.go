@@ -52,8 +52,9 @@ func (c *Core) classesInOrder() []*class {
 		}
 		return !class.active
 	})
+	rank := seniority(c.active)
 	slices.SortStableFunc(c.active, func(a, b *class) int {
-		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(a.seniority(), b.seniority()))
+		return cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(rank(a), rank(b)))
 	})
 	return slices.Clone(c.active)
 }

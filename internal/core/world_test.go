@@ -140,6 +140,7 @@ type fakeAgent struct {
 	session        uint64
 	welcomed       bool
 	queue, running []fakeTask
+	parts          []*fakePart
 	news           *pb.Report
 	unacknowledged []*pb.Report
 	sequence, sent uint64
@@ -187,11 +188,16 @@ func (a *fakeAgent) obey(orders *pb.Orders) {
 					a.queue = append(a.queue, fakeTask{taskKey{kind.Assign.Job, run.Slot + i}, resource.From(template.Needs), template.Priority, nil})
 				}
 			}
+		case *pb.Order_Part:
+			a.addPart(kind.Part)
+		case *pb.Order_Launch:
+			a.launch(kind.Launch)
 		case *pb.Order_Recall:
 			a.giveBack(ranges.TasksFrom(kind.Recall))
 		case *pb.Order_Cancel:
 			doomed := ranges.TasksFrom(kind.Cancel)
 			a.giveBack(doomed)
+			a.stopParts(doomed)
 			for _, task := range slices.Clone(a.running) {
 				if doomed.Contains(task.job, task.slot) {
 					a.end(task.taskKey, pb.Outcome_OUTCOME_CANCELLED, 143)
@@ -216,7 +222,11 @@ func (a *fakeAgent) giveBack(tasks ranges.Tasks) {
 
 func (a *fakeAgent) free() (resource.Amount, resource.GPUs) {
 	free, gpus := a.offer, slices.Repeat(resource.GPUs{1000}, int(a.offer.MilliGPUs/1000))
-	for _, task := range a.running {
+	holders := slices.Clone(a.running)
+	for _, p := range a.parts {
+		holders = append(holders, p.booked...)
+	}
+	for _, task := range holders {
 		free = free.Plus(-1, task.need)
 		for _, i := range task.gpus {
 			gpus[i] -= min(task.need.MilliGPUs, 1000)
@@ -226,6 +236,9 @@ func (a *fakeAgent) free() (resource.Amount, resource.GPUs) {
 }
 
 func (a *fakeAgent) start() {
+	if !a.bookParts() {
+		return
+	}
 	free, gpus := a.free()
 	slices.SortStableFunc(a.queue, func(x, y fakeTask) int { return int(y.priority-x.priority)<<16 + int(x.job) - int(y.job) })
 	a.queue = slices.DeleteFunc(a.queue, func(task fakeTask) bool {
@@ -260,6 +273,9 @@ func (a *fakeAgent) report() {
 		held := ranges.Tasks{}
 		for _, task := range slices.Concat(a.queue, a.running) {
 			held.Add(task.job, ranges.One(task.slot))
+		}
+		for _, p := range a.parts {
+			held.Add(p.job, ranges.One(p.slot))
 		}
 		a.news.Inventory.Held = held.List()
 	}

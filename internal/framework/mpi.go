@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -81,31 +80,6 @@ func RankVariables(env []string, hasDescriptor bool) []string {
 		return append(slices.Clip(env), channelVariable+"=3")
 	}
 	return env
-}
-
-var (
-	launcherName = regexp.MustCompile(`^(mpiexec|mpirun)([.-][\w.-]+)?$`)
-	launcherCall = regexp.MustCompile("(?m)(^|[;&|({`]|\\b(exec|time|env|if|then|else|do|while|until)\\s)\\s*(\\w+=\\S*\\s+)*" +
-		`(\S*/)?(mpiexec|mpirun)([.-][\w.-]+)?"?\s`)
-	comment   = regexp.MustCompile(`(?m)(^|\s)#.*$`)
-	shellName = regexp.MustCompile(`^(ba|da|k|z)?sh$`)
-	shellLine = regexp.MustCompile(`^#!.*[/ ](ba|da|k|z)?sh\b`)
-)
-
-// CallsMpiexec reports whether a command is mpiexec, or a shell script that calls it. read returns the start of a
-// program or file, or "".
-func CallsMpiexec(words []string, read func(name string) string) bool {
-	calls := func(script string) bool { return launcherCall.MatchString(comment.ReplaceAllString(script, "")) }
-	program := filepath.Base(words[0])
-	if !shellName.MatchString(program) {
-		if launcherName.MatchString(program) {
-			return true
-		}
-		script := read(words[0])
-		return shellLine.MatchString(script) && calls(script)
-	}
-	i := slices.IndexFunc(words[1:], func(word string) bool { return !strings.HasPrefix(word, "-") })
-	return i >= 0 && (calls(words[i+1]) || calls(read(words[i+1])))
 }
 
 // RemoteCommand reads the arguments that mpiexec gives to rsh. own is the address of mpiexec's node.

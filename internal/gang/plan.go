@@ -126,39 +126,77 @@ type Part struct {
 func (s *Shape) Plan(views ...[]Room) []Part {
 	var parts []Part
 	if s.Nodes > 0 {
-		parts = s.spread(views)
-	} else {
-		parts = s.pack(views)
+		parts = s.spread(views, s.Nodes)
+	} else if parts = s.pack(views, s.HardestFirst()); parts == nil && len(s.Sizes) > 1 {
+		parts = s.mix(views)
 	}
 	firstRole := func(p Part) int { return slices.IndexFunc(p.Counts, func(count uint32) bool { return count > 0 }) }
 	slices.SortStableFunc(parts, func(a, b Part) int { return cmp.Compare(firstRole(a), firstRole(b)) })
 	return parts
 }
 
+// mix tries other ways for roles that need different things, where one has taken room that only another could use.
+func (s *Shape) mix(views [][]Room) []Part {
+	// mostTries bounds the work for a gang that does not fit.
+	const mostTries = 32
+	widest, total := views[len(views)-1], resource.Amount{}
+	choice := make([]int, len(s.Sizes))
+	for _, room := range widest {
+		total = total.Plus(1, room.Free.Max(resource.Amount{}))
+		for role, need := range s.Needs {
+			choice[role] += min(room.fits(need), 1)
+		}
+	}
+	if total.Fits(s.Need(s.Sizes)) == 0 {
+		return nil
+	}
+	roles := s.HardestFirst()
+	slices.SortStableFunc(roles, func(a, b int) int { return cmp.Compare(choice[a], choice[b]) })
+	parts := s.pack(views, roles)
+	most := min(s.Size(), len(widest))
+	for nodes := 2; parts == nil && nodes <= most; nodes += 1 + most/mostTries {
+		parts = s.spread(views, nodes)
+	}
+	return parts
+}
+
 // deal shares each role out evenly. Its remainder starts where the previous role's ended, so totals are even too.
-func (s *Shape) deal() []Part {
-	parts, next := make([]Part, s.Nodes), 0
+func (s *Shape) deal(nodes int) []Part {
+	parts, next := make([]Part, nodes), 0
 	for i := range parts {
 		for _, size := range s.Sizes {
-			parts[i].Counts = append(parts[i].Counts, size/uint32(s.Nodes))
+			parts[i].Counts = append(parts[i].Counts, size/uint32(nodes))
 		}
 	}
 	for role, size := range s.Sizes {
-		for range int(size) % s.Nodes {
+		for range int(size) % nodes {
 			parts[next].Counts[role]++
-			next = (next + 1) % s.Nodes
+			next = (next + 1) % nodes
 		}
 	}
 	return parts
 }
 
-func (s *Shape) spread(views [][]Room) []Part {
-	if len(views[0]) < s.Nodes {
+func (s *Shape) spread(views [][]Room, nodes int) []Part {
+	if len(views[0]) < nodes {
 		return nil
 	}
-	parts, taken := s.deal(), make([]bool, len(views[0]))
+	parts, taken := s.deal(nodes), make([]bool, len(views[0]))
 	homeless := indices(len(parts))
-	slices.SortStableFunc(homeless, func(a, b int) int { return harder(s.Need(parts[a].Counts), s.Need(parts[b].Counts)) })
+	// The parts that have the least choice choose first.
+	choice := make([]int, len(parts))
+	for i, part := range parts {
+		if i > 0 && slices.Equal(part.Counts, parts[i-1].Counts) {
+			choice[i] = choice[i-1]
+			continue
+		}
+		for _, room := range views[len(views)-1] {
+			if _, fits := s.Take(room, part.Counts); fits {
+				choice[i]++
+			}
+		}
+	}
+	slices.SortStableFunc(homeless, func(a, b int) int { return cmp.Compare(choice[a], choice[b]) })
 	for _, rooms := range views {
 		// A part that is like the previous one goes on from where that one's search ended.
 		var previous []uint32
@@ -182,7 +220,7 @@ func (s *Shape) spread(views [][]Room) []Part {
 	return parts
 }
 
-func (s *Shape) pack(views [][]Room) []Part {
+func (s *Shape) pack(views [][]Room, roles []int) []Part {
 	for i, room := range views[0] {
 		if room.Free.MilliCPUs <= 0 {
 			continue
@@ -196,7 +234,7 @@ func (s *Shape) pack(views [][]Room) []Part {
 		views[i] = slices.Clone(views[i])
 	}
 	counts := make([][]uint32, len(views[0]))
-	for _, role := range s.HardestFirst() {
+	for _, role := range roles {
 		need, left := s.Needs[role], int(s.Sizes[role])
 		for v := 0; v < len(views) && left > 0; v++ {
 			for _, room := range roomiestFirst(views[v], need, counts) {

@@ -17,6 +17,7 @@ const roleKey = "role"
 type gangDraft struct {
 	ranks, nodes int
 	mpi, ownGPUs bool
+	ownMpiexec   *bool
 	roles        []roleDraft
 	services     []string
 }
@@ -93,13 +94,14 @@ func (r *roleDraft) set(d *draft, key string, table map[string]any) error {
 		return applyKey(&draft{}, key, table[key], true)
 	}
 	value, err := scalar(table[key])
-	switch service := false; {
+	switch {
 	case err != nil:
 	case key == "name":
 		r.name = value
 	case key == "ranks":
 		r.ranks, err = Count(0)(value)
 	default:
+		var service bool
 		if service, err = yesOrNo(value); service {
 			d.gang.services = append(d.gang.services, r.name)
 		}
@@ -114,6 +116,8 @@ func (r *roleDraft) set(d *draft, key string, table map[string]any) error {
 func (d *draft) settleGang() error {
 	g := d.gang
 	switch {
+	case g.ownMpiexec != nil && !g.mpi:
+		return errors.New(`"own-mpiexec" needs "mpi"`)
 	case g.ranks > 0 && len(g.roles) > 0:
 		return errors.New(`"ranks" and "role" cannot be combined: give each role its own number`)
 	case g.ranks > 0:
@@ -126,7 +130,7 @@ func (d *draft) settleGang() error {
 	case g.nodes == 0:
 		return nil
 	}
-	d.task.Gang = &client.Gang{Nodes: g.nodes, MPI: g.mpi, OwnGPUs: g.ownGPUs}
+	d.task.Gang = &client.Gang{Nodes: g.nodes, MPI: g.mpi, OwnGPUs: g.ownGPUs, OwnMpiexec: g.ownMpiexec}
 	var names []string
 	for _, role := range g.roles {
 		own := draft{task: client.TaskSpec{Needs: d.task.Needs}}

@@ -160,6 +160,8 @@ var Options = []Option{
 	{Name: "nodes", Value: "N", Help: "spread the gang evenly over N nodes; alone, one member on each",
 		set: parsed(Count(1), func(d *draft, v int) { d.gang.nodes = v })},
 	{Name: "mpi", Help: "start the gang's members with your mpiexec", set: parsed(yesOrNo, func(d *draft, v bool) { d.gang.mpi = v })},
+	{Name: "own-mpiexec", Help: "with --mpi: the command calls mpiexec itself, and runs once (default: as it looks)",
+		set: parsed(yesOrNo, func(d *draft, v bool) { d.gang.ownMpiexec = &v })},
 	{Name: "own-gpus", Help: "show a member only its own GPUs, as TensorFlow expects",
 		set: parsed(yesOrNo, func(d *draft, v bool) { d.gang.ownGPUs = v })},
 

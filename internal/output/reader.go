@@ -116,7 +116,8 @@ func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error)
 	var tail []byte
 	for position, steps := last, 0; position > 0 && len(tail) < limit && steps < mostBlocks; steps++ {
 		block, length, err := r.header(position)
-		if err == nil && (member == 0 || block.Member == member) && (block.Stream == pb.Stream_STREAM_STDERR || block.Stream == pb.Stream_STREAM_STDERR_EXCERPT) {
+		isError := block.Stream == pb.Stream_STREAM_STDERR || block.Stream == pb.Stream_STREAM_STDERR_EXCERPT
+		if err == nil && isError && (member == 0 || block.Member == member) {
 			block.Data, err = r.data(position, length)
 			tail = append(block.Data, tail...)
 		}

@@ -759,9 +759,11 @@ type Gang struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Roles []*Role                `protobuf:"bytes,1,rep,name=roles,proto3" json:"roles,omitempty"`
 	// Spread evenly over so many nodes; 0 packs it on as few as will do.
-	Nodes         uint32 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
-	Mpi           bool   `protobuf:"varint,3,opt,name=mpi,proto3" json:"mpi,omitempty"`
-	OwnGpus       bool   `protobuf:"varint,4,opt,name=own_gpus,json=ownGpus,proto3" json:"own_gpus,omitempty"`
+	Nodes   uint32 `protobuf:"varint,2,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	Mpi     bool   `protobuf:"varint,3,opt,name=mpi,proto3" json:"mpi,omitempty"`
+	OwnGpus bool   `protobuf:"varint,4,opt,name=own_gpus,json=ownGpus,proto3" json:"own_gpus,omitempty"`
+	// Whether the command calls mpiexec itself. Unless it is set, the agent looks.
+	OwnMpiexec    *bool `protobuf:"varint,5,opt,name=own_mpiexec,json=ownMpiexec,proto3,oneof" json:"own_mpiexec,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -820,6 +822,13 @@ func (x *Gang) GetMpi() bool {
 func (x *Gang) GetOwnGpus() bool {
 	if x != nil {
 		return x.OwnGpus
+	}
+	return false
+}
+
+func (x *Gang) GetOwnMpiexec() bool {
+	if x != nil && x.OwnMpiexec != nil {
+		return *x.OwnMpiexec
 	}
 	return false
 }
@@ -1820,12 +1829,15 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04gang\x18\x10 \x01(\v2\x0f.muster.v1.GangR\x04gang\x122\n" +
 	"\tcontainer\x18\x11 \x01(\v2\x14.muster.v1.ContainerR\tcontainer\x12\x1f\n" +
 	"\vsoft_memory\x18\x12 \x01(\bR\n" +
-	"softMemory\"p\n" +
+	"softMemory\"\xa6\x01\n" +
 	"\x04Gang\x12%\n" +
 	"\x05roles\x18\x01 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12\x10\n" +
 	"\x03mpi\x18\x03 \x01(\bR\x03mpi\x12\x19\n" +
-	"\bown_gpus\x18\x04 \x01(\bR\aownGpus\"y\n" +
+	"\bown_gpus\x18\x04 \x01(\bR\aownGpus\x12$\n" +
+	"\vown_mpiexec\x18\x05 \x01(\bH\x00R\n" +
+	"ownMpiexec\x88\x01\x01B\x0e\n" +
+	"\f_own_mpiexec\"y\n" +
 	"\x04Role\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x18\n" +
@@ -2015,6 +2027,7 @@ func file_muster_v1_model_proto_init() {
 	if File_muster_v1_model_proto != nil {
 		return
 	}
+	file_muster_v1_model_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

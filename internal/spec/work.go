@@ -36,7 +36,7 @@ func Difference(old, next *pb.JobSpec) string {
 }
 
 func commandDifference(a, b *pb.Template) string {
-	sameRole := func(x, y *pb.Role) bool { return x.Name == y.Name && x.Service == y.Service }
+	sameRole := func(x, y *pb.Role) bool { return x.Name == y.Name && x.Size == y.Size && x.Service == y.Service }
 	if !slices.EqualFunc(a.Gang.GetRoles(), b.Gang.GetRoles(), sameRole) || a.Gang.GetMpi() != b.Gang.GetMpi() {
 		return "the gang"
 	}

@@ -6,6 +6,6 @@ cd "$(dirname "${BASH_SOURCE[0]}")"
 # A lab that was killed leaves its queue on disk.
 ./slurm.sh down
 trap './slurm.sh down' EXIT
-settings=$(./slurm.sh up)
+settings=$(./software.sh up && ./slurm.sh up)
 eval "$settings"
 go test -count=1 -tags=lab -timeout=30m "$@" .

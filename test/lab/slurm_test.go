@@ -1,13 +1,10 @@
 //go:build lab
 
-// Package lab tests muster on real batch systems, as an ordinary user. `make test-lab` starts them, as root.
 package lab
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,59 +13,6 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/test/harness"
 )
-
-const labUser = 61000
-
-func TestMain(m *testing.M) {
-	if os.Getenv("LAB_ON") == "" || os.Getenv("SLURM_CONF") == "" {
-		fmt.Fprintln(os.Stderr, "the lab is not up: run `make test-lab`")
-		os.Exit(1)
-	}
-	os.Exit(harness.Main(m))
-}
-
-// onHead returns a user on the login node. Tests take turns, as each checks that the queue ends up empty.
-func onHead(t *testing.T) *harness.User {
-	home, err := os.MkdirTemp(filepath.Join(os.Getenv("LAB_DIR"), "home"), "it's a test ")
-	if err == nil {
-		err = os.Chown(home, labUser, labUser)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(home) })
-	// The lab's hosts have no route out, so the server can listen as it does by default.
-	u := harness.In(t, home, []string{os.Getenv("LAB_ON"), "head"})
-	u.Env = append(u.Env, "MUSTER_LISTEN=")
-	t.Cleanup(func() {
-		if u.Try("muster", "down"); t.Failed() {
-			u.Try("scancel", "--me")
-		}
-		awaitEmptyQueue(u)
-	})
-	return u
-}
-
-func on(host string, u *harness.User) *harness.User {
-	other := u.With()
-	other.Prefix = []string{u.Prefix[0], host}
-	return other
-}
-
-func awaitEmptyQueue(u *harness.User) {
-	u.Await("an empty queue", func() bool { return u.Run("squeue", "--noheader") == "" })
-}
-
-func nodesUsed(u *harness.User, job string) []string {
-	var nodes []string
-	for _, task := range u.Tasks(job) {
-		nodes = append(nodes, task.Node)
-	}
-	slices.Sort(nodes)
-	return slices.Compact(nodes)
-}
-
-var allNodes = []string{"node1", "node2", "node3"}
 
 // listGoSources writes the names of real files to "files", and returns what sha256sum itself says of them.
 func listGoSources(u *harness.User) []string {
@@ -227,8 +171,7 @@ func TestAnAllocationJoinsTheLoginNodesServer(t *testing.T) {
 
 func TestARealFullDisk(t *testing.T) {
 	u := onHead(t)
-	root := u.With()
-	root.Prefix = []string{u.Prefix[0], "-r", "head"}
+	root := asRoot("head", u)
 	u.Run("mkdir", "ws")
 	root.Run("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=2m,mode=700,uid=%d", labUser), "small", u.Workspace)
 	defer root.Run("umount", "--lazy", u.Workspace)

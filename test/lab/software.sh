@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The frameworks that the lab tests run, each in a folder of $LAB_SOFTWARE. They stay installed after "down".
+# The frameworks and runtimes that the lab tests run, most in a folder of $LAB_SOFTWARE. They stay installed after "down".
 #   eval "$(software.sh up)"; "$LAB_SOFTWARE/torch/bin/python" -c 'import torch'
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
@@ -8,6 +8,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 DIR=$LAB_DIR/software
 
 up() {
+	need_apt busybox-static podman runc uidmap
 	need_conda "$DIR/openmpi4" openmpi=4.1
 	need_conda "$DIR/openmpi5" openmpi=5.0
 	need_conda "$DIR/mpich4" mpich=4

@@ -4,7 +4,6 @@ package tfrun
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -73,24 +72,30 @@ func (a *arguments) last(long, byDefault string) string {
 
 func isFlag(word string) bool {
 	_, notNumber := strconv.ParseFloat(word, 64)
-	return len(word) > 1 && word[0] == '-' && notNumber != nil
+	return len(word) > 1 && word[0] == '-' && notNumber != nil && (!strings.Contains(word, " ") || strings.Contains(word, "="))
 }
 
-// parse follows Python's argparse, except that the command keeps its own flags once -w and -s have been given.
+// parse follows Python's argparse. Where that would refuse the command's own flags, flags end at its first word.
 func parse(words []string) (*arguments, error) {
+	a, err := parseWith(words, false)
+	if _, unknown := errors.AsType[unknownFlag](err); unknown {
+		return parseWith(words, true)
+	}
+	return a, err
+}
+
+type unknownFlag struct{ error }
+
+func parseWith(words []string, stopAtCommand bool) (*arguments, error) {
 	a := &arguments{values: map[string][]string{}}
 	for len(words) > 0 {
 		word := words[0]
 		words = words[1:]
-		switch complete := a.has("--nworker") && a.has("--nserver"); {
+		switch {
 		case word == "--":
 			a.command, words = append(a.command, words...), nil
-		case !isFlag(word) && complete && len(a.command) == 0:
+		case !isFlag(word) && stopAtCommand:
 			a.command, words = append([]string{word}, words...), nil
-			// argparse drops the -- that users had to put before the command's first flag.
-			if i := slices.IndexFunc(a.command, isFlag); i >= 0 && a.command[i] == "--" {
-				a.command = slices.Delete(a.command, i, i+1)
-			}
 		case !isFlag(word):
 			a.command = append(a.command, word)
 		default:
@@ -141,7 +146,7 @@ func findOption(word string) (found option, value string, attached bool, err err
 		return found, value, attached, nil
 	}
 	if len(candidates) > 1 {
-		return found, "", false, fmt.Errorf("%s could be any of %s", name, strings.Join(candidates, ", "))
+		return found, "", false, unknownFlag{fmt.Errorf("%s could be any of %s", name, strings.Join(candidates, ", "))}
 	}
 	// A value may follow a short flag directly, as in -w2.
 	for _, o := range options {
@@ -150,7 +155,7 @@ func findOption(word string) (found option, value string, attached bool, err err
 		}
 	}
 	if found.short == "" {
-		return found, "", false, fmt.Errorf("there is no flag %s%s. Put -- before a command that has flags of its own", name, text.Suggest(name, names))
+		return found, "", false, unknownFlag{fmt.Errorf("there is no flag %s%s", name, text.Suggest(name, names))}
 	}
 	return found, word[len(found.short):], true, nil
 }

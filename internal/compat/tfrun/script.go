@@ -34,7 +34,7 @@ func quote(s string) string {
 
 var (
 	formatToken = regexp.MustCompile(`\{\{|\}\}|\$?\{[^{}]*\}|[{}]`)
-	numberWidth = regexp.MustCompile(`^(0?\d{0,2})d?$`)
+	numberWidth = regexp.MustCompile(`^>?(0?\d{0,2})d?$`)
 )
 
 // expand returns a shell word whose value is the command line after Python's str.format. ${HOME}, on which that
@@ -47,6 +47,7 @@ func expand(line string) (string, error) {
 		token := line[match[0]:match[1]]
 		done = match[1]
 		name, format, _ := strings.Cut(strings.Trim(token, "${}"), ":")
+		name = strings.TrimSuffix(name, "!s")
 		width := numberWidth.FindStringSubmatch(format)
 		switch {
 		case token == "{{" || token == "}}":

@@ -48,7 +48,7 @@ func Parse(words []string) (in Invocation, _ error) {
 	case len(a.command) == 0:
 		return in, errors.New("there is no command to run")
 	case a.has("--master"):
-		return in, errors.New("this muster cannot use a Mesos master: leave out -m to run where `muster run` does")
+		return in, errors.New("this muster cannot use a Mesos master: leave out -m, or put -- before a command that has its own")
 	case !slices.Contains([]string{"", "MESOS", "DOCKER"}, strings.ToUpper(a.last("--containerizer_type", ""))):
 		return in, fmt.Errorf("-C takes MESOS or DOCKER, not %q", a.last("--containerizer_type", ""))
 	}
@@ -57,7 +57,7 @@ func Parse(words []string) (in Invocation, _ error) {
 		return in, err
 	}
 	in = Invocation{
-		Job:       client.JobSpec{Name: a.last("--name", ""), Tasks: []client.TaskSpec{task}},
+		Job:       client.JobSpec{Name: jobName(a.last("--name", "")), Tasks: []client.TaskSpec{task}},
 		Workspace: a.last("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose"),
 	}
 	if os.Getenv("MESOS_MASTER") != "" {
@@ -68,6 +68,22 @@ func Parse(words []string) (in Invocation, _ error) {
 	}
 	in.logged, err = readWorkerLogs(a.last("--worker-logs", "0"))
 	return in, cmp.Or(err, in.Job.Check())
+}
+
+// jobName keeps a name from reading as another job's number.
+func jobName(name string) string {
+	if name == "last" || name != "" && strings.Trim(name, "0123456789.") == "" {
+		return "tfrun-" + name
+	}
+	return name
+}
+
+// amount reads a number as Python's float does.
+func amount(s string) (float64, error) {
+	if number, err := strconv.ParseFloat(strings.TrimSpace(s), 64); err == nil {
+		s = strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return units.ParseAmount(s)
 }
 
 func readWorkerLogs(list string) (ranks []int, _ error) {
@@ -110,13 +126,14 @@ func (a *arguments) role(name, countFlag, prefix string, least int) (role client
 	if role.Ranks, err = jobinput.Count(least)(a.last(countFlag, "")); err != nil {
 		return role, fmt.Errorf("%s: %w", countFlag, err)
 	}
-	if role.Needs.CPUs, err = jobinput.ParseCPUs(a.last(prefix+"cpus", "1")); err != nil {
+	if role.Needs.CPUs, err = amount(a.last(prefix+"cpus", "1")); err != nil {
 		return role, fmt.Errorf("%scpus: %w", prefix, err)
 	}
-	if role.Needs.GPUs, err = units.ParseAmount(a.last(prefix+"gpus", "0")); err != nil {
+	role.Needs.CPUs = max(role.Needs.CPUs, 1.0/units.Milli)
+	if role.Needs.GPUs, err = amount(a.last(prefix+"gpus", "0")); err != nil {
 		return role, fmt.Errorf("%sgpus: %w", prefix, err)
 	}
-	memory, err := units.ParseAmount(a.last(prefix+"mem", strconv.Itoa(defaultMemoryMiB)))
+	memory, err := amount(a.last(prefix+"mem", strconv.Itoa(defaultMemoryMiB)))
 	if role.Needs.MemoryMiB = int64(math.Ceil(memory)); err != nil {
 		return role, fmt.Errorf("%smem, in MB: %w", prefix, err)
 	}

@@ -1,0 +1,53 @@
+package container
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func wrap(request Request, installed ...string) (Command, error) {
+	return Wrap(request, func(program string) (string, bool) { return "/bin/" + program, slices.Contains(installed, program) })
+}
+
+// No Docker engine and no GPU can be had in the lab, so these are checked against the runtimes' manuals alone.
+func TestWhatEachRuntimeIsAskedFor(t *testing.T) {
+	request := Request{
+		Image: "python:3", Name: "c1", Words: []string{"train", "--rm"}, Dir: "/", Pull: true, MemoryMiB: 512, CPUs: []int{2, 3},
+		Env: []string{"PATH=/mine", "TOKEN=secret", "CUDA_VISIBLE_DEVICES=10,3"}, GPUs: []string{"10", "3"}, GPUVariable: "CUDA_VISIBLE_DEVICES",
+		Mounts: []Mount{{Host: "/", Inside: "/a,b", ReadOnly: true}},
+	}
+	const mount = `--mount|type=bind,source=/,"destination=/a,b",readonly`
+	for runtime, parts := range map[string][]string{
+		"apptainer": {"exec|--pwd|/|" + mount + "|--nv|--disable-cache|docker://python:3|train|--rm", "CUDA_VISIBLE_DEVICES=10,3"},
+		"podman":    {mount, "--device|nvidia.com/gpu=10|--device|nvidia.com/gpu=3", "CUDA_VISIBLE_DEVICES=1,0", "rm|--force|c1"},
+		"docker": {
+			fmt.Sprintf("--user|%d:%d|--pull|always|--memory|512m|--cpuset-cpus|2,3", os.Getuid(), os.Getgid()), mount, "CUDA_VISIBLE_DEVICES=1,0",
+			`--gpus|"device=10,3"|--env|TOKEN|--env|CUDA_VISIBLE_DEVICES|--entrypoint||python:3|train|--rm`, "rm|--force|c1",
+		},
+	} {
+		command, err := wrap(request, runtime, "docker")
+		all := strings.Join(slices.Concat(command.Args, command.Env, command.Removal), "|")
+		for _, part := range parts {
+			if err != nil || !strings.Contains(all, part) || strings.Contains(strings.Join(command.Args, " "), "secret") {
+				t.Errorf("%s: %q is not in %q (%v)", runtime, part, all, err)
+			}
+		}
+	}
+}
+
+func TestWhatCannotRunSaysWhy(t *testing.T) {
+	for want, request := range map[string]Request{
+		"needs Apptainer, and the node has only docker": {Image: "/a.sif", Local: true},
+		"cannot mount /absent: no such file":            {Mounts: []Mount{{Host: "/absent"}}},
+		"Docker cannot pass on":                         {KeepsDescriptor: true},
+		"has none of podman":                            {Env: []string{RuntimeVariable + "=podman"}},
+		"choose from apptainer":                         {Env: []string{RuntimeVariable + "=lxc"}},
+	} {
+		if _, err := wrap(request, "docker"); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}

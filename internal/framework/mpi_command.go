@@ -1,0 +1,73 @@
+package framework
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Launchers are the names under which people call mpiexec.
+var Launchers = []string{Mpiexec, "mpirun"}
+
+var (
+	launcherName = regexp.MustCompile(`^(mpiexec|mpirun)(\.(hydra|mpich|openmpi))?$`)
+	shellName    = regexp.MustCompile(`^(ba|da|k|z)?sh$`)
+	shellLine    = regexp.MustCompile(`^#!.*[/ ](ba|da|k|z)?sh\b`)
+	comment      = regexp.MustCompile(`(^|\s)#.*`)
+	hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*\\?['"]?(\w+)`)
+	// mentioners take a program's name without running it.
+	mentioners = []string{"echo", "printf", "which", "type", "command", "hash", "die", "usage"}
+)
+
+func isLauncher(word string) bool { return launcherName.MatchString(filepath.Base(word)) }
+
+// CallsMpiexec reports whether a command is mpiexec, or a shell script that calls it. read returns the start of a
+// program or file, or "".
+func CallsMpiexec(words []string, read func(name string) string) bool {
+	if slices.ContainsFunc(words, isLauncher) {
+		return true
+	}
+	if !shellName.MatchString(filepath.Base(words[0])) {
+		script := read(words[0])
+		plain := !strings.HasPrefix(script, "#!") && !strings.Contains(script, "\x00")
+		return (plain || shellLine.MatchString(script)) && scriptCalls(script)
+	}
+	for i := 1; i < len(words); i++ {
+		if !strings.HasPrefix(words[i], "-") {
+			return scriptCalls(words[i]) || scriptCalls(read(words[i]))
+		}
+		// As in -eo pipefail.
+		if !strings.HasPrefix(words[i], "--") && strings.HasSuffix(words[i], "o") {
+			i++
+		}
+	}
+	return false
+}
+
+func scriptCalls(script string) bool {
+	documentEnd := ""
+	for line := range strings.Lines(script) {
+		if documentEnd != "" {
+			if strings.TrimSpace(line) == documentEnd {
+				documentEnd = ""
+			}
+			continue
+		}
+		line = comment.ReplaceAllString(line, "")
+		if match := hereDocument.FindStringSubmatch(line); match != nil {
+			documentEnd = match[1]
+		}
+		for command := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {
+			for word := range strings.FieldsSeq(command) {
+				if slices.Contains(mentioners, word) {
+					break
+				}
+				if isLauncher(strings.Trim(word, `"'`)) {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}
