@@ -61,6 +61,8 @@ linters:
           deny:
             - pkg: github.com/muster-hpc/muster/internal/batch/slurm
               desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/cobalt
+              desc: go through batch/systems
             - pkg: github.com/muster-hpc/muster/internal/batch/local
               desc: go through batch/systems
         only-the-commands-are-on-top:

@@ -83,16 +83,19 @@ type Attempt struct {
 	Started  *time.Time `json:"started"`
 	Finished *time.Time `json:"finished"`
 	// ExitCode is 128 plus the signal for a process that was killed. It is nil while it runs, or if it was lost.
-	ExitCode   *int    `json:"exit_code"`
-	Reason     string  `json:"reason"`
-	CPUSeconds float64 `json:"cpu_seconds"`
+	ExitCode *int   `json:"exit_code"`
+	Reason   string `json:"reason"`
+	// FailedMember is the one whose failure has ended a gang.
+	FailedMember string  `json:"failed_member,omitempty"`
+	CPUSeconds   float64 `json:"cpu_seconds"`
 	// PeakMemoryMiB is nil for an attempt that was too short and too small to measure.
 	PeakMemoryMiB *float64 `json:"peak_memory_mib"`
 }
 
 func decodeAttempt(a *pb.Attempt) Attempt {
 	attempt := Attempt{
-		Node: a.Node, Nodes: a.Nodes, Started: instant(a.Started), Finished: instant(a.Finished), Reason: a.Reason,
+		Node: a.Node, Nodes: a.Nodes, FailedMember: a.MemberName,
+		Started: instant(a.Started), Finished: instant(a.Finished), Reason: a.Reason,
 		CPUSeconds: time.Duration(a.CpuTime).Seconds(),
 	}
 	if a.ExitCode != nil {

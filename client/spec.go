@@ -26,6 +26,8 @@ type JobSpec struct {
 	Name string
 	// Tasks has one entry for a lone task or an array, and several, with names, for a graph.
 	Tasks []TaskSpec
+	// Cluster takes the place of Tasks.
+	Cluster *ClusterSpec
 	// After names jobs that must succeed first.
 	After []string
 	// MaxRunning and MaxFails are no limit at 0.
@@ -123,6 +125,11 @@ func (j JobSpec) encode() (*pb.JobSpec, error) {
 			return nil, invalid(&spec.GroupError{Group: number, Name: task.Name, Err: err})
 		}
 		job.Groups = append(job.Groups, group)
+	}
+	if j.Cluster != nil {
+		if err := j.Cluster.fill(job); err != nil {
+			return nil, invalid(err)
+		}
 	}
 	return job, invalid(spec.Check(job))
 }

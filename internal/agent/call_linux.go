@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -15,12 +16,13 @@ import (
 	"github.com/muster-hpc/muster/internal/pb"
 )
 
-// RshProgram and RankProgram call their part through a socket in its private folder, and exit as they are told.
+// RshProgram, RankProgram and a cluster's head call their part through a socket in its private folder.
 
 // callFailure is the exit code with which rsh and ssh report a fault of their own.
 const callFailure = 255
 
 type callRequest struct {
+	Notice []byte
 	// RankProgram has no Arguments.
 	Arguments, Env []string
 	Rank           int
@@ -48,7 +50,7 @@ func rankLink(folder string, number int) string {
 
 // Rsh is RshProgram: it runs a command on one of its gang's nodes, and returns the exit code.
 func Rsh(words []string) int {
-	return callPart(filepath.Dir(words[0]), callRequest{Arguments: words}, nil, nil)
+	return callPart(filepath.Dir(words[0]), callRequest{Arguments: words}, nil, nil).print()
 }
 
 // Rank is RankProgram: it stands for one member, and returns its exit code.
@@ -58,10 +60,10 @@ func Rank(words []string) int {
 	if isFolder(rankLink(folder, number)) {
 		folder = rankLink(folder, number)
 	}
-	return callPart(folder, callRequest{Rank: number, CPUs: host.This().CPUs}, channels, err)
+	return callPart(folder, callRequest{Rank: number, CPUs: host.This().CPUs}, channels, err).print()
 }
 
-func callPart(folder string, request callRequest, descriptors []int, err error) int {
+func callPart(folder string, request callRequest, descriptors []int, err error) callAnswer {
 	var conn *net.UnixConn
 	var answer callAnswer
 	request.Env = os.Environ()
@@ -72,6 +74,7 @@ func callPart(folder string, request callRequest, descriptors []int, err error) 
 		})
 	}
 	if err == nil {
+		defer func() { _ = conn.Close() }()
 		_, _, err = conn.WriteMsgUnix([]byte{0}, unix.UnixRights(descriptors...), nil)
 	}
 	if err == nil {
@@ -80,13 +83,17 @@ func callPart(folder string, request callRequest, descriptors []int, err error) 
 	if err != nil {
 		answer = callAnswer{callFailure, "cannot reach the gang's agent: " + err.Error()}
 	}
+	return answer
+}
+
+func (answer callAnswer) print() (exitCode int) {
 	if answer.Problem != "" {
 		fmt.Fprintln(os.Stderr, "muster:", answer.Problem)
 	}
 	return answer.ExitCode
 }
 
-// A call is one run of either program, as the agent sees it.
+// A call is one of them, as the agent sees it.
 type call struct {
 	callRequest
 	conn *net.UnixConn
@@ -159,17 +166,27 @@ func (p *part) readCall(c *call) {
 
 func (p *part) takeCalls() {
 	board := &p.switchboard
-	for board.taken < len(board.calls) && p.mpi != nil && !p.stopping && !p.left {
+	if p.left {
+		board.close()
+		return
+	}
+	for board.taken < len(board.calls) && (p.mpi != nil || p.share != nil) && !p.stopping && !p.left {
 		c := board.calls[board.taken]
-		if board.taken++; c.Arguments != nil {
+		switch board.taken++; {
+		case p.share != nil:
+			p.passOnNotice(c)
+		case c.Arguments != nil:
 			p.mpi.forward(c)
-		} else {
+		default:
 			p.mpi.startRank(c)
 		}
 	}
-	if p.left {
-		board.close()
-	}
+	board.calls = slices.DeleteFunc(board.calls, func(c *call) bool {
+		if c.finished {
+			board.taken--
+		}
+		return c.finished
+	})
 }
 
 func (s *switchboard) close() {

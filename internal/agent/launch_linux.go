@@ -60,6 +60,10 @@ func (at *attempt) describe() (d description, err error) {
 
 // locate finds the program, or the runtime that will look for it in a container.
 func (d *description) locate() (err error) {
+	if d.at.part != nil && d.at.part.share != nil {
+		d.becomeMuster()
+		return nil
+	}
 	if d.at.template.Container != nil {
 		return d.at.contain(d.process, d.command.Env)
 	}

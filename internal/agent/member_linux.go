@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -43,7 +44,7 @@ func (p *part) launch(order *pb.Launch) {
 	p.roster, p.here = gang.NewRoster(p.template.Gang, order.Peers), int(order.Here)
 	p.ports.letGo()
 	if p.obstacle == nil {
-		p.obstacle = p.writeHostFile()
+		p.obstacle = cmp.Or(p.writeHostFile(), p.writeSeat(order.Seat))
 	}
 	if p.obstacle != nil {
 		p.cannotStart(0, fmt.Errorf("on node %s: %w", p.agent.name, p.obstacle))
@@ -53,7 +54,6 @@ func (p *part) launch(order *pb.Launch) {
 	p.live++
 	if members := p.members(); p.template.Gang.Mpi {
 		p.launchMPI(members)
-		p.takeCalls()
 	} else {
 		for _, at := range members {
 			if !at.service {
@@ -64,6 +64,7 @@ func (p *part) launch(order *pb.Launch) {
 			p.start(at, at.launch)
 		}
 	}
+	p.takeCalls()
 	p.live--
 	p.leaveIfDone()
 }
@@ -121,8 +122,10 @@ func (p *part) members() []*attempt {
 	shared, training := p.sharedGPUs(members), framework.NewTraining(p.roster)
 	for local, at := range members {
 		m := p.roster.Members[at.member-1]
-		seat := framework.Seat{LocalRank: local, LocalSize: len(members), Interface: p.interfaces[p.roster.Peers[p.here].Address]}
-		at.own, at.defaults = training.Variables(m, seat)
+		seat := framework.Local{Rank: local, Size: len(members), Interface: p.interfaces[p.roster.Peers[p.here].Address]}
+		if p.share == nil {
+			at.own, at.defaults = training.Variables(m, seat)
+		}
 		at.own = append(at.own, taskenv.Role+"="+p.roster.Roles[m.Role].Name, taskenv.Rank+"="+strconv.Itoa(m.Rank))
 		at.own = append(at.own, taskenv.Port+"="+fmt.Sprint(m.Port), taskenv.Address+"="+p.roster.Peers[p.here].Address)
 		if at.own = append(at.own, p.variables()...); len(at.booking.gpus) > 0 {

@@ -19,12 +19,15 @@ type part struct {
 	job      *jobContext
 	template *pb.Template
 	counts   []uint32
-	recipes  []*spec.Recipe
+	// share is what the members of a cluster get together. It is nil in any other gang.
+	share   *pb.Resources
+	recipes []*spec.Recipe
 	// obstacle is why its members cannot start.
 	obstacle error
 
 	// bookings has one for each member of each role, or is nil while the part waits for room.
 	bookings    [][]booking
+	booked      []booking
 	ports       heldPorts
 	folder      string
 	interfaces  map[string]string
@@ -45,7 +48,7 @@ type part struct {
 func (a *agent) addPart(assigned *pb.PartAssignment) {
 	only := assigned.Task
 	p := &part{
-		agent: a, job: a.jobs[only.Job], template: only.Template, counts: assigned.Counts,
+		agent: a, job: a.jobs[only.Job], template: only.Template, counts: assigned.Counts, share: assigned.Need,
 		task: task{only.Runs[0].Slot, only.Runs[0].Attempt, only.Runs[0].Index, spec.Row(only.Items, 0)},
 	}
 	if p.template.Gang.Mpi {
@@ -77,7 +80,10 @@ func (a *agent) bookParts() bool {
 	return true
 }
 
-func (p *part) book() bool {
+func (p *part) bookRoom() bool {
+	if p.share != nil {
+		return p.bookShare()
+	}
 	shape := gang.ShapeOf(p.template.Gang)
 	p.bookings = make([][]booking, len(p.counts))
 	for _, role := range shape.HardestFirst() {
@@ -87,8 +93,15 @@ func (p *part) book() bool {
 				p.release()
 				return false
 			}
-			p.bookings[role] = append(p.bookings[role], booking)
+			p.bookings[role], p.booked = append(p.bookings[role], booking), append(p.booked, booking)
 		}
+	}
+	return true
+}
+
+func (p *part) book() bool {
+	if !p.bookRoom() {
+		return false
 	}
 	// A fault shows at the launch, so that it fails an attempt like any other.
 	endpoint := &pb.Endpoint{Via: p.agent.route.server.String()}
@@ -120,7 +133,7 @@ func (p *part) prepare(endpoint *pb.Endpoint) (err error) {
 	if err := p.ports.hold(p.size()+1, promised); err != nil {
 		return err
 	}
-	if p.folder, err = a.scratch.folder(); err == nil && p.template.Gang.Mpi {
+	if p.folder, err = a.scratch.folder(); err == nil && (p.template.Gang.Mpi || p.share != nil) {
 		err = p.listen()
 	}
 	endpoint.Ports, endpoint.Scratch = p.ports.numbers, []byte(p.folder)
@@ -128,10 +141,10 @@ func (p *part) prepare(endpoint *pb.Endpoint) (err error) {
 }
 
 func (p *part) release() {
-	for _, booking := range slices.Concat(p.bookings...) {
+	for _, booking := range p.booked {
 		p.agent.room.release(booking)
 	}
-	p.bookings = nil
+	p.bookings, p.booked = nil, nil
 }
 
 func (p *part) say(report *pb.PartReport) {

@@ -2,7 +2,11 @@
 
 package agent
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
 
 var errUnsupported = errors.New("tasks can run only on Linux: add nodes with `muster pool add`, or run muster there")
 
@@ -17,3 +21,6 @@ func Rsh([]string) int { return 1 }
 
 // Rank is like Rsh.
 func Rank([]string) int { return 1 }
+
+// Tell is like Rsh.
+func Tell(string, *pb.ClusterNotice) error { return errUnsupported }

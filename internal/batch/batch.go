@@ -33,11 +33,17 @@ type System interface {
 	Cancel(ctx context.Context, job Job) error
 }
 
-// Scheduler is a System that hands out allocations, which muster can be started in.
+// Scheduler is a System that is an Allocator too.
 type Scheduler interface {
 	System
+	Allocator
 	// Installed reports whether jobs can be submitted from here, which suggests a login node.
 	Installed() bool
+}
+
+// Allocator hands out allocations, which muster can be started in.
+type Allocator interface {
+	Name() string
 	// Current returns the allocation that this process is in, or nil.
 	Current() Allocation
 	// Scope says what an environment variable describes.
@@ -48,12 +54,20 @@ type Scheduler interface {
 type Allocation interface {
 	System() string
 	ID() string
-	Nodes() int
-	// Spread returns a command, and its environment, that runs words once on each node. It must pass on the end
-	// of its standard input.
-	Spread(ctx context.Context, words []string) (command, env []string)
+	Nodes() (int, error)
+	// Spread returns the commands that together run words once on each node.
+	Spread(ctx context.Context, words []string) ([]Launcher, error)
 	// Here describes this host's part. It returns false on a host that has none, such as a login node.
 	Here(ctx context.Context) (Part, bool)
+}
+
+// Launcher is a command that runs another elsewhere, and passes on the end of its standard input.
+type Launcher struct {
+	Words, Env []string
+	// Host is set if it reaches only one.
+	Host string
+	// Unwatched is set if the batch system would not end the other command with the job.
+	Unwatched bool
 }
 
 // Part is one node's part of an allocation.

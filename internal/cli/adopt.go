@@ -40,17 +40,18 @@ type adoption struct {
 }
 
 // place names an allocation, or this machine if it is nil, as the server lists it.
-func place(allocation batch.Allocation) (system, batchID string, nodes int) {
+func place(allocation batch.Allocation) (system, batchID string, nodes int, err error) {
 	if allocation != nil {
-		return allocation.System(), allocation.ID(), allocation.Nodes()
+		nodes, err = allocation.Nodes()
+		return allocation.System(), text.Valid(allocation.ID()), nodes, usage(err)
 	}
 	hostname, _ := os.Hostname()
-	return systems.Local.Name(), text.Valid(hostname), 1
+	return systems.Local.Name(), text.Valid(hostname), 1, nil
 }
 
 // findAdopted returns the newest running pilot that is this allocation or machine, or nil.
 func findAdopted(ctx context.Context, c *client.Client, allocation batch.Allocation) (found *client.Pilot, err error) {
-	system, batchID, _ := place(allocation)
+	system, batchID, _, _ := place(allocation)
 	pilots, err := c.Pilots(ctx)
 	for _, p := range pilots {
 		if p.System == system && p.BatchID == batchID && p.State == "running" {
@@ -76,7 +77,10 @@ func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allo
 }
 
 func launch(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
-	system, batchID, nodes := place(allocation)
+	system, batchID, nodes, err := place(allocation)
+	if err != nil {
+		return nil, err
+	}
 	server := remote.New(dir)
 	defer server.Close()
 	response, err := server.Adopt(ctx, &pb.AdoptRequest{Request: remote.NewRequestID(), System: system, BatchId: batchID, Nodes: uint32(nodes)})

@@ -24,6 +24,8 @@ type printer struct {
 	route func(piece client.Output, usual *stream) *stream
 	// inOrder promises that one attempt's output comes after another's, so no unfinished line need be held back.
 	inOrder bool
+	// alone promises more: that only one process is printed at all.
+	alone bool
 	// streams are standard output and error. One with no write is dropped.
 	streams [2]stream
 }
@@ -77,6 +79,17 @@ type stream struct {
 	writer source
 }
 
+func (p *printer) writeTo(s *screen) {
+	for i, write := range []func([]byte) error{s.writeResult, s.writeError} {
+		p.streams[i].write = func(data []byte) error {
+			if err := write(data); err != nil {
+				return outputError{err}
+			}
+			return nil
+		}
+	}
+}
+
 func (p *printer) print(pieces []client.Output) error {
 	for _, piece := range pieces {
 		from, s := source{attemptID{piece.Index, piece.Name, piece.Attempt}, piece.Member}, &p.streams[0]
@@ -98,7 +111,7 @@ func (p *printer) print(pieces []client.Output) error {
 
 func (p *printer) add(s *stream, from source, data []byte) {
 	whole := bytes.LastIndexByte(data, '\n') + 1
-	if p.inOrder && from.member == "" || whole == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine {
+	if p.alone || p.inOrder && from.member == "" || whole == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine {
 		whole = len(data)
 	}
 	if whole > 0 {

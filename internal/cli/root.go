@@ -34,6 +34,17 @@ type exitError struct {
 func (e exitError) Error() string { return fmt.Sprint(e.cause) }
 func (e exitError) Unwrap() error { return e.cause }
 
+func exitOf(err error) exitError {
+	exit, explicit := errors.AsType[exitError](err)
+	switch {
+	case err == nil || explicit:
+		return exit
+	case errors.Is(err, client.ErrInvalid):
+		return exitError{exitUsage, err}
+	}
+	return exitError{exitInternal, err}
+}
+
 func usage(err error) error {
 	if err == nil {
 		return nil
@@ -60,25 +71,17 @@ func Main(words []string) int {
 		return agent.Rsh(words)
 	case agent.RankProgram:
 		return agent.Rank(words)
-	case "tfrun":
+	case "tfrun", "sm_cluster":
 		arguments = append([]string{name}, arguments...)
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(context.Background())
-	exit, explicit := errors.AsType[exitError](err)
-	switch {
-	case err == nil:
-		return 0
-	case explicit:
-	case !a.parsed:
-		exit = exitError{exitUsage, fmt.Errorf("%s\nSee `%s --help`", strings.TrimSpace(err.Error()), command.CommandPath())}
-	case errors.Is(err, client.ErrInvalid):
-		exit = exitError{exitUsage, err}
-	default:
-		exit = exitError{exitInternal, err}
+	if err != nil && !a.parsed {
+		err = usagef("%s\nSee `%s --help`", strings.TrimSpace(err.Error()), command.CommandPath())
 	}
+	exit := exitOf(err)
 	if exit.cause != nil {
 		a.say("%v", exit.cause)
 	}
@@ -109,7 +112,8 @@ func (a *app) rootCommand() *cobra.Command {
 		{"Machines:", []*cobra.Command{
 			a.upCommand(), a.downCommand(), a.agentCommand(), a.poolCommand(), a.poolsCommand(), a.pilotsCommand(), a.nodesCommand(),
 		}},
-		{"In place of other tools, also through a link of the same name:", []*cobra.Command{a.tfrunCommand()}},
+		{"Clusters:", []*cobra.Command{a.clusterCommand(), a.clustersCommand()}},
+		{"In place of other tools, also through a link of the same name:", []*cobra.Command{a.tfrunCommand(), a.smClusterCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {
@@ -117,7 +121,7 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand())
+	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand(), clusterProcessCommand())
 	return root
 }
 

@@ -138,14 +138,7 @@ func (r *run) follow(ctx context.Context, cursor int64) error {
 	defer cancel(nil)
 	printer := &r.printer
 	printer.inOrder = r.lone()
-	for i, write := range []func([]byte) error{r.screen.writeResult, r.screen.writeError} {
-		printer.streams[i].write = func(data []byte) error {
-			if err := write(data); err != nil {
-				return outputError{err}
-			}
-			return nil
-		}
-	}
+	printer.writeTo(r.screen)
 	printed := make(chan error, 1)
 	if r.keepOrder {
 		go func() {

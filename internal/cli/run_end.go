@@ -18,12 +18,12 @@ func (r *run) conclude(ctx context.Context, ending error) error {
 	case ending == nil:
 		return r.exitCode(ctx)
 	case errors.Is(ending, syscall.EPIPE):
-		return errors.Join(r.cancel(ctx), signalled{syscall.SIGPIPE}.exit())
+		return errors.Join(r.site.cancel(ctx, r.target), signalled{syscall.SIGPIPE}.exit())
 	case unprintable:
-		return errors.Join(fmt.Errorf("cannot print the tasks' output, so job %s is cancelled: %w", r.target, ending), r.cancel(ctx))
+		return errors.Join(fmt.Errorf("cannot print the tasks' output, so job %s is cancelled: %w", r.target, ending), r.site.cancel(ctx, r.target))
 	case bySignal && received.Signal == syscall.SIGINT:
 		r.screen.note(message("cancelling job %s; press Ctrl-C again not to wait for its tasks", r.target))
-		if err := r.cancel(ctx); err != nil {
+		if err := r.site.cancel(ctx, r.target); err != nil {
 			return err
 		}
 		return r.exitCode(ctx)
@@ -36,24 +36,6 @@ func (r *run) conclude(ctx context.Context, ending error) error {
 		return r.suspend(ctx, exitError{code: exitTasksFailed})
 	}
 	return r.site.explain(ending)
-}
-
-// cancel waits for the tasks to end, unless another signal comes.
-func (r *run) cancel(background context.Context) error {
-	ctx, stop := interruptible(r.site.watching(background))
-	defer stop()
-	_, err := r.site.Cancel(ctx, r.target)
-	if errors.Is(err, client.ErrNoServer) {
-		return fmt.Errorf("job %s is not cancelled: %w; then run `muster cancel %[1]s`", r.target, err)
-	}
-	if err == nil {
-		_, err = r.site.Wait(ctx, r.target)
-	}
-	if received, ok := errors.AsType[signalled](err); ok {
-		r.site.cutOff()
-		return received.exit()
-	}
-	return err
 }
 
 // suspend ends a temporary server with work left to do.

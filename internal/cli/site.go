@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"slices"
@@ -43,7 +44,8 @@ func (a *app) chooseSite(ctx context.Context, job client.JobSpec, here bool) (*s
 	}
 	allocation := systems.Current()
 	enclosingJob, _ := taskenv.Enclosing()
-	wantsPool := slices.ContainsFunc(job.Tasks, func(task client.TaskSpec) bool { return task.Pool != "" })
+	wantsPool := slices.ContainsFunc(job.Tasks, func(task client.TaskSpec) bool { return task.Pool != "" }) ||
+		job.Cluster != nil && job.Cluster.Pool != ""
 	if enclosingJob != 0 {
 		// The variable names the outer workspace.
 		allocation, named = nil, a.workspaceFlag != ""
@@ -62,13 +64,45 @@ func (a *app) chooseSite(ctx context.Context, job client.JobSpec, here bool) (*s
 			return nil, usage(err)
 		}
 	}
-	var wishes workspace.Wishes
-	if system := systems.Installed(); system != "" && allocation == nil && enclosingJob == 0 && !here {
+	return a.temporarySite(ctx, dir, allocation, a.modestWishes(allocation == nil && enclosingJob == 0 && !here), !named)
+}
+
+// modestWishes spare what may be a login node, if it is in doubt.
+func (a *app) modestWishes(inDoubt bool) (wishes workspace.Wishes) {
+	if system := systems.Installed(); system != "" && inDoubt {
 		wishes.Grant = host.Grant{By: "the rule for login nodes, which --here lifts", MilliCPUs: loginNodeCPUs * units.Milli}
 		a.say("%s is installed, so this may be a login node: using %d of its CPUs (at most %d without --here)",
 			system, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)
 	}
-	s := &site{fresh: !named}
+	return wishes
+}
+
+// lastingSite is the workspace's server, which it starts if need be. If wantsNodes is set, and the server has no other
+// way to get any, it gets this allocation or machine.
+func (a *app) lastingSite(ctx context.Context, wantsNodes, here bool) (*site, error) {
+	c, err := client.Open(a.workspaceFlag)
+	if err != nil {
+		return nil, err
+	}
+	var options server.Options
+	serverFlags(&options)
+	status, started, err := ensureServer(ctx, c, options)
+	if err == nil && started {
+		a.say("the server is up: process %d on %s, workspace %s", status.PID, status.Host, status.Workspace)
+	}
+	// Nodes that a crashed server has left may be gone.
+	if allocation := systems.Current(); err == nil && wantsNodes && (allocation != nil || status.Pools == 0 && (status.Nodes == 0 || started)) {
+		err = a.addHere(ctx, c, a.modestWishes(allocation == nil && !here))
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return &site{Client: c}, nil
+}
+
+func (a *app) temporarySite(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes, fresh bool) (*site, error) {
+	s := &site{fresh: fresh}
 	if err := s.start(ctx, a, dir, allocation, wishes); err != nil {
 		s.close()
 		return nil, err
@@ -151,6 +185,24 @@ func (s *site) announce(a *app) {
 	if s.used = true; s.fresh {
 		a.say("workspace %s", s.Workspace())
 	}
+}
+
+// cancel waits for the tasks to end, unless another signal comes.
+func (s *site) cancel(background context.Context, target string) error {
+	ctx, stop := interruptible(s.watching(background))
+	defer stop()
+	_, err := s.Cancel(ctx, target)
+	if errors.Is(err, client.ErrNoServer) {
+		return fmt.Errorf("job %s is not cancelled: %w; then run `muster cancel %[1]s`", target, err)
+	}
+	if err == nil {
+		_, err = s.Wait(ctx, target)
+	}
+	if received, ok := errors.AsType[signalled](err); ok {
+		s.cutOff()
+		return received.exit()
+	}
+	return err
 }
 
 // cutOff makes the agents end their tasks with little grace.

@@ -28,6 +28,10 @@ func (c *Core) Apply(fact *pb.Fact) error {
 		return c.applyGangLaunched(fact, kind.GangLaunched)
 	case *pb.Fact_GangEnded:
 		return c.applyGangEnded(fact, kind.GangEnded.Result)
+	case *pb.Fact_ClusterScaled:
+		return c.applyClusterScaled(fact, kind.ClusterScaled)
+	case *pb.Fact_ClusterFailed:
+		return c.applyClusterFailed(kind.ClusterFailed)
 	case *pb.Fact_TasksCancelled:
 		return c.applyTasksCancelled(fact, kind.TasksCancelled)
 	case *pb.Fact_TasksRetried:

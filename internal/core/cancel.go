@@ -18,6 +18,10 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A cluster cannot go on without its head.
+	if target.job.cluster != nil && target.span.Start == 0 {
+		target.span = target.job.all()
+	}
 	n := c.cancel(target.job, ranges.Set{target.span}, "cancelled by the user", request.Request)
 	c.cancelDoomed()
 	return &pb.ChangeResponse{Job: target.job.id, Tasks: int64(n)}, nil

@@ -19,6 +19,8 @@ type Settings struct {
 	Host  string
 	// Temporary servers run only the jobs submitted to them, on the pilots that they adopted.
 	Temporary bool
+	// Loopback is set if the server listens nowhere else, so that all its nodes are on this host.
+	Loopback bool
 	// Lease is how long a node may be silent.
 	Lease time.Duration
 	// TagPrefix starts the names of this server's batch jobs. It must be unique.
@@ -50,6 +52,7 @@ type Core struct {
 	jobsByName map[string]*job
 	tasks      counts
 	classes    map[classKey]*class
+	clusters   []*cluster
 	nodes      []*node
 	liveNodes  []*node
 	agents     map[string]*node
@@ -134,6 +137,7 @@ func (c *Core) Tick(elapsed time.Duration) {
 	c.expireLeases(elapsed)
 	c.lookAtAll = true
 	c.schedule()
+	c.tendClusters(elapsed)
 	c.reviewPilots()
 }
 

@@ -36,7 +36,11 @@ func (c *Core) demand() demand {
 		for i := 0; i < len(c.liveNodes) && class.queued > 0; i++ {
 			tasks += max(0, c.liveNodes[i].shareOf(class).ahead())
 		}
-		if tasks > 0 && class.gang == nil {
+		// A head shares its node with a worker, and the workers ask for the nodes.
+		if class.cluster != nil && class.isHead() && class.cluster.workers().unplacedCount() > 0 && class.minTime == 0 {
+			tasks = 0
+		}
+		if tasks > 0 && !class.spans() {
 			wants = append(wants, want{class, tasks})
 		}
 	}
@@ -48,12 +52,24 @@ func (d demand) cover(pool string, s *shape, nodes int) bool {
 	left := float64(nodes)
 	for i := 0; i < len(d) && left > 0; i++ {
 		if w := &d[i]; w.tasks > 0 && (w.class.pool == "" || w.class.pool == pool) && s.lack(w.class) == "" {
-			each := float64(s.offer.Capacity(w.class.need))
+			each := float64(w.class.capacity(s.offer))
 			held := min(float64(w.tasks), math.Floor(left*each+1e-6))
 			w.tasks, left = w.tasks-int(held), left-held/each
 		}
 	}
 	return left < float64(nodes)
+}
+
+func (d demand) coverWorkers(n *node) bool {
+	for i, w := range d {
+		if w.class.cluster != nil && w.class.cluster.notice == nil && w.tasks > 0 && (w.class.pool == "" || w.class.pool == n.poolName()) {
+			if held := min(w.tasks, w.class.capacity(n.offer)); held > 0 {
+				d[i].tasks -= held
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // reviewPilots gives back the pilots that are of no use, and asks for those that would be.
@@ -69,6 +85,12 @@ func (c *Core) reviewPilots() {
 			if unmet.cover(p.request.Pool, p.shape, coming) {
 				p.idleSince = c.now
 			}
+		}
+	}
+	for _, n := range c.liveNodes {
+		// Workers will take the nodes that are there for them as soon as their head has started.
+		if n.reconciled && unmet.coverWorkers(n) && n.pilot != nil {
+			n.pilot.idleSince = c.now
 		}
 	}
 	for _, p := range c.currentPilots() {

@@ -28,6 +28,11 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 		}
 	}
 	reasons.add(j.overrunWarning())
+	if cl := j.cluster; cl != nil && t.part == "" && cl.over() {
+		reasons.add("the cluster is over: " + cl.reason(c))
+	} else if cl != nil && t.part == "" && j.started != 0 {
+		reasons.add(fmt.Sprintf("%s reports %d of %s", cl.spec.Framework, cl.notice.GetWorkers(), text.Count(cl.wanted().Len(), "worker")))
+	}
 	explained := map[*class]bool{}
 	for g, part := range j.parts(ranges.Set{t.span}) {
 		if len(reasons) < mostReasons && len(g.unplaced.Within(part)) > 0 {
@@ -38,7 +43,7 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 		reasons = slices.Insert(reasons, 0, "no server is running this job: `muster up` continues it")
 	}
 	for _, cancellation := range j.cancellations {
-		if some := cancellation.slots.Within(t.span); t.span.Len() > 1 && len(some) > 0 && j.stateOf(some[0].Start) == cancelled {
+		if some := cancellation.slots.Within(t.span); t.span.Len() > 1 && j.cluster == nil && len(some) > 0 && j.stateOf(some[0].Start) == cancelled {
 			reasons.add("cancelled tasks: " + j.cancelReason(some[0].Start))
 		}
 	}
@@ -66,7 +71,7 @@ func (g *group) about(reason string) string {
 func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 	j := g.job
 	for _, earlier := range j.after {
-		if earlier.tasks.state() != succeeded {
+		if earlier.state() != succeeded {
 			return []string{fmt.Sprintf("it waits for job %d to succeed", earlier.id)}
 		}
 	}
@@ -77,6 +82,9 @@ func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 	}
 	if j.headroom() == 0 || g.placeable() == 0 {
 		return []string{g.about(fmt.Sprintf("it is at its --max-running limit of %d", cmp.Or(g.spec.MaxRunning, j.spec.MaxRunning)))}
+	}
+	if cl := j.cluster; cl != nil && g == cl.workers() && cl.notice == nil {
+		return []string{g.about("it waits for the head to start")}
 	}
 	if explained[g.class] {
 		return nil
@@ -116,8 +124,13 @@ func (c *Core) whoGoesFirst(class *class) string {
 }
 
 func (c *Core) whyNoRoom(class *class) string {
-	if class.gang != nil {
+	if class.spans() {
 		return c.whyNoRoomForGang(class)
+	}
+	if cl := class.cluster; cl != nil && !class.isHead() {
+		if tooFew := c.tooFewWorkers(class, cl.wanted().Len()); tooFew != "" {
+			return tooFew
+		}
 	}
 	suitable, absent := 0, 0
 	for _, n := range c.liveNodes {
@@ -186,7 +199,7 @@ func (c *Core) unfit(class *class) string {
 	if class.pool != "" && c.pools[class.pool] == nil {
 		return c.noSuchPool(class.pool).Error()
 	}
-	if class.gang != nil {
+	if class.spans() {
 		return c.unfitGang(class)
 	}
 	var lacks reasonList

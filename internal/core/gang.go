@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/resource"
@@ -20,6 +21,8 @@ type placedGang struct {
 	group    *group
 	parts    []*part
 	launched bool
+	// address is set in a cluster.
+	address string
 	// These count parts: that are not ready, that have members yet to succeed, and that have not left.
 	unready, unsuccessful, present int
 	// lastSuccess is the latest that a part has reported.
@@ -55,6 +58,14 @@ func (p *placedGang) spec() *pb.Gang { return p.group.spec.Template.Gang }
 
 func (p *placedGang) record() *record { return p.group.job.ledger.at(p.slot) }
 
+// shape returns the part's members as placement sees them.
+func (p *part) shape() (*gang.Shape, []uint32) {
+	if p.gang.group.job.cluster != nil {
+		return sized(p.need), []uint32{1}
+	}
+	return p.gang.group.class.gang, p.counts
+}
+
 func (n *node) partsInOrder() []*part {
 	return slices.SortedFunc(maps.Values(n.parts), func(a, b *part) int { return a.gang.compare(b.gang.taskKey) })
 }
@@ -88,6 +99,9 @@ func (c *Core) applyGangAssigned(assigned *pb.GangAssigned) error {
 			return fmt.Errorf("slot %d of job %d cannot have that part on node %d", slot, j.id, given.Node)
 		}
 		p := &part{gang: placed, node: n, counts: given.Counts, need: g.class.gang.Need(given.Counts)}
+		if given.Need != nil {
+			p.need = resource.From(given.Need)
+		}
 		for role, count := range p.counts {
 			p.owed = p.owed || count > 0 && !placed.spec().Roles[role].Service
 		}
@@ -121,6 +135,11 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 	if report.Failure != nil && (placed.failure == nil || moreTelling(report.Failure, placed.failure)) {
 		placed.failure = report.Failure
 	}
+	if cl := placed.group.job.cluster; report.Notice != nil && cl != nil && placed.slot == 0 {
+		if cl.notice, c.lookAtAll = report.Notice, true; cl.readyAt == 0 && cl.notice.Ready {
+			cl.readyAt = when
+		}
+	}
 	if report.Left {
 		placed.present, placed.broken = placed.present-1, placed.broken || p.owed || !placed.launched
 		placed.cpuTime, placed.peakKiB = placed.cpuTime+report.CpuTime, max(placed.peakKiB, report.PeakMemoryKib)
@@ -145,7 +164,10 @@ func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error
 	if err != nil {
 		return err
 	}
-	placed.launched = true
+	placed.launched, placed.address = true, launched.Address
+	if cl := placed.group.job.cluster; cl != nil && placed.slot == 0 {
+		cl.address = launched.Address
+	}
 	c.beginAttempt(placed.group, placed.record(), fact.Time)
 	attempt := &gangAttempt{}
 	for _, p := range placed.parts {

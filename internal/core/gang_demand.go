@@ -70,7 +70,7 @@ type gangDemand struct {
 func (c *Core) reviewGangs() gangDemand {
 	d := gangDemand{map[*pool]bool{}, map[*pilot]bool{}, map[any]resource.Amount{}}
 	for _, class := range c.active {
-		if class.gang == nil || class.head() == nil {
+		if !class.spans() || class.head() == nil {
 			continue
 		}
 		present := c.prospects(class)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/gang"
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/resource"
 )
 
@@ -23,6 +24,8 @@ var ages = []time.Duration{time.Second, 10 * time.Second, 100 * time.Second, 100
 type place struct {
 	node   *node
 	counts []uint32
+	// need is as in pb.Part.
+	need *pb.Resources
 }
 
 type reservation struct {
@@ -54,7 +57,7 @@ func plan(shape *gang.Shape, nodes []*node, views ...[]gang.Room) (places []plac
 		if _, seen := firstOfHost[n.info.GetHost()]; !seen {
 			firstOfHost[n.info.GetHost()] = i
 		}
-		places = append(places, place{n, part.Counts})
+		places = append(places, place{node: n, counts: part.Counts})
 	}
 	slices.SortStableFunc(places, func(a, b place) int {
 		return cmp.Compare(firstOfHost[a.node.info.GetHost()], firstOfHost[b.node.info.GetHost()])
@@ -146,7 +149,7 @@ func (c *Core) planAhead(shape *gang.Shape, nodes []*node) []place {
 	slices.SortStableFunc(nodes, func(a, b *node) int { return cmp.Compare(b.free.MilliCPUs, a.free.MilliCPUs) })
 	views := [][]gang.Room{rooms(nodes, (*node).now)}
 	for _, age := range ages {
-		views = append(views, rooms(nodes, func(n *node) gang.Room { return gang.Empty(n.offer.Plus(-1, c.usedLongerThan(n, age))) }))
+		views = append(views, rooms(nodes, func(n *node) gang.Room { return gang.Empty(n.offer.Plus(-1, c.usedLongerThan(n, age, true))) }))
 	}
 	if places := plan(shape, nodes, append(views, rooms(nodes, empty))...); places != nil {
 		return places
@@ -154,7 +157,7 @@ func (c *Core) planAhead(shape *gang.Shape, nodes []*node) []place {
 	return fallback
 }
 
-func (c *Core) usedLongerThan(n *node, age time.Duration) (used resource.Amount) {
+func (c *Core) usedLongerThan(n *node, age time.Duration, withClusters bool) (used resource.Amount) {
 	old := func(r record) bool { return r.is(running) && c.since(r.started) > age }
 	for task, g := range n.held {
 		if old(g.job.ledger.peek(task.slot)) {
@@ -162,7 +165,8 @@ func (c *Core) usedLongerThan(n *node, age time.Duration) (used resource.Amount)
 		}
 	}
 	for _, p := range n.parts {
-		if old(*p.gang.record()) {
+		// A cluster stays, however young it is.
+		if inCluster := p.gang.group.job.cluster != nil; inCluster && withClusters || !inCluster && old(*p.gang.record()) {
 			used = used.Plus(1, p.need)
 		}
 	}
@@ -174,7 +178,7 @@ func (c *Core) usedLongerThan(n *node, age time.Duration) (used resource.Amount)
 func seniority(classes []*class) func(*class) int64 {
 	urgent := uint32(0)
 	for _, class := range classes {
-		if class.gang != nil && len(class.line) > 0 && len(class.line[0].job.gangs) == 0 {
+		if class.gang != nil && len(class.line) > 0 && (len(class.line[0].job.gangs) == 0 || class.cluster != nil) {
 			urgent = max(urgent, class.line[0].job.id)
 		}
 	}

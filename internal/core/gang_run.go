@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,13 +14,13 @@ func (c *Core) assignGang(g *group, places []place) {
 	slots := g.unplaced.First(1)
 	assigned := &pb.GangAssigned{Job: g.job.id, Slot: slots[0].Start}
 	for _, p := range places {
-		assigned.Parts = append(assigned.Parts, &pb.Part{Node: p.node.id, Counts: p.counts})
+		assigned.Parts = append(assigned.Parts, &pb.Part{Node: p.node.id, Counts: p.counts, Need: p.need})
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_GangAssigned{GangAssigned: assigned}})
 	task := g.assignment(slots)
 	for _, p := range places {
 		c.sendContext(p.node, g.job)
-		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Part{Part: &pb.PartAssignment{Task: task, Counts: p.counts}}})
+		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Part{Part: &pb.PartAssignment{Task: task, Counts: p.counts, Need: p.need}}})
 	}
 }
 
@@ -34,7 +35,11 @@ func (c *Core) advance(placed *placedGang) {
 			c.stopPart(p)
 		}
 	case !placed.decided() && !placed.launched && placed.unready == 0:
-		c.emit(&pb.Fact{Kind: &pb.Fact_GangLaunched{GangLaunched: &pb.GangLaunched{Job: placed.job, Slot: placed.slot}}})
+		launched := &pb.GangLaunched{Job: placed.job, Slot: placed.slot}
+		if placed.group.job.cluster != nil {
+			launched.Address = c.clusterAddress(placed)
+		}
+		c.emit(&pb.Fact{Kind: &pb.Fact_GangLaunched{GangLaunched: launched}})
 		c.sendLaunch(placed)
 	}
 }
@@ -59,7 +64,7 @@ func (p *placedGang) peers() []*pb.Peer {
 	}
 	peers := make([]*pb.Peer, len(p.parts))
 	for i, address := range gang.Addresses(endpoints) {
-		peers[i] = &pb.Peer{Counts: p.parts[i].counts, Address: address, Ports: endpoints[i].Ports}
+		peers[i] = &pb.Peer{Counts: p.parts[i].counts, Address: cmp.Or(p.address, address), Ports: endpoints[i].Ports}
 		if p.spec().Mpi {
 			peers[i].Scratch = endpoints[i].Scratch
 		}
@@ -72,7 +77,7 @@ func (c *Core) sendLaunch(placed *placedGang, only ...*part) {
 	peers := placed.peers()
 	for here, p := range placed.parts {
 		if p.present() && (len(only) == 0 || slices.Contains(only, p)) {
-			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here)}
+			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here), Seat: placed.seat()}
 			c.order(p.node.session, &pb.Order{Kind: &pb.Order_Launch{Launch: launch}})
 		}
 	}
@@ -156,18 +161,19 @@ func (p *placedGang) judge(result *pb.Result) {
 }
 
 // describeGang adds to an attempt its nodes, and the member that its reason is about.
-func (c *Core) describeGang(attempt *pb.Attempt, spec *pb.Gang, kept *gangAttempt) {
+func (c *Core) describeGang(attempt *pb.Attempt, member string, kept *gangAttempt) {
 	for _, p := range kept.parts {
 		attempt.Nodes = append(attempt.Nodes, c.nodes[p.Node-1].info.GetName())
 	}
-	if attempt.Member = kept.member; kept.member == 0 {
+	if attempt.Member = kept.member; kept.member == 0 || member == "" {
 		return
 	}
+	attempt.MemberName = member
 	before := int(kept.member) - 1
 	for role := range kept.parts[0].Counts {
 		for i, p := range kept.parts {
 			if before -= int(p.Counts[role]); before < 0 {
-				attempt.Reason = fmt.Sprintf("%s on %s: %s", gang.Name(spec, int(kept.member)-1), attempt.Nodes[i], attempt.Reason)
+				attempt.Reason = fmt.Sprintf("%s on %s: %s", member, attempt.Nodes[i], attempt.Reason)
 				return
 			}
 		}

@@ -49,6 +49,8 @@ type job struct {
 	// held is how many of its tasks nodes have, queued or running.
 	held  int
 	gangs map[uint32]*placedGang
+	// cluster is nil for any other job.
+	cluster *cluster
 	// blockers is how many of the jobs in after have yet to succeed.
 	after, dependents []*job
 	blockers          int
@@ -88,6 +90,15 @@ type group struct {
 func (g *group) unplacedCount() int { return int(g.tasks.unfinished()) - g.held }
 
 func (j *job) groupOf(slot uint32) *group { return j.groups[j.layout.Group(slot)] }
+
+func (j *job) state() pb.TaskState {
+	if j.cluster != nil && j.tasks.unfinished() == 0 {
+		return j.cluster.outcome()
+	}
+	return j.tasks.state()
+}
+
+func (j *job) endedBadly() bool { return j.tasks.unfinished() == 0 && j.state() != succeeded }
 
 func (j *job) all() ranges.Span { return ranges.Span{End: j.layout.Size()} }
 
@@ -158,7 +169,7 @@ func (c *Core) groupFinished(g *group) {
 }
 
 func (c *Core) jobFinished(j *job) {
-	if j.tasks.state() == succeeded {
+	if j.state() == succeeded {
 		for _, dependent := range j.dependents {
 			dependent.blockers--
 			c.offerJob(dependent)

@@ -71,6 +71,14 @@ func (l *ledger) at(slot uint32) *record {
 	return &l.pages[page][slot%pageSize]
 }
 
+// grow makes room for the slots below size.
+func (l *ledger) grow(size uint32) {
+	if page := l.size / pageSize; int(page) < len(l.pages) && l.pages[page] != nil {
+		l.pages[page] = append(l.pages[page], make([]record, min(pageSize, size-page*pageSize)-l.size%pageSize)...)
+	}
+	l.size = size
+}
+
 // reset clears the record for another attempt, and keeps the last one if it took place.
 func (l *ledger) reset(slot uint32) {
 	r := l.at(slot)

@@ -15,9 +15,10 @@ import (
 // placing follows the number of classes and not of tasks.
 type class struct {
 	classKey
-	// A class has either a need or a gang.
-	need resource.Amount
-	gang *gang.Shape
+	// A gang's need is that of its shape, unless it is in a cluster.
+	need    resource.Amount
+	gang    *gang.Shape
+	cluster *cluster
 
 	line   queue[*lane]
 	active bool
@@ -46,7 +47,10 @@ type lane struct {
 func (l *lane) rank() uint32  { return l.job.id }
 func (g *group) rank() uint32 { return g.span.Start }
 
-func (c *Core) classOf(template *pb.Template) *class {
+// spans reports whether the class's tasks may take several nodes.
+func (class *class) spans() bool { return class.gang != nil && class.cluster == nil }
+
+func keyOf(template *pb.Template) classKey {
 	need := resource.From(template.Needs)
 	key := classKey{
 		milliCPUs: need.MilliCPUs, milliGPUs: need.MilliGPUs, memoryMiB: need.MemoryMiB,
@@ -56,13 +60,18 @@ func (c *Core) classOf(template *pb.Template) *class {
 	if len(need.Named) > 0 {
 		key.named = fmt.Sprint(need.Named)
 	}
+	return key
+}
+
+func (c *Core) classOf(template *pb.Template) *class {
+	key := keyOf(template)
 	var shape *gang.Shape
 	if template.Gang != nil {
 		shape = gang.ShapeOf(template.Gang)
 		key.shape = fmt.Sprint(shape.Needs, shape.Sizes, shape.Nodes)
 	}
 	if c.classes[key] == nil {
-		c.classes[key] = &class{classKey: key, need: need, gang: shape}
+		c.classes[key] = &class{classKey: key, need: resource.From(template.Needs), gang: shape}
 	}
 	return c.classes[key]
 }

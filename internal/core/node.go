@@ -40,6 +40,7 @@ type node struct {
 	// reconciled is set once the session's inventory has shown what the agent holds.
 	reconciled bool
 	leaving    string
+	via        string
 	silence    time.Duration
 	// contexts has the jobs whose context the session has been sent.
 	contexts map[uint32]bool
@@ -120,7 +121,7 @@ func (c *Core) Join(session uint64, pilotID uint32, hello *pb.Hello) {
 		}
 		refuse("its agent died")
 	case n != nil && n.gone == "":
-		c.welcome(n, session)
+		c.welcome(n, session, hello)
 	case !c.controls(p) && hello.Node == 0:
 		// With no answer, it waits for a server that has work for it.
 	case c.stopping != "" && c.controls(p):
@@ -128,7 +129,7 @@ func (c *Core) Join(session uint64, pilotID uint32, hello *pb.Hello) {
 	case hello.Node != 0:
 		c.order(session, &pb.Order{Kind: &pb.Order_Rejoin{Rejoin: "the server has given up on the node"}})
 	default:
-		c.welcome(c.addNode(p, hello), session)
+		c.welcome(c.addNode(p, hello), session, hello)
 	}
 }
 
@@ -148,8 +149,9 @@ func (c *Core) addNode(p *pilot, hello *pb.Hello) *node {
 	return c.nodes[joined.Node-1]
 }
 
-func (c *Core) welcome(n *node, session uint64) {
+func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
 	c.detach(n)
+	n.via = hello.Via
 	n.session, n.silence, n.contexts, c.sessions[session] = session, 0, map[uint32]bool{}, n
 	orders := c.ordersFor(session)
 	orders.Acknowledged = n.sequence

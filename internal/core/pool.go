@@ -83,7 +83,7 @@ func (s *shape) lack(class *class) string {
 	if s.timeLeft() <= class.minTime {
 		return lackOfTime(class)
 	}
-	if class.gang != nil {
+	if class.spans() {
 		return ""
 	}
 	return s.offer.Lack(class.need)

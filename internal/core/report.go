@@ -123,6 +123,8 @@ func interrupted(outcome pb.Outcome) bool {
 func verdict(g *group, result *pb.Result) pb.TaskState {
 	r, template := g.job.ledger.peek(result.Slot), g.spec.Template
 	switch {
+	case g.job.cluster != nil && g == g.job.cluster.workers():
+		return workerVerdict(r, result)
 	case result.Outcome == pb.Outcome_OUTCOME_EXITED && result.ExitCode == 0:
 		return succeeded
 	case r.cancelling:
@@ -143,6 +145,9 @@ func (c *Core) followResults(results []*pb.Result) {
 		j := c.jobs[result.Job-1]
 		if limit := j.spec.MaxFails; result.Next == failed && limit > 0 && j.tasks[failed] >= int64(limit) {
 			c.cancel(j, ranges.Set{j.all()}, fmt.Sprintf("the job reached its limit of %s", text.Count(limit, "failure")), "")
+		}
+		if j.cluster != nil {
+			c.followCluster(j.cluster, result)
 		}
 		if j != previous && j.finished != 0 {
 			c.forgetContext(j)

@@ -17,6 +17,9 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 		return nil, err
 	}
 	j, scope := target.job, ranges.Set{target.span}
+	if j.cluster != nil {
+		return nil, fmt.Errorf("job %d is a cluster: start a new one, or use `muster cluster scale` for more workers", j.id)
+	}
 	if err := j.checkAfter(); err != nil {
 		return nil, err
 	}
@@ -35,7 +38,7 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	c.retry(j, slots, request.Request)
 	for revived := []*job{j}; len(revived) > 0; revived = revived[1:] {
 		for _, later := range revived[0].dependents {
-			if later.tasks.endedBadly() && later.checkAfter() == nil && later.cancelReason(0) == revived[0].letDown() {
+			if later.endedBadly() && later.cluster == nil && later.checkAfter() == nil && later.cancelReason(0) == revived[0].letDown() {
 				c.retry(later, later.unsuccessful(ranges.Set{later.all()}, true), "")
 				revived = append(revived, later)
 			}
@@ -46,7 +49,7 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 
 func (j *job) checkAfter() error {
 	for _, earlier := range j.after {
-		if earlier.tasks.endedBadly() {
+		if earlier.endedBadly() {
 			return fmt.Errorf("job %d depends on job %d, which did not succeed: retry that one first", j.id, earlier.id)
 		}
 	}

@@ -27,9 +27,12 @@ func (c *Core) schedule() {
 		classes = classes[len(band):]
 		gangWaits := false
 		for _, class := range band {
-			if class.gang != nil {
+			switch {
+			case class.cluster != nil:
+				c.placeCluster(class, nodes, reserved)
+			case class.gang != nil:
 				gangWaits = c.placeGangs(class, nodes, reserved, !gangWaits) || gangWaits
-			} else {
+			default:
 				c.fillRoom(class, nodes)
 				c.recallForIdle(class, nodes)
 			}
@@ -86,7 +89,7 @@ func (n *node) plan() {
 	}
 	for _, p := range n.parts {
 		if p.endpoint == nil {
-			n.book(p.gang.group.class.gang, p.counts)
+			n.book(p.shape())
 		} else {
 			n.free = n.free.Plus(-1, p.need)
 		}

@@ -55,7 +55,7 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 	j := c.jobs[submitted.Job-1]
 	c.own(j)
 	for _, earlier := range j.after {
-		if earlier.tasks.endedBadly() {
+		if earlier.endedBadly() {
 			c.doomedJobs = append(c.doomedJobs, earlier)
 		}
 	}
@@ -75,6 +75,9 @@ func (c *Core) admit(request *pb.SubmitRequest) error {
 			return errors.New("this workspace is in use by a `muster run` with a temporary server, which runs only its own work: " +
 				"use another workspace, or `muster up` once it has ended")
 		}
+	}
+	if request.Spec.Cluster != nil {
+		return c.settleCluster(request)
 	}
 	checked := map[*class]bool{}
 	for number, group := range request.Spec.Groups {
@@ -161,11 +164,13 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		if err != nil {
 			return err
 		}
-		if earlier.tasks.state() != succeeded {
+		if earlier.state() != succeeded {
 			j.after, earlier.dependents = append(j.after, earlier), append(earlier.dependents, j)
 		}
 	}
-	j.blockers = len(j.after)
+	if j.blockers = len(j.after); j.spec.Cluster != nil {
+		c.addCluster(j)
+	}
 	c.jobs = append(c.jobs, j)
 	c.tasks[waiting] += j.tasks[waiting]
 	if j.spec.Name != "" {
@@ -226,8 +231,10 @@ func (c *Core) findJob(name string) (*job, error) {
 
 // Target is a job, or some of its tasks.
 type Target struct {
-	job  *job
-	span ranges.Span
+	job *job
+	// layout is the job's as it was found: a cluster's changes.
+	layout *spec.Layout
+	span   ranges.Span
 	// part is what followed the job's name.
 	part string
 }
@@ -236,7 +243,7 @@ type Target struct {
 func (c *Core) Find(name string) (Target, error) {
 	j, noJob := c.findJob(name)
 	if noJob == nil {
-		return Target{job: j, span: j.all()}, nil
+		return Target{job: j, layout: j.layout, span: j.all()}, nil
 	}
 	// Names of jobs and of tasks may both hold dots.
 	for dot := strings.LastIndexByte(name, '.'); dot > 0; dot = strings.LastIndexByte(name[:dot], '.') {
@@ -244,7 +251,7 @@ func (c *Core) Find(name string) (Target, error) {
 			continue
 		}
 		if span, found := j.layout.Find(name[dot+1:]); found {
-			return Target{j, span, name[dot+1:]}, nil
+			return Target{j, j.layout, span, name[dot+1:]}, nil
 		}
 		return Target{}, fmt.Errorf("job %d has no task %q: `muster tasks %d` lists them", j.id, name[dot+1:], j.id)
 	}

@@ -73,7 +73,7 @@ func (c *Core) Jobs() []*pb.Job {
 }
 
 func (j *job) view() *pb.Job {
-	state := j.tasks.state()
+	state := j.state()
 	// Between two tasks of an array none may be running, but the job is under way.
 	if state == waiting && j.held > 0 && j.started != 0 {
 		state = running
@@ -107,7 +107,7 @@ func (t Target) String() string {
 func (t Target) State() pb.TaskState {
 	switch {
 	case t.part == "":
-		return t.job.tasks.state()
+		return t.job.state()
 	case t.span.Len() == 1:
 		return t.job.stateOf(t.span.Start)
 	}
@@ -120,7 +120,7 @@ func (t Target) Includes(job, slot uint32) bool {
 }
 
 // Layout numbers the tasks of the target's job.
-func (t Target) Layout() *spec.Layout { return t.job.layout }
+func (t Target) Layout() *spec.Layout { return t.layout }
 
 // Output returns the part of the output log in which the target's job has written.
 func (t Target) Output() (start, end int64) { return t.job.outputStart, t.job.outputEnd }
@@ -170,7 +170,7 @@ func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 		CpuTime: r.cpuTime, PeakMemoryKib: r.peakKiB, Output: r.output,
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
-		defer c.describeGang(attempt, j.layout.Gang(slot), kept)
+		defer c.describeGang(attempt, j.layout.Member(slot, kept.member), kept)
 	}
 	if r.outcome == 0 {
 		return attempt

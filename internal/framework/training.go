@@ -1,4 +1,4 @@
-// Package framework knows what TensorFlow, PyTorch and MPI need from a launcher.
+// Package framework knows what TensorFlow, PyTorch, MPI, Spark and Dask need from a launcher.
 package framework
 
 import (
@@ -9,9 +9,9 @@ import (
 	"github.com/muster-hpc/muster/internal/spec"
 )
 
-// Seat is a member's place among those of its node.
-type Seat struct {
-	LocalRank, LocalSize int
+// Local is a member's place among those of its node.
+type Local struct {
+	Rank, Size int
 	// Interface is the one that has the node's address.
 	Interface string
 }
@@ -35,11 +35,11 @@ func NewTraining(roster *gang.Roster) Training {
 }
 
 // Variables returns those of a member, and some that the user's own may replace.
-func (t Training) Variables(m gang.Member, seat Seat) (own, defaults []string) {
+func (t Training) Variables(m gang.Member, local Local) (own, defaults []string) {
 	address, port := t.roster.Master()
 	own = []string{
 		"RANK=" + strconv.Itoa(m.Number), "WORLD_SIZE=" + strconv.Itoa(len(t.roster.Members)),
-		"LOCAL_RANK=" + strconv.Itoa(seat.LocalRank), "LOCAL_WORLD_SIZE=" + strconv.Itoa(seat.LocalSize),
+		"LOCAL_RANK=" + strconv.Itoa(local.Rank), "LOCAL_WORLD_SIZE=" + strconv.Itoa(local.Size),
 		"NODE_RANK=" + strconv.Itoa(m.Peer), "MASTER_ADDR=" + address, "MASTER_PORT=" + port,
 	}
 	// A gang of many thousands is too large for one variable, and must still start.
@@ -48,8 +48,8 @@ func (t Training) Variables(m gang.Member, seat Seat) (own, defaults []string) {
 		own = append(own, `TF_CONFIG={"cluster":`+string(t.cluster)+`,"task":`+string(task)+"}")
 	}
 	// Gloo would bind the address of the host's name, which may be loopback.
-	if seat.Interface != "" {
-		defaults = []string{"GLOO_SOCKET_IFNAME=" + seat.Interface}
+	if local.Interface != "" {
+		defaults = []string{"GLOO_SOCKET_IFNAME=" + local.Interface}
 	}
 	return own, defaults
 }

@@ -68,3 +68,28 @@ func within(network netip.Prefix, hosts [][]netip.Prefix) []string {
 	}
 	return addresses
 }
+
+// OpenAddress chooses one for peers that are not all known yet: in the network of a peer that is, or one at which an
+// agent has reached the server, or else the most promising.
+func OpenAddress(endpoint *pb.Endpoint, peer string, proven map[string]bool) string {
+	near, _ := netip.ParseAddr(peer)
+	best, bestScore := Loopback, -1
+	for _, address := range endpoint.Addresses {
+		prefix, err := netip.ParsePrefix(address)
+		score := 0
+		switch {
+		case err != nil:
+			continue
+		case prefix.Addr() == near:
+			return peer
+		case prefix.Contains(near):
+			score = 2
+		case proven[prefix.Addr().String()]:
+			score = 1
+		}
+		if score > bestScore {
+			best, bestScore = prefix.Addr().String(), score
+		}
+	}
+	return best
+}

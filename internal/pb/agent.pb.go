@@ -33,7 +33,9 @@ type Hello struct {
 	Offer    *Offer `protobuf:"bytes,4,opt,name=offer,proto3" json:"offer,omitempty"`
 	TimeLeft int64  `protobuf:"varint,5,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
 	// Sent by the guardian: the agent died in this way, and its tasks have been ended.
-	Death         string `protobuf:"bytes,6,opt,name=death,proto3" json:"death,omitempty"`
+	Death string `protobuf:"bytes,6,opt,name=death,proto3" json:"death,omitempty"`
+	// As in Endpoint.
+	Via           string `protobuf:"bytes,7,opt,name=via,proto3" json:"via,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -106,6 +108,13 @@ func (x *Hello) GetTimeLeft() int64 {
 func (x *Hello) GetDeath() string {
 	if x != nil {
 		return x.Death
+	}
+	return ""
+}
+
+func (x *Hello) GetVia() string {
+	if x != nil {
+		return x.Via
 	}
 	return ""
 }
@@ -957,9 +966,11 @@ func (x *TaskRun) GetAttempt() uint32 {
 
 // Book room and ports for some members of a gang, ahead of all queued tasks.
 type PartAssignment struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Task          *Assignment            `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
-	Counts        []uint32               `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Task   *Assignment            `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Counts []uint32               `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	// As in Part.
+	Need          *Resources `protobuf:"bytes,3,opt,name=need,proto3" json:"need,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1008,6 +1019,13 @@ func (x *PartAssignment) GetCounts() []uint32 {
 	return nil
 }
 
+func (x *PartAssignment) GetNeed() *Resources {
+	if x != nil {
+		return x.Need
+	}
+	return nil
+}
+
 // Start the members. It is repeated to all parts whenever one connects anew.
 type Launch struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1015,7 +1033,8 @@ type Launch struct {
 	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
 	Peers []*Peer                `protobuf:"bytes,3,rep,name=peers,proto3" json:"peers,omitempty"`
 	// The receiver's place among the peers.
-	Here          uint32 `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
+	Here          uint32       `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
+	Seat          *ClusterSeat `protobuf:"bytes,5,opt,name=seat,proto3" json:"seat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1078,6 +1097,75 @@ func (x *Launch) GetHere() uint32 {
 	return 0
 }
 
+func (x *Launch) GetSeat() *ClusterSeat {
+	if x != nil {
+		return x.Seat
+	}
+	return nil
+}
+
+// What a cluster's processes are told.
+type ClusterSeat struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Cluster *Cluster               `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Head    *ClusterNotice         `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	// Filled in by the agent.
+	SparePort     uint32 `protobuf:"varint,3,opt,name=spare_port,json=sparePort,proto3" json:"spare_port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterSeat) Reset() {
+	*x = ClusterSeat{}
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterSeat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterSeat) ProtoMessage() {}
+
+func (x *ClusterSeat) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterSeat.ProtoReflect.Descriptor instead.
+func (*ClusterSeat) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ClusterSeat) GetCluster() *Cluster {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
+func (x *ClusterSeat) GetHead() *ClusterNotice {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *ClusterSeat) GetSparePort() uint32 {
+	if x != nil {
+		return x.SparePort
+	}
+	return 0
+}
+
 type Peer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Counts        []uint32               `protobuf:"varint,1,rep,packed,name=counts,proto3" json:"counts,omitempty"`
@@ -1090,7 +1178,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1190,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1203,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Peer) GetCounts() []uint32 {
@@ -1164,7 +1252,7 @@ type Relay struct {
 
 func (x *Relay) Reset() {
 	*x = Relay{}
-	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	mi := &file_muster_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1264,7 @@ func (x *Relay) String() string {
 func (*Relay) ProtoMessage() {}
 
 func (x *Relay) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	mi := &file_muster_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1277,7 @@ func (x *Relay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relay.ProtoReflect.Descriptor instead.
 func (*Relay) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Relay) GetJob() uint32 {
@@ -1245,14 +1333,15 @@ var File_muster_v1_agent_proto protoreflect.FileDescriptor
 
 const file_muster_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/agent.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\xa8\x01\n" +
+	"\x15muster/v1/agent.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\xba\x01\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\rR\x04node\x12&\n" +
 	"\x05offer\x18\x04 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x1b\n" +
 	"\ttime_left\x18\x05 \x01(\x03R\btimeLeft\x12\x14\n" +
-	"\x05death\x18\x06 \x01(\tR\x05death\"\xc3\x03\n" +
+	"\x05death\x18\x06 \x01(\tR\x05death\x12\x10\n" +
+	"\x03via\x18\a \x01(\tR\x03via\"\xc3\x03\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\breturned\x12*\n" +
@@ -1317,15 +1406,22 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\rR\aattempt\"S\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\"}\n" +
 	"\x0ePartAssignment\x12)\n" +
 	"\x04task\x18\x01 \x01(\v2\x15.muster.v1.AssignmentR\x04task\x12\x16\n" +
-	"\x06counts\x18\x02 \x03(\rR\x06counts\"i\n" +
+	"\x06counts\x18\x02 \x03(\rR\x06counts\x12(\n" +
+	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\"\x95\x01\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
 	"\x05peers\x18\x03 \x03(\v2\x0f.muster.v1.PeerR\x05peers\x12\x12\n" +
-	"\x04here\x18\x04 \x01(\rR\x04here\"h\n" +
+	"\x04here\x18\x04 \x01(\rR\x04here\x12*\n" +
+	"\x04seat\x18\x05 \x01(\v2\x16.muster.v1.ClusterSeatR\x04seat\"\x88\x01\n" +
+	"\vClusterSeat\x12,\n" +
+	"\acluster\x18\x01 \x01(\v2\x12.muster.v1.ClusterR\acluster\x12,\n" +
+	"\x04head\x18\x02 \x01(\v2\x18.muster.v1.ClusterNoticeR\x04head\x12\x1d\n" +
+	"\n" +
+	"spare_port\x18\x03 \x01(\rR\tsparePort\"h\n" +
 	"\x04Peer\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\rR\x06counts\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
@@ -1352,7 +1448,7 @@ func file_muster_v1_agent_proto_rawDescGZIP() []byte {
 	return file_muster_v1_agent_proto_rawDescData
 }
 
-var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_muster_v1_agent_proto_goTypes = []any{
 	(*Hello)(nil),          // 0: muster.v1.Hello
 	(*Report)(nil),         // 1: muster.v1.Report
@@ -1366,47 +1462,55 @@ var file_muster_v1_agent_proto_goTypes = []any{
 	(*TaskRun)(nil),        // 9: muster.v1.TaskRun
 	(*PartAssignment)(nil), // 10: muster.v1.PartAssignment
 	(*Launch)(nil),         // 11: muster.v1.Launch
-	(*Peer)(nil),           // 12: muster.v1.Peer
-	(*Relay)(nil),          // 13: muster.v1.Relay
-	(*Offer)(nil),          // 14: muster.v1.Offer
-	(*Slots)(nil),          // 15: muster.v1.Slots
-	(*Start)(nil),          // 16: muster.v1.Start
-	(*Result)(nil),         // 17: muster.v1.Result
-	(*PartReport)(nil),     // 18: muster.v1.PartReport
-	(Stream)(0),            // 19: muster.v1.Stream
-	(*Template)(nil),       // 20: muster.v1.Template
-	(*Items)(nil),          // 21: muster.v1.Items
+	(*ClusterSeat)(nil),    // 12: muster.v1.ClusterSeat
+	(*Peer)(nil),           // 13: muster.v1.Peer
+	(*Relay)(nil),          // 14: muster.v1.Relay
+	(*Offer)(nil),          // 15: muster.v1.Offer
+	(*Slots)(nil),          // 16: muster.v1.Slots
+	(*Start)(nil),          // 17: muster.v1.Start
+	(*Result)(nil),         // 18: muster.v1.Result
+	(*PartReport)(nil),     // 19: muster.v1.PartReport
+	(Stream)(0),            // 20: muster.v1.Stream
+	(*Template)(nil),       // 21: muster.v1.Template
+	(*Items)(nil),          // 22: muster.v1.Items
+	(*Resources)(nil),      // 23: muster.v1.Resources
+	(*Cluster)(nil),        // 24: muster.v1.Cluster
+	(*ClusterNotice)(nil),  // 25: muster.v1.ClusterNotice
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
-	14, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
-	15, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
-	16, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
+	15, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
+	16, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
+	17, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
 	2,  // 3: muster.v1.Report.output:type_name -> muster.v1.Chunk
-	17, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
+	18, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
 	3,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
-	18, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
-	13, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
-	19, // 8: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
-	15, // 9: muster.v1.Inventory.held:type_name -> muster.v1.Slots
+	19, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
+	14, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
+	20, // 8: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
+	16, // 9: muster.v1.Inventory.held:type_name -> muster.v1.Slots
 	5,  // 10: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
 	6,  // 11: muster.v1.Orders.orders:type_name -> muster.v1.Order
 	7,  // 12: muster.v1.Order.context:type_name -> muster.v1.JobContext
 	8,  // 13: muster.v1.Order.assign:type_name -> muster.v1.Assignment
-	15, // 14: muster.v1.Order.recall:type_name -> muster.v1.Slots
-	15, // 15: muster.v1.Order.cancel:type_name -> muster.v1.Slots
+	16, // 14: muster.v1.Order.recall:type_name -> muster.v1.Slots
+	16, // 15: muster.v1.Order.cancel:type_name -> muster.v1.Slots
 	10, // 16: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
 	11, // 17: muster.v1.Order.launch:type_name -> muster.v1.Launch
-	13, // 18: muster.v1.Order.relay:type_name -> muster.v1.Relay
-	20, // 19: muster.v1.Assignment.template:type_name -> muster.v1.Template
+	14, // 18: muster.v1.Order.relay:type_name -> muster.v1.Relay
+	21, // 19: muster.v1.Assignment.template:type_name -> muster.v1.Template
 	9,  // 20: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
-	21, // 21: muster.v1.Assignment.items:type_name -> muster.v1.Items
+	22, // 21: muster.v1.Assignment.items:type_name -> muster.v1.Items
 	8,  // 22: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
-	12, // 23: muster.v1.Launch.peers:type_name -> muster.v1.Peer
-	24, // [24:24] is the sub-list for method output_type
-	24, // [24:24] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	23, // 23: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
+	13, // 24: muster.v1.Launch.peers:type_name -> muster.v1.Peer
+	12, // 25: muster.v1.Launch.seat:type_name -> muster.v1.ClusterSeat
+	24, // 26: muster.v1.ClusterSeat.cluster:type_name -> muster.v1.Cluster
+	25, // 27: muster.v1.ClusterSeat.head:type_name -> muster.v1.ClusterNotice
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_agent_proto_init() }
@@ -1433,7 +1537,7 @@ func file_muster_v1_agent_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_agent_proto_rawDesc), len(file_muster_v1_agent_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

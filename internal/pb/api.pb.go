@@ -489,6 +489,7 @@ type Attempt struct {
 	// A gang's nodes, and the member whose failure ended it, as in Result.
 	Nodes         []string `protobuf:"bytes,10,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Member        uint32   `protobuf:"varint,11,opt,name=member,proto3" json:"member,omitempty"`
+	MemberName    string   `protobuf:"bytes,12,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -598,6 +599,13 @@ func (x *Attempt) GetMember() uint32 {
 		return x.Member
 	}
 	return 0
+}
+
+func (x *Attempt) GetMemberName() string {
+	if x != nil {
+		return x.MemberName
+	}
+	return ""
 }
 
 type Task struct {
@@ -1297,6 +1305,159 @@ func (x *PoolList) GetPools() []*Pool {
 	return nil
 }
 
+type ClusterView struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Job       *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Framework string                 `protobuf:"bytes,2,opt,name=framework,proto3" json:"framework,omitempty"`
+	State     string                 `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Reason    string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	Notice    *ClusterNotice         `protobuf:"bytes,5,opt,name=notice,proto3" json:"notice,omitempty"`
+	Wanted    uint32                 `protobuf:"varint,6,opt,name=wanted,proto3" json:"wanted,omitempty"`
+	Node      string                 `protobuf:"bytes,7,opt,name=node,proto3" json:"node,omitempty"`
+	// Never in a list.
+	Secret        []byte `protobuf:"bytes,8,opt,name=secret,proto3" json:"secret,omitempty"`
+	Ready         int64  `protobuf:"varint,9,opt,name=ready,proto3" json:"ready,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterView) Reset() {
+	*x = ClusterView{}
+	mi := &file_muster_v1_api_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterView) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterView) ProtoMessage() {}
+
+func (x *ClusterView) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
+func (*ClusterView) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ClusterView) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *ClusterView) GetFramework() string {
+	if x != nil {
+		return x.Framework
+	}
+	return ""
+}
+
+func (x *ClusterView) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *ClusterView) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ClusterView) GetNotice() *ClusterNotice {
+	if x != nil {
+		return x.Notice
+	}
+	return nil
+}
+
+func (x *ClusterView) GetWanted() uint32 {
+	if x != nil {
+		return x.Wanted
+	}
+	return 0
+}
+
+func (x *ClusterView) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ClusterView) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *ClusterView) GetReady() int64 {
+	if x != nil {
+		return x.Ready
+	}
+	return 0
+}
+
+type ClusterList struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Clusters      []*ClusterView         `protobuf:"bytes,1,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterList) Reset() {
+	*x = ClusterList{}
+	mi := &file_muster_v1_api_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterList) ProtoMessage() {}
+
+func (x *ClusterList) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
+func (*ClusterList) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ClusterList) GetClusters() []*ClusterView {
+	if x != nil {
+		return x.Clusters
+	}
+	return nil
+}
+
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -1311,7 +1472,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1484,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1336,7 +1497,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -1381,7 +1542,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1554,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1567,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Failure) GetReason() string {
@@ -1447,7 +1608,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1620,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1633,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -1503,7 +1664,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1515,7 +1676,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1528,7 +1689,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -1580,7 +1741,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +1753,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +1766,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -1679,7 +1840,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +1852,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +1865,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -1760,7 +1921,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +1933,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +1946,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -1812,7 +1973,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1824,7 +1985,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1837,7 +1998,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -1865,7 +2026,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1877,7 +2038,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1890,7 +2051,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -1923,7 +2084,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +2096,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +2109,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -1999,7 +2160,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2172,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2185,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -2065,7 +2226,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +2238,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +2251,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -2117,7 +2278,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2129,7 +2290,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2142,7 +2303,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -2170,7 +2331,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2182,7 +2343,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2195,7 +2356,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -2229,7 +2390,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2241,7 +2402,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2254,7 +2415,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -2271,6 +2432,110 @@ func (x *RemovePoolRequest) GetName() string {
 	return ""
 }
 
+type ScaleClusterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Workers       uint32                 `protobuf:"varint,3,opt,name=workers,proto3" json:"workers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScaleClusterRequest) Reset() {
+	*x = ScaleClusterRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScaleClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScaleClusterRequest) ProtoMessage() {}
+
+func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
+func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *ScaleClusterRequest) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *ScaleClusterRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ScaleClusterRequest) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+type ScaleClusterResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Warnings      []string               `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScaleClusterResponse) Reset() {
+	*x = ScaleClusterResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScaleClusterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScaleClusterResponse) ProtoMessage() {}
+
+func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
+func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *ScaleClusterResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // Makes a pilot of the allocation or machine that the client is in. The client starts its agents.
 type AdoptRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2284,7 +2549,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2296,7 +2561,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2309,7 +2574,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -2349,7 +2614,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2361,7 +2626,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2374,7 +2639,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -2394,7 +2659,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2406,7 +2671,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2419,7 +2684,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -2471,7 +2736,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\astarted\x18\a \x01(\x03R\astarted\x12\x1a\n" +
 	"\bfinished\x18\b \x01(\x03R\bfinished\"-\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xbc\x02\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xdd\x02\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -2484,7 +2749,9 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06output\x18\t \x01(\x03R\x06output\x12\x14\n" +
 	"\x05nodes\x18\n" +
 	" \x03(\tR\x05nodes\x12\x16\n" +
-	"\x06member\x18\v \x01(\rR\x06memberB\f\n" +
+	"\x06member\x18\v \x01(\rR\x06member\x12\x1f\n" +
+	"\vmember_name\x18\f \x01(\tR\n" +
+	"memberNameB\f\n" +
 	"\n" +
 	"_exit_code\"\xde\x01\n" +
 	"\x04Task\x12\x10\n" +
@@ -2543,7 +2810,19 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x19\n" +
 	"\bretry_at\x18\x05 \x01(\x03R\aretryAt\"1\n" +
 	"\bPoolList\x12%\n" +
-	"\x05pools\x18\x01 \x03(\v2\x0f.muster.v1.PoolR\x05pools\"\x9e\x01\n" +
+	"\x05pools\x18\x01 \x03(\v2\x0f.muster.v1.PoolR\x05pools\"\x87\x02\n" +
+	"\vClusterView\x12 \n" +
+	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x1c\n" +
+	"\tframework\x18\x02 \x01(\tR\tframework\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x120\n" +
+	"\x06notice\x18\x05 \x01(\v2\x18.muster.v1.ClusterNoticeR\x06notice\x12\x16\n" +
+	"\x06wanted\x18\x06 \x01(\rR\x06wanted\x12\x12\n" +
+	"\x04node\x18\a \x01(\tR\x04node\x12\x16\n" +
+	"\x06secret\x18\b \x01(\fR\x06secret\x12\x14\n" +
+	"\x05ready\x18\t \x01(\x03R\x05ready\"A\n" +
+	"\vClusterList\x122\n" +
+	"\bclusters\x18\x01 \x03(\v2\x16.muster.v1.ClusterViewR\bclusters\"\x9e\x01\n" +
 	"\vExplanation\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12#\n" +
 	"\x04task\x18\x02 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x18\n" +
@@ -2613,7 +2892,13 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06create\x18\x03 \x01(\bR\x06create\"A\n" +
 	"\x11RemovePoolRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"q\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"]\n" +
+	"\x13ScaleClusterRequest\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
+	"\aworkers\x18\x03 \x01(\rR\aworkers\"2\n" +
+	"\x14ScaleClusterResponse\x12\x1a\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"q\n" +
 	"\fAdoptRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x19\n" +
@@ -2622,7 +2907,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rAdoptResponse\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\".\n" +
 	"\x10ShutdownResponse\x12\x1a\n" +
-	"\bwarnings\x18\x01 \x03(\tR\bwarnings2\x86\x04\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings2\xf9\x04\n" +
 	"\x06Reader\x120\n" +
 	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
 	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
@@ -2630,18 +2915,22 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x124\n" +
 	"\n" +
 	"ListPilots\x12\x10.muster.v1.Empty\x1a\x14.muster.v1.PilotList\x122\n" +
-	"\tListPools\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.PoolList\x124\n" +
+	"\tListPools\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.PoolList\x128\n" +
+	"\fListClusters\x12\x10.muster.v1.Empty\x1a\x16.muster.v1.ClusterList\x127\n" +
+	"\n" +
+	"GetCluster\x12\x11.muster.v1.Target\x1a\x16.muster.v1.ClusterView\x124\n" +
 	"\aExplain\x12\x11.muster.v1.Target\x1a\x16.muster.v1.Explanation\x12:\n" +
 	"\x05Watch\x12\x17.muster.v1.WatchRequest\x1a\x18.muster.v1.WatchResponse\x12I\n" +
 	"\n" +
-	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xb2\x03\n" +
+	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\x83\x04\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
 	"\x05Retry\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x126\n" +
 	"\aSetPool\x12\x19.muster.v1.SetPoolRequest\x1a\x10.muster.v1.Empty\x12<\n" +
 	"\n" +
-	"RemovePool\x12\x1c.muster.v1.RemovePoolRequest\x1a\x10.muster.v1.Empty\x12:\n" +
+	"RemovePool\x12\x1c.muster.v1.RemovePoolRequest\x1a\x10.muster.v1.Empty\x12O\n" +
+	"\fScaleCluster\x12\x1e.muster.v1.ScaleClusterRequest\x1a\x1f.muster.v1.ScaleClusterResponse\x12:\n" +
 	"\x05Adopt\x12\x17.muster.v1.AdoptRequest\x1a\x18.muster.v1.AdoptResponse\x129\n" +
 	"\bShutdown\x12\x10.muster.v1.Empty\x1a\x1b.muster.v1.ShutdownResponseB*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
 
@@ -2657,116 +2946,130 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 	return file_muster_v1_api_proto_rawDescData
 }
 
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_muster_v1_api_proto_goTypes = []any{
-	(*Empty)(nil),              // 0: muster.v1.Empty
-	(*Target)(nil),             // 1: muster.v1.Target
-	(*TaskCounts)(nil),         // 2: muster.v1.TaskCounts
-	(*Status)(nil),             // 3: muster.v1.Status
-	(*Job)(nil),                // 4: muster.v1.Job
-	(*JobList)(nil),            // 5: muster.v1.JobList
-	(*Attempt)(nil),            // 6: muster.v1.Attempt
-	(*Task)(nil),               // 7: muster.v1.Task
-	(*ListTasksRequest)(nil),   // 8: muster.v1.ListTasksRequest
-	(*TaskList)(nil),           // 9: muster.v1.TaskList
-	(*Node)(nil),               // 10: muster.v1.Node
-	(*NodeList)(nil),           // 11: muster.v1.NodeList
-	(*Pilot)(nil),              // 12: muster.v1.Pilot
-	(*PilotList)(nil),          // 13: muster.v1.PilotList
-	(*Pool)(nil),               // 14: muster.v1.Pool
-	(*PoolList)(nil),           // 15: muster.v1.PoolList
-	(*Explanation)(nil),        // 16: muster.v1.Explanation
-	(*Failure)(nil),            // 17: muster.v1.Failure
-	(*FailedTask)(nil),         // 18: muster.v1.FailedTask
-	(*WatchRequest)(nil),       // 19: muster.v1.WatchRequest
-	(*WatchResponse)(nil),      // 20: muster.v1.WatchResponse
-	(*Block)(nil),              // 21: muster.v1.Block
-	(*OutputSpan)(nil),         // 22: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),  // 23: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil), // 24: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),      // 25: muster.v1.SubmitRequest
-	(*SubmitResponse)(nil),     // 26: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),      // 27: muster.v1.ChangeRequest
-	(*ChangeResponse)(nil),     // 28: muster.v1.ChangeResponse
-	(*SetPoolRequest)(nil),     // 29: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),  // 30: muster.v1.RemovePoolRequest
-	(*AdoptRequest)(nil),       // 31: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),      // 32: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),   // 33: muster.v1.ShutdownResponse
-	(TaskState)(0),             // 34: muster.v1.TaskState
-	(*Offer)(nil),              // 35: muster.v1.Offer
-	(*Resources)(nil),          // 36: muster.v1.Resources
-	(*PoolSpec)(nil),           // 37: muster.v1.PoolSpec
-	(Stream)(0),                // 38: muster.v1.Stream
-	(*JobSpec)(nil),            // 39: muster.v1.JobSpec
+	(*Empty)(nil),                // 0: muster.v1.Empty
+	(*Target)(nil),               // 1: muster.v1.Target
+	(*TaskCounts)(nil),           // 2: muster.v1.TaskCounts
+	(*Status)(nil),               // 3: muster.v1.Status
+	(*Job)(nil),                  // 4: muster.v1.Job
+	(*JobList)(nil),              // 5: muster.v1.JobList
+	(*Attempt)(nil),              // 6: muster.v1.Attempt
+	(*Task)(nil),                 // 7: muster.v1.Task
+	(*ListTasksRequest)(nil),     // 8: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 9: muster.v1.TaskList
+	(*Node)(nil),                 // 10: muster.v1.Node
+	(*NodeList)(nil),             // 11: muster.v1.NodeList
+	(*Pilot)(nil),                // 12: muster.v1.Pilot
+	(*PilotList)(nil),            // 13: muster.v1.PilotList
+	(*Pool)(nil),                 // 14: muster.v1.Pool
+	(*PoolList)(nil),             // 15: muster.v1.PoolList
+	(*ClusterView)(nil),          // 16: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 17: muster.v1.ClusterList
+	(*Explanation)(nil),          // 18: muster.v1.Explanation
+	(*Failure)(nil),              // 19: muster.v1.Failure
+	(*FailedTask)(nil),           // 20: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 21: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 22: muster.v1.WatchResponse
+	(*Block)(nil),                // 23: muster.v1.Block
+	(*OutputSpan)(nil),           // 24: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 25: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 26: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 27: muster.v1.SubmitRequest
+	(*SubmitResponse)(nil),       // 28: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 29: muster.v1.ChangeRequest
+	(*ChangeResponse)(nil),       // 30: muster.v1.ChangeResponse
+	(*SetPoolRequest)(nil),       // 31: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 32: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 33: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 34: muster.v1.ScaleClusterResponse
+	(*AdoptRequest)(nil),         // 35: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 36: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 37: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 38: muster.v1.TaskState
+	(*Offer)(nil),                // 39: muster.v1.Offer
+	(*Resources)(nil),            // 40: muster.v1.Resources
+	(*PoolSpec)(nil),             // 41: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 42: muster.v1.ClusterNotice
+	(Stream)(0),                  // 43: muster.v1.Stream
+	(*JobSpec)(nil),              // 44: muster.v1.JobSpec
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	34, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	38, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	2,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
 	4,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	34, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	38, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
 	6,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	34, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	38, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
 	7,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	35, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	36, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
+	39, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	40, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
 	10, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
 	12, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	37, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	41, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
 	14, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	4,  // 14: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	7,  // 15: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	17, // 16: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	18, // 17: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	7,  // 18: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	4,  // 19: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	34, // 20: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	21, // 21: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	38, // 22: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	22, // 23: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	21, // 24: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	22, // 25: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	39, // 26: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	4,  // 27: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	37, // 28: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	0,  // 29: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	0,  // 30: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	8,  // 31: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	0,  // 32: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	0,  // 33: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	0,  // 34: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 35: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	19, // 36: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	23, // 37: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	25, // 38: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	27, // 39: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	27, // 40: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	29, // 41: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	30, // 42: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	31, // 43: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	0,  // 44: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	3,  // 45: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	5,  // 46: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	9,  // 47: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	11, // 48: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	13, // 49: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	15, // 50: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	16, // 51: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	20, // 52: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	24, // 53: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	26, // 54: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	28, // 55: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	28, // 56: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	0,  // 57: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	0,  // 58: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	32, // 59: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	33, // 60: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	45, // [45:61] is the sub-list for method output_type
-	29, // [29:45] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	4,  // 14: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	42, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	16, // 16: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	4,  // 17: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	7,  // 18: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	19, // 19: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	20, // 20: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	7,  // 21: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	4,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	38, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	23, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	43, // 25: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	24, // 26: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	23, // 27: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	24, // 28: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	44, // 29: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	4,  // 30: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	41, // 31: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	0,  // 32: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	0,  // 33: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	8,  // 34: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	0,  // 35: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	0,  // 36: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	0,  // 37: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	0,  // 38: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	1,  // 39: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	1,  // 40: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	21, // 41: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	25, // 42: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	27, // 43: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	29, // 44: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	29, // 45: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	31, // 46: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	32, // 47: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	33, // 48: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	35, // 49: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	0,  // 50: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	3,  // 51: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	5,  // 52: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	9,  // 53: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	11, // 54: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	13, // 55: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	15, // 56: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	17, // 57: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	16, // 58: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	18, // 59: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	22, // 60: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	26, // 61: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	28, // 62: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	30, // 63: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	30, // 64: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	0,  // 65: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	0,  // 66: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	34, // 67: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	36, // 68: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	37, // 69: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	51, // [51:70] is the sub-list for method output_type
+	32, // [32:51] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -2782,7 +3085,7 @@ func file_muster_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -94,6 +94,8 @@ type Fact struct {
 	//	*Fact_GangAssigned
 	//	*Fact_GangLaunched
 	//	*Fact_GangEnded
+	//	*Fact_ClusterScaled
+	//	*Fact_ClusterFailed
 	Kind          isFact_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -321,6 +323,24 @@ func (x *Fact) GetGangEnded() *GangEnded {
 	return nil
 }
 
+func (x *Fact) GetClusterScaled() *ClusterScaled {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_ClusterScaled); ok {
+			return x.ClusterScaled
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetClusterFailed() *ClusterFailed {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_ClusterFailed); ok {
+			return x.ClusterFailed
+		}
+	}
+	return nil
+}
+
 type isFact_Kind interface {
 	isFact_Kind()
 }
@@ -401,6 +421,14 @@ type Fact_GangEnded struct {
 	GangEnded *GangEnded `protobuf:"bytes,21,opt,name=gang_ended,json=gangEnded,proto3,oneof"`
 }
 
+type Fact_ClusterScaled struct {
+	ClusterScaled *ClusterScaled `protobuf:"bytes,22,opt,name=cluster_scaled,json=clusterScaled,proto3,oneof"`
+}
+
+type Fact_ClusterFailed struct {
+	ClusterFailed *ClusterFailed `protobuf:"bytes,23,opt,name=cluster_failed,json=clusterFailed,proto3,oneof"`
+}
+
 func (*Fact_ServerStarted) isFact_Kind() {}
 
 func (*Fact_JobSubmitted) isFact_Kind() {}
@@ -438,6 +466,10 @@ func (*Fact_GangAssigned) isFact_Kind() {}
 func (*Fact_GangLaunched) isFact_Kind() {}
 
 func (*Fact_GangEnded) isFact_Kind() {}
+
+func (*Fact_ClusterScaled) isFact_Kind() {}
+
+func (*Fact_ClusterFailed) isFact_Kind() {}
 
 type ServerStarted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -843,7 +875,9 @@ type Part struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
 	// How many members of each role. Within a role, ranks follow the order of the parts.
-	Counts        []uint32 `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	Counts []uint32 `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
+	// In a cluster, what the members get together, in place of their needs.
+	Need          *Resources `protobuf:"bytes,3,opt,name=need,proto3" json:"need,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -892,11 +926,20 @@ func (x *Part) GetCounts() []uint32 {
 	return nil
 }
 
+func (x *Part) GetNeed() *Resources {
+	if x != nil {
+		return x.Need
+	}
+	return nil
+}
+
 // All parts were ready, and an attempt begins.
 type GangLaunched struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	// In a cluster, where the others reach it.
+	Address       string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -945,6 +988,13 @@ func (x *GangLaunched) GetSlot() uint32 {
 	return 0
 }
 
+func (x *GangLaunched) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 // All parts have left. The result has no outcome if the gang was never launched.
 type GangEnded struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -990,6 +1040,120 @@ func (x *GangEnded) GetResult() *Result {
 	return nil
 }
 
+// Workers are added at the end of the array. To have fewer, some are cancelled.
+type ClusterScaled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Added         uint32                 `protobuf:"varint,2,opt,name=added,proto3" json:"added,omitempty"`
+	Everywhere    bool                   `protobuf:"varint,3,opt,name=everywhere,proto3" json:"everywhere,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterScaled) Reset() {
+	*x = ClusterScaled{}
+	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterScaled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterScaled) ProtoMessage() {}
+
+func (x *ClusterScaled) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterScaled.ProtoReflect.Descriptor instead.
+func (*ClusterScaled) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ClusterScaled) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *ClusterScaled) GetAdded() uint32 {
+	if x != nil {
+		return x.Added
+	}
+	return 0
+}
+
+func (x *ClusterScaled) GetEverywhere() bool {
+	if x != nil {
+		return x.Everywhere
+	}
+	return false
+}
+
+// It cannot get ready, and its tasks are about to be cancelled.
+type ClusterFailed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterFailed) Reset() {
+	*x = ClusterFailed{}
+	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterFailed) ProtoMessage() {}
+
+func (x *ClusterFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterFailed.ProtoReflect.Descriptor instead.
+func (*ClusterFailed) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ClusterFailed) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *ClusterFailed) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // The newest output block of an attempt that still runs.
 type OutputMark struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1002,7 +1166,7 @@ type OutputMark struct {
 
 func (x *OutputMark) Reset() {
 	*x = OutputMark{}
-	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	mi := &file_muster_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1178,7 @@ func (x *OutputMark) String() string {
 func (*OutputMark) ProtoMessage() {}
 
 func (x *OutputMark) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	mi := &file_muster_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1191,7 @@ func (x *OutputMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputMark.ProtoReflect.Descriptor instead.
 func (*OutputMark) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OutputMark) GetJob() uint32 {
@@ -1062,7 +1226,7 @@ type TasksCancelled struct {
 
 func (x *TasksCancelled) Reset() {
 	*x = TasksCancelled{}
-	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	mi := &file_muster_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1238,7 @@ func (x *TasksCancelled) String() string {
 func (*TasksCancelled) ProtoMessage() {}
 
 func (x *TasksCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	mi := &file_muster_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1251,7 @@ func (x *TasksCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksCancelled.ProtoReflect.Descriptor instead.
 func (*TasksCancelled) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *TasksCancelled) GetTasks() *Slots {
@@ -1113,7 +1277,7 @@ type TasksRetried struct {
 
 func (x *TasksRetried) Reset() {
 	*x = TasksRetried{}
-	mi := &file_muster_v1_fact_proto_msgTypes[13]
+	mi := &file_muster_v1_fact_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1289,7 @@ func (x *TasksRetried) String() string {
 func (*TasksRetried) ProtoMessage() {}
 
 func (x *TasksRetried) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[13]
+	mi := &file_muster_v1_fact_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1302,7 @@ func (x *TasksRetried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRetried.ProtoReflect.Descriptor instead.
 func (*TasksRetried) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TasksRetried) GetTasks() *Slots {
@@ -1161,7 +1325,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_muster_v1_fact_proto_msgTypes[14]
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1337,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[14]
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1350,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeJoined) GetNode() uint32 {
@@ -1234,7 +1398,7 @@ type NodeGone struct {
 
 func (x *NodeGone) Reset() {
 	*x = NodeGone{}
-	mi := &file_muster_v1_fact_proto_msgTypes[15]
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1410,7 @@ func (x *NodeGone) String() string {
 func (*NodeGone) ProtoMessage() {}
 
 func (x *NodeGone) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[15]
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1423,7 @@ func (x *NodeGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGone.ProtoReflect.Descriptor instead.
 func (*NodeGone) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *NodeGone) GetNode() uint32 {
@@ -1287,7 +1451,7 @@ type PoolSet struct {
 
 func (x *PoolSet) Reset() {
 	*x = PoolSet{}
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1299,7 +1463,7 @@ func (x *PoolSet) String() string {
 func (*PoolSet) ProtoMessage() {}
 
 func (x *PoolSet) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1312,7 +1476,7 @@ func (x *PoolSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSet.ProtoReflect.Descriptor instead.
 func (*PoolSet) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PoolSet) GetSpec() *PoolSpec {
@@ -1338,7 +1502,7 @@ type PoolRemoved struct {
 
 func (x *PoolRemoved) Reset() {
 	*x = PoolRemoved{}
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1514,7 @@ func (x *PoolRemoved) String() string {
 func (*PoolRemoved) ProtoMessage() {}
 
 func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1527,7 @@ func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolRemoved.ProtoReflect.Descriptor instead.
 func (*PoolRemoved) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PoolRemoved) GetName() string {
@@ -1390,7 +1554,7 @@ type PilotRequested struct {
 
 func (x *PilotRequested) Reset() {
 	*x = PilotRequested{}
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1566,7 @@ func (x *PilotRequested) String() string {
 func (*PilotRequested) ProtoMessage() {}
 
 func (x *PilotRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1579,7 @@ func (x *PilotRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotRequested.ProtoReflect.Descriptor instead.
 func (*PilotRequested) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PilotRequested) GetPilot() uint32 {
@@ -1470,7 +1634,7 @@ type PilotSubmitted struct {
 
 func (x *PilotSubmitted) Reset() {
 	*x = PilotSubmitted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1646,7 @@ func (x *PilotSubmitted) String() string {
 func (*PilotSubmitted) ProtoMessage() {}
 
 func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1659,7 @@ func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotSubmitted.ProtoReflect.Descriptor instead.
 func (*PilotSubmitted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PilotSubmitted) GetPilot() uint32 {
@@ -1521,7 +1685,7 @@ type PilotStarted struct {
 
 func (x *PilotStarted) Reset() {
 	*x = PilotStarted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +1697,7 @@ func (x *PilotStarted) String() string {
 func (*PilotStarted) ProtoMessage() {}
 
 func (x *PilotStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +1710,7 @@ func (x *PilotStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotStarted.ProtoReflect.Descriptor instead.
 func (*PilotStarted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PilotStarted) GetPilot() uint32 {
@@ -1567,7 +1731,7 @@ type PilotEnded struct {
 
 func (x *PilotEnded) Reset() {
 	*x = PilotEnded{}
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1743,7 @@ func (x *PilotEnded) String() string {
 func (*PilotEnded) ProtoMessage() {}
 
 func (x *PilotEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1756,7 @@ func (x *PilotEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotEnded.ProtoReflect.Descriptor instead.
 func (*PilotEnded) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PilotEnded) GetPilot() uint32 {
@@ -1626,7 +1790,7 @@ type PilotCleared struct {
 
 func (x *PilotCleared) Reset() {
 	*x = PilotCleared{}
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1802,7 @@ func (x *PilotCleared) String() string {
 func (*PilotCleared) ProtoMessage() {}
 
 func (x *PilotCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1815,7 @@ func (x *PilotCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotCleared.ProtoReflect.Descriptor instead.
 func (*PilotCleared) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PilotCleared) GetPilot() uint32 {
@@ -1667,7 +1831,8 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xdb\t\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xe1\n" +
+	"\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
@@ -1694,7 +1859,9 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\rgang_assigned\x18\x13 \x01(\v2\x17.muster.v1.GangAssignedH\x00R\fgangAssigned\x12>\n" +
 	"\rgang_launched\x18\x14 \x01(\v2\x17.muster.v1.GangLaunchedH\x00R\fgangLaunched\x125\n" +
 	"\n" +
-	"gang_ended\x18\x15 \x01(\v2\x14.muster.v1.GangEndedH\x00R\tgangEndedB\x06\n" +
+	"gang_ended\x18\x15 \x01(\v2\x14.muster.v1.GangEndedH\x00R\tgangEnded\x12A\n" +
+	"\x0ecluster_scaled\x18\x16 \x01(\v2\x18.muster.v1.ClusterScaledH\x00R\rclusterScaled\x12A\n" +
+	"\x0ecluster_failed\x18\x17 \x01(\v2\x18.muster.v1.ClusterFailedH\x00R\rclusterFailedB\x06\n" +
 	"\x04kind\"~\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -1725,15 +1892,26 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\fGangAssigned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
-	"\x05parts\x18\x03 \x03(\v2\x0f.muster.v1.PartR\x05parts\"2\n" +
+	"\x05parts\x18\x03 \x03(\v2\x0f.muster.v1.PartR\x05parts\"\\\n" +
 	"\x04Part\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x16\n" +
-	"\x06counts\x18\x02 \x03(\rR\x06counts\"4\n" +
+	"\x06counts\x18\x02 \x03(\rR\x06counts\x12(\n" +
+	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\"N\n" +
 	"\fGangLaunched\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
-	"\x04slot\x18\x02 \x01(\rR\x04slot\"6\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x18\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\"6\n" +
 	"\tGangEnded\x12)\n" +
-	"\x06result\x18\x01 \x01(\v2\x11.muster.v1.ResultR\x06result\"N\n" +
+	"\x06result\x18\x01 \x01(\v2\x11.muster.v1.ResultR\x06result\"W\n" +
+	"\rClusterScaled\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
+	"\x05added\x18\x02 \x01(\rR\x05added\x12\x1e\n" +
+	"\n" +
+	"everywhere\x18\x03 \x01(\bR\n" +
+	"everywhere\"9\n" +
+	"\rClusterFailed\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"N\n" +
 	"\n" +
 	"OutputMark\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -1791,7 +1969,7 @@ func file_muster_v1_fact_proto_rawDescGZIP() []byte {
 	return file_muster_v1_fact_proto_rawDescData
 }
 
-var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_muster_v1_fact_proto_goTypes = []any{
 	(*Batch)(nil),          // 0: muster.v1.Batch
 	(*Fact)(nil),           // 1: muster.v1.Fact
@@ -1804,26 +1982,28 @@ var file_muster_v1_fact_proto_goTypes = []any{
 	(*Part)(nil),           // 8: muster.v1.Part
 	(*GangLaunched)(nil),   // 9: muster.v1.GangLaunched
 	(*GangEnded)(nil),      // 10: muster.v1.GangEnded
-	(*OutputMark)(nil),     // 11: muster.v1.OutputMark
-	(*TasksCancelled)(nil), // 12: muster.v1.TasksCancelled
-	(*TasksRetried)(nil),   // 13: muster.v1.TasksRetried
-	(*NodeJoined)(nil),     // 14: muster.v1.NodeJoined
-	(*NodeGone)(nil),       // 15: muster.v1.NodeGone
-	(*PoolSet)(nil),        // 16: muster.v1.PoolSet
-	(*PoolRemoved)(nil),    // 17: muster.v1.PoolRemoved
-	(*PilotRequested)(nil), // 18: muster.v1.PilotRequested
-	(*PilotSubmitted)(nil), // 19: muster.v1.PilotSubmitted
-	(*PilotStarted)(nil),   // 20: muster.v1.PilotStarted
-	(*PilotEnded)(nil),     // 21: muster.v1.PilotEnded
-	(*PilotCleared)(nil),   // 22: muster.v1.PilotCleared
-	(*JobSpec)(nil),        // 23: muster.v1.JobSpec
-	(*Slots)(nil),          // 24: muster.v1.Slots
-	(*Start)(nil),          // 25: muster.v1.Start
-	(*Result)(nil),         // 26: muster.v1.Result
-	(*PartReport)(nil),     // 27: muster.v1.PartReport
-	(*Offer)(nil),          // 28: muster.v1.Offer
-	(*PoolSpec)(nil),       // 29: muster.v1.PoolSpec
+	(*ClusterScaled)(nil),  // 11: muster.v1.ClusterScaled
+	(*ClusterFailed)(nil),  // 12: muster.v1.ClusterFailed
+	(*OutputMark)(nil),     // 13: muster.v1.OutputMark
+	(*TasksCancelled)(nil), // 14: muster.v1.TasksCancelled
+	(*TasksRetried)(nil),   // 15: muster.v1.TasksRetried
+	(*NodeJoined)(nil),     // 16: muster.v1.NodeJoined
+	(*NodeGone)(nil),       // 17: muster.v1.NodeGone
+	(*PoolSet)(nil),        // 18: muster.v1.PoolSet
+	(*PoolRemoved)(nil),    // 19: muster.v1.PoolRemoved
+	(*PilotRequested)(nil), // 20: muster.v1.PilotRequested
+	(*PilotSubmitted)(nil), // 21: muster.v1.PilotSubmitted
+	(*PilotStarted)(nil),   // 22: muster.v1.PilotStarted
+	(*PilotEnded)(nil),     // 23: muster.v1.PilotEnded
+	(*PilotCleared)(nil),   // 24: muster.v1.PilotCleared
+	(*JobSpec)(nil),        // 25: muster.v1.JobSpec
+	(*Slots)(nil),          // 26: muster.v1.Slots
+	(*Start)(nil),          // 27: muster.v1.Start
+	(*Result)(nil),         // 28: muster.v1.Result
+	(*PartReport)(nil),     // 29: muster.v1.PartReport
 	(*Resources)(nil),      // 30: muster.v1.Resources
+	(*Offer)(nil),          // 31: muster.v1.Offer
+	(*PoolSpec)(nil),       // 32: muster.v1.PoolSpec
 }
 var file_muster_v1_fact_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Batch.facts:type_name -> muster.v1.Fact
@@ -1832,40 +2012,43 @@ var file_muster_v1_fact_proto_depIdxs = []int32{
 	4,  // 3: muster.v1.Fact.job_revised:type_name -> muster.v1.JobRevised
 	5,  // 4: muster.v1.Fact.tasks_assigned:type_name -> muster.v1.TasksAssigned
 	6,  // 5: muster.v1.Fact.node_reported:type_name -> muster.v1.NodeReported
-	12, // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
-	13, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
-	14, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
-	15, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
-	16, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
-	17, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
-	18, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
-	19, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
-	20, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
-	21, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
-	22, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
+	14, // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
+	15, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
+	16, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
+	17, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
+	18, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
+	19, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
+	20, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
+	21, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
+	22, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
+	23, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
+	24, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
 	7,  // 17: muster.v1.Fact.gang_assigned:type_name -> muster.v1.GangAssigned
 	9,  // 18: muster.v1.Fact.gang_launched:type_name -> muster.v1.GangLaunched
 	10, // 19: muster.v1.Fact.gang_ended:type_name -> muster.v1.GangEnded
-	23, // 20: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
-	23, // 21: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
-	24, // 22: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
-	24, // 23: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
-	25, // 24: muster.v1.NodeReported.started:type_name -> muster.v1.Start
-	11, // 25: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
-	26, // 26: muster.v1.NodeReported.results:type_name -> muster.v1.Result
-	27, // 27: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
-	8,  // 28: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
-	26, // 29: muster.v1.GangEnded.result:type_name -> muster.v1.Result
-	24, // 30: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
-	24, // 31: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
-	28, // 32: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
-	29, // 33: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
-	30, // 34: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	11, // 20: muster.v1.Fact.cluster_scaled:type_name -> muster.v1.ClusterScaled
+	12, // 21: muster.v1.Fact.cluster_failed:type_name -> muster.v1.ClusterFailed
+	25, // 22: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
+	25, // 23: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
+	26, // 24: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
+	26, // 25: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
+	27, // 26: muster.v1.NodeReported.started:type_name -> muster.v1.Start
+	13, // 27: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
+	28, // 28: muster.v1.NodeReported.results:type_name -> muster.v1.Result
+	29, // 29: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
+	8,  // 30: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
+	30, // 31: muster.v1.Part.need:type_name -> muster.v1.Resources
+	28, // 32: muster.v1.GangEnded.result:type_name -> muster.v1.Result
+	26, // 33: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
+	26, // 34: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
+	31, // 35: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
+	32, // 36: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
+	30, // 37: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fact_proto_init() }
@@ -1894,6 +2077,8 @@ func file_muster_v1_fact_proto_init() {
 		(*Fact_GangAssigned)(nil),
 		(*Fact_GangLaunched)(nil),
 		(*Fact_GangEnded)(nil),
+		(*Fact_ClusterScaled)(nil),
+		(*Fact_ClusterFailed)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1901,7 +2086,7 @@ func file_muster_v1_fact_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fact_proto_rawDesc), len(file_muster_v1_fact_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -289,6 +289,7 @@ type JobSpec struct {
 	After         []string `protobuf:"bytes,5,rep,name=after,proto3" json:"after,omitempty"`
 	MaxRunning    uint32   `protobuf:"varint,6,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
 	MaxFails      uint32   `protobuf:"varint,7,opt,name=max_fails,json=maxFails,proto3" json:"max_fails,omitempty"`
+	Cluster       *Cluster `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +373,233 @@ func (x *JobSpec) GetMaxFails() uint32 {
 	return 0
 }
 
+func (x *JobSpec) GetCluster() *Cluster {
+	if x != nil {
+		return x.Cluster
+	}
+	return nil
+}
+
+// A cluster's job has two groups of gangs on one node: its head, with the driver if any, and an array of workers.
+type Cluster struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Framework string                 `protobuf:"bytes,1,opt,name=framework,proto3" json:"framework,omitempty"`
+	// Empty if anyone may use the cluster.
+	Secret []byte `protobuf:"bytes,2,opt,name=secret,proto3" json:"secret,omitempty"`
+	// Each worker's. CPUs and memory left at 0 follow from its node.
+	Worker *Resources `protobuf:"bytes,3,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The most that the head and the driver take of their node.
+	Head *Resources `protobuf:"bytes,4,opt,name=head,proto3" json:"head,omitempty"`
+	// The user named no number: the server sizes the array, and adds a worker for each node that is idle.
+	Everywhere bool `protobuf:"varint,5,opt,name=everywhere,proto3" json:"everywhere,omitempty"`
+	// It is ready with so many. At 0 the server fills in the array's size.
+	MinWorkers uint32 `protobuf:"varint,6,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
+	// Set by the server: how many workers split a node, if they have no CPUs of their own.
+	PerNode  uint32   `protobuf:"varint,7,opt,name=per_node,json=perNode,proto3" json:"per_node,omitempty"`
+	Patience int64    `protobuf:"varint,8,opt,name=patience,proto3" json:"patience,omitempty"`
+	Driver   [][]byte `protobuf:"bytes,9,rep,name=driver,proto3" json:"driver,omitempty"`
+	// A bash script that each process runs first, and that ends by running its arguments.
+	Setup []byte `protobuf:"bytes,10,opt,name=setup,proto3" json:"setup,omitempty"`
+	// Another cluster's head, which the workers serve in place of one of their own.
+	Join          *ClusterNotice `protobuf:"bytes,11,opt,name=join,proto3" json:"join,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cluster) Reset() {
+	*x = Cluster{}
+	mi := &file_muster_v1_model_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cluster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cluster) ProtoMessage() {}
+
+func (x *Cluster) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
+func (*Cluster) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Cluster) GetFramework() string {
+	if x != nil {
+		return x.Framework
+	}
+	return ""
+}
+
+func (x *Cluster) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *Cluster) GetWorker() *Resources {
+	if x != nil {
+		return x.Worker
+	}
+	return nil
+}
+
+func (x *Cluster) GetHead() *Resources {
+	if x != nil {
+		return x.Head
+	}
+	return nil
+}
+
+func (x *Cluster) GetEverywhere() bool {
+	if x != nil {
+		return x.Everywhere
+	}
+	return false
+}
+
+func (x *Cluster) GetMinWorkers() uint32 {
+	if x != nil {
+		return x.MinWorkers
+	}
+	return 0
+}
+
+func (x *Cluster) GetPerNode() uint32 {
+	if x != nil {
+		return x.PerNode
+	}
+	return 0
+}
+
+func (x *Cluster) GetPatience() int64 {
+	if x != nil {
+		return x.Patience
+	}
+	return 0
+}
+
+func (x *Cluster) GetDriver() [][]byte {
+	if x != nil {
+		return x.Driver
+	}
+	return nil
+}
+
+func (x *Cluster) GetSetup() []byte {
+	if x != nil {
+		return x.Setup
+	}
+	return nil
+}
+
+func (x *Cluster) GetJoin() *ClusterNotice {
+	if x != nil {
+		return x.Join
+	}
+	return nil
+}
+
+// What a cluster's head says of itself.
+type ClusterNotice struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Address   string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	Dashboard string                 `protobuf:"bytes,2,opt,name=dashboard,proto3" json:"dashboard,omitempty"`
+	// It has answered.
+	Up bool `protobuf:"varint,3,opt,name=up,proto3" json:"up,omitempty"`
+	// It has had enough workers. This is never taken back.
+	Ready          bool   `protobuf:"varint,4,opt,name=ready,proto3" json:"ready,omitempty"`
+	Workers        uint32 `protobuf:"varint,5,opt,name=workers,proto3" json:"workers,omitempty"`
+	LeastMemoryMib int64  `protobuf:"varint,6,opt,name=least_memory_mib,json=leastMemoryMib,proto3" json:"least_memory_mib,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ClusterNotice) Reset() {
+	*x = ClusterNotice{}
+	mi := &file_muster_v1_model_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterNotice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterNotice) ProtoMessage() {}
+
+func (x *ClusterNotice) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterNotice.ProtoReflect.Descriptor instead.
+func (*ClusterNotice) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ClusterNotice) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *ClusterNotice) GetDashboard() string {
+	if x != nil {
+		return x.Dashboard
+	}
+	return ""
+}
+
+func (x *ClusterNotice) GetUp() bool {
+	if x != nil {
+		return x.Up
+	}
+	return false
+}
+
+func (x *ClusterNotice) GetReady() bool {
+	if x != nil {
+		return x.Ready
+	}
+	return false
+}
+
+func (x *ClusterNotice) GetWorkers() uint32 {
+	if x != nil {
+		return x.Workers
+	}
+	return 0
+}
+
+func (x *ClusterNotice) GetLeastMemoryMib() int64 {
+	if x != nil {
+		return x.LeastMemoryMib
+	}
+	return 0
+}
+
 // Tasks that share a template: one for each index of the array, one for each row of the items, or just one.
 type Group struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -389,7 +617,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_muster_v1_model_proto_msgTypes[2]
+	mi := &file_muster_v1_model_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +629,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[2]
+	mi := &file_muster_v1_model_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +642,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Group) GetName() string {
@@ -470,7 +698,7 @@ type IndexRange struct {
 
 func (x *IndexRange) Reset() {
 	*x = IndexRange{}
-	mi := &file_muster_v1_model_proto_msgTypes[3]
+	mi := &file_muster_v1_model_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +710,7 @@ func (x *IndexRange) String() string {
 func (*IndexRange) ProtoMessage() {}
 
 func (x *IndexRange) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[3]
+	mi := &file_muster_v1_model_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +723,7 @@ func (x *IndexRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IndexRange.ProtoReflect.Descriptor instead.
 func (*IndexRange) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *IndexRange) GetFirst() int64 {
@@ -530,7 +758,7 @@ type Items struct {
 
 func (x *Items) Reset() {
 	*x = Items{}
-	mi := &file_muster_v1_model_proto_msgTypes[4]
+	mi := &file_muster_v1_model_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -542,7 +770,7 @@ func (x *Items) String() string {
 func (*Items) ProtoMessage() {}
 
 func (x *Items) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[4]
+	mi := &file_muster_v1_model_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -555,7 +783,7 @@ func (x *Items) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Items.ProtoReflect.Descriptor instead.
 func (*Items) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Items) GetColumns() []string {
@@ -600,7 +828,7 @@ type Template struct {
 
 func (x *Template) Reset() {
 	*x = Template{}
-	mi := &file_muster_v1_model_proto_msgTypes[5]
+	mi := &file_muster_v1_model_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +840,7 @@ func (x *Template) String() string {
 func (*Template) ProtoMessage() {}
 
 func (x *Template) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[5]
+	mi := &file_muster_v1_model_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +853,7 @@ func (x *Template) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Template.ProtoReflect.Descriptor instead.
 func (*Template) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Template) GetCommand() [][]byte {
@@ -770,7 +998,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_muster_v1_model_proto_msgTypes[6]
+	mi := &file_muster_v1_model_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -782,7 +1010,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[6]
+	mi := &file_muster_v1_model_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -795,7 +1023,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Gang) GetRoles() []*Role {
@@ -845,7 +1073,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_model_proto_msgTypes[7]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +1085,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[7]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +1098,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Role) GetName() string {
@@ -913,7 +1141,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +1153,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +1166,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Container) GetImage() []byte {
@@ -973,7 +1201,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1213,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1226,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Volume) GetHost() []byte {
@@ -1033,7 +1261,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1273,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1286,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Redirect) GetPath() []byte {
@@ -1086,7 +1314,7 @@ type SlotSpan struct {
 
 func (x *SlotSpan) Reset() {
 	*x = SlotSpan{}
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1098,7 +1326,7 @@ func (x *SlotSpan) String() string {
 func (*SlotSpan) ProtoMessage() {}
 
 func (x *SlotSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1111,7 +1339,7 @@ func (x *SlotSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotSpan.ProtoReflect.Descriptor instead.
 func (*SlotSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SlotSpan) GetStart() uint32 {
@@ -1138,7 +1366,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1378,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1391,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Slots) GetJob() uint32 {
@@ -1191,7 +1419,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1431,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1444,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Start) GetJob() uint32 {
@@ -1264,7 +1492,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1276,7 +1504,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1289,7 +1517,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Result) GetJob() uint32 {
@@ -1388,16 +1616,17 @@ type PartReport struct {
 	// The end of a member that failed by itself, or of the node.
 	Failure *Result `protobuf:"bytes,5,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Its processes are gone, and its room is free.
-	Left          bool  `protobuf:"varint,6,opt,name=left,proto3" json:"left,omitempty"`
-	CpuTime       int64 `protobuf:"varint,7,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
-	PeakMemoryKib int64 `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
+	Left          bool           `protobuf:"varint,6,opt,name=left,proto3" json:"left,omitempty"`
+	CpuTime       int64          `protobuf:"varint,7,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
+	PeakMemoryKib int64          `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
+	Notice        *ClusterNotice `protobuf:"bytes,9,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PartReport) Reset() {
 	*x = PartReport{}
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1638,7 @@ func (x *PartReport) String() string {
 func (*PartReport) ProtoMessage() {}
 
 func (x *PartReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1651,7 @@ func (x *PartReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
 func (*PartReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PartReport) GetJob() uint32 {
@@ -1481,6 +1710,13 @@ func (x *PartReport) GetPeakMemoryKib() int64 {
 	return 0
 }
 
+func (x *PartReport) GetNotice() *ClusterNotice {
+	if x != nil {
+		return x.Notice
+	}
+	return nil
+}
+
 // Where the members on one node can be reached.
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1498,7 +1734,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1746,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1759,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Endpoint) GetAddresses() []string {
@@ -1569,7 +1805,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1581,7 +1817,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1594,7 +1830,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Offer) GetName() string {
@@ -1653,7 +1889,7 @@ type PoolSpec struct {
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1901,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1914,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -1781,7 +2017,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xdb\x01\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x89\x02\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -1790,7 +2026,31 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05after\x18\x05 \x03(\tR\x05after\x12\x1f\n" +
 	"\vmax_running\x18\x06 \x01(\rR\n" +
 	"maxRunning\x12\x1b\n" +
-	"\tmax_fails\x18\a \x01(\rR\bmaxFails\"\xd8\x01\n" +
+	"\tmax_fails\x18\a \x01(\rR\bmaxFails\x12,\n" +
+	"\acluster\x18\b \x01(\v2\x12.muster.v1.ClusterR\acluster\"\xeb\x02\n" +
+	"\aCluster\x12\x1c\n" +
+	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
+	"\x06secret\x18\x02 \x01(\fR\x06secret\x12,\n" +
+	"\x06worker\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x06worker\x12(\n" +
+	"\x04head\x18\x04 \x01(\v2\x14.muster.v1.ResourcesR\x04head\x12\x1e\n" +
+	"\n" +
+	"everywhere\x18\x05 \x01(\bR\n" +
+	"everywhere\x12\x1f\n" +
+	"\vmin_workers\x18\x06 \x01(\rR\n" +
+	"minWorkers\x12\x19\n" +
+	"\bper_node\x18\a \x01(\rR\aperNode\x12\x1a\n" +
+	"\bpatience\x18\b \x01(\x03R\bpatience\x12\x16\n" +
+	"\x06driver\x18\t \x03(\fR\x06driver\x12\x14\n" +
+	"\x05setup\x18\n" +
+	" \x01(\fR\x05setup\x12,\n" +
+	"\x04join\x18\v \x01(\v2\x18.muster.v1.ClusterNoticeR\x04join\"\xb1\x01\n" +
+	"\rClusterNotice\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1c\n" +
+	"\tdashboard\x18\x02 \x01(\tR\tdashboard\x12\x0e\n" +
+	"\x02up\x18\x03 \x01(\bR\x02up\x12\x14\n" +
+	"\x05ready\x18\x04 \x01(\bR\x05ready\x12\x18\n" +
+	"\aworkers\x18\x05 \x01(\rR\aworkers\x12(\n" +
+	"\x10least_memory_mib\x18\x06 \x01(\x03R\x0eleastMemoryMib\"\xd8\x01\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\btemplate\x18\x02 \x01(\v2\x13.muster.v1.TemplateR\btemplate\x12+\n" +
@@ -1877,7 +2137,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06output\x18\n" +
 	" \x01(\x03R\x06output\x12(\n" +
 	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\x12\x16\n" +
-	"\x06member\x18\f \x01(\rR\x06member\"\xff\x01\n" +
+	"\x06member\x18\f \x01(\rR\x06member\"\xb1\x02\n" +
 	"\n" +
 	"PartReport\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -1887,7 +2147,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\afailure\x18\x05 \x01(\v2\x11.muster.v1.ResultR\afailure\x12\x12\n" +
 	"\x04left\x18\x06 \x01(\bR\x04left\x12\x19\n" +
 	"\bcpu_time\x18\a \x01(\x03R\acpuTime\x12&\n" +
-	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\"j\n" +
+	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x120\n" +
+	"\x06notice\x18\t \x01(\v2\x18.muster.v1.ClusterNoticeR\x06notice\"j\n" +
 	"\bEndpoint\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
@@ -1964,62 +2225,69 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_muster_v1_model_proto_goTypes = []any{
-	(TaskState)(0),     // 0: muster.v1.TaskState
-	(Outcome)(0),       // 1: muster.v1.Outcome
-	(Stream)(0),        // 2: muster.v1.Stream
-	(*Resources)(nil),  // 3: muster.v1.Resources
-	(*JobSpec)(nil),    // 4: muster.v1.JobSpec
-	(*Group)(nil),      // 5: muster.v1.Group
-	(*IndexRange)(nil), // 6: muster.v1.IndexRange
-	(*Items)(nil),      // 7: muster.v1.Items
-	(*Template)(nil),   // 8: muster.v1.Template
-	(*Gang)(nil),       // 9: muster.v1.Gang
-	(*Role)(nil),       // 10: muster.v1.Role
-	(*Container)(nil),  // 11: muster.v1.Container
-	(*Volume)(nil),     // 12: muster.v1.Volume
-	(*Redirect)(nil),   // 13: muster.v1.Redirect
-	(*SlotSpan)(nil),   // 14: muster.v1.SlotSpan
-	(*Slots)(nil),      // 15: muster.v1.Slots
-	(*Start)(nil),      // 16: muster.v1.Start
-	(*Result)(nil),     // 17: muster.v1.Result
-	(*PartReport)(nil), // 18: muster.v1.PartReport
-	(*Endpoint)(nil),   // 19: muster.v1.Endpoint
-	(*Offer)(nil),      // 20: muster.v1.Offer
-	(*PoolSpec)(nil),   // 21: muster.v1.PoolSpec
-	nil,                // 22: muster.v1.Resources.NamedEntry
-	nil,                // 23: muster.v1.Offer.AttributesEntry
-	nil,                // 24: muster.v1.PoolSpec.AttributesEntry
+	(TaskState)(0),        // 0: muster.v1.TaskState
+	(Outcome)(0),          // 1: muster.v1.Outcome
+	(Stream)(0),           // 2: muster.v1.Stream
+	(*Resources)(nil),     // 3: muster.v1.Resources
+	(*JobSpec)(nil),       // 4: muster.v1.JobSpec
+	(*Cluster)(nil),       // 5: muster.v1.Cluster
+	(*ClusterNotice)(nil), // 6: muster.v1.ClusterNotice
+	(*Group)(nil),         // 7: muster.v1.Group
+	(*IndexRange)(nil),    // 8: muster.v1.IndexRange
+	(*Items)(nil),         // 9: muster.v1.Items
+	(*Template)(nil),      // 10: muster.v1.Template
+	(*Gang)(nil),          // 11: muster.v1.Gang
+	(*Role)(nil),          // 12: muster.v1.Role
+	(*Container)(nil),     // 13: muster.v1.Container
+	(*Volume)(nil),        // 14: muster.v1.Volume
+	(*Redirect)(nil),      // 15: muster.v1.Redirect
+	(*SlotSpan)(nil),      // 16: muster.v1.SlotSpan
+	(*Slots)(nil),         // 17: muster.v1.Slots
+	(*Start)(nil),         // 18: muster.v1.Start
+	(*Result)(nil),        // 19: muster.v1.Result
+	(*PartReport)(nil),    // 20: muster.v1.PartReport
+	(*Endpoint)(nil),      // 21: muster.v1.Endpoint
+	(*Offer)(nil),         // 22: muster.v1.Offer
+	(*PoolSpec)(nil),      // 23: muster.v1.PoolSpec
+	nil,                   // 24: muster.v1.Resources.NamedEntry
+	nil,                   // 25: muster.v1.Offer.AttributesEntry
+	nil,                   // 26: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	22, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
-	5,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
-	8,  // 2: muster.v1.Group.template:type_name -> muster.v1.Template
-	6,  // 3: muster.v1.Group.array:type_name -> muster.v1.IndexRange
-	7,  // 4: muster.v1.Group.items:type_name -> muster.v1.Items
-	3,  // 5: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	13, // 6: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	13, // 7: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	9,  // 8: muster.v1.Template.gang:type_name -> muster.v1.Gang
-	11, // 9: muster.v1.Template.container:type_name -> muster.v1.Container
-	10, // 10: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	8,  // 11: muster.v1.Role.template:type_name -> muster.v1.Template
-	12, // 12: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	14, // 13: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 14: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 15: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	19, // 16: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	17, // 17: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	3,  // 18: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	23, // 19: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 20: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	24, // 21: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	22, // [22:22] is the sub-list for method output_type
-	22, // [22:22] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	24, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
+	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
+	3,  // 3: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
+	3,  // 4: muster.v1.Cluster.head:type_name -> muster.v1.Resources
+	6,  // 5: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
+	10, // 6: muster.v1.Group.template:type_name -> muster.v1.Template
+	8,  // 7: muster.v1.Group.array:type_name -> muster.v1.IndexRange
+	9,  // 8: muster.v1.Group.items:type_name -> muster.v1.Items
+	3,  // 9: muster.v1.Template.needs:type_name -> muster.v1.Resources
+	15, // 10: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	15, // 11: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	11, // 12: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	13, // 13: muster.v1.Template.container:type_name -> muster.v1.Container
+	12, // 14: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 15: muster.v1.Role.template:type_name -> muster.v1.Template
+	14, // 16: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	16, // 17: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 18: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 19: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	21, // 20: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	19, // 21: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 22: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 23: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	25, // 24: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 25: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	26, // 26: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -2027,14 +2295,14 @@ func file_muster_v1_model_proto_init() {
 	if File_muster_v1_model_proto != nil {
 		return
 	}
-	file_muster_v1_model_proto_msgTypes[6].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   22,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

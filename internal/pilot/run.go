@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/muster-hpc/muster/internal/agent"
@@ -40,17 +43,46 @@ func run(ticketPath string, tied bool) error {
 	if err != nil {
 		return err
 	}
-	// The batch system signals the agents itself; staying alive lets this process write the end mark.
+	// The batch system signals the agents that it watches; staying alive lets this process write the end mark.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
-	words, env := allocation.Spread(ctx, []string{binary, "agent", "--ticket", ticketPath, fmt.Sprintf("--tied=%t", tied)})
-	command := exec.Command(words[0], words[1:]...)
-	command.Env, command.Stdout, command.Stderr = env, os.Stdout, os.Stderr
-	if tied {
-		command.Stdin = os.Stdin
+	// Each agent's standard input comes from this process, so none outlives it.
+	launchers, err := allocation.Spread(ctx, []string{binary, "agent", "--ticket", ticketPath, "--tied"})
+	if err != nil {
+		return err
 	}
+	cut := make(chan struct{})
+	if tied {
+		go func() {
+			_, _ = io.Copy(io.Discard, os.Stdin)
+			close(cut)
+		}()
+	}
+	failures := make([]error, len(launchers))
+	var running sync.WaitGroup
+	for i, launcher := range launchers {
+		running.Go(func() { failures[i] = launch(ctx, launcher, cut) })
+	}
+	running.Wait()
+	return errors.Join(failures...)
+}
+
+func launch(signalled context.Context, launcher batch.Launcher, cut <-chan struct{}) error {
+	command := exec.Command(launcher.Words[0], launcher.Words[1:]...)
+	command.Env, command.Stdout, command.Stderr = launcher.Env, os.Stdout, os.Stderr
+	lifeline, err := command.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if launcher.Unwatched {
+		context.AfterFunc(signalled, func() { _ = lifeline.Close() })
+	}
+	go func() {
+		<-cut
+		_ = lifeline.Close()
+	}()
 	if err := command.Run(); err != nil {
-		return fmt.Errorf("%s: %w", words[0], err)
+		return fmt.Errorf("%s: %w", strings.TrimSpace(launcher.Words[0]+" "+launcher.Host), err)
 	}
 	return nil
 }

@@ -3,13 +3,13 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
 )
@@ -78,6 +78,16 @@ func (s *Service) ListPilots(ctx context.Context, _ *pb.Empty) (*pb.PilotList, e
 
 func (s *Service) ListPools(ctx context.Context, _ *pb.Empty) (*pb.PoolList, error) {
 	return read(ctx, s, func(c *core.Core) *pb.PoolList { return &pb.PoolList{Pools: c.Pools()} })
+}
+
+func (s *Service) ListClusters(ctx context.Context, _ *pb.Empty) (*pb.ClusterList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.ClusterList { return &pb.ClusterList{Clusters: c.Clusters()} })
+}
+
+func (s *Service) GetCluster(ctx context.Context, request *pb.Target) (view *pb.ClusterView, _ error) {
+	var notFound error
+	err := s.Source.Read(ctx, func(c *core.Core) { view, notFound = c.Cluster(request.Target) })
+	return view, cmp.Or(err, Refusal(notFound))
 }
 
 func (s *Service) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (list *pb.TaskList, err error) {
@@ -161,8 +171,8 @@ func (s *Service) ReadOutput(ctx context.Context, request *pb.ReadOutputRequest)
 func describe(target core.Target, b output.Block) *pb.Block {
 	layout := target.Layout()
 	block := &pb.Block{Index: layout.Index(b.Slot), Name: layout.Name(b.Slot), Attempt: b.Attempt, Stream: b.Stream, Data: b.Data}
-	if whole := layout.Gang(b.Slot); whole != nil && b.Stream != pb.Stream_STREAM_END {
-		block.Member = gang.Name(whole, int(b.Member)-1)
+	if b.Stream != pb.Stream_STREAM_END {
+		block.Member = layout.Member(b.Slot, b.Member)
 	}
 	return block
 }

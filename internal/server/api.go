@@ -110,8 +110,12 @@ func (a api) RemovePool(ctx context.Context, request *pb.RemovePoolRequest) (*pb
 	return decide(ctx, a.server, func(c *core.Core) (*pb.Empty, error) { return &pb.Empty{}, c.RemovePool(request) })
 }
 
+func (a api) ScaleCluster(ctx context.Context, request *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.ScaleClusterResponse, error) { return c.ScaleCluster(request) })
+}
+
 func (a api) Adopt(ctx context.Context, request *pb.AdoptRequest) (*pb.AdoptResponse, error) {
-	if _, err := systems.Named(request.System); err != nil {
+	if err := systems.CheckAdoptable(request.System); err != nil {
 		return nil, query.Refusal(err)
 	}
 	return decide(ctx, a.server, func(c *core.Core) (*pb.AdoptResponse, error) {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/batch"
@@ -71,8 +72,11 @@ func jobOf(p core.PilotRef) batch.Job {
 }
 
 func (s *Server) cancel(p core.PilotRef) error {
+	if p.Adopted {
+		return nil
+	}
 	system, err := systems.Named(p.System)
-	if err != nil || p.Adopted {
+	if err != nil {
 		return err
 	}
 	s.clearing <- struct{}{}
@@ -93,7 +97,7 @@ func (s *Server) pollBatchSystems() {
 		bySystem := map[string][]core.PilotRef{}
 		for _, p := range s.watched() {
 			// A connected agent says more than the batch system could.
-			if p.Unheard {
+			if p.Unheard && (!p.Adopted || slices.Contains(systems.Names(), p.System)) {
 				bySystem[p.System] = append(bySystem[p.System], p)
 			}
 		}

@@ -69,7 +69,7 @@ func Check(job *pb.JobSpec) error {
 		}
 	}
 	_, err := Dependencies(job)
-	return err
+	return cmp.Or(err, checkCluster(job))
 }
 
 func checkJobName(name string) error {

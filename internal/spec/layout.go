@@ -17,7 +17,8 @@ import (
 // slot. Users name a task by its own index in a job of one group, and by its slot in a graph, where own indices
 // may repeat.
 type Layout struct {
-	groups []*pb.Group
+	groups  []*pb.Group
+	cluster bool
 	// starts has each group's first slot, and then the job's size.
 	starts []uint32
 	// arrayStarts has, for groups with an array, the first slot of each range.
@@ -26,7 +27,7 @@ type Layout struct {
 
 // NewLayout lays out a job that Check has accepted.
 func NewLayout(job *pb.JobSpec) *Layout {
-	l := &Layout{groups: job.Groups, starts: make([]uint32, 1, len(job.Groups)+1), arrayStarts: map[int][]uint32{}}
+	l := &Layout{groups: job.Groups, cluster: job.Cluster != nil, starts: make([]uint32, 1, len(job.Groups)+1), arrayStarts: map[int][]uint32{}}
 	for number, group := range job.Groups {
 		slot := l.starts[number]
 		l.starts = append(l.starts, slot+uint32(groupSize(group)))

@@ -13,7 +13,7 @@ import (
 // Difference names what makes two jobs different work, or returns "". Resources, limits and the inherited
 // environment are only settings: a resumed job may change them.
 func Difference(old, next *pb.JobSpec) string {
-	if len(old.Groups) != len(next.Groups) {
+	if len(old.Groups) != len(next.Groups) || old.Cluster != nil || next.Cluster != nil {
 		return "the list of tasks"
 	}
 	if !bytes.Equal(old.Directory, next.Directory) {

@@ -53,6 +53,9 @@ var (
 	shellState = []string{"_", "PWD", "OLDPWD", "SHLVL"}
 )
 
+// OfGangs lists the variables that only a gang's members have, beside those of frameworks.
+func OfGangs() []string { return []string{Role, Rank, Size, Address, Port, HostFile} }
+
 // Variables is an environment.
 type Variables map[string]string
 

@@ -65,12 +65,7 @@ func OwnerCredentials(path string) (*Credentials, error) {
 	if credentials, err := ReadCredentials(path); !errors.Is(err, fs.ErrNotExist) {
 		return credentials, err
 	}
-	template := certificate(ownerName)
-	template.DNSNames = []string{serverName}
-	template.IsCA, template.BasicConstraintsValid, template.MaxPathLenZero = true, true, true
-	template.KeyUsage |= x509.KeyUsageCertSign
-	template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	data, err := issue(template, nil)
+	data, err := SelfSigned(ownerName)
 	if err != nil {
 		return nil, err
 	}
@@ -78,6 +73,16 @@ func OwnerCredentials(path string) (*Credentials, error) {
 		return nil, err
 	}
 	return ReadCredentials(path)
+}
+
+// SelfSigned makes, in PEM, a certificate and key that serve as authority, server and client.
+func SelfSigned(name string) ([]byte, error) {
+	template := certificate(name)
+	template.DNSNames = []string{serverName}
+	template.IsCA, template.BasicConstraintsValid, template.MaxPathLenZero = true, true, true
+	template.KeyUsage |= x509.KeyUsageCertSign
+	template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
+	return issue(template, nil)
 }
 
 // IssuePilot makes credentials, in PEM, with which only that pilot's agents can join.

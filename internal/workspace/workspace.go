@@ -42,6 +42,9 @@ func (d Dir) PilotLog(pilot uint32) string { return d.join("pilots", fmt.Sprintf
 // Ticket is what a pilot's agents join with.
 func (d Dir) Ticket(pilot uint32) string { return d.join("pilots", fmt.Sprintf("%d.ticket", pilot)) }
 
+// ClusterFiles is the folder of what a cluster's clients need.
+func (d Dir) ClusterFiles(job uint32) string { return d.join("clusters", fmt.Sprint(job)) }
+
 // Key is the owner's certificate and private key.
 func (d Dir) Key() string { return d.join("owner.pem") }
 
@@ -114,7 +117,7 @@ func Choose(path string) (dir Dir, named bool, err error) {
 		path = os.Getenv(Variable)
 	}
 	if named = path != ""; !named {
-		if path, err = underHome("default"); err != nil {
+		if path, err = UnderHome("default"); err != nil {
 			return "", false, err
 		}
 	}
@@ -137,7 +140,8 @@ func (d Dir) Newer(other Dir) bool {
 	return err == nil && errOther == nil && own.ModTime().After(others.ModTime())
 }
 
-func underHome(name string) (string, error) {
+// UnderHome returns a path in the folder that muster keeps in the user's home.
+func UnderHome(name string) (string, error) {
 	home, err := os.UserHomeDir()
 	if err != nil {
 		return "", fmt.Errorf("%w: name a workspace with --workspace", err)
@@ -145,16 +149,20 @@ func underHome(name string) (string, error) {
 	return filepath.Join(home, ".muster", name), nil
 }
 
-// NewRun returns an unused workspace for a run that named none. Names sort by age.
+// NewRun returns an unused workspace for a run that named none.
 func NewRun() (Dir, error) {
-	runs, err := underHome("runs")
-	name := time.Now().UTC().Format("20060102-150405.000-") + strings.ToLower(rand.Text()[:4])
-	return Dir(filepath.Join(runs, name)), err
+	runs, err := UnderHome("runs")
+	return NewIn(runs), err
+}
+
+// NewIn returns an unused workspace in a folder. Names sort by age.
+func NewIn(folder string) Dir {
+	return Dir(filepath.Join(folder, time.Now().UTC().Format("20060102-150405.000-")+strings.ToLower(rand.Text()[:4])))
 }
 
 // NewestRun returns the latest workspace made by NewRun, if there is one.
 func NewestRun() (Dir, bool) {
-	runs, err := underHome("runs")
+	runs, err := UnderHome("runs")
 	if err != nil {
 		return "", false
 	}

@@ -4,8 +4,9 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
 # A lab that was killed leaves its queue on disk.
-./slurm.sh down
-trap './slurm.sh down' EXIT
-settings=$(./software.sh up && ./slurm.sh up)
+down() { ./sshd.sh down && ./slurm.sh down; }
+down
+trap down EXIT
+settings=$(./software.sh up && ./sshd.sh up && ./slurm.sh up)
 eval "$settings"
 go test -count=1 -tags=lab -timeout=30m "$@" .

@@ -43,8 +43,8 @@ func (System) Current() batch.Allocation {
 func (allocation) System() string { return System{}.Name() }
 func (a allocation) ID() string   { return a.id }
 
-func (allocation) Nodes() int {
-	return int(max(1, cmp.Or(number("SLURM_JOB_NUM_NODES"), number("SLURM_NNODES"))))
+func (allocation) Nodes() (int, error) {
+	return int(max(1, cmp.Or(number("SLURM_JOB_NUM_NODES"), number("SLURM_NNODES")))), nil
 }
 
 func number(variable string) int64 {
@@ -53,19 +53,20 @@ func number(variable string) int64 {
 }
 
 // Spread drops the variables of the job's own task layout, which srun would take for options.
-func (a allocation) Spread(ctx context.Context, words []string) (command, env []string) {
-	env = batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) == batch.OfStep })
+func (a allocation) Spread(ctx context.Context, words []string) ([]batch.Launcher, error) {
+	nodes, err := a.Nodes()
+	env := batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) == batch.OfStep })
 	t := a.terms(ctx)
 	env = append(env, fmt.Sprintf("%s=%d %d %d", termsVariable, t.ends, t.memoryPerNode, t.memoryPerCPU))
-	command = []string{
-		"srun", fmt.Sprintf("--nodes=%d", a.Nodes()), fmt.Sprintf("--ntasks=%d", a.Nodes()), "--ntasks-per-node=1",
+	command := []string{
+		"srun", fmt.Sprintf("--nodes=%d", nodes), fmt.Sprintf("--ntasks=%d", nodes), "--ntasks-per-node=1",
 		// The step has all of the job's resources, and still lets tasks start steps of their own.
 		"--overlap", "--whole", "--mem=0", "--cpu-bind=none",
 		// One node's end is not the end of the others.
 		"--no-kill", "--kill-on-bad-exit=0", "--wait=0",
 		"--mpi=none", "--export=ALL", "--input=all", "--quiet",
 	}
-	return append(command, words...), env
+	return []batch.Launcher{{Words: append(command, words...), Env: env}}, err
 }
 
 func (a allocation) Here(ctx context.Context) (batch.Part, bool) {

@@ -3,9 +3,11 @@ package systems
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/cobalt"
 	"github.com/muster-hpc/muster/internal/batch/local"
 	"github.com/muster-hpc/muster/internal/batch/slurm"
 	"github.com/muster-hpc/muster/internal/host"
@@ -16,7 +18,19 @@ import (
 // Local is the system of a pilot that is just this machine.
 var Local batch.System = local.System{}
 
-var schedulers = []batch.Scheduler{slurm.System{}}
+var (
+	schedulers = []batch.Scheduler{slurm.System{}}
+	allocators = []batch.Allocator{slurm.System{}, cobalt.System{}}
+)
+
+// CheckAdoptable accepts the system of an allocation or machine that muster is started in.
+func CheckAdoptable(name string) error {
+	if slices.ContainsFunc(allocators, func(a batch.Allocator) bool { return a.Name() == name }) {
+		return nil
+	}
+	_, err := Named(name)
+	return err
+}
 
 // Names lists what --on takes.
 func Names() []string {
@@ -37,7 +51,7 @@ func Named(name string) (batch.System, error) {
 			return scheduler, nil
 		}
 	}
-	return nil, fmt.Errorf("this muster has no batch system %q: choose from %s", name, strings.Join(Names(), ", "))
+	return nil, fmt.Errorf("this muster cannot submit pilots to %q: choose from %s", name, strings.Join(Names(), ", "))
 }
 
 // CheckPool returns a pool's system and what one of its nodes will offer, or the pool's first fault.
@@ -55,8 +69,8 @@ func CheckPool(pool *pb.PoolSpec) (batch.System, *pb.Resources, error) {
 
 // Current returns the allocation that this process is in, or nil.
 func Current() batch.Allocation {
-	for _, scheduler := range schedulers {
-		if allocation := scheduler.Current(); allocation != nil {
+	for _, allocator := range allocators {
+		if allocation := allocator.Current(); allocation != nil {
 			return allocation
 		}
 	}
@@ -79,8 +93,8 @@ func Scope(name string) batch.Scope {
 	if batch.HasPrefix(name, "PMI_", "PMIX_", "OMPI_COMM_WORLD_") && !batch.HasPrefix(name, "PMIX_MCA_", "PMIX_INSTALL_") {
 		return batch.OfStep
 	}
-	for _, scheduler := range schedulers {
-		if scope := scheduler.Scope(name); scope != batch.Unrelated {
+	for _, allocator := range allocators {
+		if scope := allocator.Scope(name); scope != batch.Unrelated {
 			return scope
 		}
 	}

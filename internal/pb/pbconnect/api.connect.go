@@ -50,6 +50,10 @@ const (
 	ReaderListPilotsProcedure = "/muster.v1.Reader/ListPilots"
 	// ReaderListPoolsProcedure is the fully-qualified name of the Reader's ListPools RPC.
 	ReaderListPoolsProcedure = "/muster.v1.Reader/ListPools"
+	// ReaderListClustersProcedure is the fully-qualified name of the Reader's ListClusters RPC.
+	ReaderListClustersProcedure = "/muster.v1.Reader/ListClusters"
+	// ReaderGetClusterProcedure is the fully-qualified name of the Reader's GetCluster RPC.
+	ReaderGetClusterProcedure = "/muster.v1.Reader/GetCluster"
 	// ReaderExplainProcedure is the fully-qualified name of the Reader's Explain RPC.
 	ReaderExplainProcedure = "/muster.v1.Reader/Explain"
 	// ReaderWatchProcedure is the fully-qualified name of the Reader's Watch RPC.
@@ -66,6 +70,8 @@ const (
 	ControlSetPoolProcedure = "/muster.v1.Control/SetPool"
 	// ControlRemovePoolProcedure is the fully-qualified name of the Control's RemovePool RPC.
 	ControlRemovePoolProcedure = "/muster.v1.Control/RemovePool"
+	// ControlScaleClusterProcedure is the fully-qualified name of the Control's ScaleCluster RPC.
+	ControlScaleClusterProcedure = "/muster.v1.Control/ScaleCluster"
 	// ControlAdoptProcedure is the fully-qualified name of the Control's Adopt RPC.
 	ControlAdoptProcedure = "/muster.v1.Control/Adopt"
 	// ControlShutdownProcedure is the fully-qualified name of the Control's Shutdown RPC.
@@ -80,6 +86,8 @@ type ReaderClient interface {
 	ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error)
 	ListPilots(context.Context, *pb.Empty) (*pb.PilotList, error)
 	ListPools(context.Context, *pb.Empty) (*pb.PoolList, error)
+	ListClusters(context.Context, *pb.Empty) (*pb.ClusterList, error)
+	GetCluster(context.Context, *pb.Target) (*pb.ClusterView, error)
 	Explain(context.Context, *pb.Target) (*pb.Explanation, error)
 	Watch(context.Context, *pb.WatchRequest) (*pb.WatchResponse, error)
 	ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error)
@@ -132,6 +140,18 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(readerMethods.ByName("ListPools")),
 			connect.WithClientOptions(opts...),
 		),
+		listClusters: connect.NewClient[pb.Empty, pb.ClusterList](
+			httpClient,
+			baseURL+ReaderListClustersProcedure,
+			connect.WithSchema(readerMethods.ByName("ListClusters")),
+			connect.WithClientOptions(opts...),
+		),
+		getCluster: connect.NewClient[pb.Target, pb.ClusterView](
+			httpClient,
+			baseURL+ReaderGetClusterProcedure,
+			connect.WithSchema(readerMethods.ByName("GetCluster")),
+			connect.WithClientOptions(opts...),
+		),
 		explain: connect.NewClient[pb.Target, pb.Explanation](
 			httpClient,
 			baseURL+ReaderExplainProcedure,
@@ -155,15 +175,17 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 
 // readerClient implements ReaderClient.
 type readerClient struct {
-	getStatus  *connect.Client[pb.Empty, pb.Status]
-	listJobs   *connect.Client[pb.Empty, pb.JobList]
-	listTasks  *connect.Client[pb.ListTasksRequest, pb.TaskList]
-	listNodes  *connect.Client[pb.Empty, pb.NodeList]
-	listPilots *connect.Client[pb.Empty, pb.PilotList]
-	listPools  *connect.Client[pb.Empty, pb.PoolList]
-	explain    *connect.Client[pb.Target, pb.Explanation]
-	watch      *connect.Client[pb.WatchRequest, pb.WatchResponse]
-	readOutput *connect.Client[pb.ReadOutputRequest, pb.ReadOutputResponse]
+	getStatus    *connect.Client[pb.Empty, pb.Status]
+	listJobs     *connect.Client[pb.Empty, pb.JobList]
+	listTasks    *connect.Client[pb.ListTasksRequest, pb.TaskList]
+	listNodes    *connect.Client[pb.Empty, pb.NodeList]
+	listPilots   *connect.Client[pb.Empty, pb.PilotList]
+	listPools    *connect.Client[pb.Empty, pb.PoolList]
+	listClusters *connect.Client[pb.Empty, pb.ClusterList]
+	getCluster   *connect.Client[pb.Target, pb.ClusterView]
+	explain      *connect.Client[pb.Target, pb.Explanation]
+	watch        *connect.Client[pb.WatchRequest, pb.WatchResponse]
+	readOutput   *connect.Client[pb.ReadOutputRequest, pb.ReadOutputResponse]
 }
 
 // GetStatus calls muster.v1.Reader.GetStatus.
@@ -220,6 +242,24 @@ func (c *readerClient) ListPools(ctx context.Context, req *pb.Empty) (*pb.PoolLi
 	return nil, err
 }
 
+// ListClusters calls muster.v1.Reader.ListClusters.
+func (c *readerClient) ListClusters(ctx context.Context, req *pb.Empty) (*pb.ClusterList, error) {
+	response, err := c.listClusters.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetCluster calls muster.v1.Reader.GetCluster.
+func (c *readerClient) GetCluster(ctx context.Context, req *pb.Target) (*pb.ClusterView, error) {
+	response, err := c.getCluster.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Explain calls muster.v1.Reader.Explain.
 func (c *readerClient) Explain(ctx context.Context, req *pb.Target) (*pb.Explanation, error) {
 	response, err := c.explain.CallUnary(ctx, connect.NewRequest(req))
@@ -255,6 +295,8 @@ type ReaderHandler interface {
 	ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error)
 	ListPilots(context.Context, *pb.Empty) (*pb.PilotList, error)
 	ListPools(context.Context, *pb.Empty) (*pb.PoolList, error)
+	ListClusters(context.Context, *pb.Empty) (*pb.ClusterList, error)
+	GetCluster(context.Context, *pb.Target) (*pb.ClusterView, error)
 	Explain(context.Context, *pb.Target) (*pb.Explanation, error)
 	Watch(context.Context, *pb.WatchRequest) (*pb.WatchResponse, error)
 	ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error)
@@ -303,6 +345,18 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 		connect.WithSchema(readerMethods.ByName("ListPools")),
 		connect.WithHandlerOptions(opts...),
 	)
+	readerListClustersHandler := connect.NewUnaryHandlerSimple(
+		ReaderListClustersProcedure,
+		svc.ListClusters,
+		connect.WithSchema(readerMethods.ByName("ListClusters")),
+		connect.WithHandlerOptions(opts...),
+	)
+	readerGetClusterHandler := connect.NewUnaryHandlerSimple(
+		ReaderGetClusterProcedure,
+		svc.GetCluster,
+		connect.WithSchema(readerMethods.ByName("GetCluster")),
+		connect.WithHandlerOptions(opts...),
+	)
 	readerExplainHandler := connect.NewUnaryHandlerSimple(
 		ReaderExplainProcedure,
 		svc.Explain,
@@ -335,6 +389,10 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 			readerListPilotsHandler.ServeHTTP(w, r)
 		case ReaderListPoolsProcedure:
 			readerListPoolsHandler.ServeHTTP(w, r)
+		case ReaderListClustersProcedure:
+			readerListClustersHandler.ServeHTTP(w, r)
+		case ReaderGetClusterProcedure:
+			readerGetClusterHandler.ServeHTTP(w, r)
 		case ReaderExplainProcedure:
 			readerExplainHandler.ServeHTTP(w, r)
 		case ReaderWatchProcedure:
@@ -374,6 +432,14 @@ func (UnimplementedReaderHandler) ListPools(context.Context, *pb.Empty) (*pb.Poo
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ListPools is not implemented"))
 }
 
+func (UnimplementedReaderHandler) ListClusters(context.Context, *pb.Empty) (*pb.ClusterList, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ListClusters is not implemented"))
+}
+
+func (UnimplementedReaderHandler) GetCluster(context.Context, *pb.Target) (*pb.ClusterView, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.GetCluster is not implemented"))
+}
+
 func (UnimplementedReaderHandler) Explain(context.Context, *pb.Target) (*pb.Explanation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.Explain is not implemented"))
 }
@@ -393,6 +459,7 @@ type ControlClient interface {
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
+	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
 	Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error)
 	Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error)
 }
@@ -438,6 +505,12 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(controlMethods.ByName("RemovePool")),
 			connect.WithClientOptions(opts...),
 		),
+		scaleCluster: connect.NewClient[pb.ScaleClusterRequest, pb.ScaleClusterResponse](
+			httpClient,
+			baseURL+ControlScaleClusterProcedure,
+			connect.WithSchema(controlMethods.ByName("ScaleCluster")),
+			connect.WithClientOptions(opts...),
+		),
 		adopt: connect.NewClient[pb.AdoptRequest, pb.AdoptResponse](
 			httpClient,
 			baseURL+ControlAdoptProcedure,
@@ -455,13 +528,14 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 
 // controlClient implements ControlClient.
 type controlClient struct {
-	submit     *connect.Client[pb.SubmitRequest, pb.SubmitResponse]
-	cancel     *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
-	retry      *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
-	setPool    *connect.Client[pb.SetPoolRequest, pb.Empty]
-	removePool *connect.Client[pb.RemovePoolRequest, pb.Empty]
-	adopt      *connect.Client[pb.AdoptRequest, pb.AdoptResponse]
-	shutdown   *connect.Client[pb.Empty, pb.ShutdownResponse]
+	submit       *connect.Client[pb.SubmitRequest, pb.SubmitResponse]
+	cancel       *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
+	retry        *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
+	setPool      *connect.Client[pb.SetPoolRequest, pb.Empty]
+	removePool   *connect.Client[pb.RemovePoolRequest, pb.Empty]
+	scaleCluster *connect.Client[pb.ScaleClusterRequest, pb.ScaleClusterResponse]
+	adopt        *connect.Client[pb.AdoptRequest, pb.AdoptResponse]
+	shutdown     *connect.Client[pb.Empty, pb.ShutdownResponse]
 }
 
 // Submit calls muster.v1.Control.Submit.
@@ -509,6 +583,15 @@ func (c *controlClient) RemovePool(ctx context.Context, req *pb.RemovePoolReques
 	return nil, err
 }
 
+// ScaleCluster calls muster.v1.Control.ScaleCluster.
+func (c *controlClient) ScaleCluster(ctx context.Context, req *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error) {
+	response, err := c.scaleCluster.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Adopt calls muster.v1.Control.Adopt.
 func (c *controlClient) Adopt(ctx context.Context, req *pb.AdoptRequest) (*pb.AdoptResponse, error) {
 	response, err := c.adopt.CallUnary(ctx, connect.NewRequest(req))
@@ -534,6 +617,7 @@ type ControlHandler interface {
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
+	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
 	Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error)
 	Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error)
 }
@@ -575,6 +659,12 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(controlMethods.ByName("RemovePool")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlScaleClusterHandler := connect.NewUnaryHandlerSimple(
+		ControlScaleClusterProcedure,
+		svc.ScaleCluster,
+		connect.WithSchema(controlMethods.ByName("ScaleCluster")),
+		connect.WithHandlerOptions(opts...),
+	)
 	controlAdoptHandler := connect.NewUnaryHandlerSimple(
 		ControlAdoptProcedure,
 		svc.Adopt,
@@ -599,6 +689,8 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 			controlSetPoolHandler.ServeHTTP(w, r)
 		case ControlRemovePoolProcedure:
 			controlRemovePoolHandler.ServeHTTP(w, r)
+		case ControlScaleClusterProcedure:
+			controlScaleClusterHandler.ServeHTTP(w, r)
 		case ControlAdoptProcedure:
 			controlAdoptHandler.ServeHTTP(w, r)
 		case ControlShutdownProcedure:
@@ -630,6 +722,10 @@ func (UnimplementedControlHandler) SetPool(context.Context, *pb.SetPoolRequest) 
 
 func (UnimplementedControlHandler) RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.RemovePool is not implemented"))
+}
+
+func (UnimplementedControlHandler) ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.ScaleCluster is not implemented"))
 }
 
 func (UnimplementedControlHandler) Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error) {

@@ -1,0 +1,50 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+var hostName = regexp.MustCompile(`^\w[\w.:-]*$`)
+
+// ReadHosts reads the file that a variable names, which has a host on each line. It lists each host once.
+func ReadHosts(variable string) (hosts []string, _ error) {
+	file := os.Getenv(variable)
+	data, err := os.ReadFile(file)
+	if err == nil {
+		data, err = text.Decode(data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", variable, err)
+	}
+	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		switch host := strings.TrimSpace(line); {
+		case host == "" || slices.Contains(hosts, host):
+		case hostName.MatchString(host):
+			hosts = append(hosts, host)
+		default:
+			return nil, &text.LineError{File: file, Line: i + 1, Err: fmt.Errorf("%q is not a host's name", text.Shorten(host, 60))}
+		}
+	}
+	if len(hosts) == 0 {
+		return nil, &text.LineError{File: file, Err: errors.New("it names no host")}
+	}
+	return hosts, nil
+}
+
+// OnHost runs words on a host, through ssh unless it is this one.
+func OnHost(host string, words []string) Launcher {
+	launcher := Launcher{Words: words, Env: os.Environ(), Host: host, Unwatched: true}
+	own, _ := os.Hostname()
+	if short, _, _ := strings.Cut(own, "."); host != own && host != short && host != "localhost" {
+		launcher.Words = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30", host, "exec " + text.ShellJoin(words...)}
+	}
+	return launcher
+}

@@ -1,0 +1,192 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/agent"
+	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/jobinput"
+	"github.com/muster-hpc/muster/internal/taskenv"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+func (a *app) clusterCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "cluster", Short: "Run a " + strings.Join(framework.ClusterNames(), " or ") + " cluster on the nodes",
+		Example: "  muster cluster run spark -- spark-submit job.py\n  muster cluster start dask && eval \"$(muster cluster env dask)\"",
+		Args:    noArguments, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.clusterRunCommand(), a.clusterStartCommand(), a.clusterEnvCommand(), a.clusterScaleCommand(), a.clusterStopCommand())
+	return command
+}
+
+func (l *launching) addFlags(command *cobra.Command) {
+	spec := &client.ClusterSpec{}
+	l.job.Cluster = spec
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&l.job.Name, "name", "", "the cluster's `NAME` (default: the framework's)")
+	flags.Var(into("N", &spec.Workers, jobinput.Count(1)), "workers", "how many (default: one on each node, as nodes come and go)")
+	flags.Var(into("N", &spec.MinWorkers, jobinput.Count(1)), "min-workers", "it is ready with so many (default: all)")
+	flags.Var(into("N", &spec.Worker.CPUs, jobinput.ParseCPUs), "cpus", "CPUs of each worker (default: its node's)")
+	flags.Var(into("SIZE", &spec.Worker.MemoryMiB, units.ParseSize), "mem", "memory of each worker (default: its share of its node's)")
+	flags.Var(into("N", &spec.Worker.GPUs, units.ParseAmount), "gpus", "GPUs of each worker")
+	flags.StringVar(&spec.Pool, "pool", "", "use only the nodes of the pool `NAME`")
+	flags.Var(into("TIME", &spec.Time, units.ParseTime), "time", "end the cluster after this long")
+	flags.Var(into("TIME", &spec.Timeout, units.ParseTime), "timeout", "give up if it is not ready this long after it has its nodes (default 5m)")
+	flags.BoolVar(&spec.NoAuth, "no-auth", false, "let anyone who can reach the cluster use it")
+	flags.BoolVar(&l.here, "here", false, "use all of this machine, even if it may be a login node")
+}
+
+func (a *app) clusterRunCommand() *cobra.Command {
+	l := &launching{app: a}
+	command := &cobra.Command{
+		Use: "run FRAMEWORK [flags] [--] COMMAND...", Short: "Start a cluster, run a command against it, and stop it",
+		Long: `Start a cluster, run a command against it, and stop it.
+
+It runs wherever muster run does. The command runs on the head's node, and its exit code is passed on.`,
+		Example: "  muster cluster run spark -- spark-submit job.py\n  muster cluster run dask --workers 8 --cpus 4 -- python job.py",
+		Args:    needs("a framework and a command", 2, -1),
+	}
+	l.addFlags(command)
+	// Flags may stand on both sides of the framework, and end at the command's first word.
+	command.Flags().SetInterspersed(false)
+	command.RunE = func(_ *cobra.Command, arguments []string) error {
+		if err := command.Flags().Parse(arguments[1:]); err != nil {
+			return usage(suggestFlag(command, err))
+		}
+		if help, _ := command.Flags().GetBool("help"); help {
+			return command.Help()
+		}
+		if l.job.Cluster.Framework, l.job.Cluster.Command = arguments[0], command.Flags().Args(); len(l.job.Cluster.Command) == 0 {
+			return usagef("there is no command to run against the cluster: put it after --, or use `muster cluster start`")
+		}
+		return l.execute(command.Context(), func(ctx context.Context) (*site, error) { return a.chooseSite(ctx, l.job, l.here) })
+	}
+	return command
+}
+
+func (a *app) clusterStartCommand() *cobra.Command {
+	l := &launching{app: a, detach: true}
+	command := &cobra.Command{
+		Use: "start FRAMEWORK [flags]", Short: "Start a cluster, print its address when it is ready, and leave it running",
+		Long: `Start a cluster, print its address when it is ready, and leave it running.
+
+It starts the workspace's server if need be. A server with no nodes and no pools gets this allocation, or this machine.`,
+		Example: "  muster cluster start spark --workers 4", Args: needs("a framework", 1, 1),
+	}
+	l.addFlags(command)
+	command.RunE = func(_ *cobra.Command, arguments []string) error {
+		l.job.Cluster.Framework = arguments[0]
+		l.ready = func(_ context.Context, c client.Cluster) error {
+			hint := workspace.Dir(l.site.Workspace()).Command("cluster env " + text.ShellJoin(c.Name))
+			a.say("to use it: eval \"$(%s)\"", strings.Trim(hint, "`"))
+			_, err := fmt.Fprintln(a.stdout, c.Address)
+			return err
+		}
+		return l.execute(command.Context(), func(ctx context.Context) (*site, error) { return a.lastingSite(ctx, l.job.Cluster.Pool == "", l.here) })
+	}
+	return command
+}
+
+func (a *app) clusterEnvCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "env NAME", Short: "Print the variables that lead a program on this host to a cluster",
+		Example: "  eval \"$(muster cluster env spark)\" && pyspark", Args: needs("a cluster", 1, 1),
+	}
+	asJSON := command.Flags().Bool("json", false, "print one JSON object")
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+		env, err := c.ClusterEnv(ctx, arguments[0])
+		if err == nil && *asJSON {
+			return printJSON(a.stdout, taskenv.Parse(env))
+		}
+		if err == nil {
+			_, err = a.stdout.WriteString(cluster.Exports(env))
+		}
+		return err
+	})
+	return command
+}
+
+func (a *app) clusterScaleCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "scale NAME N", Short: "Set a cluster's number of workers",
+		Example: "  muster cluster scale spark 8", Args: needs("a cluster and a number of workers", 2, 2),
+		RunE: a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+			workers, err := jobinput.Count(0)(arguments[1])
+			if err != nil {
+				return usagef("the number of workers: %w", err)
+			}
+			warnings, err := c.ScaleCluster(ctx, arguments[0], workers)
+			for _, warning := range warnings {
+				a.say("warning: %s", warning)
+			}
+			return err
+		}),
+	}
+}
+
+func (a *app) clusterStopCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "stop NAME", Short: "Stop a cluster, and wait until its processes are gone",
+		Example: "  muster cluster stop spark", Args: needs("a cluster", 1, 1),
+		RunE: a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+			found, err := c.Cluster(ctx, arguments[0])
+			if err != nil {
+				return err
+			}
+			if found.Over() {
+				a.say("the cluster %s was already over: %s", found.Name, found.Reason)
+			}
+			return stopCluster(ctx, c, found)
+		}),
+	}
+}
+
+func stopCluster(ctx context.Context, c *client.Client, found client.Cluster) (err error) {
+	if !found.Over() {
+		_, err = c.Cancel(ctx, fmt.Sprint(found.Job))
+	}
+	if err == nil {
+		_, err = c.Wait(ctx, fmt.Sprint(found.Job))
+	}
+	if err == nil {
+		err = os.RemoveAll(workspace.Dir(c.Workspace()).ClusterFiles(uint32(found.Job)))
+	}
+	return err
+}
+
+func (a *app) clustersCommand() *cobra.Command {
+	command := &cobra.Command{Use: "clusters", Short: "List clusters", Example: "  muster clusters --all", Args: noArguments}
+	asJSON := jsonFlag(command)
+	withEnded := command.Flags().Bool("all", false, "list those that have been stopped too")
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+		clusters, err := c.Clusters(ctx)
+		newest := map[string]int{}
+		for _, c := range clusters {
+			newest[c.Name] = c.Job
+		}
+		// One that has failed stays in sight until another takes its name.
+		clusters = slices.DeleteFunc(clusters, func(c client.Cluster) bool { return !*withEnded && (c.State == "ended" || newest[c.Name] != c.Job) })
+		return printList(a, *asJSON, all(clusters, err), "NAME JOB FRAMEWORK STATE WORKERS ADDRESS DASHBOARD NOTE", func(c client.Cluster) []any {
+			return []any{c.Name, c.Job, c.Framework, c.State, fmt.Sprintf("%d/%d", c.Workers, c.Wanted), c.Address, c.Dashboard, oneLine(c.Reason)}
+		})
+	})
+	return command
+}
+
+func clusterProcessCommand() *cobra.Command {
+	return &cobra.Command{Use: cluster.ProcessCommand, Hidden: true, RunE: func(_ *cobra.Command, arguments []string) error {
+		return exitError{code: cluster.Run(arguments, agent.Tell)}
+	}}
+}

@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/compat/smcluster"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/query"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+func (a *app) smClusterCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "sm_cluster startup WORKDIR [ENVIRONMENT] | shutdown [WORKDIR]", Short: "Run Spark on this allocation, as the script sm_cluster does",
+		Long: `Run Spark on this allocation, or this machine, as the script sm_cluster does.
+
+ENVIRONMENT (default: env.sh or spark-env.sh in WORKDIR) is sourced on each node. The master's address
+goes to WORKDIR/spark_master, and a master that is up there is joined. Clients source WORKDIR/client.env.`,
+		Example: "  SM_EXECUTE='spark-submit job.py' muster sm_cluster startup ./cluster",
+	}
+	command.RunE = func(_ *cobra.Command, arguments []string) error {
+		switch {
+		case slices.Contains(arguments, "--help") || slices.Contains(arguments, "-h"):
+			return command.Help()
+		case len(arguments) > 0 && arguments[0] == "startup":
+			return a.smStartup(command.Context(), arguments[1:])
+		case len(arguments) > 0 && len(arguments) < 3 && arguments[0] == "shutdown":
+			return a.smShutdown(command.Context(), append(arguments, "")[1])
+		}
+		return usagef("write `sm_cluster startup WORKDIR [ENVIRONMENT]` or `sm_cluster shutdown [WORKDIR]`")
+	}
+	return withOwnFlags(command, "Variables, which ENVIRONMENT may set:\n"+smcluster.Variables)
+}
+
+func (a *app) smStartup(ctx context.Context, arguments []string) error {
+	allocation := systems.Current()
+	system, id, nodes, err := place(allocation)
+	asked, errAsked := smcluster.Parse(arguments)
+	if err = cmp.Or(err, errAsked); err != nil {
+		return usage(err)
+	}
+	l := &launching{app: a, job: asked.Job(id, nodes), verbose: asked.Verbose, detach: asked.Returns(system)}
+	joined := l.job.Cluster.Extras.Join
+	dir, err := asked.Begin(system+"-"+id, joined != nil)
+	if err != nil {
+		return usage(err)
+	}
+	a.workspaceFlag = string(dir)
+	if a.say("workspace %s", dir); joined != nil {
+		a.say("joining the master at %s", joined.Notice.Address)
+	} else {
+		l.ready = func(ctx context.Context, c client.Cluster) error { return a.smPublish(ctx, asked.Workdir, dir, c) }
+	}
+	err = l.execute(ctx, func(ctx context.Context) (*site, error) {
+		if l.detach {
+			return a.lastingSite(ctx, true, true)
+		}
+		return a.temporarySite(ctx, dir, allocation, workspace.Wishes{}, false)
+	})
+	if l.detach && err == nil {
+		return nil
+	}
+	if l.detach {
+		_ = a.smStop(ctx, dir)
+	}
+	smcluster.Unlist(system+"-"+id, dir)
+	return cmp.Or(asked.Done(exitOf(err).code), err)
+}
+
+// smPublish reads the journal, since only that gives the secret itself.
+func (a *app) smPublish(ctx context.Context, workdir smcluster.Workdir, dir workspace.Dir, c client.Cluster) error {
+	view, err := query.Stored(dir).GetCluster(ctx, &pb.Target{Target: fmt.Sprint(c.Job)})
+	if err == nil {
+		err = workdir.Publish(view)
+	}
+	if err == nil {
+		a.say("the master needs a secret: other clients must first source %s", workdir.ClientFile())
+	}
+	return err
+}
+
+func (a *app) smShutdown(ctx context.Context, workdir string) (err error) {
+	system, id, _, _ := place(systems.Current())
+	stopped := 0
+	for _, dir := range smcluster.Workspaces(workdir, system+"-"+id) {
+		if answers(ctx, dir) {
+			stopped++
+			err = errors.Join(err, a.smStop(ctx, dir))
+		}
+		smcluster.Unlist(system+"-"+id, dir)
+	}
+	if stopped == 0 && workdir == "" {
+		a.say("no cluster of this allocation or machine is up; for one elsewhere, name its WORKDIR")
+	} else if stopped == 0 {
+		a.say("no cluster is up in %s", workdir)
+	}
+	return err
+}
+
+// smStop leaves a temporary server to the startup that it belongs to.
+func (a *app) smStop(ctx context.Context, dir workspace.Dir) error {
+	c, err := client.Open(string(dir))
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	status, err := c.Status(ctx)
+	clusters, errList := c.Clusters(ctx)
+	for _, found := range clusters {
+		err = cmp.Or(err, stopCluster(ctx, c, found))
+	}
+	if err = cmp.Or(err, errList); err == nil && !status.Temporary {
+		return a.down(ctx, c, nil)
+	}
+	return err
+}

@@ -1,0 +1,77 @@
+package framework
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+func init() { register("dask", dask{}) }
+
+// dask's secret is one self-signed certificate with its key, which every process both shows and trusts.
+type dask struct{}
+
+func (dask) Memory() (head, driver, worker int64) { return 512, 1024, 128 }
+
+func (dask) NewSecret() ([]byte, error) { return wire.SelfSigned("muster cluster") }
+
+func (dask) protocol(s Seat) string {
+	if len(s.Secret) == 0 {
+		return "tcp"
+	}
+	return "tls"
+}
+
+func (dask) security(s Seat) ([]string, error) {
+	const prefix = "DASK_DISTRIBUTED__COMM__"
+	if len(s.Secret) == 0 {
+		return []string{prefix + "REQUIRE_ENCRYPTION=False"}, nil
+	}
+	file := filepath.Join(s.Folder, "dask.pem")
+	env := []string{prefix + "REQUIRE_ENCRYPTION=True", prefix + "TLS__CA_FILE=" + file}
+	for _, part := range []string{"SCHEDULER", "WORKER", "CLIENT"} {
+		env = append(env, prefix+"TLS__"+part+"__CERT="+file, prefix+"TLS__"+part+"__KEY="+file)
+	}
+	return env, disk.Replace(file, bytes.NewReader(s.Secret), 0o600)
+}
+
+// command always names the host: Dask would otherwise look for a route to the internet.
+func (d dask) command(s Seat, words ...string) (Command, error) {
+	program, err := exec.LookPath("dask")
+	if err != nil {
+		return Command{}, &MissingError{"Dask", "there is no `dask` on PATH; activate an environment that has dask[distributed]"}
+	}
+	env, err := d.security(s)
+	words = append(append([]string{program}, words...), "--host", s.Address, "--protocol", d.protocol(s))
+	return Command{words, append(env, "TMPDIR="+s.Folder)}, err
+}
+
+func (d dask) Head(s Seat) (Command, *pb.ClusterNotice, error) {
+	command, err := d.command(s, "scheduler", "--port", s.Port, "--dashboard-address", net.JoinHostPort(s.Address, s.SparePort))
+	return command, &pb.ClusterNotice{Address: s.url(d.protocol(s), s.Port), Dashboard: s.url("http", s.SparePort)}, err
+}
+
+func (d dask) Worker(s Seat) (Command, error) {
+	return d.command(s, "worker", s.Head.Address, "--nworkers", "1", "--nthreads", fmt.Sprint(s.Cores),
+		"--memory-limit", fmt.Sprintf("%dMiB", s.MemoryMiB), "--worker-port", s.Port, "--nanny-port", s.SparePort, "--death-timeout", "120",
+		// Its own pages cannot be turned off, and have no password.
+		"--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+}
+
+func (d dask) Client(s Seat) ([]string, error) {
+	env, err := d.security(s)
+	return append(env, "DASK_SCHEDULER_ADDRESS="+s.Head.Address), err
+}
+
+func (dask) Survey(ctx context.Context, dashboard string) (int, int64, error) {
+	var counts struct{ Workers int }
+	err := getJSON(ctx, dashboard+"/json/counts.json", &counts)
+	return counts.Workers, 0, err
+}
