@@ -113,6 +113,7 @@ func (c *Client) ScaleCluster(ctx context.Context, name string, workers int) (wa
 	if !areCounts(workers) {
 		return nil, invalid(errors.New("the number of workers is negative or too large"))
 	}
-	response, err := change(ctx, c, c.server.ScaleCluster, &pb.ScaleClusterRequest{Request: remote.NewRequestID(), Name: text.Valid(name), Workers: uint32(workers)})
+	request := &pb.ScaleClusterRequest{Request: remote.NewRequestID(), Name: text.Valid(name), Workers: uint32(workers)}
+	response, err := change(ctx, c, c.server.ScaleCluster, request)
 	return response.GetWarnings(), err
 }

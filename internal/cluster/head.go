@@ -28,7 +28,8 @@ const (
 // head runs the framework's, and tells the server what that reports.
 func (p *process) head() error {
 	if p.Join != nil {
-		return p.join()
+		p.join()
+		return nil
 	}
 	defer p.preferPort(os.Getenv(PreferredPort))()
 	command, notice, err := p.kind.Head(p.seat)
@@ -64,7 +65,7 @@ func (p *process) preferPort(port string) (release func()) {
 }
 
 // join stands for a head that another cluster runs, for as long as that answers.
-func (p *process) join() error {
+func (p *process) join() {
 	others, _, _ := p.kind.Survey(context.Background(), p.Join.Dashboard)
 	go p.watch(&pb.ClusterNotice{Address: p.Join.Address, Dashboard: p.Join.Dashboard}, others)
 	for misses := 0; misses < mostMisses; time.Sleep(readyPause) {
@@ -73,7 +74,6 @@ func (p *process) join() error {
 		}
 	}
 	fmt.Fprintf(os.Stderr, "muster: the head at %s has gone\n", p.Join.Address)
-	return nil
 }
 
 // watch never returns. others is how many workers the head had before this cluster's.

@@ -161,11 +161,12 @@ func (c *Core) ScaleCluster(request *pb.ScaleClusterRequest) (*pb.ScaleClusterRe
 	case request.Workers > spec.MaxWorkers:
 		return nil, fmt.Errorf("a cluster may have at most %s workers", text.Number(spec.MaxWorkers))
 	case !cl.notice.GetReady() && request.Workers < cl.spec.MinWorkers:
-		return nil, fmt.Errorf("the cluster %s is still waiting for %s: stop it, and start a smaller one", request.Name, text.Count(cl.spec.MinWorkers, "worker"))
+		return nil, fmt.Errorf("the cluster is still waiting for %s: stop it, and start a smaller one", text.Count(cl.spec.MinWorkers, "worker"))
 	}
 	wanted := cl.wanted()
 	surplus := wanted.Len() - int(request.Workers)
-	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_ClusterScaled{ClusterScaled: &pb.ClusterScaled{Job: cl.job.id, Added: uint32(max(0, -surplus))}}})
+	scaled := &pb.ClusterScaled{Job: cl.job.id, Added: uint32(max(0, -surplus))}
+	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_ClusterScaled{ClusterScaled: scaled}})
 	if surplus > 0 {
 		doomed := cl.workers().unplaced.First(surplus)
 		for _, slot := range slices.Backward(slices.Collect(wanted.All())) {

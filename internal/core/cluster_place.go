@@ -19,7 +19,7 @@ import (
 const settledTime = 10 * time.Second
 
 func (class *class) isHead() bool {
-	return class.cluster.job != nil && class == class.cluster.head().class
+	return class.cluster != nil && class.cluster.job != nil && class == class.cluster.head().class
 }
 
 // elastic workers split a node's CPUs between them.
@@ -63,7 +63,8 @@ func (c *Core) grant(class *class, n *node) (resource.Amount, bool) {
 			MemoryMiB: min(wanted.Head.GetMemoryMib(), n.offer.MemoryMiB/2, spare.MemoryMiB),
 		}, true
 	}
-	grant, memory := class.need, int64(0)
+	grant := class.need
+	var memory int64
 	if shares := int64(wanted.PerNode) - int64(siblings); !class.elastic() {
 		memory = min(spare.MemoryMiB, int64(float64(n.offer.MemoryMiB-head.MemoryMiB)*float64(grant.MilliCPUs)/float64(n.offer.MilliCPUs)))
 	} else if shares > 0 {
@@ -178,7 +179,8 @@ func (c *Core) tooFewWorkers(class *class, wanted int) string {
 		return fmt.Sprintf("the nodes and pools can hold %d of %s, as each takes its share of a whole node and at least %s of memory: "+
 			"add nodes, or start the cluster with --cpus", capacity, text.Count(wanted, "worker"), units.FormatSize(class.need.MemoryMiB))
 	}
-	return fmt.Sprintf("the nodes and pools can hold %d of %s with %s each: add nodes, or ask for less", capacity, text.Count(wanted, "worker"), class.need)
+	return fmt.Sprintf("the nodes and pools can hold %d of %s with %s each: add nodes, or ask for less",
+		capacity, text.Count(wanted, "worker"), class.need)
 }
 
 // clusterAddress chooses where a cluster's task is to be reached, by peers that may not have joined yet.

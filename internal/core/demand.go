@@ -36,10 +36,6 @@ func (c *Core) demand() demand {
 		for i := 0; i < len(c.liveNodes) && class.queued > 0; i++ {
 			tasks += max(0, c.liveNodes[i].shareOf(class).ahead())
 		}
-		// A head shares its node with a worker, and the workers ask for the nodes.
-		if class.cluster != nil && class.isHead() && class.cluster.workers().unplacedCount() > 0 && class.minTime == 0 {
-			tasks = 0
-		}
 		if tasks > 0 && !class.spans() {
 			wants = append(wants, want{class, tasks})
 		}
@@ -48,21 +44,25 @@ func (c *Core) demand() demand {
 }
 
 // cover takes off what so many nodes would hold, and reports whether they would be of any use.
-func (d demand) cover(pool string, s *shape, nodes int) bool {
+func (d demand) cover(pool string, s *shape, nodes int) (useful bool) {
 	left := float64(nodes)
 	for i := 0; i < len(d) && left > 0; i++ {
 		if w := &d[i]; w.tasks > 0 && (w.class.pool == "" || w.class.pool == pool) && s.lack(w.class) == "" {
 			each := float64(w.class.capacity(s.offer))
 			held := min(float64(w.tasks), math.Floor(left*each+1e-6))
-			w.tasks, left = w.tasks-int(held), left-held/each
+			// A head shares its node with a worker.
+			if w.tasks, useful = w.tasks-int(held), useful || held > 0; !w.class.isHead() {
+				left -= held / each
+			}
 		}
 	}
-	return left < float64(nodes)
+	return useful
 }
 
 func (d demand) coverWorkers(n *node) bool {
 	for i, w := range d {
-		if w.class.cluster != nil && w.class.cluster.notice == nil && w.tasks > 0 && (w.class.pool == "" || w.class.pool == n.poolName()) {
+		awaitsHead := w.class.cluster != nil && !w.class.isHead() && w.class.cluster.notice == nil
+		if awaitsHead && (w.class.pool == "" || w.class.pool == n.poolName()) {
 			if held := min(w.tasks, w.class.capacity(n.offer)); held > 0 {
 				d[i].tasks -= held
 				return true

@@ -6,6 +6,7 @@ import (
 	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/resource"
 )
 
 func role(name string, size uint32, milliCPUs int64) *pb.Role {
@@ -24,12 +25,13 @@ type fakePart struct {
 	taskKey
 	gang             *pb.Gang
 	counts           []uint32
+	need             *pb.Resources
 	booked           []fakeTask
 	launched, silent bool
 }
 
 func (a *fakeAgent) addPart(assigned *pb.PartAssignment) {
-	a.parts = append(a.parts, &fakePart{taskKey: taskKey{assigned.Task.Job, assigned.Task.Runs[0].Slot}, gang: assigned.Task.Template.Gang, counts: assigned.Counts})
+	a.parts = append(a.parts, &fakePart{taskKey: taskKey{assigned.Task.Job, assigned.Task.Runs[0].Slot}, gang: assigned.Task.Template.Gang, counts: assigned.Counts, need: assigned.Need})
 }
 
 func (a *fakeAgent) say(p *fakePart, report *pb.PartReport) {
@@ -44,17 +46,20 @@ func (a *fakeAgent) bookParts() bool {
 		if p.booked != nil {
 			continue
 		}
-		shape := gang.ShapeOf(p.gang)
+		shape, counts := gang.ShapeOf(p.gang), p.counts
+		if p.need != nil {
+			shape, counts = sized(resource.From(p.need)), []uint32{1}
+		}
 		free, gpus := a.free()
-		if _, fits := shape.Take(gang.Room{Free: free, GPUs: gpus}, p.counts); !fits {
+		if _, fits := shape.Take(gang.Room{Free: free, GPUs: gpus}, counts); !fits {
 			return false
 		}
 		for _, role := range shape.HardestFirst() {
-			for range p.counts[role] {
+			for range counts[role] {
 				p.booked = append(p.booked, fakeTask{need: shape.Needs[role], gpus: gpus.Take(shape.Needs[role].MilliGPUs)})
 			}
 		}
-		a.say(p, &pb.PartReport{Ready: &pb.Endpoint{Ports: make([]uint32, len(p.booked)+1)}})
+		a.say(p, &pb.PartReport{Ready: &pb.Endpoint{Ports: make([]uint32, len(p.booked)+len(p.counts))}})
 	}
 	return true
 }

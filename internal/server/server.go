@@ -100,7 +100,8 @@ func Start(options Options) (*Server, error) {
 	}
 	s.core.SetTime(time.Now())
 	s.core.Serve(core.Settings{
-		Epoch: s.journal.Epoch, Host: s.self.Host, Temporary: s.Temporary, Lease: s.Lease, Loopback: listener.Addr().(*net.TCPAddr).IP.IsLoopback() && len(s.Advertise) == 0,
+		Epoch: s.journal.Epoch, Host: s.self.Host, Temporary: s.Temporary, Lease: s.Lease,
+		Loopback:  listener.Addr().(*net.TCPAddr).IP.IsLoopback() && len(s.Advertise) == 0,
 		TagPrefix: "muster-" + strings.ToLower(rand.Text()[:8]),
 	})
 	if s.StopAtOnce {

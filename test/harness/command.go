@@ -64,6 +64,12 @@ func (c *Command) PID() int { return c.cmd.Process.Pid }
 // Signal signals the process alone.
 func (c *Command) Signal(signal syscall.Signal) { c.user.Check(c.cmd.Process.Signal(signal)) }
 
+// Stop sends SIGTERM to the whole group, and waits.
+func (c *Command) Stop() {
+	c.user.Check(syscall.Kill(-c.PID(), syscall.SIGTERM))
+	c.Wait()
+}
+
 // Exited reports whether the process has ended.
 func (c *Command) Exited() bool {
 	select {
@@ -92,7 +98,7 @@ func (c *Command) Wait() int {
 	c.user.T.Helper()
 	select {
 	case <-c.exited:
-	case <-time.After(Patience):
+	case <-time.After(c.user.Patience):
 		c.user.T.Fatalf("%q does not end; it wrote:\n%s", c.cmd.Args, c.Stderr())
 	}
 	return c.cmd.ProcessState.ExitCode()

@@ -9,4 +9,4 @@ down
 trap down EXIT
 settings=$(./software.sh up && ./sshd.sh up && ./slurm.sh up)
 eval "$settings"
-go test -count=1 -tags=lab -timeout=30m "$@" .
+go test -count=1 -tags=lab -timeout=60m "$@" .

@@ -121,10 +121,12 @@ func (s *Startup) readSettings() error {
 		_ = errors.Join(out.Close(), messages.Close(), os.Remove(out.Name()), os.Remove(messages.Name()))
 	}()
 	probe.Stdout, probe.Stderr = out, messages
-	err := probe.Run()
+	if err := probe.Run(); probe.ProcessState == nil {
+		return err
+	}
 	reported, _ := os.ReadFile(out.Name())
 	if said, _ := os.ReadFile(messages.Name()); len(reported) == 0 {
-		return fmt.Errorf("%s has ended its shell (%v)\n%s", s.environment, cmp.Or(err, errors.New("exit status 0")), strings.Join(text.LastLines(string(said), 5), "\n"))
+		return fmt.Errorf("%s has ended its shell (%s)\n%s", s.environment, probe.ProcessState, strings.Join(text.LastLines(string(said), 5), "\n"))
 	}
 	s.settings = taskenv.Parse(strings.Split(string(reported), "\x00"))
 	for _, count := range counts {

@@ -1,0 +1,183 @@
+//go:build lab
+
+package lab
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+// slow returns a user who waits as long as Spark may take on a small machine. The test fails if it leaves anything in
+// the temporary folder.
+func slow(u *harness.User) *harness.User {
+	list := func() []string {
+		names, _ := filepath.Glob("/tmp/*")
+		return slices.DeleteFunc(names, func(name string) bool {
+			info, err := os.Lstat(name)
+			// Every Java keeps this one.
+			return err != nil || info.Sys().(*syscall.Stat_t).Uid != labUser || strings.Contains(name, "hsperfdata")
+		})
+	}
+	before := list()
+	u.T.Cleanup(func() {
+		if u.Try("muster", "down"); !u.T.Failed() {
+			u.Await("the temporary folder to be as it was", func() bool { return slices.Equal(list(), before) })
+		}
+	})
+	patient := u.With()
+	patient.Patience = 6 * time.Minute
+	return patient
+}
+
+func clusterNamed(u *harness.User, name string) client.Cluster {
+	clusters := harness.List[client.Cluster](u, "clusters", "--all")
+	return clusters[slices.IndexFunc(clusters, func(c client.Cluster) bool { return c.Name == name })]
+}
+
+func awaitWorkers(u *harness.User, name string, n int) {
+	u.Await(fmt.Sprint(n, " workers"), func() bool { return clusterNamed(u, name).Workers == n })
+}
+
+// against runs a shell command with a cluster's variables.
+func against(u *harness.User, name, command string) *harness.Command {
+	return u.Start("sh", "-c", `eval "$(muster cluster env `+name+`)" && `+command)
+}
+
+func TestOneCommandRunsAJobOnACluster(t *testing.T) {
+	for software, words := range map[string][]string{
+		"spark4": {"spark", "--", "spark-submit", "spark_sum.py", "--executors", "3"},
+		"dask":   {"dask", "--", "python", "dask_sum.py", "--workers", "3"},
+	} {
+		t.Run(software, func(t *testing.T) {
+			u := slow(using(software, onHead(t)))
+			bring(u, words[3])
+			u.Equal(u.Run(append([]string{"salloc", "-N3", "muster", "cluster", "run"}, words...)...), "ok "+words[0]+"_sum 333328333350000\n")
+			u.Equal(nodesUsed(u, "1"), allNodes)
+			u.Equal(harness.List[client.Job](u, "jobs")[0].State, client.Succeeded)
+		})
+	}
+}
+
+func TestCtrlCLeavesNothingOfACluster(t *testing.T) {
+	for software, program := range map[string]string{
+		"spark4": "import pyspark; s = pyspark.SparkContext(); s.range(9).count()",
+		"dask":   "import distributed; c = distributed.Client(); c.submit(abs, 1).result()",
+	} {
+		t.Run(software, func(t *testing.T) {
+			u := slow(using(software, onHead(t)))
+			u.Write("job.py", program+"\nprint('busy', file=open('busy', 'w'), flush=True)\nimport time; time.sleep(999)\n")
+			run := u.Start("salloc", "-N2", "sh", "-c", "echo $$ >pid; exec muster cluster run "+strings.TrimSuffix(software, "4")+" python job.py")
+			u.AwaitLines("busy", 1)
+			u.Run("kill", "-INT", u.Lines("pid")[0])
+			run.Expect(1, "stopping the cluster")
+		})
+	}
+}
+
+func TestTwoSparkClustersShareNodesAndRefuseStrangers(t *testing.T) {
+	u := slow(using("spark4", onThreeNodes(t)))
+	u.Write("conf/spark-defaults.conf", "spark.master local[1]\nspark.app.mine yes\nspark.executor.memory 600m")
+	u = u.With("SPARK_CONF_DIR=" + u.Path("conf"))
+	var addresses []string
+	for _, name := range []string{"a", "b"} {
+		addresses = append(addresses, strings.TrimSpace(u.Muster("cluster", "start", "spark", "--name", name, "--cpus", "1")))
+		u.Equal(nodesUsed(u, name), allNodes)
+	}
+	u.Muster("run", "--nodes", "3", "true")
+	u.Write("job.py", `import pyspark
+with pyspark.SparkContext() as s:
+    print(s.master, *map(s.getConf().get, ["spark.app.mine", "spark.executor.memory"]), s.range(10).sum())
+`)
+	// Neither no secret nor the other cluster's will do.
+	stranger := u.Start("spark-submit", "--master", addresses[0], "job.py")
+	neighbour := against(u, "b", "spark-submit --master "+addresses[0]+" job.py")
+	stranger.AwaitStderr("Failed to connect to master")
+	neighbour.AwaitStderr("Failed to connect to master")
+	stranger.Stop()
+	neighbour.Stop()
+	log := u.Muster("logs", "a.head", "--stderr")
+	u.Equal(strings.Contains(log, "Registering app"), false)
+
+	u.Muster("cluster", "stop", "b")
+	u.Equal(against(u, "a", "python job.py").Expect(0).Stdout(), addresses[0]+" yes 600m 45\n")
+	secret := strings.Fields(against(u, "a", `tail -1 "$SPARK_CONF_DIR/spark-defaults.conf"`).Expect(0).Stdout())[1]
+	everything := fmt.Sprint(u.Processes()) + u.Muster("logs", "a", "--stderr") + u.Muster("clusters", "--json") + u.Muster("cluster", "env", "a")
+	u.Equal([]bool{len(secret) > 32, strings.Contains(everything, secret)}, []bool{true, false})
+}
+
+func TestDaskRefusesStrangersUnlessToldNotTo(t *testing.T) {
+	u := slow(using("dask", onThreeNodes(t)))
+	bring(u, "dask_sum.py")
+	start := func(words ...string) string {
+		return strings.TrimSpace(u.Muster(append([]string{"cluster", "start", "dask", "--cpus", "1"}, words...)...))
+	}
+	address, _, open := start(), start("--name", "other"), start("--name", "open", "--no-auth", "--workers", "1")
+	const connect = `python -c 'import sys, distributed; distributed.Client(sys.argv[1], timeout=2)' `
+	u.Start("sh", "-c", connect+strings.Replace(address, "tls:", "tcp:", 1)).Expect(1, "CommClosedError")
+	against(u, "other", connect+address).Expect(1, "TLS")
+	u.Run("sh", "-c", connect+open)
+	u.Contains(against(u, "dask", "python dask_sum.py --workers 3").Expect(0).Stdout(), "ok dask_sum")
+}
+
+func TestAClusterFollowsItsPilots(t *testing.T) {
+	u := slow(using("dask", onHead(t)))
+	bring(u, "dask_sum.py")
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "20m", "--max-pilots", "3", "--idle", "1s", "--", "--exclusive")
+	u.Muster("cluster", "start", "dask", "--workers", "2")
+	u.Muster("cluster", "scale", "dask", "3")
+	awaitWorkers(u, "dask", 3)
+
+	// The head and its workers outlive the server.
+	u.Run("kill", "-9", fmt.Sprint(u.Status().PID))
+	u.Contains(against(u, "dask", "python dask_sum.py --workers 3").Expect(0).Stdout(), "ok dask_sum")
+	u.Muster("up")
+
+	head := clusterNamed(u, "dask").Node
+	cancelPilotOf := func(isIt func(client.Node) bool) {
+		nodes := u.Nodes()
+		u.Run("scancel", u.Pilots()[*nodes[slices.IndexFunc(nodes, isIt)].Pilot-1].BatchID)
+	}
+	attempts := func() (total int) {
+		for _, task := range u.Tasks("dask.worker") {
+			total += task.Attempts
+		}
+		return total
+	}
+	cancelPilotOf(func(n client.Node) bool { return n.Name != head })
+	u.Await("a new pilot's worker", func() bool { return attempts() == 4 && clusterNamed(u, "dask").Workers == 3 })
+	for pid, words := range u.Processes() {
+		if strings.Contains(words, "dask worker") {
+			u.Check(syscall.Kill(pid, syscall.SIGKILL))
+			break
+		}
+	}
+	u.Await("the killed worker to be replaced", func() bool {
+		return attempts() == 5 && against(u, "dask", "python dask_sum.py --workers 3").Wait() == 0
+	})
+
+	u.Muster("cluster", "scale", "dask", "1")
+	awaitWorkers(u, "dask", 1)
+	cancelPilotOf(func(n client.Node) bool { return n.Name == head })
+	u.Start("muster", "wait", "dask").Expect(1, "its head on node "+head+" has ended: lost with its node")
+	awaitEmptyQueue(u)
+}
+
+func TestAFrameworkThatOneNodeLacks(t *testing.T) {
+	u := using("dask", onThreeNodes(t))
+	// The head goes to the first of equal nodes.
+	last := u.Nodes()[2].Name
+	root := asRoot(last, u)
+	root.Run("mount", "-t", "tmpfs", "empty", softwareDir("dask"))
+	defer root.Run("umount", softwareDir("dask"))
+	u.Start("muster", "cluster", "start", "dask").Expect(1, "failed on node "+last, "on node "+last+": cannot find Dask")
+}
