@@ -79,5 +79,7 @@ func TestSmClusterRecordsItsFailureInPlaceOfAStaleStatus(t *testing.T) {
 	u.Check(os.Symlink(harness.Binary, u.Path("sm_cluster")))
 	u.Start("./sm_cluster", "startup", "work dir").Expect(1, "SPARK_HOME is "+u.Path("work dir/absent"))
 	u.Equal([]string{u.Read("work dir/done"), u.Read("work dir/spark_master")}, []string{"1\n", ""})
+	u.With("SPARK_MASTER_PORT=99999").Start("./sm_cluster", "startup", "work dir").Expect(2, "at most 65535")
+	u.Equal(u.Read("work dir/done"), "2\n")
 	u.Start("./sm_cluster", "shutdown").Expect(0, "no cluster")
 }

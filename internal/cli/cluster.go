@@ -111,7 +111,7 @@ func (a *app) clusterEnvCommand() *cobra.Command {
 			return printJSON(a.stdout, taskenv.Parse(env))
 		}
 		if err == nil {
-			_, err = a.stdout.WriteString(cluster.Exports(env))
+			_, err = a.stdout.WriteString(text.Exports(env))
 		}
 		return err
 	})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch"
@@ -191,7 +192,14 @@ func (s *site) announce(a *app) {
 func (s *site) cancel(background context.Context, target string) error {
 	ctx, stop := interruptible(s.watching(background))
 	defer stop()
-	_, err := s.Cancel(ctx, target)
+	// Programs such as timeout send their signal twice, and the second must not keep the job from being cancelled.
+	sending, sent := context.WithCancel(s.watching(background))
+	defer sent()
+	context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, sent) })
+	_, err := s.Cancel(sending, target)
+	if errors.Is(err, context.Canceled) {
+		err = context.Cause(ctx)
+	}
 	if errors.Is(err, client.ErrNoServer) {
 		return fmt.Errorf("job %s is not cancelled: %w; then run `muster cancel %[1]s`", target, err)
 	}

@@ -45,6 +45,10 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 	system, id, nodes, err := place(allocation)
 	asked, errAsked := smcluster.Parse(arguments)
 	if err = cmp.Or(err, errAsked); err != nil {
+		// A script that waits for the status must not take an earlier run's.
+		if asked != nil {
+			_ = asked.Done(exitUsage)
+		}
 		return usage(err)
 	}
 	l := &launching{app: a, job: asked.Job(id, nodes), verbose: asked.Verbose, detach: asked.Returns(system)}
@@ -57,7 +61,7 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 	if a.say("workspace %s", dir); joined != nil {
 		a.say("joining the master at %s", joined.Notice.Address)
 	} else {
-		l.ready = func(ctx context.Context, c client.Cluster) error { return a.smPublish(ctx, asked.Workdir, dir, c) }
+		l.ready = func(ctx context.Context, c client.Cluster) error { return a.smPublish(ctx, asked, dir, c) }
 	}
 	err = l.execute(ctx, func(ctx context.Context) (*site, error) {
 		if l.detach {
@@ -76,13 +80,13 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 }
 
 // smPublish reads the journal, since only that gives the secret itself.
-func (a *app) smPublish(ctx context.Context, workdir smcluster.Workdir, dir workspace.Dir, c client.Cluster) error {
+func (a *app) smPublish(ctx context.Context, asked *smcluster.Startup, dir workspace.Dir, c client.Cluster) error {
 	view, err := query.Stored(dir).GetCluster(ctx, &pb.Target{Target: fmt.Sprint(c.Job)})
 	if err == nil {
-		err = workdir.Publish(view)
+		err = asked.Publish(view)
 	}
 	if err == nil {
-		a.say("the master needs a secret: other clients must first source %s", workdir.ClientFile())
+		a.say("the master needs a secret: other clients must first source %s", asked.ClientFile())
 	}
 	return err
 }

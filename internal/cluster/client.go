@@ -4,11 +4,9 @@ import (
 	"net"
 	"net/url"
 	"os"
-	"strings"
 
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/text"
 )
 
 // ClientEnv returns the variables that lead a program to a cluster, and keeps the files that they name in a folder.
@@ -44,14 +42,4 @@ func addressToward(address string) string {
 	}
 	defer func() { _ = conn.Close() }()
 	return conn.LocalAddr().(*net.UDPAddr).IP.String()
-}
-
-// Exports writes variables for a POSIX shell.
-func Exports(env []string) string {
-	var lines strings.Builder
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		lines.WriteString("export " + name + "=" + text.ShellJoin(value) + "\n")
-	}
-	return lines.String()
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -46,10 +47,27 @@ func (p *process) head() error {
 	signal.Notify(signals, syscall.SIGTERM)
 	go func() {
 		<-signals
+		p.stopped.Store(true)
 		_ = child.Process.Signal(syscall.SIGTERM)
 	}()
 	go p.watch(notice, 0)
 	return child.Wait()
+}
+
+// afterHead makes even a clean end of the head fail a driver that goes on, as it may wait for ever.
+func (p *process) afterHead(ending error) error {
+	// A driver may shut the cluster down as its last act.
+	const driverTime = 5 * time.Second
+	if ending != nil || len(p.Driver) == 0 {
+		return ending
+	}
+	for began := time.Now(); time.Since(began) < driverTime && !p.stopped.Load(); {
+		time.Sleep(lookPause)
+	}
+	if p.stopped.Load() {
+		return nil
+	}
+	return errors.New("the head has exited, and the command has not")
 }
 
 // preferPort holds a name for the port until release is called, as the head takes seconds to bind it.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -52,6 +53,8 @@ type process struct {
 	seat framework.Seat
 	// tell gives the server a notice.
 	tell func(*pb.ClusterNotice) error
+	// stopped is set in a head that has been told to end.
+	stopped atomic.Bool
 }
 
 // Run plays the role of the member that this process is, and returns its exit code.
@@ -85,7 +88,7 @@ func (p *process) run(arguments []string) error {
 	}
 	switch os.Getenv(taskenv.Role) {
 	case spec.HeadRole:
-		return p.head()
+		return p.afterHead(p.head())
 	case spec.DriverRole:
 		return p.driver(slices.Contains(arguments, PrintEnv))
 	}
@@ -160,7 +163,7 @@ func (p *process) driver(printEnv bool) error {
 	}
 	env, err := p.kind.Client(p.seat)
 	if env = append(env, AddressVariable+"="+p.seat.Head.Address); err != nil || printEnv {
-		fmt.Print(Exports(env))
+		fmt.Print(text.Exports(env))
 		return err
 	}
 	// The command is a client, and no member of a gang.

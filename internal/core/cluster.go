@@ -104,6 +104,9 @@ func (c *Core) settleCluster(request *pb.SubmitRequest) error {
 	if !request.MustFit {
 		return nil
 	}
+	if unfit := c.unfit(c.classOf(job.Groups[0].Template)); unfit != "" && job.Groups[0].Template.MinTime > 0 {
+		return errors.New("the cluster's --time does not fit: " + unfit)
+	}
 	if unfit := cmp.Or(c.unfit(class), c.tooFewWorkers(class, int(wanted.MinWorkers))); unfit != "" {
 		return errors.New("the cluster's workers do not fit: " + unfit)
 	}
@@ -201,10 +204,29 @@ func (c *Core) followCluster(cl *cluster, result *pb.Result) {
 	switch {
 	case result.Slot == 0 && cl.over():
 		c.cancel(cl.job, ranges.Set{cl.job.all()}, "the cluster has ended", "")
-	case result.Next == failed && !cl.notice.GetReady() && !cl.over() && cl.wanted().Len() < int(cl.spec.MinWorkers):
-		task := c.task(cl.job, result.Slot)
-		c.failCluster(cl, fmt.Sprintf("%s failed on node %s: %s", task.Name, task.Attempts[len(task.Attempts)-1].Node, task.Reason))
+	case result.Next != failed || cl.over():
+	case cl.wanted().Len() == 0 || !cl.notice.GetReady() && cl.wanted().Len() < int(cl.spec.MinWorkers):
+		c.failCluster(cl, c.workerFailure(cl, result.Slot))
 	}
+}
+
+func (c *Core) workerFailure(cl *cluster, slot uint32) string {
+	task := c.task(cl.job, slot)
+	return fmt.Sprintf("%s failed on node %s: %s", task.Name, task.Attempts[len(task.Attempts)-1].Node, task.Reason)
+}
+
+// givenUp lists the workers that have failed for good, and their nodes, which get no others.
+func (cl *cluster) givenUp() (slots []uint32, nodes map[uint32]bool) {
+	workers := cl.workers()
+	for slot := workers.span.Start; slot < workers.span.End && len(slots) < int(workers.tasks[failed]); slot++ {
+		if r := cl.job.ledger.peek(slot); r.is(failed) {
+			if slots = append(slots, slot); nodes == nil {
+				nodes = map[uint32]bool{}
+			}
+			nodes[r.node] = true
+		}
+	}
+	return slots, nodes
 }
 
 func (c *Core) failCluster(cl *cluster, reason string) {
@@ -219,8 +241,8 @@ func (c *Core) tendClusters(elapsed time.Duration) {
 		case !c.runs(cl.job) || cl.over() || c.stopping != "":
 		case !cl.notice.GetReady():
 			c.awaitReadiness(cl, elapsed)
-		case cl.everywhere && cl.workers().unplacedCount() == 0 && cl.workers().tasks[failed] == 0:
-			if idle := c.idleNodesFor(cl.workers().class); idle > 0 {
+		case cl.everywhere && cl.workers().unplacedCount() == 0:
+			if idle := c.idleNodesFor(cl); idle > 0 {
 				c.emit(&pb.Fact{Kind: &pb.Fact_ClusterScaled{ClusterScaled: &pb.ClusterScaled{Job: cl.job.id, Added: uint32(idle), Everywhere: true}}})
 			}
 		}
@@ -228,10 +250,16 @@ func (c *Core) tendClusters(elapsed time.Duration) {
 	c.cancelDoomed()
 }
 
-// awaitReadiness does not count the time that tasks wait for nodes.
+// awaitReadiness does not count the time that tasks wait for nodes, unless none can come.
 func (c *Core) awaitReadiness(cl *cluster, elapsed time.Duration) {
-	if cl.head().tasks[running] == 0 || cl.notice.GetUp() && cl.workers().tasks[running] < int64(cl.spec.MinWorkers) {
+	if cl.head().tasks[running] == 0 {
 		return
+	}
+	tooFew := ""
+	if cl.notice.GetUp() && cl.workers().tasks[running] < int64(cl.spec.MinWorkers) {
+		if tooFew = c.tooFewWorkers(cl.workers().class, int(cl.spec.MinWorkers)); tooFew == "" {
+			return
+		}
 	}
 	patience := time.Duration(cl.spec.Patience)
 	if cl.waited += elapsed; cl.waited <= patience {
@@ -241,5 +269,5 @@ func (c *Core) awaitReadiness(cl *cluster, elapsed time.Duration) {
 	if cl.notice.GetUp() {
 		progress = fmt.Sprintf("%s reports %d of %s", cl.spec.Framework, cl.notice.Workers, text.Count(cl.spec.MinWorkers, "worker"))
 	}
-	c.failCluster(cl, fmt.Sprintf("it was not ready within %s (--timeout): %s", units.FormatTime(patience), progress))
+	c.failCluster(cl, fmt.Sprintf("it was not ready within %s (--timeout): %s", units.FormatTime(patience), cmp.Or(tooFew, progress)))
 }

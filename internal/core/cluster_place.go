@@ -51,6 +51,13 @@ func (n *node) tenancy(cl *cluster) (all, head resource.Amount, workers int) {
 	return all, head, workers
 }
 
+func (cl *cluster) headShare(offer, spare resource.Amount) resource.Amount {
+	return resource.Amount{
+		MilliCPUs: max(0, min(cl.spec.Head.GetMilliCpus(), offer.MilliCPUs/4, spare.MilliCPUs)),
+		MemoryMiB: max(0, min(cl.spec.Head.GetMemoryMib(), offer.MemoryMiB/2, spare.MemoryMiB)),
+	}
+}
+
 // grant returns what the class's next task would get on the node, if the clusters there leave it enough.
 func (c *Core) grant(class *class, n *node) (resource.Amount, bool) {
 	wanted := class.cluster.spec
@@ -58,10 +65,7 @@ func (c *Core) grant(class *class, n *node) (resource.Amount, bool) {
 	open := n.offer.Plus(-1, clusters).Max(resource.Amount{})
 	spare := open.Plus(-1, c.usedLongerThan(n, settledTime, false)).Max(resource.Amount{})
 	if class.isHead() {
-		return resource.Amount{
-			MilliCPUs: min(wanted.Head.GetMilliCpus(), n.offer.MilliCPUs/4, spare.MilliCPUs),
-			MemoryMiB: min(wanted.Head.GetMemoryMib(), n.offer.MemoryMiB/2, spare.MemoryMiB),
-		}, true
+		return class.cluster.headShare(n.offer, spare), true
 	}
 	grant := class.need
 	var memory int64
@@ -88,7 +92,8 @@ func (c *Core) placeCluster(class *class, all []*node, reserved map[*node]bool) 
 	if !class.isHead() && class.cluster.notice == nil {
 		return
 	}
-	nodes := slices.DeleteFunc(slices.Clone(all), func(n *node) bool { return !c.suits(n, class) })
+	_, bad := class.cluster.givenUp()
+	nodes := slices.DeleteFunc(slices.Clone(all), func(n *node) bool { return !c.suits(n, class) || bad[n.id] })
 	c.sortForCluster(class, nodes)
 	for placed := true; placed; {
 		placed = false
@@ -137,8 +142,9 @@ func (c *Core) usableNodes(class *class, also func(*node) bool) (count int) {
 	return count
 }
 
-func (c *Core) idleNodesFor(class *class) int {
-	return c.usableNodes(class, func(n *node) bool { return c.takesWork(n) && !n.working() })
+func (c *Core) idleNodesFor(cl *cluster) int {
+	_, bad := cl.givenUp()
+	return c.usableNodes(cl.workers().class, func(n *node) bool { return c.takesWork(n) && !n.working() && !bad[n.id] })
 }
 
 // defaultWorkers is one for each node that has room, or else for each node of one pilot.
@@ -153,15 +159,25 @@ func (c *Core) defaultWorkers(class *class) int {
 	return max(1, roomy)
 }
 
-// workerCapacity is how many workers the nodes and pools could hold, if they ran nothing else.
+// workerCapacity is how many workers the nodes and pools could hold, if they ran nothing but clusters.
 func (c *Core) workerCapacity(class *class) (workers int) {
-	present := map[*pool]int{}
+	cl, present := class.cluster, map[*pool]int{}
+	headless := cl.job == nil || cl.head().held == 0
 	c.usableNodes(class, func(n *node) bool {
 		var from *pool
 		if n.pilot != nil {
 			from = n.pilot.pool
 		}
-		present[from], workers = present[from]+class.capacity(n.offer), workers+class.capacity(n.offer)
+		open := n.offer
+		for _, p := range n.parts {
+			if owner := p.gang.group.job.cluster; owner != nil && (owner != cl || p.gang.slot == 0) {
+				open = open.Plus(-1, p.need)
+			}
+		}
+		if headless {
+			open, headless = open.Plus(-1, cl.headShare(n.offer, open)), false
+		}
+		present[from], workers = present[from]+class.capacity(n.offer), workers+class.capacity(open)
 		return true
 	})
 	for _, pool := range c.poolsFor(class) {
@@ -172,9 +188,13 @@ func (c *Core) workerCapacity(class *class) (workers int) {
 
 func (c *Core) tooFewWorkers(class *class, wanted int) string {
 	capacity := c.workerCapacity(class)
+	other := slices.IndexFunc(c.clusters, func(cl *cluster) bool { return cl != class.cluster && cl.workers().held > 0 })
 	switch {
 	case capacity >= wanted || c.expectsNodes(class):
 		return ""
+	case other >= 0:
+		return fmt.Sprintf("beside the cluster %s, the nodes and pools can hold %d of %s: stop that one, add nodes, or start both with --cpus",
+			c.clusters[other].job.spec.Name, capacity, text.Count(wanted, "worker"))
 	case class.elastic():
 		return fmt.Sprintf("the nodes and pools can hold %d of %s, as each takes its share of a whole node and at least %s of memory: "+
 			"add nodes, or start the cluster with --cpus", capacity, text.Count(wanted, "worker"), units.FormatSize(class.need.MemoryMiB))

@@ -161,4 +161,30 @@ func TestAWorkerIsReplacedUntilItKeepsFailing(t *testing.T) {
 	}
 	w.pass(time.Second)
 	w.equal([]any{w.shares()[1], w.Clusters()[0].State}, []any{"", "ready"})
+	w.equal(w.warnings(w.jobs[0]), []string{"worker[0] failed on node n1: exit code 1; the cluster goes on without it"})
+	w.addAgent(machine(4, 8), 0)
+	w.pass(time.Second)
+	w.equal(w.shares()[1:], []string{"", "worker 4 CPUs, 8 GiB"})
+}
+
+func TestClustersThatWouldWaitForEverAreRefusedOrEnded(t *testing.T) {
+	w := newWorld(t)
+	w.timeLeft = time.Hour
+	w.addAgent(machine(8, 4), 0)
+	b := w.addAgent(machine(8, 4), 0)
+	refused := func(request clusterjob.Request, part string) {
+		t.Helper()
+		if err := w.trySpark(request); err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("want %q, got %v", part, err)
+		}
+	}
+	refused(clusterjob.Request{Time: 2 * time.Hour}, "--time does not fit")
+	refused(clusterjob.Request{Workers: 16, Worker: &pb.Resources{MilliCpus: 1000}}, "can hold 15 of 16 workers")
+	w.check(w.trySpark(clusterjob.Request{}))
+	w.notify(0, false)
+	refused(clusterjob.Request{Driver: []string{"x"}}, "beside the cluster spark")
+
+	b.disconnect()
+	w.serveBatch(400, "")
+	w.equal(strings.Contains(w.Clusters()[0].Reason, "can hold 1 of 2 workers"), true)
 }

@@ -36,6 +36,10 @@ func (c *Core) demand() demand {
 		for i := 0; i < len(c.liveNodes) && class.queued > 0; i++ {
 			tasks += max(0, c.liveNodes[i].shareOf(class).ahead())
 		}
+		// Workers are of no use without a head.
+		if cl := class.cluster; cl != nil && cl.head().held == 0 && c.unfit(cl.head().class) != "" {
+			continue
+		}
 		if tasks > 0 && !class.spans() {
 			wants = append(wants, want{class, tasks})
 		}
@@ -61,7 +65,7 @@ func (d demand) cover(pool string, s *shape, nodes int) (useful bool) {
 
 func (d demand) coverWorkers(n *node) bool {
 	for i, w := range d {
-		awaitsHead := w.class.cluster != nil && !w.class.isHead() && w.class.cluster.notice == nil
+		awaitsHead := w.class.cluster != nil && !w.class.isHead() && w.class.cluster.notice == nil && w.class.cluster.head().held > 0
 		if awaitsHead && (w.class.pool == "" || w.class.pool == n.poolName()) {
 			if held := min(w.tasks, w.class.capacity(n.offer)); held > 0 {
 				d[i].tasks -= held

@@ -265,6 +265,12 @@ func (j *job) overrunWarning() string {
 func (c *Core) warnings(j *job) []string {
 	var warnings reasonList
 	warnings.add(j.overrunWarning())
+	if j.cluster != nil {
+		slots, _ := j.cluster.givenUp()
+		for _, slot := range slots {
+			warnings.add(c.workerFailure(j.cluster, slot) + "; the cluster goes on without it")
+		}
+	}
 	checked := map[*class]bool{}
 	for _, g := range j.groups {
 		if g.unplacedCount() == 0 || checked[g.class] {
@@ -286,7 +292,7 @@ func (c *Core) warnings(j *job) []string {
 // Outlook returns the warnings about the target's job, and whether it can get no further with what the workspace has.
 func (c *Core) Outlook(t Target) (warnings []string, stranded bool) {
 	j := t.job
-	if j.tasks[waiting] == 0 || !c.runs(j) || c.stopping != "" {
+	if j.tasks[waiting] == 0 && j.cluster == nil || j.cluster != nil && j.cluster.over() || !c.runs(j) || c.stopping != "" {
 		return nil, false
 	}
 	warnings = c.warnings(j)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
 )
 
 func init() { register("spark", spark{}) }
@@ -57,7 +58,7 @@ func sparkHome() (string, error) {
 // checkJava leaves the question to Spark if the user's spark-env.sh may say where it is.
 func checkJava(conf string) error {
 	home := os.Getenv("JAVA_HOME")
-	script, _ := os.ReadFile(filepath.Join(conf, "spark-env.sh"))
+	script, _ := os.ReadFile(filepath.Join(conf, sparkEnv))
 	if regexp.MustCompile(`(?m)^[^#\n]*(JAVA_HOME|PATH|module|source)`).Match(script) {
 		return nil
 	}
@@ -72,6 +73,7 @@ func checkJava(conf string) error {
 
 const (
 	sparkDefaults = "spark-defaults.conf"
+	sparkEnv      = "spark-env.sh"
 	// originLink leads from a folder that configure has made to the user's own.
 	originLink = "muster-origin"
 )
@@ -123,7 +125,7 @@ func (spark) configure(s Seat, home, suggested, imposed string) (env []string, e
 	}
 	entries, _ := os.ReadDir(origin)
 	for _, entry := range entries {
-		if entry.Name() != sparkDefaults {
+		if entry.Name() != sparkDefaults && entry.Name() != sparkEnv {
 			_ = os.Symlink(filepath.Join(origin, entry.Name()), filepath.Join(folder, entry.Name()))
 		}
 	}
@@ -138,6 +140,13 @@ func (spark) configure(s Seat, home, suggested, imposed string) (env []string, e
 	}
 	if s.Address != "" {
 		env = append(env, "SPARK_LOCAL_IP="+s.Address, "SPARK_LOCAL_HOSTNAME="+s.Address)
+	}
+	// Spark sources the user's script again, which could lead it away from these settings, and so from the secret.
+	if script := filepath.Join(origin, sparkEnv); exists(script) {
+		lines := ". " + text.ShellJoin(script) + "\n" + text.Exports(env)
+		if err := disk.Replace(filepath.Join(folder, sparkEnv), strings.NewReader(lines), 0o600); err != nil {
+			return nil, err
+		}
 	}
 	if s.Scratch && os.Getenv("SPARK_LOCAL_DIRS") == "" && !sets(own, "spark.local.dir") {
 		env = append(env, "SPARK_LOCAL_DIRS="+s.Folder)

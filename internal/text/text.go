@@ -81,6 +81,16 @@ func ShellJoin(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
+// Exports writes NAME=VALUE for a POSIX shell.
+func Exports(env []string) string {
+	var lines strings.Builder
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		lines.WriteString("export " + name + "=" + ShellJoin(value) + "\n")
+	}
+	return lines.String()
+}
+
 // Strings converts stored bytes.
 func Strings(list [][]byte) []string {
 	out := make([]string, len(list))

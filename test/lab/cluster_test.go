@@ -86,6 +86,7 @@ func TestCtrlCLeavesNothingOfACluster(t *testing.T) {
 func TestTwoSparkClustersShareNodesAndRefuseStrangers(t *testing.T) {
 	u := slow(using("spark4", onThreeNodes(t)))
 	u.Write("conf/spark-defaults.conf", "spark.master local[1]\nspark.app.mine yes\nspark.executor.memory 600m")
+	u.Write("conf/spark-env.sh", `export SPARK_CONF_DIR="$HOME/conf"`)
 	u = u.With("SPARK_CONF_DIR=" + u.Path("conf"))
 	var addresses []string
 	for _, name := range []string{"a", "b"} {
@@ -170,6 +171,13 @@ func TestAClusterFollowsItsPilots(t *testing.T) {
 	cancelPilotOf(func(n client.Node) bool { return n.Name == head })
 	u.Start("muster", "wait", "dask").Expect(1, "its head on node "+head+" has ended: lost with its node")
 	awaitEmptyQueue(u)
+}
+
+func TestAHeadThatExitsCleanlyEndsACommandThatGoesOn(t *testing.T) {
+	u := using("dask", on("node1", onHead(t)))
+	const shutDown = "import distributed, time; distributed.Client().shutdown(); time.sleep(%d)"
+	u.Muster("cluster", "run", "dask", "python", "-c", fmt.Sprintf(shutDown, 0))
+	u.Start("muster", "cluster", "run", "dask", "python", "-c", fmt.Sprintf(shutDown, 999)).Expect(1, "the head has exited, and the command has not")
 }
 
 func TestAFrameworkThatOneNodeLacks(t *testing.T) {

@@ -84,6 +84,8 @@ func TestASecondAllocationJoinsALiveMaster(t *testing.T) {
 	out := plain.Run("bash", "-c", `SM_WORKDIR="work dir"; . "work dir/env.sh"; . "work dir/client.env"; workers | wc -l; tail -3 "$SPARK_CONF_DIR/spark-defaults.conf"`)
 	plain.Contains(out, "3\nspark.master "+master+"spark.authenticate true\n")
 
+	plain.Contains(plain.Read("work dir/client.env"), "SPARK_HOME="+softwareDir("spark3"))
+
 	cobalt.Muster("sm_cluster", "shutdown")
 	second.Expect(0)
 }

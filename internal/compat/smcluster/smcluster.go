@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -109,7 +110,8 @@ func (s *Startup) readSettings() error {
 	if err := s.checkEnvironment(); err != nil {
 		return err
 	}
-	const report = `for name in "${!SM_@}" SPARK_MASTER_PORT; do printf '%s=%s\0' "$name" "${!name}" >&3; done`
+	const report = `for name in "${!SM_@}" SPARK_MASTER_PORT SPARK_HOME SPARK_CONF_DIR JAVA_HOME; do
+	 printf '%s=%s\0' "$name" "${!name}" >&3; done`
 	probe := exec.Command("bash", "-c", "exec 3>&1 >&2\n{ "+s.source()+"} 3>&-\n"+report)
 	// Files, since a daemon that the script starts would keep a pipe open.
 	out, errOut := os.CreateTemp("", "muster-")
@@ -133,6 +135,9 @@ func (s *Startup) readSettings() error {
 		if _, err := jobinput.Count(count.least)(s.settings[count.name]); err != nil && s.settings[count.name] != "" {
 			return fmt.Errorf("%s: %w", count.name, err)
 		}
+	}
+	if s.number("SPARK_MASTER_PORT") > math.MaxUint16 {
+		return errors.New("SPARK_MASTER_PORT: it must be at most 65535")
 	}
 	s.Verbose = s.settings["SM_VERBOSE"] != ""
 	return nil

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
 
@@ -108,15 +109,23 @@ func Workspaces(workdir, allocation string) (dirs []workspace.Dir) {
 }
 
 // Publish tells clients and other allocations of a cluster that is ready. The address comes last, as they wait for it.
-func (w Workdir) Publish(view *pb.ClusterView) error {
+func (s *Startup) Publish(view *pb.ClusterView) error {
+	// Clients get the Spark, and the settings, that ENVIRONMENT has chosen.
+	for _, name := range []string{"SPARK_HOME", "SPARK_CONF_DIR"} {
+		_ = os.Setenv(name, s.settings[name])
+	}
+	w := s.Workdir
 	env, err := cluster.ClientEnv(view, w.file(privateFolder), false)
+	if java := s.settings["JAVA_HOME"]; java != "" {
+		env = append(env, "JAVA_HOME="+java)
+	}
 	if err != nil {
 		return err
 	}
 	stored, err := proto.Marshal(&pb.ClusterView{Notice: view.Notice, Secret: view.Secret})
 	return cmp.Or(err,
 		disk.Replace(w.file(privateFolder, joinFile), bytes.NewReader(stored), 0o600),
-		disk.Replace(w.ClientFile(), strings.NewReader(cluster.Exports(append(env, "PYSPARK_MASTER="+view.Notice.Address))), 0o600),
+		disk.Replace(w.ClientFile(), strings.NewReader(text.Exports(append(env, "PYSPARK_MASTER="+view.Notice.Address))), 0o600),
 		disk.Replace(w.file(masterFile), strings.NewReader(view.Notice.Address+"\n"), 0o644))
 }
 
