@@ -19,6 +19,7 @@ up() {
 	need_conda "$DIR/spark4" python=3.12 pyspark=4.1 openjdk=17
 	need_conda "$DIR/spark3" python=3.11 pyspark=3.5 openjdk=17
 	need_conda "$DIR/dask" python=3.12 distributed=2026.8
+	need_conda "$DIR/htcondor" htcondor-utils=25.7
 	emit LAB_SOFTWARE "$DIR"
 }
 
