@@ -48,6 +48,8 @@ linters:
             - strings
             - time
             - google.golang.org/protobuf/proto
+            - github.com/muster-hpc/muster/internal/attribute
+            - github.com/muster-hpc/muster/internal/classad
             - github.com/muster-hpc/muster/internal/gang
             - github.com/muster-hpc/muster/internal/output
             - github.com/muster-hpc/muster/internal/pb$

@@ -62,6 +62,9 @@ type Node struct {
 	// Pilot is nil for an agent that the user started, and Pool is "" for a pilot that no pool submitted.
 	Pilot *int   `json:"pilot"`
 	Pool  string `json:"pool"`
+	// System is its pilot's batch system. Handle names what Off would stop: its pilot, or else the node itself.
+	System string `json:"system"`
+	Handle string `json:"handle"`
 	// State is idle, busy, draining, drained or gone.
 	State     string `json:"state"`
 	Connected bool   `json:"connected"`
@@ -72,9 +75,12 @@ type Node struct {
 	Limits     []string          `json:"limits"`
 	Attributes map[string]string `json:"attributes,omitempty"`
 	Joined     *time.Time        `json:"joined"`
-	// Ends is nil if the node has no time limit.
-	Ends   *time.Time `json:"ends"`
-	Reason string     `json:"reason"`
+	// Since is when it last became idle or busy, or was drained.
+	Since *time.Time `json:"since"`
+	// Ends is nil if the node has no time limit. So is Retires, after which it takes no ordinary task.
+	Retires *time.Time `json:"retires"`
+	Ends    *time.Time `json:"ends"`
+	Reason  string     `json:"reason"`
 }
 
 // Nodes lists all nodes, gone ones too.
@@ -85,6 +91,7 @@ func (c *Client) Nodes(ctx context.Context) ([]Node, error) {
 			Name: n.Offer.Name, Host: n.Offer.Host, Pool: n.Pool, State: n.State, Connected: n.Connected,
 			Resources: decodeResources(n.Offer.Resources), Used: decodeResources(n.Used), Running: int(n.Running),
 			Limits: n.Offer.Limits, Attributes: n.Offer.Attributes, Joined: instant(n.Joined), Ends: instant(n.Ends), Reason: n.Reason,
+			System: n.System, Handle: n.Handle, Since: instant(n.Since), Retires: instant(n.Retires),
 		}
 		if n.Pilot != 0 {
 			node.Pilot = new(int(n.Pilot))
@@ -109,6 +116,8 @@ type Pilot struct {
 	Submitted *time.Time `json:"submitted"`
 	Started   *time.Time `json:"started"`
 	Finished  *time.Time `json:"finished"`
+	// GivenBack is set once muster has nothing more to do with it in its batch system.
+	GivenBack bool `json:"given_back"`
 }
 
 // Pilots lists all pilots, oldest first.
@@ -118,7 +127,7 @@ func (c *Client) Pilots(ctx context.Context) ([]Pilot, error) {
 		return Pilot{
 			ID: int(p.Id), Pool: p.Pool, System: p.System, BatchID: p.BatchId, State: p.State,
 			Nodes: int(p.Nodes), Connected: int(p.NodesConnected), Reason: p.Reason,
-			Submitted: instant(p.Submitted), Started: instant(p.Started), Finished: instant(p.Finished),
+			Submitted: instant(p.Submitted), Started: instant(p.Started), Finished: instant(p.Finished), GivenBack: p.GivenBack,
 		}
 	}), err
 }

@@ -31,6 +31,7 @@ type PoolSpec struct {
 	MaxPilots       int               `json:"max_pilots"`
 	IdleSeconds     float64           `json:"idle_seconds"`
 	Setup           string            `json:"setup"`
+	Check           string            `json:"check"`
 	Attributes      map[string]string `json:"attributes,omitempty"`
 	NativeArguments []string          `json:"native_arguments"`
 	Paused          bool              `json:"paused"`
@@ -46,7 +47,8 @@ func (p PoolSpec) encode() (*pb.PoolSpec, batch.System, error) {
 		Name: p.Name, System: p.System, Nodes: uint32(cmp.Or(p.Nodes, 1)), Resources: p.Resources.encode(),
 		TimeLimit: nanoseconds(p.TimeSeconds), Idle: cmp.Or(nanoseconds(p.IdleSeconds), int64(defaultIdle)),
 		MinPilots: uint32(p.MinPilots), MaxPilots: uint32(cmp.Or(p.MaxPilots, max(1, p.MinPilots))),
-		Setup: []byte(p.Setup), Attributes: p.Attributes, NativeArguments: text.Bytes(p.NativeArguments), Paused: p.Paused,
+		Setup: []byte(p.Setup), Check: []byte(p.Check),
+		Attributes: p.Attributes, NativeArguments: text.Bytes(p.NativeArguments), Paused: p.Paused,
 	}
 	system, _, err := systems.CheckPool(pool)
 	return pool, system, invalid(err)
@@ -71,7 +73,7 @@ func (c *Client) Pools(ctx context.Context) ([]Pool, error) {
 			PoolSpec: PoolSpec{
 				Name: s.Name, System: s.System, Nodes: int(s.Nodes), Resources: decodeResources(s.Resources),
 				TimeSeconds: time.Duration(s.TimeLimit).Seconds(), IdleSeconds: time.Duration(s.Idle).Seconds(),
-				MinPilots: int(s.MinPilots), MaxPilots: int(s.MaxPilots), Setup: string(s.Setup),
+				MinPilots: int(s.MinPilots), MaxPilots: int(s.MaxPilots), Setup: string(s.Setup), Check: string(s.Check),
 				Attributes: s.Attributes, NativeArguments: text.Strings(s.NativeArguments), Paused: s.Paused,
 			},
 			PilotsQueued: int(p.PilotsQueued), PilotsRunning: int(p.PilotsRunning), Error: p.Error, RetryAt: instant(p.RetryAt),

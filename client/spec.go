@@ -61,6 +61,8 @@ type TaskSpec struct {
 	AtMostOnce     bool
 	Priority       int
 	Pool           string
+	// Require is a ClassAd expression, and Signal is written as for --signal.
+	Require, Signal string
 	// Env holds NAME=VALUE.
 	Env                 []string
 	Cwd, Stdout, Stderr string
@@ -179,10 +181,14 @@ func (t TaskSpec) encodeTemplate() (*pb.Template, error) {
 		return &pb.Redirect{Path: []byte(path)}
 	}
 	container, err := t.encodeContainer()
+	var warning *pb.Warning
+	if t.Signal != "" && err == nil {
+		warning, err = spec.ParseWarning(t.Signal)
+	}
 	return &pb.Template{
 		Command: text.Bytes(t.Command), Shell: t.Shell, Needs: t.Needs.encode(), Pin: t.Pin, Container: container,
 		TimeLimit: int64(t.Time), MinTime: int64(*cmp.Or(t.MinTime, &t.Time)), Grace: int64(*cmp.Or(t.Grace, new(defaultGrace))),
-		Retries: uint32(t.Retries), AtMostOnce: t.AtMostOnce, Priority: int32(t.Priority), Pool: t.Pool,
+		Retries: uint32(t.Retries), AtMostOnce: t.AtMostOnce, Priority: int32(t.Priority), Pool: t.Pool, Require: text.Valid(t.Require), Warning: warning,
 		Env: text.Bytes(t.Env), Cwd: []byte(t.Cwd), Stdout: redirect(t.Stdout), Stderr: redirect(t.Stderr),
 	}, err
 }

@@ -31,12 +31,15 @@ type agent struct {
 	site   taskenv.Site
 	offer  *pb.Offer
 	// ends is when the node's time is up. Unless endsByItself is set, a batch system sees to that.
-	ends         time.Time
+	began, ends time.Time
+	// fault is how its --check has failed.
+	fault        string
 	endsByItself bool
 	inbox        inbox
 	outbox       *outbox
 
 	supervisor *proc.Supervisor
+	node       uint32
 	name       string
 	jobs       map[uint32]*jobContext
 	queue      []*assignment
@@ -48,6 +51,8 @@ type agent struct {
 	// suspects died of a signal that may be the first sign of the allocation's end.
 	suspects []*attempt
 	news     news
+	// evictionAt is when the server will stop a node that has been turned off. No attempt is due a warning before nextWarning.
+	evictionAt, nextWarning time.Time
 
 	// aloneSince is when the agent last had a server or work, and zero while it has a server.
 	aloneSince time.Time
@@ -91,6 +96,7 @@ func (a *agent) loop() error {
 		}
 		now := time.Now()
 		a.clearSuspects(now)
+		a.giveWarnings(now)
 		if a.endsByItself && !now.Before(a.ends) {
 			a.leave("its time is up", longestGrace)
 		}
@@ -100,7 +106,7 @@ func (a *agent) loop() error {
 		if done, err := a.finished(now); done {
 			return err
 		}
-		a.supervisor.Poll(a.nextDeadline(now), flowing)
+		a.supervisor.Poll(earliest(a.nextDeadline(now), a.nextWarning), flowing)
 	}
 }
 
@@ -172,6 +178,8 @@ func (a *agent) obey(order *pb.Order) {
 		if p := a.findPart(kind.Relay.Job, kind.Relay.Slot); p != nil {
 			p.mpi.take(kind.Relay)
 		}
+	case *pb.Order_EvictionIn:
+		a.evictionAt, a.nextWarning = time.Now().Add(time.Duration(kind.EvictionIn)), time.Now()
 	case *pb.Order_Stop:
 		a.leave(kind.Stop, longestGrace)
 	}
@@ -179,6 +187,10 @@ func (a *agent) obey(order *pb.Order) {
 
 func (a *agent) welcomed(welcome *pb.Welcome, by route) {
 	a.name, a.route, a.aloneSince = welcome.Name, by, time.Time{}
+	// The server counts a node's life from its joining, and both must find the same time to retire it.
+	if a.node != welcome.Node {
+		a.node, a.began = welcome.Node, time.Now()
+	}
 	clear(a.jobs)
 	a.news.inventoryFor = welcome.Session
 	a.news.hurry()

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -37,6 +38,7 @@ type attempt struct {
 	stderrFile string
 	// endedAs is the outcome, if the agent has told the attempt to end.
 	endedAs pb.Outcome
+	warned  bool
 	result  *pb.Result
 	// reported is set once the result is among the news.
 	reported bool
@@ -54,6 +56,7 @@ func (a *agent) start(at *attempt, launch launcher) {
 		a.publish(at)
 		return
 	}
+	a.nextWarning = earliest(a.nextWarning, at.warnAt())
 	if a.running[at] = true; at.part == nil {
 		a.news.started = append(a.news.started, at)
 		a.news.note()
@@ -121,14 +124,16 @@ func (at *attempt) conclude(exit proc.Exit) {
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_TIMED_OUT, units.FormatTime(time.Duration(at.template.TimeLimit))
 	case exit.Cause == proc.ByMemoryLimit:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_OUT_OF_MEMORY, units.FormatSize(at.booking.need.MemoryMiB)
-	case at.endedAs == pb.Outcome_OUTCOME_EVICTED && exit.Code == 0:
+	case at.warned && exit.Cause == proc.ByItself:
+		at.heedWarning(result)
+	case at.endedAs == pb.Outcome_OUTCOME_EVICTED && exit.Code == 0 && at.template.Warning == nil:
 		// It finished within its grace.
 	case exit.Cause == proc.ByCaller && at.endedAs != 0:
 		result.Outcome = at.endedAs
 	case exit.Signal != 0:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_SIGNALED, unix.SignalName(exit.Signal)
 	}
-	if exit.Cause == proc.ByItself && (exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL)) {
+	if exit.Cause == proc.ByItself && !at.warned && (exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL)) {
 		a.suspects = append(a.suspects, at)
 		return
 	}
@@ -154,7 +159,7 @@ func succeeded(result *pb.Result) bool {
 func (a *agent) publish(at *attempt) {
 	result := at.result
 	if result.Outcome == pb.Outcome_OUTCOME_EVICTED {
-		result.Detail = a.leaving
+		result.Detail = cmp.Or(a.leaving, warnedReason)
 	}
 	if !succeeded(result) {
 		if excerpt, _ := disk.Tail(at.stderrFile, excerptBytes); len(excerpt) > 0 {

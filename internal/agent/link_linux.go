@@ -72,7 +72,7 @@ func (l *link) connect() (welcomed bool, err error) {
 		return false, err
 	}
 	defer func() { _ = conn.Close() }()
-	hello := &pb.Hello{Protocol: wire.AgentVersion, Agent: l.config.ID, Node: l.node, Offer: l.offer, Via: routeOf(conn).server.String()}
+	hello := &pb.Hello{Protocol: wire.AgentVersion, Agent: l.config.ID, Node: l.node, Offer: l.offer, Via: routeOf(conn).server.String(), Fault: l.fault}
 	if !l.ends.IsZero() {
 		hello.TimeLeft = int64(max(1, time.Until(l.ends)))
 	}

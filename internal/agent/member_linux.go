@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/gang"
@@ -42,7 +43,9 @@ func (p *part) launch(order *pb.Launch) {
 		return
 	}
 	p.roster, p.here = gang.NewRoster(p.template.Gang, order.Peers), int(order.Here)
-	p.ports.letGo()
+	if p.ports.letGo(); order.TimeLeft > 0 {
+		p.ends = time.Now().Add(time.Duration(order.TimeLeft))
+	}
 	if p.obstacle == nil {
 		p.obstacle = cmp.Or(p.writeHostFile(), p.writeSeat(order.Seat))
 	}

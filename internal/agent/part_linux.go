@@ -36,7 +36,9 @@ type part struct {
 	// roster is nil before the launch.
 	roster *gang.Roster
 	here   int
-	mpi    *mpiPart
+	// ends is when the first of the gang's nodes does, or zero.
+	ends time.Time
+	mpi  *mpiPart
 	// live counts processes whose end has not been taken, and owed the members that must yet succeed.
 	live, owed  int
 	lastSuccess int64

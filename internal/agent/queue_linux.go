@@ -3,7 +3,6 @@ package agent
 import (
 	"slices"
 	"sort"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
@@ -101,8 +100,7 @@ func (a *agent) startWhatFits() {
 	emptied := false
 	for i := 0; i < len(a.queue) && a.room.free.MilliCPUs > 0; i++ {
 		queued := a.queue[i]
-		// Time has passed since the server placed it.
-		if !a.ends.IsZero() && time.Until(a.ends) < time.Duration(queued.template.MinTime) {
+		if a.tooLate(queued.template) {
 			a.giveBackFrom(queued, everyTask)
 		}
 		for len(queued.tasks) > 0 {

@@ -36,6 +36,17 @@ func Run() error {
 	}
 	hideInheritedFiles()
 	a := newAgent(&config)
+	checking, checked := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT)
+	orphaned := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, lifeline)
+		checked()
+		close(orphaned)
+	}()
+	if a.fault = check(checking, config.Wishes.Check); a.fault != "" {
+		a.log.Print(a.fault)
+	}
+	checked()
 	a.scratch.note = os.NewFile(scratchNoteFD, "scratch")
 	defer clearScratch(a.scratch.note)
 	options := proc.Options{NoCgroups: os.Getenv("MUSTER_NO_CGROUPS") != ""}
@@ -48,7 +59,7 @@ func Run() error {
 			}
 		}()
 		go func() {
-			_, _ = io.Copy(io.Discard, lifeline)
+			<-orphaned
 			a.inbox.post(func() { a.leave("the process that started its agent has ended", hastyGrace) })
 		}()
 		go a.keepConnected()

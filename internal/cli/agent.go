@@ -24,6 +24,7 @@ func (a *app) agentCommand() *cobra.Command {
 	flags.StringVar(&wishes.Name, "name", "", "the node's `NAME` (default: the host's)")
 	addNodeFlags(flags, &resources, &wishes.Attributes, "(default: what it was given)")
 	flags.Var(into("TIME", &wishes.Time, units.ParseTime), "time", "leave after this long")
+	flags.StringVar(&wishes.Check, "check", "", "take no work unless the shell command `CMD` succeeds")
 	// Pilots start their agents with these.
 	ticket := flags.String("ticket", "", "")
 	flags.BoolVar(&config.Tied, "tied", false, "")

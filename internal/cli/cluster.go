@@ -128,9 +128,7 @@ func (a *app) clusterScaleCommand() *cobra.Command {
 				return usagef("the number of workers: %w", err)
 			}
 			warnings, err := c.ScaleCluster(ctx, arguments[0], workers)
-			for _, warning := range warnings {
-				a.say("warning: %s", warning)
-			}
+			a.warn(warnings)
 			return err
 		}),
 	}
@@ -168,7 +166,7 @@ func stopCluster(ctx context.Context, c *client.Client, found client.Cluster) (e
 
 func (a *app) clustersCommand() *cobra.Command {
 	command := &cobra.Command{Use: "clusters", Short: "List clusters", Example: "  muster clusters --all", Args: noArguments}
-	asJSON := jsonFlag(command)
+	listing := a.listFlags(command, "cluster")
 	withEnded := command.Flags().Bool("all", false, "list those that have been stopped too")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
 		clusters, err := c.Clusters(ctx)
@@ -178,7 +176,7 @@ func (a *app) clustersCommand() *cobra.Command {
 		}
 		// One that has failed stays in sight until another takes its name.
 		clusters = slices.DeleteFunc(clusters, func(c client.Cluster) bool { return !*withEnded && (c.State == "ended" || newest[c.Name] != c.Job) })
-		return printList(a, *asJSON, all(clusters, err), "NAME JOB FRAMEWORK STATE WORKERS ADDRESS DASHBOARD NOTE", func(c client.Cluster) []any {
+		return list(listing, all(clusters, err), "NAME JOB FRAMEWORK STATE WORKERS ADDRESS DASHBOARD NOTE", func(c client.Cluster) []any {
 			return []any{c.Name, c.Job, c.Framework, c.State, fmt.Sprintf("%d/%d", c.Workers, c.Wanted), c.Address, c.Dashboard, oneLine(c.Reason)}
 		})
 	})

@@ -17,13 +17,13 @@ func (a *app) nodesCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "nodes", Short: "List nodes, with what is in use and what they offer", Example: "  muster nodes --limits", Args: noArguments,
 	}
-	asJSON := jsonFlag(command)
+	listing := a.listFlags(command, "node")
 	withGone := command.Flags().Bool("all", false, "list gone nodes too")
 	withLimits := command.Flags().Bool("limits", false, "say what bounds each node's resources")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
 		nodes, err := c.Nodes(ctx)
 		nodes = slices.DeleteFunc(nodes, func(n client.Node) bool { return n.State == "gone" && !*withGone })
-		return printList(a, *asJSON, all(nodes, err), "NAME STATE POOL PILOT TASKS CPUS GPUS MEMORY LEFT NOTE", func(n client.Node) []any {
+		return list(listing, all(nodes, err), "NAME STATE POOL PILOT TASKS CPUS GPUS MEMORY LEFT NOTE", func(n client.Node) []any {
 			left, note := "", oneLine(n.Reason)
 			if n.Ends != nil && n.State != "gone" {
 				left = units.FormatTime(time.Until(*n.Ends))

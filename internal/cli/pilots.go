@@ -11,9 +11,9 @@ import (
 
 func (a *app) pilotsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "pilots", Short: "List pilots, and why they wait or ended", Example: "  muster pilots", Args: noArguments}
-	asJSON := jsonFlag(command)
+	listing := a.listFlags(command, "pilot")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
-		return printList(a, *asJSON, all(c.Pilots(ctx)), "ID POOL SYSTEM BATCH_ID STATE NODES TIME REASON", func(p client.Pilot) []any {
+		return list(listing, all(c.Pilots(ctx)), "ID POOL SYSTEM BATCH_ID STATE NODES TIME REASON", func(p client.Pilot) []any {
 			nodes := fmt.Sprint(p.Nodes)
 			if p.State == "running" && p.Connected != p.Nodes {
 				nodes = fmt.Sprintf("%d/%d", p.Connected, p.Nodes)

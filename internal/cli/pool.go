@@ -60,6 +60,7 @@ func poolFlags(pool *client.PoolSpec) *pflag.FlagSet {
 		return max(idle, 1), err
 	}), "idle", "give back a pilot that has had no work for this long (default 5m)")
 	flags.Var(into("CMD", &pool.Setup, asIs), "setup", "run this in bash -l on each node first; tasks get the variables that it sets")
+	flags.Var(into("CMD", &pool.Check, asIs), "check", "then run this; a node on which it fails takes no work")
 	return flags
 }
 

@@ -13,10 +13,10 @@ import (
 
 func (a *app) poolsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "pools", Short: "List pools", Example: "  muster pools", Args: noArguments}
-	asJSON := jsonFlag(command)
+	listing := a.listFlags(command, "pool")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
 		const headings = "NAME SYSTEM NODES CPUS GPUS MEMORY TIME IDLE PILOTS QUEUED RUNNING NOTE"
-		return printList(a, *asJSON, all(c.Pools(ctx)), headings, func(p client.Pool) []any {
+		return list(listing, all(c.Pools(ctx)), headings, func(p client.Pool) []any {
 			note := oneLine(p.Error)
 			if p.Paused {
 				note = "paused"

@@ -71,7 +71,7 @@ func Main(words []string) int {
 		return agent.Rsh(words)
 	case agent.RankProgram:
 		return agent.Rank(words)
-	case "tfrun", "sm_cluster":
+	case "tfrun", "sm_cluster", "glidein_off":
 		arguments = append([]string{name}, arguments...)
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
@@ -111,9 +111,12 @@ func (a *app) rootCommand() *cobra.Command {
 		}},
 		{"Machines:", []*cobra.Command{
 			a.upCommand(), a.downCommand(), a.agentCommand(), a.poolCommand(), a.poolsCommand(), a.pilotsCommand(), a.nodesCommand(),
+			a.drainCommand(), a.undrainCommand(), a.offCommand(),
 		}},
 		{"Clusters:", []*cobra.Command{a.clusterCommand(), a.clustersCommand()}},
-		{"In place of other tools, also through a link of the same name:", []*cobra.Command{a.tfrunCommand(), a.smClusterCommand()}},
+		{"In place of other tools, also through a link of the same name:", []*cobra.Command{
+			a.tfrunCommand(), a.smClusterCommand(), a.glideinOffCommand(),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {
@@ -147,6 +150,12 @@ func message(format string, arguments ...any) string {
 
 func (a *app) say(format string, arguments ...any) {
 	_, _ = io.WriteString(a.stderr, message(format, arguments...))
+}
+
+func (a *app) warn(warnings []string) {
+	for _, warning := range warnings {
+		a.say("warning: %s", warning)
+	}
 }
 
 func (a *app) workspace() (dir workspace.Dir, named bool, err error) {

@@ -28,9 +28,7 @@ func (a *app) submitCommand() *cobra.Command {
 				return err
 			}
 			a.noteResumed(submission)
-			for _, warning := range submission.Warnings {
-				a.say("warning: %s", warning)
-			}
+			a.warn(submission.Warnings)
 			_, err = fmt.Fprintln(a.stdout, submission.Job.ID)
 			return err
 		}),

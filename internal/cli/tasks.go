@@ -20,11 +20,11 @@ func (a *app) tasksCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "tasks JOB", Short: "List a job's tasks", Example: "  muster tasks last --state failed", Args: needs("a job", 1, 1),
 	}
-	asJSON := jsonFlag(command)
+	listing := a.listFlags(command, "task")
 	var states []client.State
-	command.Flags().Var(flagValue{"STATE,...", func(list string) error {
+	command.Flags().Var(flagValue{"STATE,...", func(names string) error {
 		known := []client.State{client.Waiting, client.Running, client.Succeeded, client.Failed, client.Cancelled}
-		for name := range strings.SplitSeq(list, ",") {
+		for name := range strings.SplitSeq(names, ",") {
 			if states = append(states, client.State(name)); !slices.Contains(known, client.State(name)) {
 				return fmt.Errorf("choose from %v", known)
 			}
@@ -33,7 +33,7 @@ func (a *app) tasksCommand() *cobra.Command {
 	}}, "state", "list only tasks in these states")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
 		const headings = "INDEX STATE EXIT ATTEMPTS NODE TIME CPU MEMORY ITEM REASON"
-		return printList(a, *asJSON, c.Tasks(ctx, arguments[0], states...), headings, func(t client.Task) []any {
+		return list(listing, c.Tasks(ctx, arguments[0], states...), headings, func(t client.Task) []any {
 			return []any{
 				t.Index, t.State, optional(t.ExitCode), t.Attempts, nodesOf(t.Attempt), elapsed(t.Started, t.Finished),
 				cpuTime(t.Attempt), peakMemory(t.Attempt), text.Shorten(cmp.Or(t.Name, t.Item), 60), oneLine(t.Reason),

@@ -38,9 +38,7 @@ It runs wherever muster run does. The command is run by sh, with {ps_hosts}, {wo
 		if err != nil {
 			return usagef("%w\nSee `muster tfrun --help`", err)
 		}
-		for _, warning := range asked.Warnings {
-			a.say("warning: %s", warning)
-		}
+		a.warn(asked.Warnings)
 		a.workspaceFlag = cmp.Or(asked.Workspace, a.workspaceFlag)
 		r := &run{app: a, job: asked.Job, here: asked.Here}
 		r.printer.label = byMember(true)

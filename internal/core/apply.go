@@ -19,11 +19,11 @@ func (c *Core) Apply(fact *pb.Fact) error {
 	case *pb.Fact_JobRevised:
 		return c.applyJobRevised(kind.JobRevised)
 	case *pb.Fact_TasksAssigned:
-		return c.applyTasksAssigned(kind.TasksAssigned)
+		return c.applyTasksAssigned(fact, kind.TasksAssigned)
 	case *pb.Fact_NodeReported:
 		return c.applyNodeReported(fact, kind.NodeReported)
 	case *pb.Fact_GangAssigned:
-		return c.applyGangAssigned(kind.GangAssigned)
+		return c.applyGangAssigned(fact, kind.GangAssigned)
 	case *pb.Fact_GangLaunched:
 		return c.applyGangLaunched(fact, kind.GangLaunched)
 	case *pb.Fact_GangEnded:
@@ -36,10 +36,22 @@ func (c *Core) Apply(fact *pb.Fact) error {
 		return c.applyTasksCancelled(fact, kind.TasksCancelled)
 	case *pb.Fact_TasksRetried:
 		return c.applyTasksRetried(fact, kind.TasksRetried)
+	}
+	return c.applyToMachines(fact)
+}
+
+func (c *Core) applyToMachines(fact *pb.Fact) error {
+	switch kind := fact.Kind.(type) {
 	case *pb.Fact_NodeJoined:
 		return c.applyNodeJoined(fact, kind.NodeJoined)
 	case *pb.Fact_NodeGone:
 		return c.applyNodeGone(kind.NodeGone)
+	case *pb.Fact_NodesDrained:
+		return c.applyNodesDrained(fact, kind.NodesDrained)
+	case *pb.Fact_OffOrdered:
+		return c.applyOffOrdered(fact, kind.OffOrdered)
+	case *pb.Fact_PoolPaused:
+		return c.applyPoolPaused(kind.PoolPaused)
 	case *pb.Fact_PoolSet:
 		c.applyPoolSet(fact, kind.PoolSet)
 		return nil

@@ -17,8 +17,14 @@ func (c *Core) place(class *class, n *node, count int, ahead bool) int {
 				break
 			}
 		}
-		c.assign(n, g, g.unplaced.First(take))
-		placed += take
+		slots := g.unplaced.First(take)
+		if c.inDoubt(n, g) {
+			if slots = n.streak.allowance(take); ahead || len(slots) == 0 {
+				break
+			}
+		}
+		c.assign(n, g, slots)
+		placed += slots.Len()
 	}
 	return placed
 }

@@ -3,9 +3,11 @@ package core
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/spec"
 )
 
 // A task's way over a node: it is assigned, and then either taken back, or begun and concluded.
@@ -40,7 +42,7 @@ func (c *Core) count(n *node, class *class, queued, running int) {
 	}
 }
 
-func (c *Core) applyTasksAssigned(assigned *pb.TasksAssigned) error {
+func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) error {
 	n, err := numbered(c.nodes, "node", assigned.Node)
 	if err != nil {
 		return err
@@ -49,6 +51,7 @@ func (c *Core) applyTasksAssigned(assigned *pb.TasksAssigned) error {
 	if err != nil {
 		return err
 	}
+	defer n.noteActivity(n.working(), fact.Time)
 	for g, part := range j.parts(ranges.From(assigned.Tasks)) {
 		if g.unplaced.Remove(part) != part.Len() || n.gone != "" {
 			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", part.Start, part.End-1, j.id, n.id)
@@ -112,9 +115,11 @@ func (n *node) letGo(task taskKey, when int64) {
 }
 
 func (n *node) noteResult(j *job, result *pb.Result) {
-	if !interrupted(result.Outcome) {
+	switch {
+	// A task that has asked for a warning is meant to go on from pilot to pilot.
+	case !interrupted(result.Outcome) || result.Outcome == pb.Outcome_OUTCOME_EVICTED && j.groupOf(result.Slot).spec.Template.Warning != nil:
 		n.pilot.noteService()
-	} else if n.ends != 0 && result.Duration > (n.ends-n.joined)/5*4 {
+	case n.ends != 0 && time.Duration(result.Duration) > (n.life()-spec.DefaultLead(n.life()))/5*4:
 		j.overran = true
 	}
 }

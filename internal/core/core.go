@@ -135,6 +135,7 @@ func (c *Core) Serve(settings Settings) {
 // Tick tells the core that the server has been responsive for so much longer.
 func (c *Core) Tick(elapsed time.Duration) {
 	c.expireLeases(elapsed)
+	c.carryOutOffs()
 	c.lookAtAll = true
 	c.schedule()
 	c.tendClusters(elapsed)

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -48,10 +49,10 @@ func (c *Core) demand() demand {
 }
 
 // cover takes off what so many nodes would hold, and reports whether they would be of any use.
-func (d demand) cover(pool string, s *shape, nodes int) (useful bool) {
+func (c *Core) cover(d demand, pool *pool, s *shape, nodes int) (useful bool) {
 	left := float64(nodes)
 	for i := 0; i < len(d) && left > 0; i++ {
-		if w := &d[i]; w.tasks > 0 && (w.class.pool == "" || w.class.pool == pool) && s.lack(w.class) == "" {
+		if w := &d[i]; w.tasks > 0 && s.lack(w.class) == "" && c.offers(pool, s, w.class) {
 			each := float64(w.class.capacity(s.offer))
 			held := min(float64(w.tasks), math.Floor(left*each+1e-6))
 			// A head shares its node with a worker.
@@ -85,8 +86,8 @@ func (c *Core) reviewPilots() {
 	}
 	for _, p := range c.currentPilots() {
 		// Nodes that are about to join, or to come back after a restart, will take their part.
-		if coming := p.awaited() + p.live() - p.ready(); p.pool != nil && c.stillComing(p) {
-			if unmet.cover(p.request.Pool, p.shape, coming) {
+		if coming := p.awaited() + p.live() - p.ready(); p.pool != nil && p.off == nil && c.stillComing(p) {
+			if c.cover(unmet, p.pool, p.shape, coming) {
 				p.idleSince = c.now
 			}
 		}
@@ -117,38 +118,49 @@ func (c *Core) stillComing(p *pilot) bool {
 }
 
 func (c *Core) reasonToEnd(p *pilot, unmet demand, inGangsWay bool) (failed bool, reason string) {
-	idle := c.since(p.idleSince)
 	switch {
 	case p.working():
 		return false, ""
 	case c.stopping != "" && p.live() == 0:
 		return false, c.stopping
+	case p.off != nil && p.live() == 0:
+		return false, offReason
+	case p.pool != nil && p.awaited() == 0 && p.live() > 0 && p.countNodes(func(n *node) bool { return !n.faulty }) == 0:
+		return true, fmt.Sprintf("node %s: %s", p.nodes[len(p.nodes)-1].info.GetName(), p.nodes[len(p.nodes)-1].drained)
 	case len(p.nodes) == 0 && p.started != 0 && c.since(p.started) > joinTime:
 		return true, "no agent joined within " + units.FormatTime(joinTime) + "\n" + cmp.Or(p.note, "it wrote no messages")
+	}
+	return false, c.reasonToGiveBack(p, unmet, inGangsWay)
+}
+
+// reasonToGiveBack is for a sound pilot that has no work.
+func (c *Core) reasonToGiveBack(p *pilot, unmet demand, inGangsWay bool) string {
+	idle := c.since(p.idleSince)
+	switch {
 	case p.pool == nil && p.live() == 0 && idle > desertedTime:
-		return false, "all its nodes are gone"
+		return "all its nodes are gone"
 	case p.pool == nil || idle < settleTime && !p.pool.removed:
-		return false, ""
+		return ""
 	case p.pool.removed:
-		return false, "its pool was removed"
+		return "its pool was removed"
 	}
 	current, _ := c.countPilots(p.pool)
 	// One that has done nothing waits its idle time, or a pool whose pilots all disappoint would buy without pause.
 	if (p.served || p.shape != p.pool.shape || idle >= time.Duration(p.pool.spec.Idle)) && (inGangsWay || c.outgrown(p, unmet)) {
-		return false, "the waiting tasks need a fresh pilot"
+		return "the waiting tasks need a fresh pilot"
 	}
 	if idle >= time.Duration(p.pool.spec.Idle) && (current > int(p.pool.spec.MinPilots) || p.pool.spec.Paused || p.live() == 0 && p.awaited() == 0) {
-		return false, "idle for " + units.FormatTime(max(time.Duration(p.pool.spec.Idle), settleTime))
+		return "idle for " + units.FormatTime(max(time.Duration(p.pool.spec.Idle), settleTime))
 	}
-	return false, ""
+	return ""
 }
 
 // outgrown reports whether tasks wait that a fresh pilot of the pool could hold, and this one cannot.
 func (c *Core) outgrown(p *pilot, unmet demand) bool {
 	beyond := slices.DeleteFunc(slices.Clone(unmet), func(w want) bool {
-		return p.countNodes(func(n *node) bool { return c.suits(n, w.class) }) > 0
+		return p.countNodes(func(n *node) bool { return !n.faulty && c.suits(n, w.class) }) > 0
 	})
-	return p.ready() > 0 && beyond.cover(p.request.Pool, p.pool.shape, 1)
+	return p.ready() > 0 && c.cover(beyond, p.pool, p.pool.shape, 1)
 }
 
 // countPilots returns how many of the pool's pilots have not ended, and how many its batch system may still hold.
@@ -169,7 +181,7 @@ func (c *Core) grow(pool *pool, unmet demand, forGangs bool) {
 	if pool.spec.Paused || open >= int(pool.spec.MaxPilots) || c.now < pool.retryAt() {
 		return
 	}
-	if !unmet.cover(pool.spec.Name, pool.shape, int(pool.spec.Nodes)) && !forGangs && current >= int(pool.spec.MinPilots) {
+	if !c.cover(unmet, pool, pool.shape, int(pool.spec.Nodes)) && !forGangs && current >= int(pool.spec.MinPilots) {
 		return
 	}
 	if slices.ContainsFunc(c.openPilots, func(p *pilot) bool { return p.pool == pool && p.busy }) {

@@ -186,7 +186,7 @@ func (p *pool) pausedNotice() string {
 // poolsFor returns the pools whose nodes could hold the class's tasks.
 func (c *Core) poolsFor(class *class) []*pool {
 	return slices.DeleteFunc(c.poolsInOrder(), func(pool *pool) bool {
-		return c.settings.Temporary || class.pool != "" && class.pool != pool.spec.Name || pool.shape.lack(class) != ""
+		return c.settings.Temporary || pool.shape.lack(class) != "" || !c.offers(pool, pool.shape, class)
 	})
 }
 
@@ -199,6 +199,9 @@ func (c *Core) unfit(class *class) string {
 	if class.pool != "" && c.pools[class.pool] == nil {
 		return c.noSuchPool(class.pool).Error()
 	}
+	if unmet := c.unmet(class); unmet != "" {
+		return unmet
+	}
 	if class.spans() {
 		return c.unfitGang(class)
 	}
@@ -208,13 +211,16 @@ func (c *Core) unfit(class *class) string {
 		return ""
 	}
 	if best != nil {
-		lacks.add(fmt.Sprintf("on node %s it %s", best.info.GetName(), (&shape{offer: best.offer, timeLimit: c.timeLeft(best)}).lack(class)))
+		lacks.add(fmt.Sprintf("on node %s it %s", best.info.GetName(), cmp.Or(best.offer.Lack(class.need), lackOfTime(class))))
 	}
 	if len(c.poolsFor(class)) > 0 || c.expectsNodes(class) {
 		return ""
 	}
+	if drained := c.allDrained(class); drained != "" {
+		return drained
+	}
 	for _, pool := range c.poolsInOrder() {
-		if !c.settings.Temporary && (class.pool == "" || class.pool == pool.spec.Name) {
+		if !c.settings.Temporary && c.offers(pool, pool.shape, class) {
 			lacks.add(fmt.Sprintf("in pool %s it %s", pool.spec.Name, pool.shape.lack(class)))
 		}
 	}
@@ -240,7 +246,7 @@ func (c *Core) noNodes() string {
 // bestNode returns a node that suits the class, or else the largest of those open to it, or nil.
 func (c *Core) bestNode(class *class) (best *node) {
 	for _, n := range c.liveNodes {
-		if !c.controls(n.pilot) || n.draining() || class.pool != "" && class.pool != n.poolName() {
+		if !c.controls(n.pilot) || n.draining() || class.pool != "" && class.pool != n.poolName() || !c.meets(n, class) {
 			continue
 		}
 		if c.suits(n, class) {
@@ -269,6 +275,11 @@ func (c *Core) warnings(j *job) []string {
 		slots, _ := j.cluster.givenUp()
 		for _, slot := range slots {
 			warnings.add(c.workerFailure(j.cluster, slot) + "; the cluster goes on without it")
+		}
+	}
+	for _, n := range c.liveNodes {
+		if n.faulty && n.streak.group != nil && n.streak.group.job == j {
+			warnings.add(n.faultWarning())
 		}
 	}
 	checked := map[*class]bool{}

@@ -30,7 +30,9 @@ type placedGang struct {
 	// failure is the one that counts so far.
 	failure *pb.Result
 	// broken is set when a part has left too early for the gang to succeed.
-	broken           bool
+	broken bool
+	// warned gangs have been asked to save their work, and wait again however they end.
+	warned           bool
 	cpuTime, peakKiB int64
 
 	// stopped is set once this server has told the parts to stop.
@@ -81,7 +83,7 @@ func (c *Core) placed(job, slot uint32) (*placedGang, error) {
 	return j.gangs[slot], nil
 }
 
-func (c *Core) applyGangAssigned(assigned *pb.GangAssigned) error {
+func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error {
 	j, err := numbered(c.jobs, "job", assigned.Job)
 	if err != nil {
 		return err
@@ -109,7 +111,9 @@ func (c *Core) applyGangAssigned(assigned *pb.GangAssigned) error {
 		if p.owed = p.owed && (!placed.spec().Mpi || len(placed.parts) == 0); p.owed {
 			placed.unsuccessful++
 		}
+		worked := n.working()
 		n.parts[placed.taskKey], placed.parts = p, append(placed.parts, p)
+		n.noteActivity(worked, fact.Time)
 	}
 	if j.gangs == nil {
 		j.gangs = map[uint32]*placedGang{}
@@ -140,7 +144,7 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 			cl.readyAt = when
 		}
 	}
-	if report.Left {
+	if placed.warned = placed.warned || report.Warned; report.Left {
 		placed.present, placed.broken = placed.present-1, placed.broken || p.owed || !placed.launched
 		placed.cpuTime, placed.peakKiB = placed.cpuTime+report.CpuTime, max(placed.peakKiB, report.PeakMemoryKib)
 		n.letGo(placed.taskKey, when)

@@ -29,7 +29,7 @@ func (c *Core) prospects(class *class) (list []prospect) {
 		}
 	}
 	for _, p := range c.currentPilots() {
-		if p.pool != nil && c.stillComing(p) && c.opens(p.pool, p.shape, class) {
+		if p.pool != nil && p.off == nil && c.stillComing(p) && c.opens(p.pool, p.shape, class) {
 			list = append(list, slices.Repeat([]prospect{{pilot: p, offer: p.shape.offer}}, p.awaited())...)
 		}
 	}
@@ -38,7 +38,7 @@ func (c *Core) prospects(class *class) (list []prospect) {
 
 // opens reports whether nodes of that pool and shape would admit the class, whatever its needs.
 func (c *Core) opens(pool *pool, s *shape, class *class) bool {
-	return !c.settings.Temporary && !pool.removed && (class.pool == "" || class.pool == pool.spec.Name) && s.timeLeft() > class.minTime
+	return !c.settings.Temporary && !pool.removed && s.timeLeft() > class.leastTime(s.timeLeft()) && c.offers(pool, s, class)
 }
 
 // further lists the nodes of so many more pilots of a pool, as far as one gang could use them.

@@ -74,10 +74,15 @@ func (p *placedGang) peers() []*pb.Peer {
 
 // sendLaunch orders the parts that are named, or else all.
 func (c *Core) sendLaunch(placed *placedGang, only ...*part) {
-	peers := placed.peers()
+	peers, timeLeft := placed.peers(), int64(0)
+	for _, p := range placed.parts {
+		if left := max(1, p.node.ends-c.now); p.node.ends != 0 {
+			timeLeft = min(cmp.Or(timeLeft, left), left)
+		}
+	}
 	for here, p := range placed.parts {
 		if p.present() && (len(only) == 0 || slices.Contains(only, p)) {
-			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here), Seat: placed.seat()}
+			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here), Seat: placed.seat(), TimeLeft: timeLeft}
 			c.order(p.node.session, &pb.Order{Kind: &pb.Order_Launch{Launch: launch}})
 		}
 	}
@@ -150,6 +155,8 @@ func (c *Core) endGang(placed *placedGang) {
 func (p *placedGang) judge(result *pb.Result) {
 	failure := p.failure
 	switch {
+	case p.warned:
+		result.Outcome, result.ExitCode, result.Detail = pb.Outcome_OUTCOME_EVICTED, -1, "one of its pilots was about to end"
 	// A service may well fail once its clients have gone.
 	case p.unsuccessful == 0 && (failure == nil || interrupted(failure.Outcome) || endOf(failure) >= p.lastSuccess):
 		result.Outcome = pb.Outcome_OUTCOME_EXITED

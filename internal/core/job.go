@@ -85,6 +85,8 @@ type group struct {
 	blockers          int
 
 	inLane bool
+	// failures counts the tasks that this server has seen fail.
+	failures int
 }
 
 func (g *group) unplacedCount() int { return int(g.tasks.unfinished()) - g.held }

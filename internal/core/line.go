@@ -16,9 +16,10 @@ import (
 type class struct {
 	classKey
 	// A gang's need is that of its shape, unless it is in a cluster.
-	need    resource.Amount
-	gang    *gang.Shape
-	cluster *cluster
+	need        resource.Amount
+	gang        *gang.Shape
+	cluster     *cluster
+	requirement *requirement
 
 	line   queue[*lane]
 	active bool
@@ -30,8 +31,8 @@ type class struct {
 
 type classKey struct {
 	milliCPUs, milliGPUs, memoryMiB int64
-	named, pool, shape              string
-	minTime                         time.Duration
+	named, pool, shape, require     string
+	minTime, lead                   time.Duration
 	priority                        int32
 	atMostOnce                      bool
 }
@@ -54,7 +55,7 @@ func keyOf(template *pb.Template) classKey {
 	need := resource.From(template.Needs)
 	key := classKey{
 		milliCPUs: need.MilliCPUs, milliGPUs: need.MilliGPUs, memoryMiB: need.MemoryMiB,
-		pool: template.Pool, minTime: time.Duration(template.MinTime),
+		pool: template.Pool, require: template.Require, minTime: time.Duration(template.MinTime), lead: time.Duration(template.Warning.GetLead()),
 		priority: template.Priority, atMostOnce: template.AtMostOnce,
 	}
 	if len(need.Named) > 0 {
@@ -71,7 +72,7 @@ func (c *Core) classOf(template *pb.Template) *class {
 		key.shape = fmt.Sprint(shape.Needs, shape.Sizes, shape.Nodes)
 	}
 	if c.classes[key] == nil {
-		c.classes[key] = &class{classKey: key, need: resource.From(template.Needs), gang: shape}
+		c.classes[key] = &class{classKey: key, need: resource.From(template.Needs), gang: shape, requirement: newRequirement(template.Require)}
 	}
 	return c.classes[key]
 }

@@ -23,6 +23,7 @@ func (a taskKey) compare(b taskKey) int {
 
 type node struct {
 	id    uint32
+	agent string
 	info  *pb.Offer
 	offer resource.Amount
 	// pilot is nil for an agent that the user started.
@@ -30,6 +31,13 @@ type node struct {
 	joined, ends int64
 	// gone says why the node is no more.
 	gone string
+	// drained says why it takes no work. faulty is set if muster has decided that.
+	drained string
+	faulty  bool
+	// off is set only for a node that has no pilot.
+	off *offOrder
+	// since is when it last became idle or busy, or was drained.
+	since int64
 	// sequence is the last report that was applied.
 	sequence uint64
 	held     map[taskKey]*group
@@ -41,6 +49,8 @@ type node struct {
 	reconciled bool
 	leaving    string
 	via        string
+	toldToStop bool
+	streak     streak
 	silence    time.Duration
 	// contexts has the jobs whose context the session has been sent.
 	contexts map[uint32]bool
@@ -54,6 +64,12 @@ type node struct {
 
 func (n *node) working() bool { return len(n.held)+len(n.parts) > 0 }
 
+func (n *node) noteActivity(worked bool, when int64) {
+	if n.working() != worked {
+		n.since = when
+	}
+}
+
 func (n *node) poolName() string {
 	if n.pilot == nil {
 		return ""
@@ -63,7 +79,7 @@ func (n *node) poolName() string {
 
 // draining nodes finish what they hold, and get no more.
 func (n *node) draining() bool {
-	return n.leaving != "" || n.pilot != nil && n.pilot.pool != nil && n.pilot.pool.removed
+	return n.leaving != "" || n.drained != "" || n.offOrder() != nil || n.pilot != nil && n.pilot.pool != nil && n.pilot.pool.removed
 }
 
 func (c *Core) controls(p *pilot) bool {
@@ -134,6 +150,7 @@ func (c *Core) Join(session uint64, pilotID uint32, hello *pb.Hello) {
 }
 
 func (c *Core) addNode(p *pilot, hello *pb.Hello) *node {
+	rejoining := c.agents[hello.Agent] != nil
 	joined := &pb.NodeJoined{Node: uint32(len(c.nodes) + 1), Agent: hello.Agent, Offer: hello.Offer}
 	for wanted, i := hello.Offer.Name, 2; c.nodeNames[joined.Offer.Name]; i++ {
 		joined.Offer.Name = fmt.Sprintf("%s-%d", wanted, i)
@@ -146,7 +163,11 @@ func (c *Core) addNode(p *pilot, hello *pb.Hello) *node {
 		c.markStarted(p)
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_NodeJoined{NodeJoined: joined}})
-	return c.nodes[joined.Node-1]
+	n := c.nodes[joined.Node-1]
+	if hello.Fault != "" && !rejoining {
+		c.drainFaulty(n, hello.Fault)
+	}
+	return n
 }
 
 func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
@@ -166,7 +187,7 @@ func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
 
 func (c *Core) detach(n *node) {
 	delete(c.sessions, n.session)
-	n.session, n.reconciled, n.contexts = 0, false, nil
+	n.session, n.reconciled, n.contexts, n.toldToStop = 0, false, nil, false
 }
 
 // Disconnect notes the end of a session. The node keeps its tasks until its lease runs out, unless it was leaving.
@@ -225,8 +246,12 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 		return err
 	}
 	n := &node{
-		id: joined.Node, info: joined.Offer, offer: resource.From(joined.Offer.GetResources()),
+		id: joined.Node, agent: joined.Agent, since: fact.Time, info: joined.Offer, offer: resource.From(joined.Offer.GetResources()),
 		joined: fact.Time, ends: joined.Ends, held: map[taskKey]*group{}, parts: map[taskKey]*part{},
+	}
+	// An agent that was given up and has come back keeps what was decided about it.
+	if earlier := c.agents[joined.Agent]; earlier != nil {
+		n.drained, n.faulty, n.off = earlier.drained, earlier.faulty, earlier.off
 	}
 	c.nodes, c.liveNodes = append(c.nodes, n), append(c.liveNodes, n)
 	c.agents[joined.Agent], c.nodeNames[n.info.GetName()] = n, true

@@ -20,7 +20,8 @@ type pilot struct {
 	failed                    bool
 	reason                    string
 	nodes                     []*node
-	served                    bool
+	served, cleared           bool
+	off                       *offOrder
 
 	// busy is set while a BatchOrder is under way.
 	busy      bool
@@ -168,7 +169,7 @@ func (c *Core) PilotNote(id uint32, note string) {
 // PilotOver takes word that a pilot has ended. A connected agent is better evidence, and overrules it.
 func (c *Core) PilotOver(id uint32, failed bool, reason string) {
 	if p := c.pilots[id-1]; p.connected() == 0 {
-		c.endPilot(p, failed || len(p.nodes) == 0, reason)
+		c.endPilot(p, (failed || len(p.nodes) == 0) && p.off == nil, reason)
 	}
 }
 
@@ -254,5 +255,6 @@ func (p *pilot) end(when int64, ended *pb.PilotEnded) {
 }
 
 func (c *Core) forgetBatchJob(p *pilot) {
+	p.cleared = true
 	c.openPilots = slices.DeleteFunc(c.openPilots, func(other *pilot) bool { return other == p })
 }

@@ -38,6 +38,8 @@ type pool struct {
 type shape struct {
 	offer resource.Amount
 	seen  bool
+	// samples are the latest of its hosts.
+	samples []*pb.Offer
 	// timeLimit is what the pool asks for, and longest is the most that was left in any of so many pilots.
 	timeLimit, longest time.Duration
 	timedPilots        int
@@ -75,12 +77,14 @@ func (s *shape) learn(n *node) {
 	if n.ends != 0 {
 		timeLeft = time.Duration(n.ends-n.joined) - startUpTime
 	}
+	s.samples = slices.DeleteFunc(s.samples, func(sample *pb.Offer) bool { return sample.Host == n.info.GetHost() })
+	s.samples = append(s.samples[max(0, len(s.samples)+1-mostSamples):], n.info)
 	s.offer, s.longest = s.offer.Max(n.offer), max(s.longest, timeLeft)
 }
 
 // lack says why the shape cannot hold the class's tasks, or returns "".
 func (s *shape) lack(class *class) string {
-	if s.timeLeft() <= class.minTime {
+	if s.timeLeft() <= max(class.minTime, class.lead) {
 		return lackOfTime(class)
 	}
 	if class.spans() {
@@ -90,8 +94,11 @@ func (s *shape) lack(class *class) string {
 }
 
 func lackOfTime(class *class) string {
+	if class.lead > class.minTime {
+		return fmt.Sprintf("needs over %s of time left (--signal), has less", units.FormatTime(class.lead))
+	}
 	if class.minTime == 0 {
-		return "cannot start, as the time is up"
+		return "cannot start, as the pilot is about to end"
 	}
 	return fmt.Sprintf("needs %s of time left (--min-time), has less", units.FormatTime(class.minTime))
 }
@@ -179,6 +186,16 @@ func (c *Core) applyPoolSet(fact *pb.Fact, set *pb.PoolSet) {
 func sameNodes(a, b *pb.PoolSpec) bool {
 	return a.System == b.System && proto.Equal(a.Resources, b.Resources) && a.TimeLimit == b.TimeLimit &&
 		bytes.Equal(a.Setup, b.Setup) && slices.EqualFunc(a.NativeArguments, b.NativeArguments, bytes.Equal)
+}
+
+func (c *Core) applyPoolPaused(paused *pb.PoolPaused) error {
+	p := c.pools[paused.Name]
+	if p == nil {
+		return c.noSuchPool(paused.Name)
+	}
+	p.spec = proto.CloneOf(p.spec)
+	p.spec.Paused = true
+	return nil
 }
 
 func (c *Core) applyPoolRemoved(fact *pb.Fact, removed *pb.PoolRemoved) error {

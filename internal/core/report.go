@@ -54,6 +54,8 @@ func (c *Core) reconcile(n *node, held ranges.Tasks) {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
 	}
 	c.reconcileParts(n, held)
+	c.recallIfDraining(n)
+	c.sendDeadline(n)
 	n.reconciled = true
 	c.markChanged(n)
 }
@@ -107,6 +109,7 @@ func (c *Core) record(n *node, report *pb.Report) {
 			n.pace.add(c.jobs[result.Job-1], time.Duration(result.Duration), c.now)
 		}
 	}
+	c.noteFortune(n, fact.Results)
 	c.followResults(fact.Results)
 	for _, placed := range gangs {
 		if placed.group.job.gangs[placed.slot] == placed {
@@ -162,6 +165,7 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 	if err != nil {
 		return err
 	}
+	defer n.noteActivity(n.working(), fact.Time)
 	with := func(job, slot uint32, change func(*group, *record)) {
 		if g := n.held[taskKey{job, slot}]; g != nil {
 			change(g, g.job.ledger.at(slot))

@@ -145,7 +145,7 @@ func (c *Core) timeLeft(n *node) time.Duration {
 
 // admits reports whether the class may use the node, whatever its needs.
 func (c *Core) admits(n *node, class *class) bool {
-	return (class.pool == "" || class.pool == n.poolName()) && c.timeLeft(n) > class.minTime
+	return (class.pool == "" || class.pool == n.poolName()) && c.timeLeft(n) > class.leastTime(n.life()) && c.meets(n, class)
 }
 
 // suits reports whether the node could run the class's tasks if it were empty.
@@ -161,7 +161,7 @@ func (c *Core) fillRoom(class *class, nodes []*node) {
 			if placed > 0 {
 				n.expectStart(n.shareOf(class), placed)
 			}
-			if placed < room {
+			if placed < room && class.head() == nil {
 				break
 			}
 		}

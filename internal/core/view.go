@@ -28,7 +28,9 @@ func (c *Core) Status() *pb.Status {
 	for _, n := range c.liveNodes {
 		used, _ := n.used()
 		status.MilliCpus += n.offer.MilliCPUs
-		status.MilliCpusUsed += used.MilliCPUs
+		if status.MilliCpusUsed += used.MilliCPUs; n.faulty && len(status.Warnings) < mostReasons {
+			status.Warnings = append(status.Warnings, n.faultWarning())
+		}
 	}
 	status.PilotsQueued, status.PilotsRunning = c.pilotCounts(func(*pilot) bool { return true })
 	for _, pool := range c.poolsInOrder() {
@@ -228,16 +230,25 @@ func (n *node) used() (used resource.Amount, tasks int) {
 func (c *Core) Nodes() []*pb.Node {
 	nodes := make([]*pb.Node, len(c.nodes))
 	for i, n := range c.nodes {
-		used, tasks := n.used()
-		nodes[i] = &pb.Node{
-			Id: n.id, Offer: n.info, Pool: n.poolName(), State: n.state(), Connected: n.reconciled,
-			Used: used.Proto(), Running: uint32(tasks), Joined: n.joined, Ends: n.ends, Reason: cmp.Or(n.gone, n.leaving),
-		}
-		if n.pilot != nil {
-			nodes[i].Pilot = n.pilot.id
-		}
+		nodes[i] = n.view()
+		nodes[i].Reason = c.noteOn(n)
 	}
 	return nodes
+}
+
+func (n *node) view() *pb.Node {
+	used, tasks := n.used()
+	view := &pb.Node{
+		Id: n.id, Offer: n.info, Pool: n.poolName(), Handle: n.unit().handle(), State: n.state(), Connected: n.reconciled,
+		Used: used.Proto(), Running: uint32(tasks), Joined: n.joined, Since: n.since, Ends: n.ends, Reason: n.drained,
+	}
+	if n.pilot != nil {
+		view.Pilot, view.System = n.pilot.id, n.pilot.request.System
+	}
+	if n.ends != 0 {
+		view.Retires = n.ends - int64(spec.DefaultLead(n.life()))
+	}
+	return view
 }
 
 func (n *node) state() string {
@@ -261,7 +272,7 @@ func (c *Core) Pilots() []*pb.Pilot {
 		pilots[i] = &pb.Pilot{
 			Id: p.id, Pool: p.request.Pool, System: p.request.System, BatchId: p.batchID, State: p.state(),
 			Nodes: p.request.Nodes, NodesConnected: uint32(p.ready()),
-			Reason: cmp.Or(p.reason, p.note), Submitted: p.requested, Started: p.started, Finished: p.ended,
+			Reason: cmp.Or(p.reason, p.note), Submitted: p.requested, Started: p.started, Finished: p.ended, GivenBack: p.cleared,
 		}
 		if p.reason != "" && p.note != "" {
 			pilots[i].Reason += "\nnot yet given back: " + p.note

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/attribute"
 	"github.com/muster-hpc/muster/internal/each"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/units"
@@ -121,6 +122,15 @@ func setEachFormat(d *draft, s string) error {
 	return nil
 }
 
+func addRequirement(d *draft, s string) error {
+	_, err := attribute.Parse(s)
+	if d.task.Require != "" {
+		s = "(" + d.task.Require + ") && (" + s + ")"
+	}
+	d.task.Require = s
+	return err
+}
+
 func addVariable(d *draft, s string) error {
 	if !strings.Contains(s, "=") {
 		value, set := os.LookupEnv(s)
@@ -177,6 +187,12 @@ var Options = []Option{
 		set: parsed(units.ParseTime, func(d *draft, v time.Duration) { d.task.MinTime = &v })},
 	{Name: "grace", Value: "TIME", Help: "the time from SIGTERM to SIGKILL (default 5s)",
 		set: parsed(units.ParseTime, func(d *draft, v time.Duration) { d.task.Grace = &v })},
+	{Name: "signal", Value: "NAME@TIME", Help: "the warning before its pilot ends, such as USR1@5m; after it the task waits again",
+		set: func(d *draft, s string) error {
+			_, err := spec.ParseWarning(s)
+			d.task.Signal = s
+			return err
+		}},
 	{Name: "retries", Value: "N", Help: "run a failed task again, up to N times",
 		set: parsed(Count(0), func(d *draft, v int) { d.task.Retries = v })},
 	{Name: "max-fails", Value: "N", Help: "cancel the rest once N tasks have failed", ofJob: true,
@@ -191,6 +207,7 @@ var Options = []Option{
 	{Name: "max-running", Value: "N", Help: "run at most N tasks at once",
 		set: parsed(Count(1), func(d *draft, v int) { d.job.MaxRunning = v })},
 	{Name: "pool", Value: "NAME", Help: "run only on that pool's nodes", set: parsed(word, func(d *draft, v string) { d.task.Pool = v })},
+	{Name: "require", Value: "EXPR", Help: "run only on nodes for which this ClassAd expression holds; repeats", repeats: true, set: addRequirement},
 
 	{Name: "name", Value: "NAME", Help: "the job's name", set: parsed(word, func(d *draft, v string) { d.job.Name = v })},
 	{Name: "env", Value: "NAME=VALUE", Help: "set a variable; repeats", repeats: true, set: addVariable},

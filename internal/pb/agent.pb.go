@@ -35,7 +35,9 @@ type Hello struct {
 	// Sent by the guardian: the agent died in this way, and its tasks have been ended.
 	Death string `protobuf:"bytes,6,opt,name=death,proto3" json:"death,omitempty"`
 	// As in Endpoint.
-	Via           string `protobuf:"bytes,7,opt,name=via,proto3" json:"via,omitempty"`
+	Via string `protobuf:"bytes,7,opt,name=via,proto3" json:"via,omitempty"`
+	// How the node's --check has failed.
+	Fault         string `protobuf:"bytes,8,opt,name=fault,proto3" json:"fault,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -115,6 +117,13 @@ func (x *Hello) GetDeath() string {
 func (x *Hello) GetVia() string {
 	if x != nil {
 		return x.Via
+	}
+	return ""
+}
+
+func (x *Hello) GetFault() string {
+	if x != nil {
+		return x.Fault
 	}
 	return ""
 }
@@ -547,6 +556,7 @@ type Order struct {
 	//	*Order_Part
 	//	*Order_Launch
 	//	*Order_Relay
+	//	*Order_EvictionIn
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -679,6 +689,15 @@ func (x *Order) GetRelay() *Relay {
 	return nil
 }
 
+func (x *Order) GetEvictionIn() int64 {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_EvictionIn); ok {
+			return x.EvictionIn
+		}
+	}
+	return 0
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -728,6 +747,11 @@ type Order_Relay struct {
 	Relay *Relay `protobuf:"bytes,10,opt,name=relay,proto3,oneof"`
 }
 
+type Order_EvictionIn struct {
+	// The node has been turned off, and will be stopped after so long.
+	EvictionIn int64 `protobuf:"varint,11,opt,name=eviction_in,json=evictionIn,proto3,oneof"`
+}
+
 func (*Order_Context) isOrder_Kind() {}
 
 func (*Order_Assign) isOrder_Kind() {}
@@ -747,6 +771,8 @@ func (*Order_Part) isOrder_Kind() {}
 func (*Order_Launch) isOrder_Kind() {}
 
 func (*Order_Relay) isOrder_Kind() {}
+
+func (*Order_EvictionIn) isOrder_Kind() {}
 
 // What all tasks of a job share. It is sent once a connection.
 type JobContext struct {
@@ -1033,8 +1059,10 @@ type Launch struct {
 	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
 	Peers []*Peer                `protobuf:"bytes,3,rep,name=peers,proto3" json:"peers,omitempty"`
 	// The receiver's place among the peers.
-	Here          uint32       `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
-	Seat          *ClusterSeat `protobuf:"bytes,5,opt,name=seat,proto3" json:"seat,omitempty"`
+	Here uint32       `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
+	Seat *ClusterSeat `protobuf:"bytes,5,opt,name=seat,proto3" json:"seat,omitempty"`
+	// Until the first of the gang's nodes ends; 0 if none will.
+	TimeLeft      int64 `protobuf:"varint,6,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1102,6 +1130,13 @@ func (x *Launch) GetSeat() *ClusterSeat {
 		return x.Seat
 	}
 	return nil
+}
+
+func (x *Launch) GetTimeLeft() int64 {
+	if x != nil {
+		return x.TimeLeft
+	}
+	return 0
 }
 
 // What a cluster's processes are told.
@@ -1333,7 +1368,7 @@ var File_muster_v1_agent_proto protoreflect.FileDescriptor
 
 const file_muster_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/agent.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\xba\x01\n" +
+	"\x15muster/v1/agent.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\xd0\x01\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x12\n" +
@@ -1341,7 +1376,8 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05offer\x18\x04 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x1b\n" +
 	"\ttime_left\x18\x05 \x01(\x03R\btimeLeft\x12\x14\n" +
 	"\x05death\x18\x06 \x01(\tR\x05death\x12\x10\n" +
-	"\x03via\x18\a \x01(\tR\x03via\"\xc3\x03\n" +
+	"\x03via\x18\a \x01(\tR\x03via\x12\x14\n" +
+	"\x05fault\x18\b \x01(\tR\x05fault\"\xc3\x03\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\breturned\x12*\n" +
@@ -1375,7 +1411,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x1a\n" +
-	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\x9d\x03\n" +
+	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\xc0\x03\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +
@@ -1387,7 +1423,9 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x04part\x18\b \x01(\v2\x19.muster.v1.PartAssignmentH\x00R\x04part\x12+\n" +
 	"\x06launch\x18\t \x01(\v2\x11.muster.v1.LaunchH\x00R\x06launch\x12(\n" +
 	"\x05relay\x18\n" +
-	" \x01(\v2\x10.muster.v1.RelayH\x00R\x05relayB\x06\n" +
+	" \x01(\v2\x10.muster.v1.RelayH\x00R\x05relay\x12!\n" +
+	"\veviction_in\x18\v \x01(\x03H\x00R\n" +
+	"evictionInB\x06\n" +
 	"\x04kind\"r\n" +
 	"\n" +
 	"JobContext\x12\x10\n" +
@@ -1410,13 +1448,14 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x0ePartAssignment\x12)\n" +
 	"\x04task\x18\x01 \x01(\v2\x15.muster.v1.AssignmentR\x04task\x12\x16\n" +
 	"\x06counts\x18\x02 \x03(\rR\x06counts\x12(\n" +
-	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\"\x95\x01\n" +
+	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\"\xb2\x01\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
 	"\x05peers\x18\x03 \x03(\v2\x0f.muster.v1.PeerR\x05peers\x12\x12\n" +
 	"\x04here\x18\x04 \x01(\rR\x04here\x12*\n" +
-	"\x04seat\x18\x05 \x01(\v2\x16.muster.v1.ClusterSeatR\x04seat\"\x88\x01\n" +
+	"\x04seat\x18\x05 \x01(\v2\x16.muster.v1.ClusterSeatR\x04seat\x12\x1b\n" +
+	"\ttime_left\x18\x06 \x01(\x03R\btimeLeft\"\x88\x01\n" +
 	"\vClusterSeat\x12,\n" +
 	"\acluster\x18\x01 \x01(\v2\x12.muster.v1.ClusterR\acluster\x12,\n" +
 	"\x04head\x18\x02 \x01(\v2\x18.muster.v1.ClusterNoticeR\x04head\x12\x1d\n" +
@@ -1530,6 +1569,7 @@ func file_muster_v1_agent_proto_init() {
 		(*Order_Part)(nil),
 		(*Order_Launch)(nil),
 		(*Order_Relay)(nil),
+		(*Order_EvictionIn)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

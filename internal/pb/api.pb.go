@@ -24,6 +24,61 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type OffType int32
+
+const (
+	OffType_OFF_TYPE_UNSPECIFIED    OffType = 0
+	OffType_OFF_TYPE_GRACEFUL       OffType = 1
+	OffType_OFF_TYPE_FAST           OffType = 2
+	OffType_OFF_TYPE_PEACEFUL       OffType = 3
+	OffType_OFF_TYPE_FORCE_GRACEFUL OffType = 4
+)
+
+// Enum value maps for OffType.
+var (
+	OffType_name = map[int32]string{
+		0: "OFF_TYPE_UNSPECIFIED",
+		1: "OFF_TYPE_GRACEFUL",
+		2: "OFF_TYPE_FAST",
+		3: "OFF_TYPE_PEACEFUL",
+		4: "OFF_TYPE_FORCE_GRACEFUL",
+	}
+	OffType_value = map[string]int32{
+		"OFF_TYPE_UNSPECIFIED":    0,
+		"OFF_TYPE_GRACEFUL":       1,
+		"OFF_TYPE_FAST":           2,
+		"OFF_TYPE_PEACEFUL":       3,
+		"OFF_TYPE_FORCE_GRACEFUL": 4,
+	}
+)
+
+func (x OffType) Enum() *OffType {
+	p := new(OffType)
+	*p = x
+	return p
+}
+
+func (x OffType) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (OffType) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_api_proto_enumTypes[0].Descriptor()
+}
+
+func (OffType) Type() protoreflect.EnumType {
+	return &file_muster_v1_api_proto_enumTypes[0]
+}
+
+func (x OffType) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use OffType.Descriptor instead.
+func (OffType) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{0}
+}
+
 type Empty struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -849,18 +904,24 @@ func (x *TaskList) GetTarget() string {
 }
 
 type Node struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Offer         *Offer                 `protobuf:"bytes,2,opt,name=offer,proto3" json:"offer,omitempty"`
-	Pilot         uint32                 `protobuf:"varint,3,opt,name=pilot,proto3" json:"pilot,omitempty"`
-	Pool          string                 `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
-	State         string                 `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
-	Connected     bool                   `protobuf:"varint,6,opt,name=connected,proto3" json:"connected,omitempty"`
-	Used          *Resources             `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
-	Running       uint32                 `protobuf:"varint,8,opt,name=running,proto3" json:"running,omitempty"`
-	Joined        int64                  `protobuf:"varint,9,opt,name=joined,proto3" json:"joined,omitempty"`
-	Ends          int64                  `protobuf:"varint,10,opt,name=ends,proto3" json:"ends,omitempty"`
-	Reason        string                 `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Offer     *Offer                 `protobuf:"bytes,2,opt,name=offer,proto3" json:"offer,omitempty"`
+	Pilot     uint32                 `protobuf:"varint,3,opt,name=pilot,proto3" json:"pilot,omitempty"`
+	Pool      string                 `protobuf:"bytes,4,opt,name=pool,proto3" json:"pool,omitempty"`
+	State     string                 `protobuf:"bytes,5,opt,name=state,proto3" json:"state,omitempty"`
+	Connected bool                   `protobuf:"varint,6,opt,name=connected,proto3" json:"connected,omitempty"`
+	Used      *Resources             `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
+	Running   uint32                 `protobuf:"varint,8,opt,name=running,proto3" json:"running,omitempty"`
+	Joined    int64                  `protobuf:"varint,9,opt,name=joined,proto3" json:"joined,omitempty"`
+	Ends      int64                  `protobuf:"varint,10,opt,name=ends,proto3" json:"ends,omitempty"`
+	Reason    string                 `protobuf:"bytes,11,opt,name=reason,proto3" json:"reason,omitempty"`
+	System    string                 `protobuf:"bytes,12,opt,name=system,proto3" json:"system,omitempty"`
+	// Names what `off` would stop: its pilot, or the node itself.
+	Handle string `protobuf:"bytes,13,opt,name=handle,proto3" json:"handle,omitempty"`
+	// When it last became idle or busy, or was drained.
+	Since         int64 `protobuf:"varint,14,opt,name=since,proto3" json:"since,omitempty"`
+	Retires       int64 `protobuf:"varint,15,opt,name=retires,proto3" json:"retires,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -972,6 +1033,34 @@ func (x *Node) GetReason() string {
 	return ""
 }
 
+func (x *Node) GetSystem() string {
+	if x != nil {
+		return x.System
+	}
+	return ""
+}
+
+func (x *Node) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *Node) GetSince() int64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Node) GetRetires() int64 {
+	if x != nil {
+		return x.Retires
+	}
+	return 0
+}
+
 type NodeList struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Nodes         []*Node                `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
@@ -1029,6 +1118,7 @@ type Pilot struct {
 	Submitted      int64                  `protobuf:"varint,9,opt,name=submitted,proto3" json:"submitted,omitempty"`
 	Started        int64                  `protobuf:"varint,10,opt,name=started,proto3" json:"started,omitempty"`
 	Finished       int64                  `protobuf:"varint,11,opt,name=finished,proto3" json:"finished,omitempty"`
+	GivenBack      bool                   `protobuf:"varint,12,opt,name=given_back,json=givenBack,proto3" json:"given_back,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1138,6 +1228,13 @@ func (x *Pilot) GetFinished() int64 {
 		return x.Finished
 	}
 	return 0
+}
+
+func (x *Pilot) GetGivenBack() bool {
+	if x != nil {
+		return x.GivenBack
+	}
+	return false
 }
 
 type PilotList struct {
@@ -2536,6 +2633,416 @@ func (x *ScaleClusterResponse) GetWarnings() []string {
 	return nil
 }
 
+// All that it gives must hold.
+type Selection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Constraint    string                 `protobuf:"bytes,2,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	Pool          string                 `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
+	All           bool                   `protobuf:"varint,4,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Selection) Reset() {
+	*x = Selection{}
+	mi := &file_muster_v1_api_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Selection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Selection) ProtoMessage() {}
+
+func (x *Selection) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Selection.ProtoReflect.Descriptor instead.
+func (*Selection) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *Selection) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Selection) GetConstraint() string {
+	if x != nil {
+		return x.Constraint
+	}
+	return ""
+}
+
+func (x *Selection) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Selection) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+type DrainRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Selection     *Selection             `protobuf:"bytes,2,opt,name=selection,proto3" json:"selection,omitempty"`
+	Undo          bool                   `protobuf:"varint,3,opt,name=undo,proto3" json:"undo,omitempty"`
+	Reason        string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainRequest) Reset() {
+	*x = DrainRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainRequest) ProtoMessage() {}
+
+func (x *DrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
+func (*DrainRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *DrainRequest) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *DrainRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *DrainRequest) GetUndo() bool {
+	if x != nil {
+		return x.Undo
+	}
+	return false
+}
+
+func (x *DrainRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type DrainResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Warnings      []string               `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainResponse) Reset() {
+	*x = DrainResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainResponse) ProtoMessage() {}
+
+func (x *DrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
+func (*DrainResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *DrainResponse) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *DrainResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+type OffRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Selection     *Selection             `protobuf:"bytes,2,opt,name=selection,proto3" json:"selection,omitempty"`
+	Type          OffType                `protobuf:"varint,3,opt,name=type,proto3,enum=muster.v1.OffType" json:"type,omitempty"`
+	Grace         int64                  `protobuf:"varint,4,opt,name=grace,proto3" json:"grace,omitempty"`
+	DryRun        bool                   `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffRequest) Reset() {
+	*x = OffRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffRequest) ProtoMessage() {}
+
+func (x *OffRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
+func (*OffRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *OffRequest) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *OffRequest) GetSelection() *Selection {
+	if x != nil {
+		return x.Selection
+	}
+	return nil
+}
+
+func (x *OffRequest) GetType() OffType {
+	if x != nil {
+		return x.Type
+	}
+	return OffType_OFF_TYPE_UNSPECIFIED
+}
+
+func (x *OffRequest) GetGrace() int64 {
+	if x != nil {
+		return x.Grace
+	}
+	return 0
+}
+
+func (x *OffRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type OffTarget struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Pilot   uint32                 `protobuf:"varint,1,opt,name=pilot,proto3" json:"pilot,omitempty"`
+	Pool    string                 `protobuf:"bytes,2,opt,name=pool,proto3" json:"pool,omitempty"`
+	BatchId string                 `protobuf:"bytes,3,opt,name=batch_id,json=batchId,proto3" json:"batch_id,omitempty"`
+	Handle  string                 `protobuf:"bytes,4,opt,name=handle,proto3" json:"handle,omitempty"`
+	Nodes   []string               `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Running uint32                 `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
+	// The first few, as JOB.INDEX.
+	Tasks         []string `protobuf:"bytes,7,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffTarget) Reset() {
+	*x = OffTarget{}
+	mi := &file_muster_v1_api_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffTarget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffTarget) ProtoMessage() {}
+
+func (x *OffTarget) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
+func (*OffTarget) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *OffTarget) GetPilot() uint32 {
+	if x != nil {
+		return x.Pilot
+	}
+	return 0
+}
+
+func (x *OffTarget) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *OffTarget) GetBatchId() string {
+	if x != nil {
+		return x.BatchId
+	}
+	return ""
+}
+
+func (x *OffTarget) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *OffTarget) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *OffTarget) GetRunning() uint32 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *OffTarget) GetTasks() []string {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+type OffResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Targets       []*OffTarget           `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	Warnings      []string               `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffResponse) Reset() {
+	*x = OffResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffResponse) ProtoMessage() {}
+
+func (x *OffResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
+func (*OffResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *OffResponse) GetTargets() []*OffTarget {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *OffResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 // Makes a pilot of the allocation or machine that the client is in. The client starts its agents.
 type AdoptRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2549,7 +3056,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2561,7 +3068,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2574,7 +3081,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -2614,7 +3121,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2626,7 +3133,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2639,7 +3146,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -2659,7 +3166,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2671,7 +3178,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2684,7 +3191,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -2772,7 +3279,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12\x1b\n" +
 	"\tnext_slot\x18\x02 \x01(\rR\bnextSlot\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
-	"\x06target\x18\x04 \x01(\tR\x06target\"\xa4\x02\n" +
+	"\x06target\x18\x04 \x01(\tR\x06target\"\x84\x03\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12&\n" +
 	"\x05offer\x18\x02 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x14\n" +
@@ -2785,9 +3292,13 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06joined\x18\t \x01(\x03R\x06joined\x12\x12\n" +
 	"\x04ends\x18\n" +
 	" \x01(\x03R\x04ends\x12\x16\n" +
-	"\x06reason\x18\v \x01(\tR\x06reason\"1\n" +
+	"\x06reason\x18\v \x01(\tR\x06reason\x12\x16\n" +
+	"\x06system\x18\f \x01(\tR\x06system\x12\x16\n" +
+	"\x06handle\x18\r \x01(\tR\x06handle\x12\x14\n" +
+	"\x05since\x18\x0e \x01(\x03R\x05since\x12\x18\n" +
+	"\aretires\x18\x0f \x01(\x03R\aretires\"1\n" +
 	"\bNodeList\x12%\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\"\x9f\x02\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\"\xbe\x02\n" +
 	"\x05Pilot\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x16\n" +
@@ -2800,7 +3311,9 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\tsubmitted\x18\t \x01(\x03R\tsubmitted\x12\x18\n" +
 	"\astarted\x18\n" +
 	" \x01(\x03R\astarted\x12\x1a\n" +
-	"\bfinished\x18\v \x01(\x03R\bfinished\"5\n" +
+	"\bfinished\x18\v \x01(\x03R\bfinished\x12\x1d\n" +
+	"\n" +
+	"given_back\x18\f \x01(\bR\tgivenBack\"5\n" +
 	"\tPilotList\x12(\n" +
 	"\x06pilots\x18\x01 \x03(\v2\x10.muster.v1.PilotR\x06pilots\"\xac\x01\n" +
 	"\x04Pool\x12'\n" +
@@ -2898,7 +3411,40 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aworkers\x18\x03 \x01(\rR\aworkers\"2\n" +
 	"\x14ScaleClusterResponse\x12\x1a\n" +
-	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"q\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"g\n" +
+	"\tSelection\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1e\n" +
+	"\n" +
+	"constraint\x18\x02 \x01(\tR\n" +
+	"constraint\x12\x12\n" +
+	"\x04pool\x18\x03 \x01(\tR\x04pool\x12\x10\n" +
+	"\x03all\x18\x04 \x01(\bR\x03all\"\x88\x01\n" +
+	"\fDrainRequest\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x122\n" +
+	"\tselection\x18\x02 \x01(\v2\x14.muster.v1.SelectionR\tselection\x12\x12\n" +
+	"\x04undo\x18\x03 \x01(\bR\x04undo\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\"A\n" +
+	"\rDrainResponse\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"\xb1\x01\n" +
+	"\n" +
+	"OffRequest\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x122\n" +
+	"\tselection\x18\x02 \x01(\v2\x14.muster.v1.SelectionR\tselection\x12&\n" +
+	"\x04type\x18\x03 \x01(\x0e2\x12.muster.v1.OffTypeR\x04type\x12\x14\n" +
+	"\x05grace\x18\x04 \x01(\x03R\x05grace\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xae\x01\n" +
+	"\tOffTarget\x12\x14\n" +
+	"\x05pilot\x18\x01 \x01(\rR\x05pilot\x12\x12\n" +
+	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x19\n" +
+	"\bbatch_id\x18\x03 \x01(\tR\abatchId\x12\x16\n" +
+	"\x06handle\x18\x04 \x01(\tR\x06handle\x12\x14\n" +
+	"\x05nodes\x18\x05 \x03(\tR\x05nodes\x12\x18\n" +
+	"\arunning\x18\x06 \x01(\rR\arunning\x12\x14\n" +
+	"\x05tasks\x18\a \x03(\tR\x05tasks\"Y\n" +
+	"\vOffResponse\x12.\n" +
+	"\atargets\x18\x01 \x03(\v2\x14.muster.v1.OffTargetR\atargets\x12\x1a\n" +
+	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"q\n" +
 	"\fAdoptRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x19\n" +
@@ -2907,7 +3453,13 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rAdoptResponse\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\".\n" +
 	"\x10ShutdownResponse\x12\x1a\n" +
-	"\bwarnings\x18\x01 \x03(\tR\bwarnings2\xf9\x04\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings*\x81\x01\n" +
+	"\aOffType\x12\x18\n" +
+	"\x14OFF_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11OFF_TYPE_GRACEFUL\x10\x01\x12\x11\n" +
+	"\rOFF_TYPE_FAST\x10\x02\x12\x15\n" +
+	"\x11OFF_TYPE_PEACEFUL\x10\x03\x12\x1b\n" +
+	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xf9\x04\n" +
 	"\x06Reader\x120\n" +
 	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
 	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
@@ -2922,7 +3474,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\aExplain\x12\x11.muster.v1.Target\x1a\x16.muster.v1.Explanation\x12:\n" +
 	"\x05Watch\x12\x17.muster.v1.WatchRequest\x1a\x18.muster.v1.WatchResponse\x12I\n" +
 	"\n" +
-	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\x83\x04\n" +
+	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xf5\x04\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
@@ -2931,6 +3483,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"RemovePool\x12\x1c.muster.v1.RemovePoolRequest\x1a\x10.muster.v1.Empty\x12O\n" +
 	"\fScaleCluster\x12\x1e.muster.v1.ScaleClusterRequest\x1a\x1f.muster.v1.ScaleClusterResponse\x12:\n" +
+	"\x05Drain\x12\x17.muster.v1.DrainRequest\x1a\x18.muster.v1.DrainResponse\x124\n" +
+	"\x03Off\x12\x15.muster.v1.OffRequest\x1a\x16.muster.v1.OffResponse\x12:\n" +
 	"\x05Adopt\x12\x17.muster.v1.AdoptRequest\x1a\x18.muster.v1.AdoptResponse\x129\n" +
 	"\bShutdown\x12\x10.muster.v1.Empty\x1a\x1b.muster.v1.ShutdownResponseB*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
 
@@ -2946,130 +3500,146 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 	return file_muster_v1_api_proto_rawDescData
 }
 
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_muster_v1_api_proto_goTypes = []any{
-	(*Empty)(nil),                // 0: muster.v1.Empty
-	(*Target)(nil),               // 1: muster.v1.Target
-	(*TaskCounts)(nil),           // 2: muster.v1.TaskCounts
-	(*Status)(nil),               // 3: muster.v1.Status
-	(*Job)(nil),                  // 4: muster.v1.Job
-	(*JobList)(nil),              // 5: muster.v1.JobList
-	(*Attempt)(nil),              // 6: muster.v1.Attempt
-	(*Task)(nil),                 // 7: muster.v1.Task
-	(*ListTasksRequest)(nil),     // 8: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 9: muster.v1.TaskList
-	(*Node)(nil),                 // 10: muster.v1.Node
-	(*NodeList)(nil),             // 11: muster.v1.NodeList
-	(*Pilot)(nil),                // 12: muster.v1.Pilot
-	(*PilotList)(nil),            // 13: muster.v1.PilotList
-	(*Pool)(nil),                 // 14: muster.v1.Pool
-	(*PoolList)(nil),             // 15: muster.v1.PoolList
-	(*ClusterView)(nil),          // 16: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 17: muster.v1.ClusterList
-	(*Explanation)(nil),          // 18: muster.v1.Explanation
-	(*Failure)(nil),              // 19: muster.v1.Failure
-	(*FailedTask)(nil),           // 20: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 21: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 22: muster.v1.WatchResponse
-	(*Block)(nil),                // 23: muster.v1.Block
-	(*OutputSpan)(nil),           // 24: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 25: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 26: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 27: muster.v1.SubmitRequest
-	(*SubmitResponse)(nil),       // 28: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 29: muster.v1.ChangeRequest
-	(*ChangeResponse)(nil),       // 30: muster.v1.ChangeResponse
-	(*SetPoolRequest)(nil),       // 31: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 32: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 33: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 34: muster.v1.ScaleClusterResponse
-	(*AdoptRequest)(nil),         // 35: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 36: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 37: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 38: muster.v1.TaskState
-	(*Offer)(nil),                // 39: muster.v1.Offer
-	(*Resources)(nil),            // 40: muster.v1.Resources
-	(*PoolSpec)(nil),             // 41: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 42: muster.v1.ClusterNotice
-	(Stream)(0),                  // 43: muster.v1.Stream
-	(*JobSpec)(nil),              // 44: muster.v1.JobSpec
+	(OffType)(0),                 // 0: muster.v1.OffType
+	(*Empty)(nil),                // 1: muster.v1.Empty
+	(*Target)(nil),               // 2: muster.v1.Target
+	(*TaskCounts)(nil),           // 3: muster.v1.TaskCounts
+	(*Status)(nil),               // 4: muster.v1.Status
+	(*Job)(nil),                  // 5: muster.v1.Job
+	(*JobList)(nil),              // 6: muster.v1.JobList
+	(*Attempt)(nil),              // 7: muster.v1.Attempt
+	(*Task)(nil),                 // 8: muster.v1.Task
+	(*ListTasksRequest)(nil),     // 9: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 10: muster.v1.TaskList
+	(*Node)(nil),                 // 11: muster.v1.Node
+	(*NodeList)(nil),             // 12: muster.v1.NodeList
+	(*Pilot)(nil),                // 13: muster.v1.Pilot
+	(*PilotList)(nil),            // 14: muster.v1.PilotList
+	(*Pool)(nil),                 // 15: muster.v1.Pool
+	(*PoolList)(nil),             // 16: muster.v1.PoolList
+	(*ClusterView)(nil),          // 17: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 18: muster.v1.ClusterList
+	(*Explanation)(nil),          // 19: muster.v1.Explanation
+	(*Failure)(nil),              // 20: muster.v1.Failure
+	(*FailedTask)(nil),           // 21: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 22: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 23: muster.v1.WatchResponse
+	(*Block)(nil),                // 24: muster.v1.Block
+	(*OutputSpan)(nil),           // 25: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 26: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 27: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 28: muster.v1.SubmitRequest
+	(*SubmitResponse)(nil),       // 29: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 30: muster.v1.ChangeRequest
+	(*ChangeResponse)(nil),       // 31: muster.v1.ChangeResponse
+	(*SetPoolRequest)(nil),       // 32: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 33: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 34: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 35: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 36: muster.v1.Selection
+	(*DrainRequest)(nil),         // 37: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 38: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 39: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 40: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 41: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 42: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 43: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 44: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 45: muster.v1.TaskState
+	(*Offer)(nil),                // 46: muster.v1.Offer
+	(*Resources)(nil),            // 47: muster.v1.Resources
+	(*PoolSpec)(nil),             // 48: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 49: muster.v1.ClusterNotice
+	(Stream)(0),                  // 50: muster.v1.Stream
+	(*JobSpec)(nil),              // 51: muster.v1.JobSpec
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
-	2,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	38, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
-	2,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	4,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	38, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	6,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	38, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	7,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	39, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	40, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
-	10, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	12, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	41, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	14, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	4,  // 14: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	42, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	16, // 16: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	4,  // 17: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	7,  // 18: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	19, // 19: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	20, // 20: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	7,  // 21: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	4,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	38, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	23, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	43, // 25: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	24, // 26: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	23, // 27: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	24, // 28: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	44, // 29: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	4,  // 30: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	41, // 31: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	0,  // 32: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	0,  // 33: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	8,  // 34: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	0,  // 35: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	0,  // 36: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	0,  // 37: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	0,  // 38: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	1,  // 39: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	1,  // 40: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	21, // 41: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	25, // 42: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	27, // 43: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	29, // 44: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	29, // 45: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	31, // 46: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	32, // 47: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	33, // 48: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	35, // 49: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	0,  // 50: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	3,  // 51: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	5,  // 52: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	9,  // 53: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	11, // 54: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	13, // 55: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	15, // 56: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	17, // 57: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	16, // 58: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	18, // 59: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	22, // 60: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	26, // 61: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	28, // 62: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	30, // 63: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	30, // 64: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	0,  // 65: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	0,  // 66: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	34, // 67: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	36, // 68: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	37, // 69: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	51, // [51:70] is the sub-list for method output_type
-	32, // [32:51] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	3,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
+	45, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	3,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
+	5,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	45, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	7,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	45, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	8,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	46, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	47, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
+	11, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	13, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	48, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	15, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	5,  // 14: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	49, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	17, // 16: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	5,  // 17: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	8,  // 18: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	20, // 19: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	21, // 20: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	8,  // 21: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	5,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	45, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	24, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	50, // 25: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	25, // 26: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	24, // 27: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	25, // 28: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	51, // 29: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	5,  // 30: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	48, // 31: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	36, // 32: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	36, // 33: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,  // 34: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	40, // 35: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	1,  // 36: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	1,  // 37: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	9,  // 38: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,  // 39: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,  // 40: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,  // 41: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,  // 42: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	2,  // 43: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	2,  // 44: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	22, // 45: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	26, // 46: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	28, // 47: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	30, // 48: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	30, // 49: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	32, // 50: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	33, // 51: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	34, // 52: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	37, // 53: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	39, // 54: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	42, // 55: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 56: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	4,  // 57: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	6,  // 58: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	10, // 59: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	12, // 60: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	14, // 61: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	16, // 62: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	18, // 63: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	17, // 64: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	19, // 65: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	23, // 66: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	27, // 67: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	29, // 68: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	31, // 69: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	31, // 70: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	1,  // 71: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	1,  // 72: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	35, // 73: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	38, // 74: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	41, // 75: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	43, // 76: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	44, // 77: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	57, // [57:78] is the sub-list for method output_type
+	36, // [36:57] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -3084,13 +3654,14 @@ func file_muster_v1_api_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   38,
+			NumEnums:      1,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
 		GoTypes:           file_muster_v1_api_proto_goTypes,
 		DependencyIndexes: file_muster_v1_api_proto_depIdxs,
+		EnumInfos:         file_muster_v1_api_proto_enumTypes,
 		MessageInfos:      file_muster_v1_api_proto_msgTypes,
 	}.Build()
 	File_muster_v1_api_proto = out.File

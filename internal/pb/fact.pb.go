@@ -96,6 +96,9 @@ type Fact struct {
 	//	*Fact_GangEnded
 	//	*Fact_ClusterScaled
 	//	*Fact_ClusterFailed
+	//	*Fact_NodesDrained
+	//	*Fact_OffOrdered
+	//	*Fact_PoolPaused
 	Kind          isFact_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -341,6 +344,33 @@ func (x *Fact) GetClusterFailed() *ClusterFailed {
 	return nil
 }
 
+func (x *Fact) GetNodesDrained() *NodesDrained {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_NodesDrained); ok {
+			return x.NodesDrained
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetOffOrdered() *OffOrdered {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_OffOrdered); ok {
+			return x.OffOrdered
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetPoolPaused() *PoolPaused {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_PoolPaused); ok {
+			return x.PoolPaused
+		}
+	}
+	return nil
+}
+
 type isFact_Kind interface {
 	isFact_Kind()
 }
@@ -429,6 +459,18 @@ type Fact_ClusterFailed struct {
 	ClusterFailed *ClusterFailed `protobuf:"bytes,23,opt,name=cluster_failed,json=clusterFailed,proto3,oneof"`
 }
 
+type Fact_NodesDrained struct {
+	NodesDrained *NodesDrained `protobuf:"bytes,24,opt,name=nodes_drained,json=nodesDrained,proto3,oneof"`
+}
+
+type Fact_OffOrdered struct {
+	OffOrdered *OffOrdered `protobuf:"bytes,25,opt,name=off_ordered,json=offOrdered,proto3,oneof"`
+}
+
+type Fact_PoolPaused struct {
+	PoolPaused *PoolPaused `protobuf:"bytes,26,opt,name=pool_paused,json=poolPaused,proto3,oneof"`
+}
+
 func (*Fact_ServerStarted) isFact_Kind() {}
 
 func (*Fact_JobSubmitted) isFact_Kind() {}
@@ -470,6 +512,12 @@ func (*Fact_GangEnded) isFact_Kind() {}
 func (*Fact_ClusterScaled) isFact_Kind() {}
 
 func (*Fact_ClusterFailed) isFact_Kind() {}
+
+func (*Fact_NodesDrained) isFact_Kind() {}
+
+func (*Fact_OffOrdered) isFact_Kind() {}
+
+func (*Fact_PoolPaused) isFact_Kind() {}
 
 type ServerStarted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1440,6 +1488,174 @@ func (x *NodeGone) GetReason() string {
 	return ""
 }
 
+type NodesDrained struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Nodes []uint32               `protobuf:"varint,1,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
+	// Empty if they take work again.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// muster has found fault with them.
+	Faulty        bool `protobuf:"varint,3,opt,name=faulty,proto3" json:"faulty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodesDrained) Reset() {
+	*x = NodesDrained{}
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodesDrained) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodesDrained) ProtoMessage() {}
+
+func (x *NodesDrained) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodesDrained.ProtoReflect.Descriptor instead.
+func (*NodesDrained) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *NodesDrained) GetNodes() []uint32 {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *NodesDrained) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *NodesDrained) GetFaulty() bool {
+	if x != nil {
+		return x.Faulty
+	}
+	return false
+}
+
+// A pilot, or else a node that has none, takes no more work and ends with its tasks. It replaces any earlier order.
+type OffOrdered struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pilot uint32                 `protobuf:"varint,1,opt,name=pilot,proto3" json:"pilot,omitempty"`
+	Node  uint32                 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
+	// 0 if its tasks may take as long as they like.
+	EvictAt       int64 `protobuf:"varint,3,opt,name=evict_at,json=evictAt,proto3" json:"evict_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffOrdered) Reset() {
+	*x = OffOrdered{}
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffOrdered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffOrdered) ProtoMessage() {}
+
+func (x *OffOrdered) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffOrdered.ProtoReflect.Descriptor instead.
+func (*OffOrdered) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *OffOrdered) GetPilot() uint32 {
+	if x != nil {
+		return x.Pilot
+	}
+	return 0
+}
+
+func (x *OffOrdered) GetNode() uint32 {
+	if x != nil {
+		return x.Node
+	}
+	return 0
+}
+
+func (x *OffOrdered) GetEvictAt() int64 {
+	if x != nil {
+		return x.EvictAt
+	}
+	return 0
+}
+
+type PoolPaused struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolPaused) Reset() {
+	*x = PoolPaused{}
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolPaused) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolPaused) ProtoMessage() {}
+
+func (x *PoolPaused) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolPaused.ProtoReflect.Descriptor instead.
+func (*PoolPaused) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *PoolPaused) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type PoolSet struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Spec  *PoolSpec              `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
@@ -1451,7 +1667,7 @@ type PoolSet struct {
 
 func (x *PoolSet) Reset() {
 	*x = PoolSet{}
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1679,7 @@ func (x *PoolSet) String() string {
 func (*PoolSet) ProtoMessage() {}
 
 func (x *PoolSet) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1476,7 +1692,7 @@ func (x *PoolSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSet.ProtoReflect.Descriptor instead.
 func (*PoolSet) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PoolSet) GetSpec() *PoolSpec {
@@ -1502,7 +1718,7 @@ type PoolRemoved struct {
 
 func (x *PoolRemoved) Reset() {
 	*x = PoolRemoved{}
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1730,7 @@ func (x *PoolRemoved) String() string {
 func (*PoolRemoved) ProtoMessage() {}
 
 func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1743,7 @@ func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolRemoved.ProtoReflect.Descriptor instead.
 func (*PoolRemoved) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PoolRemoved) GetName() string {
@@ -1554,7 +1770,7 @@ type PilotRequested struct {
 
 func (x *PilotRequested) Reset() {
 	*x = PilotRequested{}
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1782,7 @@ func (x *PilotRequested) String() string {
 func (*PilotRequested) ProtoMessage() {}
 
 func (x *PilotRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1795,7 @@ func (x *PilotRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotRequested.ProtoReflect.Descriptor instead.
 func (*PilotRequested) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PilotRequested) GetPilot() uint32 {
@@ -1634,7 +1850,7 @@ type PilotSubmitted struct {
 
 func (x *PilotSubmitted) Reset() {
 	*x = PilotSubmitted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1862,7 @@ func (x *PilotSubmitted) String() string {
 func (*PilotSubmitted) ProtoMessage() {}
 
 func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1875,7 @@ func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotSubmitted.ProtoReflect.Descriptor instead.
 func (*PilotSubmitted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PilotSubmitted) GetPilot() uint32 {
@@ -1685,7 +1901,7 @@ type PilotStarted struct {
 
 func (x *PilotStarted) Reset() {
 	*x = PilotStarted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1913,7 @@ func (x *PilotStarted) String() string {
 func (*PilotStarted) ProtoMessage() {}
 
 func (x *PilotStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1926,7 @@ func (x *PilotStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotStarted.ProtoReflect.Descriptor instead.
 func (*PilotStarted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PilotStarted) GetPilot() uint32 {
@@ -1731,7 +1947,7 @@ type PilotEnded struct {
 
 func (x *PilotEnded) Reset() {
 	*x = PilotEnded{}
-	mi := &file_muster_v1_fact_proto_msgTypes[23]
+	mi := &file_muster_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1959,7 @@ func (x *PilotEnded) String() string {
 func (*PilotEnded) ProtoMessage() {}
 
 func (x *PilotEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[23]
+	mi := &file_muster_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1972,7 @@ func (x *PilotEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotEnded.ProtoReflect.Descriptor instead.
 func (*PilotEnded) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PilotEnded) GetPilot() uint32 {
@@ -1790,7 +2006,7 @@ type PilotCleared struct {
 
 func (x *PilotCleared) Reset() {
 	*x = PilotCleared{}
-	mi := &file_muster_v1_fact_proto_msgTypes[24]
+	mi := &file_muster_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +2018,7 @@ func (x *PilotCleared) String() string {
 func (*PilotCleared) ProtoMessage() {}
 
 func (x *PilotCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[24]
+	mi := &file_muster_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +2031,7 @@ func (x *PilotCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotCleared.ProtoReflect.Descriptor instead.
 func (*PilotCleared) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PilotCleared) GetPilot() uint32 {
@@ -1831,8 +2047,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xe1\n" +
-	"\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\x95\f\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
@@ -1861,7 +2076,12 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"gang_ended\x18\x15 \x01(\v2\x14.muster.v1.GangEndedH\x00R\tgangEnded\x12A\n" +
 	"\x0ecluster_scaled\x18\x16 \x01(\v2\x18.muster.v1.ClusterScaledH\x00R\rclusterScaled\x12A\n" +
-	"\x0ecluster_failed\x18\x17 \x01(\v2\x18.muster.v1.ClusterFailedH\x00R\rclusterFailedB\x06\n" +
+	"\x0ecluster_failed\x18\x17 \x01(\v2\x18.muster.v1.ClusterFailedH\x00R\rclusterFailed\x12>\n" +
+	"\rnodes_drained\x18\x18 \x01(\v2\x17.muster.v1.NodesDrainedH\x00R\fnodesDrained\x128\n" +
+	"\voff_ordered\x18\x19 \x01(\v2\x15.muster.v1.OffOrderedH\x00R\n" +
+	"offOrdered\x128\n" +
+	"\vpool_paused\x18\x1a \x01(\v2\x15.muster.v1.PoolPausedH\x00R\n" +
+	"poolPausedB\x06\n" +
 	"\x04kind\"~\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -1931,7 +2151,19 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x04ends\x18\x05 \x01(\x03R\x04ends\"6\n" +
 	"\bNodeGone\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"d\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"T\n" +
+	"\fNodesDrained\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\rR\x05nodes\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06faulty\x18\x03 \x01(\bR\x06faulty\"Q\n" +
+	"\n" +
+	"OffOrdered\x12\x14\n" +
+	"\x05pilot\x18\x01 \x01(\rR\x05pilot\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\rR\x04node\x12\x19\n" +
+	"\bevict_at\x18\x03 \x01(\x03R\aevictAt\" \n" +
+	"\n" +
+	"PoolPaused\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"d\n" +
 	"\aPoolSet\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.muster.v1.PoolSpecR\x04spec\x120\n" +
 	"\bexpected\x18\x02 \x01(\v2\x14.muster.v1.ResourcesR\bexpected\"!\n" +
@@ -1969,7 +2201,7 @@ func file_muster_v1_fact_proto_rawDescGZIP() []byte {
 	return file_muster_v1_fact_proto_rawDescData
 }
 
-var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_muster_v1_fact_proto_goTypes = []any{
 	(*Batch)(nil),          // 0: muster.v1.Batch
 	(*Fact)(nil),           // 1: muster.v1.Fact
@@ -1989,21 +2221,24 @@ var file_muster_v1_fact_proto_goTypes = []any{
 	(*TasksRetried)(nil),   // 15: muster.v1.TasksRetried
 	(*NodeJoined)(nil),     // 16: muster.v1.NodeJoined
 	(*NodeGone)(nil),       // 17: muster.v1.NodeGone
-	(*PoolSet)(nil),        // 18: muster.v1.PoolSet
-	(*PoolRemoved)(nil),    // 19: muster.v1.PoolRemoved
-	(*PilotRequested)(nil), // 20: muster.v1.PilotRequested
-	(*PilotSubmitted)(nil), // 21: muster.v1.PilotSubmitted
-	(*PilotStarted)(nil),   // 22: muster.v1.PilotStarted
-	(*PilotEnded)(nil),     // 23: muster.v1.PilotEnded
-	(*PilotCleared)(nil),   // 24: muster.v1.PilotCleared
-	(*JobSpec)(nil),        // 25: muster.v1.JobSpec
-	(*Slots)(nil),          // 26: muster.v1.Slots
-	(*Start)(nil),          // 27: muster.v1.Start
-	(*Result)(nil),         // 28: muster.v1.Result
-	(*PartReport)(nil),     // 29: muster.v1.PartReport
-	(*Resources)(nil),      // 30: muster.v1.Resources
-	(*Offer)(nil),          // 31: muster.v1.Offer
-	(*PoolSpec)(nil),       // 32: muster.v1.PoolSpec
+	(*NodesDrained)(nil),   // 18: muster.v1.NodesDrained
+	(*OffOrdered)(nil),     // 19: muster.v1.OffOrdered
+	(*PoolPaused)(nil),     // 20: muster.v1.PoolPaused
+	(*PoolSet)(nil),        // 21: muster.v1.PoolSet
+	(*PoolRemoved)(nil),    // 22: muster.v1.PoolRemoved
+	(*PilotRequested)(nil), // 23: muster.v1.PilotRequested
+	(*PilotSubmitted)(nil), // 24: muster.v1.PilotSubmitted
+	(*PilotStarted)(nil),   // 25: muster.v1.PilotStarted
+	(*PilotEnded)(nil),     // 26: muster.v1.PilotEnded
+	(*PilotCleared)(nil),   // 27: muster.v1.PilotCleared
+	(*JobSpec)(nil),        // 28: muster.v1.JobSpec
+	(*Slots)(nil),          // 29: muster.v1.Slots
+	(*Start)(nil),          // 30: muster.v1.Start
+	(*Result)(nil),         // 31: muster.v1.Result
+	(*PartReport)(nil),     // 32: muster.v1.PartReport
+	(*Resources)(nil),      // 33: muster.v1.Resources
+	(*Offer)(nil),          // 34: muster.v1.Offer
+	(*PoolSpec)(nil),       // 35: muster.v1.PoolSpec
 }
 var file_muster_v1_fact_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Batch.facts:type_name -> muster.v1.Fact
@@ -2016,39 +2251,42 @@ var file_muster_v1_fact_proto_depIdxs = []int32{
 	15, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
 	16, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
 	17, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
-	18, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
-	19, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
-	20, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
-	21, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
-	22, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
-	23, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
-	24, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
+	21, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
+	22, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
+	23, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
+	24, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
+	25, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
+	26, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
+	27, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
 	7,  // 17: muster.v1.Fact.gang_assigned:type_name -> muster.v1.GangAssigned
 	9,  // 18: muster.v1.Fact.gang_launched:type_name -> muster.v1.GangLaunched
 	10, // 19: muster.v1.Fact.gang_ended:type_name -> muster.v1.GangEnded
 	11, // 20: muster.v1.Fact.cluster_scaled:type_name -> muster.v1.ClusterScaled
 	12, // 21: muster.v1.Fact.cluster_failed:type_name -> muster.v1.ClusterFailed
-	25, // 22: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
-	25, // 23: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
-	26, // 24: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
-	26, // 25: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
-	27, // 26: muster.v1.NodeReported.started:type_name -> muster.v1.Start
-	13, // 27: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
-	28, // 28: muster.v1.NodeReported.results:type_name -> muster.v1.Result
-	29, // 29: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
-	8,  // 30: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
-	30, // 31: muster.v1.Part.need:type_name -> muster.v1.Resources
-	28, // 32: muster.v1.GangEnded.result:type_name -> muster.v1.Result
-	26, // 33: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
-	26, // 34: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
-	31, // 35: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
-	32, // 36: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
-	30, // 37: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	18, // 22: muster.v1.Fact.nodes_drained:type_name -> muster.v1.NodesDrained
+	19, // 23: muster.v1.Fact.off_ordered:type_name -> muster.v1.OffOrdered
+	20, // 24: muster.v1.Fact.pool_paused:type_name -> muster.v1.PoolPaused
+	28, // 25: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
+	28, // 26: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
+	29, // 27: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
+	29, // 28: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
+	30, // 29: muster.v1.NodeReported.started:type_name -> muster.v1.Start
+	13, // 30: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
+	31, // 31: muster.v1.NodeReported.results:type_name -> muster.v1.Result
+	32, // 32: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
+	8,  // 33: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
+	33, // 34: muster.v1.Part.need:type_name -> muster.v1.Resources
+	31, // 35: muster.v1.GangEnded.result:type_name -> muster.v1.Result
+	29, // 36: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
+	29, // 37: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
+	34, // 38: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
+	35, // 39: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
+	33, // 40: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fact_proto_init() }
@@ -2079,6 +2317,9 @@ func file_muster_v1_fact_proto_init() {
 		(*Fact_GangEnded)(nil),
 		(*Fact_ClusterScaled)(nil),
 		(*Fact_ClusterFailed)(nil),
+		(*Fact_NodesDrained)(nil),
+		(*Fact_OffOrdered)(nil),
+		(*Fact_PoolPaused)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2086,7 +2327,7 @@ func file_muster_v1_fact_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fact_proto_rawDesc), len(file_muster_v1_fact_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

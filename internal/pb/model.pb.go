@@ -821,7 +821,11 @@ type Template struct {
 	Gang      *Gang      `protobuf:"bytes,16,opt,name=gang,proto3" json:"gang,omitempty"`
 	Container *Container `protobuf:"bytes,17,opt,name=container,proto3" json:"container,omitempty"`
 	// The memory in needs is counted, and not enforced.
-	SoftMemory    bool `protobuf:"varint,18,opt,name=soft_memory,json=softMemory,proto3" json:"soft_memory,omitempty"`
+	SoftMemory bool `protobuf:"varint,18,opt,name=soft_memory,json=softMemory,proto3" json:"soft_memory,omitempty"`
+	// A ClassAd expression on a node.
+	Require string `protobuf:"bytes,19,opt,name=require,proto3" json:"require,omitempty"`
+	// Without one, a task gets SIGTERM shortly before its pilot ends, and may still succeed.
+	Warning       *Warning `protobuf:"bytes,20,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -982,6 +986,73 @@ func (x *Template) GetSoftMemory() bool {
 	return false
 }
 
+func (x *Template) GetRequire() string {
+	if x != nil {
+		return x.Require
+	}
+	return ""
+}
+
+func (x *Template) GetWarning() *Warning {
+	if x != nil {
+		return x.Warning
+	}
+	return nil
+}
+
+// The signal, by Linux's number, that a task gets so long before its pilot ends. Then it waits again, however it ends.
+type Warning struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Signal        int32                  `protobuf:"varint,1,opt,name=signal,proto3" json:"signal,omitempty"`
+	Lead          int64                  `protobuf:"varint,2,opt,name=lead,proto3" json:"lead,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Warning) Reset() {
+	*x = Warning{}
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Warning) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Warning) ProtoMessage() {}
+
+func (x *Warning) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Warning.ProtoReflect.Descriptor instead.
+func (*Warning) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Warning) GetSignal() int32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+func (x *Warning) GetLead() int64 {
+	if x != nil {
+		return x.Lead
+	}
+	return 0
+}
+
 // Members are numbered from 0, role after role.
 type Gang struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -998,7 +1069,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1081,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1094,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Gang) GetRoles() []*Role {
@@ -1073,7 +1144,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1156,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1169,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Role) GetName() string {
@@ -1141,7 +1212,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1224,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1237,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Container) GetImage() []byte {
@@ -1201,7 +1272,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1213,7 +1284,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1226,7 +1297,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Volume) GetHost() []byte {
@@ -1261,7 +1332,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1344,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1357,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Redirect) GetPath() []byte {
@@ -1314,7 +1385,7 @@ type SlotSpan struct {
 
 func (x *SlotSpan) Reset() {
 	*x = SlotSpan{}
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1326,7 +1397,7 @@ func (x *SlotSpan) String() string {
 func (*SlotSpan) ProtoMessage() {}
 
 func (x *SlotSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1339,7 +1410,7 @@ func (x *SlotSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotSpan.ProtoReflect.Descriptor instead.
 func (*SlotSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SlotSpan) GetStart() uint32 {
@@ -1366,7 +1437,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1378,7 +1449,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1391,7 +1462,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Slots) GetJob() uint32 {
@@ -1419,7 +1490,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1502,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1515,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Start) GetJob() uint32 {
@@ -1492,7 +1563,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1504,7 +1575,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1517,7 +1588,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Result) GetJob() uint32 {
@@ -1620,13 +1691,15 @@ type PartReport struct {
 	CpuTime       int64          `protobuf:"varint,7,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	PeakMemoryKib int64          `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
 	Notice        *ClusterNotice `protobuf:"bytes,9,opt,name=notice,proto3" json:"notice,omitempty"`
+	// A member has been given the Warning.
+	Warned        bool `protobuf:"varint,10,opt,name=warned,proto3" json:"warned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PartReport) Reset() {
 	*x = PartReport{}
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1711,7 @@ func (x *PartReport) String() string {
 func (*PartReport) ProtoMessage() {}
 
 func (x *PartReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1724,7 @@ func (x *PartReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
 func (*PartReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PartReport) GetJob() uint32 {
@@ -1717,6 +1790,13 @@ func (x *PartReport) GetNotice() *ClusterNotice {
 	return nil
 }
 
+func (x *PartReport) GetWarned() bool {
+	if x != nil {
+		return x.Warned
+	}
+	return false
+}
+
 // Where the members on one node can be reached.
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1734,7 +1814,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1826,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1839,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Endpoint) GetAddresses() []string {
@@ -1805,7 +1885,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1817,7 +1897,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1830,7 +1910,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Offer) GetName() string {
@@ -1883,13 +1963,14 @@ type PoolSpec struct {
 	Attributes      map[string]string `protobuf:"bytes,10,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	NativeArguments [][]byte          `protobuf:"bytes,11,rep,name=native_arguments,json=nativeArguments,proto3" json:"native_arguments,omitempty"`
 	Paused          bool              `protobuf:"varint,12,opt,name=paused,proto3" json:"paused,omitempty"`
+	Check           []byte            `protobuf:"bytes,13,opt,name=check,proto3" json:"check,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1901,7 +1982,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1914,7 +1995,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -2001,6 +2082,13 @@ func (x *PoolSpec) GetPaused() bool {
 	return false
 }
 
+func (x *PoolSpec) GetCheck() []byte {
+	if x != nil {
+		return x.Check
+	}
+	return nil
+}
+
 var File_muster_v1_model_proto protoreflect.FileDescriptor
 
 const file_muster_v1_model_proto_rawDesc = "" +
@@ -2066,7 +2154,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
 	"\x05Items\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xac\x04\n" +
+	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xf4\x04\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\bR\x05shell\x12*\n" +
@@ -2089,7 +2177,12 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04gang\x18\x10 \x01(\v2\x0f.muster.v1.GangR\x04gang\x122\n" +
 	"\tcontainer\x18\x11 \x01(\v2\x14.muster.v1.ContainerR\tcontainer\x12\x1f\n" +
 	"\vsoft_memory\x18\x12 \x01(\bR\n" +
-	"softMemory\"\xa6\x01\n" +
+	"softMemory\x12\x18\n" +
+	"\arequire\x18\x13 \x01(\tR\arequire\x12,\n" +
+	"\awarning\x18\x14 \x01(\v2\x12.muster.v1.WarningR\awarning\"5\n" +
+	"\aWarning\x12\x16\n" +
+	"\x06signal\x18\x01 \x01(\x05R\x06signal\x12\x12\n" +
+	"\x04lead\x18\x02 \x01(\x03R\x04lead\"\xa6\x01\n" +
 	"\x04Gang\x12%\n" +
 	"\x05roles\x18\x01 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12\x10\n" +
@@ -2137,7 +2230,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06output\x18\n" +
 	" \x01(\x03R\x06output\x12(\n" +
 	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\x12\x16\n" +
-	"\x06member\x18\f \x01(\rR\x06member\"\xb1\x02\n" +
+	"\x06member\x18\f \x01(\rR\x06member\"\xc9\x02\n" +
 	"\n" +
 	"PartReport\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -2148,7 +2241,9 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04left\x18\x06 \x01(\bR\x04left\x12\x19\n" +
 	"\bcpu_time\x18\a \x01(\x03R\acpuTime\x12&\n" +
 	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x120\n" +
-	"\x06notice\x18\t \x01(\v2\x18.muster.v1.ClusterNoticeR\x06notice\"j\n" +
+	"\x06notice\x18\t \x01(\v2\x18.muster.v1.ClusterNoticeR\x06notice\x12\x16\n" +
+	"\x06warned\x18\n" +
+	" \x01(\bR\x06warned\"j\n" +
 	"\bEndpoint\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
@@ -2164,7 +2259,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x03\n" +
 	"\bPoolSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x14\n" +
@@ -2183,7 +2278,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	" \x03(\v2#.muster.v1.PoolSpec.AttributesEntryR\n" +
 	"attributes\x12)\n" +
 	"\x10native_arguments\x18\v \x03(\fR\x0fnativeArguments\x12\x16\n" +
-	"\x06paused\x18\f \x01(\bR\x06paused\x1a=\n" +
+	"\x06paused\x18\f \x01(\bR\x06paused\x12\x14\n" +
+	"\x05check\x18\r \x01(\fR\x05check\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xa2\x01\n" +
@@ -2225,7 +2321,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -2238,25 +2334,26 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*IndexRange)(nil),    // 8: muster.v1.IndexRange
 	(*Items)(nil),         // 9: muster.v1.Items
 	(*Template)(nil),      // 10: muster.v1.Template
-	(*Gang)(nil),          // 11: muster.v1.Gang
-	(*Role)(nil),          // 12: muster.v1.Role
-	(*Container)(nil),     // 13: muster.v1.Container
-	(*Volume)(nil),        // 14: muster.v1.Volume
-	(*Redirect)(nil),      // 15: muster.v1.Redirect
-	(*SlotSpan)(nil),      // 16: muster.v1.SlotSpan
-	(*Slots)(nil),         // 17: muster.v1.Slots
-	(*Start)(nil),         // 18: muster.v1.Start
-	(*Result)(nil),        // 19: muster.v1.Result
-	(*PartReport)(nil),    // 20: muster.v1.PartReport
-	(*Endpoint)(nil),      // 21: muster.v1.Endpoint
-	(*Offer)(nil),         // 22: muster.v1.Offer
-	(*PoolSpec)(nil),      // 23: muster.v1.PoolSpec
-	nil,                   // 24: muster.v1.Resources.NamedEntry
-	nil,                   // 25: muster.v1.Offer.AttributesEntry
-	nil,                   // 26: muster.v1.PoolSpec.AttributesEntry
+	(*Warning)(nil),       // 11: muster.v1.Warning
+	(*Gang)(nil),          // 12: muster.v1.Gang
+	(*Role)(nil),          // 13: muster.v1.Role
+	(*Container)(nil),     // 14: muster.v1.Container
+	(*Volume)(nil),        // 15: muster.v1.Volume
+	(*Redirect)(nil),      // 16: muster.v1.Redirect
+	(*SlotSpan)(nil),      // 17: muster.v1.SlotSpan
+	(*Slots)(nil),         // 18: muster.v1.Slots
+	(*Start)(nil),         // 19: muster.v1.Start
+	(*Result)(nil),        // 20: muster.v1.Result
+	(*PartReport)(nil),    // 21: muster.v1.PartReport
+	(*Endpoint)(nil),      // 22: muster.v1.Endpoint
+	(*Offer)(nil),         // 23: muster.v1.Offer
+	(*PoolSpec)(nil),      // 24: muster.v1.PoolSpec
+	nil,                   // 25: muster.v1.Resources.NamedEntry
+	nil,                   // 26: muster.v1.Offer.AttributesEntry
+	nil,                   // 27: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	24, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	25, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
 	3,  // 3: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
@@ -2266,28 +2363,29 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	8,  // 7: muster.v1.Group.array:type_name -> muster.v1.IndexRange
 	9,  // 8: muster.v1.Group.items:type_name -> muster.v1.Items
 	3,  // 9: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	15, // 10: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	15, // 11: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	11, // 12: muster.v1.Template.gang:type_name -> muster.v1.Gang
-	13, // 13: muster.v1.Template.container:type_name -> muster.v1.Container
-	12, // 14: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	10, // 15: muster.v1.Role.template:type_name -> muster.v1.Template
-	14, // 16: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	16, // 17: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 18: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 19: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	21, // 20: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	19, // 21: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 22: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 23: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	25, // 24: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 25: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	26, // 26: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	16, // 10: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	16, // 11: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	12, // 12: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	14, // 13: muster.v1.Template.container:type_name -> muster.v1.Container
+	11, // 14: muster.v1.Template.warning:type_name -> muster.v1.Warning
+	13, // 15: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 16: muster.v1.Role.template:type_name -> muster.v1.Template
+	15, // 17: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	17, // 18: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 19: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 20: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	22, // 21: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	20, // 22: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 23: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 24: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	26, // 25: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 26: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	27, // 27: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -2295,14 +2393,14 @@ func file_muster_v1_model_proto_init() {
 	if File_muster_v1_model_proto != nil {
 		return
 	}
-	file_muster_v1_model_proto_msgTypes[8].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -86,6 +86,8 @@ type Process struct {
 	reaped bool
 	// A process that is ending waits for a sweep to find its tree empty.
 	ending, warned bool
+	// warning is for the next sweep to send.
+	warning unix.Signal
 	// company is set if the last sweep found more in the tree than the process itself.
 	company bool
 }

@@ -68,6 +68,7 @@ func (s *Supervisor) sweep() {
 	s.occupiedGroups = slices.DeleteFunc(s.occupiedGroups, (*cgroup.Group).Remove)
 	for _, p := range s.processes {
 		s.measure(p, trees[p])
+		p.deliverWarning(trees[p])
 	}
 	s.sweepCost = time.Since(began)
 	for _, p := range s.processes {

@@ -114,6 +114,14 @@ func (a api) ScaleCluster(ctx context.Context, request *pb.ScaleClusterRequest) 
 	return decide(ctx, a.server, func(c *core.Core) (*pb.ScaleClusterResponse, error) { return c.ScaleCluster(request) })
 }
 
+func (a api) Drain(ctx context.Context, request *pb.DrainRequest) (*pb.DrainResponse, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.DrainResponse, error) { return c.Drain(request) })
+}
+
+func (a api) Off(ctx context.Context, request *pb.OffRequest) (*pb.OffResponse, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.OffResponse, error) { return c.Off(request) })
+}
+
 func (a api) Adopt(ctx context.Context, request *pb.AdoptRequest) (*pb.AdoptResponse, error) {
 	if err := systems.CheckAdoptable(request.System); err != nil {
 		return nil, query.Refusal(err)

@@ -55,7 +55,7 @@ func (s *Server) submit(order core.BatchOrder) (batchID string, err error) {
 	resources, limit := system.Wishes(pool)
 	command, err := pilot.Prepare(order.ID, order.Tag, true, s.credentials, workspace.Ticket{
 		Workspace: s.Workspace, System: pool.System, Setup: string(pool.Setup),
-		Wishes: workspace.Wishes{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit},
+		Wishes: workspace.Wishes{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
 	})
 	if err != nil {
 		return "", err

@@ -12,6 +12,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/muster-hpc/muster/internal/attribute"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -142,16 +143,23 @@ func checkTemplate(t *pb.Template) error {
 	switch {
 	case t == nil:
 		return errors.New("there is no command to run")
-	case t.TimeLimit < 0 || t.MinTime < 0 || t.Grace < 0:
+	case t.TimeLimit < 0 || t.MinTime < 0 || t.Grace < 0 || t.Warning.GetLead() < 0:
 		return errors.New("a time cannot be negative")
 	case t.Retries > MaxRetries:
 		return fmt.Errorf("a task may have 0 to %s retries", text.Number(MaxRetries))
+	case t.AtMostOnce && t.Warning != nil:
+		return errors.New(`"at-most-once" and "signal" contradict each other, as a task that is warned runs again: choose one`)
 	case t.AtMostOnce && t.Retries > 0:
 		return errors.New(`"at-most-once" and "retries" contradict each other: choose one`)
 	}
 	if t.Pool != "" {
 		if err := CheckName("a pool", t.Pool); err != nil {
 			return err
+		}
+	}
+	if t.Require != "" {
+		if _, err := attribute.Parse(t.Require); err != nil {
+			return fmt.Errorf("require: %w", err)
 		}
 	}
 	if t.Gang != nil {

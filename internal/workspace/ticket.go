@@ -29,6 +29,8 @@ type Wishes struct {
 	Attributes map[string]string
 	// Time is how long the node may be used.
 	Time time.Duration
+	// Check must succeed, in bash, before the node takes work.
+	Check string
 	// Grant bounds a node that is in no allocation.
 	Grant host.Grant
 }

@@ -72,6 +72,10 @@ const (
 	ControlRemovePoolProcedure = "/muster.v1.Control/RemovePool"
 	// ControlScaleClusterProcedure is the fully-qualified name of the Control's ScaleCluster RPC.
 	ControlScaleClusterProcedure = "/muster.v1.Control/ScaleCluster"
+	// ControlDrainProcedure is the fully-qualified name of the Control's Drain RPC.
+	ControlDrainProcedure = "/muster.v1.Control/Drain"
+	// ControlOffProcedure is the fully-qualified name of the Control's Off RPC.
+	ControlOffProcedure = "/muster.v1.Control/Off"
 	// ControlAdoptProcedure is the fully-qualified name of the Control's Adopt RPC.
 	ControlAdoptProcedure = "/muster.v1.Control/Adopt"
 	// ControlShutdownProcedure is the fully-qualified name of the Control's Shutdown RPC.
@@ -460,6 +464,8 @@ type ControlClient interface {
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
 	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
+	Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error)
+	Off(context.Context, *pb.OffRequest) (*pb.OffResponse, error)
 	Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error)
 	Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error)
 }
@@ -511,6 +517,18 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(controlMethods.ByName("ScaleCluster")),
 			connect.WithClientOptions(opts...),
 		),
+		drain: connect.NewClient[pb.DrainRequest, pb.DrainResponse](
+			httpClient,
+			baseURL+ControlDrainProcedure,
+			connect.WithSchema(controlMethods.ByName("Drain")),
+			connect.WithClientOptions(opts...),
+		),
+		off: connect.NewClient[pb.OffRequest, pb.OffResponse](
+			httpClient,
+			baseURL+ControlOffProcedure,
+			connect.WithSchema(controlMethods.ByName("Off")),
+			connect.WithClientOptions(opts...),
+		),
 		adopt: connect.NewClient[pb.AdoptRequest, pb.AdoptResponse](
 			httpClient,
 			baseURL+ControlAdoptProcedure,
@@ -534,6 +552,8 @@ type controlClient struct {
 	setPool      *connect.Client[pb.SetPoolRequest, pb.Empty]
 	removePool   *connect.Client[pb.RemovePoolRequest, pb.Empty]
 	scaleCluster *connect.Client[pb.ScaleClusterRequest, pb.ScaleClusterResponse]
+	drain        *connect.Client[pb.DrainRequest, pb.DrainResponse]
+	off          *connect.Client[pb.OffRequest, pb.OffResponse]
 	adopt        *connect.Client[pb.AdoptRequest, pb.AdoptResponse]
 	shutdown     *connect.Client[pb.Empty, pb.ShutdownResponse]
 }
@@ -592,6 +612,24 @@ func (c *controlClient) ScaleCluster(ctx context.Context, req *pb.ScaleClusterRe
 	return nil, err
 }
 
+// Drain calls muster.v1.Control.Drain.
+func (c *controlClient) Drain(ctx context.Context, req *pb.DrainRequest) (*pb.DrainResponse, error) {
+	response, err := c.drain.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Off calls muster.v1.Control.Off.
+func (c *controlClient) Off(ctx context.Context, req *pb.OffRequest) (*pb.OffResponse, error) {
+	response, err := c.off.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Adopt calls muster.v1.Control.Adopt.
 func (c *controlClient) Adopt(ctx context.Context, req *pb.AdoptRequest) (*pb.AdoptResponse, error) {
 	response, err := c.adopt.CallUnary(ctx, connect.NewRequest(req))
@@ -618,6 +656,8 @@ type ControlHandler interface {
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
 	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
+	Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error)
+	Off(context.Context, *pb.OffRequest) (*pb.OffResponse, error)
 	Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error)
 	Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error)
 }
@@ -665,6 +705,18 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(controlMethods.ByName("ScaleCluster")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlDrainHandler := connect.NewUnaryHandlerSimple(
+		ControlDrainProcedure,
+		svc.Drain,
+		connect.WithSchema(controlMethods.ByName("Drain")),
+		connect.WithHandlerOptions(opts...),
+	)
+	controlOffHandler := connect.NewUnaryHandlerSimple(
+		ControlOffProcedure,
+		svc.Off,
+		connect.WithSchema(controlMethods.ByName("Off")),
+		connect.WithHandlerOptions(opts...),
+	)
 	controlAdoptHandler := connect.NewUnaryHandlerSimple(
 		ControlAdoptProcedure,
 		svc.Adopt,
@@ -691,6 +743,10 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 			controlRemovePoolHandler.ServeHTTP(w, r)
 		case ControlScaleClusterProcedure:
 			controlScaleClusterHandler.ServeHTTP(w, r)
+		case ControlDrainProcedure:
+			controlDrainHandler.ServeHTTP(w, r)
+		case ControlOffProcedure:
+			controlOffHandler.ServeHTTP(w, r)
 		case ControlAdoptProcedure:
 			controlAdoptHandler.ServeHTTP(w, r)
 		case ControlShutdownProcedure:
@@ -726,6 +782,14 @@ func (UnimplementedControlHandler) RemovePool(context.Context, *pb.RemovePoolReq
 
 func (UnimplementedControlHandler) ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.ScaleCluster is not implemented"))
+}
+
+func (UnimplementedControlHandler) Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.Drain is not implemented"))
+}
+
+func (UnimplementedControlHandler) Off(context.Context, *pb.OffRequest) (*pb.OffResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.Off is not implemented"))
 }
 
 func (UnimplementedControlHandler) Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error) {

@@ -1,0 +1,47 @@
+// Package attribute says what ClassAd expressions can ask of nodes, and of all else that muster lists.
+package attribute
+
+import (
+	"errors"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/classad"
+)
+
+// Filter is a constraint, or a task's --require.
+type Filter struct {
+	*classad.Expr
+	condorStates bool
+}
+
+// Names ignore case, so muster's state and HTCondor's State are one attribute. It takes the words that the
+// expression uses.
+var condorState = regexp.MustCompile(`(?i)"[^"]*\b(owner|unclaimed|matched|claimed|preempting)\b[^"]*"`)
+
+// Parse reads an expression, and refuses calls that could only give an error.
+func Parse(source string) (*Filter, error) {
+	expr, err := classad.Parse(source)
+	if err == nil {
+		err = expr.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Filter{expr, condorState.MatchString(source)}, nil
+}
+
+// ErrSlowPattern is for a filter that has TimedOut, and so may have passed over what it should match.
+var ErrSlowPattern = errors.New("a regular expression in the constraint takes too long: simplify it")
+
+// Explain says why none of the items matches. noun is what one of them is called.
+func Explain[T any](f *Filter, items []T, adOf func(T) classad.Ad, noun string, now time.Time) string {
+	return f.WhyNone(func(yield func(classad.Ad) bool) {
+		for item := range slices.Values(items) {
+			if !yield(adOf(item)) {
+				return
+			}
+		}
+	}, noun, now)
+}
