@@ -1,0 +1,103 @@
+package mesos
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/spf13/pflag"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+// options are what a pool says after --.
+type options struct {
+	master            master
+	role, name, image string
+	volumes           []volume
+	docker, forcePull bool
+}
+
+const usage = "--master, --role, --name, --image, --volume, --containerizer and --force-pull"
+
+// credentials matches the password of an address, wherever a mistake has put it.
+var credentials = regexp.MustCompile(`(?s)://.*@`)
+
+func parse(pool *pb.PoolSpec) (options, error) {
+	o, err := parseWords(text.Strings(pool.GetNativeArguments()))
+	if err != nil {
+		return o, errors.New(credentials.ReplaceAllString(err.Error(), "://"))
+	}
+	return o, nil
+}
+
+func parseWords(words []string) (o options, err error) {
+	flags := pflag.NewFlagSet("mesos", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	address := flags.String("master", "", "")
+	containerizer := flags.String("containerizer", "mesos", "")
+	volumes := flags.StringArray("volume", nil, "")
+	flags.StringVar(&o.role, "role", "*", "")
+	flags.StringVar(&o.name, "name", "", "")
+	flags.StringVar(&o.image, "image", "", "")
+	flags.BoolVar(&o.forcePull, "force-pull", false, "")
+	if err = flags.Parse(words); err == nil && flags.NArg() > 0 {
+		err = fmt.Errorf("unexpected %q", flags.Arg(0))
+	}
+	o.docker = strings.EqualFold(*containerizer, "docker")
+	switch {
+	case err != nil:
+		return o, fmt.Errorf("%w: after --, a pool on Mesos takes %s", err, usage)
+	case slices.ContainsFunc(words, notText):
+		return o, errors.New("the arguments of a pool on Mesos must be UTF-8 text")
+	case *address == "":
+		return o, errors.New("a pool on Mesos needs its master: end the command with -- --master HOST[:PORT]")
+	case !validRole(o.role):
+		return o, fmt.Errorf("--role %q is not a name that Mesos allows", o.role)
+	case !o.docker && !strings.EqualFold(*containerizer, "mesos"):
+		return o, fmt.Errorf("--containerizer is mesos or docker, not %q", *containerizer)
+	case o.image == "" && len(*volumes) > 0:
+		return o, errors.New("--volume needs --image: without one, a pilot sees all of its host's files")
+	}
+	for _, word := range *volumes {
+		v, err := parseVolume(word)
+		if err != nil {
+			return o, err
+		}
+		o.volumes = append(o.volumes, v)
+	}
+	o.master, err = parseMaster(*address)
+	return o, err
+}
+
+// notText is true of what JSON would change.
+func notText(word string) bool { return !utf8.ValidString(word) }
+
+func validRole(role string) bool {
+	return role == "*" || !slices.ContainsFunc(strings.Split(role, "/"), func(part string) bool {
+		return slices.Contains([]string{"", ".", "..", "*"}, part) || part[0] == '-' || strings.ContainsAny(part, " \t\n\v\f\r\x7f")
+	})
+}
+
+func parseVolume(word string) (volume, error) {
+	paths, mode := word, "RW"
+	if rest, ok := strings.CutSuffix(word, ":ro"); ok {
+		paths, mode = rest, "RO"
+	} else {
+		paths = strings.TrimSuffix(paths, ":rw")
+	}
+	host, inside, renamed := strings.Cut(paths, ":")
+	if !renamed {
+		inside = host
+	}
+	if !path.IsAbs(host) || !path.IsAbs(inside) || strings.Contains(inside, ":") {
+		return volume{}, fmt.Errorf("--volume %q: write HOST[:INSIDE][:ro], with absolute paths", word)
+	}
+	return volume{HostPath: path.Clean(host), ContainerPath: path.Clean(inside), Mode: mode}, nil
+}

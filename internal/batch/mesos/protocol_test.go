@@ -1,0 +1,85 @@
+package mesos
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	standin "github.com/muster-hpc/muster/test/standin/mesos"
+)
+
+// These are the cases that the stand-in master does not produce.
+
+func TestReservedResourcesGoFirst(t *testing.T) {
+	const (
+		free     = `{"allocation_info":{"role":"a"},"name":"cpus","role":"*","scalar":{"value":%v},"type":"SCALAR"}`
+		reserved = `{"name":"cpus","reservation":{"principal":"p"},"role":"a","scalar":{"value":%v},"type":"SCALAR"}`
+	)
+	var o offer
+	check(t, json.Unmarshal(fmt.Appendf(nil, `{"resources":[`+free+`,{"name":"ports","type":"RANGES"},`+reserved+`]}`, 0.3, 0.3), &o))
+	for _, want := range []string{fmt.Sprintf("["+reserved+"]", 0.2), fmt.Sprintf("["+reserved+","+free+"]", 0.1, 0.1), fmt.Sprintf("["+free+"]", 0.2), "null"} {
+		got, err := json.Marshal(o.take(amounts{"cpus": 200}))
+		check(t, err)
+		equal(t, string(got), want)
+	}
+}
+
+func TestLostLaunchIsRepeatedOnce(t *testing.T) {
+	f := newFramework(batch.Launch{Pool: poolOf(1), Tag: "a"})
+	only, unknown := f.tasks[0], status{TaskID: id{"a.0"}, State: "TASK_LOST", Reason: reconciled}
+	only.launched = true
+	f.update(status{TaskID: id{"a.0"}, AgentID: id{"x"}, State: "TASK_LOST", Reason: "REASON_INVALID_OFFERS"})
+	equal(t, f.wantsOffers(), true)
+	only.launched, only.doubted = true, true
+	f.update(unknown)
+	equal(t, f.wantsOffers(), true)
+	only.launched = true
+	f.update(unknown)
+	equal(t, []bool{f.wantsOffers(), f.over()}, []bool{false, false})
+	f.recall(nil, false)
+	f.update(unknown)
+	equal(t, f.over(), true)
+}
+
+func TestRedirects(t *testing.T) {
+	leader := standin.Start(t, nil, small).Address()
+	for _, location := range []string{leader, "//" + leader, "http://" + leader + schedulerPath, schedulerPath} {
+		follower := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Location", location)
+			w.WriteHeader(http.StatusTemporaryRedirect)
+		}))
+		defer follower.Close()
+		if p := newPilot(t, poolOf(1, "--master", follower.URL)); location != schedulerPath {
+			p.submit().cancel()
+		} else {
+			_, err := System{}.Submit(t.Context(), p.Launch)
+			refused(t, err, "none leads")
+		}
+	}
+}
+
+func TestMissedHeartbeats(t *testing.T) {
+	var subscriptions atomic.Int32
+	silent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if call, _ := io.ReadAll(r.Body); !strings.Contains(string(call), "SUBSCRIBE") {
+			w.WriteHeader(http.StatusAccepted)
+			return
+		}
+		subscriptions.Add(1)
+		const first = `{"type":"SUBSCRIBED","subscribed":{"framework_id":{"value":"f"},"heartbeat_interval_seconds":0.01}}`
+		_, _ = fmt.Fprintf(w, "%d\n%s", len(first), first)
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	}))
+	t.Cleanup(silent.Close)
+	p := newPilot(t, poolOf(1, "--master", silent.URL)).submit()
+	p.await(batch.Unclear, "does not answer")
+	await(t, "another subscription", func() bool { return subscriptions.Load() > 1 })
+	p.cancel()
+}
