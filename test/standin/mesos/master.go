@@ -269,7 +269,8 @@ func (m *Master) subscribe(c *call, s *stream) error {
 		return refuse("Framework has been removed")
 	}
 	if info.ID.Value == "" {
-		info.ID.Value = fmt.Sprintf("%s-%04d", m.id, len(m.frameworks)+len(m.removed))
+		info.ID.Value = fmt.Sprintf("%s-%04d", m.id, m.serial)
+		m.serial++
 	}
 	// An id that the master has never seen is taken on trust: it may date from an earlier leader.
 	f := m.framework(info.ID)
@@ -279,6 +280,7 @@ func (m *Master) subscribe(c *call, s *stream) error {
 	}
 	f.stream.send("ERROR", object{"message": "Framework failed over"})
 	m.disconnect(f)
+	delete(m.removed, info.ID.Value) // Replacing a live subscription needs no failover timeout.
 	f.frameworkInfo, f.stream, f.suppressed = info, s, map[string]bool{}
 	for _, role := range c.Subscribe.Suppressed {
 		f.suppressed[role] = true
