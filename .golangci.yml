@@ -65,6 +65,18 @@ linters:
               desc: go through batch/systems
             - pkg: github.com/muster-hpc/muster/internal/batch/cobalt
               desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/pbs
+              desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/gridengine
+              desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/htcondor
+              desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/ssh
+              desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/kubernetes
+              desc: go through batch/systems
+            - pkg: github.com/muster-hpc/muster/internal/batch/mesos
+              desc: go through batch/systems
             - pkg: github.com/muster-hpc/muster/internal/batch/local
               desc: go through batch/systems
         only-the-commands-are-on-top:

@@ -22,7 +22,7 @@ const defaultIdle = 5 * time.Minute
 type PoolSpec struct {
 	Name   string `json:"name"`
 	System string `json:"system"`
-	// Nodes and MaxPilots default to 1, and IdleSeconds to five minutes.
+	// Nodes defaults to 1, MaxPilots to 1 or an ssh pool's hosts, and IdleSeconds to five minutes.
 	Nodes int `json:"nodes"`
 	// Resources are for each node.
 	Resources
@@ -46,10 +46,11 @@ func (p PoolSpec) encode() (*pb.PoolSpec, batch.System, error) {
 	pool := &pb.PoolSpec{
 		Name: p.Name, System: p.System, Nodes: uint32(cmp.Or(p.Nodes, 1)), Resources: p.Resources.encode(),
 		TimeLimit: nanoseconds(p.TimeSeconds), Idle: cmp.Or(nanoseconds(p.IdleSeconds), int64(defaultIdle)),
-		MinPilots: uint32(p.MinPilots), MaxPilots: uint32(cmp.Or(p.MaxPilots, max(1, p.MinPilots))),
+		MinPilots: uint32(p.MinPilots), MaxPilots: uint32(p.MaxPilots),
 		Setup: []byte(p.Setup), Check: []byte(p.Check),
 		Attributes: p.Attributes, NativeArguments: text.Bytes(p.NativeArguments), Paused: p.Paused,
 	}
+	pool.MaxPilots = cmp.Or(pool.MaxPilots, systems.DefaultMaxPilots(pool))
 	system, _, err := systems.CheckPool(pool)
 	return pool, system, invalid(err)
 }
@@ -109,7 +110,5 @@ func (c *Client) PreviewPool(pool PoolSpec) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	const tag = "muster-TAG-1"
-	command := pilot.Command(c.dir.Pilots()+"/muster-BUILD", c.dir.Ticket(1), tag)
-	return system.Preview(batch.Launch{Pool: encoded, Tag: tag, Command: command, Log: c.dir.PilotLog(1)}), nil
+	return system.Preview(batch.Launch{Pool: encoded, Tag: "muster-TAG-1", Files: pilot.Files(c.dir, 1, c.dir.Pilots()+"/muster-BUILD")}), nil
 }

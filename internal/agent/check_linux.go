@@ -28,7 +28,7 @@ func check(ctx context.Context, script string) string {
 	defer func() { _ = log.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	command := exec.CommandContext(ctx, "bash", "-c", script)
+	command := exec.CommandContext(ctx, shell(), "-c", script)
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	if err = command.Run(); err == nil {

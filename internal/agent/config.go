@@ -25,6 +25,9 @@ type Config struct {
 	Tied bool
 	// ID is chosen by the guardian.
 	ID string
+	// Apart is set by the guardian of a pilot that does not see its workspace. Tasks whose folder is missing start in Sandbox.
+	Apart   bool
+	Sandbox string
 }
 
 // credentials are read anew for each try: an agent may start before the workspace has keys.

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -45,6 +46,8 @@ exec "$muster_binary" ` + ChildCommand
 // Guard runs the agent as its child, and cleans up after it.
 func Guard(config Config) error {
 	config.ID = rand.Text()
+	config.Apart = config.Credentials != nil && !config.SeesWorkspace()
+	config.Sandbox, _ = os.Getwd()
 	if err := proc.AdoptOrphans(); err != nil {
 		return err
 	}
@@ -109,16 +112,33 @@ func startChild(config Config, note *os.File) (child *os.Process, lifeline *os.F
 			return nil, nil, err
 		}
 		defer func() { _ = before.Close() }()
-		command = exec.Command("bash", "-l", "-c", setupScript, "setup", config.Setup, binary)
+		// A login shell would replace an image's PATH.
+		options := "-lc"
+		if config.InImage {
+			options = "-c"
+		}
+		command = exec.Command(shell(), options, setupScript, "setup", config.Setup, binary)
 		command.ExtraFiles = []*os.File{childEnd, note, before}
-		command.Dir, _ = os.UserHomeDir()
+		if home, _ := os.UserHomeDir(); isFolder(home) {
+			command.Dir = home
+		}
 	}
+	// Some batch systems kill a job's process group with no warning. The agent must be left to end the tasks.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	if err := command.Start(); err != nil {
 		return nil, nil, fmt.Errorf("cannot start the agent: %w", err)
 	}
 	go func() { _ = gob.NewEncoder(lifeline).Encode(config) }()
 	return command.Process, lifeline, nil
+}
+
+// shell is sh in an image that has no bash.
+func shell() string {
+	if _, err := exec.LookPath("bash"); err != nil {
+		return "sh"
+	}
+	return "bash"
 }
 
 // memoryFile works where the temporary folder does not, on all but the oldest kernels.

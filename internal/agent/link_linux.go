@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,14 +23,17 @@ const (
 
 func dial(ctx context.Context, config *Config) (net.Conn, error) {
 	server, err := config.Workspace.Server()
-	if err != nil {
+	addresses := server.Reachable()
+	if config.Apart {
+		addresses = slices.Compact(slices.Sorted(slices.Values(slices.Concat(addresses, config.Server.Reachable(), config.Server.Addresses))))
+	} else if err != nil {
 		return nil, fmt.Errorf("workspace %s: %w", config.Workspace, err)
 	}
 	credentials, err := config.credentials()
 	if err != nil {
 		return nil, err
 	}
-	conn, err := wire.Dial(ctx, server.Reachable(), credentials.TLS(wire.AgentProtocol))
+	conn, err := wire.Dial(ctx, addresses, credentials.TLS(wire.AgentProtocol))
 	if err != nil {
 		return nil, fmt.Errorf("%w; if it is up, `muster up --advertise ADDRESS` names an address that this node can reach", err)
 	}

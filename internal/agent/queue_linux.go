@@ -23,9 +23,13 @@ type jobContext struct {
 }
 
 func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
+	directory := string(context.Directory)
+	if (a.config.Apart || a.config.InImage) && !isFolder(directory) {
+		directory = a.config.Sandbox
+	}
 	return &jobContext{
 		id: context.Job, env: a.site.Base(text.Strings(context.Environment)),
-		directory: string(context.Directory), wary: context.Wary, programs: programCache{},
+		directory: directory, wary: context.Wary, programs: programCache{},
 	}
 }
 

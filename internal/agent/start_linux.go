@@ -90,10 +90,16 @@ func newAgent(config *Config) *agent {
 		_ = file.Close()
 		a.site.BeforeSetup = taskenv.Parse(strings.Split(string(before), "\x00"))
 	}
+	if config.InImage {
+		a.site.BeforeSetup = taskenv.Variables{}
+	}
+	if config.Apart {
+		a.site.Home = cmp.Or(os.Getenv("HOME"), config.Sandbox)
+	}
 	name, _, _ := strings.Cut(hostname, ".")
 	enclosingJob, grant := taskenv.Enclosing()
-	if allocation := systems.Current(); allocation != nil && enclosingJob == 0 {
-		if part, has := allocation.Here(context.Background()); has {
+	if enclosingJob == 0 {
+		if part, has := systems.Here(context.Background()); has {
 			name, grant, a.ends = cmp.Or(part.Name, name), part.Grant, part.Ends
 		}
 	}
@@ -105,6 +111,9 @@ func newAgent(config *Config) *agent {
 		grant = config.Wishes.Grant
 	}
 	share := host.This().Share(grant, config.Wishes.Resources)
+	if config.Apart {
+		share.Limits = append(share.Limits, "it does not see the workspace, so tasks whose folder is missing start in "+text.Valid(config.Sandbox))
+	}
 	a.room = newRoom(share)
 	a.offer = &pb.Offer{
 		Name: text.Valid(cmp.Or(config.Wishes.Name, name)), Host: text.Valid(hostname),

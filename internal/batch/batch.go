@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/host"
 	"github.com/muster-hpc/muster/internal/pb"
 )
 
@@ -33,81 +32,61 @@ type System interface {
 	Cancel(ctx context.Context, job Job) error
 }
 
-// Scheduler is a System that is an Allocator too.
-type Scheduler interface {
-	System
-	Allocator
-	// Installed reports whether jobs can be submitted from here, which suggests a login node.
-	Installed() bool
+// Commanded is a System that is used through commands, which must be on the server's PATH.
+type Commanded interface {
+	SubmitCommand() string
 }
 
-// Allocator hands out allocations, which muster can be started in.
-type Allocator interface {
-	Name() string
-	// Current returns the allocation that this process is in, or nil.
-	Current() Allocation
-	// Scope says what an environment variable describes.
-	Scope(variable string) Scope
+// Prompt is a System that is asked soon after each submission, and then less and less often. Its Query is cheap, and
+// is how its pilots' messages arrive.
+type Prompt interface {
+	Prompt()
 }
 
-// Allocation is a running batch job, seen from inside.
-type Allocation interface {
-	System() string
-	ID() string
-	Nodes() (int, error)
-	// Spread returns the commands that together run words once on each node.
-	Spread(ctx context.Context, words []string) ([]Launcher, error)
-	// Here describes this host's part. It returns false on a host that has none, such as a login node.
-	Here(ctx context.Context) (Part, bool)
+// Bounded is a System whose pools have a natural number of pilots, which is their default limit.
+type Bounded interface {
+	MostPilots(pool *pb.PoolSpec) int
 }
 
-// Launcher is a command that runs another elsewhere, and passes on the end of its standard input.
-type Launcher struct {
-	Words, Env []string
-	// Host is set if it reaches only one.
-	Host string
-	// Unwatched is set if the batch system would not end the other command with the job.
-	Unwatched bool
+// Contained is a System whose pilots may run in an image.
+type Contained interface {
+	InImage(pool *pb.PoolSpec) bool
 }
 
-// Part is one node's part of an allocation.
-type Part struct {
-	// Name is the batch system's name for the node.
-	Name  string
-	Grant host.Grant
-	// Ends is zero if there is no limit, or if it is not known.
-	Ends time.Time
+// Files are a pilot's files, all in one folder of the workspace.
+type Files struct {
+	// Binary is a copy of muster. Ticket is one line of text, and a secret. Log is for the pilot's output.
+	Binary, Ticket, Log string
 }
-
-// Scope says who may see a variable.
-type Scope int
-
-const (
-	// Unrelated variables are the user's, and travel with the job.
-	Unrelated Scope = iota
-	// OfAllocation describes a batch job. A task sees its own node's, and never the submitter's.
-	OfAllocation
-	// OfStep describes one launched process. It would mislead a task, or a nested submit command.
-	OfStep
-)
 
 // Launch is a pilot to submit.
 type Launch struct {
 	Pool *pb.PoolSpec
 	Tag  string
-	// Command starts the pilot's agents, and lasts as long as they do.
-	Command []string
-	// Log is the file for the command's output.
-	Log string
+	Files
 	// Env is for the submit command. It describes no allocation.
 	Env []string
+	// Number is the pilot's, and Others are the ids of its pool's other jobs.
+	Number uint32
+	Others []string
+	// Tied pilots end with this process. Only Mesos offers that.
+	Tied bool
+}
+
+// Command starts the pilot's agents on a host that has its files, and lasts as long as they do. In a system that is
+// no Allocator it serves that one host.
+func (f Files) Command(tag string) []string {
+	return []string{f.Binary, "pilot-process", "--ticket", f.Ticket, tag}
 }
 
 // Job is a pilot in a batch system. ID is "" if the server never learned it.
 type Job struct {
 	ID, Tag string
-	// Adopted jobs are the user's own, and do not carry the tag.
+	// Adopted jobs are the user's own. They do not carry the tag, and have no Pool.
 	Adopted bool
+	// Pool is as it was when the pilot was submitted.
+	Pool *pb.PoolSpec
+	Files
 }
 
 // State is where a job stands.

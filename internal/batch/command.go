@@ -2,10 +2,14 @@ package batch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,25 +18,73 @@ import (
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-// Run runs one of a batch system's commands, and returns its output. An error holds the command's own message.
-func Run(ctx context.Context, env []string, input string, words ...string) (string, error) {
+// A Call is how to run one of a batch system's commands.
+type Call struct {
+	Env   []string
+	Dir   string
+	Input io.Reader
+}
+
+// CommandError is a command that has exited with a failure. Its text holds the command's own message.
+type CommandError struct {
+	Program, Stdout, Stderr string
+	Cause                   error
+}
+
+func (e *CommandError) Error() string {
+	message := strings.Join(text.LastLines(e.Stdout+"\n"+e.Stderr, 10), "\n")
+	return fmt.Sprintf("%s failed: %s", e.Program, cmp.Or(text.Shorten(message, 2000), e.Cause.Error()))
+}
+
+// FailedSilently reports whether a command has exited with 1 and written nothing.
+func FailedSilently(err error) bool {
+	failure, ok := errors.AsType[*CommandError](err)
+	if !ok {
+		return false
+	}
+	exit, ok := errors.AsType[*exec.ExitError](failure.Cause)
+	return ok && exit.ExitCode() == 1 && strings.TrimSpace(failure.Stdout+failure.Stderr) == ""
+}
+
+// Run returns the command's output, even if it fails.
+func (c Call) Run(ctx context.Context, words ...string) (string, error) {
 	command := exec.CommandContext(ctx, words[0], words[1:]...)
 	var stdout, stderr bytes.Buffer
-	command.Env, command.Stdin, command.Stdout, command.Stderr = env, strings.NewReader(input), &stdout, &stderr
+	command.Env, command.Dir, command.Stdin, command.Stdout, command.Stderr = c.Env, c.Dir, c.Input, &stdout, &stderr
+	if c.Dir != "" {
+		command.Env = append(slices.Clip(c.Env), "PWD="+c.Dir)
+	}
 	// Sites wrap these commands in scripts, so a time-out must end the whole group.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = time.Second
-	err := command.Run()
-	switch message := strings.Join(text.LastLines(stdout.String()+"\n"+stderr.String(), 10), "\n"); {
-	case err == nil:
+	switch err := command.Run(); {
+	// A daemon that the command has started, such as ssh's shared connection, may keep its output open.
+	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return stdout.String(), nil
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("%s did not answer in time", words[0])
-	case message != "":
-		return "", fmt.Errorf("%s failed: %s", words[0], text.Shorten(message, 2000))
+	default:
+		return stdout.String(), &CommandError{words[0], stdout.String(), stderr.String(), err}
 	}
-	return "", fmt.Errorf("%s failed: %w", words[0], err)
+}
+
+// Submit runs a command that prints a job's id, which is the first group of the pattern's last match.
+func (c Call) Submit(ctx context.Context, id *regexp.Regexp, words ...string) (string, error) {
+	out, err := c.Run(ctx, words...)
+	if err != nil {
+		return "", err
+	}
+	ids := id.FindAllStringSubmatch(out, -1)
+	if ids == nil {
+		return "", fmt.Errorf("%s printed no job id: %q", words[0], text.Shorten(out, 200))
+	}
+	return ids[len(ids)-1][1], nil
+}
+
+// Run is Call.Run for a text as input.
+func Run(ctx context.Context, env []string, input string, words ...string) (string, error) {
+	return Call{Env: env, Input: strings.NewReader(input)}.Run(ctx, words...)
 }
 
 // Without returns env less the variables whose names drop accepts.

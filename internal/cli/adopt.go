@@ -91,11 +91,12 @@ func launch(ctx context.Context, dir workspace.Dir, allocation batch.Allocation,
 	if err != nil {
 		return nil, err
 	}
-	words, err := pilot.Prepare(response.Pilot, "here", allocation != nil, owner, workspace.Ticket{Workspace: dir, System: system, Wishes: wishes})
+	files, err := pilot.Prepare(response.Pilot, allocation != nil, owner, workspace.Ticket{Workspace: dir, System: system, Wishes: wishes})
 	if err != nil {
 		return nil, err
 	}
 	started := &adoption{pilot: int(response.Pilot), exited: make(chan struct{})}
+	words := files.Command("here")
 	var stdin *os.File
 	if tied {
 		if stdin, started.lifeline, err = os.Pipe(); err != nil {

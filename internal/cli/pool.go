@@ -49,12 +49,12 @@ func poolFlags(pool *client.PoolSpec) *pflag.FlagSet {
 	flags := pflag.NewFlagSet("pool", pflag.ContinueOnError)
 	flags.SortFlags = false
 	asIs := func(s string) (string, error) { return s, nil }
-	flags.Var(into("SYSTEM", &pool.System, asIs), "on", "the batch system: "+strings.Join(systems.Names(), " or "))
+	flags.Var(into("SYSTEM", &pool.System, asIs), "on", "the batch system: "+strings.Join(systems.Names(), ", "))
 	flags.Var(into("N", &pool.Nodes, jobinput.Count(1)), "nodes", "nodes of each pilot (default 1)")
 	addNodeFlags(flags, &pool.Resources, &pool.Attributes, "(default: the batch system's)")
 	flags.Var(into("TIME", &pool.TimeSeconds, inSeconds), "time", "the time limit of each pilot; required on a batch system")
 	flags.Var(into("N", &pool.MinPilots, jobinput.Count(0)), "min-pilots", "pilots to keep even with no work (default 0)")
-	flags.Var(into("N", &pool.MaxPilots, jobinput.Count(1)), "max-pilots", "the most pilots, queued and running (default 1)")
+	flags.Var(into("N", &pool.MaxPilots, jobinput.Count(1)), "max-pilots", "the most pilots, queued and running (default 1, or on ssh one for each host)")
 	flags.Var(into("TIME", &pool.IdleSeconds, func(s string) (float64, error) {
 		idle, err := inSeconds(s)
 		return max(idle, 1), err
@@ -101,7 +101,7 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 		case err != nil:
 			return err
 		case pool.System == "":
-			return usagef("name the batch system with --on: %s", strings.Join(systems.Names(), " or "))
+			return usagef("name the batch system with --on: %s", strings.Join(systems.Names(), ", "))
 		case *dryRun:
 			preview, err := c.PreviewPool(pool)
 			_, _ = io.WriteString(a.stdout, preview)
@@ -116,7 +116,7 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 
 func (a *app) addPool(ctx context.Context, c *client.Client, pool client.PoolSpec) error {
 	err := c.AddPool(ctx, pool)
-	if err == nil && pool.CPUs == 0 && len(pool.NativeArguments) == 0 && pool.System != systems.Local.Name() {
+	if err == nil && pool.CPUs == 0 && len(pool.NativeArguments) == 0 && systems.Allocates(pool.System) {
 		a.say("with no --cpus, each node gets the batch system's default, which may be one CPU")
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
 )
 
@@ -23,7 +24,9 @@ type run struct {
 	label, keepOrder, here bool
 	printer                printer
 
-	job    client.JobSpec
+	job client.JobSpec
+	// pilots are rented for the job, if there are any.
+	pilots []*pb.PoolSpec
 	site   *site
 	screen *screen
 	// target is the job that is being followed.
@@ -98,7 +101,12 @@ func (r *run) execute(background context.Context) (err error) {
 	ctx, stop := interruptible(background)
 	defer stop()
 	r.screen, r.began = newScreen(r.app), time.Now()
-	if r.site, err = r.chooseSite(ctx, r.job, r.here); err != nil {
+	if r.pilots != nil {
+		r.site, err = r.rentedSite(ctx, r.pilots)
+	} else {
+		r.site, err = r.chooseSite(ctx, r.job, r.here)
+	}
+	if err != nil {
 		if cause, ok := errors.AsType[signalled](err); ok {
 			return cause.exit()
 		}

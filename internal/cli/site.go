@@ -31,6 +31,7 @@ type site struct {
 	*client.Client
 	server   *server.Server
 	adoption *adoption
+	rentals  []rental
 	// fresh is set for a workspace made for this run, and used once it holds a job.
 	fresh, used bool
 }
@@ -70,10 +71,10 @@ func (a *app) chooseSite(ctx context.Context, job client.JobSpec, here bool) (*s
 
 // modestWishes spare what may be a login node, if it is in doubt.
 func (a *app) modestWishes(inDoubt bool) (wishes workspace.Wishes) {
-	if system := systems.Installed(); system != "" && inDoubt {
+	if command := systems.LoginCommand(); command != "" && inDoubt {
 		wishes.Grant = host.Grant{By: "the rule for login nodes, which --here lifts", MilliCPUs: loginNodeCPUs * units.Milli}
 		a.say("%s is installed, so this may be a login node: using %d of its CPUs (at most %d without --here)",
-			system, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)
+			command, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)
 	}
 	return wishes
 }
@@ -135,21 +136,27 @@ func joinServer(ctx context.Context, dir workspace.Dir, allocation batch.Allocat
 }
 
 func (s *site) start(ctx context.Context, a *app, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes) (err error) {
+	listen := "127.0.0.1"
+	if allocation != nil {
+		listen = os.Getenv(listenVariable)
+	}
+	if err = s.serve(dir, listen); err == nil {
+		s.adoption, err = a.adopt(s.watching(ctx), s.Client, allocation, wishes, true)
+	}
+	return err
+}
+
+// serve starts the temporary server.
+func (s *site) serve(dir workspace.Dir, listen string) (err error) {
 	if s.Client, err = client.Open(string(dir)); err != nil {
 		return err
 	}
 	if err := dir.Create(); err != nil {
 		return usage(err)
 	}
-	options := server.Options{Workspace: dir, Listen: "127.0.0.1", Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: true}
-	if allocation != nil {
-		options.Listen = os.Getenv(listenVariable)
-	}
-	if s.server, err = server.Start(options); err != nil {
-		return classifyStart(err)
-	}
-	s.adoption, err = a.adopt(s.watching(ctx), s.Client, allocation, wishes, true)
-	return err
+	options := server.Options{Workspace: dir, Listen: listen, Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: true}
+	s.server, err = server.Start(options)
+	return classifyStart(err)
 }
 
 func classifyStart(err error) error {
@@ -230,6 +237,10 @@ func (s *site) stop() {
 	if s.adoption != nil {
 		s.adoption.wait()
 	}
+	for _, r := range s.rentals {
+		s.giveBack(r)
+	}
+	s.rentals = nil
 }
 
 func (s *site) close() {

@@ -25,8 +25,9 @@ func (a *app) tfrunCommand() *cobra.Command {
 		Use: "tfrun -w N -s N [flags] [--] COMMAND...", Short: "Run TensorFlow workers and parameter servers, as tfmesos's tfrun does",
 		Long: `Run TensorFlow workers and parameter servers, as tfmesos's tfrun does.
 
-It runs wherever muster run does. The command is run by sh, with {ps_hosts}, {worker_hosts},
-{job_name} and {task_index} filled in. The servers are stopped when all workers have succeeded.`,
+It runs on Mesos if a master is named, and else wherever muster run does.
+The command is run by sh, with {ps_hosts}, {worker_hosts}, {job_name} and {task_index} filled in.
+The servers are stopped when all workers have succeeded.`,
 		Example: "  muster tfrun -w 2 -s 1 -- python train.py --ps_hosts {ps_hosts} --worker_hosts {worker_hosts} \\\n" +
 			"      --job_name {job_name} --task_index {task_index}",
 	}
@@ -40,7 +41,7 @@ It runs wherever muster run does. The command is run by sh, with {ps_hosts}, {wo
 		}
 		a.warn(asked.Warnings)
 		a.workspaceFlag = cmp.Or(asked.Workspace, a.workspaceFlag)
-		r := &run{app: a, job: asked.Job, here: asked.Here}
+		r := &run{app: a, job: asked.Job, here: asked.Here, pilots: asked.Pilots}
 		r.printer.label = byMember(true)
 		r.printer.route = func(piece client.Output, usual *stream) *stream {
 			switch {

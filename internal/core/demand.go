@@ -184,10 +184,16 @@ func (c *Core) grow(pool *pool, unmet demand, forGangs bool) {
 	if !c.cover(unmet, pool, pool.shape, int(pool.spec.Nodes)) && !forGangs && current >= int(pool.spec.MinPilots) {
 		return
 	}
-	if slices.ContainsFunc(c.openPilots, func(p *pilot) bool { return p.pool == pool && p.busy }) {
-		return
+	var others []string
+	for _, p := range c.openPilots {
+		if p.pool == pool {
+			if p.busy {
+				return
+			}
+			others = append(others, p.batchID)
+		}
 	}
 	p := c.requestPilot("", &pb.PilotRequested{Pool: pool.spec.Name, System: pool.spec.System, Nodes: pool.spec.Nodes})
 	p.busy = true
-	c.effects.Batch = append(c.effects.Batch, BatchOrder{PilotRef: p.ref(), Submit: pool.spec})
+	c.effects.Batch = append(c.effects.Batch, BatchOrder{PilotRef: p.ref(), Submit: true, Others: others})
 }

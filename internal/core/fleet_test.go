@@ -87,7 +87,7 @@ func TestOffWithdrawsTheQueuedPilotsThatItCovers(t *testing.T) {
 	w.equal(off(`host != "x"`), []uint32{1})
 	w.equal(off(`GLIDEIN_Site == "b"`), []uint32{2})
 	w.commit()
-	w.equal([]any{w.batch[0].ID, w.batch[0].Submit == nil}, []any{uint32(2), true})
+	w.equal([]any{w.batch[0].ID, !w.batch[0].Submit}, []any{uint32(2), true})
 	w.restart()
 	w.equal(w.Nodes()[0].State, "draining")
 }

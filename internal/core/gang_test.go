@@ -172,7 +172,7 @@ func TestAGangTurnsToAnotherPoolWhileOneFails(t *testing.T) {
 	w.addPool("b", 4, 5)
 	w.submit(gangOf(2, 2, 1))
 	w.pass(time.Second)
-	w.equal(w.batch[0].Submit.Name, "a")
+	w.equal(w.batch[0].Pool.Name, "a")
 	w.PilotSubmitted(w.batch[0].ID, "", "no such partition")
 	w.batch = w.batch[1:]
 	w.serveBatch(2, "")

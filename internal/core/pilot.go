@@ -12,9 +12,10 @@ import (
 type pilot struct {
 	id      uint32
 	request *pb.PilotRequested
-	// pool and shape are nil for an adopted allocation.
+	// pool, and its shape and spec when the pilot was requested, are nil for an adopted allocation.
 	pool                      *pool
 	shape                     *shape
+	spec                      *pb.PoolSpec
 	batchID                   string
 	requested, started, ended int64
 	failed                    bool
@@ -38,22 +39,25 @@ type PilotRef struct {
 	System, Tag, BatchID string
 	// Adopted pilots are the user's own allocations, which muster never cancels.
 	Adopted bool
-	// Unheard pilots have no connected node.
-	Unheard bool
-	Failed  bool
+	// Unheard pilots have no connected node, and Partial ones have nodes that have yet to join.
+	Unheard, Partial bool
+	Failed           bool
+	Pool             *pb.PoolSpec
 }
 
 // BatchOrder asks the server to submit a pilot if Submit is set, and else to clear away one that has ended.
 // The server answers with PilotSubmitted or PilotCleared.
 type BatchOrder struct {
 	PilotRef
-	Submit *pb.PoolSpec
+	Submit bool
+	// Others are the batch ids of the pool's other pilots.
+	Others []string
 }
 
 func (p *pilot) ref() PilotRef {
 	return PilotRef{
 		ID: p.id, System: p.request.System, Tag: p.request.Tag, BatchID: p.batchID,
-		Adopted: p.pool == nil, Unheard: p.connected() == 0, Failed: p.failed,
+		Adopted: p.pool == nil, Unheard: p.connected() == 0, Partial: p.awaited() > 0, Failed: p.failed, Pool: p.spec,
 	}
 }
 
@@ -212,7 +216,7 @@ func (c *Core) applyPilotRequested(fact *pb.Fact, requested *pb.PilotRequested) 
 		if p.pool = c.pools[requested.Pool]; p.pool == nil {
 			return c.noSuchPool(requested.Pool)
 		}
-		p.shape = p.pool.shape
+		p.shape, p.spec = p.pool.shape, p.pool.spec
 	}
 	c.pilots, c.openPilots = append(c.pilots, p), append(c.openPilots, p)
 	c.remember(fact, answer{subject: p.id})

@@ -20,7 +20,7 @@ func (w *world) serveBatch(seconds int, problem string) (submitted int) {
 	for range seconds {
 		for w.pass(time.Second); len(w.batch) > 0; w.commit() {
 			order := w.batch[0]
-			if w.batch = w.batch[1:]; order.Submit == nil {
+			if w.batch = w.batch[1:]; !order.Submit {
 				w.PilotCleared(order.ID, "")
 			} else {
 				w.PilotSubmitted(order.ID, fmt.Sprint(order.ID), problem)

@@ -11,6 +11,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/workspace"
@@ -22,28 +24,50 @@ const (
 	keptLogs = 10
 )
 
-// Prepare writes a pilot's ticket, and returns the command that runs the pilot. If copyBinary is set it starts from
-// a copy in the workspace, which other nodes can see and which an upgrade does not replace.
-func Prepare(id uint32, tag string, copyBinary bool, owner *wire.Credentials, ticket workspace.Ticket) ([]string, error) {
+// Ticket describes a pool's pilot to its agents.
+func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace.Ticket {
+	resources, limit := system.Wishes(pool)
+	contained, ok := system.(batch.Contained)
+	return workspace.Ticket{
+		Workspace: dir, System: pool.System, Setup: string(pool.Setup), InImage: ok && contained.InImage(pool),
+		Wishes: workspace.Wishes{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
+	}
+}
+
+// Prepare writes a pilot's ticket, and returns its files. If copyBinary is set it starts from a copy in the
+// workspace, which other nodes can see and which an upgrade does not replace.
+func Prepare(id uint32, copyBinary bool, owner *wire.Credentials, ticket workspace.Ticket) (batch.Files, error) {
 	binary, err := os.Executable()
-	if err == nil && copyBinary {
-		binary, err = keepBinary(ticket.Workspace, binary)
+	if copyBinary {
+		binary, err = OwnBinary(ticket.Workspace)
+	}
+	if ticket.Pilot = id; err == nil {
+		ticket.Credentials, err = owner.IssuePilot(id)
 	}
 	if err == nil {
-		ticket.Credentials, err = owner.IssuePilot(id)
+		ticket.Server, err = ticket.Workspace.Server()
 	}
 	if err == nil {
 		err = ticket.Write(ticket.Workspace.Ticket(id))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot prepare the pilot: %w", err)
+		return batch.Files{}, fmt.Errorf("cannot prepare the pilot: %w", err)
 	}
-	return Command(binary, ticket.Workspace.Ticket(id), tag), nil
+	return Files(ticket.Workspace, id, binary), nil
 }
 
-// Command is the hidden command that calls Run.
-func Command(binary, ticket, tag string) []string {
-	return []string{binary, "pilot-process", "--ticket", ticket, tag}
+// Files names a pilot's files.
+func Files(dir workspace.Dir, id uint32, binary string) batch.Files {
+	return batch.Files{Binary: binary, Ticket: dir.Ticket(id), Log: dir.PilotLog(id)}
+}
+
+// OwnBinary returns the copy of this program in the workspace, and makes it if need be.
+func OwnBinary(dir workspace.Dir) (string, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	return keepBinary(dir, path)
 }
 
 func keepBinary(dir workspace.Dir, path string) (string, error) {
@@ -78,12 +102,12 @@ func RemoveBinaries(dir workspace.Dir) {
 
 // RemoveFiles clears up after a pilot. Only the logs of the latest failures stay, so files cannot pile up.
 func RemoveFiles(dir workspace.Dir, id uint32, failed bool) {
-	_ = os.Remove(dir.Ticket(id))
-	if !failed {
-		_ = os.Remove(dir.PilotLog(id))
-	}
 	var ended []uint32
 	entries, _ := os.ReadDir(dir.Pilots())
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool {
+		path := filepath.Join(dir.Pilots(), entry.Name())
+		return strings.HasPrefix(entry.Name(), fmt.Sprint(id, ".")) && (!failed || path != dir.PilotLog(id)) && os.Remove(path) == nil
+	})
 	for _, entry := range entries {
 		if number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".log"), 10, 32); err == nil {
 			if _, err := os.Stat(dir.Ticket(uint32(number))); err != nil {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/agent"
 	"github.com/muster-hpc/muster/internal/batch"
@@ -32,57 +34,99 @@ func run(ticketPath string, tied bool) error {
 	if err != nil {
 		return err
 	}
-	if ticket.System == systems.Local.Name() {
+	// HTCondor's jobs have none.
+	if os.Getenv("PATH") == "" {
+		_ = os.Setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
+	}
+	if !systems.Allocates(ticket.System) {
 		return agent.Guard(agent.Config{Ticket: ticket, Tied: tied})
 	}
 	allocation := systems.Current()
 	if allocation == nil {
 		return errors.New("the pilot is not inside an allocation")
 	}
-	binary, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	// The batch system signals the agents that it watches; staying alive lets this process write the end mark.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
-	// Each agent's standard input comes from this process, so none outlives it.
-	launchers, err := allocation.Spread(ctx, []string{binary, "agent", "--ticket", ticketPath, "--tied"})
+	launchers, err := spread(ctx, allocation, ticketPath, tied)
 	if err != nil {
 		return err
 	}
-	cut := make(chan struct{})
+	uncut, cut := context.WithCancel(context.Background())
+	defer cut()
 	if tied {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin)
-			close(cut)
+			cut()
 		}()
 	}
+	if marked, ok := allocation.(batch.Marked); ok {
+		go awaitRemoval(marked.Mark(), cut)
+	}
+	_, deaf := allocation.(batch.Deaf)
 	failures := make([]error, len(launchers))
 	var running sync.WaitGroup
 	for i, launcher := range launchers {
-		running.Go(func() { failures[i] = launch(ctx, launcher, cut) })
+		running.Go(func() { failures[i] = launch(ctx, uncut, launcher, deaf && !launcher.Direct) })
 	}
 	running.Wait()
 	return errors.Join(failures...)
 }
 
-func launch(signalled context.Context, launcher batch.Launcher, cut <-chan struct{}) error {
+// spread gives each agent its standard input from this process where it can, so that none outlives it.
+func spread(ctx context.Context, allocation batch.Allocation, ticketPath string, tied bool) ([]batch.Launcher, error) {
+	binary, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	words := []string{binary, "agent", "--ticket", ticketPath}
+	if _, deaf := allocation.(batch.Deaf); !deaf {
+		return allocation.Spread(ctx, append(words, "--tied"))
+	}
+	log := batch.Files{Log: ticketPath}.Beside(".log")
+	launchers, err := allocation.Spread(ctx, append([]string{"/bin/sh", "-c", `exec "$@" >>"$0" 2>&1`, log}, words...))
+	for i := range launchers {
+		if launchers[i].Direct {
+			launchers[i].Words = append(launchers[i].Words, "--tied")
+		}
+	}
+	return launchers, err
+}
+
+func awaitRemoval(path string, then func()) {
+	_, err := os.Stat(path)
+	if err != nil {
+		return
+	}
+	for ; !errors.Is(err, fs.ErrNotExist); _, err = os.Stat(path) {
+		time.Sleep(time.Second)
+	}
+	then()
+}
+
+// launch ends its agent gently once signalled has ended, and in haste once uncut has. A deaf launcher passes on only signals.
+func launch(signalled, uncut context.Context, launcher batch.Launcher, deaf bool) error {
 	command := exec.Command(launcher.Words[0], launcher.Words[1:]...)
 	command.Env, command.Stdout, command.Stderr = launcher.Env, os.Stdout, os.Stderr
 	lifeline, err := command.StdinPipe()
-	if err != nil {
-		return err
+	if err == nil {
+		err = command.Start()
 	}
-	if launcher.Unwatched {
-		context.AfterFunc(signalled, func() { _ = lifeline.Close() })
+	if err == nil {
+		terminate, letGo := func() { _ = command.Process.Signal(syscall.SIGTERM) }, func() { _ = lifeline.Close() }
+		switch {
+		case deaf:
+			letGo = terminate
+		case launcher.Direct:
+			context.AfterFunc(signalled, terminate)
+		case launcher.Unwatched:
+			context.AfterFunc(signalled, letGo)
+		}
+		context.AfterFunc(uncut, letGo)
+		err = command.Wait()
 	}
-	go func() {
-		<-cut
-		_ = lifeline.Close()
-	}()
-	if err := command.Run(); err != nil {
+	if err != nil && !launcher.Direct {
 		return fmt.Errorf("%s: %w", strings.TrimSpace(launcher.Words[0]+" "+launcher.Host), err)
 	}
-	return nil
+	return err
 }

@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"io"
 	"log"
 	"math"
@@ -11,7 +10,6 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -97,8 +95,8 @@ func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeRe
 
 func (a api) SetPool(ctx context.Context, request *pb.SetPoolRequest) (*pb.Empty, error) {
 	system, expected, err := systems.CheckPool(request.Spec)
-	if scheduler, ok := system.(batch.Scheduler); ok && err == nil && request.Create && !scheduler.Installed() {
-		err = errors.New("the server cannot find " + system.Name() + "'s commands on its PATH: run `muster up` where they work")
+	if err == nil && request.Create {
+		err = systems.CheckInstalled(system)
 	}
 	if err != nil {
 		return nil, query.Refusal(err)
@@ -123,7 +121,7 @@ func (a api) Off(ctx context.Context, request *pb.OffRequest) (*pb.OffResponse, 
 }
 
 func (a api) Adopt(ctx context.Context, request *pb.AdoptRequest) (*pb.AdoptResponse, error) {
-	if err := systems.CheckAdoptable(request.System); err != nil {
+	if _, err := systems.Named(request.System); err != nil {
 		return nil, query.Refusal(err)
 	}
 	return decide(ctx, a.server, func(c *core.Core) (*pb.AdoptResponse, error) {

@@ -23,7 +23,13 @@ func splitAddress(address string) (host, port string) {
 // listen opens the one port, and publishes how to reach it.
 func (s *Server) listen() (net.Listener, error) {
 	host, port := splitAddress(s.Listen)
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, cmp.Or(port, "0")))
+	// Agents that do not see the workspace know only the port of the server that crashed.
+	earlier, _ := s.Workspace.Server()
+	_, earlierPort := splitAddress(earlier.Local)
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, cmp.Or(port, earlierPort, "0")))
+	if err != nil && port == "" {
+		listener, err = net.Listen("tcp", net.JoinHostPort(host, "0"))
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen: %w", err)
 	}

@@ -10,9 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/pilot"
-	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/workspace"
 )
 
 const (
@@ -20,6 +18,7 @@ const (
 	commandPatience = 2 * time.Minute
 	// firstPoll is soon, to settle what an earlier server left, but late enough for live agents to have come back.
 	firstPoll   = 4 * time.Second
+	promptPoll  = 500 * time.Millisecond
 	logInterval = 500 * time.Millisecond
 )
 
@@ -31,10 +30,11 @@ func problem(err error) string {
 }
 
 func (s *Server) carryOut(order core.BatchOrder) {
-	if order.Submit != nil {
+	if order.Submit {
 		batchID, err := s.submit(order)
-		s.Log.Printf("pool %s: pilot %d: submitted %q %s", order.Submit.Name, order.ID, batchID, problem(err))
+		s.Log.Printf("pool %s: pilot %d: submitted %q %s", order.Pool.Name, order.ID, batchID, problem(err))
 		s.tell(func(c *core.Core) { c.PilotSubmitted(order.ID, batchID, problem(err)) })
+		signal(s.submitted[order.System])
 		return
 	}
 	err := s.cancel(order.PilotRef)
@@ -47,28 +47,28 @@ func (s *Server) carryOut(order core.BatchOrder) {
 }
 
 func (s *Server) submit(order core.BatchOrder) (batchID string, err error) {
-	pool := order.Submit
+	pool := order.Pool
 	system, err := systems.Named(pool.System)
 	if err != nil {
 		return "", err
 	}
-	resources, limit := system.Wishes(pool)
-	command, err := pilot.Prepare(order.ID, order.Tag, true, s.credentials, workspace.Ticket{
-		Workspace: s.Workspace, System: pool.System, Setup: string(pool.Setup),
-		Wishes: workspace.Wishes{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
-	})
+	files, err := pilot.Prepare(order.ID, true, s.credentials, pilot.Ticket(s.Workspace, system, pool))
 	if err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, commandPatience)
 	defer cancel()
 	return system.Submit(ctx, batch.Launch{
-		Pool: pool, Tag: order.Tag, Command: command, Log: s.Workspace.PilotLog(order.ID), Env: systems.Outside(os.Environ()),
+		Pool: pool, Tag: order.Tag, Files: files, Env: systems.Outside(os.Environ()), Number: order.ID, Others: order.Others,
 	})
 }
 
-func jobOf(p core.PilotRef) batch.Job {
-	return batch.Job{ID: p.BatchID, Tag: p.Tag, Adopted: p.Adopted}
+func (s *Server) jobOf(p core.PilotRef) batch.Job {
+	job := batch.Job{ID: p.BatchID, Tag: p.Tag, Adopted: p.Adopted, Pool: p.Pool, Files: pilot.Files(s.Workspace, p.ID, "")}
+	if !p.Adopted {
+		job.Binary, _ = pilot.OwnBinary(s.Workspace)
+	}
+	return job
 }
 
 func (s *Server) cancel(p core.PilotRef) error {
@@ -83,7 +83,7 @@ func (s *Server) cancel(p core.PilotRef) error {
 	defer func() { <-s.clearing }()
 	ctx, cancel := context.WithTimeout(s.ctx, commandPatience)
 	defer cancel()
-	return system.Cancel(ctx, jobOf(p))
+	return system.Cancel(ctx, batch.Job{ID: p.BatchID, Tag: p.Tag, Pool: p.Pool, Files: pilot.Files(s.Workspace, p.ID, "")})
 }
 
 func (s *Server) watched() (pilots []core.PilotRef) {
@@ -91,32 +91,48 @@ func (s *Server) watched() (pilots []core.PilotRef) {
 	return pilots
 }
 
-// pollBatchSystems is the only caller of Query: once for each system in each interval, whoever is watching.
-func (s *Server) pollBatchSystems() {
-	for pause := min(firstPoll, s.Poll); s.pause(pause); pause = s.Poll {
-		bySystem := map[string][]core.PilotRef{}
-		for _, p := range s.watched() {
-			// A connected agent says more than the batch system could.
-			if p.Unheard && (!p.Adopted || slices.Contains(systems.Names(), p.System)) {
-				bySystem[p.System] = append(bySystem[p.System], p)
-			}
+// pollBatchSystem is the only caller of Query: once in each interval, whoever is watching. submitted is nil
+// unless the system is a batch.Prompt.
+func (s *Server) pollBatchSystem(system batch.System, submitted <-chan struct{}) {
+	for pause := min(firstPoll, s.Poll); ; {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-submitted:
+			pause = min(pause, promptPoll)
+			s.pause(pause)
+		case <-time.After(pause):
 		}
-		for name, pilots := range bySystem {
-			if err := s.poll(name, pilots); err != nil {
+		// A connected agent says more than the batch system could.
+		pilots := slices.DeleteFunc(s.watched(), func(p core.PilotRef) bool {
+			return p.System != system.Name() || !p.Unheard && (submitted == nil || !p.Partial) || p.Adopted && submitted != nil
+		})
+		if len(pilots) > 0 {
+			if err := s.poll(system, pilots); err != nil {
 				s.Log.Print(err)
 			}
+		}
+		if pause = min(pause+pause/2, s.Poll); submitted == nil {
+			pause = s.Poll
 		}
 	}
 }
 
-func (s *Server) poll(name string, pilots []core.PilotRef) error {
-	system, err := systems.Named(name)
-	if err != nil {
-		return err
+func (s *Server) pollBatchSystems() {
+	for _, system := range systems.All() {
+		var submitted chan struct{}
+		if _, prompt := system.(batch.Prompt); prompt {
+			submitted = make(chan struct{}, 1)
+			s.submitted[system.Name()] = submitted
+		}
+		go s.pollBatchSystem(system, submitted)
 	}
+}
+
+func (s *Server) poll(system batch.System, pilots []core.PilotRef) error {
 	jobs := make([]batch.Job, len(pilots))
 	for i, p := range pilots {
-		jobs[i] = jobOf(p)
+		jobs[i] = s.jobOf(p)
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, commandPatience)
 	defer cancel()
@@ -126,6 +142,8 @@ func (s *Server) poll(name string, pilots []core.PilotRef) error {
 		if status.State == batch.Ended || status.State == batch.Failed {
 			if messages, _ := pilot.Messages(s.Workspace, id); messages != "" {
 				detail += "\n" + messages
+			} else if _, err := os.Stat(jobs[i].Log); err != nil && status.ID == "" && !pilots[i].Adopted {
+				detail += "\nit wrote no log: it was removed while it waited, or its nodes do not see the workspace"
 			}
 			s.tell(func(c *core.Core) { c.PilotOver(id, status.State == batch.Failed, detail) })
 			continue

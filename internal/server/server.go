@@ -64,6 +64,8 @@ type Server struct {
 	hurry, nudge chan struct{}
 	// clearing bounds how many pilots are cancelled at once.
 	clearing chan struct{}
+	// submitted tells the poller of a batch system of a new pilot.
+	submitted map[string]chan struct{}
 
 	mutex sync.Mutex
 	core  *core.Core
@@ -88,7 +90,7 @@ func Start(options Options) (*Server, error) {
 	s := &Server{
 		Options: options, self: proc.Self(), core: core.New(), next: newCommit(), sessions: map[uint64]*session{},
 		released: make(chan struct{}), ended: make(chan struct{}),
-		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4),
+		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4), submitted: map[string]chan struct{}{},
 	}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	if err := s.open(); err != nil {
@@ -134,7 +136,7 @@ func (s *Server) run(listener net.Listener) {
 	defer close(s.ended)
 	go func() { s.end(s.http.ServeTLS(listener, "", "")) }()
 	go s.showLife()
-	go s.pollBatchSystems()
+	s.pollBatchSystems()
 	go s.readPilotLogs()
 	s.end(s.commitLoop())
 	_ = listener.Close()

@@ -75,6 +75,8 @@ type Site struct {
 	// Agent is the agent's own environment. BeforeSetup is what it was before the set-up ran, or nil.
 	Agent, BeforeSetup Variables
 	Host               string
+	// Home, if set, stands in for a HOME that the node lacks.
+	Home string
 }
 
 // Base is the environment that all of a job's tasks on one node start from.
@@ -90,6 +92,9 @@ func (s Site) Base(submitted []string) *Base {
 		if variables[name] == value {
 			delete(variables, name)
 		}
+	}
+	for _, name := range systems.Imposed(variables) {
+		delete(variables, name)
 	}
 	maps.DeleteFunc(variables, func(name, value string) bool {
 		return systems.Scope(name) != batch.Unrelated || slices.Contains(localFolders, name) && !isFolder(value)
@@ -146,6 +151,9 @@ func isPathList(name string) bool {
 }
 
 func (s Site) describeNode(variables Variables) {
+	if home, set := variables["HOME"]; set && s.Home != "" && !isFolder(home) {
+		variables["HOME"] = s.Home
+	}
 	for _, name := range hostNames {
 		// Compilers from conda keep a target triple in HOST.
 		if value, set := variables[name]; set && !strings.Contains(value, "-linux-") {

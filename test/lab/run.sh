@@ -4,9 +4,12 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
 # A lab that was killed leaves its queue on disk.
-down() { ./sshd.sh down && ./slurm.sh down; }
+systems=(gridengine k8s htcondor sshd slurm)
+down() { for system in "${systems[@]}"; do "./$system.sh" down; done; }
 down
 trap down EXIT
-settings=$(./software.sh up && ./sshd.sh up && ./slurm.sh up)
-eval "$settings"
-go test -count=1 -tags=lab -timeout=60m "$@" .
+for part in software "${systems[@]}"; do
+	settings=$("./$part.sh" up)
+	eval "$settings"
+done
+go test -count=1 -tags=lab -timeout=60m "$@" . ../../internal/batch/mesos

@@ -1,4 +1,3 @@
-// Package cobalt uses the nodes of a Cobalt job that muster is started in.
 package cobalt
 
 import (
@@ -13,22 +12,10 @@ import (
 	"github.com/muster-hpc/muster/internal/batch"
 )
 
-const (
-	nodeFile = "COBALT_NODEFILE"
-	// nodeName tells an agent which line of the node file it was started for.
-	nodeName = "COBALT_MUSTER_NODE"
-)
-
-// System implements batch.Allocator.
-type System struct{}
-
-func (System) Name() string { return "cobalt" }
+const nodeFile = "COBALT_NODEFILE"
 
 func (System) Scope(name string) batch.Scope {
-	switch {
-	case name == nodeName:
-		return batch.OfStep
-	case strings.HasPrefix(name, "COBALT_"):
+	if strings.HasPrefix(name, "COBALT_") && name != "COBALT_CONFIG_FILES" {
 		return batch.OfAllocation
 	}
 	return batch.Unrelated
@@ -45,27 +32,37 @@ func (System) Current() batch.Allocation {
 
 func (allocation) System() string { return System{}.Name() }
 func (allocation) ID() string     { return cmp.Or(os.Getenv("COBALT_JOBID"), os.Getenv(nodeFile)) }
+func (allocation) Mark() string   { return os.Getenv(nodeFile) }
 
 func (allocation) Nodes() (int, error) {
 	hosts, err := batch.ReadHosts(nodeFile)
 	return len(hosts), err
 }
 
+// parts grant nothing: Cobalt gives whole nodes.
+func parts() (list []batch.Part, _ error) {
+	var ends time.Time
+	if seconds, err := strconv.ParseFloat(os.Getenv("COBALT_ENDTIME"), 64); err == nil && seconds > 0 {
+		ends = time.Unix(int64(seconds), 0)
+	}
+	hosts, err := batch.ReadHosts(nodeFile)
+	for _, host := range hosts {
+		list = append(list, batch.Part{Name: host, Ends: ends})
+	}
+	return list, err
+}
+
 // Spread hands on the job's variables, which ssh does not.
 func (allocation) Spread(_ context.Context, words []string) (launchers []batch.Launcher, _ error) {
-	hosts, err := batch.ReadHosts(nodeFile)
+	list, err := parts()
 	job := batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) != batch.OfAllocation })
-	for _, host := range hosts {
-		launchers = append(launchers, batch.OnHost(host, slices.Concat([]string{"env", nodeName + "=" + host}, job, words)))
+	for _, part := range list {
+		launchers = append(launchers, batch.OnHost(part.Name, slices.Concat([]string{"env"}, job, part.Around(words))))
 	}
 	return launchers, err
 }
 
-// Here grants nothing: Cobalt gives whole nodes.
 func (allocation) Here(context.Context) (batch.Part, bool) {
-	part := batch.Part{Name: os.Getenv(nodeName)}
-	if seconds, err := strconv.ParseFloat(os.Getenv("COBALT_ENDTIME"), 64); err == nil && seconds > 0 {
-		part.Ends = time.Unix(int64(seconds), 0)
-	}
-	return part, part.Name != ""
+	list, _ := parts()
+	return batch.OwnPart(list)
 }

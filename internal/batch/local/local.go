@@ -30,24 +30,16 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	if len(pool.NativeArguments) > 0 {
 		return nil, errors.New("a local pool takes no arguments after --")
 	}
-	orUnknown := func(amount int64) int64 {
-		if amount == 0 {
-			return batch.Unknown
-		}
-		return amount
-	}
-	asked := pool.Resources
-	return &pb.Resources{
-		MilliCpus: orUnknown(asked.GetMilliCpus()), MilliGpus: orUnknown(asked.GetMilliGpus()),
-		MemoryMib: orUnknown(asked.GetMemoryMib()), Named: asked.GetNamed(),
-	}, nil
+	return batch.WholeMachine(pool), nil
 }
 
 func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return pool.Resources, time.Duration(pool.TimeLimit)
 }
 
-func (System) Preview(launch batch.Launch) string { return text.ShellJoin(launch.Command...) + "\n" }
+func (System) Preview(launch batch.Launch) string {
+	return text.ShellJoin(launch.Command(launch.Tag)...) + "\n"
+}
 
 // Submit gives the pilot a login's few variables, as a batch system would, and the GPUs that the server may use.
 func (System) Submit(_ context.Context, launch batch.Launch) (string, error) {
@@ -56,7 +48,7 @@ func (System) Submit(_ context.Context, launch batch.Launch) (string, error) {
 	})
 	env = append(env, "PATH=/usr/local/bin:/usr/bin:/bin")
 	env = append(env, batch.Without(os.Environ(), func(name string) bool { return !host.IsGPUVariable(name) })...)
-	command, err := batch.Detach(launch.Command, env, nil, launch.Log)
+	command, err := batch.Detach(launch.Command(launch.Tag), env, nil, launch.Log)
 	if err != nil {
 		return "", err
 	}

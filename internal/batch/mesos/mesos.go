@@ -32,6 +32,11 @@ func (System) Name() string { return "mesos" }
 
 func (System) Prompt() {}
 
+func (System) InImage(pool *pb.PoolSpec) bool {
+	o, _ := parse(pool)
+	return o.image != ""
+}
+
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	if _, err := parse(pool); err != nil {
 		return nil, err

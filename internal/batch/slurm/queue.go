@@ -39,7 +39,7 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 	if err != nil && !unknownJob(err) {
 		return nil, err
 	}
-	byID, byName := map[string]batch.Status{}, map[string]batch.Status{}
+	var listing batch.Listing
 	for line := range strings.Lines(out) {
 		fields := strings.SplitN(strings.TrimSpace(line), "|", 4)
 		if len(fields) < 4 {
@@ -50,24 +50,14 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 			status.Detail += " (" + fields[2] + ")"
 		}
 		if status.State == batch.Queued && hopeless.MatchString(fields[2]) {
-			status.State, status.Detail = batch.Failed, status.Detail+", so it will not start: change the pool with `muster pool set`"
+			status.State, status.Detail = batch.Failed, status.Detail+batch.Hopeless
 		}
-		byID[status.ID], byName[fields[3]] = status, status
+		listing.Add(fields[3], status)
 	}
-	if len(byID) == 0 && strings.TrimSpace(out) != "" {
+	if listing.Empty() && strings.TrimSpace(out) != "" {
 		return nil, fmt.Errorf("squeue's answer cannot be read: %.200q", out)
 	}
-	statuses := make([]batch.Status, len(jobs))
-	for i, job := range jobs {
-		var found bool
-		if statuses[i], found = byName[job.Tag]; !found {
-			statuses[i], found = byID[job.ID]
-		}
-		if !found {
-			statuses[i] = batch.Status{State: batch.Ended, Detail: "Slurm no longer lists its job"}
-		}
-	}
-	return statuses, nil
+	return listing.Statuses("Slurm", jobs), nil
 }
 
 // Cancel names the tag too, so that an id that Slurm has reused never cancels another job.

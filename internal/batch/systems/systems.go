@@ -2,56 +2,84 @@
 package systems
 
 import (
+	"context"
 	"fmt"
-	"slices"
+	"os/exec"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/cobalt"
+	"github.com/muster-hpc/muster/internal/batch/gridengine"
+	"github.com/muster-hpc/muster/internal/batch/htcondor"
+	"github.com/muster-hpc/muster/internal/batch/kubernetes"
 	"github.com/muster-hpc/muster/internal/batch/local"
+	"github.com/muster-hpc/muster/internal/batch/mesos"
+	"github.com/muster-hpc/muster/internal/batch/pbs"
 	"github.com/muster-hpc/muster/internal/batch/slurm"
+	"github.com/muster-hpc/muster/internal/batch/ssh"
 	"github.com/muster-hpc/muster/internal/host"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/text"
 )
 
 // Local is the system of a pilot that is just this machine.
 var Local batch.System = local.System{}
 
-var (
-	schedulers = []batch.Scheduler{slurm.System{}}
-	allocators = []batch.Allocator{slurm.System{}, cobalt.System{}}
-)
-
-// CheckAdoptable accepts the system of an allocation or machine that muster is started in.
-func CheckAdoptable(name string) error {
-	if slices.ContainsFunc(allocators, func(a batch.Allocator) bool { return a.Name() == name }) {
-		return nil
-	}
-	_, err := Named(name)
-	return err
+// Slurm comes before PBS, whose variables some Slurm sites set too.
+var all = []batch.System{
+	Local, slurm.System{}, pbs.System{}, cobalt.System{}, gridengine.System{}, htcondor.System{}, ssh.System{}, kubernetes.System{}, mesos.System{},
 }
 
+var allocators = those[batch.Allocator]()
+
+func those[T any]() (list []T) {
+	for _, system := range all {
+		if one, ok := system.(T); ok {
+			list = append(list, one)
+		}
+	}
+	return list
+}
+
+// All lists the systems.
+func All() []batch.System { return all }
+
 // Names lists what --on takes.
-func Names() []string {
-	names := []string{Local.Name()}
-	for _, scheduler := range schedulers {
-		names = append(names, scheduler.Name())
+func Names() (names []string) {
+	for _, system := range all {
+		names = append(names, system.Name())
 	}
 	return names
 }
 
 // Named returns a system.
 func Named(name string) (batch.System, error) {
-	if name == Local.Name() {
-		return Local, nil
-	}
-	for _, scheduler := range schedulers {
-		if scheduler.Name() == name {
-			return scheduler, nil
+	for _, system := range all {
+		if system.Name() == name {
+			return system, nil
 		}
 	}
+	if hint := text.Suggest(name, Names()); hint != "" {
+		return nil, fmt.Errorf("this muster cannot submit pilots to %q%s", name, hint)
+	}
 	return nil, fmt.Errorf("this muster cannot submit pilots to %q: choose from %s", name, strings.Join(Names(), ", "))
+}
+
+// Allocates reports whether a system's pilots are allocations, and not single hosts.
+func Allocates(name string) bool {
+	system, _ := Named(name)
+	_, allocates := system.(batch.Allocator)
+	return allocates
+}
+
+// DefaultMaxPilots is a pool's limit if the user gives none.
+func DefaultMaxPilots(pool *pb.PoolSpec) uint32 {
+	system, _ := Named(pool.System)
+	if bounded, ok := system.(batch.Bounded); ok {
+		return max(1, uint32(bounded.MostPilots(pool)))
+	}
+	return max(1, pool.MinPilots)
 }
 
 // CheckPool returns a pool's system and what one of its nodes will offer, or the pool's first fault.
@@ -67,6 +95,26 @@ func CheckPool(pool *pb.PoolSpec) (batch.System, *pb.Resources, error) {
 	return system, expected, err
 }
 
+// CheckInstalled accepts a system that this process can submit to.
+func CheckInstalled(system batch.System) error {
+	if commanded, ok := system.(batch.Commanded); ok {
+		if _, err := exec.LookPath(commanded.SubmitCommand()); err != nil {
+			return fmt.Errorf("the server cannot find %s on its PATH: run `muster up` where that works", commanded.SubmitCommand())
+		}
+	}
+	return nil
+}
+
+// LoginCommand returns a submit command whose presence suggests a login node, or "".
+func LoginCommand() string {
+	for _, allocator := range allocators {
+		if CheckInstalled(allocator.(batch.System)) == nil {
+			return allocator.(batch.Commanded).SubmitCommand()
+		}
+	}
+	return ""
+}
+
 // Current returns the allocation that this process is in, or nil.
 func Current() batch.Allocation {
 	for _, allocator := range allocators {
@@ -77,14 +125,15 @@ func Current() batch.Allocation {
 	return nil
 }
 
-// Installed returns the name of a batch system that jobs can be submitted to from here, or "".
-func Installed() string {
-	for _, scheduler := range schedulers {
-		if scheduler.Installed() {
-			return scheduler.Name()
-		}
+// Here returns this host's part of the allocation that this process is in, if it has one.
+func Here(ctx context.Context) (batch.Part, bool) {
+	if part, given := batch.GivenPart(); given {
+		return part, true
 	}
-	return ""
+	if allocation := Current(); allocation != nil {
+		return allocation.Here(ctx)
+	}
+	return batch.Part{}, false
 }
 
 // Scope says what an environment variable describes.
@@ -99,6 +148,14 @@ func Scope(name string) batch.Scope {
 		}
 	}
 	return batch.Unrelated
+}
+
+// Imposed names the variables of an environment that look like the user's, and that a batch system has set.
+func Imposed(env map[string]string) (names []string) {
+	for _, system := range those[batch.Imposing]() {
+		names = append(names, system.Imposed(env)...)
+	}
+	return names
 }
 
 // Outside returns env without what describes the allocation or task that this process is in.

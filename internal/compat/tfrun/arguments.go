@@ -23,9 +23,9 @@ const Flags = `  -w, --nworker N              workers (required)
   -e, --extra_config FILE      JSON with the shell commands "initializer" and "finalizer"
       --worker-logs 0,2|*      the workers whose output is printed (default 0)
   -v, --verbose                print all other output too, on standard error
-  -m, --master ADDRESS         refused: this muster cannot use Mesos
-  -r, --role ROLE              accepted, with no effect
-  -C, --containerizer_type [MESOS|DOCKER]   accepted; the node's own runtime is used
+  -m, --master ADDRESS         run on Mesos: HOST[:PORT] or zk://... (default: MESOS_MASTER)
+  -r, --role ROLE              Mesos's role (default *)
+  -C, --containerizer_type [MESOS|DOCKER]   Mesos's containerizer (default MESOS)
       --workspace DIR, --pool NAME, --here  as for muster run
 `
 

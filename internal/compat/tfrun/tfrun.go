@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/jobinput"
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/units"
 )
 
@@ -26,6 +27,8 @@ type Invocation struct {
 	Workspace     string
 	Here, Verbose bool
 	Warnings      []string
+	// Pilots are to be submitted for the job, which then runs on them alone.
+	Pilots []*pb.PoolSpec
 	// logged lists the workers whose output is printed, or is nil for all.
 	logged []int
 }
@@ -47,23 +50,24 @@ func Parse(words []string) (in Invocation, _ error) {
 		return in, errors.New("both -w and -s are required, as in -w 2 -s 1")
 	case len(a.command) == 0:
 		return in, errors.New("there is no command to run")
-	case a.has("--master"):
-		return in, errors.New("this muster cannot use a Mesos master: leave out -m, or put -- before a command that has its own")
+	case a.has("--master") && (a.has("--pool") || a.has("--here")):
+		return in, errors.New("-m cannot be given with --pool or --here; put -- before a command that has its own")
 	case !slices.Contains([]string{"", "MESOS", "DOCKER"}, strings.ToUpper(a.last("--containerizer_type", ""))):
 		return in, fmt.Errorf("-C takes MESOS or DOCKER, not %q", a.last("--containerizer_type", ""))
 	}
 	task, err := a.task()
+	var pilots []*pb.PoolSpec
+	if err == nil && a.master() != "" {
+		pilots, err = a.onMesos(&task)
+	}
 	if err != nil {
 		return in, err
 	}
 	in = Invocation{
 		Job:       client.JobSpec{Name: jobName(a.last("--name", "")), Tasks: []client.TaskSpec{task}},
-		Workspace: a.last("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose"),
+		Workspace: a.last("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose"), Pilots: pilots,
 	}
-	if os.Getenv("MESOS_MASTER") != "" {
-		in.Warnings = append(in.Warnings, "MESOS_MASTER is ignored: this muster cannot use Mesos")
-	}
-	if a.has("--volume") && task.Image == "" {
+	if a.has("--volume") && os.Getenv("DOCKER_IMAGE") == "" {
 		in.Warnings = append(in.Warnings, "-V is ignored, as DOCKER_IMAGE is not set")
 	}
 	in.logged, err = readWorkerLogs(a.last("--worker-logs", "0"))

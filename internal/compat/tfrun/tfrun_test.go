@@ -46,7 +46,7 @@ func TestBadCommandLines(t *testing.T) {
 		"-w 1 -s 1 --verbos1 a":       `did you mean "--verbose"`,
 		"-w 1 -s 1 -C lxc a":          "MESOS or DOCKER",
 		"-w 1 -s 1 -Mw 4G a":          "--worker-mem, in MB",
-		"-w 1 -s 1 -m zk://a/b a":     "cannot use a Mesos master",
+		"-w 1 -s 1 -m a --here a":     "-m cannot be given with",
 		"-w 1 -s 1 a {ps_host}":       `did you mean "ps_hosts"`,
 		"-w 1 -s 1 a }":               "write it twice",
 		"-w 1 -s 1 --worker-logs a a": "--worker-logs takes",

@@ -105,6 +105,11 @@ func (t *task) start(info taskInfo) (*exec.Cmd, error) {
 	if c.Shell != nil && !*c.Shell {
 		cmd = exec.Command(c.Value)
 		cmd.Args = c.Arguments
+		// Docker is given the value and then the arguments (src/docker/docker.cpp).
+		var container struct{ Type string }
+		if _ = json.Unmarshal(t.Container, &container); container.Type == "DOCKER" {
+			cmd.Args = append([]string{c.Value}, c.Arguments...)
+		}
 	}
 	cmd.Dir, cmd.SysProcAttr = t.Sandbox, &syscall.SysProcAttr{Setsid: true}
 	cmd.Env = []string{

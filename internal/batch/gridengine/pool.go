@@ -1,0 +1,99 @@
+// Package gridengine gets pilots from Grid Engine, and reads the allocation that muster runs in.
+package gridengine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const title = "Grid Engine"
+
+// System implements batch.System and batch.Allocator.
+type System struct{}
+
+func (System) Name() string          { return "gridengine" }
+func (System) SubmitCommand() string { return "qsub" }
+
+var reserved = []batch.Reserved{
+	{Names: []string{"-N"}, Why: batch.ForName},
+	{Names: []string{"-o"}, Why: batch.ForOutput},
+	{Names: []string{"-e"}, Why: batch.ForOutput},
+	{Names: []string{"-wd"}, Why: batch.ForFolder},
+	{Names: []string{"-t"}, Why: batch.ForArray},
+	{Names: []string{"-sync"}, Why: batch.ForWait},
+	{Names: []string{"-b"}, Why: "a pilot is a script"},
+	{Names: []string{"-S"}, Why: "use --setup"},
+}
+
+func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
+	native, expected := text.Strings(pool.NativeArguments), batch.Asked(pool)
+	ownLayout := slices.Contains(native, "-pe")
+	switch {
+	case batch.Mentions(native, "h_rt="):
+		return nil, errors.New("qsub's h_rt cannot be given after --: " + batch.ForTime)
+	case pool.Nodes > 1 && !ownLayout:
+		return nil, errors.New("on Grid Engine, --nodes needs a parallel environment that gives so many hosts, as in `-- -pe mpi 64`; " +
+			"or use --max-pilots, which a gang can span")
+	case ownLayout:
+		expected.MilliCpus = batch.Unknown
+	}
+	if expected.MilliGpus == 0 && batch.Mentions(native, "gpu") {
+		expected.MilliGpus = batch.Unknown
+	}
+	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check(title, pool), batch.CheckNative("qsub", native, false, reserved))
+}
+
+// Wishes has memory and GPUs, for which each site has its own names.
+func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+	asked := pool.Resources
+	return &pb.Resources{MilliGpus: asked.GetMilliGpus(), MemoryMib: asked.GetMemoryMib(), Named: asked.GetNamed()}, 0
+}
+
+// submitCommand uses the commonest names for a parallel environment, memory and GPUs, unless the user gives others.
+func submitCommand(launch batch.Launch) []string {
+	asked, native := launch.Pool.Resources, text.Strings(launch.Pool.NativeArguments)
+	words := []string{
+		"qsub", "-terse", "-N", launch.Tag, "-l", "h_rt=" + batch.Clock(launch.Pool), "-r", "n", "-m", "n",
+		// Grid Engine reads variables in a path, and directives on any line.
+		"-cwd", "-j", "y", "-o", filepath.Base(launch.Log), "-b", "n", "-C", "", "-S", "/bin/sh",
+	}
+	slots := max(1, asked.GetMilliCpus()/units.Milli)
+	if slots > 1 && !slices.Contains(native, "-pe") {
+		words = append(words, "-pe", "smp", fmt.Sprint(slots))
+	}
+	if mib := asked.GetMemoryMib(); mib > 0 && !batch.Mentions(native, "mem") && !batch.Mentions(native, "h_data") {
+		words = append(words, "-l", fmt.Sprintf("mem_free=%dM", (mib+slots-1)/slots))
+	}
+	if gpus := asked.GetMilliGpus() / units.Milli; gpus > 0 && !batch.Mentions(native, "gpu=") {
+		words = append(words, "-l", fmt.Sprint("gpu=", gpus))
+	}
+	return append(words, native...)
+}
+
+// script starts its own login shell, since whether Grid Engine does is up to the site.
+func script(launch batch.Launch) string {
+	return "#!/bin/sh\nexec " + text.ShellJoin("/bin/bash", "-l", "-c", `"$@" || echo "`+batch.EndMark+`"`, "pilot") + " " +
+		text.ShellJoin(launch.Command(launch.Tag)...) + "\n"
+}
+
+func (System) Preview(launch batch.Launch) string {
+	return text.ShellJoin("cd", launch.Folder()) + "\n" + batch.HereDocument(submitCommand(launch), script(launch))
+}
+
+var submittedID = regexp.MustCompile(`(?m)^(\d+)\s*$`)
+
+func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
+	call := batch.Call{Env: launch.Env, Dir: launch.Folder(), Input: strings.NewReader(script(launch))}
+	return call.Submit(ctx, submittedID, submitCommand(launch)...)
+}

@@ -1,0 +1,98 @@
+// Package htcondor gets pilots from HTCondor, and reads the slot that muster runs in.
+package htcondor
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+const (
+	title = "HTCondor"
+	// tagAttribute is ours alone, so users can name the batch as they like.
+	tagAttribute = "MusterPilot"
+	// slack covers the start of a pilot. HTCondor ends one that has outlived its time by more.
+	slack = 15 * time.Minute
+)
+
+// System implements batch.System and batch.Allocator.
+type System struct{}
+
+func (System) Name() string          { return "htcondor" }
+func (System) SubmitCommand() string { return "condor_submit" }
+
+var (
+	setting  = regexp.MustCompile(`^\s*(\+?[A-Za-z_][\w.]*)\s*=[^\n\r]*[^\\\n\r]$`)
+	reserved = map[string]string{
+		"executable": "use --setup", "arguments": "use --setup", "output": batch.ForOutput, "error": batch.ForOutput,
+		"initialdir": batch.ForFolder, "request_cpus": "use the pool's --cpus", "request_memory": "use the pool's --mem",
+		"request_gpus": "use the pool's --gpus", "transfer_input_files": "it carries the pilot's own files", "queue": batch.ForArray,
+	}
+)
+
+func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
+	for _, argument := range text.Strings(pool.NativeArguments) {
+		match := setting.FindStringSubmatch(argument)
+		if match == nil {
+			return nil, fmt.Errorf(`after --, an HTCondor pool takes lines of a submit file, such as 'requirements = HasAVX', and not %q`, argument)
+		}
+		if why := reserved[strings.ToLower(match[1])]; why != "" {
+			return nil, fmt.Errorf("%s cannot be given after --: %s", match[1], why)
+		}
+	}
+	return batch.Modest(pool), (batch.NeedsTime | batch.WholeCPUs | batch.OneNode).Check(title, pool)
+}
+
+// Wishes has the time, as HTCondor's jobs have no limit of their own.
+func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+	return &pb.Resources{Named: pool.Resources.GetNamed()}, time.Duration(pool.TimeLimit)
+}
+
+// description names files relative to the folder that it is submitted in, since HTCondor reads macros in a path.
+func description(launch batch.Launch) string {
+	asked, ticket, log := batch.Modest(launch.Pool), filepath.Base(launch.Ticket), filepath.Base(launch.Log)
+	lines := []string{
+		"executable = " + filepath.Base(launch.Binary),
+		"arguments = " + strings.Join(batch.Files{Ticket: ticket}.Command(launch.Tag)[1:], " "),
+		"batch_name = " + launch.Tag,
+		fmt.Sprintf("+%s = %q", tagAttribute, launch.Tag),
+		fmt.Sprint("request_cpus = ", asked.MilliCpus/units.Milli),
+		fmt.Sprint("request_memory = ", asked.MemoryMib),
+		"should_transfer_files = YES",
+		"transfer_input_files = " + ticket,
+		"encrypt_input_files = " + ticket,
+		`transfer_output_files = ""`,
+		"error = " + log,
+		"stream_error = true",
+		"notification = never",
+		// A pilot's key serves one life, so a preempted one is replaced, not started again.
+		"periodic_remove = JobStatus == 1 && NumJobStarts > 0",
+		fmt.Sprint("allowed_execute_duration = ", batch.Seconds(launch.Pool)+int64(slack.Seconds())),
+	}
+	if asked.MilliGpus > 0 {
+		lines = append(lines, fmt.Sprint("request_gpus = ", asked.MilliGpus/units.Milli))
+	}
+	return strings.Join(slices.Concat(lines, text.Strings(launch.Pool.NativeArguments), []string{"queue\n"}), "\n")
+}
+
+var submitCommand = []string{"condor_submit", "-terse", "-"}
+
+func (System) Preview(launch batch.Launch) string {
+	return text.ShellJoin("cd", launch.Folder()) + "\n" + batch.HereDocument(submitCommand, description(launch))
+}
+
+var submittedID = regexp.MustCompile(`(?m)^(\d+\.\d+) - \d+\.\d+\s*$`)
+
+func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
+	call := batch.Call{Env: launch.Env, Dir: launch.Folder(), Input: strings.NewReader(description(launch))}
+	return call.Submit(ctx, submittedID, submitCommand...)
+}

@@ -1,0 +1,81 @@
+// Package pbs gets pilots from PBS Pro or OpenPBS, and reads the allocation that muster runs in.
+package pbs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+// System implements batch.System and batch.Allocator.
+type System struct{}
+
+func (System) Name() string          { return "pbs" }
+func (System) SubmitCommand() string { return "qsub" }
+
+var reserved = []batch.Reserved{
+	{Names: []string{"-N"}, Why: batch.ForName},
+	{Names: []string{"-o"}, Why: batch.ForOutput},
+	{Names: []string{"-e"}, Why: batch.ForOutput},
+	{Names: []string{"-J"}, Why: batch.ForArray},
+	{Names: []string{"-I"}, Why: batch.ForWait},
+	{Names: []string{"block"}, Why: batch.ForWait},
+	{Names: []string{"-z"}, Why: "muster reads the job's id"},
+	{Names: []string{"-S"}, Why: "use --setup"},
+}
+
+func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
+	native, expected := text.Strings(pool.NativeArguments), batch.Asked(pool)
+	if batch.Mentions(native, "walltime=") {
+		return nil, errors.New("qsub's walltime cannot be given after --: " + batch.ForTime)
+	}
+	if expected.MilliGpus == 0 && batch.Mentions(native, "gpu") {
+		expected.MilliGpus = batch.Unknown
+	}
+	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check("PBS", pool), batch.CheckNative("qsub", native, true, reserved))
+}
+
+// Wishes has the GPUs, which PBS names only where a hook does.
+func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+	return &pb.Resources{MilliGpus: pool.Resources.GetMilliGpus(), Named: pool.Resources.GetNamed()}, 0
+}
+
+// submitCommand leaves select and place to the user who gives them, as sites have chunk resources of their own.
+func submitCommand(launch batch.Launch) []string {
+	pool, native := launch.Pool, text.Strings(launch.Pool.NativeArguments)
+	words := []string{"qsub", "-N", launch.Tag, "-l", "walltime=" + batch.Clock(pool), "-r", "n", "-m", "n", "-j", "oe", "-o", "/dev/null"}
+	if !batch.Mentions(native, "select=") {
+		chunks := fmt.Sprint("select=", pool.Nodes)
+		for _, amount := range batch.Requests(pool, ":ncpus=%d", ":ngpus=%d", ":mem=%dmb") {
+			chunks += amount
+		}
+		words = append(words, "-l", chunks)
+	}
+	if pool.Nodes > 1 && !batch.Mentions(native, "place=") {
+		words = append(words, "-l", "place=scatter")
+	}
+	return slices.Concat(words, native)
+}
+
+func (System) Preview(launch batch.Launch) string {
+	return batch.HereDocument(submitCommand(launch), launch.Script())
+}
+
+var submittedID = regexp.MustCompile(`(?m)^(\d+(?:\.[\w.-]+)?)\s*$`)
+
+// Submit runs in the root folder, since qsub puts the name of its own in a list of variables.
+func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
+	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script())}
+	return call.Submit(ctx, submittedID, submitCommand(launch)...)
+}
+
+func milli(count int64) int64 { return count * units.Milli }
