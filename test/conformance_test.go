@@ -155,6 +155,8 @@ func TestAKilledTfrunLeavesNothingOnMesos(t *testing.T) {
 		run := u.Start("muster", "tfrun", "-m", master.Address(), "-w", "1", "-s", "0", "echo started; sleep 999")
 		u.Await("the worker", func() bool { return run.Stdout() != "" })
 		run.Signal(syscall.SIGKILL)
-		u.Await("its end", func() bool { return master.Frameworks() == 0 && !strings.Contains(fmt.Sprint(u.Processes()), "sleep 999") })
+		u.Await("its end", func() bool {
+			return master.Frameworks() == 0 && !strings.Contains(fmt.Sprint(u.Processes()), "sleep 999")
+		})
 	}
 }

@@ -24,7 +24,7 @@ type jobContext struct {
 
 func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
 	directory := string(context.Directory)
-	if (a.config.Apart || a.config.InImage) && !isFolder(directory) {
+	if (a.config.Apart || a.config.InImage) && checkFolder(directory) != nil {
 		directory = a.config.Sandbox
 	}
 	return &jobContext{

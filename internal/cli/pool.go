@@ -54,7 +54,7 @@ func poolFlags(pool *client.PoolSpec) *pflag.FlagSet {
 	addNodeFlags(flags, &pool.Resources, &pool.Attributes, "(default: the batch system's)")
 	flags.Var(into("TIME", &pool.TimeSeconds, inSeconds), "time", "the time limit of each pilot; required on a batch system")
 	flags.Var(into("N", &pool.MinPilots, jobinput.Count(0)), "min-pilots", "pilots to keep even with no work (default 0)")
-	flags.Var(into("N", &pool.MaxPilots, jobinput.Count(1)), "max-pilots", "the most pilots, queued and running (default 1, or on ssh one for each host)")
+	flags.Var(into("N", &pool.MaxPilots, jobinput.Count(1)), "max-pilots", "the most pilots, queued and running (default 1; on ssh, all hosts)")
 	flags.Var(into("TIME", &pool.IdleSeconds, func(s string) (float64, error) {
 		idle, err := inSeconds(s)
 		return max(idle, 1), err

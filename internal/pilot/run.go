@@ -48,7 +48,7 @@ func run(ticketPath string, tied bool) error {
 	// The batch system signals the agents that it watches; staying alive lets this process write the end mark.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
-	launchers, err := spread(ctx, allocation, ticketPath, tied)
+	launchers, err := spread(ctx, allocation, ticketPath)
 	if err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func run(ticketPath string, tied bool) error {
 }
 
 // spread gives each agent its standard input from this process where it can, so that none outlives it.
-func spread(ctx context.Context, allocation batch.Allocation, ticketPath string, tied bool) ([]batch.Launcher, error) {
+func spread(ctx context.Context, allocation batch.Allocation, ticketPath string) ([]batch.Launcher, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -125,8 +125,9 @@ func launch(signalled, uncut context.Context, launcher batch.Launcher, deaf bool
 		context.AfterFunc(uncut, letGo)
 		err = command.Wait()
 	}
-	if err != nil && !launcher.Direct {
-		return fmt.Errorf("%s: %w", strings.TrimSpace(launcher.Words[0]+" "+launcher.Host), err)
+	// An agent that exits with a failure has said why.
+	if exit, ok := errors.AsType[*exec.ExitError](err); err == nil || ok && exit.Exited() && launcher.Direct {
+		return nil
 	}
-	return err
+	return fmt.Errorf("%s: %w", strings.TrimSpace(launcher.Words[0]+" "+launcher.Host), err)
 }

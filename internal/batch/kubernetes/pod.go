@@ -51,7 +51,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	if len(options(native, "--image")) == 0 {
 		return nil, errors.New("a Kubernetes pool needs an image, as in `-- --image=python:3.13`; what follows -- goes to `kubectl run`")
 	}
-	return batch.Modest(pool), errors.Join((batch.NeedsTime|batch.OneNode).Check("Kubernetes", pool), batch.CheckNative("kubectl", native, true, reserved))
+	const rules = batch.NeedsTime | batch.OneNode
+	return batch.Modest(pool), errors.Join(rules.Check("Kubernetes", pool), batch.CheckNative("kubectl", native, true, reserved))
 }
 
 func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
