@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [lab]
+  build-tags: [lab, browser]
 issues:
   max-same-issues: 0
   max-issues-per-linter: 0
@@ -51,6 +51,7 @@ linters:
             - github.com/muster-hpc/muster/internal/attribute
             - github.com/muster-hpc/muster/internal/classad
             - github.com/muster-hpc/muster/internal/gang
+            - github.com/muster-hpc/muster/internal/gauge
             - github.com/muster-hpc/muster/internal/output
             - github.com/muster-hpc/muster/internal/pb$
             - github.com/muster-hpc/muster/internal/ranges
@@ -80,7 +81,7 @@ linters:
             - pkg: github.com/muster-hpc/muster/internal/batch/local
               desc: go through batch/systems
         only-the-commands-are-on-top:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**", "!**/internal/web/**", "!**/internal/feed/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/client
               desc: the client is built on these packages

@@ -2,7 +2,7 @@
 TOOLS := .tools
 TOOL_VERSIONS := golangci-lint=2.12.2 buf=1.66.0 ruff=0.16.9 shellcheck=0.11.0
 
-.PHONY: build test test-lab bench lint generate
+.PHONY: build test test-browser test-lab bench lint generate
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/muster ./cmd/muster
@@ -11,7 +11,11 @@ build:
 test:
 	go test -count=1 -parallel=6 ./...
 
-# As root, on Debian: installs and starts a real three-node Slurm, and stops it afterwards.
+# Needs Chromium, which it installs if run as root on Debian.
+test-browser:
+	test/browser/isolated.sh go test -count=1 -parallel=2 -tags=browser ./test/browser
+
+# As root, on Debian: installs and starts real batch systems, and stops them afterwards.
 test-lab:
 	test/lab/run.sh
 
@@ -21,7 +25,7 @@ bench: build
 lint: $(TOOLS)/bin/buf
 	$(TOOLS)/bin/golangci-lint run
 	$(TOOLS)/bin/ruff check --no-cache
-	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/lab/*.sh
+	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/*/*.sh
 	$(TOOLS)/bin/buf lint
 
 generate: $(TOOLS)/bin/buf

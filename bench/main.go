@@ -16,19 +16,20 @@ import (
 const program = "/bin/true"
 
 type bench struct {
-	muster, scratch string
-	tasks, pairs    int
+	muster, scratch     string
+	tasks, pairs, nodes int
 }
 
 func main() {
 	var b bench
 	flag.StringVar(&b.muster, "muster", "bin/muster", "the binary to measure")
-	flag.IntVar(&b.tasks, "tasks", 20_000, "tasks in each run of spawn")
+	flag.IntVar(&b.tasks, "tasks", 20_000, "tasks in each run")
+	flag.IntVar(&b.nodes, "nodes", 2000, "hollow agents, for monitor and pages")
 	flag.IntVar(&b.pairs, "pairs", 9, "pairs of runs")
-	name := flag.String("measure", "spawn", "spawn, or inside a Slurm allocation, gang")
+	name := flag.String("measure", "spawn", "spawn, monitor, pages (through test/browser/isolated.sh), or inside a Slurm allocation, gang")
 	folder := flag.String("in", "", "where the workspaces go (default: the temporary folder); syncs in memory cost nothing")
 	flag.Parse()
-	measure := map[string]func() error{"spawn": b.spawn, "gang": b.gang}[*name]
+	measure := map[string]func() error{"spawn": b.spawn, "gang": b.gang, "monitor": b.monitorCost, "pages": b.pageTimes}[*name]
 	var err error
 	if measure == nil || b.pairs < 1 {
 		flag.Usage()

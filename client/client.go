@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/remote"
@@ -38,7 +39,7 @@ const (
 type Client struct {
 	dir    workspace.Dir
 	server *remote.Server
-	stored pbconnect.ReaderClient
+	stored remote.Stored
 }
 
 // Open returns a client for the workspace at path. An empty path means $MUSTER_WORKSPACE, or else
@@ -53,6 +54,11 @@ func Open(path string) (*Client, error) {
 
 // Workspace returns the workspace's absolute path.
 func (c *Client) Workspace() string { return string(c.dir) }
+
+// Internals are for muster's own use, and may change.
+func (c *Client) Internals() remote.Internals {
+	return remote.Internals{Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) }}
+}
 
 // Close closes the client's connections.
 func (c *Client) Close() { c.server.Close() }

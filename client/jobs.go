@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/origin"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/remote"
@@ -145,6 +146,7 @@ func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
 	if err != nil {
 		return Submission{}, err
 	}
+	encoded.Origin = origin.Own()
 	parent, _ := taskenv.Enclosing()
 	request := &pb.SubmitRequest{Request: remote.NewRequestID(), Spec: encoded, Resume: job.Resume, MustFit: job.MustFit, Parent: parent}
 	response, err := change(ctx, c, c.server.Submit, request)

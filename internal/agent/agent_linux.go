@@ -51,6 +51,7 @@ type agent struct {
 	// suspects died of a signal that may be the first sign of the allocation's end.
 	suspects []*attempt
 	news     news
+	gauges   gauges
 	// evictionAt is when the server will stop a node that has been turned off. No attempt is due a warning before nextWarning.
 	evictionAt, nextWarning time.Time
 
@@ -97,6 +98,7 @@ func (a *agent) loop() error {
 		now := time.Now()
 		a.clearSuspects(now)
 		a.giveWarnings(now)
+		a.readGauges(now)
 		if a.endsByItself && !now.Before(a.ends) {
 			a.leave("its time is up", longestGrace)
 		}
@@ -106,7 +108,7 @@ func (a *agent) loop() error {
 		if done, err := a.finished(now); done {
 			return err
 		}
-		a.supervisor.Poll(earliest(a.nextDeadline(now), a.nextWarning), flowing)
+		a.supervisor.Poll(earliest(earliest(a.nextDeadline(now), a.nextWarning), a.gauges.due), flowing)
 	}
 }
 

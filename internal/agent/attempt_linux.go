@@ -133,7 +133,9 @@ func (at *attempt) conclude(exit proc.Exit) {
 	case exit.Signal != 0:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_SIGNALED, unix.SignalName(exit.Signal)
 	}
-	if exit.Cause == proc.ByItself && !at.warned && (exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL)) {
+	// One that has a --signal may have caught the batch system's, and saved its work.
+	signalled := exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL) || at.template.Warning != nil
+	if exit.Cause == proc.ByItself && !at.warned && signalled {
 		a.suspects = append(a.suspects, at)
 		return
 	}

@@ -25,6 +25,8 @@ type outbox struct {
 	bytes     int64
 	connected bool
 	added     chan struct{}
+	// readings has one at most. They are sent once, if at all.
+	readings chan *pb.Gauges
 
 	spool       *os.File
 	spoolLength int64
@@ -40,7 +42,18 @@ type keptReport struct {
 	awaited bool
 }
 
-func newOutbox() *outbox { return &outbox{added: make(chan struct{}, 1)} }
+func newOutbox() *outbox {
+	return &outbox{added: make(chan struct{}, 1), readings: make(chan *pb.Gauges, 1)}
+}
+
+// show replaces a reading that has not been sent. Only the loop calls it.
+func (o *outbox) show(reading *pb.Gauges) {
+	select {
+	case <-o.readings:
+	default:
+	}
+	o.readings <- reading
+}
 
 // add numbers and keeps a report. Only the loop calls it.
 func (o *outbox) add(report *pb.Report) error {
@@ -166,6 +179,9 @@ func (o *outbox) send(conn net.Conn, heartbeat time.Duration, stopping <-chan st
 			case <-o.added:
 			case <-ticker.C:
 				err = wire.Send(conn, &pb.Report{})
+			case reading := <-o.readings:
+				err = wire.Send(conn, &pb.Report{Gauges: reading})
+				ticker.Reset(heartbeat)
 			case <-stopping:
 				return
 			}

@@ -114,7 +114,7 @@ func newAgent(config *Config) *agent {
 	if config.Apart {
 		share.Limits = append(share.Limits, "it does not see the workspace, so tasks whose folder is missing start in "+text.Valid(config.Sandbox))
 	}
-	a.room = newRoom(share)
+	a.room, a.gauges.gpus = newRoom(share), share.GPUs
 	a.offer = &pb.Offer{
 		Name: text.Valid(cmp.Or(config.Wishes.Name, name)), Host: text.Valid(hostname),
 		Resources: share.Resources.Proto(), Limits: share.Limits, Attributes: config.Wishes.Attributes,

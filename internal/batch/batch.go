@@ -43,9 +43,9 @@ type Prompt interface {
 	Prompt()
 }
 
-// Bounded is a System whose pools have a natural number of pilots, which is their default limit.
-type Bounded interface {
-	MostPilots(pool *pb.PoolSpec) int
+// Listed is a System whose pools have at most one pilot on each of a list of hosts. A job's id is its host.
+type Listed interface {
+	Hosts(pool *pb.PoolSpec) []string
 }
 
 // Contained is a System whose pilots may run in an image.
@@ -66,7 +66,7 @@ type Launch struct {
 	Files
 	// Env is for the submit command. It describes no allocation.
 	Env []string
-	// Number is the pilot's, and Others are the ids of its pool's other jobs.
+	// Number is the pilot's, and Others are the ids that it must not take.
 	Number uint32
 	Others []string
 	// Tied pilots end with this process. Only Mesos offers that.

@@ -17,7 +17,9 @@ var Unpacked = Files{Binary: "./muster", Ticket: "ticket"}
 
 // Unpack is the line of sh that makes the Unpacked files of what Send sends. The binary appears last, and whole.
 const Unpack = `umask 077 && read -r size && read -r ticket && echo "$ticket" >ticket && cat >part && ` +
-	`[ $(wc -c <part) -eq "$size" ] && chmod 700 part && mv part muster`
+	`[ $(wc -c <part) -eq "$size" ] && chmod 700 part && { ./part version >/dev/null || ` +
+	`{ echo "muster cannot run there: it needs a static build, the same architecture, and a folder that allows programs" >&2; false; }; } && ` +
+	`mv part muster`
 
 // Send runs a command that leads to Unpack on another host.
 func (f Files) Send(ctx context.Context, env []string, words ...string) error {

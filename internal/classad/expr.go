@@ -124,3 +124,25 @@ func (n *node) bind() {
 		}
 	}
 }
+
+// StringsBeside returns the literals, as text, of those conditions that read an attribute, whose name ignores case.
+func (e *Expr) StringsBeside(attribute string) []string { return e.root.stringsBeside(fold(attribute)) }
+
+func (n *node) stringsBeside(attribute string) (found []string) {
+	if n.isChainOf(and) || n.isChainOf(or) || n.form == conditionalForm || n.form == unaryForm {
+		for _, operand := range n.operands {
+			found = append(found, operand.stringsBeside(attribute)...)
+		}
+		return found
+	}
+	reads := false
+	for part := range n.all() {
+		if reads = reads || part.form == referenceForm && fold(part.name) == attribute; part.form == literalForm {
+			found = append(found, part.value.String())
+		}
+	}
+	if !reads {
+		return nil
+	}
+	return found
+}

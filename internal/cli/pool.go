@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/jobinput"
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -89,6 +90,10 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 			if pool, err = findPool(ctx, c, pool.Name); err != nil {
 				return err
 			}
+		}
+		// A pool that uses all its hosts goes on doing so.
+		if pool.MaxPilots == len(systems.Hosts(&pb.PoolSpec{System: pool.System, NativeArguments: text.Bytes(pool.NativeArguments)})) {
+			pool.MaxPilots = 0
 		}
 		flags := poolFlags(&pool)
 		for _, flag := range given {

@@ -25,12 +25,16 @@ type sample struct {
 	done int64
 }
 
+func progressBar(job client.Job) string {
+	done := job.Tasks - job.Waiting - job.Running
+	filled := int(done * barWidth / job.Tasks)
+	return fmt.Sprintf("[%s%s] %s/%s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), text.Number(done), text.Number(job.Tasks))
+}
+
 func (m *meter) line(now time.Time, job client.Job) string {
 	left := job.Waiting + job.Running
 	rate := m.rate(now, job)
-	filled := int((job.Tasks - left) * barWidth / job.Tasks)
-	line := fmt.Sprintf("[%s%s] %s/%s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled),
-		text.Number(job.Tasks-left), text.Number(job.Tasks))
+	line := progressBar(job)
 	if job.Failed > 0 {
 		line += ", " + text.Number(job.Failed) + " failed"
 	}
@@ -39,7 +43,7 @@ func (m *meter) line(now time.Time, job client.Job) string {
 	}
 	line += ", " + text.Number(job.Running) + " running"
 	if rate > 0 {
-		line += fmt.Sprintf(", %s, %s left", formatRate(rate), units.FormatTime(time.Duration(min(float64(left)/rate+1, 1e9))*time.Second))
+		line += fmt.Sprintf(", %s, %s left", text.Rate(rate), units.FormatTime(time.Duration(min(float64(left)/rate+1, 1e9))*time.Second))
 	}
 	return line
 }
@@ -60,16 +64,4 @@ func (m *meter) rate(now time.Time, job client.Job) float64 {
 		return float64(latest.done-first.done) / now.Sub(first.when).Seconds()
 	}
 	return 0
-}
-
-func formatRate(perSecond float64) string {
-	switch {
-	case perSecond >= 10:
-		return text.Number(int64(perSecond)) + "/s"
-	case perSecond >= 1:
-		return fmt.Sprintf("%.1f/s", perSecond)
-	case perSecond >= 1.0/60:
-		return fmt.Sprintf("%.1f/min", perSecond*60)
-	}
-	return fmt.Sprintf("%.1f/h", perSecond*3600)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/agent"
+	"github.com/muster-hpc/muster/internal/origin"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
 
@@ -97,7 +98,7 @@ func (a *app) rootCommand() *cobra.Command {
   muster up && muster pool add cpu --on slurm --cpus 32 --time 4h`,
 		Version:       version(),
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRun: func(*cobra.Command, []string) { a.parsed = true },
+		PersistentPreRun: func(command *cobra.Command, _ []string) { a.parsed, origin.Command = true, command.CommandPath() },
 	}
 	root.SetFlagErrorFunc(suggestFlag)
 	root.PersistentFlags().StringVar(&a.workspaceFlag, "workspace", "", "the workspace's `DIR` (default: $MUSTER_WORKSPACE, else ~/.muster/default)")
@@ -107,7 +108,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}{
 		{"Work:", []*cobra.Command{
 			a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(),
-			a.logsCommand(), a.whyCommand(), a.jobsCommand(), a.tasksCommand(), a.statusCommand(),
+			a.logsCommand(), a.whyCommand(), a.jobsCommand(), a.tasksCommand(), a.statusCommand(), a.monitorCommand(),
 		}},
 		{"Machines:", []*cobra.Command{
 			a.upCommand(), a.downCommand(), a.agentCommand(), a.poolCommand(), a.poolsCommand(), a.pilotsCommand(), a.nodesCommand(),

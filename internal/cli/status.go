@@ -16,7 +16,11 @@ import (
 func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{Use: "status", Short: "Sum up the workspace", Example: "  muster status --json", Args: noArguments}
 	asJSON := jsonFlag(command)
+	watch := command.Flags().Bool("watch", false, "keep it up to date, with the rate and the unfinished jobs, until Ctrl-C")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+		if *watch {
+			return a.watchStatus(ctx, c, *asJSON)
+		}
 		status, err := statusOf(ctx, c)
 		if err != nil {
 			return err

@@ -10,6 +10,13 @@ import (
 
 // Apply changes the stored state by one fact. It decides nothing, so facts from any release mean the same.
 func (c *Core) Apply(fact *pb.Fact) error {
+	c.history.advance(fact.Time)
+	err := c.applyToWork(fact)
+	c.history.count(c.tasks)
+	return err
+}
+
+func (c *Core) applyToWork(fact *pb.Fact) error {
 	switch kind := fact.Kind.(type) {
 	case *pb.Fact_ServerStarted:
 		c.agentPatience = time.Duration(kind.ServerStarted.AgentPatience)

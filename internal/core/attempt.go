@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -86,6 +87,7 @@ func (c *Core) withdraw(g *group, slot uint32, r *record, when int64) {
 func (c *Core) begin(n *node, g *group, r *record, started int64) {
 	if !r.is(running) {
 		c.count(n, g.class, -1, 1)
+		c.history.use(n, g.class.need.MilliCPUs, started)
 		c.beginAttempt(g, r, started)
 	}
 }
@@ -102,6 +104,7 @@ func (c *Core) beginAttempt(g *group, r *record, started int64) {
 func (c *Core) conclude(n *node, g *group, r *record, result *pb.Result, when int64) {
 	c.begin(n, g, r, result.Started)
 	c.count(n, g.class, 0, -1)
+	c.history.use(n, -g.class.need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
 	n.letGo(taskKey{g.job.id, result.Slot}, when)
 	n.noteResult(g.job, result)
 	c.endAttempt(g, r, result, when)

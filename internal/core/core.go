@@ -62,6 +62,7 @@ type Core struct {
 	pools      map[string]*pool
 	answers    map[string]answer
 	outputEnd  int64
+	history    history
 	// agentPatience is that of the latest server's agents.
 	agentPatience time.Duration
 
@@ -101,6 +102,7 @@ func New() *Core {
 		answers:    map[string]answer{},
 		sessions:   map[uint64]*node{},
 		outputEnd:  output.Start,
+		history:    newHistory(),
 	}
 }
 

@@ -118,15 +118,17 @@ func (c *Core) stillComing(p *pilot) bool {
 }
 
 func (c *Core) reasonToEnd(p *pilot, unmet demand, inGangsWay bool) (failed bool, reason string) {
+	faulty := slices.IndexFunc(p.nodes, func(n *node) bool { return n.faulty && n.gone == "" })
 	switch {
-	case p.working():
+	case p.working() || p.parked():
 		return false, ""
 	case c.stopping != "" && p.live() == 0:
 		return false, c.stopping
 	case p.off != nil && p.live() == 0:
 		return false, offReason
-	case p.pool != nil && p.awaited() == 0 && p.live() > 0 && p.countNodes(func(n *node) bool { return !n.faulty }) == 0:
-		return true, fmt.Sprintf("node %s: %s", p.nodes[len(p.nodes)-1].info.GetName(), p.nodes[len(p.nodes)-1].drained)
+	case p.pool != nil && p.awaited() == 0 && faulty >= 0 && (inGangsWay || p.countNodes(func(n *node) bool { return !n.faulty }) == 0):
+		// A host that gets a new try has not failed anew.
+		return len(p.spec.Hosts) == 0, fmt.Sprintf("node %s: %s", p.nodes[faulty].info.GetName(), p.nodes[faulty].drained)
 	case len(p.nodes) == 0 && p.started != 0 && c.since(p.started) > joinTime:
 		return true, "no agent joined within " + units.FormatTime(joinTime) + "\n" + cmp.Or(p.note, "it wrote no messages")
 	}
@@ -166,7 +168,7 @@ func (c *Core) outgrown(p *pilot, unmet demand) bool {
 // countPilots returns how many of the pool's pilots have not ended, and how many its batch system may still hold.
 func (c *Core) countPilots(pool *pool) (current, open int) {
 	for _, p := range c.openPilots {
-		if p.pool == pool {
+		if p.pool == pool && !p.parked() {
 			if open++; p.ended == 0 {
 				current++
 			}
@@ -181,17 +183,21 @@ func (c *Core) grow(pool *pool, unmet demand, forGangs bool) {
 	if pool.spec.Paused || open >= int(pool.spec.MaxPilots) || c.now < pool.retryAt() {
 		return
 	}
-	if !c.cover(unmet, pool, pool.shape, int(pool.spec.Nodes)) && !forGangs && current >= int(pool.spec.MinPilots) {
-		return
-	}
 	var others []string
+	busy, anyHost := false, forGangs || current < int(pool.spec.MinPilots)
+	if !anyHost {
+		others = c.unwantedHosts(pool, unmet)
+	}
 	for _, p := range c.openPilots {
 		if p.pool == pool {
-			if p.busy {
-				return
-			}
-			others = append(others, p.batchID)
+			busy, others = busy || p.busy, append(others, p.batchID)
 		}
+	}
+	if hosts := pool.spec.Hosts; hosts != nil && !slices.ContainsFunc(hosts, func(host string) bool { return !slices.Contains(others, host) }) {
+		return
+	}
+	if !c.cover(unmet, pool, pool.shape, int(pool.spec.Nodes)) && !anyHost || busy {
+		return
 	}
 	p := c.requestPilot("", &pb.PilotRequested{Pool: pool.spec.Name, System: pool.spec.System, Nodes: pool.spec.Nodes})
 	p.busy = true

@@ -94,6 +94,9 @@ func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 		return []string{g.about(unfit)}
 	}
 	reasons := []string{g.about(c.whyNoRoom(g.class))}
+	if i := slices.IndexFunc(c.liveNodes, func(n *node) bool { return n.drained != "" && c.admits(n, g.class) }); i >= 0 {
+		reasons = append(reasons, c.liveNodes[i].faultWarning())
+	}
 	for _, pool := range c.poolsFor(g.class) {
 		reasons = append(reasons, c.poolProgress(pool)...)
 	}

@@ -114,6 +114,7 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 		worked := n.working()
 		n.parts[placed.taskKey], placed.parts = p, append(placed.parts, p)
 		n.noteActivity(worked, fact.Time)
+		c.history.use(n, p.need.MilliCPUs, fact.Time)
 	}
 	if j.gangs == nil {
 		j.gangs = map[uint32]*placedGang{}
@@ -148,6 +149,7 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 		placed.present, placed.broken = placed.present-1, placed.broken || p.owed || !placed.launched
 		placed.cpuTime, placed.peakKiB = placed.cpuTime+report.CpuTime, max(placed.peakKiB, report.PeakMemoryKib)
 		n.letGo(placed.taskKey, when)
+		c.history.use(n, -p.need.MilliCPUs, when)
 	}
 	return nil
 }

@@ -61,6 +61,7 @@ type job struct {
 	submitted, started, finished int64
 	// Its output lies between these positions of the log.
 	outputStart, outputEnd int64
+	writers                writers
 
 	// own marks the work of a temporary server.
 	own   bool

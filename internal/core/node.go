@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/gauge"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/resource"
@@ -55,6 +56,7 @@ type node struct {
 	// contexts has the jobs whose context the session has been sent.
 	contexts map[uint32]bool
 	pace     pace
+	gauges   gauge.Log
 	changed  bool
 	// reportedGPUs is what the running tasks leave. free and freeGPUs are what is left once all that can start
 	// has started; see plan.
@@ -255,6 +257,7 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 	}
 	c.nodes, c.liveNodes = append(c.nodes, n), append(c.liveNodes, n)
 	c.agents[joined.Agent], c.nodeNames[n.info.GetName()] = n, true
+	c.history.add(heldMilliCPUs, n.offer.MilliCPUs, fact.Time)
 	if joined.Pilot == 0 {
 		return nil
 	}
@@ -269,7 +272,8 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 	if n.working() {
 		return fmt.Errorf("node %d is gone but holds tasks", n.id)
 	}
-	n.gone, n.held, n.parts = cmp.Or(gone.Reason, "it left"), nil, nil
+	n.gone, n.held, n.parts, n.gauges = cmp.Or(gone.Reason, "it left"), nil, nil, gauge.Log{}
+	c.history.add(heldMilliCPUs, -n.offer.MilliCPUs, c.history.now)
 	c.liveNodes = slices.DeleteFunc(c.liveNodes, func(other *node) bool { return other == n })
 	delete(c.nodeNames, n.info.GetName())
 	return nil

@@ -50,7 +50,7 @@ type PilotRef struct {
 type BatchOrder struct {
 	PilotRef
 	Submit bool
-	// Others are the batch ids of the pool's other pilots.
+	// Others are the batch ids of the pool's other pilots, and the hosts that are of no use.
 	Others []string
 }
 

@@ -147,6 +147,11 @@ func (w *world) checkHistory() {
 	rebuilt := w.replayed()
 	w.equal(rebuilt.Jobs(), w.Jobs())
 	w.equal(rebuilt.OutputEnd(), w.OutputEnd())
+	w.equal(rebuilt.history.series[0].view(w.now), w.history.series[0].view(w.now))
+	end, status := w.history.series[0].view(w.now+int64(time.Minute)), w.Status()
+	last := len(end.Waiting) - 1
+	w.equal([]float64{end.CpusHeld[last], end.CpusUsed[last], end.Waiting[last]},
+		[]float64{float64(status.MilliCpus) / 1000, float64(status.MilliCpusUsed) / 1000, float64(status.Tasks.Waiting)})
 	for _, j := range w.jobs {
 		tasks := w.tasks(w.Core, j.id)
 		w.equal(w.tasks(rebuilt, j.id), tasks)

@@ -24,6 +24,9 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 		orders := c.ordersFor(session)
 		orders.Acknowledged = max(orders.Acknowledged, report.Sequence)
 	}
+	if report.Gauges != nil {
+		n.gauges.Add(report.Gauges, c.now)
+	}
 	if n.silence = 0; report.Sequence <= n.sequence {
 		return
 	}
@@ -173,12 +176,13 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 			err = fmt.Errorf("node %d does not hold slot %d of job %d", n.id, slot, job)
 		}
 	}
-	wrote := func(j *job, r *record, position int64) {
+	wrote := func(j *job, slot uint32, r *record, position int64) {
 		if r.output = position; position != 0 {
 			if j.outputStart == 0 {
 				j.outputStart = c.outputEnd
 			}
 			j.outputEnd = reported.OutputEnd
+			j.writers.add(slot)
 		}
 	}
 	for _, slots := range reported.Returned {
@@ -191,9 +195,9 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 	}
 	for _, mark := range reported.Output {
 		if p := n.parts[taskKey{mark.Job, mark.Slot}]; p != nil {
-			wrote(p.gang.group.job, p.gang.record(), mark.Position)
+			wrote(p.gang.group.job, mark.Slot, p.gang.record(), mark.Position)
 		} else {
-			with(mark.Job, mark.Slot, func(g *group, r *record) { wrote(g.job, r, mark.Position) })
+			with(mark.Job, mark.Slot, func(g *group, r *record) { wrote(g.job, mark.Slot, r, mark.Position) })
 		}
 	}
 	for _, report := range reported.Parts {
@@ -201,7 +205,7 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 	}
 	for _, result := range reported.Results {
 		with(result.Job, result.Slot, func(g *group, r *record) {
-			wrote(g.job, r, result.Output)
+			wrote(g.job, result.Slot, r, result.Output)
 			c.conclude(n, g, r, result, fact.Time)
 		})
 	}

@@ -55,21 +55,32 @@ func (c *Core) meets(n *node, class *class) bool {
 	return answer
 }
 
-// futureNodes describes what a pool's next node may be like: on a host that nothing is known of, or on one that it has had.
+// futureNodes describes what a pool's next node may be like: on a host that it lists or knows nothing of, or on one that it has had.
 func (c *Core) futureNodes(pool *pool, s *shape) []classad.Ad {
 	var ads []classad.Ad
-	for _, host := range append([]*pb.Offer{{Resources: s.offer.Proto()}}, s.samples...) {
-		future := &pb.Node{
-			Offer: &pb.Offer{Name: host.Name, Host: host.Host, Resources: host.Resources, Attributes: pool.spec.Attributes},
-			Pool:  pool.spec.Name, System: pool.spec.System, Joined: c.now,
-		}
-		if pool.spec.TimeLimit > 0 {
-			future.Ends = c.now + int64(s.timeLeft())
-			future.Retires = future.Ends - int64(spec.DefaultLead(s.timeLeft()))
-		}
-		ads = append(ads, attribute.Fixed(future))
+	hosts := []*pb.Offer{{Resources: s.offer.Proto()}}
+	if len(pool.spec.Hosts) > 0 {
+		hosts = nil
+	}
+	for _, entry := range pool.spec.Hosts {
+		hosts = append(hosts, hostOffer(entry, s))
+	}
+	for _, host := range append(hosts, s.samples...) {
+		ads = append(ads, attribute.Fixed(c.futureNode(pool, s, host)))
 	}
 	return ads
+}
+
+func (c *Core) futureNode(pool *pool, s *shape, host *pb.Offer) *pb.Node {
+	future := &pb.Node{
+		Offer: &pb.Offer{Name: host.Name, Host: host.Host, Resources: host.Resources, Attributes: pool.spec.Attributes},
+		Pool:  pool.spec.Name, System: pool.spec.System, Joined: c.now,
+	}
+	if pool.spec.TimeLimit > 0 {
+		future.Ends = c.now + int64(s.timeLeft())
+		future.Retires = future.Ends - int64(spec.DefaultLead(s.timeLeft()))
+	}
+	return future
 }
 
 // offers reports whether nodes of that pool and shape are open to the class, whatever its needs.

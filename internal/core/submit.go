@@ -191,7 +191,7 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 	// The old spec may be in a fact that is still being written, so it is replaced, not changed.
 	next := revised.Spec
 	j.spec = &pb.JobSpec{
-		Name: j.spec.Name, Directory: j.spec.Directory, After: j.spec.After,
+		Name: j.spec.Name, Directory: j.spec.Directory, After: j.spec.After, Origin: next.Origin,
 		Environment: next.Environment, MaxRunning: next.MaxRunning, MaxFails: next.MaxFails,
 	}
 	for number, g := range j.groups {

@@ -134,7 +134,8 @@ func (c *Core) OutputEnd() int64 { return c.outputEnd }
 func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 	list := &pb.TaskList{Target: t.String()}
 	slot := max(t.span.Start, request.FromSlot)
-	for limit := min(t.span.End, slot+pageScan); slot < limit && len(list.Tasks) < pageTasks; slot++ {
+	most := min(pageTasks, int(cmp.Or(request.Limit, pageTasks)))
+	for limit := min(t.span.End, slot+pageScan); slot < limit && len(list.Tasks) < most; slot++ {
 		state := t.job.stateOf(slot)
 		if request.FinishedPrefix && (state == waiting || state == running) {
 			break

@@ -52,8 +52,8 @@ func (m Machine) gpus(grant Grant) gpuList {
 func splitIDs(list string) []string {
 	var ids []string
 	for id := range strings.SplitSeq(list, ",") {
-		// These are the usual ways to say "none", and CUDA ignores what follows them.
-		if id = strings.TrimSpace(id); slices.Contains([]string{"", "-1", "none", "void", "NoDevFiles"}, id) {
+		// These are the usual ways to say "none" (10000 is HTCondor's), and CUDA ignores what follows them.
+		if id = strings.TrimSpace(id); slices.Contains([]string{"", "-1", "10000", "none", "void", "NoDevFiles"}, id) {
 			break
 		}
 		if !slices.Contains(ids, id) {

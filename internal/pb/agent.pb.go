@@ -144,9 +144,11 @@ type Report struct {
 	// The last report.
 	Left bool `protobuf:"varint,9,opt,name=left,proto3" json:"left,omitempty"`
 	// The thousandths that are free on each GPU, once all that is reported here has happened.
-	FreeGpus      []int64       `protobuf:"varint,10,rep,packed,name=free_gpus,json=freeGpus,proto3" json:"free_gpus,omitempty"`
-	Parts         []*PartReport `protobuf:"bytes,11,rep,name=parts,proto3" json:"parts,omitempty"`
-	Relays        []*Relay      `protobuf:"bytes,12,rep,name=relays,proto3" json:"relays,omitempty"`
+	FreeGpus []int64       `protobuf:"varint,10,rep,packed,name=free_gpus,json=freeGpus,proto3" json:"free_gpus,omitempty"`
+	Parts    []*PartReport `protobuf:"bytes,11,rep,name=parts,proto3" json:"parts,omitempty"`
+	Relays   []*Relay      `protobuf:"bytes,12,rep,name=relays,proto3" json:"relays,omitempty"`
+	// Only in a heartbeat.
+	Gauges        *Gauges `protobuf:"bytes,13,opt,name=gauges,proto3" json:"gauges,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -261,6 +263,13 @@ func (x *Report) GetParts() []*PartReport {
 func (x *Report) GetRelays() []*Relay {
 	if x != nil {
 		return x.Relays
+	}
+	return nil
+}
+
+func (x *Report) GetGauges() *Gauges {
+	if x != nil {
+		return x.Gauges
 	}
 	return nil
 }
@@ -1377,7 +1386,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\ttime_left\x18\x05 \x01(\x03R\btimeLeft\x12\x14\n" +
 	"\x05death\x18\x06 \x01(\tR\x05death\x12\x10\n" +
 	"\x03via\x18\a \x01(\tR\x03via\x12\x14\n" +
-	"\x05fault\x18\b \x01(\tR\x05fault\"\xc3\x03\n" +
+	"\x05fault\x18\b \x01(\tR\x05fault\"\xee\x03\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\breturned\x12*\n" +
@@ -1391,7 +1400,8 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\tfree_gpus\x18\n" +
 	" \x03(\x03R\bfreeGpus\x12+\n" +
 	"\x05parts\x18\v \x03(\v2\x15.muster.v1.PartReportR\x05parts\x12(\n" +
-	"\x06relays\x18\f \x03(\v2\x10.muster.v1.RelayR\x06relays\"\x84\x01\n" +
+	"\x06relays\x18\f \x03(\v2\x10.muster.v1.RelayR\x06relays\x12)\n" +
+	"\x06gauges\x18\r \x01(\v2\x11.muster.v1.GaugesR\x06gauges\"\x84\x01\n" +
 	"\x05Chunk\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12)\n" +
@@ -1509,12 +1519,13 @@ var file_muster_v1_agent_proto_goTypes = []any{
 	(*Start)(nil),          // 17: muster.v1.Start
 	(*Result)(nil),         // 18: muster.v1.Result
 	(*PartReport)(nil),     // 19: muster.v1.PartReport
-	(Stream)(0),            // 20: muster.v1.Stream
-	(*Template)(nil),       // 21: muster.v1.Template
-	(*Items)(nil),          // 22: muster.v1.Items
-	(*Resources)(nil),      // 23: muster.v1.Resources
-	(*Cluster)(nil),        // 24: muster.v1.Cluster
-	(*ClusterNotice)(nil),  // 25: muster.v1.ClusterNotice
+	(*Gauges)(nil),         // 20: muster.v1.Gauges
+	(Stream)(0),            // 21: muster.v1.Stream
+	(*Template)(nil),       // 22: muster.v1.Template
+	(*Items)(nil),          // 23: muster.v1.Items
+	(*Resources)(nil),      // 24: muster.v1.Resources
+	(*Cluster)(nil),        // 25: muster.v1.Cluster
+	(*ClusterNotice)(nil),  // 26: muster.v1.ClusterNotice
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
 	15, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
@@ -1525,31 +1536,32 @@ var file_muster_v1_agent_proto_depIdxs = []int32{
 	3,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
 	19, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
 	14, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
-	20, // 8: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
-	16, // 9: muster.v1.Inventory.held:type_name -> muster.v1.Slots
-	5,  // 10: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
-	6,  // 11: muster.v1.Orders.orders:type_name -> muster.v1.Order
-	7,  // 12: muster.v1.Order.context:type_name -> muster.v1.JobContext
-	8,  // 13: muster.v1.Order.assign:type_name -> muster.v1.Assignment
-	16, // 14: muster.v1.Order.recall:type_name -> muster.v1.Slots
-	16, // 15: muster.v1.Order.cancel:type_name -> muster.v1.Slots
-	10, // 16: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
-	11, // 17: muster.v1.Order.launch:type_name -> muster.v1.Launch
-	14, // 18: muster.v1.Order.relay:type_name -> muster.v1.Relay
-	21, // 19: muster.v1.Assignment.template:type_name -> muster.v1.Template
-	9,  // 20: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
-	22, // 21: muster.v1.Assignment.items:type_name -> muster.v1.Items
-	8,  // 22: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
-	23, // 23: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
-	13, // 24: muster.v1.Launch.peers:type_name -> muster.v1.Peer
-	12, // 25: muster.v1.Launch.seat:type_name -> muster.v1.ClusterSeat
-	24, // 26: muster.v1.ClusterSeat.cluster:type_name -> muster.v1.Cluster
-	25, // 27: muster.v1.ClusterSeat.head:type_name -> muster.v1.ClusterNotice
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	20, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
+	21, // 9: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
+	16, // 10: muster.v1.Inventory.held:type_name -> muster.v1.Slots
+	5,  // 11: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
+	6,  // 12: muster.v1.Orders.orders:type_name -> muster.v1.Order
+	7,  // 13: muster.v1.Order.context:type_name -> muster.v1.JobContext
+	8,  // 14: muster.v1.Order.assign:type_name -> muster.v1.Assignment
+	16, // 15: muster.v1.Order.recall:type_name -> muster.v1.Slots
+	16, // 16: muster.v1.Order.cancel:type_name -> muster.v1.Slots
+	10, // 17: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
+	11, // 18: muster.v1.Order.launch:type_name -> muster.v1.Launch
+	14, // 19: muster.v1.Order.relay:type_name -> muster.v1.Relay
+	22, // 20: muster.v1.Assignment.template:type_name -> muster.v1.Template
+	9,  // 21: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
+	23, // 22: muster.v1.Assignment.items:type_name -> muster.v1.Items
+	8,  // 23: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
+	24, // 24: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
+	13, // 25: muster.v1.Launch.peers:type_name -> muster.v1.Peer
+	12, // 26: muster.v1.Launch.seat:type_name -> muster.v1.ClusterSeat
+	25, // 27: muster.v1.ClusterSeat.cluster:type_name -> muster.v1.Cluster
+	26, // 28: muster.v1.ClusterSeat.head:type_name -> muster.v1.ClusterNotice
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_agent_proto_init() }

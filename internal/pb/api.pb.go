@@ -772,8 +772,10 @@ type ListTasksRequest struct {
 	States []TaskState `protobuf:"varint,3,rep,packed,name=states,proto3,enum=muster.v1.TaskState" json:"states,omitempty"`
 	// End the page before the first task that has not finished.
 	FinishedPrefix bool `protobuf:"varint,4,opt,name=finished_prefix,json=finishedPrefix,proto3" json:"finished_prefix,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The most tasks in the page, if fewer than usual are wanted.
+	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListTasksRequest) Reset() {
@@ -832,6 +834,13 @@ func (x *ListTasksRequest) GetFinishedPrefix() bool {
 		return x.FinishedPrefix
 	}
 	return false
+}
+
+func (x *ListTasksRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
 }
 
 type TaskList struct {
@@ -3269,12 +3278,13 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04item\x18\x05 \x01(\fR\x04item\x12*\n" +
 	"\x05state\x18\x06 \x01(\x0e2\x14.muster.v1.TaskStateR\x05state\x12\x16\n" +
 	"\x06reason\x18\a \x01(\tR\x06reason\x12.\n" +
-	"\battempts\x18\b \x03(\v2\x12.muster.v1.AttemptR\battempts\"\x9e\x01\n" +
+	"\battempts\x18\b \x03(\v2\x12.muster.v1.AttemptR\battempts\"\xb4\x01\n" +
 	"\x10ListTasksRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1b\n" +
 	"\tfrom_slot\x18\x02 \x01(\rR\bfromSlot\x12,\n" +
 	"\x06states\x18\x03 \x03(\x0e2\x14.muster.v1.TaskStateR\x06states\x12'\n" +
-	"\x0ffinished_prefix\x18\x04 \x01(\bR\x0efinishedPrefix\"z\n" +
+	"\x0ffinished_prefix\x18\x04 \x01(\bR\x0efinishedPrefix\x12\x14\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\"z\n" +
 	"\bTaskList\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12\x1b\n" +
 	"\tnext_slot\x18\x02 \x01(\rR\bnextSlot\x12\x12\n" +

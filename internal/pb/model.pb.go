@@ -290,6 +290,7 @@ type JobSpec struct {
 	MaxRunning    uint32   `protobuf:"varint,6,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
 	MaxFails      uint32   `protobuf:"varint,7,opt,name=max_fails,json=maxFails,proto3" json:"max_fails,omitempty"`
 	Cluster       *Cluster `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Origin        *Origin  `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -376,6 +377,13 @@ func (x *JobSpec) GetMaxFails() uint32 {
 func (x *JobSpec) GetCluster() *Cluster {
 	if x != nil {
 		return x.Cluster
+	}
+	return nil
+}
+
+func (x *JobSpec) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
 	}
 	return nil
 }
@@ -1964,8 +1972,10 @@ type PoolSpec struct {
 	NativeArguments [][]byte          `protobuf:"bytes,11,rep,name=native_arguments,json=nativeArguments,proto3" json:"native_arguments,omitempty"`
 	Paused          bool              `protobuf:"varint,12,opt,name=paused,proto3" json:"paused,omitempty"`
 	Check           []byte            `protobuf:"bytes,13,opt,name=check,proto3" json:"check,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Filled in by the server, for a pool that has a pilot on each of a list of hosts.
+	Hosts         []string `protobuf:"bytes,14,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PoolSpec) Reset() {
@@ -2089,6 +2099,186 @@ func (x *PoolSpec) GetCheck() []byte {
 	return nil
 }
 
+func (x *PoolSpec) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
+// A client: the script or program behind a request.
+type Origin struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Pid           int32                  `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Script        string                 `protobuf:"bytes,3,opt,name=script,proto3" json:"script,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_muster_v1_model_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Origin) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Origin) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Origin) GetScript() string {
+	if x != nil {
+		return x.Script
+	}
+	return ""
+}
+
+// How busy a whole host is, and a node's own GPUs. These are not stored.
+type Gauges struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the server's clock.
+	Time int64  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
+	Cpus uint32 `protobuf:"varint,2,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// From 0 to 1, since the previous reading.
+	CpuBusy       float32 `protobuf:"fixed32,3,opt,name=cpu_busy,json=cpuBusy,proto3" json:"cpu_busy,omitempty"`
+	Load          float32 `protobuf:"fixed32,4,opt,name=load,proto3" json:"load,omitempty"`
+	MemoryMib     uint32  `protobuf:"varint,5,opt,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
+	MemoryUsedMib uint32  `protobuf:"varint,6,opt,name=memory_used_mib,json=memoryUsedMib,proto3" json:"memory_used_mib,omitempty"`
+	// These are 0 where no GPU has been read.
+	GpuBusy          float32 `protobuf:"fixed32,7,opt,name=gpu_busy,json=gpuBusy,proto3" json:"gpu_busy,omitempty"`
+	GpuMemoryMib     uint32  `protobuf:"varint,8,opt,name=gpu_memory_mib,json=gpuMemoryMib,proto3" json:"gpu_memory_mib,omitempty"`
+	GpuMemoryUsedMib uint32  `protobuf:"varint,9,opt,name=gpu_memory_used_mib,json=gpuMemoryUsedMib,proto3" json:"gpu_memory_used_mib,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Gauges) Reset() {
+	*x = Gauges{}
+	mi := &file_muster_v1_model_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Gauges) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Gauges) ProtoMessage() {}
+
+func (x *Gauges) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Gauges.ProtoReflect.Descriptor instead.
+func (*Gauges) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Gauges) GetTime() int64 {
+	if x != nil {
+		return x.Time
+	}
+	return 0
+}
+
+func (x *Gauges) GetCpus() uint32 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Gauges) GetCpuBusy() float32 {
+	if x != nil {
+		return x.CpuBusy
+	}
+	return 0
+}
+
+func (x *Gauges) GetLoad() float32 {
+	if x != nil {
+		return x.Load
+	}
+	return 0
+}
+
+func (x *Gauges) GetMemoryMib() uint32 {
+	if x != nil {
+		return x.MemoryMib
+	}
+	return 0
+}
+
+func (x *Gauges) GetMemoryUsedMib() uint32 {
+	if x != nil {
+		return x.MemoryUsedMib
+	}
+	return 0
+}
+
+func (x *Gauges) GetGpuBusy() float32 {
+	if x != nil {
+		return x.GpuBusy
+	}
+	return 0
+}
+
+func (x *Gauges) GetGpuMemoryMib() uint32 {
+	if x != nil {
+		return x.GpuMemoryMib
+	}
+	return 0
+}
+
+func (x *Gauges) GetGpuMemoryUsedMib() uint32 {
+	if x != nil {
+		return x.GpuMemoryUsedMib
+	}
+	return 0
+}
+
 var File_muster_v1_model_proto protoreflect.FileDescriptor
 
 const file_muster_v1_model_proto_rawDesc = "" +
@@ -2105,7 +2295,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\x89\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb4\x02\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -2115,7 +2305,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\vmax_running\x18\x06 \x01(\rR\n" +
 	"maxRunning\x12\x1b\n" +
 	"\tmax_fails\x18\a \x01(\rR\bmaxFails\x12,\n" +
-	"\acluster\x18\b \x01(\v2\x12.muster.v1.ClusterR\acluster\"\xeb\x02\n" +
+	"\acluster\x18\b \x01(\v2\x12.muster.v1.ClusterR\acluster\x12)\n" +
+	"\x06origin\x18\t \x01(\v2\x11.muster.v1.OriginR\x06origin\"\xeb\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\x12,\n" +
@@ -2259,7 +2450,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"attributes\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe4\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xfa\x03\n" +
 	"\bPoolSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06system\x18\x02 \x01(\tR\x06system\x12\x14\n" +
@@ -2279,10 +2470,26 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"attributes\x12)\n" +
 	"\x10native_arguments\x18\v \x03(\fR\x0fnativeArguments\x12\x16\n" +
 	"\x06paused\x18\f \x01(\bR\x06paused\x12\x14\n" +
-	"\x05check\x18\r \x01(\fR\x05check\x1a=\n" +
+	"\x05check\x18\r \x01(\fR\x05check\x12\x14\n" +
+	"\x05hosts\x18\x0e \x03(\tR\x05hosts\x1a=\n" +
 	"\x0fAttributesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01*\xa2\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"F\n" +
+	"\x06Origin\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x10\n" +
+	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x16\n" +
+	"\x06script\x18\x03 \x01(\tR\x06script\"\x96\x02\n" +
+	"\x06Gauges\x12\x12\n" +
+	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
+	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x19\n" +
+	"\bcpu_busy\x18\x03 \x01(\x02R\acpuBusy\x12\x12\n" +
+	"\x04load\x18\x04 \x01(\x02R\x04load\x12\x1d\n" +
+	"\n" +
+	"memory_mib\x18\x05 \x01(\rR\tmemoryMib\x12&\n" +
+	"\x0fmemory_used_mib\x18\x06 \x01(\rR\rmemoryUsedMib\x12\x19\n" +
+	"\bgpu_busy\x18\a \x01(\x02R\agpuBusy\x12$\n" +
+	"\x0egpu_memory_mib\x18\b \x01(\rR\fgpuMemoryMib\x12-\n" +
+	"\x13gpu_memory_used_mib\x18\t \x01(\rR\x10gpuMemoryUsedMib*\xa2\x01\n" +
 	"\tTaskState\x12\x1a\n" +
 	"\x16TASK_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_STATE_WAITING\x10\x01\x12\x16\n" +
@@ -2321,7 +2528,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -2348,44 +2555,47 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*Endpoint)(nil),      // 22: muster.v1.Endpoint
 	(*Offer)(nil),         // 23: muster.v1.Offer
 	(*PoolSpec)(nil),      // 24: muster.v1.PoolSpec
-	nil,                   // 25: muster.v1.Resources.NamedEntry
-	nil,                   // 26: muster.v1.Offer.AttributesEntry
-	nil,                   // 27: muster.v1.PoolSpec.AttributesEntry
+	(*Origin)(nil),        // 25: muster.v1.Origin
+	(*Gauges)(nil),        // 26: muster.v1.Gauges
+	nil,                   // 27: muster.v1.Resources.NamedEntry
+	nil,                   // 28: muster.v1.Offer.AttributesEntry
+	nil,                   // 29: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	25, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	27, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
-	3,  // 3: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
-	3,  // 4: muster.v1.Cluster.head:type_name -> muster.v1.Resources
-	6,  // 5: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
-	10, // 6: muster.v1.Group.template:type_name -> muster.v1.Template
-	8,  // 7: muster.v1.Group.array:type_name -> muster.v1.IndexRange
-	9,  // 8: muster.v1.Group.items:type_name -> muster.v1.Items
-	3,  // 9: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	16, // 10: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	16, // 11: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	12, // 12: muster.v1.Template.gang:type_name -> muster.v1.Gang
-	14, // 13: muster.v1.Template.container:type_name -> muster.v1.Container
-	11, // 14: muster.v1.Template.warning:type_name -> muster.v1.Warning
-	13, // 15: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	10, // 16: muster.v1.Role.template:type_name -> muster.v1.Template
-	15, // 17: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	17, // 18: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 19: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 20: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	22, // 21: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	20, // 22: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 23: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 24: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	26, // 25: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 26: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	27, // 27: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	25, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
+	3,  // 4: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
+	3,  // 5: muster.v1.Cluster.head:type_name -> muster.v1.Resources
+	6,  // 6: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
+	10, // 7: muster.v1.Group.template:type_name -> muster.v1.Template
+	8,  // 8: muster.v1.Group.array:type_name -> muster.v1.IndexRange
+	9,  // 9: muster.v1.Group.items:type_name -> muster.v1.Items
+	3,  // 10: muster.v1.Template.needs:type_name -> muster.v1.Resources
+	16, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	16, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	12, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	14, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
+	11, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
+	13, // 16: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 17: muster.v1.Role.template:type_name -> muster.v1.Template
+	15, // 18: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	17, // 19: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 20: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 21: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	22, // 22: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	20, // 23: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 24: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 25: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	28, // 26: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 27: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	29, // 28: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -2400,7 +2610,7 @@ func file_muster_v1_model_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -7,9 +7,12 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"sync/atomic"
 
 	"connectrpc.com/connect"
 
+	"github.com/muster-hpc/muster/internal/origin"
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/internal/workspace"
@@ -19,6 +22,11 @@ import (
 type Server struct {
 	pbconnect.ReaderClient
 	pbconnect.ControlClient
+	pbconnect.InsightClient
+	// Unlisted, if set before the first call, keeps this process off the list of clients.
+	Unlisted bool
+	// Absent makes calls fail at once, for a caller who knows that the server does not answer.
+	Absent    atomic.Bool
 	transport *http.Transport
 }
 
@@ -41,8 +49,35 @@ func New(dir workspace.Dir) *Server {
 		},
 	}
 	const url = "https://muster"
-	client := &http.Client{Transport: transport}
-	return &Server{pbconnect.NewReaderClient(client, url), pbconnect.NewControlClient(client, url), transport}
+	s := &Server{transport: transport}
+	s.ReaderClient, s.ControlClient = pbconnect.NewReaderClient(s, url), pbconnect.NewControlClient(s, url)
+	s.InsightClient = pbconnect.NewInsightClient(s, url)
+	return s
+}
+
+// Do implements connect.HTTPClient.
+func (s *Server) Do(request *http.Request) (*http.Response, error) {
+	if s.Absent.Load() {
+		return nil, &NotSentError{errors.New("it does not answer")}
+	}
+	if !s.Unlisted {
+		request.Header.Set(origin.Header, origin.Encode(origin.Own()))
+	}
+	return (&http.Client{Transport: s.transport}).Do(request)
+}
+
+// Stored answers from a workspace's files.
+type Stored interface {
+	pbconnect.ReaderClient
+	pbconnect.InsightClient
+}
+
+// Internals are the parts of a client.Client.
+type Internals struct {
+	Server *Server
+	Stored Stored
+	// Task makes a client.Task.
+	Task func(*pb.Task) any
 }
 
 func dial(ctx context.Context, dir workspace.Dir) (net.Conn, error) {

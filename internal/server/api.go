@@ -28,13 +28,16 @@ func (s *Server) newHTTPServer() *http.Server {
 	routes := http.NewServeMux()
 	routes.Handle(pbconnect.NewReaderHandler(handlers, options))
 	routes.Handle(pbconnect.NewControlHandler(handlers, options))
+	routes.Handle(pbconnect.NewInsightHandler(handlers, options))
 	return &http.Server{
+		ConnContext: withConnection, ConnState: s.around.noteConnection,
 		Handler: http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 			if _, owner := s.credentials.Peer(request.TLS); !owner {
 				http.Error(response, "a pilot's key serves only its agents", http.StatusForbidden)
 				return
 			}
 			defer s.endOnPanic()
+			s.around.noteCaller(request)
 			routes.ServeHTTP(response, request)
 		}),
 		TLSConfig: s.credentials.TLS(wire.AgentProtocol, "http/1.1"),
@@ -50,7 +53,7 @@ func (s *Server) newHTTPServer() *http.Server {
 	}
 }
 
-// api implements both services.
+// api implements all services.
 type api struct {
 	*query.Service
 	server *Server
@@ -101,6 +104,7 @@ func (a api) SetPool(ctx context.Context, request *pb.SetPoolRequest) (*pb.Empty
 	if err != nil {
 		return nil, query.Refusal(err)
 	}
+	request.Spec.Hosts = systems.Hosts(request.Spec)
 	return decide(ctx, a.server, func(c *core.Core) (*pb.Empty, error) { return &pb.Empty{}, c.SetPool(request, expected) })
 }
 

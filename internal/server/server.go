@@ -67,6 +67,8 @@ type Server struct {
 	// submitted tells the poller of a batch system of a new pilot.
 	submitted map[string]chan struct{}
 
+	around surroundings
+
 	mutex sync.Mutex
 	core  *core.Core
 	// next will hold what is decided now. writing is being stored, or nil.
@@ -92,6 +94,7 @@ func Start(options Options) (*Server, error) {
 		released: make(chan struct{}), ended: make(chan struct{}),
 		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4), submitted: map[string]chan struct{}{},
 	}
+	s.around.callers = map[net.Conn]caller{}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 	if err := s.open(); err != nil {
 		return nil, err
@@ -136,6 +139,7 @@ func (s *Server) run(listener net.Listener) {
 	defer close(s.ended)
 	go func() { s.end(s.http.ServeTLS(listener, "", "")) }()
 	go s.showLife()
+	go s.readGauges()
 	s.pollBatchSystems()
 	go s.readPilotLogs()
 	s.end(s.commitLoop())

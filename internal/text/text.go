@@ -2,6 +2,7 @@
 package text
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -107,4 +108,17 @@ func Bytes(list []string) [][]byte {
 		out[i] = []byte(item)
 	}
 	return out
+}
+
+// Rate writes a rate for a second, a minute or an hour, whichever reads best.
+func Rate(perSecond float64) string {
+	switch {
+	case perSecond >= 10:
+		return Number(int64(perSecond)) + "/s"
+	case perSecond >= 1:
+		return fmt.Sprintf("%.1f/s", perSecond)
+	case perSecond >= 1.0/60:
+		return fmt.Sprintf("%.1f/min", perSecond*60)
+	}
+	return fmt.Sprintf("%.1f/h", perSecond*3600)
 }

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -35,6 +37,14 @@ func (d Dir) Output() string { return d.join("output") }
 
 // Pilots is the folder of pilots' tickets and logs, and of the binaries that they start from.
 func (d Dir) Pilots() string { return d.join("pilots") }
+
+// MonitorToken holds the secret of a monitor.
+func (d Dir) MonitorToken(readOnly bool) string {
+	if readOnly {
+		return d.join("monitor-read-only.token")
+	}
+	return d.join("monitor.token")
+}
 
 // PilotLog is where a pilot's own messages go.
 func (d Dir) PilotLog(pilot uint32) string { return d.join("pilots", fmt.Sprintf("%d.log", pilot)) }
@@ -143,6 +153,12 @@ func (d Dir) Newer(other Dir) bool {
 // UnderHome returns a path in the folder that muster keeps in the user's home.
 func UnderHome(name string) (string, error) {
 	home, err := os.UserHomeDir()
+	// HTCondor's jobs have no HOME.
+	if err != nil {
+		if account, errAccount := user.LookupId(strconv.Itoa(os.Getuid())); errAccount == nil && account.HomeDir != "" {
+			home, err = account.HomeDir, nil
+		}
+	}
 	if err != nil {
 		return "", fmt.Errorf("%w: name a workspace with --workspace", err)
 	}

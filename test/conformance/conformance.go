@@ -3,6 +3,7 @@ package conformance
 
 import (
 	"os"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -82,6 +83,9 @@ func joinRunAndIdleExit(s System) {
 	node, pilots := harness.List[client.Node](s.User, "nodes", "--all")[0], s.Pilots()
 	last := pilots[len(pilots)-1]
 	s.Equal([]any{node.CPUs, node.MemoryMiB, node.Pool, last.State, last.Reason}, []any{2.0, int64(512), "p", "ended", "idle for 1s"})
+	if _, err := exec.LookPath("nvidia-smi"); err != nil {
+		s.Equal(node.GPUs, 0.0)
+	}
 	if minutes := node.Ends.Sub(*node.Joined).Minutes(); minutes < 18 || minutes > 20.1 {
 		s.T.Errorf("a node of a pilot of 20 minutes had %.1f", minutes)
 	}

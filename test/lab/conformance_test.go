@@ -167,3 +167,57 @@ func TestADeletedGridEngineJobLeavesNoAgent(t *testing.T) {
 	u.Await("only the server to be left", func() bool { return len(u.Processes()) == 1 })
 	u.Await("the nodes to be gone", func() bool { return len(u.Nodes()) == 0 })
 }
+
+func TestAWorkspaceWithPatternsInItsPath(t *testing.T) {
+	u := withClients(t)
+	u.Env = append(u.Env, "MUSTER_WORKSPACE="+u.Path(`%j \ $HOME`))
+	u.Muster("up")
+	for _, system := range []string{"slurm", "gridengine", "htcondor"} {
+		u.Muster("pool", "add", system, "--on", system, "--time", "10m")
+		u.Equal(u.Muster("run", "--pool", system, "echo", system), system+"\n")
+	}
+}
+
+func TestATaskThatSavesOnSlurmsOwnSignalWaitsAgain(t *testing.T) {
+	u := onHead(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "10m")
+	u.Muster("submit", "--array", "1-2", "--signal", "TERM@30s", "--shell", `test {attempt} = 2 || { trap "exit 0" TERM; echo >>started; sleep 999 & wait; }`)
+	u.AwaitLines("started", 2)
+	u.Run("scancel", u.Pilots()[0].BatchID)
+	u.Muster("wait", "1")
+	u.Equal([]int{u.Tasks("1")[0].Attempts, u.Tasks("1")[1].Attempts}, []int{2, 2})
+}
+
+func TestAGangsPilotWithABadNodeFails(t *testing.T) {
+	u := onHead(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--nodes", "3", "--time", "10m", "--check", `test $(hostname) != node2 || { echo no disk; false; }`)
+	u.Start("muster", "run", "--nodes", "3", "true").AwaitStderr("a pilot failed: node node2: its --check failed")
+}
+
+func TestSSHHostsAreChosenByRequirementAndStayDrained(t *testing.T) {
+	u := onHead(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "ssh", "--idle", "1s", "--", "node1", "node2")
+	u.Muster("pool", "set", "p", "--idle", "1h", "--", "node1", "node2", "labuser@node3")
+	u.Equal(u.Muster("run", "--require", `host == "node3"`, "hostname"), "node3\n")
+	u.Equal([]int{len(u.Pilots()), harness.List[client.Pool](u, "pools")[0].MaxPilots}, []int{1, 3})
+
+	u.Muster("drain", "node3", "--reason", "cooling fault")
+	u.Muster("pool", "set", "p", "--idle", "1s", "--max-pilots", "1")
+	u.Muster("submit", "--require", `host == "node3"`, "true")
+	u.Equal(u.Muster("run", "hostname") != "node3\n", true)
+	u.Await("the other pilot's idle exit", func() bool { return len(u.Nodes()) == 1 })
+	u.Contains(u.Muster("why", "2"), "cooling fault")
+	u.Muster("undrain", "node3")
+	u.Muster("wait", "2")
+}
+
+func TestRunInsideAnHTCondorJob(t *testing.T) {
+	u := withClients(t)
+	u.Write("job.sh", "#!/bin/sh\n"+harness.Binary+" run --array 1-2 /usr/bin/printenv OMP_NUM_THREADS >out 2>err; echo $? >status\n")
+	u.Run("sh", "-c", `printf 'executable = job.sh\nshould_transfer_files = NO\nrequest_cpus = 2\nqueue\n' | condor_submit -`)
+	u.Equal([]any{u.AwaitLines("status", 1), u.Read("out")}, []any{[]string{"0"}, "1\n1\n"})
+	u.Await("an empty queue", func() bool { return u.Run("condor_q", "-af", "ClusterId") == "" })
+}

@@ -52,6 +52,8 @@ func (allocation) Nodes() (int, error) {
 	return len(parts), err
 }
 
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
 // readParts adds up each host's slots, which may be in several queues. The job's own host comes first.
 func readParts() (parts []batch.Part, _ error) {
 	file := os.Getenv(hostFile)
@@ -63,7 +65,7 @@ func readParts() (parts []batch.Part, _ error) {
 			return nil, fmt.Errorf("%s: %w", hostFile, err)
 		}
 	}
-	for i, line := range strings.Split(strings.TrimSpace(string(data)), "\n") {
+	for i, line := range lineEnd.Split(strings.TrimSpace(string(data)), -1) {
 		var slots int64
 		if _, err := fmt.Sscan(line, &name, &slots); err != nil || !batch.IsHostName(name) {
 			return nil, &text.LineError{File: file, Line: i + 1, Err: fmt.Errorf("%q is not a host and its slots", text.Shorten(line, 60))}

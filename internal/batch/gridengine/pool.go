@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -60,19 +59,25 @@ func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return &pb.Resources{MilliGpus: asked.GetMilliGpus(), MemoryMib: asked.GetMemoryMib(), Named: asked.GetNamed()}, 0
 }
 
+var memoryRequest = regexp.MustCompile(`(mem\w*|h_data|_rss|virtual_free)=`)
+
 // submitCommand uses the commonest names for a parallel environment, memory and GPUs, unless the user gives others.
 func submitCommand(launch batch.Launch) []string {
 	asked, native := launch.Pool.Resources, text.Strings(launch.Pool.NativeArguments)
 	words := []string{
 		"qsub", "-terse", "-N", launch.Tag, "-l", "h_rt=" + batch.Clock(launch.Pool), "-r", "n", "-m", "n",
 		// Grid Engine reads variables in a path, and directives on any line.
-		"-cwd", "-j", "y", "-o", filepath.Base(launch.Log), "-b", "n", "-C", "", "-S", "/bin/sh",
+		"-wd", "/", "-j", "y", "-o", "/dev/null", "-b", "n", "-C", "", "-S", "/bin/sh",
 	}
 	slots := max(1, asked.GetMilliCpus()/units.Milli)
-	if slots > 1 && !slices.Contains(native, "-pe") {
+	if i := slices.Index(native, "-pe"); i >= 0 && i+2 < len(native) {
+		// Of a range, the least is sure.
+		_, _ = fmt.Sscanf(native[i+2], "%d", &slots)
+		slots = max(1, slots/int64(launch.Pool.Nodes))
+	} else if slots > 1 {
 		words = append(words, "-pe", "smp", fmt.Sprint(slots))
 	}
-	if mib := asked.GetMemoryMib(); mib > 0 && !batch.Mentions(native, "mem") && !batch.Mentions(native, "h_data") {
+	if mib := asked.GetMemoryMib(); mib > 0 && !slices.ContainsFunc(native, memoryRequest.MatchString) {
 		words = append(words, "-l", fmt.Sprintf("mem_free=%dM", (mib+slots-1)/slots))
 	}
 	if gpus := asked.GetMilliGpus() / units.Milli; gpus > 0 && !batch.Mentions(native, "gpu=") {
@@ -83,17 +88,17 @@ func submitCommand(launch batch.Launch) []string {
 
 // script starts its own login shell, since whether Grid Engine does is up to the site.
 func script(launch batch.Launch) string {
-	return "#!/bin/sh\nexec " + text.ShellJoin("/bin/bash", "-l", "-c", `"$@" || echo "`+batch.EndMark+`"`, "pilot") + " " +
-		text.ShellJoin(launch.Command(launch.Tag)...) + "\n"
+	return fmt.Sprintf("#!/bin/sh\nexec /bin/bash -l -c %s pilot %s >>%s 2>&1\n",
+		text.ShellJoin(`"$@" || echo "`+batch.EndMark+`"`), text.ShellJoin(launch.Command(launch.Tag)...), text.ShellJoin(launch.Log))
 }
 
 func (System) Preview(launch batch.Launch) string {
-	return text.ShellJoin("cd", launch.Folder()) + "\n" + batch.HereDocument(submitCommand(launch), script(launch))
+	return batch.HereDocument(submitCommand(launch), script(launch))
 }
 
 var submittedID = regexp.MustCompile(`(?m)^(\d+)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	call := batch.Call{Env: launch.Env, Dir: launch.Folder(), Input: strings.NewReader(script(launch))}
+	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(script(launch))}
 	return call.Submit(ctx, submittedID, submitCommand(launch)...)
 }

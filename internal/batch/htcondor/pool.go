@@ -31,11 +31,13 @@ func (System) Name() string          { return "htcondor" }
 func (System) SubmitCommand() string { return "condor_submit" }
 
 var (
-	setting  = regexp.MustCompile(`^\s*(\+?[A-Za-z_][\w.]*)\s*=[^\n\r]*[^\\\n\r]$`)
+	setting = regexp.MustCompile(`^\s*(\+?[A-Za-z_][\w.]*)\s*=[^\n\r]*[^\\\n\r]$`)
+	// bare makes one name of request_cpus, RequestCpus and +RequestCpus.
+	bare     = strings.NewReplacer("_", "", "+", "", "my.", "")
 	reserved = map[string]string{
 		"executable": "use --setup", "arguments": "use --setup", "output": batch.ForOutput, "error": batch.ForOutput,
-		"initialdir": batch.ForFolder, "request_cpus": "use the pool's --cpus", "request_memory": "use the pool's --mem",
-		"request_gpus": "use the pool's --gpus", "transfer_input_files": "it carries the pilot's own files", "queue": batch.ForArray,
+		"initialdir": batch.ForFolder, "requestcpus": "use the pool's --cpus", "requestmemory": "use the pool's --mem",
+		"requestgpus": "use the pool's --gpus", "transferinputfiles": "it carries the pilot's own files", "queue": batch.ForArray,
 	}
 )
 
@@ -45,7 +47,7 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 		if match == nil {
 			return nil, fmt.Errorf(`after --, an HTCondor pool takes lines of a submit file, such as 'requirements = HasAVX', and not %q`, argument)
 		}
-		if why := reserved[strings.ToLower(match[1])]; why != "" {
+		if why := reserved[bare.Replace(strings.ToLower(match[1]))]; why != "" {
 			return nil, fmt.Errorf("%s cannot be given after --: %s", match[1], why)
 		}
 	}

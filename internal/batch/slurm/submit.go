@@ -55,9 +55,13 @@ func submitCommand(launch batch.Launch) []string {
 	words := []string{
 		"sbatch", "--parsable", "--job-name=" + launch.Tag,
 		fmt.Sprintf("--nodes=%d", pool.Nodes), fmt.Sprintf("--time=%d", batch.Minutes(pool)),
-		// The log's name is relative, because Slurm reads patterns in it.
-		"--chdir=" + launch.Folder(), "--output=" + filepath.Base(launch.Log),
 		"--export=NONE", "--no-requeue", "--no-kill",
+	}
+	// Slurm reads patterns in the path. Otherwise it is given the log, so that its own messages go there too.
+	if strings.ContainsAny(launch.Log, `%\`) {
+		words = append(words, "--chdir=/", "--output=/dev/null")
+	} else {
+		words = append(words, "--chdir="+launch.Folder(), "--output="+filepath.Base(launch.Log), "--open-mode=append")
 	}
 	if !slices.ContainsFunc(native, func(argument string) bool { return batch.HasPrefix(argument, "-n", "--ntasks") }) {
 		words = append(words, "--ntasks-per-node=1")
@@ -65,13 +69,8 @@ func submitCommand(launch batch.Launch) []string {
 	return slices.Concat(words, batch.Requests(pool, "--cpus-per-task=%d", "--gres=gpu:%d", "--mem=%dM"), native)
 }
 
-// script is a login shell, which finds srun where the site's profile puts it.
-func script(launch batch.Launch) string {
-	return fmt.Sprintf("#!/bin/bash -l\n%s || echo %s\n", text.ShellJoin(launch.Command(launch.Tag)...), text.ShellJoin(batch.EndMark))
-}
-
 func (System) Preview(launch batch.Launch) string {
-	return batch.HereDocument(submitCommand(launch), script(launch))
+	return batch.HereDocument(submitCommand(launch), launch.Script())
 }
 
 // Sites print notices around the id, which may end in ";cluster".
@@ -81,5 +80,5 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	env := batch.Without(launch.Env, func(name string) bool {
 		return batch.HasPrefix(name, "SBATCH_ARRAY", "SBATCH_ERROR", "SBATCH_CLUSTERS") || name == "SBATCH_WAIT"
 	})
-	return batch.Call{Env: env, Input: strings.NewReader(script(launch))}.Submit(ctx, submittedID, submitCommand(launch)...)
+	return batch.Call{Env: env, Input: strings.NewReader(launch.Script())}.Submit(ctx, submittedID, submitCommand(launch)...)
 }

@@ -22,9 +22,9 @@ func (System) Name() string          { return "ssh" }
 func (System) SubmitCommand() string { return "ssh" }
 func (System) Prompt()               {}
 
-func (System) MostPilots(pool *pb.PoolSpec) int {
+func (System) Hosts(pool *pb.PoolSpec) []string {
 	r, _ := readArguments(pool)
-	return len(r.hosts)
+	return r.hosts
 }
 
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {

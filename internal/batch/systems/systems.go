@@ -73,13 +73,18 @@ func Allocates(name string) bool {
 	return allocates
 }
 
+// Hosts returns those of a pool that has a list of them.
+func Hosts(pool *pb.PoolSpec) []string {
+	system, _ := Named(pool.System)
+	if listed, ok := system.(batch.Listed); ok {
+		return listed.Hosts(pool)
+	}
+	return nil
+}
+
 // DefaultMaxPilots is a pool's limit if the user gives none.
 func DefaultMaxPilots(pool *pb.PoolSpec) uint32 {
-	system, _ := Named(pool.System)
-	if bounded, ok := system.(batch.Bounded); ok {
-		return max(1, uint32(bounded.MostPilots(pool)))
-	}
-	return max(1, pool.MinPilots)
+	return max(1, pool.MinPilots, uint32(len(Hosts(pool))))
 }
 
 // CheckPool returns a pool's system and what one of its nodes will offer, or the pool's first fault.

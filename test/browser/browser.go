@@ -1,0 +1,85 @@
+// Package browser drives a real Chromium, for the monitor's tests and its benchmark.
+package browser
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+)
+
+const patience = time.Minute
+
+// Tab is one window.
+type Tab struct {
+	ctx   context.Context
+	Close func()
+}
+
+// recordFaults keeps what a page has failed to do.
+const recordFaults = `window.faults = [];
+addEventListener("error", (e) => faults.push(e.message ?? "cannot load " + (e.target.src ?? e.target.href)), true);
+addEventListener("unhandledrejection", (e) => faults.push(String(e.reason)));
+addEventListener("securitypolicyviolation", (e) => faults.push(e.violatedDirective + " " + e.blockedURI));`
+
+// Start starts a browser. It refuses where there is a network, since Chromium calls home.
+func Start() (*Tab, error) {
+	interfaces, err := net.Interfaces()
+	for _, each := range interfaces {
+		if each.Flags&net.FlagLoopback == 0 && each.Flags&net.FlagUp != 0 {
+			err = errors.New("run this through test/browser/isolated.sh, where Chromium has no network")
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox, chromedp.WindowSize(1360, 900))
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	tab, err := open(allocator)
+	tab.Close = stop
+	return tab, err
+}
+
+// Another opens a further window of the same browser.
+func (t *Tab) Another() (*Tab, error) { return open(t.ctx) }
+
+func open(parent context.Context) (*Tab, error) {
+	ctx, cancel := chromedp.NewContext(parent)
+	_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: recordFaults})
+	return &Tab{ctx, cancel}, err
+}
+
+// Run runs an action that has a result.
+func Run[T any](t *Tab, action chromedp.Action[T]) (T, error) {
+	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	defer cancel()
+	return chromedp.Run(ctx, action)
+}
+
+// Do runs actions in turn.
+func (t *Tab) Do(actions ...chromedp.Action[chromedp.Void]) error {
+	_, err := Run(t, chromedp.Steps(actions...))
+	return err
+}
+
+// Await returns when a JavaScript expression is true. The page may be replaced meanwhile.
+func (t *Tab) Await(expression string) error {
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
+		if holds, _ := Run(t, chromedp.Evaluate[bool]("Boolean("+expression+")")); holds {
+			return nil
+		}
+	}
+	shown, err := Run(t, chromedp.Evaluate[string](`location + "\n" + faults + "\n" + document.body.innerText`))
+	return errors.Join(fmt.Errorf("gave up waiting for %s at %s", expression, shown), err)
+}
+
+// Shows is the expression for an element that is on the screen and has a text.
+func Shows(selector, text string) string {
+	arguments, _ := json.Marshal([]string{selector, text})
+	return fmt.Sprintf(`(([s, t]) => [...document.querySelectorAll(s)].some((e) => e.checkVisibility() && e.textContent.includes(t)))(%s)`, arguments)
+}

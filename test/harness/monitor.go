@@ -1,0 +1,65 @@
+package harness
+
+import (
+	"io"
+	"net/http"
+	"strings"
+)
+
+// Monitor is a running `muster monitor`.
+type Monitor struct {
+	*Command
+	// Origin has no slash at its end.
+	Origin, Token string
+}
+
+// Monitor starts one on a free port, unless the flags name another.
+func (u *User) Monitor(flags ...string) Monitor {
+	u.T.Helper()
+	c := u.Start(append([]string{"muster", "monitor", "--port", "0"}, flags...)...)
+	u.Await("the monitor's address", func() bool { return c.Exited() || strings.HasSuffix(c.Stdout(), "\n") })
+	origin, token, found := strings.Cut(strings.TrimSpace(c.Stdout()), "/?token=")
+	if !found {
+		u.T.Fatalf("the monitor has printed %q and %q", c.Stdout(), c.Stderr())
+	}
+	return Monitor{c, origin, token}
+}
+
+// Ask returns the status and the body. headers are names and values in turn.
+func (m Monitor) Ask(method, path, form string, headers ...string) (int, string) {
+	m.user.T.Helper()
+	request, err := http.NewRequest(method, m.Origin+path, strings.NewReader(form))
+	m.user.Check(err)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	for i := 0; i < len(headers); i += 2 {
+		request.Header.Set(headers[i], headers[i+1])
+	}
+	response, err := http.DefaultTransport.RoundTrip(request)
+	m.user.Check(err)
+	defer func() { _ = response.Body.Close() }()
+	body, err := io.ReadAll(response.Body)
+	m.user.Check(err)
+	return response.StatusCode, string(body)
+}
+
+// Get has the token, and must succeed.
+func (m Monitor) Get(path string) string {
+	m.user.T.Helper()
+	status, body := m.Ask("GET", path, "", "Authorization", "Bearer "+m.Token)
+	if status != http.StatusOK {
+		m.user.T.Fatalf("%s gave %d: %s", path, status, body)
+	}
+	return body
+}
+
+// Await waits until an answer has all the parts, and returns it.
+func (m Monitor) Await(path string, parts ...string) (body string) {
+	m.user.T.Helper()
+	for _, part := range parts {
+		m.user.Await(part+" in "+path, func() bool {
+			body = m.Get(path)
+			return strings.Contains(body, part)
+		})
+	}
+	return body
+}
