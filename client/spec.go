@@ -72,6 +72,8 @@ type TaskSpec struct {
 	Image   string
 	Volumes []string
 	Pull    bool
+	// StageIn and StageOut are written as for --stage-in and --stage-out.
+	StageIn, StageOut []string
 }
 
 // Items are the inputs of an array.
@@ -157,8 +159,14 @@ func (t TaskSpec) encode() (group *pb.Group, err error) {
 	if group.Template, err = t.encodeTemplate(); err == nil && t.Gang != nil {
 		group.Template.Gang, err = t.encodeGang()
 	}
+	if err == nil {
+		err = t.encodeStaging(group.Template)
+	}
 	if err != nil {
 		return nil, err
+	}
+	if t.Array != "" && t.Each != nil {
+		return nil, errors.New(`"array" and "each" cannot be combined: choose one`)
 	}
 	if t.Array != "" {
 		if group.Array, group.MaxRunning, err = spec.ParseArray(t.Array); err != nil {
@@ -191,6 +199,16 @@ func (t TaskSpec) encodeTemplate() (*pb.Template, error) {
 		Retries: uint32(t.Retries), AtMostOnce: t.AtMostOnce, Priority: int32(t.Priority), Pool: t.Pool, Require: text.Valid(t.Require), Warning: warning,
 		Env: text.Bytes(t.Env), Cwd: []byte(t.Cwd), Stdout: redirect(t.Stdout), Stderr: redirect(t.Stderr),
 	}, err
+}
+
+func (t TaskSpec) encodeStaging(task *pb.Template) (err error) {
+	parse := func(s string) *pb.Transfer {
+		transfer, errParse := spec.ParseTransfer(s)
+		err = cmp.Or(err, errParse)
+		return transfer
+	}
+	task.StageIn, task.StageOut = convert(t.StageIn, parse), convert(t.StageOut, parse)
+	return err
 }
 
 func (items *Items) encode() (*pb.Items, error) {

@@ -130,7 +130,7 @@ func TestTheMonitorsCommandLine(t *testing.T) {
 	m := u.With("SSH_CONNECTION=a").Monitor()
 	_, port, err := net.SplitHostPort(strings.TrimPrefix(m.Origin, "http://"))
 	u.Check(err)
-	u.Contains(m.Stderr(), fmt.Sprintf("ssh -N -L %s:127.0.0.1:%[1]s ", port))
+	m.AwaitStderr(fmt.Sprintf("ssh -N -L %s:127.0.0.1:%[1]s ", port))
 	u.Start("muster", "monitor", "--monitor_port", port).Expect(2, "port "+port+" is taken")
 	m.Signal(syscall.SIGINT)
 	m.Expect(0)

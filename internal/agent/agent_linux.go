@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/stage"
 	"github.com/muster-hpc/muster/internal/taskenv"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -46,6 +47,9 @@ type agent struct {
 	parts      []*part
 	room       *room
 	scratch    scratch
+	inputs     stage.Cache
+	transfers  chan struct{}
+	removals   sync.WaitGroup
 	route      route
 	running    map[*attempt]bool
 	// suspects died of a signal that may be the first sign of the allocation's end.

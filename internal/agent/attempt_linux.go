@@ -32,6 +32,7 @@ type attempt struct {
 	recipe   *spec.Recipe
 	booking  booking
 	removal  *removal
+	sandbox  *sandbox
 	process  *proc.Process
 	started  time.Time
 	// stderrFile is where --stderr led, unless other tasks write there too.
@@ -50,13 +51,21 @@ func (a *agent) start(at *attempt, launch launcher) {
 	var err error
 	at.started = time.Now()
 	if at.process, err = launch(); err != nil {
-		at.releaseRoom()
-		at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, int(startCode(err)), time.Now())
-		at.result.Detail = text.Valid(err.Error())
-		a.publish(at)
+		at.failToStart(err)
 		return
 	}
 	a.nextWarning = earliest(a.nextWarning, at.warnAt())
+	a.track(at)
+}
+
+func (at *attempt) failToStart(err error) {
+	at.letGo()
+	at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, int(startCode(err)), time.Now())
+	at.result.Detail = text.Valid(err.Error())
+	at.agent.publish(at)
+}
+
+func (a *agent) track(at *attempt) {
 	if a.running[at] = true; at.part == nil {
 		a.news.started = append(a.news.started, at)
 		a.news.note()
@@ -71,9 +80,9 @@ func startCode(err error) int32 {
 	return 126
 }
 
-// releaseRoom leaves a member's room to its part.
-func (at *attempt) releaseRoom() {
-	if at.part == nil {
+// letGo leaves a member's room to its part.
+func (at *attempt) letGo() {
+	if delete(at.agent.running, at); at.part == nil {
 		at.agent.room.release(at.booking)
 	}
 }
@@ -87,6 +96,7 @@ func (at *attempt) end(as pb.Outcome, grace time.Duration) {
 	if at.process != nil {
 		at.agent.supervisor.End(at.process, grace)
 	}
+	at.sandbox.interrupt()
 }
 
 func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.Result {
@@ -115,8 +125,6 @@ func (at *attempt) Ended(exit proc.Exit) {
 
 func (at *attempt) conclude(exit proc.Exit) {
 	a := at.agent
-	delete(a.running, at)
-	at.releaseRoom()
 	result := at.newResult(pb.Outcome_OUTCOME_EXITED, exit.Code, exit.Time)
 	at.result, result.CpuTime, result.PeakMemoryKib = result, int64(exit.CPUTime), exit.PeakKiB
 	switch {
@@ -135,11 +143,14 @@ func (at *attempt) conclude(exit proc.Exit) {
 	}
 	// One that has a --signal may have caught the batch system's, and saved its work.
 	signalled := exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL) || at.template.Warning != nil
-	if exit.Cause == proc.ByItself && !at.warned && signalled {
+	suspect := exit.Cause == proc.ByItself && !at.warned && signalled
+	if at.sandbox != nil && succeeded(result) && len(at.template.StageOut) > 0 {
+		at.stageOut()
+	} else if at.letGo(); suspect {
 		a.suspects = append(a.suspects, at)
-		return
+	} else {
+		a.publish(at)
 	}
-	a.publish(at)
 }
 
 func (a *agent) clearSuspects(now time.Time) {
@@ -174,6 +185,7 @@ func (a *agent) publish(at *attempt) {
 			}
 		}
 	}
+	at.sandbox.remove()
 	if at.reported = true; at.part != nil {
 		at.part.ended(at)
 		return

@@ -27,12 +27,12 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 		GPUs: a.room.ids(at.visibleGPUs()), GPUVariable: a.room.share.GPUVariable, KeepsDescriptor: process.Extra != nil,
 	}
 	// A folder may have a name by chance, so only one that looks like a root counts.
-	if path := under(at.job.directory, request.Image); isFile(path) || isFolder(path+"/bin") || isFolder(path) && container.LooksLocal(request.Image) {
+	if path := at.find(request.Image); isFile(path) || isFolder(path+"/bin") || isFolder(path) && container.LooksLocal(request.Image) {
 		request.Image, request.Local = path, true
 	} else if container.LooksLocal(request.Image) {
 		return fmt.Errorf("the image %s does not exist on the node", request.Image)
 	}
-	folders := []string{at.job.directory, request.Dir}
+	folders := []string{at.folder(), request.Dir}
 	if at.part != nil {
 		folders = append(folders, at.part.folder)
 	}
@@ -42,7 +42,7 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 		}
 	}
 	for _, volume := range wanted.Volumes {
-		host := under(at.job.directory, string(volume.Host))
+		host := at.find(string(volume.Host))
 		request.Mounts = append(request.Mounts, container.Mount{Host: host, Inside: string(volume.Inside), ReadOnly: volume.ReadOnly})
 	}
 	for _, variable := range slices.Concat(a.room.visibility(at.visibleGPUs()), userEnv) {
@@ -65,6 +65,14 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 	process.MemoryLimitMiB = 0
 	at.removal = &removal{command.Removal, command.Env, record + removalSuffix}
 	return store(at.removal.file, at.removal)
+}
+
+// find prefers what has been staged in to what lies in the job's folder.
+func (at *attempt) find(path string) string {
+	if staged := under(at.folder(), path); isFile(staged) || isFolder(staged) {
+		return staged
+	}
+	return under(at.job.directory, path)
 }
 
 func isFolder(path string) bool {

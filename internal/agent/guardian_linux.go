@@ -173,7 +173,7 @@ func reportDeath(config *Config, death string) {
 	const patience = 3 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	conn, err := dial(ctx, config)
+	conn, err := dial(ctx, config, wire.AgentProtocol)
 	if err != nil {
 		return
 	}

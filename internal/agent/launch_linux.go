@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/stage"
 	"github.com/muster-hpc/muster/internal/taskenv"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
@@ -42,7 +43,7 @@ func (at *attempt) describe() (d description, err error) {
 		return d, err
 	}
 	d.at, d.process = at, &proc.Spec{
-		Args: d.command.Words, Dir: under(at.job.directory, d.command.Cwd), CPUs: at.booking.cpus,
+		Args: d.command.Words, Dir: under(at.folder(), d.command.Cwd), CPUs: at.booking.cpus,
 		TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
 	}
 	if !at.template.SoftMemory {
@@ -94,20 +95,23 @@ func (d *description) spawn() (*proc.Process, error) {
 	}
 	if err != nil {
 		delete(at.job.programs, d.wanted)
-		return nil, d.wanted.explain(process.Path, err)
+		return nil, at.hint(d.wanted.explain(process.Path, err))
 	}
 	return started, nil
 }
 
-// under does not clean the result: ".." after a symbolic link must mean what it means to the kernel.
-func under(dir, path string) string {
-	switch {
-	case path == "":
-		return dir
-	case filepath.IsAbs(path):
-		return path
+func (at *attempt) hint(err error) error {
+	if _, missing := errors.AsType[missingProgram](err); missing && at.folder() != at.job.directory {
+		return fmt.Errorf("%w; its sandbox holds only what --stage-in names", err)
 	}
-	return dir + "/" + path
+	return err
+}
+
+func under(dir, path string) string {
+	if path == "" {
+		return dir
+	}
+	return stage.Under(dir, path)
 }
 
 func (at *attempt) variables(dir string) []string {

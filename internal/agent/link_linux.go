@@ -21,7 +21,7 @@ const (
 	welcomePatience = time.Minute
 )
 
-func dial(ctx context.Context, config *Config) (net.Conn, error) {
+func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error) {
 	server, err := config.Workspace.Server()
 	addresses := server.Reachable()
 	if config.Apart {
@@ -33,7 +33,7 @@ func dial(ctx context.Context, config *Config) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn, err := wire.Dial(ctx, addresses, credentials.TLS(wire.AgentProtocol))
+	conn, err := wire.Dial(ctx, addresses, credentials.TLS(protocol))
 	if err != nil {
 		return nil, fmt.Errorf("%w; if it is up, `muster up --advertise ADDRESS` names an address that this node can reach", err)
 	}
@@ -71,7 +71,7 @@ func (a *agent) keepConnected() {
 
 // connect serves one connection until it ends.
 func (l *link) connect() (welcomed bool, err error) {
-	conn, err := dial(context.Background(), l.config)
+	conn, err := dial(context.Background(), l.config, wire.AgentProtocol)
 	if err != nil {
 		return false, err
 	}

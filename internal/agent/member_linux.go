@@ -53,6 +53,7 @@ func (p *part) launch(order *pb.Launch) {
 		p.cannotStart(0, fmt.Errorf("on node %s: %w", p.agent.name, p.obstacle))
 		return
 	}
+	p.owesOutputs = len(p.template.StageOut) > 0
 	// It counts as live itself meanwhile, so that it does not leave between two starts.
 	p.live++
 	if members := p.members(); p.template.Gang.Mpi {

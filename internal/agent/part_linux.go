@@ -18,7 +18,9 @@ type part struct {
 	agent    *agent
 	job      *jobContext
 	template *pb.Template
-	counts   []uint32
+	items    *pb.Items
+	// counts and firstRanks are as in pb.PartAssignment.
+	counts, firstRanks []uint32
 	// share is what the members of a cluster get together. It is nil in any other gang.
 	share   *pb.Resources
 	recipes []*spec.Recipe
@@ -32,6 +34,9 @@ type part struct {
 	folder      string
 	interfaces  map[string]string
 	switchboard switchboard
+	sandbox     *sandbox
+	// owesOutputs is set from the launch until they are offered to the server.
+	owesOutputs bool
 
 	// roster is nil before the launch.
 	roster *gang.Roster
@@ -51,6 +56,7 @@ func (a *agent) addPart(assigned *pb.PartAssignment) {
 	only := assigned.Task
 	p := &part{
 		agent: a, job: a.jobs[only.Job], template: only.Template, counts: assigned.Counts, share: assigned.Need,
+		items: only.Items, firstRanks: assigned.FirstRanks,
 		task: task{only.Runs[0].Slot, only.Runs[0].Attempt, only.Runs[0].Index, spec.Row(only.Items, 0)},
 	}
 	if p.template.Gang.Mpi {
@@ -110,10 +116,16 @@ func (p *part) book() bool {
 	if p.obstacle == nil {
 		p.obstacle = p.prepare(endpoint)
 	}
-	if p.obstacle != nil {
+	ready := func() { p.say(&pb.PartReport{Ready: endpoint}) }
+	switch {
+	case p.obstacle != nil:
 		endpoint.Ports = make([]uint32, p.size()+1)
+		ready()
+	case spec.Stages(p.template):
+		p.stageIn(ready)
+	default:
+		ready()
 	}
-	p.say(&pb.PartReport{Ready: endpoint})
 	return true
 }
 
@@ -190,11 +202,15 @@ func (p *part) cannotStart(member uint32, err error) {
 
 func (p *part) evict(grace time.Duration) {
 	p.say(&pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_EVICTED, ExitCode: -1, Detail: p.agent.leaving}})
+	p.owesOutputs = false
+	p.sandbox.interrupt()
 	p.dismiss(min(grace, time.Duration(p.template.Grace)))
 }
 
 func (p *part) dismiss(grace time.Duration) {
-	p.dismissed = true
+	if p.dismissed = true; p.roster == nil {
+		p.sandbox.interrupt()
+	}
 	p.stop(grace)
 }
 
@@ -213,11 +229,16 @@ func (p *part) leaveIfDone() {
 		p.mpi.removeScaffold()
 	}
 	// The other parts of an MPI gang stand by until mpiexec has ended.
-	standsBy := p.roster == nil || p.template.Gang.Mpi && p.here > 0
-	if p.left || p.live > 0 || standsBy && !p.dismissed {
+	standsBy := p.roster == nil || p.template.Gang.Mpi && p.here > 0 || p.owesOutputs
+	if p.left || p.live > 0 || standsBy && !p.dismissed || p.sandbox.busy() {
+		return
+	}
+	if p.owesOutputs {
+		p.stageOut()
 		return
 	}
 	p.left = true
+	p.sandbox.remove()
 	p.release()
 	p.ports.letGo()
 	p.switchboard.close()

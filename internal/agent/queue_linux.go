@@ -37,8 +37,10 @@ func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
 type assignment struct {
 	job      *jobContext
 	template *pb.Template
-	need     resource.Amount
-	recipes  []*spec.Recipe
+	// items has only the columns.
+	items   *pb.Items
+	need    resource.Amount
+	recipes []*spec.Recipe
 	// unreadable is why there is no recipe.
 	unreadable error
 	tasks      []task
@@ -54,6 +56,9 @@ type task struct {
 func (a *agent) enqueue(assigned *pb.Assignment) {
 	queued := &assignment{job: a.jobs[assigned.Job], template: assigned.Template, need: resource.From(assigned.Template.Needs)}
 	queued.recipes, queued.unreadable = spec.Recipes(assigned.Template, assigned.Items)
+	if assigned.Items != nil {
+		queued.items = &pb.Items{Columns: assigned.Items.Columns}
+	}
 	for _, run := range assigned.Runs {
 		for i := range run.Count {
 			row := spec.Row(assigned.Items, len(queued.tasks))
@@ -115,13 +120,13 @@ func (a *agent) startWhatFits() {
 			next := queued.tasks[0]
 			queued.tasks = queued.tasks[1:]
 			at := &attempt{agent: a, job: queued.job, template: queued.template, task: next, booking: booking}
-			a.start(at, func() (*proc.Process, error) {
-				if queued.unreadable != nil {
-					return nil, queued.unreadable
-				}
-				at.recipe = queued.recipes[0]
-				return at.launch()
-			})
+			if queued.unreadable != nil {
+				a.start(at, func() (*proc.Process, error) { return nil, queued.unreadable })
+			} else if at.recipe = queued.recipes[0]; spec.Stages(at.template) {
+				a.startStaged(at, queued.items)
+			} else {
+				a.start(at, at.launch)
+			}
 		}
 		emptied = emptied || len(queued.tasks) == 0
 	}

@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/stage"
 )
 
 const (
@@ -94,5 +96,5 @@ func clearScratch(note *os.File) {
 			cancel()
 		}
 	}
-	_ = os.RemoveAll(string(root))
+	stage.Remove(string(root))
 }

@@ -49,6 +49,7 @@ func Run() error {
 	checked()
 	a.scratch.note = os.NewFile(scratchNoteFD, "scratch")
 	defer clearScratch(a.scratch.note)
+	defer a.removals.Wait()
 	options := proc.Options{NoCgroups: os.Getenv("MUSTER_NO_CGROUPS") != ""}
 	return proc.Supervise(options, func(supervisor *proc.Supervisor) error {
 		a.supervisor = supervisor
@@ -83,6 +84,7 @@ func newAgent(config *Config) *agent {
 	a := &agent{
 		config: config, outbox: newOutbox(), jobs: map[uint32]*jobContext{}, running: map[*attempt]bool{},
 		site: taskenv.Site{Agent: taskenv.Parse(os.Environ()), Host: hostname}, aloneSince: time.Now(),
+		transfers: make(chan struct{}, mostTransfers),
 	}
 	if config.Setup != "" {
 		file := os.NewFile(beforeSetupFD, "environment")

@@ -48,6 +48,9 @@ type part struct {
 	endpoint *pb.Endpoint
 	// owed is set until its members that are no services have succeeded.
 	owed bool
+	// staged is set once its outputs have arrived.
+	staged         bool
+	stagingFailure *pb.Result
 }
 
 // A gangAttempt is what the ledger keeps of an attempt beside its record.
@@ -131,6 +134,7 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 		return fmt.Errorf("node %d has no part of slot %d of job %d", n.id, report.Slot, report.Job)
 	}
 	placed := p.gang
+	p.noteStaging(report)
 	if report.Ready != nil && p.endpoint == nil {
 		p.endpoint, placed.unready = report.Ready, placed.unready-1
 	}

@@ -18,9 +18,14 @@ func (c *Core) assignGang(g *group, places []place) {
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_GangAssigned{GangAssigned: assigned}})
 	task := g.assignment(slots)
+	ranks := make([]uint32, len(places[0].counts))
 	for _, p := range places {
 		c.sendContext(p.node, g.job)
-		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Part{Part: &pb.PartAssignment{Task: task, Counts: p.counts, Need: p.need}}})
+		part := &pb.PartAssignment{Task: task, Counts: p.counts, Need: p.need, FirstRanks: slices.Clone(ranks)}
+		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Part{Part: part}})
+		for role, count := range p.counts {
+			ranks[role] += count
+		}
 	}
 }
 
@@ -152,13 +157,20 @@ func (c *Core) endGang(placed *placedGang) {
 	c.followResults([]*pb.Result{result})
 }
 
+// membersSucceeded allows for a service that fails once its clients have gone.
+func (p *placedGang) membersSucceeded() bool {
+	return p.unsuccessful == 0 && (p.failure == nil || interrupted(p.failure.Outcome) || endOf(p.failure) >= p.lastSuccess)
+}
+
 func (p *placedGang) judge(result *pb.Result) {
 	failure := p.failure
+	if p.membersSucceeded() {
+		failure = p.stagingFailure()
+	}
 	switch {
 	case p.warned:
 		result.Outcome, result.ExitCode, result.Detail = pb.Outcome_OUTCOME_EVICTED, -1, "one of its pilots was about to end"
-	// A service may well fail once its clients have gone.
-	case p.unsuccessful == 0 && (failure == nil || interrupted(failure.Outcome) || endOf(failure) >= p.lastSuccess):
+	case p.unsuccessful == 0 && failure == nil:
 		result.Outcome = pb.Outcome_OUTCOME_EXITED
 	case failure != nil:
 		result.Outcome, result.ExitCode, result.Detail, result.Member = failure.Outcome, failure.ExitCode, failure.Detail, failure.Member

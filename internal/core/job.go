@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -49,6 +50,9 @@ type job struct {
 	// held is how many of its tasks nodes have, queued or running.
 	held  int
 	gangs map[uint32]*placedGang
+	// parent is the job whose task submitted it, or 0.
+	parent   uint32
+	children []*job
 	// cluster is nil for any other job.
 	cluster *cluster
 	// blockers is how many of the jobs in after have yet to succeed.
@@ -59,6 +63,8 @@ type job struct {
 	overran bool
 
 	submitted, started, finished int64
+	// firstFinished stays as it is after a retry.
+	firstFinished int64
 	// Its output lies between these positions of the log.
 	outputStart, outputEnd int64
 	writers                writers
@@ -154,7 +160,7 @@ func (c *Core) move(g *group, n int, from, to pb.TaskState, when int64) {
 		c.groupFinished(g)
 	}
 	if j.tasks.unfinished() == 0 {
-		j.finished = when
+		j.finished, j.firstFinished = when, cmp.Or(j.firstFinished, when)
 		c.jobFinished(j)
 	}
 }

@@ -18,8 +18,14 @@ var errStopping = errors.New("the server is stopping: run `muster up`, then try 
 
 // Submit takes a job that spec.Check has accepted, or resumes the job of the same name.
 func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	if request.DryRun {
+		return &pb.SubmitResponse{}, c.admit(request)
+	}
 	known, repeated := c.answers[request.Request]
-	if !repeated {
+	if repeated && request.MustFit {
+		// A replay repeats its requests to the temporary server that takes it up again.
+		c.own(c.jobs[known.subject-1])
+	} else if !repeated {
 		var err error
 		if known, err = c.submit(request); err != nil {
 			return nil, err
@@ -41,6 +47,10 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		return answer{subject: old.id, resumed: true}, c.resume(old, request)
 	}
 	submitted := &pb.JobSubmitted{Job: uint32(len(c.jobs) + 1), Spec: request.Spec}
+	// A run inside a task names a job of the outer workspace.
+	if parent, err := numbered(c.jobs, "job", request.Parent); err == nil && !request.MustFit && parent.tasks.unfinished() > 0 {
+		submitted.Parent = parent.id
+	}
 	for _, name := range request.Spec.After {
 		earlier, err := c.findJob(name)
 		if err != nil {
@@ -131,6 +141,9 @@ func (c *Core) checkAwaitable(earlier *job) error {
 func (c *Core) own(j *job) {
 	j.own = true
 	c.offerJob(j)
+	for _, child := range j.children {
+		c.own(child)
+	}
 }
 
 // runs reports whether this server places the job's tasks.
@@ -167,6 +180,9 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		if earlier.state() != succeeded {
 			j.after, earlier.dependents = append(j.after, earlier), append(earlier.dependents, j)
 		}
+	}
+	if parent, err := numbered(c.jobs, "job", submitted.Parent); err == nil {
+		j.parent, parent.children = parent.id, append(parent.children, j)
 	}
 	if j.blockers = len(j.after); j.spec.Cluster != nil {
 		c.addCluster(j)

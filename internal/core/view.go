@@ -82,7 +82,7 @@ func (j *job) view() *pb.Job {
 	}
 	return &pb.Job{
 		Id: j.id, Name: j.spec.Name, State: state, Tasks: j.tasks.view(), Command: j.command(),
-		Submitted: j.submitted, Started: j.started, Finished: j.finished,
+		Submitted: j.submitted, Started: j.started, Finished: j.finished, Parent: j.parent,
 	}
 }
 
@@ -203,6 +203,8 @@ func (j *job) reason(r record) string {
 		return fmt.Sprintf("killed by signal %d (%s)", r.exitCode-128, detail)
 	case pb.Outcome_OUTCOME_NOT_STARTED:
 		return "could not start: " + detail
+	case pb.Outcome_OUTCOME_NOT_STAGED:
+		return "could not stage out " + detail
 	case pb.Outcome_OUTCOME_TIMED_OUT:
 		return "timed out: over its time limit of " + detail
 	case pb.Outcome_OUTCOME_OUT_OF_MEMORY:

@@ -70,6 +70,7 @@ func (in *Input) fromFile() (job client.JobSpec, err error) {
 		return job, file.errorAt(topLevel, "name", err)
 	}
 	for number := range drafts {
+		in.warnOfLosses(drafts[number].task)
 		if err := in.checkMentions(&drafts[number]); err != nil {
 			return job, file.errorAt(number, "each", err)
 		}

@@ -58,6 +58,7 @@ func (in *Input) Job() (client.JobSpec, error) {
 	if err := d.job.Check(); err != nil {
 		return d.job, err
 	}
+	in.warnOfLosses(d.task)
 	return d.job, in.checkMentions(&d)
 }
 
@@ -108,7 +109,7 @@ func (in *Input) read(file string) (data []byte, err error) {
 
 func (d *draft) mentioned() []string {
 	t := d.task
-	words := slices.Concat(t.Command, t.Env, []string{t.Cwd, t.Stdout, t.Stderr})
+	words := slices.Concat(t.Command, t.Env, t.StageIn, t.StageOut, []string{t.Cwd, t.Stdout, t.Stderr})
 	if t.Gang != nil {
 		for _, role := range t.Gang.Roles {
 			words = slices.Concat(words, role.Command, role.Env)

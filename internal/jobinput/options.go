@@ -181,6 +181,11 @@ var Options = []Option{
 		set: parsed(word, func(d *draft, v string) { d.task.Volumes = append(slices.Clip(d.task.Volumes), v) })},
 	{Name: "pull", Help: "fetch the image even if the node has a copy", set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Pull = v })},
 
+	{Name: "stage-in", Value: "SRC[:DST]", Help: "run in a sandbox on the node, and carry this file or folder into it; repeats", repeats: true,
+		set: func(d *draft, s string) error { return addTransfer(&d.task.StageIn, s) }},
+	{Name: "stage-out", Value: "SRC[:DST]", Help: "carry this file or folder out of the sandbox after a success; repeats", repeats: true,
+		set: func(d *draft, s string) error { return addTransfer(&d.task.StageOut, s) }},
+
 	{Name: "time", Value: "TIME", Help: "the limit of an attempt, such as 90m or 1-00:00:00",
 		set: parsed(units.ParseTime, func(d *draft, v time.Duration) { d.task.Time = v })},
 	{Name: "min-time", Value: "TIME", Help: "the time that a node must have left (default: --time)",

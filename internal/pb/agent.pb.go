@@ -1005,7 +1005,9 @@ type PartAssignment struct {
 	Task   *Assignment            `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
 	Counts []uint32               `protobuf:"varint,2,rep,packed,name=counts,proto3" json:"counts,omitempty"`
 	// As in Part.
-	Need          *Resources `protobuf:"bytes,3,opt,name=need,proto3" json:"need,omitempty"`
+	Need *Resources `protobuf:"bytes,3,opt,name=need,proto3" json:"need,omitempty"`
+	// For each role, the rank of its first member here.
+	FirstRanks    []uint32 `protobuf:"varint,4,rep,packed,name=first_ranks,json=firstRanks,proto3" json:"first_ranks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1057,6 +1059,13 @@ func (x *PartAssignment) GetCounts() []uint32 {
 func (x *PartAssignment) GetNeed() *Resources {
 	if x != nil {
 		return x.Need
+	}
+	return nil
+}
+
+func (x *PartAssignment) GetFirstRanks() []uint32 {
+	if x != nil {
+		return x.FirstRanks
 	}
 	return nil
 }
@@ -1454,11 +1463,13 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\rR\aattempt\"}\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\"\x9e\x01\n" +
 	"\x0ePartAssignment\x12)\n" +
 	"\x04task\x18\x01 \x01(\v2\x15.muster.v1.AssignmentR\x04task\x12\x16\n" +
 	"\x06counts\x18\x02 \x03(\rR\x06counts\x12(\n" +
-	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\"\xb2\x01\n" +
+	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\x12\x1f\n" +
+	"\vfirst_ranks\x18\x04 \x03(\rR\n" +
+	"firstRanks\"\xb2\x01\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +

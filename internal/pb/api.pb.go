@@ -395,6 +395,7 @@ type Job struct {
 	Submitted     int64    `protobuf:"varint,6,opt,name=submitted,proto3" json:"submitted,omitempty"`
 	Started       int64    `protobuf:"varint,7,opt,name=started,proto3" json:"started,omitempty"`
 	Finished      int64    `protobuf:"varint,8,opt,name=finished,proto3" json:"finished,omitempty"`
+	Parent        uint32   `protobuf:"varint,9,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -481,6 +482,13 @@ func (x *Job) GetStarted() int64 {
 func (x *Job) GetFinished() int64 {
 	if x != nil {
 		return x.Finished
+	}
+	return 0
+}
+
+func (x *Job) GetParent() uint32 {
+	if x != nil {
+		return x.Parent
 	}
 	return 0
 }
@@ -2183,7 +2191,9 @@ type SubmitRequest struct {
 	// Refuse the job if no node or pool can hold one of its tasks.
 	MustFit bool `protobuf:"varint,4,opt,name=must_fit,json=mustFit,proto3" json:"must_fit,omitempty"`
 	// The job whose task submits this one.
-	Parent        uint32 `protobuf:"varint,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parent uint32 `protobuf:"varint,5,opt,name=parent,proto3" json:"parent,omitempty"`
+	// Only say whether it would be refused.
+	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2251,6 +2261,13 @@ func (x *SubmitRequest) GetParent() uint32 {
 		return x.Parent
 	}
 	return 0
+}
+
+func (x *SubmitRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
 }
 
 type SubmitResponse struct {
@@ -3241,7 +3258,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rpilots_queued\x18\v \x01(\rR\fpilotsQueued\x12%\n" +
 	"\x0epilots_running\x18\f \x01(\rR\rpilotsRunning\x12\x14\n" +
 	"\x05pools\x18\r \x01(\rR\x05pools\x12\x1a\n" +
-	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\xf0\x01\n" +
+	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\x88\x02\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
@@ -3250,7 +3267,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\acommand\x18\x05 \x03(\fR\acommand\x12\x1c\n" +
 	"\tsubmitted\x18\x06 \x01(\x03R\tsubmitted\x12\x18\n" +
 	"\astarted\x18\a \x01(\x03R\astarted\x12\x1a\n" +
-	"\bfinished\x18\b \x01(\x03R\bfinished\"-\n" +
+	"\bfinished\x18\b \x01(\x03R\bfinished\x12\x16\n" +
+	"\x06parent\x18\t \x01(\rR\x06parent\"-\n" +
 	"\aJobList\x12\"\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xdd\x02\n" +
 	"\aAttempt\x12\x16\n" +
@@ -3391,13 +3409,14 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05spans\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\"i\n" +
 	"\x12ReadOutputResponse\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12)\n" +
-	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\x9c\x01\n" +
+	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xb5\x01\n" +
 	"\rSubmitRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x16\n" +
 	"\x06resume\x18\x03 \x01(\bR\x06resume\x12\x19\n" +
 	"\bmust_fit\x18\x04 \x01(\bR\amustFit\x12\x16\n" +
-	"\x06parent\x18\x05 \x01(\rR\x06parent\"\x80\x01\n" +
+	"\x06parent\x18\x05 \x01(\rR\x06parent\x12\x17\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"\x80\x01\n" +
 	"\x0eSubmitResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +

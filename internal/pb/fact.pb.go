@@ -593,7 +593,9 @@ type JobSubmitted struct {
 	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	Spec  *JobSpec               `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
 	// The spec's "after", as numbers.
-	After         []uint32 `protobuf:"varint,3,rep,packed,name=after,proto3" json:"after,omitempty"`
+	After []uint32 `protobuf:"varint,3,rep,packed,name=after,proto3" json:"after,omitempty"`
+	// The job whose task submitted it.
+	Parent        uint32 `protobuf:"varint,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -647,6 +649,13 @@ func (x *JobSubmitted) GetAfter() []uint32 {
 		return x.After
 	}
 	return nil
+}
+
+func (x *JobSubmitted) GetParent() uint32 {
+	if x != nil {
+		return x.Parent
+	}
+	return 0
 }
 
 // A resumed job takes new settings for the same work.
@@ -2087,11 +2096,12 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1c\n" +
 	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12%\n" +
-	"\x0eagent_patience\x18\x04 \x01(\x03R\ragentPatience\"^\n" +
+	"\x0eagent_patience\x18\x04 \x01(\x03R\ragentPatience\"v\n" +
 	"\fJobSubmitted\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x14\n" +
-	"\x05after\x18\x03 \x03(\rR\x05after\"F\n" +
+	"\x05after\x18\x03 \x03(\rR\x05after\x12\x16\n" +
+	"\x06parent\x18\x04 \x01(\rR\x06parent\"F\n" +
 	"\n" +
 	"JobRevised\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +

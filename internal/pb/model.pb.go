@@ -97,6 +97,8 @@ const (
 	Outcome_OUTCOME_CANCELLED     Outcome = 6
 	Outcome_OUTCOME_EVICTED       Outcome = 7
 	Outcome_OUTCOME_LOST          Outcome = 8
+	// It succeeded, and its files did not reach the server.
+	Outcome_OUTCOME_NOT_STAGED Outcome = 9
 )
 
 // Enum value maps for Outcome.
@@ -111,6 +113,7 @@ var (
 		6: "OUTCOME_CANCELLED",
 		7: "OUTCOME_EVICTED",
 		8: "OUTCOME_LOST",
+		9: "OUTCOME_NOT_STAGED",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED":   0,
@@ -122,6 +125,7 @@ var (
 		"OUTCOME_CANCELLED":     6,
 		"OUTCOME_EVICTED":       7,
 		"OUTCOME_LOST":          8,
+		"OUTCOME_NOT_STAGED":    9,
 	}
 )
 
@@ -613,7 +617,7 @@ type Group struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Template *Template              `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
-	// Ascending, and no range reaches into the next.
+	// Ascending, and no range reaches into the next. Beside items, it has the index of each row.
 	Array []*IndexRange `protobuf:"bytes,3,rep,name=array,proto3" json:"array,omitempty"`
 	Items *Items        `protobuf:"bytes,4,opt,name=items,proto3" json:"items,omitempty"`
 	// Names of the groups that must succeed first.
@@ -833,7 +837,10 @@ type Template struct {
 	// A ClassAd expression on a node.
 	Require string `protobuf:"bytes,19,opt,name=require,proto3" json:"require,omitempty"`
 	// Without one, a task gets SIGTERM shortly before its pilot ends, and may still succeed.
-	Warning       *Warning `protobuf:"bytes,20,opt,name=warning,proto3" json:"warning,omitempty"`
+	Warning *Warning `protobuf:"bytes,20,opt,name=warning,proto3" json:"warning,omitempty"`
+	// With either, the task runs in a sandbox on its node.
+	StageIn       []*Transfer `protobuf:"bytes,21,rep,name=stage_in,json=stageIn,proto3" json:"stage_in,omitempty"`
+	StageOut      []*Transfer `protobuf:"bytes,22,rep,name=stage_out,json=stageOut,proto3" json:"stage_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1008,6 +1015,73 @@ func (x *Template) GetWarning() *Warning {
 	return nil
 }
 
+func (x *Template) GetStageIn() []*Transfer {
+	if x != nil {
+		return x.StageIn
+	}
+	return nil
+}
+
+func (x *Template) GetStageOut() []*Transfer {
+	if x != nil {
+		return x.StageOut
+	}
+	return nil
+}
+
+// One end lies in the sandbox, and the other on the server's host. An empty target stands for the source's last name.
+type Transfer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Source        []byte                 `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	Target        []byte                 `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Transfer) Reset() {
+	*x = Transfer{}
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Transfer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Transfer) ProtoMessage() {}
+
+func (x *Transfer) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
+func (*Transfer) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Transfer) GetSource() []byte {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
+func (x *Transfer) GetTarget() []byte {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
 // The signal, by Linux's number, that a task gets so long before its pilot ends. Then it waits again, however it ends.
 type Warning struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1019,7 +1093,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1031,7 +1105,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1044,7 +1118,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Warning) GetSignal() int32 {
@@ -1077,7 +1151,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1163,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1176,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Gang) GetRoles() []*Role {
@@ -1152,7 +1226,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1238,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1251,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Role) GetName() string {
@@ -1220,7 +1294,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1306,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1319,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Container) GetImage() []byte {
@@ -1280,7 +1354,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1366,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1379,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Volume) GetHost() []byte {
@@ -1340,7 +1414,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1352,7 +1426,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1365,7 +1439,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Redirect) GetPath() []byte {
@@ -1393,7 +1467,7 @@ type SlotSpan struct {
 
 func (x *SlotSpan) Reset() {
 	*x = SlotSpan{}
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1479,7 @@ func (x *SlotSpan) String() string {
 func (*SlotSpan) ProtoMessage() {}
 
 func (x *SlotSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1492,7 @@ func (x *SlotSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotSpan.ProtoReflect.Descriptor instead.
 func (*SlotSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SlotSpan) GetStart() uint32 {
@@ -1445,7 +1519,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1457,7 +1531,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1470,7 +1544,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Slots) GetJob() uint32 {
@@ -1498,7 +1572,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1584,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1597,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Start) GetJob() uint32 {
@@ -1571,7 +1645,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1657,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +1670,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Result) GetJob() uint32 {
@@ -1700,14 +1774,16 @@ type PartReport struct {
 	PeakMemoryKib int64          `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
 	Notice        *ClusterNotice `protobuf:"bytes,9,opt,name=notice,proto3" json:"notice,omitempty"`
 	// A member has been given the Warning.
-	Warned        bool `protobuf:"varint,10,opt,name=warned,proto3" json:"warned,omitempty"`
+	Warned bool `protobuf:"varint,10,opt,name=warned,proto3" json:"warned,omitempty"`
+	// Its files have reached the server.
+	Staged        bool `protobuf:"varint,11,opt,name=staged,proto3" json:"staged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PartReport) Reset() {
 	*x = PartReport{}
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1795,7 @@ func (x *PartReport) String() string {
 func (*PartReport) ProtoMessage() {}
 
 func (x *PartReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1808,7 @@ func (x *PartReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
 func (*PartReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PartReport) GetJob() uint32 {
@@ -1805,6 +1881,13 @@ func (x *PartReport) GetWarned() bool {
 	return false
 }
 
+func (x *PartReport) GetStaged() bool {
+	if x != nil {
+		return x.Staged
+	}
+	return false
+}
+
 // Where the members on one node can be reached.
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1822,7 +1905,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1917,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1930,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Endpoint) GetAddresses() []string {
@@ -1893,7 +1976,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +1988,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1918,7 +2001,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Offer) GetName() string {
@@ -1980,7 +2063,7 @@ type PoolSpec struct {
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[21]
+	mi := &file_muster_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1992,7 +2075,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[21]
+	mi := &file_muster_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2005,7 +2088,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -2118,7 +2201,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2130,7 +2213,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2143,7 +2226,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Origin) GetHost() string {
@@ -2188,7 +2271,7 @@ type Gauges struct {
 
 func (x *Gauges) Reset() {
 	*x = Gauges{}
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2283,7 @@ func (x *Gauges) String() string {
 func (*Gauges) ProtoMessage() {}
 
 func (x *Gauges) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2296,7 @@ func (x *Gauges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gauges.ProtoReflect.Descriptor instead.
 func (*Gauges) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Gauges) GetTime() int64 {
@@ -2345,7 +2428,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
 	"\x05Items\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xf4\x04\n" +
+	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xd6\x05\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\bR\x05shell\x12*\n" +
@@ -2370,7 +2453,12 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\vsoft_memory\x18\x12 \x01(\bR\n" +
 	"softMemory\x12\x18\n" +
 	"\arequire\x18\x13 \x01(\tR\arequire\x12,\n" +
-	"\awarning\x18\x14 \x01(\v2\x12.muster.v1.WarningR\awarning\"5\n" +
+	"\awarning\x18\x14 \x01(\v2\x12.muster.v1.WarningR\awarning\x12.\n" +
+	"\bstage_in\x18\x15 \x03(\v2\x13.muster.v1.TransferR\astageIn\x120\n" +
+	"\tstage_out\x18\x16 \x03(\v2\x13.muster.v1.TransferR\bstageOut\":\n" +
+	"\bTransfer\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\fR\x06source\x12\x16\n" +
+	"\x06target\x18\x02 \x01(\fR\x06target\"5\n" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\x05R\x06signal\x12\x12\n" +
 	"\x04lead\x18\x02 \x01(\x03R\x04lead\"\xa6\x01\n" +
@@ -2421,7 +2509,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06output\x18\n" +
 	" \x01(\x03R\x06output\x12(\n" +
 	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\x12\x16\n" +
-	"\x06member\x18\f \x01(\rR\x06member\"\xc9\x02\n" +
+	"\x06member\x18\f \x01(\rR\x06member\"\xe1\x02\n" +
 	"\n" +
 	"PartReport\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -2434,7 +2522,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x120\n" +
 	"\x06notice\x18\t \x01(\v2\x18.muster.v1.ClusterNoticeR\x06notice\x12\x16\n" +
 	"\x06warned\x18\n" +
-	" \x01(\bR\x06warned\"j\n" +
+	" \x01(\bR\x06warned\x12\x16\n" +
+	"\x06staged\x18\v \x01(\bR\x06staged\"j\n" +
 	"\bEndpoint\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
@@ -2496,7 +2585,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x04\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\x05*\xd5\x01\n" +
+	"\x14TASK_STATE_CANCELLED\x10\x05*\xed\x01\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eOUTCOME_EXITED\x10\x01\x12\x14\n" +
@@ -2506,7 +2595,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x15OUTCOME_OUT_OF_MEMORY\x10\x05\x12\x15\n" +
 	"\x11OUTCOME_CANCELLED\x10\x06\x12\x13\n" +
 	"\x0fOUTCOME_EVICTED\x10\a\x12\x10\n" +
-	"\fOUTCOME_LOST\x10\b*q\n" +
+	"\fOUTCOME_LOST\x10\b\x12\x16\n" +
+	"\x12OUTCOME_NOT_STAGED\x10\t*q\n" +
 	"\x06Stream\x12\x16\n" +
 	"\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTREAM_STDOUT\x10\x01\x12\x11\n" +
@@ -2528,7 +2618,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -2541,31 +2631,32 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*IndexRange)(nil),    // 8: muster.v1.IndexRange
 	(*Items)(nil),         // 9: muster.v1.Items
 	(*Template)(nil),      // 10: muster.v1.Template
-	(*Warning)(nil),       // 11: muster.v1.Warning
-	(*Gang)(nil),          // 12: muster.v1.Gang
-	(*Role)(nil),          // 13: muster.v1.Role
-	(*Container)(nil),     // 14: muster.v1.Container
-	(*Volume)(nil),        // 15: muster.v1.Volume
-	(*Redirect)(nil),      // 16: muster.v1.Redirect
-	(*SlotSpan)(nil),      // 17: muster.v1.SlotSpan
-	(*Slots)(nil),         // 18: muster.v1.Slots
-	(*Start)(nil),         // 19: muster.v1.Start
-	(*Result)(nil),        // 20: muster.v1.Result
-	(*PartReport)(nil),    // 21: muster.v1.PartReport
-	(*Endpoint)(nil),      // 22: muster.v1.Endpoint
-	(*Offer)(nil),         // 23: muster.v1.Offer
-	(*PoolSpec)(nil),      // 24: muster.v1.PoolSpec
-	(*Origin)(nil),        // 25: muster.v1.Origin
-	(*Gauges)(nil),        // 26: muster.v1.Gauges
-	nil,                   // 27: muster.v1.Resources.NamedEntry
-	nil,                   // 28: muster.v1.Offer.AttributesEntry
-	nil,                   // 29: muster.v1.PoolSpec.AttributesEntry
+	(*Transfer)(nil),      // 11: muster.v1.Transfer
+	(*Warning)(nil),       // 12: muster.v1.Warning
+	(*Gang)(nil),          // 13: muster.v1.Gang
+	(*Role)(nil),          // 14: muster.v1.Role
+	(*Container)(nil),     // 15: muster.v1.Container
+	(*Volume)(nil),        // 16: muster.v1.Volume
+	(*Redirect)(nil),      // 17: muster.v1.Redirect
+	(*SlotSpan)(nil),      // 18: muster.v1.SlotSpan
+	(*Slots)(nil),         // 19: muster.v1.Slots
+	(*Start)(nil),         // 20: muster.v1.Start
+	(*Result)(nil),        // 21: muster.v1.Result
+	(*PartReport)(nil),    // 22: muster.v1.PartReport
+	(*Endpoint)(nil),      // 23: muster.v1.Endpoint
+	(*Offer)(nil),         // 24: muster.v1.Offer
+	(*PoolSpec)(nil),      // 25: muster.v1.PoolSpec
+	(*Origin)(nil),        // 26: muster.v1.Origin
+	(*Gauges)(nil),        // 27: muster.v1.Gauges
+	nil,                   // 28: muster.v1.Resources.NamedEntry
+	nil,                   // 29: muster.v1.Offer.AttributesEntry
+	nil,                   // 30: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	27, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	28, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
-	25, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
+	26, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
 	3,  // 4: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
 	3,  // 5: muster.v1.Cluster.head:type_name -> muster.v1.Resources
 	6,  // 6: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
@@ -2573,29 +2664,31 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	8,  // 8: muster.v1.Group.array:type_name -> muster.v1.IndexRange
 	9,  // 9: muster.v1.Group.items:type_name -> muster.v1.Items
 	3,  // 10: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	16, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	16, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	12, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
-	14, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
-	11, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
-	13, // 16: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	10, // 17: muster.v1.Role.template:type_name -> muster.v1.Template
-	15, // 18: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	17, // 19: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 20: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 21: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	22, // 22: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	20, // 23: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 24: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 25: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	28, // 26: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 27: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	29, // 28: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	17, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	17, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	13, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	15, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
+	12, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
+	11, // 16: muster.v1.Template.stage_in:type_name -> muster.v1.Transfer
+	11, // 17: muster.v1.Template.stage_out:type_name -> muster.v1.Transfer
+	14, // 18: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 19: muster.v1.Role.template:type_name -> muster.v1.Template
+	16, // 20: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	18, // 21: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 22: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 23: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	23, // 24: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	21, // 25: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 26: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 27: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	29, // 28: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 29: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	30, // 30: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -2603,14 +2696,14 @@ func file_muster_v1_model_proto_init() {
 	if File_muster_v1_model_proto != nil {
 		return
 	}
-	file_muster_v1_model_proto_msgTypes[9].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

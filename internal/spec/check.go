@@ -113,8 +113,10 @@ func checkGroup(group *pb.Group, inGraph bool) error {
 	if err := checkTemplate(group.Template); err != nil {
 		return err
 	}
-	_, err := Recipes(group.Template, group.Items)
-	return err
+	if _, err := Recipes(group.Template, group.Items); err != nil {
+		return err
+	}
+	return checkStaging(group)
 }
 
 func checkTasks(group *pb.Group) error {
@@ -129,8 +131,8 @@ func checkTasks(group *pb.Group) error {
 	switch {
 	case items == nil:
 		return nil
-	case len(group.Array) > 0:
-		return errors.New(`"array" and "each" cannot be combined: choose one`)
+	case len(group.Array) > 0 && groupSize(group) != groupSize(&pb.Group{Array: group.Array}):
+		return errors.New("the items must have a row for each index")
 	case len(items.Cells) == 0:
 		return errors.New("there are no items to run the command for")
 	case len(items.Cells)%(len(items.Columns)+1) != 0:

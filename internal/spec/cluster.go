@@ -24,7 +24,7 @@ func checkCluster(job *pb.JobSpec) error {
 		return nil
 	}
 	groups := job.Groups
-	if len(groups) != 2 || !isLone(groups[0]) || groups[0].Template.Gang == nil || groups[1].Template.Gang == nil ||
+	if len(groups) != 2 || !IsLone(groups[0]) || groups[0].Template.Gang == nil || groups[1].Template.Gang == nil ||
 		len(groups[1].Array) != 1 || groups[1].Array[0].First != 0 || groups[1].Array[0].Step != 1 {
 		return errors.New("a cluster's job must be a head and an array of workers")
 	}

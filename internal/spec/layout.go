@@ -50,8 +50,8 @@ func groupSize(group *pb.Group) int64 {
 	return max(size, 1)
 }
 
-// isLone reports whether the group is one task, rather than an array or items of any size.
-func isLone(group *pb.Group) bool { return group.Items == nil && len(group.Array) == 0 }
+// IsLone reports whether the group is one task, rather than an array or items of any size.
+func IsLone(group *pb.Group) bool { return group.Items == nil && len(group.Array) == 0 }
 
 // Size is the number of tasks in the job.
 func (l *Layout) Size() uint32 { return l.starts[len(l.groups)] }
@@ -73,12 +73,12 @@ func (l *Layout) OwnIndex(slot uint32) int64 {
 	number := l.Group(slot)
 	group := l.groups[number]
 	switch {
-	case group.Items != nil:
-		return int64(slot - l.starts[number])
 	case len(group.Array) > 0:
 		starts := l.arrayStarts[number]
 		i := containing(starts, slot)
 		return group.Array[i].First + int64(slot-starts[i])*group.Array[i].Step
+	case group.Items != nil:
+		return int64(slot - l.starts[number])
 	}
 	return int64(slot)
 }
@@ -94,7 +94,7 @@ func (l *Layout) Index(slot uint32) int64 {
 // Name is "align" or "align[3]" for a task of a named group, else "".
 func (l *Layout) Name(slot uint32) string {
 	group := l.groups[l.Group(slot)]
-	if group.Name == "" || isLone(group) {
+	if group.Name == "" || IsLone(group) {
 		return group.Name
 	}
 	return fmt.Sprintf("%s[%d]", group.Name, l.OwnIndex(slot))
@@ -129,10 +129,15 @@ func (l *Layout) Find(reference string) (ranges.Span, bool) {
 			return l.Span(number), true
 		}
 		if index, err := strconv.ParseInt(strings.TrimSuffix(subscript, "]"), 10, 64); err == nil {
-			return search(l.Span(number), index, l.OwnIndex)
+			return l.FindIn(number, index)
 		}
 	}
 	return ranges.Span{}, false
+}
+
+// FindIn returns the task of a group that has that own index.
+func (l *Layout) FindIn(group int, index int64) (ranges.Span, bool) {
+	return search(l.Span(group), index, l.OwnIndex)
 }
 
 func search(within ranges.Span, index int64, indexOf func(uint32) int64) (ranges.Span, bool) {

@@ -40,6 +40,10 @@ func commandDifference(a, b *pb.Template) string {
 	if !slices.EqualFunc(a.Gang.GetRoles(), b.Gang.GetRoles(), sameRole) || a.Gang.GetMpi() != b.Gang.GetMpi() {
 		return "the gang"
 	}
+	sameTransfer := func(x, y *pb.Transfer) bool { return proto.Equal(x, y) }
+	if !slices.EqualFunc(a.StageIn, b.StageIn, sameTransfer) || !slices.EqualFunc(a.StageOut, b.StageOut, sameTransfer) {
+		return "the list of staged files"
+	}
 	others := Templates(b)
 	for role, x := range Templates(a) {
 		switch y := others[role]; {

@@ -13,6 +13,8 @@ import (
 const (
 	// AgentProtocol is the name by which TLS tells agents from HTTP clients on the server's one port.
 	AgentProtocol = "muster-agent"
+	// StageProtocol is that of the connections that carry staged files.
+	StageProtocol = "muster-stage"
 	// AgentVersion rises when an agent and a server of different versions can no longer work together.
 	AgentVersion = 1
 	// MaxMessage bounds a request, an order or a report.

@@ -51,11 +51,12 @@ func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 // leastMinutes is the shortest job that Cobalt takes.
 const leastMinutes = 5
 
+// submitCommand discards the debug log, which Cobalt still writes after the pilot and its files have gone.
 func submitCommand(launch batch.Launch) []string {
 	return slices.Concat([]string{
 		"qsub", "--mode", "script", "--jobname", launch.Tag,
 		"-n", fmt.Sprint(launch.Pool.Nodes), "-t", fmt.Sprint(max(leastMinutes, batch.Minutes(launch.Pool))),
-		"--cwd", launch.Folder(), "-o", launch.Log, "-e", launch.Log, "--debuglog", launch.Beside(".cobaltlog"),
+		"--cwd", launch.Folder(), "-o", launch.Log, "-e", launch.Log, "--debuglog", os.DevNull,
 	}, text.Strings(launch.Pool.NativeArguments), []string{launch.Beside(".sh")})
 }
 

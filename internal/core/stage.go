@@ -1,0 +1,54 @@
+package core
+
+import (
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/placeholder"
+	"github.com/muster-hpc/muster/internal/spec"
+)
+
+// Staging describes an attempt whose files a node asks to carry, with its job's folder. It is not wanted if the node
+// has lost the attempt, or if its outputs are those of a gang that has not succeeded. pilotID is as for Join.
+func (c *Core) Staging(pilotID uint32, request *pb.StageRequest) (staged spec.Staged, folder string, wanted bool) {
+	n, err := numbered(c.nodes, "node", request.Node)
+	if err != nil || pilotID != 0 && (n.pilot == nil || n.pilot.id != pilotID) {
+		return staged, "", false
+	}
+	task := taskKey{request.Job, request.Slot}
+	g := n.held[task]
+	if p := n.parts[task]; p != nil && (!request.Out || p.gang.membersSucceeded() && !p.gang.warned) {
+		g = p.gang.group
+	}
+	if g == nil {
+		return staged, "", false
+	}
+	j := g.job
+	r := j.ledger.peek(task.slot)
+	// Its start may not have been reported yet.
+	if !r.is(running) {
+		r.attempts++
+	}
+	values := placeholder.Values{Index: j.layout.OwnIndex(task.slot), Job: j.id, Attempt: r.attempts, Row: j.layout.Row(task.slot)}
+	return spec.Staged{Template: g.spec.Template, Items: g.spec.Items, Values: values}, string(j.spec.Directory), r.attempts == request.Attempt
+}
+
+// noteStaging follows whether a part's outputs arrive. Its members have succeeded by then, or they are not wanted.
+func (p *part) noteStaging(report *pb.PartReport) {
+	p.staged = p.staged || report.Staged
+	if failure := report.Failure; failure != nil && (failure.Outcome == pb.Outcome_OUTCOME_NOT_STAGED || interrupted(failure.Outcome)) {
+		p.stagingFailure = failure
+	}
+}
+
+// stagingFailure is why the outputs of a gang whose members have succeeded are not all there, or nil.
+func (p *placedGang) stagingFailure() *pb.Result {
+	for _, part := range p.parts {
+		if len(p.group.spec.Template.StageOut) == 0 || part.staged {
+			continue
+		}
+		if part.stagingFailure != nil {
+			return part.stagingFailure
+		}
+		return &pb.Result{Outcome: pb.Outcome_OUTCOME_LOST, ExitCode: -1, Detail: "node " + part.node.info.GetName() + " left before it had staged out"}
+	}
+	return nil
+}
