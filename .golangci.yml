@@ -54,6 +54,7 @@ linters:
             - github.com/muster-hpc/muster/internal/gauge
             - github.com/muster-hpc/muster/internal/output
             - github.com/muster-hpc/muster/internal/pb$
+            - github.com/muster-hpc/muster/internal/placeholder
             - github.com/muster-hpc/muster/internal/ranges
             - github.com/muster-hpc/muster/internal/resource
             - github.com/muster-hpc/muster/internal/spec
@@ -81,14 +82,15 @@ linters:
             - pkg: github.com/muster-hpc/muster/internal/batch/local
               desc: go through batch/systems
         only-the-commands-are-on-top:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**", "!**/internal/web/**", "!**/internal/feed/**"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**", "!**/internal/web/**", "!**/internal/feed/**",
+            "!**/internal/record/**", "!**/internal/replay/**", "!**/internal/report/**", "!**/internal/simulate/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/client
               desc: the client is built on these packages
             - pkg: github.com/muster-hpc/muster/internal/server
               desc: only the commands start a server
-        only-server-and-query-see-state:
-          files: ["!**/internal/server/**", "!**/internal/query/**"]
+        only-four-packages-see-state:
+          files: ["!**/internal/server/**", "!**/internal/query/**", "!**/internal/record/**", "!**/internal/simulate/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/internal/core
               desc: ask through the API

@@ -25,7 +25,7 @@ bench: build
 lint: $(TOOLS)/bin/buf
 	$(TOOLS)/bin/golangci-lint run
 	$(TOOLS)/bin/ruff check --no-cache
-	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/*/*.sh
+	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/*/*.sh internal/compat/radical/*.sh
 	$(TOOLS)/bin/buf lint
 
 generate: $(TOOLS)/bin/buf

@@ -57,7 +57,13 @@ func (c *Client) Workspace() string { return string(c.dir) }
 
 // Internals are for muster's own use, and may change.
 func (c *Client) Internals() remote.Internals {
-	return remote.Internals{Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) }}
+	return remote.Internals{
+		Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) },
+		Encode: func(job any) (*pb.JobSpec, error) { return job.(JobSpec).encode() },
+		Submit: func(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+			return change(ctx, c, c.server.Submit, request)
+		},
+	}
 }
 
 // Close closes the client's connections.

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"iter"
+	"os"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/remote"
 	"github.com/muster-hpc/muster/internal/taskenv"
 	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/workspace"
 )
 
 // State is where a task, or a job as a whole, stands.
@@ -148,6 +150,9 @@ func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
 	}
 	encoded.Origin = origin.Own()
 	parent, _ := taskenv.Enclosing()
+	if !c.dir.Is(os.Getenv(workspace.Variable)) {
+		parent = 0
+	}
 	request := &pb.SubmitRequest{Request: remote.NewRequestID(), Spec: encoded, Resume: job.Resume, MustFit: job.MustFit, Parent: parent}
 	response, err := change(ctx, c, c.server.Submit, request)
 	if err != nil {

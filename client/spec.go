@@ -142,8 +142,8 @@ func (j JobSpec) environment() []string {
 	if !j.CleanEnv {
 		return os.Environ()
 	}
-	env := []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
-	for _, name := range []string{"HOME", "USER", "LOGNAME"} {
+	env := []string{spec.CleanPath}
+	for _, name := range spec.CleanVariables {
 		if value, set := os.LookupEnv(name); set {
 			env = append(env, name+"="+value)
 		}

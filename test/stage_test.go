@@ -62,7 +62,7 @@ func TestOutputsWaitForAServerThatHasCrashed(t *testing.T) {
 			u := harness.New(t)
 			u.Check(os.Mkdir(u.Path("tmp"), 0o700))
 			u.Muster("up")
-			u.With("TMPDIR="+u.Path("tmp")).Agent("a")
+			u.With("TMPDIR=" + u.Path("tmp")).Agent("a")
 			open := u.Gate("gate")
 			script := `echo >>~/started; flock -s ~/gate true; mkdir -p out; echo made >out/$((MUSTER_INDEX + MUSTER_RANK + 0)); echo >>~/ended`
 			u.Muster("submit", shape[0], shape[1], "--cpus", "0.5", "--stage-out", "out/", "--shell", script)

@@ -37,6 +37,12 @@ type Commanded interface {
 	SubmitCommand() string
 }
 
+// Charged is a System that has queues, and projects to charge.
+type Charged interface {
+	// ChargeFlags are the native flags that name each.
+	ChargeFlags() (queue, project string)
+}
+
 // Prompt is a System that is asked soon after each submission, and then less and less often. Its Query is cheap, and
 // is how its pilots' messages arrive.
 type Prompt interface {

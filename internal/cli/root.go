@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/agent"
+	"github.com/muster-hpc/muster/internal/compat/radical"
 	"github.com/muster-hpc/muster/internal/origin"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
@@ -74,6 +75,8 @@ func Main(words []string) int {
 		return agent.Rank(words)
 	case "tfrun", "sm_cluster", "glidein_off":
 		arguments = append([]string{name}, arguments...)
+	case radical.Program:
+		arguments = append([]string{"replay"}, arguments...)
 	}
 	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
 	root := a.rootCommand()
@@ -115,6 +118,7 @@ func (a *app) rootCommand() *cobra.Command {
 			a.drainCommand(), a.undrainCommand(), a.offCommand(),
 		}},
 		{"Clusters:", []*cobra.Command{a.clusterCommand(), a.clustersCommand()}},
+		{"Records:", []*cobra.Command{a.recordCommand(), a.replayCommand(), a.reportCommand()}},
 		{"In place of other tools, also through a link of the same name:", []*cobra.Command{
 			a.tfrunCommand(), a.smClusterCommand(), a.glideinOffCommand(),
 		}},

@@ -9,6 +9,8 @@ import (
 	"github.com/muster-hpc/muster/internal/ranges"
 )
 
+const userCancelReason = "cancelled by the user"
+
 // Cancel cancels the target's unfinished tasks, and what depends on them.
 func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, repeated := c.answers[request.Request]; repeated {
@@ -22,7 +24,7 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if target.job.cluster != nil && target.span.Start == 0 {
 		target.span = target.job.all()
 	}
-	n := c.cancel(target.job, ranges.Set{target.span}, "cancelled by the user", request.Request)
+	n := c.cancel(target.job, ranges.Set{target.span}, userCancelReason, request.Request)
 	c.cancelDoomed()
 	return &pb.ChangeResponse{Job: target.job.id, Tasks: int64(n)}, nil
 }

@@ -55,8 +55,9 @@ type part struct {
 
 // A gangAttempt is what the ledger keeps of an attempt beside its record.
 type gangAttempt struct {
-	parts  []*pb.Part
-	member uint32
+	parts     []*pb.Part
+	member    uint32
+	milliCPUs int64
 }
 
 func (p *placedGang) spec() *pb.Gang { return p.group.spec.Template.Gang }
@@ -182,6 +183,7 @@ func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error
 	attempt := &gangAttempt{}
 	for _, p := range placed.parts {
 		attempt.parts = append(attempt.parts, &pb.Part{Node: p.node.id, Counts: p.counts})
+		attempt.milliCPUs += p.need.MilliCPUs
 	}
 	placed.group.job.ledger.noteGang(placed.slot, attempt)
 	return nil

@@ -58,7 +58,9 @@ type job struct {
 	// blockers is how many of the jobs in after have yet to succeed.
 	after, dependents []*job
 	blockers          int
-	cancellations     []cancellation
+	// awaits has the numbers of those in after, and of those that had succeeded already.
+	awaits        []uint32
+	cancellations []cancellation
 	// overran is set once a task has been interrupted after using nearly all of a node's time.
 	overran bool
 

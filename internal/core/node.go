@@ -28,8 +28,8 @@ type node struct {
 	info  *pb.Offer
 	offer resource.Amount
 	// pilot is nil for an agent that the user started.
-	pilot        *pilot
-	joined, ends int64
+	pilot              *pilot
+	joined, ends, left int64
 	// gone says why the node is no more.
 	gone string
 	// drained says why it takes no work. faulty is set if muster has decided that.
@@ -273,6 +273,7 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 		return fmt.Errorf("node %d is gone but holds tasks", n.id)
 	}
 	n.gone, n.held, n.parts, n.gauges = cmp.Or(gone.Reason, "it left"), nil, nil, gauge.Log{}
+	n.left = c.history.now
 	c.history.add(heldMilliCPUs, -n.offer.MilliCPUs, c.history.now)
 	c.liveNodes = slices.DeleteFunc(c.liveNodes, func(other *node) bool { return other == n })
 	delete(c.nodeNames, n.info.GetName())

@@ -47,8 +47,7 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		return answer{subject: old.id, resumed: true}, c.resume(old, request)
 	}
 	submitted := &pb.JobSubmitted{Job: uint32(len(c.jobs) + 1), Spec: request.Spec}
-	// A run inside a task names a job of the outer workspace.
-	if parent, err := numbered(c.jobs, "job", request.Parent); err == nil && !request.MustFit && parent.tasks.unfinished() > 0 {
+	if parent, err := numbered(c.jobs, "job", request.Parent); err == nil && parent.held > 0 {
 		submitted.Parent = parent.id
 	}
 	for _, name := range request.Spec.After {
@@ -158,7 +157,7 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		return err
 	}
 	j := &job{id: submitted.Job, spec: submitted.Spec, layout: spec.NewLayout(submitted.Spec), submitted: fact.Time}
-	j.ledger.size = j.layout.Size()
+	j.ledger.size, j.awaits = j.layout.Size(), submitted.After
 	j.tasks[waiting] = int64(j.layout.Size())
 	for number, described := range j.spec.Groups {
 		g := &group{job: j, spec: described, span: j.layout.Span(number), class: c.classOf(described.Template)}

@@ -8,12 +8,12 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/tomlfile"
 )
 
 const (
@@ -79,21 +79,12 @@ func (in *Input) fromFile() (job client.JobSpec, err error) {
 }
 
 func (f *jobFile) parse() (top map[string]any, entries []map[string]any, err error) {
-	if f.data, err = text.Decode(f.data); err != nil {
-		return nil, nil, &text.LineError{File: f.name, Err: err}
+	decoded, err := tomlfile.New(f.name, f.data)
+	if f.data = decoded.Data; err == nil {
+		err = decoded.Decode(&top)
 	}
-	if err := text.CheckUTF8(f.name, f.data); err != nil {
+	if err != nil {
 		return nil, nil, err
-	}
-	if err := toml.Unmarshal(f.data, &top); err != nil {
-		fault := &text.LineError{File: f.name, Err: errors.New(strings.TrimPrefix(err.Error(), "toml: "))}
-		if positioned, ok := errors.AsType[*toml.DecodeError](err); ok {
-			fault.Line, _ = positioned.Position()
-			if lines := strings.Split(string(f.data), "\n"); strings.ContainsAny(lines[min(fault.Line, len(lines))-1], "\u00a0“”‘’") {
-				fault.Err = fmt.Errorf("%w; the line has a no-break space or a curly quote, so type it again", fault.Err)
-			}
-		}
-		return nil, nil, fault
 	}
 	listed, hasTasks := top[taskKey]
 	if !hasTasks && (top["command"] != nil || top[roleKey] != nil) {
@@ -186,6 +177,9 @@ func flatten(value any, several bool) (values []string, err error) {
 }
 
 func scalar(value any) (string, error) {
+	if s, isText := tomlfile.Text(value); isText {
+		return s, nil
+	}
 	switch value := value.(type) {
 	case []any, map[string]any:
 		return "", errors.New("it takes one value here, not a list or a table")

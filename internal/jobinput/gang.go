@@ -26,6 +26,7 @@ type gangDraft struct {
 type roleDraft struct {
 	name  string
 	ranks int
+	soft  bool
 	table map[string]any
 }
 
@@ -59,7 +60,7 @@ func roleTables(value any) (tables []map[string]any) {
 }
 
 // keysOfRoles may differ between a gang's roles.
-var keysOfRoles = []string{"name", "ranks", "service", "command", "shell", "cpus", "gpus", "mem", "resource", "env", "image"}
+var keysOfRoles = []string{"name", "ranks", "service", "command", "shell", "cpus", "gpus", "mem", "soft-mem", "resource", "env", "image"}
 
 // roleError is a fault under the [[role]] heading of that number.
 type roleError struct {
@@ -89,7 +90,7 @@ func (r *roleDraft) set(d *draft, key string, table map[string]any) error {
 	if !slices.Contains(keysOfRoles, key) {
 		return fmt.Errorf("%q is not a key of a role, which has %s%s", key, strings.Join(keysOfRoles, ", "), text.Suggest(key, keysOfRoles))
 	}
-	if !slices.Contains([]string{"name", "ranks", "service"}, key) {
+	if !slices.Contains([]string{"name", "ranks", "service", "soft-mem"}, key) {
 		r.table[key] = table[key]
 		return applyKey(&draft{}, key, table[key], true)
 	}
@@ -100,6 +101,8 @@ func (r *roleDraft) set(d *draft, key string, table map[string]any) error {
 		r.name = value
 	case key == "ranks":
 		r.ranks, err = Count(0)(value)
+	case key == "soft-mem":
+		r.soft, err = yesOrNo(value)
 	default:
 		var service bool
 		if service, err = yesOrNo(value); service {
@@ -142,7 +145,7 @@ func (d *draft) settleGang() error {
 			own.task.Command = d.task.Command
 		}
 		names, d.task.Gang.Roles = append(names, role.name), append(d.task.Gang.Roles, client.Role{
-			Name: role.name, Ranks: role.ranks, Service: slices.Contains(g.services, role.name),
+			Name: role.name, Ranks: role.ranks, Service: slices.Contains(g.services, role.name), SoftMemory: role.soft,
 			Command: own.task.Command, Shell: own.task.Shell, Needs: &own.task.Needs, Env: own.task.Env, Image: own.task.Image,
 		})
 	}

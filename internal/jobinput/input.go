@@ -28,8 +28,10 @@ type Input struct {
 	Stdin   io.Reader
 	// Warn hears of what is probably, but not certainly, a mistake.
 	Warn func(string)
-
-	files map[string][]byte
+	// ReadItems, if set, takes the place of the readers of --each.
+	ReadItems func(file string) (*client.Items, error)
+	// Files holds those that have been read, by name.
+	Files map[string][]byte
 }
 
 // Job returns the job, checked.
@@ -80,7 +82,7 @@ func displayName(file string) string {
 
 // read keeps what it has read, since a pipe cannot be read twice.
 func (in *Input) read(file string) (data []byte, err error) {
-	if data, known := in.files[file]; known {
+	if data, known := in.Files[file]; known {
 		return data, nil
 	}
 	source := io.NopCloser(in.Stdin)
@@ -100,10 +102,10 @@ func (in *Input) read(file string) (data []byte, err error) {
 	if err != nil {
 		return nil, &text.LineError{File: displayName(file), Err: err}
 	}
-	if in.files == nil {
-		in.files = map[string][]byte{}
+	if in.Files == nil {
+		in.Files = map[string][]byte{}
 	}
-	in.files[file] = data
+	in.Files[file] = data
 	return data, nil
 }
 
@@ -126,6 +128,11 @@ func (in *Input) readItems(d *draft) error {
 	if d.each == "" {
 		return nil
 	}
+	if in.ReadItems != nil {
+		items, err := in.ReadItems(d.each)
+		d.task.Each = items
+		return err
+	}
 	data, err := in.read(d.each)
 	if err != nil {
 		return err
@@ -139,7 +146,7 @@ var columnLike = regexp.MustCompile(`^\pL[\pL\pN_]*$`)
 
 // checkMentions catches a table with no header, or the wrong table, which would run with the braces left in.
 func (in *Input) checkMentions(d *draft) error {
-	if d.task.Each == nil {
+	if d.task.Each == nil || in.ReadItems != nil {
 		return nil
 	}
 	columns, usesItems := d.task.Each.Columns, false

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // Script is a shell script whose placeholders have become variables, so that no value is ever read as code.
@@ -26,28 +25,18 @@ func (f field) variable() string {
 // Script rewrites each placeholder as a variable, quoted to suit the place where it stands.
 func (p Pattern) Script() (Script, error) {
 	var script Script
-	var out strings.Builder
-	shell := shellReader{open: []context{bare}}
+	var out ShellWriter
 	for _, piece := range p {
-		shell.read(piece.literal)
-		out.WriteString(piece.literal)
-		if piece.field == noField {
+		if out.Code(piece.literal); piece.field == noField {
 			continue
 		}
-		reference := "${" + piece.field.variable() + "}"
-		switch shell.current() {
-		case singleQuoted:
-			reference = `'"` + reference + `"'`
+		switch out.shell.current() {
 		case arithmetic:
 			script.numbers = append(script.numbers, piece.field)
 		case quotedDocument:
 			return script, errors.New("a placeholder cannot stand in a here-document whose delimiter is quoted: remove the quotes")
-		case doubleQuoted, document, comment:
-		default:
-			reference = `"` + reference + `"`
 		}
-		out.WriteString(reference)
-		shell.inWord = true
+		out.Variable(piece.field.variable())
 		if !slices.Contains(script.used, piece.field) {
 			script.used = append(script.used, piece.field)
 		}

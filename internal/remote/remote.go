@@ -78,6 +78,10 @@ type Internals struct {
 	Stored Stored
 	// Task makes a client.Task.
 	Task func(*pb.Task) any
+	// Encode takes a client.JobSpec, and needs no workspace.
+	Encode func(any) (*pb.JobSpec, error)
+	// Submit rides out a restart.
+	Submit func(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
 }
 
 func dial(ctx context.Context, dir workspace.Dir) (net.Conn, error) {

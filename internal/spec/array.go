@@ -110,13 +110,16 @@ func AppendIndex(array []*pb.IndexRange, index int64) []*pb.IndexRange {
 	return append(array, &pb.IndexRange{First: index, Last: index, Step: 1})
 }
 
-// FormatArray writes an array whose steps are all 1.
+// FormatArray undoes ParseArray.
 func FormatArray(array []*pb.IndexRange) string {
 	parts := make([]string, len(array))
 	for i, r := range array {
 		parts[i] = strconv.FormatInt(r.First, 10)
 		if r.Last > r.First {
 			parts[i] += "-" + strconv.FormatInt(r.Last, 10)
+		}
+		if r.Last > r.First && r.Step > 1 {
+			parts[i] += ":" + strconv.FormatInt(r.Step, 10)
 		}
 	}
 	return strings.Join(parts, ",")

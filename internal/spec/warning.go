@@ -21,6 +21,16 @@ var warningSignals = map[string]int32{
 	"HUP": 1, "INT": 2, "QUIT": 3, "USR1": 10, "USR2": 12, "ALRM": 14, "TERM": 15, "CONT": 18, "URG": 23, "XCPU": 24,
 }
 
+// SignalName is the name by which ParseWarning knows a signal.
+func SignalName(signal int32) string {
+	for name, number := range warningSignals {
+		if number == signal {
+			return name
+		}
+	}
+	return ""
+}
+
 // ParseWarning reads SIGNAL or SIGNAL@TIME.
 func ParseWarning(s string) (*pb.Warning, error) {
 	name, before, timed := strings.Cut(s, "@")

@@ -60,6 +60,18 @@ func Number[N ~int | ~int64 | ~uint32](n N) string {
 	return digits
 }
 
+// Figure writes a measure with three digits, or all before the point.
+func Figure(x float64) string {
+	if x >= 99.95 {
+		return Number(int64(x + 0.5))
+	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
+	return strconv.FormatFloat(rounded, 'f', -1, 64)
+}
+
+// Percent writes a share of 1.
+func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
 // Count writes "1 task" or "2 tasks".
 func Count[N ~int | ~int64 | ~uint32](n N, noun string) string {
 	if n != 1 {
@@ -69,6 +81,9 @@ func Count[N ~int | ~int64 | ~uint32](n N, noun string) string {
 }
 
 var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+
+// IsPlainWord reports whether a shell takes s as it is.
+func IsPlainWord(s string) bool { return plainWord.MatchString(s) }
 
 // ShellJoin writes words so that a POSIX shell reads them back unchanged.
 func ShellJoin(words ...string) string {

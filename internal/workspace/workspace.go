@@ -67,6 +67,13 @@ func (d Dir) Exists() bool {
 	return !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)
 }
 
+// Is reports whether a path leads to this workspace.
+func (d Dir) Is(path string) bool {
+	own, err := os.Stat(string(d))
+	other, errOther := os.Stat(path)
+	return err == nil && errOther == nil && os.SameFile(own, other)
+}
+
 // Create makes the folder a workspace, unless it is one.
 func (d Dir) Create() error {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {

@@ -31,6 +31,8 @@ func checkRuntime(u *harness.User, image string) {
 		`cat /etc/mark /input/file; echo "$VALUE" {index}; touch made; ! touch /input/other 2>/dev/null`)
 	u.Equal(out, "inside\ndata\n"+value+" 7\n")
 	u.Equal(u.Run("stat", "-c", "%u", "made"), fmt.Sprintln(labUser))
+	u.Muster("run", "--image", image, "--stage-in", "in,put/file", "--stage-out", "both", "--shell", "cat /etc/mark file >both")
+	u.Equal(u.Read("both"), "inside\ndata\n")
 	u.Start("muster", "run", "--image", image, "sh", "-c", "exit 3").Expect(3)
 	u.Equal(u.With("DOCKER_IMAGE="+image).Muster("tfrun", "-w", "1", "-s", "0", "-V", "in,put:/input", "cat /input/file $MUSTER_HOSTFILE"),
 		"[worker:0] data\n[worker:0] 127.0.0.1\n")

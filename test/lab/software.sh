@@ -20,6 +20,8 @@ up() {
 	need_conda "$DIR/spark3" python=3.11 pyspark=3.5 openjdk=17
 	need_conda "$DIR/dask" python=3.12 distributed=2026.8
 	need_conda "$DIR/htcondor" htcondor-utils=25.7
+	need_conda "$DIR/radical" python=3.12 pip
+	"$DIR/radical/bin/pip" install --quiet --root-user-action=ignore radical.pilot==1.103.2 >&2
 	emit LAB_SOFTWARE "$DIR"
 }
 

@@ -24,6 +24,8 @@ type System struct{}
 func (System) Name() string          { return "cobalt" }
 func (System) SubmitCommand() string { return "qsub" }
 
+func (System) ChargeFlags() (queue, project string) { return "-q", "-A" }
+
 var reserved = []batch.Reserved{
 	{Names: []string{"-n", "--nodecount"}, Why: batch.ForNodes},
 	{Names: []string{"-t", "--time"}, Why: batch.ForTime},

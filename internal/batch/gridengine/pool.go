@@ -24,6 +24,8 @@ type System struct{}
 func (System) Name() string          { return "gridengine" }
 func (System) SubmitCommand() string { return "qsub" }
 
+func (System) ChargeFlags() (queue, project string) { return "-q", "-A" }
+
 var reserved = []batch.Reserved{
 	{Names: []string{"-N"}, Why: batch.ForName},
 	{Names: []string{"-o"}, Why: batch.ForOutput},

@@ -22,6 +22,8 @@ type System struct{}
 func (System) Name() string          { return "pbs" }
 func (System) SubmitCommand() string { return "qsub" }
 
+func (System) ChargeFlags() (queue, project string) { return "-q", "-A" }
+
 var reserved = []batch.Reserved{
 	{Names: []string{"-N"}, Why: batch.ForName},
 	{Names: []string{"-o"}, Why: batch.ForOutput},

@@ -22,6 +22,8 @@ type System struct{}
 func (System) Name() string          { return "slurm" }
 func (System) SubmitCommand() string { return "sbatch" }
 
+func (System) ChargeFlags() (queue, project string) { return "--partition", "--account" }
+
 var reserved = []batch.Reserved{
 	{Names: []string{"-N", "--nodes"}, Why: batch.ForNodes},
 	{Names: []string{"-t", "--time"}, Why: batch.ForTime},

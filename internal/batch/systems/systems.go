@@ -120,6 +120,16 @@ func LoginCommand() string {
 	return ""
 }
 
+// Installed lists the systems with queues and projects that this process may be able to submit to.
+func Installed() (list []batch.System) {
+	for _, charged := range those[batch.Charged]() {
+		if system := charged.(batch.System); CheckInstalled(system) == nil {
+			list = append(list, system)
+		}
+	}
+	return list
+}
+
 // Current returns the allocation that this process is in, or nil.
 func Current() batch.Allocation {
 	for _, allocator := range allocators {

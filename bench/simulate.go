@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// A workload is job files, which run one after the other. Its tasks sleep for about a second.
+type workload struct {
+	name string
+	jobs []string
+}
+
+func workloads() []workload {
+	random := rand.New(rand.NewPCG(1, 2))
+	sleep := func() string { return fmt.Sprintf("command = ['sleep', '%.2f']\n", 0.5+random.Float64()) }
+	graph, mixed := "", ""
+	for i := range 72 {
+		if graph += fmt.Sprintf("[[task]]\nname = 't%d'\n%s", i, sleep()); i >= 12 {
+			graph += fmt.Sprintf("after = ['t%d', 't%d']\n", i/12*12-1-random.IntN(12), i/12*12-1-random.IntN(12))
+		}
+	}
+	for i := range 30 {
+		mixed += fmt.Sprintf("[[task]]\nname = 't%d'\n%s%s\n", i, sleep(), []string{"cpus = 1", "cpus = 2", "cpus = 3", "ranks = 6", "array = '1-4'"}[i%5])
+	}
+	return []workload{
+		{"array", []string{"array = '1-100'\ncommand = 'sleep $(({index} * 7 % 10 + 5))e-1'"}},
+		{"graph", []string{graph}},
+		{"gangs and sizes", []string{mixed, "array = '1-12'\n" + sleep()}},
+	}
+}
+
+// simulation compares simulated with real makespans, and then times a large simulation.
+func (b *bench) simulation() error {
+	fmt.Printf("%-16s %12s %10s %10s %8s\n", "makespan of", "4-CPU nodes", "real", "simulated", "error")
+	for _, w := range workloads() {
+		record := ""
+		// Both are simulated from the first one's record.
+		for _, nodes := range []int{2, 4} {
+			own, took, err := b.runWorkload(w, nodes)
+			if record = cmp.Or(record, own); err != nil {
+				return err
+			}
+			simulated, _, err := b.simulate(record, nodes)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("%-16s %12d %9.2fs %9.2fs %+7.1f%%\n", w.name, nodes, took.Seconds(), simulated.Makespan, 100*(simulated.Makespan/took.Seconds()-1))
+		}
+	}
+	return b.largeSimulation()
+}
+
+// runWorkload times the commands from outside, on nodes that are up.
+func (b *bench) runWorkload(w workload, nodes int) (record string, took time.Duration, err error) {
+	dir, err := os.MkdirTemp(b.scratch, "workspace-")
+	muster := func(arguments ...string) *exec.Cmd {
+		return exec.Command(b.muster, append(arguments, "--workspace", dir)...)
+	}
+	if err = cmp.Or(err, muster("up", "--listen", "127.0.0.1").Run()); err != nil {
+		return "", 0, err
+	}
+	defer func() { err = errors.Join(err, muster("down").Run()) }()
+	err = muster("pool", "add", "p", "--on", "local", "--cpus", "4", fmt.Sprint("--min-pilots=", nodes), fmt.Sprint("--max-pilots=", nodes)).Run()
+	for status := (struct{ Nodes int }{}); err == nil && status.Nodes < nodes; {
+		err = b.ask(&status, "status", "--workspace", dir)
+	}
+	for i := 0; err == nil && i < len(w.jobs); i++ {
+		run := muster("run", "-f", "-")
+		run.Stdin = strings.NewReader(w.jobs[i])
+		var one time.Duration
+		_, one, err = timed(run)
+		took += one
+	}
+	return dir + ".record", took, cmp.Or(err, muster("record", dir+".record").Run())
+}
+
+type simulated struct {
+	Tasks, Succeeded int
+	Makespan         float64 `json:"makespan_s"`
+}
+
+func (b *bench) simulate(record string, nodes int) (result simulated, took time.Duration, err error) {
+	out, took, err := timed(exec.Command(b.muster, "replay", record, "--simulate", "--json", fmt.Sprint("--nodes=", nodes)))
+	if err = cmp.Or(err, json.Unmarshal(out, &result)); err == nil && result.Succeeded != result.Tasks {
+		err = fmt.Errorf("only %d of %d simulated tasks succeeded", result.Succeeded, result.Tasks)
+	}
+	return result, took, err
+}
+
+// largeSimulation writes its record, as running it would take days.
+func (b *bench) largeSimulation() error {
+	random := rand.New(rand.NewPCG(3, 4))
+	attempts := []byte("job\ttask\tstate\texit_code\treason\tnodes\tcpus\tcpu_seconds\tpeak_kib\tstart\tseconds\n")
+	for task := range b.tasks {
+		attempts = fmt.Appendf(attempts, "1\t%d\tsucceeded\t0\t\t1\t1\t0.5\t1000\t%d\t%.6f\n", task+1, task/32, 0.5+random.Float64())
+	}
+	var err error
+	for name, content := range map[string]string{
+		"record.toml":  "format = 1\n[[job]]\nid = 1\nfile = 'job.toml'\n[[node]]\nid = 1\nname = 'n'\ncpus = 32\n",
+		"job.toml":     fmt.Sprintf("array = '1-%d'\ncommand = ['work']\n", b.tasks),
+		"attempts.tsv": string(attempts),
+	} {
+		err = cmp.Or(err, os.WriteFile(filepath.Join(b.scratch, name), []byte(content), 0o600))
+	}
+	for _, nodes := range []int{1, 100, 2000} {
+		result, took, errRun := b.simulate(b.scratch, nodes)
+		if err = cmp.Or(err, errRun); err != nil {
+			return err
+		}
+		fmt.Printf("%d tasks on %d nodes of 32 CPUs: a makespan of %.1fs, simulated in %.1fs\n", result.Tasks, nodes, result.Makespan, took.Seconds())
+	}
+	return nil
+}

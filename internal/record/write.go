@@ -1,0 +1,103 @@
+package record
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/tomlfile"
+)
+
+// Write makes a record in a folder that is new or empty. The manifest comes last, so a part is never taken for the whole.
+func (r *Record) Write(dir string) (err error) {
+	entries, err := os.ReadDir(dir)
+	if len(entries) > 0 {
+		return fmt.Errorf("%s is not empty: name a new folder", dir)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	defer func() {
+		for _, name := range []string{"jobs", attemptsFile, ManifestFile} {
+			if err != nil {
+				_ = os.RemoveAll(filepath.Join(dir, name))
+			}
+		}
+	}()
+	if err = os.MkdirAll(filepath.Join(dir, "jobs"), 0o777); err != nil {
+		return err
+	}
+	m := r.manifest()
+	for i, job := range r.Jobs {
+		if job.Spec.Cluster == nil {
+			err = cmp.Or(err, writeJob(dir, m.Jobs[i].File, job))
+		}
+	}
+	file, errCreate := os.Create(filepath.Join(dir, attemptsFile))
+	if errCreate != nil {
+		return errCreate
+	}
+	out := bufio.NewWriter(file)
+	r.writeAttempts(out)
+	if err := cmp.Or(err, out.Flush(), file.Close()); err != nil {
+		return err
+	}
+	return writeTOML(filepath.Join(dir, ManifestFile), "# A record, for `muster replay`. Bare times are seconds since it began.\n", m)
+}
+
+func writeTOML(path, comment string, value any) error {
+	data, err := toml.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append([]byte(comment), data...), 0o666)
+}
+
+func (r *Record) manifest() manifest {
+	m := manifest{Format: Format, Began: r.Began}
+	for _, job := range r.Jobs {
+		entry := jobEntry{
+			ID: job.ID, File: fmt.Sprintf("jobs/%d.toml", job.ID), Folder: tomlfile.FromText(job.Spec.Directory),
+			After: formatJobs(job.After), Follows: formatJobs(job.Follows), SubmittedBy: job.Parent, Cancelled: job.Cancelled,
+			Submitted: inSeconds(job.Submitted), Finished: inSeconds(job.Finished),
+		}
+		if job.Spec.Cluster != nil {
+			entry.File, entry.Cluster = "", clusterEntryOf(job.Spec)
+		}
+		m.Jobs, m.Attempts = append(m.Jobs, entry), m.Attempts+len(job.Attempts)
+	}
+	for _, pool := range r.Pools {
+		m.Pools = append(m.Pools, poolEntryOf(pool))
+	}
+	for _, p := range r.Pilots {
+		m.Pilots = append(m.Pilots, pilotEntry{p.ID, p.Pool, p.System, p.Nodes, inSeconds(p.Submitted), inSeconds(p.Started), inSeconds(p.Ended)})
+	}
+	for _, n := range r.Nodes {
+		m.Nodes = append(m.Nodes, nodeEntry{
+			n.ID, n.Name, n.Pilot, amountOver(n.Offer.Proto(), nil), n.Attributes, timeUnless(int64(n.Limit), 0), inSeconds(n.Joined), inSeconds(n.Left),
+		})
+	}
+	return m
+}
+
+func writeJob(dir, name string, job *Job) error {
+	file := jobFile{Name: job.Spec.Name, MaxRunning: job.Spec.MaxRunning, MaxFails: job.Spec.MaxFails, CleanEnv: spec.IsClean(job.Spec.Environment)}
+	for number, group := range job.Spec.Groups {
+		entry := taskEntryOf(group)
+		if group.Items != nil {
+			entry.Array, entry.Each = "", fmt.Sprintf("%d-items-%d.tsv", job.ID, number+1)
+			if err := os.WriteFile(filepath.Join(dir, filepath.Dir(name), entry.Each), itemsTable(group), 0o666); err != nil {
+				return err
+			}
+		}
+		file.Tasks = append(file.Tasks, entry)
+	}
+	return writeTOML(filepath.Join(dir, name), "", file)
+}

@@ -1,0 +1,266 @@
+// Package replay runs a record again, and compares what happens with what did.
+package replay
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/record"
+	"github.com/muster-hpc/muster/internal/remap"
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/text"
+)
+
+// Plan is what a replay submits, in order.
+type Plan struct {
+	Record  *record.Record
+	Batches []*Batch
+	// Notes say what is left out or changed.
+	Notes []string
+
+	// parents are the jobs whose tasks have submitted others.
+	parents map[int]bool
+}
+
+// Batch is a recorded job, or the part of it that runs again.
+type Batch struct {
+	Recorded *record.Job
+	Spec     *pb.JobSpec
+	Layout   *spec.Layout
+	// After must succeed before it starts, and Follows must end before it is submitted.
+	After, Follows []*Batch
+	// slots has the recorded slot of each task, or is nil if all tasks run again.
+	slots       []uint32
+	hasOutcomes bool
+}
+
+// Choice is which jobs and tasks of a record to take.
+type Choice struct {
+	// Failed leaves out the tasks that succeeded.
+	Failed bool
+	// Simulated takes in the jobs that tasks have submitted, and leaves out clusters.
+	Simulated bool
+}
+
+// NewPlan changes nothing in the record.
+func NewPlan(r *record.Record, choice Choice) *Plan {
+	p := &Plan{Record: r, parents: map[int]bool{}}
+	var follows, cancelled ranges.Set
+	leftOut, hasOutcomes := map[string][]string{}, r.HasOutcomes()
+	for _, job := range r.Jobs {
+		p.parents[job.Parent] = true
+		// A job that is left out passes on what it followed.
+		for _, span := range job.Follows {
+			follows.Add(span)
+		}
+		if job.Cancelled || slices.ContainsFunc(job.After, func(span ranges.Span) bool { return len(cancelled.Within(span)) > 0 }) {
+			cancelled.Add(ranges.One(uint32(job.ID)))
+		}
+		wasCancelled := cancelled.Contains(uint32(job.ID))
+		why, whole := whyNot(job, choice, wasCancelled)
+		if why != "" {
+			leftOut[why] = append(leftOut[why], fmt.Sprint(job.ID))
+		}
+		if whole {
+			continue
+		}
+		if b := newBatch(job, choice.Failed, wasCancelled); b != nil {
+			b.hasOutcomes = hasOutcomes
+			b.After, b.Follows, follows = p.among(job.After), p.among(follows), nil
+			p.Batches = append(p.Batches, b)
+		}
+	}
+	for why, jobs := range leftOut {
+		p.Notes = append(p.Notes, fmt.Sprintf("job %s: %s", text.Shorten(strings.Join(jobs, ", "), 60), why))
+	}
+	slices.Sort(p.Notes)
+	return p
+}
+
+func whyNot(job *record.Job, choice Choice, cancelled bool) (why string, whole bool) {
+	cluster := job.Spec.Cluster
+	switch {
+	case cluster != nil && choice.Simulated:
+		return "left out, as a cluster's time depends on its size in a way that the record does not show", true
+	case cluster != nil && len(cluster.Driver) == 0:
+		return "left out, as it is a cluster whose work came from outside muster", true
+	case job.Parent != 0 && !choice.Simulated:
+		return "left to the task that submitted it", true
+	case cancelled:
+		return "only the tasks that had ended before it was cancelled run again", false
+	}
+	return "", false
+}
+
+func (p *Plan) among(ids ranges.Set) (batches []*Batch) {
+	for _, span := range ids {
+		first, _ := slices.BinarySearchFunc(p.Batches, int(span.Start), func(b *Batch, id int) int { return b.Recorded.ID - id })
+		for i := first; i < len(p.Batches) && p.Batches[i].Recorded.ID < int(span.End); i++ {
+			batches = append(batches, p.Batches[i])
+		}
+	}
+	return batches
+}
+
+// newBatch returns nil if no task is wanted.
+func newBatch(job *record.Job, onlyFailed, onlyEnded bool) *Batch {
+	wanted := func(slot uint32) bool {
+		state := job.Last(slot).State
+		return (!onlyFailed || state != record.Succeeded) && (!onlyEnded || state.ByItself())
+	}
+	old := job.Spec
+	b := &Batch{Recorded: job, Spec: &pb.JobSpec{
+		Name: old.Name, Environment: old.Environment, Directory: old.Directory, MaxRunning: old.MaxRunning, MaxFails: old.MaxFails,
+		Cluster: proto.CloneOf(old.Cluster),
+	}}
+	if old.Cluster != nil && !wanted(0) {
+		return nil
+	}
+	whole, kept := !onlyFailed && !onlyEnded || old.Cluster != nil, map[string]bool{}
+	for number, group := range old.Groups {
+		if group = proto.CloneOf(group); whole || b.narrow(group, job.Layout.Span(number), wanted) {
+			b.Spec.Groups, kept[group.Name] = append(b.Spec.Groups, group), true
+		}
+	}
+	for _, group := range b.Spec.Groups {
+		group.After = slices.DeleteFunc(group.After, func(name string) bool { return !kept[name] })
+	}
+	if b.Layout = spec.NewLayout(b.Spec); len(kept) == 0 {
+		return nil
+	}
+	return b
+}
+
+// narrow leaves a group its wanted tasks, with their own indices, and reports whether there are any.
+func (b *Batch) narrow(group *pb.Group, span ranges.Span, wanted func(slot uint32) bool) bool {
+	layout, lone, before := b.Recorded.Layout, spec.IsLone(group), len(b.slots)
+	if group.Array = nil; group.Items != nil {
+		group.Items.Cells = nil
+	}
+	for slot := span.Start; slot < span.End; slot++ {
+		if !wanted(slot) {
+			continue
+		}
+		if b.slots = append(b.slots, slot); !lone {
+			group.Array = spec.AppendIndex(group.Array, layout.OwnIndex(slot))
+		}
+		if group.Items != nil {
+			group.Items.Cells = append(group.Items.Cells, layout.Row(slot)...)
+		}
+	}
+	return len(b.slots) > before
+}
+
+// RecordedSlot is where a task of the batch was in its job.
+func (b *Batch) RecordedSlot(slot uint32) uint32 {
+	if b.slots == nil {
+		return slot
+	}
+	return b.slots[slot]
+}
+
+// Tasks counts a cluster as one.
+func (b *Batch) Tasks() int {
+	if b.Spec.Cluster != nil {
+		return 1
+	}
+	return int(b.Layout.Size())
+}
+
+// Title names the batch by its job in the record.
+func (b *Batch) Title() string {
+	if b.Spec.Name == "" {
+		return fmt.Sprint("job ", b.Recorded.ID)
+	}
+	return fmt.Sprintf("job %d (%s)", b.Recorded.ID, b.Spec.Name)
+}
+
+// Tasks counts those of all batches.
+func (p *Plan) Tasks() (tasks int) {
+	for _, b := range p.Batches {
+		tasks += b.Tasks()
+	}
+	return tasks
+}
+
+// templates returns a task's own, and those of its roles.
+func templates(task *pb.Template) []*pb.Template {
+	if task.Gang == nil {
+		return []*pb.Template{task}
+	}
+	return append(spec.Templates(task), task)
+}
+
+// Move applies --map to all that a user has typed.
+func (p *Plan) Move(rules *remap.Rules) error {
+	one := func(value *[]byte) { *value = []byte(rules.Text(string(*value))) }
+	each := func(values [][]byte) {
+		for i := range values {
+			one(&values[i])
+		}
+	}
+	for _, b := range p.Batches {
+		one(&b.Spec.Directory)
+		each(b.Spec.Cluster.GetDriver())
+		for _, group := range b.Spec.Groups {
+			each(group.Items.GetCells())
+			for _, t := range templates(group.Template) {
+				moveTemplate(t, rules, one, each)
+			}
+		}
+		if err := spec.Check(b.Spec); err != nil {
+			return fmt.Errorf("%s, after --map: %w", b.Title(), err)
+		}
+	}
+	return nil
+}
+
+func moveTemplate(t *pb.Template, rules *remap.Rules, one func(*[]byte), each func([][]byte)) {
+	if t.Shell && len(t.Command) > 0 {
+		t.Command = [][]byte{[]byte(rules.Shell(strings.Join(text.Strings(t.Command), " ")))}
+	} else {
+		each(t.Command)
+	}
+	each(t.Env)
+	one(&t.Cwd)
+	for _, redirect := range []*pb.Redirect{t.Stdout, t.Stderr} {
+		if redirect != nil {
+			one(&redirect.Path)
+		}
+	}
+	for _, transfer := range t.StageIn {
+		if before := transfer.Source; len(transfer.Target) == 0 && rules.Text(string(before)) != string(before) {
+			// It keeps its name in the sandbox.
+			transfer.Target = []byte(path.Base(string(before)))
+		}
+		one(&transfer.Source)
+	}
+	for _, transfer := range t.StageOut {
+		one(&transfer.Target)
+	}
+	if t.Container != nil {
+		one(&t.Container.Image)
+		for _, volume := range t.Container.Volumes {
+			one(&volume.Host)
+			one(&volume.Inside)
+		}
+	}
+}
+
+// ChoosePools gives each task the pool that choose returns for its recorded one, where "" is none.
+func (p *Plan) ChoosePools(choose func(recorded string) string) {
+	for _, b := range p.Batches {
+		for _, group := range b.Spec.Groups {
+			pool := choose(group.Template.Pool)
+			for _, t := range templates(group.Template) {
+				t.Pool = pool
+			}
+		}
+	}
+}

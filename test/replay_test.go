@@ -1,0 +1,64 @@
+package test
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+func TestAnInterruptedReplayIsTakenUp(t *testing.T) {
+	for _, lasting := range []bool{false, true} {
+		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
+			t.Run(fmt.Sprint(lasting, signal), func(t *testing.T) {
+				u := harness.New(t)
+				u.Write("record/record.toml", "format = 1\n[[job]]\nid = 1\nfile = 'a'\n[[job]]\nid = 2\nfile = 'b'\nfollows = '1'\n[[job]]\nid = 3\nfile = 'a'\nfollows = '2'\n")
+				u.Write("record/a", "command = 'echo a >>ran'")
+				u.Write("record/b", "array = '1-2%1'\ncommand = 'test {index} = 1 || { echo >>blocked; flock -s gate true; }; echo b{index} >>ran'")
+				open := u.Gate("gate")
+				if lasting {
+					u.Muster("up", "--here")
+				} else {
+					u = u.With("MUSTER_WORKSPACE=")
+				}
+				first := u.Start("muster", "replay", "record")
+				u.AwaitLines("blocked", 1)
+				first.Signal(signal)
+				if first.Wait(); !lasting {
+					u.AwaitNoProcesses()
+				}
+				open()
+				u.Start("muster", "replay", "record").Expect(0, "taking up the replay")
+				u.Equal(u.Read("ran"), "a\nb1\nb2\na\n")
+				u.Muster("replay", "record")
+				u.Equal(u.Read("ran"), "a\nb1\nb2\na\na\nb1\nb2\na\n")
+			})
+		}
+	}
+}
+
+func TestRecordedPilotsAreSubmittedOnlyOnRequestAndGivenBack(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "big", "--on", "local", "--cpus", "5", "--setup", "export FROM=pool")
+	u.Muster("run", "--pool", "big", "--cpus", "5", "--shell", "echo $FROM $MUSTER_CPUS >>ran")
+	u.Muster("record", "record")
+	u.Muster("pool", "rm", "big")
+	u.Muster("pool", "add", "other", "--on", "local", "--cpus", "6", "--setup", "export FROM=other")
+	u.Muster("replay", "record", "--pool", "other")
+	u.Start("muster", "replay", "record", "--pool", "absent").Expect(2, "absent")
+	u.Muster("off", "--all", "--wait")
+
+	u.Muster("replay", "record", "--submit-pilots")
+	pilots := u.Pilots()
+	u.Equal([]any{pilots[2].Pool, pilots[2].GivenBack, len(harness.List[client.Pool](u, "pools"))}, []any{"replay-big", true, 1})
+	u.Muster("down")
+	u.With("MUSTER_WORKSPACE=").Muster("replay", "record", "--submit-pilots")
+	u.AwaitNoProcesses()
+	u.Muster("up", "--here", "--cpus", "2")
+	u.Muster("pool", "rm", "other")
+	u.Start("muster", "replay", "record").Expect(0, "asks for 5 CPUs on a node, and shares the 2")
+	u.Equal(u.Read("ran"), "pool 5\nother 5\npool 5\npool 5\n2\n")
+}
