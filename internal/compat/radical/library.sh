@@ -30,7 +30,7 @@ rp_launch() {
 # A rank starts with all the GPUs that the task has on its node.
 rp_become_rank() {
 	rp_enter
-	((RP_RANKS > 1)) || return 0
+	((${RP_RANKS:?} > 1)) || return 0
 	RP_RANK=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${PMIX_RANK:-0}}}
 	local place=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-0}} ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-${MPI_LOCALNRANKS:-1}}
 	local name devices
