@@ -1,6 +1,6 @@
-# Linters and buf come from conda-forge, through micromamba. Building and `make test` need only Go.
+# Linters and buf come from conda-forge, through micromamba. Building and `make test` need only Go, and for the Python package, Python and pip.
 TOOLS := .tools
-TOOL_VERSIONS := golangci-lint=2.12.2 buf=1.66.0 ruff=0.16.9 shellcheck=0.11.0
+TOOL_VERSIONS := golangci-lint=2.12.2 buf=1.66.0 ruff=0.16.9 shellcheck=0.11.0 mypy=2.3.0
 
 .PHONY: build test test-browser test-lab bench lint generate
 
@@ -10,6 +10,7 @@ build:
 # The end-to-end tests build the binary themselves, so Go's test cache cannot tell when they are stale.
 test:
 	go test -count=1 -parallel=6 ./...
+	test/python.sh
 
 # Needs Chromium, which it installs if run as root on Debian.
 test-browser:
@@ -25,7 +26,8 @@ bench: build
 lint: $(TOOLS)/bin/buf
 	$(TOOLS)/bin/golangci-lint run
 	$(TOOLS)/bin/ruff check --no-cache
-	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/*/*.sh internal/compat/radical/*.sh
+	cd python && ../$(TOOLS)/bin/mypy --cache-dir=/dev/null
+	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/*.sh test/*/*.sh internal/compat/radical/*.sh
 	$(TOOLS)/bin/buf lint
 
 generate: $(TOOLS)/bin/buf

@@ -26,11 +26,11 @@ func main() {
 	flag.IntVar(&b.tasks, "tasks", 20_000, "tasks in each run")
 	flag.IntVar(&b.nodes, "nodes", 2000, "hollow agents, for monitor and pages")
 	flag.IntVar(&b.pairs, "pairs", 9, "pairs of runs")
-	name := flag.String("measure", "spawn", "spawn, simulate, monitor, pages (through test/browser/isolated.sh), or inside a Slurm allocation, gang")
+	name := flag.String("measure", "spawn", "spawn, functions, simulate, monitor, pages (through test/browser/isolated.sh), or inside a Slurm allocation, gang")
 	folder := flag.String("in", "", "where the workspaces go (default: the temporary folder); syncs in memory cost nothing")
 	flag.Parse()
 	measure := map[string]func() error{
-		"spawn": b.spawn, "gang": b.gang, "monitor": b.monitorCost, "pages": b.pageTimes, "simulate": b.simulation,
+		"spawn": b.spawn, "gang": b.gang, "monitor": b.monitorCost, "pages": b.pageTimes, "simulate": b.simulation, "functions": b.functions,
 	}[*name]
 	var err error
 	if measure == nil || b.pairs < 1 {

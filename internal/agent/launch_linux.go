@@ -30,6 +30,9 @@ type description struct {
 }
 
 func (at *attempt) launch() (*proc.Process, error) {
+	if at.template.Channel != nil {
+		return at.launchWithChannel()
+	}
 	d, err := at.describe()
 	if err != nil {
 		return nil, err

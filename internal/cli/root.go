@@ -130,6 +130,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand(), clusterProcessCommand())
+	root.AddCommand(a.bridgeProcessCommand())
 	return root
 }
 

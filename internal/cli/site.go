@@ -34,6 +34,8 @@ type site struct {
 	rentals  []rental
 	// fresh is set for a workspace made for this run, and used once it holds a job.
 	fresh, used bool
+	// hasPools makes the server inside this process a whole one, which also runs what the workspace holds already.
+	hasPools bool
 }
 
 func (s *site) temporary() bool { return s.server != nil }
@@ -154,7 +156,7 @@ func (s *site) serve(dir workspace.Dir, listen string) (err error) {
 	if err := dir.Create(); err != nil {
 		return usage(err)
 	}
-	options := server.Options{Workspace: dir, Listen: listen, Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: true}
+	options := server.Options{Workspace: dir, Listen: listen, Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: !s.hasPools}
 	s.server, err = server.Start(options)
 	return classifyStart(err)
 }

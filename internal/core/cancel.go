@@ -24,7 +24,14 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if target.job.cluster != nil && target.span.Start == 0 {
 		target.span = target.job.all()
 	}
-	n := c.cancel(target.job, ranges.Set{target.span}, userCancelReason, request.Request)
+	slots, reason := ranges.Set{target.span}, userCancelReason
+	if request.Unplaced {
+		slots, reason = nil, "no longer needed"
+		for g, part := range target.job.parts(ranges.Set{target.span}) {
+			slots = append(slots, g.unplaced.Within(part)...)
+		}
+	}
+	n := c.cancel(target.job, slots, reason, request.Request)
 	c.cancelDoomed()
 	return &pb.ChangeResponse{Job: target.job.id, Tasks: int64(n)}, nil
 }

@@ -64,6 +64,9 @@ func (c *Core) Clients() (clients []*pb.Client) {
 			client = &pb.Client{Origin: j.spec.Origin, Since: j.submitted, Tasks: &pb.TaskCounts{}}
 			known[id], clients = client, append(clients, client)
 		}
+		if j.groups[0].spec.Template.Channel.GetActor() && j.tasks[running] > 0 {
+			client.Actors = append(client.Actors, j.spec.Name)
+		}
 		sum := client.Tasks
 		client.Jobs, sum.Waiting, sum.Running = append(client.Jobs, j.id), sum.Waiting+j.tasks[waiting], sum.Running+j.tasks[running]
 		sum.Succeeded, sum.Failed, sum.Cancelled = sum.Succeeded+j.tasks[succeeded], sum.Failed+j.tasks[failed], sum.Cancelled+j.tasks[cancelled]

@@ -31,6 +31,14 @@ func (c *Core) Staging(pilotID uint32, request *pb.StageRequest) (staged spec.St
 	return spec.Staged{Template: g.spec.Template, Items: g.spec.Items, Values: values}, string(j.spec.Directory), r.attempts == request.Attempt
 }
 
+// ChannelOf names the channel of an attempt that the node holds, or returns "".
+func (c *Core) ChannelOf(pilotID uint32, hello *pb.ChannelHello) string {
+	if attempt, _, held := c.Staging(pilotID, &pb.StageRequest{Node: hello.Node, Job: hello.Job, Slot: hello.Slot, Attempt: hello.Attempt}); held {
+		return attempt.Template.Channel.GetName()
+	}
+	return ""
+}
+
 // noteStaging follows whether a part's outputs arrive. Its members have succeeded by then, or they are not wanted.
 func (p *part) noteStaging(report *pb.PartReport) {
 	p.staged = p.staged || report.Staged

@@ -170,7 +170,7 @@ func (c *Core) task(j *job, slot uint32) *pb.Task {
 func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 	attempt := &pb.Attempt{
 		Number: r.attempts, Node: c.nodes[r.node-1].info.GetName(), Started: r.started,
-		CpuTime: r.cpuTime, PeakMemoryKib: r.peakKiB, Output: r.output,
+		CpuTime: r.cpuTime, PeakMemoryKib: r.peakKiB, Output: r.output, Interrupted: interrupted(pb.Outcome(r.outcome)),
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
 		defer c.describeGang(attempt, j.layout.Member(slot, kept.member), kept)

@@ -33,10 +33,13 @@ func (in *Input) fromFile() (job client.JobSpec, err error) {
 		return job, errors.New("give either a job file or a command, not both")
 	}
 	file := jobFile{name: displayName(in.File)}
-	if file.data, err = in.read(in.File); err != nil {
-		return job, err
+	top := in.Table
+	if top == nil {
+		if top, err = file.parse(in); err != nil {
+			return job, err
+		}
 	}
-	top, entries, err := file.parse()
+	entries, err := file.takeEntries(top)
 	if err != nil {
 		return job, err
 	}
@@ -78,17 +81,23 @@ func (in *Input) fromFile() (job client.JobSpec, err error) {
 	return job, nil
 }
 
-func (f *jobFile) parse() (top map[string]any, entries []map[string]any, err error) {
-	decoded, err := tomlfile.New(f.name, f.data)
+func (f *jobFile) parse(in *Input) (top map[string]any, _ error) {
+	data, err := in.read(in.File)
+	if err != nil {
+		return nil, err
+	}
+	decoded, err := tomlfile.New(f.name, data)
 	if f.data = decoded.Data; err == nil {
 		err = decoded.Decode(&top)
 	}
-	if err != nil {
-		return nil, nil, err
-	}
+	return top, err
+}
+
+// takeEntries leaves only the top level's own keys.
+func (f *jobFile) takeEntries(top map[string]any) (entries []map[string]any, _ error) {
 	listed, hasTasks := top[taskKey]
 	if !hasTasks && (top["command"] != nil || top[roleKey] != nil) {
-		return top, []map[string]any{{}}, nil
+		return []map[string]any{{}}, nil
 	}
 	delete(top, taskKey)
 	list, _ := listed.([]any)
@@ -98,9 +107,9 @@ func (f *jobFile) parse() (top map[string]any, entries []map[string]any, err err
 		}
 	}
 	if len(entries) == 0 || len(entries) < len(list) {
-		return nil, nil, f.errorAt(topLevel, taskKey, errors.New("a job file lists its tasks under [[task]] headings, each with a name and a command"))
+		return nil, f.errorAt(topLevel, taskKey, errors.New("a job file lists its tasks under [[task]] headings, each with a name and a command"))
 	}
-	return top, entries, nil
+	return entries, nil
 }
 
 func (f *jobFile) apply(d *draft, entry int, table map[string]any) error {

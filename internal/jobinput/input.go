@@ -22,8 +22,10 @@ const maxInputBytes = 200 << 20
 
 // Input is a job as the user gave it.
 type Input struct {
-	Flags   []Setting
-	File    string
+	Flags []Setting
+	File  string
+	// Table, if set, is the File's content.
+	Table   map[string]any
 	Command []string
 	Stdin   io.Reader
 	// Warn hears of what is probably, but not certainly, a mistake.

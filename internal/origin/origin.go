@@ -2,6 +2,7 @@
 package origin
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"os"
@@ -21,6 +22,9 @@ const Header = "Muster-Origin"
 // Command is set by the muster command to its own name, such as "muster run".
 var Command string
 
+// Script is set by a process that acts for its parent, to the name of that.
+var Script string
+
 var interpreter = regexp.MustCompile(`^(sh|bash|dash|zsh|ksh|csh|tcsh|fish|python[\d.]*|perl|ruby|julia|node)$`)
 
 // Own is the script that has called the muster command, or else this process.
@@ -29,7 +33,7 @@ var Own = sync.OnceValue(func() *pb.Origin {
 	own := &pb.Origin{Host: host, Pid: int32(os.Getpid()), Script: Command}
 	if Command == "" {
 		own.Script, _ = os.Executable()
-	} else if script := scriptOf(os.Getppid()); script != "" {
+	} else if script := cmp.Or(Script, scriptOf(os.Getppid())); script != "" {
 		own.Pid, own.Script = int32(os.Getppid()), script
 	}
 	own.Host, own.Script = text.Valid(own.Host), text.Shorten(text.Valid(own.Script), 1000)

@@ -550,9 +550,11 @@ type Attempt struct {
 	// Its newest output block, for ReadOutput; 0 when it wrote nothing.
 	Output int64 `protobuf:"varint,9,opt,name=output,proto3" json:"output,omitempty"`
 	// A gang's nodes, and the member whose failure ended it, as in Result.
-	Nodes         []string `protobuf:"bytes,10,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	Member        uint32   `protobuf:"varint,11,opt,name=member,proto3" json:"member,omitempty"`
-	MemberName    string   `protobuf:"bytes,12,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
+	Nodes      []string `protobuf:"bytes,10,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Member     uint32   `protobuf:"varint,11,opt,name=member,proto3" json:"member,omitempty"`
+	MemberName string   `protobuf:"bytes,12,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
+	// Its node ended or was lost.
+	Interrupted   bool `protobuf:"varint,13,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -669,6 +671,13 @@ func (x *Attempt) GetMemberName() string {
 		return x.MemberName
 	}
 	return ""
+}
+
+func (x *Attempt) GetInterrupted() bool {
+	if x != nil {
+		return x.Interrupted
+	}
+	return false
 }
 
 type Task struct {
@@ -2340,9 +2349,11 @@ func (x *SubmitResponse) GetCursor() int64 {
 }
 
 type ChangeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
-	Target        string                 `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Request string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Target  string                 `protobuf:"bytes,2,opt,name=target,proto3" json:"target,omitempty"`
+	// Cancel only the tasks that are on no node.
+	Unplaced      bool `protobuf:"varint,3,opt,name=unplaced,proto3" json:"unplaced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2389,6 +2400,13 @@ func (x *ChangeRequest) GetTarget() string {
 		return x.Target
 	}
 	return ""
+}
+
+func (x *ChangeRequest) GetUnplaced() bool {
+	if x != nil {
+		return x.Unplaced
+	}
+	return false
 }
 
 type ChangeResponse struct {
@@ -3270,7 +3288,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bfinished\x18\b \x01(\x03R\bfinished\x12\x16\n" +
 	"\x06parent\x18\t \x01(\rR\x06parent\"-\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xdd\x02\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xff\x02\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -3285,7 +3303,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	" \x03(\tR\x05nodes\x12\x16\n" +
 	"\x06member\x18\v \x01(\rR\x06member\x12\x1f\n" +
 	"\vmember_name\x18\f \x01(\tR\n" +
-	"memberNameB\f\n" +
+	"memberName\x12 \n" +
+	"\vinterrupted\x18\r \x01(\bR\vinterruptedB\f\n" +
 	"\n" +
 	"_exit_code\"\xde\x01\n" +
 	"\x04Task\x12\x10\n" +
@@ -3421,10 +3440,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +
 	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\"A\n" +
+	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\"]\n" +
 	"\rChangeRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x16\n" +
-	"\x06target\x18\x02 \x01(\tR\x06target\"8\n" +
+	"\x06target\x18\x02 \x01(\tR\x06target\x12\x1a\n" +
+	"\bunplaced\x18\x03 \x01(\bR\bunplaced\"8\n" +
 	"\x0eChangeResponse\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\"k\n" +

@@ -363,8 +363,10 @@ type Client struct {
 	Connected bool                   `protobuf:"varint,2,opt,name=connected,proto3" json:"connected,omitempty"`
 	Since     int64                  `protobuf:"varint,3,opt,name=since,proto3" json:"since,omitempty"`
 	// Its unfinished jobs, and all their tasks.
-	Jobs          []uint32    `protobuf:"varint,4,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
-	Tasks         *TaskCounts `protobuf:"bytes,5,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Jobs  []uint32    `protobuf:"varint,4,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
+	Tasks *TaskCounts `protobuf:"bytes,5,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// The names of its jobs that are running actors.
+	Actors        []string `protobuf:"bytes,6,rep,name=actors,proto3" json:"actors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +432,13 @@ func (x *Client) GetJobs() []uint32 {
 func (x *Client) GetTasks() *TaskCounts {
 	if x != nil {
 		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Client) GetActors() []string {
+	if x != nil {
+		return x.Actors
 	}
 	return nil
 }
@@ -776,13 +785,14 @@ const file_muster_v1_insight_proto_rawDesc = "" +
 	"\n" +
 	"WorkerList\x12+\n" +
 	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\x12)\n" +
-	"\x06server\x18\x02 \x03(\v2\x11.muster.v1.GaugesR\x06server\"\xa8\x01\n" +
+	"\x06server\x18\x02 \x03(\v2\x11.muster.v1.GaugesR\x06server\"\xc0\x01\n" +
 	"\x06Client\x12)\n" +
 	"\x06origin\x18\x01 \x01(\v2\x11.muster.v1.OriginR\x06origin\x12\x1c\n" +
 	"\tconnected\x18\x02 \x01(\bR\tconnected\x12\x14\n" +
 	"\x05since\x18\x03 \x01(\x03R\x05since\x12\x12\n" +
 	"\x04jobs\x18\x04 \x03(\rR\x04jobs\x12+\n" +
-	"\x05tasks\x18\x05 \x01(\v2\x15.muster.v1.TaskCountsR\x05tasks\"9\n" +
+	"\x05tasks\x18\x05 \x01(\v2\x15.muster.v1.TaskCountsR\x05tasks\x12\x16\n" +
+	"\x06actors\x18\x06 \x03(\tR\x06actors\"9\n" +
 	"\n" +
 	"ClientList\x12+\n" +
 	"\aclients\x18\x01 \x03(\v2\x11.muster.v1.ClientR\aclients\"Y\n" +

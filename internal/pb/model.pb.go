@@ -841,6 +841,7 @@ type Template struct {
 	// With either, the task runs in a sandbox on its node.
 	StageIn       []*Transfer `protobuf:"bytes,21,rep,name=stage_in,json=stageIn,proto3" json:"stage_in,omitempty"`
 	StageOut      []*Transfer `protobuf:"bytes,22,rep,name=stage_out,json=stageOut,proto3" json:"stage_out,omitempty"`
+	Channel       *Channel    `protobuf:"bytes,23,opt,name=channel,proto3" json:"channel,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1029,6 +1030,67 @@ func (x *Template) GetStageOut() []*Transfer {
 	return nil
 }
 
+func (x *Template) GetChannel() *Channel {
+	if x != nil {
+		return x.Channel
+	}
+	return nil
+}
+
+// The task's descriptor 3 is a stream of bytes, through the server, to the client that listens under this name.
+type Channel struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// It serves one object, and not any calls.
+	Actor         bool `protobuf:"varint,2,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Channel) Reset() {
+	*x = Channel{}
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Channel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Channel) ProtoMessage() {}
+
+func (x *Channel) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Channel.ProtoReflect.Descriptor instead.
+func (*Channel) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Channel) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Channel) GetActor() bool {
+	if x != nil {
+		return x.Actor
+	}
+	return false
+}
+
 // One end lies in the sandbox, and the other on the server's host. An empty target stands for the source's last name.
 type Transfer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1040,7 +1102,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1052,7 +1114,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1065,7 +1127,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Transfer) GetSource() []byte {
@@ -1093,7 +1155,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1105,7 +1167,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1118,7 +1180,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Warning) GetSignal() int32 {
@@ -1151,7 +1213,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1163,7 +1225,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1176,7 +1238,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Gang) GetRoles() []*Role {
@@ -1226,7 +1288,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1238,7 +1300,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1251,7 +1313,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Role) GetName() string {
@@ -1294,7 +1356,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1368,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1381,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Container) GetImage() []byte {
@@ -1354,7 +1416,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1428,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1441,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Volume) GetHost() []byte {
@@ -1414,7 +1476,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1426,7 +1488,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1439,7 +1501,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Redirect) GetPath() []byte {
@@ -1467,7 +1529,7 @@ type SlotSpan struct {
 
 func (x *SlotSpan) Reset() {
 	*x = SlotSpan{}
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1541,7 @@ func (x *SlotSpan) String() string {
 func (*SlotSpan) ProtoMessage() {}
 
 func (x *SlotSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1554,7 @@ func (x *SlotSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotSpan.ProtoReflect.Descriptor instead.
 func (*SlotSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SlotSpan) GetStart() uint32 {
@@ -1519,7 +1581,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1593,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1606,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Slots) GetJob() uint32 {
@@ -1572,7 +1634,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1646,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1659,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Start) GetJob() uint32 {
@@ -1645,7 +1707,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1719,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1732,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Result) GetJob() uint32 {
@@ -1783,7 +1845,7 @@ type PartReport struct {
 
 func (x *PartReport) Reset() {
 	*x = PartReport{}
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +1857,7 @@ func (x *PartReport) String() string {
 func (*PartReport) ProtoMessage() {}
 
 func (x *PartReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +1870,7 @@ func (x *PartReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
 func (*PartReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PartReport) GetJob() uint32 {
@@ -1905,7 +1967,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +1979,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +1992,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Endpoint) GetAddresses() []string {
@@ -1976,7 +2038,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[21]
+	mi := &file_muster_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1988,7 +2050,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[21]
+	mi := &file_muster_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2001,7 +2063,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Offer) GetName() string {
@@ -2063,7 +2125,7 @@ type PoolSpec struct {
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2075,7 +2137,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2088,7 +2150,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -2201,7 +2263,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2213,7 +2275,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2226,7 +2288,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Origin) GetHost() string {
@@ -2271,7 +2333,7 @@ type Gauges struct {
 
 func (x *Gauges) Reset() {
 	*x = Gauges{}
-	mi := &file_muster_v1_model_proto_msgTypes[24]
+	mi := &file_muster_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2283,7 +2345,7 @@ func (x *Gauges) String() string {
 func (*Gauges) ProtoMessage() {}
 
 func (x *Gauges) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[24]
+	mi := &file_muster_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2296,7 +2358,7 @@ func (x *Gauges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gauges.ProtoReflect.Descriptor instead.
 func (*Gauges) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Gauges) GetTime() int64 {
@@ -2428,7 +2490,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
 	"\x05Items\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xd6\x05\n" +
+	"\x05cells\x18\x02 \x03(\fR\x05cells\"\x84\x06\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\bR\x05shell\x12*\n" +
@@ -2455,7 +2517,11 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\arequire\x18\x13 \x01(\tR\arequire\x12,\n" +
 	"\awarning\x18\x14 \x01(\v2\x12.muster.v1.WarningR\awarning\x12.\n" +
 	"\bstage_in\x18\x15 \x03(\v2\x13.muster.v1.TransferR\astageIn\x120\n" +
-	"\tstage_out\x18\x16 \x03(\v2\x13.muster.v1.TransferR\bstageOut\":\n" +
+	"\tstage_out\x18\x16 \x03(\v2\x13.muster.v1.TransferR\bstageOut\x12,\n" +
+	"\achannel\x18\x17 \x01(\v2\x12.muster.v1.ChannelR\achannel\"3\n" +
+	"\aChannel\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05actor\x18\x02 \x01(\bR\x05actor\":\n" +
 	"\bTransfer\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\fR\x06source\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\fR\x06target\"5\n" +
@@ -2618,7 +2684,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -2631,32 +2697,33 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*IndexRange)(nil),    // 8: muster.v1.IndexRange
 	(*Items)(nil),         // 9: muster.v1.Items
 	(*Template)(nil),      // 10: muster.v1.Template
-	(*Transfer)(nil),      // 11: muster.v1.Transfer
-	(*Warning)(nil),       // 12: muster.v1.Warning
-	(*Gang)(nil),          // 13: muster.v1.Gang
-	(*Role)(nil),          // 14: muster.v1.Role
-	(*Container)(nil),     // 15: muster.v1.Container
-	(*Volume)(nil),        // 16: muster.v1.Volume
-	(*Redirect)(nil),      // 17: muster.v1.Redirect
-	(*SlotSpan)(nil),      // 18: muster.v1.SlotSpan
-	(*Slots)(nil),         // 19: muster.v1.Slots
-	(*Start)(nil),         // 20: muster.v1.Start
-	(*Result)(nil),        // 21: muster.v1.Result
-	(*PartReport)(nil),    // 22: muster.v1.PartReport
-	(*Endpoint)(nil),      // 23: muster.v1.Endpoint
-	(*Offer)(nil),         // 24: muster.v1.Offer
-	(*PoolSpec)(nil),      // 25: muster.v1.PoolSpec
-	(*Origin)(nil),        // 26: muster.v1.Origin
-	(*Gauges)(nil),        // 27: muster.v1.Gauges
-	nil,                   // 28: muster.v1.Resources.NamedEntry
-	nil,                   // 29: muster.v1.Offer.AttributesEntry
-	nil,                   // 30: muster.v1.PoolSpec.AttributesEntry
+	(*Channel)(nil),       // 11: muster.v1.Channel
+	(*Transfer)(nil),      // 12: muster.v1.Transfer
+	(*Warning)(nil),       // 13: muster.v1.Warning
+	(*Gang)(nil),          // 14: muster.v1.Gang
+	(*Role)(nil),          // 15: muster.v1.Role
+	(*Container)(nil),     // 16: muster.v1.Container
+	(*Volume)(nil),        // 17: muster.v1.Volume
+	(*Redirect)(nil),      // 18: muster.v1.Redirect
+	(*SlotSpan)(nil),      // 19: muster.v1.SlotSpan
+	(*Slots)(nil),         // 20: muster.v1.Slots
+	(*Start)(nil),         // 21: muster.v1.Start
+	(*Result)(nil),        // 22: muster.v1.Result
+	(*PartReport)(nil),    // 23: muster.v1.PartReport
+	(*Endpoint)(nil),      // 24: muster.v1.Endpoint
+	(*Offer)(nil),         // 25: muster.v1.Offer
+	(*PoolSpec)(nil),      // 26: muster.v1.PoolSpec
+	(*Origin)(nil),        // 27: muster.v1.Origin
+	(*Gauges)(nil),        // 28: muster.v1.Gauges
+	nil,                   // 29: muster.v1.Resources.NamedEntry
+	nil,                   // 30: muster.v1.Offer.AttributesEntry
+	nil,                   // 31: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	28, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	29, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
-	26, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
+	27, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
 	3,  // 4: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
 	3,  // 5: muster.v1.Cluster.head:type_name -> muster.v1.Resources
 	6,  // 6: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
@@ -2664,31 +2731,32 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	8,  // 8: muster.v1.Group.array:type_name -> muster.v1.IndexRange
 	9,  // 9: muster.v1.Group.items:type_name -> muster.v1.Items
 	3,  // 10: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	17, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	17, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	13, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
-	15, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
-	12, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
-	11, // 16: muster.v1.Template.stage_in:type_name -> muster.v1.Transfer
-	11, // 17: muster.v1.Template.stage_out:type_name -> muster.v1.Transfer
-	14, // 18: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	10, // 19: muster.v1.Role.template:type_name -> muster.v1.Template
-	16, // 20: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	18, // 21: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 22: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 23: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	23, // 24: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	21, // 25: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 26: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 27: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	29, // 28: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 29: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	30, // 30: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	18, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	18, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	14, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	16, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
+	13, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
+	12, // 16: muster.v1.Template.stage_in:type_name -> muster.v1.Transfer
+	12, // 17: muster.v1.Template.stage_out:type_name -> muster.v1.Transfer
+	11, // 18: muster.v1.Template.channel:type_name -> muster.v1.Channel
+	15, // 19: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 20: muster.v1.Role.template:type_name -> muster.v1.Template
+	17, // 21: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	19, // 22: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 23: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 24: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	24, // 25: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	22, // 26: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 27: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 28: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	30, // 29: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 30: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	31, // 31: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -2696,14 +2764,14 @@ func file_muster_v1_model_proto_init() {
 	if File_muster_v1_model_proto != nil {
 		return
 	}
-	file_muster_v1_model_proto_msgTypes[10].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -60,7 +60,8 @@ func (r *Record) since(instant int64) time.Duration {
 func (r *Record) exportJob(j core.PastJob) *Job {
 	job := &Job{
 		ID: int(j.Id), Spec: j.Spec, Layout: j.Layout, Parent: int(j.Parent), Cancelled: j.CancelledByUser,
-		Submitted: r.since(j.Submitted), Finished: r.since(j.Finished),
+		Interactive: j.Spec.Groups[0].Template.Channel != nil,
+		Submitted:   r.since(j.Submitted), Finished: r.since(j.Finished),
 	}
 	for _, id := range j.After {
 		job.After.Add(ranges.One(id))

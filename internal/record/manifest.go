@@ -35,6 +35,7 @@ type jobEntry struct {
 	Follows     string        `toml:"follows,omitempty"`
 	SubmittedBy int           `toml:"submitted-by,omitempty"`
 	Cancelled   bool          `toml:"cancelled,omitempty"`
+	Interactive bool          `toml:"interactive,omitempty"`
 	Submitted   *float64      `toml:"submitted"`
 	Finished    *float64      `toml:"finished"`
 	Cluster     *clusterEntry `toml:"cluster"`

@@ -128,7 +128,7 @@ func (r *reader) addJob(p *place, entry jobEntry) {
 	checkID(p, entry.ID, r.Jobs, func(j *Job) int { return j.ID })
 	job := &Job{
 		ID: entry.ID, After: p.jobs("after", entry.After, entry.ID), Follows: p.jobs("follows", entry.Follows, entry.ID),
-		Parent: entry.SubmittedBy, Cancelled: entry.Cancelled,
+		Parent: entry.SubmittedBy, Cancelled: entry.Cancelled, Interactive: entry.Interactive,
 		Submitted: p.instant("submitted", entry.Submitted, 0), Finished: p.instant("finished", entry.Finished, Never),
 	}
 	p.require("submitted-by", job.Parent >= 0 && job.Parent < job.ID, "it can name only a job before job %d", job.ID)

@@ -65,7 +65,9 @@ type Job struct {
 	// Parent is the job whose task submitted it, or 0.
 	Parent int
 	// Cancelled is set if the user cancelled any of it.
-	Cancelled           bool
+	Cancelled bool
+	// Interactive jobs took their work from a script as they ran.
+	Interactive         bool
 	Submitted, Finished time.Duration
 	// Attempts are by slot, and then oldest first.
 	Attempts []Attempt

@@ -66,7 +66,7 @@ func (r *Record) manifest() manifest {
 		entry := jobEntry{
 			ID: job.ID, File: fmt.Sprintf("jobs/%d.toml", job.ID), Folder: tomlfile.FromText(job.Spec.Directory),
 			After: formatJobs(job.After), Follows: formatJobs(job.Follows), SubmittedBy: job.Parent, Cancelled: job.Cancelled,
-			Submitted: inSeconds(job.Submitted), Finished: inSeconds(job.Finished),
+			Interactive: job.Interactive, Submitted: inSeconds(job.Submitted), Finished: inSeconds(job.Finished),
 		}
 		if job.Spec.Cluster != nil {
 			entry.File, entry.Cluster = "", clusterEntryOf(job.Spec)

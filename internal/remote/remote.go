@@ -41,7 +41,7 @@ func New(dir workspace.Dir) *Server {
 	transport := &http.Transport{
 		DisableCompression: true, MaxIdleConnsPerHost: 4,
 		DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			conn, err := dial(ctx, dir)
+			conn, err := Dial(ctx, dir, "http/1.1")
 			if err != nil {
 				return nil, &NotSentError{err}
 			}
@@ -84,7 +84,8 @@ type Internals struct {
 	Submit func(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
 }
 
-func dial(ctx context.Context, dir workspace.Dir) (net.Conn, error) {
+// Dial opens a connection of its own.
+func Dial(ctx context.Context, dir workspace.Dir, protocol string) (net.Conn, error) {
 	server, err := dir.Server()
 	if err != nil {
 		return nil, err
@@ -93,7 +94,7 @@ func dial(ctx context.Context, dir workspace.Dir) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wire.Dial(ctx, server.Reachable(), credentials.TLS("http/1.1"))
+	return wire.Dial(ctx, server.Reachable(), credentials.TLS(protocol))
 }
 
 // Close closes idle connections.

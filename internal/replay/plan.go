@@ -90,6 +90,8 @@ func whyNot(job *record.Job, choice Choice, cancelled bool) (why string, whole b
 		return "left out, as a cluster's time depends on its size in a way that the record does not show", true
 	case cluster != nil && len(cluster.Driver) == 0:
 		return "left out, as it is a cluster whose work came from outside muster", true
+	case job.Interactive:
+		return "left out, as it ran the functions or the actor of a script", true
 	case job.Parent != 0 && !choice.Simulated:
 		return "left to the task that submitted it", true
 	case cancelled:

@@ -40,13 +40,14 @@ func (s *Server) newHTTPServer() *http.Server {
 			s.around.noteCaller(request)
 			routes.ServeHTTP(response, request)
 		}),
-		TLSConfig: s.credentials.TLS(wire.AgentProtocol, wire.StageProtocol, "http/1.1"),
+		TLSConfig: s.credentials.TLS(wire.AgentProtocol, wire.StageProtocol, wire.ChannelProtocol, "http/1.1"),
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
 			wire.AgentProtocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
 				defer s.endOnPanic()
 				s.serveAgent(conn)
 			},
-			wire.StageProtocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { s.serveStaging(conn) },
+			wire.StageProtocol:   func(_ *http.Server, conn *tls.Conn, _ http.Handler) { s.serveStaging(conn) },
+			wire.ChannelProtocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { s.serveChannel(conn) },
 		},
 		ReadHeaderTimeout: helloPatience,
 		// Agents try all addresses at once and drop the losers, so failed handshakes are no news.

@@ -67,7 +67,8 @@ type Server struct {
 	// submitted tells the poller of a batch system of a new pilot.
 	submitted map[string]chan struct{}
 
-	around surroundings
+	around   surroundings
+	meetings meetings
 
 	mutex sync.Mutex
 	core  *core.Core

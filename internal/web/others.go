@@ -20,6 +20,8 @@ type clientRow struct {
 	Jobs      int        `json:"jobs"`
 	client.Counts
 	Newest []int `json:"newest_jobs"`
+	// Actors counts them by class.
+	Actors map[string]int `json:"-"`
 }
 
 func (m *monitor) clients(p *page) (any, error) {
@@ -34,6 +36,10 @@ func (m *monitor) clients(p *page) (any, error) {
 			},
 		}
 		row.Tasks = row.Waiting + row.Running + row.Succeeded + row.Failed + row.Cancelled
+		row.Actors = map[string]int{}
+		for _, class := range c.Actors {
+			row.Actors[class]++
+		}
 		for _, job := range c.Jobs[max(0, len(c.Jobs)-mostJobLinks):] {
 			row.Newest = append(row.Newest, int(job))
 		}

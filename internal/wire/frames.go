@@ -15,6 +15,8 @@ const (
 	AgentProtocol = "muster-agent"
 	// StageProtocol is that of the connections that carry staged files.
 	StageProtocol = "muster-stage"
+	// ChannelProtocol is that of the connections between a client and its tasks.
+	ChannelProtocol = "muster-channel"
 	// AgentVersion rises when an agent and a server of different versions can no longer work together.
 	AgentVersion = 1
 	// MaxMessage bounds a request, an order or a report.

@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/channel"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/stage"
+	"github.com/muster-hpc/muster/internal/taskenv"
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// launchWithChannel gives the process a socket that leads to its client, and a folder for what that sends.
+func (at *attempt) launchWithChannel() (*proc.Process, error) {
+	a := at.agent
+	folder, err := a.scratch.folder()
+	if err != nil {
+		return nil, err
+	}
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "channel"), os.NewFile(uintptr(pair[1]), "channel")
+	defer func() { _, _ = ours.Close(), theirs.Close() }()
+	local, err := net.FileConn(ours)
+	if err != nil {
+		return nil, err
+	}
+	hello := &pb.ChannelHello{Node: a.node, Job: at.job.id, Slot: at.slot, Attempt: at.attempt}
+	go carryChannel(a.config, hello, local.(*net.UnixConn), folder)
+	at.own = append(at.own, taskenv.Scratch+"="+folder)
+	d, err := at.describe()
+	if err != nil {
+		return nil, err
+	}
+	d.process.Extra = theirs
+	return d.start()
+}
+
+// carryChannel closes the socket if the client cannot be reached, which tells the task to end.
+func carryChannel(config *Config, hello *pb.ChannelHello, local *net.UnixConn, folder string) {
+	defer func() { _ = local.Close() }()
+	stream := channel.New(func(data []byte) {
+		if data == nil {
+			_ = local.CloseWrite()
+		} else {
+			_, _ = local.Write(data)
+		}
+	})
+	go func() {
+		_, _ = io.Copy(stream, local)
+		stream.End()
+		stage.Remove(folder)
+	}()
+	for pause, reached := firstRetry, time.Now(); time.Since(reached) < serverPatience; pause = min(2*pause, longestRetry) {
+		if conn, err := dial(context.Background(), config, wire.ChannelProtocol); err == nil {
+			_ = wire.Send(conn, hello)
+			if err := stream.Carry(conn); err == nil || errors.Is(err, channel.ErrRefused) {
+				return
+			}
+			reached = time.Now()
+		}
+		time.Sleep(pause)
+	}
+}

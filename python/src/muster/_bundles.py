@@ -1,0 +1,57 @@
+"""The files that a node gets if it does not share them with the script."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import marshal
+import os
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import cloudpickle
+
+from ._bridge import script_path
+from ._errors import InvalidError
+from ._worker import check_size
+
+
+class Bundle:
+    def __init__(self, folder: Path, files: Iterable[Path]) -> None:
+        self.folder = folder
+        self.stamps: dict[str, tuple[int, int]] = {}
+        for file in files:
+            with contextlib.suppress(OSError):
+                if file.is_file():
+                    self.stamps[str(file.relative_to(folder))] = (file.stat().st_size, int(file.stat().st_mtime))
+
+    def pack(self) -> bytes:
+        check_size(f"what the script needs of {self.folder}", sum(size for size, _ in self.stamps.values()))
+        return marshal.dumps({name: (self.folder / name).read_bytes() for name in self.stamps})
+
+
+def _package(initializer: str) -> Bundle:
+    folder = Path(initializer).parent
+    return Bundle(folder.parent, folder.rglob("*.py"))
+
+
+def _beside_script(patterns: list[str]) -> Bundle:
+    folder = Path(script_path() or Path.cwd() / "script").resolve().parent
+    files = list(folder.glob("*.py"))
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            # A package needs no __init__.py, and then shows by having been imported.
+            imported_from = getattr(sys.modules.get(entry.name), "__path__", ())
+            if entry.is_dir() and (os.path.exists(os.path.join(entry, "__init__.py")) or entry.path in imported_from):
+                files += Path(entry).rglob("*.py")
+    for pattern in patterns:
+        found = [Path(os.path.normpath(path)) for path in glob.glob(os.path.join(glob.escape(str(folder)), pattern), recursive=True)]
+        if not found or any(folder not in path.parents for path in found):
+            raise InvalidError(f"files: {pattern!r} must match something inside {folder}")
+        files += found + [inner for path in found if path.is_dir() for inner in path.rglob("*")]
+    return Bundle(folder, files)
+
+
+def find(patterns: list[str]) -> dict[str, Bundle]:
+    return {"cloudpickle": _package(cloudpickle.__file__), "muster": _package(__file__), "script": _beside_script(patterns)}

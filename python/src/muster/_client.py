@@ -1,0 +1,177 @@
+from __future__ import annotations
+
+import atexit
+import base64
+import dataclasses
+import os
+import threading
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Union
+
+from . import _flags
+from ._bridge import Bridge
+
+Path = Union[str, "os.PathLike[str]"]
+Command = Union[str, Sequence[Any], None]
+
+# A request returns this often, so that one which Ctrl-C has abandoned does not last.
+SLICE_S = 1.0
+
+
+class Task:
+    """An entry of a graph. `after` names other entries."""
+
+    def __init__(self, name: str, command: Command = None, **flags: Any) -> None:
+        self._flags = {"name": name, "command": command, **flags}
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """How a task has ended. The fields are those of `muster tasks --json`."""
+
+    index: int
+    name: str
+    item: str
+    state: str
+    exit_code: int | None
+    reason: str
+    node: str
+    attempts: int
+
+
+class Job:
+    """A submitted job."""
+
+    def __init__(self, bridge: Bridge, number: int) -> None:
+        self._bridge = bridge
+        self.id = number
+
+    def __repr__(self) -> str:
+        return f"<muster job {self.id}>"
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    def _follow(self, do: str, deadline: float | None, **fields: Any) -> Any:
+        seconds = SLICE_S if deadline is None else min(SLICE_S, max(0, deadline - time.monotonic()))
+        return self._bridge.call(do, deadline, target=str(self.id), seconds=seconds, **fields)
+
+    def _check(self, deadline: float | None) -> None:
+        if deadline is not None and time.monotonic() >= deadline:
+            raise TimeoutError(f"job {self.id} has not finished")
+
+    @property
+    def state(self) -> str:
+        """One of waiting, running, succeeded, failed and cancelled."""
+        return str(self._bridge.call("watch", target=str(self.id))["Job"]["state"])
+
+    def wait(self, timeout: float | None = None) -> str:
+        """Return the state in which it ends, or raise TimeoutError after so many seconds."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while (update := self._follow("watch", deadline))["State"] in ("waiting", "running"):
+            self._bridge.warn(update["Warnings"])
+            self._check(deadline)
+        return str(update["State"])
+
+    def results(self, timeout: float | None = None) -> Iterator[Result]:
+        """Yield each task once, as it ends."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        names = [field.name for field in dataclasses.fields(Result)]
+        page: dict[str, Any] = {"seen": None, "more": True}
+        while page["more"]:
+            page = self._follow("results", deadline, seen=page["seen"])
+            self._bridge.warn(page["warnings"])
+            if not page["tasks"] and page["more"]:
+                self._check(deadline)
+            for task in page["tasks"] or ():
+                yield Result(*(task[name] for name in names))
+
+    def _target(self, task: int | str | None) -> str:
+        return str(self.id) if task is None else f"{self.id}.{task}"
+
+    def logs(self, task: int | str | None = None, *, stderr: bool = False) -> str:
+        """Return the output so far of one task, by its index or name, or of all in order."""
+        return base64.b64decode(self._bridge.call("logs", target=self._target(task), stderr=stderr)).decode(errors="replace")
+
+    def cancel(self, task: int | str | None = None) -> None:
+        """Cancel one task, or all that have not ended."""
+        self._bridge.call("cancel", target=self._target(task))
+
+    def _explain(self) -> str:
+        why = self._bridge.call("why", target=str(self.id))
+        failures = [f"{failure['reason']}\n{failure['examples'][0]['stderr']}" for failure in why["failures"]]
+        return "\n".join(failures or why["reasons"]).strip() or why["job"]["state"]
+
+
+class Client:
+    """Uses the workspace's server or, as `muster run` does, starts one that lasts until it is closed.
+
+    `files` has patterns for files beside the script that its functions and actors need, besides its modules.
+    """
+
+    def __init__(self, workspace: Path | None = None, *, here: bool = False, files: Iterable[str] = ()) -> None:
+        self._bridge = Bridge([f"--here={here}", f"--workspace={os.fspath(workspace or '')}"])
+        self._files = [files] if isinstance(files, str) else list(files)
+        self._pid = os.getpid()
+        _clients.append(self)
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Release its interpreters, actors and clusters, and stop the server if it has started one."""
+        with _lock:
+            if self in _clients:
+                _clients.remove(self)
+        self._bridge.close()
+
+    @property
+    def workspace(self) -> str:
+        return os.fsdecode(base64.b64decode(self._bridge.call("workspace")))
+
+    def add_pool(self, name: str, *, on: str, arguments: Sequence[str] = (), **flags: Any) -> None:
+        """Add or replace a pool, with the flags of `muster pool add`. `arguments` are the batch system's own."""
+        self._bridge.call("add_pool", name=name, flags=_flags.pairs({"on": on, **flags}), arguments=[_flags.word(a) for a in arguments])
+
+    def submit(self, command: Command = None, *, resume: bool = False, **flags: Any) -> Job:
+        """Submit a list of words, or a string for the shell. The keywords are the job flags."""
+        items: dict[str, Any] = {}
+        return self._submit(table=_flags.table({"command": command, **flags}, items), items=items, resume=resume)
+
+    def submit_graph(self, tasks: Iterable[Task], *, resume: bool = False, **flags: Any) -> Job:
+        """Submit tasks that depend on each other. The keywords are the job's, and the tasks' defaults."""
+        items: dict[str, Any] = {}
+        table = {**_flags.table(flags, items), "task": [_flags.table(task._flags, items) for task in tasks]}
+        return self._submit(table=table, items=items, resume=resume)
+
+    def job(self, name: int | str) -> Job:
+        """Find a job by its number, its name or "last"."""
+        return Job(self._bridge, self._bridge.call("watch", target=str(name))["Job"]["id"])
+
+    def _submit(self, variables: Mapping[str, str] = os.environ, **fields: Any) -> Job:
+        environment = [_flags.raw(f"{name}={value}") for name, value in variables.items()]
+        answer = self._bridge.call("submit", id=uuid.uuid4().hex, folder=_flags.raw(os.getcwd()), environment=environment, **fields)
+        self._bridge.warn(answer["warnings"])
+        return Job(self._bridge, answer["job"])
+
+
+_clients: list[Client] = []
+_lock = threading.RLock()
+
+
+def current() -> Client:
+    """Return the newest client that is open, or else one that lasts as long as the script."""
+    with _lock:
+        own = [client for client in _clients if client._pid == os.getpid()]
+        return own[-1] if own else Client()
+
+
+@atexit.register
+def _close_all() -> None:
+    for client in reversed(_clients.copy()):
+        client.close()

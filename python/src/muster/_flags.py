@@ -1,0 +1,88 @@
+"""Turn keyword arguments into the values of muster's flags, which the binary checks."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import Any
+from urllib.parse import quote
+
+from ._errors import InvalidError
+
+
+def word(value: Any) -> str:
+    if isinstance(value, timedelta):
+        return f"{value.total_seconds():f}s"
+    if isinstance(value, (bytes, os.PathLike)):
+        return os.fsdecode(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def raw(value: Any) -> str:
+    """Any bytes, as the bridge reads them from JSON."""
+    return base64.b64encode(os.fsencode(value if isinstance(value, (bytes, os.PathLike)) else str(value))).decode()
+
+
+def is_several(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, (str, bytes))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items() if item is not None}
+    if is_several(value):
+        return [_plain(item) for item in value]
+    text = word(value)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return {"bytes": quote(os.fsencode(text))}
+    return text
+
+
+def _array(indices: Any) -> Any:
+    if not is_several(indices):
+        return indices
+    if isinstance(indices, range) and indices and indices.step > 0:
+        return f"{indices[0]}-{indices[-1]}:{indices.step}"
+    return ",".join(map(str, indices))
+
+
+def _items(each: Any) -> dict[str, Any]:
+    if not is_several(each) or isinstance(each, Mapping):
+        raise InvalidError("each takes the items themselves: a list of values, or of dictionaries for rows")
+    rows = list(each)
+    if not rows or not isinstance(rows[0], Mapping):
+        return {"values": [raw(row) for row in rows]}
+    for number, row in enumerate(rows):
+        if not isinstance(row, Mapping) or row.keys() != rows[0].keys():
+            raise InvalidError(f"each: row {number} does not have the keys of row 0")
+    return {
+        "columns": [str(column) for column in rows[0]],
+        "values": [raw(json.dumps(dict(row), default=str)) for row in rows],
+        "rows": [[raw(row[column]) for column in rows[0]] for row in rows],
+    }
+
+
+def table(flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
+    """Return a table of a job file. Its `each` is added to items, and named by its key there."""
+    flags = {**flags, "array": _array(flags.get("array"))}
+    if flags.get("each") is not None:
+        key = str(len(items))
+        items[key], flags["each"] = _items(flags["each"]), key
+    if isinstance(flags.get("env"), Mapping):
+        flags["env"] = [f"{name}={os.fsdecode(value) if isinstance(value, bytes) else value}" for name, value in flags["env"].items()]
+    return dict(_plain(flags))
+
+
+def pairs(flags: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """Return flags as a command line has them."""
+    found = []
+    for name, value in flags.items():
+        if isinstance(value, Mapping):
+            value = [f"{key}={word(item)}" for key, item in value.items()]
+        found += [(name.replace("_", "-"), word(one)) for one in (value if is_several(value) else [value]) if one is not None]
+    return found

@@ -1,0 +1,131 @@
+import gc
+import os
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+import muster
+
+
+class Base:
+    def __init__(self, start):
+        if start < 0:
+            raise ValueError("negative")
+        self.seen = [start]
+
+
+@muster.remote_class
+class Log(Base):
+    def __init__(self, start=0):
+        super(Log, self).__init__(start)  # noqa: UP008 - as code written for PARL has it
+
+    def add(self, value):
+        self.seen.append(value)
+        return len(self.seen)
+
+    def copy(self):
+        return self
+
+    def crash(self):
+        os._exit(7)
+
+
+@muster.remote_class(wait=False, cpus=2)
+class Later(Log):
+    pass
+
+
+def test_methods_attributes_and_errors(client):
+    log = Log(5)
+    log.extra = "set"
+    assert (log.add(6), log.seen, log.extra, hasattr(log, "absent")) == (2, [5, 6], "set", False)
+    assert type(log.copy()) is Log
+    with pytest.raises(muster.RemoteError, match="missing 1 required"):
+        log.add()
+    with pytest.raises(muster.RemoteError, match="(?s)in __init__.*ValueError: negative"):
+        Log(-1)
+    with pytest.raises(muster.RemoteError, match="negative"):
+        Later(-1).add(1).get()
+    for call in (log.crash, lambda: log.add(1)):
+        with pytest.raises(muster.InterpreterError, match="exit code 7"):
+            call()
+
+
+def test_calls_run_in_order_and_outlive_the_object(user, client):
+    later = Later()
+    futures = [later.add(n) for n in range(5000)]
+    del later
+    gc.collect()
+    assert [future.get() for future in futures] == list(range(2, 5002))
+    user.until(lambda: user.list("jobs")[0]["state"] == "succeeded")
+
+
+def test_it_holds_its_resources_until_it_is_released(user, client):
+    first, second = Later(), Later()
+    assert first.add(1).get() == second.add(1).get() == 2
+    third = Later()
+    waiting = third.add(1)
+    assert [job["state"] for job in user.list("jobs")] == ["running", "running", "waiting"]
+    del first
+    assert waiting.get() == 2
+    client.close()
+    assert user.running() == 0
+    with pytest.raises(muster.Error, match="closed|cancelled"):
+        second.add(1).get()
+
+
+def test_its_state_outlives_the_server(user, client):
+    later = Later()
+    later.add("before").get()
+    user.kill_server()
+    later.add("meanwhile")
+    user.muster("up")
+    assert later.seen.get() == [0, "before", "meanwhile"]
+
+
+def test_the_monitor_lists_it_until_its_script_is_killed(user, client):
+    script = user.script("""
+        import time, muster
+        @muster.remote_class
+        class Sampler: pass
+        samplers = [Sampler(), Sampler()]
+        time.sleep(999)
+    """)
+    monitor = user.start("monitor", "--port", "0", stdout=subprocess.PIPE, text=True)
+    address = monitor.stdout.readline().strip().replace("/?", "/clients?")
+    browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
+    page = user.until(lambda: "2 Sampler actors" in (page := browser.open(address).read().decode()) and page)
+    assert str(user.home / "script.py") in page
+    monitor.terminate()
+    script.kill()
+    user.until(lambda: user.running() == 0)
+    user.muster("record", "record")
+    assert user.muster("replay", "record", "--dry-run") == "0 tasks in 0 batches\n"
+
+
+def test_modules_reach_a_node_that_sees_other_files(user):
+    user.muster("up")
+    Path("project/parts").mkdir(parents=True)
+    Path("project/parts/word.py").write_text("WORD = 'carried'")
+    Path("project/data.txt").write_text("data")
+    Path("project/model.py").write_text(
+        "import muster, parts.word\n@muster.remote_class(wait=False)\nclass Model:\n def read(self):\n"
+        "  return parts.word.WORD, open('data.txt').read(), __file__.startswith(os.environ['MUSTER_SCRATCH'])\nimport os"
+    )
+    script = user.script(
+        """
+        import muster, model
+        muster.Client(files=["*.txt"])
+        future = model.Model().read()
+        print("made", flush=True)
+        print(future.get())
+    """,
+        "project/script.py",
+    )
+    assert script.stdout.readline() == "made\n"
+    # The node will find the folder changed, and so ask for the script's own files.
+    os.utime("project/data.txt", (0, 0))
+    user.start("agent")
+    assert script.communicate()[0] == "('carried', 'data', True)\n"

@@ -1,0 +1,77 @@
+//go:build lab
+
+package lab
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+// virtualEnvironments returns a maker of new ones, each with the package and the libraries of one of software.sh's folders.
+func virtualEnvironments(t *testing.T) (python func(software string) string) {
+	root, err := os.MkdirTemp(os.Getenv("LAB_DIR"), "python-")
+	run := func(words ...string) {
+		if out, errRun := exec.Command(words[0], words[1:]...).CombinedOutput(); errRun != nil || err != nil {
+			t.Fatalf("%v: %v %v\n%s", words, err, errRun, out)
+		}
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(root) })
+	run("chmod", "755", root)
+	return func(software string) string {
+		dir := filepath.Join(root, software)
+		if _, err := os.Stat(dir); err != nil {
+			run(softwareDir(software)+"/bin/python", "-m", "venv", "--system-site-packages", dir)
+			run(dir+"/bin/pip", "install", "--quiet", "../../python")
+		}
+		return dir + "/bin/python"
+	}
+}
+
+func TestEachPythonExample(t *testing.T) {
+	page, err := os.ReadFile("../../docs/python.md")
+	examples := regexp.MustCompile("(?s)```python\n(.*?)```").FindAllStringSubmatch(string(page), -1)
+	if err != nil || len(examples) < 7 {
+		t.Fatal(err, len(examples))
+	}
+	pythonOf := virtualEnvironments(t)
+	for number, example := range examples {
+		software := "dask"
+		for mark, name := range map[string]string{"import tensorflow": "tensorflow", "pyspark": "spark4"} {
+			if strings.Contains(example[1], mark) {
+				software = name
+			}
+		}
+		python := pythonOf(software)
+		t.Run(fmt.Sprint(number+1, " ", software), func(t *testing.T) {
+			u := using(software, onHead(t))
+			u.Write("example.py", example[1])
+			u.Run(python, "example.py")
+			u = u.With("MUSTER_WORKSPACE=" + u.Path("on slurm"))
+			if strings.Contains(example[1], "add_pool") {
+				u.With("BATCH_SYSTEM=slurm").Run(python, "example.py")
+			} else {
+				u.Run("salloc", "-N3", "--exclusive", "--mem=0", python, "example.py")
+			}
+			if nodes := nodesUsed(u, "1"); !strings.HasPrefix(nodes[len(nodes)-1], "node") {
+				t.Errorf("it ran on %q", nodes)
+			}
+		})
+	}
+
+	t.Run("with no shared file system", func(t *testing.T) {
+		python := pythonOf("dask")
+		u := unshared(using("dask", onHead(t)))
+		hidden := filepath.Dir(filepath.Dir(python))
+		asRoot("node1", u).Run("mount", "-t", "tmpfs", "-o", "mode=0", "hidden", hidden)
+		t.Cleanup(func() { asRoot("node1", u).Run("umount", "--lazy", hidden) })
+		u.Write("model.py", "import socket, muster\n@muster.remote_class\nclass Model:\n    def where(self): return socket.gethostname(), open('data').read()\n")
+		u.Write("data", "carried")
+		u.Write("main.py", "import muster, model\nmuster.Client(files=['data']).add_pool('far', on='ssh', arguments=['node1'])\nprint(*model.Model().where())\n")
+		u.Equal(u.Run(python, "main.py"), "node1 carried\n")
+	})
+}
