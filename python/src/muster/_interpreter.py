@@ -19,7 +19,7 @@ from ._worker import CALL, FILES, HEADER, RECALL, SETUP, message
 VERSION = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
 
 # Any Python can run this much, and say which it is.
-_STUB = """import os, sys
+_STUB = r"""import os, sys
 name = getattr(getattr(sys, "implementation", sys), "name", "python")
 os.write(3, ("%s %d.%d\t%s\n" % (name, sys.version_info[0], sys.version_info[1], os.environ["MUSTER_NODE"])).encode("utf-8"))
 source = os.fdopen(3, "rb", 1 << 16)
