@@ -62,3 +62,21 @@ func TestRecordedPilotsAreSubmittedOnlyOnRequestAndGivenBack(t *testing.T) {
 	u.Start("muster", "replay", "record").Expect(0, "asks for 5 CPUs on a node, and shares the 2")
 	u.Equal(u.Read("ran"), "pool 5\nother 5\npool 5\npool 5\n2\n")
 }
+
+func TestAKilledReplayEndsItsServerWhenTakenUpAndAnEditedOneSaysThatItStartsAnew(t *testing.T) {
+	u := harness.New(t).With("MUSTER_WORKSPACE=")
+	u.Write("record/record.toml", "format = 1\n[[job]]\nid = 1\nfile = 'a'\n[[pool]]\nname = 'p'\non = 'local'\n")
+	u.Write("record/a", "command = 'echo >>blocked; flock -s gate true'")
+	open := u.Gate("gate")
+	for i, flag := range []string{"--submit-pilots", "--here"} {
+		replay := u.Start("muster", "replay", "record", flag)
+		u.AwaitLines("blocked", i+1)
+		replay.Signal(syscall.SIGKILL)
+		replay.Wait()
+	}
+	open()
+	u.Start("muster", "replay", "record", "--submit-pilots").Expect(0, "taking up the replay")
+	u.AwaitNoProcesses()
+	u.Write("record/a", "command = 'true'")
+	u.Start("muster", "replay", "record", "--here").Expect(0, "starting anew, as the record or --map has changed")
+}

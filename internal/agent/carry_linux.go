@@ -43,12 +43,16 @@ type cargo struct {
 }
 
 func (c *carrier) list(out bool, transfers []*pb.Transfer) (list []*cargo, _ error) {
+	inputs := spec.Inputs{}
 	for number, transfer := range transfers {
 		ofMember := spec.Mentions(slices.Concat(transfer.Source, transfer.Target), "role", "rank")
 		seen := map[spec.Passage]bool{}
 		for _, member := range c.members {
 			file := &pb.StagedFile{Number: uint32(number), Role: member.Role, Rank: member.Rank}
 			passage, err := c.Passage(out, file)
+			if err == nil && !out {
+				err = inputs.Add(passage)
+			}
 			if err != nil {
 				return nil, err
 			}

@@ -42,7 +42,10 @@ func (at *attempt) launch() (*proc.Process, error) {
 
 func (at *attempt) describe() (d description, err error) {
 	values := placeholder.Values{Index: at.index, Job: at.job.id, Attempt: at.attempt, Row: at.row, Gang: at.placeholders}
-	if d.command, err = at.recipe.Command(values); err != nil {
+	if d.command, err = at.recipe.Command(values); err == nil && at.folder() != at.job.directory {
+		err = spec.CheckSandboxed(d.command)
+	}
+	if err != nil {
 		return d, err
 	}
 	d.at, d.process = at, &proc.Spec{

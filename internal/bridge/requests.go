@@ -48,8 +48,7 @@ type request struct {
 
 var operations = map[string]func(*request, context.Context) (any, error){
 	"submit": (*request).submit, "add_pool": (*request).addPool, "watch": (*request).watch, "results": (*request).results,
-	"logs": (*request).logs, "cancel": (*request).cancel, "output": (*request).output,
-	"workspace":   func(r *request, _ context.Context) (any, error) { return []byte(r.site.Workspace()), nil },
+	"logs": (*request).logs, "cancel": (*request).cancel, "output": (*request).output, "workspace": (*request).workspace,
 	"why":         func(r *request, ctx context.Context) (any, error) { return r.site.Why(ctx, r.Target) },
 	"cluster":     func(r *request, ctx context.Context) (any, error) { return r.site.Cluster(ctx, r.Target) },
 	"cluster_env": func(r *request, ctx context.Context) (any, error) { return r.site.ClusterEnv(ctx, r.Target) },
@@ -57,6 +56,8 @@ var operations = map[string]func(*request, context.Context) (any, error){
 		return r.site.ScaleCluster(ctx, r.Target, r.Workers)
 	},
 }
+
+func (r *request) workspace(context.Context) (any, error) { return []byte(r.site.Workspace()), nil }
 
 func (r *request) addPool(ctx context.Context) (any, error) {
 	if !r.site.HasPools {

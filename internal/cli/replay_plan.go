@@ -53,9 +53,12 @@ func (r *replaying) printPlan(ctx context.Context) error {
 	}
 	var lines []string
 	for _, pool := range r.pools {
-		lines = append(lines, fmt.Sprintf("pool %s: up to %s on %s, of %s with %s for %s %s", pool.Name, text.Count(pool.MaxPilots, "pilot"), pool.System,
-			text.Count(pool.Nodes, "node"), resource.From(pool.Resources), units.FormatTime(time.Duration(pool.TimeLimit)),
-			text.ShellJoin(text.Strings(pool.NativeArguments)...)))
+		line := fmt.Sprintf("pool %s: up to %s on %s, of %s with %s",
+			pool.Name, text.Count(pool.MaxPilots, "pilot"), pool.System, text.Count(pool.Nodes, "node"), resource.From(pool.Resources))
+		if pool.TimeLimit > 0 {
+			line += " for " + units.FormatTime(time.Duration(pool.TimeLimit))
+		}
+		lines = append(lines, strings.TrimSpace(line+" "+text.ShellJoin(text.Strings(pool.NativeArguments)...)))
 	}
 	for _, b := range r.plan.Batches {
 		lines = append(lines, r.describeBatch(b))

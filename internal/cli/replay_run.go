@@ -71,12 +71,16 @@ func (r *replaying) run(background context.Context) (err error) {
 func (p *performance) findBookmark() error {
 	dir, _, err := p.workspace()
 	source, _ := filepath.Abs(p.dir)
-	p.bookmark = replay.FindBookmark(func(out io.Writer) {
-		_, _ = fmt.Fprintf(out, "%q %q %q %t\n", dir, source, p.pool, p.submitPilots)
+	var outdated string
+	command := fmt.Sprintf("%q %q %q %t %t", dir, source, p.pool, p.submitPilots, p.choice.Failed)
+	p.bookmark, outdated = replay.FindBookmark(command, func(out io.Writer) {
 		if p.plan.Describe(out); p.session != nil {
 			p.session.Describe(out)
 		}
 	}, p.restart)
+	if outdated != "" {
+		p.say("warning: starting anew, as the record or --map has changed since the replay in the workspace %s was interrupted", outdated)
+	}
 	if p.bookmark.Workspace != nil {
 		p.workspaceFlag = string(p.bookmark.Workspace)
 		p.say("taking up the replay that was interrupted, in the workspace %s; --restart starts anew", p.workspaceFlag)

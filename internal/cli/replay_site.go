@@ -34,11 +34,15 @@ func (p *performance) chooseSite(ctx context.Context) (err error) {
 	}
 	var options server.Options
 	serverFlags(&options)
-	if _, p.ownsServer, err = ensureServer(ctx, c, options); err != nil {
+	status, started, err := ensureServer(ctx, c, options)
+	if err != nil {
 		c.Close()
 		return err
 	}
-	p.site = &site{Client: c, fresh: !named && p.ownsServer}
+	if p.ownsServer = started || status.PID == p.bookmark.Server; p.ownsServer {
+		p.bookmark.Server = status.PID
+	}
+	p.site = &site{Client: c, fresh: !named && started}
 	existing, err := c.Pools(ctx)
 	for i := 0; err == nil && i < len(p.pools); i++ {
 		isNew := !slices.ContainsFunc(existing, func(pool client.Pool) bool { return pool.Name == p.pools[i].Name })

@@ -22,13 +22,14 @@ func (in *Input) warnOfLosses(t client.TaskSpec) {
 		return
 	}
 	var kept []string
+	many := strings.ContainsAny(t.Array, ",-") || t.Each != nil && len(t.Each.Values) > 1
 	for _, written := range t.StageOut {
 		transfer, _ := spec.ParseTransfer(written)
 		source, target := string(transfer.Source), string(transfer.Target)
 		if kept = append(kept, source); target == "" || strings.HasSuffix(target, "/") {
 			target += filepath.Base(source)
 		}
-		if (t.Array != "" || t.Each != nil) && !strings.Contains(target+filepath.Base(source), "{") && !strings.HasSuffix(source, "/") {
+		if many && !strings.Contains(target+filepath.Base(source), "{") && !strings.HasSuffix(source, "/") {
 			in.Warn(fmt.Sprintf("every task stages %s out to %s, and replaces the others' files: put {index} in the name", source, target))
 		}
 	}

@@ -205,3 +205,13 @@ func Mentioned(s string) []string {
 	}
 	return names
 }
+
+// FixJob writes a number in the place of each {job}.
+func FixJob(s string, job int) string {
+	return braces.ReplaceAllStringFunc(s, func(found string) string {
+		if found == "{"+builtIns[jobField]+"}" {
+			return strconv.Itoa(job)
+		}
+		return found
+	})
+}

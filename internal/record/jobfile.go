@@ -134,31 +134,17 @@ func taskEntryOf(group *pb.Group) taskEntry {
 	return entry
 }
 
-// A table of items has these columns before the user's. Only a job that ran part of another's items has the first.
+// A table of items has these columns before the user's. The first keeps a task's outcomes with it when rows are deleted.
 const (
 	indexColumn = "{index}"
 	itemColumn  = "{}"
 )
 
 func itemsTable(group *pb.Group) []byte {
-	var indices []string
-	heading := append([]string{itemColumn}, group.Items.Columns...)
-	for _, r := range group.Array {
-		for index := r.First; index <= r.Last; index += r.Step {
-			indices = append(indices, fmt.Sprint(index))
-		}
-	}
-	width := len(heading)
-	if indices != nil {
-		heading = append([]string{indexColumn}, heading...)
-	}
-	table := appendRow(nil, heading...)
-	for row := range len(group.Items.Cells) / width {
-		cells := text.Strings(spec.Row(group.Items, row))
-		if indices != nil {
-			cells = append([]string{indices[row]}, cells...)
-		}
-		table = appendRow(table, cells...)
+	table := appendRow(nil, append([]string{indexColumn, itemColumn}, group.Items.Columns...)...)
+	layout := spec.NewLayout(&pb.JobSpec{Groups: []*pb.Group{{Array: group.Array, Items: group.Items}}})
+	for slot := range layout.Size() {
+		table = appendRow(table, append([]string{fmt.Sprint(layout.OwnIndex(slot))}, text.Strings(layout.Row(slot))...)...)
 	}
 	return table
 }

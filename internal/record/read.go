@@ -215,6 +215,9 @@ func (r *reader) readItems(table string, items *client.Items) (indices []*pb.Ind
 		items.Values, items.Rows = append(items.Values, cells[first]), append(items.Rows, slices.Clone(cells[first+1:]))
 		return nil
 	})
+	if len(indices) > 0 && indices[len(indices)-1].Last == int64(len(items.Values)-1) {
+		return nil, err
+	}
 	return indices, err
 }
 

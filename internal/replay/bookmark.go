@@ -26,6 +26,10 @@ type Bookmark struct {
 	Workspace []byte
 	// Cancelled has the jobs that the interruption has cancelled.
 	Cancelled []int
+	// Server is the process that the replay has started for its pools, if any.
+	Server int
+	// Work is the digest of what it runs.
+	Work []byte
 
 	path string
 }
@@ -39,18 +43,23 @@ func (p *Plan) Describe(out io.Writer) {
 	}
 }
 
-// FindBookmark returns that of the replay that describe writes, or else a new one, which has no Workspace.
-func FindBookmark(describe func(io.Writer), restart bool) *Bookmark {
+// FindBookmark returns that of the command, or else a new one, which has no Workspace. If the interrupted replay had other
+// work than describe writes, it also returns that one's workspace.
+func FindBookmark(command string, describe func(io.Writer), restart bool) (_ *Bookmark, outdated string) {
 	sum := sha256.New()
 	describe(sum)
-	b := &Bookmark{}
+	fresh := &Bookmark{Name: "replay-" + time.Now().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6]), Work: sum.Sum(nil)}
 	if folder, err := workspace.UnderHome("replays"); err == nil {
-		b.path = filepath.Join(folder, fmt.Sprintf("%.12x.json", sum.Sum(nil)))
+		fresh.path = filepath.Join(folder, fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(command))))
 	}
-	if data, err := os.ReadFile(b.path); restart || err != nil || json.Unmarshal(data, b) != nil || !workspace.Dir(b.Workspace).Exists() {
-		b = &Bookmark{Name: "replay-" + time.Now().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6]), path: b.path}
+	found := &Bookmark{path: fresh.path}
+	switch data, err := os.ReadFile(found.path); {
+	case restart || err != nil || json.Unmarshal(data, found) != nil || !workspace.Dir(found.Workspace).Exists():
+		return fresh, ""
+	case !bytes.Equal(found.Work, fresh.Work):
+		return fresh, string(found.Workspace)
 	}
-	return b
+	return found, ""
 }
 
 // Save stores it.

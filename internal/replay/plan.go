@@ -3,7 +3,6 @@ package replay
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -12,7 +11,6 @@ import (
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/record"
-	"github.com/muster-hpc/muster/internal/remap"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -116,17 +114,19 @@ func newBatch(job *record.Job, onlyFailed, onlyEnded bool) *Batch {
 		state := job.Last(slot).State
 		return (!onlyFailed || state != record.Succeeded) && (!onlyEnded || state.ByItself())
 	}
-	old := job.Spec
+	old := proto.CloneOf(job.Spec)
+	// A task that runs again alone must not empty a file that it shared.
+	spec.MarkSharedFiles(old)
 	b := &Batch{Recorded: job, Spec: &pb.JobSpec{
-		Name: old.Name, Environment: old.Environment, Directory: old.Directory, MaxRunning: old.MaxRunning, MaxFails: old.MaxFails,
-		Cluster: proto.CloneOf(old.Cluster),
+		Name: old.Name, Environment: job.Spec.Environment, Directory: old.Directory, MaxRunning: old.MaxRunning, MaxFails: old.MaxFails,
+		Cluster: old.Cluster,
 	}}
 	if old.Cluster != nil && !wanted(0) {
 		return nil
 	}
 	whole, kept := !onlyFailed && !onlyEnded || old.Cluster != nil, map[string]bool{}
 	for number, group := range old.Groups {
-		if group = proto.CloneOf(group); whole || b.narrow(group, job.Layout.Span(number), wanted) {
+		if fixJob(group, job.ID); whole || b.narrow(group, job.Layout.Span(number), wanted) {
 			b.Spec.Groups, kept[group.Name] = append(b.Spec.Groups, group), true
 		}
 	}
@@ -197,62 +197,6 @@ func templates(task *pb.Template) []*pb.Template {
 		return []*pb.Template{task}
 	}
 	return append(spec.Templates(task), task)
-}
-
-// Move applies --map to all that a user has typed.
-func (p *Plan) Move(rules *remap.Rules) error {
-	one := func(value *[]byte) { *value = []byte(rules.Text(string(*value))) }
-	each := func(values [][]byte) {
-		for i := range values {
-			one(&values[i])
-		}
-	}
-	for _, b := range p.Batches {
-		one(&b.Spec.Directory)
-		each(b.Spec.Cluster.GetDriver())
-		for _, group := range b.Spec.Groups {
-			each(group.Items.GetCells())
-			for _, t := range templates(group.Template) {
-				moveTemplate(t, rules, one, each)
-			}
-		}
-		if err := spec.Check(b.Spec); err != nil {
-			return fmt.Errorf("%s, after --map: %w", b.Title(), err)
-		}
-	}
-	return nil
-}
-
-func moveTemplate(t *pb.Template, rules *remap.Rules, one func(*[]byte), each func([][]byte)) {
-	if t.Shell && len(t.Command) > 0 {
-		t.Command = [][]byte{[]byte(rules.Shell(strings.Join(text.Strings(t.Command), " ")))}
-	} else {
-		each(t.Command)
-	}
-	each(t.Env)
-	one(&t.Cwd)
-	for _, redirect := range []*pb.Redirect{t.Stdout, t.Stderr} {
-		if redirect != nil {
-			one(&redirect.Path)
-		}
-	}
-	for _, transfer := range t.StageIn {
-		if before := transfer.Source; len(transfer.Target) == 0 && rules.Text(string(before)) != string(before) {
-			// It keeps its name in the sandbox.
-			transfer.Target = []byte(path.Base(string(before)))
-		}
-		one(&transfer.Source)
-	}
-	for _, transfer := range t.StageOut {
-		one(&transfer.Target)
-	}
-	if t.Container != nil {
-		one(&t.Container.Image)
-		for _, volume := range t.Container.Volumes {
-			one(&volume.Host)
-			one(&volume.Inside)
-		}
-	}
 }
 
 // ChoosePools gives each task the pool that choose returns for its recorded one, where "" is none.

@@ -89,9 +89,36 @@ func (s Staged) Passage(out bool, file *pb.StagedFile) (Passage, error) {
 		passage = Passage{Inside: source, Outside: target}
 	}
 	if err == nil && !filepath.IsLocal(passage.Inside) {
-		err = fmt.Errorf("%s lies outside the sandbox: write a relative path that stays in it", passage.Inside)
+		err = outsideSandbox(passage.Inside)
 	}
 	return passage, err
+}
+
+func outsideSandbox(path string) error {
+	return fmt.Errorf("%s: it lies outside the sandbox; write a relative path that stays in it", path)
+}
+
+// CheckSandboxed refuses a relative --cwd, --stdout or --stderr that leads out of the sandbox.
+func CheckSandboxed(c Command) error {
+	for _, path := range []string{"", c.Stdout, c.Stderr} {
+		if inside := filepath.Join(".", c.Cwd, path); !filepath.IsAbs(c.Cwd) && !filepath.IsAbs(path) && !filepath.IsLocal(inside) {
+			return outsideSandbox(inside)
+		}
+	}
+	return nil
+}
+
+// Inputs has the source of each place in a sandbox.
+type Inputs map[string]string
+
+// Add refuses a second source for a place.
+func (i Inputs) Add(p Passage) error {
+	place, source := filepath.Clean(p.Inside), filepath.Clean(p.Outside)
+	if other, taken := i[place]; taken && other != source {
+		return fmt.Errorf("%s: %s would be %s in the sandbox too; write SRC:DST to name another place", source, other, place)
+	}
+	i[place] = source
+	return nil
 }
 
 // Mentions reports whether a path holds one of the placeholders.
@@ -109,9 +136,19 @@ func checkStaging(group *pb.Group) error {
 	if group.Items != nil {
 		sample.Values.Row = slices.Repeat([][]byte{[]byte("item")}, len(group.Items.Columns)+1)
 	}
+	for _, t := range Templates(task) {
+		typed := Command{Cwd: string(t.Cwd), Stdout: string(t.Stdout.GetPath()), Stderr: string(t.Stderr.GetPath())}
+		if err := CheckSandboxed(typed); err != nil && Stages(task) && !strings.Contains(typed.Cwd, "{") {
+			return err
+		}
+	}
+	inputs := Inputs{}
 	for i, flag := range []string{"stage-in", "stage-out"} {
 		for number, transfer := range sample.transfers(i == 1) {
-			_, err := sample.Passage(i == 1, &pb.StagedFile{Number: uint32(number)})
+			passage, err := sample.Passage(i == 1, &pb.StagedFile{Number: uint32(number)})
+			if err == nil && i == 0 && !strings.Contains(FormatTransfer(transfer), "{") {
+				err = inputs.Add(passage)
+			}
 			for _, name := range placeholder.Mentioned(FormatTransfer(transfer)) {
 				if task.Gang != nil && gang.IsPlaceholder(name) && name != "role" && name != "rank" {
 					err = fmt.Errorf("{%s} cannot be used here: of a gang's placeholders, only {role} and {rank} can", name)
