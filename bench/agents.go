@@ -1,12 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/internal/gauge"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -24,22 +27,28 @@ type hollowAgent struct {
 }
 
 // joinHollow starts agents that last as long as their connections.
-func joinHollow(ctx context.Context, dir workspace.Dir, count int) error {
+func joinHollow(dir workspace.Dir, count int) error {
 	server, err := dir.Server()
-	if err != nil {
+	credentials, errKey := wire.ReadCredentials(dir.Key())
+	if err = cmp.Or(err, errKey); err != nil {
 		return err
 	}
-	credentials, err := wire.ReadCredentials(dir.Key())
-	for i := 0; i < count && err == nil; i++ {
-		a, name := &hollowAgent{}, fmt.Sprintf("node%04d", i+1)
-		if a.conn, err = wire.Dial(ctx, server.Reachable(), credentials.TLS(wire.AgentProtocol)); err == nil {
+	var joining errgroup.Group
+	joining.SetLimit(64)
+	for i := range count {
+		joining.Go(func() (err error) {
+			a, name := &hollowAgent{}, fmt.Sprintf("node%04d", i+1)
+			if a.conn, err = wire.Dial(context.Background(), server.Reachable(), credentials.TLS(wire.AgentProtocol)); err != nil {
+				return err
+			}
 			offer := &pb.Offer{Name: name, Host: name, Resources: &pb.Resources{MilliCpus: hollowCPUs * 1000, MemoryMib: 128 << 10}}
 			err = wire.Send(a.conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: name, Offer: offer, TimeLeft: int64(12 * time.Hour)})
 			go a.obey()
 			go a.showGauges()
-		}
+			return err
+		})
 	}
-	return err
+	return joining.Wait()
 }
 
 func (a *hollowAgent) send(report *pb.Report) error {
@@ -85,7 +94,8 @@ func (a *hollowAgent) obey() {
 				report.Leaving, report.Left = order.GetStop(), true
 			}
 		}
-		if (report.Inventory != nil || report.Results != nil || report.Left) && a.send(report) != nil {
+		// Its queue is always empty.
+		if report.Hungry = report.Inventory != nil || report.Results != nil || report.Left; report.Hungry && a.send(report) != nil {
 			return
 		}
 	}

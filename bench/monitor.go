@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -15,9 +13,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/coder/websocket"
-	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/muster-hpc/muster/internal/workspace"
 	"github.com/muster-hpc/muster/test/browser"
 )
 
@@ -28,59 +24,30 @@ var watchedPages = []struct{ path, drawn string }{
 	{"/pools", "#pools"}, {"/clients", "#list"},
 }
 
-// A watchedWorkspace is a real server with hollow agents, and a monitor.
+const watchedTasks, watchedNodes = 1_000_000, 2000
+
+// A watchedWorkspace is a real server with hollow agents, a finished job, and a monitor.
 type watchedWorkspace struct {
-	*bench
-	dir             string
-	address         *url.URL
-	server, monitor *process.Process
+	*site
+	address *url.URL
+	monitor int
 }
 
-// withWatched gives each use a new workspace, so that none inherits another's memory.
-func (b *bench) withWatched(use func(*watchedWorkspace) error) (err error) {
-	w := &watchedWorkspace{bench: b, dir: filepath.Join(b.scratch, fmt.Sprint(time.Now().UnixNano()))}
-	if _, err := w.muster("up", "--listen", "127.0.0.1"); err != nil {
-		return err
-	}
-	defer func() {
-		_, errDown := w.muster("down")
-		err = errors.Join(err, errDown)
-	}()
-	monitor := exec.Command(b.muster, "monitor", "--workspace", w.dir, "--port", "0")
-	out, err := monitor.StdoutPipe()
-	if err = errors.Join(err, monitor.Start()); err != nil {
-		return err
-	}
-	defer func() { _ = errors.Join(monitor.Process.Kill(), monitor.Wait()) }()
-	line, err := bufio.NewReader(out).ReadString('\n')
-	if err == nil {
-		w.address, err = url.Parse(strings.TrimSpace(line))
-	}
-	var status struct{ PID, Nodes int32 }
-	for err = errors.Join(err, joinHollow(context.Background(), workspace.Dir(w.dir), b.nodes)); err == nil && int(status.Nodes) < b.nodes; {
-		err = b.ask(&status, "status", "--workspace", w.dir)
-	}
-	if err != nil {
-		return err
-	}
-	w.server, w.monitor = &process.Process{Pid: status.PID}, &process.Process{Pid: int32(monitor.Process.Pid)}
-	return use(w)
-}
-
-func (w *watchedWorkspace) muster(words ...string) (time.Duration, error) {
-	_, took, err := timed(exec.Command(w.bench.muster, append([]string{"--workspace", w.dir}, words...)...))
-	return took, err
-}
-
-// runJobs succeeds only if each task has.
-func (w *watchedWorkspace) runJobs(count int) (took time.Duration, _ error) {
-	for range count {
-		each, err := w.muster("run", "--array", fmt.Sprint("1-", w.tasks), program)
-		if took += each; err != nil {
-			return 0, err
+func (b *bench) withWatched(use func(*watchedWorkspace) (figures, error)) (figures, error) {
+	return b.withServer(nil, func(s *site) (figures, error) {
+		monitor := s.command("monitor", "--port", "0")
+		out, err := monitor.StdoutPipe()
+		if err = errors.Join(err, monitor.Start()); err != nil {
+			return nil, err
 		}
-	}
-	return took, nil
+		defer func() { _ = errors.Join(monitor.Process.Kill(), monitor.Wait()) }()
+		line, errLine := bufio.NewReader(out).ReadString('\n')
+		address, errAddress := url.Parse(strings.TrimSpace(line))
+		if _, err := s.dispatch(b.sized(watchedNodes), b.sized(watchedTasks)); errors.Join(errLine, errAddress, err) != nil {
+			return nil, errors.Join(errLine, errAddress, err)
+		}
+		return use(&watchedWorkspace{s, address, monitor.Process.Pid})
+	})
 }
 
 // watch does to the monitor what open pages do. Their browsers would be on other machines.
@@ -104,47 +71,35 @@ func (w *watchedWorkspace) watch(ctx context.Context, job string, updates *atomi
 	return nil
 }
 
-func cpuSeconds(p *process.Process) float64 {
-	times, _ := p.Times()
-	return times.User + times.System
-}
-
 // monitorCost times the server's dispatch with and without open pages.
 func (b *bench) monitorCost() error {
-	const jobs = 3
-	var serverTime, monitorTime [2][]float64
-	run := func(watched int) runner {
-		return func() (took time.Duration, _ error) {
-			err := b.withWatched(func(w *watchedWorkspace) (err error) {
+	tasks := b.sized(3 * watchedTasks)
+	run := func(pages int) func() (figures, error) {
+		return func() (figures, error) {
+			return b.withWatched(func(w *watchedWorkspace) (figures, error) {
 				ctx, cancel := context.WithCancel(context.Background())
 				defer cancel()
 				var updates atomic.Int64
-				if _, err = w.runJobs(1); err == nil && watched == 1 {
-					err = w.watch(ctx, "last", &updates)
-				}
-				if err != nil {
-					return err
+				if pages > 0 {
+					if err := w.watch(ctx, "last", &updates); err != nil {
+						return nil, err
+					}
 				}
 				server, monitor := cpuSeconds(w.server), cpuSeconds(w.monitor)
-				took, err = w.runJobs(jobs)
-				serverTime[watched] = append(serverTime[watched], (cpuSeconds(w.server)-server)/float64(jobs*b.tasks)*1e6)
-				monitorTime[watched] = append(monitorTime[watched], (cpuSeconds(w.monitor)-monitor)/took.Seconds()*100)
+				took, err := w.runArray(tasks)
 				// A page that had fallen silent would cost nothing.
-				if due := int64(watched*len(watchedPages)) * int64(took/(2*time.Second)); updates.Load() < due {
+				if updates.Load() < int64(pages)*int64(took/(2*time.Second)) {
 					err = errors.Join(err, fmt.Errorf("the pages got %d messages in %s", updates.Load(), took))
 				}
-				return err
+				return figures{
+					rate: perSecond(tasks, took), serverCost: microsecondsEach(tasks, cpuSeconds(w.server)-server),
+					"monitor, % of a core": (cpuSeconds(w.monitor) - monitor) / took.Seconds() * 100,
+				}, err
 			})
-			return took, err
 		}
 	}
-	fmt.Printf("%d jobs of %d tasks on %d hollow agents, in tasks a second; muster has %d pages open\n", jobs, b.tasks, b.nodes, len(watchedPages))
-	err := b.compare("no page", run(0), run(1), func(took time.Duration) float64 { return float64(jobs*b.tasks) / took.Seconds() })
-	if err == nil {
-		fmt.Printf("the server's CPU time for a task: %.2f µs, and %.2f µs with pages; the monitor then uses %.1f%% of a core\n",
-			median(serverTime[0]), median(serverTime[1]), median(monitorTime[1]))
-	}
-	return err
+	return b.compare(fmt.Sprintf("%d tasks on %d hollow agents", tasks, b.sized(watchedNodes)), []string{rate},
+		contender{fmt.Sprint(len(watchedPages), " pages"), run(len(watchedPages))}, contender{"no page", run(0)})
 }
 
 // pageTimes times each page in Chromium, from asking for it until it has been drawn. Nothing of it is cached.
@@ -154,28 +109,19 @@ func (b *bench) pageTimes() error {
 		return err
 	}
 	defer tab.Close()
-	return b.withWatched(func(w *watchedWorkspace) error {
-		if _, err := w.runJobs(1); err != nil {
-			return err
-		}
-		fmt.Printf("%d tasks and %d nodes, in milliseconds\n%-48s %8s %8s\n", b.tasks, b.nodes, "page", "median", "longest")
-		pages := append(slices.Clone(watchedPages), []struct{ path, drawn string }{
+	_, err = b.withWatched(func(w *watchedWorkspace) (figures, error) {
+		var pages []contender
+		for _, page := range append(slices.Clone(watchedPages), []struct{ path, drawn string }{
 			{"/clusters", "#list"}, {"/jobs/JOB.1", "#attempts"}, {"/jobs/JOB?c=exit_code+%3D%3D+137", "#tasks"},
-		}...)
-		times := make([][]float64, len(pages))
-		for range b.pairs {
-			for i, page := range pages {
+		}...) {
+			pages = append(pages, contender{page.path, func() (figures, error) {
 				took, err := w.timePage(tab, strings.Replace(page.path, "JOB", "1", 1), page.drawn)
-				if times[i] = append(times[i], took.Seconds()*1000); err != nil {
-					return err
-				}
-			}
+				return figures{elapsed: milliseconds(took)}, err
+			}})
 		}
-		for i, page := range pages {
-			fmt.Printf("%-48s %8.0f %8.0f\n", page.path, median(times[i]), slices.Max(times[i]))
-		}
-		return nil
+		return nil, b.compare(fmt.Sprintf("%d tasks and %d nodes", b.sized(watchedTasks), b.sized(watchedNodes)), nil, pages...)
 	})
+	return err
 }
 
 func (w *watchedWorkspace) timePage(tab *browser.Tab, path, drawn string) (time.Duration, error) {

@@ -3,13 +3,11 @@ package main
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 )
 
@@ -61,26 +59,20 @@ func (b *bench) simulation() error {
 
 // runWorkload times the commands from outside, on nodes that are up.
 func (b *bench) runWorkload(w workload, nodes int) (record string, took time.Duration, err error) {
-	dir, err := os.MkdirTemp(b.scratch, "workspace-")
-	muster := func(arguments ...string) *exec.Cmd {
-		return exec.Command(b.muster, append(arguments, "--workspace", dir)...)
-	}
-	if err = cmp.Or(err, muster("up", "--listen", "127.0.0.1").Run()); err != nil {
-		return "", 0, err
-	}
-	defer func() { err = errors.Join(err, muster("down").Run()) }()
-	err = muster("pool", "add", "p", "--on", "local", "--cpus", "4", fmt.Sprint("--min-pilots=", nodes), fmt.Sprint("--max-pilots=", nodes)).Run()
-	for status := (struct{ Nodes int }{}); err == nil && status.Nodes < nodes; {
-		err = b.ask(&status, "status", "--workspace", dir)
-	}
-	for i := 0; err == nil && i < len(w.jobs); i++ {
-		run := muster("run", "-f", "-")
-		run.Stdin = strings.NewReader(w.jobs[i])
-		var one time.Duration
-		_, one, err = timed(run)
-		took += one
-	}
-	return dir + ".record", took, cmp.Or(err, muster("record", dir+".record").Run())
+	_, err = b.withServer(nil, func(s *site) (figures, error) {
+		_, err := s.muster("pool", "add", "p", "--on", "local", "--cpus", "4", fmt.Sprint("--min-pilots=", nodes), fmt.Sprint("--max-pilots=", nodes))
+		if err == nil {
+			err = s.awaitNodes(nodes)
+		}
+		for i := 0; err == nil && i < len(w.jobs); i++ {
+			var one time.Duration
+			one, err = s.runFile(w.jobs[i])
+			took += one
+		}
+		record = s.dir + ".record"
+		return nil, cmp.Or(err, s.command("record", record).Run())
+	})
+	return record, took, err
 }
 
 type simulated struct {
@@ -89,24 +81,24 @@ type simulated struct {
 }
 
 func (b *bench) simulate(record string, nodes int) (result simulated, took time.Duration, err error) {
-	out, took, err := timed(exec.Command(b.muster, "replay", record, "--simulate", "--json", fmt.Sprint("--nodes=", nodes)))
-	if err = cmp.Or(err, json.Unmarshal(out, &result)); err == nil && result.Succeeded != result.Tasks {
+	f, err := timed(exec.Command(b.muster, "replay", record, "--simulate", "--json", fmt.Sprint("--nodes=", nodes)))
+	if err = cmp.Or(err, json.Unmarshal([]byte(f.out), &result)); err == nil && result.Succeeded != result.Tasks {
 		err = fmt.Errorf("only %d of %d simulated tasks succeeded", result.Succeeded, result.Tasks)
 	}
-	return result, took, err
+	return result, f.took, err
 }
 
 // largeSimulation writes its record, as running it would take days.
 func (b *bench) largeSimulation() error {
-	random := rand.New(rand.NewPCG(3, 4))
+	random, tasks := rand.New(rand.NewPCG(3, 4)), b.sized(1_000_000)
 	attempts := []byte("job\ttask\tstate\texit_code\treason\tnodes\tcpus\tcpu_seconds\tpeak_kib\tstart\tseconds\n")
-	for task := range b.tasks {
+	for task := range tasks {
 		attempts = fmt.Appendf(attempts, "1\t%d\tsucceeded\t0\t\t1\t1\t0.5\t1000\t%d\t%.6f\n", task+1, task/32, 0.5+random.Float64())
 	}
 	var err error
 	for name, content := range map[string]string{
 		"record.toml":  "format = 1\n[[job]]\nid = 1\nfile = 'job.toml'\n[[node]]\nid = 1\nname = 'n'\ncpus = 32\n",
-		"job.toml":     fmt.Sprintf("array = '1-%d'\ncommand = ['work']\n", b.tasks),
+		"job.toml":     fmt.Sprintf("array = '1-%d'\ncommand = ['work']\n", tasks),
 		"attempts.tsv": string(attempts),
 	} {
 		err = cmp.Or(err, os.WriteFile(filepath.Join(b.scratch, name), []byte(content), 0o600))

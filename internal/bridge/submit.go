@@ -60,6 +60,9 @@ func (r *request) submit(ctx context.Context) (any, error) {
 	if err != nil {
 		return nil, invalid{err}
 	}
+	if r.TensorFlow != nil {
+		encoded.Groups[0].Template.Gang.Visited = true
+	}
 	if encoded.Directory, encoded.Origin = r.Folder, origin.Own(); !job.CleanEnv {
 		encoded.Environment = r.Environment
 	}

@@ -203,8 +203,8 @@ func (c *Core) tooFewWorkers(class *class, wanted int) string {
 		capacity, text.Count(wanted, "worker"), class.need)
 }
 
-// clusterAddress chooses where a cluster's task is to be reached, by peers that may not have joined yet.
-func (c *Core) clusterAddress(placed *placedGang) string {
+// openAddress chooses where a gang on one host is to be reached, by peers that may not have joined yet.
+func (c *Core) openAddress(placed *placedGang) string {
 	if c.settings.Loopback {
 		return gang.Loopback
 	}
@@ -212,7 +212,11 @@ func (c *Core) clusterAddress(placed *placedGang) string {
 	for _, n := range c.liveNodes {
 		proven[n.via] = true
 	}
-	return gang.OpenAddress(placed.parts[0].endpoint, placed.group.job.cluster.address, proven)
+	var peer string
+	if cl := placed.group.job.cluster; cl != nil {
+		peer = cl.address
+	}
+	return gang.OpenAddress(placed.parts[0].endpoint, peer, proven)
 }
 
 // seat is what a cluster's task is told, or nil for any other.

@@ -41,8 +41,8 @@ func (c *Core) advance(placed *placedGang) {
 		}
 	case !placed.decided() && !placed.launched && placed.unready == 0:
 		launched := &pb.GangLaunched{Job: placed.job, Slot: placed.slot}
-		if placed.group.job.cluster != nil {
-			launched.Address = c.clusterAddress(placed)
+		if placed.group.job.cluster != nil || placed.spec().Visited && placed.peers()[0].Address == gang.Loopback {
+			launched.Address = c.openAddress(placed)
 		}
 		c.emit(&pb.Fact{Kind: &pb.Fact_GangLaunched{GangLaunched: launched}})
 		c.sendLaunch(placed)

@@ -1206,7 +1206,9 @@ type Gang struct {
 	Mpi     bool   `protobuf:"varint,3,opt,name=mpi,proto3" json:"mpi,omitempty"`
 	OwnGpus bool   `protobuf:"varint,4,opt,name=own_gpus,json=ownGpus,proto3" json:"own_gpus,omitempty"`
 	// Whether the command calls mpiexec itself. Unless it is set, the agent looks.
-	OwnMpiexec    *bool `protobuf:"varint,5,opt,name=own_mpiexec,json=ownMpiexec,proto3,oneof" json:"own_mpiexec,omitempty"`
+	OwnMpiexec *bool `protobuf:"varint,5,opt,name=own_mpiexec,json=ownMpiexec,proto3,oneof" json:"own_mpiexec,omitempty"`
+	// A script on another host may connect to its members, so even on one host they do not use loopback.
+	Visited       bool `protobuf:"varint,6,opt,name=visited,proto3" json:"visited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1272,6 +1274,13 @@ func (x *Gang) GetOwnGpus() bool {
 func (x *Gang) GetOwnMpiexec() bool {
 	if x != nil && x.OwnMpiexec != nil {
 		return *x.OwnMpiexec
+	}
+	return false
+}
+
+func (x *Gang) GetVisited() bool {
+	if x != nil {
+		return x.Visited
 	}
 	return false
 }
@@ -2527,14 +2536,15 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06target\x18\x02 \x01(\fR\x06target\"5\n" +
 	"\aWarning\x12\x16\n" +
 	"\x06signal\x18\x01 \x01(\x05R\x06signal\x12\x12\n" +
-	"\x04lead\x18\x02 \x01(\x03R\x04lead\"\xa6\x01\n" +
+	"\x04lead\x18\x02 \x01(\x03R\x04lead\"\xc0\x01\n" +
 	"\x04Gang\x12%\n" +
 	"\x05roles\x18\x01 \x03(\v2\x0f.muster.v1.RoleR\x05roles\x12\x14\n" +
 	"\x05nodes\x18\x02 \x01(\rR\x05nodes\x12\x10\n" +
 	"\x03mpi\x18\x03 \x01(\bR\x03mpi\x12\x19\n" +
 	"\bown_gpus\x18\x04 \x01(\bR\aownGpus\x12$\n" +
 	"\vown_mpiexec\x18\x05 \x01(\bH\x00R\n" +
-	"ownMpiexec\x88\x01\x01B\x0e\n" +
+	"ownMpiexec\x88\x01\x01\x12\x18\n" +
+	"\avisited\x18\x06 \x01(\bR\avisitedB\x0e\n" +
 	"\f_own_mpiexec\"y\n" +
 	"\x04Role\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

@@ -116,5 +116,5 @@ func TestTheGangBenchmarkWorks(t *testing.T) {
 	build := exec.Command("go", "build", "-o", u.Path("bench"), "../../bench")
 	build.Stderr = os.Stderr
 	u.Check(build.Run())
-	u.Contains(u.Run("salloc", "-N3", "./bench", "-measure", "gang", "-pairs", "1", "-muster", harness.Binary, "-in", u.Home), "median")
+	u.Contains(u.Run("salloc", "-N3", "./bench", "-measure", "gang,steps", "-scale", "0.01", "-rounds", "1", "-muster", harness.Binary, "-in", u.Home), "srun steps")
 }

@@ -1,18 +1,22 @@
-"""Time no-op functions on one system, once its workers are warm, and print the seconds.
-
-Usage: functions.py muster|muster-submit|dask|parsl CALLS WORKERS
-"""
+"""Time the calls that standard input describes on one system, once its workers are warm."""
 
 import contextlib
+import json
 import sys
 import time
 from collections.abc import Callable, Iterator
 
-Runner = Callable[[range], list[int]]
+Runner = Callable[[Callable[[int], int], range], list[int]]
 
 
 def same(x: int) -> int:
     return x
+
+
+def after_a_process(x: int) -> int:
+    import os  # Parsl sends a function without its globals.
+
+    return x + os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)[1]
 
 
 @contextlib.contextmanager
@@ -21,9 +25,9 @@ def on_muster(workers: int, one_by_one: bool = False) -> Iterator[Runner]:
 
     with muster.Client(here=True), muster.Executor(workers) as executor:
         if one_by_one:
-            yield lambda xs: [future.result() for future in [executor.submit(same, x) for x in xs]]
+            yield lambda f, xs: [future.result() for future in [executor.submit(f, x) for x in xs]]
         else:
-            yield lambda xs: list(executor.map(same, xs))
+            yield lambda f, xs: list(executor.map(f, xs))
 
 
 @contextlib.contextmanager
@@ -31,7 +35,7 @@ def on_dask(workers: int) -> Iterator[Runner]:
     from distributed import Client
 
     with Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
-        yield lambda xs: client.gather(client.map(same, xs, pure=False))
+        yield lambda f, xs: client.gather(client.map(f, xs, pure=False))
 
 
 @contextlib.contextmanager
@@ -43,21 +47,21 @@ def on_parsl(workers: int) -> Iterator[Runner]:
     executor = HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=workers, prefetch_capacity=200, poll_period=1)
     executor.provider.init_blocks = 1
     with parsl.load(parsl.Config(executors=[executor], initialize_logging=False, strategy="none")):
-        yield lambda xs: [future.result() for future in [executor.submit(same, {}, x) for x in xs]]
+        yield lambda f, xs: [future.result() for future in [executor.submit(f, {}, x) for x in xs]]
 
 
-def main() -> None:
-    name, calls, workers = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
-    systems = {"muster": on_muster, "muster-submit": lambda n: on_muster(n, one_by_one=True), "dask": on_dask, "parsl": on_parsl}
-    with systems[name](workers) as run:
-        run(range(-500, 0))
+def main(system: str, calls: int, workers: int, spawning: bool = False) -> None:
+    systems = {"muster map": on_muster, "muster submit": lambda n: on_muster(n, one_by_one=True), "Dask map": on_dask, "Parsl": on_parsl}
+    function = after_a_process if spawning else same
+    with systems[system](workers) as run:
+        run(function, range(-500, 0))
         began = time.perf_counter()
-        results = run(range(calls))
+        results = run(function, range(calls))
         took = time.perf_counter() - began
     if results != list(range(calls)):
-        sys.exit(f"{name} has given wrong results")
-    print(took)
+        sys.exit(f"{system} has given wrong results")
+    print(json.dumps({"seconds": took}))
 
 
 if __name__ == "__main__":
-    main()
+    main(**json.load(sys.stdin))
