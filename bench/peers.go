@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 )
@@ -31,7 +32,7 @@ func (b *bench) peerCommand(words ...string) (*exec.Cmd, error) {
 	return command, err
 }
 
-// A timing is what a script of bench/peers prints.
+// A timing is the last line that a script of bench/peers prints.
 type timing struct {
 	Seconds       float64
 	ServerSeconds float64 `json:"server_seconds"`
@@ -48,7 +49,7 @@ func (b *bench) runScript(name string, request any) (t timing, _ error) {
 	}
 	command.Stdin = bytes.NewReader(input)
 	f, err := timed(command)
-	err = cmp.Or(err, json.Unmarshal([]byte(f.out), &t))
+	err = cmp.Or(err, json.Unmarshal([]byte(f.out[strings.LastIndexByte(f.out, '\n')+1:]), &t))
 	return t, err
 }
 

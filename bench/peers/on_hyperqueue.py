@@ -1,6 +1,6 @@
 """Run the batches that standard input describes on HyperQueue, once its worker is up, and print how long they took.
 
-It gets its fastest settings: no output and no journal. A task that fails makes this fail.
+It gets its fastest settings: no output, journal or encryption. A task that fails makes this fail.
 """
 
 import json
@@ -23,9 +23,11 @@ def with_hq(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict[str,
     def ask(*words: str) -> Any:
         return json.loads(subprocess.run([*hq, *words], check=True, stdout=subprocess.PIPE).stdout or "null")
 
-    start = ["server", "start", "--host", "127.0.0.1", "--disable-client-authentication", "--disable-worker-authentication"]
+    start = ["server", "start", "--host", "127.0.0.1", *(f"--disable-{peer}-authentication-and-encryption" for peer in ("client", "worker"))]
     with subprocess.Popen([*hq, *start], stdout=subprocess.DEVNULL) as server:
-        ask("server", "wait")
+        while server.poll() is None and not (folder / "hq-current" / "access.json").exists():
+            time.sleep(0.05)
+        ask("server", "info")
         with subprocess.Popen([*hq, "worker", "start", "--cpus", str(cpus), "--overview-interval", "0s"], stdout=subprocess.DEVNULL):
             try:
                 ask("worker", "wait", "1")
@@ -46,7 +48,7 @@ def with_hq(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict[str,
 def serve(folder: Path, cpus: int, parent: Connection) -> None:
     from hyperqueue.cluster import LocalCluster, WorkerConfig
 
-    with LocalCluster(server_dir=folder, worker_config=WorkerConfig(cores=cpus)):
+    with LocalCluster(server_dir=str(folder), worker_config=WorkerConfig(cores=cpus)):
         parent.send("up")
         parent.recv()
 

@@ -43,7 +43,7 @@ def on_parsl(workers: int) -> Iterator[Runner]:
     import parsl
     from parsl.executors import HighThroughputExecutor
 
-    # Its executor is called directly, without the dataflow kernel's work for each task, and with no log.
+    # Its executor is called directly, without the dataflow kernel's work for each task.
     executor = HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=workers, prefetch_capacity=200, poll_period=1)
     executor.provider.init_blocks = 1
     with parsl.load(parsl.Config(executors=[executor], initialize_logging=False, strategy="none")):

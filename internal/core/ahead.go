@@ -1,6 +1,7 @@
 package core
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
@@ -15,6 +16,8 @@ const (
 	// Tasks that take this many round trips lose at most 1% by waiting for the server, and are not queued ahead.
 	longTaskRoundTrips = 100
 	maxAhead           = 4096
+	// More than this, over all nodes, would only take memory: it is what the server can place in a second.
+	maxAheadInAll = 1 << 20
 	// recallPause gives agents time to answer before the same tasks are asked for again.
 	recallPause = 50 * time.Millisecond
 )
@@ -42,7 +45,7 @@ func (c *Core) depth(n *node, busy int) int {
 		return 0
 	}
 	each := int(queueRoundTrips*c.roundTrip/max(p.mean, time.Microsecond)) + 1
-	return min(busy*each, busy+8*p.samples, maxAhead)
+	return min(busy*each, busy+8*p.samples, maxAhead, maxAheadInAll/len(c.liveNodes))
 }
 
 // vacancies is how many tasks on the node would, by ending, each make room for one of the class.
@@ -59,23 +62,34 @@ func (n *node) vacancies(class *class) int {
 }
 
 func (c *Core) queueAhead(band []*class, nodes []*node, reserved map[*node]bool) {
+	line := slices.DeleteFunc(slices.Clone(band), func(class *class) bool { return class.head() == nil })
 	for _, n := range nodes {
+		for len(line) > 0 && line[0].head() == nil {
+			line = line[1:]
+		}
 		if reserved[n] || c.depth(n, 1) == 0 {
 			continue
 		}
-		fed := false
-		for _, class := range band {
-			// Once an older class has filled the queue, a younger one only keeps up the places that it has.
-			if class.atMostOnce || fed && n.shareOf(class).busy() == 0 || class.head() == nil || !c.suits(n, class) {
-				continue
+		filler := slices.IndexFunc(line, func(class *class) bool { return c.topUp(n, class) })
+		// Once an older class has filled the queue, a younger one only keeps up the places that it has.
+		for i := 0; filler >= 0 && i < len(n.shares); i++ {
+			if s := n.shares[i]; s.busy() > 0 && s.class.priority == line[0].priority && s.class.gang == nil {
+				c.topUp(n, s.class)
 			}
-			depth, had := c.depth(n, n.vacancies(class)), n.shareOf(class).ahead()
-			if c.place(class, n, depth-had, true); had == 0 {
-				n.keepPlace(n.shareOf(class))
-			}
-			fed = fed || depth > 0 && class.head() != nil
 		}
 	}
+}
+
+// topUp reports whether the class has filled the node's queue.
+func (c *Core) topUp(n *node, class *class) bool {
+	if class.atMostOnce || class.head() == nil || !c.suits(n, class) {
+		return false
+	}
+	depth, had := c.depth(n, n.vacancies(class)), n.shareOf(class).ahead()
+	if c.place(class, n, depth-had, true); had == 0 {
+		n.keepPlace(n.shareOf(class))
+	}
+	return depth > 0 && class.head() != nil
 }
 
 // recallForIdle asks for tasks that wait on busy nodes while others have room for them, and holds that room.

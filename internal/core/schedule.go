@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/resource"
 )
 
 // schedule places tasks, one priority at a time, highest first. Within a priority older jobs go first, but a
@@ -18,7 +20,7 @@ func (c *Core) schedule() {
 	several := len(classes) > 0 && classes[0].priority != classes[len(classes)-1].priority
 	// Held room is found anew each time, and stays on the same nodes only if all are compared.
 	nodes := c.candidates(several || slices.ContainsFunc(classes, func(class *class) bool { return class.gang != nil }))
-	reserved := map[*node]bool{}
+	reserved, roomy, least := map[*node]bool{}, slices.Clone(nodes), leastNeed(classes)
 	for len(classes) > 0 {
 		band := classes
 		if lower := slices.IndexFunc(classes, func(other *class) bool { return other.priority < band[0].priority }); lower > 0 {
@@ -33,8 +35,8 @@ func (c *Core) schedule() {
 			case class.gang != nil:
 				gangWaits = c.placeGangs(class, nodes, reserved, !gangWaits) || gangWaits
 			default:
-				c.fillRoom(class, nodes)
-				c.recallForIdle(class, nodes)
+				roomy = c.fillRoom(class, roomy, least)
+				c.recallForIdle(class, roomy)
 			}
 		}
 		band = slices.DeleteFunc(band, func(class *class) bool { return class.gang != nil })
@@ -153,19 +155,35 @@ func (c *Core) suits(n *node, class *class) bool {
 	return c.admits(n, class) && n.offer.Fits(class.need) > 0
 }
 
-// fillRoom packs nodes in order, which leaves whole nodes for large tasks and lets pools give pilots back.
-func (c *Core) fillRoom(class *class, nodes []*node) {
-	for _, n := range nodes {
+// fillRoom packs nodes in order, which leaves whole nodes for large tasks and lets pools give pilots back. It drops those
+// that it finds too full for any class, so that a pass does not cost classes times nodes.
+func (c *Core) fillRoom(class *class, nodes []*node, least resource.Amount) (roomy []*node) {
+	kept, seen := 0, 0
+	for ; seen < len(nodes) && class.head() != nil; seen++ {
+		n := nodes[seen]
 		if room := n.room(class); room > 0 && c.suits(n, class) {
-			placed := c.place(class, n, room, false)
-			if placed > 0 {
+			if placed := c.place(class, n, room, false); placed > 0 {
 				n.expectStart(n.shareOf(class), placed)
 			}
-			if placed < room && class.head() == nil {
-				break
-			}
+		}
+		if n.free.Fits(least) > 0 {
+			nodes[kept], kept = n, kept+1
 		}
 	}
+	copy(nodes[seen-kept:], nodes[:kept])
+	return nodes[seen-kept:]
+}
+
+// leastNeed is what each of the classes needs at least, gangs aside.
+func leastNeed(classes []*class) resource.Amount {
+	least := resource.Amount{MilliCPUs: math.MaxInt32, MilliGPUs: math.MaxInt32, MemoryMiB: math.MaxInt32}
+	for _, class := range classes {
+		if class.gang == nil {
+			least.MilliCPUs, least.MilliGPUs = min(least.MilliCPUs, class.milliCPUs), min(least.MilliGPUs, class.milliGPUs)
+			least.MemoryMiB = min(least.MemoryMiB, class.memoryMiB)
+		}
+	}
+	return least
 }
 
 // holdRoom keeps lower priorities from taking what the class's waiting tasks need, on the nodes nearest to having it.

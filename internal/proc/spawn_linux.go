@@ -86,7 +86,7 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 	launch := &syscall.ProcAttr{Dir: spec.Dir, Env: env, Files: files, Sys: attributes}
 	var err error
 	p.started = time.Now()
-	p.pid, err = syscall.ForkExec(spec.Path, spec.Args, launch)
+	p.pid, err = s.starter.start(spec.Path, spec.Args, launch)
 	// Kernels before 5.7, and some container runtimes, cannot start a process in a cgroup.
 	if attributes.UseCgroupFD && (errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.E2BIG) || errors.Is(err, unix.EPERM)) {
 		attributes.UseCgroupFD = false

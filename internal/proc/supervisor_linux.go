@@ -27,6 +27,7 @@ type Supervisor struct {
 	devNull       *os.File
 	hasPidfds     bool
 	markPrefix    string
+	starter       *starter
 
 	serial    uint64
 	processes map[uint64]*Process
@@ -79,7 +80,7 @@ func newSupervisor(options Options) (*Supervisor, error) {
 		markPrefix: fmt.Sprintf("%s=%d-", MarkVariable, os.Getpid()),
 		processes:  map[uint64]*Process{}, byPID: map[int]*Process{}, byFD: map[int]*Process{},
 		events: make([]unix.EpollEvent, 128), buffer: make([]byte, 64<<10),
-		sweptAt: time.Now(), triedCgroups: options.NoCgroups,
+		sweptAt: time.Now(), triedCgroups: options.NoCgroups, starter: newStarter(),
 	}
 	var errs [3]error
 	s.epoll, errs[0] = unix.EpollCreate1(unix.EPOLL_CLOEXEC)

@@ -19,16 +19,22 @@ const (
 	tickTime   = 250 * time.Millisecond
 	// mostUnstored is how much output may wait for the disk before agents are held back.
 	mostUnstored = 32 << 20
+	// They are also held back at so many results, which bounds how long a commit keeps the core. A report counts as some more.
+	heaviestCommit, reportWeight = 50_000, 50
+	mostTurns                    = 4
 )
 
 // A commit is one round of storing.
 type commit struct {
-	// settled is closed when the first try has ended, and err is how. stored is closed on success.
-	settled, stored chan struct{}
-	err             error
+	// settled is closed when the first try has ended, and err is how.
+	settled chan struct{}
+	err     error
+	// taken is closed when it starts to be written.
+	taken  chan struct{}
+	weight int
 }
 
-func newCommit() *commit { return &commit{settled: make(chan struct{}), stored: make(chan struct{})} }
+func newCommit() *commit { return &commit{settled: make(chan struct{}), taken: make(chan struct{})} }
 
 func signal(channel chan struct{}) {
 	select {
@@ -164,6 +170,7 @@ func (s *Server) take(spare []byte, writeTime time.Duration) (effects core.Effec
 		effects, current = c.Take(spare), s.next
 		s.next, s.writing = newCommit(), current
 	})
+	close(current.taken)
 	return effects, current
 }
 
@@ -224,7 +231,7 @@ func (s *Server) act(effects core.Effects, current *commit) {
 			}
 		}
 	})
-	if close(current.stored); current.err == nil {
+	if current.err == nil {
 		close(current.settled)
 	}
 	for _, order := range effects.Batch {

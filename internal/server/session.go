@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -96,31 +98,47 @@ func checkHello(hello *pb.Hello) error {
 }
 
 func (s *Server) readReports(id uint64, conn net.Conn) {
-	for s.ctx.Err() == nil {
-		report := &pb.Report{}
-		if wire.Receive(conn, report, s.Lease+helloPatience) != nil {
-			return
+	var payload []byte
+	for err := error(nil); err == nil && s.ctx.Err() == nil; {
+		if payload, err = wire.ReceiveRaw(conn, s.Lease+helloPatience, payload); err == nil {
+			err = s.takeReport(id, payload)
 		}
-		var backlog *commit
-		s.with(func(c *core.Core) {
-			c.Report(id, report)
-			if _, bytes := c.Unstored(); bytes > mostUnstored {
-				backlog = s.next
-			}
-		})
-		switch {
-		case report.Hungry || backlog != nil:
-			signal(s.hurry)
-		case report.Sequence != 0:
-			signal(s.nudge)
-		}
-		if backlog != nil {
-			select {
-			case <-backlog.stored:
-			case <-s.ctx.Done():
-			}
+		// A heartbeat ends a stream of large reports, and frees their room.
+		if len(payload) < cap(payload)/4 {
+			payload = nil
 		}
 	}
+}
+
+// takeReport waits for a turn first. So thousands of agents queue with their reports still small, and not ahead of clients.
+func (s *Server) takeReport(id uint64, payload []byte) error {
+	s.turns <- struct{}{}
+	defer func() { <-s.turns }()
+	report := &pb.Report{}
+	if err := proto.Unmarshal(payload, report); err != nil {
+		return err
+	}
+	var backlog *commit
+	s.with(func(c *core.Core) {
+		c.Report(id, report)
+		s.next.weight += reportWeight + len(report.Results)
+		if _, bytes := c.Unstored(); bytes > mostUnstored || s.next.weight > heaviestCommit {
+			backlog = s.next
+		}
+	})
+	switch {
+	case report.Hungry || backlog != nil:
+		signal(s.hurry)
+	case report.Sequence != 0:
+		signal(s.nudge)
+	}
+	if backlog != nil {
+		select {
+		case <-backlog.taken:
+		case <-s.ctx.Done():
+		}
+	}
+	return nil
 }
 
 func (s *Server) closeSessions() {

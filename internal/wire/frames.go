@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -48,20 +49,27 @@ func Send(conn net.Conn, message proto.Message) error {
 
 // Receive reads one message. It fails if nothing at all arrives for the time given.
 func Receive(conn net.Conn, message proto.Message, silence time.Duration) error {
-	in := patientReader{conn, silence}
-	var length [lengthSize]byte
-	if _, err := io.ReadFull(in, length[:]); err != nil {
-		return err
-	}
-	size := binary.BigEndian.Uint32(length[:])
-	if size > MaxMessage {
-		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, MaxMessage)
-	}
-	payload := make([]byte, size)
-	if _, err := io.ReadFull(in, payload); err != nil {
+	payload, err := ReceiveRaw(conn, silence, nil)
+	if err != nil {
 		return err
 	}
 	return proto.Unmarshal(payload, message)
+}
+
+// ReceiveRaw is Receive without the decoding. It reuses spare if that is large enough.
+func ReceiveRaw(conn net.Conn, silence time.Duration, spare []byte) ([]byte, error) {
+	in := patientReader{conn, silence}
+	var length [lengthSize]byte
+	if _, err := io.ReadFull(in, length[:]); err != nil {
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(length[:])
+	if size > MaxMessage {
+		return nil, fmt.Errorf("a message of %d bytes is over the limit of %d", size, MaxMessage)
+	}
+	payload := slices.Grow(spare[:0], int(size))[:size]
+	_, err := io.ReadFull(in, payload)
+	return payload, err
 }
 
 // patientReader waits anew after every piece, so that a large message on a slow link is not taken for silence.
