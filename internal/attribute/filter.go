@@ -3,11 +3,11 @@ package attribute
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/classad"
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // Filter is a constraint, or a task's --require.
@@ -18,7 +18,7 @@ type Filter struct {
 
 // Names ignore case, so muster's state and HTCondor's State are one attribute. It takes the words that the
 // expression compares it with.
-var condorState = regexp.MustCompile(`(?i)\b(owner|unclaimed|matched|claimed|preempting)\b`)
+var condorState = lazy.Regexp(`(?i)\b(owner|unclaimed|matched|claimed|preempting)\b`)
 
 // Parse reads an expression, and refuses calls that could only give an error.
 func Parse(source string) (*Filter, error) {
@@ -29,7 +29,7 @@ func Parse(source string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{expr, slices.ContainsFunc(expr.StringsBeside("state"), condorState.MatchString)}, nil
+	return &Filter{expr, slices.ContainsFunc(expr.StringsBeside("state"), condorState().MatchString)}, nil
 }
 
 // ErrSlowPattern is for a filter that has TimedOut, and so may have passed over what it should match.

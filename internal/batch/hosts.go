@@ -4,17 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-var hostName = regexp.MustCompile(`^\w[\w.:-]*$`)
+var hostName = lazy.Regexp(`^\w[\w.:-]*$`)
 
 // IsHostName reports whether a word is safe to give a command as a host.
-func IsHostName(word string) bool { return hostName.MatchString(word) }
+func IsHostName(word string) bool { return hostName().MatchString(word) }
 
 // ReadHosts is ReadHostLines with each host once.
 func ReadHosts(variable string) ([]string, error) {

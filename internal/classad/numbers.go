@@ -2,9 +2,10 @@ package classad
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 func toBool(v Value) Value {
@@ -47,13 +48,13 @@ func toReal(v Value) Value {
 	return errorValue
 }
 
-var cNumber = regexp.MustCompile(`^[+-]?(inf|nan|0x[0-9a-f]+|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)`)
+var cNumber = lazy.Regexp(`^[+-]?(inf|nan|0x[0-9a-f]+|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)`)
 
 // leadingReal reads as C's strtod does, which ignores what follows the number.
 func leadingReal(s string) Value {
 	number := strings.TrimLeft(s, spaces)
 	if numberLength(number) < len(number) {
-		number = cNumber.FindString(fold(number))
+		number = cNumber().FindString(fold(number))
 	}
 	switch {
 	case number == "":

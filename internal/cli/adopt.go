@@ -64,7 +64,7 @@ func findAdopted(ctx context.Context, c *client.Client, allocation batch.Allocat
 // adopt starts an agent on each node, and returns when they have joined. Tied agents end with this process.
 func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
 	for try := 1; ; try++ {
-		started, err := launch(ctx, workspace.Dir(c.Workspace()), allocation, wishes, tied)
+		started, err := launch(ctx, c, allocation, wishes, tied)
 		if err != nil {
 			return nil, err
 		}
@@ -76,13 +76,12 @@ func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allo
 	}
 }
 
-func launch(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
+func launch(ctx context.Context, c *client.Client, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
 	system, batchID, nodes, err := place(allocation)
 	if err != nil {
 		return nil, err
 	}
-	server := remote.New(dir)
-	defer server.Close()
+	dir, server := workspace.Dir(c.Workspace()), c.Internals().Server
 	response, err := server.Adopt(ctx, &pb.AdoptRequest{Request: remote.NewRequestID(), System: system, BatchId: batchID, Nodes: uint32(nodes)})
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), remote.Cause(err))

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"regexp"
 	"syscall"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -209,7 +209,7 @@ func (l *launching) addLogs(ctx context.Context, o *outline, headFailed bool) er
 	return nil
 }
 
-var stackFrame = regexp.MustCompile(`(?m)^\t(at |\.\.\. ).*$`)
+var stackFrame = lazy.Regexp(`(?m)^\t(at |\.\.\. ).*$`)
 
 // withoutStackFrames keeps a Java exception's message among the last lines.
-func withoutStackFrames(log string) string { return stackFrame.ReplaceAllString(log, "") }
+func withoutStackFrames(log string) string { return stackFrame().ReplaceAllString(log, "") }

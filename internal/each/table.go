@@ -5,10 +5,10 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -17,7 +17,7 @@ import (
 const headerSearch = 30
 
 // Excel reads, and some exports write, a first line that names the delimiter.
-var delimiterLine = regexp.MustCompile(`^"?sep=([,;|\t])"?\n`)
+var delimiterLine = lazy.Regexp(`^"?sep=([,;|\t])"?\n`)
 
 // A row is the cells of one record, and the line where it starts.
 type row struct {
@@ -80,7 +80,7 @@ func (r *reader) findHeader(data []byte, format string) (best header, found bool
 	if format == "tsv" {
 		delimiters = []rune{'\t'}
 	}
-	if match := delimiterLine.FindSubmatch(data); match != nil {
+	if match := delimiterLine().FindSubmatch(data); match != nil {
 		delimiters, offset, number = []rune{rune(match[1][0])}, len(match[0]), 1
 	}
 	seen := 0

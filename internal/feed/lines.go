@@ -2,9 +2,9 @@ package feed
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -22,7 +22,7 @@ type Line struct {
 	Text   string
 }
 
-var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[@-~])`)
+var escapeSequence = lazy.Regexp(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[@-~])`)
 
 // Lines returns the last lines of a tail, each in the place where it began. cut is set if there are earlier ones.
 func Lines(tail *pb.OutputTail) (lines []Line, cut bool) {
@@ -53,6 +53,6 @@ func Lines(tail *pb.OutputTail) (lines []Line, cut bool) {
 
 // Plain takes colours out of a line, and keeps only the last state of a progress bar.
 func Plain(line string) string {
-	line = strings.TrimRight(escapeSequence.ReplaceAllString(line, ""), "\r\n")
+	line = strings.TrimRight(escapeSequence().ReplaceAllString(line, ""), "\r\n")
 	return text.Shorten(text.Valid(line[strings.LastIndexByte(line, '\r')+1:]), longestLine)
 }

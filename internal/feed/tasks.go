@@ -3,13 +3,13 @@ package feed
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/attribute"
 	"github.com/muster-hpc/muster/internal/classad"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 )
@@ -31,14 +31,14 @@ type TaskPage struct {
 	WhyNone string
 }
 
-var leadingState = regexp.MustCompile(`(?i)^\s*state\s*==\s*"(waiting|running|succeeded|failed|cancelled)"\s*($|&&[^|?]*$)`)
+var leadingState = lazy.Regexp(`(?i)^\s*state\s*==\s*"(waiting|running|succeeded|failed|cancelled)"\s*($|&&[^|?]*$)`)
 
 // Tasks returns the first tasks, from a position on, for which an expression holds. It may be empty.
 func (f *Feed) Tasks(job int, expression string, from uint32) (TaskPage, error) {
 	return Shared(f, fmt.Sprint("tasks", job, from, " ", expression), func(ctx context.Context) (page TaskPage, _ time.Duration, err error) {
 		request := &pb.ListTasksRequest{Target: fmt.Sprint(job), FromSlot: from, Limit: PageSize}
 		var filter *attribute.Filter
-		match := leadingState.FindStringSubmatch(expression)
+		match := leadingState().FindStringSubmatch(expression)
 		// The server passes over other states a hundred times faster than an expression does.
 		if match != nil {
 			request.States = []pb.TaskState{pb.TaskState(pb.TaskState_value["TASK_STATE_"+strings.ToUpper(match[1])])}

@@ -2,25 +2,26 @@ package framework
 
 import (
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // Launchers are the names under which people call mpiexec.
 var Launchers = []string{Mpiexec, "mpirun"}
 
 var (
-	launcherName = regexp.MustCompile(`^(mpiexec|mpirun)(\.(hydra|mpich|openmpi))?$`)
-	shellName    = regexp.MustCompile(`^(ba|da|k|z)?sh$`)
-	shellLine    = regexp.MustCompile(`^#!.*[/ ](ba|da|k|z)?sh\b`)
-	comment      = regexp.MustCompile(`(^|\s)#.*`)
-	hereDocument = regexp.MustCompile(`(?:^|[^<])<<-?\s*\\?['"]?(\w+)`)
+	launcherName = lazy.Regexp(`^(mpiexec|mpirun)(\.(hydra|mpich|openmpi))?$`)
+	shellName    = lazy.Regexp(`^(ba|da|k|z)?sh$`)
+	shellLine    = lazy.Regexp(`^#!.*[/ ](ba|da|k|z)?sh\b`)
+	comment      = lazy.Regexp(`(^|\s)#.*`)
+	hereDocument = lazy.Regexp(`(?:^|[^<])<<-?\s*\\?['"]?(\w+)`)
 	// mentioners take a program's name without running it.
 	mentioners = []string{"echo", "printf", "which", "type", "command", "hash", "die", "usage"}
 )
 
-func isLauncher(word string) bool { return launcherName.MatchString(filepath.Base(word)) }
+func isLauncher(word string) bool { return launcherName().MatchString(filepath.Base(word)) }
 
 // CallsMpiexec reports whether a command is mpiexec, or a shell script that calls it. read returns the start of a
 // program or file, or "".
@@ -28,10 +29,10 @@ func CallsMpiexec(words []string, read func(name string) string) bool {
 	if slices.ContainsFunc(words, isLauncher) {
 		return true
 	}
-	if !shellName.MatchString(filepath.Base(words[0])) {
+	if !shellName().MatchString(filepath.Base(words[0])) {
 		script := read(words[0])
 		plain := !strings.HasPrefix(script, "#!") && !strings.Contains(script, "\x00")
-		return (plain || shellLine.MatchString(script)) && scriptCalls(script)
+		return (plain || shellLine().MatchString(script)) && scriptCalls(script)
 	}
 	for i := 1; i < len(words); i++ {
 		if !strings.HasPrefix(words[i], "-") {
@@ -54,8 +55,8 @@ func scriptCalls(script string) bool {
 			}
 			continue
 		}
-		line = comment.ReplaceAllString(line, "")
-		if match := hereDocument.FindStringSubmatch(line); match != nil {
+		line = comment().ReplaceAllString(line, "")
+		if match := hereDocument().FindStringSubmatch(line); match != nil {
 			documentEnd = match[1]
 		}
 		for command := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {

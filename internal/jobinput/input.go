@@ -7,13 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/each"
 	"github.com/muster-hpc/muster/internal/gang"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -144,7 +144,7 @@ func (in *Input) readItems(d *draft) error {
 	return err
 }
 
-var columnLike = regexp.MustCompile(`^\pL[\pL\pN_]*$`)
+var columnLike = lazy.Regexp(`^\pL[\pL\pN_]*$`)
 
 // checkMentions catches a table with no header, or the wrong table, which would run with the braces left in.
 func (in *Input) checkMentions(d *draft) error {
@@ -156,7 +156,7 @@ func (in *Input) checkMentions(d *draft) error {
 	for _, name := range d.mentioned() {
 		if name == "" || slices.ContainsFunc(columns, func(column string) bool { return placeholder.Canonical(column) == name }) {
 			usesItems = true
-		} else if columnLike.MatchString(name) && name != "print" {
+		} else if columnLike().MatchString(name) && name != "print" {
 			unknown = append(unknown, name)
 		}
 	}

@@ -7,11 +7,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -25,7 +25,7 @@ var Command string
 // Script is set by a process that acts for its parent, to the name of that.
 var Script string
 
-var interpreter = regexp.MustCompile(`^(sh|bash|dash|zsh|ksh|csh|tcsh|fish|python[\d.]*|perl|ruby|julia|node)$`)
+var interpreter = lazy.Regexp(`^(sh|bash|dash|zsh|ksh|csh|tcsh|fish|python[\d.]*|perl|ruby|julia|node)$`)
 
 // Own is the script that has called the muster command, or else this process.
 var Own = sync.OnceValue(func() *pb.Origin {
@@ -43,7 +43,7 @@ var Own = sync.OnceValue(func() *pb.Origin {
 func scriptOf(pid int) string {
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 	words := strings.Split(string(line), "\x00")
-	if !interpreter.MatchString(filepath.Base(words[0])) {
+	if !interpreter().MatchString(filepath.Base(words[0])) {
 		return ""
 	}
 	for _, word := range words[1:] {

@@ -4,12 +4,12 @@ package placeholder
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -89,9 +89,9 @@ func Canonical(column string) string {
 }
 
 var (
-	braces    = regexp.MustCompile(`[\\$]?\{[^{}\n]*\}`)
-	formatted = regexp.MustCompile(`^([^:]+):[\d.<>^]*[dfgs]?$`)
-	nameLike  = regexp.MustCompile(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
+	braces    = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
+	formatted = lazy.Regexp(`^([^:]+):[\d.<>^]*[dfgs]?$`)
+	nameLike  = lazy.Regexp(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
 )
 
 // lookUp returns the field that name stands for, or else the known name that it nearly is.
@@ -121,10 +121,10 @@ func (n Names) lookUp(name string) (f field, nearly string) {
 // nearest knows a typing slip, a format as in {index:03d}, and a column's first words or a longer name for it.
 func (n Names) nearest(name string) string {
 	known := slices.Concat(n.columns, builtIns)
-	if match := formatted.FindStringSubmatch(name); match != nil && slices.Contains(known, Canonical(match[1])) {
+	if match := formatted().FindStringSubmatch(name); match != nil && slices.Contains(known, Canonical(match[1])) {
 		return Canonical(match[1])
 	}
-	if !nameLike.MatchString(name) {
+	if !nameLike().MatchString(name) {
 		return ""
 	}
 	if name = Canonical(name); name == "idx" {
@@ -156,7 +156,7 @@ func (n Names) Parse(s string) (Pattern, error) {
 	var pattern Pattern
 	var literal strings.Builder
 	done := 0
-	for _, match := range braces.FindAllStringIndex(s, -1) {
+	for _, match := range braces().FindAllStringIndex(s, -1) {
 		found := s[match[0]:match[1]]
 		if found[0] == '$' {
 			continue
@@ -197,7 +197,7 @@ func (p Pattern) Fill(values Values) string {
 // Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".
 func Mentioned(s string) []string {
 	var names []string
-	for _, found := range braces.FindAllString(s, -1) {
+	for _, found := range braces().FindAllString(s, -1) {
 		name := found[1 : len(found)-1]
 		if found[0] == '{' && name == strings.TrimSpace(name) && !slices.Contains(builtIns, name) {
 			names = append(names, Canonical(name))
@@ -208,7 +208,7 @@ func Mentioned(s string) []string {
 
 // FixJob writes a number in the place of each {job}.
 func FixJob(s string, job int) string {
-	return braces.ReplaceAllStringFunc(s, func(found string) string {
+	return braces().ReplaceAllStringFunc(s, func(found string) string {
 		if found == "{"+builtIns[jobField]+"}" {
 			return strconv.Itoa(job)
 		}

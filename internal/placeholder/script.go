@@ -3,8 +3,9 @@ package placeholder
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // Script is a shell script whose placeholders have become variables, so that no value is ever read as code.
@@ -45,12 +46,12 @@ func (p Pattern) Script() (Script, error) {
 	return script, nil
 }
 
-var wholeNumber = regexp.MustCompile(`^[+-]?\d+$`)
+var wholeNumber = lazy.Regexp(`^[+-]?\d+$`)
 
 // Variables returns those that carry one task's columns, as NAME=VALUE.
 func (s Script) Variables(values Values) ([]string, error) {
 	for _, f := range s.numbers {
-		if value := values.of(f); !wholeNumber.MatchString(value) {
+		if value := values.of(f); !wholeNumber().MatchString(value) {
 			return nil, fmt.Errorf("the value %q is used in $((...)) but is not a whole number", value)
 		}
 	}

@@ -1,8 +1,9 @@
 package placeholder
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // A context is a construct of the shell's syntax that changes how a variable must be quoted.
@@ -29,7 +30,7 @@ type shellReader struct {
 	announced context
 }
 
-var documentStart = regexp.MustCompile(`^<<-?[ \t]*(['"\\]?)([\w.-]+)['"]?`)
+var documentStart = lazy.Regexp(`^<<-?[ \t]*(['"\\]?)([\w.-]+)['"]?`)
 
 func (s *shellReader) current() context { return s.open[len(s.open)-1] }
 func (s *shellReader) enter(c context)  { s.open = append(s.open, c) }
@@ -92,7 +93,7 @@ func (s *shellReader) stepUnquoted(rest string, now context) int {
 	case strings.HasPrefix(rest, "<<<"):
 		return 3
 	case rest[0] == '<':
-		if match := documentStart.FindStringSubmatch(rest); match != nil {
+		if match := documentStart().FindStringSubmatch(rest); match != nil {
 			s.delimiter, s.announced = match[2], document
 			if match[1] != "" {
 				s.announced = quotedDocument

@@ -4,11 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -154,12 +154,12 @@ func formatJobs(set ranges.Set) string {
 	return spec.FormatArray(array)
 }
 
-var password = regexp.MustCompile(`(://[^/:@\s]*:)[^/@\s]*@`)
+var password = lazy.Regexp(`(://[^/:@\s]*:)[^/@\s]*@`)
 
 func poolEntryOf(p *pb.PoolSpec) poolEntry {
 	var arguments [][]byte
 	for _, argument := range p.NativeArguments {
-		arguments = append(arguments, password.ReplaceAll(argument, []byte("${1}PASSWORD@")))
+		arguments = append(arguments, password().ReplaceAll(argument, []byte("${1}PASSWORD@")))
 	}
 	return poolEntry{
 		Name: p.Name, On: p.System, Nodes: p.Nodes, amount: amountOver(p.Resources, nil), Time: timeUnless(p.TimeLimit, 0), Idle: timeUnless(p.Idle, 0),

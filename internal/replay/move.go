@@ -3,9 +3,9 @@ package replay
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/remap"
@@ -78,14 +78,14 @@ func (p *Plan) Move(rules *remap.Rules) error {
 	return nil
 }
 
-var beforeScript = regexp.MustCompile(`(?:^|[/ ])(?:ba|da|k|z)?sh(?: -\w+)* -[a-z]*c$`)
+var beforeScript = lazy.Regexp(`(?:^|[/ ])(?:ba|da|k|z)?sh(?: -\w+)* -[a-z]*c$`)
 
 // moveWords knows the script in `sh -c SCRIPT`.
 func moveWords(words [][]byte, rules *remap.Rules) {
 	typed := text.Strings(words)
 	for i := range words {
 		move := rewrite(rules.Text)
-		if beforeScript.MatchString(strings.Join(typed[max(0, i-4):i], " ")) {
+		if beforeScript().MatchString(strings.Join(typed[max(0, i-4):i], " ")) {
 			move = rules.Shell
 		}
 		move.one(&words[i])

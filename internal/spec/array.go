@@ -3,11 +3,11 @@ package spec
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -19,7 +19,7 @@ const (
 	maxInterleaved = 2_000_000
 )
 
-var arrayPart = regexp.MustCompile(`^(\d+)(?:-(\d+)(?::(\d+))?)?$`)
+var arrayPart = lazy.Regexp(`^(\d+)(?:-(\d+)(?::(\d+))?)?$`)
 
 // ParseArray reads 1-1000[:STEP],...[%N]. It returns the indices in order, each once, and N or 0.
 func ParseArray(s string) (array []*pb.IndexRange, maxRunning uint32, err error) {
@@ -44,7 +44,7 @@ func ParseArray(s string) (array []*pb.IndexRange, maxRunning uint32, err error)
 }
 
 func parseRange(part string) (*pb.IndexRange, error) {
-	match := arrayPart.FindStringSubmatch(part)
+	match := arrayPart().FindStringSubmatch(part)
 	if match == nil {
 		return nil, fmt.Errorf("%q is not a range: write it like 7, 1-1000 or 0-100:10", part)
 	}

@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/muster-hpc/muster/internal/attribute"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -85,11 +85,11 @@ func checkJobName(name string) error {
 	return nil
 }
 
-var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.-]*$`)
+var plainName = lazy.Regexp(`^[\pL\pN_][\pL\pN_.-]*$`)
 
 // CheckName accepts the name of a task, a pool, a node, a resource or an attribute.
 func CheckName(kind, name string) error {
-	if len(name) > maxNameLen || !plainName.MatchString(name) {
+	if len(name) > maxNameLen || !plainName().MatchString(name) {
 		return fmt.Errorf(`%q cannot name %s: use up to %d letters, digits, "_", "-" and "."`, text.Shorten(name, 40), kind, maxNameLen)
 	}
 	return nil

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/gang"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/text"
@@ -40,14 +40,14 @@ func Ranks(task *pb.Template, role int) int {
 	return int(task.Gang.Roles[role].Size)
 }
 
-var roleName = regexp.MustCompile(`^[A-Za-z]([A-Za-z0-9_-]{0,62}[A-Za-z0-9])?$`)
+var roleName = lazy.Regexp(`^[A-Za-z]([A-Za-z0-9_-]{0,62}[A-Za-z0-9])?$`)
 
 func checkGang(g *pb.Gang) error {
 	var names []string
 	members, workers := 0, 0
 	for _, role := range g.Roles {
 		switch {
-		case !roleName.MatchString(role.Name):
+		case !roleName().MatchString(role.Name):
 			return fmt.Errorf(`%q cannot name a role: start with a letter, and use up to 64 letters, digits, "_" and "-"`, text.Shorten(role.Name, 40))
 		case slices.Contains(names, placeholder.Canonical(role.Name)):
 			return fmt.Errorf("there are two roles named %q", role.Name)

@@ -3,11 +3,12 @@ package text
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // Valid makes s fit for a protobuf string, which must be UTF-8.
@@ -80,16 +81,16 @@ func Count[N ~int | ~int64 | ~uint32](n N, noun string) string {
 	return Number(n) + " " + noun
 }
 
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_@%+=:,./-]+$`)
+var plainWord = lazy.Regexp(`^[A-Za-z0-9_@%+=:,./-]+$`)
 
 // IsPlainWord reports whether a shell takes s as it is.
-func IsPlainWord(s string) bool { return plainWord.MatchString(s) }
+func IsPlainWord(s string) bool { return plainWord().MatchString(s) }
 
 // ShellJoin writes words so that a POSIX shell reads them back unchanged.
 func ShellJoin(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if !plainWord.MatchString(word) || i == 0 && strings.Contains(word, "=") {
+		if !plainWord().MatchString(word) || i == 0 && strings.Contains(word, "=") {
 			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 		quoted[i] = word

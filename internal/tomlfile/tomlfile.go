@@ -6,13 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -44,7 +44,7 @@ func (f File) Decode(into any) error {
 		fault.Err = fmt.Errorf("%q is not a key that muster knows here", key[len(key)-1])
 	} else if positioned, ok := errors.AsType[*toml.DecodeError](err); ok {
 		fault.Line, _ = positioned.Position()
-		if match := wrongType.FindStringSubmatch(err.Error()); match != nil {
+		if match := wrongType().FindStringSubmatch(err.Error()); match != nil {
 			fault.Err = fmt.Errorf("%s: it must be %s, not a TOML %s", f.keyAt(fault.Line), describeType(match[2]), match[1])
 		}
 		if lines := strings.Split(string(f.Data), "\n"); strings.ContainsAny(lines[min(fault.Line, len(lines))-1], "\u00a0“”‘’") {
@@ -54,7 +54,7 @@ func (f File) Decode(into any) error {
 	return fault
 }
 
-var wrongType = regexp.MustCompile(`cannot decode TOML ([a-z ]+) into .* of type (\S+)`)
+var wrongType = lazy.Regexp(`cannot decode TOML ([a-z ]+) into .* of type (\S+)`)
 
 func (f File) keyAt(line int) string {
 	lines := strings.Split(string(f.Data), "\n")

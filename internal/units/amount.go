@@ -3,9 +3,10 @@ package units
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // Milli is one whole CPU or GPU. They are counted in thousandths.
@@ -15,14 +16,14 @@ const Milli = 1000
 const Largest = 1 << 36
 
 var (
-	sizePattern   = regexp.MustCompile(`^(\d+(?:\.\d+)?|\.\d+) *(?:([kmgt])(?:i?b|i)?)?$`)
-	amountPattern = regexp.MustCompile(`^(\d+(\.\d*)?|\.\d+)$`)
+	sizePattern   = lazy.Regexp(`^(\d+(?:\.\d+)?|\.\d+) *(?:([kmgt])(?:i?b|i)?)?$`)
+	amountPattern = lazy.Regexp(`^(\d+(\.\d*)?|\.\d+)$`)
 	mibPerUnit    = map[string]float64{"k": 1.0 / 1024, "": 1, "m": 1, "g": 1 << 10, "t": 1 << 20}
 )
 
 // ParseSize reads 4G, 4GiB or 512mb, and returns MiB, rounded up. A bare number is MiB.
 func ParseSize(s string) (int64, error) {
-	parts := sizePattern.FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
+	parts := sizePattern().FindStringSubmatch(strings.ToLower(strings.TrimSpace(s)))
 	if parts == nil {
 		return 0, fmt.Errorf("%q is not a size: write it like 4G, 4GiB or 512mb", s)
 	}
@@ -43,7 +44,7 @@ func FormatSize(mib int64) string {
 
 // ParseAmount reads a number of CPUs or GPUs, which may be a fraction.
 func ParseAmount(s string) (float64, error) {
-	if s = strings.TrimSpace(s); !amountPattern.MatchString(s) {
+	if s = strings.TrimSpace(s); !amountPattern().MatchString(s) {
 		return 0, fmt.Errorf("%q is not an amount: write it like 4 or 0.5", s)
 	}
 	return number(s), nil

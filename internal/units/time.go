@@ -3,10 +3,11 @@ package units
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 const (
@@ -15,11 +16,11 @@ const (
 )
 
 var (
-	clockTime   = regexp.MustCompile(`^()(\d+):([0-5]?\d):([0-5]?\d)$`)
-	dayTime     = regexp.MustCompile(`^(\d+)-(\d+)(?::([0-5]?\d)(?::([0-5]?\d))?)?$`)
-	twoPartTime = regexp.MustCompile(`^(\d+):(\d+)$`)
-	bareNumber  = regexp.MustCompile(`^\d+(\.\d+)?$`)
-	unitTime    = regexp.MustCompile(`^(?:(\d+(?:\.\d+)?)d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s))*)$`)
+	clockTime   = lazy.Regexp(`^()(\d+):([0-5]?\d):([0-5]?\d)$`)
+	dayTime     = lazy.Regexp(`^(\d+)-(\d+)(?::([0-5]?\d)(?::([0-5]?\d))?)?$`)
+	twoPartTime = lazy.Regexp(`^(\d+):(\d+)$`)
+	bareNumber  = lazy.Regexp(`^\d+(\.\d+)?$`)
+	unitTime    = lazy.Regexp(`^(?:(\d+(?:\.\d+)?)d)?((?:\d+(?:\.\d+)?(?:h|ms|m|s))*)$`)
 )
 
 // ParseTime reads 90m, 1h30m, 2d, 36:00:00, 1-00:00:00 or 2-12. Batch systems disagree about what a bare number
@@ -29,17 +30,17 @@ func ParseTime(s string) (time.Duration, error) {
 	var seconds float64
 	switch {
 	case s == "0":
-	case bareNumber.MatchString(s):
+	case bareNumber().MatchString(s):
 		return 0, fmt.Errorf("the time %q is ambiguous: write %ss, %sm or %sh", s, s, s, s)
-	case twoPartTime.MatchString(s):
-		parts := twoPartTime.FindStringSubmatch(s)
+	case twoPartTime().MatchString(s):
+		parts := twoPartTime().FindStringSubmatch(s)
 		return 0, fmt.Errorf("the time %q is ambiguous: write %sh%sm or %sm%ss", s, parts[1], parts[2], parts[1], parts[2])
-	case clockTime.MatchString(s):
-		seconds = clockSeconds(clockTime.FindStringSubmatch(s))
-	case dayTime.MatchString(s):
-		seconds = clockSeconds(dayTime.FindStringSubmatch(s))
-	case s != "" && unitTime.MatchString(s):
-		parts := unitTime.FindStringSubmatch(s)
+	case clockTime().MatchString(s):
+		seconds = clockSeconds(clockTime().FindStringSubmatch(s))
+	case dayTime().MatchString(s):
+		seconds = clockSeconds(dayTime().FindStringSubmatch(s))
+	case s != "" && unitTime().MatchString(s):
+		parts := unitTime().FindStringSubmatch(s)
 		rest, err := time.ParseDuration("0s" + parts[2])
 		if err != nil {
 			rest = longestTime + day

@@ -6,12 +6,12 @@ import (
 	"html/template"
 	"math"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/feed"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 	"github.com/muster-hpc/muster/internal/workspace"
@@ -89,7 +89,7 @@ func fraction(part, whole float64) float64 {
 // percent rounds down, so that 100% means all.
 func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*fraction+1e-9)) }
 
-var timeUnit = regexp.MustCompile(`([dhm])(\d)`)
+var timeUnit = lazy.Regexp(`([dhm])(\d)`)
 
 // span has the two largest units.
 func span(d time.Duration) string {
@@ -99,7 +99,7 @@ func span(d time.Duration) string {
 	case d >= time.Hour:
 		d = d.Round(time.Minute)
 	}
-	return timeUnit.ReplaceAllString(units.FormatTime(d), "$1 $2")
+	return timeUnit().ReplaceAllString(units.FormatTime(d), "$1 $2")
 }
 
 func capital(s string) string {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -67,7 +67,7 @@ func (System) Preview(launch batch.Launch) string {
 }
 
 // Sites print notices around the id.
-var submittedID = regexp.MustCompile(`(?m)^(\d+)\s*$`)
+var submittedID = lazy.Regexp(`(?m)^(\d+)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	if strings.ContainsFunc(launch.Folder(), unicode.IsSpace) {
@@ -76,7 +76,7 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	if err := disk.Replace(launch.Beside(".sh"), strings.NewReader(launch.Script()), 0o700); err != nil {
 		return "", err
 	}
-	return batch.Call{Env: launch.Env, Dir: launch.Folder()}.Submit(ctx, submittedID, submitCommand(launch)...)
+	return batch.Call{Env: launch.Env, Dir: launch.Folder()}.Submit(ctx, submittedID(), submitCommand(launch)...)
 }
 
 func stateOf(word string) batch.State {
@@ -120,7 +120,7 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 	statuses := listing.Statuses("Cobalt", jobs)
 	for i, job := range jobs {
 		// An allocation may be known only by its node file.
-		if job.Adopted && !submittedID.MatchString(job.ID) {
+		if job.Adopted && !submittedID().MatchString(job.ID) {
 			statuses[i] = batch.Status{}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -52,7 +52,7 @@ func (allocation) Nodes() (int, error) {
 	return len(parts), err
 }
 
-var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+var lineEnd = lazy.Regexp(`\r\n?|\n`)
 
 // readParts adds up each host's slots, which may be in several queues. The job's own host comes first.
 func readParts() (parts []batch.Part, _ error) {
@@ -65,7 +65,7 @@ func readParts() (parts []batch.Part, _ error) {
 			return nil, fmt.Errorf("%s: %w", hostFile, err)
 		}
 	}
-	for i, line := range lineEnd.Split(strings.TrimSpace(string(data)), -1) {
+	for i, line := range lineEnd().Split(strings.TrimSpace(string(data)), -1) {
 		var slots int64
 		if _, err := fmt.Sscan(line, &name, &slots); err != nil || !batch.IsHostName(name) {
 			return nil, &text.LineError{File: file, Line: i + 1, Err: fmt.Errorf("%q is not a host and its slots", text.Shorten(line, 60))}
@@ -80,8 +80,8 @@ func readParts() (parts []batch.Part, _ error) {
 }
 
 var (
-	timeLimit = regexp.MustCompile(`<CE_name>[hs]_rt</CE_name>(?s:.*?)<CE_doubleval>(\d+)`)
-	startTime = regexp.MustCompile(`<JAT_start_time>(\d+)<`)
+	timeLimit = lazy.Regexp(`<CE_name>[hs]_rt</CE_name>(?s:.*?)<CE_doubleval>(\d+)`)
+	startTime = lazy.Regexp(`<JAT_start_time>(\d+)<`)
 )
 
 // ends is zero if the job asked for no limit: its queue's is not known.
@@ -91,13 +91,13 @@ func (a allocation) ends(ctx context.Context) (ends time.Time) {
 	out, _ := batch.Run(ctx, os.Environ(), "", "qstat", "-xml", "-j", a.id)
 	started := time.Now()
 	// An array lists the start of each of its tasks. Univa's and Altair's count milliseconds.
-	if matches := startTime.FindAllStringSubmatch(out, 2); len(matches) == 1 {
+	if matches := startTime().FindAllStringSubmatch(out, 2); len(matches) == 1 {
 		seconds, _ := strconv.ParseInt(matches[0][1][:min(10, len(matches[0][1]))], 10, 64)
 		started = time.Unix(seconds, 0)
 	} else if info, err := os.Stat(os.Getenv(spoolFolder) + "/config"); err == nil {
 		started = info.ModTime()
 	}
-	for _, match := range timeLimit.FindAllStringSubmatch(out, -1) {
+	for _, match := range timeLimit().FindAllStringSubmatch(out, -1) {
 		seconds, err := strconv.ParseInt(match[1], 10, 32)
 		if end := started.Add(time.Duration(seconds) * time.Second); err == nil && (ends.IsZero() || end.Before(ends)) {
 			ends = end

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -61,7 +61,7 @@ func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return &pb.Resources{MilliGpus: asked.GetMilliGpus(), MemoryMib: asked.GetMemoryMib(), Named: asked.GetNamed()}, 0
 }
 
-var memoryRequest = regexp.MustCompile(`(mem\w*|h_data|_rss|virtual_free)=`)
+var memoryRequest = lazy.Regexp(`(mem\w*|h_data|_rss|virtual_free)=`)
 
 // submitCommand uses the commonest names for a parallel environment, memory and GPUs, unless the user gives others.
 func submitCommand(launch batch.Launch) []string {
@@ -79,7 +79,7 @@ func submitCommand(launch batch.Launch) []string {
 	} else if slots > 1 {
 		words = append(words, "-pe", "smp", fmt.Sprint(slots))
 	}
-	if mib := asked.GetMemoryMib(); mib > 0 && !slices.ContainsFunc(native, memoryRequest.MatchString) {
+	if mib := asked.GetMemoryMib(); mib > 0 && !slices.ContainsFunc(native, memoryRequest().MatchString) {
 		words = append(words, "-l", fmt.Sprintf("mem_free=%dM", (mib+slots-1)/slots))
 	}
 	if gpus := asked.GetMilliGpus() / units.Milli; gpus > 0 && !batch.Mentions(native, "gpu=") {
@@ -98,9 +98,9 @@ func (System) Preview(launch batch.Launch) string {
 	return batch.HereDocument(submitCommand(launch), script(launch))
 }
 
-var submittedID = regexp.MustCompile(`(?m)^(\d+)\s*$`)
+var submittedID = lazy.Regexp(`(?m)^(\d+)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(script(launch))}
-	return call.Submit(ctx, submittedID, submitCommand(launch)...)
+	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }

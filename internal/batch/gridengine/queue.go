@@ -5,10 +5,10 @@ import (
 	"encoding/xml"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // stateOf reads a row of letters, such as hqw.
@@ -32,7 +32,7 @@ type listedJob struct {
 	State string `xml:"state"`
 }
 
-var errorReason = regexp.MustCompile(`(?m)^error reason\s+\d+:\s*(.*)$`)
+var errorReason = lazy.Regexp(`(?m)^error reason\s+\d+:\s*(.*)$`)
 
 // Query asks for XML, as the table cuts names short.
 func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, error) {
@@ -56,7 +56,7 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 	for i, status := range statuses {
 		if status.State == batch.Failed {
 			out, _ := batch.Run(ctx, os.Environ(), "", "qstat", "-j", status.ID)
-			if reason := errorReason.FindStringSubmatch(out); reason != nil {
+			if reason := errorReason().FindStringSubmatch(out); reason != nil {
 				statuses[i].Detail += ": " + reason[1]
 			}
 		}

@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -31,7 +31,7 @@ func (System) Name() string          { return "htcondor" }
 func (System) SubmitCommand() string { return "condor_submit" }
 
 var (
-	setting = regexp.MustCompile(`^\s*(\+?[A-Za-z_][\w.]*)\s*=[^\n\r]*[^\\\n\r]$`)
+	setting = lazy.Regexp(`^\s*(\+?[A-Za-z_][\w.]*)\s*=[^\n\r]*[^\\\n\r]$`)
 	// bare makes one name of request_cpus, RequestCpus and +RequestCpus.
 	bare     = strings.NewReplacer("_", "", "+", "", "my.", "")
 	reserved = map[string]string{
@@ -43,7 +43,7 @@ var (
 
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	for _, argument := range text.Strings(pool.NativeArguments) {
-		match := setting.FindStringSubmatch(argument)
+		match := setting().FindStringSubmatch(argument)
 		if match == nil {
 			return nil, fmt.Errorf(`after --, an HTCondor pool takes lines of a submit file, such as 'requirements = HasAVX', and not %q`, argument)
 		}
@@ -92,9 +92,9 @@ func (System) Preview(launch batch.Launch) string {
 	return text.ShellJoin("cd", launch.Folder()) + "\n" + batch.HereDocument(submitCommand, description(launch))
 }
 
-var submittedID = regexp.MustCompile(`(?m)^(\d+\.\d+) - \d+\.\d+\s*$`)
+var submittedID = lazy.Regexp(`(?m)^(\d+\.\d+) - \d+\.\d+\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	call := batch.Call{Env: launch.Env, Dir: launch.Folder(), Input: strings.NewReader(description(launch))}
-	return call.Submit(ctx, submittedID, submitCommand...)
+	return call.Submit(ctx, submittedID(), submitCommand...)
 }

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -27,12 +27,12 @@ type options struct {
 const usage = "--master, --role, --name, --image, --volume, --containerizer and --force-pull"
 
 // credentials matches the password of an address, wherever a mistake has put it.
-var credentials = regexp.MustCompile(`(?s)://.*@`)
+var credentials = lazy.Regexp(`(?s)://.*@`)
 
 func parse(pool *pb.PoolSpec) (options, error) {
 	o, err := parseWords(text.Strings(pool.GetNativeArguments()))
 	if err != nil {
-		return o, errors.New(credentials.ReplaceAllString(err.Error(), "://"))
+		return o, errors.New(credentials().ReplaceAllString(err.Error(), "://"))
 	}
 	return o, nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/units"
 )
 
@@ -83,8 +83,8 @@ func (a allocation) parts(ctx context.Context) (parts []batch.Part, lines []stri
 }
 
 var (
-	chunkCPUs   = regexp.MustCompile(`:ncpus=(\d+)`)
-	chunkMemory = regexp.MustCompile(`:mem=(\d+)([kmgt]?)b`)
+	chunkCPUs   = lazy.Regexp(`:ncpus=(\d+)`)
+	chunkMemory = lazy.Regexp(`:mem=(\d+)([kmgt]?)b`)
 )
 
 // parts adds up each host's chunks. exec_host and exec_vnode list them in the same order; a chunk may span vnodes.
@@ -122,11 +122,11 @@ func (d description) parts(lines []string, now time.Time) (parts []batch.Part) {
 }
 
 func addChunk(grant *host.Grant, chunk string) {
-	for _, match := range chunkCPUs.FindAllStringSubmatch(chunk, -1) {
+	for _, match := range chunkCPUs().FindAllStringSubmatch(chunk, -1) {
 		cpus, _ := strconv.ParseInt(match[1], 10, 32)
 		grant.MilliCPUs += milli(cpus)
 	}
-	for _, match := range chunkMemory.FindAllStringSubmatch(chunk, -1) {
+	for _, match := range chunkMemory().FindAllStringSubmatch(chunk, -1) {
 		mib, _ := units.ParseSize(fmt.Sprint(match[1], match[2], "b"))
 		grant.MemoryMiB += mib
 	}

@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -72,12 +72,12 @@ func (System) Preview(launch batch.Launch) string {
 	return batch.HereDocument(submitCommand(launch), launch.Script())
 }
 
-var submittedID = regexp.MustCompile(`(?m)^(\d+(?:\.[\w.-]+)?)\s*$`)
+var submittedID = lazy.Regexp(`(?m)^(\d+(?:\.[\w.-]+)?)\s*$`)
 
 // Submit runs in the root folder, since qsub puts the name of its own in a list of variables.
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script())}
-	return call.Submit(ctx, submittedID, submitCommand(launch)...)
+	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }
 
 func milli(count int64) int64 { return count * units.Milli }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 var states = map[string]batch.State{
@@ -21,7 +21,7 @@ var states = map[string]batch.State{
 }
 
 // Slurm accepts a job that asks for more than it will ever give, and leaves it pending for one of these reasons.
-var hopeless = regexp.MustCompile(`^(Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(QOS|Assoc)Max\w+PerJob(Limit)?)$`)
+var hopeless = lazy.Regexp(`^(Partition(TimeLimit|NodeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(QOS|Assoc)Max\w+PerJob(Limit)?)$`)
 
 // unfilteredEnv drops the user's own defaults, which could hide a job or ask for confirmation.
 func unfilteredEnv() []string {
@@ -49,7 +49,7 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 		if fields[2] != "None" && fields[2] != "" {
 			status.Detail += " (" + fields[2] + ")"
 		}
-		if status.State == batch.Queued && hopeless.MatchString(fields[2]) {
+		if status.State == batch.Queued && hopeless().MatchString(fields[2]) {
 			status.State, status.Detail = batch.Failed, status.Detail+batch.Hopeless
 		}
 		listing.Add(fields[3], status)

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -76,11 +76,11 @@ func (System) Preview(launch batch.Launch) string {
 }
 
 // Sites print notices around the id, which may end in ";cluster".
-var submittedID = regexp.MustCompile(`(?m)^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$`)
+var submittedID = lazy.Regexp(`(?m)^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	env := batch.Without(launch.Env, func(name string) bool {
 		return batch.HasPrefix(name, "SBATCH_ARRAY", "SBATCH_ERROR", "SBATCH_CLUSTERS") || name == "SBATCH_WAIT"
 	})
-	return batch.Call{Env: env, Input: strings.NewReader(launch.Script())}.Submit(ctx, submittedID, submitCommand(launch)...)
+	return batch.Call{Env: env, Input: strings.NewReader(launch.Script())}.Submit(ctx, submittedID(), submitCommand(launch)...)
 }

@@ -3,10 +3,10 @@ package ssh
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -17,7 +17,7 @@ const (
 	example       = "as in `-- -i ~/.ssh/lab node1 me@node2`"
 )
 
-var destination = regexp.MustCompile(`^(ssh://)?([\w.@-]+@)?[\w\[][\w.:%\]-]*$`)
+var destination = lazy.Regexp(`^(ssh://)?([\w.@-]+@)?[\w\[][\w.:%\]-]*$`)
 
 // reach is a pool's native arguments.
 type reach struct{ options, hosts []string }
@@ -27,7 +27,7 @@ func readArguments(pool *pb.PoolSpec) (r reach, _ error) {
 		letters, isOption := strings.CutPrefix(words[0], "-")
 		if !isOption {
 			for host := range strings.SplitSeq(words[0], ",") {
-				if !destination.MatchString(host) || host[0] == '-' {
+				if !destination().MatchString(host) || host[0] == '-' {
 					return r, fmt.Errorf("%q is not a host: after -- come ssh's options and the hosts, %s", host, example)
 				}
 				if !slices.Contains(r.hosts, host) {

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -24,7 +24,7 @@ type description struct {
 	err error
 }
 
-var commentLine = regexp.MustCompile(`(?m)^[ \t]*#.*$`)
+var commentLine = lazy.Regexp(`(?m)^[ \t]*#.*$`)
 
 func parseDescription(file string, data []byte) (*description, error) {
 	data, err := text.Decode(data)
@@ -34,7 +34,7 @@ func parseDescription(file string, data []byte) (*description, error) {
 	if err := text.CheckUTF8(file, data); err != nil {
 		return nil, err
 	}
-	data = commentLine.ReplaceAll(data, nil)
+	data = commentLine().ReplaceAll(data, nil)
 	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
 		return nil, &text.LineError{File: file, Line: lineAt(max(0, syntax.Offset-1)), Err: fmt.Errorf("it is not JSON: %w", syntax)}

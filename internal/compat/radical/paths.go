@@ -2,9 +2,9 @@ package radical
 
 import (
 	"path/filepath"
-	"regexp"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -30,15 +30,15 @@ type location struct {
 }
 
 var (
-	url = regexp.MustCompile(`^([a-z][a-z0-9+]*)://([^/]*)(.*)$`)
+	url = lazy.Regexp(`^([a-z][a-z0-9+]*)://([^/]*)(.*)$`)
 	// oldSandbox is that of any pilot of the recorded session.
-	oldSandbox = regexp.MustCompile(`(?:/+[\w.@+-]+)*?/+(?:radical\.pilot\.sandbox/+[\w.@+-]+?|r[a-z]\.session\.[\w.@+-]+?)(?:-|/+)pilot\.\d+\b`)
+	oldSandbox = lazy.Regexp(`(?:/+[\w.@+-]+)*?/+(?:radical\.pilot\.sandbox/+[\w.@+-]+?|r[a-z]\.session\.[\w.@+-]+?)(?:-|/+)pilot\.\d+\b`)
 )
 
 // locate reads a path or a URL of a description's. A bare relative one starts at the base.
 func (s *Session) locate(d *description, field, written string, relativeTo base) location {
 	at := location{relativeTo, written}
-	if match := url.FindStringSubmatch(written); match != nil {
+	if match := url().FindStringSubmatch(written); match != nil {
 		var known bool
 		if at.base, known = schemes[match[1]]; !known || match[2] != "" && (match[1] != "file" || match[2] != "localhost") {
 			d.refuse(field, "muster cannot reach %s: give a path, or a scheme such as client:/// or pilot:///", text.Shorten(written, 100))
@@ -47,7 +47,7 @@ func (s *Session) locate(d *description, field, written string, relativeTo base)
 			at.path = strings.TrimLeft(at.path, "/")
 		}
 	}
-	if span := oldSandbox.FindStringIndex(at.path); span != nil && span[0] == 0 {
+	if span := oldSandbox().FindStringIndex(at.path); span != nil && span[0] == 0 {
 		return location{pilotSandbox, strings.TrimLeft(at.path[span[1]:], "/")}
 	}
 	switch at.path = s.rules.Text(at.path); {
@@ -88,9 +88,9 @@ func (s *Session) shell(code string) string {
 	var out placeholder.ShellWriter
 	done := 0
 	if strings.Contains(code, "pilot.") {
-		for _, span := range oldSandbox.FindAllStringIndex(code, -1) {
+		for _, span := range oldSandbox().FindAllStringIndex(code, -1) {
 			// What led up to it, such as $SCRATCH or ~, goes with it.
-			s.rules.Script(&out, leadIn.ReplaceAllString(code[done:span[0]], ""))
+			s.rules.Script(&out, leadIn().ReplaceAllString(code[done:span[0]], ""))
 			out.Variable(string(pilotSandbox))
 			done = span[1]
 		}
@@ -99,7 +99,7 @@ func (s *Session) shell(code string) string {
 	return out.String()
 }
 
-var leadIn = regexp.MustCompile(`(~|\$\w+|\$\{\w+\})$`)
+var leadIn = lazy.Regexp(`(~|\$\w+|\$\{\w+\})$`)
 
 func (*Session) need(list map[string]string, what string, d *description) {
 	if _, known := list[what]; !known {

@@ -37,7 +37,7 @@ func configOf(label, schema string) (config site) {
 	data, _ := os.ReadFile(filepath.Join(home, ".radical", "pilot", "configs", "resource_"+filepath.Base(domain)+".json"))
 	var hosts map[string]site
 	var schemas map[string]site
-	_ = json.Unmarshal(commentLine.ReplaceAll(data, nil), &hosts)
+	_ = json.Unmarshal(commentLine().ReplaceAll(data, nil), &hosts)
 	config = hosts[host]
 	_ = json.Unmarshal(config.Schemas, &schemas)
 	config.Endpoint = cmp.Or(schemas[cmp.Or(schema, config.DefaultSchema)].Endpoint, config.Endpoint)
@@ -85,7 +85,7 @@ func (s *Session) Pools(nodeCPUs int) (pools []*pb.PoolSpec, _ error) {
 			nodes = max(1, (cores+cpus-1)/max(1, cpus))
 		}
 		pool := &pb.PoolSpec{
-			Name: pilotFile.FindStringSubmatch(filepath.Base(d.file))[1], System: system.Name(), Nodes: uint32(nodes), MaxPilots: 1,
+			Name: pilotFile().FindStringSubmatch(filepath.Base(d.file))[1], System: system.Name(), Nodes: uint32(nodes), MaxPilots: 1,
 			Resources: &pb.Resources{MilliCpus: int64(cpus) * units.Milli, MilliGpus: int64((d.count("gpus", most)+nodes-1)/nodes) * units.Milli},
 			TimeLimit: int64(cmp.Or(d.number("runtime", 0, 1e6), 10) * float64(time.Minute)),
 		}

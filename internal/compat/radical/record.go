@@ -10,11 +10,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/record"
@@ -30,8 +30,8 @@ const Program = "radical-pilot-run-session"
 var Variables = []string{"RADICAL_PILOT_RECORD_SESSION", "RADICAL_PILOT_SESSION_RECORD"}
 
 var (
-	taskFile  = regexp.MustCompile(`^(.+)\.batch\.(\d{1,9})\.json$`)
-	pilotFile = regexp.MustCompile(`^(pilot\.\d+)(?:\.batch\.\d+)?\.json$`)
+	taskFile  = lazy.Regexp(`^(.+)\.batch\.(\d{1,9})\.json$`)
+	pilotFile = lazy.Regexp(`^(pilot\.\d+)(?:\.batch\.\d+)?\.json$`)
 )
 
 // Session is a translated record.
@@ -55,7 +55,7 @@ type Session struct {
 }
 
 func isDescription(name string) bool {
-	return taskFile.MatchString(name) || pilotFile.MatchString(name)
+	return taskFile().MatchString(name) || pilotFile().MatchString(name)
 }
 
 // Find returns the folder that holds the descriptions. The variables name the folder above it.
@@ -131,11 +131,11 @@ func readFrom(files fs.FS, dir string, rules *remap.Rules) (s *Session, err erro
 }
 
 // A session's name holds its day.
-var sessionDay = regexp.MustCompile(`rp\.session\.[^/\s"]*\.(0\d{5})\.\d{4}`)
+var sessionDay = lazy.Regexp(`rp\.session\.[^/\s"]*\.(0\d{5})\.\d{4}`)
 
 func (s *Session) noteDay(in []byte) {
 	if s.day == 0 {
-		if match := sessionDay.FindSubmatch(in); match != nil {
+		if match := sessionDay().FindSubmatch(in); match != nil {
 			s.day, _ = strconv.Atoi(string(match[1]))
 		}
 	}
@@ -165,10 +165,10 @@ func (s *Session) readDescriptions(files fs.FS, dir string) (batches map[int][]*
 		switch {
 		case err != nil:
 			faults = append(faults, err)
-		case pilotFile.MatchString(name):
+		case pilotFile().MatchString(name):
 			s.pilots = append(s.pilots, d)
 		default:
-			number, _ := strconv.Atoi(taskFile.FindStringSubmatch(name)[2])
+			number, _ := strconv.Atoi(taskFile().FindStringSubmatch(name)[2])
 			batches[number] = append(batches[number], d)
 		}
 	}

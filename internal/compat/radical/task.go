@@ -6,7 +6,6 @@ import (
 	"maps"
 	"math"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
@@ -50,7 +50,7 @@ type task struct {
 func (s *Session) translate(d *description) *pb.Group {
 	const most = 1 << 20
 	d.check(taskFields, refusedTaskFields)
-	t := &task{description: d, session: s, uid: taskFile.FindStringSubmatch(filepath.Base(d.file))[1]}
+	t := &task{description: d, session: s, uid: taskFile().FindStringSubmatch(filepath.Base(d.file))[1]}
 	t.isUnit = strings.HasPrefix(t.uid, "unit.")
 	ranks, cores := d.firstSet("cpu_processes", "ranks"), d.firstSet("cpu_threads", "cores_per_rank")
 	if d.isSet("cores") && d.flag("mpi") {
@@ -140,7 +140,7 @@ func (t *task) launchScript(usesMPI bool) string {
 	return s.String()
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+var variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
 
 func (t *task) execScript() string {
 	s := t.start()
@@ -151,7 +151,7 @@ func (t *task) execScript() string {
 	}
 	// A value may use an earlier one.
 	for _, name := range t.keysOf("environment") {
-		if !variableName.MatchString(name) {
+		if !variableName().MatchString(name) {
 			t.refuse("environment", "%q cannot name a variable", text.Shorten(name, 40))
 		}
 		s.line("export %s=%s", name, t.session.shell(doubleQuoted(t.word("environment", environment[name]))))
@@ -203,7 +203,7 @@ func doubleQuoted(s string) string {
 // Between these days, counted from 1970, arguments were quoted loosely.
 const firstLooseDay, lastLooseDay = 17106, 18931
 
-var leftUnquoted = regexp.MustCompile(`^(>>?|<<?|\|\|?|&&?|'.*'|.*[*?].*)$`)
+var leftUnquoted = lazy.Regexp(`^(>>?|<<?|\|\|?|&&?|'.*'|.*[*?].*)$`)
 
 func (t *task) command() string {
 	field := "executable"
@@ -223,7 +223,7 @@ func (t *task) command() string {
 	for _, argument := range t.words("arguments", t.fields["arguments"]) {
 		switch {
 		case field == "command" || loose && argument == "":
-		case loose && leftUnquoted.MatchString(argument):
+		case loose && leftUnquoted().MatchString(argument):
 			words = append(words, argument)
 		default:
 			words = append(words, doubleQuoted(argument))

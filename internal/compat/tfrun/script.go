@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -33,8 +33,8 @@ func quote(s string) string {
 }
 
 var (
-	formatToken = regexp.MustCompile(`\{\{|\}\}|\$?\{[^{}]*\}|[{}]`)
-	numberWidth = regexp.MustCompile(`^>?(0?\d{0,2})d?$`)
+	formatToken = lazy.Regexp(`\{\{|\}\}|\$?\{[^{}]*\}|[{}]`)
+	numberWidth = lazy.Regexp(`^>?(0?\d{0,2})d?$`)
 )
 
 // expand returns a shell word whose value is the command line after Python's str.format. ${HOME}, on which that
@@ -42,13 +42,13 @@ var (
 func expand(line string) (string, error) {
 	var word, literal strings.Builder
 	done := 0
-	for _, match := range formatToken.FindAllStringIndex(line, -1) {
+	for _, match := range formatToken().FindAllStringIndex(line, -1) {
 		literal.WriteString(line[done:match[0]])
 		token := line[match[0]:match[1]]
 		done = match[1]
 		name, format, _ := strings.Cut(strings.Trim(token, "${}"), ":")
 		name = strings.TrimSuffix(name, "!s")
-		width := numberWidth.FindStringSubmatch(format)
+		width := numberWidth().FindStringSubmatch(format)
 		switch {
 		case token == "{{" || token == "}}":
 			literal.WriteString(token[:1])
