@@ -17,10 +17,11 @@ type news struct {
 	returned ranges.Tasks
 	started  []*attempt
 	output   []*pb.Chunk
-	bytes    int
-	results  []*pb.Result
-	parts    []*pb.PartReport
-	relays   []*pb.Relay
+	// bytes holds the data of all chunks. It serves report after report.
+	bytes   []byte
+	results []*pb.Result
+	parts   []*pb.PartReport
+	relays  []*pb.Relay
 	// inventoryFor is the session that awaits an inventory.
 	inventoryFor uint64
 }
@@ -35,7 +36,7 @@ func (n *news) hurry() { n.due = time.Now() }
 
 func (n *news) addOutput(from *attempt, stream pb.Stream, data []byte) {
 	job, slot, member := from.job.id, from.slot, from.member
-	if n.bytes += len(data); n.bytes >= reportBytes {
+	if n.bytes = append(n.bytes, data...); len(n.bytes) >= reportBytes {
 		n.hurry()
 	}
 	n.note()
@@ -43,11 +44,11 @@ func (n *news) addOutput(from *attempt, stream pb.Stream, data []byte) {
 		const smallChunk = 4 << 10
 		last := n.output[len(n.output)-1]
 		if last.Job == job && last.Slot == slot && last.Member == member && last.Stream == stream && len(last.Data) < smallChunk {
-			last.Data = append(last.Data, data...)
+			last.Data = n.bytes[len(n.bytes)-len(data)-len(last.Data):]
 			return
 		}
 	}
-	n.output = append(n.output, &pb.Chunk{Job: job, Slot: slot, Member: member, Stream: stream, Data: append([]byte(nil), data...)})
+	n.output = append(n.output, &pb.Chunk{Job: job, Slot: slot, Member: member, Stream: stream, Data: n.bytes[len(n.bytes)-len(data):]})
 }
 
 // report hands the news to the outbox when it is due, and at once if a core is waiting for the server's answer.
@@ -74,7 +75,7 @@ func (a *agent) report(now time.Time) error {
 	if left {
 		a.leftAt = now
 	}
-	*n = news{}
+	*n = news{bytes: n.bytes[:0]}
 	return a.outbox.add(report)
 }
 

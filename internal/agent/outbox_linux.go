@@ -12,7 +12,7 @@ import (
 
 const (
 	// windowBytes is how much may be unacknowledged before tasks are held back.
-	windowBytes = 8 << 20
+	windowBytes = 32 << 20
 	// With no server, up to spoolBytes more go to a file on the node, so that tasks can go on.
 	spoolBytes = 4 << 30
 )

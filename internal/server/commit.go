@@ -132,6 +132,7 @@ func (s *Server) commitLoop() error {
 	defer ticker.Stop()
 	lastTick, writeTime := time.Now(), time.Duration(0)
 	var spare []byte
+	var lastOutput time.Time
 	for {
 		began := time.Now()
 		effects, current := s.take(spare, writeTime)
@@ -142,7 +143,10 @@ func (s *Server) commitLoop() error {
 			return err
 		}
 		s.act(effects, current)
-		if spare = effects.Output.Data; len(effects.Facts) > 0 {
+		if spare = effects.Output.Data; len(spare) > 0 {
+			lastOutput = began
+		}
+		if len(effects.Facts) > 0 {
 			writeTime += (time.Since(began) - writeTime) / 8
 		}
 		select {
@@ -156,7 +160,9 @@ func (s *Server) commitLoop() error {
 		case <-ticker.C:
 			// Time in which the server was stopped or stuck does not count against any node's lease.
 			s.with(func(c *core.Core) { c.Tick(min(time.Since(lastTick), 2*tickTime)) })
-			lastTick, spare = time.Now(), nil
+			if lastTick = time.Now(); time.Since(lastOutput) > time.Second {
+				spare = nil
+			}
 		case <-s.ctx.Done():
 			return nil
 		}
