@@ -39,19 +39,20 @@ type agent struct {
 	inbox        inbox
 	outbox       *outbox
 
-	supervisor *proc.Supervisor
-	node       uint32
-	name       string
-	jobs       map[uint32]*jobContext
-	queue      []*assignment
-	parts      []*part
-	room       *room
-	scratch    scratch
-	inputs     stage.Cache
-	transfers  chan struct{}
-	removals   sync.WaitGroup
-	route      route
-	running    map[*attempt]bool
+	supervisor      *proc.Supervisor
+	node            uint32
+	name            string
+	jobs            map[uint32]*jobContext
+	queue           []*assignment
+	parts           []*part
+	room            *room
+	scratch         scratch
+	inputs          stage.Cache
+	transfers       chan struct{}
+	removals        sync.WaitGroup
+	route           route
+	running         map[*attempt]bool
+	lastEnvironment *taskenv.Base
 	// suspects died of a signal that may be the first sign of the allocation's end.
 	suspects []*attempt
 	news     news

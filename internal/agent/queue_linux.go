@@ -27,10 +27,10 @@ func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
 	if (a.config.Apart || a.config.InImage) && checkFolder(directory) != nil {
 		directory = a.config.Sandbox
 	}
-	return &jobContext{
-		id: context.Job, env: a.site.Base(text.Strings(context.Environment)),
-		directory: directory, wary: context.Wary, programs: programCache{},
+	if !context.SameEnvironment {
+		a.lastEnvironment = a.site.Base(text.Strings(context.Environment))
 	}
+	return &jobContext{id: context.Job, env: a.lastEnvironment, directory: directory, wary: context.Wary, programs: programCache{}}
 }
 
 // An assignment is tasks of one template that have not started.

@@ -18,6 +18,8 @@ const (
 	maxAhead           = 4096
 	// More than this, over all nodes, would only take memory: it is what the server can place in a second.
 	maxAheadInAll = 1 << 20
+	// Only so many classes are tried for the queue of a node that does not run them yet.
+	oldestClasses = 16
 	// recallPause gives agents time to answer before the same tasks are asked for again.
 	recallPause = 50 * time.Millisecond
 )
@@ -70,9 +72,13 @@ func (c *Core) queueAhead(band []*class, nodes []*node, reserved map[*node]bool)
 		if reserved[n] || c.depth(n, 1) == 0 {
 			continue
 		}
-		filler := slices.IndexFunc(line, func(class *class) bool { return c.topUp(n, class) })
+		for _, class := range line[:min(len(line), oldestClasses)] {
+			if c.topUp(n, class) {
+				break
+			}
+		}
 		// Once an older class has filled the queue, a younger one only keeps up the places that it has.
-		for i := 0; filler >= 0 && i < len(n.shares); i++ {
+		for i := 0; len(line) > 0 && i < len(n.shares); i++ {
 			if s := n.shares[i]; s.busy() > 0 && s.class.priority == line[0].priority && s.class.gang == nil {
 				c.topUp(n, s.class)
 			}

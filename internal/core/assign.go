@@ -1,6 +1,9 @@
 package core
 
 import (
+	"bytes"
+	"slices"
+
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 )
@@ -37,12 +40,19 @@ func (c *Core) assign(n *node, g *group, slots ranges.Set) {
 }
 
 func (c *Core) sendContext(n *node, j *job) {
-	if !n.contexts[j.id] {
-		n.contexts[j.id] = true
-		c.order(n.session, &pb.Order{Kind: &pb.Order_Context{Context: &pb.JobContext{
-			Job: j.id, Environment: j.spec.Environment, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0,
-		}}})
+	if n.contexts[j.id] {
+		return
 	}
+	for _, id := range n.outdated {
+		c.order(n.session, &pb.Order{Kind: &pb.Order_Forget{Forget: id}})
+	}
+	context := &pb.JobContext{Job: j.id, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0}
+	context.SameEnvironment = len(n.environment) > 0 && slices.EqualFunc(n.environment, j.spec.Environment, bytes.Equal)
+	if !context.SameEnvironment {
+		context.Environment = j.spec.Environment
+	}
+	n.contexts[j.id], n.outdated, n.environment = true, n.outdated[:0], j.spec.Environment
+	c.order(n.session, &pb.Order{Kind: &pb.Order_Context{Context: context}})
 }
 
 func (g *group) assignment(slots ranges.Set) *pb.Assignment {
@@ -74,11 +84,12 @@ func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32) []
 	return append(runs, &pb.TaskRun{Slot: slot, Count: 1, Index: index, Attempt: attempt})
 }
 
+// forgetContext leaves the order to go with the next context, which saves a message to each node.
 func (c *Core) forgetContext(j *job) {
 	for _, n := range c.liveNodes {
 		if n.contexts[j.id] {
 			delete(n.contexts, j.id)
-			c.order(n.session, &pb.Order{Kind: &pb.Order_Forget{Forget: j.id}})
+			n.outdated = append(n.outdated, j.id)
 		}
 	}
 }

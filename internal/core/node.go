@@ -55,9 +55,12 @@ type node struct {
 	silence    time.Duration
 	// contexts has the jobs whose context the session has been sent.
 	contexts map[uint32]bool
-	pace     pace
-	gauges   gauge.Log
-	changed  bool
+	// outdated contexts are still on the node, and environment is that of the last one sent.
+	outdated    []uint32
+	environment [][]byte
+	pace        pace
+	gauges      gauge.Log
+	changed     bool
 	// reportedGPUs is what the running tasks leave. free and freeGPUs are what is left once all that can start
 	// has started; see plan.
 	reportedGPUs, freeGPUs resource.GPUs
@@ -189,7 +192,8 @@ func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
 
 func (c *Core) detach(n *node) {
 	delete(c.sessions, n.session)
-	n.session, n.reconciled, n.contexts, n.toldToStop = 0, false, nil, false
+	n.session, n.reconciled, n.toldToStop = 0, false, false
+	n.contexts, n.outdated, n.environment = nil, nil, nil
 }
 
 // Disconnect notes the end of a session. The node keeps its tasks until its lease runs out, unless it was leaving.

@@ -790,9 +790,11 @@ type JobContext struct {
 	Environment [][]byte               `protobuf:"bytes,2,rep,name=environment,proto3" json:"environment,omitempty"`
 	Directory   []byte                 `protobuf:"bytes,3,opt,name=directory,proto3" json:"directory,omitempty"`
 	// The job has a limit on failures: after one, give back its queued tasks.
-	Wary          bool `protobuf:"varint,4,opt,name=wary,proto3" json:"wary,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Wary bool `protobuf:"varint,4,opt,name=wary,proto3" json:"wary,omitempty"`
+	// The environment is left out, and is that of the previous context in this session.
+	SameEnvironment bool `protobuf:"varint,5,opt,name=same_environment,json=sameEnvironment,proto3" json:"same_environment,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *JobContext) Reset() {
@@ -849,6 +851,13 @@ func (x *JobContext) GetDirectory() []byte {
 func (x *JobContext) GetWary() bool {
 	if x != nil {
 		return x.Wary
+	}
+	return false
+}
+
+func (x *JobContext) GetSameEnvironment() bool {
+	if x != nil {
+		return x.SameEnvironment
 	}
 	return false
 }
@@ -1445,13 +1454,14 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	" \x01(\v2\x10.muster.v1.RelayH\x00R\x05relay\x12!\n" +
 	"\veviction_in\x18\v \x01(\x03H\x00R\n" +
 	"evictionInB\x06\n" +
-	"\x04kind\"r\n" +
+	"\x04kind\"\x9d\x01\n" +
 	"\n" +
 	"JobContext\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12 \n" +
 	"\venvironment\x18\x02 \x03(\fR\venvironment\x12\x1c\n" +
 	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12\x12\n" +
-	"\x04wary\x18\x04 \x01(\bR\x04wary\"\x9f\x01\n" +
+	"\x04wary\x18\x04 \x01(\bR\x04wary\x12)\n" +
+	"\x10same_environment\x18\x05 \x01(\bR\x0fsameEnvironment\"\x9f\x01\n" +
 	"\n" +
 	"Assignment\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12/\n" +
