@@ -16,7 +16,9 @@ func (b *bench) dispatch() error {
 	tasks := b.sized(5_000_000)
 	on := func(agents int) contender {
 		return contender{fmt.Sprint(agents, " agents"), func() (figures, error) {
-			return b.withServer(nil, func(s *site) (figures, error) { return s.probed(func() (figures, error) { return s.dispatch(agents, tasks) }) })
+			return b.withServer(nil, func(s *site) (figures, error) {
+				return s.probed(func() (figures, error) { return s.dispatch(agents, tasks) })
+			})
 		}}
 	}
 	return b.compare(fmt.Sprintf("%d tasks on hollow agents of %d CPUs", tasks, hollowCPUs), []string{rate}, on(b.sized(10_000)), on(fewAgents))

@@ -30,8 +30,8 @@ func (b *bench) spawn() error {
 			return figures{rate: perSecond(tasks, f.took)}, err
 		}},
 		contender{hyperQueueName(), func() (figures, error) {
-			t, err := b.onHyperQueue(runtime.NumCPU(), batch{tasks, 1, []string{program}})
-			return t.figures(tasks), err
+			t, err := b.onHyperQueue(runtime.NumCPU(), batch{b.sized(spawnedTasks / 5), 1, []string{program}})
+			return t.figures(b.sized(spawnedTasks / 5)), err
 		}},
 		b.fedLines("xargs", b.sized(spawnedTasks/10), "xargs", "-P", cpus, "-n1", program),
 		b.fedLines("GNU parallel", b.sized(spawnedTasks/50), bin+"/parallel", "--will-cite", "--ungroup", "-j", cpus, program),

@@ -21,7 +21,7 @@ type naps struct{ count, cpus, milliseconds int }
 // utilisation is the share of a node's CPUs that tasks hold, from the first one's start to the last one's end.
 func (b *bench) utilisation() error {
 	nap, err := b.compile("nap", "-static")
-	log := filepath.Join(b.scratch, "naps")
+	log, peer := filepath.Join(b.scratch, "naps"), hyperQueueName()
 	for _, load := range []struct {
 		name string
 		naps []naps
@@ -35,7 +35,8 @@ func (b *bench) utilisation() error {
 		tasks := 0
 		for i, n := range load.naps {
 			one := batch{b.sized(n.count), n.cpus, []string{nap, strconv.Itoa(n.milliseconds), strconv.Itoa(n.cpus), log}}
-			file += fmt.Sprintf("[[task]]\nname = 't%d'\narray = '1-%d'\ncpus = %d\ncommand = ['%s']\n", i, one.Count, n.cpus, strings.Join(one.Command, "', '"))
+			command := strings.Join(one.Command, "', '")
+			file += fmt.Sprintf("[[task]]\nname = 't%d'\narray = '1-%d'\ncpus = %d\ncommand = ['%s']\n", i, one.Count, n.cpus, command)
 			batches, tasks = append(batches, one), tasks+one.Count
 		}
 		if err != nil {
@@ -50,7 +51,7 @@ func (b *bench) utilisation() error {
 					return takeNaps(log, tasks)
 				})
 			}},
-			contender{hyperQueueName(), func() (figures, error) {
+			contender{peer, func() (figures, error) {
 				if _, err := b.onHyperQueue(napCPUs, batches...); err != nil {
 					return nil, err
 				}

@@ -85,3 +85,13 @@ func TestTasksRunOnAKernelWithoutPidfds(t *testing.T) {
 	u.Contains(held, "eventpoll")
 	u.Equal(strings.Contains(held, "pidfd"), false)
 }
+
+// The agent starts tasks in one way with pidfds, and in another without.
+func TestATaskStartsAlikeOnOldAndNewKernels(t *testing.T) {
+	u := harness.New(t)
+	u.Write("look", `ulimit -Sn; grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; test "$(cut -d' ' -f5 /proc/$$/stat)" = $$; echo $? "$@" $PWD`)
+	words := []string{"sh", "-c", "ulimit -Sn 777; muster run --cwd /usr -- sh \"$PWD/look\" '' é"}
+	usual := u.Run(words...)
+	u.Contains(usual, "777\n", "\n0\n1\n2\n3\n0  é /usr\n")
+	u.Equal(filtered(u, withoutPidfds, words...).Expect(0).Stdout(), usual)
+}
