@@ -68,7 +68,7 @@ class Actor:
         made.add_done_callback(lambda _: crew.close(abandon=made.exception()) if made.exception() else None)
         crew.add(call)
         crew.start()
-        weakref.finalize(self, crew.close).atexit = False
+        weakref.finalize(self, crew.close).atexit = False  # type: ignore[misc]
         try:
             if waits:
                 made.result()

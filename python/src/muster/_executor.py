@@ -40,7 +40,7 @@ class Executor(concurrent.futures.Executor):
         self._crew = Crew(client or _client.current(), {"name": "functions", **flags}, python, max_workers or USUAL_MOST_WORKERS, idle)
         self._lock, self._shut = threading.Lock(), False
         self._crew.start()
-        weakref.finalize(self, self._crew.close).atexit = False
+        weakref.finalize(self, self._crew.close).atexit = False  # type: ignore[misc]
         _crews.add(self._crew)
 
     def _add(self, function: Function, arguments: Any, keywords: Any) -> Future[Any]:
