@@ -2,10 +2,13 @@
 TOOLS := .tools
 TOOL_VERSIONS := golangci-lint=2.12.2 buf=1.66.0 ruff=0.16.9 shellcheck=0.11.0 mypy=2.3.0
 
-.PHONY: build test test-browser test-lab bench lint generate
+.PHONY: build dist test test-browser test-lab bench lint generate
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/muster ./cmd/muster
+
+dist: build
+	packaging/dist.sh
 
 # The end-to-end tests build the binary themselves, so Go's test cache cannot tell when they are stale.
 test:
@@ -27,7 +30,7 @@ lint: $(TOOLS)/bin/buf
 	$(TOOLS)/bin/golangci-lint run
 	$(TOOLS)/bin/ruff check --no-cache
 	cd python && ../$(TOOLS)/bin/mypy --cache-dir=/dev/null
-	$(TOOLS)/bin/shellcheck --external-sources .ci/run test/*.sh test/*/*.sh internal/compat/radical/*.sh
+	$(TOOLS)/bin/shellcheck --external-sources .ci/run packaging/*.sh test/*.sh test/*/*.sh internal/compat/radical/*.sh
 	$(TOOLS)/bin/buf lint
 
 generate: $(TOOLS)/bin/buf

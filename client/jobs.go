@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"os"
 	"strings"
@@ -166,6 +167,15 @@ func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
 func (c *Client) Cancel(ctx context.Context, target string) (int64, error) {
 	response, err := change(ctx, c, c.server.Cancel, &pb.ChangeRequest{Request: remote.NewRequestID(), Target: text.Valid(target)})
 	return response.GetTasks(), err
+}
+
+// Forget drops finished jobs and their output for good, all or none. It describes any room that it could not free.
+func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, err error) {
+	if !areCounts(jobs...) {
+		return nil, invalid(errors.New("a job's number is negative or too large"))
+	}
+	response, err := change(ctx, c, c.server.Forget, &pb.ForgetRequest{Jobs: convert(jobs, func(id int) uint32 { return uint32(id) })})
+	return response.GetWarnings(), err
 }
 
 // Retry runs the target's failed and cancelled tasks again, and returns how many there were.

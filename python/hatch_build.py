@@ -10,6 +10,8 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+PLATFORMS: dict[object, str] = {("linux", "amd64"): "linux_x86_64", ("linux", "arm64"): "linux_aarch64"}
+
 
 class BinaryHook(BuildHookInterface):  # type: ignore[misc]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
@@ -22,7 +24,8 @@ class BinaryHook(BuildHookInterface):  # type: ignore[misc]
         subprocess.run(build, cwd=clone, env={**os.environ, "CGO_ENABLED": "0"}, check=True)
         build_data["shared_scripts"][binary] = "muster"
         build_data["pure_python"] = False
-        build_data["tag"] = "py3-none-" + sysconfig.get_platform().replace("-", "_").replace(".", "_")
+        platform = PLATFORMS.get((os.environ.get("GOOS"), os.environ.get("GOARCH")), sysconfig.get_platform())
+        build_data["tag"] = "py3-none-" + platform.replace("-", "_").replace(".", "_")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         shutil.rmtree(self.folder)

@@ -92,6 +92,9 @@ func Main(words []string) int {
 	return exit.code
 }
 
+// Commands returns all commands, for their help texts.
+func Commands() *cobra.Command { return (&app{}).rootCommand() }
+
 func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
@@ -110,7 +113,7 @@ func (a *app) rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Work:", []*cobra.Command{
-			a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(),
+			a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(), a.forgetCommand(),
 			a.logsCommand(), a.whyCommand(), a.jobsCommand(), a.tasksCommand(), a.statusCommand(), a.monitorCommand(),
 		}},
 		{"Machines:", []*cobra.Command{
@@ -130,7 +133,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand(), clusterProcessCommand())
-	root.AddCommand(a.bridgeProcessCommand())
+	root.AddCommand(a.doctorCommand(), a.bridgeProcessCommand())
 	return root
 }
 

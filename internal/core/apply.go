@@ -25,6 +25,8 @@ func (c *Core) applyToWork(fact *pb.Fact) error {
 		return c.applyJobSubmitted(fact, kind.JobSubmitted)
 	case *pb.Fact_JobRevised:
 		return c.applyJobRevised(kind.JobRevised)
+	case *pb.Fact_JobsForgotten:
+		return c.applyJobsForgotten(fact, kind.JobsForgotten)
 	case *pb.Fact_TasksAssigned:
 		return c.applyTasksAssigned(fact, kind.TasksAssigned)
 	case *pb.Fact_NodeReported:

@@ -62,6 +62,7 @@ type Core struct {
 	pools      map[string]*pool
 	answers    map[string]answer
 	outputEnd  int64
+	freed      output.Gaps
 	history    history
 	// agentPatience is that of the latest server's agents.
 	agentPatience time.Duration

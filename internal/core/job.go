@@ -61,6 +61,7 @@ type job struct {
 	// awaits has the numbers of those in after, and of those that had succeeded already.
 	awaits        []uint32
 	cancellations []cancellation
+	forgotten     bool
 	// overran is set once a task has been interrupted after using nearly all of a node's time.
 	overran bool
 

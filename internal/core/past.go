@@ -49,9 +49,13 @@ type PastAttempt struct {
 // Past may be used until the core next changes.
 func (c *Core) Past() Past {
 	past, pools := Past{Pilots: c.Pilots()}, map[string]*pb.PoolSpec{}
-	for _, j := range c.jobs {
+	for _, j := range c.keptJobs() {
+		view, after := j.view(), slices.DeleteFunc(slices.Clone(j.awaits), func(id uint32) bool { return c.jobs[id-1].forgotten })
+		if j.parent != 0 && c.jobs[j.parent-1].forgotten {
+			view.Parent = 0
+		}
 		byUser := slices.ContainsFunc(j.cancellations, func(c cancellation) bool { return c.reason == userCancelReason })
-		past.Jobs = append(past.Jobs, PastJob{j.view(), j.spec, j.layout, j.awaits, j.firstFinished, byUser && j.tasks[cancelled] > 0, c.pastAttempts(j)})
+		past.Jobs = append(past.Jobs, PastJob{view, j.spec, j.layout, after, j.firstFinished, byUser && j.tasks[cancelled] > 0, c.pastAttempts(j)})
 	}
 	for _, n := range c.nodes {
 		if past.Nodes = append(past.Nodes, PastNode{n.view(), n.left}); n.gone == "" {

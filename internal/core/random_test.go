@@ -4,8 +4,11 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/resource"
@@ -13,21 +16,95 @@ import (
 
 var seeds = flag.Uint64("seeds", 60, "how many random histories to try")
 
-// Random jobs, gangs, results, cancels, retries, dropped connections and server crashes. No node is given up, so each
-// start must be one recorded attempt; all work must end; and the journal must rebuild the same state.
+// Random jobs, gangs, results, cancels, retries and forgetting, with server crashes, dropped connections, and messages that are
+// late, repeated or lost. With an odd seed, agents also die or are cut off past their leases. To repeat one: -run '/seed_7$'.
 func TestRandomHistories(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w, random := newWorld(t), rand.New(rand.NewPCG(seed, 0))
+			w, random, losesNodes := newWorld(t), rand.New(rand.NewPCG(seed, 0)), seed%2 == 1
 			for _, size := range []int64{4, 2, 1} {
 				w.addAgent(resource.Amount{MilliCPUs: size * 1000, MilliGPUs: size / 2 * 1000}, 0)
 			}
-			for range 400 {
+			w.slow = seed%8 != 0
+			for range 800 {
 				w.randomStep(random)
+				w.randomDeliveries(random)
+				if random.IntN(100) == 0 && losesNodes {
+					w.loseNode(random)
+				}
+				w.checkBookings()
 			}
 			w.drain()
-			w.checkHistory()
+			w.checkHistory(losesNodes)
 		})
+	}
+}
+
+func (w *world) randomDeliveries(random *rand.Rand) {
+	for _, a := range w.agents {
+		switch choice := random.IntN(30); {
+		case choice < 10:
+			a.receive()
+		case choice < 20:
+			a.deliver()
+		case choice < 22 && len(a.outbound) > 0:
+			a.outbound = slices.Insert(a.outbound, 1+random.IntN(len(a.outbound)), a.outbound[0])
+		}
+	}
+}
+
+// loseNode kills an agent or cuts it off, and lets the lease run out.
+func (w *world) loseNode(random *rand.Rand) {
+	a := w.agents[random.IntN(len(w.agents))]
+	if random.IntN(2) == 0 {
+		a.startOver(fmt.Sprint(random.Uint64()))
+	}
+	a.session, a.welcomed, a.inbound = 0, false, nil
+	w.passLease()
+}
+
+func (w *world) passLease() {
+	for range 8 {
+		w.clock = w.clock.Add(10 * time.Second)
+		w.SetTime(w.clock)
+		for _, a := range w.agents {
+			w.Report(a.session, &pb.Report{})
+		}
+		w.Tick(10 * time.Second)
+	}
+}
+
+// send is a client's try. No crash may cost a job that was acknowledged, and no repetition may make a second.
+func (w *world) send(s *submission) {
+	response, err := w.Submit(proto.CloneOf(s.request))
+	if s.acknowledged != 0 && !w.jobs[s.acknowledged-1].forgotten {
+		w.equal(response.GetJob().GetId(), s.acknowledged)
+	}
+	// It may name a job that has been lost unacknowledged, or forgotten.
+	if err == nil {
+		s.job = response.Job.Id
+	}
+}
+
+// forget is a request, its commit and a compaction. Before and after, the journal must give the same state.
+func (w *world) forget(random *rand.Rand) {
+	if w.Forget([]uint32{1 + random.Uint32N(uint32(len(w.jobs)+1))}) != nil {
+		return
+	}
+	w.commit()
+	before, compaction := w.replayed(), w.Compaction()
+	var facts []*pb.Fact
+	for _, stored := range w.journal {
+		fact := &pb.Fact{}
+		w.check(proto.Unmarshal(stored, fact))
+		facts = append(facts, compaction.Rewrite(fact)...)
+	}
+	w.journal = nil
+	w.store(append(facts, compaction.Rest()...))
+	after := w.replayed()
+	w.checkSame(after, before)
+	for i, n := range before.nodes {
+		w.equal(after.nodes[i].sequence, n.sequence)
 	}
 }
 
@@ -78,9 +155,14 @@ func (w *world) randomStep(random *rand.Rand) {
 		target += fmt.Sprint(".", random.IntN(12))
 	}
 	switch choice := random.IntN(100); {
-	case choice < 3:
-		_, err := w.Submit(&pb.SubmitRequest{Spec: randomJob(random, len(w.jobs))})
-		w.check(err)
+	case choice < 2:
+		s := &submission{request: &pb.SubmitRequest{Request: fmt.Sprint(random.Uint64()), Spec: randomJob(random, len(w.jobs))}}
+		w.submissions = append(w.submissions, s)
+		w.send(s)
+	case choice == 99 && len(w.submissions) > 0:
+		w.send(w.submissions[random.IntN(len(w.submissions))])
+	case choice == 98:
+		w.forget(random)
 	case choice < 5:
 		_, _ = w.Cancel(&pb.ChangeRequest{Target: target})
 	case choice < 8:
@@ -104,8 +186,17 @@ func (w *world) randomStep(random *rand.Rand) {
 	case len(a.running) > 0:
 		a.finish(random.Int32N(8) / 7)
 	}
+}
+
+func (w *world) checkBookings() {
 	for _, n := range w.liveNodes {
-		var promised resource.Amount
+		var promised, used resource.Amount
+		for _, s := range n.shares {
+			used = used.Plus(s.running, s.class.need)
+		}
+		if n.offer.Fits(used) == 0 {
+			w.t.Fatalf("tasks use %s of a node's %s", used, n.offer)
+		}
 		for _, p := range n.parts {
 			promised = promised.Plus(1, p.need)
 		}
@@ -121,9 +212,18 @@ func (w *world) randomStep(random *rand.Rand) {
 }
 
 func (w *world) drain() {
-	for _, a := range w.agents {
-		a.connect()
+	w.slow = false
+	for _, s := range w.submissions {
+		w.send(s)
 	}
+	// One that has been given up is told so first.
+	for range 2 {
+		for _, a := range w.agents {
+			a.connect()
+		}
+		w.settle()
+	}
+	w.passLease()
 	idleRounds := 0
 	for w.settle(); w.Core.tasks.unfinished() > 0; w.pass(60 * time.Millisecond) {
 		progress := false
@@ -143,24 +243,38 @@ func (w *world) drain() {
 	}
 }
 
-func (w *world) checkHistory() {
+func (w *world) checkSame(got, want *Core) {
+	w.equal([]any{got.Jobs(), got.Status().Tasks, got.OutputEnd(), got.Freed()}, []any{want.Jobs(), want.Status().Tasks, want.OutputEnd(), want.Freed()})
+	w.equal(len(got.liveNodes), len(want.liveNodes))
+	for _, j := range want.keptJobs() {
+		w.equal(w.tasks(got, j.id), w.tasks(want, j.id))
+		w.equal([]int64{got.jobs[j.id-1].outputStart, int64(got.jobs[j.id-1].blockers)}, []int64{j.outputStart, int64(j.blockers)})
+	}
+}
+
+func (w *world) checkHistory(losesNodes bool) {
 	rebuilt := w.replayed()
-	w.equal(rebuilt.Jobs(), w.Jobs())
-	w.equal(rebuilt.OutputEnd(), w.OutputEnd())
-	w.equal(rebuilt.history.series[0].view(w.now), w.history.series[0].view(w.now))
+	w.checkSame(rebuilt, w.Core)
+	// A compacted journal has no history of what was forgotten.
+	if len(w.keptJobs()) == len(w.jobs) {
+		w.equal(rebuilt.history.series[0].view(w.now), w.history.series[0].view(w.now))
+	}
 	end, status := w.history.series[0].view(w.now+int64(time.Minute)), w.Status()
 	last := len(end.Waiting) - 1
 	w.equal([]float64{end.CpusHeld[last], end.CpusUsed[last], end.Waiting[last]},
 		[]float64{float64(status.MilliCpus) / 1000, float64(status.MilliCpusUsed) / 1000, float64(status.Tasks.Waiting)})
-	for _, j := range w.jobs {
-		tasks := w.tasks(w.Core, j.id)
-		w.equal(w.tasks(rebuilt, j.id), tasks)
+	for _, j := range w.keptJobs() {
 		var counted counts
-		for _, task := range tasks {
+		for _, task := range w.tasks(w.Core, j.id) {
 			counted[task.State]++
-			// A gang may be stopped before its launch has reached any node.
-			if starts := w.starts[taskKey{j.id, task.Slot}]; j.layout.Gang(task.Slot) == nil || starts > len(task.Attempts) {
+			// An attempt is spent unstarted only if its node is lost, or a gang is stopped before its launch has reached any node.
+			if starts := w.starts[taskKey{j.id, task.Slot}]; j.layout.Gang(task.Slot) == nil && !losesNodes || starts > len(task.Attempts) {
 				w.equal(len(task.Attempts), starts)
+			}
+			for i, attempt := range task.Attempts {
+				if attempt.Number != uint32(i+1) || attempt.CpuTime != 0 && attempt.CpuTime != int64(attempt.Number) {
+					w.t.Fatalf("task %d.%d has another attempt's result: %v", j.id, task.Slot, task.Attempts)
+				}
 			}
 			if g := j.groupOf(task.Slot); len(task.Attempts) > 0 && g.blockers+j.blockers > 0 {
 				w.t.Fatalf("task %d.%d ran before what it depends on", j.id, task.Slot)

@@ -209,6 +209,9 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 			c.conclude(n, g, r, result, fact.Time)
 		})
 	}
+	if reported.Served {
+		n.pilot.noteService()
+	}
 	n.sequence, c.outputEnd = max(n.sequence, reported.Sequence), max(c.outputEnd, reported.OutputEnd)
 	c.markChanged(n)
 	return err

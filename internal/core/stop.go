@@ -35,6 +35,13 @@ func (c *Core) Abandon() {
 	c.reviewPilots()
 }
 
+// GiveUpNodes makes their agents end all tasks and join anew. After facts have been lost, what they hold is not known.
+func (c *Core) GiveUpNodes(reason string) {
+	for _, n := range slices.Clone(c.liveNodes) {
+		c.removeNode(n, pb.Outcome_OUTCOME_LOST, reason)
+	}
+}
+
 // Stopped reports whether Stop has done all that it can, and describes the pilots that it could not give back.
 func (c *Core) Stopped() (done bool, left []string) {
 	done = !slices.ContainsFunc(c.liveNodes, func(n *node) bool { return c.controls(n.pilot) })

@@ -22,7 +22,9 @@ func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 		return &pb.SubmitResponse{}, c.admit(request)
 	}
 	known, repeated := c.answers[request.Request]
-	if repeated && request.MustFit {
+	if repeated && c.jobs[known.subject-1].forgotten {
+		return nil, forgottenError(known.subject)
+	} else if repeated && request.MustFit {
 		// A replay repeats its requests to the temporary server that takes it up again.
 		c.own(c.jobs[known.subject-1])
 	} else if !repeated {
@@ -231,10 +233,15 @@ func (c *Core) findJob(name string) (*job, error) {
 	if len(c.jobs) == 0 {
 		return nil, fmt.Errorf("there is no job %q: this workspace has no jobs yet", name)
 	}
-	if name == "last" {
-		return c.jobs[len(c.jobs)-1], nil
+	for i := len(c.jobs) - 1; i >= 0 && name == "last"; i-- {
+		if !c.jobs[i].forgotten {
+			return c.jobs[i], nil
+		}
 	}
 	if number, err := strconv.ParseUint(name, 10, 32); err == nil && number >= 1 && int(number) <= len(c.jobs) {
+		if c.jobs[number-1].forgotten {
+			return nil, forgottenError(uint32(number))
+		}
 		return c.jobs[number-1], nil
 	}
 	hint := text.Suggest(name, slices.Sorted(maps.Keys(c.jobsByName)))

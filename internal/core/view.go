@@ -24,7 +24,7 @@ func (n *counts) view() *pb.TaskCounts {
 
 // Status sums up the workspace.
 func (c *Core) Status() *pb.Status {
-	status := &pb.Status{Jobs: uint32(len(c.jobs)), Tasks: c.tasks.view(), Nodes: uint32(len(c.liveNodes)), Pools: uint32(len(c.pools))}
+	status := &pb.Status{Tasks: c.tasks.view(), Nodes: uint32(len(c.liveNodes)), Pools: uint32(len(c.pools))}
 	for _, n := range c.liveNodes {
 		used, _ := n.used()
 		status.MilliCpus += n.offer.MilliCPUs
@@ -42,6 +42,9 @@ func (c *Core) Status() *pb.Status {
 		status.Warnings = append(status.Warnings, "with no server, tasks, nodes and pilots are shown as they last stood")
 	}
 	for _, j := range c.jobs {
+		if !j.forgotten {
+			status.Jobs++
+		}
 		if warning := j.overrunWarning(); warning != "" {
 			status.Warnings = append(status.Warnings, warning)
 		}
@@ -66,10 +69,9 @@ func (c *Core) pilotCounts(include func(*pilot) bool) (queued, running uint32) {
 }
 
 // Jobs lists all jobs.
-func (c *Core) Jobs() []*pb.Job {
-	jobs := make([]*pb.Job, len(c.jobs))
-	for i, j := range c.jobs {
-		jobs[i] = j.view()
+func (c *Core) Jobs() (jobs []*pb.Job) {
+	for _, j := range c.keptJobs() {
+		jobs = append(jobs, j.view())
 	}
 	return jobs
 }

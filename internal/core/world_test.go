@@ -29,10 +29,21 @@ type world struct {
 	timeLeft time.Duration
 	// starts counts how often each task has been started.
 	starts map[taskKey]int
+	// attempts has those of tasks that are no gangs.
+	attempts map[[3]uint32]bool
+	// While slow is set, messages wait until the test delivers them.
+	slow bool
+	// submissions are repeated until, and after, they have been acknowledged.
+	submissions []*submission
+}
+
+type submission struct {
+	request           *pb.SubmitRequest
+	job, acknowledged uint32
 }
 
 func newWorld(t *testing.T) *world {
-	w := &world{t: t, clock: time.Unix(1e9, 0), starts: map[taskKey]int{}}
+	w := &world{t: t, clock: time.Unix(1e9, 0), starts: map[taskKey]int{}, attempts: map[[3]uint32]bool{}}
 	w.restart()
 	return w
 }
@@ -54,7 +65,10 @@ func (w *world) restart() {
 	w.SetRoundTrip(40 * time.Millisecond)
 	w.Serve(Settings{Lease: time.Minute, TagPrefix: "tag"})
 	for _, a := range w.agents {
-		a.session, a.welcomed = 0, false
+		a.session, a.welcomed, a.inbound, a.outbound = 0, false, nil, nil
+	}
+	for _, s := range w.submissions {
+		s.job = 0
 	}
 }
 
@@ -72,20 +86,29 @@ func (w *world) equal(got, want any) {
 	}
 }
 
-func (w *world) commit() {
-	effects := w.Take(nil)
-	for _, fact := range effects.Facts {
+func (w *world) store(facts []*pb.Fact) {
+	for _, fact := range facts {
 		stored, err := proto.Marshal(fact)
 		w.check(err)
 		w.journal = append(w.journal, stored)
 	}
+}
+
+func (w *world) commit() {
+	effects := w.Take(nil)
+	w.store(effects.Facts)
 	w.batch = append(w.batch, effects.Batch...)
+	for _, s := range w.submissions {
+		s.acknowledged = max(s.acknowledged, s.job)
+	}
 	for _, a := range w.agents {
 		if orders := effects.Orders[a.session]; orders != nil {
-			a.obey(orders)
+			a.inbound = append(a.inbound, orders)
 		}
-		if slices.Contains(effects.Dropped, a.session) {
-			a.disconnect()
+		if a.session != 0 && slices.Contains(effects.Dropped, a.session) {
+			a.inbound = append(a.inbound, nil)
+		}
+		for !w.slow && a.receive() {
 		}
 	}
 }
@@ -134,7 +157,7 @@ func (w *world) tasks(c *Core, job uint32) []*pb.Task {
 // fakeAgent follows the protocol, and runs tasks until the test ends them.
 type fakeAgent struct {
 	w              *world
-	name           string
+	name, id       string
 	offer          resource.Amount
 	pilot, node    uint32
 	session        uint64
@@ -144,6 +167,42 @@ type fakeAgent struct {
 	news           *pb.Report
 	unacknowledged []*pb.Report
 	sequence, sent uint64
+	// These are on their way. Among orders, nil closes the connection.
+	inbound  []*pb.Orders
+	outbound []sentReport
+}
+
+type sentReport struct {
+	session uint64
+	report  *pb.Report
+}
+
+// receive and deliver pass on one message, and report whether there was one.
+func (a *fakeAgent) receive() bool {
+	if len(a.inbound) == 0 {
+		return false
+	}
+	orders := a.inbound[0]
+	if a.inbound = a.inbound[1:]; orders == nil {
+		a.disconnect()
+	} else {
+		a.obey(orders)
+	}
+	return true
+}
+
+func (a *fakeAgent) deliver() bool {
+	if len(a.outbound) == 0 {
+		return false
+	}
+	a.w.Report(a.outbound[0].session, proto.CloneOf(a.outbound[0].report))
+	a.outbound = a.outbound[1:]
+	return true
+}
+
+// startOver ends all tasks. What it has sent may still arrive.
+func (a *fakeAgent) startOver(id string) {
+	*a = fakeAgent{w: a.w, name: a.name, id: id, offer: a.offer, pilot: a.pilot, news: &pb.Report{}, outbound: a.outbound}
 }
 
 type fakeTask struct {
@@ -151,10 +210,11 @@ type fakeTask struct {
 	need     resource.Amount
 	priority int32
 	gpus     []int
+	attempt  uint32
 }
 
 func (w *world) addAgent(offer resource.Amount, pilot uint32) *fakeAgent {
-	a := &fakeAgent{w: w, name: fmt.Sprint("n", len(w.agents)), offer: offer, pilot: pilot, news: &pb.Report{}}
+	a := &fakeAgent{w: w, name: fmt.Sprint("n", len(w.agents)), id: fmt.Sprint("n", len(w.agents)), offer: offer, pilot: pilot, news: &pb.Report{}}
 	w.agents = append(w.agents, a)
 	a.connect()
 	w.settle()
@@ -165,13 +225,13 @@ func cpus(n int64) resource.Amount { return resource.Amount{MilliCPUs: n * 1000}
 
 func (a *fakeAgent) connect() {
 	a.w.lastSession++
-	a.session, a.welcomed = a.w.lastSession, false
-	a.w.Join(a.session, a.pilot, &pb.Hello{Agent: a.name, Node: a.node, TimeLeft: int64(a.w.timeLeft), Offer: &pb.Offer{Name: a.name, Resources: a.offer.Proto()}})
+	a.session, a.welcomed, a.inbound = a.w.lastSession, false, nil
+	a.w.Join(a.session, a.pilot, &pb.Hello{Agent: a.id, Node: a.node, TimeLeft: int64(a.w.timeLeft), Offer: &pb.Offer{Name: a.name, Resources: a.offer.Proto()}})
 }
 
 func (a *fakeAgent) disconnect() {
 	a.w.Disconnect(a.session)
-	a.session, a.welcomed = 0, false
+	a.session, a.welcomed, a.inbound = 0, false, nil
 }
 
 func (a *fakeAgent) obey(orders *pb.Orders) {
@@ -185,7 +245,7 @@ func (a *fakeAgent) obey(orders *pb.Orders) {
 			for _, run := range kind.Assign.Runs {
 				for i := range run.Count {
 					template := kind.Assign.Template
-					a.queue = append(a.queue, fakeTask{taskKey{kind.Assign.Job, run.Slot + i}, resource.From(template.Needs), template.Priority, nil})
+					a.queue = append(a.queue, fakeTask{taskKey{kind.Assign.Job, run.Slot + i}, resource.From(template.Needs), template.Priority, nil, run.Attempt})
 				}
 			}
 		case *pb.Order_Part:
@@ -204,7 +264,7 @@ func (a *fakeAgent) obey(orders *pb.Orders) {
 				}
 			}
 		case *pb.Order_Rejoin, *pb.Order_Stop:
-			*a = fakeAgent{w: a.w, name: a.name, offer: a.offer, pilot: a.pilot, news: &pb.Report{}}
+			a.startOver(a.id)
 			return
 		}
 	}
@@ -247,18 +307,23 @@ func (a *fakeAgent) start() {
 		}
 		task.gpus = gpus.Take(task.need.MilliGPUs)
 		free, a.running = free.Plus(-1, task.need), append(a.running, task)
-		a.w.starts[task.taskKey]++
+		if a.w.starts[task.taskKey]++; a.w.attempts[[3]uint32{task.job, task.slot, task.attempt}] {
+			a.w.t.Fatalf("attempt %d of task %v starts twice", task.attempt, task.taskKey)
+		}
+		a.w.attempts[[3]uint32{task.job, task.slot, task.attempt}] = true
 		a.news.Started = append(a.news.Started, &pb.Start{Job: task.job, Slot: task.slot, Time: a.w.now})
 		return true
 	})
 }
 
-// end says that the task took a millisecond, which makes the core queue tasks ahead.
+// end says that the task took a millisecond, which makes the core queue tasks ahead. Its CPU time tells which attempt it was.
 func (a *fakeAgent) end(task taskKey, outcome pb.Outcome, code int32) {
-	a.running = slices.DeleteFunc(a.running, func(other fakeTask) bool { return other.taskKey == task })
+	i := slices.IndexFunc(a.running, func(other fakeTask) bool { return other.taskKey == task })
+	attempt := a.running[i].attempt
+	a.running = slices.Delete(a.running, i, i+1)
 	a.news.Output = append(a.news.Output, &pb.Chunk{Job: task.job, Slot: task.slot, Stream: pb.Stream_STREAM_STDOUT, Data: []byte("x")})
 	a.news.Results = append(a.news.Results, &pb.Result{
-		Job: task.job, Slot: task.slot, Outcome: outcome, ExitCode: code, Started: a.w.now, Duration: int64(time.Millisecond),
+		Job: task.job, Slot: task.slot, Outcome: outcome, ExitCode: code, Started: a.w.now, Duration: int64(time.Millisecond), CpuTime: int64(attempt),
 	})
 }
 
@@ -286,9 +351,10 @@ func (a *fakeAgent) report() {
 	}
 	for _, report := range a.unacknowledged {
 		if a.welcomed && report.Sequence > a.sent {
-			a.sent = report.Sequence
-			a.w.Report(a.session, proto.CloneOf(report))
+			a.sent, a.outbound = report.Sequence, append(a.outbound, sentReport{a.session, report})
 		}
+	}
+	for !a.w.slow && a.deliver() {
 	}
 }
 

@@ -16,6 +16,11 @@ func Create(path string, content io.Reader) error {
 		return err
 	}
 	defer func() { _ = os.Remove(draft) }()
+	return Link(draft, path)
+}
+
+// Link gives a file a second name, unless that is taken.
+func Link(draft, path string) error {
 	// NFS may repeat a link whose answer was lost, and report that our own file is in the way.
 	if err := os.Link(draft, path); err != nil && !sameFile(draft, path) {
 		return err

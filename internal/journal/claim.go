@@ -40,8 +40,8 @@ func (c Claim) Read() (holder []byte, touched time.Time, err error) {
 
 func (c Claim) path() string { return epochPath(c.dir, c.Epoch, claimSuffix) }
 
-// Touch shows life to hosts that cannot see the holder's process. It returns ErrRevoked if the claim is gone.
-func (c Claim) Touch() error {
+// touch shows life to hosts that cannot see the holder's process.
+func (c Claim) touch() error {
 	now := time.Now()
 	return revokedIfMissing(os.Chtimes(c.path(), now, now))
 }

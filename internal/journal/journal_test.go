@@ -127,3 +127,54 @@ func TestALaterFormatIsRefused(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+func TestSalvageKeepsWhatComesBeforeAnyDamage(t *testing.T) {
+	source := t.TempDir()
+	_, first := write(t, source, 1, 2)
+	_, second := write(t, source, 3, 4)
+	write(t, source, 5)
+	for epoch, lengths := range map[uint64][]int{1: first, 2: second} {
+		for offset := 0; offset < lengths[1]; offset += 3 {
+			dir := t.TempDir()
+			check(t, os.CopyFS(dir, os.DirFS(source)))
+			data, err := os.ReadFile(epochPath(dir, epoch, segmentSuffix))
+			check(t, err)
+			data[offset] ^= 0x10
+			check(t, os.WriteFile(epochPath(dir, epoch, segmentSuffix), data, 0o600))
+			w, err := Salvage(dir, nil, noObjection, ignore, func(uint64) error { return nil })
+			check(t, err)
+			check(t, errors.Join(w.Append([]*pb.Fact{{Time: 9}}), w.Close()))
+			kept := 2 * (epoch - 1)
+			if offset >= lengths[0] {
+				kept++
+			}
+			expect(t, dir, append([]int64{1, 2, 3}[:kept], 9)...)
+		}
+	}
+}
+
+// oddOnly calls meanwhile when it has read all.
+type oddOnly struct{ meanwhile func() }
+
+func (oddOnly) Rewrite(fact *pb.Fact) []*pb.Fact { return []*pb.Fact{fact}[:fact.Time%2] }
+
+func (o oddOnly) Rest() []*pb.Fact {
+	o.meanwhile()
+	return []*pb.Fact{{Time: 7}}
+}
+
+func TestARewriteReplacesAllSegmentsUnlessItIsOvertaken(t *testing.T) {
+	dir := t.TempDir()
+	write(t, dir, 1, 2)
+	w, _ := write(t, dir, 3, 4)
+	check(t, w.Rewrite(oddOnly{func() { expect(t, dir, 1, 2, 3, 4) }}))
+	check(t, errors.Join(w.Append([]*pb.Fact{{Time: 8}}), w.Touch()))
+	expect(t, dir, 1, 3, 7, 8)
+	if files, _ := os.ReadDir(dir); len(files) != 2 {
+		t.Fatal(files)
+	}
+	if err := w.Rewrite(oddOnly{func() { write(t, dir, 10) }}); !errors.Is(err, ErrRevoked) {
+		t.Fatal(err)
+	}
+	expect(t, dir, 1, 3, 7, 8, 10)
+}

@@ -51,7 +51,10 @@ func acceptedChain(dir string) ([]acceptance, error) {
 	if err != nil {
 		return nil, err
 	}
-	var chain []acceptance
+	return chainOf(dir, epochs)
+}
+
+func chainOf(dir string, epochs []uint64) (chain []acceptance, _ error) {
 	for _, newest := range slices.Backward(epochs) {
 		for segment := (acceptance{newest, wholeFile}); segment.epoch != 0; {
 			previous, err := readAcceptance(dir, segment)

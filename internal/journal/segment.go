@@ -16,6 +16,7 @@ import (
 const (
 	segmentSuffix = ".log"
 	claimSuffix   = ".claim"
+	draftSuffix   = ".draft"
 )
 
 func epochPath(dir string, epoch uint64, suffix string) string {
@@ -46,7 +47,7 @@ type DamageError struct {
 
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("the journal %s is damaged at byte %d: %s. Nothing was changed; restore the file from a backup, "+
-		"or use another workspace", e.Path, e.Offset, e.Cause)
+		"or see what `muster doctor` can save", e.Path, e.Offset, e.Cause)
 }
 
 // segmentReader reads the frames of one segment, up to a limit.

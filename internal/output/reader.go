@@ -22,6 +22,9 @@ const (
 
 // Reader reads the log up to a committed length. It serves one request.
 type Reader struct {
+	// Gaps are passed over by Scan.
+	Gaps Gaps
+
 	dir    string
 	end    int64
 	files  []logFile
@@ -51,7 +54,7 @@ func (r *Reader) Close() {
 // Scan returns a page of the wanted blocks from a position on, in the order of their arrival, and where to go on.
 func (r *Reader) Scan(from int64, wanted func(Block) bool) (blocks []Block, next int64, err error) {
 	size := int64(0)
-	for next = from; next < r.end && size < pageBytes && next-from < scanBytes; {
+	for next = r.Gaps.Skip(from); next < r.end && size < pageBytes && next-from < scanBytes; {
 		block, length, err := r.header(next)
 		if err == nil && wanted(block) {
 			block.Data, err = r.data(next, length)
@@ -60,7 +63,7 @@ func (r *Reader) Scan(from int64, wanted func(Block) bool) (blocks []Block, next
 		if err != nil {
 			return nil, next, err
 		}
-		next += headerSize + length
+		next = r.Gaps.Skip(next + headerSize + length)
 	}
 	return blocks, next, nil
 }
@@ -182,24 +185,27 @@ func (r *Reader) readAt(into []byte, position int64) error {
 	return err
 }
 
-func (r *Reader) fileAt(position int64) (*logFile, error) {
-	if r.files == nil {
-		entries, err := os.ReadDir(r.dir)
-		if err != nil {
-			return nil, err
+func listFiles(dir string) (files []logFile, _ error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		var start, epoch int64
+		if _, err := fmt.Sscanf(entry.Name(), "%x-%d.out", &start, &epoch); err == nil {
+			files = append(files, logFile{name: entry.Name(), start: start})
 		}
-		for _, entry := range entries {
-			var start, epoch int64
-			if _, err := fmt.Sscanf(entry.Name(), "%x-%d.out", &start, &epoch); err == nil {
-				r.files = append(r.files, logFile{name: entry.Name(), start: start})
-			}
+	}
+	return files, err
+}
+
+func (r *Reader) fileAt(position int64) (_ *logFile, err error) {
+	if r.files == nil {
+		if r.files, err = listFiles(r.dir); err != nil {
+			return nil, err
 		}
 	}
 	i := r.firstFileAbove(position) - 1
 	if i < 0 || position >= r.end {
 		return nil, r.damage(position)
 	}
-	var err error
 	file := &r.files[i]
 	if file.open == nil {
 		file.open, err = os.Open(filepath.Join(r.dir, file.name))

@@ -2461,6 +2461,96 @@ func (x *ChangeResponse) GetTasks() int64 {
 	return 0
 }
 
+// It can be repeated: a job that has been forgotten is passed over.
+type ForgetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Jobs          []uint32               `protobuf:"varint,1,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetRequest) Reset() {
+	*x = ForgetRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetRequest) ProtoMessage() {}
+
+func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
+func (*ForgetRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *ForgetRequest) GetJobs() []uint32 {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type ForgetResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What could not be freed.
+	Warnings      []string `protobuf:"bytes,1,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForgetResponse) Reset() {
+	*x = ForgetResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForgetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForgetResponse) ProtoMessage() {}
+
+func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
+func (*ForgetResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *ForgetResponse) GetWarnings() []string {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
 type SetPoolRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
@@ -2472,7 +2562,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2484,7 +2574,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2497,7 +2587,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -2531,7 +2621,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2543,7 +2633,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2556,7 +2646,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -2584,7 +2674,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2596,7 +2686,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2609,7 +2699,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -2642,7 +2732,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2654,7 +2744,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2667,7 +2757,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -2690,7 +2780,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2702,7 +2792,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2715,7 +2805,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -2758,7 +2848,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2770,7 +2860,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2783,7 +2873,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -2824,7 +2914,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2836,7 +2926,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2849,7 +2939,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -2879,7 +2969,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2891,7 +2981,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2904,7 +2994,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -2958,7 +3048,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2970,7 +3060,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2983,7 +3073,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -3045,7 +3135,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3057,7 +3147,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3070,7 +3160,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -3100,7 +3190,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3112,7 +3202,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3125,7 +3215,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -3165,7 +3255,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3177,7 +3267,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3190,7 +3280,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -3210,7 +3300,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3222,7 +3312,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3235,7 +3325,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -3447,7 +3537,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bunplaced\x18\x03 \x01(\bR\bunplaced\"8\n" +
 	"\x0eChangeResponse\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
-	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\"k\n" +
+	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\"#\n" +
+	"\rForgetRequest\x12\x12\n" +
+	"\x04jobs\x18\x01 \x03(\rR\x04jobs\",\n" +
+	"\x0eForgetResponse\x12\x1a\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"k\n" +
 	"\x0eSetPoolRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12'\n" +
 	"\x04spec\x18\x02 \x01(\v2\x13.muster.v1.PoolSpecR\x04spec\x12\x16\n" +
@@ -3523,11 +3617,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\aExplain\x12\x11.muster.v1.Target\x1a\x16.muster.v1.Explanation\x12:\n" +
 	"\x05Watch\x12\x17.muster.v1.WatchRequest\x1a\x18.muster.v1.WatchResponse\x12I\n" +
 	"\n" +
-	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xf5\x04\n" +
+	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xb4\x05\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
-	"\x05Retry\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x126\n" +
+	"\x05Retry\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12=\n" +
+	"\x06Forget\x12\x18.muster.v1.ForgetRequest\x1a\x19.muster.v1.ForgetResponse\x126\n" +
 	"\aSetPool\x12\x19.muster.v1.SetPoolRequest\x1a\x10.muster.v1.Empty\x12<\n" +
 	"\n" +
 	"RemovePool\x12\x1c.muster.v1.RemovePoolRequest\x1a\x10.muster.v1.Empty\x12O\n" +
@@ -3550,7 +3645,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -3584,44 +3679,46 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*SubmitResponse)(nil),       // 29: muster.v1.SubmitResponse
 	(*ChangeRequest)(nil),        // 30: muster.v1.ChangeRequest
 	(*ChangeResponse)(nil),       // 31: muster.v1.ChangeResponse
-	(*SetPoolRequest)(nil),       // 32: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 33: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 34: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 35: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 36: muster.v1.Selection
-	(*DrainRequest)(nil),         // 37: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 38: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 39: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 40: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 41: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 42: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 43: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 44: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 45: muster.v1.TaskState
-	(*Offer)(nil),                // 46: muster.v1.Offer
-	(*Resources)(nil),            // 47: muster.v1.Resources
-	(*PoolSpec)(nil),             // 48: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 49: muster.v1.ClusterNotice
-	(Stream)(0),                  // 50: muster.v1.Stream
-	(*JobSpec)(nil),              // 51: muster.v1.JobSpec
+	(*ForgetRequest)(nil),        // 32: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 33: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 34: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 35: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 36: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 37: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 38: muster.v1.Selection
+	(*DrainRequest)(nil),         // 39: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 40: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 41: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 42: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 43: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 44: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 45: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 46: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 47: muster.v1.TaskState
+	(*Offer)(nil),                // 48: muster.v1.Offer
+	(*Resources)(nil),            // 49: muster.v1.Resources
+	(*PoolSpec)(nil),             // 50: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 51: muster.v1.ClusterNotice
+	(Stream)(0),                  // 52: muster.v1.Stream
+	(*JobSpec)(nil),              // 53: muster.v1.JobSpec
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	3,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	45, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	47, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	3,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
 	5,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	45, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	47, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
 	7,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	45, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	47, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
 	8,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	46, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	47, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
+	48, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	49, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
 	11, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
 	13, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	48, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	50, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
 	15, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
 	5,  // 14: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	49, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	51, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
 	17, // 16: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
 	5,  // 17: muster.v1.Explanation.job:type_name -> muster.v1.Job
 	8,  // 18: muster.v1.Explanation.task:type_name -> muster.v1.Task
@@ -3629,19 +3726,19 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	21, // 20: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
 	8,  // 21: muster.v1.FailedTask.task:type_name -> muster.v1.Task
 	5,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	45, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	47, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
 	24, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	50, // 25: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	52, // 25: muster.v1.Block.stream:type_name -> muster.v1.Stream
 	25, // 26: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
 	24, // 27: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
 	25, // 28: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	51, // 29: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	53, // 29: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
 	5,  // 30: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	48, // 31: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	36, // 32: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	36, // 33: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	50, // 31: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	38, // 32: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	38, // 33: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
 	0,  // 34: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	40, // 35: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	42, // 35: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
 	1,  // 36: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
 	1,  // 37: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
 	9,  // 38: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
@@ -3656,36 +3753,38 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	28, // 47: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
 	30, // 48: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
 	30, // 49: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	32, // 50: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	33, // 51: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	34, // 52: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	37, // 53: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	39, // 54: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	42, // 55: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 56: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	4,  // 57: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	6,  // 58: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	10, // 59: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	12, // 60: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	14, // 61: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	16, // 62: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	18, // 63: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	17, // 64: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	19, // 65: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	23, // 66: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	27, // 67: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	29, // 68: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	31, // 69: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	31, // 70: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	1,  // 71: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	1,  // 72: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	35, // 73: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	38, // 74: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	41, // 75: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	43, // 76: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	44, // 77: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	57, // [57:78] is the sub-list for method output_type
-	36, // [36:57] is the sub-list for method input_type
+	32, // 50: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	34, // 51: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	35, // 52: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	36, // 53: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	39, // 54: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	41, // 55: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	44, // 56: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 57: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	4,  // 58: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	6,  // 59: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	10, // 60: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	12, // 61: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	14, // 62: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	16, // 63: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	18, // 64: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	17, // 65: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	19, // 66: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	23, // 67: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	27, // 68: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	29, // 69: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	31, // 70: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	31, // 71: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	33, // 72: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,  // 73: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	1,  // 74: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	37, // 75: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	40, // 76: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	43, // 77: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	45, // 78: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	46, // 79: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	58, // [58:80] is the sub-list for method output_type
+	36, // [36:58] is the sub-list for method input_type
 	36, // [36:36] is the sub-list for extension type_name
 	36, // [36:36] is the sub-list for extension extendee
 	0,  // [0:36] is the sub-list for field type_name
@@ -3704,7 +3803,7 @@ func file_muster_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   44,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

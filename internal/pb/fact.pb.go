@@ -99,6 +99,7 @@ type Fact struct {
 	//	*Fact_NodesDrained
 	//	*Fact_OffOrdered
 	//	*Fact_PoolPaused
+	//	*Fact_JobsForgotten
 	Kind          isFact_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -371,6 +372,15 @@ func (x *Fact) GetPoolPaused() *PoolPaused {
 	return nil
 }
 
+func (x *Fact) GetJobsForgotten() *JobsForgotten {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_JobsForgotten); ok {
+			return x.JobsForgotten
+		}
+	}
+	return nil
+}
+
 type isFact_Kind interface {
 	isFact_Kind()
 }
@@ -471,6 +481,10 @@ type Fact_PoolPaused struct {
 	PoolPaused *PoolPaused `protobuf:"bytes,26,opt,name=pool_paused,json=poolPaused,proto3,oneof"`
 }
 
+type Fact_JobsForgotten struct {
+	JobsForgotten *JobsForgotten `protobuf:"bytes,27,opt,name=jobs_forgotten,json=jobsForgotten,proto3,oneof"`
+}
+
 func (*Fact_ServerStarted) isFact_Kind() {}
 
 func (*Fact_JobSubmitted) isFact_Kind() {}
@@ -518,6 +532,8 @@ func (*Fact_NodesDrained) isFact_Kind() {}
 func (*Fact_OffOrdered) isFact_Kind() {}
 
 func (*Fact_PoolPaused) isFact_Kind() {}
+
+func (*Fact_JobsForgotten) isFact_Kind() {}
 
 type ServerStarted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -775,8 +791,10 @@ type NodeReported struct {
 	Output   []*OutputMark `protobuf:"bytes,5,rep,name=output,proto3" json:"output,omitempty"`
 	Results  []*Result     `protobuf:"bytes,6,rep,name=results,proto3" json:"results,omitempty"`
 	// The length of the output log that counts from here on; 0 when it has not grown.
-	OutputEnd     int64         `protobuf:"varint,7,opt,name=output_end,json=outputEnd,proto3" json:"output_end,omitempty"`
-	Parts         []*PartReport `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
+	OutputEnd int64         `protobuf:"varint,7,opt,name=output_end,json=outputEnd,proto3" json:"output_end,omitempty"`
+	Parts     []*PartReport `protobuf:"bytes,8,rep,name=parts,proto3" json:"parts,omitempty"`
+	// It had results, of jobs that have been forgotten.
+	Served        bool `protobuf:"varint,9,opt,name=served,proto3" json:"served,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -865,6 +883,13 @@ func (x *NodeReported) GetParts() []*PartReport {
 		return x.Parts
 	}
 	return nil
+}
+
+func (x *NodeReported) GetServed() bool {
+	if x != nil {
+		return x.Served
+	}
+	return false
 }
 
 // A gang gets all its room in one step.
@@ -1369,6 +1394,112 @@ func (x *TasksRetried) GetTasks() *Slots {
 	return nil
 }
 
+// Only the jobs' numbers stay. In a compacted journal this stands in the place of a job's submission.
+type JobsForgotten struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Jobs  []uint32               `protobuf:"varint,1,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
+	// More parts of the output log that no job needs.
+	Freed         []*Extent `protobuf:"bytes,2,rep,name=freed,proto3" json:"freed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobsForgotten) Reset() {
+	*x = JobsForgotten{}
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobsForgotten) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobsForgotten) ProtoMessage() {}
+
+func (x *JobsForgotten) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobsForgotten.ProtoReflect.Descriptor instead.
+func (*JobsForgotten) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *JobsForgotten) GetJobs() []uint32 {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *JobsForgotten) GetFreed() []*Extent {
+	if x != nil {
+		return x.Freed
+	}
+	return nil
+}
+
+type Extent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Start         int64                  `protobuf:"varint,1,opt,name=start,proto3" json:"start,omitempty"`
+	End           int64                  `protobuf:"varint,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Extent) Reset() {
+	*x = Extent{}
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Extent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Extent) ProtoMessage() {}
+
+func (x *Extent) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Extent.ProtoReflect.Descriptor instead.
+func (*Extent) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Extent) GetStart() int64 {
+	if x != nil {
+		return x.Start
+	}
+	return 0
+}
+
+func (x *Extent) GetEnd() int64 {
+	if x != nil {
+		return x.End
+	}
+	return 0
+}
+
 type NodeJoined struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1382,7 +1513,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1525,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1538,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *NodeJoined) GetNode() uint32 {
@@ -1455,7 +1586,7 @@ type NodeGone struct {
 
 func (x *NodeGone) Reset() {
 	*x = NodeGone{}
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1598,7 @@ func (x *NodeGone) String() string {
 func (*NodeGone) ProtoMessage() {}
 
 func (x *NodeGone) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1611,7 @@ func (x *NodeGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGone.ProtoReflect.Descriptor instead.
 func (*NodeGone) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NodeGone) GetNode() uint32 {
@@ -1510,7 +1641,7 @@ type NodesDrained struct {
 
 func (x *NodesDrained) Reset() {
 	*x = NodesDrained{}
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1522,7 +1653,7 @@ func (x *NodesDrained) String() string {
 func (*NodesDrained) ProtoMessage() {}
 
 func (x *NodesDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1535,7 +1666,7 @@ func (x *NodesDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesDrained.ProtoReflect.Descriptor instead.
 func (*NodesDrained) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodesDrained) GetNodes() []uint32 {
@@ -1572,7 +1703,7 @@ type OffOrdered struct {
 
 func (x *OffOrdered) Reset() {
 	*x = OffOrdered{}
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1715,7 @@ func (x *OffOrdered) String() string {
 func (*OffOrdered) ProtoMessage() {}
 
 func (x *OffOrdered) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1728,7 @@ func (x *OffOrdered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffOrdered.ProtoReflect.Descriptor instead.
 func (*OffOrdered) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *OffOrdered) GetPilot() uint32 {
@@ -1630,7 +1761,7 @@ type PoolPaused struct {
 
 func (x *PoolPaused) Reset() {
 	*x = PoolPaused{}
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1773,7 @@ func (x *PoolPaused) String() string {
 func (*PoolPaused) ProtoMessage() {}
 
 func (x *PoolPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1786,7 @@ func (x *PoolPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPaused.ProtoReflect.Descriptor instead.
 func (*PoolPaused) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PoolPaused) GetName() string {
@@ -1676,7 +1807,7 @@ type PoolSet struct {
 
 func (x *PoolSet) Reset() {
 	*x = PoolSet{}
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1819,7 @@ func (x *PoolSet) String() string {
 func (*PoolSet) ProtoMessage() {}
 
 func (x *PoolSet) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1832,7 @@ func (x *PoolSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSet.ProtoReflect.Descriptor instead.
 func (*PoolSet) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *PoolSet) GetSpec() *PoolSpec {
@@ -1727,7 +1858,7 @@ type PoolRemoved struct {
 
 func (x *PoolRemoved) Reset() {
 	*x = PoolRemoved{}
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1739,7 +1870,7 @@ func (x *PoolRemoved) String() string {
 func (*PoolRemoved) ProtoMessage() {}
 
 func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1752,7 +1883,7 @@ func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolRemoved.ProtoReflect.Descriptor instead.
 func (*PoolRemoved) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PoolRemoved) GetName() string {
@@ -1779,7 +1910,7 @@ type PilotRequested struct {
 
 func (x *PilotRequested) Reset() {
 	*x = PilotRequested{}
-	mi := &file_muster_v1_fact_proto_msgTypes[23]
+	mi := &file_muster_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1922,7 @@ func (x *PilotRequested) String() string {
 func (*PilotRequested) ProtoMessage() {}
 
 func (x *PilotRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[23]
+	mi := &file_muster_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1935,7 @@ func (x *PilotRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotRequested.ProtoReflect.Descriptor instead.
 func (*PilotRequested) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PilotRequested) GetPilot() uint32 {
@@ -1859,7 +1990,7 @@ type PilotSubmitted struct {
 
 func (x *PilotSubmitted) Reset() {
 	*x = PilotSubmitted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[24]
+	mi := &file_muster_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +2002,7 @@ func (x *PilotSubmitted) String() string {
 func (*PilotSubmitted) ProtoMessage() {}
 
 func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[24]
+	mi := &file_muster_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +2015,7 @@ func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotSubmitted.ProtoReflect.Descriptor instead.
 func (*PilotSubmitted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *PilotSubmitted) GetPilot() uint32 {
@@ -1910,7 +2041,7 @@ type PilotStarted struct {
 
 func (x *PilotStarted) Reset() {
 	*x = PilotStarted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[25]
+	mi := &file_muster_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2053,7 @@ func (x *PilotStarted) String() string {
 func (*PilotStarted) ProtoMessage() {}
 
 func (x *PilotStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[25]
+	mi := &file_muster_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2066,7 @@ func (x *PilotStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotStarted.ProtoReflect.Descriptor instead.
 func (*PilotStarted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PilotStarted) GetPilot() uint32 {
@@ -1956,7 +2087,7 @@ type PilotEnded struct {
 
 func (x *PilotEnded) Reset() {
 	*x = PilotEnded{}
-	mi := &file_muster_v1_fact_proto_msgTypes[26]
+	mi := &file_muster_v1_fact_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2099,7 @@ func (x *PilotEnded) String() string {
 func (*PilotEnded) ProtoMessage() {}
 
 func (x *PilotEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[26]
+	mi := &file_muster_v1_fact_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2112,7 @@ func (x *PilotEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotEnded.ProtoReflect.Descriptor instead.
 func (*PilotEnded) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PilotEnded) GetPilot() uint32 {
@@ -2015,7 +2146,7 @@ type PilotCleared struct {
 
 func (x *PilotCleared) Reset() {
 	*x = PilotCleared{}
-	mi := &file_muster_v1_fact_proto_msgTypes[27]
+	mi := &file_muster_v1_fact_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2027,7 +2158,7 @@ func (x *PilotCleared) String() string {
 func (*PilotCleared) ProtoMessage() {}
 
 func (x *PilotCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[27]
+	mi := &file_muster_v1_fact_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2040,7 +2171,7 @@ func (x *PilotCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotCleared.ProtoReflect.Descriptor instead.
 func (*PilotCleared) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PilotCleared) GetPilot() uint32 {
@@ -2056,7 +2187,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\x95\f\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xd8\f\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
@@ -2090,7 +2221,8 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\voff_ordered\x18\x19 \x01(\v2\x15.muster.v1.OffOrderedH\x00R\n" +
 	"offOrdered\x128\n" +
 	"\vpool_paused\x18\x1a \x01(\v2\x15.muster.v1.PoolPausedH\x00R\n" +
-	"poolPausedB\x06\n" +
+	"poolPaused\x12A\n" +
+	"\x0ejobs_forgotten\x18\x1b \x01(\v2\x18.muster.v1.JobsForgottenH\x00R\rjobsForgottenB\x06\n" +
 	"\x04kind\"~\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -2108,7 +2240,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\"K\n" +
 	"\rTasksAssigned\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12&\n" +
-	"\x05tasks\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"\xc0\x02\n" +
+	"\x05tasks\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"\xd8\x02\n" +
 	"\fNodeReported\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12,\n" +
@@ -2118,7 +2250,8 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\aresults\x18\x06 \x03(\v2\x11.muster.v1.ResultR\aresults\x12\x1d\n" +
 	"\n" +
 	"output_end\x18\a \x01(\x03R\toutputEnd\x12+\n" +
-	"\x05parts\x18\b \x03(\v2\x15.muster.v1.PartReportR\x05parts\"[\n" +
+	"\x05parts\x18\b \x03(\v2\x15.muster.v1.PartReportR\x05parts\x12\x16\n" +
+	"\x06served\x18\t \x01(\bR\x06served\"[\n" +
 	"\fGangAssigned\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
@@ -2151,7 +2284,13 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"6\n" +
 	"\fTasksRetried\x12&\n" +
-	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"\x88\x01\n" +
+	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"L\n" +
+	"\rJobsForgotten\x12\x12\n" +
+	"\x04jobs\x18\x01 \x03(\rR\x04jobs\x12'\n" +
+	"\x05freed\x18\x02 \x03(\v2\x11.muster.v1.ExtentR\x05freed\"0\n" +
+	"\x06Extent\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\x03R\x03end\"\x88\x01\n" +
 	"\n" +
 	"NodeJoined\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x14\n" +
@@ -2211,7 +2350,7 @@ func file_muster_v1_fact_proto_rawDescGZIP() []byte {
 	return file_muster_v1_fact_proto_rawDescData
 }
 
-var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_muster_v1_fact_proto_goTypes = []any{
 	(*Batch)(nil),          // 0: muster.v1.Batch
 	(*Fact)(nil),           // 1: muster.v1.Fact
@@ -2229,26 +2368,28 @@ var file_muster_v1_fact_proto_goTypes = []any{
 	(*OutputMark)(nil),     // 13: muster.v1.OutputMark
 	(*TasksCancelled)(nil), // 14: muster.v1.TasksCancelled
 	(*TasksRetried)(nil),   // 15: muster.v1.TasksRetried
-	(*NodeJoined)(nil),     // 16: muster.v1.NodeJoined
-	(*NodeGone)(nil),       // 17: muster.v1.NodeGone
-	(*NodesDrained)(nil),   // 18: muster.v1.NodesDrained
-	(*OffOrdered)(nil),     // 19: muster.v1.OffOrdered
-	(*PoolPaused)(nil),     // 20: muster.v1.PoolPaused
-	(*PoolSet)(nil),        // 21: muster.v1.PoolSet
-	(*PoolRemoved)(nil),    // 22: muster.v1.PoolRemoved
-	(*PilotRequested)(nil), // 23: muster.v1.PilotRequested
-	(*PilotSubmitted)(nil), // 24: muster.v1.PilotSubmitted
-	(*PilotStarted)(nil),   // 25: muster.v1.PilotStarted
-	(*PilotEnded)(nil),     // 26: muster.v1.PilotEnded
-	(*PilotCleared)(nil),   // 27: muster.v1.PilotCleared
-	(*JobSpec)(nil),        // 28: muster.v1.JobSpec
-	(*Slots)(nil),          // 29: muster.v1.Slots
-	(*Start)(nil),          // 30: muster.v1.Start
-	(*Result)(nil),         // 31: muster.v1.Result
-	(*PartReport)(nil),     // 32: muster.v1.PartReport
-	(*Resources)(nil),      // 33: muster.v1.Resources
-	(*Offer)(nil),          // 34: muster.v1.Offer
-	(*PoolSpec)(nil),       // 35: muster.v1.PoolSpec
+	(*JobsForgotten)(nil),  // 16: muster.v1.JobsForgotten
+	(*Extent)(nil),         // 17: muster.v1.Extent
+	(*NodeJoined)(nil),     // 18: muster.v1.NodeJoined
+	(*NodeGone)(nil),       // 19: muster.v1.NodeGone
+	(*NodesDrained)(nil),   // 20: muster.v1.NodesDrained
+	(*OffOrdered)(nil),     // 21: muster.v1.OffOrdered
+	(*PoolPaused)(nil),     // 22: muster.v1.PoolPaused
+	(*PoolSet)(nil),        // 23: muster.v1.PoolSet
+	(*PoolRemoved)(nil),    // 24: muster.v1.PoolRemoved
+	(*PilotRequested)(nil), // 25: muster.v1.PilotRequested
+	(*PilotSubmitted)(nil), // 26: muster.v1.PilotSubmitted
+	(*PilotStarted)(nil),   // 27: muster.v1.PilotStarted
+	(*PilotEnded)(nil),     // 28: muster.v1.PilotEnded
+	(*PilotCleared)(nil),   // 29: muster.v1.PilotCleared
+	(*JobSpec)(nil),        // 30: muster.v1.JobSpec
+	(*Slots)(nil),          // 31: muster.v1.Slots
+	(*Start)(nil),          // 32: muster.v1.Start
+	(*Result)(nil),         // 33: muster.v1.Result
+	(*PartReport)(nil),     // 34: muster.v1.PartReport
+	(*Resources)(nil),      // 35: muster.v1.Resources
+	(*Offer)(nil),          // 36: muster.v1.Offer
+	(*PoolSpec)(nil),       // 37: muster.v1.PoolSpec
 }
 var file_muster_v1_fact_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.Batch.facts:type_name -> muster.v1.Fact
@@ -2259,44 +2400,46 @@ var file_muster_v1_fact_proto_depIdxs = []int32{
 	6,  // 5: muster.v1.Fact.node_reported:type_name -> muster.v1.NodeReported
 	14, // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
 	15, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
-	16, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
-	17, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
-	21, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
-	22, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
-	23, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
-	24, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
-	25, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
-	26, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
-	27, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
+	18, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
+	19, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
+	23, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
+	24, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
+	25, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
+	26, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
+	27, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
+	28, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
+	29, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
 	7,  // 17: muster.v1.Fact.gang_assigned:type_name -> muster.v1.GangAssigned
 	9,  // 18: muster.v1.Fact.gang_launched:type_name -> muster.v1.GangLaunched
 	10, // 19: muster.v1.Fact.gang_ended:type_name -> muster.v1.GangEnded
 	11, // 20: muster.v1.Fact.cluster_scaled:type_name -> muster.v1.ClusterScaled
 	12, // 21: muster.v1.Fact.cluster_failed:type_name -> muster.v1.ClusterFailed
-	18, // 22: muster.v1.Fact.nodes_drained:type_name -> muster.v1.NodesDrained
-	19, // 23: muster.v1.Fact.off_ordered:type_name -> muster.v1.OffOrdered
-	20, // 24: muster.v1.Fact.pool_paused:type_name -> muster.v1.PoolPaused
-	28, // 25: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
-	28, // 26: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
-	29, // 27: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
-	29, // 28: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
-	30, // 29: muster.v1.NodeReported.started:type_name -> muster.v1.Start
-	13, // 30: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
-	31, // 31: muster.v1.NodeReported.results:type_name -> muster.v1.Result
-	32, // 32: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
-	8,  // 33: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
-	33, // 34: muster.v1.Part.need:type_name -> muster.v1.Resources
-	31, // 35: muster.v1.GangEnded.result:type_name -> muster.v1.Result
-	29, // 36: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
-	29, // 37: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
-	34, // 38: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
-	35, // 39: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
-	33, // 40: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	20, // 22: muster.v1.Fact.nodes_drained:type_name -> muster.v1.NodesDrained
+	21, // 23: muster.v1.Fact.off_ordered:type_name -> muster.v1.OffOrdered
+	22, // 24: muster.v1.Fact.pool_paused:type_name -> muster.v1.PoolPaused
+	16, // 25: muster.v1.Fact.jobs_forgotten:type_name -> muster.v1.JobsForgotten
+	30, // 26: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
+	30, // 27: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
+	31, // 28: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
+	31, // 29: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
+	32, // 30: muster.v1.NodeReported.started:type_name -> muster.v1.Start
+	13, // 31: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
+	33, // 32: muster.v1.NodeReported.results:type_name -> muster.v1.Result
+	34, // 33: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
+	8,  // 34: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
+	35, // 35: muster.v1.Part.need:type_name -> muster.v1.Resources
+	33, // 36: muster.v1.GangEnded.result:type_name -> muster.v1.Result
+	31, // 37: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
+	31, // 38: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
+	17, // 39: muster.v1.JobsForgotten.freed:type_name -> muster.v1.Extent
+	36, // 40: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
+	37, // 41: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
+	35, // 42: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fact_proto_init() }
@@ -2330,6 +2473,7 @@ func file_muster_v1_fact_proto_init() {
 		(*Fact_NodesDrained)(nil),
 		(*Fact_OffOrdered)(nil),
 		(*Fact_PoolPaused)(nil),
+		(*Fact_JobsForgotten)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2337,7 +2481,7 @@ func file_muster_v1_fact_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fact_proto_rawDesc), len(file_muster_v1_fact_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

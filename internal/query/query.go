@@ -132,16 +132,19 @@ func (s *Service) Watch(ctx context.Context, request *pb.WatchRequest) (*pb.Watc
 	response := &pb.WatchResponse{Cursor: request.Cursor}
 	var watched core.Target
 	var start, end int64
+	var gaps output.Gaps
 	err := s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) {
 		response.Job, response.Target, response.State, watched = target.Job(), target.String(), target.State(), target
 		response.Warnings, response.Stranded = c.Outlook(target)
 		start, end = target.Output()
+		gaps = c.Freed()
 	})
 	if err != nil || !request.Output {
 		return response, err
 	}
 	log := output.NewReader(s.OutputDir, end)
 	defer log.Close()
+	log.Gaps = gaps
 	blocks, next, err := log.Scan(max(start, request.Cursor), func(b output.Block) bool { return watched.Includes(b.Job, b.Slot) })
 	for _, b := range blocks {
 		response.Blocks = append(response.Blocks, describe(watched, b))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strconv"
 	"sync/atomic"
 
 	"connectrpc.com/connect"
@@ -60,7 +61,7 @@ func (s *Server) Do(request *http.Request) (*http.Response, error) {
 	if s.Absent.Load() {
 		return nil, &NotSentError{errors.New("it does not answer")}
 	}
-	if !s.Unlisted {
+	if request.Header.Set(wire.ClientVersionHeader, strconv.Itoa(wire.ClientVersion)); !s.Unlisted {
 		request.Header.Set(origin.Header, origin.Encode(origin.Own()))
 	}
 	return (&http.Client{Transport: s.transport}).Do(request)
@@ -105,13 +106,19 @@ func NewRequestID() string { return rand.Text() }
 
 // Unanswered reports whether a call failed for want of a working server, rather than by that server's own word.
 func Unanswered(err error) bool {
-	return err != nil && (connect.CodeOf(err) == connect.CodeUnavailable || !connect.IsWireError(err))
+	return err != nil && connect.CodeOf(err) != connect.CodeUnimplemented && (connect.CodeOf(err) == connect.CodeUnavailable || !connect.IsWireError(err))
 }
+
+var errOlderServer = errors.New("the workspace's server is an older muster, which cannot do this: " +
+	"upgrade it with this muster's `muster down` and `muster up`")
 
 // Cause strips the transport's wrapping from an error.
 func Cause(err error) error {
 	if notSent, ok := errors.AsType[*NotSentError](err); ok {
 		return notSent
+	}
+	if connect.CodeOf(err) == connect.CodeUnimplemented {
+		return errOlderServer
 	}
 	if wrapped, ok := errors.AsType[*connect.Error](err); ok {
 		return wrapped.Unwrap()

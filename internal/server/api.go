@@ -7,6 +7,8 @@ import (
 	"log"
 	"math"
 	"net/http"
+	"strconv"
+	"strings"
 
 	"connectrpc.com/connect"
 
@@ -36,6 +38,10 @@ func (s *Server) newHTTPServer() *http.Server {
 				http.Error(response, "a pilot's key serves only its agents", http.StatusForbidden)
 				return
 			}
+			if isTooNew(request) {
+				http.NotFound(response, request)
+				return
+			}
 			defer s.endOnPanic()
 			s.around.noteCaller(request)
 			routes.ServeHTTP(response, request)
@@ -53,6 +59,13 @@ func (s *Server) newHTTPServer() *http.Server {
 		// Agents try all addresses at once and drop the losers, so failed handshakes are no news.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
+}
+
+// isTooNew lets a later client read, and stop this server to replace it.
+func isTooNew(request *http.Request) bool {
+	version, _ := strconv.Atoi(request.Header.Get(wire.ClientVersionHeader))
+	path := request.URL.Path
+	return version > wire.ClientVersion && strings.HasPrefix(path, "/"+pbconnect.ControlName+"/") && path != pbconnect.ControlShutdownProcedure
 }
 
 // api implements all services.

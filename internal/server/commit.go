@@ -157,6 +157,8 @@ func (s *Server) commitLoop() error {
 			case <-gather.C:
 			case <-s.hurry:
 			}
+		case chore := <-s.chores:
+			chore()
 		case <-ticker.C:
 			// Time in which the server was stopped or stuck does not count against any node's lease.
 			s.with(func(c *core.Core) { c.Tick(min(time.Since(lastTick), 2*tickTime)) })

@@ -62,6 +62,7 @@ type Server struct {
 	released, ended chan struct{}
 	// hurry asks for a commit at once, and nudge for one soon.
 	hurry, nudge chan struct{}
+	chores       chan func()
 	// turns bounds how many agents' reports are being applied.
 	turns chan struct{}
 	// clearing bounds how many pilots are cancelled at once.
@@ -94,7 +95,7 @@ func Start(options Options) (*Server, error) {
 	}
 	s := &Server{
 		Options: options, self: proc.Self(), core: core.New(), next: newCommit(), sessions: map[uint64]*session{},
-		released: make(chan struct{}), ended: make(chan struct{}), turns: make(chan struct{}, mostTurns),
+		released: make(chan struct{}), ended: make(chan struct{}), turns: make(chan struct{}, mostTurns), chores: make(chan func()),
 		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4), submitted: map[string]chan struct{}{},
 	}
 	s.around.callers = map[net.Conn]caller{}

@@ -86,7 +86,8 @@ func (s *Server) serveAgent(conn *tls.Conn) {
 
 func checkHello(hello *pb.Hello) error {
 	if hello.Protocol != wire.AgentVersion {
-		return fmt.Errorf("the agent speaks protocol %d and the server %d: use the same muster for both", hello.Protocol, wire.AgentVersion)
+		older := map[bool]string{true: "agent", false: "server"}[hello.Protocol < wire.AgentVersion]
+		return fmt.Errorf("the agent speaks protocol %d and the server %d: upgrade the %s's muster", hello.Protocol, wire.AgentVersion, older)
 	}
 	if hello.Death != "" {
 		return nil

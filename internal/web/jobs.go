@@ -86,8 +86,9 @@ func jobTitle(job client.Job) string {
 
 // findJob returns the zero job for a task, or for a job that is newer than the list.
 func findJob(jobs []client.Job, target string) client.Job {
-	if number, err := strconv.Atoi(target); err == nil && number > 0 && number <= len(jobs) {
-		return jobs[number-1]
+	number, _ := strconv.Atoi(target)
+	if i, found := slices.BinarySearchFunc(jobs, number, func(job client.Job, id int) int { return job.ID - id }); found {
+		return jobs[i]
 	}
 	for _, job := range slices.Backward(jobs) {
 		if target == "last" || target == job.Name {

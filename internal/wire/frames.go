@@ -20,6 +20,8 @@ const (
 	ChannelProtocol = "muster-channel"
 	// AgentVersion rises when an agent and a server of different versions can no longer work together.
 	AgentVersion = 1
+	// ClientVersion rises when a request gets a field that an older server must not pass over. It travels in ClientVersionHeader.
+	ClientVersion, ClientVersionHeader = 1, "Muster-Version"
 	// MaxMessage bounds a request, an order or a report.
 	MaxMessage = 512 << 20
 	// ReportDelay is how long an agent with a queue gathers news into one report.

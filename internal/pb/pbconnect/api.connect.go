@@ -66,6 +66,8 @@ const (
 	ControlCancelProcedure = "/muster.v1.Control/Cancel"
 	// ControlRetryProcedure is the fully-qualified name of the Control's Retry RPC.
 	ControlRetryProcedure = "/muster.v1.Control/Retry"
+	// ControlForgetProcedure is the fully-qualified name of the Control's Forget RPC.
+	ControlForgetProcedure = "/muster.v1.Control/Forget"
 	// ControlSetPoolProcedure is the fully-qualified name of the Control's SetPool RPC.
 	ControlSetPoolProcedure = "/muster.v1.Control/SetPool"
 	// ControlRemovePoolProcedure is the fully-qualified name of the Control's RemovePool RPC.
@@ -461,6 +463,7 @@ type ControlClient interface {
 	Submit(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
 	Cancel(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
+	Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error)
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
 	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
@@ -497,6 +500,12 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			httpClient,
 			baseURL+ControlRetryProcedure,
 			connect.WithSchema(controlMethods.ByName("Retry")),
+			connect.WithClientOptions(opts...),
+		),
+		forget: connect.NewClient[pb.ForgetRequest, pb.ForgetResponse](
+			httpClient,
+			baseURL+ControlForgetProcedure,
+			connect.WithSchema(controlMethods.ByName("Forget")),
 			connect.WithClientOptions(opts...),
 		),
 		setPool: connect.NewClient[pb.SetPoolRequest, pb.Empty](
@@ -549,6 +558,7 @@ type controlClient struct {
 	submit       *connect.Client[pb.SubmitRequest, pb.SubmitResponse]
 	cancel       *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
 	retry        *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
+	forget       *connect.Client[pb.ForgetRequest, pb.ForgetResponse]
 	setPool      *connect.Client[pb.SetPoolRequest, pb.Empty]
 	removePool   *connect.Client[pb.RemovePoolRequest, pb.Empty]
 	scaleCluster *connect.Client[pb.ScaleClusterRequest, pb.ScaleClusterResponse]
@@ -579,6 +589,15 @@ func (c *controlClient) Cancel(ctx context.Context, req *pb.ChangeRequest) (*pb.
 // Retry calls muster.v1.Control.Retry.
 func (c *controlClient) Retry(ctx context.Context, req *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	response, err := c.retry.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Forget calls muster.v1.Control.Forget.
+func (c *controlClient) Forget(ctx context.Context, req *pb.ForgetRequest) (*pb.ForgetResponse, error) {
+	response, err := c.forget.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -653,6 +672,7 @@ type ControlHandler interface {
 	Submit(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
 	Cancel(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
+	Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error)
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
 	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
@@ -685,6 +705,12 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		ControlRetryProcedure,
 		svc.Retry,
 		connect.WithSchema(controlMethods.ByName("Retry")),
+		connect.WithHandlerOptions(opts...),
+	)
+	controlForgetHandler := connect.NewUnaryHandlerSimple(
+		ControlForgetProcedure,
+		svc.Forget,
+		connect.WithSchema(controlMethods.ByName("Forget")),
 		connect.WithHandlerOptions(opts...),
 	)
 	controlSetPoolHandler := connect.NewUnaryHandlerSimple(
@@ -737,6 +763,8 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 			controlCancelHandler.ServeHTTP(w, r)
 		case ControlRetryProcedure:
 			controlRetryHandler.ServeHTTP(w, r)
+		case ControlForgetProcedure:
+			controlForgetHandler.ServeHTTP(w, r)
 		case ControlSetPoolProcedure:
 			controlSetPoolHandler.ServeHTTP(w, r)
 		case ControlRemovePoolProcedure:
@@ -770,6 +798,10 @@ func (UnimplementedControlHandler) Cancel(context.Context, *pb.ChangeRequest) (*
 
 func (UnimplementedControlHandler) Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.Retry is not implemented"))
+}
+
+func (UnimplementedControlHandler) Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.Forget is not implemented"))
 }
 
 func (UnimplementedControlHandler) SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error) {

@@ -1,0 +1,87 @@
+package core
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// A Compaction turns a journal's facts into fewer, which lead to the same jobs, nodes and pilots.
+type Compaction struct {
+	forgotten map[uint32]bool
+	// Of reports that are left empty, only a few matter: each node's first with results, for its pilot's standing; the last
+	// before other output, for where that starts; and each node's last, for its number.
+	served map[uint32]bool
+	writer *pb.Fact
+	last   map[uint32]*pb.Fact
+}
+
+// Compaction drops the facts of the jobs that have been forgotten so far. It may be used while the core moves on.
+func (c *Core) Compaction() *Compaction {
+	k := &Compaction{forgotten: map[uint32]bool{}, served: map[uint32]bool{}, last: map[uint32]*pb.Fact{}}
+	for _, j := range c.jobs {
+		if j.forgotten {
+			k.forgotten[j.id] = true
+		}
+	}
+	return k
+}
+
+func jobOf(fact *pb.Fact) uint32 {
+	return max(fact.GetJobRevised().GetJob(), fact.GetTasksAssigned().GetTasks().GetJob(), fact.GetTasksCancelled().GetTasks().GetJob(),
+		fact.GetTasksRetried().GetTasks().GetJob(), fact.GetGangAssigned().GetJob(), fact.GetGangLaunched().GetJob(),
+		fact.GetGangEnded().GetResult().GetJob(), fact.GetClusterScaled().GetJob(), fact.GetClusterFailed().GetJob())
+}
+
+// Rewrite returns what takes a fact's place. It may change the fact.
+func (k *Compaction) Rewrite(fact *pb.Fact) []*pb.Fact {
+	switch kind := fact.Kind.(type) {
+	case *pb.Fact_NodeReported:
+		return k.rewriteReport(fact, kind.NodeReported)
+	case *pb.Fact_JobSubmitted:
+		if id := kind.JobSubmitted.Job; k.forgotten[id] {
+			fact.Kind = &pb.Fact_JobsForgotten{JobsForgotten: &pb.JobsForgotten{Jobs: []uint32{id}}}
+		}
+	}
+	if k.forgotten[jobOf(fact)] {
+		return nil
+	}
+	return []*pb.Fact{fact}
+}
+
+func without[T interface{ GetJob() uint32 }](list []T, jobs map[uint32]bool) []T {
+	return slices.DeleteFunc(list, func(item T) bool { return jobs[item.GetJob()] })
+}
+
+func (k *Compaction) rewriteReport(fact *pb.Fact, r *pb.NodeReported) (facts []*pb.Fact) {
+	outcomes := len(r.Results) + len(r.Parts)
+	r.Returned, r.Started, r.Output = without(r.Returned, k.forgotten), without(r.Started, k.forgotten), without(r.Output, k.forgotten)
+	r.Results, r.Parts = without(r.Results, k.forgotten), without(r.Parts, k.forgotten)
+	r.Served = (r.Served || len(r.Results)+len(r.Parts) < outcomes) && !k.served[r.Node]
+	if k.served[r.Node] = k.served[r.Node] || r.Served; !r.Served && len(r.Returned)+len(r.Started)+len(r.Output)+len(r.Results)+len(r.Parts) == 0 {
+		// What an earlier compaction has put at the end is out of order.
+		if r.OutputEnd > k.writer.GetNodeReported().GetOutputEnd() {
+			k.writer = fact
+		}
+		if r.Sequence > k.last[r.Node].GetNodeReported().GetSequence() {
+			k.last[r.Node] = fact
+		}
+		return nil
+	}
+	if k.writer != nil {
+		facts, k.writer = append(facts, k.writer), nil
+	}
+	return append(facts, fact)
+}
+
+// Rest returns the facts that go after all others.
+func (k *Compaction) Rest() (facts []*pb.Fact) {
+	for _, node := range slices.Sorted(maps.Keys(k.last)) {
+		facts = append(facts, k.last[node])
+	}
+	if k.writer != nil {
+		facts = append(facts, k.writer)
+	}
+	return facts
+}

@@ -1,0 +1,115 @@
+package core
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/output"
+	"github.com/muster-hpc/muster/internal/pb"
+)
+
+// A forgotten job keeps its number and has no tasks. So to what depends on it, it has succeeded.
+
+func (j *job) isForgotten() bool { return j.forgotten }
+
+func (c *Core) keptJobs() []*job { return slices.DeleteFunc(slices.Clone(c.jobs), (*job).isForgotten) }
+
+func forgottenError(id uint32) error { return fmt.Errorf("job %d has been forgotten", id) }
+
+// Forget drops finished jobs, all or none.
+func (c *Core) Forget(ids []uint32) error {
+	chosen, forgotten := map[*job]bool{}, &pb.JobsForgotten{}
+	for _, id := range ids {
+		j, err := numbered(c.jobs, "job", id)
+		if err != nil {
+			return err
+		}
+		if !j.forgotten && !chosen[j] {
+			chosen[j], forgotten.Jobs = true, append(forgotten.Jobs, id)
+		}
+	}
+	for _, id := range forgotten.Jobs {
+		j := c.jobs[id-1]
+		if j.tasks.unfinished() > 0 {
+			return fmt.Errorf("job %d has not finished: cancel it, or wait for it", id)
+		}
+		for _, later := range j.dependents {
+			if j.state() != succeeded && !later.forgotten && !chosen[later] {
+				return fmt.Errorf("job %d did not succeed, and job %d depends on it: forget both, or neither", id, later.id)
+			}
+		}
+	}
+	if len(chosen) > 0 {
+		forgotten.Freed = c.unneededOutput(chosen)
+		c.emit(&pb.Fact{Kind: &pb.Fact_JobsForgotten{JobsForgotten: forgotten}})
+	}
+	return nil
+}
+
+// unneededOutput is where no other job's output begins, ends or goes on.
+func (c *Core) unneededOutput(leaving map[*job]bool) (gaps []*pb.Extent) {
+	writers := slices.DeleteFunc(c.keptJobs(), func(j *job) bool { return leaving[j] || j.outputStart == 0 })
+	slices.SortFunc(writers, func(a, b *job) int { return cmp.Compare(a.outputStart, b.outputStart) })
+	from := int64(output.Start)
+	for _, j := range append(writers, &job{outputStart: c.outputEnd}) {
+		if j.outputStart > from && c.freed.Skip(from) < j.outputStart {
+			gaps = append(gaps, &pb.Extent{Start: from, End: j.outputStart})
+		}
+		from = max(from, j.outputEnd)
+	}
+	return gaps
+}
+
+func (c *Core) applyJobsForgotten(fact *pb.Fact, forgotten *pb.JobsForgotten) error {
+	for _, extent := range forgotten.Freed {
+		c.freed = c.freed.With(extent.Start, extent.End)
+	}
+	before := len(c.jobs)
+	for _, id := range forgotten.Jobs {
+		if checkNext(c.jobs, "job", id) == nil {
+			c.jobs = append(c.jobs, &job{id: id, finished: fact.Time})
+			c.remember(fact, answer{subject: id})
+		}
+		j, err := numbered(c.jobs, "job", id)
+		if err != nil || j.tasks.unfinished() > 0 {
+			return fmt.Errorf("job %d cannot be forgotten", id)
+		}
+		c.empty(j)
+	}
+	if len(c.jobs) == before && len(forgotten.Jobs) > 0 {
+		c.unlinkForgotten()
+	}
+	return nil
+}
+
+// empty leaves the id untouched, which a Target reads while the core moves on.
+func (c *Core) empty(j *job) {
+	for state, count := range j.tasks {
+		c.tasks[state] -= count
+		c.history.tasks[state] -= count
+	}
+	for _, l := range j.lanes {
+		l.groups = nil
+	}
+	j.forgotten, j.spec, j.tasks, j.ledger, j.writers = true, &pb.JobSpec{}, counts{}, ledger{}, writers{}
+	j.layout, j.groups, j.gangs, j.cluster, j.lanes, j.cancellations = nil, nil, nil, nil, nil, nil
+}
+
+func (c *Core) unlinkForgotten() {
+	c.clusters = slices.DeleteFunc(c.clusters, func(cl *cluster) bool { return cl.job.forgotten })
+	clear(c.jobsByName)
+	for _, j := range c.jobs {
+		if j.dependents = slices.DeleteFunc(j.dependents, (*job).isForgotten); j.spec.Name != "" {
+			c.jobsByName[j.spec.Name] = j
+		}
+	}
+	for _, n := range c.nodes {
+		if n.streak.group != nil && n.streak.group.job.forgotten {
+			n.streak = streak{}
+		}
+	}
+}
+
+// Freed returns the parts of the output log that must not be read. It stays valid while the core moves on.
+func (c *Core) Freed() output.Gaps { return c.freed }

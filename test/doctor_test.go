@@ -1,0 +1,69 @@
+package test
+
+import (
+	"os"
+	"syscall"
+	"testing"
+
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+func TestTheDoctorSaysWhatToChange(t *testing.T) {
+	u := harness.New(t)
+	complaint := func(u *harness.User) string { return u.Start("muster", "doctor").Expect(1).Stdout() }
+	u.Contains(u.Muster("doctor"), "ws can be made")
+	u.Equal(u.Run("ls", "-A"), "")
+	u.Contains(complaint(u.With("TMPDIR=/absent")), "set TMPDIR")
+	u.Contains(complaint(u.With("MUSTER_WORKSPACE=/proc/ws")), "name another folder")
+
+	u.Muster("up")
+	u.Muster("submit", "true")
+	u.Contains(complaint(u), "answers", "listens on loopback", "tasks wait, and there is no node or pool")
+	u.Muster("pool", "add", "p", "--on", "local", "--setup", "echo no such module >&2; false")
+	u.Await("the pool's failure", func() bool { return len(u.Status().Warnings) > 0 })
+	u.Contains(complaint(u), "no such module")
+
+	u.Check(syscall.Kill(u.Status().PID, syscall.SIGKILL))
+	u.Await("the server's end", func() bool { return !u.Status().Running })
+	u.Run("chmod", "g+w", "ws")
+	u.Contains(complaint(u), "chmod go-w", "cannot be reached from here", "run `muster up`")
+	u.Run("chmod", "g-w", "ws")
+}
+
+func TestADamagedJournalIsRepairedAndKept(t *testing.T) {
+	const segment = "ws/journal/000001.log"
+	u := harness.New(t)
+	open := u.Gate("gate")
+	u.Muster("up", "--here", "--cpus", "2")
+	u.Muster("run", "echo", "early")
+	u.Muster("submit", "--shell", "echo begun; echo {attempt} >>started; flock -s gate true; echo {attempt}")
+	u.Await("its first line", func() bool { return u.Muster("logs", "2") != "" })
+	intact := len(u.Read(segment))
+	u.Start("muster", "run", "--array", "1-500", "echo", "lost").Expect(0)
+	// A second server's output file starts past what the repair keeps.
+	for _, next := range [][]string{{"up"}, {"run", "echo", "lost too"}, nil} {
+		if len(next) < 2 {
+			u.Check(syscall.Kill(u.Status().PID, syscall.SIGKILL))
+			u.Await("the server's end", func() bool { return !u.Status().Running })
+		}
+		if next != nil {
+			u.Muster(next...)
+		}
+	}
+	damaged := []byte(u.Read(segment))
+	clear(damaged[intact+100 : intact+8<<10])
+	u.Check(os.WriteFile(u.Path(segment), damaged, 0o600))
+
+	u.Start("muster", "up").Expect(125, "000001.log is damaged at byte", "muster doctor")
+	u.Contains(u.Start("muster", "doctor").Expect(1).Stdout(), "2 jobs, with 1 task succeeded", "muster doctor --repair")
+	u.Contains(u.Try("muster", "doctor", "--repair").Stdout(), "repaired")
+	u.Equal(u.Read(segment), string(damaged))
+
+	// The agent, which has outlived all this, ends its task and runs it again.
+	u.Muster("up")
+	u.Equal(u.AwaitLines("started", 2), []string{"1", "2"})
+	open()
+	u.Equal(u.Muster("run", "--after", "2", "seq", "100000") == u.Run("seq", "100000"), true)
+	u.Equal([]string{u.Muster("logs", "1"), u.Muster("logs", "2")}, []string{"early\n", "begun\n2\n"})
+	u.Muster("doctor")
+}

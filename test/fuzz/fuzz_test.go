@@ -1,0 +1,151 @@
+// Package fuzz has the targets for parsers that have none beside them. test/fuzz.sh runs every target in the module.
+package fuzz
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/compat/glideinoff"
+	"github.com/muster-hpc/muster/internal/compat/smcluster"
+	"github.com/muster-hpc/muster/internal/compat/tfrun"
+	"github.com/muster-hpc/muster/internal/jobinput"
+	"github.com/muster-hpc/muster/internal/journal"
+	"github.com/muster-hpc/muster/internal/output"
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/placeholder"
+	"github.com/muster-hpc/muster/internal/remap"
+	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/units"
+)
+
+func seeded(f *testing.F, seeds ...string) *testing.F {
+	for _, seed := range seeds {
+		f.Add(seed)
+	}
+	return f
+}
+
+func FuzzAmounts(f *testing.F) {
+	seeded(f, "90m", "1h30m", "1-00:00:00", "2-12", "4GiB", "512mb", "0.5", "USR1@5m").Fuzz(func(t *testing.T, s string) {
+		duration, errTime := units.ParseTime(s)
+		size, errSize := units.ParseSize(s)
+		amount, errAmount := units.ParseAmount(s)
+		warning, errWarning := spec.ParseWarning(s)
+		if errTime == nil && duration < 0 || errSize == nil && size < 0 || errAmount == nil && !(amount >= 0) || errWarning == nil && warning.Lead < 0 {
+			t.Fatal(duration, size, amount, warning)
+		}
+	})
+}
+
+func FuzzArray(f *testing.F) {
+	seeded(f, "1-1000", "0-1000:10,5000%8", "3,1-9:2").Fuzz(func(t *testing.T, s string) {
+		if array, _, err := spec.ParseArray(s); err == nil {
+			again, _, err := spec.ParseArray(spec.FormatArray(array))
+			size := func(a []*pb.IndexRange) uint32 {
+				return spec.NewLayout(&pb.JobSpec{Groups: []*pb.Group{{Array: a}}}).Size()
+			}
+			if err != nil || size(again) != size(array) {
+				t.Fatal(array, again, err)
+			}
+		}
+	})
+}
+
+func FuzzTransfer(f *testing.F) {
+	seeded(f, "a", `a\:b:c/`).Fuzz(func(t *testing.T, s string) {
+		if transfer, err := spec.ParseTransfer(s); err == nil {
+			if again, err := spec.ParseTransfer(spec.FormatTransfer(transfer)); err != nil || !proto.Equal(again, transfer) {
+				t.Fatal(transfer, again, err)
+			}
+		}
+	})
+}
+
+func FuzzScript(f *testing.F) {
+	const value = "\x01value\x02"
+	seeded(f, `echo {} "{name}" '{index}' $(({job} + 1)) \{name}`, "cat <<E\n{name}\nE\n`{}`").Fuzz(func(t *testing.T, s string) {
+		var rules remap.Rules
+		if err := rules.Add("/old=/new"); err != nil || !strings.Contains(s, "/old") && rules.Shell(s) != s {
+			t.Fatal(err, rules.Shell(s))
+		}
+		placeholder.Program(s)
+		names, _ := placeholder.NewNames(true, []string{"name"}, nil)
+		if pattern, err := names.Parse(s); err == nil {
+			pattern.Fill(placeholder.Values{Row: [][]byte{[]byte(value), []byte(value)}})
+			_, _ = pattern.Script()
+		}
+	})
+}
+
+func FuzzJobFile(f *testing.F) {
+	examples, _ := filepath.Glob("../../examples/*.toml")
+	for _, example := range examples {
+		content, _ := os.ReadFile(example)
+		f.Add(string(content))
+	}
+	f.Fuzz(func(t *testing.T, s string) {
+		input := jobinput.Input{File: "job.toml", Files: map[string][]byte{"job.toml": []byte(s)}, Warn: func(string) {}}
+		input.ReadItems = func(string) (*client.Items, error) { return &client.Items{Values: []string{"item"}}, nil }
+		if job, err := input.Job(); err == nil {
+			if _, err := new(client.Client).Internals().Encode(job); err != nil {
+				t.Fatal("what was read cannot be submitted:", err)
+			}
+		}
+	})
+}
+
+// Words are separated by |. These must only not panic or hang.
+func FuzzCommandLines(f *testing.F) {
+	seeded(f, "-w|2|-s|1|-Cw|0.5|--|train|{ps_hosts}", "-g|gpu|-peaceful|-const|a == 1", "startup|dir", "--master|zk://a:1/m|--volume=/a:/b:ro",
+		"-i|key|me@host", "--image=x|--namespace|n", "-l|select=1:ncpus=4").Fuzz(func(_ *testing.T, s string) {
+		words := strings.Split(s, "|")
+		_, _ = tfrun.Parse(words)
+		_, _ = glideinoff.Parse(words)
+		_, _ = smcluster.Parse(words)
+		for _, name := range systems.Names() {
+			pool := &pb.PoolSpec{Name: "p", System: name, Nodes: 1, MaxPilots: 1, TimeLimit: 1e12, Idle: 1e9, NativeArguments: text.Bytes(words)}
+			pool.Resources = &pb.Resources{MilliCpus: 1000}
+			if system, _, err := systems.CheckPool(pool); err == nil {
+				system.Preview(batch.Launch{Pool: pool})
+			}
+		}
+	})
+}
+
+func FuzzStoredFiles(f *testing.F) {
+	var log output.Buffer
+	log.Position = output.Start
+	log.Append(output.Block{Job: 1, Previous: log.Append(output.Block{Job: 1, Data: []byte("one")}), Data: []byte("two")})
+	source := f.TempDir()
+	w, err := journal.Open(source, nil, nil, nil)
+	if err != nil || w.Append([]*pb.Fact{{Time: 1}}) != nil || w.Close() != nil {
+		f.Fatal(err)
+	}
+	segment, _ := os.ReadFile(source + "/000001.log")
+	seeded(f, string(log.Data), string(segment)).Fuzz(func(t *testing.T, s string) {
+		dir := t.TempDir()
+		for _, name := range []string{"000001.log", "0000000000000001-000001.out"} {
+			if err := os.WriteFile(filepath.Join(dir, name), []byte(s), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		_ = journal.ReplayIntact(dir, func(*pb.Fact) error { return nil })
+		reader := output.NewReader(dir, output.Start+int64(len(s)))
+		defer reader.Close()
+		blocks, _, _ := reader.Scan(output.Start, func(output.Block) bool { return true })
+		for _, block := range blocks {
+			if !bytes.Contains([]byte(s), block.Data) {
+				t.Fatal(block)
+			}
+		}
+	})
+}

@@ -1,0 +1,229 @@
+//go:build lab
+
+package lab
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+const (
+	campaignTasks = 100_000
+	// The first faults are the server's alone, and must make nothing run twice.
+	serverFaults, allFaults = 30, 105
+	// Each task leaves the same mark in a file and in its output.
+	markScript = `echo {job} {index} {attempt} ${RANK-0} >>marks; echo {job} {index} {attempt} ${RANK-0}`
+	gangRanks  = 3
+)
+
+var memberLabel = regexp.MustCompile(`\[worker:\d\] `)
+
+type campaign struct {
+	*harness.User
+	random *rand.Rand
+	lease  string
+}
+
+// shareSmallDisk mounts one small file system on the workspace, here and on all the lab's hosts.
+func shareSmallDisk(u *harness.User) {
+	u.Run("mkdir", "ws")
+	u.Check(unix.Mount("small", u.Workspace, "tmpfs", 0, fmt.Sprintf("size=200m,mode=700,uid=%d", labUser)))
+	u.T.Cleanup(func() { _ = unix.Unmount(u.Workspace, unix.MNT_DETACH) })
+	for _, host := range append([]string{"head"}, allNodes...) {
+		recorded, err := os.ReadFile(os.Getenv("LAB_DIR") + "/pids/host-" + host)
+		u.Check(err)
+		namespace, err := os.Open("/proc/" + strings.Fields(string(recorded))[0] + "/ns/mnt")
+		u.Check(err)
+		tree, err := unix.OpenTree(unix.AT_FDCWD, u.Workspace, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+		u.Check(err)
+		done := make(chan error)
+		go func() {
+			runtime.LockOSThread() // The thread ends with the goroutine.
+			err := unix.Unshare(unix.CLONE_FS)
+			if err == nil {
+				err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS)
+			}
+			if err == nil {
+				err = unix.MoveMount(tree, "", unix.AT_FDCWD, u.Workspace, unix.MOVE_MOUNT_F_EMPTY_PATH)
+			}
+			done <- err
+		}()
+		u.Check(<-done)
+		_, _ = unix.Close(tree), namespace.Close()
+	}
+}
+
+// pick returns one of the user's processes whose command line holds the words, or 0.
+func (c *campaign) pick(words string) int {
+	var found []int
+	for pid, line := range c.Processes() {
+		if strings.Contains(line, words) && !strings.HasPrefix(line, "srun") {
+			found = append(found, pid)
+		}
+	}
+	if slices.Sort(found); len(found) == 0 {
+		return 0
+	}
+	return found[c.random.IntN(len(found))]
+}
+
+func (c *campaign) signal(words string, signal syscall.Signal) (pid int) {
+	c.Await("a process with "+words, func() bool {
+		pid = c.pick(words)
+		return pid != 0 && syscall.Kill(pid, signal) == nil
+	})
+	return pid
+}
+
+func (c *campaign) up(host string) {
+	on(host, c.User).Muster("up", "--lease", c.lease, "--poll", "1s")
+}
+
+func (c *campaign) anyNode() string { return allNodes[c.random.IntN(len(allNodes))] }
+
+// hold lets a fault last for up to a time. What must hold does not depend on it.
+func (c *campaign) hold(most time.Duration) { time.Sleep(time.Duration(c.random.Int64N(int64(most)))) }
+
+func (c *campaign) killServer(next func() string) func() {
+	return func() {
+		pid := c.signal("server-process", syscall.SIGKILL)
+		c.Await("the server's end", func() bool { return !harness.Alive(pid) })
+		c.up(next())
+	}
+}
+
+func (c *campaign) stop(words string, most time.Duration) func() {
+	return func() {
+		pid := c.signal(words, syscall.SIGSTOP)
+		c.hold(most)
+		_ = syscall.Kill(pid, syscall.SIGCONT)
+	}
+}
+
+func (c *campaign) fillDisk() {
+	filler, err := os.Create(c.Path("ws/filler"))
+	for err == nil {
+		_, err = filler.Write(make([]byte, 1<<20))
+	}
+	c.Await("word of the full disk", func() bool {
+		status := c.Status()
+		return status.Tasks.Waiting == 0 || strings.Contains(fmt.Sprint(status.Warnings), "no space left")
+	})
+	_ = filler.Close()
+	c.Check(os.Remove(filler.Name()))
+	c.Await("work to go on", func() bool { return !strings.Contains(fmt.Sprint(c.Status().Warnings), "cannot be written") })
+}
+
+// partition drops all that a node exchanges with the server's port, and leaves Slurm alone.
+func (c *campaign) partition() {
+	_, port, _ := strings.Cut(strings.Split(c.Read("ws/server.json"), `"local":"`)[1], ":")
+	port, _, _ = strings.Cut(port, `"`)
+	root := asRoot(c.anyNode(), c.User)
+	root.Run("/usr/sbin/nft", fmt.Sprintf("add table inet cut; add chain inet cut out { type filter hook output priority 0; }; "+
+		"add rule inet cut out tcp dport %s drop", port))
+	defer root.Run("/usr/sbin/nft", "delete table inet cut")
+	c.hold(5 * time.Second)
+}
+
+func (c *campaign) cancelPilot() {
+	var jobs []string
+	c.Await("a running pilot", func() bool {
+		jobs = strings.Fields(c.Run("squeue", "--noheader", "--states=running", "--format=%i"))
+		return len(jobs) > 0
+	})
+	c.Run("scancel", jobs[c.random.IntN(len(jobs))])
+}
+
+func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
+	u := onHead(t)
+	shareSmallDisk(u)
+	t.Cleanup(func() { u.Try("muster", "down") })
+	c := &campaign{u, rand.New(rand.NewPCG(1, 2)), "10m"}
+	host := "head"
+	faults := []func(){
+		c.killServer(func() string { return host }), c.stop("server-process", time.Second), c.fillDisk,
+		func() { c.signal("agent-process", syscall.SIGKILL) }, func() { c.signal(" agent --ticket", syscall.SIGKILL) },
+		c.stop("agent-process", 5*time.Second), c.partition, c.cancelPilot,
+	}
+	moveServer := c.killServer(func() string {
+		host = map[bool]string{true: c.anyNode(), false: "head"}[host == "head"]
+		return host
+	})
+	c.up(host)
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h", "--min-pilots", "3", "--max-pilots", "3")
+	// Each fault has its own share of the tasks, so that none finds the work over.
+	const share = campaignTasks/allFaults + 1
+	for fault := range allFaults {
+		if fault == serverFaults {
+			u.Muster("wait", fmt.Sprint(2*fault-1), fmt.Sprint(2*fault))
+			u.Equal(slices.ContainsFunc(u.Lines("marks"), func(mark string) bool { return strings.Fields(mark)[2] != "1" }), false)
+			c.lease = "3s"
+			faults[0]()
+		}
+		job := strings.TrimSpace(u.Muster("submit", "--array", fmt.Sprint("1-", share), "--shell", markScript))
+		u.Muster("submit", "--ranks", fmt.Sprint(gangRanks), "--shell", "sleep 0.1; "+markScript)
+		u.Await("job "+job, func() bool { return strings.Contains("\n"+u.Read("marks"), "\n"+job+" ") })
+		switch {
+		case fault%20 == 10:
+			moveServer()
+		case fault < serverFaults:
+			faults[fault%3]()
+		default:
+			faults[fault%len(faults)]()
+		}
+	}
+	c.checkMarks()
+	u.Muster("down")
+}
+
+// checkMarks holds that each task has run, and more than once only after an attempt whose node was lost, cut off or evicted.
+func (c *campaign) checkMarks() {
+	jobs := harness.List[client.Job](c.User, "jobs")
+	for _, job := range jobs {
+		c.Muster("wait", fmt.Sprint(job.ID))
+	}
+	unexplained, tasks, repeated := map[string]bool{}, 0, 0
+	for _, mark := range c.Lines("marks") {
+		if unexplained[mark] {
+			c.T.Fatalf("the attempt %q has run twice", mark)
+		}
+		unexplained[mark] = true
+	}
+	for _, job := range jobs {
+		var last []string
+		for _, task := range c.Tasks(fmt.Sprint(job.ID)) {
+			tasks++
+			for rank := range map[bool]int{true: gangRanks, false: 1}[job.Tasks == 1] {
+				mark := func(attempt int) string { return fmt.Sprint(job.ID, task.Index, attempt, rank) }
+				if last = append(last, mark(task.Attempts)); !unexplained[mark(task.Attempts)] {
+					c.T.Fatalf("%q is reported, and has left no mark", mark(task.Attempts))
+				}
+				delete(unexplained, mark(task.Attempts))
+				for i, earlier := range task.Earlier {
+					if unexplained[mark(i+1)] && (strings.HasPrefix(earlier.Reason, "lost with") || strings.HasPrefix(earlier.Reason, "evicted")) {
+						delete(unexplained, mark(i+1))
+						repeated++
+					}
+				}
+			}
+		}
+		slices.Sort(last)
+		c.Equal(harness.SortedLines(memberLabel.ReplaceAllString(c.Muster("logs", fmt.Sprint(job.ID)), "")), last)
+	}
+	c.Equal(unexplained, map[string]bool{})
+	c.Equal([]any{len(jobs), tasks > campaignTasks}, []any{2 * allFaults, true})
+	c.T.Logf("%d tasks, %d of whose processes ran again", tasks, repeated)
+}

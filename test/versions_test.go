@@ -1,0 +1,50 @@
+package test
+
+import (
+	"context"
+	"net/http"
+	"testing"
+
+	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/remote"
+	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+func TestAnAgentOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	for protocol, advice := range map[uint32]string{wire.AgentVersion - 1: "upgrade the agent's", wire.AgentVersion + 1: "upgrade the server's"} {
+		conn, err := remote.Dial(context.Background(), workspace.Dir(u.Workspace), wire.AgentProtocol)
+		u.Check(err)
+		answer := &pb.Orders{}
+		u.Check(wire.Send(conn, &pb.Hello{Protocol: protocol, Agent: "a", Offer: &pb.Offer{Name: "a"}}))
+		u.Check(wire.Receive(conn, answer, u.Patience))
+		u.Contains(answer.Orders[0].GetStop(), advice)
+		u.Check(conn.Close())
+	}
+}
+
+type laterClient struct{ http.RoundTripper }
+
+func (c laterClient) Do(request *http.Request) (*http.Response, error) {
+	request.Header.Set(wire.ClientVersionHeader, "999")
+	return c.RoundTrip(request)
+}
+
+func TestALaterClientCanReadAndStopAServerAndIsToldToUpgradeIt(t *testing.T) {
+	u, ctx := harness.New(t), context.Background()
+	u.Muster("up")
+	owner, err := wire.ReadCredentials(workspace.Dir(u.Workspace).Key())
+	u.Check(err)
+	later, address := laterClient{&http.Transport{TLSClientConfig: owner.TLS()}}, "https://"+serverFile(u).Local
+	_, err = pbconnect.NewReaderClient(later, address).GetStatus(ctx, &pb.Empty{})
+	u.Check(err)
+	_, err = pbconnect.NewControlClient(later, address).Cancel(ctx, &pb.ChangeRequest{Target: "1"})
+	u.Equal(remote.Unanswered(err), false)
+	u.Contains(remote.Cause(err).Error(), "server is an older muster")
+	_, err = pbconnect.NewControlClient(later, address).Shutdown(ctx, &pb.Empty{})
+	u.Check(err)
+}
