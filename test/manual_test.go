@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -30,7 +31,7 @@ func asTried(line string) string {
 		return line
 	case strings.HasPrefix(line, "eval") || strings.Contains(line, "sm_cluster"):
 		return line[at[0]:at[1]] + " --help"
-	case strings.Contains("run submit pool add", line[at[2]:at[3]]):
+	case slices.Contains([]string{"run", "submit", "pool add"}, line[at[2]:at[3]]):
 		return line[:at[1]] + " --dry-run" + line[at[1]:]
 	}
 	return line[:at[1]] + " --help" + line[at[1]:]

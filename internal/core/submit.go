@@ -24,7 +24,8 @@ func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	known, repeated := c.answers[request.Request]
 	if repeated && c.jobs[known.subject-1].forgotten {
 		return nil, forgottenError(known.subject)
-	} else if repeated && request.MustFit {
+	}
+	if repeated && request.MustFit {
 		// A replay repeats its requests to the temporary server that takes it up again.
 		c.own(c.jobs[known.subject-1])
 	} else if !repeated {

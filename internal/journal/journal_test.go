@@ -178,3 +178,19 @@ func TestARewriteReplacesAllSegmentsUnlessItIsOvertaken(t *testing.T) {
 	}
 	expect(t, dir, 1, 3, 7, 8, 10)
 }
+
+// No damage keeps the part before it from being read.
+func FuzzSegment(f *testing.F) {
+	segment, err := os.ReadFile("../../test/testdata/format-1/workspace/journal/000002.log")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(segment)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		dir := t.TempDir()
+		check(t, os.WriteFile(epochPath(dir, 2, segmentSuffix), data, 0o600))
+		if err := Replay(dir, ignore); err == nil || IsDamage(err) {
+			check(t, ReplayIntact(dir, ignore))
+		}
+	})
+}

@@ -106,7 +106,8 @@ func NewRequestID() string { return rand.Text() }
 
 // Unanswered reports whether a call failed for want of a working server, rather than by that server's own word.
 func Unanswered(err error) bool {
-	return err != nil && connect.CodeOf(err) != connect.CodeUnimplemented && (connect.CodeOf(err) == connect.CodeUnavailable || !connect.IsWireError(err))
+	code := connect.CodeOf(err)
+	return err != nil && code != connect.CodeUnimplemented && (code == connect.CodeUnavailable || !connect.IsWireError(err))
 }
 
 var errOlderServer = errors.New("the workspace's server is an older muster, which cannot do this: " +

@@ -17,7 +17,6 @@ import (
 	"github.com/muster-hpc/muster/internal/compat/smcluster"
 	"github.com/muster-hpc/muster/internal/compat/tfrun"
 	"github.com/muster-hpc/muster/internal/jobinput"
-	"github.com/muster-hpc/muster/internal/journal"
 	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
@@ -71,7 +70,6 @@ func FuzzTransfer(f *testing.F) {
 }
 
 func FuzzScript(f *testing.F) {
-	const value = "\x01value\x02"
 	seeded(f, `echo {} "{name}" '{index}' $(({job} + 1)) \{name}`, "cat <<E\n{name}\nE\n`{}`").Fuzz(func(t *testing.T, s string) {
 		var rules remap.Rules
 		if err := rules.Add("/old=/new"); err != nil || !strings.Contains(s, "/old") && rules.Shell(s) != s {
@@ -80,7 +78,7 @@ func FuzzScript(f *testing.F) {
 		placeholder.Program(s)
 		names, _ := placeholder.NewNames(true, []string{"name"}, nil)
 		if pattern, err := names.Parse(s); err == nil {
-			pattern.Fill(placeholder.Values{Row: [][]byte{[]byte(value), []byte(value)}})
+			pattern.Fill(placeholder.Values{Row: [][]byte{[]byte("item"), []byte("cell")}})
 			_, _ = pattern.Script()
 		}
 	})
@@ -121,24 +119,15 @@ func FuzzCommandLines(f *testing.F) {
 	})
 }
 
-func FuzzStoredFiles(f *testing.F) {
+func FuzzOutputLog(f *testing.F) {
 	var log output.Buffer
 	log.Position = output.Start
 	log.Append(output.Block{Job: 1, Previous: log.Append(output.Block{Job: 1, Data: []byte("one")}), Data: []byte("two")})
-	source := f.TempDir()
-	w, err := journal.Open(source, nil, nil, nil)
-	if err != nil || w.Append([]*pb.Fact{{Time: 1}}) != nil || w.Close() != nil {
-		f.Fatal(err)
-	}
-	segment, _ := os.ReadFile(source + "/000001.log")
-	seeded(f, string(log.Data), string(segment)).Fuzz(func(t *testing.T, s string) {
+	seeded(f, string(log.Data)).Fuzz(func(t *testing.T, s string) {
 		dir := t.TempDir()
-		for _, name := range []string{"000001.log", "0000000000000001-000001.out"} {
-			if err := os.WriteFile(filepath.Join(dir, name), []byte(s), 0o600); err != nil {
-				t.Fatal(err)
-			}
+		if err := os.WriteFile(filepath.Join(dir, "0000000000000001-000001.out"), []byte(s), 0o600); err != nil {
+			t.Fatal(err)
 		}
-		_ = journal.ReplayIntact(dir, func(*pb.Fact) error { return nil })
 		reader := output.NewReader(dir, output.Start+int64(len(s)))
 		defer reader.Close()
 		blocks, _, _ := reader.Scan(output.Start, func(output.Block) bool { return true })
