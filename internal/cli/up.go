@@ -53,8 +53,8 @@ func (a *app) upCommand() *cobra.Command {
 	return command
 }
 
-// comebackTime is how long agents that outlived a server take to find the next.
-const comebackTime = 3 * time.Second
+// comebackTime is how long agents that outlived a server take to find the next, if one of their tries meets silence.
+const comebackTime = 10 * time.Second
 
 func (a *app) addHere(ctx context.Context, c *client.Client, wishes workspace.Wishes) error {
 	allocation := systems.Current()
