@@ -2,7 +2,6 @@ package test
 
 import (
 	"os"
-	"syscall"
 	"testing"
 
 	"github.com/muster-hpc/muster/test/harness"
@@ -23,8 +22,7 @@ func TestTheDoctorSaysWhatToChange(t *testing.T) {
 	u.Await("the pool's failure", func() bool { return len(u.Status().Warnings) > 0 })
 	u.Contains(complaint(u), "no such module")
 
-	u.Check(syscall.Kill(u.Status().PID, syscall.SIGKILL))
-	u.Await("the server's end", func() bool { return !u.Status().Running })
+	killServer(u)
 	u.Run("chmod", "g+w", "ws")
 	u.Contains(complaint(u), "chmod go-w", "cannot be reached from here", "run `muster up`")
 	u.Run("chmod", "g-w", "ws")
@@ -41,15 +39,10 @@ func TestADamagedJournalIsRepairedAndKept(t *testing.T) {
 	intact := len(u.Read(segment))
 	u.Start("muster", "run", "--array", "1-500", "echo", "lost").Expect(0)
 	// A second server's output file starts past what the repair keeps.
-	for _, next := range [][]string{{"up"}, {"run", "echo", "lost too"}, nil} {
-		if len(next) < 2 {
-			u.Check(syscall.Kill(u.Status().PID, syscall.SIGKILL))
-			u.Await("the server's end", func() bool { return !u.Status().Running })
-		}
-		if next != nil {
-			u.Muster(next...)
-		}
-	}
+	killServer(u)
+	u.Muster("up")
+	u.Muster("run", "echo", "lost too")
+	killServer(u)
 	damaged := []byte(u.Read(segment))
 	clear(damaged[intact+100 : intact+8<<10])
 	u.Check(os.WriteFile(u.Path(segment), damaged, 0o600))

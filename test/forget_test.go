@@ -43,7 +43,7 @@ func TestForgettingFreesRoomAndLeavesTheRest(t *testing.T) {
 		u.Equal([]any{u.Tasks("same")[0].Job, u.Tasks("last")[0].Job, u.Status().Jobs}, []any{1, 4, 2})
 	}
 	check()
-	u.Check(syscall.Kill(u.Status().PID, syscall.SIGKILL))
+	killServer(u)
 	check()
 	u.Muster("up")
 	check()
