@@ -148,23 +148,24 @@ func TestAClusterFollowsItsPilots(t *testing.T) {
 		nodes := u.Nodes()
 		u.Run("scancel", u.Pilots()[*nodes[slices.IndexFunc(nodes, isIt)].Pilot-1].BatchID)
 	}
-	attempts := func() (total int) {
-		for _, task := range u.Tasks("dask.worker") {
-			total += task.Attempts
-		}
-		return total
+	// Attempts are not counted, as Dask itself may drop a worker while another joins.
+	awaitThreeWorkers := func(what string, isNew func(client.Task) bool) {
+		u.Await(what, func() bool {
+			return slices.ContainsFunc(u.Tasks("dask.worker"), func(w client.Task) bool { return w.State == client.Running && isNew(w) }) &&
+				against(u, "dask", "python dask_sum.py --workers 3").Wait() == 0
+		})
 	}
 	cancelPilotOf(func(n client.Node) bool { return n.Name != head })
-	u.Await("a new pilot's worker", func() bool { return attempts() == 4 && clusterNamed(u, "dask").Workers == 3 })
+	awaitThreeWorkers("a new pilot's worker", func(w client.Task) bool {
+		return slices.ContainsFunc(u.Nodes(), func(n client.Node) bool { return n.Name == w.Node && *n.Pilot > 3 })
+	})
+	killed := time.Now()
 	for pid, words := range u.Processes() {
-		if strings.Contains(words, "dask worker") {
-			u.Check(syscall.Kill(pid, syscall.SIGKILL))
+		if strings.Contains(words, "dask worker") && syscall.Kill(pid, syscall.SIGKILL) == nil {
 			break
 		}
 	}
-	u.Await("the killed worker to be replaced", func() bool {
-		return attempts() == 5 && against(u, "dask", "python dask_sum.py --workers 3").Wait() == 0
-	})
+	awaitThreeWorkers("the killed worker to be replaced", func(w client.Task) bool { return w.Started != nil && w.Started.After(killed) })
 
 	u.Muster("cluster", "scale", "dask", "1")
 	awaitWorkers(u, "dask", 1)
