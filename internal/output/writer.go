@@ -11,6 +11,9 @@ import (
 // A file's name is its first position and its epoch, so that names sort in the order in which files take over.
 const fileName = "%016x-%06d.out"
 
+// A commit of flood bytes is not kept in the page cache, which others share. Writing into the pages thus freed is also faster.
+const flood = 1 << 20
+
 // Writer appends to one epoch's file, which it creates when the first output arrives.
 type Writer struct {
 	dir   string
@@ -39,7 +42,12 @@ func (w *Writer) Store(buffer Buffer) error {
 		}
 		w.file, w.start = file, buffer.Position
 	}
-	return disk.WriteSynced(w.file, buffer.Data, buffer.Position-w.start)
+	offset := buffer.Position - w.start
+	err := disk.WriteSynced(w.file, buffer.Data, offset)
+	if err == nil && len(buffer.Data) >= flood {
+		uncache(w.file, offset, int64(len(buffer.Data)))
+	}
+	return err
 }
 
 // Close closes the file.

@@ -14,3 +14,8 @@ func punch(path string, offset, length int64) error {
 	}
 	return errors.Join(unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, offset, length), file.Close())
 }
+
+// uncache gives back the memory that holds a synced part of the file.
+func uncache(file *os.File, offset, length int64) {
+	_ = unix.Fadvise(int(file.Fd()), offset, length, unix.FADV_DONTNEED)
+}
