@@ -18,9 +18,9 @@ const (
 	gatherTime = 10 * time.Millisecond
 	tickTime   = 250 * time.Millisecond
 	// mostUnstored is how much output may wait for the disk before agents are held back.
-	mostUnstored = 32 << 20
+	mostUnstored = 16 << 20
 	// They are also held back at so many results, which bounds how long a commit keeps the core. A report counts as some more.
-	heaviestCommit, reportWeight = 50_000, 50
+	heaviestCommit, reportWeight = 20_000, 50
 	mostTurns                    = 4
 )
 
