@@ -16,8 +16,8 @@ const (
 	// Tasks that take this many round trips lose at most 1% by waiting for the server, and are not queued ahead.
 	longTaskRoundTrips = 100
 	maxAhead           = 4096
-	// More than this, over all nodes, would only take memory: it is what the server can place in a second.
-	maxAheadInAll = 1 << 20
+	// More than this, over all nodes, would only take memory: it is what the server can place in a few seconds.
+	maxAheadInAll = 2 << 20
 	// Only so many classes are tried for the queue of a node that does not run them yet.
 	oldestClasses = 16
 	// recallPause gives agents time to answer before the same tasks are asked for again.

@@ -52,6 +52,7 @@ func (c *Core) sendContext(n *node, j *job) {
 		context.Environment = j.spec.Environment
 	}
 	n.contexts[j.id], n.outdated, n.environment = true, n.outdated[:0], j.spec.Environment
+	j.briefed = append(j.briefed, n)
 	c.order(n.session, &pb.Order{Kind: &pb.Order_Context{Context: context}})
 }
 
@@ -86,10 +87,11 @@ func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32) []
 
 // forgetContext leaves the order to go with the next context, which saves a message to each node.
 func (c *Core) forgetContext(j *job) {
-	for _, n := range c.liveNodes {
+	for _, n := range j.briefed {
 		if n.contexts[j.id] {
 			delete(n.contexts, j.id)
 			n.outdated = append(n.outdated, j.id)
 		}
 	}
+	j.briefed = nil
 }

@@ -50,6 +50,8 @@ type job struct {
 	// held is how many of its tasks nodes have, queued or running.
 	held  int
 	gangs map[uint32]*placedGang
+	// briefed nodes have been sent its context.
+	briefed []*node
 	// parent is the job whose task submitted it, or 0.
 	parent   uint32
 	children []*job
