@@ -38,6 +38,12 @@ type Marked interface {
 	Mark() string
 }
 
+// Repeating is an Allocation whose launcher may have started this process on many nodes.
+type Repeating interface {
+	// Copies is 0 or 1 for a process that is alone.
+	Copies() int
+}
+
 // Deaf is an Allocation whose launchers, unless Direct, do not pass on standard input or bring back output.
 type Deaf interface {
 	Deaf()

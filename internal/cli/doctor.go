@@ -112,8 +112,7 @@ func (e *examination) checkJournal() bool {
 		e.fine("journal", "all of it can be read")
 		return true
 	}
-	cause, _, _ := strings.Cut(damage.Cause.Error(), ". Nothing was changed")
-	kept := "nothing"
+	cause, kept := damage.Cause, "nothing"
 	if !damage.Until.IsZero() {
 		kept = fmt.Sprintf("all up to %s: %s, with %s succeeded", damage.Until.Format(time.DateTime),
 			text.Count(damage.Kept.Jobs, "job"), text.Count(damage.Kept.Tasks.Succeeded, "task"))

@@ -14,6 +14,14 @@ func IsDamage(err error) bool {
 	return damaged || errors.Is(err, fs.ErrNotExist)
 }
 
+// Describe words such an error without advice.
+func Describe(err error) string {
+	if damage, ok := errors.AsType[*DamageError](err); ok {
+		return damage.describe()
+	}
+	return err.Error()
+}
+
 // ReplayIntact is Replay up to the first damage.
 func ReplayIntact(dir string, apply func(*pb.Fact) error) error {
 	_, err := replayIntact(dir, apply)

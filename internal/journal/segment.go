@@ -46,8 +46,11 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("the journal %s is damaged at byte %d: %s. Nothing was changed; restore the file from a backup, "+
-		"or see what `muster doctor` can save", e.Path, e.Offset, e.Cause)
+	return e.describe() + ". Nothing was changed; restore the file from a backup, or see what `muster doctor` can save"
+}
+
+func (e *DamageError) describe() string {
+	return fmt.Sprintf("the journal %s is damaged at byte %d: %s", e.Path, e.Offset, e.Cause)
 }
 
 // segmentReader reads the frames of one segment, up to a limit.

@@ -6,9 +6,11 @@ import (
 	"io"
 	"log"
 	"math"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect"
 
@@ -31,8 +33,21 @@ func (s *Server) newHTTPServer() *http.Server {
 	routes.Handle(pbconnect.NewReaderHandler(handlers, options))
 	routes.Handle(pbconnect.NewControlHandler(handlers, options))
 	routes.Handle(pbconnect.NewInsightHandler(handlers, options))
+	proven := func(serve func(*tls.Conn)) func(*http.Server, *tls.Conn, http.Handler) {
+		return func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
+			defer s.endOnPanic()
+			s.lobby.release(conn)
+			serve(conn)
+		}
+	}
 	return &http.Server{
-		ConnContext: withConnection, ConnState: s.around.noteConnection,
+		ConnContext: withConnection,
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if state == http.StateActive || state == http.StateClosed {
+				s.lobby.release(conn)
+			}
+			s.around.noteConnection(conn, state)
+		},
 		Handler: http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 			if _, owner := s.credentials.Peer(request.TLS); !owner {
 				http.Error(response, "a pilot's key serves only its agents", http.StatusForbidden)
@@ -48,12 +63,7 @@ func (s *Server) newHTTPServer() *http.Server {
 		}),
 		TLSConfig: s.credentials.TLS(wire.AgentProtocol, wire.StageProtocol, wire.ChannelProtocol, "http/1.1"),
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
-			wire.AgentProtocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
-				defer s.endOnPanic()
-				s.serveAgent(conn)
-			},
-			wire.StageProtocol:   func(_ *http.Server, conn *tls.Conn, _ http.Handler) { s.serveStaging(conn) },
-			wire.ChannelProtocol: func(_ *http.Server, conn *tls.Conn, _ http.Handler) { s.serveChannel(conn) },
+			wire.AgentProtocol: proven(s.serveAgent), wire.StageProtocol: proven(s.serveStaging), wire.ChannelProtocol: proven(s.serveChannel),
 		},
 		ReadHeaderTimeout: helloPatience,
 		// Agents try all addresses at once and drop the losers, so failed handshakes are no news.
@@ -89,6 +99,9 @@ func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) 
 		status = c.Status()
 		if s.problem != nil {
 			status.Problem = text.Valid(s.problem.Error())
+		}
+		if time.Since(s.turnedAway) < helloPatience {
+			status.Warnings = append(status.Warnings, s.files.warning())
 		}
 	})
 	status.Running, status.Pid, status.Host, status.Temporary = true, int32(s.self.PID), text.Valid(s.self.Host), s.Temporary

@@ -15,7 +15,7 @@ import (
 
 // Damage is what is wrong with a journal, and what a repair would keep.
 type Damage struct {
-	Cause error
+	Cause string
 	// Until is zero if nothing can be kept.
 	Until time.Time
 	Kept  *pb.Status
@@ -27,7 +27,7 @@ func FindDamage(dir workspace.Dir) (*Damage, error) {
 	if !journal.IsDamage(cause) {
 		return nil, cause
 	}
-	damage, state := &Damage{Cause: cause}, core.New()
+	damage, state := &Damage{Cause: journal.Describe(cause)}, core.New()
 	err := journal.ReplayIntact(dir.Journal(), func(fact *pb.Fact) error {
 		damage.Until = time.Unix(0, fact.Time)
 		return state.Apply(fact)

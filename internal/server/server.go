@@ -55,6 +55,8 @@ type Server struct {
 	journal     *journal.Writer
 	output      *output.Writer
 	http        *http.Server
+	lobby       *lobby
+	files       fileLimit
 
 	// ctx ends when the server does, with the cause. Then it lets go of the workspace, and then of its clients.
 	ctx             context.Context
@@ -81,6 +83,8 @@ type Server struct {
 	problem     error
 	sessions    map[uint64]*session
 	lastSession uint64
+	// turnedAway is when an agent last found no room.
+	turnedAway time.Time
 }
 
 var (
@@ -116,8 +120,10 @@ func Start(options Options) (*Server, error) {
 	if s.StopAtOnce {
 		s.core.Stop(downReason)
 	}
+	s.files = ownFileLimit()
+	s.lobby = &lobby{Listener: listener, places: s.files.unproven(), left: make(chan struct{}, 1)}
 	s.http = s.newHTTPServer()
-	go s.run(listener)
+	go s.run(s.lobby)
 	return s, nil
 }
 

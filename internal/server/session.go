@@ -73,10 +73,18 @@ func (s *Server) serveAgent(conn *tls.Conn) {
 	go n.write(core.Settings{Lease: s.Lease}.Heartbeat(), closed)
 	var id uint64
 	s.tell(func(c *core.Core) {
+		// It tries again. A node that has joined may only be replacing its connection.
+		if hello.Node == 0 && hello.Death == "" && len(s.sessions) >= s.files.agents() {
+			s.turnedAway = time.Now()
+			return
+		}
 		s.lastSession++
 		id, s.sessions[s.lastSession] = s.lastSession, n
 		c.Join(id, pilot, hello)
 	})
+	if id == 0 {
+		return
+	}
 	s.readReports(id, conn)
 	s.tell(func(c *core.Core) {
 		delete(s.sessions, id)

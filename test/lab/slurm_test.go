@@ -29,6 +29,12 @@ func TestEveryNodeOfAnAllocationTakesPart(t *testing.T) {
 	u.Equal(nodesUsed(u, "last"), allNodes)
 }
 
+func TestARunUnderSrunIsWarnedOf(t *testing.T) {
+	u := onHead(t).With("MUSTER_WORKSPACE=")
+	u.Start("srun", "-N2", "-n2", "muster", "run", "true").Expect(0, "one of 2 copies of muster")
+	u.Equal(strings.Contains(u.Start("salloc", "-N2", "-n2", "muster", "run", "true").Expect(0).Stderr(), "copies"), false)
+}
+
 func TestAPoolStartsEmptyAndEndsEmpty(t *testing.T) {
 	u := onHead(t)
 	want := listGoSources(u)

@@ -1,6 +1,8 @@
 package mesos
 
 import (
+	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -82,4 +84,32 @@ func TestMissedHeartbeats(t *testing.T) {
 	p.await(batch.Unclear, "does not answer")
 	await(t, "another subscription", func() bool { return subscriptions.Load() > 1 })
 	p.cancel()
+}
+
+func FuzzEvents(f *testing.F) {
+	var stream string
+	for _, record := range []string{
+		`{"type":"SUBSCRIBED","subscribed":{"framework_id":{"value":"f"}}}`,
+		`{"offers":{"offers":[{"resources":[{"name":"cpus","scalar":{"value":4}},{"name":"mem","scalar":{"value":9000}}]}]}}`,
+		`{"update":{"status":{"task_id":{"value":"a.0"},"state":"TASK_FAILED"}}}`,
+	} {
+		stream += fmt.Sprintf("%d\n%s", len(record), record)
+	}
+	f.Add(stream)
+	f.Fuzz(func(t *testing.T, stream string) {
+		c := &connection{records: bufio.NewReader(strings.NewReader(stream)), patience: patience}
+		c.ctx, c.hangUp = context.WithCancelCause(t.Context())
+		pilot := newFramework(batch.Launch{Pool: poolOf(2), Tag: "a"})
+		for err := c.greet(); err == nil; {
+			var e event
+			e, err = c.next()
+			pilot.update(e.Update.Status)
+			for _, o := range e.Offers.Offers {
+				if placed := pilot.place(o, func(string, []object) object { return object{} }); len(placed) > 2 {
+					t.Fatal(placed)
+				}
+			}
+			pilot.status("*")
+		}
+	})
 }

@@ -47,6 +47,8 @@ func (allocation) Nodes() (int, error) {
 	return int(max(1, cmp.Or(number("SLURM_JOB_NUM_NODES"), number("SLURM_NNODES")))), nil
 }
 
+func (allocation) Copies() int { return int(number("SLURM_STEP_NUM_TASKS")) }
+
 func number(variable string) int64 {
 	n, _ := strconv.ParseInt(os.Getenv(variable), 10, 64)
 	return n

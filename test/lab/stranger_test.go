@@ -1,0 +1,33 @@
+//go:build lab
+
+package lab
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestAnotherUserCanReadAndDoNothing(t *testing.T) {
+	u := onHead(t)
+	u.Check(os.Chmod(u.Home, 0o755))
+	u.Run("sh", "-c", "umask 0; muster up --here")
+	u.Gate("gate")
+	u.With("PASSWORD=hunter2").Muster("submit", "--shell", "echo $PASSWORD; flock -s gate true")
+	u.AwaitRunning(1)
+	token := u.Monitor().Token
+
+	stranger := asRoot("head", u)
+	stranger.Prefix = slices.Concat(stranger.Prefix, []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"})
+	u.Equal(stranger.Run("id", "-u"), "65534\n")
+	for _, words := range []string{"status", "jobs", "logs 1", "submit true", "cancel 1", "agent", "up", "down", "monitor", "forget 1"} {
+		stranger.Start(append([]string{"muster"}, strings.Fields(words)...)...).Expect(125, "permission denied")
+	}
+	visible := stranger.Try("sh", "-c", `cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; find "$HOME" -type f -exec cat {} +`).Stdout()
+	u.Contains(visible, "agent")
+	for _, secret := range []string{"hunter2", token, "PRIVATE KEY"} {
+		u.Equal(strings.Contains(visible, secret), false)
+	}
+	u.Equal([]int64{u.Status().Tasks.Tasks, u.Status().Tasks.Running}, []int64{1, 1})
+}
