@@ -1,6 +1,9 @@
 package cli
 
 import (
+	"errors"
+	"io/fs"
+
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
@@ -37,6 +40,10 @@ func (a *app) agentCommand() *cobra.Command {
 			err = usage(checkWishes(*wishes))
 		}
 		if err != nil {
+			return err
+		}
+		// An agent waits for a workspace that is not there yet, but waiting will not open another user's.
+		if _, err := config.Workspace.Server(); *ticket == "" && errors.Is(err, fs.ErrPermission) {
 			return err
 		}
 		return agent.Guard(config)

@@ -21,9 +21,10 @@ func TestAnotherUserCanReadAndDoNothing(t *testing.T) {
 	stranger := asRoot("head", u)
 	stranger.Prefix = slices.Concat(stranger.Prefix, []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"})
 	u.Equal(stranger.Run("id", "-u"), "65534\n")
-	for _, words := range []string{"status", "jobs", "logs 1", "submit true", "cancel 1", "agent", "up", "down", "monitor", "forget 1"} {
+	for _, words := range []string{"status", "jobs", "logs 1", "submit true", "cancel 1", "agent", "down", "monitor", "forget 1"} {
 		stranger.Start(append([]string{"muster"}, strings.Fields(words)...)...).Expect(125, "permission denied")
 	}
+	stranger.Start("muster", "up").Expect(2, "belongs to another user")
 	visible := stranger.Try("sh", "-c", `cat /proc/[0-9]*/cmdline /proc/[0-9]*/environ; find "$HOME" -type f -exec cat {} +`).Stdout()
 	u.Contains(visible, "agent")
 	for _, secret := range []string{"hunter2", token, "PRIVATE KEY"} {
