@@ -72,7 +72,9 @@ func unreclaimableKiB(tree []entry) int64 {
 }
 
 // AdoptOrphans makes this process the parent of every descendant whose own parent dies.
-func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+func AdoptOrphans() error {
+	return os.NewSyscallError("prctl(PR_SET_CHILD_SUBREAPER)", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
+}
 
 // reapOne collects a child that has ended. pid is 0 if none has, and -1 if there are no children.
 func reapOne(status *unix.WaitStatus, usage *unix.Rusage) (pid int) {
