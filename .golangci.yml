@@ -83,7 +83,8 @@ linters:
               desc: go through batch/systems
         only-the-commands-are-on-top:
           files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**", "!**/internal/web/**", "!**/internal/feed/**",
-            "!**/internal/bridge/**", "!**/internal/record/**", "!**/internal/replay/**", "!**/internal/report/**", "!**/internal/simulate/**"]
+            "!**/internal/bridge/**", "!**/internal/record/**", "!**/internal/replay/**", "!**/internal/report/**", "!**/internal/simulate/**",
+            "!**/internal/inside/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/client
               desc: the client is built on these packages

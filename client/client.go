@@ -12,6 +12,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/query"
@@ -55,15 +56,22 @@ func Open(path string) (*Client, error) {
 // Workspace returns the workspace's absolute path.
 func (c *Client) Workspace() string { return string(c.dir) }
 
-// Internals are for muster's own use, and may change.
-func (c *Client) Internals() remote.Internals {
+func init() {
+	remote.InternalsOf = func(c any) remote.Internals { return c.(*Client).internals() }
+	cluster.ExtrasOf = func(s any) *cluster.Extras { return &s.(*ClusterSpec).extras }
+}
+
+func (c *Client) internals() remote.Internals {
 	return remote.Internals{
 		Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) },
 		Encode: func(job any) (*pb.JobSpec, error) { return job.(JobSpec).encode() },
-		Submit: func(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
-			return change(ctx, c, c.server.Submit, request)
-		},
+		Submit: c.submit,
 	}
+}
+
+func (c *Client) submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	request.Own = c.server.Own
+	return change(ctx, c, c.server.Submit, request)
 }
 
 // Close closes the client's connections.

@@ -32,6 +32,13 @@ func TestSubmitWaitAndRead(t *testing.T) {
 	_, err = c.Cancel(ctx, "absent")
 	u.Equal(errors.Is(err, client.ErrInvalid), true)
 
+	var refusals int
+	for _, err := range c.Tasks(ctx, "greet", "runing") {
+		u.Equal(errors.Is(err, client.ErrInvalid), true)
+		refusals++
+	}
+	u.Equal(refusals, 1)
+
 	_, err = c.Shutdown(ctx)
 	u.Check(err)
 	var output []byte
@@ -42,4 +49,18 @@ func TestSubmitWaitAndRead(t *testing.T) {
 		}
 	}
 	u.Equal(string(output), "hello Ada\nhello Alan\n")
+}
+
+func TestAnotherCommandsTemporaryServerTakesNoJob(t *testing.T) {
+	u := harness.New(t)
+	open := u.Gate("gate")
+	run := u.Start("muster", "run", "--shell", "echo >started; flock -s gate true")
+	u.Await("the task", func() bool { return u.Read("started") != "" })
+	c, err := client.Open(u.Workspace)
+	u.Check(err)
+	defer c.Close()
+	_, err = c.Submit(t.Context(), client.JobSpec{MustFit: true, Tasks: []client.TaskSpec{{Command: []string{"true"}}}})
+	u.Equal(errors.Is(err, client.ErrInvalid), true)
+	open()
+	run.Expect(0)
 }

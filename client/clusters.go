@@ -25,8 +25,8 @@ type ClusterSpec struct {
 	NoAuth        bool
 	// Command, if any, runs when the cluster is ready, and the cluster ends with it.
 	Command []string
-	// Extras are for muster's own use.
-	Extras cluster.Extras
+
+	extras cluster.Extras
 }
 
 func (s *ClusterSpec) fill(job *pb.JobSpec) error {
@@ -40,7 +40,7 @@ func (s *ClusterSpec) fill(job *pb.JobSpec) error {
 	}
 	return cluster.Request{
 		Framework: s.Framework, Pool: s.Pool, Workers: s.Workers, MinWorkers: s.MinWorkers, Worker: s.Worker.encode(),
-		Time: s.Time, Patience: s.Timeout, NoAuth: s.NoAuth, Driver: s.Command, Extras: s.Extras,
+		Time: s.Time, Patience: s.Timeout, NoAuth: s.NoAuth, Driver: s.Command, Extras: s.extras,
 	}.Fill(job)
 }
 

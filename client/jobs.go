@@ -3,8 +3,10 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -155,7 +157,7 @@ func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
 		parent = 0
 	}
 	request := &pb.SubmitRequest{Request: remote.NewRequestID(), Spec: encoded, Resume: job.Resume, MustFit: job.MustFit, Parent: parent}
-	response, err := change(ctx, c, c.server.Submit, request)
+	response, err := c.submit(ctx, request)
 	if err != nil {
 		return Submission{}, err
 	}
@@ -193,6 +195,10 @@ func (c *Client) Jobs(ctx context.Context) ([]Job, error) {
 // Tasks yields the target's tasks in index order: all, or those in the given states.
 func (c *Client) Tasks(ctx context.Context, target string, states ...State) iter.Seq2[Task, error] {
 	return func(yield func(Task, error) bool) {
+		if i := slices.IndexFunc(states, func(s State) bool { return s.encode() == 0 }); i >= 0 {
+			yield(Task{}, invalid(fmt.Errorf("%q is not a task's state", states[i])))
+			return
+		}
 		for page, err := range c.pages(ctx, &pb.ListTasksRequest{Target: text.Valid(target), States: convert(states, State.encode)}) {
 			if err != nil {
 				yield(Task{}, err)

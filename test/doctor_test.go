@@ -2,8 +2,10 @@ package test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
@@ -59,4 +61,13 @@ func TestADamagedJournalIsRepairedAndKept(t *testing.T) {
 	u.Equal(u.Muster("run", "--after", "2", "seq", "100000") == u.Run("seq", "100000"), true)
 	u.Equal([]string{u.Muster("logs", "1"), u.Muster("logs", "2")}, []string{"early\n", "begun\n2\n"})
 	u.Muster("doctor")
+}
+
+func TestAPilotIsNotFailedByAnEarlierLogOfItsNumber(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Write("ws/pilots/1.log", "old trouble\n"+batch.EndMark+"\n")
+	u.Muster("pool", "add", "p", "--on", "local", "--setup", "echo new trouble >&2; false", "--min-pilots", "1")
+	u.Await("the pool's failure", func() bool { return len(u.Status().Warnings) > 0 })
+	u.Equal(strings.Contains(u.Pilots()[0].Reason, "old trouble"), false)
 }

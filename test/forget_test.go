@@ -58,6 +58,8 @@ func TestForgettingFreesRoomAndLeavesTheRest(t *testing.T) {
 	u.Muster("wait", "6")
 	u.Muster("record", "record")
 	u.Contains(u.Muster("replay", "record", "--dry-run"), "3 tasks in 3 batches")
+	u.Muster("report", "record", "-o", "report.html")
+	u.Contains(u.Read("report.html"), "Forgotten jobs: 3")
 
 	u.Start("muster", "forget", "--older-than", "1h").Expect(0, "forgot 0 jobs")
 	u.Start("muster", "forget", "--older-than", "0s").Expect(0, "forgot 3 jobs")

@@ -39,7 +39,7 @@ func TestAgentsWaitWhenTheServerHasTooFewFiles(t *testing.T) {
 	credentials, err := wire.ReadCredentials(workspace.Dir(u.Workspace).Key())
 	u.Check(err)
 	var joined []net.Conn
-	for _, name := range harness.Numbers(1, 24) {
+	for _, name := range harness.Numbers(1, 16) {
 		conn, err := wire.Dial(t.Context(), serverFile(u).Reachable(), credentials.TLS(wire.AgentProtocol))
 		u.Check(err)
 		offer := &pb.Offer{Name: name, Resources: &pb.Resources{MilliCpus: 1000}}
@@ -49,7 +49,7 @@ func TestAgentsWaitWhenTheServerHasTooFewFiles(t *testing.T) {
 	}
 	late := u.Start("muster", "agent", "--name", "late")
 	u.Await("the warning", func() bool { return len(u.Status().Warnings) > 0 })
-	u.Contains(u.Muster("status"), "may open only 64 files, which is enough for 24 nodes")
+	u.Contains(u.Muster("status"), "may open only 64 files")
 	for _, conn := range joined {
 		u.Check(wire.Send(conn, &pb.Report{Sequence: 1, Leaving: "done", Left: true}))
 		u.Check(conn.Close())

@@ -117,7 +117,7 @@ func (b *bridge) sendJSON(kind byte, number uint32, value any) {
 type answer struct {
 	Value any    `json:"value"`
 	Error string `json:"error,omitempty"`
-	// Kind is "invalid" if the request was wrong, and "absent" if it may be repeated when there is a server.
+	// Kind is "invalid" if the request was wrong. It may be repeated when there is a server if "absent", and room if "stalled".
 	Kind string `json:"kind,omitempty"`
 }
 
@@ -136,9 +136,11 @@ func (b *bridge) answer(ctx context.Context, payload []byte) answer {
 	if r.site, err = b.open(ctx, r.Do == "add_pool"); err == nil {
 		value, err = operation(r, ctx)
 	}
-	switch {
+	switch _, stalled := errors.AsType[remote.StalledError](err); {
 	case err == nil:
 		return answer{Value: value}
+	case stalled:
+		return answer{Error: err.Error(), Kind: "stalled"}
 	case errors.Is(err, client.ErrInvalid):
 		return answer{Error: err.Error(), Kind: "invalid"}
 	case errors.Is(err, client.ErrNoServer) && r.site != nil && !r.site.Own:

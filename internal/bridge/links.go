@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -61,7 +62,7 @@ type event struct {
 	Spare int `json:"spare"`
 }
 
-func (l *links) hold(ctx context.Context, site *Site, job uint32, talks bool) {
+func (l *links) hold(ctx context.Context, site *Site, job, size uint32, talks bool) {
 	l.mutex.Lock()
 	known := l.jobs[job]
 	l.site, l.jobs[job] = site, true
@@ -74,7 +75,7 @@ func (l *links) hold(ctx context.Context, site *Site, job uint32, talks bool) {
 			go l.accept(ctx, workspace.Dir(site.Workspace()))
 		}
 	})
-	go l.follow(ctx, site, job)
+	go l.follow(ctx, site, job, size)
 }
 
 func (l *links) accept(ctx context.Context, dir workspace.Dir) {
@@ -130,11 +131,15 @@ func (l *links) pass(number uint32, data []byte, end bool) {
 }
 
 // follow tells the script of each task's end, whatever becomes of the server.
-func (l *links) follow(ctx context.Context, site *Site, job uint32) {
+func (l *links) follow(ctx context.Context, site *Site, job, size uint32) {
 	var seen ranges.Set
 	var warnings []string
 	for target := fmt.Sprint(job); ctx.Err() == nil; time.Sleep(retryPause) {
 		for update, err := range site.Watch(ctx, target, client.WatchOptions{}) {
+			if errors.Is(err, client.ErrInvalid) {
+				l.report(ctx, site, job, l.forgotten(job, size, seen, err))
+				return
+			}
 			if err != nil {
 				break
 			}
@@ -156,6 +161,22 @@ func (l *links) follow(ctx context.Context, site *Site, job uint32) {
 			}
 		}
 	}
+}
+
+// forgotten makes up the ends of the tasks not yet seen, which the server can no longer tell.
+func (l *links) forgotten(job, size uint32, seen ranges.Set, cause error) (tasks []*pb.Task) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for slot := range size {
+		if seen.Contains(slot) {
+			continue
+		}
+		task := &pb.Task{Job: job, Slot: slot, Reason: cause.Error()}
+		if tasks = append(tasks, task); l.byTask[taskKey{job, slot}] != nil {
+			task.Attempts = []*pb.Attempt{{Node: "unknown"}}
+		}
+	}
+	return tasks
 }
 
 func (l *links) report(ctx context.Context, site *Site, job uint32, tasks []*pb.Task) {

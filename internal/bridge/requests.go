@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/compat/tfrun"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 )
@@ -84,7 +85,7 @@ func (r *request) cancel(ctx context.Context) (any, error) {
 	if !r.Unplaced {
 		return r.site.Cancel(ctx, r.Target)
 	}
-	_, err := r.site.Internals().Server.Cancel(ctx, &pb.ChangeRequest{Target: r.Target, Unplaced: true})
+	_, err := inside.Of(r.site.Client).Server.Cancel(ctx, &pb.ChangeRequest{Target: r.Target, Unplaced: true})
 	return nil, direct(err)
 }
 
@@ -114,7 +115,7 @@ func (r *request) results(ctx context.Context) (any, error) {
 		var found []*pb.Task
 		found, err = newlyEnded(ctx, r.site, r.Target, &r.Seen, ended(update))
 		for _, task := range found {
-			tasks = append(tasks, r.site.Internals().Task(task))
+			tasks = append(tasks, inside.Task(task))
 		}
 	}
 	return map[string]any{"tasks": tasks, "seen": r.Seen, "more": r.Seen.Len() < int(update.Job.Tasks), "warnings": update.Warnings}, err
@@ -130,7 +131,7 @@ func newlyEnded(ctx context.Context, site *Site, job string, seen *ranges.Set, e
 		if seen.Contains(request.FromSlot) {
 			request.FromSlot = seen.Within(ranges.Span{Start: request.FromSlot, End: 1<<32 - 1})[0].End
 		}
-		page, err := site.Internals().Server.ListTasks(ctx, request)
+		page, err := inside.Of(site.Client).Server.ListTasks(ctx, request)
 		if err != nil {
 			return tasks, direct(err)
 		}
@@ -165,7 +166,7 @@ func (r *request) logs(ctx context.Context) (any, error) {
 
 // output returns what has come since the cursor.
 func (r *request) output(ctx context.Context) (any, error) {
-	response, err := r.site.Internals().Server.Watch(ctx,
+	response, err := inside.Of(r.site.Client).Server.Watch(ctx,
 		&pb.WatchRequest{Target: r.Target, Output: true, Cursor: r.Cursor, Wait: int64(r.Seconds * float64(time.Second))})
 	if err != nil {
 		return nil, direct(err)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/origin"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -52,7 +53,7 @@ func (r *request) submit(ctx context.Context) (any, error) {
 	job, err := r.describe(func(warning string) { warnings = append(warnings, warning) })
 	var encoded *pb.JobSpec
 	if err == nil {
-		encoded, err = r.site.Internals().Encode(job)
+		encoded, err = inside.Encode(job)
 	}
 	if err == nil && r.Serves != "" {
 		err = r.addChannel(encoded)
@@ -71,12 +72,12 @@ func (r *request) submit(ctx context.Context) (any, error) {
 		submission.Parent, _ = taskenv.Enclosing()
 	}
 	// The script's end must not leave it unknown whether there is a job to release.
-	response, err := r.site.Internals().Submit(context.WithoutCancel(ctx), submission)
+	response, err := inside.Of(r.site.Client).Submit(context.WithoutCancel(ctx), submission)
 	if err != nil {
 		return nil, err
 	}
 	if r.site.Use(); r.Serves != "" || r.Table == nil {
-		r.bridge.links.hold(ctx, r.site, response.Job.Id, r.Serves != "")
+		r.bridge.links.hold(ctx, r.site, response.Job.Id, spec.NewLayout(encoded).Size(), r.Serves != "")
 	}
 	return map[string]any{"job": response.Job.Id, "warnings": slices.Concat(warnings, response.Warnings)}, nil
 }

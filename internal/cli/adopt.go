@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pilot"
 	"github.com/muster-hpc/muster/internal/remote"
@@ -84,7 +85,7 @@ func launch(ctx context.Context, c *client.Client, allocation batch.Allocation, 
 	if err != nil {
 		return nil, err
 	}
-	dir, server := workspace.Dir(c.Workspace()), c.Internals().Server
+	dir, server := workspace.Dir(c.Workspace()), inside.Of(c).Server
 	response, err := server.Adopt(ctx, &pb.AdoptRequest{Request: remote.NewRequestID(), System: system, BatchId: batchID, Nodes: uint32(nodes)})
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), remote.Cause(err))

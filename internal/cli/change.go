@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -11,7 +13,7 @@ import (
 
 func (a *app) cancelCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "cancel JOB[.INDEX]...", Short: "Cancel jobs or tasks, and what depends on them",
+		Use: "cancel JOB[.INDEX]...", Short: "Cancel jobs or tasks, and what depends on them", SuggestFor: []string{"kill", "stop", "rm"},
 		Example: "  muster cancel last\n  muster cancel 7.12", Args: needs("a job", 1, -1),
 		RunE: a.withHistory(a.changeEach((*client.Client).Cancel, "cancelled")),
 	}
@@ -21,7 +23,13 @@ func (a *app) retryCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "retry JOB[.INDEX]...", Short: "Run again what failed or was cancelled",
 		Example: "  muster retry last && muster wait last", Args: needs("a job", 1, -1),
-		RunE: a.withHistory(a.changeEach((*client.Client).Retry, "will run again")),
+		RunE: a.withHistory(func(ctx context.Context, c *client.Client, names []string) error {
+			err := a.changeEach((*client.Client).Retry, "will run again")(ctx, c, names)
+			if errors.Is(err, client.ErrNoServer) {
+				return fmt.Errorf("%w\nAdd --here to that, to run the tasks on this machine or allocation", err)
+			}
+			return err
+		}),
 	}
 }
 

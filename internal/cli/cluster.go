@@ -24,7 +24,7 @@ func (a *app) clusterCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "cluster", Short: "Run a " + strings.Join(framework.ClusterNames(), " or ") + " cluster on the nodes",
 		Example: "  muster cluster run spark -- spark-submit job.py\n  muster cluster start dask && eval \"$(muster cluster env dask)\"",
-		Args:    noArguments, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Args:    subcommandOnly("`muster clusters` lists them"), RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(a.clusterRunCommand(), a.clusterStartCommand(), a.clusterEnvCommand(), a.clusterScaleCommand(), a.clusterStopCommand())
 	return command

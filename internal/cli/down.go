@@ -11,11 +11,12 @@ import (
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/workspace"
 )
 
 func (a *app) downCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "down", Short: "Stop the server and give its pilots back",
+		Use: "down", Short: "Stop the server and give its pilots back", SuggestFor: []string{"stop", "shutdown"},
 		Long:    "Stop the server and give its pilots back. Running tasks are ended, and wait for the next `muster up`.",
 		Example: "  muster down", Args: noArguments, RunE: a.withClient(a.down),
 	}
@@ -26,8 +27,12 @@ func (a *app) down(ctx context.Context, c *client.Client, _ []string) error {
 	if err != nil {
 		return err
 	}
+	if !workspace.Dir(c.Workspace()).Exists() {
+		a.say("there is no workspace at %s, so nothing was stopped", c.Workspace())
+		return nil
+	}
 	if !status.Running && status.Nodes+status.PilotsQueued+status.PilotsRunning+len(status.Warnings) == 0 {
-		a.say("the server is already down")
+		a.say("the server of %s is already down", c.Workspace())
 		return nil
 	}
 	if !status.Running {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,10 +41,22 @@ func (a *app) drainCommand() *cobra.Command {
 		nodes, err := c.Drain(ctx, *selection, *reason)
 		if err == nil {
 			a.sayOfNodes(nodes, "draining")
+			err = a.sayOfSiblings(ctx, c, arguments)
 		}
 		return err
 	})
 	return command
+}
+
+// sayOfSiblings is for those who take a node's name for its host's.
+func (a *app) sayOfSiblings(ctx context.Context, c *client.Client, names []string) error {
+	nodes, err := c.Nodes(ctx)
+	for _, n := range nodes {
+		if slices.Contains(names, n.Host) && (n.State == "idle" || n.State == "busy") {
+			a.say("node %s on the same host still takes work: `muster drain -c 'host == %q'` drains them all", n.Name, n.Host)
+		}
+	}
+	return err
 }
 
 func (a *app) undrainCommand() *cobra.Command {

@@ -71,6 +71,9 @@ func (f *jobFlags) add(command *cobra.Command) {
 // job reads and checks all input.
 func (f *jobFlags) job(a *app, command []string) (client.JobSpec, error) {
 	f.input.Command, f.input.Stdin, f.input.Warn = command, a.stdin, func(warning string) { a.say("warning: %s", warning) }
+	if len(command) > 0 && strings.HasSuffix(command[0], ".toml") && f.input.File == "" {
+		return client.JobSpec{}, usagef("%s looks like a job file: put -f before it", command[0])
+	}
 	job, err := f.input.Job()
 	if job.Resume = f.resume; err == nil && job.Resume && job.Name == "" {
 		return job, usagef("--resume needs the job's --name")

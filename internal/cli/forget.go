@@ -19,7 +19,7 @@ func (a *app) forgetCommand() *cobra.Command {
 	}
 	var age time.Duration
 	command.Flags().Var(into("T", &age, units.ParseTime), "older-than", "in place of names: all jobs that finished more than this long ago")
-	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, names []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, names []string) error {
 		if byAge := command.Flags().Changed("older-than"); byAge == (len(names) > 0) {
 			return usagef("either name jobs, or give --older-than")
 		}

@@ -46,6 +46,18 @@ func (a *app) logsCommand() *cobra.Command {
 		} else {
 			printer.streams[0].write = screen.writeResult
 		}
+		if !*stderr && choice.wanted == "" {
+			used := map[bool]bool{}
+			printer.route = func(piece client.Output, usual *stream) *stream {
+				used[piece.Stderr] = used[piece.Stderr] || len(piece.Data) > 0
+				return usual
+			}
+			defer func() {
+				if used[true] && !used[false] {
+					a.say("it has written only to standard error: add --stderr")
+				}
+			}()
+		}
 		if !*follow {
 			return printer.printLogs(c.Logs(ctx, first.Target, client.LogOptions{}))
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,7 +25,7 @@ func (a *app) poolCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "pool", Short: "Add or change a pool, which submits pilots when tasks wait", Example: example,
 		Long: "Add or change a pool, which submits pilots when tasks wait. `muster pools` lists them.",
-		Args: noArguments, RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+		Args: subcommandOnly("`muster pools` lists them"), RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(
 		a.poolSettingCommand("add NAME --on SYSTEM", "Add a pool", example, true),
@@ -83,6 +84,12 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 		}}, flag.Name, flag.Usage)
 	})
 	command.Flags().SortFlags = false
+	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
+			return fmt.Errorf("%w\nThe batch system's own flags go after --", suggestFlag(command, err))
+		}
+		return err
+	})
 	dryRun := command.Flags().Bool("dry-run", false, "print how a pilot would be submitted, and change nothing")
 	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, arguments []string) (err error) {
 		pool := client.PoolSpec{Name: arguments[0]}
@@ -101,6 +108,7 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 		}
 		if command.ArgsLenAtDash() >= 0 {
 			pool.NativeArguments = arguments[1:]
+			a.warnOfOwnFlags(pool.NativeArguments)
 		}
 		switch {
 		case err != nil:
@@ -114,9 +122,31 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 		case adding:
 			return a.addPool(ctx, c, pool)
 		}
-		return c.SetPool(ctx, pool)
+		return a.changePool(ctx, c, pool)
 	})
 	return command
+}
+
+// changePool leaves queued pilots alone, as their place in the queue may have taken hours.
+func (a *app) changePool(ctx context.Context, c *client.Client, pool client.PoolSpec) error {
+	if err := c.SetPool(ctx, pool); err != nil {
+		return err
+	}
+	pools, err := c.Pools(ctx)
+	for _, p := range pools {
+		if p.Name == pool.Name && p.PilotsQueued > 0 {
+			a.say("pilots that were queued before keep their settings; to replace all of the pool's, run `muster off -c 'pool == %q'`", p.Name)
+		}
+	}
+	return err
+}
+
+func (a *app) warnOfOwnFlags(native []string) {
+	for _, word := range native {
+		if name, _, _ := strings.Cut(word, "="); slices.Contains([]string{"--cpus", "--min-pilots", "--max-pilots", "--idle", "--setup"}, name) {
+			a.say("warning: %s is a flag of muster's, but after -- it goes to the batch system", name)
+		}
+	}
 }
 
 func (a *app) addPool(ctx context.Context, c *client.Client, pool client.PoolSpec) error {

@@ -151,7 +151,7 @@ func (p *performance) ended(o *replay.Outcome) {
 
 // interrupted leaves the workspace so that the same command can go on.
 func (p *performance) interrupted(ctx context.Context, open []int, cause error) error {
-	defer p.say("the replay has not finished; the same command takes it up")
+	defer p.say("the replay has not finished; the same command takes it up, and --restart begins anew")
 	received, bySignal := errors.AsType[signalled](cause)
 	switch {
 	case errors.Is(cause, errStranded):

@@ -44,6 +44,8 @@ func (r *replaying) simulate() error {
 			}
 		}
 		switch {
+		case err == nil && result.Tasks == 0:
+			return usagef("the record has no task that can be simulated")
 		case err == nil:
 			results = append(results, result)
 		case nodes == 0:

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/remote"
 	"github.com/muster-hpc/muster/internal/replay"
@@ -46,7 +47,7 @@ func (p *performance) chooseSite(ctx context.Context) (err error) {
 	existing, err := c.Pools(ctx)
 	for i := 0; err == nil && i < len(p.pools); i++ {
 		isNew := !slices.ContainsFunc(existing, func(pool client.Pool) bool { return pool.Name == p.pools[i].Name })
-		_, err = c.Internals().Server.SetPool(ctx, &pb.SetPoolRequest{Request: remote.NewRequestID(), Spec: p.pools[i], Create: isNew})
+		_, err = inside.Of(c).Server.SetPool(ctx, &pb.SetPoolRequest{Request: remote.NewRequestID(), Spec: p.pools[i], Create: isNew})
 	}
 	return usage(remote.Cause(err))
 }
@@ -96,7 +97,7 @@ func (p *performance) fit(ctx context.Context) error {
 		return p.pool
 	})
 	site := replay.Site{Refuses: func(job *pb.JobSpec) error {
-		_, err := p.site.Internals().Submit(ctx, &pb.SubmitRequest{Spec: job, MustFit: true, DryRun: true})
+		_, err := inside.Of(p.site.Client).Submit(ctx, &pb.SubmitRequest{Spec: job, MustFit: true, DryRun: true})
 		if errors.Is(err, client.ErrInvalid) {
 			return replay.Refusal{Err: err}
 		}

@@ -152,6 +152,19 @@ func needs(what string, least, most int) cobra.PositionalArgs {
 
 var noArguments = needs("", 0, 0)
 
+func subcommandOnly(hint string) cobra.PositionalArgs {
+	return func(command *cobra.Command, arguments []string) error {
+		if len(arguments) == 0 {
+			return nil
+		}
+		var names []string
+		for _, sub := range command.Commands() {
+			names = append(names, sub.Name())
+		}
+		return fmt.Errorf("after %q comes one of %s, not %q; %s", command.Name(), strings.Join(names, ", "), arguments[0], hint)
+	}
+}
+
 // message formats a note for standard error, with any further lines indented.
 func message(format string, arguments ...any) string {
 	return "muster: " + strings.Join(printableLines(fmt.Sprintf(format, arguments...)), "\n    ") + "\n"

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/taskenv"
 	"github.com/muster-hpc/muster/internal/units"
@@ -158,6 +159,7 @@ func (s *site) serve(dir workspace.Dir, listen string) (err error) {
 	}
 	options := server.Options{Workspace: dir, Listen: listen, Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: !s.hasPools}
 	s.server, err = server.Start(options)
+	inside.Of(s.Client).Server.Own = true
 	return classifyStart(err)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/compat/smcluster"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/workspace"
@@ -52,7 +53,7 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 		return usage(err)
 	}
 	l := &launching{app: a, job: asked.Job(id, nodes), verbose: asked.Verbose, detach: asked.Returns(system)}
-	joined := l.job.Cluster.Extras.Join
+	joined := inside.Extras(l.job.Cluster).Join
 	dir, err := asked.Begin(system+"-"+id, joined != nil)
 	if err != nil {
 		return usage(err)

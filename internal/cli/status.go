@@ -54,7 +54,11 @@ func describeStatus(s client.Status) string {
 	line := func(label, value string) {
 		fmt.Fprintf(&out, "%-10s %s\n", label, strings.Join(printableLines(value), "\n           "))
 	}
-	line("workspace", s.Workspace)
+	if workspace.Dir(s.Workspace).Exists() {
+		line("workspace", s.Workspace)
+	} else {
+		line("workspace", s.Workspace+", which does not exist")
+	}
 	line("server", server)
 	line("jobs", text.Number(s.Jobs))
 	line("tasks", describeCounts(s.Tasks))

@@ -20,6 +20,9 @@ const (
 	leastMilliCPUs = 100
 )
 
+// ExtrasOf takes a *client.ClusterSpec. That package sets it; others call inside.Extras.
+var ExtrasOf func(any) *Extras
+
 // Extras are what a translator of another tool's commands may add. They are no part of the public interface.
 type Extras struct {
 	// Setup is as in pb.Cluster.

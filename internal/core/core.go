@@ -153,6 +153,9 @@ func (c *Core) Take(spare []byte) Effects {
 	return effects
 }
 
+// LiveNodes counts the nodes that have not gone.
+func (c *Core) LiveNodes() int { return len(c.liveNodes) }
+
 // Unstored reports whether there are facts to take, and how many bytes of output.
 func (c *Core) Unstored() (facts bool, outputBytes int) {
 	return len(c.effects.Facts) > 0, len(c.effects.Output.Data)

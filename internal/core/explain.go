@@ -303,6 +303,21 @@ func (c *Core) warnings(j *job) []string {
 	return warnings
 }
 
+// stuckWarnings looks only at the first classes in line, as it may have to try every node for each.
+func (c *Core) stuckWarnings() (warnings reasonList) {
+	if c.stopping != "" || len(c.liveNodes)+len(c.pools) == 0 {
+		return nil
+	}
+	for _, class := range c.active[:min(len(c.active), mostReasons)] {
+		if g := class.head(); g != nil {
+			if unfit := c.unfit(class); unfit != "" {
+				warnings.add(fmt.Sprintf("job %d waits: %s", g.job.id, unfit))
+			}
+		}
+	}
+	return warnings
+}
+
 // Outlook returns the warnings about the target's job, and whether it can get no further with what the workspace has.
 func (c *Core) Outlook(t Target) (warnings []string, stranded bool) {
 	j := t.job

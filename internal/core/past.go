@@ -16,6 +16,8 @@ type Past struct {
 	Pilots []*pb.Pilot
 	// Pools include removed ones that have had a pilot.
 	Pools []*pb.PoolSpec
+	// Forgotten counts the jobs that are left out.
+	Forgotten int
 }
 
 // PastJob is a job with its attempts.
@@ -57,6 +59,7 @@ func (c *Core) Past() Past {
 		byUser := slices.ContainsFunc(j.cancellations, func(c cancellation) bool { return c.reason == userCancelReason })
 		past.Jobs = append(past.Jobs, PastJob{view, j.spec, j.layout, after, j.firstFinished, byUser && j.tasks[cancelled] > 0, c.pastAttempts(j)})
 	}
+	past.Forgotten = len(c.jobs) - len(past.Jobs)
 	for _, n := range c.nodes {
 		if past.Nodes = append(past.Nodes, PastNode{n.view(), n.left}); n.gone == "" {
 			past.Nodes[n.id-1].Left = c.history.now

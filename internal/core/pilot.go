@@ -252,7 +252,8 @@ func (p *pilot) noteService() {
 
 func (p *pilot) end(when int64, ended *pb.PilotEnded) {
 	p.ended, p.failed, p.reason = when, ended.Failed, ended.Reason
-	if p.failed && p.pool != nil {
+	// Settings that have been changed since are not the pool's fault.
+	if p.failed && p.pool != nil && p.shape == p.pool.shape {
 		p.pool.failures++
 		p.pool.failedAt, p.pool.lastError = when, p.reason
 	}

@@ -194,7 +194,7 @@ func TestATemporaryServerDoesNotResumeWhatItCannotSeeThrough(t *testing.T) {
 	_, err := w.Adopt(&pb.AdoptRequest{Nodes: 1})
 	w.check(err)
 	for i, want := range []string{"may still be running", "job 1 has not finished"} {
-		if _, err := w.Submit(&pb.SubmitRequest{Spec: jobs[i], Resume: true, MustFit: true}); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := w.Submit(&pb.SubmitRequest{Spec: jobs[i], Resume: true, MustFit: true, Own: true}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -25,7 +25,7 @@ func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	if repeated && c.jobs[known.subject-1].forgotten {
 		return nil, forgottenError(known.subject)
 	}
-	if repeated && request.MustFit {
+	if repeated && request.Own {
 		// A replay repeats its requests to the temporary server that takes it up again.
 		c.own(c.jobs[known.subject-1])
 	} else if !repeated {
@@ -82,7 +82,7 @@ func (c *Core) admit(request *pb.SubmitRequest) error {
 	if request.Resume && request.Spec.Name == "" {
 		return errors.New("--resume needs the job's --name")
 	}
-	if c.settings.Temporary && !request.MustFit {
+	if c.settings.Temporary && !request.Own {
 		if parent, err := numbered(c.jobs, "job", request.Parent); err != nil || !parent.own {
 			return errors.New("this workspace is in use by a `muster run` with a temporary server, which runs only its own work: " +
 				"use another workspace, or `muster up` once it has ended")

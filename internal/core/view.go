@@ -54,6 +54,7 @@ func (c *Core) Status() *pb.Status {
 			status.Warnings = append(status.Warnings, p.notGivenBack())
 		}
 	}
+	status.Warnings = append(status.Warnings, c.stuckWarnings()...)
 	return status
 }
 

@@ -11,6 +11,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/remote"
@@ -38,7 +39,7 @@ type Feed struct {
 
 // New takes over a client that has not been used.
 func New(c *client.Client) *Feed {
-	f := &Feed{Client: c, inside: c.Internals(), probe: remote.New(workspace.Dir(c.Workspace())), cache: cache{entries: map[string]*entry{}}}
+	f := &Feed{Client: c, inside: inside.Of(c), probe: remote.New(workspace.Dir(c.Workspace())), cache: cache{entries: map[string]*entry{}}}
 	f.inside.Server.Unlisted, f.probe.Unlisted = true, true
 	f.reading, f.cutOff = context.WithCancel(context.Background())
 	return f

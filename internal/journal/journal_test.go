@@ -194,3 +194,18 @@ func FuzzSegment(f *testing.F) {
 		}
 	})
 }
+
+func TestARewriteKeepsEachCommitInOneBatch(t *testing.T) {
+	dir := t.TempDir()
+	w, _ := write(t, dir)
+	check(t, w.Append([]*pb.Fact{{Time: 1, Request: strings.Repeat("x", rewrittenBatchBytes)}, {Time: 3}}))
+	check(t, w.Rewrite(oddOnly{func() {}}))
+	var sizes []int
+	_, err := replay(dir, func(facts []*pb.Fact) error {
+		sizes = append(sizes, len(facts))
+		return nil
+	})
+	if err != nil || !slices.Equal(sizes, []int{2, 1, 0}) {
+		t.Fatal(sizes, err)
+	}
+}

@@ -14,8 +14,22 @@ import (
 
 // Replay gives every stored fact to apply, in order. It changes nothing, and is safe while a server writes.
 func Replay(dir string, apply func(*pb.Fact) error) error {
-	_, err := replay(dir, apply)
+	_, err := replay(dir, factByFact(apply))
 	return err
+}
+
+// A batchReader takes the facts of one commit.
+type batchReader func([]*pb.Fact) error
+
+func factByFact(apply func(*pb.Fact) error) batchReader {
+	return func(facts []*pb.Fact) error {
+		for _, fact := range facts {
+			if err := apply(fact); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 }
 
 // Fingerprint changes whenever the journal does.
@@ -32,7 +46,7 @@ func Fingerprint(dir string) string {
 }
 
 // replay also returns how much of the newest segment it read.
-func replay(dir string, apply func(*pb.Fact) error) (last acceptance, err error) {
+func replay(dir string, apply batchReader) (last acceptance, err error) {
 	chain, err := acceptedChain(dir)
 	if err != nil {
 		return last, err
@@ -90,7 +104,7 @@ func readAcceptance(dir string, segment acceptance) (acceptance, error) {
 	return previous, nil
 }
 
-func replaySegment(dir string, segment acceptance, apply func(*pb.Fact) error) (acceptance, error) {
+func replaySegment(dir string, segment acceptance, apply batchReader) (acceptance, error) {
 	reader, err := openSegment(dir, segment.epoch, segment.length)
 	if err != nil {
 		return segment, err
@@ -114,15 +128,10 @@ func replaySegment(dir string, segment acceptance, apply func(*pb.Fact) error) (
 	}
 }
 
-func applyBatch(payload []byte, apply func(*pb.Fact) error) error {
+func applyBatch(payload []byte, apply batchReader) error {
 	var batch pb.Batch
 	if err := proto.Unmarshal(payload, &batch); err != nil {
 		return err
 	}
-	for _, fact := range batch.Facts {
-		if err := apply(fact); err != nil {
-			return err
-		}
-	}
-	return nil
+	return apply(batch.Facts)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pb"
 )
 
-const rewrittenBatchBytes = 1 << 20
+const rewrittenBatchBytes = 256 << 10
 
 // A Rewriter says what takes each fact's place, and what follows the last.
 type Rewriter interface {
@@ -55,10 +55,13 @@ func (s *segmentWriter) fill(dir string, rewriter Rewriter) error {
 	if err := s.write(acceptance{}.appendTo(make([]byte, headerSize))); err != nil {
 		return err
 	}
-	_, err := replay(dir, func(fact *pb.Fact) (err error) {
-		for _, kept := range rewriter.Rewrite(fact) {
-			facts, size = append(facts, kept), size+proto.Size(kept)
+	_, err := replay(dir, func(commit []*pb.Fact) (err error) {
+		for _, fact := range commit {
+			for _, kept := range rewriter.Rewrite(fact) {
+				facts, size = append(facts, kept), size+proto.Size(kept)
+			}
 		}
+		// A repair cuts between batches, and must not keep half a commit.
 		if size >= rewrittenBatchBytes {
 			err, facts, size = s.append(facts), nil, 0
 		}

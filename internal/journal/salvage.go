@@ -51,7 +51,7 @@ func replayIntact(dir string, apply func(*pb.Fact) error) (last acceptance, _ er
 		err = nil
 	}
 	for _, segment := range slices.Backward(chain) {
-		if last, err = replaySegment(dir, segment, apply); err != nil {
+		if last, err = replaySegment(dir, segment, factByFact(apply)); err != nil {
 			break
 		}
 	}

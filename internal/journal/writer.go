@@ -31,7 +31,7 @@ type segmentWriter struct {
 // Open becomes the journal's one writer, and gives every stored fact to apply. Before it revokes an earlier claim
 // it asks objection, which returns an error if that claim's holder is still at work.
 func Open(dir string, holder []byte, objection func(Claim) error, apply func(*pb.Fact) error) (*Writer, error) {
-	return open(dir, holder, objection, func(uint64) (acceptance, error) { return replay(dir, apply) })
+	return open(dir, holder, objection, func(uint64) (acceptance, error) { return replay(dir, factByFact(apply)) })
 }
 
 // open calls read after the earlier claims are revoked, so that sees every batch that their holders acted on.

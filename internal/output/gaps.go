@@ -51,12 +51,12 @@ func Free(dir string, gaps Gaps) error {
 	return err
 }
 
-// SetAside moves the files that start past the log's end into a folder. After the journal has been cut short, they would hide new output.
+// SetAside moves the files that start at or past the log's end into a folder. After the journal has been cut short, they would hide new output.
 func SetAside(dir string, end int64, epoch uint64) error {
 	files, err := listFiles(dir)
 	aside := filepath.Join(dir, fmt.Sprintf("before-%06d", epoch))
 	for _, file := range files {
-		if file.start > end {
+		if file.start >= end {
 			err = errors.Join(err, os.MkdirAll(aside, 0o700), os.Rename(filepath.Join(dir, file.name), filepath.Join(aside, file.name)))
 		}
 	}

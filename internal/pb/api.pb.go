@@ -2202,7 +2202,9 @@ type SubmitRequest struct {
 	// The job whose task submits this one.
 	Parent uint32 `protobuf:"varint,5,opt,name=parent,proto3" json:"parent,omitempty"`
 	// Only say whether it would be refused.
-	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// It comes from the process whose temporary server this is.
+	Own           bool `protobuf:"varint,7,opt,name=own,proto3" json:"own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2275,6 +2277,13 @@ func (x *SubmitRequest) GetParent() uint32 {
 func (x *SubmitRequest) GetDryRun() bool {
 	if x != nil {
 		return x.DryRun
+	}
+	return false
+}
+
+func (x *SubmitRequest) GetOwn() bool {
+	if x != nil {
+		return x.Own
 	}
 	return false
 }
@@ -3518,14 +3527,15 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05spans\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\"i\n" +
 	"\x12ReadOutputResponse\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12)\n" +
-	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xb5\x01\n" +
+	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xc7\x01\n" +
 	"\rSubmitRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x16\n" +
 	"\x06resume\x18\x03 \x01(\bR\x06resume\x12\x19\n" +
 	"\bmust_fit\x18\x04 \x01(\bR\amustFit\x12\x16\n" +
 	"\x06parent\x18\x05 \x01(\rR\x06parent\x12\x17\n" +
-	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"\x80\x01\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x10\n" +
+	"\x03own\x18\a \x01(\bR\x03own\"\x80\x01\n" +
 	"\x0eSubmitResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +

@@ -37,6 +37,8 @@ func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace
 // Prepare writes a pilot's ticket, and returns its files. If copyBinary is set it starts from a copy in the
 // workspace, which other nodes can see and which an upgrade does not replace.
 func Prepare(id uint32, copyBinary bool, owner *wire.Credentials, ticket workspace.Ticket) (batch.Files, error) {
+	// A repair of the journal gives numbers out again.
+	_ = os.Remove(ticket.Workspace.PilotLog(id))
 	binary, err := os.Executable()
 	if copyBinary {
 		binary, err = OwnBinary(ticket.Workspace)

@@ -33,7 +33,7 @@ func Export(dir workspace.Dir) (*Record, error) {
 		return nil, fmt.Errorf("workspace %s: %w", dir, err)
 	}
 	past := state.Past()
-	r.Pools = past.Pools
+	r.Pools, r.Forgotten = past.Pools, past.Forgotten
 	for _, p := range past.Pilots {
 		r.Pilots = append(r.Pilots, Pilot{int(p.Id), int(p.Nodes), p.Pool, p.System, r.since(p.Submitted), r.since(p.Started), r.since(p.Finished)})
 	}

@@ -18,13 +18,14 @@ import (
 
 // manifest is record.toml. A field of type any is text, as tomlfile has it.
 type manifest struct {
-	Format   int          `toml:"format"`
-	Began    time.Time    `toml:"began"`
-	Attempts int          `toml:"attempts"`
-	Jobs     []jobEntry   `toml:"job,omitempty"`
-	Pools    []poolEntry  `toml:"pool,omitempty"`
-	Pilots   []pilotEntry `toml:"pilot,omitempty"`
-	Nodes    []nodeEntry  `toml:"node,omitempty"`
+	Format    int          `toml:"format"`
+	Began     time.Time    `toml:"began"`
+	Attempts  int          `toml:"attempts"`
+	Forgotten int          `toml:"forgotten,omitempty"`
+	Jobs      []jobEntry   `toml:"job,omitempty"`
+	Pools     []poolEntry  `toml:"pool,omitempty"`
+	Pilots    []pilotEntry `toml:"pilot,omitempty"`
+	Nodes     []nodeEntry  `toml:"node,omitempty"`
 }
 
 type jobEntry struct {

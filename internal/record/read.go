@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/resource"
@@ -50,7 +51,7 @@ func readFrom(files fs.FS, dir string) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Began = m.Began
+	r.Began, r.Forgotten = m.Began, m.Forgotten
 	err = cmp.Or(
 		eachEntry(r, "job", m.Jobs, r.addJob), eachEntry(r, "pool", m.Pools, r.addPool),
 		eachEntry(r, "pilot", m.Pilots, r.addPilot), eachEntry(r, "node", m.Nodes, r.addNode))
@@ -157,7 +158,7 @@ func (r *reader) addJob(p *place, entry jobEntry) {
 }
 
 func encode(job client.JobSpec) (*pb.JobSpec, error) {
-	return new(client.Client).Internals().Encode(job)
+	return inside.Encode(job)
 }
 
 func (r *reader) readJobFile(p *place, file string) *pb.JobSpec {

@@ -29,6 +29,8 @@ type Record struct {
 	Pilots []Pilot
 	Nodes  []Node
 	Jobs   []*Job
+	// Forgotten counts the jobs that are missing, though the nodes that ran them are there.
+	Forgotten int
 	// Warnings are about what was read.
 	Warnings []string
 }

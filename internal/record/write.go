@@ -61,7 +61,7 @@ func writeTOML(path, comment string, value any) error {
 }
 
 func (r *Record) manifest() manifest {
-	m := manifest{Format: Format, Began: r.Began}
+	m := manifest{Format: Format, Began: r.Began, Forgotten: r.Forgotten}
 	for _, job := range r.Jobs {
 		entry := jobEntry{
 			ID: job.ID, File: fmt.Sprintf("jobs/%d.toml", job.ID), Folder: tomlfile.FromText(job.Spec.Directory),

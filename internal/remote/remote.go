@@ -26,6 +26,8 @@ type Server struct {
 	pbconnect.InsightClient
 	// Unlisted, if set before the first call, keeps this process off the list of clients.
 	Unlisted bool
+	// Own is set, likewise, if the server is this process's temporary one.
+	Own bool
 	// Absent makes calls fail at once, for a caller who knows that the server does not answer.
 	Absent    atomic.Bool
 	transport *http.Transport
@@ -36,6 +38,9 @@ type NotSentError struct{ Err error }
 
 func (e *NotSentError) Error() string { return e.Err.Error() }
 func (e *NotSentError) Unwrap() error { return e.Err }
+
+// StalledError means that the server cannot write its workspace. The call had no effect, and may be repeated.
+type StalledError struct{ error }
 
 // New does not connect until the first call.
 func New(dir workspace.Dir) *Server {
@@ -85,6 +90,9 @@ type Internals struct {
 	Submit func(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
 }
 
+// InternalsOf takes a *client.Client. That package sets it, so that it need not export them; others call inside.Of.
+var InternalsOf func(any) Internals
+
 // Dial opens a connection of its own.
 func Dial(ctx context.Context, dir workspace.Dir, protocol string) (net.Conn, error) {
 	server, err := dir.Server()
@@ -121,7 +129,9 @@ func Cause(err error) error {
 	if connect.CodeOf(err) == connect.CodeUnimplemented {
 		return errOlderServer
 	}
-	if wrapped, ok := errors.AsType[*connect.Error](err); ok {
+	if wrapped, ok := errors.AsType[*connect.Error](err); ok && wrapped.Code() == connect.CodeFailedPrecondition {
+		return StalledError{wrapped.Unwrap()}
+	} else if ok {
 		return wrapped.Unwrap()
 	}
 	return err

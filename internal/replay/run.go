@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/origin"
 	"github.com/muster-hpc/muster/internal/pb"
 )
@@ -58,7 +59,7 @@ func (r *Run) submit(ctx context.Context, b *Batch) error {
 	}
 	request := &pb.SubmitRequest{Request: fmt.Sprint(r.Name, "-", b.Recorded.ID), Spec: b.Spec, MustFit: r.Temporary || b.Spec.Cluster != nil}
 	// A signal must not leave it unknown whether there is a job to cancel.
-	response, err := r.Client.Internals().Submit(context.WithoutCancel(ctx), request)
+	response, err := inside.Of(r.Client).Submit(context.WithoutCancel(ctx), request)
 	if err == nil {
 		r.jobs[b] = int(response.Job.Id)
 	}
@@ -90,7 +91,7 @@ func (r *Run) awaitFamily(ctx context.Context, b *Batch) error {
 		if err := r.Await(ctx, int(family[i])); err != nil || !r.parents[b.Recorded.ID] {
 			return err
 		}
-		list, err := r.Client.Internals().Server.ListJobs(ctx, &pb.Empty{})
+		list, err := inside.Of(r.Client).Server.ListJobs(ctx, &pb.Empty{})
 		if err != nil {
 			return err
 		}

@@ -73,7 +73,7 @@ type content struct {
 	Began                    time.Time
 	Length, Makespan         time.Duration
 	Tasks, Succeeded, Failed int
-	Nodes, Pilots            int
+	Nodes, Pilots, Forgotten int
 	CoreHours, Utilisation   float64
 	Ticks                    []tick
 	Load                     load
@@ -88,7 +88,7 @@ func Write(out io.Writer, title string, r *record.Record) error {
 	p := periodOf(r)
 	c := content{
 		Title: text.Valid(title), Style: template.CSS(style), Began: r.Began.Add(p.start), Length: p.length(), Makespan: r.Makespan(),
-		Nodes: len(r.Nodes), Pilots: len(r.Pilots), Ticks: ticks(p), Load: loadOf(r, p), Lanes: lanesOf(r, p),
+		Nodes: len(r.Nodes), Pilots: len(r.Pilots), Forgotten: r.Forgotten, Ticks: ticks(p), Load: loadOf(r, p), Lanes: lanesOf(r, p),
 	}
 	for _, job := range r.Jobs {
 		c.Tasks += int(job.Layout.Size())

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/record"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -17,7 +18,7 @@ const markup = "<script>alert(1)</script>"
 // sample waits 10 minutes in the queue and 2 for its node, which has 4 CPUs for 48.
 func sample(t *testing.T) *record.Record {
 	const m = time.Minute
-	job, err := new(client.Client).Internals().Encode(client.JobSpec{Name: markup, Tasks: []client.TaskSpec{
+	job, err := inside.Encode(client.JobSpec{Name: markup, Tasks: []client.TaskSpec{
 		{Command: []string{markup}, Array: "1-2", Needs: client.Resources{CPUs: 2, MemoryMiB: 4096}},
 	}})
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"time"
 
 	"connectrpc.com/connect"
 
@@ -100,9 +99,7 @@ func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) 
 		if s.problem != nil {
 			status.Problem = text.Valid(s.problem.Error())
 		}
-		if time.Since(s.turnedAway) < helloPatience {
-			status.Warnings = append(status.Warnings, s.files.warning())
-		}
+		status.Warnings = append(status.Warnings, s.files.warnings()...)
 	})
 	status.Running, status.Pid, status.Host, status.Temporary = true, int32(s.self.PID), text.Valid(s.self.Host), s.Temporary
 	return status, nil

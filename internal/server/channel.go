@@ -64,8 +64,16 @@ func (s *Server) serveChannel(conn *tls.Conn) {
 }
 
 func (s *Server) findClient(pilot uint32, from arrival) {
-	name := ""
-	s.with(func(c *core.Core) { name = c.ChannelOf(pilot, from.hello) })
+	name, admitted := "", false
+	s.with(func(c *core.Core) {
+		if name, admitted = c.ChannelOf(pilot, from.hello), s.files.admits(c, 2); admitted {
+			s.files.channels++
+		}
+	})
+	if !admitted {
+		return
+	}
+	defer s.with(func(*core.Core) { s.files.channels-- })
 	if name != "" {
 		arrivals, leave := s.meetings.enter(name)
 		defer leave()

@@ -17,6 +17,8 @@ const (
 	// gatherTime is how long results wait to share a sync.
 	gatherTime = 10 * time.Millisecond
 	tickTime   = 250 * time.Millisecond
+	// storePause lies between tries of a commit that fails.
+	storePause = time.Second
 	// mostUnstored is how much output may wait for the disk before agents are held back.
 	mostUnstored = 16 << 20
 	// They are also held back at so many results, which bounds how long a commit keeps the core. A report counts as some more.
@@ -200,7 +202,7 @@ func (s *Server) store(effects core.Effects, current *commit) error {
 			s.stall(current, fmt.Errorf("the workspace cannot be written, and work is on hold until it can: %w", err))
 		}
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(storePause):
 		case <-s.ctx.Done():
 			return err
 		}

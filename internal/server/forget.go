@@ -1,22 +1,30 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
+	"time"
+
+	"connectrpc.com/connect"
 
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/journal"
 	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/query"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-// Forget frees the disk only once its fact is durable. What a crash or a fault keeps it from freeing, the next one frees.
+// Forget frees the disk once its fact is durable. What a crash or a fault keeps it from freeing, the next one frees.
 func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetResponse, error) {
 	s := a.server
+	if err := s.freeWhileStalled(ctx, request.Jobs); err != nil {
+		return nil, err
+	}
 	var compaction *core.Compaction
 	var gaps output.Gaps
 	response, err := decide(ctx, s, func(c *core.Core) (*pb.ForgetResponse, error) {
@@ -44,6 +52,29 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 	})
 	debug.FreeOSMemory()
 	return response, err
+}
+
+// freeWhileStalled gives up output before that can be recorded, since recording needs the room.
+func (s *Server) freeWhileStalled(ctx context.Context, jobs []uint32) (err error) {
+	var stalled bool
+	var gaps output.Gaps
+	s.with(func(c *core.Core) {
+		if stalled = s.problem != nil; stalled {
+			err, gaps = c.Forget(jobs), c.Freed()
+		}
+	})
+	if !stalled || err != nil {
+		return query.Refusal(err)
+	}
+	// A fault shows when this is repeated after the commit.
+	_ = output.Free(s.Workspace.Output(), gaps)
+	for began := time.Now(); time.Since(began) < 5*storePause && ctx.Err() == nil && s.pause(gatherTime); {
+		if s.with(func(*core.Core) { err = s.problem }); err == nil {
+			return nil
+		}
+	}
+	return connect.NewError(connect.CodeResourceExhausted,
+		fmt.Errorf("that has not freed enough; the jobs are forgotten, and that is recorded once there is room: %w", cmp.Or(err, errStopped)))
 }
 
 // betweenCommits lends out the workspace's files. No lease runs meanwhile.

@@ -2,23 +2,14 @@ package server
 
 import (
 	"crypto/tls"
-	"fmt"
 	"net"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
-
-	"github.com/muster-hpc/muster/internal/text"
 )
 
-const (
-	mostUnproven = 1024
-	// crowdedPatience is how long a connection has to prove its key while others wait for its place.
-	crowdedPatience = 2 * time.Second
-	// ownFiles are kept for the workspace, batch commands and clients.
-	ownFiles = 128
-)
+// crowdedPatience is how long a connection has to prove its key while others wait for its place.
+const crowdedPatience = 2 * time.Second
 
 // A lobby is a listener that bounds the connections whose key is not yet proven, so that strangers cannot use up the
 // server's files.
@@ -75,21 +66,4 @@ func (l *lobby) release(conn net.Conn) {
 	defer l.mutex.Unlock()
 	l.visitors = slices.DeleteFunc(l.visitors, func(v visitor) bool { return v.conn == raw })
 	signal(l.left)
-}
-
-// fileLimit is how many files and connections this process may have open.
-type fileLimit int
-
-func ownFileLimit() fileLimit {
-	limit := syscall.Rlimit{Cur: 1024}
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit)
-	return fileLimit(min(limit.Cur, 1<<30))
-}
-
-func (f fileLimit) unproven() int { return min(mostUnproven, int(f)/8) }
-func (f fileLimit) agents() int   { return int(f) - f.unproven() - min(ownFiles, int(f)/2) }
-
-func (f fileLimit) warning() string {
-	return fmt.Sprintf("agents are kept waiting, as the server may open only %s files, which is enough for %s: start it where `ulimit -Hn` is higher",
-		text.Number(int(f)), text.Count(f.agents(), "node"))
 }

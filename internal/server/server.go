@@ -56,7 +56,7 @@ type Server struct {
 	output      *output.Writer
 	http        *http.Server
 	lobby       *lobby
-	files       fileLimit
+	files       fileBudget
 
 	// ctx ends when the server does, with the cause. Then it lets go of the workspace, and then of its clients.
 	ctx             context.Context
@@ -83,8 +83,6 @@ type Server struct {
 	problem     error
 	sessions    map[uint64]*session
 	lastSession uint64
-	// turnedAway is when an agent last found no room.
-	turnedAway time.Time
 }
 
 var (
@@ -120,7 +118,7 @@ func Start(options Options) (*Server, error) {
 	if s.StopAtOnce {
 		s.core.Stop(downReason)
 	}
-	s.files = ownFileLimit()
+	s.files = newFileBudget()
 	s.lobby = &lobby{Listener: listener, places: s.files.unproven(), left: make(chan struct{}, 1)}
 	s.http = s.newHTTPServer()
 	go s.run(s.lobby)

@@ -73,9 +73,7 @@ func (s *Server) serveAgent(conn *tls.Conn) {
 	go n.write(core.Settings{Lease: s.Lease}.Heartbeat(), closed)
 	var id uint64
 	s.tell(func(c *core.Core) {
-		// It tries again. A node that has joined may only be replacing its connection.
-		if hello.Node == 0 && hello.Death == "" && len(s.sessions) >= s.files.agents() {
-			s.turnedAway = time.Now()
+		if hello.Node == 0 && hello.Death == "" && !s.files.admits(c, 1) {
 			return
 		}
 		s.lastSession++

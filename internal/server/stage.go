@@ -29,6 +29,12 @@ func (s *Server) serveStaging(conn *tls.Conn) {
 	if !owner && pilot == 0 || wire.Receive(conn, t.request, helloPatience) != nil {
 		return
 	}
+	select {
+	case s.files.transfers <- struct{}{}:
+		defer func() { <-s.files.transfers }()
+	default:
+		return
+	}
 	defer context.AfterFunc(s.ctx, func() { _ = conn.NetConn().Close() })()
 	t.line = stage.NewLine(conn)
 	defer t.line.Linger()

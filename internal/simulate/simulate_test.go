@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 	"github.com/muster-hpc/muster/internal/record"
@@ -20,7 +21,7 @@ func jobOf(t *testing.T, minutes []int, tasks ...client.TaskSpec) *record.Job {
 	for i := range tasks {
 		tasks[i].Command = []string{"x"}
 	}
-	encoded, err := new(client.Client).Internals().Encode(client.JobSpec{Tasks: tasks})
+	encoded, err := inside.Encode(client.JobSpec{Tasks: tasks})
 	if err != nil {
 		t.Fatal(err)
 	}

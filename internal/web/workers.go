@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/classad"
 	"github.com/muster-hpc/muster/internal/gauge"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
 )
 
@@ -139,7 +140,7 @@ func (m *monitor) worker(p *page) (any, error) {
 		w.Worker, p.Title = list.Workers[0], list.Workers[0].Node.Offer.Name
 	}
 	for _, task := range w.Worker.Tasks {
-		w.Tasks = append(w.Tasks, m.feed.Client.Internals().Task(task).(client.Task))
+		w.Tasks = append(w.Tasks, inside.Task(task))
 	}
 	if last := w.Last(); last != nil {
 		w.Charts = gaugeCharts(w.Readings, last)

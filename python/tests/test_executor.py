@@ -1,7 +1,9 @@
 import asyncio
 import concurrent.futures
 import os
+import resource
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -178,3 +180,43 @@ def test_ctrl_c_does_not_wait_for_calls(user):
     user.until(Path("started").exists)
     script.send_signal(signal.SIGINT)
     assert script.wait(90) == -signal.SIGINT
+
+
+def test_calls_wait_out_a_full_disk(user, client, caplog):
+    server = user.list("status")[0]["pid"]
+    before = resource.prlimit(server, resource.RLIMIT_FSIZE)
+    with muster.Executor(2) as executor:
+        first = executor.submit(hold, "first")
+        user.until(Path("first.started").exists)
+        resource.prlimit(server, resource.RLIMIT_FSIZE, (1, before[1]))
+        stalling = user.start("submit", "true")
+        user.until(lambda: user.list("status")[0]["warnings"])
+        second = executor.submit(abs, -2)
+        user.until(lambda: "cannot be written" in caplog.text)
+        resource.prlimit(server, resource.RLIMIT_FSIZE, before)
+        assert second.result() == 2
+        Path("first").touch()
+        assert first.result() > 0
+    assert stalling.wait() == 0
+
+
+def test_a_call_fails_if_its_interpreter_is_forgotten_unseen(user, client):
+    with muster.Executor(1) as executor:
+        call = executor.submit(hold, "never")
+        user.until(Path("never.started").exists)
+        client._bridge._process.send_signal(signal.SIGSTOP)
+        user.muster("cancel", "1")
+        user.until(lambda: not user.running())
+        user.muster("forget", "1")
+        client._bridge._process.send_signal(signal.SIGCONT)
+        assert isinstance(call.exception(), muster.InterpreterError)
+
+
+def test_interpreters_beyond_the_servers_files_wait_their_turn(user):
+    subprocess.run(["sh", "-c", 'ulimit -n 64; "$0" up', muster._bridge.find_binary()], check=True)
+    user.muster("up", "--here", "--cpus", "12")
+    with muster.Executor(12) as executor:
+        calls = [executor.submit(hold, "all") for _ in range(12)]
+        user.until(lambda: "may open only 64 files" in user.muster("status"))
+        Path("all").touch()
+        assert all(call.result() for call in calls)

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/compat/glideinoff"
 	"github.com/muster-hpc/muster/internal/compat/smcluster"
 	"github.com/muster-hpc/muster/internal/compat/tfrun"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -94,7 +95,7 @@ func FuzzJobFile(f *testing.F) {
 		input := jobinput.Input{File: "job.toml", Files: map[string][]byte{"job.toml": []byte(s)}, Warn: func(string) {}}
 		input.ReadItems = func(string) (*client.Items, error) { return &client.Items{Values: []string{"item"}}, nil }
 		if job, err := input.Job(); err == nil {
-			if _, err := new(client.Client).Internals().Encode(job); err != nil {
+			if _, err := inside.Encode(job); err != nil {
 				t.Fatal("what was read cannot be submitted:", err)
 			}
 		}

@@ -186,5 +186,12 @@ func TestARealFullDisk(t *testing.T) {
 	run.AwaitStderr("no space left on device")
 	root.Run("mount", "-o", "remount,size=64m", u.Workspace)
 	u.Equal(run.Expect(0).Stdout() == u.Run("seq", "1000000"), true)
+
+	root.Run("mount", "-o", "remount,size=10m", u.Workspace)
+	run = u.Start("muster", "run", "seq", "1000000")
+	run.AwaitStderr("no space left on device")
+	u.Start("muster", "forget", "1").Expect(0, "forgot 1 job")
+	u.Equal(run.Expect(0).Stdout() == u.Run("seq", "1000000"), true)
 	u.Muster("down")
+	u.Equal(u.Status().Jobs, 1)
 }

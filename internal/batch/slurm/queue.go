@@ -51,6 +51,9 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 		}
 		if status.State == batch.Queued && hopeless().MatchString(fields[2]) {
 			status.State, status.Detail = batch.Failed, status.Detail+batch.Hopeless
+			if strings.HasPrefix(fields[2], "Partition") {
+				status.Detail += ", to what `sinfo -o '%P %D %c %m %l'` shows"
+			}
 		}
 		listing.Add(fields[3], status)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/taskenv"
@@ -185,12 +186,11 @@ func (s *Startup) Job(allocation string, nodes int) client.JobSpec {
 	// The tasks of a Slurm job do not inherit this.
 	given := fmt.Sprintf("sm_cpus_per_task=%s sm_job=%s sm_master_memory=%d\n",
 		text.ShellJoin(os.Getenv("SLURM_CPUS_PER_TASK")), text.ShellJoin(filepath.Base(allocation)), defaultMasterMiB)
-	spec := &client.ClusterSpec{
-		Framework: "spark", Workers: min(nodes, cmp.Or(s.number("SM_WORKER_COUNT"), nodes)),
-		Extras: cluster.Extras{Setup: given + s.source() + setup, Head: &pb.Resources{}, Join: s.liveMaster()},
-	}
-	if spec.Extras.Join == nil {
-		spec.Extras.Head.MemoryMib = int64(cmp.Or(s.number("SM_MASTER_MEMORY"), defaultMasterMiB))
+	spec := &client.ClusterSpec{Framework: "spark", Workers: min(nodes, cmp.Or(s.number("SM_WORKER_COUNT"), nodes))}
+	extras := inside.Extras(spec)
+	*extras = cluster.Extras{Setup: given + s.source() + setup, Head: &pb.Resources{}, Join: s.liveMaster()}
+	if extras.Join == nil {
+		extras.Head.MemoryMib = int64(cmp.Or(s.number("SM_MASTER_MEMORY"), defaultMasterMiB))
 	}
 	if s.Executes() {
 		spec.Command = []string{s.settings["SM_EXECUTE"]}

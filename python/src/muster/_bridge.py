@@ -73,13 +73,13 @@ class Bridge:
             self._socket.sendall(HEADER.pack(kind, number, len(payload)) + payload)
 
     def call(self, do: str, deadline: float | None = None, **fields: Any) -> Any:
-        """Repeat a request while the workspace's server is down."""
+        """Repeat a request while the workspace's server is down, or its disk is full."""
         payload = json.dumps({"do": do, **fields}).encode()
         last_try = time.monotonic() + SERVER_PATIENCE_S
-        while (answer := self._ask(payload)).get("kind") == "absent" and time.monotonic() < last_try:
+        while (answer := self._ask(payload)).get("kind") in ("absent", "stalled") and time.monotonic() < last_try:
             if deadline is not None and time.monotonic() >= deadline:
                 raise TimeoutError(answer["error"])
-            self.warn(["waiting for the server: `muster up` brings it back"])
+            self.warn([answer["error"] if answer["kind"] == "stalled" else "waiting for the server: `muster up` brings it back"])
             time.sleep(0.2)
         if "error" in answer:
             raise (InvalidError if answer.get("kind") == "invalid" else Error)(answer["error"])
