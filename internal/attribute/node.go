@@ -13,17 +13,21 @@ import (
 // frontend is what glideinWMS would call muster.
 const frontend = "muster"
 
+// usualAttributes is about how many a node has.
+const usualAttributes = 48
+
+// A builder's own methods take each name once.
 type builder struct{ classad.Ad }
 
 func (b *builder) text(value string, names ...string) {
 	for _, name := range names {
-		b.Set(name, classad.String(value))
+		b.Add(name, classad.String(value))
 	}
 }
 
 func (b *builder) amount(milli int64, names ...string) {
 	for _, name := range names {
-		b.Set(name, number(units.FromMilli(milli)))
+		b.Add(name, number(units.FromMilli(milli)))
 	}
 }
 
@@ -31,7 +35,7 @@ func (b *builder) amount(milli int64, names ...string) {
 func (b *builder) instant(nanoseconds int64, names ...string) {
 	for _, name := range names {
 		if nanoseconds != 0 {
-			b.Set(name, classad.Int(nanoseconds/int64(time.Second)))
+			b.Add(name, classad.Int(nanoseconds/int64(time.Second)))
 		}
 	}
 }
@@ -47,7 +51,7 @@ func number(x float64) classad.Value {
 func Fixed(n *pb.Node) classad.Ad { return fixed(n).withOwn(n).Ad }
 
 func fixed(n *pb.Node) *builder {
-	b, offer := &builder{}, n.Offer.GetResources()
+	b, offer := &builder{classad.NewAd(usualAttributes)}, n.Offer.GetResources()
 	b.text(n.Offer.GetName(), "name")
 	b.text(n.Offer.GetHost(), "host", "Machine")
 	b.text(n.Pool, "pool")
@@ -90,8 +94,10 @@ func (b *builder) withOwn(n *pb.Node) *builder {
 func (f *Filter) Node(n *pb.Node) classad.Ad {
 	b := fixed(n)
 	state, activity := condorWords(n)
-	if b.text(n.State, "state"); f.condorStates {
+	if f.condorStates {
 		b.text(state, "State")
+	} else {
+		b.text(n.State, "state")
 	}
 	b.text(activity, "Activity")
 	b.text(n.Reason, "reason")

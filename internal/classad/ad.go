@@ -11,6 +11,12 @@ type attribute struct {
 	value Value
 }
 
+// NewAd has room for so many attributes.
+func NewAd(room int) Ad { return Ad{make([]attribute, 0, room)} }
+
+// Add is a quicker Set, for a name that the ad is known to lack.
+func (a *Ad) Add(name string, v Value) { a.attributes = append(a.attributes, attribute{name, v}) }
+
 // Set gives an attribute its value, in place of any earlier one. Names ignore case.
 func (a *Ad) Set(name string, v Value) {
 	if known := a.find(name); known != nil {
@@ -20,7 +26,7 @@ func (a *Ad) Set(name string, v Value) {
 	if a.attributes == nil {
 		a.attributes = make([]attribute, 0, 16)
 	}
-	a.attributes = append(a.attributes, attribute{name, v})
+	a.Add(name, v)
 }
 
 func (a *Ad) find(name string) *attribute {

@@ -11,7 +11,8 @@ import (
 
 const (
 	// Beat is how often anything is read anew. All watchers keep to the same beats, and so share each answer.
-	Beat = time.Second
+	// It is as long as it can be if a change is to show within two seconds, since each beat costs the server time.
+	Beat = 1500 * time.Millisecond
 	// patience bounds a read. It covers replaying a long journal.
 	patience = 30 * time.Second
 	// unusedTime is how long an answer stays that nobody asks for.
