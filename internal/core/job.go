@@ -23,6 +23,15 @@ type counts [cancelled + 1]int64
 
 func (n *counts) unfinished() int64 { return n[waiting] + n[running] }
 
+func (n *counts) hasAny(states []pb.TaskState) bool {
+	for state, count := range n {
+		if count > 0 && slices.Contains(states, pb.TaskState(state)) {
+			return true
+		}
+	}
+	return false
+}
+
 func (n *counts) state() pb.TaskState {
 	switch {
 	case n[running] > 0:

@@ -137,6 +137,9 @@ func (c *Core) OutputEnd() int64 { return c.outputEnd }
 func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 	list := &pb.TaskList{Target: t.String()}
 	slot := max(t.span.Start, request.FromSlot)
+	if len(request.States) > 0 && !request.FinishedPrefix && !t.job.tasks.hasAny(request.States) {
+		slot = max(slot, t.span.End)
+	}
 	most := min(pageTasks, int(cmp.Or(request.Limit, pageTasks)))
 	for limit := min(t.span.End, slot+pageScan); slot < limit && len(list.Tasks) < most; slot++ {
 		state := t.job.stateOf(slot)
