@@ -11,15 +11,17 @@ import (
 	"time"
 )
 
-// A workload is job files, which run one after the other. Its tasks sleep for about a second.
+// A workload is job files, which run one after the other. At full scale its tasks sleep for about a second.
 type workload struct {
 	name string
 	jobs []string
 }
 
-func workloads() []workload {
-	random := rand.New(rand.NewPCG(1, 2))
-	sleep := func() string { return fmt.Sprintf("command = ['sleep', '%.2f']\n", 0.5+random.Float64()) }
+func (b *bench) workloads() []workload {
+	random, milliseconds := rand.New(rand.NewPCG(1, 2)), b.sized(1000)
+	sleep := func() string {
+		return fmt.Sprintf("command = ['sleep', '%.0fe-3']\n", (0.5+random.Float64())*float64(milliseconds))
+	}
 	graph, mixed := "", ""
 	for i := range 72 {
 		if graph += fmt.Sprintf("[[task]]\nname = 't%d'\n%s", i, sleep()); i >= 12 {
@@ -30,7 +32,7 @@ func workloads() []workload {
 		mixed += fmt.Sprintf("[[task]]\nname = 't%d'\n%s%s\n", i, sleep(), []string{"cpus = 1", "cpus = 2", "cpus = 3", "ranks = 6", "array = '1-4'"}[i%5])
 	}
 	return []workload{
-		{"array", []string{"array = '1-100'\ncommand = 'sleep $(({index} * 7 % 10 + 5))e-1'"}},
+		{"array", []string{fmt.Sprintf("array = '1-100'\ncommand = 'sleep $((({index} * 7 %% 10 + 5) * %d))e-4'", milliseconds)}},
 		{"graph", []string{graph}},
 		{"gangs and sizes", []string{mixed, "array = '1-12'\n" + sleep()}},
 	}
@@ -39,7 +41,7 @@ func workloads() []workload {
 // simulation compares simulated with real makespans, and then times a large simulation.
 func (b *bench) simulation() error {
 	fmt.Printf("%-16s %12s %10s %10s %8s\n", "makespan of", "4-CPU nodes", "real", "simulated", "error")
-	for _, w := range workloads() {
+	for _, w := range b.workloads() {
 		record := ""
 		// Both are simulated from the first one's record.
 		for _, nodes := range []int{2, 4} {
