@@ -14,6 +14,7 @@ import (
 type Filter struct {
 	*classad.Expr
 	condorStates bool
+	lastNode     classad.Ad
 }
 
 // Names ignore case, so muster's state and HTCondor's State are one attribute. It takes the words that the
@@ -29,7 +30,7 @@ func Parse(source string) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{expr, slices.ContainsFunc(expr.StringsBeside("state"), condorState().MatchString)}, nil
+	return &Filter{Expr: expr, condorStates: slices.ContainsFunc(expr.StringsBeside("state"), condorState().MatchString)}, nil
 }
 
 // ErrSlowPattern is for a filter that has TimedOut, and so may have passed over what it should match.

@@ -21,3 +21,14 @@ func TestStateTakesTheWordsThatItIsComparedWith(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeHasNoAttributesOfTheOneBefore(t *testing.T) {
+	filter, err := Parse(`isUndefined(rack) && isUndefined(pilot)`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	racked, bare := &pb.Node{Pilot: 1, Offer: &pb.Offer{Attributes: map[string]string{"rack": "7"}}}, &pb.Node{}
+	if filter.Matches(filter.Node(racked), time.Now()) || !filter.Matches(filter.Node(bare), time.Now()) {
+		t.Error("only the second node should match")
+	}
+}

@@ -48,10 +48,10 @@ func number(x float64) classad.Value {
 }
 
 // Fixed returns the attributes that stay as they are for a node's whole life.
-func Fixed(n *pb.Node) classad.Ad { return fixed(n).withOwn(n).Ad }
+func Fixed(n *pb.Node) classad.Ad { return fixed(n, classad.NewAd(usualAttributes)).withOwn(n).Ad }
 
-func fixed(n *pb.Node) *builder {
-	b, offer := &builder{classad.NewAd(usualAttributes)}, n.Offer.GetResources()
+func fixed(n *pb.Node, empty classad.Ad) *builder {
+	b, offer := &builder{empty}, n.Offer.GetResources()
 	b.text(n.Offer.GetName(), "name")
 	b.text(n.Offer.GetHost(), "host", "Machine")
 	b.text(n.Pool, "pool")
@@ -90,9 +90,9 @@ func (b *builder) withOwn(n *pb.Node) *builder {
 	return b
 }
 
-// Node returns all of a node's attributes, as the filter means them.
+// Node returns all of a node's attributes, as the filter means them. They hold until the next call, which takes over their memory.
 func (f *Filter) Node(n *pb.Node) classad.Ad {
-	b := fixed(n)
+	b := fixed(n, f.lastNode.Emptied())
 	state, activity := condorWords(n)
 	if f.condorStates {
 		b.text(state, "State")
@@ -107,7 +107,8 @@ func (f *Filter) Node(n *pb.Node) classad.Ad {
 	b.amount(n.Used.GetMilliCpus(), "used_cpus")
 	b.amount(n.Used.GetMilliGpus(), "used_gpus")
 	b.Set("used_memory_mib", classad.Int(n.Used.GetMemoryMib()))
-	return b.withOwn(n).Ad
+	f.lastNode = b.withOwn(n).Ad
+	return f.lastNode
 }
 
 func condorWords(n *pb.Node) (state, activity string) {
@@ -125,7 +126,7 @@ func condorWords(n *pb.Node) (state, activity string) {
 // Promised returns what is known of the nodes of a pilot that is queued. The rest is undefined.
 func Promised(pool *pb.PoolSpec, pilot uint32) classad.Ad {
 	n := &pb.Node{Offer: &pb.Offer{Resources: pool.Resources, Attributes: pool.Attributes}, Pool: pool.Name, System: pool.System, Pilot: pilot}
-	b := fixed(n)
+	b := fixed(n, classad.NewAd(usualAttributes))
 	unknown := []string{"name", "host", "Machine"}
 	if pool.Resources.GetMilliCpus() == 0 {
 		unknown = append(unknown, "cpus", "TotalCpus")

@@ -14,6 +14,9 @@ type attribute struct {
 // NewAd has room for so many attributes.
 func NewAd(room int) Ad { return Ad{make([]attribute, 0, room)} }
 
+// Emptied returns an ad that takes over this one's memory.
+func (a *Ad) Emptied() Ad { return Ad{a.attributes[:0]} }
+
 // Add is a quicker Set, for a name that the ad is known to lack.
 func (a *Ad) Add(name string, v Value) { a.attributes = append(a.attributes, attribute{name, v}) }
 

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -42,6 +43,8 @@ func (a *app) monitorCommand() *cobra.Command {
 	command.RunE = a.withHistory(func(background context.Context, c *client.Client, _ []string) error {
 		ctx, stop := interruptible(background)
 		defer stop()
+		// The monitor keeps little and discards much, so collecting less often saves more time than it costs memory.
+		debug.SetGCPercent(400)
 		f := feed.New(c)
 		if _, err := f.State(); err != nil {
 			return err

@@ -1,7 +1,7 @@
 package core
 
 import (
-	"iter"
+	"math"
 
 	"github.com/muster-hpc/muster/internal/pb"
 )
@@ -11,13 +11,6 @@ const (
 	mostBars        = 600
 	timelineColumns = 160
 )
-
-// A stay is an attempt on one node.
-type stay struct {
-	slot, node uint32
-	start, end int64
-	state      pb.TaskState
-}
 
 func (r *record) attemptState() pb.TaskState {
 	switch outcome := pb.Outcome(r.outcome); {
@@ -51,59 +44,69 @@ func (l *ledger) attempts(yield func(uint32, *record) bool) {
 	}
 }
 
-func (j *job) stays(now int64) iter.Seq[stay] {
-	return func(yield func(stay) bool) {
-		for slot, r := range j.ledger.attempts {
-			s := stay{slot, r.node, r.started, r.started + r.duration, r.attemptState()}
-			if s.state == running {
-				s.end = max(now, s.start)
-			}
-			if !yield(s) {
-				return
-			}
-			if j.ledger.gangs == nil || j.ledger.gangOf(slot, *r) == nil {
-				continue
-			}
-			for _, p := range j.ledger.gangOf(slot, *r).parts[1:] {
-				if s.node = p.Node; !yield(s) {
-					return
-				}
-			}
-		}
+func (r *record) endBy(now int64) int64 {
+	if r.is(running) {
+		return max(now, r.started)
 	}
+	return r.started + r.duration
 }
 
-// Timeline says where and when the target's job has run. It reads each of the job's records twice.
-func (c *Core) Timeline(t Target) *pb.Timeline {
-	timeline, stays := &pb.Timeline{}, t.job.stays(c.present())
-	used, count := make([]bool, len(c.nodes)+1), 0
-	for s := range stays {
-		if count++; count == 1 || s.start < timeline.Start {
-			timeline.Start = s.start
+// furtherNodes are those of a gang's attempt besides the one in its record.
+func (l *ledger) furtherNodes(slot uint32, r *record) (nodes []uint32) {
+	if gang := l.gangOf(slot, *r); gang != nil {
+		for _, p := range gang.parts[1:] {
+			nodes = append(nodes, p.Node)
 		}
-		timeline.End, used[s.node] = max(timeline.End, s.end, s.start+1), true
 	}
-	laneOf := c.addLanes(timeline, used)
-	width := float64(timeline.End-timeline.Start) / timelineColumns
-	for s := range stays {
-		lane := laneOf[s.node]
-		if count <= mostBars {
-			lane.Bars = append(lane.Bars, &pb.Bar{Index: t.job.layout.Index(s.slot), Start: s.start, End: s.end, State: s.state})
-			continue
+	return nodes
+}
+
+// Timeline says where and when the target's job has run. It reads each of the job's records twice, and so does little for each.
+func (c *Core) Timeline(t Target) *pb.Timeline {
+	l, now := &t.job.ledger, c.present()
+	used, bars, start, end := make([]bool, len(c.nodes)+1), 0, int64(math.MaxInt64), int64(0)
+	for slot, r := range l.attempts {
+		bars, start, end, used[r.node] = bars+1, min(start, r.started), max(end, r.endBy(now), r.started+1), true
+		if l.gangs != nil {
+			for _, node := range l.furtherNodes(slot, r) {
+				bars, used[node] = bars+1, true
+			}
 		}
-		if lane.Running == nil {
+	}
+	timeline := &pb.Timeline{Start: min(start, end), End: end}
+	laneOf, columnsEach := c.addLanes(timeline, used), timelineColumns/float64(end-start)
+	if bars > mostBars {
+		for _, lane := range timeline.Lanes {
 			lane.Running, lane.Failed = make([]float32, timelineColumns), make([]uint32, timelineColumns)
 		}
-		from, to := float64(s.start-timeline.Start)/width, float64(max(s.start, s.end)-timeline.Start)/width
-		last := min(int(to), timelineColumns-1)
-		for column := int(from); column <= last; column++ {
-			lane.Running[column] += float32(min(to, float64(column+1)) - max(from, float64(column)))
+	}
+	draw := func(lane *pb.Lane, slot uint32, r *record) {
+		if bars > mostBars {
+			shade(lane, float64(r.started-start)*columnsEach, float64(max(r.started, r.endBy(now))-start)*columnsEach, r.attemptState() == failed)
+		} else {
+			lane.Bars = append(lane.Bars, &pb.Bar{Index: t.job.layout.Index(slot), Start: r.started, End: r.endBy(now), State: r.attemptState()})
 		}
-		if s.state == failed {
-			lane.Failed[last]++
+	}
+	for slot, r := range l.attempts {
+		if draw(laneOf[r.node], slot, r); l.gangs != nil {
+			for _, node := range l.furtherNodes(slot, r) {
+				draw(laneOf[node], slot, r)
+			}
 		}
 	}
 	return timeline
+}
+
+// shade adds an attempt whose times are in columns.
+func shade(lane *pb.Lane, from, to float64, hasFailed bool) {
+	last := min(int(to), timelineColumns-1)
+	for column := int(from); column < last; column++ {
+		lane.Running[column] += float32(float64(column+1) - from)
+		from = float64(column + 1)
+	}
+	if lane.Running[last] += float32(to - from); hasFailed {
+		lane.Failed[last]++
+	}
 }
 
 // addLanes returns the lane of each used node, by its number.
