@@ -309,7 +309,11 @@ func TestRestartLaunchesNothingTwice(t *testing.T) {
 	m.Kill(taskID(p.Tag, 1))
 	p.await(batch.Running, "1 of 2")
 	p.crash()
-	equal(t, query(t, p.job()).State, batch.Unclear)
+	// A query would subscribe, and race with the master's account.
+	recalled, err := find(p.job(), false)
+	check(t, err)
+	equal(t, recalled.status().State, batch.Unclear)
+	p.crash()
 	p.await(batch.Running, "1 of 2")
 	p.crash()
 	p.release()
