@@ -53,6 +53,16 @@ func (l *ledger) gangOf(slot uint32, r record) *gangAttempt {
 	return l.gangs[attemptKey{slot, r.attempts}]
 }
 
+// furtherNodes are those of a gang's attempt besides the one in its record.
+func (l *ledger) furtherNodes(slot uint32, r *record) (nodes []uint32) {
+	if gang := l.gangOf(slot, *r); gang != nil {
+		for _, p := range gang.parts[1:] {
+			nodes = append(nodes, p.Node)
+		}
+	}
+	return nodes
+}
+
 func (l *ledger) peek(slot uint32) record {
 	if page := int(slot / pageSize); page < len(l.pages) && l.pages[page] != nil {
 		return l.pages[page][slot%pageSize]

@@ -100,10 +100,7 @@ func (c *Core) pastAttempt(j *job, slot uint32, r record) PastAttempt {
 		CPUTime: r.cpuTime, PeakKiB: r.peakKiB, Booked: j.groupOf(slot).class.need.MilliCPUs,
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
-		attempt.Nodes, attempt.Booked = nil, kept.milliCPUs
-		for _, p := range kept.parts {
-			attempt.Nodes = append(attempt.Nodes, p.Node)
-		}
+		attempt.Nodes, attempt.Booked = append(attempt.Nodes, j.ledger.furtherNodes(slot, &r)...), kept.milliCPUs
 	}
 	if r.is(running) {
 		attempt.ExitCode, attempt.Duration = -1, max(0, c.history.now-r.started)

@@ -51,16 +51,6 @@ func (r *record) endBy(now int64) int64 {
 	return r.started + r.duration
 }
 
-// furtherNodes are those of a gang's attempt besides the one in its record.
-func (l *ledger) furtherNodes(slot uint32, r *record) (nodes []uint32) {
-	if gang := l.gangOf(slot, *r); gang != nil {
-		for _, p := range gang.parts[1:] {
-			nodes = append(nodes, p.Node)
-		}
-	}
-	return nodes
-}
-
 // Timeline says where and when the target's job has run. It reads each of the job's records twice, and so does little for each.
 func (c *Core) Timeline(t Target) *pb.Timeline {
 	l, now := &t.job.ledger, c.present()
