@@ -2,10 +2,14 @@
 TOOLS := .tools
 TOOL_VERSIONS := golangci-lint=2.12.2 buf=1.66.0 ruff=0.16.9 shellcheck=0.11.0 mypy=2.3.0
 
-.PHONY: build dist test test-browser test-lab bench lint generate
+# Every target compiles as the release does, so that each package is compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+
+.PHONY: build dist test test-planted test-browser test-lab bench lint generate
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/muster ./cmd/muster
+	go build -o bin/muster ./cmd/muster
 
 dist: build
 	packaging/dist.sh
@@ -14,6 +18,9 @@ dist: build
 test:
 	go test -count=1 -parallel=6 ./...
 	test/python.sh
+
+test-planted:
+	go test ./internal/core -run Planted -planted
 
 # Needs Chromium, which it installs if run as root on Debian.
 test-browser:

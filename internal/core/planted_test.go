@@ -15,7 +15,7 @@ var planted = flag.Bool("planted", false, "check that the random histories catch
 
 func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 	if !*planted {
-		t.Skip("it compiles the core many times: add -planted")
+		t.Skip("it compiles the core many times: run make test-planted")
 	}
 	for name, bug := range map[string]struct{ file, right, wrong string }{
 		"a repeated report counts twice": {"report.go", "report.Sequence <= n.sequence", "report.Sequence == 0"},

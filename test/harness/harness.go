@@ -29,7 +29,7 @@ func Main(m *testing.M) int {
 		build := exec.Command("go", "build", "-o", Binary, "github.com/muster-hpc/muster/cmd/muster")
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		if os.Getenv("MUSTER_TEST_RACE") != "" {
-			build.Args, build.Env = slices.Insert(build.Args, 2, "-race"), os.Environ()
+			build.Args, build.Env = slices.Insert(build.Args, 2, "-race"), append(os.Environ(), "CGO_ENABLED=1")
 		}
 		if err = build.Run(); err == nil {
 			err = os.Chmod(dir, 0o755)

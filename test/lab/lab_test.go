@@ -16,6 +16,9 @@ import (
 
 const labUser = 61000
 
+// quickJava leaves out the optimising compiler, which in runs as short as these costs more than it saves.
+const quickJava = "JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+
 func TestMain(m *testing.M) {
 	if os.Getenv("LAB_ON") == "" || os.Getenv("SLURM_CONF") == "" || os.Getenv("LAB_SOFTWARE") == "" {
 		fmt.Fprintln(os.Stderr, "the lab is not up: run `make test-lab`")
@@ -36,7 +39,7 @@ func onHead(t *testing.T) *harness.User {
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
 	// The lab's hosts have no route out, so the server can listen as it does by default.
 	u := harness.In(t, home, []string{os.Getenv("LAB_ON"), "head"})
-	u.Env = append(u.Env, "MUSTER_LISTEN=")
+	u.Env = append(u.Env, "MUSTER_LISTEN=", quickJava)
 	t.Cleanup(func() {
 		if u.Try("muster", "down"); t.Failed() {
 			u.Try("scancel", "--me")

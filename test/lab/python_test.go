@@ -22,11 +22,13 @@ func virtualEnvironments(t *testing.T) (python func(software string) string) {
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
 	run("chmod", "755", root)
+	run(softwareDir("dask")+"/bin/python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", root, "../../python")
+	wheels, _ := filepath.Glob(root + "/*.whl")
 	return func(software string) string {
 		dir := filepath.Join(root, software)
 		if _, err := os.Stat(dir); err != nil {
 			run(softwareDir(software)+"/bin/python", "-m", "venv", "--system-site-packages", dir)
-			run(dir+"/bin/pip", "install", "--quiet", "../../python")
+			run(dir+"/bin/pip", "install", "--quiet", wheels[0])
 		}
 		return dir + "/bin/python"
 	}

@@ -16,7 +16,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -31,13 +30,12 @@ func Install(t testing.TB, system, binDir string) {
 	if commands[system] == nil {
 		t.Fatalf("no stand-in for %q", system)
 	}
-	_, source, _, _ := runtime.Caller(0)
 	program, err := filepath.Abs(filepath.Join(binDir, "standin-"+system))
 	if err != nil {
 		t.Fatal(err)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", program, "./"+system)
-	build.Dir, build.Env = filepath.Dir(source), startingEnvironment
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", program, "github.com/muster-hpc/muster/test/standin/"+system)
+	build.Env = startingEnvironment
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building the %s stand-in: %v\n%s", system, err, out)
 	}
