@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"runtime/debug"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,7 +25,10 @@ import (
 	"github.com/muster-hpc/muster/internal/workspace"
 )
 
-const monitorPort = "1234"
+const (
+	monitorPort    = "1234"
+	monitorBallast = 32 << 20
+)
 
 func (a *app) monitorCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -43,8 +46,9 @@ func (a *app) monitorCommand() *cobra.Command {
 	command.RunE = a.withHistory(func(background context.Context, c *client.Client, _ []string) error {
 		ctx, stop := interruptible(background)
 		defer stop()
-		// The monitor keeps little and discards much, so collecting less often saves more time than it costs memory.
-		debug.SetGCPercent(400)
+		// The monitor of a live server keeps little and discards much. Memory that is held and never touched makes
+		// collections rarer, and lets garbage grow by no more than its own size.
+		defer runtime.KeepAlive(make([]byte, monitorBallast))
 		f := feed.New(c)
 		if _, err := f.State(); err != nil {
 			return err
