@@ -81,7 +81,8 @@ func TestTasksRunOnAKernelWithoutPidfds(t *testing.T) {
 	// If exits were noticed only by the sweep, once a second, this would outlast the harness's patience.
 	run := filtered(u, withoutPidfds, "muster", "run", "--array", "1-1000", "--max-running", "2", "echo", "{index}")
 	u.Equal(harness.SortedLines(run.Expect(0).Stdout()), harness.Numbers(1, 1000))
-	held := filtered(u, withoutPidfds, "muster", "run", "--shell", "ls -l /proc/$PPID/fd").Expect(0).Stdout()
+	// ls fails if the agent closes a file meanwhile.
+	held := filtered(u, withoutPidfds, "muster", "run", "--shell", "ls -l /proc/$PPID/fd || true").Expect(0).Stdout()
 	u.Contains(held, "eventpoll")
 	u.Equal(strings.Contains(held, "pidfd"), false)
 }
