@@ -50,6 +50,7 @@ linters:
             - google.golang.org/protobuf/proto
             - github.com/muster-hpc/muster/internal/attribute
             - github.com/muster-hpc/muster/internal/classad
+            - github.com/muster-hpc/muster/internal/collect
             - github.com/muster-hpc/muster/internal/gang
             - github.com/muster-hpc/muster/internal/gauge
             - github.com/muster-hpc/muster/internal/output

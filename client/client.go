@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/cluster"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -66,6 +67,11 @@ func (c *Client) internals() remote.Internals {
 		Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) },
 		Encode: func(job any) (*pb.JobSpec, error) { return job.(JobSpec).encode() },
 		Submit: c.submit,
+		SamePool: func(a, b any) (bool, error) {
+			first, _, errFirst := a.(PoolSpec).encode()
+			second, _, errSecond := b.(PoolSpec).encode()
+			return proto.Equal(first, second), errors.Join(errFirst, errSecond)
+		},
 	}
 }
 

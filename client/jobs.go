@@ -147,7 +147,7 @@ type Submission struct {
 
 // Submit returns once the job is stored.
 func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
-	encoded, err := job.encode()
+	encoded, err := job.encodeChecked()
 	if err != nil {
 		return Submission{}, err
 	}

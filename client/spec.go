@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
@@ -32,7 +33,7 @@ type JobSpec struct {
 	After []string
 	// MaxRunning and MaxFails are no limit at 0.
 	MaxRunning, MaxFails int
-	// Tasks get this process's folder and, unless CleanEnv is set, its environment.
+	// Tasks get this process's folder and umask and, unless CleanEnv is set, its environment.
 	CleanEnv bool
 	// Resume continues the newest job of the same name, if there is one.
 	Resume bool
@@ -107,8 +108,16 @@ func areCounts(numbers ...int) bool {
 
 // Check returns the first fault in the job, without a server.
 func (j JobSpec) Check() error {
-	_, err := j.encode()
+	_, err := j.encodeChecked()
 	return err
+}
+
+func (j JobSpec) encodeChecked() (*pb.JobSpec, error) {
+	job, err := j.encode()
+	if err != nil {
+		return nil, err
+	}
+	return job, invalid(spec.CheckValues(job))
 }
 
 func (j JobSpec) encode() (*pb.JobSpec, error) {
@@ -121,7 +130,7 @@ func (j JobSpec) encode() (*pb.JobSpec, error) {
 	}
 	job := &pb.JobSpec{
 		Name: j.Name, After: convert(j.After, text.Valid), MaxRunning: uint32(j.MaxRunning), MaxFails: uint32(j.MaxFails),
-		Directory: []byte(filepath.Clean(folder)), Environment: text.Bytes(j.environment()),
+		Directory: []byte(filepath.Clean(folder)), Environment: text.Bytes(j.environment()), Umask: new(uint32(disk.Umask())),
 	}
 	for number, task := range j.Tasks {
 		group, err := task.encode()
@@ -230,7 +239,7 @@ func (items *Items) encode() (*pb.Items, error) {
 // shown as 0, and what depends on a gang's nodes stays in braces.
 func (j JobSpec) Commands() iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
-		job, err := j.encode()
+		job, err := j.encodeChecked()
 		if err != nil {
 			yield("", err)
 			return

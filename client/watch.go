@@ -49,6 +49,10 @@ type WatchOptions struct {
 	// Output asks for that of all attempts, in the order of its arrival.
 	Output bool
 	Cursor int64
+	// Final holds each task's standard output back until the task has ended, and then gives that of its final attempt, whole.
+	Final bool
+	// Earlier adds the standard output from before the Cursor, but none of an attempt that another has replaced.
+	Earlier bool
 }
 
 // Update is how a target stands.
@@ -59,10 +63,14 @@ type Update struct {
 	State  State
 	// Output is what has arrived since the previous update.
 	Output []Output
+	// More is set if further output can be read at once.
+	More bool
 	// Warnings say what keeps tasks from running. They stay the same for as long as their cause does.
 	Warnings []string
 	// Stranded means that no node or pool can hold any of the unfinished tasks.
 	Stranded bool
+	// Attempts counts those that a target of one task has begun.
+	Attempts int
 }
 
 // Watch yields updates, several a second, until the target has finished. It waits for a server that has crashed to
@@ -70,7 +78,10 @@ type Update struct {
 func (c *Client) Watch(ctx context.Context, target string, options WatchOptions) iter.Seq2[Update, error] {
 	return func(yield func(Update, error) bool) {
 		// The first answer comes at once, and fixes which job "last" is.
-		request := &pb.WatchRequest{Target: text.Valid(target), Output: options.Output, Cursor: options.Cursor}
+		request := &pb.WatchRequest{Target: text.Valid(target), Output: options.Output, Cursor: options.Cursor, Final: options.Final}
+		if options.Earlier {
+			request.Cursor, request.EarlierEnd = 0, options.Cursor
+		}
 		for {
 			response, absence, err := ask(ctx, c, pbconnect.ReaderClient.Watch, request)
 			if err != nil {
@@ -80,6 +91,10 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 			update := Update{
 				Job: decodeJob(response.Job), Target: response.Target, State: decodeState(response.State),
 				Output: decodeBlocks(response.Blocks), Warnings: response.Warnings, Stranded: response.Stranded && !response.More,
+				Attempts: int(response.Attempts), More: response.More,
+			}
+			if !c.addFinalOutput(ctx, &update, response.Spans, yield) {
+				return
 			}
 			stopped := errors.Is(absence, workspace.ErrNoServer)
 			if absence != nil && !stopped && !update.State.Finished() {
@@ -97,6 +112,28 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 			request.Target, request.Cursor, request.Wait = response.Target, response.Cursor, int64(updateInterval)
 		}
 	}
+}
+
+// addFinalOutput yields all pages but the last, which it leaves in the update. It reports whether to go on.
+func (c *Client) addFinalOutput(ctx context.Context, update *Update, spans []*pb.OutputSpan, yield func(Update, error) bool) bool {
+	request := &pb.ReadOutputRequest{Target: update.Target, Spans: spans, OnlyStdout: true}
+	for len(request.Spans) > 0 {
+		response, err := read(ctx, c, pbconnect.ReaderClient.ReadOutput, request)
+		if err != nil {
+			yield(Update{}, err)
+			return false
+		}
+		update.Output, request.Spans = append(update.Output, decodeBlocks(response.Blocks)...), response.Rest
+		if len(request.Spans) == 0 {
+			break
+		}
+		page := *update
+		page.More, page.Stranded, update.Output = true, false, nil
+		if !yield(page, nil) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *Client) describeAbsence(err error) string {

@@ -30,6 +30,14 @@ func TestTheDoctorSaysWhatToChange(t *testing.T) {
 	u.Run("chmod", "g-w", "ws")
 }
 
+func TestTheDoctorMissesOutputThatIsGone(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("run", "echo", "result")
+	u.Muster("doctor")
+	u.Run("sh", "-c", "rm ws/output/*")
+	u.Contains(u.Start("muster", "doctor").Expect(1).Stdout(), "of the tasks' output are missing")
+}
+
 func TestADamagedJournalIsRepairedAndKept(t *testing.T) {
 	const segment = "ws/journal/000001.log"
 	u := harness.New(t)

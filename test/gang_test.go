@@ -131,3 +131,15 @@ func TestTheManualsGangFile(t *testing.T) {
 	u.Write("training.toml", exampleIn(u, "training.toml", "gangs.md"))
 	u.Contains(u.Muster("run", "-f", "training.toml", "--label"), "[worker:1] rank 1 trains against 127.0.0.1:")
 }
+
+func TestAGangThatFitsIsNotTakenForOneThatNearlyDoes(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Agent("a", "--cpus", "4", "--mem", "8195M")
+	for _, memory := range []string{"4100M", "4096M"} {
+		u.Write("job.toml", "command = 'true'\n[[role]]\nname = 'w'\nranks = 2\nmem = '"+memory+"'\n")
+		u.Muster("submit", "-f", "job.toml")
+	}
+	u.Muster("wait", "2")
+	u.Equal(u.Tasks("1")[0].State, client.Waiting)
+}

@@ -75,6 +75,17 @@ func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	u.Equal(u.Status().Jobs, 1)
 }
 
+func TestAJobThatFillsTheDiskCanBeCancelledAndForgotten(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	limitFiles(u, 20<<20)
+	u.Muster("submit", "--array", "1-2", "yes")
+	u.Await("the hold", func() bool { return strings.Contains(u.Muster("status"), "work is on hold") })
+	u.Muster("cancel", "1")
+	u.Start("muster", "forget", "1").Expect(0, "forgot 1 job")
+	u.Muster("down")
+}
+
 func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
 	u := harness.New(t)
 	open := u.Gate("gate")

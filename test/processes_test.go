@@ -60,8 +60,8 @@ func TestCancelGivesEachDescendantItsGrace(t *testing.T) {
 func TestWhatAFinishedTaskLeavesIsKilled(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")
-	u.Muster("run", "--shell", strings.TrimSuffix(family, "wait"))
-	u.Muster("run", "--shell", "(env -i setsid /bin/sleep 999 >/dev/null 2>&1 & echo $! >>pids)")
+	u.Muster("run", "--grace", "100ms", "--shell", strings.TrimSuffix(family, "wait"))
+	u.Muster("run", "--grace", "100ms", "--shell", "(env -i setsid /bin/sleep 999 >/dev/null 2>&1 & echo $! >>pids)")
 	pids := u.AwaitLines("pids", 5)
 	u.Await("the strays to die", func() bool { return !anyAlive(u, pids) })
 }
@@ -69,6 +69,20 @@ func TestWhatAFinishedTaskLeavesIsKilled(t *testing.T) {
 func TestABackgroundFilterGetsToFinish(t *testing.T) {
 	u := harness.New(t)
 	u.Equal(u.Muster("run", "bash", "-c", "echo hello > >(tr a-z A-Z)"), "HELLO\n")
+}
+
+func TestALeftoverThatWorksIsWaitedForAndAnIdleOneIsNamed(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here", "--cpus", "3")
+	// It works for longer than an idle one is given.
+	u.Write("work", "#!/bin/sh\nfor i in $(seq 15); do echo $i; sleep 0.1; done >$1.part; mv $1.part $1\n")
+	u.Muster("submit", "--grace", "1s", "--shell", "./work child &")
+	u.Muster("submit", "--grace", "1s", "--shell", "(setsid ./work daemon >/dev/null 2>&1 &)")
+	u.Muster("submit", "--grace", "1s", "--shell", "sleep 999 &")
+	u.Muster("wait", "1", "2", "3")
+	u.Equal([][]string{u.Lines("child"), u.Lines("daemon")}, [][]string{harness.Numbers(1, 15), harness.Numbers(1, 15)})
+	u.Equal(u.Tasks("1")[0].Reason, "")
+	u.Contains(u.Tasks("3")[0].Reason, "idle processes, which were ended: sleep")
 }
 
 func childOf(u *harness.User, parent int) (child int) {

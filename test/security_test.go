@@ -73,6 +73,20 @@ func TestTheWorkspaceIsPrivate(t *testing.T) {
 	}))
 }
 
+func TestASetupAndACheckAreInNoCommandLine(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	for _, flag := range []string{"setup", "check"} {
+		u.Gate(flag + ".gate")
+		u.Muster("pool", "add", flag, "--on", "local", "--min-pilots", "1",
+			"--"+flag, "export TOKEN=hunter2; cd; echo >>"+flag+"; flock -s "+flag+".gate true; true")
+		u.AwaitLines(flag, 1)
+	}
+	for _, line := range u.Processes() {
+		u.Equal([]any{line, strings.Contains(line, "hunter2")}, []any{line, false})
+	}
+}
+
 func TestNamesAndMessagesCannotDriveTheTerminal(t *testing.T) {
 	u := harness.New(t)
 	u.Write("items", "\x1b[2Jcleared\n")

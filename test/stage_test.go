@@ -30,7 +30,7 @@ func TestASharedInputCrossesOnceForEachNode(t *testing.T) {
 	server := u.Status().PID
 	copiesSent := func(want string) int {
 		before := figureOf(u, server, "io", "wchar")
-		out := u.Muster("run", "--array", "1-18", "--stage-in", "reference", "--shell", "tail -c 1 reference; echo; echo spoilt >>reference")
+		out := u.Muster("run", "--array", "1-18", "--stage-in", "reference", "--shell", "tail -c 1 reference; echo; echo spoilt >>reference; rm reference")
 		u.Equal(out, strings.Repeat(want+"\n", 18))
 		return (figureOf(u, server, "io", "wchar") - before) / size
 	}

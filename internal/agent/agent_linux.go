@@ -53,10 +53,16 @@ type agent struct {
 	route           route
 	running         map[*attempt]bool
 	lastEnvironment *taskenv.Base
-	// suspects died of a signal that may be the first sign of the allocation's end.
-	suspects []*attempt
-	news     news
-	gauges   gauges
+	umask           int
+	suspects        []*attempt
+	// inAllocation is set under a batch system. After alertUntil it has shown no sign of ending the job.
+	inAllocation bool
+	alertUntil   time.Time
+	// trustTime is how long after it has heard from a node the server does not give it up. awaitsServer is set while a task waits for that.
+	trustTime    time.Duration
+	awaitsServer bool
+	news         news
+	gauges       gauges
 	// evictionAt is when the server will stop a node that has been turned off. No attempt is due a warning before nextWarning.
 	evictionAt, nextWarning time.Time
 
@@ -96,12 +102,12 @@ func (i *inbox) run() {
 func (a *agent) loop() error {
 	for {
 		a.inbox.run()
+		nextSuspect := a.clearSuspects(time.Now())
 		flowing := !a.outbox.full()
 		if flowing {
 			a.startWhatFits()
 		}
 		now := time.Now()
-		a.clearSuspects(now)
 		a.giveWarnings(now)
 		a.readGauges(now)
 		if a.endsByItself && !now.Before(a.ends) {
@@ -113,7 +119,10 @@ func (a *agent) loop() error {
 		if done, err := a.finished(now); done {
 			return err
 		}
-		a.supervisor.Poll(earliest(earliest(a.nextDeadline(now), a.nextWarning), a.gauges.due), flowing)
+		deadline := earliest(earliest(a.nextDeadline(now), a.nextWarning), earliest(a.gauges.due, nextSuspect))
+		if err := a.supervisor.Poll(deadline, flowing); err != nil {
+			return err
+		}
 	}
 }
 
@@ -121,7 +130,7 @@ func (a *agent) nextDeadline(now time.Time) time.Time {
 	switch {
 	case !a.news.due.IsZero():
 		return a.news.due
-	case len(a.suspects) > 0 || a.leaving != "":
+	case a.leaving != "":
 		return now.Add(50 * time.Millisecond)
 	case a.endsByItself && a.ends.Sub(now) < time.Minute:
 		return a.ends
@@ -135,7 +144,7 @@ func (a *agent) finished(now time.Time) (bool, error) {
 	alone := !a.aloneSince.IsZero()
 	switch {
 	// A part with no process can do nothing without the server.
-	case len(a.running)+len(a.queue)+len(a.suspects) > 0:
+	case len(a.running)+len(a.suspects) > 0 || len(a.queue) > 0 && !a.awaitsServer:
 		if alone {
 			a.aloneSince = now
 		}
@@ -175,11 +184,17 @@ func (a *agent) obey(order *pb.Order) {
 				p.dismiss(time.Duration(p.template.Grace))
 			}
 		}
+	case *pb.Order_Evict:
+		for slot := range ranges.From(kind.Evict).All() {
+			if p := a.findPart(kind.Evict.Job, slot); p != nil {
+				p.evictMembers(longestGrace)
+			}
+		}
 	case *pb.Order_Part:
 		a.addPart(kind.Part)
 	case *pb.Order_Launch:
 		if p := a.findPart(kind.Launch.Job, kind.Launch.Slot); p != nil {
-			p.launch(kind.Launch)
+			p.takeLaunch(kind.Launch)
 		}
 	case *pb.Order_Relay:
 		if p := a.findPart(kind.Relay.Job, kind.Relay.Slot); p != nil {
@@ -194,6 +209,8 @@ func (a *agent) obey(order *pb.Order) {
 
 func (a *agent) welcomed(welcome *pb.Welcome, by route) {
 	a.name, a.route, a.aloneSince = welcome.Name, by, time.Time{}
+	// A lease is at least six heartbeats.
+	a.trustTime = 3 * time.Duration(welcome.Heartbeat)
 	// The server counts a node's life from its joining, and both must find the same time to retire it.
 	if a.node != welcome.Node {
 		a.node, a.began = welcome.Node, time.Now()
@@ -222,7 +239,7 @@ func (a *agent) evictAll(grace time.Duration) {
 	}
 	for at := range a.running {
 		if at.part == nil {
-			at.end(pb.Outcome_OUTCOME_EVICTED, min(grace, at.grace()))
+			at.evict(pb.Outcome_OUTCOME_EVICTED, grace)
 		}
 	}
 }

@@ -3,7 +3,9 @@ package agent
 import (
 	"cmp"
 	"errors"
-	"slices"
+	"fmt"
+	"net"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,16 +18,13 @@ import (
 	"github.com/muster-hpc/muster/internal/units"
 )
 
-const (
-	// A batch system signals a job's processes in no order, so a task may die just before its agent hears of the end.
-	suspicionTime = 500 * time.Millisecond
-	excerptBytes  = 2 << 10
-)
+const excerptBytes = 2 << 10
 
 // An attempt is one run of a task on this node, or one process of a gang.
 type attempt struct {
 	task
 	membership
+	redirects
 	agent    *agent
 	job      *jobContext
 	template *pb.Template
@@ -35,11 +34,17 @@ type attempt struct {
 	sandbox  *sandbox
 	process  *proc.Process
 	started  time.Time
-	// stderrFile is where --stderr led, unless other tasks write there too.
-	stderrFile string
+	// channel is an interpreter's connection to its script.
+	channel *net.UnixConn
 	// endedAs is the outcome, if the agent has told the attempt to end.
 	endedAs pb.Outcome
 	warned  bool
+	// stop is what follows the warning of an eviction.
+	stop pendingStop
+	// outsideWarning is when the batch system has signalled it.
+	outsideWarning time.Time
+	// clearAt is when a suspect's result is due.
+	clearAt time.Time
 	result  *pb.Result
 	// reported is set once the result is among the news.
 	reported bool
@@ -49,7 +54,7 @@ type launcher func() (*proc.Process, error)
 
 func (a *agent) start(at *attempt, launch launcher) {
 	var err error
-	at.started = time.Now()
+	at.started, a.running[at] = time.Now(), true
 	if at.process, err = launch(); err != nil {
 		at.failToStart(err)
 		return
@@ -59,6 +64,7 @@ func (a *agent) start(at *attempt, launch launcher) {
 }
 
 func (at *attempt) failToStart(err error) {
+	_ = at.closeFiles() // Nothing has been written.
 	at.letGo()
 	at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, int(startCode(err)), time.Now())
 	at.result.Detail = text.Valid(err.Error())
@@ -66,7 +72,7 @@ func (at *attempt) failToStart(err error) {
 }
 
 func (a *agent) track(at *attempt) {
-	if a.running[at] = true; at.part == nil {
+	if at.part == nil {
 		a.news.started = append(a.news.started, at)
 		a.news.note()
 	}
@@ -82,9 +88,10 @@ func startCode(err error) int32 {
 
 // letGo leaves a member's room to its part.
 func (at *attempt) letGo() {
-	if delete(at.agent.running, at); at.part == nil {
+	if at.agent.running[at] && at.part == nil {
 		at.agent.room.release(at.booking)
 	}
+	delete(at.agent.running, at)
 }
 
 func (at *attempt) grace() time.Duration { return time.Duration(at.template.Grace) }
@@ -94,6 +101,7 @@ func (at *attempt) end(as pb.Outcome, grace time.Duration) {
 		at.endedAs = as
 	}
 	if at.process != nil {
+		at.mute()
 		at.agent.supervisor.End(at.process, grace)
 	}
 	at.sandbox.interrupt()
@@ -110,8 +118,18 @@ func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.
 func (at *attempt) Output(stream int, data []byte) {
 	// What mpiexec says of being stopped would bury the cause.
 	if !at.scaffold || !at.part.dismissed {
-		at.agent.news.addOutput(at, pb.Stream_STREAM_STDOUT+pb.Stream(stream), data)
+		at.agent.news.addOutput(at, at.streamOf(stream), data)
 	}
+}
+
+// Lingering implements proc.Observer.
+func (at *attempt) Lingering(names []string) {
+	at.agent.news.addOutput(at, pb.Stream_STREAM_STDERR, fmt.Appendf(nil,
+		"muster: the command has exited, and the task waits for what it has left at work: %s\n", listNames(names)))
+}
+
+func listNames(names []string) string {
+	return text.Shorten(text.Printable(strings.Join(names, ", ")), 200)
 }
 
 // Ended implements proc.Observer.
@@ -124,45 +142,56 @@ func (at *attempt) Ended(exit proc.Exit) {
 }
 
 func (at *attempt) conclude(exit proc.Exit) {
-	a := at.agent
+	at.result = at.judge(exit, at.closeFiles())
+	endedByItself := exit.Cause == proc.ByItself && !at.warned
+	suspicion := at.suspicion(exit)
+	if endedByItself && (suspicion > 0 || at.wasWarnedFromOutside()) {
+		at.agent.suspect(at, exit.Time.Add(suspicion))
+	} else {
+		at.deliver()
+	}
+}
+
+// judge never gives a success to an attempt that was stopped, whatever its exit code.
+func (at *attempt) judge(exit proc.Exit, errWriting error) *pb.Result {
 	result := at.newResult(pb.Outcome_OUTCOME_EXITED, exit.Code, exit.Time)
-	at.result, result.CpuTime, result.PeakMemoryKib = result, int64(exit.CPUTime), exit.PeakKiB
+	result.CpuTime, result.PeakMemoryKib = int64(exit.CPUTime), exit.PeakKiB
 	switch {
+	case exit.Err != nil:
+		result.Outcome, result.ExitCode, result.Detail = pb.Outcome_OUTCOME_NOT_STARTED, startCode(exit.Err), exit.Err.Error()
 	case exit.Cause == proc.ByTimeLimit:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_TIMED_OUT, units.FormatTime(time.Duration(at.template.TimeLimit))
 	case exit.Cause == proc.ByMemoryLimit:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_OUT_OF_MEMORY, units.FormatSize(at.booking.need.MemoryMiB)
-	case at.warned && exit.Cause == proc.ByItself:
-		at.heedWarning(result)
-	case at.endedAs == pb.Outcome_OUTCOME_EVICTED && exit.Code == 0 && at.template.Warning == nil:
-		// It finished within its grace.
 	case exit.Cause == proc.ByCaller && at.endedAs != 0:
 		result.Outcome = at.endedAs
+	case at.warned:
+		at.heedWarning(result)
 	case exit.Signal != 0:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_SIGNALED, unix.SignalName(exit.Signal)
+	case exit.Code != 0:
+	case errWriting != nil:
+		result.Outcome, result.Detail = pb.Outcome_OUTCOME_NOT_WRITTEN, text.Valid(errWriting.Error())
+	case exit.EndedIdle != nil:
+		result.Detail = "it left idle processes, which were ended: " + listNames(exit.EndedIdle)
 	}
-	// One that has a --signal may have caught the batch system's, and saved its work.
-	signalled := exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL) || at.template.Warning != nil
-	suspect := exit.Cause == proc.ByItself && !at.warned && signalled
-	if at.sandbox != nil && succeeded(result) && len(at.template.StageOut) > 0 {
-		at.stageOut()
-	} else if at.letGo(); suspect {
-		a.suspects = append(a.suspects, at)
-	} else {
-		a.publish(at)
-	}
+	return result
 }
 
-func (a *agent) clearSuspects(now time.Time) {
-	a.suspects = slices.DeleteFunc(a.suspects, func(at *attempt) bool {
-		if a.leaving != "" {
-			at.result.Outcome = pb.Outcome_OUTCOME_EVICTED
-		} else if now.Sub(at.started)-time.Duration(at.result.Duration) < suspicionTime {
-			return false
+// deliver sees to the files of an attempt whose result is sure, and publishes that.
+func (at *attempt) deliver() {
+	result := at.result
+	if at.sandbox != nil && succeeded(result) && at.sandbox.hasOutputs() {
+		at.stageOut()
+		return
+	}
+	if result.Outcome == pb.Outcome_OUTCOME_EVICTED && at.template.Warning != nil {
+		if lost := at.sandbox.lostProgress(); lost != "" {
+			result.Outcome, result.Detail = pb.Outcome_OUTCOME_NOT_STAGED, lost
 		}
-		a.publish(at)
-		return true
-	})
+	}
+	at.letGo()
+	at.agent.publish(at)
 }
 
 func succeeded(result *pb.Result) bool {

@@ -32,9 +32,12 @@ type carrier struct {
 	members []*pb.StagedFile
 	// leads is set on the node of the first member that is no service.
 	leads bool
+	// inputs is what the sandbox held when the attempt started.
+	inputs stage.Inventory
 }
 
 type cargo struct {
+	// file is nil for one that no flag names.
 	file *pb.StagedFile
 	spec.Passage
 	// ofMember is set if the path differs between a gang's members.
@@ -71,7 +74,11 @@ var errNoServer = errors.New("no server has answered while its files were being 
 func (c *carrier) call(ctx context.Context, out bool, list []*cargo, talk func(*stage.Line) error) error {
 	request := &pb.StageRequest{Node: c.node, Job: c.job, Slot: c.slot, Attempt: c.Values.Attempt, Out: out}
 	for _, item := range list {
-		request.Files = append(request.Files, item.file)
+		if item.file == nil {
+			request.Made = append(request.Made, []byte(item.Inside))
+		} else {
+			request.Files = append(request.Files, item.file)
+		}
 	}
 	var firstBreak time.Time
 	for pause := firstRetry; ; pause = min(2*pause, longestRetry) {
@@ -136,6 +143,9 @@ func (c *carrier) in(ctx context.Context) error {
 			err = fmt.Errorf("%s: %w", list[i].Outside, err)
 		}
 	}
+	if err == nil && (spec.CarriesAll(c.Template) || c.Template.Warning != nil) {
+		c.inputs, err = stage.TakeInventory(c.sandbox)
+	}
 	return err
 }
 
@@ -189,13 +199,43 @@ func put(target, name string, fill func(*stage.Draft) error) (size int64, _ erro
 	return draft.Size, draft.Publish(target)
 }
 
-// out sends the outputs. Of those that a gang's members share, the nodes that do not lead add only to folders.
-func (c *carrier) out(ctx context.Context) error {
-	list, fault := c.list(true, c.Template.StageOut)
-	list = slices.DeleteFunc(list, func(item *cargo) bool {
+func (c *carrier) news() (made, changed []string, _ error) {
+	now, err := stage.TakeInventory(c.sandbox)
+	made, changed = now.Since(c.inputs)
+	return made, changed, err
+}
+
+// allMade lists the outputs of a task that names none. An input that it has changed is not sent, as that would replace the original.
+func (c *carrier) allMade() (list []*cargo, _ error) {
+	made, changed, err := c.news()
+	if len(changed) > 0 {
+		return nil, fmt.Errorf("%s: the task has changed its copy of that input, and --stage-out must say whether and where to keep it", listNames(changed))
+	}
+	for _, name := range made {
+		list = append(list, &cargo{Passage: spec.Passage{Inside: name}})
+	}
+	return list, err
+}
+
+// named lists the outputs of --stage-out. Of those that a gang's members share, the nodes that do not lead add only to folders.
+func (c *carrier) named() ([]*cargo, error) {
+	list, err := c.list(true, c.Template.StageOut)
+	return slices.DeleteFunc(list, func(item *cargo) bool {
 		info, err := os.Stat(filepath.Join(c.sandbox, item.Inside))
 		return !c.leads && !item.ofMember && (err != nil || !info.IsDir())
-	})
+	}), err
+}
+
+// out sends the outputs.
+func (c *carrier) out(ctx context.Context) error {
+	outputs := c.named
+	if spec.CarriesAll(c.Template) {
+		outputs = c.allMade
+	}
+	list, fault := outputs()
+	if len(list) == 0 && fault == nil {
+		return nil
+	}
 	return c.call(ctx, true, list, func(line *stage.Line) error {
 		// Nothing is amiss if the files are not wanted, so the server speaks first.
 		if _, err := line.Hear(); err != nil || fault != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/channel"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/stage"
 	"github.com/muster-hpc/muster/internal/taskenv"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -36,14 +37,25 @@ func (at *attempt) launchWithChannel() (*proc.Process, error) {
 		return nil, err
 	}
 	hello := &pb.ChannelHello{Node: a.node, Job: at.job.id, Slot: at.slot, Attempt: at.attempt}
-	go carryChannel(a.config, hello, local.(*net.UnixConn), folder)
+	at.channel = local.(*net.UnixConn)
+	go carryChannel(a.config, hello, at.channel, folder)
 	at.own = append(at.own, taskenv.Scratch+"="+folder)
+	if at.sandbox != nil && spec.CarriesAll(at.template) {
+		at.own = append(at.own, taskenv.Sandbox+"="+at.folder())
+	}
 	d, err := at.describe()
 	if err != nil {
 		return nil, err
 	}
 	d.process.Extra = theirs
 	return d.start()
+}
+
+// mute comes before any signal to an interpreter, so that a call which catches that cannot answer as if it had finished.
+func (at *attempt) mute() {
+	if at.channel != nil {
+		_ = at.channel.CloseRead() // It may be closed already.
+	}
 }
 
 // carryChannel closes the socket if the client cannot be reached, which tells the task to end.

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -26,9 +27,15 @@ func check(ctx context.Context, script string) string {
 		return "its --check could not be run: " + err.Error()
 	}
 	defer func() { _ = log.Close() }()
+	source, err := fileOf(script)
+	if err != nil {
+		return "its --check could not be run: " + err.Error()
+	}
+	defer func() { _ = source.Close() }()
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	command := exec.CommandContext(ctx, shell(), "-c", script)
+	command := exec.CommandContext(ctx, shell(), "-c", `eval "$(cat <&3)" 3<&-`)
+	command.ExtraFiles = []*os.File{source}
 	command.Stdout, command.Stderr, command.SysProcAttr = log, log, &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	if err = command.Run(); err == nil {

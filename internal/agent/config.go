@@ -25,7 +25,7 @@ type Config struct {
 	Tied bool
 	// ID is chosen by the guardian.
 	ID string
-	// Apart is set by the guardian of a pilot that does not see its workspace. Tasks whose folder is missing start in Sandbox.
+	// Apart is set by the guardian of a pilot that does not see its workspace. Sandbox is the pilot's own folder.
 	Apart   bool
 	Sandbox string
 }

@@ -102,4 +102,5 @@ func (at *attempt) removeContainer(exit proc.Exit, done func()) {
 type whenEnded func()
 
 func (whenEnded) Output(int, []byte) {}
+func (whenEnded) Lingering([]string) {}
 func (f whenEnded) Ended(proc.Exit)  { f() }

@@ -53,6 +53,8 @@ func (g *gauges) Output(stream int, data []byte) {
 	}
 }
 
+func (*gauges) Lingering([]string) {}
+
 func (g *gauges) Ended(proc.Exit) {
 	g.answer, g.asking = g.query.String(), false
 	g.query.Reset()

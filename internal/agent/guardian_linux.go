@@ -29,11 +29,12 @@ const (
 	scratchNoteFD = 4
 	// beforeSetupFD is a file with the environment as it was before the set-up.
 	beforeSetupFD = 5
+	// Descriptor 6 is a file with the set-up. That may hold secrets, and every user can read a command line.
 )
 
 const (
 	// setupScript becomes the agent, so that limits set with ulimit hold too.
-	setupScript = `muster_setup=$1 muster_binary=$2; set --
+	setupScript = `muster_setup=$(cat <&6) muster_binary=$1; set --; exec 6<&-
 env -0 >&5
 eval "$muster_setup" 3<&- 4>&- 5>&-
 muster_status=$?
@@ -112,13 +113,18 @@ func startChild(config Config, note *os.File) (child *os.Process, lifeline *os.F
 			return nil, nil, err
 		}
 		defer func() { _ = before.Close() }()
+		setup, err := fileOf(config.Setup)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer func() { _ = setup.Close() }()
 		// A login shell would replace an image's PATH.
 		options := "-lc"
 		if config.InImage {
 			options = "-c"
 		}
-		command = exec.Command(shell(), options, setupScript, "setup", config.Setup, binary)
-		command.ExtraFiles = []*os.File{childEnd, note, before}
+		command = exec.Command(shell(), options, setupScript, "setup", binary)
+		command.ExtraFiles = []*os.File{childEnd, note, before, setup}
 		if home, _ := os.UserHomeDir(); isFolder(home) {
 			command.Dir = home
 		}
@@ -148,6 +154,18 @@ func memoryFile() (*os.File, error) {
 		return anonymousFile()
 	}
 	return os.NewFile(uintptr(fd), "memory"), nil
+}
+
+// fileOf returns one that has no name, and is ready to be read.
+func fileOf(content string) (*os.File, error) {
+	file, err := memoryFile()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.WriteAt([]byte(content), 0); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
 }
 
 func anonymousFile() (*os.File, error) {

@@ -3,14 +3,11 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -52,6 +49,10 @@ func (at *attempt) describe() (d description, err error) {
 		Args: d.command.Words, Dir: under(at.folder(), d.command.Cwd), CPUs: at.booking.cpus,
 		TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
 	}
+	// What an interpreter, a framework or mpiexec's daemon leaves is no work of the user's command.
+	if at.template.Channel == nil && !at.scaffold && at.relay == nil && !at.isClusterDaemon() {
+		d.process.IdleTime = max(at.grace(), 1)
+	}
 	if !at.template.SoftMemory {
 		d.process.MemoryLimitMiB = at.booking.need.MemoryMiB
 	}
@@ -71,11 +72,26 @@ func (d *description) locate() (err error) {
 		d.becomeMuster()
 		return nil
 	}
+	isScript := d.command.Script != ""
 	if d.at.template.Container != nil {
+		if isScript {
+			d.process.Args = spec.InEitherShell(d.command.Script)
+		}
 		return d.at.contain(d.process, d.command.Env)
 	}
 	d.process.Path, err = d.at.job.programs.find(d.wanted)
-	return err
+	if err == nil || !isScript {
+		return err
+	}
+	if d.process.Path = "/bin/bash"; !isFile(d.process.Path) {
+		d.process.Args = spec.InSh(d.command.Script)
+		d.process.Path = d.process.Args[0]
+	}
+	return nil
+}
+
+func (at *attempt) isClusterDaemon() bool {
+	return at.part != nil && at.part.share != nil && at.part.roster.Roles[at.part.roster.Members[at.member-1].Role].Name != spec.DriverRole
 }
 
 func (d *description) start() (*proc.Process, error) {
@@ -87,7 +103,10 @@ func (d *description) start() (*proc.Process, error) {
 
 func (d *description) spawn() (*proc.Process, error) {
 	at, process := d.at, d.process
-	defer closeFiles(&process.Files)
+	if umask := at.job.umask; umask != at.agent.umask {
+		unix.Umask(umask)
+		defer unix.Umask(at.agent.umask)
+	}
 	if !d.captured {
 		if err := at.openFiles(process, d.command); err != nil {
 			return nil, err
@@ -137,52 +156,4 @@ func (at *attempt) variables(dir string) []string {
 		variables = append(variables, taskenv.Memory+"="+strconv.FormatInt(memory, 10))
 	}
 	return append(append(variables, a.room.visibility(at.visibleGPUs())...), at.own...)
-}
-
-func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err error) {
-	if at.template.Stdout != nil {
-		if process.Files[0], err = openRedirect(process.Dir, command.Stdout, at.template.Stdout); err != nil {
-			return fmt.Errorf("cannot write --stdout: %w", err)
-		}
-	}
-	if at.template.Stderr != nil {
-		if !at.template.Stderr.Append {
-			at.stderrFile = under(process.Dir, command.Stderr)
-		}
-		if process.Files[1], err = openRedirect(process.Dir, command.Stderr, at.template.Stderr); err != nil {
-			return fmt.Errorf("cannot write --stderr: %w", err)
-		}
-	}
-	return nil
-}
-
-// openRedirect always appends, so that both streams can go to one file.
-func openRedirect(dir, path string, redirect *pb.Redirect) (*os.File, error) {
-	// A named pipe with no reader must not stop the agent.
-	flags := os.O_WRONLY | os.O_CREATE | os.O_APPEND | unix.O_NONBLOCK
-	if !redirect.Append {
-		flags |= os.O_TRUNC
-	}
-	path = under(dir, path)
-	file, err := os.OpenFile(path, flags, 0o666)
-	if errors.Is(err, unix.ENOENT) {
-		if err = checkFolder(dir); err == nil {
-			err = os.MkdirAll(filepath.Dir(path), 0o777)
-		}
-		if err == nil {
-			file, err = os.OpenFile(path, flags, 0o666)
-		}
-	}
-	if err != nil {
-		return nil, err
-	}
-	return file, unix.SetNonblock(int(file.Fd()), false)
-}
-
-func closeFiles(files *[2]*os.File) {
-	for _, file := range files {
-		if file != nil {
-			_ = file.Close()
-		}
-	}
 }

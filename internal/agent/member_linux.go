@@ -37,11 +37,28 @@ type membership struct {
 	inherited []string
 }
 
-func (p *part) launch(order *pb.Launch) {
-	if p.roster != nil || p.stopping {
+func (p *part) takeLaunch(order *pb.Launch) {
+	switch {
+	case p.roster != nil || p.stopping:
 		p.mpi.repeatRequests()
-		return
+	case p.agent.mayStart(p.template):
+		p.launch(order)
+	default:
+		p.pendingLaunch = order
 	}
+}
+
+// launchParts tries again those that mayStart has held up.
+func (a *agent) launchParts() {
+	for i := 0; i < len(a.parts); i++ {
+		if p, order := a.parts[i], a.parts[i].pendingLaunch; order != nil {
+			p.pendingLaunch = nil
+			p.takeLaunch(order)
+		}
+	}
+}
+
+func (p *part) launch(order *pb.Launch) {
 	p.roster, p.here = gang.NewRoster(p.template.Gang, order.Peers), int(order.Here)
 	if p.ports.letGo(); order.TimeLeft > 0 {
 		p.ends = time.Now().Add(time.Duration(order.TimeLeft))
@@ -53,7 +70,7 @@ func (p *part) launch(order *pb.Launch) {
 		p.cannotStart(0, fmt.Errorf("on node %s: %w", p.agent.name, p.obstacle))
 		return
 	}
-	p.owesOutputs = len(p.template.StageOut) > 0
+	p.owesOutputs = p.sandbox != nil
 	// It counts as live itself meanwhile, so that it does not leave between two starts.
 	p.live++
 	if members := p.members(); p.template.Gang.Mpi {

@@ -72,7 +72,8 @@ func (m *mpiPart) chooseLauncher(first description) error {
 	case first.at.template.Container != nil:
 		return errors.New("with --image, make the command the MPI program itself: muster runs mpiexec outside the container")
 	case m.sandbox != nil && len(m.roster.Peers) > 1:
-		return errors.New("with staging, make the command the MPI program itself: your own mpiexec would look for one node's sandbox on the others")
+		return errors.New("with staging or no shared folder, make the command the MPI program itself: " +
+			"your own mpiexec would look for one node's sandbox on the others")
 	case len(m.neighbours()) > len(m.members) && len(first.at.booking.gpus) > 0:
 		return errors.New("two of the gang's nodes are on one host, where your own mpiexec would give all ranks the GPUs of one: leave mpiexec to muster")
 	}

@@ -22,6 +22,8 @@ type news struct {
 	results []*pb.Result
 	parts   []*pb.PartReport
 	relays  []*pb.Relay
+	// vacated is set if a suspect has freed its room.
+	vacated bool
 	// inventoryFor is the session that awaits an inventory.
 	inventoryFor uint64
 }
@@ -54,18 +56,19 @@ func (n *news) addOutput(from *attempt, stream pb.Stream, data []byte) {
 // report hands the news to the outbox when it is due, and at once if a core is waiting for the server's answer.
 func (a *agent) report(now time.Time) error {
 	n := &a.news
-	hungry := len(a.queue) == 0 && len(n.results) > 0
+	hungry := len(a.queue) == 0 && (len(n.results) > 0 || n.vacated)
 	left := a.leaving != "" && a.idle() && a.leftAt.IsZero()
 	if !hungry && !left && (n.due.IsZero() || now.Before(n.due)) {
 		return nil
 	}
 	report := &pb.Report{
 		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left, FreeGpus: a.room.gpus,
-		Parts: n.parts, Relays: n.relays,
-		Hungry: hungry || len(n.returned)+len(n.parts)+len(n.relays) > 0 || n.inventoryFor != 0 || left,
+		Parts: n.parts, Relays: n.relays, Vacated: a.vacated().List(),
+		Hungry: hungry || len(n.returned)+len(n.parts)+len(n.relays) > 0 || n.inventoryFor != 0 || left || a.awaitsServer,
 	}
 	for _, at := range n.started {
-		if !at.reported {
+		// The start of one that has ended already comes with its result.
+		if !at.reported && at.result == nil {
 			report.Started = append(report.Started, &pb.Start{Job: at.job.id, Slot: at.slot, Time: at.started.UnixNano()})
 		}
 	}

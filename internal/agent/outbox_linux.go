@@ -24,7 +24,10 @@ type outbox struct {
 	sequence  uint64
 	bytes     int64
 	connected bool
-	added     chan struct{}
+	// confirmed is when the newest report that the server has taken was made. answerAwaited is set if the loop waits for that to change.
+	confirmed     time.Time
+	answerAwaited bool
+	added         chan struct{}
 	// readings has one at most. They are sent once, if at all.
 	readings chan *pb.Gauges
 
@@ -35,6 +38,7 @@ type outbox struct {
 
 type keptReport struct {
 	sequence uint64
+	made     time.Time
 	// frame is nil for a report that lies in the spool.
 	frame        []byte
 	offset, size int64
@@ -64,7 +68,7 @@ func (o *outbox) add(report *pb.Report) error {
 	if err != nil {
 		return err
 	}
-	kept := keptReport{sequence: report.Sequence, frame: frame, size: int64(len(frame)), awaited: report.Left}
+	kept := keptReport{sequence: report.Sequence, made: time.Now(), frame: frame, size: int64(len(frame)), awaited: report.Left}
 	if !o.connected && o.bytes > windowBytes {
 		o.spill(&kept)
 	}
@@ -103,12 +107,27 @@ func (o *outbox) empty() bool {
 	return len(o.reports) == 0
 }
 
+func (o *outbox) confirmedAt() time.Time {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.confirmed
+}
+
+// awaitAnswer has the loop woken by the next acknowledgement, and reports whether that needs a new report.
+func (o *outbox) awaitAnswer() bool {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.answerAwaited = true
+	return len(o.reports) == 0
+}
+
 // acknowledge drops the reports up to a number, and reports whether the loop may be waiting for that.
 func (o *outbox) acknowledge(sequence uint64) (awaited bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	for len(o.reports) > 0 && o.reports[0].sequence <= sequence {
-		awaited = awaited || o.bytes > windowBytes || o.reports[0].awaited
+		awaited = awaited || o.bytes > windowBytes || o.reports[0].awaited || o.answerAwaited
+		o.confirmed, o.answerAwaited = o.reports[0].made, false
 		o.bytes -= o.reports[0].size
 		o.reports[0] = keptReport{}
 		o.reports = o.reports[1:]
@@ -125,7 +144,7 @@ func (o *outbox) reset() {
 	o.acknowledge(o.sequence)
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.sequence = 0
+	o.sequence, o.confirmed = 0, time.Time{}
 }
 
 // after returns the first kept report above a number, or a nil frame.

@@ -38,6 +38,9 @@ type part struct {
 	// owesOutputs is set from the launch until they are offered to the server.
 	owesOutputs bool
 
+	pendingLaunch *pb.Launch
+	// warned is set once a member has been given its --signal.
+	warned bool
 	// roster is nil before the launch.
 	roster *gang.Roster
 	here   int
@@ -57,7 +60,7 @@ func (a *agent) addPart(assigned *pb.PartAssignment) {
 	p := &part{
 		agent: a, job: a.jobs[only.Job], template: only.Template, counts: assigned.Counts, share: assigned.Need,
 		items: only.Items, firstRanks: assigned.FirstRanks,
-		task: task{only.Runs[0].Slot, only.Runs[0].Attempt, only.Runs[0].Index, spec.Row(only.Items, 0)},
+		task: task{only.Runs[0].Slot, only.Runs[0].Attempt, only.Runs[0].Index, spec.Row(only.Items, 0), only.Runs[0].Continuation},
 	}
 	if p.template.Gang.Mpi {
 		p.hideAllocation()
@@ -121,7 +124,8 @@ func (p *part) book() bool {
 	case p.obstacle != nil:
 		endpoint.Ports = make([]uint32, p.size()+1)
 		ready()
-	case spec.Stages(p.template):
+	case p.job.needsSandbox(p.template):
+		endpoint.Sandboxed = true
 		p.stageIn(ready)
 	default:
 		ready()
@@ -171,6 +175,9 @@ func (p *part) say(report *pb.PartReport) {
 func (p *part) ended(at *attempt) {
 	result := at.result
 	p.live, p.cpuTime, p.peakKiB = p.live-1, p.cpuTime+result.CpuTime, max(p.peakKiB, result.PeakMemoryKib)
+	if succeeded(result) && result.Detail != "" {
+		p.say(&pb.PartReport{Note: result.Detail})
+	}
 	switch {
 	case result.Outcome == pb.Outcome_OUTCOME_CANCELLED:
 	case at.relay != nil && result.Outcome != pb.Outcome_OUTCOME_OUT_OF_MEMORY && result.Outcome != pb.Outcome_OUTCOME_NOT_STARTED:
@@ -202,9 +209,18 @@ func (p *part) cannotStart(member uint32, err error) {
 
 func (p *part) evict(grace time.Duration) {
 	p.say(&pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_EVICTED, ExitCode: -1, Detail: p.agent.leaving}})
-	p.owesOutputs = false
+	p.evictMembers(grace)
+}
+
+func (p *part) evictMembers(within time.Duration) {
+	p.owesOutputs, p.stopping, p.dismissed = false, true, true
 	p.sandbox.interrupt()
-	p.dismiss(min(grace, time.Duration(p.template.Grace)))
+	for at := range p.agent.running {
+		if at.part == p && !at.scaffold {
+			at.evict(pb.Outcome_OUTCOME_CANCELLED, within)
+		}
+	}
+	p.leaveIfDone()
 }
 
 func (p *part) dismiss(grace time.Duration) {
@@ -236,6 +252,9 @@ func (p *part) leaveIfDone() {
 	if p.owesOutputs {
 		p.stageOut()
 		return
+	}
+	if p.warned {
+		p.reportLostProgress()
 	}
 	p.left = true
 	p.sandbox.remove()

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sort"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
 	"github.com/muster-hpc/muster/internal/ranges"
@@ -18,20 +20,42 @@ type jobContext struct {
 	id        uint32
 	env       *taskenv.Base
 	directory string
-	wary      bool
-	programs  programCache
+	// lacksFolder gives each task a sandbox, as the node does not have the job's folder.
+	lacksFolder bool
+	umask       int
+	wary        bool
+	programs    programCache
 }
 
 func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
-	directory := string(context.Directory)
-	if (a.config.Apart || a.config.InImage) && checkFolder(directory) != nil {
-		directory = a.config.Sandbox
-	}
 	if !context.SameEnvironment {
 		a.lastEnvironment = a.site.Base(text.Strings(context.Environment))
 	}
-	return &jobContext{id: context.Job, env: a.lastEnvironment, directory: directory, wary: context.Wary, programs: programCache{}}
+	job := &jobContext{
+		id: context.Job, env: a.lastEnvironment, directory: string(context.Directory), umask: a.umask, wary: context.Wary, programs: programCache{},
+	}
+	if context.Umask != nil {
+		job.umask = int(*context.Umask)
+	}
+	if a.lacks(job.directory) {
+		job.directory, job.lacksFolder = a.config.Sandbox, true
+	}
+	return job
 }
+
+// lacks also knows a folder that an image only happens to have, such as /tmp, and that goes with the pilot.
+func (a *agent) lacks(folder string) bool {
+	if !a.config.Apart && !a.config.InImage {
+		return false
+	}
+	var own, root unix.Stat_t
+	if checkFolder(folder) != nil || unix.Stat(folder, &own) != nil {
+		return true
+	}
+	return a.config.Apart && a.config.InImage && unix.Stat("/", &root) == nil && own.Dev == root.Dev
+}
+
+func (j *jobContext) needsSandbox(task *pb.Template) bool { return j.lacksFolder || spec.Stages(task) }
 
 // An assignment is tasks of one template that have not started.
 type assignment struct {
@@ -50,6 +74,7 @@ type task struct {
 	slot, attempt uint32
 	index         int64
 	row           [][]byte
+	continuation  pb.Continuation
 }
 
 // enqueue keeps the queue in the server's order: higher priority first, then older job.
@@ -62,7 +87,7 @@ func (a *agent) enqueue(assigned *pb.Assignment) {
 	for _, run := range assigned.Runs {
 		for i := range run.Count {
 			row := spec.Row(assigned.Items, len(queued.tasks))
-			queued.tasks = append(queued.tasks, task{run.Slot + i, run.Attempt, run.Index + int64(i)*run.Step, row})
+			queued.tasks = append(queued.tasks, task{run.Slot + i, run.Attempt, run.Index + int64(i)*run.Step, row, run.Continuation})
 		}
 	}
 	priority := assigned.Template.Priority
@@ -103,6 +128,8 @@ func (a *agent) dropEmpty() {
 }
 
 func (a *agent) startWhatFits() {
+	a.awaitsServer = false
+	a.launchParts()
 	if len(a.parts) > 0 && !a.bookParts() {
 		return
 	}
@@ -112,7 +139,7 @@ func (a *agent) startWhatFits() {
 		if a.tooLate(queued.template) {
 			a.giveBackFrom(queued, everyTask)
 		}
-		for len(queued.tasks) > 0 {
+		for len(queued.tasks) > 0 && a.mayStart(queued.template) {
 			booking, fits := a.room.book(queued.need, queued.template.Pin)
 			if !fits {
 				break
@@ -122,7 +149,7 @@ func (a *agent) startWhatFits() {
 			at := &attempt{agent: a, job: queued.job, template: queued.template, task: next, booking: booking}
 			if queued.unreadable != nil {
 				a.start(at, func() (*proc.Process, error) { return nil, queued.unreadable })
-			} else if at.recipe = queued.recipes[0]; spec.Stages(at.template) {
+			} else if at.recipe = queued.recipes[0]; at.job.needsSandbox(at.template) {
 				a.startStaged(at, queued.items)
 			} else {
 				a.start(at, at.launch)

@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-// A sandbox is the folder of an attempt that stages files. A gang has one on each node.
+// A sandbox is the folder of an attempt that stages files, or whose node lacks the job's folder. A gang has one on each node.
 type sandbox struct {
 	agent   *agent
 	carrier carrier
@@ -55,7 +55,24 @@ func (s *sandbox) carry(work func(*carrier, context.Context) error, done func(er
 	}()
 }
 
-// These three accept a nil sandbox.
+// hasOutputs is false for an interpreter that names none, which sends its files with each call's result.
+func (s *sandbox) hasOutputs() bool {
+	return s.carrier.Template.Channel == nil || !spec.CarriesAll(s.carrier.Template)
+}
+
+// These four accept a nil sandbox.
+
+// lostProgress names what a task that is meant to go on has saved where its next attempt cannot find it, or returns "".
+func (s *sandbox) lostProgress() string {
+	if s == nil || s.busy() || s.carrier.inputs == nil {
+		return ""
+	}
+	made, changed, _ := s.carrier.news()
+	if len(made)+len(changed) == 0 {
+		return ""
+	}
+	return listNames(append(made, changed...)) + ": a sandbox does not outlive its attempt, so a task with --signal must save to an absolute path"
+}
 
 func (s *sandbox) busy() bool { return s != nil && s.abort != nil }
 
@@ -93,7 +110,7 @@ func notOwnFault(err error) bool {
 // startStaged is start for a task that is no gang. Its attempt begins with the inputs, and ends with the outputs.
 func (a *agent) startStaged(at *attempt, items *pb.Items) {
 	var err error
-	at.started = time.Now()
+	at.started, a.running[at] = time.Now(), true
 	if at.sandbox, err = a.newSandbox(at.job.id, at.task, at.template, items); err != nil {
 		at.failToStart(err)
 		return
@@ -181,4 +198,10 @@ func (p *part) stageOut() {
 		}
 		p.leaveIfDone()
 	})
+}
+
+func (p *part) reportLostProgress() {
+	if lost := p.sandbox.lostProgress(); lost != "" {
+		p.say(&pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_NOT_STAGED, Started: math.MaxInt64, Detail: lost}})
+	}
 }

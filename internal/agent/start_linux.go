@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/host"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/proc"
@@ -25,10 +26,11 @@ import (
 
 // Run is the agent proper, as Guard starts it. It returns when the agent has left.
 func Run() error {
-	signals := make(chan os.Signal, 1)
+	signals := make(chan os.Signal, 16)
 	// Asking for SIGPIPE keeps a closed log from killing the agent, and unlike ignoring it, tasks do not inherit that.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE, unix.SIGQUIT)
 	proc.NotifyEnd(signals)
+	signal.Notify(signals, outsideSignals...)
 	lifeline := bufio.NewReader(os.NewFile(lifelineFD, "lifeline"))
 	var config Config
 	if err := gob.NewDecoder(lifeline).Decode(&config); err != nil {
@@ -50,13 +52,13 @@ func Run() error {
 	a.scratch.note = os.NewFile(scratchNoteFD, "scratch")
 	defer clearScratch(a.scratch.note)
 	defer a.removals.Wait()
-	options := proc.Options{NoCgroups: os.Getenv("MUSTER_NO_CGROUPS") != ""}
+	options := proc.Options{NoCgroups: os.Getenv("MUSTER_NO_CGROUPS") != "", Warn: func(err error) { a.log.Print(err) }}
 	return proc.Supervise(options, func(supervisor *proc.Supervisor) error {
 		a.supervisor = supervisor
 		a.inbox.wake = supervisor.Wake
 		go func() {
 			for received := range signals {
-				a.inbox.post(func() { a.leave("its agent got "+unix.SignalName(received.(unix.Signal)), longestGrace) })
+				a.inbox.post(func() { a.takeSignal(received.(unix.Signal)) })
 			}
 		}()
 		go func() {
@@ -84,7 +86,7 @@ func newAgent(config *Config) *agent {
 	a := &agent{
 		config: config, outbox: newOutbox(), jobs: map[uint32]*jobContext{}, running: map[*attempt]bool{},
 		site: taskenv.Site{Agent: taskenv.Parse(os.Environ()), Host: hostname}, aloneSince: time.Now(),
-		transfers: make(chan struct{}, mostTransfers),
+		transfers: make(chan struct{}, mostTransfers), umask: int(disk.Umask()),
 	}
 	if config.Setup != "" {
 		file := os.NewFile(beforeSetupFD, "environment")
@@ -103,6 +105,7 @@ func newAgent(config *Config) *agent {
 	if enclosingJob == 0 {
 		if part, has := systems.Here(context.Background()); has {
 			name, grant, a.ends = cmp.Or(part.Name, name), part.Grant, part.Ends
+			a.inAllocation = true
 		}
 	}
 	if limit := config.Wishes.Time; limit > 0 && (a.ends.IsZero() || limit < time.Until(a.ends)) {
@@ -114,7 +117,7 @@ func newAgent(config *Config) *agent {
 	}
 	share := host.This().Share(grant, config.Wishes.Resources)
 	if config.Apart {
-		share.Limits = append(share.Limits, "it does not see the workspace, so tasks whose folder is missing start in "+text.Valid(config.Sandbox))
+		share.Limits = append(share.Limits, "it does not see the workspace, so tasks whose folder is missing run in a sandbox")
 	}
 	a.room, a.gauges.gpus = newRoom(share), share.GPUs
 	a.offer = &pb.Offer{

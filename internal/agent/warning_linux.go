@@ -49,6 +49,12 @@ func (a *agent) giveWarnings(now time.Time) {
 	}
 	a.nextWarning = time.Time{}
 	for at := range a.running {
+		if stop := at.stop; stop.due.After(now) {
+			a.nextWarning = earliest(a.nextWarning, stop.due)
+		} else if !stop.due.IsZero() {
+			at.stop = pendingStop{}
+			at.end(stop.as, stop.grace)
+		}
 		if due := at.warnAt(); due.After(now) {
 			a.nextWarning = earliest(a.nextWarning, due)
 		} else if !due.IsZero() && at.process != nil {
@@ -59,26 +65,51 @@ func (a *agent) giveWarnings(now time.Time) {
 
 func (at *attempt) warn() {
 	at.warned = true
+	at.mute()
 	warning := at.template.Warning
 	if warning == nil {
 		at.agent.supervisor.Warn(at.process, unix.SIGTERM)
 		return
 	}
 	if at.part != nil {
+		at.part.warned = true
 		at.part.say(&pb.PartReport{Warned: true})
 	}
 	at.agent.supervisor.Warn(at.process, unix.Signal(warning.Signal))
 }
 
-// heedWarning changes the result of an attempt that has ended by itself after its warning. One that has a --signal
-// has saved its work, even if it says that it has succeeded.
+// A pendingStop ends an attempt that has been given time to heed its warning.
+type pendingStop struct {
+	due   time.Time
+	as    pb.Outcome
+	grace time.Duration
+}
+
+// evict ends the attempt within a time. One that has a --signal gets that first, and most of the time to save its work.
+func (at *attempt) evict(as pb.Outcome, within time.Duration) {
+	warning := at.template.Warning
+	hasHadTime := at.warned && at.stop.due.IsZero()
+	if warning == nil || at.process == nil || at.relay != nil || at.endedAs != 0 || hasHadTime {
+		at.end(as, min(within, at.grace()))
+		return
+	}
+	if !at.warned {
+		at.warn()
+	}
+	grace := min(within/2, at.grace())
+	due := time.Now().Add(min(time.Duration(warning.Lead), within-grace))
+	if at.stop.due.IsZero() || due.Before(at.stop.due) {
+		at.stop = pendingStop{due, as, grace}
+		at.agent.nextWarning = earliest(at.agent.nextWarning, due)
+	}
+}
+
+// heedWarning changes the result of an attempt that has ended after its warning. It may have saved its work and exited with 0.
 func (at *attempt) heedWarning(result *pb.Result) {
-	chosen := at.template.Warning != nil
-	switch {
-	case chosen && at.part != nil:
+	if at.template.Warning != nil && at.part != nil {
 		// The other members may still be saving theirs, so this one must not stop them. The server knows of the warning.
-		result.Outcome, result.ExitCode = pb.Outcome_OUTCOME_EXITED, 0
-	case chosen || result.ExitCode != 0:
+		result.ExitCode = 0
+	} else {
 		result.Outcome = pb.Outcome_OUTCOME_EVICTED
 	}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 // Protocol changes with the frames.
-const Protocol = "1"
+const Protocol = "2"
 
 // A frame has a kind (1 byte), a number (4) and a length (4), and then so many bytes.
 const (

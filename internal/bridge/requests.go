@@ -33,6 +33,7 @@ type request struct {
 	Name        string
 	Folder      []byte
 	Environment [][]byte
+	Umask       *uint32
 	Resume      bool
 	// Serves is "calls" or "actor" for a job whose tasks the script talks to.
 	Serves string
@@ -44,6 +45,7 @@ type request struct {
 	Seen      ranges.Set
 	Stderr    bool
 	Unplaced  bool
+	Replace   bool
 	Workers   int
 }
 
@@ -70,8 +72,11 @@ func (r *request) addPool(ctx context.Context) (any, error) {
 	}
 	pool.NativeArguments = r.Arguments
 	existing, err := r.site.Pools(ctx)
-	if err == nil && slices.ContainsFunc(existing, func(other client.Pool) bool { return other.Name == pool.Name }) {
-		return nil, r.site.SetPool(ctx, pool)
+	if err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(existing, func(other client.Pool) bool { return other.Name == pool.Name }); i >= 0 {
+		return nil, r.replacePool(ctx, existing[i].PoolSpec, pool)
 	}
 	if err = r.site.AddPool(ctx, pool); err == nil && r.site.Own {
 		r.bridge.opening.Lock()
@@ -79,6 +84,19 @@ func (r *request) addPool(ctx context.Context) (any, error) {
 		r.bridge.pools = append(r.bridge.pools, pool.Name)
 	}
 	return nil, err
+}
+
+// replacePool lets a script that adds its pool be run again.
+func (r *request) replacePool(ctx context.Context, old, pool client.PoolSpec) error {
+	if r.Replace {
+		return r.site.SetPool(ctx, pool)
+	}
+	pool.Paused = old.Paused
+	same, err := inside.Of(r.site.Client).SamePool(old, pool)
+	if err == nil && !same {
+		return invalid{fmt.Errorf("the workspace has a pool %q with other settings: pass replace=True to change it, or choose another name", pool.Name)}
+	}
+	return err
 }
 
 func (r *request) cancel(ctx context.Context) (any, error) {

@@ -3,7 +3,7 @@ package bridge
 import (
 	"context"
 	"errors"
-	"slices"
+	"fmt"
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
@@ -24,7 +24,7 @@ type items struct {
 	Rows    [][][]byte
 }
 
-func (r *request) describe(warn func(string)) (job client.JobSpec, err error) {
+func (r *request) describe() (job client.JobSpec, err error) {
 	switch {
 	case r.Framework != "":
 		job, err = r.bridge.ReadCluster(r.Framework, r.Flags)
@@ -32,7 +32,8 @@ func (r *request) describe(warn func(string)) (job client.JobSpec, err error) {
 		task, errTask := r.TensorFlow.Task()
 		job, err = client.JobSpec{Name: r.Name, Tasks: []client.TaskSpec{task}}, errTask
 	default:
-		input := jobinput.Input{File: "the job", Table: r.Table, Warn: warn, ReadItems: func(key string) (*client.Items, error) {
+		// The server checks the values, once the job has the script's folder and variables.
+		input := jobinput.Input{File: "the job", Unchecked: true, Table: r.Table, ReadItems: func(key string) (*client.Items, error) {
 			given := r.Items[key]
 			read := &client.Items{Columns: given.Columns, Values: text.Strings(given.Values)}
 			for _, row := range given.Rows {
@@ -49,8 +50,7 @@ func (r *request) describe(warn func(string)) (job client.JobSpec, err error) {
 }
 
 func (r *request) submit(ctx context.Context) (any, error) {
-	var warnings []string
-	job, err := r.describe(func(warning string) { warnings = append(warnings, warning) })
+	job, err := r.describe()
 	var encoded *pb.JobSpec
 	if err == nil {
 		encoded, err = inside.Encode(job)
@@ -64,7 +64,8 @@ func (r *request) submit(ctx context.Context) (any, error) {
 	if r.TensorFlow != nil {
 		encoded.Groups[0].Template.Gang.Visited = true
 	}
-	if encoded.Directory, encoded.Origin = r.Folder, origin.Own(); !job.CleanEnv {
+	encoded.Directory, encoded.Origin, encoded.Umask = r.Folder, origin.Own(), r.Umask
+	if !job.CleanEnv {
 		encoded.Environment = r.Environment
 	}
 	submission := &pb.SubmitRequest{Request: r.ID, Spec: encoded, Resume: r.Resume, MustFit: r.site.Own || job.Cluster != nil}
@@ -79,13 +80,18 @@ func (r *request) submit(ctx context.Context) (any, error) {
 	if r.site.Use(); r.Serves != "" || r.Table == nil {
 		r.bridge.links.hold(ctx, r.site, response.Job.Id, spec.NewLayout(encoded).Size(), r.Serves != "")
 	}
-	return map[string]any{"job": response.Job.Id, "warnings": slices.Concat(warnings, response.Warnings)}, nil
+	return map[string]any{"job": response.Job.Id, "warnings": response.Warnings}, nil
 }
 
 func (r *request) addChannel(job *pb.JobSpec) error {
 	task := job.Groups[0].Template
 	if task.Gang != nil || task.Container != nil || job.Groups[0].Items != nil {
 		return errors.New("an interpreter is one process outside any container, so it takes no flags for gangs, images or items")
+	}
+	for _, redirect := range spec.Redirects(task) {
+		if path := redirect.GetPath(); redirect != nil && !spec.IsDevice(string(path)) && !spec.Mentions(path, "job") {
+			return fmt.Errorf("interpreters are many jobs, each of which would replace %s: put {job} in its name", path)
+		}
 	}
 	// The script decides what a lost interpreter means.
 	task.Channel, task.AtMostOnce = &pb.Channel{Name: r.bridge.links.name, Actor: r.Serves == "actor"}, true

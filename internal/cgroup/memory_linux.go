@@ -99,14 +99,14 @@ func (p *Parent) New(serial uint64, limitMiB int64) (*Group, error) {
 
 // Admit arranges that the next process that this thread starts is born in the group; call done afterwards. The
 // thread must be locked, and must not be the main one, whose group the whole process is charged to.
-func (g *Group) Admit(attributes *syscall.SysProcAttr) (done func(), err error) {
+func (g *Group) Admit(attributes *syscall.SysProcAttr) (done func() error, err error) {
 	if !g.parent.unified {
 		const thisThread = "0"
-		return func() { _ = write(g.parent.dir, "tasks", thisThread) }, write(g.dir, "tasks", thisThread)
+		return func() error { return write(g.parent.dir, "tasks", thisThread) }, write(g.dir, "tasks", thisThread)
 	}
 	fd, err := unix.Open(g.dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	attributes.UseCgroupFD, attributes.CgroupFD = err == nil, fd
-	return func() { _ = unix.Close(fd) }, err
+	return func() error { return unix.Close(fd) }, err
 }
 
 // Exhausted reports whether the kernel has killed one of the group's processes for want of memory.

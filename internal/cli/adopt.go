@@ -65,7 +65,8 @@ func findAdopted(ctx context.Context, c *client.Client, allocation batch.Allocat
 // adopt starts an agent on each node, and returns when they have joined. Tied agents end with this process.
 func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
 	if repeating, ok := allocation.(batch.Repeating); ok && repeating.Copies() > 1 {
-		a.say("warning: this is one of %d copies of muster, and each uses every node of the allocation: start it once, not under srun", repeating.Copies())
+		return nil, usagef("this is one of %d copies of muster, and each would use every node of the allocation: start it once, not under srun",
+			repeating.Copies())
 	}
 	for try := 1; ; try++ {
 		started, err := launch(ctx, c, allocation, wishes, tied)

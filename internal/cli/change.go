@@ -15,7 +15,7 @@ func (a *app) cancelCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "cancel JOB[.INDEX]...", Short: "Cancel jobs or tasks, and what depends on them", SuggestFor: []string{"kill", "stop", "rm"},
 		Example: "  muster cancel last\n  muster cancel 7.12", Args: needs("a job", 1, -1),
-		RunE: a.withHistory(a.changeEach((*client.Client).Cancel, "cancelled")),
+		RunE: a.withHistory(a.changeEach((*client.Client).Cancel, "cancelled", func(client.Job) {})),
 	}
 }
 
@@ -24,7 +24,7 @@ func (a *app) retryCommand() *cobra.Command {
 		Use: "retry JOB[.INDEX]...", Short: "Run again what failed or was cancelled",
 		Example: "  muster retry last && muster wait last", Args: needs("a job", 1, -1),
 		RunE: a.withHistory(func(ctx context.Context, c *client.Client, names []string) error {
-			err := a.changeEach((*client.Client).Retry, "will run again")(ctx, c, names)
+			err := a.changeEach((*client.Client).Retry, "will run again", a.noteStillCancelled)(ctx, c, names)
 			if errors.Is(err, client.ErrNoServer) {
 				return fmt.Errorf("%w\nAdd --here to that, to run the tasks on this machine or allocation", err)
 			}
@@ -33,7 +33,7 @@ func (a *app) retryCommand() *cobra.Command {
 	}
 }
 
-func (a *app) changeEach(change func(*client.Client, context.Context, string) (int64, error), outcome string) action {
+func (a *app) changeEach(change func(*client.Client, context.Context, string) (int64, error), outcome string, note func(client.Job)) action {
 	return func(ctx context.Context, c *client.Client, names []string) error {
 		targets, err := resolve(ctx, c, names)
 		if err != nil {
@@ -48,6 +48,7 @@ func (a *app) changeEach(change func(*client.Client, context.Context, string) (i
 		}
 		// Tasks that wait again may have nowhere to run.
 		for update := range c.Watch(ctx, targets[len(targets)-1], client.WatchOptions{}) {
+			note(update.Job)
 			newScreen(a).warn(update.Warnings)
 			break
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/attribute"
 	"github.com/muster-hpc/muster/internal/classad"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -44,13 +45,13 @@ type listing struct {
 
 func (a *app) listFlags(command *cobra.Command, noun string) *listing {
 	l := &listing{app: a, noun: noun, asJSON: jsonFlag(command)}
-	command.Flags().VarP(flagValue{"EXPR", func(s string) (err error) {
+	command.Flags().VarP(flagguard.Repeating{Value: flagValue{"EXPR", func(s string) (err error) {
 		if _, err = parseFilter(s); err == nil {
 			l.source = both(l.source, s)
 			l.filter, err = parseFilter(l.source)
 		}
 		return err
-	}}, "constraint", "c", "list only those for which this ClassAd expression holds")
+	}}}, "constraint", "c", "list only those for which this ClassAd expression holds")
 	return l
 }
 

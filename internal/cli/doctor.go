@@ -103,13 +103,14 @@ func (e *examination) checkBatchSystems() {
 
 // checkJournal reports whether it can be read.
 func (e *examination) checkJournal() bool {
-	damage, err := server.FindDamage(e.dir)
+	damage, missingOutput, err := server.FindDamage(e.dir)
 	if err != nil {
 		e.fault("journal", "%v", err)
 		return false
 	}
 	if damage == nil {
 		e.fine("journal", "all of it can be read")
+		e.checkOutput(missingOutput)
 		return true
 	}
 	cause, kept := damage.Cause, "nothing"
@@ -129,6 +130,16 @@ func (e *examination) checkJournal() bool {
 	}
 	e.line("repaired", "journal", "%s\n%s", cause, outlook)
 	return true
+}
+
+func (e *examination) checkOutput(missing int64) {
+	if missing == 0 {
+		e.fine("output", "its files are all there")
+		return
+	}
+	e.fault("output", "%s of the tasks' output are missing from %s\n"+
+		"Restore its files from a backup, or `muster forget` the jobs whose `muster logs` fails.",
+		text.Count(missing, "byte"), e.dir.Output())
 }
 
 func (e *examination) checkServer(ctx context.Context) {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -15,11 +16,11 @@ func selectionFlags(command *cobra.Command) *client.Selection {
 	selection := &client.Selection{}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.VarP(flagValue{"EXPR", func(s string) error {
+	flags.VarP(flagguard.Repeating{Value: flagValue{"EXPR", func(s string) error {
 		selection.Constraint = both(selection.Constraint, s)
 		_, err := parseFilter(s)
 		return err
-	}}, "constraint", "c", "only the nodes for which this ClassAd expression holds")
+	}}}, "constraint", "c", "only the nodes for which this ClassAd expression holds")
 	flags.StringVar(&selection.Pool, "pool", "", "only the nodes of the pool `NAME`")
 	flags.BoolVar(&selection.All, "all", false, "all nodes")
 	return selection

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/resource"
 	"github.com/muster-hpc/muster/internal/text"
@@ -60,8 +61,13 @@ func (f *jobFlags) add(command *cobra.Command) {
 			f.input.Flags = append(f.input.Flags, jobinput.Setting{Option: option, Value: value})
 			return option.Check(value)
 		}}, option.Name, "", option.Help)
-		if option.Value == "" {
+		switch {
+		case option.Value == "":
 			flag.Value, flag.NoOptDefVal = flagValue{"bool", flag.Value.Set}, "true"
+		case option.Keyed:
+			flag.Value = flagguard.Keyed{Value: flag.Value}
+		case option.Repeats:
+			flag.Value = flagguard.Repeating{Value: flag.Value}
 		}
 	}
 	flags.BoolVar(&f.resume, "resume", false, "continue the job of this --name, skipping what has succeeded")
@@ -70,7 +76,7 @@ func (f *jobFlags) add(command *cobra.Command) {
 
 // job reads and checks all input.
 func (f *jobFlags) job(a *app, command []string) (client.JobSpec, error) {
-	f.input.Command, f.input.Stdin, f.input.Warn = command, a.stdin, func(warning string) { a.say("warning: %s", warning) }
+	f.input.Command, f.input.Stdin = command, a.stdin
 	if len(command) > 0 && strings.HasSuffix(command[0], ".toml") && f.input.File == "" {
 		return client.JobSpec{}, usagef("%s looks like a job file: put -f before it", command[0])
 	}
@@ -86,9 +92,9 @@ func addNodeFlags(flags *pflag.FlagSet, resources *client.Resources, attributes 
 	flags.Var(into("N", &resources.CPUs, jobinput.ParseCPUs), "cpus", "CPUs of each node "+byDefault)
 	flags.Var(into("N", &resources.GPUs, units.ParseAmount), "gpus", "GPUs of each node")
 	flags.Var(into("SIZE", &resources.MemoryMiB, units.ParseSize), "mem", "memory of each node "+byDefault)
-	flags.Var(flagValue{"NAME=N", func(s string) error { return jobinput.AddResource(resources, s) }}, "resource",
+	flags.Var(flagguard.Keyed{Value: flagValue{"NAME=N", func(s string) error { return jobinput.AddResource(resources, s) }}}, "resource",
 		"a named resource of each node; repeats")
-	flags.Var(flagValue{"NAME=VALUE", func(s string) error {
+	flags.Var(flagguard.Keyed{Value: flagValue{"NAME=VALUE", func(s string) error {
 		name, value, ok := strings.Cut(s, "=")
 		if !ok {
 			return fmt.Errorf("%q must be written NAME=VALUE", s)
@@ -97,7 +103,7 @@ func addNodeFlags(flags *pflag.FlagSet, resources *client.Resources, attributes 
 		maps.Copy(merged, *attributes)
 		merged[name], *attributes = value, merged
 		return nil
-	}}, "attr", "an attribute of each node; repeats")
+	}}}, "attr", "an attribute of each node; repeats")
 }
 
 func amountOf(r client.Resources) resource.Amount {

@@ -61,7 +61,7 @@ func (a *app) logsCommand() *cobra.Command {
 		if !*follow {
 			return printer.printLogs(c.Logs(ctx, first.Target, client.LogOptions{}))
 		}
-		printer.inOrder = lone
+		printer.streams[0].inOrder, printer.streams[1].inOrder = lone, lone
 		for update, err := range c.Watch(ctx, first.Target, client.WatchOptions{Output: true}) {
 			if err == nil {
 				screen.warn(update.Warnings)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
@@ -78,10 +79,14 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 	// The flags are checked as they are parsed, and applied once the pool is at hand.
 	var given [][2]string
 	poolFlags(&client.PoolSpec{}).VisitAll(func(flag *pflag.Flag) {
-		command.Flags().Var(flagValue{flag.Value.Type(), func(value string) error {
+		var noted pflag.Value = flagValue{flag.Value.Type(), func(value string) error {
 			given = append(given, [2]string{flag.Name, value})
 			return flag.Value.Set(value)
-		}}, flag.Name, flag.Usage)
+		}}
+		if _, isKeyed := flag.Value.(flagguard.Keyed); isKeyed {
+			noted = flagguard.Keyed{Value: noted}
+		}
+		command.Flags().Var(noted, flag.Name, flag.Usage)
 	})
 	command.Flags().SortFlags = false
 	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -108,7 +113,7 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 		}
 		if command.ArgsLenAtDash() >= 0 {
 			pool.NativeArguments = arguments[1:]
-			a.warnOfOwnFlags(pool.NativeArguments)
+			err = errors.Join(err, checkNative(pool.NativeArguments))
 		}
 		switch {
 		case err != nil:
@@ -141,12 +146,15 @@ func (a *app) changePool(ctx context.Context, c *client.Client, pool client.Pool
 	return err
 }
 
-func (a *app) warnOfOwnFlags(native []string) {
+// checkNative refuses flags that no batch system has, and that would otherwise fail only with the first pilot.
+func checkNative(native []string) error {
 	for _, word := range native {
-		if name, _, _ := strings.Cut(word, "="); slices.Contains([]string{"--cpus", "--min-pilots", "--max-pilots", "--idle", "--setup"}, name) {
-			a.say("warning: %s is a flag of muster's, but after -- it goes to the batch system", name)
+		name, _, _ := strings.Cut(word, "=")
+		if slices.Contains([]string{"--cpus", "--min-pilots", "--max-pilots", "--idle", "--setup"}, name) {
+			return usagef("%s is a flag of muster's, but after -- it would go to the batch system: put it before that", name)
 		}
 	}
+	return nil
 }
 
 func (a *app) addPool(ctx context.Context, c *client.Client, pool client.PoolSpec) error {

@@ -22,9 +22,7 @@ type printer struct {
 	label func(source) string
 	// route may send a piece to another stream, or drop it by returning nil.
 	route func(piece client.Output, usual *stream) *stream
-	// inOrder promises that one attempt's output comes after another's, so no unfinished line need be held back.
-	inOrder bool
-	// alone promises more: that only one process is printed at all.
+	// alone promises that only one process is printed at all.
 	alone bool
 	// streams are standard output and error. One with no write is dropped.
 	streams [2]stream
@@ -71,7 +69,9 @@ func byMember(lone bool) func(source) string {
 
 type stream struct {
 	write func([]byte) error
-	ready []byte
+	// inOrder promises that one attempt's output comes after another's, so no unfinished line need be held back or ended.
+	inOrder bool
+	ready   []byte
 	// held has the unfinished lines of each attempt's members.
 	held map[attemptID]map[string][]byte
 	// open is set while the last line written has not ended, and writer is whose it is.
@@ -111,7 +111,7 @@ func (p *printer) print(pieces []client.Output) error {
 
 func (p *printer) add(s *stream, from source, data []byte) {
 	whole := bytes.LastIndexByte(data, '\n') + 1
-	if p.alone || p.inOrder && from.member == "" || whole == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine {
+	if p.alone || s.inOrder && from.member == "" || whole == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine {
 		whole = len(data)
 	}
 	if whole > 0 {
@@ -145,13 +145,20 @@ func (p *printer) releaseAll(s *stream, of attemptID) {
 	}
 }
 
-// emit adds a line end only where another task would otherwise continue the line, so one task's bytes are exact.
+func (p *printer) labelOf(from source) string {
+	if p.label == nil {
+		return ""
+	}
+	return p.label(from)
+}
+
+// emit adds a line end only where a label follows, or where lines that come at the same time would run together.
 func (p *printer) emit(s *stream, from source, data []byte) {
-	if s.open && s.writer != from {
+	isExact := s.inOrder && p.labelOf(from) == "" && from.member == "" && s.writer.member == ""
+	if s.open && s.writer != from && !isExact {
 		s.ready, s.open = append(s.ready, '\n'), false
 	}
-	if p.label != nil {
-		label := p.label(from)
+	if label := p.labelOf(from); label != "" {
 		for line := range bytes.Lines(data) {
 			if !s.open {
 				s.ready = append(s.ready, label...)
@@ -185,7 +192,7 @@ func (p *printer) finish() error {
 }
 
 func (p *printer) printLogs(logs iter.Seq2[[]client.Output, error]) error {
-	p.inOrder = true
+	p.streams[0].inOrder, p.streams[1].inOrder = true, true
 	for pieces, err := range logs {
 		if err == nil {
 			err = p.print(pieces)

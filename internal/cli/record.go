@@ -32,7 +32,11 @@ It holds no keys, no task output, and none of the variables that tasks inherited
 					unfinished++
 				}
 			}
-			if a.say("recorded %s with %s in %s", text.Count(len(r.Jobs), "job"), text.Count(tasks, "task"), arguments[0]); unfinished > 0 {
+			a.say("recorded %s with %s in %s", text.Count(len(r.Jobs), "job"), text.Count(tasks, "task"), arguments[0])
+			if r.MayHoldSecrets() {
+				a.say("only you can read it, as it holds --env values or a pool's settings: look at those before you share it")
+			}
+			if unfinished > 0 {
 				a.say("warning: %s had not finished", text.Count(unfinished, "job"))
 			}
 			return nil

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/compat/radical"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/record"
@@ -54,13 +56,14 @@ machine. The same command takes up a replay that was interrupted.`,
 	flags.StringVarP(&r.dir, "record", "r", "", "the record's `DIR`, in place of the argument (default: $"+radical.Variables[0]+")")
 	flags.BoolVar(&r.dryRun, "dry-run", false, "check the record, print the plan and what is missing here, and run nothing")
 	flags.BoolVar(&r.choice.Failed, "failed", false, "run only the tasks that failed, and those that they kept from running")
-	flags.Var(flagValue{"OLD=NEW", r.rules.Add}, "map", "replace a path or a name in commands, variables and files; repeats")
+	flags.Var(flagguard.Keyed{Value: flagValue{"OLD=NEW", r.rules.Add}}, "map", "replace a path or a name in commands, variables and files; repeats")
 	flags.StringVar(&r.pool, "pool", "", "run all on the workspace's pool of this `NAME`")
 	flags.BoolVar(&r.submitPilots, "submit-pilots", false, "submit the recorded pilots to their batch system")
 	flags.BoolVar(&r.here, "here", false, "use all of this machine, even if it may be a login node")
 	flags.BoolVar(&r.restart, "restart", false, "start anew, even if the same replay was interrupted")
 	flags.BoolVar(&r.choice.Simulated, "simulate", false, "work out makespan, utilisation and core-hours from the recorded times, and run nothing")
-	flags.Var(flagValue{"N,...", r.addNodes}, "nodes", "with --simulate: how many nodes; several give a table (default: as recorded)")
+	flags.Var(flagguard.Repeating{Value: flagValue{"N,...", r.addNodes}}, "nodes",
+		"with --simulate: how many nodes; several give a table (default: as recorded)")
 	flags.Var(into("N", &r.cpus, jobinput.ParseCPUs), "cpus", "CPUs of each node, for --simulate, or for RADICAL-Pilot's pilots")
 	flags.BoolVar(&r.asJSON, "json", false, "print the result as JSON, and the rest to standard error")
 	command.RunE = func(command *cobra.Command, arguments []string) error {
@@ -125,13 +128,28 @@ func (r *replaying) load() (err error) {
 	if err == nil && r.submitPilots {
 		err = r.loadPools()
 	}
+	if err == nil && !r.choice.Simulated {
+		err = r.plan.CheckValues()
+	}
 	if err != nil {
 		return err
 	}
 	for _, note := range r.plan.Notes {
 		r.say("%s", note)
 	}
+	return r.checkRules(source)
+}
+
+// checkRules refuses a mistyped path, which would leave tasks to write over the record's own results.
+func (r *replaying) checkRules(source *record.Record) error {
+	if r.choice.Failed && r.session == nil {
+		// A rule may be for tasks that have succeeded.
+		_ = replay.NewPlan(source, replay.Choice{}).Move(&r.rules)
+	}
 	for _, old := range r.rules.Unused() {
+		if filepath.IsAbs(old) && !r.dryRun && !r.choice.Simulated {
+			return fmt.Errorf("--map finds no %s in the record, so nothing would move: correct it, or leave it out", old)
+		}
 		r.say("warning: --map finds no %s in what is replayed", old)
 	}
 	return nil

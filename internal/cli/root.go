@@ -15,6 +15,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/agent"
 	"github.com/muster-hpc/muster/internal/compat/radical"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/origin"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
@@ -134,7 +135,16 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand(), clusterProcessCommand())
 	root.AddCommand(a.doctorCommand(), a.bridgeProcessCommand())
+	guardFlags(root)
 	return root
+}
+
+func guardFlags(command *cobra.Command) {
+	flagguard.Guard(command.Flags())
+	flagguard.Guard(command.PersistentFlags())
+	for _, below := range command.Commands() {
+		guardFlags(below)
+	}
 }
 
 // needs accepts least to most arguments, where most < 0 is any number, and names what is wanted otherwise.

@@ -21,8 +21,8 @@ import (
 type run struct {
 	*app
 	jobFlags
-	label, keepOrder, here bool
-	printer                printer
+	label, keepOrder, live, here bool
+	printer                      printer
 
 	job client.JobSpec
 	// pilots are rented for the job, if there are any.
@@ -31,7 +31,11 @@ type run struct {
 	screen *screen
 	// target is the job that is being followed.
 	target string
-	began  time.Time
+	// announced is the latest attempt of a lone task that the user knows of.
+	announced int
+	// failedOffspring are jobs that its tasks have submitted.
+	failedOffspring []client.Job
+	began           time.Time
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -51,7 +55,8 @@ that you are in, else on this machine. Ctrl-C cancels the job.`,
 	}
 	r.add(command)
 	command.Flags().BoolVar(&r.label, "label", false, "start each line of output with its task, or its member of a gang")
-	command.Flags().BoolVar(&r.keepOrder, "keep-order", false, "print each task's final attempt, in index order")
+	command.Flags().BoolVar(&r.keepOrder, "keep-order", false, "print the tasks' output in index order, not in the order of their ends")
+	command.Flags().BoolVar(&r.live, "live", false, "print lines as they are written, also those of attempts that are repeated")
 	command.Flags().BoolVar(&r.here, "here", false, "use all of this machine, even if it may be a login node")
 	return command
 }
@@ -84,6 +89,9 @@ func interruptible(parent context.Context) (context.Context, func()) {
 func (r *run) run(ctx context.Context, command []string) (err error) {
 	if r.job, err = r.jobFlags.job(r.app, command); err != nil {
 		return err
+	}
+	if r.live && r.keepOrder {
+		return usagef("--live and --keep-order contradict each other: choose one")
 	}
 	if r.dryRun {
 		return r.printCommands(r.job)
@@ -122,7 +130,7 @@ func (r *run) execute(background context.Context) (err error) {
 	r.target = fmt.Sprint(submission.Job.ID)
 	r.site.announce(r.app)
 	r.noteResumed(submission)
-	err = r.follow(r.site.watching(ctx), submission.Cursor)
+	err = r.follow(r.site.watching(ctx), submission)
 	if err == nil && r.site.temporary() {
 		err = r.awaitOffspring(r.site.watching(ctx))
 	}
@@ -141,11 +149,12 @@ type outputError struct{ error }
 
 func (e outputError) Unwrap() error { return e.error }
 
-func (r *run) follow(ctx context.Context, cursor int64) error {
+func (r *run) follow(ctx context.Context, submission client.Submission) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	printer := &r.printer
-	printer.inOrder = r.lone()
+	final := !r.lone() && !r.live
+	printer.streams[0].inOrder, printer.streams[1].inOrder = r.lone() || final, r.lone()
 	printer.writeTo(r.screen)
 	printed := make(chan error, 1)
 	if r.keepOrder {
@@ -156,7 +165,7 @@ func (r *run) follow(ctx context.Context, cursor int64) error {
 			}
 		}()
 	}
-	err := r.watch(ctx, client.WatchOptions{Output: !r.keepOrder, Cursor: cursor}, printer)
+	err := r.watch(ctx, client.WatchOptions{Output: !r.keepOrder, Cursor: submission.Cursor, Earlier: true, Final: final}, printer)
 	if !r.keepOrder {
 		return errors.Join(err, printer.finish())
 	}
@@ -170,7 +179,7 @@ func (r *run) watch(ctx context.Context, options client.WatchOptions, printer *p
 	var meter meter
 	for update, err := range r.site.Watch(ctx, r.target, options) {
 		if err == nil && options.Output {
-			err = printer.print(update.Output)
+			err = r.print(update, printer)
 		}
 		if err != nil {
 			return err
@@ -189,12 +198,38 @@ func (r *run) watch(ctx context.Context, options client.WatchOptions, printer *p
 	return nil
 }
 
+// print says when a lone task starts over, since what it has printed cannot be taken back.
+func (r *run) print(update client.Update, printer *printer) error {
+	if !r.lone() {
+		return printer.print(update.Output)
+	}
+	for _, piece := range update.Output {
+		r.announceAttempt(piece.Attempt)
+		if err := printer.print([]client.Output{piece}); err != nil {
+			return err
+		}
+	}
+	if !update.More {
+		r.announceAttempt(update.Attempts)
+	}
+	return nil
+}
+
+func (r *run) announceAttempt(attempt int) {
+	if attempt > max(r.announced, 1) {
+		r.screen.note(message("attempt %d has started; `muster why %s` says how the one before ended", attempt, r.target))
+	}
+	r.announced = max(r.announced, attempt)
+}
+
 // awaitOffspring keeps a temporary server up for the jobs that its tasks have submitted.
 func (r *run) awaitOffspring(ctx context.Context) error {
 	for {
 		jobs, err := r.site.Jobs(ctx)
-		i := slices.IndexFunc(jobs, func(job client.Job) bool { return !job.State.Finished() && job.Submitted.After(r.began) })
+		jobs = slices.DeleteFunc(jobs, func(job client.Job) bool { return !job.Submitted.After(r.began) || fmt.Sprint(job.ID) == r.target })
+		i := slices.IndexFunc(jobs, func(job client.Job) bool { return !job.State.Finished() })
 		if err != nil || i < 0 {
+			r.failedOffspring = slices.DeleteFunc(jobs, func(job client.Job) bool { return job.State != client.Failed })
 			return err
 		}
 		r.screen.note(message("waiting for %s, which a task has submitted", jobTitle(jobs[i])))

@@ -64,12 +64,14 @@ func (r *run) exitCode(ctx context.Context) error {
 		return err
 	}
 	task, succeeded := explanation.Task, explanation.Job.State == client.Succeeded
-	if !r.lone() || !succeeded {
+	if !r.lone() || !succeeded || task.Reason != "" {
 		// A lone process's standard error has just been printed.
 		only := r.job.Tasks[0]
 		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || only.Stderr != "" || only.Gang != nil))
 	}
 	switch {
+	case succeeded && len(r.failedOffspring) > 0:
+		return exitError{exitTasksFailed, fmt.Errorf("%s, which a task has submitted, has failed", jobTitle(r.failedOffspring[0]))}
 	case succeeded:
 		return nil
 	case r.lone() && task.State == client.Failed && task.ExitCode != nil && *task.ExitCode != 0:

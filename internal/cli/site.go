@@ -157,7 +157,9 @@ func (s *site) serve(dir workspace.Dir, listen string) (err error) {
 	if err := dir.Create(); err != nil {
 		return usage(err)
 	}
-	options := server.Options{Workspace: dir, Listen: listen, Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: !s.hasPools}
+	options := server.Options{
+		Workspace: dir, Listen: listen, Lease: server.DefaultLease, Poll: server.DefaultPoll, Temporary: !s.hasPools, Disposable: s.fresh,
+	}
 	s.server, err = server.Start(options)
 	inside.Of(s.Client).Server.Own = true
 	return classifyStart(err)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/text"
 )
 
 func (a *app) submitCommand() *cobra.Command {
@@ -40,6 +41,14 @@ func (a *app) submitCommand() *cobra.Command {
 func (a *app) noteResumed(submission client.Submission) {
 	if job := submission.Job; submission.Resumed {
 		a.say("resuming %s: %s", jobTitle(job), describeCounts(job.Counts))
+		a.noteStillCancelled(job)
+	}
+}
+
+func (a *app) noteStillCancelled(job client.Job) {
+	if job.Cancelled > 0 {
+		a.say("job %d still has %s: `muster why %[1]d` says why, and `muster retry %[1]d.INDEX` runs one that you have cancelled",
+			job.ID, text.Count(job.Cancelled, "cancelled task"))
 	}
 }
 

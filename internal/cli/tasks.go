@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -22,7 +23,7 @@ func (a *app) tasksCommand() *cobra.Command {
 	}
 	listing := a.listFlags(command, "task")
 	var states []client.State
-	command.Flags().Var(flagValue{"STATE,...", func(names string) error {
+	command.Flags().Var(flagguard.Repeating{Value: flagValue{"STATE,...", func(names string) error {
 		known := []client.State{client.Waiting, client.Running, client.Succeeded, client.Failed, client.Cancelled}
 		for name := range strings.SplitSeq(names, ",") {
 			if states = append(states, client.State(name)); !slices.Contains(known, client.State(name)) {
@@ -30,7 +31,7 @@ func (a *app) tasksCommand() *cobra.Command {
 			}
 		}
 		return nil
-	}}, "state", "list only tasks in these states")
+	}}}, "state", "list only tasks in these states")
 	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
 		const headings = "INDEX STATE EXIT ATTEMPTS NODE TIME CPU MEMORY ITEM REASON"
 		return list(listing, c.Tasks(ctx, arguments[0], states...), headings, func(t client.Task) []any {

@@ -43,6 +43,10 @@ func (c *Core) applyToWork(fact *pb.Fact) error {
 		return c.applyClusterFailed(kind.ClusterFailed)
 	case *pb.Fact_TasksCancelled:
 		return c.applyTasksCancelled(fact, kind.TasksCancelled)
+	case *pb.Fact_FileFound:
+		return c.applyFileFound(kind.FileFound)
+	case *pb.Fact_OutputWritten:
+		return c.applyOutputWritten(fact, kind.OutputWritten)
 	case *pb.Fact_TasksRetried:
 		return c.applyTasksRetried(fact, kind.TasksRetried)
 	}

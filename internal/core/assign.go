@@ -46,7 +46,7 @@ func (c *Core) sendContext(n *node, j *job) {
 	for _, id := range n.outdated {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Forget{Forget: id}})
 	}
-	context := &pb.JobContext{Job: j.id, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0}
+	context := &pb.JobContext{Job: j.id, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0, Umask: j.spec.Umask}
 	context.SameEnvironment = len(n.environment) > 0 && slices.EqualFunc(n.environment, j.spec.Environment, bytes.Equal)
 	if !context.SameEnvironment {
 		context.Environment = j.spec.Environment
@@ -63,7 +63,7 @@ func (g *group) assignment(slots ranges.Set) *pb.Assignment {
 		assignment.Items = &pb.Items{Columns: g.spec.Items.Columns}
 	}
 	for slot := range slots.All() {
-		assignment.Runs = extendRuns(assignment.Runs, slot, j.layout.OwnIndex(slot), j.ledger.peek(slot).attempts+1)
+		assignment.Runs = extendRuns(assignment.Runs, slot, j.layout.OwnIndex(slot), j.ledger.peek(slot).attempts+1, g.continuation(slot))
 		if assignment.Items != nil {
 			assignment.Items.Cells = append(assignment.Items.Cells, j.layout.Row(slot)...)
 		}
@@ -71,18 +71,19 @@ func (g *group) assignment(slots ranges.Set) *pb.Assignment {
 	return assignment
 }
 
-func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32) []*pb.TaskRun {
+func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32, continuation pb.Continuation) []*pb.TaskRun {
 	if len(runs) > 0 {
 		last := runs[len(runs)-1]
 		if last.Count == 1 {
 			last.Step = index - last.Index
 		}
-		if last.Slot+last.Count == slot && last.Attempt == attempt && last.Index+int64(last.Count)*last.Step == index {
+		alike := last.Attempt == attempt && last.Continuation == continuation
+		if alike && last.Slot+last.Count == slot && last.Index+int64(last.Count)*last.Step == index {
 			last.Count++
 			return runs
 		}
 	}
-	return append(runs, &pb.TaskRun{Slot: slot, Count: 1, Index: index, Attempt: attempt})
+	return append(runs, &pb.TaskRun{Slot: slot, Count: 1, Index: index, Attempt: attempt, Continuation: continuation})
 }
 
 // forgetContext leaves the order to go with the next context, which saves a message to each node.

@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
-	"github.com/muster-hpc/muster/internal/spec"
 )
 
 // A task's way over a node: it is assigned, and then either taken back, or begun and concluded.
@@ -19,6 +17,28 @@ type share struct {
 	queued, running int
 	// starting is how many of the queued ones there is room for; see plan.
 	starting int
+	// These have ended and left their room, as the node's last report has it, and their results are yet to come.
+	vacatedQueued, vacatedRunning int
+}
+
+func (s *share) stillQueued() int  { return s.queued - s.vacatedQueued }
+func (s *share) stillRunning() int { return s.running - s.vacatedRunning }
+
+func (n *node) noteVacated(vacated []*pb.Slots) {
+	for _, s := range n.shares {
+		s.vacatedQueued, s.vacatedRunning = 0, 0
+	}
+	for _, slots := range vacated {
+		for slot := range ranges.From(slots).All() {
+			switch g := n.held[taskKey{slots.Job, slot}]; {
+			case g == nil:
+			case g.job.stateOf(slot) == running:
+				n.shareOf(g.class).vacatedRunning++
+			default:
+				n.shareOf(g.class).vacatedQueued++
+			}
+		}
+	}
 }
 
 func (n *node) shareOf(class *class) *share {
@@ -94,7 +114,7 @@ func (c *Core) begin(n *node, g *group, r *record, started int64) {
 
 func (c *Core) beginAttempt(g *group, r *record, started int64) {
 	r.set(running)
-	r.attempts, r.started = r.attempts+1, started
+	r.attempts, r.started, r.revision = r.attempts+1, started, uint16(len(g.earlierMilliCPUs))
 	if j := g.job; started != 0 && (j.started == 0 || started < j.started) {
 		j.started = started
 	}
@@ -106,8 +126,7 @@ func (c *Core) conclude(n *node, g *group, r *record, result *pb.Result, when in
 	c.count(n, g.class, 0, -1)
 	c.history.use(n, -g.class.need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
 	n.letGo(taskKey{g.job.id, result.Slot}, when)
-	n.noteResult(g.job, result)
-	c.endAttempt(g, r, result, when)
+	c.endAttempt(g, r, result, when, n)
 }
 
 func (n *node) letGo(task taskKey, when int64) {
@@ -117,27 +136,29 @@ func (n *node) letGo(task taskKey, when int64) {
 	}
 }
 
-func (n *node) noteResult(j *job, result *pb.Result) {
-	switch {
-	// A task that has asked for a warning is meant to go on from pilot to pilot.
-	case !interrupted(result.Outcome) || result.Outcome == pb.Outcome_OUTCOME_EVICTED && j.groupOf(result.Slot).spec.Template.Warning != nil:
-		n.pilot.noteService()
-	case n.ends != 0 && time.Duration(result.Duration) > (n.life()-spec.DefaultLead(n.life()))/5*4:
-		j.overran = true
-	}
-}
-
-func (c *Core) endAttempt(g *group, r *record, result *pb.Result, when int64) {
-	r.set(result.Next)
-	r.outcome, r.exitCode, r.detail = uint8(result.Outcome), int16(result.ExitCode), g.job.ledger.note(result.Detail)
+func (c *Core) endAttempt(g *group, r *record, result *pb.Result, when int64, nodes ...*node) {
+	j := g.job
+	r.outcome, r.exitCode, r.detail = uint8(result.Outcome), int16(result.ExitCode), j.ledger.note(result.Detail)
 	r.duration, r.cpuTime, r.peakKiB, r.cancelling = result.Duration, result.CpuTime, result.PeakMemoryKib, false
 	if !interrupted(result.Outcome) {
 		r.failures++
 	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
 		r.losses++
 	}
+	if g.overrunNode(result, nodes) != nil {
+		r.overruns, j.overran = min(r.overruns+1, maxOverruns), true
+	}
+	continues := result.Outcome == pb.Outcome_OUTCOME_EVICTED && g.spec.Template.Warning != nil
+	for i := 0; i < len(nodes) && (continues || !interrupted(result.Outcome)); i++ {
+		nodes[i].pilot.noteService()
+	}
+	if result.Unwritten {
+		c.awaitWriting(j, result)
+		return
+	}
+	r.set(result.Next)
 	if result.Next == waiting {
-		g.job.ledger.reset(result.Slot)
+		j.ledger.reset(result.Slot)
 	}
 	c.release(g, result.Slot, running, result.Next, when)
 }

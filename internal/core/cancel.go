@@ -4,12 +4,48 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/ranges"
 )
 
+type cancellation struct {
+	slots  ranges.Set
+	cause  pb.CancelCause
+	reason string
+}
+
+// A userCancellation is what the user has named, and which of those tasks have not been retried since.
+type userCancellation struct {
+	named ranges.Span
+	slots ranges.Set
+}
+
 const userCancelReason = "cancelled by the user"
+
+func unneeded(reason string) *pb.TasksCancelled {
+	return &pb.TasksCancelled{Cause: pb.CancelCause_CANCEL_CAUSE_UNNEEDED, Reason: reason}
+}
+
+func dependencyFailed(dependency string) *pb.TasksCancelled {
+	return &pb.TasksCancelled{Cause: pb.CancelCause_CANCEL_CAUSE_DEPENDENCY, Reason: fmt.Sprintf("depends on %s, which did not succeed", dependency)}
+}
+
+// causeOf also reads format 1, which stored only the sentence.
+func causeOf(cancel *pb.TasksCancelled) pb.CancelCause {
+	switch {
+	case cancel.Cause != pb.CancelCause_CANCEL_CAUSE_UNSPECIFIED:
+		return cancel.Cause
+	case cancel.Reason == "cancelled by the user":
+		return pb.CancelCause_CANCEL_CAUSE_USER
+	case strings.HasPrefix(cancel.Reason, "depends on "):
+		return pb.CancelCause_CANCEL_CAUSE_DEPENDENCY
+	case strings.HasPrefix(cancel.Reason, "the job reached its limit "):
+		return pb.CancelCause_CANCEL_CAUSE_MAX_FAILS
+	}
+	return pb.CancelCause_CANCEL_CAUSE_UNNEEDED
+}
 
 // Cancel cancels the target's unfinished tasks, and what depends on them.
 func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
@@ -24,19 +60,24 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if target.job.cluster != nil && target.span.Start == 0 {
 		target.span = target.job.all()
 	}
-	slots, reason := ranges.Set{target.span}, userCancelReason
+	slots := ranges.Set{target.span}
+	why := &pb.TasksCancelled{
+		Cause: pb.CancelCause_CANCEL_CAUSE_USER, Reason: userCancelReason, DropsOutput: c.hold != "",
+		Named: &pb.SlotSpan{Start: target.span.Start, End: target.span.End},
+	}
 	if request.Unplaced {
-		slots, reason = nil, "no longer needed"
+		slots, why = nil, unneeded("no longer needed")
 		for g, part := range target.job.parts(ranges.Set{target.span}) {
 			slots = append(slots, g.unplaced.Within(part)...)
 		}
 	}
-	n := c.cancel(target.job, slots, reason, request.Request)
+	n := c.cancel(target.job, slots, why, request.Request)
 	c.cancelDoomed()
 	return &pb.ChangeResponse{Job: target.job.id, Tasks: int64(n)}, nil
 }
 
-func (c *Core) cancel(j *job, slots ranges.Set, reason, request string) int {
+// cancel completes why with the tasks that it affects, and returns how many those are.
+func (c *Core) cancel(j *job, slots ranges.Set, why *pb.TasksCancelled, request string) int {
 	var affected ranges.Set
 	for g, part := range j.parts(slots) {
 		for _, span := range g.unplaced.Within(part) {
@@ -46,7 +87,7 @@ func (c *Core) cancel(j *job, slots ranges.Set, reason, request string) int {
 	for n, held := range c.holders(j, slots) {
 		var fresh ranges.Set
 		for slot := range held.All() {
-			if !j.ledger.peek(slot).cancelling {
+			if !j.ledger.peek(slot).cancelling || why.DropsOutput {
 				fresh.Add(ranges.One(slot))
 				affected.Add(ranges.One(slot))
 			}
@@ -57,14 +98,14 @@ func (c *Core) cancel(j *job, slots ranges.Set, reason, request string) int {
 	}
 	gangs := j.gangsAmong(slots)
 	for _, placed := range gangs {
-		if !placed.record().cancelling {
+		if !placed.record().cancelling || why.DropsOutput {
 			affected.Add(ranges.One(placed.slot))
 		}
 	}
-	if len(affected) > 0 {
-		c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksCancelled{
-			TasksCancelled: &pb.TasksCancelled{Tasks: affected.Of(j.id), Reason: reason},
-		}})
+	// What is cancelled already for another's sake is not to come back either.
+	if len(affected) > 0 || why.Named != nil && j.tasks[cancelled] > 0 {
+		why.Tasks = affected.Of(j.id)
+		c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksCancelled{TasksCancelled: why}})
 	}
 	for _, placed := range gangs {
 		if placed.present > 0 {
@@ -99,7 +140,7 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 		return err
 	}
 	slots := ranges.From(cancel.Tasks)
-	j.cancellations = append(j.cancellations, cancellation{slots, cancel.Reason})
+	j.noteCancellation(cancel)
 	for _, held := range c.holders(j, slots) {
 		for slot := range held.All() {
 			j.ledger.at(slot).cancelling = true
@@ -115,6 +156,21 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 	return nil
 }
 
+func (j *job) noteCancellation(cancel *pb.TasksCancelled) {
+	slots, cause := ranges.From(cancel.Tasks), causeOf(cancel)
+	j.cancellations = append(j.cancellations, cancellation{slots, cause, cancel.Reason})
+	if cancel.DropsOutput {
+		j.droppingOutput = union(j.droppingOutput, slots)
+	}
+	switch {
+	case cancel.Named != nil:
+		named := ranges.Span{Start: cancel.Named.Start, End: cancel.Named.End}
+		j.userCancellations = append(j.userCancellations, userCancellation{named, ranges.Set{named}})
+	case cause == pb.CancelCause_CANCEL_CAUSE_USER:
+		j.userCancellations = append(j.userCancellations, userCancellation{j.all(), slices.Clone(slots)})
+	}
+}
+
 // cancelDoomed cancels what depends on groups and jobs that have ended without success.
 func (c *Core) cancelDoomed() {
 	for len(c.doomedGroups)+len(c.doomedJobs) > 0 {
@@ -122,18 +178,15 @@ func (c *Core) cancelDoomed() {
 		c.doomedGroups, c.doomedJobs = nil, nil
 		for _, g := range groups {
 			doomed := downstream([]*group{g}, func(later *group) bool { return later.tasks.unfinished() > 0 })
-			c.cancel(g.job, doomed, fmt.Sprintf("depends on task %s, which did not succeed", g.spec.Name), "")
+			c.cancel(g.job, doomed, dependencyFailed("task "+g.spec.Name), "")
 		}
 		for _, j := range jobs {
 			for _, dependent := range j.dependents {
-				c.cancel(dependent, ranges.Set{dependent.all()}, j.letDown(), "")
+				c.cancel(dependent, ranges.Set{dependent.all()}, dependencyFailed(fmt.Sprint("job ", j.id)), "")
 			}
 		}
 	}
 }
-
-// letDown is the reason given to the jobs that depend on this one.
-func (j *job) letDown() string { return fmt.Sprintf("depends on job %d, which did not succeed", j.id) }
 
 // downstream returns the slots of the groups that depend on the roots, as far as follow allows.
 func downstream(roots []*group, follow func(*group) bool) ranges.Set {

@@ -177,7 +177,7 @@ func (c *Core) ScaleCluster(request *pb.ScaleClusterRequest) (*pb.ScaleClusterRe
 				doomed.Add(ranges.One(slot))
 			}
 		}
-		c.cancel(cl.job, doomed, "the cluster was scaled down", "")
+		c.cancel(cl.job, doomed, unneeded("the cluster was scaled down"), "")
 	}
 	var warnings reasonList
 	warnings.add(c.tooFewWorkers(cl.workers().class, int(request.Workers)))
@@ -203,7 +203,7 @@ func workerVerdict(r record, result *pb.Result) pb.TaskState {
 func (c *Core) followCluster(cl *cluster, result *pb.Result) {
 	switch {
 	case result.Slot == 0 && cl.over():
-		c.cancel(cl.job, ranges.Set{cl.job.all()}, "the cluster has ended", "")
+		c.cancel(cl.job, ranges.Set{cl.job.all()}, unneeded("the cluster has ended"), "")
 	case result.Next != failed || cl.over():
 	case cl.wanted().Len() == 0 || !cl.notice.GetReady() && cl.wanted().Len() < int(cl.spec.MinWorkers):
 		c.failCluster(cl, c.workerFailure(cl, result.Slot))
@@ -231,7 +231,7 @@ func (cl *cluster) givenUp() (slots []uint32, nodes map[uint32]bool) {
 
 func (c *Core) failCluster(cl *cluster, reason string) {
 	c.emit(&pb.Fact{Kind: &pb.Fact_ClusterFailed{ClusterFailed: &pb.ClusterFailed{Job: cl.job.id, Reason: reason}}})
-	c.cancel(cl.job, ranges.Set{cl.job.all()}, "the cluster has failed", "")
+	c.cancel(cl.job, ranges.Set{cl.job.all()}, unneeded("the cluster has failed"), "")
 }
 
 // tendClusters ends those that do not get ready, and grows those that are to use every node.

@@ -31,7 +31,8 @@ func (c *Core) Compaction() *Compaction {
 func jobOf(fact *pb.Fact) uint32 {
 	return max(fact.GetJobRevised().GetJob(), fact.GetTasksAssigned().GetTasks().GetJob(), fact.GetTasksCancelled().GetTasks().GetJob(),
 		fact.GetTasksRetried().GetTasks().GetJob(), fact.GetGangAssigned().GetJob(), fact.GetGangLaunched().GetJob(),
-		fact.GetGangEnded().GetResult().GetJob(), fact.GetClusterScaled().GetJob(), fact.GetClusterFailed().GetJob())
+		fact.GetGangEnded().GetResult().GetJob(), fact.GetClusterScaled().GetJob(), fact.GetClusterFailed().GetJob(),
+		fact.GetFileFound().GetJob(), fact.GetOutputWritten().GetTasks().GetJob())
 }
 
 // Rewrite returns what takes a fact's place. It may change the fact.

@@ -64,13 +64,20 @@ type Core struct {
 	outputEnd  int64
 	freed      output.Gaps
 	history    history
+	// fileOwners has the newest job to name each --stdout or --stderr file.
+	fileOwners map[string]*job
+	// toCollect are the jobs whose collected files have news.
+	toCollect map[*job]bool
 	// agentPatience is that of the latest server's agents.
 	agentPatience time.Duration
 
 	// The rest is not stored, and starts anew with each server.
-	settings  Settings
-	serving   bool
-	stopping  string
+	settings Settings
+	serving  bool
+	stopping string
+	// hold is why work is on hold, and allowance how much output may still be stored.
+	hold      string
+	allowance int
 	now       int64
 	roundTrip time.Duration
 	sessions  map[uint64]*node
@@ -102,6 +109,8 @@ func New() *Core {
 		pools:      map[string]*pool{},
 		answers:    map[string]answer{},
 		sessions:   map[uint64]*node{},
+		fileOwners: map[string]*job{},
+		toCollect:  map[*job]bool{},
 		outputEnd:  output.Start,
 		history:    newHistory(),
 	}
@@ -137,6 +146,9 @@ func (c *Core) Serve(settings Settings) {
 
 // Tick tells the core that the server has been responsive for so much longer.
 func (c *Core) Tick(elapsed time.Duration) {
+	if c.hold != "" && c.stopping == "" {
+		return
+	}
 	c.expireLeases(elapsed)
 	c.carryOutOffs()
 	c.lookAtAll = true

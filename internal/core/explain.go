@@ -27,6 +27,9 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 			reasons.add(fmt.Sprintf("it is queued on node %s, and starts when a task there ends", c.nodes[r.node-1].info.GetName()))
 		}
 	}
+	if j.tasks.unfinished() > 0 {
+		reasons.add(c.hold)
+	}
 	reasons.add(j.overrunWarning())
 	if cl := j.cluster; cl != nil && t.part == "" && cl.over() {
 		reasons.add("the cluster is over: " + cl.reason(c))
@@ -266,8 +269,8 @@ func (j *job) overrunWarning() string {
 	if !j.overran || j.finished != 0 {
 		return ""
 	}
-	return fmt.Sprintf("a task of job %d ran for a pilot's whole time and was evicted: unless it saves its progress it will "+
-		"never finish, so give the pool a longer --time, or cancel it", j.id)
+	return fmt.Sprintf("a task of job %d ran for a pilot's whole time and was evicted, and fails once that has happened %d times: "+
+		"give the pool a longer --time", j.id, maxOverruns)
 }
 
 // warnings lists what keeps the job's tasks from running and needs the user's attention.
@@ -321,6 +324,9 @@ func (c *Core) stuckWarnings() (warnings reasonList) {
 // Outlook returns the warnings about the target's job, and whether it can get no further with what the workspace has.
 func (c *Core) Outlook(t Target) (warnings []string, stranded bool) {
 	j := t.job
+	if c.hold != "" && j.tasks.unfinished() > 0 {
+		return []string{c.hold}, false
+	}
 	if j.tasks[waiting] == 0 && j.cluster == nil || j.cluster != nil && j.cluster.over() || !c.runs(j) || c.stopping != "" {
 		return nil, false
 	}

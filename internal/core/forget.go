@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/output"
@@ -93,11 +94,13 @@ func (c *Core) empty(j *job) {
 		l.groups = nil
 	}
 	j.forgotten, j.spec, j.tasks, j.ledger, j.writers = true, &pb.JobSpec{}, counts{}, ledger{}, writers{}
+	j.userCancellations, j.droppingOutput, j.collection = nil, nil, collection{}
 	j.layout, j.groups, j.gangs, j.cluster, j.lanes, j.cancellations = nil, nil, nil, nil, nil, nil
 }
 
 func (c *Core) unlinkForgotten() {
 	c.clusters = slices.DeleteFunc(c.clusters, func(cl *cluster) bool { return cl.job.forgotten })
+	maps.DeleteFunc(c.fileOwners, func(_ string, j *job) bool { return j.forgotten })
 	clear(c.jobsByName)
 	for _, j := range c.jobs {
 		if j.dependents = slices.DeleteFunc(j.dependents, (*job).isForgotten); j.spec.Name != "" {

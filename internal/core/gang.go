@@ -35,6 +35,8 @@ type placedGang struct {
 	warned           bool
 	cpuTime, peakKiB int64
 
+	// note is for the details of its success.
+	note string
 	// stopped is set once this server has told the parts to stop.
 	stopped bool
 }
@@ -63,6 +65,13 @@ type gangAttempt struct {
 func (p *placedGang) spec() *pb.Gang { return p.group.spec.Template.Gang }
 
 func (p *placedGang) record() *record { return p.group.job.ledger.at(p.slot) }
+
+func (p *placedGang) nodes() (nodes []*node) {
+	for _, part := range p.parts {
+		nodes = append(nodes, part.node)
+	}
+	return nodes
+}
 
 // shape returns the part's members as placement sees them.
 func (p *part) shape() (*gang.Shape, []uint32) {
@@ -136,6 +145,7 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 	}
 	placed := p.gang
 	p.noteStaging(report)
+	placed.note = cmp.Or(placed.note, report.Note)
 	if report.Ready != nil && p.endpoint == nil {
 		p.endpoint, placed.unready = report.Ready, placed.unready-1
 	}
@@ -200,10 +210,7 @@ func (c *Core) applyGangEnded(fact *pb.Fact, result *pb.Result) error {
 		return nil
 	}
 	g.job.ledger.gangOf(placed.slot, *r).member = result.Member
-	for _, p := range placed.parts {
-		p.node.noteResult(g.job, result)
-	}
-	c.endAttempt(g, r, result, fact.Time)
+	c.endAttempt(g, r, result, fact.Time, placed.nodes()...)
 	return nil
 }
 

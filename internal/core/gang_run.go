@@ -57,9 +57,17 @@ func (p *placedGang) decided() bool {
 func (p *part) present() bool { return p.node.parts[p.gang.taskKey] == p }
 
 func (c *Core) stopPart(p *part) {
-	if p.present() {
-		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: ranges.Set{ranges.One(p.gang.slot)}.Of(p.gang.job)}})
+	if !p.present() {
+		return
 	}
+	placed := p.gang
+	slots := ranges.Set{ranges.One(placed.slot)}.Of(placed.job)
+	order := &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}}
+	isEvicted := placed.failure.GetOutcome() == pb.Outcome_OUTCOME_EVICTED && placed.unsuccessful > 0 && !placed.record().cancelling
+	if isEvicted && placed.group.spec.Template.Warning != nil {
+		order.Kind = &pb.Order_Evict{Evict: slots}
+	}
+	c.order(p.node.session, order)
 }
 
 func (p *placedGang) peers() []*pb.Peer {
@@ -151,7 +159,8 @@ func (c *Core) endGang(placed *placedGang) {
 		placed.judge(result)
 		result.Started, result.Duration = r.started, max(0, c.now-r.started)
 		result.CpuTime, result.PeakMemoryKib = placed.cpuTime, placed.peakKiB
-		result.Output, result.Next = r.output, verdict(g, result)
+		result.Output = r.output
+		settle(g, result, placed.nodes()...)
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_GangEnded{GangEnded: &pb.GangEnded{Result: result}}})
 	c.followResults([]*pb.Result{result})
@@ -167,11 +176,14 @@ func (p *placedGang) judge(result *pb.Result) {
 	if p.membersSucceeded() {
 		failure = p.stagingFailure()
 	}
+	if p.warned {
+		failure = p.lostProgress()
+	}
 	switch {
-	case p.warned:
+	case p.warned && failure == nil:
 		result.Outcome, result.ExitCode, result.Detail = pb.Outcome_OUTCOME_EVICTED, -1, "one of its pilots was about to end"
 	case p.unsuccessful == 0 && failure == nil:
-		result.Outcome = pb.Outcome_OUTCOME_EXITED
+		result.Outcome, result.Detail = pb.Outcome_OUTCOME_EXITED, p.note
 	case failure != nil:
 		result.Outcome, result.ExitCode, result.Detail, result.Member = failure.Outcome, failure.ExitCode, failure.Detail, failure.Member
 	default:

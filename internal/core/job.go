@@ -70,9 +70,13 @@ type job struct {
 	after, dependents []*job
 	blockers          int
 	// awaits has the numbers of those in after, and of those that had succeeded already.
-	awaits        []uint32
-	cancellations []cancellation
-	forgotten     bool
+	awaits            []uint32
+	cancellations     []cancellation
+	userCancellations []userCancellation
+	// droppingOutput has the tasks that were cancelled on a full disk.
+	droppingOutput ranges.Set
+	collection     collection
+	forgotten      bool
 	// overran is set once a task has been interrupted after using nearly all of a node's time.
 	overran bool
 
@@ -88,11 +92,6 @@ type job struct {
 	lanes []*lane
 }
 
-type cancellation struct {
-	slots  ranges.Set
-	reason string
-}
-
 type group struct {
 	job   *job
 	spec  *pb.Group
@@ -106,8 +105,20 @@ type group struct {
 	blockers          int
 
 	inLane bool
+	// These are as in package spec.
+	collects, collectsLive bool
+	// earlierMilliCPUs are what its tasks needed before each resume that changed that.
+	earlierMilliCPUs []int64
 	// failures counts the tasks that this server has seen fail.
 	failures int
+}
+
+func (g *group) describe(c *Core, described *pb.Group) {
+	task := described.Template
+	if spec.Collects(task) {
+		spec.UnmarkNodeFiles(task)
+	}
+	g.spec, g.class, g.collects, g.collectsLive = described, c.classOf(task), spec.Collects(task), spec.CollectsLive(task)
 }
 
 func (g *group) unplacedCount() int { return int(g.tasks.unfinished()) - g.held }
@@ -192,6 +203,9 @@ func (c *Core) groupFinished(g *group) {
 }
 
 func (c *Core) jobFinished(j *job) {
+	if j.collection.unwritten != nil {
+		c.toCollect[j] = true
+	}
 	if j.state() == succeeded {
 		for _, dependent := range j.dependents {
 			dependent.blockers--

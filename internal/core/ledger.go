@@ -12,9 +12,11 @@ type record struct {
 	attempts uint32
 	detail   uint32
 	exitCode int16
-	// failures use up retries; losses count against maxLosses.
-	failures uint16
-	losses   uint8
+	// revision is how often its group's CPUs had changed when the attempt began.
+	revision uint16
+	// failures use up retries; losses count against maxLosses, and overruns against maxOverruns.
+	failures         uint16
+	losses, overruns uint8
 	// state is 0 for a task that is on no node and has no current attempt. Its group knows if it still waits.
 	state   uint8
 	outcome uint8
@@ -70,6 +72,17 @@ func (l *ledger) peek(slot uint32) record {
 	return record{}
 }
 
+// current yields the records of the tasks that have been placed, and some blank ones.
+func (l *ledger) current(yield func(uint32, *record) bool) {
+	for number, page := range l.pages {
+		for i := range page {
+			if !yield(uint32(number*pageSize+i), &page[i]) {
+				return
+			}
+		}
+	}
+}
+
 func (l *ledger) at(slot uint32) *record {
 	page := slot / pageSize
 	for len(l.pages) <= int(page) {
@@ -98,7 +111,7 @@ func (l *ledger) reset(slot uint32) {
 		}
 		l.earlier[slot] = append(l.earlier[slot], *r)
 	}
-	*r = record{attempts: r.attempts, failures: r.failures, losses: r.losses}
+	*r = record{attempts: r.attempts, failures: r.failures, losses: r.losses, overruns: r.overruns}
 }
 
 // note keeps a result's detail, once for a run of results with the same.

@@ -69,7 +69,8 @@ func (c *Core) classOf(template *pb.Template) *class {
 	var shape *gang.Shape
 	if template.Gang != nil {
 		shape = gang.ShapeOf(template.Gang)
-		key.shape = fmt.Sprint(shape.Needs, shape.Sizes, shape.Nodes)
+		// An amount's own String rounds.
+		key.shape = fmt.Sprintf("%#v %v %v", shape.Needs, shape.Sizes, shape.Nodes)
 	}
 	if c.classes[key] == nil {
 		c.classes[key] = &class{classKey: key, need: resource.From(template.Needs), gang: shape, requirement: newRequirement(template.Require)}

@@ -188,6 +188,10 @@ func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
 	if c.stopping != "" && c.controls(n.pilot) {
 		c.order(session, &pb.Order{Kind: &pb.Order_Stop{Stop: c.stopping}})
 	}
+	// Its inventory may wait behind output that there is no room for.
+	if c.hold != "" {
+		c.repeatCancels(n)
+	}
 }
 
 func (c *Core) detach(n *node) {

@@ -56,7 +56,7 @@ func (c *Core) Past() Past {
 		if j.parent != 0 && c.jobs[j.parent-1].forgotten {
 			view.Parent = 0
 		}
-		byUser := slices.ContainsFunc(j.cancellations, func(c cancellation) bool { return c.reason == userCancelReason })
+		byUser := slices.ContainsFunc(j.cancellations, func(c cancellation) bool { return c.cause == pb.CancelCause_CANCEL_CAUSE_USER })
 		past.Jobs = append(past.Jobs, PastJob{view, j.spec, j.layout, after, j.firstFinished, byUser && j.tasks[cancelled] > 0, c.pastAttempts(j)})
 	}
 	past.Forgotten = len(c.jobs) - len(past.Jobs)
@@ -97,7 +97,7 @@ func (c *Core) pastAttempts(j *job) iter.Seq[PastAttempt] {
 func (c *Core) pastAttempt(j *job, slot uint32, r record) PastAttempt {
 	attempt := PastAttempt{
 		Slot: slot, State: r.attemptState(), ExitCode: int(r.exitCode), Nodes: []uint32{r.node}, Started: r.started, Duration: r.duration,
-		CPUTime: r.cpuTime, PeakKiB: r.peakKiB, Booked: j.groupOf(slot).class.need.MilliCPUs,
+		CPUTime: r.cpuTime, PeakKiB: r.peakKiB, Booked: j.groupOf(slot).booked(r),
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
 		attempt.Nodes, attempt.Booked = append(attempt.Nodes, j.ledger.furtherNodes(slot, &r)...), kept.milliCPUs

@@ -108,6 +108,15 @@ func (w *world) forget(random *rand.Rand) {
 	}
 }
 
+// writeSharedFiles reports whether any task waited for that.
+func (w *world) writeSharedFiles() (ended bool) {
+	for _, news := range w.Collect(func(uint32, int) bool { return false }) {
+		w.Written(news.Job, news.Ended, "")
+		ended = ended || len(news.Ended) > 0
+	}
+	return ended
+}
+
 func randomJob(random *rand.Rand, jobs int) *pb.JobSpec {
 	job := &pb.JobSpec{MaxRunning: random.Uint32N(2) * random.Uint32N(4), MaxFails: random.Uint32N(2) * random.Uint32N(4)}
 	if jobs > 0 && random.IntN(4) == 0 {
@@ -117,6 +126,9 @@ func randomJob(random *rand.Rand, jobs int) *pb.JobSpec {
 		group := array(1+random.Int64N(12), 1+random.Int64N(2)*random.Int64N(4), func(template *pb.Template) {
 			template.Priority, template.Retries = random.Int32N(2)*random.Int32N(3), random.Uint32N(2)
 			template.AtMostOnce = template.Retries == 0 && random.IntN(5) == 0
+			if random.IntN(4) == 0 {
+				template.Stdout = &pb.Redirect{Path: []byte("out{job}")}
+			}
 			template.Needs.MilliGpus = []int64{0, 0, 0, 500, 2000}[random.IntN(5)]
 		})
 		if random.IntN(4) == 0 {
@@ -163,6 +175,8 @@ func (w *world) randomStep(random *rand.Rand) {
 		w.send(w.submissions[random.IntN(len(w.submissions))])
 	case choice == 98:
 		w.forget(random)
+	case choice > 94:
+		w.writeSharedFiles()
 	case choice < 5:
 		_, _ = w.Cancel(&pb.ChangeRequest{Target: target})
 	case choice < 8:
@@ -205,7 +219,7 @@ func (w *world) checkBookings() {
 		}
 	}
 	for _, j := range w.jobs {
-		if j.spec.MaxRunning > 0 && j.held > int(j.spec.MaxRunning) {
+		if j.spec.MaxRunning > 0 && j.onNodes() > int(j.spec.MaxRunning) {
 			w.t.Fatalf("job %d has %d tasks on nodes", j.id, j.held)
 		}
 	}
@@ -226,7 +240,7 @@ func (w *world) drain() {
 	w.passLease()
 	idleRounds := 0
 	for w.settle(); w.Core.tasks.unfinished() > 0; w.pass(60 * time.Millisecond) {
-		progress := false
+		progress := w.writeSharedFiles()
 		for _, a := range w.agents {
 			if len(a.running) > 0 {
 				a.finish(0)

@@ -10,9 +10,6 @@ import (
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-// maxLosses stops a task that brings down every node that it runs on.
-const maxLosses = 10
-
 // Report takes what an agent says. One from a node that was given up has no effect, which fences its late results.
 func (c *Core) Report(session uint64, report *pb.Report) {
 	n := c.sessions[session]
@@ -31,6 +28,7 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 		return
 	}
 	c.record(n, report)
+	n.noteVacated(report.Vacated)
 	if n.reportedGPUs = report.FreeGpus; report.Leaving != "" {
 		n.leaving = report.Leaving
 	}
@@ -52,15 +50,19 @@ func (c *Core) reconcile(n *node, held ranges.Tasks) {
 	if len(neverArrived) > 0 {
 		c.record(n, &pb.Report{Returned: neverArrived.List()})
 	}
-	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).cancelling })
-	for _, slots := range unwanted.List() {
-		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
-	}
+	c.repeatCancels(n)
 	c.reconcileParts(n, held)
 	c.recallIfDraining(n)
 	c.sendDeadline(n)
 	n.reconciled = true
 	c.markChanged(n)
+}
+
+func (c *Core) repeatCancels(n *node) {
+	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).cancelling })
+	for _, slots := range unwanted.List() {
+		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
+	}
 }
 
 // record turns a report into a fact, leaving out what is said of tasks that the node does not hold.
@@ -82,7 +84,7 @@ func (c *Core) record(n *node, report *pb.Report) {
 	}
 	log := outputLog{core: c}
 	for _, chunk := range report.Output {
-		if task := (taskKey{chunk.Job, chunk.Slot}); holds(task.job, task.slot) || n.parts[task] != nil {
+		if task := (taskKey{chunk.Job, chunk.Slot}); !c.dropsOutput(n, task) && !returned.Contains(task.job, task.slot) {
 			log.append(task, chunk)
 		}
 	}
@@ -98,7 +100,8 @@ func (c *Core) record(n *node, report *pb.Report) {
 	for _, result := range report.Results {
 		if task := (taskKey{result.Job, result.Slot}); holds(task.job, task.slot) && !ended[task] {
 			ended[task] = true
-			result.Output, result.Next = log.close(task), verdict(n.held[task], result)
+			result.Output = log.close(task)
+			settle(n.held[task], result, n)
 			fact.Results = append(fact.Results, result)
 		}
 	}
@@ -121,36 +124,13 @@ func (c *Core) record(n *node, report *pb.Report) {
 	}
 }
 
-func interrupted(outcome pb.Outcome) bool {
-	return outcome == pb.Outcome_OUTCOME_EVICTED || outcome == pb.Outcome_OUTCOME_LOST
-}
-
-// verdict decides what becomes of a task after an attempt.
-func verdict(g *group, result *pb.Result) pb.TaskState {
-	r, template := g.job.ledger.peek(result.Slot), g.spec.Template
-	switch {
-	case g.job.cluster != nil && g == g.job.cluster.workers():
-		return workerVerdict(r, result)
-	case result.Outcome == pb.Outcome_OUTCOME_EXITED && result.ExitCode == 0:
-		return succeeded
-	case r.cancelling:
-		return cancelled
-	case template.AtMostOnce:
-		return failed
-	case result.Outcome == pb.Outcome_OUTCOME_LOST && r.is(running) && r.losses+1 >= maxLosses:
-		return failed
-	case interrupted(result.Outcome) || uint32(r.failures) < template.Retries:
-		return waiting
-	}
-	return failed
-}
-
 func (c *Core) followResults(results []*pb.Result) {
 	var previous *job
 	for _, result := range results {
 		j := c.jobs[result.Job-1]
 		if limit := j.spec.MaxFails; result.Next == failed && limit > 0 && j.tasks[failed] >= int64(limit) {
-			c.cancel(j, ranges.Set{j.all()}, fmt.Sprintf("the job reached its limit of %s", text.Count(limit, "failure")), "")
+			reason := "the job reached its limit of " + text.Count(limit, "failure")
+			c.cancel(j, ranges.Set{j.all()}, &pb.TasksCancelled{Cause: pb.CancelCause_CANCEL_CAUSE_MAX_FAILS, Reason: reason}, "")
 		}
 		if j.cluster != nil {
 			c.followCluster(j.cluster, result)
@@ -183,6 +163,7 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 			}
 			j.outputEnd = reported.OutputEnd
 			j.writers.add(slot)
+			c.noteGrowth(j.groupOf(slot), slot)
 		}
 	}
 	for _, slots := range reported.Returned {

@@ -16,39 +16,27 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	j, scope := target.job, ranges.Set{target.span}
+	j := target.job
 	if j.cluster != nil {
 		return nil, fmt.Errorf("job %d is a cluster: start a new one, or use `muster cluster scale` for more workers", j.id)
 	}
-	if err := j.checkAfter(); err != nil {
+	if err := j.checkAfter(j.after); err != nil {
 		return nil, err
 	}
+	slots := j.revivable(target.span, true)
 	if target.part != "" {
 		g := j.groupOf(target.span.Start)
-		for _, earlier := range g.after {
-			if earlier.tasks.endedBadly() {
-				return nil, fmt.Errorf("it depends on task %s, which did not succeed: retry %d.%s, or the whole job",
-					earlier.spec.Name, j.id, earlier.spec.Name)
-			}
+		if err := g.checkAfter(); err != nil {
+			return nil, err
 		}
-		scope = downstream([]*group{g}, func(later *group) bool { return later.blockers > 0 })
-		scope.Add(target.span)
+		slots = union(slots, j.cancelledForSakeOf(g, slots))
 	}
-	slots := j.unsuccessful(scope, true)
-	c.retry(j, slots, request.Request)
-	for revived := []*job{j}; len(revived) > 0; revived = revived[1:] {
-		for _, later := range revived[0].dependents {
-			if later.endedBadly() && later.cluster == nil && later.checkAfter() == nil && later.cancelReason(0) == revived[0].letDown() {
-				c.retry(later, later.unsuccessful(ranges.Set{later.all()}, true), "")
-				revived = append(revived, later)
-			}
-		}
-	}
+	c.revive(j, slots, request.Request)
 	return &pb.ChangeResponse{Job: j.id, Tasks: int64(slots.Len())}, nil
 }
 
-func (j *job) checkAfter() error {
-	for _, earlier := range j.after {
+func (j *job) checkAfter(after []*job) error {
+	for _, earlier := range after {
 		if earlier.endedBadly() {
 			return fmt.Errorf("job %d depends on job %d, which did not succeed: retry that one first", j.id, earlier.id)
 		}
@@ -56,22 +44,102 @@ func (j *job) checkAfter() error {
 	return nil
 }
 
-// unsuccessful lists the failed and cancelled tasks in scope. Only an explicit retry may repeat an at-most-once
-// task that has had its attempt.
-func (j *job) unsuccessful(scope ranges.Set, explicit bool) ranges.Set {
-	var slots ranges.Set
+func (g *group) checkAfter() error {
+	for _, earlier := range g.after {
+		if earlier.tasks.endedBadly() {
+			return fmt.Errorf("it depends on task %s, which did not succeed: retry %d.%[1]s, or the whole job", earlier.spec.Name, g.job.id)
+		}
+	}
+	return nil
+}
+
+func union(a, b ranges.Set) ranges.Set {
+	for _, span := range b {
+		a.Add(span)
+	}
+	return a
+}
+
+// revivable lists the tasks that run again when the user names these. What the user has cancelled is among them only if that
+// was by the same name, or by a wider one. Only an explicit retry may repeat an at-most-once task that has had its attempt.
+func (j *job) revivable(named ranges.Span, explicit bool) ranges.Set {
+	var withheld ranges.Set
+	for _, byUser := range j.userCancellations {
+		if named.Start < byUser.named.Start || named.End > byUser.named.End {
+			withheld = union(withheld, byUser.slots)
+		}
+	}
+	return j.slotsWhere(ranges.Set{named}, func(g *group, slot uint32) bool {
+		spent := g.spec.Template.AtMostOnce && !explicit && j.ledger.peek(slot).outcome != 0
+		state := j.stateOf(slot)
+		return !spent && (state == failed || state == cancelled && !withheld.Contains(slot))
+	})
+}
+
+// slotsWhere looks only at groups in which some tasks have failed or are cancelled.
+func (j *job) slotsWhere(scope ranges.Set, holds func(*group, uint32) bool) (slots ranges.Set) {
 	for g, part := range j.parts(scope) {
 		if g.tasks[failed]+g.tasks[cancelled] == 0 {
 			continue
 		}
 		for slot := part.Start; slot < part.End; slot++ {
-			spent := g.spec.Template.AtMostOnce && !explicit && j.ledger.peek(slot).outcome != 0
-			if state := j.stateOf(slot); (state == failed || state == cancelled) && !spent {
+			if holds(g, slot) {
 				slots.Add(ranges.One(slot))
 			}
 		}
 	}
 	return slots
+}
+
+// cancelledBy lists the tasks in scope that are cancelled for that cause, and that the user has not cancelled as well.
+func (j *job) cancelledBy(cause pb.CancelCause, scope ranges.Set) ranges.Set {
+	var slots ranges.Set
+	for _, cancellation := range j.cancellations {
+		for _, span := range cancellation.slots {
+			if cancellation.cause == cause {
+				slots.Add(span)
+			} else {
+				slots.Remove(span)
+			}
+		}
+	}
+	for _, byUser := range j.userCancellations {
+		for _, span := range byUser.slots {
+			slots.Remove(span)
+		}
+	}
+	return j.slotsWhere(scope, func(_ *group, slot uint32) bool { return slots.Contains(slot) && j.stateOf(slot) == cancelled })
+}
+
+// cancelledForSakeOf lists what some of a group's tasks have kept from running in their own job.
+func (j *job) cancelledForSakeOf(g *group, revived ranges.Set) ranges.Set {
+	if len(revived) == 0 {
+		return nil
+	}
+	later := downstream([]*group{g}, func(later *group) bool { return later.blockers > 0 })
+	slots := j.cancelledBy(pb.CancelCause_CANCEL_CAUSE_DEPENDENCY, later)
+	revivedFailures := j.slotsWhere(revived, func(_ *group, slot uint32) bool { return j.stateOf(slot) == failed }).Len()
+	if revivedFailures > 0 && j.tasks[failed]-int64(revivedFailures) < int64(j.spec.MaxFails) {
+		slots = union(slots, j.cancelledBy(pb.CancelCause_CANCEL_CAUSE_MAX_FAILS, ranges.Set{j.all()}))
+	}
+	return slots
+}
+
+// revive makes tasks wait again, and then those of later jobs that were cancelled because this one had not succeeded.
+func (c *Core) revive(j *job, slots ranges.Set, request string) {
+	c.retry(j, slots, request)
+	for revived := []*job{j}; len(revived) > 0; revived = revived[1:] {
+		for _, later := range revived[0].dependents {
+			if later.cluster != nil || later.checkAfter(later.after) != nil {
+				continue
+			}
+			skipped := later.cancelledBy(pb.CancelCause_CANCEL_CAUSE_DEPENDENCY, ranges.Set{later.all()})
+			if len(skipped) > 0 && later.blockers > 0 {
+				c.retry(later, skipped, "")
+				revived = append(revived, later)
+			}
+		}
+	}
 }
 
 func (c *Core) retry(j *job, slots ranges.Set, request string) {
@@ -103,14 +171,19 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 			}
 			if r.attempts > 0 {
 				j.ledger.reset(slot)
-				j.ledger.at(slot).failures, j.ledger.at(slot).losses = 0, 0
+				*j.ledger.at(slot) = record{attempts: r.attempts}
 			}
 		}
+		for i := range j.userCancellations {
+			j.userCancellations[i].slots.Remove(part)
+		}
+		j.droppingOutput.Remove(part)
 		g.unplaced.Add(part)
 		c.move(g, hadFailed, failed, waiting, fact.Time)
 		c.move(g, part.Len()-hadFailed, cancelled, waiting, fact.Time)
 		c.offer(g)
 	}
+	j.collection.round++
 	c.remember(fact, answer{subject: j.id, tasks: int64(slots.Len()), resumed: true})
 	return nil
 }

@@ -13,7 +13,7 @@ import (
 // smaller task may use room that an older one cannot. Room is held for a task that waits only against lower priorities,
 // and for one gang in each priority against all that come after it.
 func (c *Core) schedule() {
-	if len(c.changed) == 0 && !c.lookAtAll {
+	if len(c.changed) == 0 && !c.lookAtAll || c.hold != "" {
 		return
 	}
 	classes := c.classesInOrder()
@@ -87,7 +87,7 @@ func (c *Core) candidates(all bool) []*node {
 func (n *node) plan() {
 	n.free, n.freeGPUs = n.offer, append(n.freeGPUs[:0], n.reportedGPUs...)
 	for _, s := range n.shares {
-		n.free, s.starting = n.free.Plus(-s.running, s.class.need), 0
+		n.free, s.starting = n.free.Plus(-s.stillRunning(), s.class.need), 0
 	}
 	for _, p := range n.parts {
 		if p.endpoint == nil {
@@ -97,7 +97,7 @@ func (n *node) plan() {
 		}
 	}
 	for _, s := range n.shares {
-		n.expectStart(s, min(s.queued, n.room(s.class)))
+		n.expectStart(s, min(s.stillQueued(), n.room(s.class)))
 	}
 	for _, s := range n.shares {
 		n.keepPlace(s)
@@ -128,14 +128,14 @@ func (s *share) busy() int {
 	if s == nil {
 		return 0
 	}
-	return s.running + s.starting
+	return s.stillRunning() + s.starting
 }
 
 func (s *share) ahead() int {
 	if s == nil {
 		return 0
 	}
-	return s.queued - s.starting
+	return s.stillQueued() - s.starting
 }
 
 func (c *Core) timeLeft(n *node) time.Duration {

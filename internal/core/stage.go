@@ -50,13 +50,43 @@ func (p *part) noteStaging(report *pb.PartReport) {
 // stagingFailure is why the outputs of a gang whose members have succeeded are not all there, or nil.
 func (p *placedGang) stagingFailure() *pb.Result {
 	for _, part := range p.parts {
-		if len(p.group.spec.Template.StageOut) == 0 || part.staged {
+		hasSandbox := spec.Stages(p.group.spec.Template) || part.endpoint.GetSandboxed()
+		if !hasSandbox || part.staged {
 			continue
 		}
 		if part.stagingFailure != nil {
 			return part.stagingFailure
 		}
 		return &pb.Result{Outcome: pb.Outcome_OUTCOME_LOST, ExitCode: -1, Detail: "node " + part.node.info.GetName() + " left before it had staged out"}
+	}
+	return nil
+}
+
+// Precedes reports whether one of a job's tasks has to succeed before another starts.
+func (c *Core) Precedes(job, earlier, later uint32) bool {
+	j := c.jobs[job-1]
+	return !j.forgotten && downstream([]*group{j.groupOf(earlier)}, func(*group) bool { return true }).Contains(later)
+}
+
+// SiblingsSince returns from when a job's other tasks may have staged files out that this one is not to replace. It returns 0
+// if those files could also be of its own earlier attempt, or of a task that it comes after.
+func (c *Core) SiblingsSince(job, slot, attempt uint32) int64 {
+	j := c.jobs[job-1]
+	if j.forgotten || attempt > 1 || len(j.groupOf(slot).after) > 0 {
+		return 0
+	}
+	return j.started
+}
+
+// UmaskOf returns that of a job's submitter.
+func (c *Core) UmaskOf(job uint32) uint32 { return c.jobs[job-1].spec.GetUmask() }
+
+// lostProgress is the failure of a warned gang that has saved its work in a sandbox, or nil.
+func (p *placedGang) lostProgress() *pb.Result {
+	for _, part := range p.parts {
+		if part.stagingFailure.GetOutcome() == pb.Outcome_OUTCOME_NOT_STAGED {
+			return part.stagingFailure
+		}
 	}
 	return nil
 }

@@ -45,6 +45,7 @@ func (c *Core) GiveUpNodes(reason string) {
 // Stopped reports whether Stop has done all that it can, and describes the pilots that it could not give back.
 func (c *Core) Stopped() (done bool, left []string) {
 	done = !slices.ContainsFunc(c.liveNodes, func(n *node) bool { return c.controls(n.pilot) })
+	done = done && !slices.ContainsFunc(c.jobs, func(j *job) bool { return len(j.collection.unwritten) > 0 })
 	for _, p := range c.openPilots {
 		if c.controls(p) {
 			done = done && p.ended != 0 && !p.busy && p.note != ""
@@ -61,3 +62,6 @@ func (p *pilot) notGivenBack() string {
 	return fmt.Sprintf("pilot %d (%s job %s, named %s) has not been given back: %s",
 		p.id, p.request.System, p.batchID, p.request.Tag, cmp.Or(p.note, "`muster down` tries again"))
 }
+
+// Stopping is the reason that Stop was given, or "".
+func (c *Core) Stopping() string { return c.stopping }

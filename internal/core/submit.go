@@ -49,6 +49,9 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 	if old := c.jobsByName[request.Spec.Name]; request.Resume && old != nil {
 		return answer{subject: old.id, resumed: true}, c.resume(old, request)
 	}
+	if err := c.checkFiles(request.Spec); err != nil {
+		return answer{}, err
+	}
 	submitted := &pb.JobSubmitted{Job: uint32(len(c.jobs) + 1), Spec: request.Spec}
 	if parent, err := numbered(c.jobs, "job", request.Parent); err == nil && parent.held > 0 {
 		submitted.Parent = parent.id
@@ -105,34 +108,6 @@ func (c *Core) admit(request *pb.SubmitRequest) error {
 	return nil
 }
 
-func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
-	if changed := spec.Difference(j.spec, request.Spec); changed != "" {
-		return fmt.Errorf("cannot resume job %d (%s): %s has changed. Choose another --name to start a new job", j.id, j.spec.Name, changed)
-	}
-	if err := j.checkAfter(); err != nil {
-		return err
-	}
-	for _, earlier := range j.after {
-		if err := c.checkAwaitable(earlier); err != nil {
-			return err
-		}
-	}
-	if c.settings.Temporary && j.held > 0 {
-		return fmt.Errorf("tasks of job %d may still be running on the nodes of a server that crashed: `muster up` brings it back", j.id)
-	}
-	// Nodes account for the tasks that they hold by the old settings.
-	if j.held == 0 && j.tasks.state() != succeeded {
-		for _, group := range request.Spec.Groups {
-			group.Items = nil
-		}
-		c.emit(&pb.Fact{Kind: &pb.Fact_JobRevised{JobRevised: &pb.JobRevised{Job: j.id, Spec: request.Spec}}})
-		c.forgetContext(j)
-	}
-	c.own(j)
-	c.retry(j, j.unsuccessful(ranges.Set{j.all()}, false), request.Request)
-	return nil
-}
-
 func (c *Core) checkAwaitable(earlier *job) error {
 	if !c.runs(earlier) && earlier.finished == 0 {
 		return fmt.Errorf("--after: job %d has not finished, and no server is running it: use `muster up`", earlier.id)
@@ -160,10 +135,11 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		return err
 	}
 	j := &job{id: submitted.Job, spec: submitted.Spec, layout: spec.NewLayout(submitted.Spec), submitted: fact.Time}
-	j.ledger.size, j.awaits = j.layout.Size(), submitted.After
+	j.ledger.size = j.layout.Size()
 	j.tasks[waiting] = int64(j.layout.Size())
 	for number, described := range j.spec.Groups {
-		g := &group{job: j, spec: described, span: j.layout.Span(number), class: c.classOf(described.Template)}
+		g := &group{job: j, span: j.layout.Span(number)}
+		g.describe(c, described)
 		g.unplaced, g.tasks[waiting] = ranges.Set{g.span}, int64(g.span.Len())
 		j.groups = append(j.groups, g)
 	}
@@ -174,55 +150,22 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		}
 		g.blockers = len(g.after)
 	}
-	for _, id := range submitted.After {
-		earlier, err := numbered(c.jobs, "job", id)
-		if err != nil {
-			return err
-		}
-		if earlier.state() != succeeded {
-			j.after, earlier.dependents = append(j.after, earlier), append(earlier.dependents, j)
-		}
+	if err := c.comeAfter(j, submitted.After); err != nil {
+		return err
 	}
 	if parent, err := numbered(c.jobs, "job", submitted.Parent); err == nil {
 		j.parent, parent.children = parent.id, append(parent.children, j)
 	}
-	if j.blockers = len(j.after); j.spec.Cluster != nil {
+	if j.spec.Cluster != nil {
 		c.addCluster(j)
 	}
 	c.jobs = append(c.jobs, j)
+	c.claimFiles(j)
 	c.tasks[waiting] += j.tasks[waiting]
 	if j.spec.Name != "" {
 		c.jobsByName[j.spec.Name] = j
 	}
 	c.remember(fact, answer{subject: j.id})
-	return nil
-}
-
-func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
-	j, err := numbered(c.jobs, "job", revised.Job)
-	if err != nil {
-		return err
-	}
-	if len(revised.Spec.GetGroups()) != len(j.groups) || j.held > 0 {
-		return fmt.Errorf("job %d cannot be revised", j.id)
-	}
-	// The old spec may be in a fact that is still being written, so it is replaced, not changed.
-	next := revised.Spec
-	j.spec = &pb.JobSpec{
-		Name: j.spec.Name, Directory: j.spec.Directory, After: j.spec.After, Origin: next.Origin,
-		Environment: next.Environment, MaxRunning: next.MaxRunning, MaxFails: next.MaxFails,
-	}
-	for number, g := range j.groups {
-		g.spec = &pb.Group{
-			Name: g.spec.Name, Array: g.spec.Array, Items: g.spec.Items, After: g.spec.After,
-			Template: next.Groups[number].Template, MaxRunning: next.Groups[number].MaxRunning,
-		}
-		g.class, g.inLane = c.classOf(g.spec.Template), false
-		j.spec.Groups = append(j.spec.Groups, g.spec)
-	}
-	for _, lane := range j.lanes {
-		lane.groups = nil
-	}
 	return nil
 }
 

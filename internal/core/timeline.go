@@ -28,11 +28,9 @@ func (r *record) attemptState() pb.TaskState {
 
 // attempts yields all that have begun, in no order.
 func (l *ledger) attempts(yield func(uint32, *record) bool) {
-	for number, page := range l.pages {
-		for i := range page {
-			if page[i].started != 0 && !yield(uint32(number*pageSize+i), &page[i]) {
-				return
-			}
+	for slot, r := range l.current {
+		if r.started != 0 && !yield(slot, r) {
+			return
 		}
 	}
 	for slot, earlier := range l.earlier {

@@ -32,6 +32,7 @@ func (c *Core) Status() *pb.Status {
 			status.Warnings = append(status.Warnings, n.faultWarning())
 		}
 	}
+	status.Problem = c.hold
 	status.PilotsQueued, status.PilotsRunning = c.pilotCounts(func(*pilot) bool { return true })
 	for _, pool := range c.poolsInOrder() {
 		if pool.lastError != "" {
@@ -163,6 +164,7 @@ func (c *Core) task(j *job, slot uint32) *pb.Task {
 		task.Attempts = append(task.Attempts, c.attempt(j, slot, earlier))
 	}
 	if current := j.ledger.peek(slot); current.state != 0 && !current.is(waiting) {
+		current.output = j.outputOf(slot)
 		task.Attempts = append(task.Attempts, c.attempt(j, slot, current))
 	}
 	if task.State == cancelled {
@@ -202,11 +204,16 @@ func (j *job) reason(r record) string {
 	switch pb.Outcome(r.outcome) {
 	case pb.Outcome_OUTCOME_EXITED:
 		if r.exitCode == 0 {
-			return ""
+			return detail
 		}
-		return fmt.Sprintf("exit code %d", r.exitCode)
+		return fmt.Sprintf("exit code %d", r.exitCode) + explainExit(r.exitCode)
 	case pb.Outcome_OUTCOME_SIGNALED:
-		return fmt.Sprintf("killed by signal %d (%s)", r.exitCode-128, detail)
+		return fmt.Sprintf("killed by signal %d (%s)", r.exitCode-128, detail) + explainExit(r.exitCode)
+	case pb.Outcome_OUTCOME_OUTLASTED:
+		return fmt.Sprintf("outlasted %d whole pilots, the last of %s: ask for pilots with a longer --time, "+
+			"or have it save its progress and add --signal", maxOverruns, detail)
+	case pb.Outcome_OUTCOME_NOT_WRITTEN:
+		return "its output could not be written: " + detail
 	case pb.Outcome_OUTCOME_NOT_STARTED:
 		return "could not start: " + detail
 	case pb.Outcome_OUTCOME_NOT_STAGED:
@@ -223,6 +230,14 @@ func (j *job) reason(r record) string {
 		}
 	}
 	return "lost with its node: " + detail
+}
+
+func explainExit(code int16) string {
+	const brokenPipe = 128 + 13
+	if code != brokenPipe {
+		return ""
+	}
+	return ": SIGPIPE ended a program whose reader had stopped, as in `cmd | head`; if that is meant, start the script with `set +o pipefail`"
 }
 
 func (n *node) used() (used resource.Amount, tasks int) {

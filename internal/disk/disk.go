@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 )
 
 // Create makes the file, or fails with fs.ErrExist. Of several callers on any hosts, one succeeds.
@@ -92,3 +93,6 @@ func Tail(path string, limit int64) ([]byte, error) {
 	}
 	return io.ReadAll(io.NewSectionReader(file, max(0, size-limit), limit))
 }
+
+// IsFull reports whether an error is for want of room or of quota.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }

@@ -1,47 +1,38 @@
-// Package each reads the input of --each: lines, a table, or JSON lines.
+// Package each reads the input of --each: lines, a table, or JSON.
 package each
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
-// Formats lists what --each-format takes.
-var Formats = []string{"lines", "nul", "csv", "tsv", "jsonl"}
-
 const maxColumns = 1000
 
-// Items has the same fields as client.Items.
+// Items are what a file holds.
 type Items struct {
 	Values  []string
 	Columns []string
 	Rows    [][]string
-}
-
-// FormatOf goes by the file's extension.
-func FormatOf(file string) string {
-	switch extension := strings.ToLower(filepath.Ext(file)); extension {
-	case ".csv", ".tsv", ".jsonl":
-		return extension[1:]
-	case ".ndjson":
-		return "jsonl"
-	}
-	return "lines"
+	// Lines has the line at which each item starts.
+	Lines []int
 }
 
 type reader struct {
 	file string
+	Format
+	// kindSaid is set if the user has named the kind.
+	kindSaid bool
 	// mentioned are the names that the command has in braces; see placeholder.Mentioned.
 	mentioned []string
 	items     Items
-	warning   error
 }
 
 func (r *reader) errorAt(line int, format string, arguments ...any) error {
@@ -49,79 +40,112 @@ func (r *reader) errorAt(line int, format string, arguments ...any) error {
 }
 
 // Read returns the items in data. The names that the command mentions show which row of a table is its header.
-// warn hears if none does, or else of the first row that leaves one of them empty, as a row of totals does.
-func Read(file string, data []byte, format string, mentioned []string, warn func(string)) (items Items, err error) {
-	r := &reader{file: file, mentioned: mentioned}
-	if format != "nul" {
-		if data, err = text.Decode(data); err != nil {
-			return items, r.errorAt(0, "%w", err)
-		}
-	}
-	switch format {
-	case "lines":
-		err = r.readLines(data, '\n')
-	case "nul":
-		err = r.readLines(data, 0)
-	case "jsonl":
-		err = r.readJSONLines(data)
-	default:
-		err = r.readTable(data, format)
-	}
+func Read(file string, data []byte, format Format, mentioned []string) (Items, error) {
+	r := &reader{file: file, Format: format, kindSaid: format.kind != "", mentioned: mentioned}
+	r.kind = cmp.Or(r.kind, kindOf(file))
+	err := r.read(data)
 	if err == nil && len(r.items.Values) == 0 {
 		err = r.errorAt(0, "there are no items in it, so there is nothing to run")
-	}
-	if err == nil && r.warning != nil {
-		warn(r.warning.Error())
 	}
 	return r.items, err
 }
 
-func (r *reader) readLines(data []byte, separator byte) error {
-	number := 0
-	for line := range bytes.SplitSeq(data, []byte{separator}) {
-		if number++; len(line) == 0 || separator == '\n' && len(bytes.TrimSpace(line)) == 0 {
+func (r *reader) read(data []byte) error {
+	if r.kind == "nul" {
+		return r.readNames(data)
+	}
+	data, err := text.Decode(data)
+	switch {
+	case errors.Is(err, text.ErrNotText) && r.kind == "lines":
+		return r.errorAt(0, "%w; for the output of find -print0, add --each-format nul", err)
+	case err != nil:
+		return r.errorAt(0, "%w", err)
+	case r.kind == "lines":
+		return r.readLines(data)
+	}
+	if err := text.CheckUTF8(r.file, data); err != nil {
+		return err
+	}
+	if r.kind == "json" || r.kind == "jsonl" {
+		return r.readJSON(data)
+	}
+	return r.readTable(data)
+}
+
+func (r *reader) readNames(data []byte) error {
+	for i, name := range bytes.Split(data, []byte{0}) {
+		if len(name) == 0 {
 			continue
 		}
-		if bytes.IndexByte(line, 0) >= 0 {
-			return r.errorAt(number, "it holds a NUL byte: for the output of find -print0, add --each-format nul")
-		}
-		if err := r.add(number, string(line), nil); err != nil {
+		if err := r.add(i+1, string(name), nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func (r *reader) readLines(data []byte) error {
+	whole := bytes.TrimSpace(data)
+	if !r.kindSaid && bytes.Contains(whole, []byte("\n")) && json.Valid(whole) {
+		return r.errorAt(0, "it could be one JSON value or plain lines: add --each-format json, or --each-format lines")
+	}
+	number := 0
+	for line := range bytes.SplitSeq(data, []byte("\n")) {
+		number++
+		isComment, err := r.isComment(number, line)
+		if err == nil && !isComment && len(bytes.TrimSpace(line)) > 0 {
+			err = r.add(number, string(line), nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func startsWithHash(line []byte) bool { return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("#")) }
+
+// isComment is for a line that would also do as an item.
+func (r *reader) isComment(number int, line []byte) (bool, error) {
+	if !startsWithHash(line) || r.comments == no {
+		return false, nil
+	}
+	if r.comments == unsaid {
+		return false, r.errorAt(number, "the row starts with #, so it could be commented out or be data: "+
+			"add --each-format %s,comments to leave such rows out, or %[1]s,no-comments to run them", r.kind)
+	}
+	return true, nil
+}
+
 func (r *reader) add(line int, value string, row []string) error {
 	err := spec.CheckValue([]byte(value))
-	for i, cell := range row {
-		if err == nil {
-			err = spec.CheckValue([]byte(cell))
-		}
-		if cell == "" && r.warning == nil && r.isMentioned(r.items.Columns[i]) {
-			r.warning = r.errorAt(line, "{%s} is empty; the row still becomes a task", r.items.Columns[i])
-		}
+	for _, cell := range row {
+		err = cmp.Or(err, spec.CheckValue([]byte(cell)))
 	}
 	if err != nil {
 		return r.errorAt(line, "%w", err)
 	}
-	if r.items.Values = append(r.items.Values, value); row != nil {
+	r.items.Values, r.items.Lines = append(r.items.Values, value), append(r.items.Lines, line)
+	if row != nil {
 		r.items.Rows = append(r.items.Rows, row)
 	}
 	return nil
 }
 
-func (r *reader) checkColumns(line int) error {
-	if len(r.items.Columns) > maxColumns {
+func (r *reader) addColumn(line int, name string) error {
+	if len(r.items.Columns) == maxColumns {
 		return r.errorAt(line, "there are more than %s columns", text.Number(maxColumns))
 	}
-	if _, err := placeholder.NewNames(true, r.items.Columns, nil); err != nil {
-		return r.errorAt(line, "%w", err)
-	}
+	r.items.Columns = append(r.items.Columns, name)
 	return nil
 }
 
 func (r *reader) isMentioned(column string) bool {
 	name := placeholder.Canonical(column)
 	return name != "" && slices.Contains(r.mentioned, name)
+}
+
+// isUsed reports whether a column's cells reach the command: by name, or else in the whole item.
+func (r *reader) isUsed(column string) bool {
+	return r.isMentioned(column) || slices.Contains(r.mentioned, "") || len(r.mentioned) == 0
 }

@@ -8,7 +8,13 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-func ignore(string) {}
+func read(file, data, format string, mentioned ...string) (Items, error) {
+	chosen, err := ParseFormat(format)
+	if format != "" && err != nil {
+		return Items{}, err
+	}
+	return Read(file, []byte(data), chosen, mentioned)
+}
 
 func utf16(s string, order unicode.Endianness, mark unicode.BOMPolicy) string {
 	encoded, _ := unicode.UTF16(order, mark).NewEncoder().String(s)
@@ -20,19 +26,18 @@ func savedForms(clean string) map[string]string {
 	return map[string]string{
 		"clean": clean, "BOM": "\uFEFF" + clean, "CRLF": windows, "CR": strings.ReplaceAll(clean, "\n", "\r"),
 		"UTF-16 LE": utf16(windows, unicode.LittleEndian, unicode.UseBOM), "UTF-16 BE": utf16(clean, unicode.BigEndian, unicode.UseBOM),
-		"UTF-16 with no mark": utf16(clean, unicode.LittleEndian, unicode.IgnoreBOM),
-		"no last line end":    strings.TrimSuffix(clean, "\n"), "blank lines": "\n" + strings.ReplaceAll(clean, "\n", "\n \n"),
+		"no last line end": strings.TrimSuffix(clean, "\n"), "blank lines": "\n" + strings.ReplaceAll(clean, "\n", "\n \n"),
 	}
 }
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
 	for name, data := range savedForms("a b \n# Zoë\n") {
-		items, err := Read("f", []byte(data), "lines", nil, ignore)
+		items, err := read("f", data, "lines,no-comments")
 		if difference := cmp.Diff([]string{"a b ", "# Zoë"}, items.Values); difference != "" || err != nil {
 			t.Errorf("%s: %v %s", name, err, difference)
 		}
 	}
-	if items, _ := Read("f", []byte("a\nb\x00 \x00"), "nul", nil, ignore); !cmp.Equal(items.Values, []string{"a\nb", " "}) {
+	if items, _ := read("f", "a\nb\x00 \x00", "nul"); !cmp.Equal(items.Values, []string{"a\nb", " "}) {
 		t.Errorf("got %q", items.Values)
 	}
 }
@@ -50,8 +55,8 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 	}
 	for name, data := range forms {
 		for _, mentioned := range [][]string{{"sample", "depth"}, {""}} {
-			items, err := Read("f", []byte(data), "csv", mentioned, ignore)
-			want := Items{Values: []string{`Zoë,"1,5"`, "007,"}, Columns: items.Columns, Rows: [][]string{{"Zoë", "1,5"}, {"007", ""}}}
+			items, err := read("f", data, "csv", mentioned...)
+			want := Items{Values: []string{`Zoë,"1,5"`, "007,"}, Columns: items.Columns, Lines: items.Lines, Rows: [][]string{{"Zoë", "1,5"}, {"007", ""}}}
 			if difference := cmp.Diff(want, items); difference != "" || err != nil {
 				t.Errorf("%s, for %q: %v %s", name, mentioned, err, difference)
 			}
@@ -69,7 +74,7 @@ func TestCellsStayAsWritten(t *testing.T) {
 		{"tsv", "a\tb\n5\" disk\t\"x\" y\n", []string{`5" disk`, `"x" y`}},
 		{"jsonl", `{"a": 12345678901234567890, "b": "x\ty", "c": null, "d": {"k": [1, 2]}}`, []string{"12345678901234567890", "x\ty", "", `{"k":[1,2]}`}},
 	} {
-		items, err := Read("f", []byte(test.data), test.format, []string{"a"}, ignore)
+		items, err := read("f", test.data, test.format, "a")
 		if difference := cmp.Diff([][]string{test.want}, items.Rows); difference != "" || err != nil {
 			t.Errorf("%q: %v %s", test.data, err, difference)
 		}
@@ -81,27 +86,86 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"csv", "title\n\na,b\n1,2\n3\n", "f:5: the row has 1 cell, but the header on line 3 has 2"},
 		{"csv", "a,b\n1,\"2\n3,4\n", "f:2: extraneous or missing \""},
 		{"csv", "a,b\n1,Zo\xeb\n", "f:2: the text is not UTF-8"},
-		{"csv", "a,A\n1,2\n", `f:1: there are two columns named "A"`},
 		{"csv", "a,b\n1,2\na,b\n", "f:3: the header appears again"},
 		{"csv", "a,b\n", "f: there are no items"},
-		{"csv", "PK\x03\x04", "save it as CSV"},
-		{"lines", "x\na\x00b\x00\n", "f:2: it holds a NUL byte"},
+		{"csv", "PK\x03\x04\x14\x00", "save it as UTF-8 text or CSV"},
+		{"csv", utf16("a,b\n1,2\n", unicode.LittleEndian, unicode.IgnoreBOM), "it is not plain text"},
+		{"csv", "a\n1\n\uFEFFa\n2\n", "f:3: the header appears again"},
+		{"csv", "a,b\n1,2\nB,A\n4,3\n", "f:3: the header appears again"},
+		{"lines", "x\na\x00b\x00\n", "add --each-format nul"},
 		{"lines", strings.Repeat("x", 200_000), "f:1: "},
-		{"jsonl", "{\"a\": 1}\n{\"b\": 2}\n", `f:2: the object has no "a"`},
-		{"jsonl", "[\n{\"a\": 1}\n]\n", "f:1: each line must be one whole JSON object"},
+		{"jsonl", "{\"a\": 1}\n{\"a\": 2, \"a\": 3}\n", `f:2: two keys are both read as "a"`},
+		{"jsonl", "{\"a\": 1}\n{\"a\": \n", "f:2: the JSON that starts here is not valid"},
+		{"json", "[\n{\"a\": 1},\n2\n]\n", "f:3: either all items are objects"},
 		{"jsonl", "{\"a\": \"\\u0000\"}\n", "f:1: "},
 	} {
-		if _, err := Read("f", []byte(test.data), test.format, []string{"a"}, ignore); err == nil || !strings.Contains(err.Error(), test.want) {
+		if _, err := read("f", test.data, test.format, "a"); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%.40q: got %v, want %q", test.data, err, test.want)
 		}
 	}
 }
 
-func TestARowOfTotalsGetsAWarning(t *testing.T) {
-	var warnings []string
-	_, err := Read("f", []byte("a,b,c\n1,2,\nTotal,,\n,,9\n"), "csv", []string{"a", "b"}, func(s string) { warnings = append(warnings, s) })
-	if difference := cmp.Diff([]string{"f:3: {b} is empty; the row still becomes a task"}, warnings); difference != "" || err != nil {
-		t.Error(err, difference)
+const sheet2 = "[Header]\nFileFormatVersion,2\n\n[BCLConvert_Settings]\nSoftwareVersion,4.1\n\n" +
+	"[BCLConvert_Data]\nLane,Sample_ID,Index,Index2\n1,s1,ACGT,TT\n2,s1,ACGT\n\n" +
+	"[Cloud_Data]\nSample_ID,ProjectName\ns1,p\n[Other_Data]\nSample_ID,ProjectName\ns9,q\n"
+
+func TestFilesWithOneReading(t *testing.T) {
+	for _, test := range []struct {
+		file, data, column string
+		want               []string
+		lines              []int
+	}{
+		{"f.csv", "[Header],,\nDate,2026-01-05,\n[Reads],,\n151,,\n[Data],,\nSample_ID,Lane,index\ns1,1,A\n,,\n", "sample_id", []string{"s1,1,A"}, []int{7}},
+		{"f.csv", sheet2, "sample_id", []string{"1,s1,ACGT,TT", "2,s1,ACGT,"}, []int{9, 10}},
+		{"f.tsv", "##version 4\n#id\tn\na\t1\n# the rest came later, by post\nb\t2\n", "id", []string{"a,1", "b,2"}, []int{3, 5}},
+		{"f.csv", "# id,n\nid,n\n\"#1\",\"x\n#y\"\n", "id", []string{"#1,\"x\n#y\""}, []int{3}},
+		{"f.tsv", "\"id\"\t\"n\"\n\"a\"\t1\n", "id", []string{"a,1"}, []int{2}},
+		{"f.tsv", "id\tnote\n1\t\"two\nlines\"\n", "id", []string{"1,\"two\nlines\""}, []int{2}},
+		{"f.csv", "name,depth\na,10\nb,2.5\n", "", []string{"a,10", "b,2.5"}, []int{2, 3}},
+		{"f.json", "[\n  {\n    \"id\": \"a\"\n  },\n  {\"id\": null}\n]\n", "id", []string{`{"id":"a"}`, `{"id":null}`}, []int{2, 5}},
+		{"f.json", `["a b", 1.50]`, "", []string{"a b", "1.50"}, []int{1, 1}},
+		{"f.json", "{\"id\": 1}\n{\"id\": 2}\n", "id", []string{`{"id":1}`, `{"id":2}`}, []int{1, 2}},
+	} {
+		items, err := read(test.file, test.data, "", test.column)
+		if difference := cmp.Diff([]any{test.want, test.lines}, []any{items.Values, items.Lines}); difference != "" || err != nil {
+			t.Errorf("%q: %v %s", test.data, err, difference)
+		}
+	}
+}
+
+// The refusal names each choice, and each gives its reading.
+func TestFilesWithTwoReadings(t *testing.T) {
+	for _, test := range []struct {
+		file, data, column, line string
+		readings                 map[string][]string
+	}{
+		{"f.tsv", "id\tnote\n1\t\"fresh\n2\t5 cm\"\n", "id", ":2:", map[string][]string{
+			"tsv,quotes": {"1,\"fresh\n2\t5 cm\""}, "tsv,no-quotes": {`1,"""fresh"`, `2,"5 cm"""`},
+		}},
+		{"f.csv", "id,note\n1,\"fresh\n2,5 cm\"\n", "id", ":2:", map[string][]string{
+			"csv,quotes": {"1,\"fresh\n2,5 cm\""}, "csv,no-quotes": {`1,"""fresh"`, `2,"5 cm"""`},
+		}},
+		{"f.tsv", "word\n\"so\"\n", "word", ":2:", map[string][]string{"tsv,quotes": {"so"}, "tsv,no-quotes": {`"so"`}}},
+		{"f.csv", "id,n\na,1\n#b,2\n", "n", ":3:", map[string][]string{"csv,comments": {"a,1"}, "csv,no-comments": {"a,1", "#b,2"}}},
+		{"f", "a\n#b\n", "", ":2:", map[string][]string{"lines,comments": {"a"}, "lines,no-comments": {"a", "#b"}}},
+		{"f.csv", "a,x\nb,y\n", "", ":1:", map[string][]string{"csv": {"b,y"}, "lines": {"a,x", "b,y"}}},
+		{"f", "[\n\"a\"\n]\n", "", "f:", map[string][]string{"json": {"a"}, "lines": {"[", `"a"`, "]"}}},
+		{"f.json", `{"samples": ["a", "b"]}`, "", ":1:", map[string][]string{"json": {`{"samples":["a","b"]}`}}},
+		{"f.csv", sheet2, "projectname", ":16:", map[string][]string{"csv,section=Cloud_Data": {"s1,p"}}},
+		{"f.csv", "a,1\nid,n\nb,2\n", "id", ":1:", nil},
+		{"f.csv", "a\nid\nb\n", "id", ":1:", nil},
+	} {
+		_, refusal := read(test.file, test.data, "", test.column)
+		if refusal == nil || !strings.Contains(refusal.Error(), test.line) {
+			t.Errorf("%q: got %v", test.data, refusal)
+			continue
+		}
+		for format, want := range test.readings {
+			items, err := read(test.file, test.data, format, test.column)
+			if difference := cmp.Diff(want, items.Values); difference != "" || err != nil || !strings.Contains(refusal.Error(), format) {
+				t.Errorf("%q as %s: %v %s; it was refused with %v", test.data, format, err, difference, refusal)
+			}
+		}
 	}
 }
 
@@ -109,8 +173,8 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("t\n a, \"b\"\n1, 2\n"))
 	f.Add([]byte("{\"a\": 1}\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		for _, format := range Formats {
-			items, err := Read("f", data, format, []string{"a"}, ignore)
+		for _, format := range Kinds {
+			items, err := read("f", string(data), format, "a")
 			for _, row := range items.Rows {
 				if err == nil && len(row) != len(items.Columns) {
 					t.Fatalf("%s: the row %q does not fit %q", format, row, items.Columns)

@@ -2,6 +2,7 @@ package gang
 
 import (
 	"fmt"
+	"iter"
 	"net"
 	"slices"
 	"strconv"
@@ -35,16 +36,15 @@ type Roster struct {
 func NewRoster(gang *pb.Gang, peers []*pb.Peer) *Roster {
 	r := &Roster{Gang: gang, Peers: peers, Hosts: make([][]string, len(gang.Roles))}
 	portsUsed := make([]int, len(peers))
-	for role := range gang.Roles {
-		for place, peer := range peers {
-			for range peer.Counts[role] {
-				member := Member{Number: len(r.Members), Role: role, Rank: len(r.Hosts[role]), Peer: place, Port: peer.Ports[portsUsed[place]]}
-				portsUsed[place]++
-				r.Members = append(r.Members, member)
-				r.Hosts[role] = append(r.Hosts[role], net.JoinHostPort(peer.Address, fmt.Sprint(member.Port)))
-			}
-		}
-		r.hostLists = append(r.hostLists, strings.Join(r.Hosts[role], ","))
+	for member := range Members(peers) {
+		peer := peers[member.Peer]
+		member.Port = peer.Ports[portsUsed[member.Peer]]
+		portsUsed[member.Peer]++
+		r.Members = append(r.Members, member)
+		r.Hosts[member.Role] = append(r.Hosts[member.Role], net.JoinHostPort(peer.Address, fmt.Sprint(member.Port)))
+	}
+	for _, hosts := range r.Hosts {
+		r.hostLists = append(r.hostLists, strings.Join(hosts, ","))
 	}
 	return r
 }
@@ -72,11 +72,19 @@ func Name(gang *pb.Gang, number int) string {
 // hostsSuffix makes a role's name into the placeholder for its addresses.
 const hostsSuffix = "_hosts"
 
+// placeNames is how many of ofEveryGang say where a member is in the gang.
+const placeNames = 4
+
 var ofEveryGang = []string{"role", "rank", "node_rank", "nodes", "master_addr", "master_port", "hostfile"}
 
 // IsPlaceholder reports whether a name is one in some gang.
 func IsPlaceholder(name string) bool {
 	return slices.Contains(ofEveryGang, name) || strings.HasSuffix(name, hostsSuffix)
+}
+
+// IsAddress reports whether a name is a placeholder whose value only the gang's nodes know.
+func IsAddress(name string) bool {
+	return IsPlaceholder(name) && !slices.Contains(ofEveryGang[:placeNames], name)
 }
 
 // Placeholders lists those of a gang's members. gang may be nil.
@@ -108,4 +116,29 @@ func UnplacedValues(gang *pb.Gang, role, rank int) []string {
 		values[0], values[1] = gang.Roles[role].Name, strconv.Itoa(rank)
 	}
 	return values
+}
+
+// PlacedValues fills all Placeholders but the addresses.
+func PlacedValues(gang *pb.Gang, m Member, nodes int) []string {
+	values := UnplacedValues(gang, m.Role, m.Rank)
+	values[2], values[3] = strconv.Itoa(m.Peer), strconv.Itoa(nodes)
+	return values
+}
+
+// Members yields those of a gang's parts or peers in the order of their numbers. They have no ports.
+func Members[P interface{ GetCounts() []uint32 }](parts []P) iter.Seq[Member] {
+	return func(yield func(Member) bool) {
+		number := 0
+		for role := range parts[0].GetCounts() {
+			rank := 0
+			for place, part := range parts {
+				for range part.GetCounts()[role] {
+					if !yield(Member{Number: number, Role: role, Rank: rank, Peer: place}) {
+						return
+					}
+					number, rank = number+1, rank+1
+				}
+			}
+		}
+	}
 }

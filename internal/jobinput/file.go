@@ -1,6 +1,7 @@
 package jobinput
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -66,17 +67,12 @@ func (in *Input) fromFile() (job client.JobSpec, err error) {
 		}
 		job.Tasks = append(job.Tasks, d.task)
 	}
-	if err := job.Check(); err != nil {
-		if fault, inGroup := errors.AsType[*spec.GroupError](err); inGroup {
-			return job, file.errorAt(fault.Group, fault.Key, err)
-		}
-		return job, file.errorAt(topLevel, "name", err)
+	err = in.check(job)
+	if fault, inGroup := errors.AsType[*spec.GroupError](err); inGroup {
+		return job, cmp.Or(drafts[fault.Group].errorInItems(err), file.errorAt(fault.Group, fault.Key, err))
 	}
-	for number := range drafts {
-		in.warnOfLosses(drafts[number].task)
-		if err := in.checkMentions(&drafts[number]); err != nil {
-			return job, file.errorAt(number, "each", err)
-		}
+	if err != nil {
+		return job, file.errorAt(topLevel, "name", err)
 	}
 	return job, nil
 }
@@ -115,6 +111,10 @@ func (f *jobFile) takeEntries(top map[string]any) (entries []map[string]any, _ e
 func (f *jobFile) apply(d *draft, entry int, table map[string]any) error {
 	// In this order "command" comes before "shell", which may overrule it.
 	for _, key := range slices.Sorted(maps.Keys(table)) {
+		other := strings.ReplaceAll(key, "_", "-")
+		if _, twice := table[other]; twice && other != key {
+			return f.errorAt(entry, key, fmt.Errorf("%s and %s are one key: keep one", key, other))
+		}
 		if err := applyKey(d, key, table[key], entry != topLevel); err != nil {
 			return f.errorAt(entry, key, err)
 		}
@@ -141,7 +141,7 @@ func applyKey(d *draft, key string, value any, inEntry bool) error {
 	if option.ofJob && inEntry {
 		return fmt.Errorf("%s is for the whole job: put it above the first [[task]]", key)
 	}
-	values, err := flatten(value, option.repeats)
+	values, err := flatten(value, option.Repeats)
 	for _, value := range values {
 		if err == nil {
 			err = option.set(d, value)

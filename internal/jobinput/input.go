@@ -7,14 +7,16 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/each"
 	"github.com/muster-hpc/muster/internal/gang"
-	"github.com/muster-hpc/muster/internal/lazy"
+	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/placeholder"
+	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -28,8 +30,8 @@ type Input struct {
 	Table   map[string]any
 	Command []string
 	Stdin   io.Reader
-	// Warn hears of what is probably, but not certainly, a mistake.
-	Warn func(string)
+	// Unchecked leaves out spec.CheckValues, for a job that is not about to run as it is.
+	Unchecked bool
 	// ReadItems, if set, takes the place of the readers of --each.
 	ReadItems func(file string) (*client.Items, error)
 	// Files holds those that have been read, by name.
@@ -54,16 +56,49 @@ func (in *Input) Job() (client.JobSpec, error) {
 	if err := in.readItems(&d); err != nil {
 		return d.job, err
 	}
-	if late := slices.IndexFunc(in.Command, func(word string) bool { return word == "--array" || word == "--each" }); late > 0 &&
-		d.task.Array == "" && d.each == "" && in.Command[0] != "muster" {
-		in.Warn(in.Command[late] + " follows the command's first word, so it is taken as part of the command")
-	}
-	d.job.Tasks = []client.TaskSpec{d.task}
-	if err := d.job.Check(); err != nil {
+	if err := d.checkLateFlags(); err != nil {
 		return d.job, err
 	}
-	in.warnOfLosses(d.task)
-	return d.job, in.checkMentions(&d)
+	d.job.Tasks = []client.TaskSpec{d.task}
+	err := in.check(d.job)
+	return d.job, cmp.Or(d.errorInItems(err), err)
+}
+
+func (in *Input) check(job client.JobSpec) error {
+	if in.Unchecked {
+		_, err := inside.Encode(job)
+		return err
+	}
+	return job.Check()
+}
+
+// errorInItems gives a fault in one item the place where that stands. It returns nil for any other.
+func (d *draft) errorInItems(err error) error {
+	fault, inRow := errors.AsType[*spec.RowError](err)
+	if !inRow || d.lines == nil {
+		return nil
+	}
+	return &text.LineError{File: displayName(d.each), Line: d.lines[fault.Row], Err: fault.Err}
+}
+
+// checkLateFlags refuses a job flag that has become part of the command, where it can hardly have been meant for the program:
+// after a script in quotes, or if it alone would fill the command's placeholders.
+func (d *draft) checkLateFlags() error {
+	command := d.task.Command
+	if filepath.Base(command[0]) == "muster" {
+		return nil
+	}
+	isLone := d.task.Array == "" && d.each == ""
+	for i, late := range command[1:] {
+		flag, _, _ := strings.Cut(late, "=")
+		isJobFlag := slices.ContainsFunc(Options, func(option Option) bool { return flag == "--"+option.Name })
+		followsScript := i == 0 && d.task.Shell && strings.Contains(command[0], " ")
+		fills := flag == "--array" && strings.Contains(strings.Join(command, " "), "{index}") || flag == "--each" && len(d.mentioned()) > 0
+		if isJobFlag && followsScript || isLone && fills {
+			return fmt.Errorf("%s follows the command's first word, so it would be part of the command: put it before that", flag)
+		}
+	}
+	return nil
 }
 
 func (in *Input) applyFlags(d *draft) error {
@@ -123,7 +158,9 @@ func (d *draft) mentioned() []string {
 	for _, word := range words {
 		names = append(names, placeholder.Mentioned(word)...)
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return t.Gang != nil && gang.IsPlaceholder(name) })
+	return slices.DeleteFunc(names, func(name string) bool {
+		return t.Gang != nil && gang.IsPlaceholder(name) && !strings.Contains(strings.Join(words, " "), "{row."+name)
+	})
 }
 
 func (in *Input) readItems(d *draft) error {
@@ -139,37 +176,7 @@ func (in *Input) readItems(d *draft) error {
 	if err != nil {
 		return err
 	}
-	items, err := each.Read(displayName(d.each), data, cmp.Or(d.eachFormat, each.FormatOf(d.each)), d.mentioned(), in.Warn)
-	d.task.Each = new(client.Items(items))
+	items, err := each.Read(displayName(d.each), data, d.eachFormat, d.mentioned())
+	d.task.Each, d.lines = &client.Items{Values: items.Values, Columns: items.Columns, Rows: items.Rows}, items.Lines
 	return err
-}
-
-var columnLike = lazy.Regexp(`^\pL[\pL\pN_]*$`)
-
-// checkMentions catches a table with no header, or the wrong table, which would run with the braces left in.
-func (in *Input) checkMentions(d *draft) error {
-	if d.task.Each == nil || in.ReadItems != nil {
-		return nil
-	}
-	columns, usesItems := d.task.Each.Columns, false
-	var unknown []string
-	for _, name := range d.mentioned() {
-		if name == "" || slices.ContainsFunc(columns, func(column string) bool { return placeholder.Canonical(column) == name }) {
-			usesItems = true
-		} else if columnLike().MatchString(name) && name != "print" {
-			unknown = append(unknown, name)
-		}
-	}
-	if len(unknown) == 0 || len(columns) == 0 && usesItems {
-		return nil
-	}
-	complaint := fmt.Errorf("{%s} is not one of its columns (%s)", unknown[0], text.Shorten(strings.Join(columns, ", "), 200))
-	if len(columns) == 0 {
-		complaint = fmt.Errorf("it is read as plain lines, which fill only {}, not {%s}; for a table, add --each-format", unknown[0])
-	}
-	if usesItems || strings.Contains(strings.Join(d.task.Command, " "), "MUSTER_ITEM") {
-		in.Warn(fmt.Sprintf("%s: %v, so it stays as it is", displayName(d.each), complaint))
-		return nil
-	}
-	return &text.LineError{File: displayName(d.each), Err: complaint}
 }

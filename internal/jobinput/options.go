@@ -21,10 +21,13 @@ import (
 
 // A draft is a job's own settings, and one entry's.
 type draft struct {
-	job              client.JobSpec
-	task             client.TaskSpec
-	each, eachFormat string
-	gang             gangDraft
+	job        client.JobSpec
+	task       client.TaskSpec
+	each       string
+	eachFormat each.Format
+	// lines has the line of each item in its file.
+	lines []int
+	gang  gangDraft
 }
 
 // Option is a job flag, and a key of a job file.
@@ -32,7 +35,8 @@ type Option struct {
 	Name string
 	// Value names the value in help. It is "" for a switch.
 	Value, Help string
-	repeats     bool
+	// Repeats is set if values add up, and Keyed if they are NAME=VALUE.
+	Repeats, Keyed bool
 	// ofJob options cannot differ between a job's entries.
 	ofJob bool
 	set   func(*draft, string) error
@@ -115,11 +119,10 @@ func setArray(d *draft, s string) error {
 	return err
 }
 
-func setEachFormat(d *draft, s string) error {
-	if d.eachFormat = strings.ToLower(s); !slices.Contains(each.Formats, d.eachFormat) {
-		return fmt.Errorf("choose from %s", strings.Join(each.Formats, ", "))
-	}
-	return nil
+func addTransfer(list *[]string, s string) error {
+	_, err := spec.ParseTransfer(s)
+	*list = append(slices.Clip(*list), s)
+	return err
 }
 
 func addRequirement(d *draft, s string) error {
@@ -148,8 +151,9 @@ var Options = []Option{
 	{Name: "array", Value: "RANGES", Help: "a task for each index of 1-1000[:STEP],...[%N]: {index}", set: setArray},
 	{Name: "each", Value: "FILE", Help: "a task for each line ({}) or table row ({column}); - is standard input",
 		set: parsed(word, func(d *draft, v string) { d.each = v })},
-	{Name: "each-format", Value: "FORMAT", Help: strings.Join(each.Formats, ", ") + " (default: by the file's extension)", set: setEachFormat},
-	{Name: "shell", Help: "run the command with sh -c; values travel in variables",
+	{Name: "each-format", Value: "FORMAT", Help: strings.Join(each.Kinds, ", ") + " (default: by the file's extension)",
+		set: parsed(each.ParseFormat, func(d *draft, v each.Format) { d.eachFormat = v })},
+	{Name: "shell", Help: "run the command with bash -eo pipefail; values travel in variables",
 		set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Shell = v })},
 
 	{Name: "cpus", Value: "N", Help: "CPUs for each task or member; may be a fraction (default 1)",
@@ -158,14 +162,15 @@ var Options = []Option{
 		set: parsed(units.ParseAmount, func(d *draft, v float64) { d.task.Needs.GPUs = v })},
 	{Name: "mem", Value: "SIZE", Help: "memory for each task, such as 4G; a task that outgrows it fails",
 		set: parsed(units.ParseSize, func(d *draft, v int64) { d.task.Needs.MemoryMiB = v })},
-	{Name: "resource", Value: "NAME=N", Help: "a named resource for each task; repeats", repeats: true,
+	{Name: "resource", Value: "NAME=N", Help: "a named resource for each task; repeats", Repeats: true, Keyed: true,
 		set: func(d *draft, s string) error { return AddResource(&d.task.Needs, s) }},
 	{Name: "pin", Help: "bind each task to its own CPUs", set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Pin = v })},
 
 	{Name: "ranks", Value: "N", Help: "a gang of N members, which start together and end as one: {rank}",
 		set: parsed(Count(1), func(d *draft, v int) { d.gang.ranks = v })},
-	{Name: roleKey, Value: "NAME=N", Help: "a gang with N members in that role: {role}, {NAME_hosts}; repeats", repeats: true, set: addRole},
-	{Name: "service", Value: "ROLE", Help: "stop that role when the others have succeeded; repeats", repeats: true,
+	{Name: roleKey, Value: "NAME=N", Help: "a gang with N members in that role: {role}, {NAME_hosts}; repeats",
+		Repeats: true, Keyed: true, set: addRole},
+	{Name: "service", Value: "ROLE", Help: "stop that role when the others have succeeded; repeats", Repeats: true,
 		set: parsed(word, func(d *draft, v string) { d.gang.services = append(slices.Clip(d.gang.services), v) })},
 	{Name: "nodes", Value: "N", Help: "spread the gang evenly over N nodes; alone, one member on each",
 		set: parsed(Count(1), func(d *draft, v int) { d.gang.nodes = v })},
@@ -177,13 +182,13 @@ var Options = []Option{
 
 	{Name: "image", Value: "IMAGE", Help: "run in a container, with Apptainer, Podman or Docker",
 		set: parsed(word, func(d *draft, v string) { d.task.Image = v })},
-	{Name: "volume", Value: "HOST:INSIDE", Help: "mount a folder in the container; add :ro for read-only; repeats", repeats: true,
+	{Name: "volume", Value: "HOST:INSIDE", Help: "mount a folder in the container; add :ro for read-only; repeats", Repeats: true,
 		set: parsed(word, func(d *draft, v string) { d.task.Volumes = append(slices.Clip(d.task.Volumes), v) })},
 	{Name: "pull", Help: "fetch the image even if the node has a copy", set: parsed(yesOrNo, func(d *draft, v bool) { d.task.Pull = v })},
 
-	{Name: "stage-in", Value: "SRC[:DST]", Help: "run in a sandbox on the node, and carry this file or folder into it; repeats", repeats: true,
+	{Name: "stage-in", Value: "SRC[:DST]", Help: "run in a sandbox on the node, and carry this file or folder into it; repeats", Repeats: true,
 		set: func(d *draft, s string) error { return addTransfer(&d.task.StageIn, s) }},
-	{Name: "stage-out", Value: "SRC[:DST]", Help: "carry this file or folder out of the sandbox after a success; repeats", repeats: true,
+	{Name: "stage-out", Value: "SRC[:DST]", Help: "carry only this out of the sandbox after a success; repeats", Repeats: true,
 		set: func(d *draft, s string) error { return addTransfer(&d.task.StageOut, s) }},
 
 	{Name: "time", Value: "TIME", Help: "the limit of an attempt, such as 90m or 1-00:00:00",
@@ -205,22 +210,22 @@ var Options = []Option{
 	{Name: "at-most-once", Help: "fail a task whose node is lost, instead of running it again",
 		set: parsed(yesOrNo, func(d *draft, v bool) { d.task.AtMostOnce = v })},
 
-	{Name: "after", Value: "JOB", Help: "start only when that job has succeeded; repeats", repeats: true,
+	{Name: "after", Value: "JOB", Help: "start only when that job has succeeded; repeats", Repeats: true,
 		set: parsed(word, func(d *draft, v string) { d.job.After = append(d.job.After, v) })},
 	{Name: "priority", Value: "N", Help: "higher goes first (default 0)",
 		set: parsed(Count(-math.MaxInt32), func(d *draft, v int) { d.task.Priority = v })},
 	{Name: "max-running", Value: "N", Help: "run at most N tasks at once",
 		set: parsed(Count(1), func(d *draft, v int) { d.job.MaxRunning = v })},
 	{Name: "pool", Value: "NAME", Help: "run only on that pool's nodes", set: parsed(word, func(d *draft, v string) { d.task.Pool = v })},
-	{Name: "require", Value: "EXPR", Help: "run only on nodes for which this ClassAd expression holds; repeats", repeats: true, set: addRequirement},
+	{Name: "require", Value: "EXPR", Help: "run only on nodes for which this ClassAd expression holds; repeats", Repeats: true, set: addRequirement},
 
 	{Name: "name", Value: "NAME", Help: "the job's name", set: parsed(word, func(d *draft, v string) { d.job.Name = v })},
-	{Name: "env", Value: "NAME=VALUE", Help: "set a variable; repeats", repeats: true, set: addVariable},
+	{Name: "env", Value: "NAME=VALUE", Help: "set a variable; repeats", Repeats: true, Keyed: true, set: addVariable},
 	{Name: "clean-env", Help: "do not pass on this shell's variables", ofJob: true,
 		set: parsed(yesOrNo, func(d *draft, v bool) { d.job.CleanEnv = v })},
 	{Name: "cwd", Value: "DIR", Help: "the tasks' folder (default: this one)", set: parsed(word, func(d *draft, v string) { d.task.Cwd = v })},
-	{Name: "stdout", Value: "FILE", Help: "write standard output to this file on the node",
+	{Name: "stdout", Value: "FILE", Help: "write standard output to this file",
 		set: parsed(word, func(d *draft, v string) { d.task.Stdout = v })},
-	{Name: "stderr", Value: "FILE", Help: "write standard error to this file on the node",
+	{Name: "stderr", Value: "FILE", Help: "write standard error to this file",
 		set: parsed(word, func(d *draft, v string) { d.task.Stderr = v })},
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // FormatVersion covers the journal and the output log.
-const FormatVersion = 1
+const FormatVersion = 2
 
 const (
 	magic      = "MUST"

@@ -96,6 +96,9 @@ func (s *segmentWriter) write(frame []byte) error {
 	return nil
 }
 
+// DropUnstored removes what a failed Append has left.
+func (w *Writer) DropUnstored() error { return errors.Join(w.file.Truncate(w.length), w.file.Sync()) }
+
 // Touch shows life. It returns ErrRevoked if the claim is gone.
 func (w *Writer) Touch() error {
 	w.mutex.Lock()

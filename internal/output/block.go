@@ -27,6 +27,8 @@ type Block struct {
 	Stream   pb.Stream
 	Previous int64
 	Data     []byte
+	// Position is set in a block that has been read.
+	Position int64
 }
 
 func (b Block) appendTo(log []byte) []byte {

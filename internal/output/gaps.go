@@ -1,9 +1,10 @@
 package output
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"sort"
@@ -30,25 +31,56 @@ func (g Gaps) Skip(position int64) int64 {
 	return position
 }
 
-// Free gives the gaps' room back to the file system.
-func Free(dir string, gaps Gaps) error {
+// Free gives the gaps' room back to the file system. The log is committed up to end.
+func Free(dir string, gaps Gaps, end int64) error {
 	files, err := listFiles(dir)
 	for i, file := range files {
-		path, limit := filepath.Join(dir, file.name), int64(math.MaxInt64)
-		if i+1 < len(files) {
+		path, limit := filepath.Join(dir, file.name), end
+		isLast := i == len(files)-1
+		if !isLast {
 			limit = files[i+1].start
 		}
-		if gaps.Skip(file.start) >= limit {
+		if gaps.Skip(file.start) >= limit && !isLast {
 			err = errors.Join(err, os.Remove(path))
 			continue
 		}
 		for _, gap := range gaps {
-			if start, end := max(gap[0], file.start), min(gap[1], limit); start < end && err == nil {
-				err = punch(path, start-file.start, end-start)
+			switch from, to := max(gap[0], file.start), min(gap[1], limit); {
+			case from >= to:
+			case to == limit:
+				// This works where holes cannot be punched, as on most NFS.
+				err = errors.Join(err, os.Truncate(path, from-file.start))
+			default:
+				err = cmp.Or(err, punch(path, from-file.start, to-from))
 			}
 		}
 	}
 	return err
+}
+
+// Missing counts the bytes of the log, up to end, that are in no gap and in no file.
+func Missing(dir string, gaps Gaps, end int64) (missing int64, _ error) {
+	files, err := listFiles(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return 0, err
+	}
+	present := gaps
+	for i, file := range files {
+		info, err := os.Stat(filepath.Join(dir, file.name))
+		if err != nil {
+			return 0, err
+		}
+		limit := file.start + info.Size()
+		if i+1 < len(files) {
+			limit = min(limit, files[i+1].start)
+		}
+		present = present.With(file.start, limit)
+	}
+	missing = end - Start
+	for _, part := range present {
+		missing -= max(0, min(part[1], end)-max(part[0], Start))
+	}
+	return missing, nil
 }
 
 // SetAside moves the files that start at or past the log's end into a folder. After the journal has been cut short, they would hide new output.

@@ -119,7 +119,7 @@ func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error)
 	var tail []byte
 	for position, steps := last, 0; position > 0 && len(tail) < limit && steps < mostBlocks; steps++ {
 		block, length, err := r.header(position)
-		isError := block.Stream == pb.Stream_STREAM_STDERR || block.Stream == pb.Stream_STREAM_STDERR_EXCERPT
+		isError := slices.Contains([]pb.Stream{pb.Stream_STREAM_STDERR, pb.Stream_STREAM_STDERR_EXCERPT, pb.Stream_STREAM_STDERR_FILE}, block.Stream)
 		if err == nil && isError && (member == 0 || block.Member == member) {
 			block.Data, err = r.data(position, length)
 			tail = append(block.Data, tail...)
@@ -138,6 +138,7 @@ func (r *Reader) header(position int64) (Block, int64, error) {
 		return Block{}, 0, err
 	}
 	block, length := parseHeader(raw[:])
+	block.Position = position
 	if block.Job == 0 || block.Previous >= position || position+headerSize+length > r.end {
 		return block, 0, r.damage(position)
 	}

@@ -1,6 +1,8 @@
 package output
 
 import (
+	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -48,6 +50,22 @@ func (w *Writer) Store(buffer Buffer) error {
 		uncache(w.file, offset, int64(len(buffer.Data)))
 	}
 	return err
+}
+
+// CutAt gives back the room of what has been written from a position on, and will not be committed.
+func (w *Writer) CutAt(position int64) error {
+	if w.file == nil {
+		return nil
+	}
+	return w.file.Truncate(position - w.start)
+}
+
+// Try finds out whether so many bytes could be stored at the log's end.
+func (w *Writer) Try(end int64, size int) error {
+	trial := make([]byte, size)
+	// Zeros take no room where the file system compresses.
+	_, _ = rand.Read(trial)
+	return errors.Join(w.Store(Buffer{Position: end, Data: trial}), w.CutAt(end))
 }
 
 // Close closes the file.

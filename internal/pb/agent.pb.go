@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Whether an attempt adds to the --stdout and --stderr files of the one before.
+type Continuation int32
+
+const (
+	Continuation_CONTINUATION_UNSPECIFIED Continuation = 0
+	// The earlier attempt is known to have ended.
+	Continuation_CONTINUATION_IN_PLACE Continuation = 1
+	// It was lost, and may still have the files open.
+	Continuation_CONTINUATION_IN_A_COPY Continuation = 2
+)
+
+// Enum value maps for Continuation.
+var (
+	Continuation_name = map[int32]string{
+		0: "CONTINUATION_UNSPECIFIED",
+		1: "CONTINUATION_IN_PLACE",
+		2: "CONTINUATION_IN_A_COPY",
+	}
+	Continuation_value = map[string]int32{
+		"CONTINUATION_UNSPECIFIED": 0,
+		"CONTINUATION_IN_PLACE":    1,
+		"CONTINUATION_IN_A_COPY":   2,
+	}
+)
+
+func (x Continuation) Enum() *Continuation {
+	p := new(Continuation)
+	*p = x
+	return p
+}
+
+func (x Continuation) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Continuation) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_agent_proto_enumTypes[0].Descriptor()
+}
+
+func (Continuation) Type() protoreflect.EnumType {
+	return &file_muster_v1_agent_proto_enumTypes[0]
+}
+
+func (x Continuation) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Continuation.Descriptor instead.
+func (Continuation) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{0}
+}
+
 type Hello struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Protocol uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
@@ -148,7 +200,9 @@ type Report struct {
 	Parts    []*PartReport `protobuf:"bytes,11,rep,name=parts,proto3" json:"parts,omitempty"`
 	Relays   []*Relay      `protobuf:"bytes,12,rep,name=relays,proto3" json:"relays,omitempty"`
 	// Only in a heartbeat.
-	Gauges        *Gauges `protobuf:"bytes,13,opt,name=gauges,proto3" json:"gauges,omitempty"`
+	Gauges *Gauges `protobuf:"bytes,13,opt,name=gauges,proto3" json:"gauges,omitempty"`
+	// All tasks that have ended and freed their room, and whose results are being held back.
+	Vacated       []*Slots `protobuf:"bytes,14,rep,name=vacated,proto3" json:"vacated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -270,6 +324,13 @@ func (x *Report) GetRelays() []*Relay {
 func (x *Report) GetGauges() *Gauges {
 	if x != nil {
 		return x.Gauges
+	}
+	return nil
+}
+
+func (x *Report) GetVacated() []*Slots {
+	if x != nil {
+		return x.Vacated
 	}
 	return nil
 }
@@ -566,6 +627,7 @@ type Order struct {
 	//	*Order_Launch
 	//	*Order_Relay
 	//	*Order_EvictionIn
+	//	*Order_Evict
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -707,6 +769,15 @@ func (x *Order) GetEvictionIn() int64 {
 	return 0
 }
 
+func (x *Order) GetEvict() *Slots {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Evict); ok {
+			return x.Evict
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -761,6 +832,11 @@ type Order_EvictionIn struct {
 	EvictionIn int64 `protobuf:"varint,11,opt,name=eviction_in,json=evictionIn,proto3,oneof"`
 }
 
+type Order_Evict struct {
+	// Stop the node's part of a gang, as another of its nodes is ending.
+	Evict *Slots `protobuf:"bytes,12,opt,name=evict,proto3,oneof"`
+}
+
 func (*Order_Context) isOrder_Kind() {}
 
 func (*Order_Assign) isOrder_Kind() {}
@@ -783,6 +859,8 @@ func (*Order_Relay) isOrder_Kind() {}
 
 func (*Order_EvictionIn) isOrder_Kind() {}
 
+func (*Order_Evict) isOrder_Kind() {}
+
 // What all tasks of a job share. It is sent once a connection.
 type JobContext struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -792,7 +870,8 @@ type JobContext struct {
 	// The job has a limit on failures: after one, give back its queued tasks.
 	Wary bool `protobuf:"varint,4,opt,name=wary,proto3" json:"wary,omitempty"`
 	// The environment is left out, and is that of the previous context in this session.
-	SameEnvironment bool `protobuf:"varint,5,opt,name=same_environment,json=sameEnvironment,proto3" json:"same_environment,omitempty"`
+	SameEnvironment bool    `protobuf:"varint,5,opt,name=same_environment,json=sameEnvironment,proto3" json:"same_environment,omitempty"`
+	Umask           *uint32 `protobuf:"varint,6,opt,name=umask,proto3,oneof" json:"umask,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -860,6 +939,13 @@ func (x *JobContext) GetSameEnvironment() bool {
 		return x.SameEnvironment
 	}
 	return false
+}
+
+func (x *JobContext) GetUmask() uint32 {
+	if x != nil && x.Umask != nil {
+		return *x.Umask
+	}
+	return 0
 }
 
 type Assignment struct {
@@ -939,6 +1025,7 @@ type TaskRun struct {
 	Index         int64                  `protobuf:"varint,3,opt,name=index,proto3" json:"index,omitempty"`
 	Step          int64                  `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
 	Attempt       uint32                 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Continuation  Continuation           `protobuf:"varint,6,opt,name=continuation,proto3,enum=muster.v1.Continuation" json:"continuation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1006,6 +1093,13 @@ func (x *TaskRun) GetAttempt() uint32 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *TaskRun) GetContinuation() Continuation {
+	if x != nil {
+		return x.Continuation
+	}
+	return Continuation_CONTINUATION_UNSPECIFIED
 }
 
 // Book room and ports for some members of a gang, ahead of all queued tasks.
@@ -1404,7 +1498,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\ttime_left\x18\x05 \x01(\x03R\btimeLeft\x12\x14\n" +
 	"\x05death\x18\x06 \x01(\tR\x05death\x12\x10\n" +
 	"\x03via\x18\a \x01(\tR\x03via\x12\x14\n" +
-	"\x05fault\x18\b \x01(\tR\x05fault\"\xee\x03\n" +
+	"\x05fault\x18\b \x01(\tR\x05fault\"\x9a\x04\n" +
 	"\x06Report\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12,\n" +
 	"\breturned\x18\x02 \x03(\v2\x10.muster.v1.SlotsR\breturned\x12*\n" +
@@ -1419,7 +1513,8 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	" \x03(\x03R\bfreeGpus\x12+\n" +
 	"\x05parts\x18\v \x03(\v2\x15.muster.v1.PartReportR\x05parts\x12(\n" +
 	"\x06relays\x18\f \x03(\v2\x10.muster.v1.RelayR\x06relays\x12)\n" +
-	"\x06gauges\x18\r \x01(\v2\x11.muster.v1.GaugesR\x06gauges\"\x84\x01\n" +
+	"\x06gauges\x18\r \x01(\v2\x11.muster.v1.GaugesR\x06gauges\x12*\n" +
+	"\avacated\x18\x0e \x03(\v2\x10.muster.v1.SlotsR\avacated\"\x84\x01\n" +
 	"\x05Chunk\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12)\n" +
@@ -1439,7 +1534,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x1a\n" +
-	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\xc0\x03\n" +
+	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\xea\x03\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +
@@ -1453,27 +1548,31 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05relay\x18\n" +
 	" \x01(\v2\x10.muster.v1.RelayH\x00R\x05relay\x12!\n" +
 	"\veviction_in\x18\v \x01(\x03H\x00R\n" +
-	"evictionInB\x06\n" +
-	"\x04kind\"\x9d\x01\n" +
+	"evictionIn\x12(\n" +
+	"\x05evict\x18\f \x01(\v2\x10.muster.v1.SlotsH\x00R\x05evictB\x06\n" +
+	"\x04kind\"\xc2\x01\n" +
 	"\n" +
 	"JobContext\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12 \n" +
 	"\venvironment\x18\x02 \x03(\fR\venvironment\x12\x1c\n" +
 	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12\x12\n" +
 	"\x04wary\x18\x04 \x01(\bR\x04wary\x12)\n" +
-	"\x10same_environment\x18\x05 \x01(\bR\x0fsameEnvironment\"\x9f\x01\n" +
+	"\x10same_environment\x18\x05 \x01(\bR\x0fsameEnvironment\x12\x19\n" +
+	"\x05umask\x18\x06 \x01(\rH\x00R\x05umask\x88\x01\x01B\b\n" +
+	"\x06_umask\"\x9f\x01\n" +
 	"\n" +
 	"Assignment\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12/\n" +
 	"\btemplate\x18\x02 \x01(\v2\x13.muster.v1.TemplateR\btemplate\x12&\n" +
 	"\x04runs\x18\x03 \x03(\v2\x12.muster.v1.TaskRunR\x04runs\x12&\n" +
-	"\x05items\x18\x04 \x01(\v2\x10.muster.v1.ItemsR\x05items\"w\n" +
+	"\x05items\x18\x04 \x01(\v2\x10.muster.v1.ItemsR\x05items\"\xb4\x01\n" +
 	"\aTaskRun\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x03R\x04step\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\rR\aattempt\"\x9e\x01\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\x12;\n" +
+	"\fcontinuation\x18\x06 \x01(\x0e2\x17.muster.v1.ContinuationR\fcontinuation\"\x9e\x01\n" +
 	"\x0ePartAssignment\x12)\n" +
 	"\x04task\x18\x01 \x01(\v2\x15.muster.v1.AssignmentR\x04task\x12\x16\n" +
 	"\x06counts\x18\x02 \x03(\rR\x06counts\x12(\n" +
@@ -1504,7 +1603,11 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x02id\x18\x04 \x01(\rR\x02id\x12\x16\n" +
 	"\x06script\x18\x05 \x01(\fR\x06script\x12 \n" +
 	"\venvironment\x18\x06 \x03(\fR\venvironment\x12\x1b\n" +
-	"\texit_code\x18\a \x01(\x05R\bexitCodeB*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
+	"\texit_code\x18\a \x01(\x05R\bexitCode*c\n" +
+	"\fContinuation\x12\x1c\n" +
+	"\x18CONTINUATION_UNSPECIFIED\x10\x00\x12\x19\n" +
+	"\x15CONTINUATION_IN_PLACE\x10\x01\x12\x1a\n" +
+	"\x16CONTINUATION_IN_A_COPY\x10\x02B*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_agent_proto_rawDescOnce sync.Once
@@ -1518,71 +1621,76 @@ func file_muster_v1_agent_proto_rawDescGZIP() []byte {
 	return file_muster_v1_agent_proto_rawDescData
 }
 
+var file_muster_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_muster_v1_agent_proto_goTypes = []any{
-	(*Hello)(nil),          // 0: muster.v1.Hello
-	(*Report)(nil),         // 1: muster.v1.Report
-	(*Chunk)(nil),          // 2: muster.v1.Chunk
-	(*Inventory)(nil),      // 3: muster.v1.Inventory
-	(*Orders)(nil),         // 4: muster.v1.Orders
-	(*Welcome)(nil),        // 5: muster.v1.Welcome
-	(*Order)(nil),          // 6: muster.v1.Order
-	(*JobContext)(nil),     // 7: muster.v1.JobContext
-	(*Assignment)(nil),     // 8: muster.v1.Assignment
-	(*TaskRun)(nil),        // 9: muster.v1.TaskRun
-	(*PartAssignment)(nil), // 10: muster.v1.PartAssignment
-	(*Launch)(nil),         // 11: muster.v1.Launch
-	(*ClusterSeat)(nil),    // 12: muster.v1.ClusterSeat
-	(*Peer)(nil),           // 13: muster.v1.Peer
-	(*Relay)(nil),          // 14: muster.v1.Relay
-	(*Offer)(nil),          // 15: muster.v1.Offer
-	(*Slots)(nil),          // 16: muster.v1.Slots
-	(*Start)(nil),          // 17: muster.v1.Start
-	(*Result)(nil),         // 18: muster.v1.Result
-	(*PartReport)(nil),     // 19: muster.v1.PartReport
-	(*Gauges)(nil),         // 20: muster.v1.Gauges
-	(Stream)(0),            // 21: muster.v1.Stream
-	(*Template)(nil),       // 22: muster.v1.Template
-	(*Items)(nil),          // 23: muster.v1.Items
-	(*Resources)(nil),      // 24: muster.v1.Resources
-	(*Cluster)(nil),        // 25: muster.v1.Cluster
-	(*ClusterNotice)(nil),  // 26: muster.v1.ClusterNotice
+	(Continuation)(0),      // 0: muster.v1.Continuation
+	(*Hello)(nil),          // 1: muster.v1.Hello
+	(*Report)(nil),         // 2: muster.v1.Report
+	(*Chunk)(nil),          // 3: muster.v1.Chunk
+	(*Inventory)(nil),      // 4: muster.v1.Inventory
+	(*Orders)(nil),         // 5: muster.v1.Orders
+	(*Welcome)(nil),        // 6: muster.v1.Welcome
+	(*Order)(nil),          // 7: muster.v1.Order
+	(*JobContext)(nil),     // 8: muster.v1.JobContext
+	(*Assignment)(nil),     // 9: muster.v1.Assignment
+	(*TaskRun)(nil),        // 10: muster.v1.TaskRun
+	(*PartAssignment)(nil), // 11: muster.v1.PartAssignment
+	(*Launch)(nil),         // 12: muster.v1.Launch
+	(*ClusterSeat)(nil),    // 13: muster.v1.ClusterSeat
+	(*Peer)(nil),           // 14: muster.v1.Peer
+	(*Relay)(nil),          // 15: muster.v1.Relay
+	(*Offer)(nil),          // 16: muster.v1.Offer
+	(*Slots)(nil),          // 17: muster.v1.Slots
+	(*Start)(nil),          // 18: muster.v1.Start
+	(*Result)(nil),         // 19: muster.v1.Result
+	(*PartReport)(nil),     // 20: muster.v1.PartReport
+	(*Gauges)(nil),         // 21: muster.v1.Gauges
+	(Stream)(0),            // 22: muster.v1.Stream
+	(*Template)(nil),       // 23: muster.v1.Template
+	(*Items)(nil),          // 24: muster.v1.Items
+	(*Resources)(nil),      // 25: muster.v1.Resources
+	(*Cluster)(nil),        // 26: muster.v1.Cluster
+	(*ClusterNotice)(nil),  // 27: muster.v1.ClusterNotice
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
-	15, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
-	16, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
-	17, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
-	2,  // 3: muster.v1.Report.output:type_name -> muster.v1.Chunk
-	18, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
-	3,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
-	19, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
-	14, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
-	20, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
-	21, // 9: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
-	16, // 10: muster.v1.Inventory.held:type_name -> muster.v1.Slots
-	5,  // 11: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
-	6,  // 12: muster.v1.Orders.orders:type_name -> muster.v1.Order
-	7,  // 13: muster.v1.Order.context:type_name -> muster.v1.JobContext
-	8,  // 14: muster.v1.Order.assign:type_name -> muster.v1.Assignment
-	16, // 15: muster.v1.Order.recall:type_name -> muster.v1.Slots
-	16, // 16: muster.v1.Order.cancel:type_name -> muster.v1.Slots
-	10, // 17: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
-	11, // 18: muster.v1.Order.launch:type_name -> muster.v1.Launch
-	14, // 19: muster.v1.Order.relay:type_name -> muster.v1.Relay
-	22, // 20: muster.v1.Assignment.template:type_name -> muster.v1.Template
-	9,  // 21: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
-	23, // 22: muster.v1.Assignment.items:type_name -> muster.v1.Items
-	8,  // 23: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
-	24, // 24: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
-	13, // 25: muster.v1.Launch.peers:type_name -> muster.v1.Peer
-	12, // 26: muster.v1.Launch.seat:type_name -> muster.v1.ClusterSeat
-	25, // 27: muster.v1.ClusterSeat.cluster:type_name -> muster.v1.Cluster
-	26, // 28: muster.v1.ClusterSeat.head:type_name -> muster.v1.ClusterNotice
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	16, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
+	17, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
+	18, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
+	3,  // 3: muster.v1.Report.output:type_name -> muster.v1.Chunk
+	19, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
+	4,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
+	20, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
+	15, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
+	21, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
+	17, // 9: muster.v1.Report.vacated:type_name -> muster.v1.Slots
+	22, // 10: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
+	17, // 11: muster.v1.Inventory.held:type_name -> muster.v1.Slots
+	6,  // 12: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
+	7,  // 13: muster.v1.Orders.orders:type_name -> muster.v1.Order
+	8,  // 14: muster.v1.Order.context:type_name -> muster.v1.JobContext
+	9,  // 15: muster.v1.Order.assign:type_name -> muster.v1.Assignment
+	17, // 16: muster.v1.Order.recall:type_name -> muster.v1.Slots
+	17, // 17: muster.v1.Order.cancel:type_name -> muster.v1.Slots
+	11, // 18: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
+	12, // 19: muster.v1.Order.launch:type_name -> muster.v1.Launch
+	15, // 20: muster.v1.Order.relay:type_name -> muster.v1.Relay
+	17, // 21: muster.v1.Order.evict:type_name -> muster.v1.Slots
+	23, // 22: muster.v1.Assignment.template:type_name -> muster.v1.Template
+	10, // 23: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
+	24, // 24: muster.v1.Assignment.items:type_name -> muster.v1.Items
+	0,  // 25: muster.v1.TaskRun.continuation:type_name -> muster.v1.Continuation
+	9,  // 26: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
+	25, // 27: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
+	14, // 28: muster.v1.Launch.peers:type_name -> muster.v1.Peer
+	13, // 29: muster.v1.Launch.seat:type_name -> muster.v1.ClusterSeat
+	26, // 30: muster.v1.ClusterSeat.cluster:type_name -> muster.v1.Cluster
+	27, // 31: muster.v1.ClusterSeat.head:type_name -> muster.v1.ClusterNotice
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_agent_proto_init() }
@@ -1603,19 +1711,22 @@ func file_muster_v1_agent_proto_init() {
 		(*Order_Launch)(nil),
 		(*Order_Relay)(nil),
 		(*Order_EvictionIn)(nil),
+		(*Order_Evict)(nil),
 	}
+	file_muster_v1_agent_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_agent_proto_rawDesc), len(file_muster_v1_agent_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_muster_v1_agent_proto_goTypes,
 		DependencyIndexes: file_muster_v1_agent_proto_depIdxs,
+		EnumInfos:         file_muster_v1_agent_proto_enumTypes,
 		MessageInfos:      file_muster_v1_agent_proto_msgTypes,
 	}.Build()
 	File_muster_v1_agent_proto = out.File

@@ -1780,7 +1780,11 @@ type WatchRequest struct {
 	Wait   int64                  `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
 	Output bool                   `protobuf:"varint,3,opt,name=output,proto3" json:"output,omitempty"`
 	// From the previous response; 0 for the start.
-	Cursor        int64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor int64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Standard output comes as spans, when a task has ended, and not as blocks.
+	Final bool `protobuf:"varint,5,opt,name=final,proto3" json:"final,omitempty"`
+	// Of what lies before this position, only the standard output that still counts is wanted.
+	EarlierEnd    int64 `protobuf:"varint,6,opt,name=earlier_end,json=earlierEnd,proto3" json:"earlier_end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1843,6 +1847,20 @@ func (x *WatchRequest) GetCursor() int64 {
 	return 0
 }
 
+func (x *WatchRequest) GetFinal() bool {
+	if x != nil {
+		return x.Final
+	}
+	return false
+}
+
+func (x *WatchRequest) GetEarlierEnd() int64 {
+	if x != nil {
+		return x.EarlierEnd
+	}
+	return 0
+}
+
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -1857,7 +1875,10 @@ type WatchResponse struct {
 	// What keeps the job from running and will not pass by itself.
 	Warnings []string `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// No node or pool can hold any of its unfinished tasks.
-	Stranded      bool `protobuf:"varint,8,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	Stranded bool          `protobuf:"varint,8,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	Spans    []*OutputSpan `protobuf:"bytes,9,rep,name=spans,proto3" json:"spans,omitempty"`
+	// If the target is one task, how many attempts have begun.
+	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1946,6 +1967,20 @@ func (x *WatchResponse) GetStranded() bool {
 		return x.Stranded
 	}
 	return false
+}
+
+func (x *WatchResponse) GetSpans() []*OutputSpan {
+	if x != nil {
+		return x.Spans
+	}
+	return nil
+}
+
+func (x *WatchResponse) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
 }
 
 type Block struct {
@@ -2090,6 +2125,7 @@ type ReadOutputRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Target        string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	Spans         []*OutputSpan          `protobuf:"bytes,2,rep,name=spans,proto3" json:"spans,omitempty"`
+	OnlyStdout    bool                   `protobuf:"varint,3,opt,name=only_stdout,json=onlyStdout,proto3" json:"only_stdout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2136,6 +2172,13 @@ func (x *ReadOutputRequest) GetSpans() []*OutputSpan {
 		return x.Spans
 	}
 	return nil
+}
+
+func (x *ReadOutputRequest) GetOnlyStdout() bool {
+	if x != nil {
+		return x.OnlyStdout
+	}
+	return false
 }
 
 type ReadOutputResponse struct {
@@ -3496,12 +3539,15 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"FailedTask\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x1f\n" +
 	"\vstderr_tail\x18\x02 \x01(\fR\n" +
-	"stderrTail\"j\n" +
+	"stderrTail\"\xa1\x01\n" +
 	"\fWatchRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\x03R\x04wait\x12\x16\n" +
 	"\x06output\x18\x03 \x01(\bR\x06output\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\"\x83\x02\n" +
+	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\x12\x14\n" +
+	"\x05final\x18\x05 \x01(\bR\x05final\x12\x1f\n" +
+	"\vearlier_end\x18\x06 \x01(\x03R\n" +
+	"earlierEnd\"\xcc\x02\n" +
 	"\rWatchResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12*\n" +
@@ -3510,7 +3556,10 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06cursor\x18\x05 \x01(\x03R\x06cursor\x12\x12\n" +
 	"\x04more\x18\x06 \x01(\bR\x04more\x12\x1a\n" +
 	"\bwarnings\x18\a \x03(\tR\bwarnings\x12\x1a\n" +
-	"\bstranded\x18\b \x01(\bR\bstranded\"\xa2\x01\n" +
+	"\bstranded\x18\b \x01(\bR\bstranded\x12+\n" +
+	"\x05spans\x18\t \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\x12\x1a\n" +
+	"\battempts\x18\n" +
+	" \x01(\rR\battempts\"\xa2\x01\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -3521,10 +3570,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"OutputSpan\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\x03R\x05after\x12\x18\n" +
-	"\athrough\x18\x02 \x01(\x03R\athrough\"X\n" +
+	"\athrough\x18\x02 \x01(\x03R\athrough\"y\n" +
 	"\x11ReadOutputRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12+\n" +
-	"\x05spans\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\"i\n" +
+	"\x05spans\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\x12\x1f\n" +
+	"\vonly_stdout\x18\x03 \x01(\bR\n" +
+	"onlyStdout\"i\n" +
 	"\x12ReadOutputResponse\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12)\n" +
 	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xc7\x01\n" +
@@ -3738,66 +3789,67 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	5,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
 	47, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
 	24, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	52, // 25: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	25, // 26: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	24, // 27: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	25, // 28: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	53, // 29: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	5,  // 30: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	50, // 31: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	38, // 32: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	38, // 33: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,  // 34: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	42, // 35: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	1,  // 36: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	1,  // 37: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	9,  // 38: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,  // 39: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,  // 40: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,  // 41: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 42: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	2,  // 43: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	2,  // 44: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	22, // 45: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	26, // 46: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	28, // 47: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	30, // 48: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	30, // 49: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	32, // 50: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	34, // 51: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	35, // 52: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	36, // 53: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	39, // 54: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	41, // 55: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	44, // 56: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 57: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	4,  // 58: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	6,  // 59: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	10, // 60: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	12, // 61: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	14, // 62: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	16, // 63: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	18, // 64: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	17, // 65: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	19, // 66: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	23, // 67: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	27, // 68: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	29, // 69: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	31, // 70: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	31, // 71: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	33, // 72: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,  // 73: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	1,  // 74: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	37, // 75: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	40, // 76: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	43, // 77: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	45, // 78: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	46, // 79: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	58, // [58:80] is the sub-list for method output_type
-	36, // [36:58] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	25, // 25: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	52, // 26: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	25, // 27: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	24, // 28: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	25, // 29: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	53, // 30: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	5,  // 31: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	50, // 32: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	38, // 33: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	38, // 34: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,  // 35: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	42, // 36: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	1,  // 37: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	1,  // 38: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	9,  // 39: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,  // 40: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,  // 41: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,  // 42: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,  // 43: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	2,  // 44: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	2,  // 45: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	22, // 46: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	26, // 47: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	28, // 48: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	30, // 49: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	30, // 50: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	32, // 51: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	34, // 52: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	35, // 53: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	36, // 54: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	39, // 55: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	41, // 56: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	44, // 57: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 58: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	4,  // 59: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	6,  // 60: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	10, // 61: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	12, // 62: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	14, // 63: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	16, // 64: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	18, // 65: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	17, // 66: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	19, // 67: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	23, // 68: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	27, // 69: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	29, // 70: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	31, // 71: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	31, // 72: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	33, // 73: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,  // 74: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	1,  // 75: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	37, // 76: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	40, // 77: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	43, // 78: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	45, // 79: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	46, // 80: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	59, // [59:81] is the sub-list for method output_type
+	37, // [37:59] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }

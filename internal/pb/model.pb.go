@@ -99,21 +99,27 @@ const (
 	Outcome_OUTCOME_LOST          Outcome = 8
 	// It succeeded, and its files did not reach the server.
 	Outcome_OUTCOME_NOT_STAGED Outcome = 9
+	// It has had several pilots' whole time, and has finished in none.
+	Outcome_OUTCOME_OUTLASTED Outcome = 10
+	// It succeeded, and its --stdout or --stderr file could not be written.
+	Outcome_OUTCOME_NOT_WRITTEN Outcome = 11
 )
 
 // Enum value maps for Outcome.
 var (
 	Outcome_name = map[int32]string{
-		0: "OUTCOME_UNSPECIFIED",
-		1: "OUTCOME_EXITED",
-		2: "OUTCOME_SIGNALED",
-		3: "OUTCOME_NOT_STARTED",
-		4: "OUTCOME_TIMED_OUT",
-		5: "OUTCOME_OUT_OF_MEMORY",
-		6: "OUTCOME_CANCELLED",
-		7: "OUTCOME_EVICTED",
-		8: "OUTCOME_LOST",
-		9: "OUTCOME_NOT_STAGED",
+		0:  "OUTCOME_UNSPECIFIED",
+		1:  "OUTCOME_EXITED",
+		2:  "OUTCOME_SIGNALED",
+		3:  "OUTCOME_NOT_STARTED",
+		4:  "OUTCOME_TIMED_OUT",
+		5:  "OUTCOME_OUT_OF_MEMORY",
+		6:  "OUTCOME_CANCELLED",
+		7:  "OUTCOME_EVICTED",
+		8:  "OUTCOME_LOST",
+		9:  "OUTCOME_NOT_STAGED",
+		10: "OUTCOME_OUTLASTED",
+		11: "OUTCOME_NOT_WRITTEN",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED":   0,
@@ -126,6 +132,8 @@ var (
 		"OUTCOME_EVICTED":       7,
 		"OUTCOME_LOST":          8,
 		"OUTCOME_NOT_STAGED":    9,
+		"OUTCOME_OUTLASTED":     10,
+		"OUTCOME_NOT_WRITTEN":   11,
 	}
 )
 
@@ -166,6 +174,9 @@ const (
 	Stream_STREAM_STDERR_EXCERPT Stream = 3
 	// Holds no data: the attempt will write no more.
 	Stream_STREAM_END Stream = 4
+	// These are for a collected --stdout or --stderr file.
+	Stream_STREAM_STDOUT_FILE Stream = 5
+	Stream_STREAM_STDERR_FILE Stream = 6
 )
 
 // Enum value maps for Stream.
@@ -176,6 +187,8 @@ var (
 		2: "STREAM_STDERR",
 		3: "STREAM_STDERR_EXCERPT",
 		4: "STREAM_END",
+		5: "STREAM_STDOUT_FILE",
+		6: "STREAM_STDERR_FILE",
 	}
 	Stream_value = map[string]int32{
 		"STREAM_UNSPECIFIED":    0,
@@ -183,6 +196,8 @@ var (
 		"STREAM_STDERR":         2,
 		"STREAM_STDERR_EXCERPT": 3,
 		"STREAM_END":            4,
+		"STREAM_STDOUT_FILE":    5,
+		"STREAM_STDERR_FILE":    6,
 	}
 )
 
@@ -290,11 +305,15 @@ type JobSpec struct {
 	Environment [][]byte `protobuf:"bytes,3,rep,name=environment,proto3" json:"environment,omitempty"`
 	Directory   []byte   `protobuf:"bytes,4,opt,name=directory,proto3" json:"directory,omitempty"`
 	// Jobs that must succeed first, by number or name.
-	After         []string `protobuf:"bytes,5,rep,name=after,proto3" json:"after,omitempty"`
-	MaxRunning    uint32   `protobuf:"varint,6,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
-	MaxFails      uint32   `protobuf:"varint,7,opt,name=max_fails,json=maxFails,proto3" json:"max_fails,omitempty"`
-	Cluster       *Cluster `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Origin        *Origin  `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
+	After      []string `protobuf:"bytes,5,rep,name=after,proto3" json:"after,omitempty"`
+	MaxRunning uint32   `protobuf:"varint,6,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	MaxFails   uint32   `protobuf:"varint,7,opt,name=max_fails,json=maxFails,proto3" json:"max_fails,omitempty"`
+	Cluster    *Cluster `protobuf:"bytes,8,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Origin     *Origin  `protobuf:"bytes,9,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The submitter's. Without it, tasks have their agent's.
+	Umask *uint32 `protobuf:"varint,10,opt,name=umask,proto3,oneof" json:"umask,omitempty"`
+	// Names the recorded job that this one runs again.
+	ReplayOf      string `protobuf:"bytes,11,opt,name=replay_of,json=replayOf,proto3" json:"replay_of,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +409,20 @@ func (x *JobSpec) GetOrigin() *Origin {
 		return x.Origin
 	}
 	return nil
+}
+
+func (x *JobSpec) GetUmask() uint32 {
+	if x != nil && x.Umask != nil {
+		return *x.Umask
+	}
+	return 0
+}
+
+func (x *JobSpec) GetReplayOf() string {
+	if x != nil {
+		return x.ReplayOf
+	}
+	return ""
 }
 
 // A cluster's job has two groups of gangs on one node: its head, with the driver if any, and an array of workers.
@@ -836,7 +869,7 @@ type Template struct {
 	SoftMemory bool `protobuf:"varint,18,opt,name=soft_memory,json=softMemory,proto3" json:"soft_memory,omitempty"`
 	// A ClassAd expression on a node.
 	Require string `protobuf:"bytes,19,opt,name=require,proto3" json:"require,omitempty"`
-	// Without one, a task gets SIGTERM shortly before its pilot ends, and may still succeed.
+	// Without one, a task gets SIGTERM shortly before its pilot ends.
 	Warning *Warning `protobuf:"bytes,20,opt,name=warning,proto3" json:"warning,omitempty"`
 	// With either, the task runs in a sandbox on its node.
 	StageIn       []*Transfer `protobuf:"bytes,21,rep,name=stage_in,json=stageIn,proto3" json:"stage_in,omitempty"`
@@ -1477,8 +1510,12 @@ func (x *Volume) GetReadOnly() bool {
 type Redirect struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  []byte                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	// Set by the server when several tasks write to one file.
-	Append        bool `protobuf:"varint,2,opt,name=append,proto3" json:"append,omitempty"`
+	// The server writes the file from the output log, as it has several writers or its node has no place for it.
+	Collected bool `protobuf:"varint,2,opt,name=collected,proto3" json:"collected,omitempty"`
+	// A collected file starts empty. Otherwise it keeps what it held before the job.
+	Fresh bool `protobuf:"varint,3,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// No two tasks have the same collected file, so it is written while they run.
+	Live          bool `protobuf:"varint,4,opt,name=live,proto3" json:"live,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1520,9 +1557,23 @@ func (x *Redirect) GetPath() []byte {
 	return nil
 }
 
-func (x *Redirect) GetAppend() bool {
+func (x *Redirect) GetCollected() bool {
 	if x != nil {
-		return x.Append
+		return x.Collected
+	}
+	return false
+}
+
+func (x *Redirect) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *Redirect) GetLive() bool {
+	if x != nil {
+		return x.Live
 	}
 	return false
 }
@@ -1709,7 +1760,9 @@ type Result struct {
 	Output int64     `protobuf:"varint,10,opt,name=output,proto3" json:"output,omitempty"`
 	Next   TaskState `protobuf:"varint,11,opt,name=next,proto3,enum=muster.v1.TaskState" json:"next,omitempty"`
 	// In a gang, 1 plus the number of the member that ended in this way; 0 if it was none in particular.
-	Member        uint32 `protobuf:"varint,12,opt,name=member,proto3" json:"member,omitempty"`
+	Member uint32 `protobuf:"varint,12,opt,name=member,proto3" json:"member,omitempty"`
+	// The task goes on running, on no node, until its output is in its collected files. Then it is as next says.
+	Unwritten     bool `protobuf:"varint,13,opt,name=unwritten,proto3" json:"unwritten,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1828,6 +1881,13 @@ func (x *Result) GetMember() uint32 {
 	return 0
 }
 
+func (x *Result) GetUnwritten() bool {
+	if x != nil {
+		return x.Unwritten
+	}
+	return false
+}
+
 // What a node says of its part of a gang.
 type PartReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1847,7 +1907,9 @@ type PartReport struct {
 	// A member has been given the Warning.
 	Warned bool `protobuf:"varint,10,opt,name=warned,proto3" json:"warned,omitempty"`
 	// Its files have reached the server.
-	Staged        bool `protobuf:"varint,11,opt,name=staged,proto3" json:"staged,omitempty"`
+	Staged bool `protobuf:"varint,11,opt,name=staged,proto3" json:"staged,omitempty"`
+	// What the attempt's details should say if it succeeds.
+	Note          string `protobuf:"bytes,12,opt,name=note,proto3" json:"note,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1959,6 +2021,13 @@ func (x *PartReport) GetStaged() bool {
 	return false
 }
 
+func (x *PartReport) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 // Where the members on one node can be reached.
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1969,7 +2038,9 @@ type Endpoint struct {
 	// One for each member, and one to spare.
 	Ports []uint32 `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	// The part's private folder.
-	Scratch       []byte `protobuf:"bytes,4,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	Scratch []byte `protobuf:"bytes,4,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	// The node lacks the job's folder, so its members' files must be carried back.
+	Sandboxed     bool `protobuf:"varint,5,opt,name=sandboxed,proto3" json:"sandboxed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2030,6 +2101,13 @@ func (x *Endpoint) GetScratch() []byte {
 		return x.Scratch
 	}
 	return nil
+}
+
+func (x *Endpoint) GetSandboxed() bool {
+	if x != nil {
+		return x.Sandboxed
+	}
+	return false
 }
 
 // What a node gives to tasks.
@@ -2449,7 +2527,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb4\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf6\x02\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -2460,7 +2538,11 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"maxRunning\x12\x1b\n" +
 	"\tmax_fails\x18\a \x01(\rR\bmaxFails\x12,\n" +
 	"\acluster\x18\b \x01(\v2\x12.muster.v1.ClusterR\acluster\x12)\n" +
-	"\x06origin\x18\t \x01(\v2\x11.muster.v1.OriginR\x06origin\"\xeb\x02\n" +
+	"\x06origin\x18\t \x01(\v2\x11.muster.v1.OriginR\x06origin\x12\x19\n" +
+	"\x05umask\x18\n" +
+	" \x01(\rH\x00R\x05umask\x88\x01\x01\x12\x1b\n" +
+	"\treplay_of\x18\v \x01(\tR\breplayOfB\b\n" +
+	"\x06_umask\"\xeb\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\x12,\n" +
@@ -2558,10 +2640,12 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06Volume\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\fR\x04host\x12\x16\n" +
 	"\x06inside\x18\x02 \x01(\fR\x06inside\x12\x1b\n" +
-	"\tread_only\x18\x03 \x01(\bR\breadOnly\"6\n" +
+	"\tread_only\x18\x03 \x01(\bR\breadOnly\"f\n" +
 	"\bRedirect\x12\x12\n" +
-	"\x04path\x18\x01 \x01(\fR\x04path\x12\x16\n" +
-	"\x06append\x18\x02 \x01(\bR\x06append\"2\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x1c\n" +
+	"\tcollected\x18\x02 \x01(\bR\tcollected\x12\x14\n" +
+	"\x05fresh\x18\x03 \x01(\bR\x05fresh\x12\x12\n" +
+	"\x04live\x18\x04 \x01(\bR\x04live\"2\n" +
 	"\bSlotSpan\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\rR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\rR\x03end\"D\n" +
@@ -2571,7 +2655,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xe4\x02\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\x82\x03\n" +
 	"\x06Result\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12,\n" +
@@ -2585,7 +2669,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06output\x18\n" +
 	" \x01(\x03R\x06output\x12(\n" +
 	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\x12\x16\n" +
-	"\x06member\x18\f \x01(\rR\x06member\"\xe1\x02\n" +
+	"\x06member\x18\f \x01(\rR\x06member\x12\x1c\n" +
+	"\tunwritten\x18\r \x01(\bR\tunwritten\"\xf5\x02\n" +
 	"\n" +
 	"PartReport\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -2599,12 +2684,14 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06notice\x18\t \x01(\v2\x18.muster.v1.ClusterNoticeR\x06notice\x12\x16\n" +
 	"\x06warned\x18\n" +
 	" \x01(\bR\x06warned\x12\x16\n" +
-	"\x06staged\x18\v \x01(\bR\x06staged\"j\n" +
+	"\x06staged\x18\v \x01(\bR\x06staged\x12\x12\n" +
+	"\x04note\x18\f \x01(\tR\x04note\"\x88\x01\n" +
 	"\bEndpoint\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
 	"\x05ports\x18\x03 \x03(\rR\x05ports\x12\x18\n" +
-	"\ascratch\x18\x04 \x01(\fR\ascratch\"\xfc\x01\n" +
+	"\ascratch\x18\x04 \x01(\fR\ascratch\x12\x1c\n" +
+	"\tsandboxed\x18\x05 \x01(\bR\tsandboxed\"\xfc\x01\n" +
 	"\x05Offer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x122\n" +
@@ -2661,7 +2748,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x04\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\x05*\xed\x01\n" +
+	"\x14TASK_STATE_CANCELLED\x10\x05*\x9d\x02\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eOUTCOME_EXITED\x10\x01\x12\x14\n" +
@@ -2672,14 +2759,19 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x11OUTCOME_CANCELLED\x10\x06\x12\x13\n" +
 	"\x0fOUTCOME_EVICTED\x10\a\x12\x10\n" +
 	"\fOUTCOME_LOST\x10\b\x12\x16\n" +
-	"\x12OUTCOME_NOT_STAGED\x10\t*q\n" +
+	"\x12OUTCOME_NOT_STAGED\x10\t\x12\x15\n" +
+	"\x11OUTCOME_OUTLASTED\x10\n" +
+	"\x12\x17\n" +
+	"\x13OUTCOME_NOT_WRITTEN\x10\v*\xa1\x01\n" +
 	"\x06Stream\x12\x16\n" +
 	"\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTREAM_STDOUT\x10\x01\x12\x11\n" +
 	"\rSTREAM_STDERR\x10\x02\x12\x19\n" +
 	"\x15STREAM_STDERR_EXCERPT\x10\x03\x12\x0e\n" +
 	"\n" +
-	"STREAM_END\x10\x04B*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
+	"STREAM_END\x10\x04\x12\x16\n" +
+	"\x12STREAM_STDOUT_FILE\x10\x05\x12\x16\n" +
+	"\x12STREAM_STDERR_FILE\x10\x06B*Z(github.com/muster-hpc/muster/internal/pbb\x06proto3"
 
 var (
 	file_muster_v1_model_proto_rawDescOnce sync.Once
@@ -2774,6 +2866,7 @@ func file_muster_v1_model_proto_init() {
 	if File_muster_v1_model_proto != nil {
 		return
 	}
+	file_muster_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
 	file_muster_v1_model_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -24,15 +24,17 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// It names no path. The server works those out, so a node reaches only the files of the attempts that it holds.
+// The server works out the paths, so a node reaches only the files of the attempts that it holds.
 type StageRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	Job           uint32                 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
-	Slot          uint32                 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
-	Attempt       uint32                 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Out           bool                   `protobuf:"varint,5,opt,name=out,proto3" json:"out,omitempty"`
-	Files         []*StagedFile          `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Node    uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Job     uint32                 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
+	Slot    uint32                 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
+	Attempt uint32                 `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Out     bool                   `protobuf:"varint,5,opt,name=out,proto3" json:"out,omitempty"`
+	Files   []*StagedFile          `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
+	// In place of files, for a task with no --stage-out: what it has made in its sandbox, which goes into the job's folder.
+	Made          [][]byte `protobuf:"bytes,7,rep,name=made,proto3" json:"made,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -105,6 +107,13 @@ func (x *StageRequest) GetOut() bool {
 func (x *StageRequest) GetFiles() []*StagedFile {
 	if x != nil {
 		return x.Files
+	}
+	return nil
+}
+
+func (x *StageRequest) GetMade() [][]byte {
+	if x != nil {
+		return x.Made
 	}
 	return nil
 }
@@ -393,14 +402,15 @@ var File_muster_v1_stage_proto protoreflect.FileDescriptor
 
 const file_muster_v1_stage_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/stage.proto\x12\tmuster.v1\"\xa1\x01\n" +
+	"\x15muster/v1/stage.proto\x12\tmuster.v1\"\xb5\x01\n" +
 	"\fStageRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x03 \x01(\rR\x04slot\x12\x18\n" +
 	"\aattempt\x18\x04 \x01(\rR\aattempt\x12\x10\n" +
 	"\x03out\x18\x05 \x01(\bR\x03out\x12+\n" +
-	"\x05files\x18\x06 \x03(\v2\x15.muster.v1.StagedFileR\x05files\"`\n" +
+	"\x05files\x18\x06 \x03(\v2\x15.muster.v1.StagedFileR\x05files\x12\x12\n" +
+	"\x04made\x18\a \x03(\fR\x04made\"`\n" +
 	"\n" +
 	"StagedFile\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +

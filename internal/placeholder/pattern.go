@@ -2,15 +2,12 @@
 package placeholder
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/muster-hpc/muster/internal/lazy"
-	"github.com/muster-hpc/muster/internal/text"
 )
 
 // A field is a position in a task's values: the built-ins, then the item, then the columns, then a gang's.
@@ -23,8 +20,6 @@ const (
 	itemField
 	noField field = -1
 )
-
-var builtIns = []string{"index", "job", "attempt"}
 
 // Values are what one task's placeholders stand for.
 type Values struct {
@@ -53,103 +48,36 @@ func (v Values) of(f field) string {
 	return v.Gang[int(f-itemField)-max(1, len(v.Row))]
 }
 
-// Names are the placeholders that a group of tasks knows.
-type Names struct {
-	hasItems bool
-	// columns end with a gang's names.
-	columns []string
-	inGang  bool
+// defaultMark stands between a name and its default, as in a shell: {column:-DEFAULT}.
+const defaultMark = ":-"
+
+// A reference is one placeholder.
+type reference struct {
+	field      field
+	hasDefault bool
+	fallback   string
 }
 
-// NewNames returns the built-ins, a gang's names and, for a group with items, {} and the columns.
-func NewNames(hasItems bool, columns, gang []string) (Names, error) {
-	names := Names{hasItems: hasItems, inGang: len(gang) > 0}
-	var ofGang []string
-	for _, name := range gang {
-		ofGang = append(ofGang, Canonical(name))
-	}
-	for _, column := range columns {
-		name := Canonical(column)
-		if slices.Contains(builtIns, name) || slices.Contains(ofGang, name) {
-			return names, fmt.Errorf("the column %q collides with the built-in {%s}: rename the column", column, name)
-		}
-		if slices.Contains(names.columns, name) {
-			return names, fmt.Errorf("there are two columns named %q: rename one", column)
-		}
-		names.columns = append(names.columns, name)
-	}
-	names.columns = append(names.columns, ofGang...)
-	return names, nil
-}
+func isBlank(value string) bool { return strings.TrimSpace(value) == "" }
 
-// Canonical is the spelling by which columns are compared: "Sample ID", "sample-id" and "sample_id" are one name.
-func Canonical(column string) string {
-	isGap := func(r rune) bool { return unicode.IsSpace(r) || r == '-' || r == '_' }
-	return strings.Join(strings.FieldsFunc(strings.ToLower(column), isGap), "_")
-}
-
-var (
-	braces    = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
-	formatted = lazy.Regexp(`^([^:]+):[\d.<>^]*[dfgs]?$`)
-	nameLike  = lazy.Regexp(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
-)
-
-// lookUp returns the field that name stands for, or else the known name that it nearly is.
-func (n Names) lookUp(name string) (f field, nearly string) {
-	if i := slices.Index(builtIns, name); i >= 0 {
-		return field(i), ""
+func (r reference) value(values Values) string {
+	value := values.of(r.field)
+	if r.hasDefault && isBlank(value) {
+		return r.fallback
 	}
-	if name == "" && n.hasItems {
-		return itemField, ""
-	}
-	// Spaces inside the braces mean awk or a shell, as in { print }.
-	if name == "" || name != strings.TrimSpace(name) {
-		return noField, ""
-	}
-	if i := slices.Index(n.columns, Canonical(name)); i >= 0 {
-		return itemField + 1 + field(i), ""
-	}
-	if name == "item" && n.hasItems {
-		return noField, "{}"
-	}
-	if nearest := n.nearest(name); nearest != "" {
-		return noField, "{" + nearest + "}"
-	}
-	return noField, ""
-}
-
-// nearest knows a typing slip, a format as in {index:03d}, and a column's first words or a longer name for it.
-func (n Names) nearest(name string) string {
-	known := slices.Concat(n.columns, builtIns)
-	if match := formatted().FindStringSubmatch(name); match != nil && slices.Contains(known, Canonical(match[1])) {
-		return Canonical(match[1])
-	}
-	if !nameLike().MatchString(name) {
-		return ""
-	}
-	if name = Canonical(name); name == "idx" {
-		return builtIns[indexField]
-	}
-	// The addresses of a role that the gang does not have.
-	if n.inGang && strings.HasSuffix(name, "_hosts") {
-		return cmp.Or(text.Nearest(name, known), n.columns[len(n.columns)-1])
-	}
-	for _, column := range n.columns {
-		if len(column) > 2 && (strings.HasPrefix(column, name+"_") || strings.HasPrefix(name, column+"_")) {
-			return column
-		}
-	}
-	return text.Nearest(name, known)
+	return value
 }
 
 // Pattern is text with placeholders.
 type Pattern []piece
 
-// A piece is literal text, followed by a field's value.
+// A piece is literal text, followed by a placeholder's value.
 type piece struct {
 	literal string
-	field   field
+	reference
 }
+
+var braces = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
 
 // Parse finds the known placeholders in s, and refuses near misses. Other braces, and ${...}, are plain text.
 func (n Names) Parse(s string) (Pattern, error) {
@@ -161,24 +89,38 @@ func (n Names) Parse(s string) (Pattern, error) {
 		if found[0] == '$' {
 			continue
 		}
-		unescaped, escaped := strings.CutPrefix(found, `\`)
-		f, nearly := n.lookUp(unescaped[1 : len(unescaped)-1])
-		if f == noField && nearly == "" {
+		unescaped, isEscaped := strings.CutPrefix(found, `\`)
+		name, fallback, hasDefault := strings.Cut(unescaped[1:len(unescaped)-1], defaultMark)
+		f, err := n.resolve(name)
+		needsEscape := n.hasItems && (looksLikeColumn(name) || isOfParallel(name))
+		if f == noField && err == nil && (!isEscaped || !needsEscape) {
 			continue
 		}
 		literal.WriteString(s[done:match[0]])
 		done = match[1]
 		switch {
-		case escaped:
+		case isEscaped:
 			literal.WriteString(unescaped)
-		case f == noField:
-			return nil, fmt.Errorf(`%s is not a placeholder: did you mean %s? For the text itself, write \%s`, found, nearly, found)
+		case err != nil:
+			return nil, err
 		default:
-			pattern = append(pattern, piece{literal.String(), f})
+			pattern = append(pattern, piece{literal.String(), reference{f, hasDefault, fallback}})
 			literal.Reset()
 		}
 	}
-	return append(pattern, piece{literal.String() + s[done:], noField}), nil
+	return append(pattern, piece{literal.String() + s[done:], reference{field: noField}}), nil
+}
+
+// resolve is lookUp, and refuses a near miss too.
+func (n Names) resolve(name string) (field, error) {
+	f, err := n.lookUp(name)
+	if f != noField || err != nil {
+		return f, err
+	}
+	if nearest := n.nearest(name); nearest != "" {
+		return f, fmt.Errorf(`{%s} is not a placeholder: did you mean %s? For the text itself, write \{%[1]s}`, name, nearest)
+	}
+	return f, nil
 }
 
 // Fill puts in one task's values.
@@ -189,18 +131,38 @@ func (p Pattern) Fill(values Values) string {
 	var out strings.Builder
 	for _, piece := range p {
 		out.WriteString(piece.literal)
-		out.WriteString(values.of(piece.field))
+		out.WriteString(piece.value(values))
 	}
 	return out.String()
 }
 
-// Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".
-func Mentioned(s string) []string {
-	var names []string
+// isPartlyFilled reports whether a pattern has both placeholders and text of its own. One that is a lone placeholder is
+// meant to be whatever its value is.
+func (p Pattern) isPartlyFilled() bool {
+	return len(p) > 2 || len(p) == 2 && p[0].literal+p[1].literal != ""
+}
+
+// NeedsQuoting reports whether a shell could take one of a script's values for code. The built-ins are numbers.
+func (p Pattern) NeedsQuoting() bool {
+	return p.isPartlyFilled() && slices.ContainsFunc(p, func(piece piece) bool { return piece.field >= itemField })
+}
+
+// namesIn returns what stands in braces in s and could name a placeholder, as it is written.
+func namesIn(s string) (names []string) {
 	for _, found := range braces().FindAllString(s, -1) {
-		name := found[1 : len(found)-1]
-		if found[0] == '{' && name == strings.TrimSpace(name) && !slices.Contains(builtIns, name) {
-			names = append(names, Canonical(name))
+		name, _, _ := strings.Cut(found[1:len(found)-1], defaultMark)
+		if found[0] == '{' && name == strings.TrimSpace(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".
+func Mentioned(s string) (names []string) {
+	for _, name := range namesIn(s) {
+		if !slices.Contains(builtIns, name) {
+			names = append(names, Canonical(strings.TrimPrefix(name, rowPrefix)))
 		}
 	}
 	return names

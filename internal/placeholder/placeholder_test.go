@@ -9,11 +9,7 @@ import (
 
 func parse(t *testing.T, s string) (Pattern, error) {
 	t.Helper()
-	names, err := NewNames(true, []string{"Sample ID", "home", "x"}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return names.Parse(s)
+	return NewNames(true, []string{"Sample ID", "home", "x"}, nil).Parse(s)
 }
 
 func TestFill(t *testing.T) {
@@ -21,7 +17,8 @@ func TestFill(t *testing.T) {
 	for s, want := range map[string]string{
 		"{index}-{job}.{attempt}": "7-2.3", "{}": "{index}", "{sample_id}{SAMPLE-ID}{Sample ID}": "s1s1s1", "{{x}}": "{ex}",
 		`\{index} \{} \{indx}`: "{index} {} {indx}",
-		"${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{other} {": "${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{other} {",
+		"${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{3} {": "${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{3} {",
+		`\{other} {x:-unused} {row.x}`:                            "{other} ex ex",
 	} {
 		if pattern, err := parse(t, s); err != nil || pattern.Fill(values) != want {
 			t.Errorf("%s: got %q, %v; want %q", s, pattern.Fill(values), err, want)
@@ -83,5 +80,49 @@ func TestScriptsRefuseWhatCannotStayText(t *testing.T) {
 	script, _ := pattern.Script()
 	if _, err := script.Variables(Values{Row: [][]byte{[]byte("a[$(reboot)]")}}); err == nil {
 		t.Error("text was let into arithmetic")
+	}
+}
+
+func TestADefaultFillsOnlyAnEmptyCell(t *testing.T) {
+	values := Values{Row: [][]byte{nil, []byte(" "), nil, []byte("ex")}}
+	const source, want = `printf '[%s]' {sample_id:-a b} {home:-} {home:-$(reboot)} {x:-no}`, "[a b][][$(reboot)][ex]"
+	pattern, _ := parse(t, source)
+	script, _ := pattern.Script()
+	whole, err := script.WithValues(values)
+	if got, errRun := exec.Command("env", "-i", "/bin/sh", "-c", whole).Output(); string(got) != want || err != nil || errRun != nil {
+		t.Errorf("%s gave %q, %v, %v", whole, got, err, errRun)
+	}
+}
+
+func TestBashsOwnQuotesKeepValuesAsText(t *testing.T) {
+	pattern, _ := parse(t, `printf %s $'it\'s\t{x}\t' {x}`)
+	script, _ := pattern.Script()
+	whole, _ := script.WithValues(Values{Row: [][]byte{nil, nil, nil, []byte(`a\n 'b`)}})
+	if got, err := exec.Command("bash", "-c", whole).Output(); string(got) != "it's\ta\\n 'b\ta\\n 'b" || err != nil {
+		t.Errorf("%s gave %q, %v", whole, got, err)
+	}
+}
+
+func TestAColumnNamedLikeAnotherMattersOnlyWhenUsed(t *testing.T) {
+	names := NewNames(true, []string{"index", "rank", "note", "Note", "id"}, []string{"role", "rank"})
+	values := Values{Index: 7, Row: [][]byte{nil, []byte("ACGT"), []byte("genus"), nil, nil, []byte("s1")}, Gang: []string{"worker", "3"}}
+	if pattern, err := names.Parse("{id} {row.index} {Index} {row.rank} {role}"); err != nil || pattern.Fill(values) != "s1 ACGT ACGT genus worker" {
+		t.Errorf("got %q, %v", pattern.Fill(values), err)
+	}
+	for s, want := range map[string]string{"{index}": "write {row.index}", "{rank}": "write {row.rank}", "{note}": "two columns"} {
+		if _, err := names.Parse(s); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", s, err)
+		}
+	}
+}
+
+func TestTheScriptOfAShellIsFound(t *testing.T) {
+	for command, want := range map[string]int{
+		"sh -c S": 2, "/bin/bash -lc S name": 2, "bash -eo pipefail -c S": 4, "bash -c -e -- S": 4, "timeout 9 env -i zsh --norc -c S": 7,
+		"bash script.sh -c S": -1, "wc -c S": -1, "sh -e": -1,
+	} {
+		if got := ScriptArgument(strings.Fields(command)); got != want {
+			t.Errorf("%s: got %d, want %d", command, got, want)
+		}
 	}
 }

@@ -14,6 +14,8 @@ const (
 	parenthesised
 	backquoted
 	singleQuoted
+	// escaped is bash's $'...'.
+	escaped
 	doubleQuoted
 	arithmetic
 	comment
@@ -48,7 +50,9 @@ func (s *shellReader) read(script string) {
 func (s *shellReader) step(rest string) int {
 	now := s.current()
 	switch {
-	case now == singleQuoted:
+	case now == escaped && rest[0] == '\\':
+		return 2
+	case now == singleQuoted || now == escaped:
 		if rest[0] == '\'' {
 			s.leave()
 		}
@@ -86,6 +90,9 @@ func (s *shellReader) stepUnquoted(rest string, now context) int {
 		s.enter(parenthesised)
 	case rest[0] == '\'':
 		s.enter(singleQuoted)
+	case strings.HasPrefix(rest, "$'"):
+		s.enter(escaped)
+		return 2
 	case rest[0] == '"':
 		s.enter(doubleQuoted)
 	case rest[0] == '#' && !s.inWord:

@@ -30,6 +30,8 @@ func (w *ShellWriter) Value(s string) {
 	switch w.shell.current() {
 	case singleQuoted:
 		s = inSingleQuotes
+	case escaped:
+		s = "''" + inSingleQuotes + "'$'"
 	case doubleQuoted:
 		s = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`", `"`, `\"`).Replace(s)
 	case document:
@@ -51,6 +53,8 @@ func (w *ShellWriter) Variable(name string) {
 	switch w.shell.current() {
 	case singleQuoted:
 		reference = `'"` + reference + `"'`
+	case escaped:
+		reference = `'"` + reference + `"$'`
 	case doubleQuoted, document, quotedDocument, comment, arithmetic:
 	default:
 		reference = `"` + reference + `"`

@@ -10,12 +10,10 @@ import (
 )
 
 const (
-	// lingerTime lets a filter in the background, as in `cmd > >(tee log)`, finish after the command.
-	lingerTime = 500 * time.Millisecond
 	// lastWait bounds the wait for a process that SIGKILL does not end.
 	lastWait = 30 * time.Second
-	// firstLook is when a young process's memory is read, ahead of the next sweep.
-	firstLook = 30 * time.Millisecond
+	// FirstLook is when a young process's memory and handlers are read, ahead of the next sweep.
+	FirstLook = 30 * time.Millisecond
 )
 
 // Spec describes a process to start.
@@ -24,6 +22,8 @@ type Spec struct {
 	Args, Env []string
 	// Files are standard output and error. A nil one is captured.
 	Files [2]*os.File
+	// MergeOutput sends standard error wherever standard output goes.
+	MergeOutput bool
 	// Extra, if any, becomes descriptor 3.
 	Extra *os.File
 	// CPUs, if any, are the only ones that it may run on.
@@ -32,12 +32,16 @@ type Spec struct {
 	TimeLimit      time.Duration
 	// Grace is the time between SIGTERM and SIGKILL at the time limit.
 	Grace time.Duration
+	// IdleTime is how long its leftovers may do nothing. At 0 they are not waited for.
+	IdleTime time.Duration
 }
 
 // Observer hears of a process during Poll.
 type Observer interface {
 	// Output gets bytes of stream 0 (standard output) or 1. They are valid only during the call.
 	Output(stream int, data []byte)
+	// Lingering names the leftovers that keep a process from ending, once they have done so for a while.
+	Lingering(names []string)
 	// Ended comes last, when the process and its known descendants are gone.
 	Ended(Exit)
 }
@@ -45,7 +49,7 @@ type Observer interface {
 // Cause says who ended a process.
 type Cause int
 
-// ByCaller means that End was called before the process exited.
+// ByCaller means that End was called before the process and its leftovers had finished.
 const (
 	ByItself Cause = iota
 	ByCaller
@@ -63,6 +67,13 @@ type Exit struct {
 	CPUTime time.Duration
 	// PeakKiB is 0 if the process was too short and too small to measure.
 	PeakKiB int64
+	// HandlesTerm is set if any of the tree was seen to have a handler for SIGTERM.
+	HandlesTerm  bool
+	HadLeftovers bool
+	// EndedIdle names the leftovers that were ended because they did nothing.
+	EndedIdle []string
+	// Err is why the process could not be watched, and was killed.
+	Err error
 }
 
 // Process is a started process and its descendants.
@@ -76,9 +87,10 @@ type Process struct {
 	pipes, writeEnds [2]int
 	pidfd            int
 
-	limitMiB int64
-	cgroup   *cgroup.Group
-	grace    time.Duration
+	limitMiB        int64
+	cgroup          *cgroup.Group
+	grace, idleTime time.Duration
+	leftovers       leftovers
 	// Each of these is zero when it is not pending.
 	lookAt, timeoutAt, killAt time.Time
 
@@ -105,7 +117,7 @@ func (s *Supervisor) End(p *Process, grace time.Duration) { s.end(p, ByCaller, g
 
 func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
 	now := time.Now()
-	if !p.reaped && p.exit.Cause == ByItself {
+	if p.exit.Cause == ByItself && (!p.reaped || !p.ending && p.mayBeWorking(now)) {
 		p.exit.Cause = cause
 	}
 	if killAt := now.Add(grace); p.killAt.IsZero() || killAt.Before(p.killAt) {
@@ -116,10 +128,10 @@ func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
 	s.sweepBy(now)
 }
 
-// exited takes the status of the process itself. What it leaves running is killed.
+// exited takes the status of the process itself.
 func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusage) {
 	p.reaped, p.exit.Time, p.exit.Code = true, time.Now(), status.ExitStatus()
-	p.lookAt, p.timeoutAt = time.Time{}, time.Time{}
+	p.lookAt, p.leftovers.activeAt = time.Time{}, p.exit.Time
 	if status.Signaled() {
 		p.exit.Signal, p.exit.Code = status.Signal(), 128+int(status.Signal())
 	}
@@ -129,10 +141,6 @@ func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusa
 	}
 	s.closeFD(&p.pidfd, &p.writeEnds[0], &p.writeEnds[1])
 	s.drain(p)
-	if !p.drained() && !p.ending {
-		p.killAt = p.exit.Time.Add(lingerTime)
-		s.wakeBy(p.killAt)
-	}
 	s.finishIfDone(p)
 }
 
@@ -147,16 +155,17 @@ func (s *Supervisor) exceedsOwnPeak(kib int64) bool {
 	return kib > s.ownPeakKiB+counterSlackKiB
 }
 
-// finishIfDone is the usual end, which needs no sweep. A descendant that has left the process group unseen is
-// found by its mark at the next one.
+// finishIfDone is the usual end, which needs no sweep.
 func (s *Supervisor) finishIfDone(p *Process) {
 	switch {
 	case !p.reaped:
 	case p.ending:
 		s.sweepBy(time.Now())
 	case !p.drained():
-	case unix.Kill(-p.pid, 0) == nil || p.company:
-		s.end(p, ByItself, 0)
+		p.leftovers.activeAt = time.Now()
+		s.sweepBy(latest(p.exit.Time, s.sweptAt).Add(s.sweepPause(busySweep)))
+	case s.mayHaveLeftovers(p):
+		s.sweepBy(time.Now())
 	default:
 		s.finish(p)
 	}
@@ -168,6 +177,9 @@ func (s *Supervisor) finish(p *Process) {
 	if !p.reaped {
 		p.exit.Time, p.exit.Signal, p.exit.Code = time.Now(), unix.SIGKILL, 128+int(unix.SIGKILL)
 		delete(s.byPID, p.pid)
+	}
+	if p.exit.HadLeftovers {
+		p.exit.Time = time.Now()
 	}
 	if p.cgroup != nil {
 		if p.cgroup.Exhausted() && p.exit.Cause == ByItself {
@@ -186,27 +198,18 @@ func (s *Supervisor) finish(p *Process) {
 }
 
 // checkTimes acts on the process's deadlines, and asks to be woken for the next.
-func (s *Supervisor) checkTimes(p *Process, now time.Time, reading bool) {
+func (s *Supervisor) checkTimes(p *Process, now time.Time) {
 	due := func(deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 	if due(p.lookAt) {
 		var buffer [4096]byte
-		peak, _ := fieldKiB(readProc(p.pid, "status", buffer[:]), "VmHWM")
+		status := readProc(p.pid, "status", buffer[:])
+		peak, _ := numberField(status, "VmHWM")
 		p.notePeak(peak)
-		p.lookAt = time.Time{}
+		p.lookAt, p.exit.HandlesTerm = time.Time{}, p.exit.HandlesTerm || handles(status, unix.SIGTERM)
 	}
 	if due(p.timeoutAt) {
 		s.end(p, ByTimeLimit, p.grace)
 	}
-	if !p.ending && due(p.killAt) {
-		if reading {
-			s.end(p, ByItself, 0)
-		} else {
-			p.killAt = now.Add(lingerTime) // It may be blocked only because we are not reading.
-		}
-	}
 	s.wakeBy(p.lookAt)
 	s.wakeBy(p.timeoutAt)
-	if !p.ending {
-		s.wakeBy(p.killAt)
-	}
 }

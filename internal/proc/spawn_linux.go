@@ -24,6 +24,9 @@ func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 		observer: observer, serial: s.serial, limitMiB: spec.MemoryLimitMiB, grace: spec.Grace,
 		pipes: [2]int{-1, -1}, writeEnds: [2]int{-1, -1}, pidfd: -1,
 	}
+	if spec.IdleTime > 0 {
+		p.idleTime = max(spec.IdleTime, leastIdleTime)
+	}
 	if err := s.spawn(p, spec); err != nil {
 		s.closeAll(p)
 		if p.cgroup != nil {
@@ -34,10 +37,11 @@ func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 	s.processes[p.serial], s.byPID[p.pid] = p, p
 	for _, fd := range [...]int{p.pipes[0], p.pipes[1], p.pidfd} {
 		if err := s.watch(fd, p); err != nil {
+			p.exit.Err = fmt.Errorf("the node cannot watch one more process: %w", err)
 			s.End(p, 0)
 		}
 	}
-	p.lookAt = p.started.Add(firstLook)
+	p.lookAt = p.started.Add(FirstLook)
 	if spec.TimeLimit > 0 {
 		p.timeoutAt = p.started.Add(spec.TimeLimit)
 	}
@@ -50,6 +54,10 @@ func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 	files := []uintptr{s.devNull.Fd(), 0, 0}
 	for i, file := range spec.Files {
+		if i == 1 && spec.MergeOutput {
+			files[2] = files[1]
+			continue
+		}
 		if file != nil {
 			files[i+1] = file.Fd()
 			continue
@@ -90,7 +98,7 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 	// Kernels before 5.7, and some container runtimes, cannot start a process in a cgroup.
 	if attributes.UseCgroupFD && (errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.E2BIG) || errors.Is(err, unix.EPERM)) {
 		attributes.UseCgroupFD = false
-		p.cgroup.Remove()
+		s.dropCgroup(p.cgroup, err)
 		p.cgroup = nil
 		p.pid, err = syscall.ForkExec(spec.Path, spec.Args, launch)
 	}
@@ -127,12 +135,30 @@ func (s *Supervisor) confine(p *Process, attributes *syscall.SysProcAttr) (done 
 	}
 	group, err := s.cgroups.New(p.serial, p.limitMiB)
 	if err != nil {
+		s.dropCgroup(nil, err)
 		return func() {}
 	}
-	if done, err = group.Admit(attributes); err == nil {
-		p.cgroup = group
-	} else {
+	leave, err := group.Admit(attributes)
+	if err != nil {
+		s.dropCgroup(group, err)
+		return func() {}
+	}
+	p.cgroup = group
+	return func() {
+		if err := leave(); err != nil {
+			// Every later process would be born under this one's limit.
+			s.broken = fmt.Errorf("cannot leave a task's cgroup: %w", err)
+		}
+	}
+}
+
+// dropCgroup accepts a nil group. It speaks only once, as the cause is mostly the same for all.
+func (s *Supervisor) dropCgroup(group *cgroup.Group, cause error) {
+	if group != nil {
 		group.Remove()
 	}
-	return done
+	if !s.warnedOfCgroups {
+		s.warnedOfCgroups = true
+		s.warn(fmt.Errorf("a task cannot have a cgroup, so its --mem is enforced by sampling: %w", cause))
+	}
 }

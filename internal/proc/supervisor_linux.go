@@ -18,16 +18,23 @@ import (
 type Options struct {
 	// NoCgroups enforces memory limits by sampling even where a cgroup is writable.
 	NoCgroups bool
+	// Warn hears of what does not work as it should.
+	Warn func(error)
 }
 
 // Supervisor owns every child of this process, and reaps them all: nothing else may start one while it runs.
 // Only Wake may be called from outside the function given to Supervise.
 type Supervisor struct {
-	epoll, wakeFD int
-	devNull       *os.File
-	hasPidfds     bool
-	markPrefix    string
-	starter       *starter
+	epoll, wakeFD, orphans int
+	warn                   func(error)
+	// reading is as in the current Poll.
+	reading bool
+	// broken is why no more can be started.
+	broken     error
+	devNull    *os.File
+	hasPidfds  bool
+	markPrefix string
+	starter    *starter
 
 	serial    uint64
 	processes map[uint64]*Process
@@ -43,9 +50,9 @@ type Supervisor struct {
 	known            map[int]descendant
 	ownPeakKiB       int64
 
-	cgroups        *cgroup.Parent
-	triedCgroups   bool
-	occupiedGroups []*cgroup.Group
+	cgroups                       *cgroup.Parent
+	triedCgroups, warnedOfCgroups bool
+	occupiedGroups                []*cgroup.Group
 }
 
 // Supervise calls run on a thread of its own, and then kills whatever is left. It may be called once in a process.
@@ -80,7 +87,7 @@ func newSupervisor(options Options) (*Supervisor, error) {
 		markPrefix: fmt.Sprintf("%s=%d-", MarkVariable, os.Getpid()),
 		processes:  map[uint64]*Process{}, byPID: map[int]*Process{}, byFD: map[int]*Process{},
 		events: make([]unix.EpollEvent, 128), buffer: make([]byte, 64<<10),
-		sweptAt: time.Now(), triedCgroups: options.NoCgroups, starter: newStarter(),
+		sweptAt: time.Now(), triedCgroups: options.NoCgroups, starter: newStarter(), orphans: openOrphans(), warn: options.Warn,
 	}
 	var errs [3]error
 	s.epoll, errs[0] = unix.EpollCreate1(unix.EPOLL_CLOEXEC)
@@ -124,7 +131,7 @@ func (s *Supervisor) watch(fd int, p *Process) error {
 		return nil
 	}
 	s.byFD[fd] = p
-	return unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)})
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(s.epoll, unix.EPOLL_CTL_ADD, fd, &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(fd)}))
 }
 
 func (s *Supervisor) closeFD(fds ...*int) {
@@ -148,12 +155,21 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
 func (s *Supervisor) wakeBy(deadline time.Time)  { s.checkAt = earlier(s.checkAt, deadline) }
 func (s *Supervisor) sweepBy(deadline time.Time) { s.sweepAt = earlier(s.sweepAt, deadline) }
 
 // Poll waits for events, at most until the deadline (zero for none), and tells the observers. If reading is false
 // it leaves output in the pipes, which holds back the processes that write it.
-func (s *Supervisor) Poll(deadline time.Time, reading bool) {
+// After an error it cannot go on.
+func (s *Supervisor) Poll(deadline time.Time, reading bool) error {
+	s.reading = reading
 	timeout := -1
 	if deadline = earlier(deadline, earlier(s.checkAt, s.sweepAt)); !deadline.IsZero() {
 		timeout = int(min(max(0, time.Until(deadline)+time.Millisecond-1), time.Hour) / time.Millisecond)
@@ -169,16 +185,20 @@ func (s *Supervisor) Poll(deadline time.Time, reading bool) {
 	if !s.checkAt.IsZero() && !now.Before(s.checkAt) {
 		s.checkAt = time.Time{}
 		for _, p := range s.processes {
-			s.checkTimes(p, now, reading)
+			s.checkTimes(p, now)
 		}
 	}
 	if !s.sweepAt.IsZero() && !now.Before(s.sweepAt) {
 		s.sweep()
 	}
+	return s.broken
 }
 
 func (s *Supervisor) pollAll(timeout int) {
-	n, _ := unix.EpollWait(s.epoll, s.events, timeout)
+	n, err := unix.EpollWait(s.epoll, s.events, timeout)
+	if err != nil && !errors.Is(err, unix.EINTR) {
+		s.broken = os.NewSyscallError("epoll_wait", err)
+	}
 	mayHaveExited := false
 	for _, event := range s.events[:max(n, 0)] {
 		switch fd, p := int(event.Fd), s.byFD[int(event.Fd)]; {

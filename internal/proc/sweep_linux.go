@@ -61,6 +61,7 @@ func (s *Supervisor) sweep() {
 	began := time.Now()
 	s.reap()
 	s.sweepAt, s.sweptAt = time.Time{}, began
+	swept := s.serial
 	trees, strays := s.attribute(readFamily())
 	for _, stray := range strays {
 		_ = unix.Kill(stray.pid, unix.SIGKILL)
@@ -72,9 +73,14 @@ func (s *Supervisor) sweep() {
 	}
 	s.sweepCost = time.Since(began)
 	for _, p := range s.processes {
-		if p.ending {
+		switch {
+		case p.serial > swept:
+			// An observer has only just started it.
+		case p.ending:
 			s.signal(p, trees[p], began)
-		} else {
+		case p.reaped:
+			s.watchLeftovers(p, trees[p], began)
+		default:
 			s.sweepBy(began.Add(s.sweepPause(p.sweepInterval(began))))
 		}
 	}
@@ -136,6 +142,7 @@ func (s *Supervisor) measure(p *Process, tree []entry) {
 	resident := int64(0)
 	for _, process := range tree {
 		resident += process.residentKiB
+		p.exit.HandlesTerm = p.exit.HandlesTerm || process.handlesTerm
 	}
 	p.notePeak(resident)
 	p.company = len(tree) > 1

@@ -15,6 +15,9 @@ type entry struct {
 	// birth tells a process from an earlier one with the same id.
 	birth       uint64
 	residentKiB int64
+	// ticks is the CPU time of the process and of the children that it has reaped.
+	ticks       int64
+	handlesTerm bool
 }
 
 var pageKiB = int64(os.Getpagesize() / 1024)
@@ -35,7 +38,7 @@ func readEntry(pid int) (entry, bool) {
 	stat := readProc(pid, "stat", buffer[:])
 	// The name, in parentheses, may hold anything.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 22 {
+	if len(fields) < 32 {
 		return entry{}, false
 	}
 	number := func(i int) int64 {
@@ -44,6 +47,8 @@ func readEntry(pid int) (entry, bool) {
 	}
 	return entry{
 		pid: pid, state: fields[0][0], parent: int(number(1)), group: int(number(2)),
-		birth: uint64(number(19)), residentKiB: number(21) * pageKiB,
+		birth: uint64(number(19)), residentKiB: number(21) * pageKiB, ticks: number(11) + number(12) + number(13) + number(14),
+		// One that blocks the signal may be waiting for it.
+		handlesTerm: (number(29)|number(31))&(1<<(syscall.SIGTERM-1)) != 0,
 	}, true
 }

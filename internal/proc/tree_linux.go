@@ -44,12 +44,13 @@ func (f family) trees(roots ...entry) []entry {
 	return found
 }
 
-// fieldKiB reads a line such as "VmHWM:  1024 kB".
-func fieldKiB(file []byte, name string) (int64, bool) {
+// numberField reads a line such as "VmHWM:  1024 kB".
+func numberField(file []byte, name string) (int64, bool) {
 	_, rest, found := bytes.Cut(file, []byte("\n"+name+":"))
-	digits, _, _ := bytes.Cut(bytes.TrimSpace(rest), []byte(" "))
-	kib, _ := strconv.ParseInt(string(digits), 10, 64)
-	return kib, found
+	line, _, _ := bytes.Cut(rest, []byte("\n"))
+	digits, _, _ := bytes.Cut(bytes.TrimSpace(line), []byte(" "))
+	number, _ := strconv.ParseInt(string(digits), 10, 64)
+	return number, found
 }
 
 // unreclaimableKiB counts shared pages once, and leaves out mapped files, which the kernel can drop at any time.
@@ -61,11 +62,11 @@ func unreclaimableKiB(tree []entry) int64 {
 		if len(tree) > 1 {
 			file = readProc(process.pid, "smaps_rollup", buffer[:])
 		}
-		if _, found := fieldKiB(file, "Pss_Anon"); !found {
+		if _, found := numberField(file, "Pss_Anon"); !found {
 			file, prefix = readProc(process.pid, "status", buffer[:]), "Rss"
 		}
-		anonymous, _ := fieldKiB(file, prefix+"Anon")
-		shared, _ := fieldKiB(file, prefix+"Shmem")
+		anonymous, _ := numberField(file, prefix+"Anon")
+		shared, _ := numberField(file, prefix+"Shmem")
 		total += anonymous + shared
 	}
 	return total

@@ -43,6 +43,9 @@ func (s *Service) TailOutput(ctx context.Context, request *pb.Target) (*pb.Outpu
 	defer log.Close()
 	blocks, cut, err := log.Tail(last, tailBytes, tailBlocks)
 	for _, b := range blocks {
+		if isForFile(b) {
+			b.Stream -= pb.Stream_STREAM_STDOUT_FILE - pb.Stream_STREAM_STDOUT
+		}
 		tail.Blocks = append(tail.Blocks, describe(owner, b))
 	}
 	tail.Cut = tail.Cut || cut

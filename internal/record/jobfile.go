@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/each"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
@@ -140,11 +141,19 @@ const (
 	itemColumn  = "{}"
 )
 
+// itemsTable leaves out the whole item where that is only the row again, so that a correction cannot miss one of the two.
 func itemsTable(group *pb.Group) []byte {
-	table := appendRow(nil, append([]string{indexColumn, itemColumn}, group.Items.Columns...)...)
 	layout := spec.NewLayout(&pb.JobSpec{Groups: []*pb.Group{{Array: group.Array, Items: group.Items}}})
+	skipped := min(1, len(group.Items.Columns))
 	for slot := range layout.Size() {
-		table = appendRow(table, append([]string{fmt.Sprint(layout.OwnIndex(slot))}, text.Strings(layout.Row(slot))...)...)
+		if row := text.Strings(layout.Row(slot)); skipped > 0 && row[0] != each.JoinCells(row[1:]) {
+			skipped = 0
+		}
+	}
+	names := append([]string{itemColumn}, group.Items.Columns...)
+	table := appendRow(nil, append([]string{indexColumn}, names[skipped:]...)...)
+	for slot := range layout.Size() {
+		table = appendRow(table, append([]string{fmt.Sprint(layout.OwnIndex(slot))}, text.Strings(layout.Row(slot)[skipped:])...)...)
 	}
 	return table
 }

@@ -35,6 +35,7 @@ type jobEntry struct {
 	After       string        `toml:"after,omitempty"`
 	Follows     string        `toml:"follows,omitempty"`
 	SubmittedBy int           `toml:"submitted-by,omitempty"`
+	ReplayOf    string        `toml:"replay-of,omitempty"`
 	Cancelled   bool          `toml:"cancelled,omitempty"`
 	Interactive bool          `toml:"interactive,omitempty"`
 	Submitted   *float64      `toml:"submitted"`
@@ -267,14 +268,14 @@ func (p *place) resources(a amount) *pb.Resources {
 }
 
 // jobs reads a list of jobs that come before this one.
-func (p *place) jobs(key, list string, own int) (set ranges.Set) {
+func (p *place) jobs(key, list string, below int) (set ranges.Set) {
 	if list == "" {
 		return nil
 	}
 	array, limit, err := spec.ParseArray(list)
 	p.require(key, err == nil && limit == 0, `%q must list the ids of jobs, like "1-3,7"`, list)
 	for _, r := range array {
-		if p.require(key, r.Last < int64(own) && r.Step == 1, "it can name only jobs before job %d", own); p.err == nil {
+		if p.require(key, r.Last < int64(below) && r.Step == 1, "it can name only jobs before job %d", below); p.err == nil {
 			set.Add(ranges.Span{Start: uint32(r.First), End: uint32(r.Last + 1)})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/each"
 	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/jobinput"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -40,6 +41,7 @@ type reader struct {
 	manifest tomlfile.File
 	// environment is shared by all jobs that inherit it.
 	environment [][]byte
+	lastJob     int
 }
 
 // Read reads a record. A fault in it is a *text.LineError.
@@ -52,10 +54,16 @@ func readFrom(files fs.FS, dir string) (*Record, error) {
 		return nil, err
 	}
 	r.Began, r.Forgotten = m.Began, m.Forgotten
+	for _, entry := range m.Jobs {
+		r.lastJob = max(r.lastJob, min(entry.ID, largestID))
+	}
 	err = cmp.Or(
 		eachEntry(r, "job", m.Jobs, r.addJob), eachEntry(r, "pool", m.Pools, r.addPool),
 		eachEntry(r, "pilot", m.Pilots, r.addPilot), eachEntry(r, "node", m.Nodes, r.addNode))
 	if err != nil {
+		return nil, err
+	}
+	if err := r.checkOrder(); err != nil {
 		return nil, err
 	}
 	name, data, err := r.read(attemptsFile)
@@ -71,6 +79,15 @@ func readFrom(files fs.FS, dir string) (*Record, error) {
 			fmt.Errorf("%s has %s, not %s: it is cut short, or else correct this number", name, text.Count(rows, "attempt"), text.Number(m.Attempts)))
 	}
 	return r.Record, err
+}
+
+func (r *reader) checkOrder() error {
+	ordered := r.InOrder()
+	if len(ordered) == len(r.Jobs) {
+		return nil
+	}
+	stuck := slices.IndexFunc(r.Jobs, func(job *Job) bool { return !slices.Contains(ordered, job) })
+	return r.manifest.ErrorAt("job", stuck, "after", errors.New("after: the job would wait for itself, or for jobs that wait for each other"))
 }
 
 func eachEntry[T any](r *reader, heading string, entries []T, add func(*place, T)) error {
@@ -128,7 +145,7 @@ func checkID[T any](p *place, id int, earlier []T, idOf func(T) int) {
 func (r *reader) addJob(p *place, entry jobEntry) {
 	checkID(p, entry.ID, r.Jobs, func(j *Job) int { return j.ID })
 	job := &Job{
-		ID: entry.ID, After: p.jobs("after", entry.After, entry.ID), Follows: p.jobs("follows", entry.Follows, entry.ID),
+		ID: entry.ID, After: p.jobs("after", entry.After, r.lastJob+1), Follows: p.jobs("follows", entry.Follows, entry.ID),
 		Parent: entry.SubmittedBy, Cancelled: entry.Cancelled, Interactive: entry.Interactive,
 		Submitted: p.instant("submitted", entry.Submitted, 0), Finished: p.instant("finished", entry.Finished, Never),
 	}
@@ -154,6 +171,7 @@ func (r *reader) addJob(p *place, entry jobEntry) {
 	if !spec.IsClean(job.Spec.Environment) {
 		job.Spec.Environment = r.environment
 	}
+	job.Spec.ReplayOf = entry.ReplayOf
 	job.Layout, r.Jobs = spec.NewLayout(job.Spec), append(r.Jobs, job)
 }
 
@@ -167,7 +185,7 @@ func (r *reader) readJobFile(p *place, file string) *pb.JobSpec {
 		return nil
 	}
 	indices := map[*client.Items][]*pb.IndexRange{}
-	input := jobinput.Input{File: name, Files: map[string][]byte{name: data}, Warn: func(string) {}}
+	input := jobinput.Input{File: name, Files: map[string][]byte{name: data}, Unchecked: true}
 	input.ReadItems = func(table string) (items *client.Items, err error) {
 		items = &client.Items{}
 		indices[items], err = r.readItems(path.Join(path.Dir(file), table), items)
@@ -195,15 +213,21 @@ func (r *reader) readItems(table string, items *client.Items) (indices []*pb.Ind
 	if err != nil {
 		return nil, err
 	}
-	first := 0
+	// These are where the whole item and the user's columns start. With no column of its own, the item is the row.
+	first, columns := 0, 0
 	err = readTable(name, data, func(cells []string) error {
 		if cells[0] == indexColumn {
 			first = 1
 		}
-		if len(cells) == first || strings.TrimSpace(cells[first]) != itemColumn {
-			return fmt.Errorf("the heading must start with the column %s, for the whole item", itemColumn)
+		if len(cells) == first {
+			return fmt.Errorf("the heading must have the column %s, for the whole item, or columns of your own", itemColumn)
 		}
-		items.Columns = slices.Clone(cells[first+1:])
+		if columns = first; strings.TrimSpace(cells[first]) == itemColumn {
+			columns++
+		} else if first == 0 {
+			return fmt.Errorf("the heading must start with the column %s or %s", indexColumn, itemColumn)
+		}
+		items.Columns = slices.Clone(cells[columns:])
 		return nil
 	}, func(_ int, cells []string) error {
 		if first > 0 {
@@ -213,7 +237,11 @@ func (r *reader) readItems(table string, items *client.Items) (indices []*pb.Ind
 			}
 			indices = spec.AppendIndex(indices, int64(index))
 		}
-		items.Values, items.Rows = append(items.Values, cells[first]), append(items.Rows, slices.Clone(cells[first+1:]))
+		whole := cells[first]
+		if columns == first {
+			whole = each.JoinCells(cells[columns:])
+		}
+		items.Values, items.Rows = append(items.Values, whole), append(items.Rows, slices.Clone(cells[columns:]))
 		return nil
 	})
 	if len(indices) > 0 && indices[len(indices)-1].Last == int64(len(items.Values)-1) {

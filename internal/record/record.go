@@ -14,7 +14,7 @@ import (
 )
 
 // Format rises when an earlier muster could misread a record.
-const Format = 1
+const Format = 2
 
 // The files of a record, beside those of its jobs.
 const (
@@ -126,6 +126,16 @@ func (j *Job) Last(slot uint32) Attempt {
 		return attempts[len(attempts)-1]
 	}
 	return Attempt{ExitCode: -1}
+}
+
+// Succeeded reports whether all its tasks have.
+func (j *Job) Succeeded() bool {
+	for slot := range j.Layout.Size() {
+		if j.Last(slot).State != Succeeded {
+			return false
+		}
+	}
+	return true
 }
 
 // Span is when a job was submitted, first ran and last ran.

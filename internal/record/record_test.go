@@ -122,7 +122,7 @@ func sampleFiles(t testing.TB) fstest.MapFS {
 
 func TestAFaultIsNamedWithItsFileAndLine(t *testing.T) {
 	for _, c := range []struct{ file, old, edited, cause string }{
-		{ManifestFile, "format = 1", "format = 2\nnovel = 1", "upgrade muster"},
+		{ManifestFile, "format = 2", "format = 3\nnovel = 1", "upgrade muster"},
 		{ManifestFile, "follows = '1-2'", "folows = '1-2'", `"folows" is not a key`},
 		{ManifestFile, "follows = '1-2'", "follows = '1-3'", "only jobs before job 3"},
 		{ManifestFile, "follows = '1-2'", "follows = 2", "follows: it must be text in quotes"},
@@ -142,7 +142,7 @@ func TestAFaultIsNamedWithItsFileAndLine(t *testing.T) {
 		{attemptsFile, "exit_code", "code", `lacks the column "exit_code"`},
 		{attemptsFile, "\tfailed", "\tfine", `state: "fine"`},
 		{attemptsFile, "\t60\n", "\t1,5\n", `seconds: "1,5"`},
-		{attemptsFile, "\t1 2", "\t1\x00\x002", "damaged"},
+		{attemptsFile, "\t1 2", "\t1\x01\x012", "nodes:"},
 	} {
 		files := sampleFiles(t)
 		before, after, found := strings.Cut(string(files[c.file].Data), c.old)

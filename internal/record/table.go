@@ -93,8 +93,6 @@ func readTable(file string, data []byte, heading func(cells []string) error, row
 			cells = append(cells, cell)
 		}
 		switch {
-		case bytes.IndexByte(line, 0) >= 0:
-			err = errors.New("it holds zero bytes, so the file is damaged")
 		case width == 0:
 			width, err = len(cells), heading(cells)
 		case len(cells) != width:

@@ -8,9 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/tomlfile"
 )
@@ -31,16 +33,23 @@ func (r *Record) Write(dir string) (err error) {
 			}
 		}
 	}()
-	if err = os.MkdirAll(filepath.Join(dir, "jobs"), 0o777); err != nil {
+	mode := fs.FileMode(0o666)
+	if r.MayHoldSecrets() {
+		mode = 0o600
+	}
+	if err = os.MkdirAll(filepath.Dir(filepath.Clean(dir)), 0o777); err != nil {
+		return err
+	}
+	if err = os.MkdirAll(filepath.Join(dir, "jobs"), mode|mode>>2&0o111); err != nil {
 		return err
 	}
 	m := r.manifest()
 	for i, job := range r.Jobs {
 		if job.Spec.Cluster == nil {
-			err = cmp.Or(err, writeJob(dir, m.Jobs[i].File, job))
+			err = cmp.Or(err, writeJob(dir, m.Jobs[i].File, job, mode))
 		}
 	}
-	file, errCreate := os.Create(filepath.Join(dir, attemptsFile))
+	file, errCreate := os.OpenFile(filepath.Join(dir, attemptsFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errCreate != nil {
 		return errCreate
 	}
@@ -49,15 +58,23 @@ func (r *Record) Write(dir string) (err error) {
 	if err := cmp.Or(err, out.Flush(), file.Close()); err != nil {
 		return err
 	}
-	return writeTOML(filepath.Join(dir, ManifestFile), "# A record, for `muster replay`. Bare times are seconds since it began.\n", m)
+	return writeTOML(filepath.Join(dir, ManifestFile), "# A record, for `muster replay`. Bare times are seconds since it began.\n", m, mode)
 }
 
-func writeTOML(path, comment string, value any) error {
+// MayHoldSecrets reports whether the record has variables' values or a pool's scripts, and so is only for its owner to read.
+func (r *Record) MayHoldSecrets() bool {
+	hasEnv := func(t *pb.Template) bool { return len(t.Env) > 0 }
+	inGroup := func(group *pb.Group) bool { return slices.ContainsFunc(spec.Templates(group.Template), hasEnv) }
+	return slices.ContainsFunc(r.Jobs, func(job *Job) bool { return slices.ContainsFunc(job.Spec.Groups, inGroup) }) ||
+		slices.ContainsFunc(r.Pools, func(pool *pb.PoolSpec) bool { return len(pool.Setup)+len(pool.Check)+len(pool.NativeArguments) > 0 })
+}
+
+func writeTOML(path, comment string, value any, mode fs.FileMode) error {
 	data, err := toml.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(path, append([]byte(comment), data...), 0o666)
+	return os.WriteFile(path, append([]byte(comment), data...), mode)
 }
 
 func (r *Record) manifest() manifest {
@@ -65,7 +82,8 @@ func (r *Record) manifest() manifest {
 	for _, job := range r.Jobs {
 		entry := jobEntry{
 			ID: job.ID, File: fmt.Sprintf("jobs/%d.toml", job.ID), Folder: tomlfile.FromText(job.Spec.Directory),
-			After: formatJobs(job.After), Follows: formatJobs(job.Follows), SubmittedBy: job.Parent, Cancelled: job.Cancelled,
+			After: formatJobs(job.After), Follows: formatJobs(job.Follows), SubmittedBy: job.Parent, ReplayOf: job.Spec.ReplayOf,
+			Cancelled:   job.Cancelled,
 			Interactive: job.Interactive, Submitted: inSeconds(job.Submitted), Finished: inSeconds(job.Finished),
 		}
 		if job.Spec.Cluster != nil {
@@ -87,17 +105,17 @@ func (r *Record) manifest() manifest {
 	return m
 }
 
-func writeJob(dir, name string, job *Job) error {
+func writeJob(dir, name string, job *Job, mode fs.FileMode) error {
 	file := jobFile{Name: job.Spec.Name, MaxRunning: job.Spec.MaxRunning, MaxFails: job.Spec.MaxFails, CleanEnv: spec.IsClean(job.Spec.Environment)}
 	for number, group := range job.Spec.Groups {
 		entry := taskEntryOf(group)
 		if group.Items != nil {
 			entry.Array, entry.Each = "", fmt.Sprintf("%d-items-%d.tsv", job.ID, number+1)
-			if err := os.WriteFile(filepath.Join(dir, filepath.Dir(name), entry.Each), itemsTable(group), 0o666); err != nil {
+			if err := os.WriteFile(filepath.Join(dir, filepath.Dir(name), entry.Each), itemsTable(group), mode); err != nil {
 				return err
 			}
 		}
 		file.Tasks = append(file.Tasks, entry)
 	}
-	return writeTOML(filepath.Join(dir, name), "", file)
+	return writeTOML(filepath.Join(dir, name), "", file, mode)
 }

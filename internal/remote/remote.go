@@ -80,8 +80,10 @@ type Stored interface {
 
 // Internals are the parts of a client.Client.
 type Internals struct {
-	Server *Server
-	Stored Stored
+	// SamePool compares two client.PoolSpec, with their defaults filled in.
+	SamePool func(a, b any) (bool, error)
+	Server   *Server
+	Stored   Stored
 	// Task makes a client.Task.
 	Task func(*pb.Task) any
 	// Encode takes a client.JobSpec, and needs no workspace.

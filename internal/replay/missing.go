@@ -118,7 +118,7 @@ func (s *survey) task(b *Batch, task spec.Staged, recipes []*spec.Recipe) {
 		}
 		name := command.Words[0]
 		if process.Shell {
-			name = placeholder.Program(command.Words[2])
+			name = placeholder.Program(command.Script)
 		}
 		// In a sandbox, a relative path is what has been staged in.
 		if name != "" && (!spec.Stages(t) || filepath.IsAbs(name) || !strings.Contains(name, "/")) {

@@ -5,7 +5,6 @@ import (
 	"path"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/remap"
@@ -78,14 +77,12 @@ func (p *Plan) Move(rules *remap.Rules) error {
 	return nil
 }
 
-var beforeScript = lazy.Regexp(`(?:^|[/ ])(?:ba|da|k|z)?sh(?: -\w+)* -[a-z]*c$`)
-
 // moveWords knows the script in `sh -c SCRIPT`.
 func moveWords(words [][]byte, rules *remap.Rules) {
-	typed := text.Strings(words)
+	script := placeholder.ScriptArgument(text.Strings(words))
 	for i := range words {
 		move := rewrite(rules.Text)
-		if beforeScript().MatchString(strings.Join(typed[max(0, i-4):i], " ")) {
+		if i == script {
 			move = rules.Shell
 		}
 		move.one(&words[i])

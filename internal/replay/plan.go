@@ -2,6 +2,7 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,8 +51,9 @@ type Choice struct {
 func NewPlan(r *record.Record, choice Choice) *Plan {
 	p := &Plan{Record: r, parents: map[int]bool{}}
 	var follows, cancelled ranges.Set
-	leftOut, hasOutcomes := map[string][]string{}, r.HasOutcomes()
-	for _, job := range r.Jobs {
+	leftOut, hasOutcomes, superseded := map[string][]string{}, r.HasOutcomes(), r.Superseded()
+	var byID []*Batch
+	for _, job := range r.InOrder() {
 		p.parents[job.Parent] = true
 		// A job that is left out passes on what it followed.
 		for _, span := range job.Follows {
@@ -62,16 +64,20 @@ func NewPlan(r *record.Record, choice Choice) *Plan {
 		}
 		wasCancelled := cancelled.Contains(uint32(job.ID))
 		why, whole := whyNot(job, choice, wasCancelled)
+		wanted := wantedStates{succeeded: !choice.Failed, failed: true, unfinished: !wasCancelled}
+		if superseded[job] && !choice.Simulated && !whole && !job.Succeeded() {
+			why, wanted.failed, wanted.unfinished = "what had not succeeded is left to the later job that ran it again", false, false
+		}
 		if why != "" {
 			leftOut[why] = append(leftOut[why], fmt.Sprint(job.ID))
 		}
 		if whole {
 			continue
 		}
-		if b := newBatch(job, choice.Failed, wasCancelled); b != nil {
-			b.hasOutcomes = hasOutcomes
-			b.After, b.Follows, follows = p.among(job.After), p.among(follows), nil
-			p.Batches = append(p.Batches, b)
+		if b := newBatch(job, wanted); b != nil {
+			b.hasOutcomes, b.Spec.ReplayOf = hasOutcomes, r.Lineage(job)
+			b.After, b.Follows, follows = among(byID, job.After), among(byID, follows), nil
+			p.Batches, byID = append(p.Batches, b), slices.Insert(byID, firstFrom(byID, job.ID), b)
 		}
 	}
 	for why, jobs := range leftOut {
@@ -98,33 +104,45 @@ func whyNot(job *record.Job, choice Choice, cancelled bool) (why string, whole b
 	return "", false
 }
 
-func (p *Plan) among(ids ranges.Set) (batches []*Batch) {
+func firstFrom(byID []*Batch, id int) int {
+	first, _ := slices.BinarySearchFunc(byID, id, func(b *Batch, id int) int { return b.Recorded.ID - id })
+	return first
+}
+
+func among(byID []*Batch, ids ranges.Set) (batches []*Batch) {
 	for _, span := range ids {
-		first, _ := slices.BinarySearchFunc(p.Batches, int(span.Start), func(b *Batch, id int) int { return b.Recorded.ID - id })
-		for i := first; i < len(p.Batches) && p.Batches[i].Recorded.ID < int(span.End); i++ {
-			batches = append(batches, p.Batches[i])
-		}
+		batches = append(batches, byID[firstFrom(byID, int(span.Start)):firstFrom(byID, int(span.End))]...)
 	}
 	return batches
 }
 
-// newBatch returns nil if no task is wanted.
-func newBatch(job *record.Job, onlyFailed, onlyEnded bool) *Batch {
-	wanted := func(slot uint32) bool {
-		state := job.Last(slot).State
-		return (!onlyFailed || state != record.Succeeded) && (!onlyEnded || state.ByItself())
+// wantedStates say which tasks run again, by how their last attempt ended.
+type wantedStates struct{ succeeded, failed, unfinished bool }
+
+func (w wantedStates) has(state record.State) bool {
+	switch state {
+	case record.Succeeded:
+		return w.succeeded
+	case record.Failed:
+		return w.failed
 	}
+	return w.unfinished
+}
+
+// newBatch returns nil if no task is wanted.
+func newBatch(job *record.Job, states wantedStates) *Batch {
+	wanted := func(slot uint32) bool { return states.has(job.Last(slot).State) }
 	old := proto.CloneOf(job.Spec)
 	// A task that runs again alone must not empty a file that it shared.
-	spec.MarkSharedFiles(old)
+	spec.MarkCollectedFiles(old, states.succeeded)
 	b := &Batch{Recorded: job, Spec: &pb.JobSpec{
 		Name: old.Name, Environment: job.Spec.Environment, Directory: old.Directory, MaxRunning: old.MaxRunning, MaxFails: old.MaxFails,
-		Cluster: old.Cluster,
+		Cluster: old.Cluster, Umask: old.Umask,
 	}}
 	if old.Cluster != nil && !wanted(0) {
 		return nil
 	}
-	whole, kept := !onlyFailed && !onlyEnded || old.Cluster != nil, map[string]bool{}
+	whole, kept := states == wantedStates{true, true, true} || old.Cluster != nil, map[string]bool{}
 	for number, group := range old.Groups {
 		if fixJob(group, job.ID); whole || b.narrow(group, job.Layout.Span(number), wanted) {
 			b.Spec.Groups, kept[group.Name] = append(b.Spec.Groups, group), true
@@ -209,4 +227,19 @@ func (p *Plan) ChoosePools(choose func(recorded string) string) {
 			}
 		}
 	}
+}
+
+// CheckValues refuses a plan with a job that would be refused, before any other has run.
+func (p *Plan) CheckValues() error {
+	for _, b := range p.Batches {
+		err := spec.CheckValues(b.Spec)
+		if fault, inRow := errors.AsType[*spec.RowError](err); inRow {
+			group, _ := errors.AsType[*spec.GroupError](err)
+			err = fmt.Errorf("the item of index %d: %w", b.Layout.OwnIndex(b.Layout.Span(group.Group).Start+uint32(fault.Row)), fault.Err)
+		}
+		if err != nil {
+			return fmt.Errorf("%s of the record: %w", b.Title(), err)
+		}
+	}
+	return nil
 }

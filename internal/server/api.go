@@ -14,6 +14,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/collect"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
@@ -83,9 +84,15 @@ type api struct {
 	server *Server
 }
 
-func decide[T any](ctx context.Context, s *Server, request func(*core.Core) (*T, error)) (response *T, err error) {
+func decide[T any](ctx context.Context, s *Server, request func(*core.Core) (*T, error)) (*T, error) {
+	return decideBy(ctx, s.change, request)
+}
+
+func decideBy[T any](
+	ctx context.Context, change func(context.Context, func(*core.Core)) error, request func(*core.Core) (*T, error),
+) (response *T, err error) {
 	var refusal error
-	if err := s.change(ctx, func(c *core.Core) { response, refusal = request(c) }); err != nil {
+	if err := change(ctx, func(c *core.Core) { response, refusal = request(c) }); err != nil {
 		return nil, err
 	}
 	return response, query.Refusal(refusal)
@@ -101,6 +108,9 @@ func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) 
 		}
 		status.Warnings = append(status.Warnings, s.files.warnings()...)
 	})
+	if status == nil {
+		return nil, context.Cause(s.ctx)
+	}
 	status.Running, status.Pid, status.Host, status.Temporary = true, int32(s.self.PID), text.Valid(s.self.Host), s.Temporary
 	return status, nil
 }
@@ -109,12 +119,18 @@ func (a api) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitR
 	if err := spec.Check(request.Spec); err != nil {
 		return nil, query.Refusal(err)
 	}
-	spec.MarkSharedFiles(request.Spec)
+	if err := spec.CheckValues(request.Spec); err != nil {
+		return nil, query.Refusal(err)
+	}
+	spec.MarkCollectedFiles(request.Spec, true)
+	if err := collect.CheckPlaces(request.Spec); err != nil {
+		return nil, query.Refusal(err)
+	}
 	return decide(ctx, a.server, func(c *core.Core) (*pb.SubmitResponse, error) { return c.Submit(request) })
 }
 
 func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Cancel(request) })
+	return decideBy(ctx, a.server.changeOnHold, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Cancel(request) })
 }
 
 func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {

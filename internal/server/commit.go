@@ -45,10 +45,11 @@ func signal(channel chan struct{}) {
 	}
 }
 
-// with lends out the core.
+// with lends out the core. A panic ends the server before anyone can take the facts of half a decision.
 func (s *Server) with(use func(*core.Core)) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	defer s.endOnPanic()
 	s.core.SetTime(time.Now())
 	use(s.core)
 }
@@ -60,10 +61,24 @@ func (s *Server) tell(input func(*core.Core)) {
 }
 
 // change gives the core a request, and returns once its consequences are durable.
-func (s *Server) change(ctx context.Context, request func(*core.Core)) (err error) {
+func (s *Server) change(ctx context.Context, request func(*core.Core)) error {
+	return s.request(ctx, request, false)
+}
+
+// changeOnHold is change for what leads out of a full disk.
+func (s *Server) changeOnHold(ctx context.Context, request func(*core.Core)) error {
+	return s.request(ctx, request, true)
+}
+
+func (s *Server) request(ctx context.Context, request func(*core.Core), evenOnHold bool) (err error) {
 	var pending *commit
 	s.with(func(c *core.Core) {
-		if err = s.problem; err == nil {
+		switch {
+		case s.problem != nil:
+			err = s.problem
+		case s.hold != nil && !evenOnHold:
+			err = s.hold.reason
+		default:
 			request(c)
 			pending = s.next
 		}
@@ -91,7 +106,9 @@ func (s *Server) Read(ctx context.Context, look func(*core.Core)) (err error) {
 }
 
 func (s *Server) waitFor(ctx context.Context, pending *commit, err error) error {
-	if err == nil && pending != nil {
+	if err == nil && pending == nil {
+		err = context.Cause(s.ctx)
+	} else if err == nil {
 		select {
 		case <-pending.settled:
 			err = pending.err
@@ -112,7 +129,7 @@ func (s *Server) Await(ctx context.Context, ready func(*core.Core) bool) {
 	for {
 		var done bool
 		var next *commit
-		if s.with(func(c *core.Core) { done, next = ready(c), s.next }); done {
+		if s.with(func(c *core.Core) { done, next = ready(c), s.next }); done || s.ctx.Err() != nil {
 			return
 		}
 		select {
@@ -141,10 +158,17 @@ func (s *Server) commitLoop() error {
 		if s.ctx.Err() != nil {
 			return nil
 		}
-		if err := s.store(effects, current); err != nil {
+		switch err := s.store(effects, current); {
+		case errors.Is(err, errRolledBack):
+			continue
+		case err != nil:
 			return err
 		}
 		s.act(effects, current)
+		s.storedEnd = effects.Output.End()
+		if s.hold != nil && time.Since(s.hold.triedAt) > storePause {
+			s.tryToGoOn()
+		}
 		if spare = effects.Output.Data; len(spare) > 0 {
 			lastOutput = began
 		}
@@ -180,36 +204,52 @@ func (s *Server) take(spare []byte, writeTime time.Duration) (effects core.Effec
 		effects, current = c.Take(spare), s.next
 		s.next, s.writing = newCommit(), current
 	})
-	close(current.taken)
+	if current != nil {
+		close(current.taken)
+	}
 	return effects, current
 }
 
-// store tries until it succeeds, since a full disk or quota is cured by the user, and agents keep all that they
-// have sent until then. A temporary server has no one to wait for.
+var errRolledBack = errors.New("the commit has been undone")
+
+// store puts work on hold if it fails. On hold it tries until it succeeds, as only the user can make room. A temporary server
+// has no one to wait for.
 func (s *Server) store(effects core.Effects, current *commit) error {
 	for {
-		err := s.output.Store(effects.Output)
-		if err == nil && len(effects.Facts) > 0 {
-			err = s.journal.Append(effects.Facts)
-		}
-		if err == nil || errors.Is(err, journal.ErrRevoked) {
+		err := s.write(effects)
+		switch {
+		case err == nil || errors.Is(err, journal.ErrRevoked):
 			return err
+		case s.Temporary:
+			return errors.Join(fmt.Errorf("the workspace cannot be written: %w", err), s.dropUnstored(effects))
+		case s.hold == nil && s.rollBack(effects, current, err):
+			return errRolledBack
 		}
-		if s.Temporary {
-			return fmt.Errorf("the workspace cannot be written: %w", err)
-		}
-		if current.err == nil {
-			s.stall(current, fmt.Errorf("the workspace cannot be written, and work is on hold until it can: %w", err))
-		}
-		select {
-		case <-time.After(storePause):
-		case <-s.ctx.Done():
+		s.stall(current, holdReason(err))
+		if !s.pause(storePause) {
 			return err
 		}
 	}
 }
 
+func (s *Server) write(effects core.Effects) error {
+	write := func() error {
+		err := s.output.Store(effects.Output)
+		if err == nil && len(effects.Facts) > 0 {
+			err = s.journal.Append(effects.Facts)
+		}
+		return err
+	}
+	if s.hold == nil {
+		return write()
+	}
+	return s.Workspace.WithReserve(write)
+}
+
 func (s *Server) stall(current *commit, problem error) {
+	if current.err != nil {
+		return
+	}
 	s.Log.Print(problem)
 	s.with(func(*core.Core) {
 		s.problem = problem

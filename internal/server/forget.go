@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"runtime/debug"
 	"time"
@@ -19,15 +20,21 @@ import (
 	"github.com/muster-hpc/muster/internal/text"
 )
 
+// endingPatience is how long a forget waits for a cancelled job's tasks to exit.
+const endingPatience = 45 * time.Second
+
 // Forget frees the disk once its fact is durable. What a crash or a fault keeps it from freeing, the next one frees.
 func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetResponse, error) {
 	s := a.server
 	if err := s.freeWhileStalled(ctx, request.Jobs); err != nil {
 		return nil, err
 	}
+	patient, cancel := context.WithTimeout(ctx, endingPatience)
+	defer cancel()
+	s.Await(patient, func(c *core.Core) bool { return !c.Ending(request.Jobs) })
 	var compaction *core.Compaction
 	var gaps output.Gaps
-	response, err := decide(ctx, s, func(c *core.Core) (*pb.ForgetResponse, error) {
+	response, err := decideBy(ctx, s.changeOnHold, func(c *core.Core) (*pb.ForgetResponse, error) {
 		err := c.Forget(request.Jobs)
 		compaction, gaps = c.Compaction(), c.Freed()
 		return &pb.ForgetResponse{}, err
@@ -41,14 +48,16 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 		}
 	}
 	for _, job := range request.Jobs {
+		s.targets.forget(job)
 		warn("a cluster's files stay", os.RemoveAll(s.Workspace.ClusterFiles(job)))
 	}
 	err = s.betweenCommits(ctx, func() {
-		warn("some output keeps its room", output.Free(s.Workspace.Output(), gaps))
+		warn("some output keeps its room", output.Free(s.Workspace.Output(), gaps, s.storedEnd))
 		err := s.journal.Rewrite(compaction)
 		if warn("the journal keeps its size", err); errors.Is(err, journal.ErrRevoked) {
 			s.end(err)
 		}
+		s.tryToGoOn()
 	})
 	debug.FreeOSMemory()
 	return response, err
@@ -67,7 +76,7 @@ func (s *Server) freeWhileStalled(ctx context.Context, jobs []uint32) (err error
 		return query.Refusal(err)
 	}
 	// A fault shows when this is repeated after the commit.
-	_ = output.Free(s.Workspace.Output(), gaps)
+	_ = output.Free(s.Workspace.Output(), gaps, math.MaxInt64)
 	for began := time.Now(); time.Since(began) < 5*storePause && ctx.Err() == nil && s.pause(gatherTime); {
 		if s.with(func(*core.Core) { err = s.problem }); err == nil {
 			return nil

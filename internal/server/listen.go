@@ -33,7 +33,8 @@ func (s *Server) listen() (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen: %w", err)
 	}
-	if err := s.Workspace.Advertise(s.addresses(listener.Addr().(*net.TCPAddr))); err != nil {
+	addresses := s.addresses(listener.Addr().(*net.TCPAddr))
+	if err := s.Workspace.WithReserve(func() error { return s.Workspace.Advertise(addresses) }); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return listener, nil

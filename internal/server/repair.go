@@ -21,19 +21,25 @@ type Damage struct {
 	Kept  *pb.Status
 }
 
-// FindDamage reads the whole journal. It returns nil if that is sound, and an error for a fault that Repair cannot mend.
-func FindDamage(dir workspace.Dir) (*Damage, error) {
-	cause := journal.Replay(dir.Journal(), core.New().Apply)
+// FindDamage reads the whole journal. It returns an error for a fault that Repair cannot mend. If the journal is sound it returns no
+// damage, and how many bytes of the tasks' output are missing.
+func FindDamage(dir workspace.Dir) (_ *Damage, missingOutput int64, err error) {
+	state := core.New()
+	cause := journal.Replay(dir.Journal(), state.Apply)
+	if cause == nil {
+		missingOutput, err = output.Missing(dir.Output(), state.Freed(), state.OutputEnd())
+		return nil, missingOutput, err
+	}
 	if !journal.IsDamage(cause) {
-		return nil, cause
+		return nil, 0, cause
 	}
 	damage, state := &Damage{Cause: journal.Describe(cause)}, core.New()
-	err := journal.ReplayIntact(dir.Journal(), func(fact *pb.Fact) error {
+	err = journal.ReplayIntact(dir.Journal(), func(fact *pb.Fact) error {
 		damage.Until = time.Unix(0, fact.Time)
 		return state.Apply(fact)
 	})
 	damage.Kept = state.Status()
-	return damage, err
+	return damage, 0, err
 }
 
 // Repair takes the workspace back to just before its journal's first damage. It adds a segment, and changes none.

@@ -41,6 +41,8 @@ type Options struct {
 	// Lease is how long a node may be silent, and Poll how often a batch system is asked about pilots.
 	Lease, Poll time.Duration
 	Temporary   bool
+	// Disposable workspaces serve one run, and keep no reserve for a full disk.
+	Disposable bool
 	// StopAtOnce gives back what an earlier server left, and nothing more.
 	StopAtOnce bool
 	// Log may be nil.
@@ -54,14 +56,17 @@ type Server struct {
 	credentials *wire.Credentials
 	journal     *journal.Writer
 	output      *output.Writer
-	http        *http.Server
-	lobby       *lobby
-	files       fileBudget
+	// storedEnd is the committed length of the output log. It belongs to the commit loop.
+	storedEnd int64
+	http      *http.Server
+	lobby     *lobby
+	files     fileBudget
 
 	// ctx ends when the server does, with the cause. Then it lets go of the workspace, and then of its clients.
 	ctx             context.Context
 	end             context.CancelCauseFunc
 	released, ended chan struct{}
+	errClosing      error
 	// hurry asks for a commit at once, and nudge for one soon.
 	hurry, nudge chan struct{}
 	chores       chan func()
@@ -74,12 +79,16 @@ type Server struct {
 
 	around   surroundings
 	meetings meetings
+	targets  *targets
+	settings core.Settings
 
 	mutex sync.Mutex
 	core  *core.Core
 	// next will hold what is decided now. writing is being stored, or nil.
 	next, writing *commit
-	// problem is why the workspace cannot be written.
+	// hold is set while the workspace is full. Only the commit loop changes it.
+	hold *hold
+	// problem is why nothing at all can be stored.
 	problem     error
 	sessions    map[uint64]*session
 	lastSession uint64
@@ -96,13 +105,14 @@ func Start(options Options) (*Server, error) {
 		options.Log = log.New(io.Discard, "", 0)
 	}
 	s := &Server{
-		Options: options, self: proc.Self(), core: core.New(), next: newCommit(), sessions: map[uint64]*session{},
+		Options: options, self: proc.Self(), next: newCommit(), sessions: map[uint64]*session{},
 		released: make(chan struct{}), ended: make(chan struct{}), turns: make(chan struct{}, mostTurns), chores: make(chan func()),
 		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4), submitted: map[string]chan struct{}{},
 	}
 	s.around.callers = map[net.Conn]caller{}
 	s.ctx, s.end = context.WithCancelCause(context.Background())
-	if err := s.open(); err != nil {
+	s.targets = newTargets()
+	if err := s.Workspace.WithReserve(s.open); err != nil {
 		return nil, err
 	}
 	listener, err := s.listen()
@@ -110,11 +120,15 @@ func Start(options Options) (*Server, error) {
 		return nil, errors.Join(err, s.journal.Close())
 	}
 	s.core.SetTime(time.Now())
-	s.core.Serve(core.Settings{
+	s.settings = core.Settings{
 		Epoch: s.journal.Epoch, Host: s.self.Host, Temporary: s.Temporary, Lease: s.Lease,
 		Loopback:  listener.Addr().(*net.TCPAddr).IP.IsLoopback() && len(s.Advertise) == 0,
 		TagPrefix: "muster-" + strings.ToLower(rand.Text()[:8]),
-	})
+	}
+	s.core.Serve(s.settings)
+	if !s.Disposable {
+		_ = s.Workspace.FillReserve() // A server must start on a full disk too.
+	}
 	if s.StopAtOnce {
 		s.core.Stop(downReason)
 	}
@@ -136,6 +150,7 @@ func (s *Server) open() (err error) {
 	if err != nil {
 		return err
 	}
+	s.core = core.New()
 	if s.journal, err = journal.Open(s.Workspace.Journal(), holder, s.objection, s.core.Apply); err != nil {
 		return err
 	}
@@ -150,13 +165,14 @@ func (s *Server) run(listener net.Listener) {
 	go s.readGauges()
 	s.pollBatchSystems()
 	go s.readPilotLogs()
+	go s.collectFiles()
 	s.end(s.commitLoop())
 	_ = listener.Close()
-	s.closeSessions()
+	s.with(func(*core.Core) { s.closeSessions() })
 	if errors.Is(context.Cause(s.ctx), errStopped) {
 		_ = s.Workspace.Withdraw()
 	}
-	_ = errors.Join(s.output.Close(), s.journal.Close())
+	s.errClosing = errors.Join(s.output.Close(), s.journal.Close())
 	close(s.released)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
@@ -165,7 +181,7 @@ func (s *Server) run(listener net.Listener) {
 	}
 }
 
-// endOnPanic is deferred where net/http would recover: a core that has failed in mid-decision must not go on.
+// endOnPanic is deferred where net/http would recover, and go on.
 func (s *Server) endOnPanic() {
 	if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic value.
 		s.end(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
@@ -178,7 +194,7 @@ func (s *Server) Wait() error {
 	if err := context.Cause(s.ctx); !errors.Is(err, errStopped) && !errors.Is(err, errSuspended) {
 		return err
 	}
-	return nil
+	return s.errClosing
 }
 
 // Suspend ends the server and leaves its pilots at work, to be found by the next one.
@@ -195,7 +211,7 @@ func (s *Server) Stop(reason string) (left []string, err error) {
 		act      func(*core.Core)
 		patience time.Duration
 	}{{func(c *core.Core) { c.Stop(reason) }, nodePatience}, {(*core.Core).Abandon, batchPatience}} {
-		if err := s.change(s.ctx, step.act); err != nil {
+		if err := s.changeOnHold(s.ctx, step.act); err != nil {
 			return nil, err
 		}
 		ctx, cancel := context.WithTimeout(s.ctx, step.patience)
@@ -203,7 +219,7 @@ func (s *Server) Stop(reason string) (left []string, err error) {
 		cancel()
 	}
 	var hasPilots bool
-	if err := s.change(s.ctx, func(c *core.Core) { hasPilots = c.HasPilots() }); err != nil {
+	if err := s.changeOnHold(s.ctx, func(c *core.Core) { hasPilots = c.HasPilots() }); err != nil {
 		return left, err
 	}
 	if !hasPilots {

@@ -117,16 +117,29 @@ func (s *Server) readReports(id uint64, conn net.Conn) {
 	}
 }
 
-// takeReport waits for a turn first. So thousands of agents queue with their reports still small, and not ahead of clients.
+// takeReport returns once the core has the report, which on hold may take long.
 func (s *Server) takeReport(id uint64, payload []byte) error {
+	for {
+		taken, err := s.offerReport(id, payload)
+		if taken || err != nil || !s.pause(tickTime) {
+			return err
+		}
+	}
+}
+
+// offerReport waits for a turn first. So thousands of agents queue with their reports still small, and not ahead of clients.
+func (s *Server) offerReport(id uint64, payload []byte) (taken bool, _ error) {
 	s.turns <- struct{}{}
 	defer func() { <-s.turns }()
 	report := &pb.Report{}
 	if err := proto.Unmarshal(payload, report); err != nil {
-		return err
+		return false, err
 	}
 	var backlog *commit
 	s.with(func(c *core.Core) {
+		if taken = c.Admit(id, report); !taken {
+			return
+		}
 		c.Report(id, report)
 		s.next.weight += reportWeight + len(report.Results)
 		if _, bytes := c.Unstored(); bytes > mostUnstored || s.next.weight > heaviestCommit {
@@ -134,6 +147,7 @@ func (s *Server) takeReport(id uint64, payload []byte) error {
 		}
 	})
 	switch {
+	case !taken:
 	case report.Hungry || backlog != nil:
 		signal(s.hurry)
 	case report.Sequence != 0:
@@ -145,13 +159,12 @@ func (s *Server) takeReport(id uint64, payload []byte) error {
 		case <-s.ctx.Done():
 		}
 	}
-	return nil
+	return taken, nil
 }
 
+// closeSessions needs the mutex.
 func (s *Server) closeSessions() {
-	s.with(func(*core.Core) {
-		for _, n := range s.sessions {
-			_ = n.conn.NetConn().Close()
-		}
-	})
+	for _, n := range s.sessions {
+		_ = n.conn.NetConn().Close()
+	}
 }

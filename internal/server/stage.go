@@ -5,12 +5,14 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/stage"
+	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/wire"
 )
 
@@ -66,6 +68,12 @@ func (t transfer) passages() (passages []spec.Passage, _ error) {
 		passage.Outside = stage.Under(folder, passage.Outside)
 		passages = append(passages, passage)
 	}
+	for _, name := range text.Strings(t.request.Made) {
+		if !t.request.Out || !spec.CarriesAll(staged.Template) || !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("%q is not a file that the task may send", name)
+		}
+		passages = append(passages, spec.Passage{Inside: name, Outside: stage.Under(folder, name)})
+	}
 	return passages, nil
 }
 
@@ -89,11 +97,14 @@ func (t transfer) receive(passages []spec.Passage) error {
 	if err := t.line.Say(nil, nil); err != nil {
 		return err
 	}
+	var umask fs.FileMode
+	t.server.with(func(c *core.Core) { umask = fs.FileMode(c.UmaskOf(t.request.Job)) })
 	drafts, places := make([]*stage.Draft, len(passages)), make([]string, len(passages))
 	for i, passage := range passages {
 		draft, err := stage.NewDraft(passage.Outside, true)
 		if err == nil {
 			defer draft.Discard()
+			draft.Umask = umask
 			err = t.line.Receive(draft)
 		}
 		if err == nil {
@@ -103,12 +114,11 @@ func (t transfer) receive(passages []spec.Passage) error {
 			return fmt.Errorf("%s: %w", passage.Inside, err)
 		}
 	}
-	// The task may have gone to another node meanwhile.
-	if _, err := t.passages(); err != nil {
+	if err := t.publish(drafts, places); err != nil {
 		return err
 	}
 	for i, draft := range drafts {
-		if err := draft.Publish(places[i]); err != nil {
+		if err := draft.Settle(places[i]); err != nil {
 			return fmt.Errorf("%s: %w", passages[i].Inside, err)
 		}
 		draft.Discard()

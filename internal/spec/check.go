@@ -57,7 +57,7 @@ func Check(job *pb.JobSpec) error {
 	if !path.IsAbs(string(job.Directory)) {
 		return fmt.Errorf("the job's folder %q is not an absolute path", job.Directory)
 	}
-	if err := checkValues(job.Environment, [][]byte{job.Directory}); err != nil {
+	if err := checkArguments(job.Environment, [][]byte{job.Directory}); err != nil {
 		return fmt.Errorf("the environment: %w", err)
 	}
 	var size int64
@@ -138,7 +138,7 @@ func checkTasks(group *pb.Group) error {
 	case len(items.Cells)%(len(items.Columns)+1) != 0:
 		return errors.New("every row of the items must have a cell for each column")
 	}
-	return checkValues(items.Cells)
+	return checkArguments(items.Cells)
 }
 
 func checkTemplate(t *pb.Template) error {
@@ -194,7 +194,7 @@ func checkProcess(t *pb.Template) error {
 	if err := cmp.Or(CheckResources(t.Needs), checkContainer(t.Container)); err != nil {
 		return err
 	}
-	return checkValues(t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})
+	return checkArguments(t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})
 }
 
 // CheckResources accepts what a task needs or a node offers.
@@ -229,7 +229,7 @@ func CheckValue(value []byte) error {
 	return nil
 }
 
-func checkValues(lists ...[][]byte) error {
+func checkArguments(lists ...[][]byte) error {
 	for _, list := range lists {
 		for _, value := range list {
 			if err := CheckValue(value); err != nil {

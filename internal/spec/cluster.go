@@ -34,7 +34,7 @@ func checkCluster(job *pb.JobSpec) error {
 	if err := CheckName("a cluster", job.Name); err != nil {
 		return err
 	}
-	return errors.Join(CheckResources(job.Cluster.Worker), CheckResources(job.Cluster.Head), checkValues(job.Cluster.Driver))
+	return errors.Join(CheckResources(job.Cluster.Worker), CheckResources(job.Cluster.Head), checkArguments(job.Cluster.Driver))
 }
 
 // Member names one of a gang, given as in pb.Result. In a cluster only the driver needs a name beside its task's.

@@ -7,7 +7,6 @@ import (
 	"path"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/gang"
 	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/placeholder"
@@ -90,15 +89,12 @@ func checkContainer(container *pb.Container) error {
 		}
 		values = append(values, volume.Host, volume.Inside)
 	}
-	return checkValues(values)
+	return checkArguments(values)
 }
 
 // Recipes reads the Templates of a task. Of items, which may be nil, only the columns matter.
 func Recipes(task *pb.Template, items *pb.Items) ([]*Recipe, error) {
-	names, err := placeholder.NewNames(items != nil, items.GetColumns(), gang.Placeholders(task.Gang))
-	if err != nil {
-		return nil, err
-	}
+	names := namesOf(task, items)
 	var recipes []*Recipe
 	for role, template := range Templates(task) {
 		recipe, err := newRecipe(template, names)

@@ -32,7 +32,7 @@ func CheckPool(pool *pb.PoolSpec) error {
 	if err := CheckOffer(pool.Resources, pool.Attributes); err != nil {
 		return err
 	}
-	return checkValues(pool.NativeArguments, [][]byte{pool.Setup, pool.Check})
+	return checkArguments(pool.NativeArguments, [][]byte{pool.Setup, pool.Check})
 }
 
 // CheckOffer accepts what a user says that a node has.

@@ -55,27 +55,83 @@ func TestDependencies(t *testing.T) {
 	}
 }
 
-func TestOnlySharedFilesAreAppendedTo(t *testing.T) {
+func TestOnlyFilesThatNeedItAreCollected(t *testing.T) {
 	items := &pb.Items{Columns: []string{"sample", "lab"}, Cells: text.Bytes([]string{"", "a", "x", "", "b", "x"})}
 	array := []*pb.IndexRange{{First: 1, Last: 9, Step: 1}}
+	const onNode, atEnd, live = "on its node", "when a task ends", "live"
 	for _, test := range []struct {
-		group     *pb.Group
-		cwd, path string
-		shared    bool
+		groups                   []*pb.Group
+		cwd, path, in, out, want string
 	}{
-		{&pb.Group{}, "", "out", false},
-		{&pb.Group{Array: array}, "", "out", true},
-		{&pb.Group{Array: array}, "", "{index}.out", false},
-		{&pb.Group{Array: array}, "run{index}", "out", false},
-		{&pb.Group{Array: array}, "run{index}", "/out", true},
-		{&pb.Group{Items: items}, "", "{sample}.out", false},
-		{&pb.Group{Items: items}, "", "{lab}.out", true},
+		{groups: []*pb.Group{{}}, path: "out", want: onNode},
+		{groups: []*pb.Group{{Array: array}}, path: "out", want: atEnd},
+		{groups: []*pb.Group{{Array: array}}, path: "/dev/null", want: onNode},
+		{groups: []*pb.Group{{Array: array}}, path: "{index}.out", want: onNode},
+		{groups: []*pb.Group{{Array: array}}, cwd: "run{index}", path: "out", want: onNode},
+		{groups: []*pb.Group{{Array: array}}, cwd: "run{index}", path: "/out", want: atEnd},
+		{groups: []*pb.Group{{Array: array}}, cwd: "run{index}", path: "../out", want: atEnd},
+		{groups: []*pb.Group{{Items: items}}, path: "{sample}.out", want: onNode},
+		{groups: []*pb.Group{{Items: items}}, path: "{lab}.out", want: atEnd},
+		{groups: []*pb.Group{{Array: array}, {Array: []*pb.IndexRange{{First: 9, Last: 20, Step: 1}}}}, path: "{index}.out", want: atEnd},
+		{groups: []*pb.Group{{Array: array}}, path: "{index}.out", in: "data", want: live},
+		{groups: []*pb.Group{{Array: array}}, path: "logs/out", out: "logs", want: onNode},
 	} {
-		stdout, stderr := &pb.Redirect{Path: []byte(test.path)}, &pb.Redirect{Path: []byte(test.path)}
-		test.group.Template = &pb.Template{Cwd: []byte(test.cwd), Stdout: stdout, Stderr: stderr}
-		MarkSharedFiles(&pb.JobSpec{Groups: []*pb.Group{test.group}})
-		if stdout.Append != test.shared || stderr.Append != test.shared {
-			t.Errorf("%s in %q: append is %v and %v", test.path, test.cwd, stdout.Append, stderr.Append)
+		for _, group := range test.groups {
+			group.Template = &pb.Template{Cwd: []byte(test.cwd), Stdout: &pb.Redirect{Path: []byte(test.path)}, Stderr: &pb.Redirect{Path: []byte(test.path)}}
+			if test.in != "" {
+				group.Template.StageIn = []*pb.Transfer{{Source: []byte(test.in)}}
+			}
+			if test.out != "" {
+				group.Template.StageOut = []*pb.Transfer{{Source: []byte(test.out)}}
+			}
+		}
+		MarkCollectedFiles(&pb.JobSpec{Directory: []byte("/job"), Groups: test.groups}, true)
+		for _, group := range test.groups {
+			for _, redirect := range Redirects(group.Template) {
+				got := map[[2]bool]string{{false, false}: onNode, {true, false}: atEnd, {true, true}: live}[[2]bool{redirect.Collected, redirect.Live}]
+				if got != test.want {
+					t.Errorf("%s in %q is written %s, not %s", test.path, test.cwd, got, test.want)
+				}
+			}
+		}
+	}
+}
+
+func TestValuesThatTheUserCannotHaveMeantAreRefused(t *testing.T) {
+	items := &pb.Items{Columns: []string{"sample", "n", "mate", "note", "home"}, Cells: text.Bytes([]string{
+		"first", "a", "1", "a_2", "plain", "h",
+		"second", "b", "2", " ", "x[$(reboot)]'", "h",
+	})}
+	for _, test := range []struct {
+		words []string
+		want  string
+	}{
+		{[]string{"rm", "-r", "out/{mate}"}, "item 1: {mate} is empty"},
+		{[]string{"rm", "-r", "out/{mate:-none}", "{sample}"}, ""},
+		{[]string{"touch", "{sample}.{condition}"}, "{condition} is not one of the columns (sample, n, mate, note, home)"},
+		{[]string{"touch", "{sample}.{Read Group:-x}"}, "{Read Group} is not one of the columns"},
+		{[]string{"awk", "{print} {next} {print NR}", `\{condition}`, "{sample}"}, ""},
+		{[]string{"gzip", "{.}"}, "GNU parallel"},
+		{[]string{"touch", "${sample}"}, "write {sample}, with no $"},
+		{[]string{"sh", "-c", "touch out_$SAMPLE"}, "write {sample}, with no $"},
+		{[]string{"sh", "-c", "train sample=${sample%.fq}"}, "write {sample}, with no $"},
+		{[]string{"sh", "-c", "touch out_${index}"}, "write {index}, with no $"},
+		{[]string{"sh", "-c", "sample={sample}; read n; for note in a; do echo $sample $n $note $HOME ${mate?} '$mate'; done"}, ""},
+		{[]string{"bash", "-c", "[[ {note} -gt 1 ]]"}, "item 0: {note} is used in the shell's arithmetic"},
+		{[]string{"bash", "-c", "(( {note} ))"}, "item 0: {note} is used in the shell's arithmetic"},
+		{[]string{"bash", "-c", "echo ${list[{note}]}"}, "item 0: {note} is used in the shell's arithmetic"},
+		{[]string{"bash", "-c", "[[ {n} -gt 1 && {note} = x && $(wc -l <{note}) -gt 1 ]]"}, ""},
+		{[]string{"sh", "-c", "timeout 9 sh -c 'echo {note}'"}, "a second shell"},
+		{[]string{"sh", "-c", `sh -c 'echo "$1"' sh {note}; sh -c {note}`}, ""},
+		{[]string{"python3", "-c", "print('{note}')"}, "item 1: {note} stands in the text of a program"},
+		{[]string{"sh", "-c", `python3 -c "print('{note}')"`}, "item 1: {note} stands in the text of a program"},
+		{[]string{"python3", "-c", "print({n})", "{note}"}, ""},
+	} {
+		err := CheckValues(&pb.JobSpec{
+			Environment: text.Bytes([]string{"HOME=/home/me"}), Groups: []*pb.Group{{Items: items, Template: &pb.Template{Command: text.Bytes(test.words)}}},
+		})
+		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+			t.Errorf("%q: got %v, want %q", test.words, err, test.want)
 		}
 	}
 }

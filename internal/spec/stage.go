@@ -38,6 +38,9 @@ func FormatTransfer(t *pb.Transfer) string {
 	return source + ":" + strings.ReplaceAll(string(t.Target), ":", `\:`)
 }
 
+// CarriesAll reports whether all that a task makes in a sandbox is carried back, as it names no outputs.
+func CarriesAll(task *pb.Template) bool { return len(task.StageOut) == 0 }
+
 // Stages reports whether the task runs in a sandbox.
 func Stages(task *pb.Template) bool { return len(task.StageIn)+len(task.StageOut) > 0 }
 
@@ -68,7 +71,8 @@ func (s Staged) Passage(out bool, file *pb.StagedFile) (Passage, error) {
 	if int(file.Number) >= len(list) || int(file.Role) >= len(Templates(task)) || int(file.Rank) >= max(1, Ranks(task, int(file.Role))) {
 		return Passage{}, errors.New("the task has no such file to stage")
 	}
-	names, err := placeholder.NewNames(s.Items != nil, s.Items.GetColumns(), gang.Placeholders(task.Gang))
+	var err error
+	names := namesOf(task, s.Items)
 	s.Values.Gang = gang.UnplacedValues(task.Gang, int(file.Role), int(file.Rank))
 	fill := func(path []byte) string {
 		pattern, errParse := names.Parse(string(path))

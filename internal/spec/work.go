@@ -51,9 +51,29 @@ func commandDifference(a, b *pb.Template) string {
 			return "the command"
 		case !slices.EqualFunc(x.Env, y.Env, bytes.Equal) || !bytes.Equal(x.Cwd, y.Cwd):
 			return "the command's --env or --cwd"
+		case !bytes.Equal(x.Stdout.GetPath(), y.Stdout.GetPath()) || !bytes.Equal(x.Stderr.GetPath(), y.Stderr.GetPath()):
+			return "the --stdout or --stderr file"
 		case !bytes.Equal(x.Container.GetImage(), y.Container.GetImage()):
 			return "the image"
+		case !slices.EqualFunc(x.Container.GetVolumes(), y.Container.GetVolumes(), func(a, b *pb.Volume) bool { return proto.Equal(a, b) }):
+			return "the list of volumes"
 		}
 	}
 	return ""
+}
+
+// KeepFileMarks gives a job that is the same work as an old one that one's way of writing its files.
+func KeepFileMarks(old, next *pb.JobSpec) {
+	for i, group := range next.Groups {
+		before := Templates(old.Groups[i].Template)
+		for role, process := range Templates(group.Template) {
+			process.Stdout, process.Stderr = before[role].Stdout, before[role].Stderr
+		}
+	}
+}
+
+// SameSettings reports whether two jobs that are the same work also have the same resources and limits.
+func SameSettings(old, next *pb.JobSpec) bool {
+	sameGroup := func(a, b *pb.Group) bool { return a.MaxRunning == b.MaxRunning && proto.Equal(a.Template, b.Template) }
+	return old.MaxRunning == next.MaxRunning && old.MaxFails == next.MaxFails && slices.EqualFunc(old.Groups, next.Groups, sameGroup)
 }

@@ -21,7 +21,9 @@ const treeName = "tree"
 // A Draft is a tree that is being written near its place, under a hidden name.
 type Draft struct {
 	// Size is about what it takes on disk.
-	Size    int64
+	Size int64
+	// Umask is for the folders above its place, on top of this process's own.
+	Umask   fs.FileMode
 	holder  string
 	root    *os.Root
 	durable bool
@@ -29,6 +31,9 @@ type Draft struct {
 	entry   *pb.Entry
 	// folders get their permissions last, as those may forbid writing.
 	folders []*pb.Entry
+	files   []string
+	// kept has the folders that were at its place already.
+	kept map[string]bool
 }
 
 // NewDraft makes one that can be renamed to a path. A durable one survives a crash of the host once it is published.
@@ -77,8 +82,9 @@ func (d *Draft) add(entry *pb.Entry) (err error) {
 	case entry.Folder:
 		err, d.folders = d.root.Mkdir(inTree, 0o700), append(d.folders, entry)
 	case len(entry.Link) > 0:
-		err = d.root.Symlink(string(entry.Link), inTree)
+		err, d.files = d.root.Symlink(string(entry.Link), inTree), append(d.files, name)
 	default:
+		d.files = append(d.files, name)
 		d.file, err = d.root.OpenFile(inTree, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	}
 	return about(name, err)
@@ -168,17 +174,29 @@ func obstacle(draft, target string) error {
 
 // Publish renames the draft to its Place. If that is a folder already, it gets the draft's entries and keeps its others.
 func (d *Draft) Publish(place string) error {
-	if err := os.MkdirAll(filepath.Dir(place), 0o777); err != nil {
+	if err := d.Move(place); err != nil {
 		return err
 	}
-	kept := map[string]bool{}
-	err := d.move(".", place, kept)
+	return d.Settle(place)
+}
+
+// Move is the first step of Publish, after which the files are there.
+func (d *Draft) Move(place string) error {
+	if err := os.MkdirAll(filepath.Dir(place), 0o777&^d.Umask); err != nil {
+		return err
+	}
+	d.kept = map[string]bool{}
+	return d.move(".", place)
+}
+
+// Settle is the second, which sees to the folders.
+func (d *Draft) Settle(place string) (err error) {
 	for _, folder := range slices.Backward(d.folders) {
 		path := filepath.Join(place, string(folder.Path))
 		if d.durable {
 			err = cmp.Or(err, disk.Sync(path))
 		}
-		if err == nil && !kept[string(folder.Path)] {
+		if err == nil && !d.kept[string(folder.Path)] {
 			err = describeAs(path, folder)
 		}
 	}
@@ -188,8 +206,7 @@ func (d *Draft) Publish(place string) error {
 	return err
 }
 
-// move notes the folders that were there before.
-func (d *Draft) move(name, target string, kept map[string]bool) error {
+func (d *Draft) move(name, target string) error {
 	draft := filepath.Join(d.holder, treeName, name)
 	err := os.Rename(draft, target)
 	// Trying first, and looking after, suits tasks that bring the same folder at once.
@@ -197,9 +214,9 @@ func (d *Draft) move(name, target string, kept map[string]bool) error {
 		return err
 	}
 	children, err := os.ReadDir(draft)
-	kept[name] = true
+	d.kept[name] = true
 	for _, child := range children {
-		err = cmp.Or(err, d.move(filepath.Join(name, child.Name()), filepath.Join(target, child.Name()), kept))
+		err = cmp.Or(err, d.move(filepath.Join(name, child.Name()), filepath.Join(target, child.Name())))
 	}
 	return err
 }

@@ -28,6 +28,8 @@ const (
 	// Memory is in MiB, and is set only for a task that asked for some.
 	Memory = "MUSTER_MEM"
 
+	// Sandbox names a folder whose new files an interpreter has to send to its script.
+	Sandbox = "MUSTER_SANDBOX"
 	// These are set only in a gang.
 	Role     = "MUSTER_ROLE"
 	Rank     = "MUSTER_RANK"
@@ -44,7 +46,7 @@ const (
 
 var (
 	identity = []string{
-		Job, Index, Attempt, Item, Node, CPUs, Memory, Role, Rank, Size, Address, Port, HostFile, Scratch, chosen, "MUSTER_MARK",
+		Job, Index, Attempt, Item, Node, CPUs, Memory, Role, Rank, Size, Address, Port, HostFile, Scratch, Sandbox, chosen, "MUSTER_MARK",
 		"RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TF_CONFIG",
 	}
 	hostNames    = []string{"HOSTNAME", "HOST"}

@@ -19,9 +19,9 @@ const (
 	// ChannelProtocol is that of the connections between a client and its tasks.
 	ChannelProtocol = "muster-channel"
 	// AgentVersion rises when an agent and a server of different versions can no longer work together.
-	AgentVersion = 1
+	AgentVersion = 2
 	// ClientVersion rises when a request gets a field that an older server must not pass over. It travels in ClientVersionHeader.
-	ClientVersion, ClientVersionHeader = 1, "Muster-Version"
+	ClientVersion, ClientVersionHeader = 2, "Muster-Version"
 	// MaxMessage bounds a request, an order or a report.
 	MaxMessage = 512 << 20
 	// ReportDelay is how long an agent with a queue gathers news into one report.

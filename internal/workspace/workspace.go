@@ -104,7 +104,7 @@ func (d Dir) adoptFolder() error {
 	if len(entries) == 0 {
 		return os.Chmod(string(d), 0o700)
 	}
-	ours := []string{d.Output(), d.Pilots(), d.Key(), d.ServerLog(), d.serverFile()}
+	ours := []string{d.Output(), d.Pilots(), d.Key(), d.ServerLog(), d.serverFile(), d.reserve()}
 	for _, entry := range entries {
 		if slices.Contains(ours, d.join(entry.Name())) && !d.Exists() {
 			return fmt.Errorf("%s is not a workspace, and its %q is in the way of one: name a new folder", d, entry.Name())

@@ -112,11 +112,15 @@ def test_modules_reach_a_node_that_sees_other_files(user):
     Path("project/data.txt").write_text("data")
     Path("project/model.py").write_text(
         "import muster, parts.word\n@muster.remote_class(wait=False)\nclass Model:\n def read(self):\n"
+        "  os.mkdir('out'); open('out/made', 'w').write('result')\n"
         "  return parts.word.WORD, open('data.txt').read(), __file__.startswith(os.environ['MUSTER_SCRATCH'])\nimport os"
     )
     script = user.script(
         """
         import muster, model
+        # This stands in for a node with another file system: it will not find the files as the script describes them.
+        stamps = muster._bundles.Bundle.stamps
+        muster._bundles.Bundle.stamps = lambda self: {name: (size, 0) for name, (size, _) in stamps(self).items()}
         muster.Client(files=["*.txt"])
         future = model.Model().read()
         print("made", flush=True)
@@ -125,7 +129,6 @@ def test_modules_reach_a_node_that_sees_other_files(user):
         "project/script.py",
     )
     assert script.stdout.readline() == "made\n"
-    # The node will find the folder changed, and so ask for the script's own files.
-    os.utime("project/data.txt", (0, 0))
     user.start("agent")
     assert script.communicate()[0] == "('carried', 'data', True)\n"
+    assert Path("project/out/made").read_text() == "result"

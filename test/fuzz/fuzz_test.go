@@ -77,7 +77,9 @@ func FuzzScript(f *testing.F) {
 			t.Fatal(err, rules.Shell(s))
 		}
 		placeholder.Program(s)
-		names, _ := placeholder.NewNames(true, []string{"name"}, nil)
+		names := placeholder.NewNames(true, []string{"name"}, nil)
+		use := &placeholder.Use{Names: names, IsSet: func(string) bool { return false }}
+		_, _ = use.AddScript(s), use.AddWords(strings.Fields(s))
 		if pattern, err := names.Parse(s); err == nil {
 			pattern.Fill(placeholder.Values{Row: [][]byte{[]byte("item"), []byte("cell")}})
 			_, _ = pattern.Script()
@@ -92,7 +94,7 @@ func FuzzJobFile(f *testing.F) {
 		f.Add(string(content))
 	}
 	f.Fuzz(func(t *testing.T, s string) {
-		input := jobinput.Input{File: "job.toml", Files: map[string][]byte{"job.toml": []byte(s)}, Warn: func(string) {}}
+		input := jobinput.Input{File: "job.toml", Files: map[string][]byte{"job.toml": []byte(s)}}
 		input.ReadItems = func(string) (*client.Items, error) { return &client.Items{Values: []string{"item"}}, nil }
 		if job, err := input.Job(); err == nil {
 			if _, err := inside.Encode(job); err != nil {

@@ -24,9 +24,12 @@ const (
 	campaignTasks = 100_000
 	// The first faults are the server's alone, and must make nothing run twice.
 	serverFaults, allFaults = 30, 105
-	// Each task leaves the same mark in a file and in its output.
+	// Each task leaves the same mark in a file and in its output. One that is stopped first exits with 0 all the same.
+	trapScript = `trap 'echo >>trapped; exit 0' TERM; `
 	markScript = `echo {job} {index} {attempt} ${RANK-0} >>marks; echo {job} {index} {attempt} ${RANK-0}`
 	gangRanks  = 3
+	// Two tasks leave room on their node for two trainers, which last through several faults.
+	taskCPUs, trainerCPUs, trainers = "0.9", "0.1", 6
 )
 
 var memberLabel = regexp.MustCompile(`\[worker:\d\] `)
@@ -35,6 +38,33 @@ type campaign struct {
 	*harness.User
 	random *rand.Rand
 	lease  string
+	jobs   int
+	// endTrainers lets the latest of them finish.
+	endTrainers func()
+}
+
+// submit gives every other job one file for its tasks' output.
+func (c *campaign) submit(script string, flags ...string) (job string) {
+	if c.jobs++; c.random.IntN(2) == 0 {
+		flags = append(flags, "--stdout", "out/{job}")
+	}
+	return strings.TrimSpace(c.Muster(slices.Concat([]string{"submit"}, flags, []string{"--shell", trapScript + script})...))
+}
+
+func (c *campaign) replaceTrainers() {
+	c.endTrainers()
+	gate := fmt.Sprint("gate", c.jobs)
+	c.endTrainers = c.Gate(gate)
+	c.submit("flock -s "+gate+" true & wait; "+markScript, "--array", fmt.Sprint("1-", trainers), "--cpus", trainerCPUs)
+}
+
+func (c *campaign) awaitAll() []client.Job {
+	c.endTrainers()
+	jobs := harness.List[client.Job](c.User, "jobs")
+	for _, job := range jobs {
+		c.Muster("wait", fmt.Sprint(job.ID))
+	}
+	return jobs
 }
 
 // shareSmallDisk mounts one small file system on the workspace, here and on all the lab's hosts.
@@ -151,7 +181,7 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 	u := onHead(t)
 	shareSmallDisk(u)
 	t.Cleanup(func() { u.Try("muster", "down") })
-	c := &campaign{u, rand.New(rand.NewPCG(1, 2)), "10m"}
+	c := &campaign{User: u, random: rand.New(rand.NewPCG(1, 2)), lease: "10m", endTrainers: func() {}}
 	host := "head"
 	faults := []func(){
 		c.killServer(func() string { return host }), c.stop("server-process", time.Second), c.fillDisk,
@@ -168,13 +198,16 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 	const share = campaignTasks/allFaults + 1
 	for fault := range allFaults {
 		if fault == serverFaults {
-			u.Muster("wait", fmt.Sprint(2*fault-1), fmt.Sprint(2*fault))
+			c.awaitAll()
 			u.Equal(slices.ContainsFunc(u.Lines("marks"), func(mark string) bool { return strings.Fields(mark)[2] != "1" }), false)
 			c.lease = "3s"
 			faults[0]()
 		}
-		job := strings.TrimSpace(u.Muster("submit", "--array", fmt.Sprint("1-", share), "--shell", markScript))
-		u.Muster("submit", "--ranks", fmt.Sprint(gangRanks), "--shell", "sleep 0.1; "+markScript)
+		if fault%len(faults) == 2 {
+			c.replaceTrainers()
+		}
+		job := c.submit(markScript, "--array", fmt.Sprint("1-", share), "--cpus", taskCPUs)
+		c.submit("sleep 0.1 & wait; "+markScript, "--ranks", fmt.Sprint(gangRanks), "--cpus", taskCPUs)
 		u.Await("job "+job, func() bool { return strings.Contains("\n"+u.Read("marks"), "\n"+job+" ") })
 		switch {
 		case fault%20 == 10:
@@ -191,11 +224,8 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 
 // checkMarks holds that each task has run, and more than once only after an attempt whose node was lost, cut off or evicted.
 func (c *campaign) checkMarks() {
-	jobs := harness.List[client.Job](c.User, "jobs")
-	for _, job := range jobs {
-		c.Muster("wait", fmt.Sprint(job.ID))
-	}
-	unexplained, tasks, repeated := map[string]bool{}, 0, 0
+	jobs := c.awaitAll()
+	unexplained, tasks, repeated, inFiles := map[string]bool{}, 0, 0, 0
 	for _, mark := range c.Lines("marks") {
 		if unexplained[mark] {
 			c.T.Fatalf("the attempt %q has run twice", mark)
@@ -221,9 +251,16 @@ func (c *campaign) checkMarks() {
 			}
 		}
 		slices.Sort(last)
-		c.Equal(harness.SortedLines(memberLabel.ReplaceAllString(c.Muster("logs", fmt.Sprint(job.ID)), "")), last)
+		output := c.Read(fmt.Sprint("out/", job.ID))
+		if output == "" {
+			output = memberLabel.ReplaceAllString(c.Muster("logs", fmt.Sprint(job.ID)), "")
+		} else {
+			inFiles++
+		}
+		c.Equal(harness.SortedLines(output), last)
 	}
 	c.Equal(unexplained, map[string]bool{})
-	c.Equal([]any{len(jobs), tasks > campaignTasks}, []any{2 * allFaults, true})
-	c.T.Logf("%d tasks, %d of whose processes ran again", tasks, repeated)
+	trapped := len(c.Read("trapped"))
+	c.Equal([]any{len(jobs), tasks > campaignTasks, inFiles > allFaults/2, trapped > 0}, []any{c.jobs, true, true, true})
+	c.T.Logf("%d tasks, %d of whose processes ran again; %d exited with 0 on SIGTERM; %d jobs shared a file", tasks, repeated, trapped, inFiles)
 }

@@ -29,9 +29,9 @@ func TestEveryNodeOfAnAllocationTakesPart(t *testing.T) {
 	u.Equal(nodesUsed(u, "last"), allNodes)
 }
 
-func TestARunUnderSrunIsWarnedOf(t *testing.T) {
+func TestARunUnderSrunIsRefused(t *testing.T) {
 	u := onHead(t).With("MUSTER_WORKSPACE=")
-	u.Start("srun", "-N2", "-n2", "muster", "run", "true").Expect(0, "one of 2 copies of muster")
+	u.Start("srun", "-N2", "-n2", "muster", "run", "true").Expect(2, "one of 2 copies of muster")
 	u.Equal(strings.Contains(u.Start("salloc", "-N2", "-n2", "muster", "run", "true").Expect(0).Stderr(), "copies"), false)
 }
 
@@ -173,25 +173,4 @@ func TestAnAllocationJoinsTheLoginNodesServer(t *testing.T) {
 	u.Run("salloc", "-N3", "sh", "-c", "muster up --here && muster run --array 1-3 true")
 	u.Equal(nodesUsed(u, "1"), allNodes)
 	u.Await("the pilot to end with the allocation", func() bool { return u.Status().PilotsRunning == 0 })
-}
-
-func TestARealFullDisk(t *testing.T) {
-	u := onHead(t)
-	root := asRoot("head", u)
-	u.Run("mkdir", "ws")
-	root.Run("mount", "-t", "tmpfs", "-o", fmt.Sprintf("size=2m,mode=700,uid=%d", labUser), "small", u.Workspace)
-	defer root.Run("umount", "--lazy", u.Workspace)
-	u.Muster("up", "--here")
-	run := u.Start("muster", "run", "seq", "1000000")
-	run.AwaitStderr("no space left on device")
-	root.Run("mount", "-o", "remount,size=64m", u.Workspace)
-	u.Equal(run.Expect(0).Stdout() == u.Run("seq", "1000000"), true)
-
-	root.Run("mount", "-o", "remount,size=10m", u.Workspace)
-	run = u.Start("muster", "run", "seq", "1000000")
-	run.AwaitStderr("no space left on device")
-	u.Start("muster", "forget", "1").Expect(0, "forgot 1 job")
-	u.Equal(run.Expect(0).Stdout() == u.Run("seq", "1000000"), true)
-	u.Muster("down")
-	u.Equal(u.Status().Jobs, 1)
 }

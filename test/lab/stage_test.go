@@ -20,6 +20,10 @@ func TestFilesAreStagedToNodesThatShareNoFileSystem(t *testing.T) {
 		u.Equal(u.Read(fmt.Sprint("out/", index)), "carried\n")
 	}
 
+	// The node lacks the job's folder, so what the task makes there comes back.
+	u.Muster("run", "--shell", "hostname >made")
+	u.Contains(u.Read("made"), "node")
+
 	// A file comes from the first member's node, a folder from all, and a member's own from its own.
 	u.Muster("run", "--mpi", "--nodes", "3", "--ranks", "5", "--stage-in", "mpi_allreduce", "--stage-out", "first", "--stage-out", "shards", "--stage-out", "own{rank}",
 		"--shell", "./mpi_allreduce 5 >>first && mkdir -p shards && hostname >shards/{rank} && echo {rank} >own{rank}")

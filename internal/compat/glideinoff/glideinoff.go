@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/muster-hpc/muster/internal/flagguard"
 )
 
 // The exit codes, beside 0 and that of a command line that cannot be read.
@@ -97,6 +99,7 @@ func modernise(words []string, flags *pflag.FlagSet) (modern []string) {
 func Parse(words []string) (*Invocation, error) {
 	in := &Invocation{}
 	flags := in.flags()
+	flagguard.Guard(flags)
 	if err := flags.Parse(modernise(words, flags)); err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ const loadPoints = 10
 
 // AddFlags adds PARL's spelling of the flag port, and explains the one that muster has no use for.
 func AddFlags(flags *pflag.FlagSet, port string) {
-	flags.AddFlag(&pflag.Flag{Name: "monitor_port", Value: flags.Lookup(port).Value, Usage: "as --" + port})
+	flags.Func("monitor_port", "the `PORT`, as for --"+port, func(value string) error { return flags.Set(port, value) })
 	flags.Func("address", "", func(string) error {
 		return errors.New("muster finds its server through the workspace: use --workspace DIR, or leave it out for the default one")
 	})

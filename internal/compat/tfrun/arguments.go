@@ -127,6 +127,9 @@ func (a *arguments) take(word string, rest []string) ([]string, error) {
 	case found.arity == oneValue:
 		return nil, fmt.Errorf("%s needs a value", word)
 	}
+	if earlier := a.last(found.long, value); earlier != value && found.long != "--volume" {
+		return nil, fmt.Errorf("%s is given twice, as %q and %q: keep one, and put -- before a command that has its own", found.long, earlier, value)
+	}
 	a.values[found.long] = append(a.values[found.long], value)
 	return rest, nil
 }

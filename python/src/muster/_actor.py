@@ -8,9 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-import cloudpickle
-
-from . import _calls, _client
+from . import _calls, _client, _pickling
 from ._calls import Call, Function
 from ._crew import Crew
 from ._errors import Error, RemoteError
@@ -60,7 +58,7 @@ class Actor:
     _muster_waits: bool
 
     def __init__(self, cls: type, waits: bool, python: str | None, flags: dict[str, Any], arguments: Any, keywords: Any) -> None:
-        construction = cloudpickle.dumps((cls, arguments, keywords))
+        construction = _pickling.dumps((cls, arguments, keywords), [*arguments, *keywords.values()])
         made: ActorFuture[None] = ActorFuture()
         call = Call(made, _function(_host), (construction,), {}, wraps=True)
         crew = Crew(_client.current(), {"name": cls.__name__, **flags}, python, 1, None)

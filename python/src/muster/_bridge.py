@@ -22,7 +22,7 @@ from typing import Any, Callable
 
 from ._errors import Error, InvalidError
 
-PROTOCOL = "1"
+PROTOCOL = "2"
 REQUEST, DATA, EVENT, END = range(4)
 HEADER = struct.Struct(">BII")
 SERVER_PATIENCE_S = 30 * 60

@@ -19,16 +19,21 @@ from ._worker import check_size
 
 class Bundle:
     def __init__(self, folder: Path, files: Iterable[Path]) -> None:
-        self.folder = folder
-        self.stamps: dict[str, tuple[int, int]] = {}
-        for file in files:
+        self.folder, self._files = folder, list(files)
+
+    def stamps(self) -> dict[str, tuple[int, int]]:
+        """They are taken anew for each interpreter, so that an edit does not make a shared folder look like another."""
+        stamps = {}
+        for file in self._files:
             with contextlib.suppress(OSError):
                 if file.is_file():
-                    self.stamps[str(file.relative_to(folder))] = (file.stat().st_size, int(file.stat().st_mtime))
+                    stamps[str(file.relative_to(self.folder))] = (file.stat().st_size, int(file.stat().st_mtime))
+        return stamps
 
     def pack(self) -> bytes:
-        check_size(f"what the script needs of {self.folder}", sum(size for size, _ in self.stamps.values()))
-        return marshal.dumps({name: (self.folder / name).read_bytes() for name in self.stamps})
+        stamps = self.stamps()
+        check_size(f"what the script needs of {self.folder}", sum(size for size, _ in stamps.values()))
+        return marshal.dumps({name: (self.folder / name).read_bytes() for name in stamps})
 
 
 def _package(initializer: str) -> Bundle:

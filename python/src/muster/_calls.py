@@ -10,8 +10,7 @@ from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import Any
 
-import cloudpickle
-
+from . import _pickling
 from ._errors import RemoteError
 from ._worker import FUNCTION, RESULT, check_size
 
@@ -28,7 +27,7 @@ class Function:
     """A function as it is now, with the globals that it uses."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        pickled = cloudpickle.dumps(function)
+        pickled = _pickling.dumps(function)
         # An interpreter keeps a plain function, so that what it puts in its globals stays warm.
         kept = isinstance(function, types.FunctionType) and not function.__closure__ and len(pickled) < 1 << 20
         check_size("the function", len(pickled))
@@ -37,13 +36,15 @@ class Function:
 
 
 class Call:
-    __slots__ = ("future", "kind", "losses", "payload", "started", "wraps")
+    __slots__ = ("fault", "future", "kind", "losses", "payload", "started", "wraps")
 
     def __init__(self, future: Future[Any], function: Function, arguments: Any, keywords: Any, wraps: bool = False) -> None:
         """With `wraps`, any exception arrives as a RemoteError."""
         self.future, self.kind, self.wraps = future, function.kind, wraps
-        self.payload = function.start + cloudpickle.dumps((arguments, keywords))
+        self.payload = function.start + _pickling.dumps((arguments, keywords), [*arguments, *keywords.values()])
         self.started, self.losses = False, 0
+        # It takes the place of a result whose files are lost.
+        self.fault: Exception | None = None
         check_size("the call", len(self.payload))
 
     def start(self) -> bool:
@@ -57,6 +58,8 @@ class Call:
 
     def finish(self, kind: int, answer: bytes) -> None:
         try:
+            if self.fault and kind == RESULT:
+                raise self.fault
             value = _loads(answer) if kind == RESULT else self._exception(*marshal.loads(answer))
         except BaseException as error:
             self.future.set_exception(error)

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import atexit
 import base64
+import contextlib
 import dataclasses
 import os
 import threading
@@ -134,9 +135,13 @@ class Client:
     def workspace(self) -> str:
         return os.fsdecode(base64.b64decode(self._bridge.call("workspace")))
 
-    def add_pool(self, name: str, *, on: str, arguments: Sequence[str] = (), **flags: Any) -> None:
-        """Add or replace a pool, with the flags of `muster pool add`. `arguments` are the batch system's own."""
-        self._bridge.call("add_pool", name=name, flags=_flags.pairs({"on": on, **flags}), arguments=[_flags.word(a) for a in arguments])
+    def add_pool(self, name: str, *, on: str, arguments: Sequence[str] = (), replace: bool = False, **flags: Any) -> None:
+        """Add a pool, with the flags of `muster pool add`. `arguments` are the batch system's own.
+
+        If the workspace has that pool with other settings, it raises InvalidError, unless `replace` is set.
+        """
+        words = [_flags.word(argument) for argument in arguments]
+        self._bridge.call("add_pool", name=name, flags=_flags.pairs({"on": on, **flags}), arguments=words, replace=replace)
 
     def submit(self, command: Command = None, *, resume: bool = False, **flags: Any) -> Job:
         """Submit a list of words, or a string for the shell. The keywords are the job flags."""
@@ -155,9 +160,19 @@ class Client:
 
     def _submit(self, variables: Mapping[str, str] = os.environ, **fields: Any) -> Job:
         environment = [_flags.raw(f"{name}={value}") for name, value in variables.items()]
-        answer = self._bridge.call("submit", id=uuid.uuid4().hex, folder=_flags.raw(os.getcwd()), environment=environment, **fields)
+        fields.update(folder=_flags.raw(os.getcwd()), environment=environment, umask=_umask())
+        answer = self._bridge.call("submit", id=uuid.uuid4().hex, **fields)
         self._bridge.warn(answer["warnings"])
         return Job(self._bridge, answer["job"])
+
+
+def _umask() -> int:
+    """Where it can, this does not set it for a moment, which would reach other threads' files."""
+    with contextlib.suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
+        return int(status.read().split(b"\nUmask:")[1].split()[0], 8)
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask
 
 
 _clients: list[Client] = []

@@ -8,6 +8,7 @@ import queue
 import threading
 import time
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 from . import _bundles, _flags, _interpreter
@@ -33,7 +34,8 @@ class Crew:
         """With no `idle_s` it is an actor's: one interpreter, for as long as it lasts, that nothing can replace."""
         self._client, self._bridge, self._most, self._idle_s = client, client._bridge, most, idle_s
         self._flags = {**flags, "command": _interpreter.command(python)}
-        self._bundles = _bundles.find(client._files)
+        self._bundles, self._folder = _bundles.find(client._files), Path.cwd()
+        self._at_most_once = _flags.word(flags.get("at_most_once")) in ("true", "1")
         self.pending: collections.deque[Call] = collections.deque()
         self._events: queue.SimpleQueue[tuple[int, int, Any]] = queue.SimpleQueue()
         self._interpreters: dict[int, Interpreter] = {}
@@ -133,7 +135,7 @@ class Crew:
                 self._not_started(InterpreterError(f"job {job}, which was to run its interpreters, was cancelled"))
         elif not event["ended"]:
             self._awaited[job] -= 1
-            self._interpreters[link] = Interpreter(self._bridge, link, self._bundles)
+            self._interpreters[link] = Interpreter(self._bridge, link, self._bundles, self._folder)
         elif link:
             self._bury(self._interpreters.pop(link), event)
         else:
@@ -152,7 +154,7 @@ class Crew:
             raise error
         if one.calls:
             one.calls[0].losses += 1
-            if not event["lost"] or one.calls[0].losses >= MOST_LOSSES:
+            if not event["lost"] or self._at_most_once or one.calls[0].losses >= MOST_LOSSES:
                 one.calls.popleft().fail(error)
         self.pending.extendleft(reversed(one.calls))
 
@@ -171,6 +173,9 @@ class Crew:
         """How many calls of a kind it may hold. That grows with the evidence that they are short."""
         if self._idle_s is None:
             return MOST_AHEAD
+        # Of calls that were sent ahead to a lost node, nobody knows how many have run.
+        if self._at_most_once:
+            return 1
         if one.calls and (one.calls[-1].kind != kind or time.monotonic() - one.active_at > STUCK_S):
             return 1
         mean, count = self._pace.get(kind, (AHEAD_S, 0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -51,19 +52,24 @@ def _array(indices: Any) -> Any:
     return ",".join(map(str, indices))
 
 
+def _cell(value: Any) -> str:
+    """None, and the NaN that pandas has for a missing value, are empty."""
+    return raw("" if value is None or (isinstance(value, float) and math.isnan(value)) else value)
+
+
 def _items(each: Any) -> dict[str, Any]:
     if not is_several(each) or isinstance(each, Mapping):
         raise InvalidError("each takes the items themselves: a list of values, or of dictionaries for rows")
     rows = list(each)
     if not rows or not isinstance(rows[0], Mapping):
-        return {"values": [raw(row) for row in rows]}
+        return {"values": [_cell(row) for row in rows]}
     for number, row in enumerate(rows):
         if not isinstance(row, Mapping) or row.keys() != rows[0].keys():
             raise InvalidError(f"each: row {number} does not have the keys of row 0")
     return {
         "columns": [str(column) for column in rows[0]],
         "values": [raw(json.dumps(dict(row), default=str)) for row in rows],
-        "rows": [[raw(row[column]) for column in rows[0]] for row in rows],
+        "rows": [[_cell(row[column]) for column in rows[0]] for row in rows],
     }
 
 
@@ -74,6 +80,8 @@ def table(flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
         key = str(len(items))
         items[key], flags["each"] = _items(flags["each"]), key
     if isinstance(flags.get("env"), Mapping):
+        if unset := [name for name, value in flags["env"].items() if value is None]:
+            raise InvalidError(f"env: {unset[0]} is None, and a variable's value must be text")
         flags["env"] = [f"{name}={os.fsdecode(value) if isinstance(value, bytes) else value}" for name, value in flags["env"].items()]
     return dict(_plain(flags))
 

@@ -8,13 +8,14 @@ import marshal
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from . import _worker
+from . import _made, _worker
 from ._bridge import DATA, END, Bridge
 from ._bundles import Bundle
 from ._calls import Call
-from ._errors import InterpreterError
-from ._worker import CALL, FILES, HEADER, RECALL, SETUP, message
+from ._errors import Error, InterpreterError
+from ._worker import CALL, FILES, HEADER, MADE, RECALL, SETUP, message
 
 VERSION = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
 
@@ -40,8 +41,11 @@ def command(python: str | None) -> list[str]:
 
 
 class Interpreter:
-    def __init__(self, bridge: Bridge, link: int, bundles: dict[str, Bundle]) -> None:
+    def __init__(self, bridge: Bridge, link: int, bundles: dict[str, Bundle], job_folder: Path) -> None:
         self._bridge, self._link, self._bundles = bridge, link, bundles
+        # Where the files that it makes in its stand-ins for these belong.
+        self._folders = {"script": bundles["script"].folder, "job": job_folder}
+        self._identity = object()
         self._unread = bytearray()
         self.node: str | None = None
         # In the order in which it answers.
@@ -78,6 +82,8 @@ class Interpreter:
             payload, done = bytes(unread[done + HEADER.size : end]), end
             if kind == FILES:
                 self._send_files(marshal.loads(payload))
+            elif kind == MADE:
+                self._keep_files(*marshal.loads(payload))
             else:
                 yield kind, number, payload
         del unread[:done]
@@ -91,9 +97,15 @@ class Interpreter:
             self.dismiss()
             return
         source = inspect.getsource(_worker).encode()
-        bundles = {name: (str(bundle.folder), bundle.stamps) for name, bundle in self._bundles.items()}
+        bundles = {name: (str(bundle.folder), bundle.stamps()) for name, bundle in self._bundles.items()}
         setup = marshal.dumps({"bundles": bundles, "executable": sys.executable, "path": [str(folder) for folder in sys.path]})
         self._bridge.send(DATA, self._link, b"%d\n" % len(source) + source + message(SETUP, 0, setup))
+
+    def _keep_files(self, folder: str, files: dict[str, tuple[int, bytes]]) -> None:
+        try:
+            _made.receive(self._identity, self._folders[folder], files)
+        except Error as error:
+            self.calls[0].fault = error
 
     def _send_files(self, lacking: list[str]) -> None:
         try:

@@ -10,7 +10,9 @@ import contextlib
 import functools
 import marshal
 import os
+import pathlib
 import pickle
+import stat
 import struct
 import sys
 import threading
@@ -23,7 +25,7 @@ HEADER = struct.Struct(">BII")
 TOOK = struct.Struct(">f")
 # A call starts with the length of its function, and whether that may be kept for the next call.
 FUNCTION = struct.Struct(">I?")
-SETUP, FILES, CALL, RECALL, RESULT, FAILURE = range(6)
+SETUP, FILES, CALL, RECALL, RESULT, FAILURE, MADE = range(7)
 MOST_BYTES = 256 << 20
 
 
@@ -60,6 +62,36 @@ def is_there(folder: str, files: dict[str, tuple[int, int]]) -> bool:
         return False
 
 
+class StandIn:
+    """A folder that stands for one of the script's, and is removed. What calls make in it goes to the script."""
+
+    def __init__(self, name: str, folder: str) -> None:
+        self.name, self.folder = name, folder
+        self.seen = self.look()
+
+    def look(self) -> dict[str, tuple[int, int, int]]:
+        found = {}
+        for parent, folders, names in os.walk(self.folder):
+            folders[:] = [folder for folder in folders if folder != "__pycache__"]
+            for path in (os.path.join(parent, name) for name in names):
+                with contextlib.suppress(FileNotFoundError):
+                    if stat.S_ISREG((info := os.stat(path)).st_mode):
+                        found[path] = (info.st_size, info.st_mtime_ns, stat.S_IMODE(info.st_mode))
+        return found
+
+    def take_news(self) -> dict[str, tuple[int, bytes]]:
+        before, self.seen = self.seen, self.look()
+        news = {os.path.relpath(path, self.folder): stamp for path, stamp in self.seen.items() if before.get(path) != stamp}
+        if sum(size for size, _, _ in news.values()) > MOST_BYTES:
+            from muster import TooLargeError
+
+            raise TooLargeError(
+                f"the call has made over {MOST_BYTES >> 20} MiB of files, which its node removes, as it lacks the script's folder: "
+                f"write {', '.join(sorted(news)[:10])} to a path that the node keeps"
+            )
+        return {name: (mode, pathlib.Path(self.folder, name).read_bytes()) for name, (_, _, mode) in news.items()}
+
+
 class Worker:
     def __init__(self, source: BinaryIO) -> None:
         self.source = source
@@ -68,6 +100,7 @@ class Worker:
         self.writing = threading.Lock()
         self.closed = False
         self.load_function = functools.lru_cache(maxsize=32)(pickle.loads)
+        self.stand_ins = [StandIn("job", os.environ["MUSTER_SANDBOX"])] if "MUSTER_SANDBOX" in os.environ else []
 
     def write(self, kind: int, number: int, payload: bytes) -> None:
         rest = memoryview(message(kind, number, payload))
@@ -88,7 +121,9 @@ class Worker:
                     with open(path, "wb") as written:
                         written.write(content)
                 if name == "script":
+                    os.makedirs(folder, exist_ok=True)
                     os.chdir(folder)
+                    self.stand_ins.append(StandIn(name, folder))
             elif name != "script" and sys.executable == setup["executable"]:
                 continue
             sys.path.insert(0, folder)
@@ -129,6 +164,11 @@ class Worker:
             # It is sent before the next call starts, so a crash is always that of the first call with no answer.
             self.write(kind, number, TOOK.pack(time.perf_counter() - began) + answer)
 
+    def send_made_files(self) -> None:
+        for stand_in in self.stand_ins:
+            if files := stand_in.take_news():
+                self.write(MADE, 0, marshal.dumps((stand_in.name, files)))
+
     def run(self, payload: bytes) -> tuple[int, bytes]:
         import cloudpickle
 
@@ -136,7 +176,10 @@ class Worker:
             size, kept = FUNCTION.unpack_from(payload)
             function = (self.load_function if kept else pickle.loads)(payload[FUNCTION.size : FUNCTION.size + size])
             arguments, keywords = pickle.loads(memoryview(payload)[FUNCTION.size + size :])
-            answer = cloudpickle.dumps(function(*arguments, **keywords))
+            try:
+                answer = cloudpickle.dumps(function(*arguments, **keywords))
+            finally:
+                self.send_made_files()
             check_size("the result", len(answer))
             return RESULT, answer
         except BaseException as error:

@@ -1,0 +1,63 @@
+package each
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Kinds lists the formats that --each-format takes.
+var Kinds = []string{"lines", "nul", "csv", "tsv", "json", "jsonl"}
+
+// A choice settles a file that can be read in two ways.
+type choice int
+
+const (
+	unsaid choice = iota
+	yes
+	no
+)
+
+// Format is how to read a file. Its zero value goes by the file's name, and refuses what has two readings.
+type Format struct {
+	kind string
+	// quotes says whether they group a cell, and comments whether a row that starts with # is left out.
+	quotes, comments choice
+	// section is that of a sample sheet.
+	section string
+}
+
+// ParseFormat reads a kind and choices, with commas between: tsv,no-quotes.
+func ParseFormat(s string) (f Format, _ error) {
+	for word := range strings.SplitSeq(strings.ToLower(s), ",") {
+		section, isSection := strings.CutPrefix(word, "section=")
+		switch {
+		case slices.Contains(Kinds, word) && f.kind == "":
+			f.kind = word
+		case isSection:
+			f.section = section
+		case word == "quotes":
+			f.quotes = yes
+		case word == "no-quotes":
+			f.quotes = no
+		case word == "comments":
+			f.comments = yes
+		case word == "no-comments":
+			f.comments = no
+		default:
+			return f, fmt.Errorf("choose one of %s; after a comma may come [no-]quotes, [no-]comments or section=NAME", strings.Join(Kinds, ", "))
+		}
+	}
+	return f, nil
+}
+
+func kindOf(file string) string {
+	switch extension := strings.ToLower(filepath.Ext(file)); extension {
+	case ".csv", ".tsv", ".json", ".jsonl":
+		return extension[1:]
+	case ".ndjson":
+		return "jsonl"
+	}
+	return "lines"
+}
