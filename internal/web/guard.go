@@ -51,6 +51,7 @@ func (m *monitor) guard(next http.Handler) http.Handler {
 		case m.accepts(request.URL.Query().Get("token")):
 			http.SetCookie(response, &http.Cookie{
 				Name: cookieName, Value: m.Token, Path: "/", MaxAge: cookieLife, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+				Secure: request.TLS != nil,
 			})
 		case strings.EqualFold(scheme, "Bearer") && m.accepts(bearer):
 		case slices.ContainsFunc(request.CookiesNamed(cookieName), func(c *http.Cookie) bool { return m.accepts(c.Value) }):

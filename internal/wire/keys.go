@@ -85,6 +85,9 @@ func SelfSigned(name string) ([]byte, error) {
 	return issue(template, nil)
 }
 
+// SelfSign makes, in PEM, a certificate and a new key.
+func SelfSign(template *x509.Certificate) ([]byte, error) { return issue(template, nil) }
+
 // IssuePilot makes credentials, in PEM, with which only that pilot's agents can join.
 func (c *Credentials) IssuePilot(pilot uint32) ([]byte, error) {
 	return issue(certificate(fmt.Sprintf(pilotName, pilot)), c)

@@ -46,6 +46,11 @@ func (d Dir) MonitorToken(readOnly bool) string {
 	return d.join("monitor.token")
 }
 
+// MonitorCertificate holds what a monitor shows under a host's name: with its key, and without.
+func (d Dir) MonitorCertificate(host string) (keyFile, publicFile string) {
+	return d.join("monitor-" + host + ".pem"), d.join("monitor-" + host + ".crt")
+}
+
 // PilotLog is where a pilot's own messages go.
 func (d Dir) PilotLog(pilot uint32) string { return d.join("pilots", fmt.Sprintf("%d.log", pilot)) }
 

@@ -28,7 +28,7 @@ addEventListener("unhandledrejection", (e) => faults.push(String(e.reason)));
 addEventListener("securitypolicyviolation", (e) => faults.push(e.violatedDirective + " " + e.blockedURI));`
 
 // Start starts a browser. It refuses where there is a network, since Chromium calls home.
-func Start() (*Tab, error) {
+func Start(more ...chromedp.ExecAllocatorOption) (*Tab, error) {
 	interfaces, err := net.Interfaces()
 	for _, each := range interfaces {
 		if each.Flags&net.FlagLoopback == 0 && each.Flags&net.FlagUp != 0 {
@@ -39,7 +39,7 @@ func Start() (*Tab, error) {
 		return nil, err
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox, chromedp.WindowSize(1360, 900))
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	tab, err := open(allocator)
 	tab.Close = stop
 	return tab, err

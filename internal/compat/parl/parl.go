@@ -81,6 +81,14 @@ func clientID(c *pb.Client) string {
 	return fmt.Sprintf("%s_%d", c.Origin.GetHost(), c.Origin.GetPid())
 }
 
+// origin is the monitor's address as the caller knows it.
+func origin(request *http.Request) string {
+	if request.TLS != nil {
+		return "https://" + request.Host
+	}
+	return "http://" + request.Host
+}
+
 func describe(f *feed.Feed, request *http.Request) (any, error) {
 	state, errState := f.State()
 	list, errWorkers := f.Workers(loadPoints, false)
@@ -101,7 +109,7 @@ func describe(f *feed.Feed, request *http.Request) (any, error) {
 		seconds, id := int(max(0, state.Now.Sub(time.Unix(0, c.Since)).Seconds())), clientID(c)
 		answer.Clients = append(answer.Clients, client{
 			FilePath: c.Origin.GetScript(), Actors: c.Tasks.GetRunning(), Time: fmt.Sprintf("%d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60),
-			Address: c.Origin.GetHost(), Hostname: c.Origin.GetHost(), Logs: "http://" + request.Host + "/logs?client_id=" + url.QueryEscape(id),
+			Address: c.Origin.GetHost(), Hostname: c.Origin.GetHost(), Logs: origin(request) + "/logs?client_id=" + url.QueryEscape(id),
 		})
 		answer.ClientJobs[id] = map[string]string{}
 		for _, job := range c.Jobs {
@@ -117,8 +125,8 @@ func jobsOf(f *feed.Feed, request *http.Request) (any, error) {
 	for _, c := range clients {
 		for i := 0; i < len(c.Jobs) && clientID(c) == request.FormValue("client_id"); i++ {
 			jobs = append(jobs, map[string]any{
-				"id": len(jobs), "job_id": fmt.Sprint(c.Jobs[i]), "log_url": fmt.Sprintf("http://%s/get-log?job_id=%d", request.Host, c.Jobs[i]),
-				"download_url": fmt.Sprintf("http://%s/download-log?job_id=%d", request.Host, c.Jobs[i]),
+				"id": len(jobs), "job_id": fmt.Sprint(c.Jobs[i]), "log_url": fmt.Sprintf("%s/get-log?job_id=%d", origin(request), c.Jobs[i]),
+				"download_url": fmt.Sprintf("%s/download-log?job_id=%d", origin(request), c.Jobs[i]),
 			})
 		}
 	}

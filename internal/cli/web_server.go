@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/web"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+// A webServer serves pages to the user's browser: in the clear on loopback, and with TLS anywhere else.
+type webServer struct {
+	*app
+	address, port, defaultPort string
+}
+
+func (a *app) webServerFlags(command *cobra.Command, defaultPort string) *webServer {
+	s := &webServer{app: a, defaultPort: defaultPort}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Var(into("PORT", &s.port, readPort), "port", "the port, or 0 for a free one (default "+defaultPort+", or a free one if that is taken)")
+	flags.StringVar(&s.address, "listen", "127.0.0.1", "the `ADDRESS` to listen on, as HOST or HOST:PORT; beyond loopback it serves HTTPS")
+	return s
+}
+
+func readPort(s string) (string, error) {
+	if _, err := strconv.ParseUint(s, 10, 16); err != nil {
+		return "", errors.New("a port is a number from 0 to 65535")
+	}
+	return s, nil
+}
+
+// serve prints the address to open, and returns at Ctrl-C.
+func (s *webServer) serve(background context.Context, dir workspace.Dir, handler http.Handler, token string) error {
+	ctx, stop := interruptible(background)
+	defer stop()
+	listener, host, err := s.listen()
+	if err != nil {
+		return usage(err)
+	}
+	bound := listener.Addr().(*net.TCPAddr)
+	origin := "http://" + bound.String()
+	if bound.IP.IsLoopback() {
+		s.suggestTunnel(bound)
+	} else {
+		config, err := s.tlsConfig(dir, host)
+		if err != nil {
+			return err
+		}
+		listener = tls.NewListener(listener, config)
+		origin = "https://" + net.JoinHostPort(host, strconv.Itoa(bound.Port))
+	}
+	// It would log each browser that has yet to trust the certificate.
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	_, _ = fmt.Fprintf(s.stdout, "%s/?token=%s\n", origin, token)
+	err = server.Serve(listener)
+	if errors.Is(err, http.ErrServerClosed) {
+		return nil
+	}
+	return err
+}
+
+// listen also returns the name that browsers are to use.
+func (s *webServer) listen() (listener net.Listener, host string, err error) {
+	host, port, err := net.SplitHostPort(s.address)
+	if err != nil {
+		host = strings.Trim(s.address, "[]")
+	}
+	if s.port != "" && port != "" && s.port != port {
+		return nil, "", errors.New("--port and --listen name different ports")
+	}
+	port = cmp.Or(s.port, port)
+	listener, err = net.Listen("tcp", net.JoinHostPort(host, cmp.Or(port, s.defaultPort)))
+	if errors.Is(err, syscall.EADDRINUSE) && port != "" {
+		return nil, "", fmt.Errorf("port %s is taken: choose another, or a free one with --port 0", port)
+	}
+	if errors.Is(err, syscall.EADDRINUSE) {
+		listener, err = net.Listen("tcp", net.JoinHostPort(host, "0"))
+	}
+	if err == nil && listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	return listener, host, err
+}
+
+// tlsConfig offers no HTTP/2, over which the pages' WebSockets would not work.
+func (s *webServer) tlsConfig(dir workspace.Dir, host string) (*tls.Config, error) {
+	keyFile, publicFile := dir.MonitorCertificate(host)
+	certificate, err := web.KeepCertificate(keyFile, publicFile, host)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a certificate for %s: %w", host, err)
+	}
+	s.say("the certificate to trust is %s, with the SHA-256 fingerprint\n% X", publicFile, sha256.Sum256(certificate.Leaf.Raw))
+	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
+}
+
+func (s *webServer) suggestTunnel(bound *net.TCPAddr) {
+	jump := ""
+	if systems.Current() != nil {
+		jump = "-J LOGIN_NODE "
+	} else if os.Getenv("SSH_CONNECTION")+os.Getenv("SSH_CLIENT")+os.Getenv("SSH_TTY") == "" {
+		return
+	}
+	host, _ := os.Hostname()
+	s.say("to reach it from your own machine, run this there, and open the address below:\nssh -N -L %d:%s %s%s@%s",
+		bound.Port, bound, jump, batch.UserName(), host)
+}
