@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/pilot"
 	"github.com/muster-hpc/muster/internal/remote"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -65,7 +66,7 @@ type Pool struct {
 	RetryAt *time.Time `json:"retry_at"`
 }
 
-// Pools lists the pools by name.
+// Pools lists the pools by name. Unlike `muster pools` it masks no password, so a PoolSpec can go back to SetPool.
 func (c *Client) Pools(ctx context.Context) ([]Pool, error) {
 	list, err := read(ctx, c, pbconnect.ReaderClient.ListPools, &pb.Empty{})
 	return convert(list.GetPools(), func(p *pb.Pool) Pool {
@@ -104,11 +105,12 @@ func (c *Client) RemovePool(ctx context.Context, name string) error {
 	return err
 }
 
-// PreviewPool returns, as shell text, how the pool would submit a pilot. It needs no server.
+// PreviewPool returns, as shell text, how the pool would submit a pilot, with *** for passwords. It needs no server.
 func (c *Client) PreviewPool(pool PoolSpec) (string, error) {
 	encoded, system, err := pool.encode()
 	if err != nil {
 		return "", err
 	}
+	encoded.NativeArguments = text.Bytes(secret.MaskWords(pool.NativeArguments))
 	return system.Preview(batch.Launch{Pool: encoded, Tag: "muster-TAG-1", Files: pilot.Files(c.dir, 1, c.dir.Pilots()+"/muster-BUILD")}), nil
 }

@@ -5,6 +5,10 @@ import (
 	"os"
 
 	"github.com/muster-hpc/muster/internal/cli"
+	"github.com/muster-hpc/muster/internal/secret"
 )
 
-func main() { os.Exit(cli.Main(os.Args)) }
+func main() {
+	secret.HideArguments()
+	os.Exit(cli.Main(os.Args))
+}

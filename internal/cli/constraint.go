@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/attribute"
 	"github.com/muster-hpc/muster/internal/classad"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -56,6 +57,7 @@ func (a *app) listFlags(command *cobra.Command, noun string) *listing {
 
 // list is printList for the items that match. If none does, it says why.
 func list[T any](l *listing, items iter.Seq2[T, error], headings string, row func(T) []any) error {
+	items = masked(items)
 	if l.filter == nil {
 		return printList(l.app, *l.asJSON, items, headings, row)
 	}
@@ -83,6 +85,17 @@ func list[T any](l *listing, items iter.Seq2[T, error], headings string, row fun
 		l.say("%s", attribute.Explain(l.filter, rejected, adOf, l.noun, now))
 	}
 	return err
+}
+
+// masked comes before a filter, whose explanation quotes values.
+func masked[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for item, err := range items {
+			if !yield(secret.MaskFields(item), err) {
+				return
+			}
+		}
+	}
 }
 
 func adOf(filter *attribute.Filter, item any) classad.Ad {

@@ -19,6 +19,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/remote"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/units"
 	"github.com/muster-hpc/muster/internal/workspace"
@@ -125,7 +126,7 @@ func (a *app) serverProcessCommand() *cobra.Command {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		options.Workspace, options.Log = workspace.Dir(a.workspaceFlag), log.New(a.stderr, "", log.LstdFlags)
+		options.Workspace, options.Log = workspace.Dir(a.workspaceFlag), log.New(secret.Writer{To: a.stderr}, "", log.LstdFlags)
 		running, err := server.Start(options)
 		if err != nil {
 			_, _ = a.stdout.WriteString(err.Error())

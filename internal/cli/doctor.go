@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/wire"
@@ -53,7 +54,7 @@ func (a *app) doctorCommand() *cobra.Command {
 }
 
 func (e *examination) line(verdict, subject, format string, arguments ...any) {
-	lines := printableLines(fmt.Sprintf(format, arguments...))
+	lines := printableLines(secret.Mask(fmt.Sprintf(format, arguments...)))
 	_, _ = fmt.Fprintf(e.stdout, "%-8s %-10s %s\n", verdict, subject, strings.Join(lines, "\n"+strings.Repeat(" ", 20)))
 }
 

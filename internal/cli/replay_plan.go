@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/replay"
 	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -58,7 +59,7 @@ func (r *replaying) printPlan(ctx context.Context) error {
 		if pool.TimeLimit > 0 {
 			line += " for " + units.FormatTime(time.Duration(pool.TimeLimit))
 		}
-		lines = append(lines, strings.TrimSpace(line+" "+text.ShellJoin(text.Strings(pool.NativeArguments)...)))
+		lines = append(lines, strings.TrimSpace(line+" "+text.ShellJoin(maskedWords(pool.NativeArguments)...)))
 	}
 	for _, b := range r.plan.Batches {
 		lines = append(lines, r.describeBatch(b))
@@ -101,9 +102,11 @@ func (r *replaying) describeBatch(b *replay.Batch) string {
 	first := spec.Templates(b.Spec.Groups[0].Template)[0]
 	switch {
 	case r.session != nil:
-		return line + ": " + text.Shorten(r.session.Commands[b.Spec.Groups[0].Name], 100)
+		return line + ": " + text.Shorten(secret.Mask(r.session.Commands[b.Spec.Groups[0].Name]), 100)
 	case b.Spec.Cluster != nil:
-		return line + ": " + text.Shorten(text.ShellJoin(text.Strings(b.Spec.Cluster.Driver)...), 100)
+		return line + ": " + text.Shorten(text.ShellJoin(maskedWords(b.Spec.Cluster.Driver)...), 100)
 	}
-	return line + ": " + text.Shorten(text.Printable(strings.Join(text.Strings(first.Command), " ")), 100)
+	return line + ": " + text.Shorten(text.Printable(strings.Join(maskedWords(first.Command), " ")), 100)
 }
+
+func maskedWords(words [][]byte) []string { return secret.MaskWords(text.Strings(words)) }

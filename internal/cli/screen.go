@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -81,7 +82,7 @@ func (s *screen) note(lines string) {
 func (s *screen) warn(warnings []string) {
 	for _, warning := range warnings {
 		if !slices.Contains(s.warnings, warning) {
-			s.note(message("%s", warning))
+			s.note(message("%s", secret.Mask(warning)))
 		}
 	}
 	s.warnings = warnings

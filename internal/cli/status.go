@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
@@ -39,7 +40,8 @@ func statusOf(ctx context.Context, c *client.Client) (client.Status, error) {
 	if !workspace.Dir(c.Workspace()).Exists() {
 		return client.Status{Workspace: c.Workspace(), Warnings: []string{}}, nil
 	}
-	return c.Status(ctx)
+	status, err := c.Status(ctx)
+	return secret.MaskFields(status), err
 }
 
 func describeStatus(s client.Status) string {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -27,7 +28,7 @@ func (a *app) whyCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(a.stdout, explanation)
+			return printJSON(a.stdout, secret.MaskFields(explanation))
 		}
 		_, err = io.WriteString(a.stdout, describeExplanation(explanation, true))
 		return err
@@ -74,6 +75,7 @@ func (o *outline) addStderr(depth int, task client.FailedTask) {
 }
 
 func describeExplanation(e client.Explanation, withStderr bool) string {
+	e = secret.MaskFields(e)
 	var o outline
 	if e.Task != nil {
 		o.addTask(*e.Task)

@@ -1,4 +1,5 @@
 // Package feed reads a workspace again and again for those who watch it. However many they are, the server is asked each question once a beat.
+// Passwords in the answers are masked.
 package feed
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/remote"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
@@ -88,6 +90,7 @@ func (f *Feed) State() (State, error) {
 
 func (f *Feed) fill(ctx context.Context, state *State) (err error) {
 	if state.Status, err = f.Client.Status(ctx); err == nil {
+		state.Status = secret.MaskFields(state.Status)
 		state.History, err = ask(ctx, f, pbconnect.InsightClient.GetHistory, &pb.Empty{})
 	}
 	return err
@@ -135,7 +138,7 @@ func ask[Request, Response any](
 func listed[T any](f *Feed, key string, list func(context.Context) ([]T, error)) ([]T, error) {
 	return Shared(f, key, func(ctx context.Context) ([]T, time.Duration, error) {
 		items, err := list(ctx)
-		return items, restAfter(len(items), 10_000), err
+		return secret.MaskFields(items), restAfter(len(items), 10_000), err
 	})
 }
 
@@ -155,6 +158,9 @@ func (f *Feed) Clusters() ([]client.Cluster, error) { return listed(f, "clusters
 func (f *Feed) Workers(readings uint32, gone bool, numbers ...uint32) (*pb.WorkerList, error) {
 	return Shared(f, fmt.Sprint("workers", readings, gone, numbers), func(ctx context.Context) (*pb.WorkerList, time.Duration, error) {
 		list, err := ask(ctx, f, pbconnect.InsightClient.ListWorkers, &pb.ListWorkersRequest{Nodes: numbers, Gone: gone, Readings: readings})
+		for _, worker := range list.GetWorkers() {
+			worker.Node = secret.MaskFields(worker.Node)
+		}
 		return list, restAfter(len(list.GetWorkers()), 10_000), err
 	})
 }
@@ -181,7 +187,7 @@ const cheapTasks = 100_000
 func (f *Feed) Why(target string, started int64) (client.Explanation, error) {
 	return Shared(f, "why "+target, func(ctx context.Context) (client.Explanation, time.Duration, error) {
 		why, err := f.Client.Why(ctx, target)
-		return why, restAfter(started, 4*cheapTasks), err
+		return secret.MaskFields(why), restAfter(started, 4*cheapTasks), err
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 )
 
@@ -51,8 +52,8 @@ func Lines(tail *pb.OutputTail) (lines []Line, cut bool) {
 	return lines, cut
 }
 
-// Plain takes colours out of a line, and keeps only the last state of a progress bar.
+// Plain takes colours and passwords out of a line, and keeps only the last state of a progress bar.
 func Plain(line string) string {
 	line = strings.TrimRight(escapeSequence().ReplaceAllString(line, ""), "\r\n")
-	return text.Shorten(text.Valid(line[strings.LastIndexByte(line, '\r')+1:]), longestLine)
+	return text.Shorten(secret.Mask(text.Valid(line[strings.LastIndexByte(line, '\r')+1:])), longestLine)
 }

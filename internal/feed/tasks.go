@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/secret"
 )
 
 const (
@@ -64,7 +65,8 @@ func (f *Feed) search(ctx context.Context, request *pb.ListTasksRequest, filter 
 		}
 		read, page.Next, page.More = read+len(list.Tasks), list.NextSlot, list.More
 		for i, stored := range list.Tasks {
-			if task := f.inside.Task(stored).(client.Task); filter == nil || filter.Matches(attribute.Listed(task), began) {
+			task := secret.MaskFields(f.inside.Task(stored).(client.Task))
+			if filter == nil || filter.Matches(attribute.Listed(task), began) {
 				page.Tasks = append(page.Tasks, task)
 			} else if len(rejected) < 2000 {
 				rejected = append(rejected, task)

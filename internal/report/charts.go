@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/record"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -163,7 +164,7 @@ func (l *lane) drawBars(p period) {
 		}
 		ends[row] = s.End()
 		title := fmt.Sprintf("Job %d, task %s: %s, %s", s.job.ID, record.TaskName(s.job.Layout, s.Slot), s.State, units.FormatTime(s.Duration))
-		bar := spanning(p, s.Start, s.End(), "attempt "+string(s.State), strings.TrimSpace(title+"\n"+text.Shorten(s.Reason, 200)))
+		bar := spanning(p, s.Start, s.End(), "attempt "+string(s.State), strings.TrimSpace(title+"\n"+text.Shorten(secret.Mask(s.Reason), 200)))
 		bar.Y = float64(row)
 		l.Boxes = append(l.Boxes, bar)
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/record"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
@@ -51,7 +52,7 @@ func usageOf(r *record.Record) (rows []usage, more int) {
 
 func measure(job *record.Job, attempts []record.Attempt) usage {
 	first := job.Layout.Group(attempts[0].Slot)
-	command := strings.Join(text.Strings(spec.Templates(job.Spec.Groups[first].Template)[0].Command), " ")
+	command := strings.Join(secret.MaskWords(text.Strings(spec.Templates(job.Spec.Groups[first].Template)[0].Command)), " ")
 	u := usage{Command: text.Shorten(text.Printable(command), 120), Attempts: len(attempts)}
 	var durations []time.Duration
 	var peaks []int64

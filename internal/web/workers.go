@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/gauge"
 	"github.com/muster-hpc/muster/internal/inside"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/secret"
 )
 
 // A row's small curves have sparkReadings each. The heat map appears with leastHeatNodes.
@@ -140,7 +141,7 @@ func (m *monitor) worker(p *page) (any, error) {
 		w.Worker, p.Title = list.Workers[0], list.Workers[0].Node.Offer.Name
 	}
 	for _, task := range w.Worker.Tasks {
-		w.Tasks = append(w.Tasks, inside.Task(task))
+		w.Tasks = append(w.Tasks, secret.MaskFields(inside.Task(task)))
 	}
 	if last := w.Last(); last != nil {
 		w.Charts = gaugeCharts(w.Readings, last)

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/units"
 )
@@ -27,7 +28,7 @@ func (a *arguments) master() string {
 func (a *arguments) onMesos(task *client.TaskSpec) (pilots []*pb.PoolSpec, _ error) {
 	native := []string{
 		"--master=" + a.master(), "--role=" + a.last("--role", "*"), "--containerizer=" + cmp.Or(a.last("--containerizer_type", ""), "mesos"),
-		"--name=" + cmp.Or(a.last("--name", ""), "[tensorflow] "+text.Valid(text.Shorten(strings.Join(a.command, " "), 200))),
+		"--name=" + cmp.Or(a.last("--name", ""), "[tensorflow] "+text.Valid(text.Shorten(strings.Join(secret.MaskWords(a.command), " "), 200))),
 	}
 	if task.Image != "" {
 		native = append(native, "--image="+task.Image, fmt.Sprint("--force-pull=", task.Pull))
