@@ -23,6 +23,8 @@ type Call struct {
 	Env   []string
 	Dir   string
 	Input io.Reader
+	// Variables is the option, if any, with which Submit's command takes a list of NAME or NAME=VALUE for the job.
+	Variables string
 }
 
 // CommandError is a command that has exited with a failure. Its text holds the command's own message.
@@ -71,6 +73,10 @@ func (c Call) Run(ctx context.Context, words ...string) (string, error) {
 
 // Submit runs a command that prints a job's id, which is the first group of the pattern's last match.
 func (c Call) Submit(ctx context.Context, id *regexp.Regexp, words ...string) (string, error) {
+	if c.Variables != "" {
+		public, env := secretsByName(words, c.Variables)
+		words, c.Env = public, slices.Concat(c.Env, env)
+	}
 	out, err := c.Run(ctx, words...)
 	if err != nil {
 		return "", err

@@ -32,3 +32,23 @@ func TestAnotherUserCanReadAndDoNothing(t *testing.T) {
 	}
 	u.Equal([]int64{u.Status().Tasks.Tasks, u.Status().Tasks.Running}, []int64{1, 1})
 }
+
+func TestAPoolsVariablesReachItsPilotsThroughNoCommandLine(t *testing.T) {
+	u := withClients(t)
+	for _, command := range []string{"sbatch", "kubectl"} {
+		path := strings.TrimSpace(u.Run("sh", "-c", "command -v "+command))
+		u.Write("bin/"+command, "#!/bin/sh\necho \"$*\" >>\"$HOME/arguments\"\nexec "+path+" \"$@\"\n")
+	}
+	u.Muster("up")
+	const overrides = `--overrides={"spec":{"containers":[{"name":"pilot","resources":{"requests":{"cpu":"100m"}},"env":[{"name":"B","value":"hunter2\""}]}]}}`
+	for system, native := range map[string][]string{
+		"slurm":      {"--export=A_TOKEN=hunter2,B=1"},
+		"kubernetes": {"--image=" + os.Getenv("LAB_IMAGE"), "--env", `A_TOKEN=hunter2\`, overrides},
+	} {
+		u.Muster(append([]string{"pool", "add", system, "--on", system, "--time", "10m", "--setup", `export SEEN="$A_TOKEN $B"`, "--"}, native...)...)
+	}
+	seen := func(pool string) string { return u.Muster("run", "--pool", pool, "--shell", `printf %s "$SEEN"`) }
+	u.Equal([]string{seen("slurm"), seen("kubernetes")}, []string{"hunter2 1", `hunter2\ hunter2"`})
+	u.Contains(u.Read("arguments"), "--export=A_TOKEN,B=1", "--env A_TOKEN=")
+	u.Equal(strings.Contains(u.Read("arguments"), "hunter2"), false)
+}

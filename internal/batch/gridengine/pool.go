@@ -101,6 +101,6 @@ func (System) Preview(launch batch.Launch) string {
 var submittedID = lazy.Regexp(`(?m)^(\d+)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(script(launch))}
+	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(script(launch)), Variables: "-v"}
 	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }

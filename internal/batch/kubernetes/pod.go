@@ -158,12 +158,13 @@ func (System) Preview(launch batch.Launch) string {
 }
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	draft, err := batch.Run(ctx, launch.Env, "", draftCommand(launch.Pool)...)
+	words, restore := hideValues(draftCommand(launch.Pool))
+	draft, err := batch.Run(ctx, launch.Env, "", words...)
 	if err != nil {
 		return "", err
 	}
 	var pod object
-	if json.Unmarshal([]byte(draft), &pod) != nil || pod == nil {
+	if json.Unmarshal([]byte(restore.Replace(draft)), &pod) != nil || pod == nil {
 		return "", fmt.Errorf("kubectl's answer cannot be read: %.200q", draft)
 	}
 	if _, err = batch.Run(ctx, launch.Env, complete(pod, launch), kubectl(launch.Pool, "create", "--filename=-")...); err != nil {

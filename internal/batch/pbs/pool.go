@@ -76,7 +76,7 @@ var submittedID = lazy.Regexp(`(?m)^(\d+(?:\.[\w.-]+)?)\s*$`)
 
 // Submit runs in the root folder, since qsub puts the name of its own in a list of variables.
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script())}
+	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script()), Variables: "-v"}
 	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }
 

@@ -82,5 +82,6 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	env := batch.Without(launch.Env, func(name string) bool {
 		return batch.HasPrefix(name, "SBATCH_ARRAY", "SBATCH_ERROR", "SBATCH_CLUSTERS") || name == "SBATCH_WAIT"
 	})
-	return batch.Call{Env: env, Input: strings.NewReader(launch.Script())}.Submit(ctx, submittedID(), submitCommand(launch)...)
+	call := batch.Call{Env: env, Input: strings.NewReader(launch.Script()), Variables: "--export"}
+	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }
