@@ -65,7 +65,7 @@ func (c *Client) internals() remote.Internals {
 	return remote.Internals{
 		Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) },
 		Encode: func(job any) (*pb.JobSpec, error) { return job.(JobSpec).encode() },
-		Submit: c.submit,
+		Submit: c.submit, ReadyCluster: c.readyCluster,
 	}
 }
 

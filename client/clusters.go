@@ -96,6 +96,14 @@ func (c *Client) Cluster(ctx context.Context, name string) (Cluster, error) {
 
 // ClusterEnv returns, as NAME=VALUE, the variables that lead a program on this host to a cluster that is ready.
 func (c *Client) ClusterEnv(ctx context.Context, name string) ([]string, error) {
+	view, err := c.readyCluster(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return cluster.ClientEnv(view, c.dir.ClusterFiles(view.Job.Id), true)
+}
+
+func (c *Client) readyCluster(ctx context.Context, name string) (*pb.ClusterView, error) {
 	view, err := read(ctx, c, pbconnect.ReaderClient.GetCluster, &pb.Target{Target: text.Valid(name)})
 	switch {
 	case err != nil:
@@ -105,7 +113,7 @@ func (c *Client) ClusterEnv(ctx context.Context, name string) ([]string, error) 
 	case view.State != "ready":
 		return nil, invalid(fmt.Errorf("the cluster %s is not ready yet: `muster why %d` says what it waits for", name, view.Job.Id))
 	}
-	return cluster.ClientEnv(view, c.dir.ClusterFiles(view.Job.Id), true)
+	return view, nil
 }
 
 // ScaleCluster sets the number of workers, and returns at once. A warning says why some cannot run as things stand.

@@ -26,7 +26,8 @@ func (a *app) clusterCommand() *cobra.Command {
 		Example: "  muster cluster run spark -- spark-submit job.py\n  muster cluster start dask && eval \"$(muster cluster env dask)\"",
 		Args:    subcommandOnly("`muster clusters` lists them"), RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(a.clusterRunCommand(), a.clusterStartCommand(), a.clusterEnvCommand(), a.clusterScaleCommand(), a.clusterStopCommand())
+	command.AddCommand(a.clusterRunCommand(), a.clusterStartCommand(), a.clusterScaleCommand(), a.clusterStopCommand())
+	command.AddCommand(a.clusterEnvCommand(), a.clusterPagesCommand())
 	return command
 }
 

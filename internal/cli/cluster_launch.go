@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/spec"
 	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/workspace"
 )
 
 // A launching follows one cluster from its submission until it is ready, or until it ends.
@@ -112,7 +113,8 @@ func (l *launching) checkReady(ctx context.Context) error {
 		return nil
 	}
 	if !c.Over() {
-		l.screen.note(message("%s is ready at %s with %s; its pages are at %s", c.Name, c.Address, text.Count(c.Workers, "worker"), c.Dashboard))
+		pages := pagesHint(workspace.Dir(l.site.Workspace()), c)
+		l.screen.note(message("%s is ready at %s with %s; %s", c.Name, c.Address, text.Count(c.Workers, "worker"), pages))
 	}
 	if l.ready != nil {
 		err = l.ready(ctx, c)

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/pb"
 )
 
@@ -27,13 +28,20 @@ const (
 )
 
 // head runs the framework's, and tells the server what that reports.
-func (p *process) head() error {
+func (p *process) head() (err error) {
+	p.pages, err = framework.PagesOf(p.kind, p.seat.Secret)
+	if err != nil {
+		return err
+	}
 	if p.Join != nil {
 		p.join()
 		return nil
 	}
 	defer p.preferPort(os.Getenv(PreferredPort))()
 	command, notice, err := p.kind.Head(p.seat)
+	if err == nil && command.PagesSocket != "" {
+		err = p.serveSocket(command.PagesSocket)
+	}
 	if err != nil {
 		return err
 	}
@@ -84,7 +92,7 @@ func (p *process) preferPort(port string) (release func()) {
 
 // join stands for a head that another cluster runs, for as long as that answers.
 func (p *process) join() {
-	others, _, _ := p.kind.Survey(context.Background(), p.Join.Dashboard)
+	others, _, _ := p.kind.Survey(context.Background(), p.pages, p.Join.Dashboard)
 	go p.watch(&pb.ClusterNotice{Address: p.Join.Address, Dashboard: p.Join.Dashboard}, others)
 	for misses := 0; misses < mostMisses; time.Sleep(readyPause) {
 		if misses++; Answers(p.Join.Address) {
@@ -106,7 +114,7 @@ func (p *process) watch(notice *pb.ClusterNotice, others int) {
 		} else {
 			time.Sleep(startingPause)
 		}
-		if workers, memory, err := p.kind.Survey(context.Background(), notice.Dashboard); err == nil {
+		if workers, memory, err := p.kind.Survey(context.Background(), p.pages, notice.Dashboard); err == nil {
 			notice.Up, notice.Workers = true, uint32(max(0, workers-others))
 			notice.Ready = notice.Ready || notice.Workers >= p.MinWorkers
 			if workers > 0 {

@@ -51,6 +51,8 @@ type process struct {
 	*pb.Cluster
 	kind framework.Cluster
 	seat framework.Seat
+	// pages is set in a head.
+	pages framework.Pages
 	// tell gives the server a notice.
 	tell func(*pb.ClusterNotice) error
 	// stopped is set in a head that has been told to end.

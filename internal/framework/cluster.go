@@ -2,15 +2,12 @@ package framework
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"net"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/pb"
 	"github.com/muster-hpc/muster/internal/text"
@@ -21,13 +18,15 @@ type Cluster interface {
 	// Memory is what its head and a driver take, and the least that a worker can do with, in MiB.
 	Memory() (head, driver, worker int64)
 	NewSecret() ([]byte, error)
+	// Certificate returns, in PEM and with its key, the one that the pages of a cluster with this secret show and ask for.
+	Certificate(secret []byte) ([]byte, error)
 	// Head also says where it will answer.
 	Head(Seat) (Command, *pb.ClusterNotice, error)
 	Worker(Seat) (Command, error)
 	// Client returns the variables that lead a program to the cluster.
 	Client(Seat) ([]string, error)
 	// Survey asks a head about its workers. leastMemoryMiB is 0 if it does not matter.
-	Survey(ctx context.Context, dashboard string) (workers int, leastMemoryMiB int64, err error)
+	Survey(ctx context.Context, pages Pages, dashboard string) (workers int, leastMemoryMiB int64, err error)
 }
 
 // Seat is where one of a cluster's processes, or a client, finds itself.
@@ -46,7 +45,11 @@ type Seat struct {
 }
 
 // Command is a process to start, with variables on top of the task's.
-type Command struct{ Words, Env []string }
+type Command struct {
+	Words, Env []string
+	// PagesSocket is set for a head that cannot protect its pages. It serves them there, and leaves SparePort to muster.
+	PagesSocket string
+}
 
 // MissingError means that a program is not installed.
 type MissingError struct{ Program, Advice string }
@@ -70,25 +73,6 @@ func ClusterNamed(name string) (Cluster, error) {
 
 func (s Seat) url(scheme, port string) string {
 	return scheme + "://" + net.JoinHostPort(s.Address, port)
-}
-
-// getJSON goes past any proxy in the environment, which would not know the node.
-func getJSON(ctx context.Context, url string, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: %s", url, response.Status)
-	}
-	return json.NewDecoder(response.Body).Decode(into)
 }
 
 func exists(path string) bool {

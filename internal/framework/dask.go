@@ -3,10 +3,12 @@ package framework
 import (
 	"bytes"
 	"context"
+	_ "embed"
 	"fmt"
 	"net"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/disk"
 	"github.com/muster-hpc/muster/internal/pb"
@@ -21,6 +23,8 @@ type dask struct{}
 func (dask) Memory() (head, driver, worker int64) { return 512, 1024, 128 }
 
 func (dask) NewSecret() ([]byte, error) { return wire.SelfSigned("muster cluster") }
+
+func (dask) Certificate(secret []byte) ([]byte, error) { return secret, nil }
 
 func (dask) protocol(s Seat) string {
 	if len(s.Secret) == 0 {
@@ -50,19 +54,33 @@ func (d dask) command(s Seat, words ...string) (Command, error) {
 	}
 	env, err := d.security(s)
 	words = append(append([]string{program}, words...), "--host", s.Address, "--protocol", d.protocol(s))
-	return Command{words, append(env, "TMPDIR="+s.Folder)}, err
+	return Command{Words: words, Env: append(env, "TMPDIR="+s.Folder)}, err
 }
 
+//go:embed dask_preload.py
+var daskPreload string
+
 func (d dask) Head(s Seat) (Command, *pb.ClusterNotice, error) {
+	notice := &pb.ClusterNotice{Address: s.url(d.protocol(s), s.Port), Dashboard: s.dashboard()}
 	command, err := d.command(s, "scheduler", "--port", s.Port, "--dashboard-address", net.JoinHostPort(s.Address, s.SparePort))
-	return command, &pb.ClusterNotice{Address: s.url(d.protocol(s), s.Port), Dashboard: s.url("http", s.SparePort)}, err
+	if err != nil || len(s.Secret) == 0 {
+		return command, notice, err
+	}
+	preload := filepath.Join(s.Folder, "muster_preload.py")
+	command.Words = append(command.Words, "--preload", preload)
+	command.PagesSocket = filepath.Join(s.Folder, "pages.sock")
+	return command, notice, disk.Replace(preload, strings.NewReader(daskPreload), 0o600)
 }
 
 func (d dask) Worker(s Seat) (Command, error) {
-	return d.command(s, "worker", s.Head.Address, "--nworkers", "1", "--nthreads", fmt.Sprint(s.Cores),
+	command, err := d.command(s, "worker", s.Head.Address, "--nworkers", "1", "--nthreads", fmt.Sprint(s.Cores),
 		"--memory-limit", fmt.Sprintf("%dMiB", s.MemoryMiB), "--worker-port", s.Port, "--nanny-port", s.SparePort, "--death-timeout", "120",
-		// Its own pages cannot be turned off, and have no password.
 		"--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+	if len(s.Secret) > 0 {
+		// Its HTTP server cannot be turned off, so it gets nothing to serve. The nanny has none.
+		command.Env = append(command.Env, "DASK_DISTRIBUTED__WORKER__HTTP__ROUTES=[]")
+	}
+	return command, err
 }
 
 func (d dask) Client(s Seat) ([]string, error) {
@@ -70,8 +88,8 @@ func (d dask) Client(s Seat) ([]string, error) {
 	return append(env, "DASK_SCHEDULER_ADDRESS="+s.Head.Address), err
 }
 
-func (dask) Survey(ctx context.Context, dashboard string) (int, int64, error) {
+func (dask) Survey(ctx context.Context, pages Pages, dashboard string) (int, int64, error) {
 	var counts struct{ Workers int }
-	err := getJSON(ctx, dashboard+"/json/counts.json", &counts)
+	err := pages.getJSON(ctx, dashboard+"/json/counts.json", &counts)
 	return counts.Workers, 0, err
 }

@@ -117,7 +117,7 @@ func property(key, value string) string {
 
 // configure makes a folder of settings: the user's, with suggestions before them and what must hold after, since
 // the last line for a key counts. The secret is in that file, and so in no command line.
-func (spark) configure(s Seat, home, suggested, imposed string) (env []string, err error) {
+func (k spark) configure(s Seat, home, suggested, imposed string) (env []string, err error) {
 	origin, own, err := userConf(home)
 	folder := filepath.Join(s.Folder, "spark-conf")
 	if err = cmp.Or(err, os.MkdirAll(folder, 0o700)); err != nil {
@@ -132,7 +132,11 @@ func (spark) configure(s Seat, home, suggested, imposed string) (env []string, e
 	_ = os.Symlink(origin, filepath.Join(folder, originLink))
 	imposed += property("spark.master", s.Head.Address)
 	if len(s.Secret) > 0 {
-		imposed += property("spark.authenticate", "true") + property("spark.authenticate.secret", string(s.Secret))
+		pages, err := k.protectPages(s)
+		if err != nil {
+			return nil, err
+		}
+		imposed = pages + imposed + property("spark.authenticate", "true") + property("spark.authenticate.secret", string(s.Secret))
 	}
 	env = []string{"SPARK_CONF_DIR=" + folder}
 	if home != "" {
@@ -164,14 +168,19 @@ func (k spark) daemon(s Seat, imposed, class string, words ...string) (Command, 
 	if err = cmp.Or(err, checkJava(origin)); err != nil {
 		return Command{}, err
 	}
+	plainPort := s.SparePort
+	if len(s.Secret) > 0 {
+		imposed += property("spark.ssl.standalone.port", s.SparePort)
+		plainPort = "0"
+	}
 	// Neither the REST port nor the pages' buttons ask for the secret.
 	env, err := k.configure(s, home, "", imposed+property("spark.master.rest.enabled", "false")+property("spark.ui.killEnabled", "false"))
-	start := []string{home + "/bin/spark-class", "org.apache.spark.deploy." + class, "--host", s.Address, "--port", s.Port, "--webui-port", s.SparePort}
-	return Command{append(start, words...), append(env, "TMPDIR="+s.Folder)}, err
+	start := []string{home + "/bin/spark-class", "org.apache.spark.deploy." + class, "--host", s.Address, "--port", s.Port, "--webui-port", plainPort}
+	return Command{Words: append(start, words...), Env: append(env, "TMPDIR="+s.Folder)}, err
 }
 
 func (k spark) Head(s Seat) (Command, *pb.ClusterNotice, error) {
-	s.Head = &pb.ClusterNotice{Address: s.url("spark", s.Port), Dashboard: s.url("http", s.SparePort)}
+	s.Head = &pb.ClusterNotice{Address: s.url("spark", s.Port), Dashboard: s.dashboard()}
 	// It would move to the next port, where nobody looks for it.
 	command, err := k.daemon(s, property("spark.port.maxRetries", "0"), "master.Master")
 	return command, s.Head, err
@@ -206,7 +215,7 @@ func (k spark) Client(s Seat) ([]string, error) {
 	return env, err
 }
 
-func (spark) Survey(ctx context.Context, dashboard string) (workers int, leastMemoryMiB int64, err error) {
+func (spark) Survey(ctx context.Context, pages Pages, dashboard string) (workers int, leastMemoryMiB int64, err error) {
 	var master struct {
 		Status  string
 		Workers []struct {
@@ -214,7 +223,7 @@ func (spark) Survey(ctx context.Context, dashboard string) (workers int, leastMe
 			Memory int64
 		}
 	}
-	if err = getJSON(ctx, dashboard+"/json/", &master); err == nil && master.Status != "ALIVE" {
+	if err = pages.getJSON(ctx, dashboard+"/json/", &master); err == nil && master.Status != "ALIVE" {
 		err = fmt.Errorf("the master is %s", master.Status)
 	}
 	for _, worker := range master.Workers {

@@ -88,6 +88,8 @@ type Internals struct {
 	Encode func(any) (*pb.JobSpec, error)
 	// Submit rides out a restart.
 	Submit func(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
+	// ReadyCluster returns one with its secret, or says why it cannot be used.
+	ReadyCluster func(ctx context.Context, name string) (*pb.ClusterView, error)
 }
 
 // InternalsOf takes a *client.Client. That package sets it, so that it need not export them; others call inside.Of.

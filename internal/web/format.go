@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"html/template"
 	"math"
-	"net/url"
 	"strings"
 	"time"
 
@@ -26,12 +25,12 @@ var formats = template.FuncMap{
 	"share":   func(part, whole any) float64 { return math.Round(1000*fraction(asFloat(part), asFloat(whole))) / 10 },
 	"percent": func(part, whole any) string { return percent(fraction(asFloat(part), asFloat(whole))) },
 	"seconds": func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"span":    span, "rate": text.Rate, "capital": capital, "plain": plain, "webAddress": webAddress,
+	"span":    span, "rate": text.Rate, "capital": capital, "plain": plain, "openAddress": openAddress, "musterCommand": musterCommand,
 	"instant":  func(nanoseconds int64) *time.Time { return new(time.Unix(0, nanoseconds)) },
 	"age":      func(t time.Time) string { return span(time.Since(t).Round(time.Second)) },
 	"command":  func(words []string) string { return text.Shorten(text.Valid(text.ShellJoin(words...)), 2000) },
 	"shorten":  func(s string, limit int) string { return text.Shorten(text.Valid(s), limit) },
-	"up":       func(dir string) string { return strings.Trim(workspace.Dir(dir).Command("up"), "`") },
+	"up":       func(dir string) string { return musterCommand(dir, "up") },
 	"list":     func(items ...any) []any { return items },
 	"next":     func(i int) int { return i + 1 },
 	"lastLine": func(output string) string { return feed.Plain(strings.Join(text.LastLines(output, 1), "")) },
@@ -118,9 +117,11 @@ func plain(output string) string {
 	return strings.Join(lines, "\n")
 }
 
-func webAddress(s string) bool {
-	address, err := url.Parse(s)
-	return err == nil && (address.Scheme == "http" || address.Scheme == "https")
+// openAddress is true of a cluster's pages that a browser can open by itself. Those with TLS ask for a certificate.
+func openAddress(s string) bool { return strings.HasPrefix(s, "http://") }
+
+func musterCommand(dir, words string) string {
+	return strings.Trim(workspace.Dir(dir).Command(words), "`")
 }
 
 // Took is the time between two instants, where the second may not have come.

@@ -32,34 +32,53 @@ func KeepToken(path string) string {
 	return token
 }
 
-func (m *monitor) accepts(token string) bool {
-	return subtle.ConstantTimeCompare([]byte(token), []byte(m.Token)) == 1
+// Guard lets through only requests that have the token.
+func Guard(token string, next http.Handler) http.Handler {
+	accepts := func(given string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 }
+	// Cookies know no ports, and several monitors may be open on one host.
+	hash := sha256.Sum256([]byte(token))
+	cookieName := fmt.Sprintf("muster-%x", hash[:4])
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		header := response.Header()
+		header.Set("Referrer-Policy", "same-origin")
+		scheme, bearer, _ := strings.Cut(request.Header.Get("Authorization"), " ")
+		switch {
+		case accepts(request.URL.Query().Get("token")):
+			http.SetCookie(response, &http.Cookie{
+				Name: cookieName, Value: token, Path: "/", MaxAge: cookieLife, HttpOnly: true, SameSite: http.SameSiteLaxMode,
+				Secure: request.TLS != nil,
+			})
+		case strings.EqualFold(scheme, "Bearer") && accepts(bearer):
+		case slices.ContainsFunc(request.CookiesNamed(cookieName), func(c *http.Cookie) bool { return accepts(c.Value) }):
+		default:
+			header.Set("WWW-Authenticate", `Bearer realm="muster"`)
+			http.Error(response, "This needs the token: open the whole address that muster has printed.", http.StatusUnauthorized)
+			return
+		}
+		next.ServeHTTP(response, request)
+	})
 }
 
-func (m *monitor) guard(next http.Handler) http.Handler {
-	// Cookies know no ports, and several monitors may be open on one host.
-	hash := sha256.Sum256([]byte(m.Token))
-	cookieName := fmt.Sprintf("muster-%x", hash[:4])
+// SameOrigin refuses what another site's script asks, WebSockets too. Another user's port on this host is such a site,
+// and its requests have the cookie.
+func SameOrigin(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+		origin := request.Header.Get("Origin")
+		_, host, _ := strings.Cut(origin, "://")
+		if origin != "" && host != request.Host {
+			http.Error(response, "This request comes from another site.", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(response, request)
+	})
+}
+
+func withPolicy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		header := response.Header()
 		header.Set("Content-Security-Policy", policy)
 		header.Set("X-Content-Type-Options", "nosniff")
-		header.Set("Referrer-Policy", "same-origin")
 		header.Set("Cache-Control", "no-store")
-		scheme, bearer, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-		switch {
-		case m.accepts(request.URL.Query().Get("token")):
-			http.SetCookie(response, &http.Cookie{
-				Name: cookieName, Value: m.Token, Path: "/", MaxAge: cookieLife, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-				Secure: request.TLS != nil,
-			})
-		case strings.EqualFold(scheme, "Bearer") && m.accepts(bearer):
-		case slices.ContainsFunc(request.CookiesNamed(cookieName), func(c *http.Cookie) bool { return m.accepts(c.Value) }):
-		default:
-			header.Set("WWW-Authenticate", `Bearer realm="muster"`)
-			http.Error(response, "This needs the token: open the whole address that `muster monitor` has printed.", http.StatusUnauthorized)
-			return
-		}
 		next.ServeHTTP(response, request)
 	})
 }

@@ -37,5 +37,5 @@ func New(f *feed.Feed, options Options) http.Handler {
 	routes.Handle("GET /static/", http.FileServerFS(static))
 	routes.Handle("GET /metrics", metricsHandler(f))
 	parl.AddRoutes(routes, f)
-	return m.guard(http.NewCrossOriginProtection().Handler(routes))
+	return withPolicy(Guard(m.Token, http.NewCrossOriginProtection().Handler(routes)))
 }

@@ -76,13 +76,15 @@ func OwnerCredentials(path string) (*Credentials, error) {
 }
 
 // SelfSigned makes, in PEM, a certificate and key that serve as authority, server and client.
-func SelfSigned(name string) ([]byte, error) {
+func SelfSigned(name string) ([]byte, error) { return SelfSign(authorityTemplate(name)) }
+
+func authorityTemplate(name string) *x509.Certificate {
 	template := certificate(name)
 	template.DNSNames = []string{serverName}
 	template.IsCA, template.BasicConstraintsValid, template.MaxPathLenZero = true, true, true
 	template.KeyUsage |= x509.KeyUsageCertSign
 	template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
-	return issue(template, nil)
+	return template
 }
 
 // SelfSign makes, in PEM, a certificate and a new key.

@@ -4,7 +4,6 @@ package browser
 
 import (
 	"crypto/sha256"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
@@ -33,16 +32,15 @@ func TestBeyondLoopbackTheMonitorUsesTLS(t *testing.T) {
 
 	// A later monitor has the same certificate.
 	m := u.Monitor("--listen", "0.0.0.0")
-	m.AwaitStderr("monitor-" + host + ".crt")
+	u.Equal(u.Read("ws/monitor-"+host+".crt"), public)
 	address, err := url.Parse(m.Origin)
 	u.Check(err)
 	u.Equal([]string{address.Scheme, address.Hostname()}, []string{"https", host})
 	local := "127.0.0.1:" + address.Port()
 
 	// As Prometheus does with a ca_file.
-	trusted := x509.NewCertPool()
-	trusted.AddCert(certificate)
-	scraper := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted, ServerName: host}}}
+	m.Transport.TLSClientConfig.ServerName = host
+	scraper := &http.Client{Transport: m.Transport}
 	response, err := scraper.Get("https://" + local + "/metrics?token=" + m.Token)
 	u.Check(err)
 	u.Check(response.Body.Close())

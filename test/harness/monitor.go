@@ -1,31 +1,51 @@
 package harness
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 )
 
-// Monitor is a running `muster monitor`.
+// Monitor is a running `muster monitor` or `muster cluster pages`.
 type Monitor struct {
 	*Command
 	// Origin has no slash at its end.
 	Origin, Token string
+	// Transport trusts the workspace's certificates.
+	Transport *http.Transport
 }
 
 // Monitor starts one on a free port, unless the flags name another.
 func (u *User) Monitor(flags ...string) Monitor {
 	u.T.Helper()
-	c := u.Start(append([]string{"muster", "monitor", "--port", "0"}, flags...)...)
+	return u.Serve(append([]string{"monitor", "--port", "0"}, flags...)...)
+}
+
+// Serve starts a muster command that prints an address with a token.
+func (u *User) Serve(arguments ...string) Monitor {
+	u.T.Helper()
+	c := u.Start(append([]string{"muster"}, arguments...)...)
 	u.Await("the monitor's address", func() bool { return c.Exited() || strings.HasSuffix(c.Stdout(), "\n") })
 	origin, token, found := strings.Cut(strings.TrimSpace(c.Stdout()), "/?token=")
 	if !found {
 		u.T.Fatalf("the monitor has printed %q and %q", c.Stdout(), c.Stderr())
 	}
-	return Monitor{c, origin, token}
+	trusted := x509.NewCertPool()
+	if strings.HasPrefix(origin, "https:") {
+		c.AwaitStderr("fingerprint")
+		_, rest, _ := strings.Cut(c.Stderr(), "the certificate to trust is ")
+		file, _, _ := strings.Cut(rest, ", with")
+		certificate, err := os.ReadFile(file)
+		u.Check(err)
+		trusted.AppendCertsFromPEM(certificate)
+	}
+	return Monitor{c, origin, token, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted}}}
 }
 
-// Ask returns the status and the body. headers are names and values in turn.
+// Ask returns the status, and the body or where it redirects to. headers are names and values in turn.
 func (m Monitor) Ask(method, path, form string, headers ...string) (int, string) {
 	m.user.T.Helper()
 	request, err := http.NewRequest(method, m.Origin+path, strings.NewReader(form))
@@ -34,9 +54,15 @@ func (m Monitor) Ask(method, path, form string, headers ...string) (int, string)
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response, err := http.DefaultTransport.RoundTrip(request)
+	response, err := m.Transport.RoundTrip(request)
 	m.user.Check(err)
 	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return response.StatusCode, ""
+	}
+	if location := response.Header.Get("Location"); location != "" {
+		return response.StatusCode, location
+	}
 	body, err := io.ReadAll(response.Body)
 	m.user.Check(err)
 	return response.StatusCode, string(body)

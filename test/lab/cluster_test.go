@@ -3,9 +3,12 @@
 package lab
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,6 +16,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/wire"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
@@ -50,6 +54,64 @@ func awaitWorkers(u *harness.User, name string, n int) {
 // against runs a shell command with a cluster's variables.
 func against(u *harness.User, name, command string) *harness.Command {
 	return u.Start("sh", "-c", `eval "$(muster cluster env `+name+`)" && `+command)
+}
+
+// headAddress is where the test can reach the login node.
+func headAddress() string { return "10." + os.Getenv("LAB_NET") + ".0.10" }
+
+func pagesOf(u *harness.User, name string) harness.Monitor {
+	return u.Serve("cluster", "pages", name, "--listen", headAddress(), "--port", "0")
+}
+
+// statusFor returns what someone without the cluster's secret gets, or 0 if the connection is refused.
+func statusFor(address string, certificates ...tls.Certificate) int {
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, Certificates: certificates}, DisableKeepAlives: true}
+	request, _ := http.NewRequest("GET", address, nil)
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0
+	}
+	_ = response.Body.Close()
+	return response.StatusCode
+}
+
+// onlyTheOwnerReads checks pages at HOST:PORT, with no certificate, with one like the cluster's, and without TLS.
+func onlyTheOwnerReads(u *harness.User, pages harness.Monitor, host, path, content string) {
+	u.T.Helper()
+	other, err := wire.SelfSigned("muster cluster")
+	u.Check(err)
+	certificate, err := tls.X509KeyPair(other, other)
+	u.Check(err)
+	noToken, _ := pages.Ask("GET", "/at/"+host+path, "")
+	u.Equal([]any{host, statusFor("https://" + host + path), statusFor("https://"+host+path, certificate), statusFor("http://"+host+path) == 200, noToken},
+		[]any{host, 0, 0, false, 401})
+	u.Contains(pages.Get("/at/"+host+path), content)
+}
+
+// checkSparkDaemons follows the master's links to its workers.
+func checkSparkDaemons(u *harness.User, pages harness.Monitor, dashboard string, workers int) {
+	u.T.Helper()
+	onlyTheOwnerReads(u, pages, strings.TrimPrefix(dashboard, "https://"), "/json/", "aliveworkers")
+	links := regexp.MustCompile(`href="/at/([^"/]+)/">\s*worker-`).FindAllStringSubmatch(pages.Get("/"), -1)
+	u.Equal(len(links), workers)
+	for _, link := range links {
+		onlyTheOwnerReads(u, pages, link[1], "/", `src="/at/`+link[1]+`/static/`)
+	}
+}
+
+// checkSparkDriver finds it by the master's link, and reads an executor's log by the driver's.
+func checkSparkDriver(u *harness.User, pages harness.Monitor, application string) {
+	u.T.Helper()
+	driver := regexp.MustCompile(`href="/at/([^"/]+)/">job.py`).FindStringSubmatch(pages.Get("/"))[1]
+	onlyTheOwnerReads(u, pages, driver, "/jobs/", "job.py")
+	_, location := pages.Ask("GET", "/at/"+driver+"/?token="+pages.Token, "")
+	u.Equal([]any{location, statusFor("http://" + strings.Replace(driver, ":4440", ":4040", 1) + "/jobs/")}, []any{"/at/" + driver + "/jobs/", 302})
+	executors := pages.Await("/at/"+driver+"/api/v1/applications/"+application+"/executors", `"stderr"`)
+	log := regexp.MustCompile(`"stderr" : "/at/([^"/]+)([^"]+)`).FindStringSubmatch(executors)
+	onlyTheOwnerReads(u, pages, log[1], log[2], "Spark Executor Command")
+	// As the log page's script asks for more.
+	_, lines := pages.Ask("GET", strings.Replace(log[2], "/logPage/", "/log/", 1)+"&token="+pages.Token, "", "Referer", pages.Origin+"/at/"+log[1]+log[2])
+	u.Contains(lines, "Spark Executor Command")
 }
 
 func TestOneCommandRunsAJobOnACluster(t *testing.T) {
@@ -94,9 +156,11 @@ func TestTwoSparkClustersShareNodesAndRefuseStrangers(t *testing.T) {
 		u.Equal(nodesUsed(u, name), allNodes)
 	}
 	u.Muster("run", "--nodes", "3", "true")
-	u.Write("job.py", `import pyspark
-with pyspark.SparkContext() as s:
+	u.Write("job.py", `import fcntl, pyspark
+with pyspark.SparkContext(appName="job.py") as s:
     print(s.master, *map(s.getConf().get, ["spark.app.mine", "spark.executor.memory"]), s.range(10).sum())
+    print(s.applicationId, file=open("application", "w"), flush=True)
+    fcntl.flock(open("gate"), fcntl.LOCK_SH)
 `)
 	// Neither no secret nor the other cluster's will do.
 	stranger := u.Start("spark-submit", "--master", addresses[0], "job.py")
@@ -109,7 +173,13 @@ with pyspark.SparkContext() as s:
 	u.Equal(strings.Contains(log, "Registering app"), false)
 
 	u.Muster("cluster", "stop", "b")
-	u.Equal(against(u, "a", "python job.py").Expect(0).Stdout(), addresses[0]+" yes 600m 45\n")
+	open := u.Gate("gate")
+	job, pages := against(u, "a", "python job.py"), pagesOf(u, "a")
+	application := u.AwaitLines("application", 1)[0]
+	checkSparkDaemons(u, pages, clusterNamed(u, "a").Dashboard, 3)
+	checkSparkDriver(u, pages, application)
+	open()
+	u.Equal(job.Expect(0).Stdout(), addresses[0]+" yes 600m 45\n")
 	secret := strings.Fields(against(u, "a", `tail -1 "$SPARK_CONF_DIR/spark-defaults.conf"`).Expect(0).Stdout())[1]
 	everything := fmt.Sprint(u.Processes()) + u.Muster("logs", "a", "--stderr") + u.Muster("clusters", "--json") + u.Muster("cluster", "env", "a")
 	u.Equal([]bool{len(secret) > 32, strings.Contains(everything, secret)}, []bool{true, false})
@@ -118,6 +188,8 @@ with pyspark.SparkContext() as s:
 func TestDaskRefusesStrangersUnlessToldNotTo(t *testing.T) {
 	u := slow(using("dask", onThreeNodes(t)))
 	bring(u, "dask_sum.py")
+	u.Write("mine.py", "def dask_setup(scheduler):\n    open('preloaded', 'a').write('yes\\n')\n")
+	u = u.With(`DASK_DISTRIBUTED__SCHEDULER__PRELOAD=["mine.py"]`)
 	start := func(words ...string) string {
 		return strings.TrimSpace(u.Muster(append([]string{"cluster", "start", "dask", "--cpus", "1"}, words...)...))
 	}
@@ -127,6 +199,30 @@ func TestDaskRefusesStrangersUnlessToldNotTo(t *testing.T) {
 	against(u, "other", connect+address).Expect(1, "TLS")
 	u.Run("sh", "-c", connect+open)
 	u.Contains(against(u, "dask", "python dask_sum.py --workers 3").Expect(0).Stdout(), "ok dask_sum")
+	// A preload of the user's own still runs in each scheduler.
+	u.Equal(u.Lines("preloaded"), []string{"yes", "yes", "yes"})
+
+	pages := pagesOf(u, "dask")
+	onlyTheOwnerReads(u, pages, strings.TrimPrefix(clusterNamed(u, "dask").Dashboard, "https://"), "/info/main/workers.html", address)
+	socketFrom := func(origin string) int {
+		status, _ := pages.Ask("GET", "/eventstream?token="+pages.Token, "", "Connection", "Upgrade", "Upgrade", "websocket",
+			"Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "dGhlIHNhbXBsZSBub25jZQ==", "Origin", origin)
+		return status
+	}
+	u.Equal([]int{socketFrom(pages.Origin), socketFrom("https://other:9")}, []int{101, 403})
+	u.Contains(u.Monitor("--listen", headAddress()).Get("/clusters"), "muster cluster pages dask", `href="`+clusterNamed(u, "open").Dashboard)
+	u.Equal(statusFor(clusterNamed(u, "open").Dashboard+"/json/counts.json"), 200)
+	u.Start("muster", "cluster", "pages", "open").Expect(2, "need no secret")
+	u.Write("routes.py", `import distributed, json, http.client
+def routes(dask_worker):
+    connection = http.client.HTTPConnection("127.0.0.1", dask_worker.http_server.port)
+    connection.request("GET", "/sitemap.json")
+    return " ".join(json.load(connection.getresponse())["paths"])
+async def in_thread(dask_worker):
+    return await dask_worker.loop.run_in_executor(None, routes, dask_worker)
+print(*distributed.Client().run(in_thread).values())
+`)
+	u.Equal(against(u, "dask", "python routes.py").Expect(0).Stdout(), "/sitemap.json /sitemap.json /sitemap.json\n")
 }
 
 func TestAClusterFollowsItsPilots(t *testing.T) {

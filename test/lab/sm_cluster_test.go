@@ -25,10 +25,11 @@ export SPARK_HOME=%s JAVA_HOME=%s/lib/jvm PYSPARK_PYTHON=%[2]s/bin/python
 
 // workersOf asks the master that client.env leads to for its workers' hosts, cores and memory.
 const workersOf = `workers() {
-	python3 -c 'import json, sys, urllib.request as r
-for w in json.load(r.build_opener(r.ProxyHandler({})).open(sys.argv[1] + "/json/"))["workers"]:
-    print(w["host"][-1], w["cores"], w["memory"]) if w["state"] == "ALIVE" else None' \
-	"$(muster clusters --json --workspace "$(ls -d "$SM_WORKDIR"/muster/2* | head -1)" | sed 's/.*"dashboard":"\([^"]*\)".*/\1/')"
+	python3 -c 'import json, subprocess, sys, urllib.request as r
+pages = subprocess.Popen(["muster", "cluster", "pages", "spark", "--port=0", "--workspace", sys.argv[1]], stdout=subprocess.PIPE, text=True)
+for w in json.load(r.build_opener(r.ProxyHandler({})).open(pages.stdout.readline().strip().replace("/?", "/json/?")))["workers"]:
+    print(w["host"][-1], w["cores"], w["memory"]) if w["state"] == "ALIVE" else None
+pages.terminate()' "$(ls -d "$SM_WORKDIR"/muster/2* | head -1)"
 }
 `
 
@@ -85,6 +86,12 @@ func TestASecondAllocationJoinsALiveMaster(t *testing.T) {
 	plain.Contains(out, "3\nspark.master "+master+"spark.authenticate true\n")
 
 	plain.Contains(plain.Read("work dir/client.env"), "SPARK_HOME="+softwareDir("spark3"))
+
+	// The workers that have joined protect their pages with the master's secret.
+	workspaces, err := filepath.Glob(plain.Path("work dir/muster/2*"))
+	plain.Check(err)
+	first := plain.With("MUSTER_WORKSPACE=" + workspaces[0])
+	checkSparkDaemons(first, pagesOf(first, "spark"), clusterNamed(first, "spark").Dashboard, 3)
 
 	cobalt.Muster("sm_cluster", "shutdown")
 	second.Expect(0)

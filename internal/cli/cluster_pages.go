@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/inside"
+	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/web"
+	"github.com/muster-hpc/muster/internal/workspace"
+)
+
+const pagesPort = "1235"
+
+func (a *app) clusterPagesCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "pages NAME", Short: "Show a cluster's own web pages in a browser",
+		Long:    "Show a cluster's own web pages in a browser. It prints their address, and serves them until Ctrl-C.",
+		Example: "  muster cluster pages spark", Args: needs("a cluster", 1, 1),
+	}
+	server := a.webServerFlags(command, pagesPort)
+	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+		view, err := inside.Of(c).ReadyCluster(ctx, arguments[0])
+		if err != nil {
+			return err
+		}
+		switch dashboard := view.Notice.Dashboard; {
+		case dashboard == "":
+			return usagef("muster did not start the head of %s, and does not know its pages", arguments[0])
+		case !strings.HasPrefix(dashboard, "https:"):
+			return usagef("the pages of %s need no secret: open %s", arguments[0], dashboard)
+		}
+		proxy, err := cluster.Proxy(view)
+		if err != nil {
+			return err
+		}
+		token := rand.Text()
+		return server.serve(ctx, workspace.Dir(c.Workspace()), web.Guard(token, web.SameOrigin(proxy)), token)
+	})
+	return command
+}
+
+// pagesHint says how to see a cluster's pages.
+func pagesHint(dir workspace.Dir, c client.Cluster) string {
+	if strings.HasPrefix(c.Dashboard, "https:") {
+		return dir.Command("cluster pages "+text.ShellJoin(c.Name)) + " shows its pages"
+	}
+	return "its pages are at " + c.Dashboard
+}

@@ -1,0 +1,42 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// serveSocket offers the pages that a head has on a Unix socket to those who show the cluster's certificate.
+// It goes on until the process ends.
+func (p *process) serveSocket(socket string) error {
+	// The folder's own path may be too long for a socket.
+	folder, err := os.Open(filepath.Dir(socket))
+	if err != nil {
+		return err
+	}
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(socket)))
+	}
+	listener, err := tls.Listen("tcp", net.JoinHostPort(p.seat.Address, p.seat.SparePort), p.pages.TLS)
+	if err != nil {
+		return err
+	}
+	// Strangers, and a head that is still starting, would fill its log.
+	quiet := log.New(io.Discard, "", 0)
+	proxy := &httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "head" },
+		Transport: &http.Transport{DialContext: dial},
+		ErrorLog:  quiet,
+	}
+	server := &http.Server{Handler: proxy, ReadHeaderTimeout: 30 * time.Second, ErrorLog: quiet}
+	go func() { _ = server.Serve(listener) }()
+	return nil
+}

@@ -1,0 +1,72 @@
+package framework
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/wire"
+)
+
+// Pages reaches a cluster's web pages. If the cluster has a secret, they answer only a client that shows its certificate.
+type Pages struct {
+	// TLS serves either end. It is nil if anyone may use the cluster.
+	TLS *tls.Config
+	// Transport goes past any proxy in the environment, which would not know the node.
+	Transport *http.Transport
+}
+
+// PagesOf accepts an empty secret.
+func PagesOf(cluster Cluster, secret []byte) (Pages, error) {
+	pages := Pages{Transport: &http.Transport{TLSHandshakeTimeout: pagePatience, IdleConnTimeout: pagePatience}}
+	if len(secret) == 0 {
+		return pages, nil
+	}
+	certificate, err := cluster.Certificate(secret)
+	if err != nil {
+		return pages, err
+	}
+	credentials, err := wire.ParseCredentials(certificate)
+	if err != nil {
+		return pages, err
+	}
+	pages.TLS, pages.Transport.TLSClientConfig = credentials.TLS(), credentials.TLS()
+	return pages, nil
+}
+
+const pagePatience = 10 * time.Second
+
+func (p Pages) getJSON(ctx context.Context, url string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, pagePatience)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := p.Transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", url, response.Status)
+	}
+	// Only a connection that has been read to its end is used again, which saves the head a handshake.
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, into)
+}
+
+// dashboard is the address of a head's pages.
+func (s Seat) dashboard() string {
+	if len(s.Secret) == 0 {
+		return s.url("http", s.SparePort)
+	}
+	return s.url("https", s.SparePort)
+}
