@@ -35,7 +35,7 @@ func TestAnotherUserCanReadAndDoNothing(t *testing.T) {
 
 func TestAPoolsVariablesReachItsPilotsThroughNoCommandLine(t *testing.T) {
 	u := withClients(t)
-	for _, command := range []string{"sbatch", "kubectl"} {
+	for _, command := range []string{"sbatch", "qsub", "kubectl"} {
 		path := strings.TrimSpace(u.Run("sh", "-c", "command -v "+command))
 		u.Write("bin/"+command, "#!/bin/sh\necho \"$*\" >>\"$HOME/arguments\"\nexec "+path+" \"$@\"\n")
 	}
@@ -43,12 +43,13 @@ func TestAPoolsVariablesReachItsPilotsThroughNoCommandLine(t *testing.T) {
 	const overrides = `--overrides={"spec":{"containers":[{"name":"pilot","resources":{"requests":{"cpu":"100m"}},"env":[{"name":"B","value":"hunter2\""}]}]}}`
 	for system, native := range map[string][]string{
 		"slurm":      {"--export=A_TOKEN=hunter2,B=1"},
+		"gridengine": {"-v", "A_TOKEN=hunter2,B=2"},
 		"kubernetes": {"--image=" + os.Getenv("LAB_IMAGE"), "--env", `A_TOKEN=hunter2\`, overrides},
 	} {
 		u.Muster(append([]string{"pool", "add", system, "--on", system, "--time", "10m", "--setup", `export SEEN="$A_TOKEN $B"`, "--"}, native...)...)
 	}
 	seen := func(pool string) string { return u.Muster("run", "--pool", pool, "--shell", `printf %s "$SEEN"`) }
-	u.Equal([]string{seen("slurm"), seen("kubernetes")}, []string{"hunter2 1", `hunter2\ hunter2"`})
-	u.Contains(u.Read("arguments"), "--export=A_TOKEN,B=1", "--env A_TOKEN=")
+	u.Equal([]string{seen("slurm"), seen("gridengine"), seen("kubernetes")}, []string{"hunter2 1", "hunter2 2", `hunter2\ hunter2"`})
+	u.Contains(u.Read("arguments"), "--export=A_TOKEN,B=1", "-v A_TOKEN,B=2", "--env A_TOKEN=")
 	u.Equal(strings.Contains(u.Read("arguments"), "hunter2"), false)
 }
