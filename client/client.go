@@ -66,12 +66,12 @@ func (c *Client) internals() remote.Internals {
 	return remote.Internals{
 		Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) },
 		Encode: func(job any) (*pb.JobSpec, error) { return job.(JobSpec).encode() },
-		Submit: c.submit,
 		SamePool: func(a, b any) (bool, error) {
 			first, _, errFirst := a.(PoolSpec).encode()
 			second, _, errSecond := b.(PoolSpec).encode()
 			return proto.Equal(first, second), errors.Join(errFirst, errSecond)
 		},
+		Submit: c.submit, ReadyCluster: c.readyCluster,
 	}
 }
 

@@ -1,6 +1,5 @@
 """A call's result is right, and nothing that it makes is lost."""
 
-import os
 import signal
 from pathlib import Path
 
