@@ -17,6 +17,7 @@ import (
 	"github.com/muster-hpc/muster/internal/compat/radical"
 	"github.com/muster-hpc/muster/internal/flagguard"
 	"github.com/muster-hpc/muster/internal/origin"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/workspace"
 )
 
@@ -186,7 +187,7 @@ func (a *app) say(format string, arguments ...any) {
 
 func (a *app) warn(warnings []string) {
 	for _, warning := range warnings {
-		a.say("warning: %s", warning)
+		a.say("warning: %s", secret.Mask(warning))
 	}
 }
 

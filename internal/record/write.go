@@ -13,7 +13,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/secret"
 	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/text"
 	"github.com/muster-hpc/muster/internal/tomlfile"
 )
 
@@ -61,10 +63,13 @@ func (r *Record) Write(dir string) (err error) {
 	return writeTOML(filepath.Join(dir, ManifestFile), "# A record, for `muster replay`. Bare times are seconds since it began.\n", m, mode)
 }
 
-// MayHoldSecrets reports whether the record has variables' values or a pool's scripts, and so is only for its owner to read.
+// MayHoldSecrets reports whether the record has variables' values, a pool's scripts or a password in a command.
 func (r *Record) MayHoldSecrets() bool {
-	hasEnv := func(t *pb.Template) bool { return len(t.Env) > 0 }
-	inGroup := func(group *pb.Group) bool { return slices.ContainsFunc(spec.Templates(group.Template), hasEnv) }
+	mayHold := func(t *pb.Template) bool {
+		command := text.Strings(t.Command)
+		return len(t.Env) > 0 || !slices.Equal(secret.MaskWords(command), command)
+	}
+	inGroup := func(group *pb.Group) bool { return slices.ContainsFunc(spec.Templates(group.Template), mayHold) }
 	return slices.ContainsFunc(r.Jobs, func(job *Job) bool { return slices.ContainsFunc(job.Spec.Groups, inGroup) }) ||
 		slices.ContainsFunc(r.Pools, func(pool *pb.PoolSpec) bool { return len(pool.Setup)+len(pool.Check)+len(pool.NativeArguments) > 0 })
 }

@@ -71,9 +71,12 @@ func TestEachPythonExample(t *testing.T) {
 		hidden := filepath.Dir(filepath.Dir(python))
 		asRoot("node1", u).Run("mount", "-t", "tmpfs", "-o", "mode=0", "hidden", hidden)
 		t.Cleanup(func() { asRoot("node1", u).Run("umount", "--lazy", hidden) })
-		u.Write("model.py", "import socket, muster\n@muster.remote_class\nclass Model:\n    def where(self): return socket.gethostname(), open('data').read()\n")
+		u.Write("model.py", "import socket, muster\n@muster.remote_class\nclass Model:\n"+
+			"    def __init__(self):\n        with open('made', 'w') as made: made.write('there')\n"+
+			"    def where(self): return socket.gethostname(), open('data').read()\n")
 		u.Write("data", "carried")
 		u.Write("main.py", "import muster, model\nmuster.Client(files=['data']).add_pool('far', on='ssh', arguments=['node1'])\nprint(*model.Model().where())\n")
 		u.Equal(u.Run(python, "main.py"), "node1 carried\n")
+		u.Equal(u.Read("made"), "there")
 	})
 }

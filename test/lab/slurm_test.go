@@ -35,6 +35,21 @@ func TestARunUnderSrunIsRefused(t *testing.T) {
 	u.Equal(strings.Contains(u.Start("salloc", "-N2", "-n2", "muster", "run", "true").Expect(0).Stderr(), "copies"), false)
 }
 
+func TestATaskThatScancelStopsHasNotSucceeded(t *testing.T) {
+	u := onHead(t)
+	u.Write("plain", "#!/bin/bash\ntrap 'exit 0' TERM\necho >>started\nsleep 999 & wait\n")
+	u.Write("saver", "#!/bin/bash\ntrap : TERM\ntrap 'echo >>saved; exit 0' USR1\necho >>started\nwhile :; do sleep 999 & wait; done\n")
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h")
+	u.Muster("submit", "--array", "1-20", "--cpus", "0.05", "./plain")
+	u.Muster("submit", "--signal", "USR1@5m", "./saver")
+	u.AwaitLines("started", 21)
+	u.Muster("pool", "pause", "p")
+	u.Run("scancel", "--me")
+	u.Await("the node to leave", func() bool { return len(u.Nodes()) == 0 })
+	u.Equal([]any{u.Status().Tasks.Waiting, u.Read("saved")}, []any{int64(21), "\n"})
+}
+
 func TestAPoolStartsEmptyAndEndsEmpty(t *testing.T) {
 	u := onHead(t)
 	want := listGoSources(u)
