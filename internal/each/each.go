@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/spec"
@@ -93,14 +94,31 @@ func (r *reader) readLines(data []byte) error {
 	for line := range bytes.SplitSeq(data, []byte("\n")) {
 		number++
 		isComment, err := r.isComment(number, line)
-		if err == nil && !isComment && len(bytes.TrimSpace(line)) > 0 {
-			err = r.add(number, string(line), nil)
-		}
 		if err != nil {
+			return err
+		}
+		if isComment || len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		value, err := r.trimmed(number, string(line))
+		if err = cmp.Or(err, r.add(number, value, nil)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// trimmed is for a value that reaches the command. A space at its edge is mostly a slip, and changes the names of files.
+func (r *reader) trimmed(line int, value string) (string, error) {
+	bare := strings.TrimSpace(value)
+	switch {
+	case r.trim == yes:
+		return bare, nil
+	case r.trim == no || bare == value || bare == "":
+		return value, nil
+	}
+	return "", r.errorAt(line, "%q starts or ends with a space, which could be a slip or be meant: "+
+		"add --each-format %s,trim to drop such spaces, or %[2]s,no-trim to keep them", text.Shorten(value, 60), r.kind)
 }
 
 func startsWithHash(line []byte) bool { return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("#")) }

@@ -32,7 +32,7 @@ func savedForms(clean string) map[string]string {
 
 func TestLinesAsPeopleSaveThem(t *testing.T) {
 	for name, data := range savedForms("a b \n# Zoë\n") {
-		items, err := read("f", data, "lines,no-comments")
+		items, err := read("f", data, "lines,no-comments,no-trim")
 		if difference := cmp.Diff([]string{"a b ", "# Zoë"}, items.Values); difference != "" || err != nil {
 			t.Errorf("%s: %v %s", name, err, difference)
 		}
@@ -69,7 +69,7 @@ func TestCellsStayAsWritten(t *testing.T) {
 		format, data string
 		want         []string
 	}{
-		{"csv", "a,b\n x ,\"two\nlines\"\n", []string{" x ", "two\nlines"}},
+		{"csv,no-trim", "a,b\n x ,\"two\nlines\"\n", []string{" x ", "two\nlines"}},
 		{"csv", "Exported by me, today\na\nx\n", []string{"x"}},
 		{"tsv", "a\tb\n5\" disk\t\"x\" y\n", []string{`5" disk`, `"x" y`}},
 		{"jsonl", `{"a": 12345678901234567890, "b": "x\ty", "c": null, "d": {"k": [1, 2]}}`, []string{"12345678901234567890", "x\ty", "", `{"k":[1,2]}`}},
@@ -95,7 +95,8 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		{"lines", "x\na\x00b\x00\n", "add --each-format nul"},
 		{"lines", strings.Repeat("x", 200_000), "f:1: "},
 		{"jsonl", "{\"a\": 1}\n{\"a\": 2, \"a\": 3}\n", `f:2: two keys are both read as "a"`},
-		{"jsonl", "{\"a\": 1}\n{\"a\": \n", "f:2: the JSON that starts here is not valid"},
+		{"jsonl", "{\"a\": 1}\n{\"a\": \n", "f:2: the JSON is not valid"},
+		{"json", "[\n1,\n2,\n]\n", "f:4: the JSON is not valid"},
 		{"json", "[\n{\"a\": 1},\n2\n]\n", "f:3: either all items are objects"},
 		{"jsonl", "{\"a\": \"\\u0000\"}\n", "f:1: "},
 	} {
@@ -152,6 +153,9 @@ func TestFilesWithTwoReadings(t *testing.T) {
 		{"f", "[\n\"a\"\n]\n", "", "f:", map[string][]string{"json": {"a"}, "lines": {"[", `"a"`, "]"}}},
 		{"f.json", `{"samples": ["a", "b"]}`, "", ":1:", map[string][]string{"json": {`{"samples":["a","b"]}`}}},
 		{"f.csv", sheet2, "projectname", ":16:", map[string][]string{"csv,section=Cloud_Data": {"s1,p"}}},
+		{"f", "a\nb \n", "", ":2:", map[string][]string{"lines,trim": {"a", "b"}, "lines,no-trim": {"a", "b "}}},
+		{"f.csv", "id,n\na,1 \nb\u00a0,2\n", "id", ":3:", map[string][]string{"csv,trim": {"a,1", "b,2"}, "csv,no-trim": {"a,1 ", "b\u00a0,2"}}},
+		{"f.csv", "id,n\na,1\nTotal,1\n", "id", ":3:", map[string][]string{"csv,footer": {"a,1"}, "csv,no-footer": {"a,1", "Total,1"}}},
 		{"f.csv", "a,1\nid,n\nb,2\n", "id", ":1:", nil},
 		{"f.csv", "a\nid\nb\n", "id", ":1:", nil},
 	} {

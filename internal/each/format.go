@@ -22,31 +22,31 @@ const (
 // Format is how to read a file. Its zero value goes by the file's name, and refuses what has two readings.
 type Format struct {
 	kind string
-	// quotes says whether they group a cell, and comments whether a row that starts with # is left out.
-	quotes, comments choice
+	// These say whether quotes group a cell, whether a row that starts with # or a last row of totals is left out, and
+	// whether spaces around a value are dropped.
+	quotes, comments, footer, trim choice
 	// section is that of a sample sheet.
 	section string
 }
 
 // ParseFormat reads a kind and choices, with commas between: tsv,no-quotes.
 func ParseFormat(s string) (f Format, _ error) {
+	choices := map[string]*choice{"quotes": &f.quotes, "comments": &f.comments, "footer": &f.footer, "trim": &f.trim}
 	for word := range strings.SplitSeq(strings.ToLower(s), ",") {
 		section, isSection := strings.CutPrefix(word, "section=")
+		denied := choices[strings.TrimPrefix(word, "no-")]
 		switch {
 		case slices.Contains(Kinds, word) && f.kind == "":
 			f.kind = word
 		case isSection:
 			f.section = section
-		case word == "quotes":
-			f.quotes = yes
-		case word == "no-quotes":
-			f.quotes = no
-		case word == "comments":
-			f.comments = yes
-		case word == "no-comments":
-			f.comments = no
+		case choices[word] != nil:
+			*choices[word] = yes
+		case denied != nil:
+			*denied = no
 		default:
-			return f, fmt.Errorf("choose one of %s; after a comma may come [no-]quotes, [no-]comments or section=NAME", strings.Join(Kinds, ", "))
+			return f, fmt.Errorf("choose one of %s; after a comma may come [no-]quotes, [no-]comments, [no-]footer, [no-]trim or section=NAME",
+				strings.Join(Kinds, ", "))
 		}
 	}
 	return f, nil

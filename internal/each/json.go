@@ -56,11 +56,19 @@ func (r *reader) splitJSON(data []byte, inArray bool) (values []value, _ error) 
 			break
 		}
 		if err != nil {
-			return nil, r.errorAt(line, "the JSON that starts here is not valid: %w", err)
+			return nil, r.errorAt(line+linesBeforeFault(rest), "the JSON is not valid: %w", err)
 		}
 		values = append(values, next)
 	}
 	return values, nil
+}
+
+func linesBeforeFault(invalid []byte) int {
+	fault, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(invalid, new(json.RawMessage)))
+	if fault == nil {
+		return 0
+	}
+	return bytes.Count(bytes.TrimSpace(invalid[:fault.Offset]), []byte("\n"))
 }
 
 // addObjects makes a column of every key. A key that an object lacks gives an empty cell.

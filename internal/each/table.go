@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/lazy"
 	"github.com/muster-hpc/muster/internal/placeholder"
 	"github.com/muster-hpc/muster/internal/text"
 )
@@ -42,7 +43,25 @@ func (r *reader) readTable(data []byte) error {
 	} else if err := r.checkIsHeader(t.head, rows); err != nil {
 		return err
 	}
+	if rows, err = t.withoutFooter(rows); err != nil {
+		return err
+	}
 	return t.addRows(names, rows)
+}
+
+var totalsLabel = lazy.Regexp(`(?i)^\s*(?:grand )?totals?:?\s*$`)
+
+// withoutFooter knows the row of totals that a spreadsheet adds.
+func (t *table) withoutFooter(rows []row) ([]row, error) {
+	last := len(rows) - 1
+	switch {
+	case last >= 0 && t.footer == yes:
+		return rows[:last], nil
+	case last < 1 || t.footer == no || len(rows[last].cells) == 1 || !totalsLabel().MatchString(rows[last].cells[0]):
+		return rows, nil
+	}
+	return nil, t.errorAt(rows[last].line, "the last row could be totals or data: add --each-format %s,footer to leave it out, "+
+		"or %[1]s,no-footer to run it", t.kind)
 }
 
 func (t *table) addRows(names []string, rows []row) error {
@@ -60,8 +79,12 @@ func (t *table) addRows(names []string, rows []row) error {
 		return nil
 	}
 	isName := map[string]bool{}
-	for _, column := range t.items.Columns {
+	var used []int
+	for i, column := range t.items.Columns {
 		isName[placeholder.Canonical(column)] = true
+		if t.trim == yes || t.isUsed(column) {
+			used = append(used, i)
+		}
 	}
 	for _, next := range rows {
 		if err := t.checkWidth(next, kept[len(kept)-1]+1); err != nil {
@@ -74,7 +97,19 @@ func (t *table) addRows(names []string, rows []row) error {
 		if t.repeatsHeader(cells, isName) {
 			return t.errorAt(next.line, "the header appears again, as where two files have been joined: remove the row")
 		}
+		if err := t.trimCells(next.line, cells, used); err != nil {
+			return err
+		}
 		if err := t.add(next.line, JoinCells(cells), cells); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *table) trimCells(line int, cells []string, used []int) (err error) {
+	for _, i := range used {
+		if cells[i], err = t.trimmed(line, cells[i]); err != nil {
 			return err
 		}
 	}

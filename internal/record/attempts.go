@@ -131,13 +131,13 @@ func (f taskFinder) find(task string) (slot uint32, found bool) {
 }
 
 // readAttempts passes over the rows of tasks that have been edited away. It returns how many rows there are.
-func (r *Record) readAttempts(file string, data []byte) (rows int, _ error) {
+func (r *reader) readAttempts(file string, data []byte) (rows int, _ error) {
 	finders := map[uint64]taskFinder{}
 	for _, job := range r.Jobs {
 		finders[uint64(job.ID)] = newTaskFinder(job)
 	}
 	row, strays, firstStray := attemptRow{places: map[string]int{}}, 0, ""
-	err := readTable(file, data, func(cells []string) error {
+	err := r.readTable(file, data, func(cells []string) error {
 		for _, column := range attemptColumns {
 			names := func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), column) }
 			if row.places[column] = slices.IndexFunc(cells, names); row.places[column] < 0 {

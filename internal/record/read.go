@@ -40,8 +40,8 @@ type reader struct {
 	dir      string
 	manifest tomlfile.File
 	// environment is shared by all jobs that inherit it.
-	environment [][]byte
-	lastJob     int
+	environment     [][]byte
+	format, lastJob int
 }
 
 // Read reads a record. A fault in it is a *text.LineError.
@@ -53,7 +53,7 @@ func readFrom(files fs.FS, dir string) (*Record, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.Began, r.Forgotten = m.Began, m.Forgotten
+	r.Began, r.Forgotten, r.format = m.Began, m.Forgotten, m.Format
 	for _, entry := range m.Jobs {
 		r.lastJob = max(r.lastJob, min(entry.ID, largestID))
 	}
@@ -215,7 +215,7 @@ func (r *reader) readItems(table string, items *client.Items) (indices []*pb.Ind
 	}
 	// These are where the whole item and the user's columns start. With no column of its own, the item is the row.
 	first, columns := 0, 0
-	err = readTable(name, data, func(cells []string) error {
+	err = r.readTable(name, data, func(cells []string) error {
 		if cells[0] == indexColumn {
 			first = 1
 		}

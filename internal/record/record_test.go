@@ -179,6 +179,20 @@ func TestBlankLinesAndAHeadingsCaseMeanNothing(t *testing.T) {
 	}
 }
 
+func TestASpreadsheetsQuotesAreNotPartOfACell(t *testing.T) {
+	for format, want := range map[int]string{1: `"5"" disk, new"`, 2: `5" disk, new`} {
+		var got string
+		r := &reader{format: format}
+		check(t, r.readTable("f", []byte("a\n"+`"5"" disk, new"`), func([]string) error { return nil }, func(_ int, cells []string) error {
+			got = cells[0]
+			return nil
+		}))
+		if got != want {
+			t.Errorf("format %d gave %s", format, got)
+		}
+	}
+}
+
 func TestAPasswordInAPoolsAddressIsLeftOut(t *testing.T) {
 	entry := poolEntryOf(&pb.PoolSpec{NativeArguments: text.Bytes([]string{"--master=zk://me:secret@host:2181/mesos"})})
 	if got := entry.Arguments[0]; got != "--master=zk://me:PASSWORD@host:2181/mesos" {

@@ -15,6 +15,7 @@ import (
 
 // A table has a row on each line, and tabs between its cells. So that a cell can hold any bytes, and an editor changes
 // none, it has the escapes \\, \t, \n and \xHH. Blank lines mean nothing, so a blank row starts with \e.
+// A spreadsheet may put quotes around a cell, so a cell's own first quote is escaped. Format 1 has no such quotes.
 
 func appendRow(table []byte, cells ...string) []byte {
 	if !slices.ContainsFunc(cells, func(cell string) bool { return strings.TrimSpace(cell) != "" }) {
@@ -30,6 +31,9 @@ func appendRow(table []byte, cells ...string) []byte {
 }
 
 func appendCell(table []byte, cell string) []byte {
+	if rest, isQuoted := strings.CutPrefix(cell, `"`); isQuoted {
+		table, cell = append(table, `\x22`...), rest
+	}
 	for cell != "" {
 		r, size := utf8.DecodeRuneInString(cell)
 		switch i := strings.IndexRune("\\\t\n", r); {
@@ -45,6 +49,13 @@ func appendCell(table []byte, cell string) []byte {
 		cell = cell[size:]
 	}
 	return table
+}
+
+func unquote(cell string) string {
+	if len(cell) < 2 || cell[0] != '"' || cell[len(cell)-1] != '"' {
+		return cell
+	}
+	return strings.ReplaceAll(cell[1:len(cell)-1], `""`, `"`)
 }
 
 func unescape(cell string) (string, error) {
@@ -73,7 +84,7 @@ func unescape(cell string) (string, error) {
 }
 
 // readTable calls heading for the first row, and row for each other one, with as many cells. They last only for the call.
-func readTable(file string, data []byte, heading func(cells []string) error, row func(line int, cells []string) error) error {
+func (r *reader) readTable(file string, data []byte, heading func(cells []string) error, row func(line int, cells []string) error) error {
 	data, err := text.Decode(data)
 	if err != nil {
 		return &text.LineError{File: file, Err: err}
@@ -87,6 +98,9 @@ func readTable(file string, data []byte, heading func(cells []string) error, row
 		}
 		cells = cells[:0]
 		for cell := range strings.SplitSeq(string(line), "\t") {
+			if r.format > 1 {
+				cell = unquote(cell)
+			}
 			if cell, err = unescape(cell); err != nil {
 				return &text.LineError{File: file, Line: number, Err: err}
 			}
