@@ -47,6 +47,7 @@ func TestATasksOutputStaysInOnePiece(t *testing.T) {
 		u.Contains(" 0\n01\n1 1\n10\n0 ", " "+got+" ")
 	}
 	u.Equal(u.Muster("run", "--array", "1-3", "--keep-order", "printf", "{index}"), "123")
+	u.Equal(u.Muster("run", "--array", "1-2", "--ranks", "2", "--shell", "test {rank} = 1 || printf a"), "aa")
 }
 
 func TestAResumedJobsOutputIsWhole(t *testing.T) {
@@ -79,6 +80,15 @@ func TestASharedFileIsExactThroughServerCrashes(t *testing.T) {
 	}
 	u.Muster("wait", "2")
 	u.Equal(u.Lines("seen"), harness.Numbers(1, tasks))
+}
+
+func TestOneFileUnderTwoNamesHasBothStreams(t *testing.T) {
+	u := harness.New(t)
+	u.Run("sh", "-c", "mkdir real; ln -s real link")
+	for tasks, want := range map[string][]string{"1": {"e1", "o1"}, "1-2": {"e1", "e2", "o1", "o2"}} {
+		u.Muster("run", "--array", tasks, "--stdout", "real/log", "--stderr", "link/log", "--shell", "echo o{index}; echo e{index} >&2")
+		u.Equal(u.Lines("real/log"), want)
+	}
 }
 
 func TestTwoJobsCannotWriteOneFileAtOnce(t *testing.T) {

@@ -86,6 +86,16 @@ func TestAJobThatFillsTheDiskCanBeCancelledAndForgotten(t *testing.T) {
 	u.Muster("down")
 }
 
+func TestAJobThatWasCancelledBeforeItFilledTheDiskCanBeForgotten(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	limitFiles(u, 1<<20)
+	u.Muster("submit", "--grace", "1h", "--shell", "trap 'seq 2000000' TERM; echo >started; sleep 999 & wait")
+	u.AwaitLines("started", 1)
+	u.Muster("cancel", "1")
+	u.Start("muster", "forget", "1").Expect(0, "forgot 1 job")
+}
+
 func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
 	u := harness.New(t)
 	open := u.Gate("gate")

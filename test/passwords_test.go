@@ -74,3 +74,10 @@ func TestARunsCommandLineDoesNotShowItsVariables(t *testing.T) {
 	open()
 	run.Expect(0)
 }
+
+func TestAColumnOfPasswordsIsNotListed(t *testing.T) {
+	u := harness.New(t)
+	u.Write("accounts.csv", "user,password\nbob,hunter2\n")
+	u.Equal(u.Muster("run", "--each", "accounts.csv", "echo", "{password}"), "hunter2\n")
+	u.Contains(u.Muster("tasks", "1"), "bob,***")
+}

@@ -73,16 +73,24 @@ func TestABackgroundFilterGetsToFinish(t *testing.T) {
 
 func TestALeftoverThatWorksIsWaitedForAndAnIdleOneIsNamed(t *testing.T) {
 	u := harness.New(t)
-	u.Muster("up", "--here", "--cpus", "3")
+	u.Muster("up", "--here", "--cpus", "4")
 	// It works for longer than an idle one is given.
 	u.Write("work", "#!/bin/sh\nfor i in $(seq 15); do echo $i; sleep 0.1; done >$1.part; mv $1.part $1\n")
 	u.Muster("submit", "--grace", "1s", "--shell", "./work child &")
 	u.Muster("submit", "--grace", "1s", "--shell", "(setsid ./work daemon >/dev/null 2>&1 &)")
 	u.Muster("submit", "--grace", "1s", "--shell", "sleep 999 &")
-	u.Muster("wait", "1", "2", "3")
+	u.Muster("submit", "--grace", "1s", "--shell", "(sleep 2; echo >late) &")
+	u.Muster("wait", "1", "2", "3", "4")
+	u.Equal(u.Read("late"), "\n")
+	u.Contains(u.Muster("logs", "--stderr", "3"), "idle processes")
 	u.Equal([][]string{u.Lines("child"), u.Lines("daemon")}, [][]string{harness.Numbers(1, 15), harness.Numbers(1, 15)})
 	u.Equal(u.Tasks("1")[0].Reason, "")
 	u.Contains(u.Tasks("3")[0].Reason, "idle processes, which were ended: sleep")
+}
+
+func TestALoopThatLogsForEverDoesNotKeepItsTask(t *testing.T) {
+	u := harness.New(t)
+	u.Start("muster", "run", "--grace", "1s", "--shell", "while sleep 0.5; do echo load >>log; done &").Expect(0, "idle processes")
 }
 
 func childOf(u *harness.User, parent int) (child int) {

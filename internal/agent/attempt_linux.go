@@ -174,6 +174,7 @@ func (at *attempt) judge(exit proc.Exit, errWriting error) *pb.Result {
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_NOT_WRITTEN, text.Valid(errWriting.Error())
 	case exit.EndedIdle != nil:
 		result.Detail = "it left idle processes, which were ended: " + listNames(exit.EndedIdle)
+		at.agent.news.addOutput(at, pb.Stream_STREAM_STDERR, fmt.Appendf(nil, "muster: task %d.%d: %s\n", at.job.id, at.index, result.Detail))
 	}
 	return result
 }

@@ -226,6 +226,16 @@ func (c *carrier) named() ([]*cargo, error) {
 	}), err
 }
 
+func (c *carrier) checkAbove() error {
+	entries, err := os.ReadDir(filepath.Dir(c.sandbox))
+	for _, entry := range entries {
+		if entry.Name() != filepath.Base(c.sandbox) {
+			return fmt.Errorf("../%s: the task has made that outside its sandbox, from where nothing is carried back", entry.Name())
+		}
+	}
+	return err
+}
+
 // out sends the outputs.
 func (c *carrier) out(ctx context.Context) error {
 	outputs := c.named
@@ -233,6 +243,7 @@ func (c *carrier) out(ctx context.Context) error {
 		outputs = c.allMade
 	}
 	list, fault := outputs()
+	fault = cmp.Or(fault, c.checkAbove())
 	if len(list) == 0 && fault == nil {
 		return nil
 	}

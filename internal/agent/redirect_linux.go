@@ -56,6 +56,7 @@ func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err erro
 		if isStderr {
 			at.stderrFile = under(process.Dir, name)
 		}
+		process.MergeOutput = process.MergeOutput || isStderr && leadsTo(at.stderrFile, at.files[0])
 		if isStderr && process.MergeOutput {
 			continue
 		}
@@ -66,6 +67,13 @@ func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err erro
 	}
 	process.Files = at.files
 	return nil
+}
+
+// leadsTo finds one file under two names. The file may be nil.
+func leadsTo(path string, file *os.File) bool {
+	named, errNamed := os.Stat(path)
+	open, errOpen := file.Stat()
+	return errNamed == nil && errOpen == nil && os.SameFile(named, open)
 }
 
 // openFile makes a new file in the place of an old one, which an attempt on a silent node may still have open.

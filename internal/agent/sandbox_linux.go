@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -24,7 +26,12 @@ type sandbox struct {
 }
 
 func (a *agent) newSandbox(job uint32, t task, template *pb.Template, items *pb.Items) (*sandbox, error) {
-	folder, err := a.scratch.folder()
+	// What a task writes to ../ lands in the outer folder, and is noticed there.
+	outer, err := a.scratch.folder()
+	folder := filepath.Join(outer, "sandbox")
+	if err == nil {
+		err = os.Mkdir(folder, 0o700)
+	}
 	if err == nil && a.inputs.Folder == "" {
 		a.inputs.Folder, err = a.scratch.path()
 	}
@@ -84,7 +91,7 @@ func (s *sandbox) interrupt() {
 
 func (s *sandbox) remove() {
 	if s != nil {
-		s.agent.removals.Go(func() { stage.Remove(s.carrier.sandbox) })
+		s.agent.removals.Go(func() { stage.Remove(filepath.Dir(s.carrier.sandbox)) })
 	}
 }
 

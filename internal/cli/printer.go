@@ -154,7 +154,7 @@ func (p *printer) labelOf(from source) string {
 
 // emit adds a line end only where a label follows, or where lines that come at the same time would run together.
 func (p *printer) emit(s *stream, from source, data []byte) {
-	isExact := s.inOrder && p.labelOf(from) == "" && from.member == "" && s.writer.member == ""
+	isExact := s.inOrder && p.labelOf(from) == "" && s.writer.attemptID != from.attemptID
 	if s.open && s.writer != from && !isExact {
 		s.ready, s.open = append(s.ready, '\n'), false
 	}

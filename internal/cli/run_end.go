@@ -64,7 +64,7 @@ func (r *run) exitCode(ctx context.Context) error {
 		return err
 	}
 	task, succeeded := explanation.Task, explanation.Job.State == client.Succeeded
-	if !r.lone() || !succeeded || task.Reason != "" {
+	if !r.lone() || !succeeded {
 		// A lone process's standard error has just been printed.
 		only := r.job.Tasks[0]
 		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || only.Stderr != "" || only.Gang != nil))

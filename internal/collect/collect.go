@@ -55,8 +55,33 @@ type Writer struct {
 
 type job struct {
 	News
-	resolver *spec.CollectedFiles
+	resolver *resolver
 	files    map[string]*file
+}
+
+// A resolver gives one name to a file that has several through links.
+type resolver struct {
+	files *spec.CollectedFiles
+	real  map[string]string
+}
+
+func (r *resolver) Of(slot, attempt uint32, parts []*pb.Part) []spec.CollectedFile {
+	files := r.files.Of(slot, attempt, parts)
+	for i, file := range files {
+		if r.real[file.Path] == "" {
+			r.real[file.Path] = realPath(file.Path)
+		}
+		files[i].Path = r.real[file.Path]
+	}
+	return files
+}
+
+// realPath follows the links in as much of a path as exists.
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil || path == filepath.Dir(path) {
+		return cmp.Or(real, path)
+	}
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
 }
 
 // Knows reports whether the writer has a job's earlier tasks.
@@ -105,7 +130,7 @@ func (w *Writer) take(news News) *job {
 		w.jobs[news.Job].Found = news.Found
 		return w.jobs[news.Job]
 	}
-	j := &job{News: news, resolver: spec.NewCollectedFiles(news.Job, news.Spec), files: map[string]*file{}}
+	j := &job{News: news, resolver: &resolver{spec.NewCollectedFiles(news.Job, news.Spec), map[string]string{}}, files: map[string]*file{}}
 	// In the order of their ends, the same tasks always give the same file.
 	slices.SortFunc(news.Earlier, func(a, b Attempt) int { return cmp.Compare(a.Output, b.Output) })
 	for _, attempt := range news.Earlier {

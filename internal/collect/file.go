@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/output"
 	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/spec"
 )
 
 // longestHeldLine bounds the memory for a member's unfinished line.
@@ -63,7 +62,7 @@ func (f *file) reopen() (_ *os.File, unchanged bool) {
 }
 
 // writeRest leaves the last attempt open, as a live one may grow.
-func (f *file) writeRest(to io.Writer, resolver *spec.CollectedFiles, log *output.Reader) error {
+func (f *file) writeRest(to io.Writer, resolver *resolver, log *output.Reader) error {
 	out := bufio.NewWriterSize(to, 64<<10)
 	for {
 		if err := f.writeAttempt(out, f.attempts[f.written], resolver, log); err != nil {
@@ -82,7 +81,7 @@ type source struct {
 }
 
 // writeAttempt leaves write errors to the buffer, which keeps the first.
-func (f *file) writeAttempt(out *bufio.Writer, attempt Attempt, resolver *spec.CollectedFiles, log *output.Reader) (err error) {
+func (f *file) writeAttempt(out *bufio.Writer, attempt Attempt, resolver *resolver, log *output.Reader) (err error) {
 	if attempt.Output == f.through {
 		return nil
 	}

@@ -166,7 +166,7 @@ func (j *job) noteCancellation(cancel *pb.TasksCancelled) {
 	case cancel.Named != nil:
 		named := ranges.Span{Start: cancel.Named.Start, End: cancel.Named.End}
 		j.userCancellations = append(j.userCancellations, userCancellation{named, ranges.Set{named}})
-	case cause == pb.CancelCause_CANCEL_CAUSE_USER:
+	case cause == pb.CancelCause_CANCEL_CAUSE_USER && !cancel.DropsOutput:
 		j.userCancellations = append(j.userCancellations, userCancellation{j.all(), slices.Clone(slots)})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/ranges"
 )
 
 // While the workspace's disk is full, work is on hold: nothing is placed, no lease runs, and nodes keep their reports. What
@@ -15,6 +16,30 @@ const holdAllowance = 512 << 10
 // Hold puts work on hold for a reason, or with "" lets it go on.
 func (c *Core) Hold(reason string) {
 	c.hold, c.allowance, c.lookAtAll = reason, holdAllowance, true
+	if reason == "" {
+		return
+	}
+	// What was cancelled a moment before the disk filled must be able to end too.
+	for _, j := range c.jobs {
+		for _, earlier := range slices.Clone(j.cancellations) {
+			if ending := j.stillEnding(earlier.slots); len(ending) > 0 {
+				c.cancel(j, ending, &pb.TasksCancelled{Cause: earlier.cause, Reason: earlier.reason, DropsOutput: true}, "")
+			}
+		}
+	}
+}
+
+// stillEnding lists those of the slots that have been cancelled on their nodes, and whose output is still being stored.
+func (j *job) stillEnding(slots ranges.Set) (ending ranges.Set) {
+	if j.held == 0 {
+		return nil
+	}
+	for slot, r := range j.ledger.current {
+		if r.cancelling && r.outcome == 0 && slots.Contains(slot) && !j.droppingOutput.Contains(slot) {
+			ending.Add(ranges.One(slot))
+		}
+	}
+	return ending
 }
 
 // Admit reports whether a report may be taken now. If not, it is to be offered again later.

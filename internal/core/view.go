@@ -157,9 +157,7 @@ func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 
 func (c *Core) task(j *job, slot uint32) *pb.Task {
 	task := &pb.Task{Job: j.id, Slot: slot, Index: j.layout.Index(slot), Name: j.layout.Name(slot), State: j.stateOf(slot)}
-	if row := j.layout.Row(slot); row != nil {
-		task.Item = row[0]
-	}
+	task.Item = j.layout.ShownItem(slot)
 	for _, earlier := range j.ledger.earlier[slot] {
 		task.Attempts = append(task.Attempts, c.attempt(j, slot, earlier))
 	}

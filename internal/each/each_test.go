@@ -124,6 +124,7 @@ func TestFilesWithOneReading(t *testing.T) {
 		{"f.tsv", "id\tnote\n1\t\"two\nlines\"\n", "id", []string{"1,\"two\nlines\""}, []int{2}},
 		{"f.csv", "name,depth\na,10\nb,2.5\n", "", []string{"a,10", "b,2.5"}, []int{2, 3}},
 		{"f.json", "[\n  {\n    \"id\": \"a\"\n  },\n  {\"id\": null}\n]\n", "id", []string{`{"id":"a"}`, `{"id":null}`}, []int{2, 5}},
+		{"f.csv", "id\na\n\"\"\n\nb\n", "id", []string{"a", "", "b"}, []int{2, 3, 5}},
 		{"f.json", `["a b", 1.50]`, "", []string{"a b", "1.50"}, []int{1, 1}},
 		{"f.json", "{\"id\": 1}\n{\"id\": 2}\n", "id", []string{`{"id":1}`, `{"id":2}`}, []int{1, 2}},
 	} {

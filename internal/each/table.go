@@ -34,7 +34,7 @@ func (r *reader) readTable(data []byte) error {
 	if err != nil {
 		return err
 	}
-	names, rows := rows[0].cells, slices.DeleteFunc(rows[1:], func(next row) bool { return next.filled() == 0 })
+	names, rows := rows[0].cells, slices.DeleteFunc(rows[1:], t.isGap)
 	if isSheet {
 		// Sequencers' software leaves out empty cells at a row's end.
 		for i := range rows {
@@ -47,6 +47,11 @@ func (r *reader) readTable(data []byte) error {
 		return err
 	}
 	return t.addRows(names, rows)
+}
+
+// isGap is false of "", which is how a table of one column has an empty cell.
+func (t *table) isGap(next row) bool {
+	return next.filled() == 0 && (len(t.head.cells) > 1 || string(bytes.TrimSpace(t.lines[next.line-1])) != `""`)
 }
 
 var totalsLabel = lazy.Regexp(`(?i)^\s*(?:grand )?totals?:?\s*$`)

@@ -46,8 +46,28 @@ func scriptAmong(arguments []string) int {
 var beforeCode = lazy.Regexp(`(?:^|[/ ])(?:(?:python[\d.]*|t?csh|fish)(?: -\w+)* -[a-zA-Z]*c|` +
 	`(?:perl|ruby|node|julia|Rscript|R)(?: --?[\w-]+)* -[a-zA-Z]*e)$`)
 
-// isCode reports whether a word is a program in a language for which muster cannot quote, as after `python -c`.
-func isCode(words []string, position int) bool {
+var beforeShellText = lazy.Regexp(`^(?:eval|trap|(?:\S*/)?(?:ssh|watch))(?: |$)|^(?:\S*/)?(?:flock|script|su|sg) (?:.* )?-[a-z]*c$`)
+
+// codeCheck returns the check for values in a word that is a program for which muster cannot quote, as after `python -c`
+// or `eval`. It returns nil for any other word.
+func codeCheck(words []string, position int) func(string) error {
 	const mostOptions = 5
-	return beforeCode().MatchString(strings.Join(words[max(0, position-mostOptions):position], " "))
+	switch {
+	case beforeCode().MatchString(strings.Join(words[max(0, position-mostOptions):position], " ")):
+		return checkInert
+	case beforeShellText().MatchString(strings.Join(words[:position], " ")):
+		return checkPlainWord
+	}
+	return nil
+}
+
+// readsScript is true of a shell that takes its script from standard input.
+func readsScript(words []string) bool {
+	isOperand := func(word string) bool { return !strings.HasPrefix(word, "-") }
+	return len(words) > 0 && slices.Contains(shells, path.Base(words[0])) && !slices.ContainsFunc(words[1:], isOperand)
+}
+
+// isArgumentOfCode is true of a word that eval or ssh joins to the command before it. A lone placeholder there is no whole command.
+func isArgumentOfCode(words []string, position int) bool {
+	return position > 1 && words[0] == "eval" || position > 2 && path.Base(words[0]) == "ssh"
 }

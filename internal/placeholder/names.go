@@ -135,7 +135,7 @@ func (n Names) nearestName(name string) string {
 }
 
 var (
-	columnLike = lazy.Regexp(`^(?:row\.)?\pL(?:[\pL\pN_ -]*[\pL\pN_])?$`)
+	columnLike = lazy.Regexp(`^\pL(?:[\pL\pN_ -]*[\pL\pN_])?(?:\.[\pL\pN_]+)*$`)
 	awkWords   = strings.Fields("print printf next nextfile exit getline delete return break continue")
 )
 

@@ -89,6 +89,13 @@ func checkInert(value string) error {
 	return nil
 }
 
+func checkPlainWord(value string) error {
+	if strings.ContainsAny(value, " \t*?[#") || checkInert(value) != nil {
+		return fmt.Errorf("is read by a second shell, which would not take %q as text: pass it in a variable or a file", text.Shorten(value, 40))
+	}
+	return nil
+}
+
 func isOfParallel(name string) bool { return slices.Contains([]string{".", "/", "//", "/."}, name) }
 
 // AddText takes text that no shell reads.
@@ -130,6 +137,9 @@ func (u *Use) add(s string) (Pattern, error) {
 
 // AddWords takes a command that runs as it is.
 func (u *Use) AddWords(words []string) error {
+	if err := u.checkOwnBraces(strings.Join(words, " ")); err != nil {
+		return err
+	}
 	script := ScriptArgument(words)
 	for i, word := range words {
 		pattern, err := u.Parse(word)
@@ -145,11 +155,22 @@ func (u *Use) AddWords(words []string) error {
 		if err != nil {
 			return err
 		}
-		if pattern.isPartlyFilled() && isCode(words, i) {
+		if check := codeCheck(words, i); check != nil && i != script && (pattern.isPartlyFilled() || isArgumentOfCode(words, i)) {
 			for _, piece := range pattern {
-				u.require(piece.reference, checkInert)
+				u.require(piece.reference, check)
 			}
 		}
+	}
+	return nil
+}
+
+var ownBraces = lazy.Regexp(`(?:\bfind\s.*\s-(?:exec|execdir|ok)\s(?:[^;|]*[^;|\\$])?|\bxargs\s(?:[^;|]*\s)?-I\s?['"]?|":\s*)\{\}`)
+
+// checkOwnBraces refuses a {} where find, xargs and JSON have one of their own.
+func (u *Use) checkOwnBraces(command string) error {
+	if found := ownBraces().FindString(command); found != "" && u.hasItems {
+		return fmt.Errorf(`the last {} of %q could be the item or the command's own: write {%s} for the item, or \{} for the text itself`,
+			text.Shorten(found, 60), defaultMark)
 	}
 	return nil
 }
@@ -159,8 +180,12 @@ var ofBash = strings.Fields("PWD OLDPWD RANDOM SECONDS HOSTNAME UID EUID PPID LI
 
 // meantBy returns the placeholder that a variable is written in place of, or "" if it is a real variable or like none.
 func (u *Use) meantBy(variable string) string {
+	const shortestMistyped = 5
 	column := slices.Index(u.columns, Canonical(variable))
 	isOwn := u.ownField(variable) != noField && variable == Canonical(variable)
+	if column < 0 && len(variable) >= shortestMistyped && variable == Canonical(variable) {
+		column = slices.Index(u.columns, text.Nearest(variable, u.columns))
+	}
 	switch {
 	case column < 0 && !isOwn, u.IsSet(variable), slices.Contains(ofBash, variable):
 		return ""

@@ -1,6 +1,7 @@
 package placeholder
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,7 +17,7 @@ func (u *Use) AddScript(source string) error {
 		return err
 	}
 	script, err := pattern.Script()
-	if err != nil {
+	if err = cmp.Or(err, u.checkOwnBraces(source)); err != nil {
 		return err
 	}
 	for _, number := range script.numbers {
@@ -70,6 +71,18 @@ func (w *scriptWalk) visit(node syntax.Node) bool {
 		w.assigned[node.Name.Value] = true
 	case *syntax.ParamExp:
 		w.visitVariable(node)
+	case *syntax.Stmt:
+		for _, redirect := range node.Redirs {
+			if isShellOnInput(node) && (redirect.Hdoc != nil || redirect.Op == syntax.WordHdoc) {
+				w.requireAll(redirect, checkPlainWord)
+			}
+		}
+	case *syntax.BinaryCmd:
+		if call, isCall := node.X.Cmd.(*syntax.CallExpr); isCall && node.Op == syntax.Pipe && isShellOnInput(node.Y) && len(call.Args) > 1 {
+			for _, word := range slices.DeleteFunc(slices.Clone(call.Args), isOnlyVariable) {
+				w.requireAll(word, checkPlainWord)
+			}
+		}
 	case *syntax.CallExpr:
 		w.visitCall(node)
 	case *syntax.BinaryArithm:
@@ -100,11 +113,21 @@ func (w *scriptWalk) visitVariable(node *syntax.ParamExp) {
 
 var setters = strings.Fields("read mapfile readarray getopts printf")
 
-func (w *scriptWalk) visitCall(call *syntax.CallExpr) {
+func literalWords(call *syntax.CallExpr) []string {
 	words := make([]string, len(call.Args))
 	for i, word := range call.Args {
 		words[i] = word.Lit()
 	}
+	return words
+}
+
+func isShellOnInput(statement *syntax.Stmt) bool {
+	call, isCall := statement.Cmd.(*syntax.CallExpr)
+	return isCall && readsScript(literalWords(call))
+}
+
+func (w *scriptWalk) visitCall(call *syntax.CallExpr) {
+	words := literalWords(call)
 	for i := 1; i < len(words) && slices.Contains(setters, words[0]); i++ {
 		w.assigned[words[i]] = true
 	}
@@ -112,14 +135,12 @@ func (w *scriptWalk) visitCall(call *syntax.CallExpr) {
 	for i, word := range call.Args {
 		values := w.valuesIn(word)
 		switch {
-		case len(values) == 0 || isOnlyVariable(word):
+		case len(values) == 0 || isOnlyVariable(word) && !isArgumentOfCode(words, i):
 		case i == inner && slices.ContainsFunc(values, func(r reference) bool { return w.isCell(r.field) }):
 			w.err = errors.New(`a placeholder stands in the script of a second shell, which would run its value as code: ` +
 				`pass it as an argument, as in sh -c 'echo "$1"' sh {}`)
-		case isCode(words, i):
-			for _, value := range values {
-				w.require(value, checkInert)
-			}
+		case codeCheck(words, i) != nil:
+			w.requireAll(word, codeCheck(words, i))
 		}
 	}
 }
@@ -145,12 +166,14 @@ func (w *scriptWalk) valuesIn(root syntax.Node) (values []reference) {
 	return values
 }
 
-// requireNumbers accepts a nil node.
-func (w *scriptWalk) requireNumbers(node syntax.Node) {
+func (w *scriptWalk) requireNumbers(node syntax.Node) { w.requireAll(node, checkNumber) }
+
+// requireAll accepts a nil node.
+func (w *scriptWalk) requireAll(node syntax.Node, check func(string) error) {
 	if node == nil {
 		return
 	}
 	for _, value := range w.valuesIn(node) {
-		w.require(value, checkNumber)
+		w.require(value, check)
 	}
 }

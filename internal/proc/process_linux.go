@@ -131,7 +131,8 @@ func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
 // exited takes the status of the process itself.
 func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusage) {
 	p.reaped, p.exit.Time, p.exit.Code = true, time.Now(), status.ExitStatus()
-	p.lookAt, p.leftovers.activeAt = time.Time{}, p.exit.Time
+	p.lookAt = time.Time{}
+	p.leftovers.restart(p.exit.Time)
 	if status.Signaled() {
 		p.exit.Signal, p.exit.Code = status.Signal(), 128+int(status.Signal())
 	}
@@ -162,7 +163,7 @@ func (s *Supervisor) finishIfDone(p *Process) {
 	case p.ending:
 		s.sweepBy(time.Now())
 	case !p.drained():
-		p.leftovers.activeAt = time.Now()
+		p.leftovers.restart(time.Now())
 		s.sweepBy(latest(p.exit.Time, s.sweptAt).Add(s.sweepPause(busySweep)))
 	case s.mayHaveLeftovers(p):
 		s.sweepBy(time.Now())

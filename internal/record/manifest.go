@@ -36,6 +36,7 @@ type jobEntry struct {
 	Follows     string        `toml:"follows,omitempty"`
 	SubmittedBy int           `toml:"submitted-by,omitempty"`
 	ReplayOf    string        `toml:"replay-of,omitempty"`
+	AddsTo      []any         `toml:"adds-to,inline,omitempty"`
 	Cancelled   bool          `toml:"cancelled,omitempty"`
 	Interactive bool          `toml:"interactive,omitempty"`
 	Submitted   *float64      `toml:"submitted"`

@@ -172,6 +172,7 @@ func (r *reader) addJob(p *place, entry jobEntry) {
 		job.Spec.Environment = r.environment
 	}
 	job.Spec.ReplayOf = entry.ReplayOf
+	markAddedTo(job.Spec, p.texts("adds-to", entry.AddsTo))
 	job.Layout, r.Jobs = spec.NewLayout(job.Spec), append(r.Jobs, job)
 }
 

@@ -88,7 +88,7 @@ func (r *Record) manifest() manifest {
 		entry := jobEntry{
 			ID: job.ID, File: fmt.Sprintf("jobs/%d.toml", job.ID), Folder: tomlfile.FromText(job.Spec.Directory),
 			After: formatJobs(job.After), Follows: formatJobs(job.Follows), SubmittedBy: job.Parent, ReplayOf: job.Spec.ReplayOf,
-			Cancelled:   job.Cancelled,
+			AddsTo: tomlfile.FromTexts(addedTo(job.Spec)), Cancelled: job.Cancelled,
 			Interactive: job.Interactive, Submitted: inSeconds(job.Submitted), Finished: inSeconds(job.Finished),
 		}
 		if job.Spec.Cluster != nil {

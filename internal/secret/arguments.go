@@ -27,7 +27,7 @@ func maskVariables(words []string) (shown []string) {
 		variable, attached := strings.CutPrefix(word, "--env=")
 		_, value, _ := strings.Cut(variable, "=")
 		if value != "" && (attached || previous == "--env") {
-			shown = append(shown, strings.TrimSuffix(word, value)+masked)
+			shown = append(shown, strings.TrimSuffix(word, value)+Masked)
 		} else {
 			shown = append(shown, word)
 		}

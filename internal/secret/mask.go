@@ -10,7 +10,8 @@ import (
 	"github.com/muster-hpc/muster/internal/lazy"
 )
 
-const masked = "***"
+// Masked is shown in place of a secret.
+const Masked = "***"
 
 const (
 	// name is how the name of a secret ends. PASSWORD_FILE, max_tokens and --sort-key are none.
@@ -65,17 +66,23 @@ func Mask(s string) string {
 	}
 	for _, rule := range rules {
 		if strings.Contains(s, rule.hint) {
-			s = rule.pattern().ReplaceAllString(s, "${1}"+masked+"${2}")
+			s = rule.pattern().ReplaceAllString(s, "${1}"+Masked+"${2}")
 		}
 	}
 	return s
 }
 
 var (
+	wholeName   = lazy.Regexp(name + `$`)
 	wholeOption = lazy.Regexp(`^` + option + `$`)
 	// In one argument, a secret may hold spaces with no quotes around them.
 	wholeValue = lazy.Regexp(`(?s)^([\w.,=-]*?` + name + `=).+|^([\w.=-]*` + user + `)[^/@]+(@)`)
 )
+
+// IsName reports whether a column of that name holds secrets. In a table, a bare "token" is mostly a word of a text.
+func IsName(column string) bool {
+	return mayHoldSecret(column) && wholeName().MatchString(column) && !strings.EqualFold(column, "token")
+}
 
 // MaskWords is Mask for a command's arguments.
 func MaskWords(words []string) []string {
@@ -85,9 +92,9 @@ func MaskWords(words []string) []string {
 		isScript := previous == "-c" || previous == "--shell" || i == 0 && !strings.HasPrefix(word, "-")
 		switch {
 		case mayHoldSecret(previous) && wholeOption().MatchString(previous) && !strings.HasPrefix(word, "--"):
-			shown[i] = masked
+			shown[i] = Masked
 		case !isScript && mayHoldSecret(word):
-			shown[i] = Mask(wholeValue().ReplaceAllString(word, "${1}${2}"+masked+"${3}"))
+			shown[i] = Mask(wholeValue().ReplaceAllString(word, "${1}${2}"+Masked+"${3}"))
 		default:
 			shown[i] = Mask(word)
 		}

@@ -3,11 +3,14 @@ package server
 import (
 	"fmt"
 	"hash/maphash"
+	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/stage"
+	"github.com/muster-hpc/muster/internal/text"
 )
 
 // targets remembers who has staged each file out, so that no task replaces the result of another of its job.
@@ -46,6 +49,9 @@ func (t transfer) publish(drafts []*stage.Draft, places []string) error {
 			own[key] = true
 		}
 	}
+	if err := t.keepReplaced(drafts, places); err != nil {
+		return err
+	}
 	if targets.senders[request.Job] == nil {
 		targets.senders[request.Job] = map[uint64]sender{}
 	}
@@ -55,6 +61,30 @@ func (t transfer) publish(drafts []*stage.Draft, places []string) error {
 	for i, draft := range drafts {
 		if err := draft.Move(places[i]); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// keepReplaced sets aside the older files that unnamed outputs are about to replace. The task has not seen them, and may have
+// meant to add to them.
+func (t transfer) keepReplaced(drafts []*stage.Draft, places []string) error {
+	request := t.request
+	for i, made := range text.Strings(request.Made) {
+		number := len(request.Files) + i
+		folder := strings.TrimSuffix(places[number], made)
+		for _, file := range drafts[number].Files(places[number]) {
+			_, isJobsOwn := t.server.targets.senders[request.Job][maphash.String(t.server.targets.seed, file.Target)]
+			if _, exists := file.TargetChanged(); !exists || isJobsOwn || file.SameAsTarget() {
+				continue
+			}
+			name, err := filepath.Rel(folder, file.Target)
+			if err == nil {
+				err = file.MoveTargetTo(filepath.Join(folder, "muster-replaced", fmt.Sprint(request.Job), name))
+			}
+			if err != nil {
+				return fmt.Errorf("cannot keep the older %s: %w", file.Target, err)
+			}
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package stage
 import (
 	"bytes"
 	"crypto/sha256"
+	"fmt"
 	"io"
 	"io/fs"
 	"maps"
@@ -36,6 +37,20 @@ func (f File) TargetChanged() (_ time.Time, exists bool) {
 func (f File) SameAsTarget() bool {
 	own := digest(f.draft)
 	return own != nil && bytes.Equal(own, digest(f.Target))
+}
+
+// MoveTargetTo sets aside the file that this would replace. It adds a number to a name that is taken.
+func (f File) MoveTargetTo(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	free := path
+	for number := 2; ; number++ {
+		if _, err := os.Lstat(free); err != nil {
+			return os.Rename(f.Target, free)
+		}
+		free = fmt.Sprint(path, ".", number)
+	}
 }
 
 func digest(path string) []byte {

@@ -1,5 +1,6 @@
 """A call's result is right, and nothing that it makes is lost."""
 
+import gzip
 import signal
 from pathlib import Path
 
@@ -16,14 +17,19 @@ def test_calls_draw_different_random_numbers(user):
 
         own = random.Random()
 
-        def draw(_):
-            return uniform(0, 1), own.random()
+        class Model:
+            settings = {"noise": random.Random()}
+
+        def make_draw(enclosed):
+            return lambda _: (uniform(0, 1), own.random(), Model.settings["noise"].random(), enclosed.random())
+
+        draw = make_draw(random.Random())
 
         with muster.Executor() as pool:
-            print(len({number for pair in pool.map(draw, range(20)) for number in pair}))
+            print(len({number for some in pool.map(draw, range(20)) for number in some}))
             print(pool.submit(random.Random.random, random.Random(7)).result() == random.Random(7).random())
     """)
-    assert script.communicate()[0].split() == ["40", "True"]
+    assert script.communicate()[0].split() == ["80", "True"]
 
 
 def charge():
@@ -70,6 +76,30 @@ def test_a_calls_file_is_kept_after_an_edit_beside_the_script(user):
     assert script.wait() == 0
     assert Path("before").exists()
     assert Path("after").exists()
+
+
+@pytest.mark.parametrize("ending", ["del writer", "pass"])
+def test_files_that_an_actor_leaves_open_are_written(user, ending):
+    script = user.script(f"""
+        import gzip
+        import muster
+
+        @muster.remote_class
+        class Writer:
+            def __init__(self):
+                self.files = open("plain", "w"), gzip.open("packed", "wt")
+
+            def write(self):
+                for file in self.files:
+                    file.write("data")
+
+        with muster.Client():
+            writer = Writer()
+            writer.write()
+            {ending}
+    """)
+    assert script.wait() == 0
+    assert (Path("plain").read_bytes(), gzip.decompress(Path("packed").read_bytes())) == (b"data", b"data")
 
 
 def test_a_pool_is_replaced_only_on_request(user, client):

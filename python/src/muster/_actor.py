@@ -58,7 +58,7 @@ class Actor:
     _muster_waits: bool
 
     def __init__(self, cls: type, waits: bool, python: str | None, flags: dict[str, Any], arguments: Any, keywords: Any) -> None:
-        construction = _pickling.dumps((cls, arguments, keywords), [*arguments, *keywords.values()])
+        construction = _pickling.dumps((cls, arguments, keywords))
         made: ActorFuture[None] = ActorFuture()
         call = Call(made, _function(_host), (construction,), {}, wraps=True)
         crew = Crew(_client.current(), {"name": cls.__name__, **flags}, python, 1, None)

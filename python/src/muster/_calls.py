@@ -41,7 +41,7 @@ class Call:
     def __init__(self, future: Future[Any], function: Function, arguments: Any, keywords: Any, wraps: bool = False) -> None:
         """With `wraps`, any exception arrives as a RemoteError."""
         self.future, self.kind, self.wraps = future, function.kind, wraps
-        self.payload = function.start + _pickling.dumps((arguments, keywords), [*arguments, *keywords.values()])
+        self.payload = function.start + _pickling.dumps((arguments, keywords))
         self.started, self.losses = False, 0
         # It takes the place of a result whose files are lost.
         self.fault: Exception | None = None

@@ -79,6 +79,10 @@ def table(flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
     if flags.get("each") is not None:
         key = str(len(items))
         items[key], flags["each"] = _items(flags["each"]), key
+    if is_several(flags.get("command")):
+        flags["command"] = list(flags["command"])
+        if any(word is None for word in flags["command"]):
+            raise InvalidError("command: one of its words is None")
     if isinstance(flags.get("env"), Mapping):
         if unset := [name for name, value in flags["env"].items() if value is None]:
             raise InvalidError(f"env: {unset[0]} is None, and a variable's value must be text")

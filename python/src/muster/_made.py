@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 import uuid
 from pathlib import Path
 
 from ._errors import Error
 
+_BEGAN = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
 _lock = threading.Lock()
 # Of each file, the interpreter that has sent it.
 _senders: dict[Path, object] = {}
@@ -31,8 +33,14 @@ def _put(sender: object, folder: Path, name: str, mode: int, content: bytes) -> 
     path = Path(os.path.normpath(folder / name))
     if folder not in path.parents:
         raise Error(f"it lies outside {folder}")
-    if _senders.setdefault(path, sender) is not sender and path.exists() and path.read_bytes() != content:
-        raise Error("a call in another interpreter has made it too, so give each call's file its own name")
+    if _senders.get(path) is not sender and path.exists() and path.read_bytes() != content:
+        if path in _senders:
+            raise Error("a call in another interpreter has made it too, so give each call's file its own name")
+        # The call may not have seen the older file, and have meant to add to it.
+        kept = folder / "muster-replaced" / _BEGAN / path.relative_to(folder)
+        kept.parent.mkdir(0o700, parents=True, exist_ok=True)
+        path.rename(kept)
+    _senders.setdefault(path, sender)
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".muster-{uuid.uuid4().hex}")
     try:

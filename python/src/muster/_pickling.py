@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import io
 import pickle
 import pkgutil
 import random
 import sys
-from collections.abc import Sequence
+import types
 from typing import Any
 
 import cloudpickle
@@ -30,8 +31,20 @@ def _reseeded(pickled: bytes) -> Any:
     return generator
 
 
+def _data_in(value: Any) -> set[int]:
+    """The ids of what a value holds as data, and not through a function, a class or a module."""
+    found, unseen = set(), [value]
+    while unseen:
+        item = unseen.pop()
+        if id(item) not in found and not isinstance(item, (types.FunctionType, type, types.ModuleType)):
+            found.add(id(item))
+            unseen += gc.get_referents(item)
+    return found
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    passed: Sequence[Any] = ()
+    whole: Any = None
+    passed: set[int] | None = None
 
     def reducer_override(self, value: Any) -> Any:
         if not _is_generator(value):
@@ -39,20 +52,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         for module, name in _SHARED.items():
             if value is getattr(sys.modules.get(module), name, None):
                 return pkgutil.resolve_name, (f"{module}:{name}",)
-        is_global = _is_among(value, list(vars(sys.modules["__main__"]).values()))
-        if is_global and not _is_among(value, self.passed) and not isinstance(value, random.SystemRandom):
-            return _reseeded, (pickle.dumps(value),)
-        return NotImplemented
+        self.passed = self.passed or _data_in(self.whole)
+        if id(value) in self.passed or isinstance(value, random.SystemRandom):
+            return NotImplemented
+        return _reseeded, (pickle.dumps(value),)
 
 
-def _is_among(value: Any, others: Sequence[Any]) -> bool:
-    return any(value is other for other in others)
-
-
-def dumps(value: Any, passed: Sequence[Any] = ()) -> bytes:
-    """A generator among the script's globals gets a new seed wherever it is loaded, unless it is one of the arguments `passed`."""
+def dumps(value: Any) -> bytes:
+    """A generator that is only reached through code, as a global is, gets a new seed wherever it is loaded."""
     out = io.BytesIO()
     pickler = _Pickler(out)
-    pickler.passed = passed
+    pickler.whole = value
     pickler.dump(value)
     return out.getvalue()

@@ -8,10 +8,13 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import gc
+import io
 import marshal
 import os
 import pathlib
 import pickle
+import signal
 import stat
 import struct
 import sys
@@ -193,9 +196,34 @@ class Worker:
             return FAILURE, marshal.dumps((text[-(1 << 20) :], pickled))
 
 
+def close_files() -> None:
+    """Write out the files that calls have left open, as the end of a script would. Outer layers go first."""
+    files = [file for file in gc.get_objects() if issubclass(type(file), io.IOBase)]
+    files.sort(key=lambda file: (not isinstance(file, io.TextIOBase), type(file).__module__ == "_io", isinstance(file, io.RawIOBase)))
+    for file in files:
+        with contextlib.suppress(Exception):
+            if file.writable() and file.fileno() > 3:
+                file.close()
+
+
+def close_files_on_sigterm() -> None:
+    own = os.getpid()
+
+    def end(number: int, _: object) -> None:
+        # A forked child has copies of the buffers.
+        if os.getpid() == own:
+            close_files()
+        signal.signal(number, signal.SIG_DFL)
+        os.kill(os.getpid(), number)
+
+    signal.signal(signal.SIGTERM, end)
+
+
 def main(source: BinaryIO) -> None:
     os.set_inheritable(3, False)
+    close_files_on_sigterm()
     worker = Worker(source)
     with contextlib.suppress(EOFError, BrokenPipeError):
         worker.set_up()
         worker.serve()
+    close_files()
