@@ -115,6 +115,19 @@ func (c *call) finish(answer callAnswer) {
 	}
 }
 
+// hasHungUp is true of a rank that mpiexec has killed the stand-in of.
+func (c *call) hasHungUp() (hungUp bool) {
+	raw, err := c.conn.SyscallConn()
+	if err != nil {
+		return false
+	}
+	_ = raw.Control(func(fd uintptr) {
+		ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+		hungUp = ready > 0
+	})
+	return hungUp
+}
+
 func (c *call) dropChannel() {
 	if c.channel != nil {
 		_ = c.channel.Close()

@@ -183,6 +183,8 @@ func (p *part) ended(at *attempt) {
 	case at.relay != nil && result.Outcome != pb.Outcome_OUTCOME_OUT_OF_MEMORY && result.Outcome != pb.Outcome_OUTCOME_NOT_STARTED:
 		// mpiexec decides what the end of one of its daemons means.
 		p.mpi.answer(at.relay, result.ExitCode)
+	case !succeeded(result) && at.caller != nil && at.caller.hasHungUp():
+		// mpiexec is giving up, as after MPI_Abort, and will say why. This rank has only crashed for want of it.
 	case !succeeded(result):
 		result.Member = at.member
 		p.fail(result)

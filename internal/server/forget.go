@@ -29,9 +29,7 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 	if err := s.freeWhileStalled(ctx, request.Jobs); err != nil {
 		return nil, err
 	}
-	patient, cancel := context.WithTimeout(ctx, endingPatience)
-	defer cancel()
-	s.Await(patient, func(c *core.Core) bool { return !c.Ending(request.Jobs) })
+	s.awaitEnds(ctx, request.Jobs)
 	var compaction *core.Compaction
 	var gaps output.Gaps
 	response, err := decideBy(ctx, s.changeOnHold, func(c *core.Core) (*pb.ForgetResponse, error) {
@@ -61,6 +59,21 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 	})
 	debug.FreeOSMemory()
 	return response, err
+}
+
+// awaitEnds goes on through a failed commit, as the tasks' last output may be what fills the disk.
+func (s *Server) awaitEnds(ctx context.Context, jobs []uint32) {
+	ctx, cancel := context.WithTimeout(ctx, endingPatience)
+	defer cancel()
+	for ended := false; ctx.Err() == nil; {
+		s.Await(ctx, func(c *core.Core) bool {
+			ended = !c.Ending(jobs)
+			return ended
+		})
+		if ended || !s.pause(gatherTime) {
+			return
+		}
+	}
 }
 
 // freeWhileStalled gives up output before that can be recorded, since recording needs the room.

@@ -50,6 +50,7 @@ func TestAFullDiskHasAWayOut(t *testing.T) {
 	makeRoom := func() {
 		u.Muster("cancel", "last")
 		u.Start("muster", "forget", "last").Expect(0, "forgot 1 job")
+		u.Muster("up", "--here")
 		u.Equal(u.Muster("run", "echo", "room"), "room\n")
 	}
 	fill()
@@ -60,5 +61,12 @@ func TestAFullDiskHasAWayOut(t *testing.T) {
 	u.Try("sh", "-c", "cat /dev/zero >ws/filler")
 	u.Muster("up")
 	u.Muster("down")
+	u.Muster("up")
+	makeRoom()
+	u.Run("rm", "ws/filler")
+
+	fill()
+	u.Run("kill", "-9", fmt.Sprint(u.Status().PID))
+	u.Muster("up")
 	makeRoom()
 }

@@ -86,7 +86,7 @@ func TestACancelledScriptIsSubmittedAgainAndFinishes(t *testing.T) {
 	open := u.Gate("gate")
 	u.Write("job.sh", `#!/bin/sh
 muster run --name sweep --resume --array 1-60 --shell \
-	'test {index} -le 30 || { setsid sleep 999 & echo >>blocked; flock -s gate true; }; echo {index} >>done'
+	'test {index} -le 30 || { setsid sleep 999 & echo >>blocked; flock -s gate kill $!; }; echo {index} >>done'
 `)
 	id := strings.TrimSpace(u.Run("sbatch", "--parsable", "-N3", "job.sh"))
 	u.AwaitLines("blocked", 3)
