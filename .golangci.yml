@@ -48,19 +48,19 @@ linters:
             - strings
             - time
             - google.golang.org/protobuf/proto
-            - github.com/muster-hpc/muster/internal/attribute
-            - github.com/muster-hpc/muster/internal/classad
-            - github.com/muster-hpc/muster/internal/collect
-            - github.com/muster-hpc/muster/internal/gang
-            - github.com/muster-hpc/muster/internal/gauge
-            - github.com/muster-hpc/muster/internal/output
-            - github.com/muster-hpc/muster/internal/pb$
-            - github.com/muster-hpc/muster/internal/placeholder
-            - github.com/muster-hpc/muster/internal/ranges
-            - github.com/muster-hpc/muster/internal/resource
-            - github.com/muster-hpc/muster/internal/spec
-            - github.com/muster-hpc/muster/internal/text
-            - github.com/muster-hpc/muster/internal/units
+            - github.com/muster-hpc/muster/internal/model/attribute
+            - github.com/muster-hpc/muster/internal/base/classad
+            - github.com/muster-hpc/muster/internal/store/collect
+            - github.com/muster-hpc/muster/internal/model/gang
+            - github.com/muster-hpc/muster/internal/model/gauge
+            - github.com/muster-hpc/muster/internal/store/output
+            - github.com/muster-hpc/muster/internal/model/pb$
+            - github.com/muster-hpc/muster/internal/model/placeholder
+            - github.com/muster-hpc/muster/internal/model/ranges
+            - github.com/muster-hpc/muster/internal/model/resource
+            - github.com/muster-hpc/muster/internal/model/spec
+            - github.com/muster-hpc/muster/internal/base/text
+            - github.com/muster-hpc/muster/internal/base/units
         only-batch-knows-a-system:
           files: ["!**/internal/batch/**"]
           deny:
@@ -83,18 +83,18 @@ linters:
             - pkg: github.com/muster-hpc/muster/internal/batch/local
               desc: go through batch/systems
         only-the-commands-are-on-top:
-          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/jobinput/**", "!**/internal/compat/**", "!**/internal/web/**", "!**/internal/feed/**",
-            "!**/internal/bridge/**", "!**/internal/record/**", "!**/internal/replay/**", "!**/internal/report/**", "!**/internal/simulate/**",
-            "!**/internal/inside/**"]
+          files: ["**/internal/**", "!**/internal/cli/**", "!**/internal/api/jobinput/**", "!**/internal/frontend/compat/**", "!**/internal/frontend/monitor/**", "!**/internal/frontend/monitor/feed/**",
+            "!**/internal/frontend/bridge/**", "!**/internal/history/record/**", "!**/internal/history/replay/**", "!**/internal/history/report/**", "!**/internal/history/simulate/**",
+            "!**/internal/api/inside/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/client
               desc: the client is built on these packages
             - pkg: github.com/muster-hpc/muster/internal/server
               desc: only the commands start a server
         only-four-packages-see-state:
-          files: ["!**/internal/server/**", "!**/internal/query/**", "!**/internal/record/**", "!**/internal/simulate/**"]
+          files: ["!**/internal/server/**", "!**/internal/api/query/**", "!**/internal/history/record/**", "!**/internal/history/simulate/**"]
           deny:
             - pkg: github.com/muster-hpc/muster/internal/core
               desc: ask through the API
-            - pkg: github.com/muster-hpc/muster/internal/journal
+            - pkg: github.com/muster-hpc/muster/internal/store/journal
               desc: ask through the API

@@ -2,8 +2,8 @@ version: v2
 clean: true
 plugins:
   - local: [go, tool, protoc-gen-go]
-    out: internal/pb
-    opt: module=github.com/muster-hpc/muster/internal/pb
+    out: internal/model/pb
+    opt: module=github.com/muster-hpc/muster/internal/model/pb
   - local: [go, tool, protoc-gen-connect-go]
-    out: internal/pb
-    opt: [module=github.com/muster-hpc/muster/internal/pb, simple]
+    out: internal/model/pb
+    opt: [module=github.com/muster-hpc/muster/internal/model/pb, simple]

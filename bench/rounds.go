@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 // Names of figures that several measures have.

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/node/proc"
 )
 
 const fewAgents = 16

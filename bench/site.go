@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // A site is a workspace of its own, so that no run inherits another's memory.

@@ -13,12 +13,12 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/query"
-	"github.com/muster-hpc/muster/internal/remote"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/api/query"
+	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/node/cluster"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // Errors that callers can tell apart with errors.Is.

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/remote"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/node/cluster"
 )
 
 // ClusterSpec makes a job a cluster. Its fields mean what the flags of `muster cluster run` do, and take their

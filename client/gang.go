@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // DefaultRole is the role of a gang that is given only by its number of ranks or nodes.

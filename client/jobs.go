@@ -10,13 +10,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/origin"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/remote"
-	"github.com/muster-hpc/muster/internal/taskenv"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/node/taskenv"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // State is where a task, or a job as a whole, stands.

@@ -7,14 +7,14 @@ import (
 	"math"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/pilot"
-	"github.com/muster-hpc/muster/internal/remote"
-	"github.com/muster-hpc/muster/internal/secret"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/node/pilot"
 )
 
 const defaultIdle = 5 * time.Minute

@@ -11,13 +11,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/disk"
-	"github.com/muster-hpc/muster/internal/gang"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/placeholder"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 const defaultGrace = 5 * time.Second

@@ -9,11 +9,11 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/remote"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 const updateInterval = 250 * time.Millisecond

@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
+	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/cli"
-	"github.com/muster-hpc/muster/internal/secret"
 )
 
 func main() {

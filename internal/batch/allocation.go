@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/host"
+	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 // Allocator hands out allocations, which muster can be started in.

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // Unknown is an amount that is not known until a node has joined.

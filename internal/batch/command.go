@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 // A Call is how to run one of a batch system's commands.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/lazy"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/lazy"
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 var hostName = lazy.Regexp(`^\w[\w.:-]*$`)

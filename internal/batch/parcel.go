@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/muster-hpc/muster/internal/disk"
+	"github.com/muster-hpc/muster/internal/base/disk"
 )
 
 // Unpacked are a pilot's files on a host that does not see the workspace, in its working folder.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // Asked returns what a pool asks for, with Unknown for the CPUs and memory that it leaves open.

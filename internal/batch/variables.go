@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/secret"
+	"github.com/muster-hpc/muster/internal/base/secret"
 )
 
 // secretsByName takes the values of secrets out of an option's lists of NAME=VALUE, since `ps` shows a command's

@@ -7,11 +7,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/agent"
-	"github.com/muster-hpc/muster/internal/pilot"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/units"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/agent"
+	"github.com/muster-hpc/muster/internal/node/pilot"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) agentCommand() *cobra.Command {

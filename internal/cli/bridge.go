@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/bridge"
-	"github.com/muster-hpc/muster/internal/origin"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/frontend/bridge"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // bridgeProcessCommand has the script's socket for its standard input.

@@ -10,14 +10,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/agent"
-	"github.com/muster-hpc/muster/internal/cluster"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
-	"github.com/muster-hpc/muster/internal/jobinput"
-	"github.com/muster-hpc/muster/internal/taskenv"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/node/agent"
+	"github.com/muster-hpc/muster/internal/node/cluster"
+	"github.com/muster-hpc/muster/internal/node/taskenv"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) clusterCommand() *cobra.Command {

@@ -9,10 +9,10 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/lazy"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/base/lazy"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // A launching follows one cluster from its submission until it is ready, or until it ends.

@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/cluster"
-	"github.com/muster-hpc/muster/internal/inside"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/web"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/frontend/monitor"
+	"github.com/muster-hpc/muster/internal/node/cluster"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 const pagesPort = "1235"
@@ -40,7 +40,7 @@ func (a *app) clusterPagesCommand() *cobra.Command {
 			return err
 		}
 		token := rand.Text()
-		return server.serve(ctx, workspace.Dir(c.Workspace()), web.Guard(token, web.SameOrigin(proxy)), token)
+		return server.serve(ctx, workspace.Dir(c.Workspace()), monitor.Guard(token, monitor.SameOrigin(proxy)), token)
 	})
 	return command
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/proc"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/server"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) downCommand() *cobra.Command {

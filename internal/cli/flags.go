@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/flagguard"
-	"github.com/muster-hpc/muster/internal/jobinput"
-	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/base/flagguard"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // flagValue is a flag that hands its text to a function. kind names the value in help.

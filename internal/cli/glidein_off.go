@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/attribute"
-	"github.com/muster-hpc/muster/internal/classad"
-	"github.com/muster-hpc/muster/internal/compat/glideinoff"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/classad"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/frontend/compat/glideinoff"
+	"github.com/muster-hpc/muster/internal/model/attribute"
 )
 
 func (a *app) glideinOffCommand() *cobra.Command {

@@ -7,10 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/compat/parl"
-	"github.com/muster-hpc/muster/internal/feed"
-	"github.com/muster-hpc/muster/internal/web"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/frontend/compat/parl"
+	"github.com/muster-hpc/muster/internal/frontend/monitor"
+	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 const (
@@ -23,7 +23,7 @@ func (a *app) monitorCommand() *cobra.Command {
 		Use: "monitor", Short: "Show the workspace in a browser", Example: "  muster monitor --read-only", Args: noArguments,
 		Long: "Show the workspace in a browser. It prints the page's address, and serves it until Ctrl-C.",
 	}
-	var options web.Options
+	var options monitor.Options
 	server := a.webServerFlags(command, monitorPort)
 	command.Flags().BoolVar(&options.ReadOnly, "read-only", false, "offer no actions, and use a token of its own")
 	parl.AddFlags(command.Flags(), "port")
@@ -36,8 +36,8 @@ func (a *app) monitorCommand() *cobra.Command {
 			return err
 		}
 		dir := workspace.Dir(c.Workspace())
-		options.Token = web.KeepToken(dir.MonitorToken(options.ReadOnly))
-		return server.serve(ctx, dir, web.New(f, options), options.Token)
+		options.Token = monitor.KeepToken(dir.MonitorToken(options.ReadOnly))
+		return server.serve(ctx, dir, monitor.New(f, options), options.Token)
 	})
 	return command
 }

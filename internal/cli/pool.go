@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/base/flagguard"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/flagguard"
-	"github.com/muster-hpc/muster/internal/jobinput"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 func (a *app) poolCommand() *cobra.Command {

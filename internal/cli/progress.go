@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
 )
 
 const (

@@ -10,15 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/compat/radical"
-	"github.com/muster-hpc/muster/internal/flagguard"
-	"github.com/muster-hpc/muster/internal/jobinput"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/record"
-	"github.com/muster-hpc/muster/internal/remap"
-	"github.com/muster-hpc/muster/internal/replay"
-	"github.com/muster-hpc/muster/internal/units"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/base/flagguard"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/frontend/compat/radical"
+	"github.com/muster-hpc/muster/internal/history/record"
+	"github.com/muster-hpc/muster/internal/history/remap"
+	"github.com/muster-hpc/muster/internal/history/replay"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // replaying is one `muster replay`.

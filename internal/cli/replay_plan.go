@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/replay"
-	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/secret"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/history/replay"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 func (r *replaying) missing() []replay.Need {

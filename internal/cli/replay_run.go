@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/replay"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/history/replay"
 )
 
 // A performance is a replay that really runs.

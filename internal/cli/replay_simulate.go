@@ -7,11 +7,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/jobinput"
-	"github.com/muster-hpc/muster/internal/replay"
-	"github.com/muster-hpc/muster/internal/simulate"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/history/replay"
+	"github.com/muster-hpc/muster/internal/history/simulate"
 )
 
 func (r *replaying) addNodes(list string) error {

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/record"
-	"github.com/muster-hpc/muster/internal/report"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/history/record"
+	"github.com/muster-hpc/muster/internal/history/report"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) reportCommand() *cobra.Command {

@@ -13,12 +13,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/agent"
-	"github.com/muster-hpc/muster/internal/compat/radical"
-	"github.com/muster-hpc/muster/internal/flagguard"
-	"github.com/muster-hpc/muster/internal/origin"
-	"github.com/muster-hpc/muster/internal/secret"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/base/flagguard"
+	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/frontend/compat/radical"
+	"github.com/muster-hpc/muster/internal/node/agent"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // Exit codes. A command that a signal ends exits with 128 plus the signal.

@@ -7,7 +7,7 @@ import (
 	"syscall"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // conclude turns the way that following ended into a summary and an exit code.

@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/muster-hpc/muster/internal/secret"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 const (

@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/query"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/compat/smcluster"
-	"github.com/muster-hpc/muster/internal/inside"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/query"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/frontend/compat/smcluster"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) smClusterCommand() *cobra.Command {

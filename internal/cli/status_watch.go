@@ -12,10 +12,10 @@ import (
 	"golang.org/x/term"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/feed"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 const (

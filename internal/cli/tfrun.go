@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/compat/tfrun"
+	"github.com/muster-hpc/muster/internal/frontend/compat/tfrun"
 )
 
 // withOwnFlags makes a command read its arguments as another tool does. flags lists them for its help.

@@ -21,8 +21,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/web"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/frontend/monitor"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // A webServer serves pages to the user's browser: in the clear on loopback, and with TLS anywhere else.
@@ -104,7 +104,7 @@ func (s *webServer) listen() (listener net.Listener, host string, err error) {
 // tlsConfig offers no HTTP/2, over which the pages' WebSockets would not work.
 func (s *webServer) tlsConfig(dir workspace.Dir, host string) (*tls.Config, error) {
 	keyFile, publicFile := dir.MonitorCertificate(host)
-	certificate, err := web.KeepCertificate(keyFile, publicFile, host)
+	certificate, err := monitor.KeepCertificate(keyFile, publicFile, host)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate for %s: %w", host, err)
 	}

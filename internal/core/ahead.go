@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // While a node's tasks are short, it is given more than it has room for, so that a freed core never waits for the

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // Apply changes the stored state by one fact. It decides nothing, so facts from any release mean the same.

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
 // place gives the node up to count tasks from the head of the class's line, and returns how many it gave.

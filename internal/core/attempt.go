@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
 // A task's way over a node: it is assigned, and then either taken back, or begun and concluded.

@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/collect"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
-	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/store/collect"
 )
 
 // A task whose output goes to a collected file ends in two steps: its node reports its result, and then the server says that

@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/output"
 )
 
 // Settings are what one server brings to the stored state.

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/attribute"
-	"github.com/muster-hpc/muster/internal/classad"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/classad"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/attribute"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // A selection is nodes that the user has chosen. All that it gives must hold.

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/output"
 )
 
 // A forgotten job keeps its number and has no tasks. So to what depends on it, it has succeeded.

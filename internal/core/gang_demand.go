@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/gang"
-	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // mostGangsForeseen bounds how many waiting gangs of a class one review finds nodes for.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/gang"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // A gang is assigned only when all its room is free, so it never holds some while it waits for the rest, and no two

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 func (w *world) state(job uint32) pb.TaskState { return w.tasks(w.Core, job)[0].State }

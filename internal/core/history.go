@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // The history follows from the facts alone, so a finished workspace has it too. It costs a few additions a task.

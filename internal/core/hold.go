@@ -3,8 +3,8 @@ package core
 import (
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
 // While the workspace's disk is full, work is on hold: nothing is placed, no lease runs, and nodes keep their reports. What

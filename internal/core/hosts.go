@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/attribute"
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/attribute"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // Some pools have a list of hosts, and a pilot's batch id is its entry there.

@@ -1,6 +1,6 @@
 package core
 
-import "github.com/muster-hpc/muster/internal/pb"
+import "github.com/muster-hpc/muster/internal/model/pb"
 
 // A record is a task and its current attempt. It holds no pointers, so millions cost the collector nothing.
 type record struct {

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/gauge"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
-	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/gauge"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // reconnectTime is how long an agent that is looking for a server may take to find one.

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/attribute"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/attribute"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 const (

@@ -1,8 +1,8 @@
 package core
 
 import (
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/output"
 )
 
 // outputLog appends the blocks of one report, each linked to the previous one of its attempt.

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
 // Report takes what an agent says. One from a node that was given up has no effect, which fences its late results.

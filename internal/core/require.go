@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/attribute"
-	"github.com/muster-hpc/muster/internal/classad"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/base/classad"
+	"github.com/muster-hpc/muster/internal/model/attribute"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // mostSamples bounds how many of its hosts a pool remembers.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // A node retires before its pilot ends: tasks are warned, and no task starts that would be warned at once.

@@ -3,8 +3,8 @@ package core
 import (
 	"fmt"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
 // Retry makes the target's failed and cancelled tasks wait again, with those that were cancelled for their sake.

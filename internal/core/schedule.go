@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // schedule places tasks, one priority at a time, highest first. Within a priority older jobs go first, but a

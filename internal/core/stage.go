@@ -1,9 +1,9 @@
 package core
 
 import (
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/placeholder"
-	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // Staging describes an attempt whose files a node asks to carry, with its job's folder. It is not wanted if the node

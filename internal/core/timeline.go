@@ -3,7 +3,7 @@ package core
 import (
 	"math"
 
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 const (

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 const (

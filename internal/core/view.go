@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/resource"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // A page of tasks holds at most pageTasks, found among at most pageScan.

@@ -3,10 +3,10 @@ package core
 import (
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/gang"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/ranges"
-	"github.com/muster-hpc/muster/internal/resource"
+	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 func role(name string, size uint32, milliCPUs int64) *pb.Role {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/lazy"
+	"github.com/muster-hpc/muster/internal/base/lazy"
 )
 
 // Launchers are the names under which people call mpiexec.

@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
 // Pages reaches a cluster's web pages. If the cluster has a secret, they answer only a client that shows its certificate.

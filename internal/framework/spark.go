@@ -14,9 +14,9 @@ import (
 	"strings"
 	"unicode/utf16"
 
-	"github.com/muster-hpc/muster/internal/disk"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 func init() { register("spark", spark{}) }

@@ -7,8 +7,8 @@ import (
 
 	"software.sslmate.com/src/go-pkcs12"
 
-	"github.com/muster-hpc/muster/internal/disk"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
 // storePassword is no secret: Java insists on one, and Spark puts it in executors' command lines. The file is private.

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"github.com/muster-hpc/muster/internal/gang"
-	"github.com/muster-hpc/muster/internal/spec"
+	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // Local is a member's place among those of its node.

@@ -13,15 +13,15 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/muster-hpc/muster/internal/api/query"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/collect"
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/query"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
+	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/store/collect"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
 const downReason = "the server was stopped"

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/channel"
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/transport/channel"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
 // meetings are where agents' connections find those of clients, by the name of the channel.

@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/journal"
-	"github.com/muster-hpc/muster/internal/proc"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/node/proc"
+	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 const (

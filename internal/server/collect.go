@@ -1,10 +1,10 @@
 package server
 
 import (
-	"github.com/muster-hpc/muster/internal/collect"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/store/collect"
+	"github.com/muster-hpc/muster/internal/store/output"
 )
 
 // collectFiles writes the --stdout and --stderr files that tasks share. It works beside the commits, so that a slow or

@@ -9,8 +9,8 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/journal"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/text"
 )
 
 const (

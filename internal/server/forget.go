@@ -12,12 +12,12 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/muster-hpc/muster/internal/api/query"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/journal"
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/query"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/store/output"
 )
 
 // endingPatience is how long a forget waits for a cancelled job's tasks to exit.

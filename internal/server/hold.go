@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/journal"
+	"github.com/muster-hpc/muster/internal/store/journal"
 )
 
 // A commit that cannot be stored has had no effect, and agents keep all that they have sent. So the server goes back to what the

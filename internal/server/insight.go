@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/gauge"
-	"github.com/muster-hpc/muster/internal/host"
-	"github.com/muster-hpc/muster/internal/origin"
-	"github.com/muster-hpc/muster/internal/pb"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/model/gauge"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 // surroundings are what the server knows beside the core's state: its own host, and who is connected.

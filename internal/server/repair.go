@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/journal"
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/proc"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/node/proc"
+	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/store/output"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // Damage is what is wrong with a journal, and what a repair would keep.

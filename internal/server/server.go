@@ -17,12 +17,12 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/journal"
-	"github.com/muster-hpc/muster/internal/output"
-	"github.com/muster-hpc/muster/internal/pilot"
-	"github.com/muster-hpc/muster/internal/proc"
-	"github.com/muster-hpc/muster/internal/wire"
-	"github.com/muster-hpc/muster/internal/workspace"
+	"github.com/muster-hpc/muster/internal/node/pilot"
+	"github.com/muster-hpc/muster/internal/node/proc"
+	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/store/output"
+	"github.com/muster-hpc/muster/internal/store/workspace"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
 // Defaults for Options.

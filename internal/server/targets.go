@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/core"
-	"github.com/muster-hpc/muster/internal/stage"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/transport/stage"
 )
 
 // targets remembers who has staged each file out, so that no task replaces the result of another of its job.

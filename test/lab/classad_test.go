@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/classad"
+	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/test/harness"
 )
 

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/wire"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 	"github.com/muster-hpc/muster/test/harness"
 )
 

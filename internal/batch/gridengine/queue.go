@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 // stateOf reads a row of letters, such as hqw.

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/host"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 const machineAd = "_CONDOR_MACHINE_AD"

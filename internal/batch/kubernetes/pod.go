@@ -11,10 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/text"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 const (

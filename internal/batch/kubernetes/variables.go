@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/lazy"
+	"github.com/muster-hpc/muster/internal/base/lazy"
 )
 
 // jsonValue matches a variable's value in --overrides.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/text"
 )
 
 // task is one node of a pilot.

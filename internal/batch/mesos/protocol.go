@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 // These are the parts of Mesos's v1 messages that muster reads. What it only writes is an object.

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // amounts are thousandths, which is how Mesos counts too, by its names for resources.

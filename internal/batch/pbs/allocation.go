@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/lazy"
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/host"
-	"github.com/muster-hpc/muster/internal/lazy"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 const nodeFile = "PBS_NODEFILE"

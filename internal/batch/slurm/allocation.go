@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/host"
-	"github.com/muster-hpc/muster/internal/units"
+	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 // termsVariable carries the job's terms to the agents, so that a thousand nodes do not each ask the controller.

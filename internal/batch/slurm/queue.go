@@ -6,8 +6,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/lazy"
 )
 
 var states = map[string]batch.State{

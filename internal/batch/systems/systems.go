@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/cobalt"
 	"github.com/muster-hpc/muster/internal/batch/gridengine"
@@ -17,10 +18,9 @@ import (
 	"github.com/muster-hpc/muster/internal/batch/pbs"
 	"github.com/muster-hpc/muster/internal/batch/slurm"
 	"github.com/muster-hpc/muster/internal/batch/ssh"
-	"github.com/muster-hpc/muster/internal/host"
-	"github.com/muster-hpc/muster/internal/pb"
-	"github.com/muster-hpc/muster/internal/spec"
-	"github.com/muster-hpc/muster/internal/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 // Local is the system of a pilot that is just this machine.

@@ -1,0 +1,53 @@
+package query
+
+import (
+	"context"
+
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/store/output"
+)
+
+const tailBytes, tailBlocks = 128 << 10, 1000
+
+func (s *Service) GetHistory(ctx context.Context, _ *pb.Empty) (*pb.History, error) {
+	return read(ctx, s, (*core.Core).History)
+}
+
+func (s *Service) ListWorkers(ctx context.Context, request *pb.ListWorkersRequest) (*pb.WorkerList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.WorkerList { return &pb.WorkerList{Workers: c.Workers(request)} })
+}
+
+func (s *Service) ListClients(ctx context.Context, _ *pb.Empty) (*pb.ClientList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.ClientList { return &pb.ClientList{Clients: c.Clients()} })
+}
+
+func (s *Service) GetTimeline(ctx context.Context, request *pb.Target) (timeline *pb.Timeline, err error) {
+	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { timeline = c.Timeline(target) })
+	return timeline, err
+}
+
+func (s *Service) TailOutput(ctx context.Context, request *pb.Target) (*pb.OutputTail, error) {
+	var owner core.Target
+	var last []int64
+	var end int64
+	tail := &pb.OutputTail{}
+	err := s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) {
+		owner, end = target, c.OutputEnd()
+		last, tail.Cut = target.LastOutput()
+	})
+	if err != nil {
+		return nil, err
+	}
+	log := output.NewReader(s.OutputDir, end)
+	defer log.Close()
+	blocks, cut, err := log.Tail(last, tailBytes, tailBlocks)
+	for _, b := range blocks {
+		if isForFile(b) {
+			b.Stream -= pb.Stream_STREAM_STDOUT_FILE - pb.Stream_STREAM_STDOUT
+		}
+		tail.Blocks = append(tail.Blocks, describe(owner, b))
+	}
+	tail.Cut = tail.Cut || cut
+	return tail, dataLoss(err)
+}

@@ -1,0 +1,170 @@
+package record
+
+import (
+	"bufio"
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+// No row ends in an empty cell, which editors would trim.
+var attemptColumns = []string{"job", "task", "state", "exit_code", "reason", "nodes", "cpus", "cpu_seconds", "peak_kib", "start", "seconds"}
+
+func formatSeconds(d time.Duration) string { return strconv.FormatFloat(*inSeconds(d), 'f', -1, 64) }
+
+// TaskName is a task's name within its job, or else its index.
+func TaskName(layout *spec.Layout, slot uint32) string {
+	if name := layout.Name(slot); name != "" {
+		return name
+	}
+	return strconv.FormatInt(layout.Index(slot), 10)
+}
+
+func (r *Record) writeAttempts(out *bufio.Writer) {
+	row := appendRow(nil, attemptColumns...)
+	_, _ = out.Write(row)
+	for _, job := range r.Jobs {
+		for _, a := range job.Attempts {
+			code, nodes := "", make([]string, len(a.Nodes))
+			if a.ExitCode >= 0 {
+				code = strconv.Itoa(int(a.ExitCode))
+			}
+			for i, node := range a.Nodes {
+				nodes[i] = strconv.Itoa(int(node))
+			}
+			row = appendRow(row[:0], strconv.Itoa(job.ID), TaskName(job.Layout, a.Slot), string(a.State), code, a.Reason, strings.Join(nodes, " "),
+				units.FormatMilli(a.MilliCPUs), formatSeconds(a.CPUTime), strconv.FormatInt(a.PeakKiB, 10), formatSeconds(a.Start), formatSeconds(a.Duration))
+			_, _ = out.Write(row)
+		}
+	}
+}
+
+// attemptRow reads the cells of one row, and keeps the first fault.
+type attemptRow struct {
+	cells []string
+	// places has each column's place among the cells.
+	places map[string]int
+	err    error
+}
+
+func (r *attemptRow) cell(column string) string { return strings.TrimSpace(r.cells[r.places[column]]) }
+
+func (r *attemptRow) whole(column, cell string, bits int) uint64 {
+	n, err := strconv.ParseUint(cell, 10, bits)
+	if err != nil && r.err == nil {
+		r.err = fmt.Errorf("%s: %q is not a whole number in range", column, text.Shorten(cell, 40))
+	}
+	return n
+}
+
+func (r *attemptRow) number(column string, least float64) float64 {
+	n, err := strconv.ParseFloat(r.cell(column), 64)
+	if err != nil || !(n >= least && n <= longest) {
+		r.err = cmp.Or(r.err, fmt.Errorf("%s: %q is not a number in range", column, text.Shorten(r.cell(column), 40)))
+		return 0
+	}
+	return n
+}
+
+func (r *attemptRow) time(column string, least float64) time.Duration {
+	d, _ := fromSeconds(r.number(column, least))
+	return d
+}
+
+var allStates = []State{Succeeded, Failed, Cancelled, Interrupted, Running}
+
+func (r *attemptRow) attempt() Attempt {
+	a := Attempt{
+		ExitCode: -1, Reason: strings.Clone(r.cell("reason")), MilliCPUs: units.ToMilli(r.number("cpus", 0)),
+		PeakKiB: int64(r.whole("peak_kib", r.cell("peak_kib"), 50)), CPUTime: r.time("cpu_seconds", 0),
+		// A node's clock may be behind the server's.
+		Start: r.time("start", -longest), Duration: r.time("seconds", 0),
+	}
+	if i := slices.Index(allStates, State(r.cell("state"))); i >= 0 {
+		a.State = allStates[i]
+	} else {
+		r.err = fmt.Errorf("state: %q is not one of %v", text.Shorten(r.cell("state"), 40), allStates)
+	}
+	if code := r.cell("exit_code"); code != "" {
+		a.ExitCode = int32(r.whole("exit_code", code, 15))
+	}
+	for node := range strings.FieldsSeq(r.cell("nodes")) {
+		a.Nodes = append(a.Nodes, uint32(r.whole("nodes", node, 31)))
+	}
+	return a
+}
+
+// taskFinder undoes TaskName.
+type taskFinder struct {
+	*Job
+	groups map[string]int
+}
+
+func newTaskFinder(job *Job) taskFinder {
+	f := taskFinder{job, make(map[string]int, len(job.Spec.Groups))}
+	for number, group := range job.Spec.Groups {
+		f.groups[group.Name] = number
+	}
+	return f
+}
+
+func (f taskFinder) find(task string) (slot uint32, found bool) {
+	name, digits, subscripted := strings.Cut(strings.TrimSuffix(task, "]"), "[")
+	if _, unnamed := f.groups[""]; unnamed {
+		name, digits, subscripted = "", task, true
+	}
+	group, found := f.groups[name]
+	// A cluster's workers come and go, and all count as its first.
+	if !found || !subscripted || f.Spec.Cluster != nil {
+		return f.Layout.Span(group).Start, found && (f.Spec.Cluster != nil || spec.IsLone(f.Spec.Groups[group]))
+	}
+	index, err := strconv.ParseInt(digits, 10, 64)
+	span, found := f.Layout.FindIn(group, index)
+	return span.Start, found && err == nil
+}
+
+// readAttempts passes over the rows of tasks that have been edited away. It returns how many rows there are.
+func (r *reader) readAttempts(file string, data []byte) (rows int, _ error) {
+	finders := map[uint64]taskFinder{}
+	for _, job := range r.Jobs {
+		finders[uint64(job.ID)] = newTaskFinder(job)
+	}
+	row, strays, firstStray := attemptRow{places: map[string]int{}}, 0, ""
+	err := r.readTable(file, data, func(cells []string) error {
+		for _, column := range attemptColumns {
+			names := func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), column) }
+			if row.places[column] = slices.IndexFunc(cells, names); row.places[column] < 0 {
+				return fmt.Errorf("the heading lacks the column %q: tabs separate the columns, with no quotes", column)
+			}
+		}
+		return nil
+	}, func(line int, cells []string) error {
+		rows++
+		row.cells = cells
+		attempt, found := row.attempt(), false
+		job := finders[row.whole("job", row.cell("job"), 31)]
+		if job.Job != nil {
+			attempt.Slot, found = job.find(row.cell("task"))
+		}
+		if found {
+			job.Attempts = append(job.Attempts, attempt)
+		} else if strays++; strays == 1 {
+			firstStray = fmt.Sprintf("%s:%d: job %s has no task %q", file, line, row.cell("job"), text.Shorten(row.cell("task"), 60))
+		}
+		return row.err
+	})
+	if strays > 0 {
+		r.Warnings = append(r.Warnings, fmt.Sprintf("%s; passing over %s of that kind", firstStray, text.Count(strays, "row")))
+	}
+	for _, job := range r.Jobs {
+		slices.SortStableFunc(job.Attempts, func(a, b Attempt) int { return cmp.Compare(a.Slot, b.Slot) })
+	}
+	return rows, err
+}

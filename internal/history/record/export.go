@@ -1,0 +1,92 @@
+package record
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/store/workspace"
+)
+
+var states = map[pb.TaskState]State{
+	pb.TaskState_TASK_STATE_SUCCEEDED: Succeeded, pb.TaskState_TASK_STATE_FAILED: Failed, pb.TaskState_TASK_STATE_CANCELLED: Cancelled,
+	pb.TaskState_TASK_STATE_WAITING: Interrupted, pb.TaskState_TASK_STATE_RUNNING: Running,
+}
+
+// Export reads a workspace's journal, whether or not its server is up.
+func Export(dir workspace.Dir) (*Record, error) {
+	state, r := core.New(), &Record{}
+	err := journal.Replay(dir.Journal(), func(fact *pb.Fact) error {
+		if r.Began.IsZero() {
+			r.Began = time.Unix(0, fact.Time).UTC().Truncate(time.Second)
+		}
+		return state.Apply(fact)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("workspace %s: %w", dir, err)
+	}
+	past := state.Past()
+	r.Pools, r.Forgotten = past.Pools, past.Forgotten
+	for _, p := range past.Pilots {
+		r.Pilots = append(r.Pilots, Pilot{int(p.Id), int(p.Nodes), p.Pool, p.System, r.since(p.Submitted), r.since(p.Started), r.since(p.Finished)})
+	}
+	for _, n := range past.Nodes {
+		r.Nodes = append(r.Nodes, Node{
+			ID: int(n.Id), Pilot: int(n.Pilot), Name: n.Offer.Name, Offer: resource.From(n.Offer.Resources), Attributes: n.Offer.Attributes,
+			Joined: r.since(n.Joined), Left: r.since(n.Left), Limit: time.Duration(max(0, n.Ends-n.Joined)).Round(time.Second),
+		})
+	}
+	for _, j := range past.Jobs {
+		r.Jobs = append(r.Jobs, r.exportJob(j))
+	}
+	r.findOrder(past.Jobs)
+	return r, nil
+}
+
+func (r *Record) since(instant int64) time.Duration {
+	if instant == 0 {
+		return Never
+	}
+	return time.Duration(instant - r.Began.UnixNano())
+}
+
+func (r *Record) exportJob(j core.PastJob) *Job {
+	job := &Job{
+		ID: int(j.Id), Spec: j.Spec, Layout: j.Layout, Parent: int(j.Parent), Cancelled: j.CancelledByUser,
+		Interactive: j.Spec.Groups[0].Template.Channel != nil,
+		Submitted:   r.since(j.Submitted), Finished: r.since(j.Finished),
+	}
+	for _, id := range j.After {
+		job.After.Add(ranges.One(id))
+	}
+	for a := range j.Attempts {
+		job.Attempts = append(job.Attempts, Attempt{
+			Slot: a.Slot, ExitCode: int32(a.ExitCode), State: states[a.State], Nodes: a.Nodes, Start: r.since(a.Started),
+			Duration: time.Duration(a.Duration), CPUTime: time.Duration(a.CPUTime), MilliCPUs: a.Booked, PeakKiB: a.PeakKiB, Reason: a.Reason,
+		})
+	}
+	return job
+}
+
+// findOrder takes it that whoever submitted a job had waited for all that had ended. It leaves out those that an earlier
+// job follows already, as jobs are submitted in order.
+func (r *Record) findOrder(jobs []core.PastJob) {
+	ended := slices.DeleteFunc(slices.Clone(jobs), func(j core.PastJob) bool { return j.FirstFinished == 0 })
+	slices.SortStableFunc(ended, func(a, b core.PastJob) int { return cmp.Compare(a.FirstFinished, b.FirstFinished) })
+	for i, j := range jobs {
+		before := sort.Search(len(ended), func(k int) bool { return ended[k].FirstFinished >= j.Submitted })
+		for _, earlier := range ended[:before] {
+			if earlier.Id < j.Id {
+				r.Jobs[i].Follows.Add(ranges.One(earlier.Id))
+			}
+		}
+		ended = ended[before:]
+	}
+}

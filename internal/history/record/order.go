@@ -1,0 +1,52 @@
+package record
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/model/ranges"
+)
+
+// InOrder returns the jobs by id, except that one which was resumed to come after a later job follows that. It leaves out jobs
+// that wait for each other.
+func (r *Record) InOrder() (ordered []*Job) {
+	var unplaced ranges.Set
+	for _, job := range r.Jobs {
+		unplaced.Add(ranges.One(uint32(job.ID)))
+	}
+	isReady := func(job *Job) bool {
+		return !slices.ContainsFunc(job.After, func(span ranges.Span) bool { return len(unplaced.Within(span)) > 0 })
+	}
+	var waiting []*Job
+	for _, job := range r.Jobs {
+		waiting = append(waiting, job)
+		for i := slices.IndexFunc(waiting, isReady); i >= 0; i = slices.IndexFunc(waiting, isReady) {
+			unplaced.Remove(ranges.One(uint32(waiting[i].ID)))
+			ordered, waiting = append(ordered, waiting[i]), slices.Delete(waiting, i, i+1)
+		}
+	}
+	return ordered
+}
+
+// Lineage is the same for a job and for all its replays, in any record. It is "" for a job that was written by hand.
+func (r *Record) Lineage(job *Job) string {
+	if job.Spec.ReplayOf != "" || r.Began.IsZero() {
+		return job.Spec.ReplayOf
+	}
+	return fmt.Sprintf("job %d of %s", job.ID, r.Began.Add(job.Submitted).UTC().Round(time.Microsecond).Format(time.RFC3339Nano))
+}
+
+// Superseded returns the jobs that a later one of the record has run again. Whatever had not succeeded is that one's now, and
+// may have been corrected.
+func (r *Record) Superseded() map[*Job]bool {
+	superseded, latest := map[*Job]bool{}, map[string]*Job{}
+	for _, job := range r.Jobs {
+		lineage := r.Lineage(job)
+		if earlier := latest[lineage]; earlier != nil && lineage != "" {
+			superseded[earlier] = true
+		}
+		latest[lineage] = job
+	}
+	return superseded
+}

@@ -1,0 +1,234 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/testing/protocmp"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// everyKind has a job of each kind, with every setting, and with odd for the user's text.
+func everyKind(odd func() string) []client.JobSpec {
+	return []client.JobSpec{
+		{Tasks: []client.TaskSpec{{Command: []string{"x" + odd(), odd(), ""}}}},
+		{Name: "all", MaxRunning: 3, MaxFails: 2, CleanEnv: true, Tasks: []client.TaskSpec{{
+			Command: []string{"x" + odd()}, Shell: true, Array: "1-9:2,20", Pin: true, Retries: 2, Priority: -3, Pool: "p", Require: `site == "x"`,
+			Needs: client.Resources{CPUs: 0.125, GPUs: 2, MemoryMiB: 1537, Named: map[string]int64{"licence": 1}},
+			Time:  90*time.Minute + time.Millisecond, MinTime: new(time.Duration(0)), Grace: new(time.Duration(0)), Signal: "USR1@12.5s",
+			Env: []string{"A=" + odd(), "A=2"}, Cwd: "c" + odd(), Stdout: "o" + odd(), Stderr: "e" + odd(),
+			Image: "i" + odd(), Volumes: []string{"a:/b:ro", "/c"}, Pull: true, StageIn: []string{`a\:b:c`, "/d"}, StageOut: []string{"e:/f/"},
+		}}},
+		{Tasks: []client.TaskSpec{
+			{Name: "lines", Command: []string{"x", "{}"}, Shell: true, Each: &client.Items{Values: []string{"", odd(), " "}}, AtMostOnce: true, MaxRunning: 1},
+			{Name: "rows", Command: []string{"x"}, After: []string{"lines"}, Each: &client.Items{Values: []string{odd()}, Columns: []string{"a b", "c"}, Rows: [][]string{{odd(), ""}}}},
+			{Name: "mpi", Command: []string{"x"}, Gang: &client.Gang{Nodes: 2, MPI: true, OwnMpiexec: new(false)}},
+			{Name: "roles", Command: []string{"x"}, Shell: true, Env: []string{"A=1"}, Needs: client.Resources{GPUs: 1}, Gang: &client.Gang{OwnGPUs: true, Roles: []client.Role{
+				{Name: "ps", Ranks: 1, Service: true, Command: []string{"x"}, Needs: &client.Resources{CPUs: 2, MemoryMiB: 1024}, SoftMemory: true},
+				{Name: "worker", Ranks: 2, Env: []string{"B=" + odd()}, Image: "i"}, {Name: "none"},
+			}}},
+		}},
+		{Cluster: &client.ClusterSpec{Framework: "spark", Workers: 3, MinWorkers: 2, Worker: client.Resources{CPUs: 2}, NoAuth: true, Time: time.Hour, Command: []string{"x" + odd()}}},
+	}
+}
+
+func sample(t testing.TB, odd func() string) *Record {
+	r := &Record{
+		Began: time.Unix(1e9, 0).UTC(),
+		Pools: []*pb.PoolSpec{{
+			Name: "p", System: "local", Nodes: 1, MaxPilots: 2, Idle: 1e9, Resources: &pb.Resources{MilliCpus: 2000},
+			Setup: []byte(odd()), NativeArguments: [][]byte{[]byte(odd())}, Attributes: map[string]string{"a.b": "c"},
+		}},
+		Pilots: []Pilot{{1, 1, "p", "local", 0, time.Second, Never}},
+		Nodes:  []Node{{ID: 1, Pilot: 1, Name: "n", Offer: resource.Amount{MilliCPUs: 1500, MemoryMiB: 7}, Joined: time.Second, Left: time.Hour, Limit: 2 * time.Hour}},
+	}
+	for i, described := range everyKind(odd) {
+		encoded, err := encode(described)
+		check(t, err)
+		encoded.Directory = []byte("/" + odd())
+		job := &Job{ID: i + 1, Spec: encoded, Layout: spec.NewLayout(encoded), Submitted: time.Duration(i) * time.Millisecond, Finished: Never, Parent: i / 3, Cancelled: i == 1}
+		if i > 0 {
+			job.After, job.Follows = ranges.Set{ranges.One(1)}, ranges.Set{{Start: 1, End: uint32(i + 1)}}
+		}
+		for slot := range min(job.Layout.Size(), map[bool]uint32{true: 2, false: 99}[encoded.Cluster != nil]) {
+			for _, state := range []State{Interrupted, Failed} {
+				job.Attempts = append(job.Attempts, Attempt{
+					Slot: slot, ExitCode: int32(slot) - 1, State: state, Nodes: []uint32{1, 2}, Start: -time.Microsecond, Duration: time.Minute,
+					CPUTime: time.Second, MilliCPUs: 250, PeakKiB: 9, Reason: "<" + odd() + ">",
+				})
+			}
+		}
+		r.Jobs = append(r.Jobs, job)
+	}
+	return r
+}
+
+func TestWhatIsWrittenIsReadBackExactly(t *testing.T) {
+	pieces := []string{"a", " ", "'", `"`, `\`, `\e`, "\t", "\n", "\r\n", "\r", "\xff", "%41", "é", "\ufeff", "\ufffd", "\x7f", "\x1a", "#", "'''", "=", "$x", "\u0085"}
+	for seed := range uint64(60) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		want := sample(t, func() (s string) {
+			for range random.IntN(5) {
+				s += pieces[random.IntN(len(pieces))]
+			}
+			return s
+		})
+		// The part of a job that --failed has run keeps its indices.
+		want.Jobs[2].Spec.Groups[0].Array = []*pb.IndexRange{{First: 4, Last: 5, Step: 1}, {First: 9, Last: 9, Step: 1}}
+		want.Jobs[2].Layout = spec.NewLayout(want.Jobs[2].Spec)
+		dir := t.TempDir()
+		check(t, want.Write(dir))
+		got, err := Read(dir)
+		check(t, err)
+		if difference := cmp.Diff(want, got, protocmp.Transform(), cmp.Comparer(func(a, b *spec.Layout) bool { return a.Size() == b.Size() }),
+			cmp.Comparer(func(a, b resource.Amount) bool { return a.String() == b.String() })); difference != "" {
+			t.Fatalf("seed %d: -want +got:\n%s", seed, difference)
+		}
+	}
+}
+
+func sampleFiles(t testing.TB) fstest.MapFS {
+	dir, files := t.TempDir(), fstest.MapFS{}
+	check(t, sample(t, func() string { return "x" }).Write(dir))
+	names, _ := filepath.Glob(dir + "/*/*")
+	for _, name := range append(names, dir+"/"+ManifestFile, dir+"/"+attemptsFile) {
+		data, err := os.ReadFile(name)
+		check(t, err)
+		files[strings.TrimPrefix(name, dir+"/")] = &fstest.MapFile{Data: data}
+	}
+	return files
+}
+
+func TestAFaultIsNamedWithItsFileAndLine(t *testing.T) {
+	for _, c := range []struct{ file, old, edited, cause string }{
+		{ManifestFile, "format = 2", "format = 3\nnovel = 1", "upgrade muster"},
+		{ManifestFile, "follows = '1-2'", "folows = '1-2'", `"folows" is not a key`},
+		{ManifestFile, "follows = '1-2'", "follows = '1-3'", "only jobs before job 3"},
+		{ManifestFile, "follows = '1-2'", "follows = 2", "follows: it must be text in quotes"},
+		{ManifestFile, "id = 3", "id = 2", "3 or more"},
+		{ManifestFile, "'jobs/2.toml'", "'jobs/gone.toml'", "gone.toml: file does not exist"},
+		{ManifestFile, "'jobs/2.toml'", "'../2.toml'", "outside the record"},
+		{ManifestFile, "folder = '/x'", "folder = 'x'", "not an absolute path"},
+		{ManifestFile, "mem = '7M'", "mem = 'lots'", "mem:"},
+		{ManifestFile, "time = '2h'", "time = '2'", "ambiguous"},
+		{ManifestFile, "left = 3600.0", "left = nan", "out of range"},
+		{ManifestFile, "name = 'n'", "name = “n”", "curly quote"},
+		{ManifestFile, "attempts = 30", "attempts = 31", "cut short"},
+		{"jobs/2.toml", "retries = 2", "retires = 2", `did you mean "retries"`},
+		{"jobs/3.toml", "after = ['lines']", "after = ['line']", "no task has that name"},
+		{"jobs/3-items-2.tsv", "x\tx\t", "x\tx", "3 cells, and the heading 4"},
+		{"jobs/3-items-1.tsv", "\tx", "\t" + `C:\data`, `\d is no escape`},
+		{attemptsFile, "exit_code", "code", `lacks the column "exit_code"`},
+		{attemptsFile, "\tfailed", "\tfine", `state: "fine"`},
+		{attemptsFile, "\t60\n", "\t1,5\n", `seconds: "1,5"`},
+		{attemptsFile, "\t1 2", "\t1\x01\x012", "nodes:"},
+	} {
+		files := sampleFiles(t)
+		before, after, found := strings.Cut(string(files[c.file].Data), c.old)
+		if !found {
+			t.Fatalf("%s has no %q", c.file, c.old)
+		}
+		files[c.file].Data = []byte(before + c.edited + after)
+		line := 1 + strings.Count(before, "\n") + strings.Count(c.old[:1], "\n")
+		_, err := readFrom(files, "r")
+		if got, place := fmt.Sprint(err), fmt.Sprintf("r/%s:%d: ", c.file, line); !strings.Contains(got, place) || !strings.Contains(got, c.cause) {
+			t.Errorf("%q: got %q, want %q and %q", c.edited, got, place, c.cause)
+		}
+	}
+}
+
+func TestTasksMayBeEditedAway(t *testing.T) {
+	files := sampleFiles(t)
+	files["jobs/2.toml"].Data = []byte(strings.Replace(string(files["jobs/2.toml"].Data), "1-9:2,20", "9-10", 1))
+	r, err := readFrom(files, "r")
+	check(t, err)
+	if job := r.Jobs[1]; job.Last(0).ExitCode != 3 || job.Last(1).State != "" || !strings.Contains(r.Warnings[0], `r/attempts.tsv:4: job 2 has no task "1"; passing over 10 rows`) {
+		t.Errorf("got %v and %q", job.Attempts, r.Warnings)
+	}
+}
+
+func TestBlankLinesAndAHeadingsCaseMeanNothing(t *testing.T) {
+	files := sampleFiles(t)
+	files[attemptsFile].Data = []byte(strings.Replace(string(files[attemptsFile].Data), "job\t", " \nJob \t", 1) + "\t\t\n")
+	files["jobs/3-items-2.tsv"].Data = append(files["jobs/3-items-2.tsv"].Data, "\t\t\r\n \n"...)
+	r, err := readFrom(files, "r")
+	check(t, err)
+	if job := r.Jobs[2]; job.Layout.Size() != 6 || len(job.Attempts) != 12 {
+		t.Errorf("%d tasks, %d attempts", job.Layout.Size(), len(job.Attempts))
+	}
+}
+
+func TestASpreadsheetsQuotesAreNotPartOfACell(t *testing.T) {
+	for format, want := range map[int]string{1: `"5"" disk, new"`, 2: `5" disk, new`} {
+		var got string
+		r := &reader{format: format}
+		check(t, r.readTable("f", []byte("a\n"+`"5"" disk, new"`), func([]string) error { return nil }, func(_ int, cells []string) error {
+			got = cells[0]
+			return nil
+		}))
+		if got != want {
+			t.Errorf("format %d gave %s", format, got)
+		}
+	}
+}
+
+func TestAPasswordInAPoolsAddressIsLeftOut(t *testing.T) {
+	entry := poolEntryOf(&pb.PoolSpec{NativeArguments: text.Bytes([]string{"--master=zk://me:secret@host:2181/mesos"})})
+	if got := entry.Arguments[0]; got != "--master=zk://me:PASSWORD@host:2181/mesos" {
+		t.Error(got)
+	}
+}
+
+func TestMakespanLeavesOutPauses(t *testing.T) {
+	if got := Makespan([]Span{{100, 101, 110}, {0, 5, 20}, {10, 20, 30}, {12, 13, 14}}); got != 25+10 {
+		t.Error(got)
+	}
+}
+
+func FuzzRead(f *testing.F) {
+	whole := sampleFiles(f)
+	for name, file := range whole {
+		f.Add(name, file.Data)
+	}
+	f.Fuzz(func(t *testing.T, name string, data []byte) {
+		files := fstest.MapFS{}
+		for other, file := range whole {
+			if files[other] = file; other == name {
+				files[other] = &fstest.MapFile{Data: data}
+			}
+		}
+		r, err := readFrom(files, "r")
+		if _, placed := errors.AsType[*text.LineError](err); err != nil && !placed {
+			t.Fatalf("%v names no file", err)
+		}
+		for i := 0; err == nil && i < len(r.Jobs); i++ {
+			check(t, spec.Check(r.Jobs[i].Spec))
+			for _, attempt := range r.Jobs[i].Attempts {
+				if attempt.Slot >= r.Jobs[i].Layout.Size() {
+					t.Fatalf("job %d has no slot %d", i, attempt.Slot)
+				}
+			}
+		}
+	})
+}

@@ -1,0 +1,137 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+// Site is where a plan is to run.
+type Site struct {
+	// MilliCPUs has those of each node that is up.
+	MilliCPUs []int64
+	// Refuses says why no node or pool can hold a job of one task, or returns nil.
+	Refuses func(*pb.JobSpec) error
+	// Virtual nodes keep tasks' recorded times, which would not hold with fewer CPUs.
+	Virtual bool
+}
+
+// demandOf keeps of a task what decides where it fits.
+func demandOf(task *pb.Template) *pb.Template {
+	demand := &pb.Template{
+		Command: [][]byte{[]byte("task")}, Needs: task.Needs, MinTime: task.MinTime, Warning: task.Warning, Pool: task.Pool, Require: task.Require,
+	}
+	if task.Gang != nil {
+		demand.Gang = &pb.Gang{Nodes: task.Gang.Nodes, Mpi: task.Gang.Mpi}
+		for _, role := range task.Gang.Roles {
+			demand.Gang.Roles = append(demand.Gang.Roles, &pb.Role{Name: role.Name, Size: role.Size, Service: role.Service, Template: demandOf(role.Template)})
+		}
+	}
+	return proto.CloneOf(demand)
+}
+
+// Fit changes the tasks that the site cannot hold as they are: it spreads a gang over fewer nodes, and then lets
+// processes share CPUs. It returns what it has changed, or the first task that still does not fit.
+func (p *Plan) Fit(site Site) (notes []string, _ error) {
+	fitted := map[string]*pb.Template{}
+	for _, b := range p.Batches {
+		for i := 0; i < len(b.Spec.Groups) && b.Spec.Cluster == nil; i++ {
+			task, title := b.Spec.Groups[i].Template, b.Title()
+			if name := b.Spec.Groups[i].Name; name != "" {
+				title += ", task " + name
+			}
+			demand := demandOf(task)
+			key, _ := proto.MarshalOptions{Deterministic: true}.Marshal(demand)
+			if fitted[string(key)] == nil {
+				changes, err := site.fit(demand)
+				if err != nil {
+					return notes, fmt.Errorf("%s: %w", title, err)
+				}
+				for _, change := range changes {
+					notes = append(notes, title+", and any like it: "+change)
+				}
+				fitted[string(key)] = demand
+			}
+			adopt(task, fitted[string(key)])
+		}
+	}
+	return notes, nil
+}
+
+func adopt(task, demand *pb.Template) {
+	for role, t := range spec.Templates(task) {
+		t.Needs = spec.Templates(demand)[role].Needs
+	}
+	if task.Require = demand.Require; task.Gang != nil {
+		task.Gang.Nodes = demand.Gang.Nodes
+	}
+}
+
+func (s Site) fit(demand *pb.Template) (changes []string, err error) {
+	job := &pb.JobSpec{Directory: []byte("/"), Groups: []*pb.Group{{Template: demand}}}
+	steps := []func(*pb.Template) string{s.spreadLess, s.shareCPUs}
+	if s.Virtual {
+		steps[1] = dropRequirement
+	}
+	err = s.Refuses(job)
+	for _, step := range steps {
+		if _, refused := errors.AsType[Refusal](err); !refused || len(s.MilliCPUs) == 0 {
+			break
+		}
+		if change := step(demand); change != "" {
+			changes, err = append(changes, change), s.Refuses(job)
+		}
+	}
+	return changes, err
+}
+
+// Refusal is the site's own answer, rather than a failure to get one.
+type Refusal struct{ Err error }
+
+func (r Refusal) Error() string { return r.Err.Error() }
+func (r Refusal) Unwrap() error { return r.Err }
+
+func (s Site) spreadLess(demand *pb.Template) string {
+	was, has := demand.Gang.GetNodes(), uint32(len(s.MilliCPUs))
+	if was <= has {
+		return ""
+	}
+	demand.Gang.Nodes = has
+	return fmt.Sprintf("its gang runs on %s, not %d", text.Count(has, "node"), was)
+}
+
+func (s Site) shareCPUs(demand *pb.Template) string {
+	sizes, members := slices.Sorted(slices.Values(s.MilliCPUs)), 0
+	for role := range spec.Templates(demand) {
+		members += spec.Ranks(demand, role)
+	}
+	nodes := min(members, cmp.Or(int(demand.Gang.GetNodes()), len(sizes)))
+	var need int64
+	for role, t := range spec.Templates(demand) {
+		need += int64((spec.Ranks(demand, role)+nodes-1)/nodes) * t.Needs.MilliCpus
+	}
+	room := sizes[len(sizes)-nodes]
+	if need <= room {
+		return ""
+	}
+	for _, t := range spec.Templates(demand) {
+		t.Needs.MilliCpus = max(1, int64(float64(t.Needs.MilliCpus)*float64(room)/float64(need)))
+	}
+	return fmt.Sprintf("it asks for %s CPUs on a node, and shares the %s that there are", units.FormatMilli(need), units.FormatMilli(room))
+}
+
+func dropRequirement(demand *pb.Template) string {
+	if demand.Require == "" {
+		return ""
+	}
+	demand.Require = ""
+	return "it runs on any node, as none of these meets its pool or its requirement"
+}

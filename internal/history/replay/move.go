@@ -1,0 +1,113 @@
+package replay
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/history/remap"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+type rewrite func(string) string
+
+func (change rewrite) one(value *[]byte) {
+	if len(*value) > 0 {
+		*value = []byte(change(string(*value)))
+	}
+}
+
+func (change rewrite) each(values [][]byte) {
+	for i := range values {
+		change.one(&values[i])
+	}
+}
+
+// surroundings are a task's variables, folder and files, other than those in its sandbox.
+func (change rewrite) surroundings(t *pb.Template) {
+	change.each(t.Env)
+	change.one(&t.Cwd)
+	for _, redirect := range []*pb.Redirect{t.Stdout, t.Stderr} {
+		if redirect != nil {
+			change.one(&redirect.Path)
+		}
+	}
+	for _, transfer := range t.StageIn {
+		change.one(&transfer.Source)
+	}
+	for _, transfer := range t.StageOut {
+		change.one(&transfer.Target)
+	}
+}
+
+// fixJob keeps {job} as recorded. The workspace's number may be that of another recorded job, whose files it would replace.
+func fixJob(group *pb.Group, id int) {
+	fix := rewrite(func(s string) string { return placeholder.FixJob(s, id) })
+	for _, t := range templates(group.Template) {
+		fix.each(t.Command)
+		fix.surroundings(t)
+		for _, transfer := range t.StageIn {
+			fix.one(&transfer.Target)
+		}
+		for _, transfer := range t.StageOut {
+			fix.one(&transfer.Source)
+		}
+	}
+}
+
+// Move applies --map to all that a user has typed.
+func (p *Plan) Move(rules *remap.Rules) error {
+	move := rewrite(rules.Text)
+	for _, b := range p.Batches {
+		move.one(&b.Spec.Directory)
+		moveWords(b.Spec.Cluster.GetDriver(), rules)
+		for _, group := range b.Spec.Groups {
+			move.each(group.Items.GetCells())
+			for _, t := range templates(group.Template) {
+				moveTemplate(t, rules)
+			}
+		}
+		if err := spec.Check(b.Spec); err != nil {
+			return fmt.Errorf("%s, after --map: %w", b.Title(), err)
+		}
+	}
+	return nil
+}
+
+// moveWords knows the script in `sh -c SCRIPT`.
+func moveWords(words [][]byte, rules *remap.Rules) {
+	script := placeholder.ScriptArgument(text.Strings(words))
+	for i := range words {
+		move := rewrite(rules.Text)
+		if i == script {
+			move = rules.Shell
+		}
+		move.one(&words[i])
+	}
+}
+
+func moveTemplate(t *pb.Template, rules *remap.Rules) {
+	move := rewrite(rules.Text)
+	if t.Shell && len(t.Command) > 0 {
+		t.Command = [][]byte{[]byte(rules.Shell(strings.Join(text.Strings(t.Command), " ")))}
+	} else {
+		moveWords(t.Command, rules)
+	}
+	for _, transfer := range t.StageIn {
+		if before := string(transfer.Source); len(transfer.Target) == 0 && move(before) != before {
+			// It keeps its name in the sandbox.
+			transfer.Target = []byte(path.Base(before))
+		}
+	}
+	move.surroundings(t)
+	if t.Container != nil {
+		move.one(&t.Container.Image)
+		for _, volume := range t.Container.Volumes {
+			move.one(&volume.Host)
+			move.one(&volume.Inside)
+		}
+	}
+}

@@ -1,0 +1,115 @@
+package replay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/model/pb"
+)
+
+// Run is a replay under way.
+type Run struct {
+	*Plan
+	Client *client.Client
+	// Name is the Bookmark's.
+	Name string
+	// Temporary is set on a temporary server.
+	Temporary bool
+	// Await returns when a job of the workspace has ended.
+	Await func(ctx context.Context, job int) error
+	// Ended hears of each batch.
+	Ended func(*Outcome)
+
+	jobs     map[*Batch]int
+	outcomes map[*Batch]*Outcome
+}
+
+// Go submits the batches in order, each once those that it follows have ended. A batch that the workspace has already is
+// not submitted twice.
+func (r *Run) Go(ctx context.Context) (Summary, error) {
+	r.jobs, r.outcomes = map[*Batch]int{}, map[*Batch]*Outcome{}
+	for _, b := range r.Batches {
+		if err := r.awaitAll(ctx, b.Follows); err != nil {
+			return Summary{}, err
+		}
+		if err := r.submit(ctx, b); err != nil {
+			return Summary{}, fmt.Errorf("%s: %w", b.Title(), err)
+		}
+	}
+	if err := r.awaitAll(ctx, r.Batches); err != nil {
+		return Summary{}, err
+	}
+	var outcomes []*Outcome
+	for _, b := range r.Batches {
+		outcomes = append(outcomes, r.outcomes[b])
+	}
+	return summarise(outcomes), nil
+}
+
+func (r *Run) submit(ctx context.Context, b *Batch) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	b.Spec.Origin, b.Spec.After = origin.Own(), nil
+	for _, earlier := range b.After {
+		b.Spec.After = append(b.Spec.After, fmt.Sprint(r.jobs[earlier]))
+	}
+	request := &pb.SubmitRequest{Request: fmt.Sprint(r.Name, "-", b.Recorded.ID), Spec: b.Spec, MustFit: r.Temporary || b.Spec.Cluster != nil}
+	// A signal must not leave it unknown whether there is a job to cancel.
+	response, err := inside.Of(r.Client).Submit(context.WithoutCancel(ctx), request)
+	if err == nil {
+		r.jobs[b] = int(response.Job.Id)
+	}
+	return err
+}
+
+func (r *Run) awaitAll(ctx context.Context, batches []*Batch) error {
+	for _, b := range batches {
+		if r.outcomes[b] != nil {
+			continue
+		}
+		if err := r.awaitFamily(ctx, b); err != nil {
+			return err
+		}
+		outcome, err := compare(ctx, r.Client, b, r.jobs[b])
+		if err != nil {
+			return err
+		}
+		r.outcomes[b] = outcome
+		r.Ended(outcome)
+	}
+	return nil
+}
+
+// awaitFamily also waits for the jobs that a batch's tasks submit, if the record shows that they do.
+func (r *Run) awaitFamily(ctx context.Context, b *Batch) error {
+	family := []uint32{uint32(r.jobs[b])}
+	for i := 0; i < len(family); i++ {
+		if err := r.Await(ctx, int(family[i])); err != nil || !r.parents[b.Recorded.ID] {
+			return err
+		}
+		list, err := inside.Of(r.Client).Server.ListJobs(ctx, &pb.Empty{})
+		if err != nil {
+			return err
+		}
+		for _, job := range list.Jobs {
+			if job.Parent == family[i] {
+				family = append(family, job.Id)
+			}
+		}
+	}
+	return nil
+}
+
+// Open lists the workspace's jobs that may not have ended.
+func (r *Run) Open() (jobs []int) {
+	for _, b := range r.Batches {
+		if r.jobs[b] != 0 && r.outcomes[b] == nil {
+			jobs = append(jobs, r.jobs[b])
+		}
+	}
+	return jobs
+}

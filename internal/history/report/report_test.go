@@ -1,0 +1,69 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/history/record"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+const markup = "<script>alert(1)</script>"
+
+// sample waits 10 minutes in the queue and 2 for its node, which has 4 CPUs for 48.
+func sample(t *testing.T) *record.Record {
+	const m = time.Minute
+	job, err := inside.Encode(client.JobSpec{Name: markup, Tasks: []client.TaskSpec{
+		{Command: []string{markup}, Array: "1-2", Needs: client.Resources{CPUs: 2, MemoryMiB: 4096}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &record.Record{
+		Pilots: []record.Pilot{{ID: 1, Started: 10 * m, Ended: 60 * m}},
+		Nodes:  []record.Node{{ID: 1, Pilot: 1, Name: markup, Offer: resource.Amount{MilliCPUs: 4000}, Joined: 12 * m, Left: 60 * m}},
+		Jobs: []*record.Job{{ID: 1, Spec: job, Layout: spec.NewLayout(job), Attempts: []record.Attempt{
+			{Slot: 0, State: record.Succeeded, Nodes: []uint32{1}, Start: 12 * m, Duration: 30 * m, CPUTime: 15 * m, MilliCPUs: 2000, PeakKiB: 1 << 20},
+			{Slot: 1, State: record.Failed, Nodes: []uint32{1}, Start: 15 * m, Duration: 15 * m, CPUTime: 15 * m / 2, MilliCPUs: 2000, Reason: markup},
+		}}},
+	}
+}
+
+func TestTheFigures(t *testing.T) {
+	r := sample(t)
+	var got []string
+	for _, b := range []breakdown{clockBreakdown(r, periodOf(r)), coreHoursOf(r).breakdown()} {
+		for _, p := range b.Parts {
+			got = append(got, p.Name+" "+p.Amount)
+		}
+	}
+	rows, _ := usageOf(r)
+	got = append(got, fmt.Sprintln(rows[0].AskedCPUs, rows[0].UsedCPUs, rows[0].AskedMemory, rows[0].Peak, rows[0].MemoryShare))
+	const want = "Queue 10m, Start-up 2m, Work 30m, Idle 18m, No pilot 0s, Start-up 0.133, Work 1, Lost work 0.5, Idle 1.7, 2 0.5 4 GiB 1 GiB 0.25\n"
+	if all := strings.Join(got, ", "); all != want {
+		t.Errorf("got %s", all)
+	}
+}
+
+func TestThePageIsSmallAndHoldsOnlyText(t *testing.T) {
+	large := sample(t)
+	for i := range 100_000 {
+		large.Jobs[0].Attempts = append(large.Jobs[0].Attempts, record.Attempt{Slot: 1, State: record.Failed, Nodes: []uint32{1, 7}, Start: time.Duration(i) * time.Second})
+	}
+	for _, r := range []*record.Record{sample(t), large, {}} {
+		var page strings.Builder
+		if err := Write(&page, markup, r); err != nil || page.Len() > 200_000 {
+			t.Fatalf("%v, %d bytes", err, page.Len())
+		}
+		for _, unwanted := range []string{"<script", "http:", "https:", "src=", "href=", "NaN", "Inf", "ZgotmplZ"} {
+			if strings.Contains(page.String(), unwanted) {
+				t.Errorf("the page holds %q", unwanted)
+			}
+		}
+	}
+}

@@ -1,0 +1,48 @@
+// Package attribute says what ClassAd expressions can ask of nodes, and of all else that muster lists.
+package attribute
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/base/classad"
+	"github.com/muster-hpc/muster/internal/base/lazy"
+)
+
+// Filter is a constraint, or a task's --require.
+type Filter struct {
+	*classad.Expr
+	condorStates bool
+	lastNode     classad.Ad
+}
+
+// Names ignore case, so muster's state and HTCondor's State are one attribute. It takes the words that the
+// expression compares it with.
+var condorState = lazy.Regexp(`(?i)\b(owner|unclaimed|matched|claimed|preempting)\b`)
+
+// Parse reads an expression, and refuses calls that could only give an error.
+func Parse(source string) (*Filter, error) {
+	expr, err := classad.Parse(source)
+	if err == nil {
+		err = expr.Check()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Filter{Expr: expr, condorStates: slices.ContainsFunc(expr.StringsBeside("state"), condorState().MatchString)}, nil
+}
+
+// ErrSlowPattern is for a filter that has TimedOut, and so may have passed over what it should match.
+var ErrSlowPattern = errors.New("a regular expression in the constraint takes too long: simplify it")
+
+// Explain says why none of the items matches. noun is what one of them is called.
+func Explain[T any](f *Filter, items []T, adOf func(T) classad.Ad, noun string, now time.Time) string {
+	return f.WhyNone(func(yield func(classad.Ad) bool) {
+		for item := range slices.Values(items) {
+			if !yield(adOf(item)) {
+				return
+			}
+		}
+	}, noun, now)
+}

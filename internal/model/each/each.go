@@ -1,0 +1,169 @@
+// Package each reads the input of --each: lines, a table, or JSON.
+package each
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+const maxColumns = 1000
+
+// Items are what a file holds.
+type Items struct {
+	Values  []string
+	Columns []string
+	Rows    [][]string
+	// Lines has the line at which each item starts.
+	Lines []int
+}
+
+type reader struct {
+	file string
+	Format
+	// kindSaid is set if the user has named the kind.
+	kindSaid bool
+	// mentioned are the names that the command has in braces; see placeholder.Mentioned.
+	mentioned []string
+	items     Items
+}
+
+func (r *reader) errorAt(line int, format string, arguments ...any) error {
+	return &text.LineError{File: r.file, Line: line, Err: fmt.Errorf(format, arguments...)}
+}
+
+// Read returns the items in data. The names that the command mentions show which row of a table is its header.
+func Read(file string, data []byte, format Format, mentioned []string) (Items, error) {
+	r := &reader{file: file, Format: format, kindSaid: format.kind != "", mentioned: mentioned}
+	r.kind = cmp.Or(r.kind, kindOf(file))
+	err := r.read(data)
+	if err == nil && len(r.items.Values) == 0 {
+		err = r.errorAt(0, "there are no items in it, so there is nothing to run")
+	}
+	return r.items, err
+}
+
+func (r *reader) read(data []byte) error {
+	if r.kind == "nul" {
+		return r.readNames(data)
+	}
+	data, err := text.Decode(data)
+	switch {
+	case errors.Is(err, text.ErrNotText) && r.kind == "lines":
+		return r.errorAt(0, "%w; for the output of find -print0, add --each-format nul", err)
+	case err != nil:
+		return r.errorAt(0, "%w", err)
+	case r.kind == "lines":
+		return r.readLines(data)
+	}
+	if err := text.CheckUTF8(r.file, data); err != nil {
+		return err
+	}
+	if r.kind == "json" || r.kind == "jsonl" {
+		return r.readJSON(data)
+	}
+	return r.readTable(data)
+}
+
+func (r *reader) readNames(data []byte) error {
+	for i, name := range bytes.Split(data, []byte{0}) {
+		if len(name) == 0 {
+			continue
+		}
+		if err := r.add(i+1, string(name), nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) readLines(data []byte) error {
+	whole := bytes.TrimSpace(data)
+	if !r.kindSaid && bytes.Contains(whole, []byte("\n")) && json.Valid(whole) {
+		return r.errorAt(0, "it could be one JSON value or plain lines: add --each-format json, or --each-format lines")
+	}
+	number := 0
+	for line := range bytes.SplitSeq(data, []byte("\n")) {
+		number++
+		isComment, err := r.isComment(number, line)
+		if err != nil {
+			return err
+		}
+		if isComment || len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		value, err := r.trimmed(number, string(line))
+		if err = cmp.Or(err, r.add(number, value, nil)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// trimmed is for a value that reaches the command. A space at its edge is mostly a slip, and changes the names of files.
+func (r *reader) trimmed(line int, value string) (string, error) {
+	bare := strings.TrimSpace(value)
+	switch {
+	case r.trim == yes:
+		return bare, nil
+	case r.trim == no || bare == value || bare == "":
+		return value, nil
+	}
+	return "", r.errorAt(line, "%q starts or ends with a space, which could be a slip or be meant: "+
+		"add --each-format %s,trim to drop such spaces, or %[2]s,no-trim to keep them", text.Shorten(value, 60), r.kind)
+}
+
+func startsWithHash(line []byte) bool { return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("#")) }
+
+// isComment is for a line that would also do as an item.
+func (r *reader) isComment(number int, line []byte) (bool, error) {
+	if !startsWithHash(line) || r.comments == no {
+		return false, nil
+	}
+	if r.comments == unsaid {
+		return false, r.errorAt(number, "the row starts with #, so it could be commented out or be data: "+
+			"add --each-format %s,comments to leave such rows out, or %[1]s,no-comments to run them", r.kind)
+	}
+	return true, nil
+}
+
+func (r *reader) add(line int, value string, row []string) error {
+	err := spec.CheckValue([]byte(value))
+	for _, cell := range row {
+		err = cmp.Or(err, spec.CheckValue([]byte(cell)))
+	}
+	if err != nil {
+		return r.errorAt(line, "%w", err)
+	}
+	r.items.Values, r.items.Lines = append(r.items.Values, value), append(r.items.Lines, line)
+	if row != nil {
+		r.items.Rows = append(r.items.Rows, row)
+	}
+	return nil
+}
+
+func (r *reader) addColumn(line int, name string) error {
+	if len(r.items.Columns) == maxColumns {
+		return r.errorAt(line, "there are more than %s columns", text.Number(maxColumns))
+	}
+	r.items.Columns = append(r.items.Columns, name)
+	return nil
+}
+
+func (r *reader) isMentioned(column string) bool {
+	name := placeholder.Canonical(column)
+	return name != "" && slices.Contains(r.mentioned, name)
+}
+
+// isUsed reports whether a column's cells reach the command: by name, or else in the whole item.
+func (r *reader) isUsed(column string) bool {
+	return r.isMentioned(column) || slices.Contains(r.mentioned, "") || len(r.mentioned) == 0
+}

@@ -1,0 +1,130 @@
+package each
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/lazy"
+	"github.com/muster-hpc/muster/internal/base/text"
+)
+
+// headerSearch is how many rows of titles and notes may stand above a header.
+const headerSearch = 30
+
+// Excel reads, and some exports write, a first line that names the delimiter.
+var delimiterLine = lazy.Regexp(`^"?sep=([,;|\t])"?$`)
+
+// A header is one reading of where a table starts.
+type header struct {
+	row
+	delimiter rune
+	// matches is how many of its cells the command mentions.
+	matches   int
+	commented bool
+}
+
+// headerAt reads the line at an index as the header.
+func (r *reader) headerAt(lines [][]byte, index int, delimiter rune) header {
+	const mostLines = 5 // A spreadsheet's heading may be wrapped.
+	parser := newParser(bytes.Join(lines[index:min(index+mostLines, len(lines))], nil), delimiter)
+	parser.LazyQuotes = true
+	cells, _ := parser.Read()
+	h := header{row: row{line: index + 1, cells: cells}, delimiter: delimiter, commented: startsWithHash(lines[index])}
+	for i, cell := range cells {
+		if r.isMentioned(strings.Trim(columnName(i, cell), `" `)) {
+			h.matches++
+		}
+	}
+	return h
+}
+
+// columnName takes off the mark of a header such as #CHROM.
+func columnName(position int, cell string) string {
+	name := strings.TrimSpace(cell)
+	if position == 0 && strings.Trim(name, "# ") != "" {
+		return strings.TrimLeft(name, "# ")
+	}
+	return name
+}
+
+func isEmptyRow(line []byte) bool { return len(bytes.Trim(line, ",;|\t \n\"")) == 0 }
+
+// findHeader takes the first row that names the most of the command's placeholders. If none names any, it takes
+// the first that is as wide as the widest, which passes over titles. Its line is 0 if there is none.
+func (r *reader) findHeader(lines [][]byte) (best header) {
+	delimiters := []rune{',', ';', '\t', '|'}
+	if r.kind == "tsv" {
+		delimiters = []rune{'\t'}
+	}
+	for index, seen := 0, 0; index < len(lines) && seen <= headerSearch; index++ {
+		if match := delimiterLine().FindSubmatch(bytes.TrimSuffix(lines[index], []byte("\n"))); match != nil && index == 0 {
+			delimiters = []rune{rune(match[1][0])}
+			continue
+		}
+		if isEmptyRow(lines[index]) {
+			continue
+		}
+		if !startsWithHash(lines[index]) {
+			seen++
+		}
+		for _, delimiter := range delimiters {
+			candidate := r.headerAt(lines, index, delimiter)
+			isComment := candidate.commented && candidate.matches == 0 && r.comments == yes
+			if !isComment && (best.line == 0 || candidate.beats(best)) {
+				best = candidate
+			}
+		}
+	}
+	return best
+}
+
+func (h header) beats(other header) bool {
+	switch {
+	case h.matches != other.matches:
+		return h.matches > other.matches
+	case h.matches > 0 && h.commented != other.commented:
+		return other.commented
+	}
+	// A title has one cell. A wider row further down than a real header is only ragged data.
+	return h.filled() > other.filled() && (h.line == other.line || h.matches == 0 && other.filled() == 1)
+}
+
+// checkAbove refuses to pass over a row that looks more like data than like a title.
+func (r *reader) checkAbove(lines [][]byte, head header) error {
+	for index, line := range lines[:head.line-1] {
+		if isEmptyRow(line) || startsWithHash(line) || delimiterLine().Match(bytes.TrimSpace(line)) {
+			continue
+		}
+		filled := r.headerAt(lines, index, head.delimiter).filled()
+		fitsTable := filled > 1 && head.filled() > 1 && 4*filled >= 3*head.filled()
+		// In one column only a gap tells a title from an item.
+		fitsList := filled == 1 && head.filled() == 1 && !slices.ContainsFunc(lines[index:head.line], isEmptyRow)
+		if fitsTable || fitsList {
+			return r.errorAt(index+1, "the row stands above the header on line %d, and could be a title or data: "+
+				"start it with # if it is a title, or else move it below the header", head.line)
+		}
+	}
+	return nil
+}
+
+var number = lazy.Regexp(`^\s*[+-]?[\d.,]*\d(?:[eE][+-]?\d+)?\s*$`)
+
+// checkIsHeader is for a header that the command does not name. Then only words above a column of numbers show it.
+func (r *reader) checkIsHeader(head header, rows []row) error {
+	if head.matches > 0 || slices.ContainsFunc(r.mentioned, func(name string) bool { return name != "" }) {
+		return nil
+	}
+	if head.commented && r.comments == unsaid {
+		return r.errorAt(head.line, "the row starts with #, so it could be a comment or the header: "+
+			"add --each-format %s,comments or %[1]s,no-comments", r.kind)
+	}
+	for i, name := range head.cells {
+		isWord := func(next row) bool { return i >= len(next.cells) || !number().MatchString(next.cells[i]) }
+		if r.kindSaid || !isBlank(name) && isWord(head.row) && !slices.ContainsFunc(rows, isWord) {
+			return nil
+		}
+	}
+	return r.errorAt(head.line, "%q could be a header or the first item: add --each-format %s if it is a header, or else --each-format lines",
+		text.Shorten(JoinCells(head.cells), 60), r.kind)
+}

@@ -1,0 +1,179 @@
+// Package placeholder finds {index}, {} and {column} in users' text, and fills them in.
+package placeholder
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/lazy"
+)
+
+// A field is a position in a task's values: the built-ins, then the item, then the columns, then a gang's.
+type field int
+
+const (
+	indexField field = iota
+	jobField
+	attemptField
+	itemField
+	noField field = -1
+)
+
+// Values are what one task's placeholders stand for.
+type Values struct {
+	Index        int64
+	Job, Attempt uint32
+	// Row is the item, then a cell for each column.
+	Row [][]byte
+	// Gang has a value for each of a gang's names.
+	Gang []string
+}
+
+func (v Values) of(f field) string {
+	switch f {
+	case noField:
+		return ""
+	case indexField:
+		return strconv.FormatInt(v.Index, 10)
+	case jobField:
+		return strconv.FormatUint(uint64(v.Job), 10)
+	case attemptField:
+		return strconv.FormatUint(uint64(v.Attempt), 10)
+	}
+	if column := int(f - itemField); column < len(v.Row) {
+		return string(v.Row[column])
+	}
+	return v.Gang[int(f-itemField)-max(1, len(v.Row))]
+}
+
+// defaultMark stands between a name and its default, as in a shell: {column:-DEFAULT}.
+const defaultMark = ":-"
+
+// A reference is one placeholder.
+type reference struct {
+	field      field
+	hasDefault bool
+	fallback   string
+}
+
+func isBlank(value string) bool { return strings.TrimSpace(value) == "" }
+
+func (r reference) value(values Values) string {
+	value := values.of(r.field)
+	if r.hasDefault && isBlank(value) {
+		return r.fallback
+	}
+	return value
+}
+
+// Pattern is text with placeholders.
+type Pattern []piece
+
+// A piece is literal text, followed by a placeholder's value.
+type piece struct {
+	literal string
+	reference
+}
+
+var braces = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
+
+// Parse finds the known placeholders in s, and refuses near misses. Other braces, and ${...}, are plain text.
+func (n Names) Parse(s string) (Pattern, error) {
+	var pattern Pattern
+	var literal strings.Builder
+	done := 0
+	for _, match := range braces().FindAllStringIndex(s, -1) {
+		found := s[match[0]:match[1]]
+		if found[0] == '$' {
+			continue
+		}
+		unescaped, isEscaped := strings.CutPrefix(found, `\`)
+		name, fallback, hasDefault := strings.Cut(unescaped[1:len(unescaped)-1], defaultMark)
+		f, err := n.resolve(name)
+		needsEscape := n.hasItems && (looksLikeColumn(name) || isOfParallel(name))
+		if f == noField && err == nil && (!isEscaped || !needsEscape) {
+			continue
+		}
+		literal.WriteString(s[done:match[0]])
+		done = match[1]
+		switch {
+		case isEscaped:
+			literal.WriteString(unescaped)
+		case err != nil:
+			return nil, err
+		default:
+			pattern = append(pattern, piece{literal.String(), reference{f, hasDefault, fallback}})
+			literal.Reset()
+		}
+	}
+	return append(pattern, piece{literal.String() + s[done:], reference{field: noField}}), nil
+}
+
+// resolve is lookUp, and refuses a near miss too.
+func (n Names) resolve(name string) (field, error) {
+	f, err := n.lookUp(name)
+	if f != noField || err != nil {
+		return f, err
+	}
+	if nearest := n.nearest(name); nearest != "" {
+		return f, fmt.Errorf(`{%s} is not a placeholder: did you mean %s? For the text itself, write \{%[1]s}`, name, nearest)
+	}
+	return f, nil
+}
+
+// Fill puts in one task's values.
+func (p Pattern) Fill(values Values) string {
+	if len(p) == 1 {
+		return p[0].literal
+	}
+	var out strings.Builder
+	for _, piece := range p {
+		out.WriteString(piece.literal)
+		out.WriteString(piece.value(values))
+	}
+	return out.String()
+}
+
+// isPartlyFilled reports whether a pattern has both placeholders and text of its own. One that is a lone placeholder is
+// meant to be whatever its value is.
+func (p Pattern) isPartlyFilled() bool {
+	return len(p) > 2 || len(p) == 2 && p[0].literal+p[1].literal != ""
+}
+
+// NeedsQuoting reports whether a shell could take one of a script's values for code. The built-ins are numbers.
+func (p Pattern) NeedsQuoting() bool {
+	return p.isPartlyFilled() && slices.ContainsFunc(p, func(piece piece) bool { return piece.field >= itemField })
+}
+
+// namesIn returns what stands in braces in s and could name a placeholder, as it is written.
+func namesIn(s string) (names []string) {
+	for _, found := range braces().FindAllString(s, -1) {
+		name, _, _ := strings.Cut(found[1:len(found)-1], defaultMark)
+		if found[0] == '{' && name == strings.TrimSpace(name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".
+func Mentioned(s string) (names []string) {
+	for _, name := range namesIn(s) {
+		if !slices.Contains(builtIns, name) {
+			names = append(names, Canonical(strings.TrimPrefix(name, rowPrefix)))
+		}
+	}
+	return names
+}
+
+// FixJob writes a number in the place of each {job}.
+func FixJob(s string, job int) string {
+	return braces().ReplaceAllStringFunc(s, func(found string) string {
+		if found == "{"+builtIns[jobField]+"}" {
+			return strconv.Itoa(job)
+		}
+		return found
+	})
+}

@@ -1,0 +1,141 @@
+// Package ranges keeps sets of slots as spans, so that an array of millions of tasks is a few bytes.
+package ranges
+
+import (
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/muster-hpc/muster/internal/model/pb"
+)
+
+// Span is the numbers from Start up to, but not including, End.
+type Span struct{ Start, End uint32 }
+
+// One is the span of just n.
+func One(n uint32) Span { return Span{n, n + 1} }
+
+// Len is how many numbers the span holds.
+func (s Span) Len() int { return int(s.End) - int(s.Start) }
+
+// Set is ascending spans that neither overlap nor touch. The zero value is empty.
+type Set []Span
+
+// firstEndingAfter returns the position of the first span that holds n or lies above it.
+func (s Set) firstEndingAfter(n uint32) int {
+	return sort.Search(len(s), func(i int) bool { return s[i].End > n })
+}
+
+// Add puts a span in the set.
+func (s *Set) Add(span Span) {
+	if span.Len() <= 0 {
+		return
+	}
+	set := *s
+	from := set.firstEndingAfter(span.Start)
+	if from > 0 && set[from-1].End == span.Start {
+		from--
+	}
+	to := from
+	for ; to < len(set) && set[to].Start <= span.End; to++ {
+		span = Span{min(span.Start, set[to].Start), max(span.End, set[to].End)}
+	}
+	*s = slices.Replace(set, from, to, span)
+}
+
+// Remove takes a span out of the set, and returns how many numbers went.
+func (s *Set) Remove(span Span) int {
+	if span.Len() <= 0 {
+		return 0
+	}
+	set := *s
+	from := set.firstEndingAfter(span.Start)
+	to, removed := from, 0
+	kept := make([]Span, 0, 2)
+	for ; to < len(set) && set[to].Start < span.End; to++ {
+		removed += overlap(set[to], span).Len()
+		if set[to].Start < span.Start {
+			kept = append(kept, Span{set[to].Start, span.Start})
+		}
+		if set[to].End > span.End {
+			kept = append(kept, Span{span.End, set[to].End})
+		}
+	}
+	if from == 0 && len(kept) == 0 {
+		*s = set[to:]
+	} else {
+		*s = slices.Replace(set, from, to, kept...)
+	}
+	return removed
+}
+
+func overlap(a, b Span) Span { return Span{max(a.Start, b.Start), min(a.End, b.End)} }
+
+// Contains reports whether n is in the set.
+func (s Set) Contains(n uint32) bool {
+	i := s.firstEndingAfter(n)
+	return i < len(s) && s[i].Start <= n
+}
+
+// Within returns the part of the set that lies in span.
+func (s Set) Within(span Span) Set {
+	var part Set
+	for i := s.firstEndingAfter(span.Start); i < len(s) && s[i].Start < span.End; i++ {
+		part.Add(overlap(s[i], span))
+	}
+	return part
+}
+
+// First returns the n lowest numbers.
+func (s Set) First(n int) Set {
+	var part Set
+	for _, span := range s {
+		if n <= 0 {
+			break
+		}
+		take := min(n, span.Len())
+		part = append(part, Span{span.Start, span.Start + uint32(take)})
+		n -= take
+	}
+	return part
+}
+
+// Len is how many numbers the set holds.
+func (s Set) Len() int {
+	total := 0
+	for _, span := range s {
+		total += span.Len()
+	}
+	return total
+}
+
+// All yields the numbers in ascending order.
+func (s Set) All() iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for _, span := range s {
+			for n := span.Start; n < span.End; n++ {
+				if !yield(n) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Of returns the set as slots of a job.
+func (s Set) Of(job uint32) *pb.Slots {
+	slots := &pb.Slots{Job: job, Spans: make([]*pb.SlotSpan, len(s))}
+	for i, span := range s {
+		slots.Spans[i] = &pb.SlotSpan{Start: span.Start, End: span.End}
+	}
+	return slots
+}
+
+// From reads the spans of slots.
+func From(slots *pb.Slots) Set {
+	var set Set
+	for _, span := range slots.GetSpans() {
+		set.Add(Span{span.GetStart(), span.GetEnd()})
+	}
+	return set
+}

@@ -1,0 +1,50 @@
+package resource
+
+import (
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/base/units"
+)
+
+// GPUs has the thousandths that are free on each of a node's devices. A fraction cannot be pieced together from
+// two, so the sum does not say what fits. The agent books by it, and the server foresees the agent's choice.
+type GPUs []int64
+
+// FreeGPUs returns the whole devices in an amount.
+func FreeGPUs(milli int64) GPUs {
+	return slices.Repeat(GPUs{units.Milli}, int(max(0, milli)/units.Milli))
+}
+
+// Fits returns how many times a need, a fraction of one device or whole ones, fits.
+func (g GPUs) Fits(milli int64) int {
+	if milli == 0 {
+		return Plenty
+	}
+	parts := 0
+	for _, free := range g {
+		parts += int(free / min(milli, units.Milli))
+	}
+	return parts / units.Whole(milli)
+}
+
+// Take books a need that fits, and returns its devices. It picks the fullest, so that whole ones stay free.
+func (g GPUs) Take(milli int64) (devices []int) {
+	each := min(milli, units.Milli)
+	for range units.Whole(milli) {
+		best := -1
+		for i, free := range g {
+			if free >= each && (best < 0 || free < g[best]) {
+				best = i
+			}
+		}
+		g[best], devices = g[best]-each, append(devices, best)
+	}
+	return devices
+}
+
+// Release undoes Take.
+func (g GPUs) Release(milli int64, devices []int) {
+	for _, i := range devices {
+		g[i] += min(milli, units.Milli)
+	}
+}

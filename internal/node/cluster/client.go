@@ -1,0 +1,45 @@
+package cluster
+
+import (
+	"net"
+	"net/url"
+	"os"
+
+	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/model/pb"
+)
+
+// ClientEnv returns the variables that lead a program to a cluster, and keeps the files that they name in a folder.
+// If here is set they are only for this host.
+func ClientEnv(view *pb.ClusterView, folder string, here bool) ([]string, error) {
+	kind, err := framework.ClusterNamed(view.Framework)
+	if err == nil {
+		err = os.MkdirAll(folder, 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	seat := framework.Seat{Secret: view.Secret, Head: view.Notice, Folder: folder}
+	if here {
+		seat.Address = addressToward(view.Notice.Address)
+	}
+	return kind.Client(seat)
+}
+
+func hostPort(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return parsed.Host
+}
+
+// addressToward only looks up the route: nothing is sent.
+func addressToward(address string) string {
+	conn, err := net.Dial("udp", hostPort(address))
+	if err != nil {
+		return ""
+	}
+	defer func() { _ = conn.Close() }()
+	return conn.LocalAddr().(*net.UDPAddr).IP.String()
+}

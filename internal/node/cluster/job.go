@@ -1,0 +1,105 @@
+// Package cluster makes the job that keeps a framework up, and is the program that each of its tasks runs.
+package cluster
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+const (
+	// DefaultPatience is how long a framework has to get ready.
+	DefaultPatience = 5 * time.Minute
+	grace           = 10 * time.Second
+	// leastMilliCPUs keeps a worker off a node of which only crumbs are left.
+	leastMilliCPUs = 100
+)
+
+// ExtrasOf takes a *client.ClusterSpec. That package sets it; others call inside.Extras.
+var ExtrasOf func(any) *Extras
+
+// Extras are what a translator of another tool's commands may add. They are no part of the public interface.
+type Extras struct {
+	// Setup is as in pb.Cluster.
+	Setup string
+	// Head replaces the share that the head and the driver take of their node.
+	Head *pb.Resources
+	// Join is another cluster, whose head this one's workers serve.
+	Join *pb.ClusterView
+}
+
+// Request is a cluster as its user wants it. What is zero takes its default.
+type Request struct {
+	Framework, Pool     string
+	Workers, MinWorkers int
+	Worker              *pb.Resources
+	Time, Patience      time.Duration
+	NoAuth              bool
+	Driver              []string
+	Extras
+}
+
+// Fill makes a job the cluster.
+func (r Request) Fill(job *pb.JobSpec) error {
+	kind, err := framework.ClusterNamed(r.Framework)
+	if err != nil {
+		return err
+	}
+	job.Name, job.Cluster = cmp.Or(job.Name, r.Framework), &pb.Cluster{
+		Framework: r.Framework, Everywhere: r.Workers == 0, MinWorkers: uint32(r.MinWorkers), Patience: int64(cmp.Or(r.Patience, DefaultPatience)),
+		Worker: r.Worker, Head: cmp.Or(r.Head, r.headShare(kind)), Driver: text.Bytes(r.Driver), Setup: []byte(r.Setup),
+		Join: r.Join.GetNotice(), Secret: r.Join.GetSecret(),
+	}
+	if !r.NoAuth && r.Join == nil {
+		job.Cluster.Secret, err = kind.NewSecret()
+	}
+	head := r.template(&pb.Resources{MilliCpus: 1}, spec.HeadRole)
+	if len(r.Driver) > 0 {
+		head = r.template(&pb.Resources{MilliCpus: 1}, spec.HeadRole, spec.DriverRole)
+		head.Gang.Roles[0].Service, head.Command = true, text.Bytes(r.Driver)
+	}
+	head.AtMostOnce, head.MinTime = true, int64(r.Time)
+	head.Gang.Roles[0].Template.TimeLimit = int64(r.Time)
+	_, _, leastMemory := kind.Memory()
+	worker := r.template(&pb.Resources{
+		MilliCpus: cmp.Or(r.Worker.MilliCpus, leastMilliCPUs), MemoryMib: cmp.Or(r.Worker.MemoryMib, leastMemory),
+		MilliGpus: r.Worker.MilliGpus, Named: r.Worker.Named,
+	}, spec.WorkerRole)
+	job.Groups = []*pb.Group{
+		{Name: spec.HeadRole, Template: head},
+		{Name: spec.WorkerRole, Template: worker, Array: []*pb.IndexRange{{Last: int64(max(r.Workers, 1) - 1), Step: 1}}},
+	}
+	return err
+}
+
+// headShare takes none of what the user has measured out for the workers, or they would not all fit.
+func (r Request) headShare(kind framework.Cluster) *pb.Resources {
+	share := &pb.Resources{}
+	head, driver, _ := kind.Memory()
+	if r.Worker.MilliCpus == 0 {
+		share.MilliCpus = units.Milli
+	}
+	if r.Worker.MemoryMib == 0 {
+		share.MemoryMib = head + driver*int64(min(len(r.Driver), 1))
+	}
+	return share
+}
+
+// template's commands are only shown: an agent runs ProcessCommand for every member of a cluster. The frameworks
+// keep to their memory themselves.
+func (r Request) template(needs *pb.Resources, roles ...string) *pb.Template {
+	process := func(role string) *pb.Template {
+		return &pb.Template{Command: text.Bytes([]string{r.Framework, role}), Needs: needs, Grace: int64(grace), SoftMemory: true}
+	}
+	task := process(roles[0])
+	task.Pool, task.Gang = r.Pool, &pb.Gang{}
+	for _, role := range roles {
+		task.Gang.Roles = append(task.Gang.Roles, &pb.Role{Name: role, Size: 1, Template: process(role)})
+	}
+	return task
+}

@@ -1,0 +1,104 @@
+// Package host works out what this node was given.
+package host
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/node/cgroup"
+)
+
+// Grant is what a batch system, or an enclosing task, gives on this node. Zero means that it does not say.
+type Grant struct {
+	// By completes "granted by ...".
+	By                   string
+	MilliCPUs, MemoryMiB int64
+}
+
+// Machine is where the facts come from.
+type Machine struct {
+	// Root is "/" except in tests.
+	Root string
+	// CPUs is the affinity mask.
+	CPUs      []int
+	LookupEnv func(string) (string, bool)
+}
+
+// Share is what the node can offer.
+type Share struct {
+	Resources resource.Amount
+	CPUs      []int
+	// GPUs are ids as the node's own variables spell them.
+	GPUs []string
+	// GPUVariable is the one that names a task's GPUs.
+	GPUVariable string
+	// Limits says what bounds each resource.
+	Limits []string
+}
+
+// A bound is one limit on a resource.
+type bound struct {
+	amount int64
+	source string
+}
+
+// tightest ignores bounds of 0. What the user asked for stands above all, so that a node can be overcommitted.
+func tightest(wish int64, bounds ...bound) bound {
+	if wish > 0 {
+		return bound{wish, "as asked for"}
+	}
+	var least bound
+	for _, b := range bounds {
+		if b.amount > 0 && (least.amount == 0 || b.amount < least.amount) {
+			least = b
+		}
+	}
+	return least
+}
+
+// Share returns the least of what the machine, its cgroups and the grant allow, except where wishes say otherwise.
+func (m Machine) Share(grant Grant, wishes resource.Amount) Share {
+	quota, memoryLimit := cgroup.Limits(m.Root)
+	granted := "granted by " + grant.By
+	cpus := tightest(wishes.MilliCPUs,
+		bound{int64(len(m.CPUs)) * units.Milli, "the affinity mask"}, bound{quota, "the cgroup's quota"}, bound{grant.MilliCPUs, granted})
+	memory := tightest(wishes.MemoryMiB,
+		bound{m.totalMemoryMiB(), "the machine's memory"}, bound{memoryLimit, "the cgroup's limit"}, bound{grant.MemoryMiB, granted})
+	gpus := m.gpus(grant)
+	if count := units.Whole(wishes.MilliGPUs); count > 0 {
+		for i := 0; len(gpus.ids) < count; i++ {
+			if id := strconv.Itoa(i); !slices.Contains(gpus.ids, id) {
+				gpus.ids = append(gpus.ids, id)
+			}
+		}
+		gpus.ids, gpus.source = gpus.ids[:count], "as asked for"
+	}
+	share := Share{
+		Resources: resource.Amount{
+			MilliCPUs: cpus.amount, MilliGPUs: int64(len(gpus.ids)) * units.Milli, MemoryMiB: memory.amount, Named: wishes.Named,
+		},
+		CPUs: m.CPUs, GPUs: gpus.ids, GPUVariable: gpus.variable,
+		Limits: []string{
+			fmt.Sprintf("CPUs: %s (%s)", units.FormatMilli(cpus.amount), cpus.source),
+			fmt.Sprintf("memory: %s (%s)", units.FormatSize(memory.amount), memory.source),
+		},
+	}
+	if gpus.source != "" {
+		share.Limits = append(share.Limits, fmt.Sprintf("GPUs: %d (%s)", len(gpus.ids), gpus.source))
+	}
+	return share
+}
+
+func (m Machine) totalMemoryMiB() int64 {
+	data, _ := os.ReadFile(filepath.Join(m.Root, "proc/meminfo"))
+	var kib int64
+	_, total, _ := strings.Cut(string(data), "MemTotal:")
+	_, _ = fmt.Sscan(total, &kib)
+	return kib / 1024
+}

@@ -1,0 +1,84 @@
+package host
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/muster-hpc/muster/internal/model/resource"
+)
+
+// machine has 64 CPUs and 256 GiB.
+func machine(t *testing.T, files, env map[string]string) Machine {
+	t.Helper()
+	tree := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal:       268435456 kB\nMemFree: 1 kB\n")}}
+	for name, content := range files {
+		tree[name] = &fstest.MapFile{Data: []byte(content + "\n")}
+	}
+	root := t.TempDir()
+	if err := os.CopyFS(root, tree); err != nil {
+		t.Fatal(err)
+	}
+	return Machine{Root: root, CPUs: make([]int, 64), LookupEnv: func(name string) (string, bool) {
+		value, set := env[name]
+		return value, set
+	}}
+}
+
+func TestAParentCgroupBoundsTheGrant(t *testing.T) {
+	for version, files := range map[string]map[string]string{
+		"v1": {
+			"proc/self/cgroup": "4:memory:/slurm/job_5/step_0\n2:cpu,cpuacct:/slurm/job_5\n0::/",
+			"proc/self/mountinfo": "30 25 0:26 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n" +
+				"31 25 0:27 / /sys/fs/cgroup/cpu,cpuacct rw shared:9 - cgroup cgroup rw,cpu,cpuacct\n" +
+				"32 25 0:28 / /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory",
+			"sys/fs/cgroup/memory/slurm/job_5/step_0/memory.limit_in_bytes": "9223372036854771712",
+			"sys/fs/cgroup/memory/slurm/job_5/memory.limit_in_bytes":        "3221225472",
+			"sys/fs/cgroup/cpu,cpuacct/slurm/job_5/cpu.cfs_quota_us":        "-1",
+			"sys/fs/cgroup/cpu,cpuacct/slurm/job_5/cpu.cfs_period_us":       "100000",
+			"sys/fs/cgroup/cpu,cpuacct/slurm/cpu.cfs_quota_us":              "250000",
+			"sys/fs/cgroup/cpu,cpuacct/slurm/cpu.cfs_period_us":             "100000",
+		},
+		"v2, in a container": {
+			"proc/self/cgroup":                      "0::/pod/job_5/step_0",
+			"proc/self/mountinfo":                   "30 25 0:26 /pod /sys/fs/cgroup rw - cgroup2 cgroup2 rw",
+			"sys/fs/cgroup/job_5/step_0/memory.max": "max", "sys/fs/cgroup/job_5/memory.max": "3221225472",
+			"sys/fs/cgroup/job_5/step_0/cpu.max": "max 100000", "sys/fs/cgroup/cpu.max": "250000 100000",
+		},
+	} {
+		share := machine(t, files, nil).Share(Grant{By: "Slurm", MilliCPUs: 4000, MemoryMiB: 4000}, resource.Amount{})
+		want := []string{"CPUs: 2.5 (the cgroup's quota)", "memory: 3 GiB (the cgroup's limit)"}
+		if !slices.Equal(share.Limits, want) || share.Resources.MemoryMiB != 3072 || share.Resources.MilliCPUs != 2500 {
+			t.Errorf("%s: got %v, %q", version, share.Resources, share.Limits)
+		}
+	}
+}
+
+func TestGPUs(t *testing.T) {
+	bin := t.TempDir()
+	if err := os.WriteFile(bin+"/nvidia-smi", []byte("#!/bin/sh\necho GPU-1\necho GPU-2\n"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", bin)
+	both := map[string]string{"CUDA_VISIBLE_DEVICES": "0,1", "ROCR_VISIBLE_DEVICES": "2,3"}
+	for _, test := range []struct {
+		files, env map[string]string
+		grant      Grant
+		want       string
+	}{
+		{want: "CUDA_VISIBLE_DEVICES=GPU-1,GPU-2"},
+		{grant: Grant{By: "Slurm"}, want: "CUDA_VISIBLE_DEVICES="},
+		{env: map[string]string{"CUDA_VISIBLE_DEVICES": ""}, want: "CUDA_VISIBLE_DEVICES="},
+		{env: map[string]string{"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, want: "CUDA_VISIBLE_DEVICES="},
+		{env: map[string]string{"CUDA_VISIBLE_DEVICES": "MIG-x, 3,-1,4"}, want: "CUDA_VISIBLE_DEVICES=MIG-x,3"},
+		{env: both, want: "CUDA_VISIBLE_DEVICES=0,1"},
+		{env: both, files: map[string]string{"dev/kfd": ""}, want: "ROCR_VISIBLE_DEVICES=2,3"},
+	} {
+		share := machine(t, test.files, test.env).Share(test.grant, resource.Amount{})
+		if got := strings.Join(share.Visibility(share.GPUs), " "); got != test.want {
+			t.Errorf("%+v: got %s", test, got)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+// Package pilot is the inside of a pilot: its files in the workspace, and the process that starts its agents.
+package pilot
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/store/workspace"
+	"github.com/muster-hpc/muster/internal/transport/wire"
+)
+
+const (
+	binaryPrefix = "muster-"
+	// keptLogs is how many failed pilots' logs stay.
+	keptLogs = 10
+)
+
+// Ticket describes a pool's pilot to its agents.
+func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace.Ticket {
+	resources, limit := system.Wishes(pool)
+	contained, ok := system.(batch.Contained)
+	return workspace.Ticket{
+		Workspace: dir, System: pool.System, Setup: string(pool.Setup), InImage: ok && contained.InImage(pool),
+		Wishes: workspace.Wishes{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
+	}
+}
+
+// Prepare writes a pilot's ticket, and returns its files. If copyBinary is set it starts from a copy in the
+// workspace, which other nodes can see and which an upgrade does not replace.
+func Prepare(id uint32, copyBinary bool, owner *wire.Credentials, ticket workspace.Ticket) (batch.Files, error) {
+	// A repair of the journal gives numbers out again.
+	_ = os.Remove(ticket.Workspace.PilotLog(id))
+	binary, err := os.Executable()
+	if copyBinary {
+		binary, err = OwnBinary(ticket.Workspace)
+	}
+	if ticket.Pilot = id; err == nil {
+		ticket.Credentials, err = owner.IssuePilot(id)
+	}
+	if err == nil {
+		ticket.Server, err = ticket.Workspace.Server()
+	}
+	if err == nil {
+		err = ticket.Write(ticket.Workspace.Ticket(id))
+	}
+	if err != nil {
+		return batch.Files{}, fmt.Errorf("cannot prepare the pilot: %w", err)
+	}
+	return Files(ticket.Workspace, id, binary), nil
+}
+
+// Files names a pilot's files.
+func Files(dir workspace.Dir, id uint32, binary string) batch.Files {
+	return batch.Files{Binary: binary, Ticket: dir.Ticket(id), Log: dir.PilotLog(id)}
+}
+
+// OwnBinary returns the copy of this program in the workspace, and makes it if need be.
+func OwnBinary(dir workspace.Dir) (string, error) {
+	path, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	return keepBinary(dir, path)
+}
+
+func keepBinary(dir workspace.Dir, path string) (string, error) {
+	// This opens the running program even after its file has been replaced, or removed by `go run`.
+	running, err := os.Open("/proc/self/exe")
+	if err != nil {
+		if running, err = os.Open(path); err != nil {
+			return "", err
+		}
+	}
+	defer func() { _ = running.Close() }()
+	info, err := running.Stat()
+	if err != nil {
+		return "", err
+	}
+	kept := filepath.Join(dir.Pilots(), fmt.Sprintf("%s%x-%x", binaryPrefix, info.Size(), info.ModTime().UnixNano()))
+	if _, err := os.Stat(kept); err == nil {
+		return kept, nil
+	}
+	return kept, disk.Replace(kept, running, 0o700)
+}
+
+// RemoveBinaries removes the copies, once no pilot is left.
+func RemoveBinaries(dir workspace.Dir) {
+	entries, _ := os.ReadDir(dir.Pilots())
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), binaryPrefix) {
+			_ = os.Remove(filepath.Join(dir.Pilots(), entry.Name()))
+		}
+	}
+}
+
+// RemoveFiles clears up after a pilot. Only the logs of the latest failures stay, so files cannot pile up.
+func RemoveFiles(dir workspace.Dir, id uint32, failed bool) {
+	var ended []uint32
+	entries, _ := os.ReadDir(dir.Pilots())
+	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool {
+		path := filepath.Join(dir.Pilots(), entry.Name())
+		return strings.HasPrefix(entry.Name(), fmt.Sprint(id, ".")) && (!failed || path != dir.PilotLog(id)) && os.Remove(path) == nil
+	})
+	for _, entry := range entries {
+		if number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".log"), 10, 32); err == nil {
+			if _, err := os.Stat(dir.Ticket(uint32(number))); err != nil {
+				ended = append(ended, uint32(number))
+			}
+		}
+	}
+	slices.Sort(ended)
+	for _, old := range ended[:max(0, len(ended)-keptLogs)] {
+		_ = os.Remove(dir.PilotLog(old))
+	}
+}
+
+// Messages returns the last lines of a pilot's log, and whether the pilot has exited.
+func Messages(dir workspace.Dir, id uint32) (messages string, exited bool) {
+	tail, _ := disk.Tail(dir.PilotLog(id), 8<<10)
+	var lines []string
+	for _, line := range text.LastLines(text.Valid(string(tail)), 50) {
+		if line == batch.EndMark {
+			exited = true
+		} else if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-12):], "\n"), exited
+}

@@ -1,0 +1,216 @@
+package proc
+
+import (
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/muster-hpc/muster/internal/node/cgroup"
+)
+
+const (
+	// lastWait bounds the wait for a process that SIGKILL does not end.
+	lastWait = 30 * time.Second
+	// FirstLook is when a young process's memory and handlers are read, ahead of the next sweep.
+	FirstLook = 30 * time.Millisecond
+)
+
+// Spec describes a process to start.
+type Spec struct {
+	Path, Dir string
+	Args, Env []string
+	// Files are standard output and error. A nil one is captured.
+	Files [2]*os.File
+	// MergeOutput sends standard error wherever standard output goes.
+	MergeOutput bool
+	// Extra, if any, becomes descriptor 3.
+	Extra *os.File
+	// CPUs, if any, are the only ones that it may run on.
+	CPUs           []int
+	MemoryLimitMiB int64
+	TimeLimit      time.Duration
+	// Grace is the time between SIGTERM and SIGKILL at the time limit.
+	Grace time.Duration
+	// IdleTime is how long its leftovers may do nothing. At 0 they are not waited for.
+	IdleTime time.Duration
+}
+
+// Observer hears of a process during Poll.
+type Observer interface {
+	// Output gets bytes of stream 0 (standard output) or 1. They are valid only during the call.
+	Output(stream int, data []byte)
+	// Lingering names the leftovers that keep a process from ending, once they have done so for a while.
+	Lingering(names []string)
+	// Ended comes last, when the process and its known descendants are gone.
+	Ended(Exit)
+}
+
+// Cause says who ended a process.
+type Cause int
+
+// ByCaller means that End was called before the process and its leftovers had finished.
+const (
+	ByItself Cause = iota
+	ByCaller
+	ByTimeLimit
+	ByMemoryLimit
+)
+
+// Exit is how a process ended, and what its tree used.
+type Exit struct {
+	Cause Cause
+	// Code is as a shell gives it: 128 plus Signal, if there was one.
+	Code    int
+	Signal  unix.Signal
+	Time    time.Time
+	CPUTime time.Duration
+	// PeakKiB is 0 if the process was too short and too small to measure.
+	PeakKiB int64
+	// HandlesTerm is set if any of the tree was seen to have a handler for SIGTERM.
+	HandlesTerm  bool
+	HadLeftovers bool
+	// EndedIdle names the leftovers that were ended because they did nothing.
+	EndedIdle []string
+	// Err is why the process could not be watched, and was killed.
+	Err error
+}
+
+// Process is a started process and its descendants.
+type Process struct {
+	observer Observer
+	serial   uint64
+	pid      int
+	started  time.Time
+	// These descriptors are -1 once closed. Holding the pipes' write ends until the exit makes that one wake-up
+	// instead of up to three.
+	pipes, writeEnds [2]int
+	pidfd            int
+
+	limitMiB        int64
+	cgroup          *cgroup.Group
+	grace, idleTime time.Duration
+	leftovers       leftovers
+	// Each of these is zero when it is not pending.
+	lookAt, timeoutAt, killAt time.Time
+
+	exit   Exit
+	reaped bool
+	// A process that is ending waits for a sweep to find its tree empty.
+	ending, warned bool
+	// warning is for the next sweep to send.
+	warning unix.Signal
+	// company is set if the last sweep found more in the tree than the process itself.
+	company bool
+}
+
+func (p *Process) drained() bool { return p.pipes[0] < 0 && p.pipes[1] < 0 }
+
+func (p *Process) notePeak(kib int64) { p.exit.PeakKiB = max(p.exit.PeakKiB, kib) }
+
+func (p *Process) noteUsage(usage *unix.Rusage) {
+	p.exit.CPUTime += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// End sends SIGTERM to the process and all its descendants, and SIGKILL after the grace time.
+func (s *Supervisor) End(p *Process, grace time.Duration) { s.end(p, ByCaller, grace) }
+
+func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
+	now := time.Now()
+	if p.exit.Cause == ByItself && (!p.reaped || !p.ending && p.mayBeWorking(now)) {
+		p.exit.Cause = cause
+	}
+	if killAt := now.Add(grace); p.killAt.IsZero() || killAt.Before(p.killAt) {
+		p.killAt = killAt
+	}
+	p.ending, p.timeoutAt = true, time.Time{}
+	// The sweep sends the signals, as it must see who descends from whom before any of them dies.
+	s.sweepBy(now)
+}
+
+// exited takes the status of the process itself.
+func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusage) {
+	p.reaped, p.exit.Time, p.exit.Code = true, time.Now(), status.ExitStatus()
+	p.lookAt = time.Time{}
+	p.leftovers.restart(p.exit.Time)
+	if status.Signaled() {
+		p.exit.Signal, p.exit.Code = status.Signal(), 128+int(status.Signal())
+	}
+	p.noteUsage(usage)
+	if s.exceedsOwnPeak(usage.Maxrss) {
+		p.notePeak(usage.Maxrss)
+	}
+	s.closeFD(&p.pidfd, &p.writeEnds[0], &p.writeEnds[1])
+	s.drain(p)
+	s.finishIfDone(p)
+}
+
+// exceedsOwnPeak reports whether a child's ru_maxrss is its own: the figure starts from the peak of its parent.
+func (s *Supervisor) exceedsOwnPeak(kib int64) bool {
+	const counterSlackKiB = 2048
+	if kib > s.ownPeakKiB+counterSlackKiB {
+		var own unix.Rusage
+		_ = unix.Getrusage(unix.RUSAGE_SELF, &own)
+		s.ownPeakKiB = own.Maxrss
+	}
+	return kib > s.ownPeakKiB+counterSlackKiB
+}
+
+// finishIfDone is the usual end, which needs no sweep.
+func (s *Supervisor) finishIfDone(p *Process) {
+	switch {
+	case !p.reaped:
+	case p.ending:
+		s.sweepBy(time.Now())
+	case !p.drained():
+		p.leftovers.restart(time.Now())
+		s.sweepBy(latest(p.exit.Time, s.sweptAt).Add(s.sweepPause(busySweep)))
+	case s.mayHaveLeftovers(p):
+		s.sweepBy(time.Now())
+	default:
+		s.finish(p)
+	}
+}
+
+func (s *Supervisor) finish(p *Process) {
+	s.drain(p)
+	s.closeAll(p)
+	if !p.reaped {
+		p.exit.Time, p.exit.Signal, p.exit.Code = time.Now(), unix.SIGKILL, 128+int(unix.SIGKILL)
+		delete(s.byPID, p.pid)
+	}
+	if p.exit.HadLeftovers {
+		p.exit.Time = time.Now()
+	}
+	if p.cgroup != nil {
+		if p.cgroup.Exhausted() && p.exit.Cause == ByItself {
+			p.exit.Cause = ByMemoryLimit
+		}
+		if !p.cgroup.Remove() {
+			s.occupiedGroups = append(s.occupiedGroups, p.cgroup)
+		}
+	}
+	if p.exit.Cause == ByMemoryLimit {
+		p.notePeak(p.limitMiB * 1024)
+	}
+	delete(s.processes, p.serial)
+	s.sweepBy(s.sweptAt.Add(s.sweepPause(restingSweep)))
+	p.observer.Ended(p.exit)
+}
+
+// checkTimes acts on the process's deadlines, and asks to be woken for the next.
+func (s *Supervisor) checkTimes(p *Process, now time.Time) {
+	due := func(deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+	if due(p.lookAt) {
+		var buffer [4096]byte
+		status := readProc(p.pid, "status", buffer[:])
+		peak, _ := numberField(status, "VmHWM")
+		p.notePeak(peak)
+		p.lookAt, p.exit.HandlesTerm = time.Time{}, p.exit.HandlesTerm || handles(status, unix.SIGTERM)
+	}
+	if due(p.timeoutAt) {
+		s.end(p, ByTimeLimit, p.grace)
+	}
+	s.wakeBy(p.lookAt)
+	s.wakeBy(p.timeoutAt)
+}

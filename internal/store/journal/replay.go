@@ -1,0 +1,137 @@
+package journal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/internal/model/pb"
+)
+
+// Replay gives every stored fact to apply, in order. It changes nothing, and is safe while a server writes.
+func Replay(dir string, apply func(*pb.Fact) error) error {
+	_, err := replay(dir, factByFact(apply))
+	return err
+}
+
+// A batchReader takes the facts of one commit.
+type batchReader func([]*pb.Fact) error
+
+func factByFact(apply func(*pb.Fact) error) batchReader {
+	return func(facts []*pb.Fact) error {
+		for _, fact := range facts {
+			if err := apply(fact); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// Fingerprint changes whenever the journal does.
+func Fingerprint(dir string) string {
+	epochs, _ := listEpochs(dir, segmentSuffix)
+	if len(epochs) == 0 {
+		return ""
+	}
+	info, err := os.Stat(epochPath(dir, epochs[len(epochs)-1], segmentSuffix))
+	if err != nil {
+		return ""
+	}
+	return fmt.Sprint(info.Name(), info.Size())
+}
+
+// replay also returns how much of the newest segment it read.
+func replay(dir string, apply batchReader) (last acceptance, err error) {
+	chain, err := acceptedChain(dir)
+	if err != nil {
+		return last, err
+	}
+	for _, segment := range slices.Backward(chain) {
+		if last, err = replaySegment(dir, segment, apply); err != nil {
+			return last, err
+		}
+	}
+	return last, nil
+}
+
+// acceptedChain lists the segments that count, newest first.
+func acceptedChain(dir string) ([]acceptance, error) {
+	epochs, err := listEpochs(dir, segmentSuffix)
+	if err != nil {
+		return nil, err
+	}
+	return chainOf(dir, epochs)
+}
+
+func chainOf(dir string, epochs []uint64) (chain []acceptance, _ error) {
+	for _, newest := range slices.Backward(epochs) {
+		for segment := (acceptance{newest, wholeFile}); segment.epoch != 0; {
+			previous, err := readAcceptance(dir, segment)
+			if errors.Is(err, io.EOF) && len(chain) == 0 {
+				break // Its server stored nothing.
+			}
+			if err != nil {
+				return nil, err
+			}
+			chain, segment = append(chain, segment), previous
+		}
+		if len(chain) > 0 {
+			break
+		}
+	}
+	return chain, nil
+}
+
+func readAcceptance(dir string, segment acceptance) (acceptance, error) {
+	reader, err := openSegment(dir, segment.epoch, segment.length)
+	if err != nil {
+		return acceptance{}, err
+	}
+	defer reader.close()
+	payload, err := reader.read()
+	if err != nil {
+		return acceptance{}, err
+	}
+	previous, ok := parseAcceptance(payload)
+	if !ok || previous.epoch >= segment.epoch {
+		return previous, reader.damage("it does not name an earlier segment")
+	}
+	return previous, nil
+}
+
+func replaySegment(dir string, segment acceptance, apply batchReader) (acceptance, error) {
+	reader, err := openSegment(dir, segment.epoch, segment.length)
+	if err != nil {
+		return segment, err
+	}
+	defer reader.close()
+	for {
+		start := reader.offset
+		payload, err := reader.read()
+		if errors.Is(err, io.EOF) {
+			return acceptance{segment.epoch, reader.offset}, nil
+		}
+		if err != nil {
+			return segment, err
+		}
+		if start == 0 {
+			continue
+		}
+		if err := applyBatch(payload, apply); err != nil {
+			return segment, fmt.Errorf("the journal %s, at byte %d: %w", reader.file.Name(), start, err)
+		}
+	}
+}
+
+func applyBatch(payload []byte, apply batchReader) error {
+	var batch pb.Batch
+	if err := proto.Unmarshal(payload, &batch); err != nil {
+		return err
+	}
+	return apply(batch.Facts)
+}

@@ -1,0 +1,110 @@
+package journal
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/model/pb"
+)
+
+// Writer appends to the segment of the epoch that it has claimed. Only Touch may be called beside other methods.
+type Writer struct {
+	// mutex guards a change of the claim.
+	mutex sync.Mutex
+	Claim
+	segmentWriter
+}
+
+type segmentWriter struct {
+	file            *os.File
+	epoch, sequence uint64
+	length          int64
+}
+
+// Open becomes the journal's one writer, and gives every stored fact to apply. Before it revokes an earlier claim
+// it asks objection, which returns an error if that claim's holder is still at work.
+func Open(dir string, holder []byte, objection func(Claim) error, apply func(*pb.Fact) error) (*Writer, error) {
+	return open(dir, holder, objection, func(uint64) (acceptance, error) { return replay(dir, factByFact(apply)) })
+}
+
+// open calls read after the earlier claims are revoked, so that sees every batch that their holders acted on.
+func open(dir string, holder []byte, objection func(Claim) error, read func(epoch uint64) (acceptance, error)) (*Writer, error) {
+	claim, file, err := takeClaim(dir, holder, objection)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{Claim: claim, segmentWriter: segmentWriter{file: file, epoch: claim.Epoch}}
+	accepted, err := read(claim.Epoch)
+	if err == nil {
+		err = w.accept(accepted)
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
+}
+
+func (w *Writer) accept(accepted acceptance) error {
+	// A killed server may have left its last batch in the page cache only.
+	if accepted.epoch != 0 {
+		if err := disk.Sync(epochPath(w.dir, accepted.epoch, segmentSuffix)); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(w.write(accepted.appendTo(make([]byte, headerSize))), w.check(), disk.Sync(w.dir))
+}
+
+// Append returns once the facts are durable and sure to be read by any later server. After a failure other than
+// ErrRevoked it may be called again with the same facts.
+func (w *Writer) Append(facts []*pb.Fact) error {
+	before := w.segmentWriter
+	err := w.append(facts)
+	if err == nil {
+		err = w.check()
+	}
+	if err != nil {
+		w.segmentWriter = before
+	}
+	return err
+}
+
+func (s *segmentWriter) append(facts []*pb.Fact) error {
+	frame, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(make([]byte, headerSize), &pb.Batch{Facts: facts})
+	if err != nil {
+		return err
+	}
+	if len(frame) > math.MaxInt32 {
+		return fmt.Errorf("a batch of %d bytes is too large for the journal", len(frame))
+	}
+	return s.write(frame)
+}
+
+func (s *segmentWriter) write(frame []byte) error {
+	seal(frame, s.epoch, s.sequence)
+	if err := disk.WriteSynced(s.file, frame, s.length); err != nil {
+		return err
+	}
+	s.sequence++
+	s.length += int64(len(frame))
+	return nil
+}
+
+// DropUnstored removes what a failed Append has left.
+func (w *Writer) DropUnstored() error { return errors.Join(w.file.Truncate(w.length), w.file.Sync()) }
+
+// Touch shows life. It returns ErrRevoked if the claim is gone.
+func (w *Writer) Touch() error {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	return w.touch()
+}
+
+// Close releases the claim.
+func (w *Writer) Close() error { return errors.Join(w.file.Close(), w.Release()) }

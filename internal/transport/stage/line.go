@@ -1,0 +1,203 @@
+package stage
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/transport/wire"
+)
+
+const (
+	pieceBytes = 256 << 10
+	heartbeat  = 5 * time.Second
+	silence    = time.Minute
+)
+
+var (
+	// ErrBroken marks a fault of the connection, after which it is worth trying again.
+	ErrBroken = errors.New("the connection broke")
+	// ErrUnwanted means that the server has no use for the attempt's files.
+	ErrUnwanted = errors.New("the server has given up on the attempt")
+)
+
+// A Line is one end of a connection. It speaks now and then, so that a slow disk is not taken for a dead host.
+type Line struct {
+	conn    net.Conn
+	sending sync.Mutex
+	arrived chan *pb.Piece
+	closed  chan struct{}
+}
+
+// NewLine takes over a connection on which the request has passed.
+func NewLine(conn net.Conn) *Line {
+	l := &Line{conn: conn, arrived: make(chan *pb.Piece), closed: make(chan struct{})}
+	go l.listen()
+	go func() {
+		for {
+			select {
+			case <-time.After(heartbeat):
+				_ = l.send(&pb.Piece{})
+			case <-l.closed:
+				return
+			}
+		}
+	}()
+	return l
+}
+
+// listen goes on while this end sends, and so ends a write that a dead peer would block for ever.
+func (l *Line) listen() {
+	defer close(l.arrived)
+	for {
+		piece := &pb.Piece{}
+		if wire.Receive(l.conn, piece, silence) != nil {
+			_ = l.conn.Close()
+			return
+		}
+		if piece.Kind == nil {
+			continue
+		}
+		select {
+		case l.arrived <- piece:
+		case <-l.closed:
+			return
+		}
+	}
+}
+
+// Close closes the connection.
+func (l *Line) Close() {
+	close(l.closed)
+	_ = l.conn.Close()
+}
+
+// Linger waits for the other end to close. Closing first, with its data unread, could reset the connection before
+// the last word has arrived.
+func (l *Line) Linger() {
+	for range l.arrived {
+	}
+	l.Close()
+}
+
+func (l *Line) send(piece *pb.Piece) error {
+	l.sending.Lock()
+	defer l.sending.Unlock()
+	if wire.Send(l.conn, piece) != nil {
+		return ErrBroken
+	}
+	return nil
+}
+
+func (l *Line) next() (*pb.Piece, error) {
+	switch piece, open := <-l.arrived; {
+	case !open:
+		return nil, ErrBroken
+	case piece.GetUnwanted():
+		return nil, ErrUnwanted
+	case piece.GetFault() != "":
+		return nil, errors.New(piece.GetFault())
+	default:
+		return piece, nil
+	}
+}
+
+// Say sends a value or, if there is one, the fault.
+func (l *Line) Say(value []byte, fault error) error {
+	switch {
+	case errors.Is(fault, ErrUnwanted):
+		return l.send(&pb.Piece{Kind: &pb.Piece_Unwanted{Unwanted: true}})
+	case fault != nil:
+		return l.send(&pb.Piece{Kind: &pb.Piece_Fault{Fault: text.Valid(fault.Error())}})
+	}
+	return l.send(&pb.Piece{Kind: &pb.Piece_End{End: value}})
+}
+
+// Hear returns what the other end has passed to Say.
+func (l *Line) Hear() ([]byte, error) {
+	piece, err := l.next()
+	return piece.GetEnd(), err
+}
+
+func addEntry(sum hash.Hash, entry *pb.Entry) {
+	_, _ = fmt.Fprintf(sum, "%q %o %t %q %d\n", entry.Path, entry.Permissions, entry.Folder, entry.Link, entry.Modified)
+}
+
+// Send sends a tree. It leaves it to the caller to Say a fault.
+func (l *Line) Send(t Tree) error {
+	sum := sha256.New()
+	err := t.walk(func(entry *pb.Entry, path string, info fs.FileInfo) error {
+		addEntry(sum, entry)
+		if err := l.send(&pb.Piece{Kind: &pb.Piece_Entry{Entry: entry}}); err != nil || !info.Mode().IsRegular() {
+			return err
+		}
+		return about(string(entry.Path), l.sendFile(path, sum))
+	})
+	if err != nil {
+		return err
+	}
+	return l.Say(sum.Sum(nil), nil)
+}
+
+func (l *Line) sendFile(path string, sum hash.Hash) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	before, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	buffer := make([]byte, min(pieceBytes, max(before.Size(), 512)))
+	for err == nil {
+		var n int
+		if n, err = file.Read(buffer); n > 0 {
+			sum.Write(buffer[:n])
+			err = l.send(&pb.Piece{Kind: &pb.Piece_Data{Data: buffer[:n]}})
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return err
+	}
+	after, err := file.Stat()
+	if err == nil && (after.Size() != before.Size() || !after.ModTime().Equal(before.ModTime())) {
+		return errors.New("it changed while it was being read")
+	}
+	return err
+}
+
+// Receive fills a draft with the next tree.
+func (l *Line) Receive(d *Draft) error {
+	sum := sha256.New()
+	for {
+		piece, err := l.next()
+		switch kind := piece.GetKind().(type) {
+		case *pb.Piece_Entry:
+			addEntry(sum, kind.Entry)
+			err = d.add(kind.Entry)
+		case *pb.Piece_Data:
+			sum.Write(kind.Data)
+			err = d.write(kind.Data)
+		case *pb.Piece_End:
+			if d.entry == nil || !bytes.Equal(kind.End, sum.Sum(nil)) {
+				err = errors.New("its checksum does not match what has arrived")
+			}
+			return cmp.Or(err, d.closeFile())
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
