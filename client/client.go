@@ -15,9 +15,9 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/query"
 	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/node/cluster"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
@@ -30,11 +30,11 @@ var (
 )
 
 const (
-	readPatience   = 20 * time.Second
-	changePatience = 2 * time.Minute
-	// restartPatience is how long a change whose answer was lost is repeated.
-	restartPatience = 30 * time.Second
-	retryPause      = 200 * time.Millisecond
+	readTimeout   = 20 * time.Second
+	changeTimeout = 2 * time.Minute
+	// restartTimeout is how long a change whose answer was lost is repeated.
+	restartTimeout = 30 * time.Second
+	retryPause     = 200 * time.Millisecond
 )
 
 // Client is safe for concurrent use.
@@ -117,7 +117,7 @@ type readCall[Request, Response any] func(pbconnect.ReaderClient, context.Contex
 func ask[Request, Response any](ctx context.Context, c *Client, call readCall[Request, Response], request *Request) (
 	response *Response, absence, err error,
 ) {
-	limited, cancel := context.WithTimeout(ctx, readPatience)
+	limited, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	response, err = call(c.server, limited, request)
 	if ctx.Err() != nil {
@@ -143,7 +143,7 @@ func change[Request, Response any](
 ) (*Response, error) {
 	var firstLoss time.Time
 	for {
-		limited, cancel := context.WithTimeout(ctx, changePatience)
+		limited, cancel := context.WithTimeout(ctx, changeTimeout)
 		response, err := call(limited, request)
 		cancel()
 		_, notSent := errors.AsType[*remote.NotSentError](err)
@@ -158,7 +158,7 @@ func change[Request, Response any](
 			return nil, c.noServer(err)
 		case firstLoss.IsZero():
 			firstLoss = time.Now()
-		case time.Since(firstLoss) > restartPatience:
+		case time.Since(firstLoss) > restartTimeout:
 			const doubt = "the request was sent but not confirmed, and may still take effect, so look before you repeat it"
 			return nil, kindError{fmt.Errorf("%s: %w", doubt, remote.Cause(err)), ErrNoServer}
 		}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/remote"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/node/cluster"
 )
 
 // ClusterSpec makes a job a cluster. Its fields mean what the flags of `muster cluster run` do, and take their
@@ -40,7 +40,7 @@ func (s *ClusterSpec) fill(job *pb.JobSpec) error {
 	}
 	return cluster.Request{
 		Framework: s.Framework, Pool: s.Pool, Workers: s.Workers, MinWorkers: s.MinWorkers, Worker: s.Worker.encode(),
-		Time: s.Time, Patience: s.Timeout, NoAuth: s.NoAuth, Driver: s.Command, Extras: s.extras,
+		Time: s.Time, Timeout: s.Timeout, NoAuth: s.NoAuth, Driver: s.Command, Extras: s.extras,
 	}.Fill(job)
 }
 

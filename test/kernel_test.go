@@ -78,7 +78,7 @@ func TestOneServerAWorkspaceWithoutFileLocks(t *testing.T) {
 
 func TestTasksRunOnAKernelWithoutPidfds(t *testing.T) {
 	u := harness.New(t)
-	// If exits were noticed only by the sweep, once a second, this would outlast the harness's patience.
+	// If exits were noticed only by the sweep, once a second, this would outlast the harness's timeout.
 	run := filtered(u, withoutPidfds, "muster", "run", "--array", "1-1000", "--max-running", "2", "echo", "{index}")
 	u.Equal(harness.SortedLines(run.Expect(0).Stdout()), harness.Numbers(1, 1000))
 	// ls fails if the agent closes a file meanwhile.

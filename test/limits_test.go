@@ -44,7 +44,7 @@ func TestAgentsWaitWhenTheServerHasTooFewFiles(t *testing.T) {
 		u.Check(err)
 		offer := &pb.Offer{Name: name, Resources: &pb.Resources{MilliCpus: 1000}}
 		u.Check(wire.Send(conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: name, Offer: offer}))
-		u.Check(wire.Receive(conn, &pb.Orders{}, u.Patience))
+		u.Check(wire.Receive(conn, &pb.Orders{}, u.Timeout))
 		joined = append(joined, conn)
 	}
 	late := u.Start("muster", "agent", "--name", "late")

@@ -57,7 +57,7 @@ func TestOnlyTheOwnersKeyOpensTheAPI(t *testing.T) {
 	defer func() { _ = conn.Close() }()
 	u.Check(wire.Send(conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: "late", Offer: &pb.Offer{Name: "late"}}))
 	answer := &pb.Orders{}
-	u.Check(wire.Receive(conn, answer, u.Patience))
+	u.Check(wire.Receive(conn, answer, u.Timeout))
 	u.Equal(answer.Orders[0].GetStop(), "its pilot has ended")
 }
 

@@ -21,7 +21,7 @@ func TestAnAgentOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
 		u.Check(err)
 		answer := &pb.Orders{}
 		u.Check(wire.Send(conn, &pb.Hello{Protocol: protocol, Agent: "a", Offer: &pb.Offer{Name: "a"}}))
-		u.Check(wire.Receive(conn, answer, u.Patience))
+		u.Check(wire.Receive(conn, answer, u.Timeout))
 		u.Contains(answer.Orders[0].GetStop(), advice)
 		u.Check(conn.Close())
 	}

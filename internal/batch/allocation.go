@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // Allocator hands out allocations, which muster can be started in.
@@ -16,10 +16,10 @@ type Allocator interface {
 	Scope(variable string) Scope
 }
 
-// Imposing is an Allocator that sets variables which users set too, such as OMP_NUM_THREADS.
-type Imposing interface {
-	// Imposed names those of a job's environment that the user has not changed.
-	Imposed(env map[string]string) []string
+// VariableSetter is an Allocator that sets variables which users set too, such as OMP_NUM_THREADS.
+type VariableSetter interface {
+	// SetByBatchSystem names those of a job's environment that the user has not changed.
+	SetByBatchSystem(env map[string]string) []string
 }
 
 // Allocation is a running batch job, seen from inside.
@@ -44,9 +44,9 @@ type Repeating interface {
 	Copies() int
 }
 
-// Deaf is an Allocation whose launchers, unless Direct, do not pass on standard input or bring back output.
-type Deaf interface {
-	Deaf()
+// WithoutStdio is an Allocation whose launchers, unless Direct, do not pass on standard input or bring back output.
+type WithoutStdio interface {
+	WithoutStdio()
 }
 
 // Launcher is a command that runs another elsewhere, and passes on the end of its standard input.
@@ -64,7 +64,7 @@ type Launcher struct {
 type Part struct {
 	// Name is the batch system's name for the node.
 	Name  string
-	Grant host.Grant
+	Grant resource.Grant
 	// Ends is zero if there is no limit, or if it is not known.
 	Ends time.Time
 }

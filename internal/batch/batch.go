@@ -20,8 +20,8 @@ type System interface {
 	Name() string
 	// Expect checks a pool, and returns what one of its nodes will offer.
 	Expect(pool *pb.PoolSpec) (*pb.Resources, error)
-	// Wishes returns what the agents of such a pool must be told, because they cannot find it out.
-	Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration)
+	// NodeSettings returns what the agents of such a pool must be told, because they cannot find it out.
+	NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration)
 	// Preview returns what Submit would do, as shell text.
 	Preview(launch Launch) string
 	// Submit returns the id of the new job.

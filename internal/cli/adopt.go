@@ -25,10 +25,10 @@ const (
 	// launchTries covers a batch system that now and then drops the connection that starts a step.
 	launchTries = 3
 	// Work starts when all nodes have joined, or when none has for stragglerTime.
-	stragglerTime = 15 * time.Second
-	firstNodeTime = 5 * time.Minute
-	slowStartTime = 5 * time.Second
-	exitPatience  = 10 * time.Second
+	stragglerTime    = 15 * time.Second
+	firstNodeTime    = 5 * time.Minute
+	slowStartTime    = 5 * time.Second
+	pilotExitTimeout = 10 * time.Second
 )
 
 // An adoption is the pilot that this process has made of its allocation or machine.
@@ -63,13 +63,13 @@ func findAdopted(ctx context.Context, c *client.Client, allocation batch.Allocat
 }
 
 // adopt starts an agent on each node, and returns when they have joined. Tied agents end with this process.
-func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
+func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allocation, settings workspace.NodeSettings, tied bool) (*adoption, error) {
 	if repeating, ok := allocation.(batch.Repeating); ok && repeating.Copies() > 1 {
 		return nil, usagef("this is one of %d copies of muster, and each would use every node of the allocation: start it once, not under srun",
 			repeating.Copies())
 	}
 	for try := 1; ; try++ {
-		started, err := launch(ctx, c, allocation, wishes, tied)
+		started, err := launch(ctx, c, allocation, settings, tied)
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +81,7 @@ func (a *app) adopt(ctx context.Context, c *client.Client, allocation batch.Allo
 	}
 }
 
-func launch(ctx context.Context, c *client.Client, allocation batch.Allocation, wishes workspace.Wishes, tied bool) (*adoption, error) {
+func launch(ctx context.Context, c *client.Client, allocation batch.Allocation, settings workspace.NodeSettings, tied bool) (*adoption, error) {
 	system, batchID, nodes, err := place(allocation)
 	if err != nil {
 		return nil, err
@@ -95,7 +95,7 @@ func launch(ctx context.Context, c *client.Client, allocation batch.Allocation, 
 	if err != nil {
 		return nil, err
 	}
-	files, err := pilot.Prepare(response.Pilot, allocation != nil, owner, workspace.Ticket{Workspace: dir, System: system, Wishes: wishes})
+	files, err := pilot.Prepare(response.Pilot, allocation != nil, owner, workspace.Ticket{Workspace: dir, System: system, NodeSettings: settings})
 	if err != nil {
 		return nil, err
 	}
@@ -160,7 +160,7 @@ func (d *adoption) wait() {
 	d.cut()
 	select {
 	case <-d.exited:
-	case <-time.After(exitPatience):
+	case <-time.After(pilotExitTimeout):
 		// It leads a process group, which holds the batch system's launcher too.
 		_ = syscall.Kill(-d.process.Pid, syscall.SIGTERM)
 	}

@@ -22,12 +22,12 @@ func (a *app) agentCommand() *cobra.Command {
 	}
 	var config agent.Config
 	var resources client.Resources
-	flags, wishes := command.Flags(), &config.Wishes
+	flags, settings := command.Flags(), &config.NodeSettings
 	flags.SortFlags = false
-	flags.StringVar(&wishes.Name, "name", "", "the node's `NAME` (default: the host's)")
-	addNodeFlags(flags, &resources, &wishes.Attributes, "(default: what it was given)")
-	flags.Var(into("TIME", &wishes.Time, units.ParseTime), "time", "leave after this long")
-	flags.StringVar(&wishes.Check, "check", "", "take no work unless the shell command `CMD` succeeds")
+	flags.StringVar(&settings.Name, "name", "", "the node's `NAME` (default: the host's)")
+	addNodeFlags(flags, &resources, &settings.Attributes, "(default: what it was given)")
+	flags.Var(into("TIME", &settings.Time, units.ParseTime), "time", "leave after this long")
+	flags.StringVar(&settings.Check, "check", "", "take no work unless the shell command `CMD` succeeds")
 	// Pilots start their agents with these.
 	ticket := flags.String("ticket", "", "")
 	flags.BoolVar(&config.Tied, "tied", false, "")
@@ -36,8 +36,8 @@ func (a *app) agentCommand() *cobra.Command {
 		if *ticket != "" {
 			config.Ticket, err = workspace.ReadTicket(*ticket)
 		} else if config.Workspace, _, err = a.workspace(); err == nil {
-			wishes.Resources = amountOf(resources)
-			err = usage(checkWishes(*wishes))
+			settings.Resources = amountOf(resources)
+			err = usage(checkNodeSettings(*settings))
 		}
 		if err != nil {
 			return err
@@ -51,13 +51,13 @@ func (a *app) agentCommand() *cobra.Command {
 	return command
 }
 
-func checkWishes(wishes workspace.Wishes) error {
-	if wishes.Name != "" {
-		if err := spec.CheckName("a node", wishes.Name); err != nil {
+func checkNodeSettings(settings workspace.NodeSettings) error {
+	if settings.Name != "" {
+		if err := spec.CheckName("a node", settings.Name); err != nil {
 			return err
 		}
 	}
-	return spec.CheckOffer(wishes.Resources.Proto(), wishes.Attributes)
+	return spec.CheckOffer(settings.Resources.Proto(), settings.Attributes)
 }
 
 func agentProcessCommand() *cobra.Command {

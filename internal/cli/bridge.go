@@ -80,7 +80,7 @@ func (a *app) scriptSite(ctx context.Context, forPools, here bool) (*site, error
 		err = s.serve(dir, os.Getenv(listenVariable))
 	}
 	if err == nil && here {
-		s.adoption, err = a.adopt(ctx, s.Client, systems.Current(), workspace.Wishes{}, true)
+		s.adoption, err = a.adopt(ctx, s.Client, systems.Current(), workspace.NodeSettings{}, true)
 	}
 	if err != nil {
 		s.close()

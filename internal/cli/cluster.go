@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/node/agent"
-	"github.com/muster-hpc/muster/internal/node/cluster"
+	"github.com/muster-hpc/muster/internal/node/clustertask"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
@@ -185,7 +185,7 @@ func (a *app) clustersCommand() *cobra.Command {
 }
 
 func clusterProcessCommand() *cobra.Command {
-	return &cobra.Command{Use: cluster.ProcessCommand, Hidden: true, RunE: func(_ *cobra.Command, arguments []string) error {
-		return exitError{code: cluster.Run(arguments, agent.Tell)}
+	return &cobra.Command{Use: clustertask.ProcessCommand, Hidden: true, RunE: func(_ *cobra.Command, arguments []string) error {
+		return exitError{code: clustertask.Run(arguments, agent.Tell)}
 	}}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/api/inside"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/frontend/monitor"
-	"github.com/muster-hpc/muster/internal/node/cluster"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 

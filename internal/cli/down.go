@@ -50,7 +50,7 @@ func (a *app) down(ctx context.Context, c *client.Client, _ []string) error {
 		return err
 	}
 	if hostname, _ := os.Hostname(); visible && hostname == status.Host {
-		for began := time.Now(); stopping.Liveness() == proc.Running && time.Since(began) < exitPatience; {
+		for began := time.Now(); stopping.Liveness() == proc.Running && time.Since(began) < exitTimeout; {
 			time.Sleep(5 * time.Millisecond)
 		}
 	}

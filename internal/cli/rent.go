@@ -109,7 +109,7 @@ func (a *app) awaitRental(ctx context.Context, s *site, r rental) error {
 
 // giveBack also ends the pilot on a server that lasts, which would otherwise wait for nodes that never joined.
 func (s *site) giveBack(r rental) {
-	ctx, cancel := context.WithTimeout(context.Background(), exitPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), pilotExitTimeout)
 	defer cancel()
 	_ = r.system.Cancel(ctx, r.job)
 	if s.temporary() {

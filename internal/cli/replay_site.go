@@ -58,7 +58,7 @@ func (p *performance) isOwnPool(name string) bool {
 
 // releasePools returns when their pilots have been given back.
 func (p *performance) releasePools(ctx context.Context) error {
-	const patience = 2 * time.Minute
+	const timeout = 2 * time.Minute
 	for _, pool := range p.pools {
 		if err := p.site.RemovePool(ctx, pool.Name); err != nil && !errors.Is(err, client.ErrInvalid) {
 			return err
@@ -72,7 +72,7 @@ func (p *performance) releasePools(ctx context.Context) error {
 		if err != nil || !slices.ContainsFunc(pilots, func(pilot client.Pilot) bool { return p.isOwnPool(pilot.Pool) && !pilot.GivenBack }) {
 			return err
 		}
-		if time.Since(began) > patience {
+		if time.Since(began) > timeout {
 			p.say("warning: some of the replay's pilots are still at work, and are given back when that ends: see `muster pilots`")
 			break
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -69,17 +69,17 @@ func (a *app) chooseSite(ctx context.Context, job client.JobSpec, here bool) (*s
 			return nil, usage(err)
 		}
 	}
-	return a.temporarySite(ctx, dir, allocation, a.modestWishes(allocation == nil && enclosingJob == 0 && !here), !named)
+	return a.temporarySite(ctx, dir, allocation, a.cautiousSettings(allocation == nil && enclosingJob == 0 && !here), !named)
 }
 
-// modestWishes spare what may be a login node, if it is in doubt.
-func (a *app) modestWishes(inDoubt bool) (wishes workspace.Wishes) {
+// cautiousSettings spare what may be a login node, if it is in doubt.
+func (a *app) cautiousSettings(inDoubt bool) (settings workspace.NodeSettings) {
 	if command := systems.LoginCommand(); command != "" && inDoubt {
-		wishes.Grant = host.Grant{By: "the rule for login nodes, which --here lifts", MilliCPUs: loginNodeCPUs * units.Milli}
+		settings.Grant = resource.Grant{By: "the rule for login nodes, which --here lifts", MilliCPUs: loginNodeCPUs * units.Milli}
 		a.say("%s is installed, so this may be a login node: using %d of its CPUs (at most %d without --here)",
 			command, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)
 	}
-	return wishes
+	return settings
 }
 
 // lastingSite is the workspace's server, which it starts if need be. If wantsNodes is set, and the server has no other
@@ -97,7 +97,7 @@ func (a *app) lastingSite(ctx context.Context, wantsNodes, here bool) (*site, er
 	}
 	// Nodes that a crashed server has left may be gone.
 	if allocation := systems.Current(); err == nil && wantsNodes && (allocation != nil || status.Pools == 0 && (status.Nodes == 0 || started)) {
-		err = a.addHere(ctx, c, a.modestWishes(allocation == nil && !here))
+		err = a.addHere(ctx, c, a.cautiousSettings(allocation == nil && !here))
 	}
 	if err != nil {
 		c.Close()
@@ -106,9 +106,9 @@ func (a *app) lastingSite(ctx context.Context, wantsNodes, here bool) (*site, er
 	return &site{Client: c}, nil
 }
 
-func (a *app) temporarySite(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes, fresh bool) (*site, error) {
+func (a *app) temporarySite(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, settings workspace.NodeSettings, fresh bool) (*site, error) {
 	s := &site{fresh: fresh}
-	if err := s.start(ctx, a, dir, allocation, wishes); err != nil {
+	if err := s.start(ctx, a, dir, allocation, settings); err != nil {
 		s.close()
 		return nil, err
 	}
@@ -138,13 +138,13 @@ func joinServer(ctx context.Context, dir workspace.Dir, allocation batch.Allocat
 	return nil, err
 }
 
-func (s *site) start(ctx context.Context, a *app, dir workspace.Dir, allocation batch.Allocation, wishes workspace.Wishes) (err error) {
+func (s *site) start(ctx context.Context, a *app, dir workspace.Dir, allocation batch.Allocation, settings workspace.NodeSettings) (err error) {
 	listen := "127.0.0.1"
 	if allocation != nil {
 		listen = os.Getenv(listenVariable)
 	}
 	if err = s.serve(dir, listen); err == nil {
-		s.adoption, err = a.adopt(s.watching(ctx), s.Client, allocation, wishes, true)
+		s.adoption, err = a.adopt(s.watching(ctx), s.Client, allocation, settings, true)
 	}
 	return err
 }

@@ -68,7 +68,7 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 		if l.detach {
 			return a.lastingSite(ctx, true, true)
 		}
-		return a.temporarySite(ctx, dir, allocation, workspace.Wishes{}, false)
+		return a.temporarySite(ctx, dir, allocation, workspace.NodeSettings{}, false)
 	})
 	if l.detach && err == nil {
 		return nil

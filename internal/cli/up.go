@@ -22,15 +22,15 @@ func (a *app) upCommand() *cobra.Command {
 	}
 	var options server.Options
 	var resources client.Resources
-	var wishes workspace.Wishes
+	var settings workspace.NodeSettings
 	flags := command.Flags()
 	flags.SortFlags = false
 	here := flags.Bool("here", false, "also add this allocation's nodes, or this machine")
-	addNodeFlags(flags, &resources, &wishes.Attributes, "with --here (default: what it was given)")
+	addNodeFlags(flags, &resources, &settings.Attributes, "with --here (default: what it was given)")
 	flags.AddFlagSet(serverFlags(&options))
 	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		wishes.Resources = amountOf(resources)
-		if err := checkWishes(wishes); err != nil {
+		settings.Resources = amountOf(resources)
+		if err := checkNodeSettings(settings); err != nil {
 			return usage(err)
 		}
 		if !*here && slices.ContainsFunc([]string{"cpus", "gpus", "mem", "resource", "attr"}, flags.Changed) {
@@ -48,7 +48,7 @@ func (a *app) upCommand() *cobra.Command {
 		if !*here {
 			return nil
 		}
-		return a.addHere(ctx, c, wishes)
+		return a.addHere(ctx, c, settings)
 	})
 	return command
 }
@@ -56,7 +56,7 @@ func (a *app) upCommand() *cobra.Command {
 // comebackTime is how long agents that outlived a server take to find the next, if one of their tries meets silence.
 const comebackTime = 10 * time.Second
 
-func (a *app) addHere(ctx context.Context, c *client.Client, wishes workspace.Wishes) error {
+func (a *app) addHere(ctx context.Context, c *client.Client, settings workspace.NodeSettings) error {
 	allocation := systems.Current()
 	for began := time.Now(); time.Since(began) < comebackTime; time.Sleep(50 * time.Millisecond) {
 		existing, err := findAdopted(ctx, c, allocation)
@@ -71,7 +71,7 @@ func (a *app) addHere(ctx context.Context, c *client.Client, wishes workspace.Wi
 			return nil
 		}
 	}
-	started, err := a.adopt(ctx, c, allocation, wishes, false)
+	started, err := a.adopt(ctx, c, allocation, settings, false)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func (c *Core) Apply(fact *pb.Fact) error {
 func (c *Core) applyToWork(fact *pb.Fact) error {
 	switch kind := fact.Kind.(type) {
 	case *pb.Fact_ServerStarted:
-		c.agentPatience = time.Duration(kind.ServerStarted.AgentPatience)
+		c.agentTimeout = time.Duration(kind.ServerStarted.AgentTimeout)
 		return nil
 	case *pb.Fact_JobSubmitted:
 		return c.applyJobSubmitted(fact, kind.JobSubmitted)

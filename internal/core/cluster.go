@@ -261,13 +261,13 @@ func (c *Core) awaitReadiness(cl *cluster, elapsed time.Duration) {
 			return
 		}
 	}
-	patience := time.Duration(cl.spec.Patience)
-	if cl.waited += elapsed; cl.waited <= patience {
+	timeout := time.Duration(cl.spec.Timeout)
+	if cl.waited += elapsed; cl.waited <= timeout {
 		return
 	}
 	progress := "its head does not answer"
 	if cl.notice.GetUp() {
 		progress = fmt.Sprintf("%s reports %d of %s", cl.spec.Framework, cl.notice.Workers, text.Count(cl.spec.MinWorkers, "worker"))
 	}
-	c.failCluster(cl, fmt.Sprintf("it was not ready within %s (--timeout): %s", units.FormatTime(patience), cmp.Or(tooFew, progress)))
+	c.failCluster(cl, fmt.Sprintf("it was not ready within %s (--timeout): %s", units.FormatTime(timeout), cmp.Or(tooFew, progress)))
 }

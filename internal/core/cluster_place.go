@@ -219,10 +219,10 @@ func (c *Core) openAddress(placed *placedGang) string {
 	return gang.OpenAddress(placed.parts[0].endpoint, peer, proven)
 }
 
-// seat is what a cluster's task is told, or nil for any other.
-func (p *placedGang) seat() *pb.ClusterSeat {
+// location is what a cluster's task is told, or nil for any other.
+func (p *placedGang) location() *pb.ClusterLocation {
 	if cl := p.group.job.cluster; cl != nil {
-		return &pb.ClusterSeat{Cluster: cl.spec, Head: cl.notice}
+		return &pb.ClusterLocation{Cluster: cl.spec, Head: cl.notice}
 	}
 	return nil
 }

@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
+	clusterjob "github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
-	clusterjob "github.com/muster-hpc/muster/internal/node/cluster"
 )
 
 func machine(cpus, gib int64) resource.Amount {

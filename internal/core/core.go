@@ -30,7 +30,7 @@ type Settings struct {
 // Heartbeat is how often each end of a session speaks when it has nothing to say.
 func (s Settings) Heartbeat() time.Duration { return min(s.Lease/6, 10*time.Second) }
 
-func (s Settings) agentPatience() time.Duration {
+func (s Settings) agentTimeout() time.Duration {
 	return min(max(s.Lease/2, 5*time.Second), 30*time.Second)
 }
 
@@ -68,8 +68,8 @@ type Core struct {
 	fileOwners map[string]*job
 	// toCollect are the jobs whose collected files have news.
 	toCollect map[*job]bool
-	// agentPatience is that of the latest server's agents.
-	agentPatience time.Duration
+	// agentTimeout is that of the latest server's agents.
+	agentTimeout time.Duration
 
 	// The rest is not stored, and starts anew with each server.
 	settings Settings
@@ -128,10 +128,10 @@ func (c *Core) Serve(settings Settings) {
 	c.effects.Output.Position = c.outputEnd
 	// A short lease must not run out before an agent has noticed that the previous server is dead.
 	for _, n := range c.liveNodes {
-		n.silence = min(0, settings.Lease-c.agentPatience-reconnectTime)
+		n.silence = min(0, settings.Lease-c.agentTimeout-reconnectTime)
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_ServerStarted{ServerStarted: &pb.ServerStarted{
-		Epoch: settings.Epoch, Host: settings.Host, Temporary: settings.Temporary, AgentPatience: int64(settings.agentPatience()),
+		Epoch: settings.Epoch, Host: settings.Host, Temporary: settings.Temporary, AgentTimeout: int64(settings.agentTimeout()),
 	}}})
 	for _, j := range c.jobs {
 		c.offerJob(j)

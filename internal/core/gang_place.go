@@ -14,9 +14,9 @@ import (
 // A gang is assigned only when all its room is free, so it never holds some while it waits for the rest, and no two
 // can deadlock. Until then a reservation keeps other tasks from the room that it is waiting for.
 
-// firstPatience is how long a reservation stands before it is made anew. It doubles each time, so in the end one
+// firstTimeout is how long a reservation stands before it is made anew. It doubles each time, so in the end one
 // outlasts the tasks that it waits for.
-const firstPatience = time.Second
+const firstTimeout = time.Second
 
 // ages are the steps by which a reservation prefers to wait for young tasks, which are the likeliest to end soon.
 var ages = []time.Duration{time.Second, 10 * time.Second, 100 * time.Second, 1000 * time.Second, 10_000 * time.Second}
@@ -29,9 +29,9 @@ type place struct {
 }
 
 type reservation struct {
-	places   []place
-	until    int64
-	patience time.Duration
+	places  []place
+	until   int64
+	timeout time.Duration
 }
 
 func (n *node) now() gang.Room { return gang.Room{Free: n.free, GPUs: n.freeGPUs} }
@@ -126,8 +126,8 @@ func (c *Core) reserve(class *class, nodes []*node, reserved map[*node]bool, all
 			return false
 		}
 		if c.now >= r.until {
-			r.patience = max(firstPatience, 2*r.patience)
-			r.until = c.now + int64(r.patience)
+			r.timeout = max(firstTimeout, 2*r.timeout)
+			r.until = c.now + int64(r.timeout)
 		}
 	}
 	for _, p := range r.places {

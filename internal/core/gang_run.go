@@ -95,7 +95,7 @@ func (c *Core) sendLaunch(placed *placedGang, only ...*part) {
 	}
 	for here, p := range placed.parts {
 		if p.present() && (len(only) == 0 || slices.Contains(only, p)) {
-			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here), Seat: placed.seat(), TimeLeft: timeLeft}
+			launch := &pb.Launch{Job: placed.job, Slot: placed.slot, Peers: peers, Here: uint32(here), Location: placed.location(), TimeLeft: timeLeft}
 			c.order(p.node.session, &pb.Order{Kind: &pb.Order_Launch{Launch: launch}})
 		}
 	}

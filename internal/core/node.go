@@ -183,7 +183,7 @@ func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
 	orders.Acknowledged = n.sequence
 	orders.Welcome = &pb.Welcome{
 		Node: n.id, Name: n.info.Name, Epoch: c.settings.Epoch, Session: session,
-		Heartbeat: int64(c.settings.Heartbeat()), Patience: int64(c.settings.agentPatience()),
+		Heartbeat: int64(c.settings.Heartbeat()), Timeout: int64(c.settings.agentTimeout()),
 	}
 	if c.stopping != "" && c.controls(n.pilot) {
 		c.order(session, &pb.Order{Kind: &pb.Order_Stop{Stop: c.stopping}})

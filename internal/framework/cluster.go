@@ -21,16 +21,16 @@ type Cluster interface {
 	// Certificate returns, in PEM and with its key, the one that the pages of a cluster with this secret show and ask for.
 	Certificate(secret []byte) ([]byte, error)
 	// Head also says where it will answer.
-	Head(Seat) (Command, *pb.ClusterNotice, error)
-	Worker(Seat) (Command, error)
+	Head(Location) (Command, *pb.ClusterNotice, error)
+	Worker(Location) (Command, error)
 	// Client returns the variables that lead a program to the cluster.
-	Client(Seat) ([]string, error)
+	Client(Location) ([]string, error)
 	// Survey asks a head about its workers. leastMemoryMiB is 0 if it does not matter.
 	Survey(ctx context.Context, pages Pages, dashboard string) (workers int, leastMemoryMiB int64, err error)
 }
 
-// Seat is where one of a cluster's processes, or a client, finds itself.
-type Seat struct {
+// Location is where one of a cluster's processes, or a client, finds itself.
+type Location struct {
 	// Secret is empty if anyone may use the cluster.
 	Secret []byte
 	Head   *pb.ClusterNotice
@@ -71,7 +71,7 @@ func ClusterNamed(name string) (Cluster, error) {
 	return nil, fmt.Errorf("there is no framework %q: choose from %s%s", name, strings.Join(ClusterNames(), ", "), text.Suggest(name, ClusterNames()))
 }
 
-func (s Seat) url(scheme, port string) string {
+func (s Location) url(scheme, port string) string {
 	return scheme + "://" + net.JoinHostPort(s.Address, port)
 }
 

@@ -26,14 +26,14 @@ func (dask) NewSecret() ([]byte, error) { return wire.SelfSigned("muster cluster
 
 func (dask) Certificate(secret []byte) ([]byte, error) { return secret, nil }
 
-func (dask) protocol(s Seat) string {
+func (dask) protocol(s Location) string {
 	if len(s.Secret) == 0 {
 		return "tcp"
 	}
 	return "tls"
 }
 
-func (dask) security(s Seat) ([]string, error) {
+func (dask) security(s Location) ([]string, error) {
 	const prefix = "DASK_DISTRIBUTED__COMM__"
 	if len(s.Secret) == 0 {
 		return []string{prefix + "REQUIRE_ENCRYPTION=False"}, nil
@@ -47,7 +47,7 @@ func (dask) security(s Seat) ([]string, error) {
 }
 
 // command always names the host: Dask would otherwise look for a route to the internet.
-func (d dask) command(s Seat, words ...string) (Command, error) {
+func (d dask) command(s Location, words ...string) (Command, error) {
 	program, err := exec.LookPath("dask")
 	if err != nil {
 		return Command{}, &MissingError{"Dask", "there is no `dask` on PATH; activate an environment that has dask[distributed]"}
@@ -60,7 +60,7 @@ func (d dask) command(s Seat, words ...string) (Command, error) {
 //go:embed dask_preload.py
 var daskPreload string
 
-func (d dask) Head(s Seat) (Command, *pb.ClusterNotice, error) {
+func (d dask) Head(s Location) (Command, *pb.ClusterNotice, error) {
 	notice := &pb.ClusterNotice{Address: s.url(d.protocol(s), s.Port), Dashboard: s.dashboard()}
 	command, err := d.command(s, "scheduler", "--port", s.Port, "--dashboard-address", net.JoinHostPort(s.Address, s.SparePort))
 	if err != nil || len(s.Secret) == 0 {
@@ -72,7 +72,7 @@ func (d dask) Head(s Seat) (Command, *pb.ClusterNotice, error) {
 	return command, notice, disk.Replace(preload, strings.NewReader(daskPreload), 0o600)
 }
 
-func (d dask) Worker(s Seat) (Command, error) {
+func (d dask) Worker(s Location) (Command, error) {
 	command, err := d.command(s, "worker", s.Head.Address, "--nworkers", "1", "--nthreads", fmt.Sprint(s.Cores),
 		"--memory-limit", fmt.Sprintf("%dMiB", s.MemoryMiB), "--worker-port", s.Port, "--nanny-port", s.SparePort, "--death-timeout", "120",
 		"--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -83,7 +83,7 @@ func (d dask) Worker(s Seat) (Command, error) {
 	return command, err
 }
 
-func (d dask) Client(s Seat) ([]string, error) {
+func (d dask) Client(s Location) ([]string, error) {
 	env, err := d.security(s)
 	return append(env, "DASK_SCHEDULER_ADDRESS="+s.Head.Address), err
 }

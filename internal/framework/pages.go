@@ -22,7 +22,7 @@ type Pages struct {
 
 // PagesOf accepts an empty secret.
 func PagesOf(cluster Cluster, secret []byte) (Pages, error) {
-	pages := Pages{Transport: &http.Transport{TLSHandshakeTimeout: pagePatience, IdleConnTimeout: pagePatience}}
+	pages := Pages{Transport: &http.Transport{TLSHandshakeTimeout: pageTimeout, IdleConnTimeout: pageTimeout}}
 	if len(secret) == 0 {
 		return pages, nil
 	}
@@ -38,10 +38,10 @@ func PagesOf(cluster Cluster, secret []byte) (Pages, error) {
 	return pages, nil
 }
 
-const pagePatience = 10 * time.Second
+const pageTimeout = 10 * time.Second
 
 func (p Pages) getJSON(ctx context.Context, url string, into any) error {
-	ctx, cancel := context.WithTimeout(ctx, pagePatience)
+	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
@@ -64,7 +64,7 @@ func (p Pages) getJSON(ctx context.Context, url string, into any) error {
 }
 
 // dashboard is the address of a head's pages.
-func (s Seat) dashboard() string {
+func (s Location) dashboard() string {
 	if len(s.Secret) == 0 {
 		return s.url("http", s.SparePort)
 	}

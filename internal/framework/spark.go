@@ -117,7 +117,7 @@ func property(key, value string) string {
 
 // configure makes a folder of settings: the user's, with suggestions before them and what must hold after, since
 // the last line for a key counts. The secret is in that file, and so in no command line.
-func (k spark) configure(s Seat, home, suggested, imposed string) (env []string, err error) {
+func (k spark) configure(s Location, home, suggested, imposed string) (env []string, err error) {
 	origin, own, err := userConf(home)
 	folder := filepath.Join(s.Folder, "spark-conf")
 	if err = cmp.Or(err, os.MkdirAll(folder, 0o700)); err != nil {
@@ -159,7 +159,7 @@ func (k spark) configure(s Seat, home, suggested, imposed string) (env []string,
 	return env, disk.Replace(filepath.Join(folder, sparkDefaults), strings.NewReader(suggested+own+"\n\n"+imposed), 0o600)
 }
 
-func (k spark) daemon(s Seat, imposed, class string, words ...string) (Command, error) {
+func (k spark) daemon(s Location, imposed, class string, words ...string) (Command, error) {
 	home, err := sparkHome()
 	if err != nil {
 		return Command{}, err
@@ -179,20 +179,20 @@ func (k spark) daemon(s Seat, imposed, class string, words ...string) (Command, 
 	return Command{Words: append(start, words...), Env: append(env, "TMPDIR="+s.Folder)}, err
 }
 
-func (k spark) Head(s Seat) (Command, *pb.ClusterNotice, error) {
+func (k spark) Head(s Location) (Command, *pb.ClusterNotice, error) {
 	s.Head = &pb.ClusterNotice{Address: s.url("spark", s.Port), Dashboard: s.dashboard()}
 	// It would move to the next port, where nobody looks for it.
 	command, err := k.daemon(s, property("spark.port.maxRetries", "0"), "master.Master")
 	return command, s.Head, err
 }
 
-func (k spark) Worker(s Seat) (Command, error) {
+func (k spark) Worker(s Location) (Command, error) {
 	return k.daemon(s, "", "worker.Worker",
 		"--cores", fmt.Sprint(s.Cores), "--memory", fmt.Sprintf("%dm", s.MemoryMiB), "--work-dir", filepath.Join(s.Folder, "work"), s.Head.Address)
 }
 
 // Client works without Spark too: the command may bring its own.
-func (k spark) Client(s Seat) ([]string, error) {
+func (k spark) Client(s Location) ([]string, error) {
 	home, _ := sparkHome()
 	_, own, _ := userConf(home)
 	suggested := ""

@@ -20,7 +20,7 @@ func (spark) Certificate(secret []byte) ([]byte, error) {
 
 // protectPages returns the settings with which the master's, workers' and drivers' pages ask for the cluster's
 // certificate. Each keeps a port without TLS, which only redirects.
-func (k spark) protectPages(s Seat) (settings string, err error) {
+func (k spark) protectPages(s Location) (settings string, err error) {
 	store := filepath.Join(s.Folder, "spark.p12")
 	for _, namespace := range []string{"spark.ssl.standalone.", "spark.ssl.ui."} {
 		// What is left out here would be inherited from the user's spark.ssl settings.

@@ -65,7 +65,7 @@ func (s *Server) newHTTPServer() *http.Server {
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
 			wire.AgentProtocol: proven(s.serveAgent), wire.StageProtocol: proven(s.serveStaging), wire.ChannelProtocol: proven(s.serveChannel),
 		},
-		ReadHeaderTimeout: helloPatience,
+		ReadHeaderTimeout: helloTimeout,
 		// Agents try all addresses at once and drop the losers, so failed handshakes are no news.
 		ErrorLog: log.New(io.Discard, "", 0),
 	}

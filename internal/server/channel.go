@@ -52,7 +52,7 @@ func (m *meetings) enter(name string) (arrivals chan arrival, leave func()) {
 func (s *Server) serveChannel(conn *tls.Conn) {
 	state, hello := conn.ConnectionState(), &pb.ChannelHello{}
 	pilot, owner := s.credentials.Peer(&state)
-	if !owner && pilot == 0 || wire.Receive(conn, hello, helloPatience) != nil || conn.SetReadDeadline(time.Time{}) != nil {
+	if !owner && pilot == 0 || wire.Receive(conn, hello, helloTimeout) != nil || conn.SetReadDeadline(time.Time{}) != nil {
 		return
 	}
 	defer context.AfterFunc(s.ctx, func() { _ = conn.NetConn().Close() })()
@@ -83,11 +83,11 @@ func (s *Server) findClient(pilot uint32, from arrival) {
 			return
 		case <-s.ctx.Done():
 			return
-		case <-time.After(channel.ClientPatience):
+		case <-time.After(channel.ClientTimeout):
 		}
 	}
 	// Its first parcel is read, so that closing does not reset the connection.
-	_ = wire.Receive(from.conn, &pb.Parcel{}, helloPatience)
+	_ = wire.Receive(from.conn, &pb.Parcel{}, helloTimeout)
 	_ = wire.Send(from.conn, &pb.Parcel{Refused: true})
 }
 
@@ -105,7 +105,7 @@ func (s *Server) awaitTask(name string, conn *tls.Conn) {
 			both.Go(func() {
 				_, _ = io.Copy(way[0], way[1])
 				_ = way[0].CloseWrite()
-				_ = way[0].SetReadDeadline(time.Now().Add(helloPatience))
+				_ = way[0].SetReadDeadline(time.Now().Add(helloTimeout))
 			})
 		}
 		both.Wait()

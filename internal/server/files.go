@@ -48,7 +48,7 @@ func (f *fileBudget) admits(c *core.Core, connections int) bool {
 }
 
 func (f *fileBudget) warnings() []string {
-	if time.Since(f.turnedAway) > helloPatience {
+	if time.Since(f.turnedAway) > helloTimeout {
 		return nil
 	}
 	return []string{fmt.Sprintf("nodes or Python interpreters are kept waiting, as the server may open only %s files: "+

@@ -20,8 +20,8 @@ import (
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
-// endingPatience is how long a forget waits for a cancelled job's tasks to exit.
-const endingPatience = 45 * time.Second
+// endingTimeout is how long a forget waits for a cancelled job's tasks to exit.
+const endingTimeout = 45 * time.Second
 
 // Forget frees the disk once its fact is durable. What a crash or a fault keeps it from freeing, the next one frees.
 func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetResponse, error) {
@@ -63,7 +63,7 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 
 // awaitEnds goes on through a failed commit, as the tasks' last output may be what fills the disk.
 func (s *Server) awaitEnds(ctx context.Context, jobs []uint32) {
-	ctx, cancel := context.WithTimeout(ctx, endingPatience)
+	ctx, cancel := context.WithTimeout(ctx, endingTimeout)
 	defer cancel()
 	for ended := false; ctx.Err() == nil; {
 		s.Await(ctx, func(c *core.Core) bool {

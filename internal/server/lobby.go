@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// crowdedPatience is how long a connection has to prove its key while others wait for its place.
-const crowdedPatience = 2 * time.Second
+// crowdedTimeout is how long a connection has to prove its key while others wait for its place.
+const crowdedTimeout = 2 * time.Second
 
 // A lobby is a listener that bounds the connections whose key is not yet proven, so that strangers cannot use up the
 // server's files.
@@ -51,7 +51,7 @@ func (l *lobby) makeRoom() time.Duration {
 	if len(l.visitors) < l.places {
 		return 0
 	}
-	wait := crowdedPatience - time.Since(l.visitors[0].arrived)
+	wait := crowdedTimeout - time.Since(l.visitors[0].arrived)
 	if wait <= 0 {
 		_ = l.visitors[0].conn.Close()
 		l.visitors = l.visitors[1:]

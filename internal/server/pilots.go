@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// commandPatience bounds one of a batch system's commands.
-	commandPatience = 2 * time.Minute
+	// commandTimeout bounds one of a batch system's commands.
+	commandTimeout = 2 * time.Minute
 	// firstPoll is soon, to settle what an earlier server left, but late enough for live agents to have come back.
 	firstPoll   = 4 * time.Second
 	promptPoll  = 500 * time.Millisecond
@@ -56,7 +56,7 @@ func (s *Server) submit(order core.BatchOrder) (batchID string, err error) {
 	if err != nil {
 		return "", err
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, commandPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, commandTimeout)
 	defer cancel()
 	return system.Submit(ctx, batch.Launch{
 		Pool: pool, Tag: order.Tag, Files: files, Env: systems.Outside(os.Environ()), Number: order.ID, Others: order.Others,
@@ -81,7 +81,7 @@ func (s *Server) cancel(p core.PilotRef) error {
 	}
 	s.clearing <- struct{}{}
 	defer func() { <-s.clearing }()
-	ctx, cancel := context.WithTimeout(s.ctx, commandPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, commandTimeout)
 	defer cancel()
 	return system.Cancel(ctx, batch.Job{ID: p.BatchID, Tag: p.Tag, Pool: p.Pool, Files: pilot.Files(s.Workspace, p.ID, "")})
 }
@@ -134,7 +134,7 @@ func (s *Server) poll(system batch.System, pilots []core.PilotRef) error {
 	for i, p := range pilots {
 		jobs[i] = s.jobOf(p)
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, commandPatience)
+	ctx, cancel := context.WithTimeout(s.ctx, commandTimeout)
 	defer cancel()
 	statuses, err := system.Query(ctx, jobs)
 	for i, status := range statuses {

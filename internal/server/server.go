@@ -202,19 +202,19 @@ func (s *Server) Suspend() { s.end(errSuspended) }
 
 // Stop evicts all tasks, gives the pilots back and ends the server. It describes the pilots that are left.
 func (s *Server) Stop(reason string) (left []string, err error) {
-	const nodePatience, batchPatience = 45 * time.Second, 45 * time.Second
+	const nodeTimeout, batchTimeout = 45 * time.Second, 45 * time.Second
 	stopped := func(c *core.Core) (done bool) {
 		done, left = c.Stopped()
 		return done
 	}
 	for _, step := range []struct {
-		act      func(*core.Core)
-		patience time.Duration
-	}{{func(c *core.Core) { c.Stop(reason) }, nodePatience}, {(*core.Core).Abandon, batchPatience}} {
+		act     func(*core.Core)
+		timeout time.Duration
+	}{{func(c *core.Core) { c.Stop(reason) }, nodeTimeout}, {(*core.Core).Abandon, batchTimeout}} {
 		if err := s.changeOnHold(s.ctx, step.act); err != nil {
 			return nil, err
 		}
-		ctx, cancel := context.WithTimeout(s.ctx, step.patience)
+		ctx, cancel := context.WithTimeout(s.ctx, step.timeout)
 		s.Await(ctx, stopped)
 		cancel()
 	}

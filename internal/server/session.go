@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
-const helloPatience = 30 * time.Second
+const helloTimeout = 30 * time.Second
 
 // A session is one connection from an agent.
 type session struct {
@@ -59,7 +59,7 @@ func (n *session) write(heartbeat time.Duration, closed <-chan struct{}) {
 
 func (s *Server) serveAgent(conn *tls.Conn) {
 	hello := &pb.Hello{}
-	if wire.Receive(conn, hello, helloPatience) != nil {
+	if wire.Receive(conn, hello, helloTimeout) != nil {
 		return
 	}
 	state := conn.ConnectionState()
@@ -107,7 +107,7 @@ func checkHello(hello *pb.Hello) error {
 func (s *Server) readReports(id uint64, conn net.Conn) {
 	var payload []byte
 	for err := error(nil); err == nil && s.ctx.Err() == nil; {
-		if payload, err = wire.ReceiveRaw(conn, s.Lease+helloPatience, payload); err == nil {
+		if payload, err = wire.ReceiveRaw(conn, s.Lease+helloTimeout, payload); err == nil {
 			err = s.takeReport(id, payload)
 		}
 		// A heartbeat ends a stream of large reports, and frees their room.

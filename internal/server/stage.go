@@ -28,7 +28,7 @@ func (s *Server) serveStaging(conn *tls.Conn) {
 	state := conn.ConnectionState()
 	pilot, owner := s.credentials.Peer(&state)
 	t := transfer{server: s, pilot: pilot, request: &pb.StageRequest{}}
-	if !owner && pilot == 0 || wire.Receive(conn, t.request, helloPatience) != nil {
+	if !owner && pilot == 0 || wire.Receive(conn, t.request, helloTimeout) != nil {
 		return
 	}
 	select {

@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-const patience = time.Minute
+const timeout = time.Minute
 
 // Tab is one window.
 type Tab struct {
@@ -56,7 +56,7 @@ func open(parent context.Context) (*Tab, error) {
 
 // Run runs an action that has a result.
 func Run[T any](t *Tab, action chromedp.Action[T]) (T, error) {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
+	ctx, cancel := context.WithTimeout(t.ctx, timeout)
 	defer cancel()
 	return chromedp.Run(ctx, action)
 }
@@ -69,7 +69,7 @@ func (t *Tab) Do(actions ...chromedp.Action[chromedp.Void]) error {
 
 // Await returns when a JavaScript expression is true. The page may be replaced meanwhile.
 func (t *Tab) Await(expression string) error {
-	for began := time.Now(); time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
+	for began := time.Now(); time.Since(began) < timeout; time.Sleep(10 * time.Millisecond) {
 		if holds, _ := Run(t, chromedp.Evaluate[bool]("Boolean("+expression+")")); holds {
 			return nil
 		}

@@ -98,7 +98,7 @@ func (c *Command) Wait() int {
 	c.user.T.Helper()
 	select {
 	case <-c.exited:
-	case <-time.After(c.user.Patience):
+	case <-time.After(c.user.Timeout):
 		c.user.T.Fatalf("%q does not end; it wrote:\n%s", c.cmd.Args, c.Stderr())
 	}
 	return c.cmd.ProcessState.ExitCode()

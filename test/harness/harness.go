@@ -49,8 +49,8 @@ type User struct {
 	Env             []string
 	// Prefix goes before every command, to run it on another host.
 	Prefix []string
-	// Patience bounds every wait. It is long, because it is reached only when a test fails.
-	Patience time.Duration
+	// Timeout bounds every wait. It is long, because it is reached only when a test fails.
+	Timeout time.Duration
 }
 
 // New returns a user on this machine. The test fails if it leaves a process behind.
@@ -61,7 +61,7 @@ func New(t *testing.T) *User {
 
 // In returns a user with the given home.
 func In(t *testing.T, home string, prefix []string) *User {
-	u := &User{T: t, Home: home, Workspace: filepath.Join(home, "ws"), Prefix: prefix, Patience: 90 * time.Second}
+	u := &User{T: t, Home: home, Workspace: filepath.Join(home, "ws"), Prefix: prefix, Timeout: 90 * time.Second}
 	u.Env = []string{
 		"HOME=" + home, "MUSTER_WORKSPACE=" + u.Workspace, "MUSTER_LISTEN=127.0.0.1",
 		"PATH=" + u.Path("bin") + ":" + filepath.Dir(Binary) + ":/usr/local/bin:/usr/bin:/bin",
@@ -132,7 +132,7 @@ func (u *User) Check(err error) {
 func (u *User) Await(what string, condition func() bool) {
 	u.T.Helper()
 	for began, pause := time.Now(), time.Millisecond; !condition(); pause = min(2*pause, 100*time.Millisecond) {
-		if time.Since(began) > u.Patience {
+		if time.Since(began) > u.Timeout {
 			u.T.Fatalf("gave up waiting for %s", what)
 		}
 		time.Sleep(pause)

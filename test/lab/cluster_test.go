@@ -38,7 +38,7 @@ func slow(u *harness.User) *harness.User {
 		}
 	})
 	patient := u.With()
-	patient.Patience = 6 * time.Minute
+	patient.Timeout = 6 * time.Minute
 	return patient
 }
 

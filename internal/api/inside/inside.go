@@ -4,8 +4,8 @@ package inside
 import (
 	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/node/cluster"
 )
 
 // Of returns a client's parts.

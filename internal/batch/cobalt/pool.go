@@ -45,8 +45,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return batch.WholeMachine(pool), batch.CheckNative("qsub", text.Strings(pool.NativeArguments), true, reserved)
 }
 
-// Wishes are all that the pool says, as Cobalt is asked only for whole nodes, and may not tell a job when it ends.
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+// NodeSettings are all that the pool says, as Cobalt is asked only for whole nodes, and may not tell a job when it ends.
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return pool.Resources, time.Duration(pool.TimeLimit)
 }
 

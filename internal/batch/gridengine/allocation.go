@@ -13,7 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 const (
@@ -72,7 +72,7 @@ func readParts() (parts []batch.Part, _ error) {
 		}
 		at := slices.IndexFunc(parts, func(p batch.Part) bool { return p.Name == name })
 		if at < 0 {
-			at, parts = len(parts), append(parts, batch.Part{Name: name, Grant: host.Grant{By: title}})
+			at, parts = len(parts), append(parts, batch.Part{Name: name, Grant: resource.Grant{By: title}})
 		}
 		parts[at].Grant.MilliCPUs += slots * units.Milli
 	}

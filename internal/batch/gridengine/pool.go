@@ -55,8 +55,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check(title, pool), batch.CheckNative("qsub", native, false, reserved))
 }
 
-// Wishes has memory and GPUs, for which each site has its own names.
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+// NodeSettings has memory and GPUs, for which each site has its own names.
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	asked := pool.Resources
 	return &pb.Resources{MilliGpus: asked.GetMilliGpus(), MemoryMib: asked.GetMemoryMib(), Named: asked.GetNamed()}, 0
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 const machineAd = "_CONDOR_MACHINE_AD"
@@ -25,8 +25,8 @@ func (System) Scope(name string) batch.Scope {
 	return batch.Unrelated
 }
 
-// Imposed finds the thread counts, which HTCondor sets to the slot's CPUs.
-func (System) Imposed(env map[string]string) []string {
+// SetByBatchSystem finds the thread counts, which HTCondor sets to the slot's CPUs.
+func (System) SetByBatchSystem(env map[string]string) []string {
 	if env[machineAd] == "" {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (allocation) Spread(_ context.Context, words []string) ([]batch.Launcher, e
 // Here knows the end of a slot that is a glidein's.
 func (allocation) Here(context.Context) (batch.Part, bool) {
 	slot := readNumbers(machineAd)
-	part := batch.Part{Grant: host.Grant{By: title, MilliCPUs: slot["Cpus"] * units.Milli, MemoryMiB: slot["Memory"]}}
+	part := batch.Part{Grant: resource.Grant{By: title, MilliCPUs: slot["Cpus"] * units.Milli, MemoryMiB: slot["Memory"]}}
 	if ends := slot["GLIDEIN_ToDie"]; ends > 0 {
 		part.Ends = time.Unix(ends, 0)
 	}

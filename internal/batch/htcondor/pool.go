@@ -54,8 +54,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return batch.Modest(pool), (batch.NeedsTime | batch.WholeCPUs | batch.OneNode).Check(title, pool)
 }
 
-// Wishes has the time, as HTCondor's jobs have no limit of their own.
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+// NodeSettings has the time, as HTCondor's jobs have no limit of their own.
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return &pb.Resources{Named: pool.Resources.GetNamed()}, time.Duration(pool.TimeLimit)
 }
 

@@ -55,7 +55,7 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return batch.Modest(pool), errors.Join(rules.Check("Kubernetes", pool), batch.CheckNative("kubectl", native, true, reserved))
 }
 
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return batch.Modest(pool), time.Duration(pool.TimeLimit)
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // System implements batch.System. A job's id is its process id.
@@ -33,7 +33,7 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return batch.WholeMachine(pool), nil
 }
 
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return pool.Resources, time.Duration(pool.TimeLimit)
 }
 
@@ -47,7 +47,7 @@ func (System) Submit(_ context.Context, launch batch.Launch) (string, error) {
 		return !slices.Contains([]string{"HOME", "USER", "LOGNAME", "SHELL", "LANG", "TZ"}, name)
 	})
 	env = append(env, "PATH=/usr/local/bin:/usr/bin:/bin")
-	env = append(env, batch.Without(os.Environ(), func(name string) bool { return !host.IsGPUVariable(name) })...)
+	env = append(env, batch.Without(os.Environ(), func(name string) bool { return !resource.IsGPUVariable(name) })...)
 	command, err := batch.Detach(launch.Command(launch.Tag), env, nil, launch.Log)
 	if err != nil {
 		return "", err

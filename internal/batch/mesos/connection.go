@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// patience bounds one call.
-	patience       = 20 * time.Second
+	// timeout bounds one call.
+	timeout        = 20 * time.Second
 	usualHeartbeat = 15 * time.Second
 	// missedHeartbeats is the number that Mesos's manual suggests.
 	missedHeartbeats = 5
@@ -39,21 +39,21 @@ type connection struct {
 	endpoint          *url.URL
 	framework, stream string
 	// ctx lasts as long as the stream, and its cause says why that ended.
-	ctx      context.Context
-	hangUp   context.CancelCauseFunc
-	records  *bufio.Reader
-	patience time.Duration
+	ctx     context.Context
+	hangUp  context.CancelCauseFunc
+	records *bufio.Reader
+	timeout time.Duration
 }
 
 // subscribe starts a new framework, or takes over the one with that id. ctx does not bound the connection's life.
 func subscribe(ctx context.Context, m master, info object, framework string) (_ *connection, err error) {
-	c := &connection{framework: framework, patience: patience}
+	c := &connection{framework: framework, timeout: timeout}
 	if c.endpoint, err = m.find(ctx); err != nil {
 		return nil, err
 	}
 	c.ctx, c.hangUp = context.WithCancelCause(context.Background())
 	defer context.AfterFunc(ctx, func() { c.hangUp(context.Cause(ctx)) })()
-	defer time.AfterFunc(patience, func() { c.hangUp(errSilent) }).Stop()
+	defer time.AfterFunc(timeout, func() { c.hangUp(errSilent) }).Stop()
 	if err := c.open(info); err != nil {
 		c.close()
 		return nil, err
@@ -106,9 +106,9 @@ func (c *connection) greet() error {
 	if c.framework = first.Subscribed.FrameworkID.Value; c.framework == "" {
 		return fmt.Errorf("its first event is %q, with no framework id", quote(first.Type))
 	}
-	c.patience = missedHeartbeats * usualHeartbeat
+	c.timeout = missedHeartbeats * usualHeartbeat
 	if seconds := first.Subscribed.Heartbeat; seconds > 0 {
-		c.patience = time.Duration(missedHeartbeats * seconds * float64(time.Second))
+		c.timeout = time.Duration(missedHeartbeats * seconds * float64(time.Second))
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func (c *connection) close() { c.hangUp(nil) }
 
 // next reads one RecordIO frame. An ERROR event is an error.
 func (c *connection) next() (e event, err error) {
-	defer time.AfterFunc(c.patience, func() { c.hangUp(errSilent) }).Stop()
+	defer time.AfterFunc(c.timeout, func() { c.hangUp(errSilent) }).Stop()
 	line, err := c.records.ReadSlice('\n')
 	if err != nil {
 		return e, c.broken(err)
@@ -150,7 +150,7 @@ func (c *connection) broken(err error) error {
 
 // send makes a call, whose body may be nil.
 func (c *connection) send(ctx context.Context, kind string, body object) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errSilent)
 	defer cancel()
 	response, err := c.post(ctx, kind, body)
 	if err != nil {

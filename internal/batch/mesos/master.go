@@ -21,8 +21,8 @@ import (
 
 const (
 	schedulerPath = "/api/v1/scheduler"
-	// keeperPatience is for each of ZooKeeper's servers.
-	keeperPatience = 5 * time.Second
+	// keeperTimeout is for each of ZooKeeper's servers.
+	keeperTimeout = 5 * time.Second
 )
 
 // master is the value of --master: an endpoint, or where in ZooKeeper to find one.
@@ -99,11 +99,11 @@ func (m master) find(ctx context.Context) (*url.URL, error) {
 
 // ask returns the leader, which is the candidate with the lowest number.
 func (m master) ask(ctx context.Context, keeper string) (string, error) {
-	conn, _, err := zk.Connect([]string{keeper}, keeperPatience, zk.WithLogger(log.New(io.Discard, "", 0)))
+	conn, _, err := zk.Connect([]string{keeper}, keeperTimeout, zk.WithLogger(log.New(io.Discard, "", 0)))
 	if err != nil {
 		return "", zk.ErrNoServer
 	}
-	ctx, cancel := context.WithTimeout(ctx, keeperPatience)
+	ctx, cancel := context.WithTimeout(ctx, keeperTimeout)
 	defer cancel()
 	context.AfterFunc(ctx, conn.Close)
 	if m.login != "" {

@@ -47,8 +47,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return batch.Modest(pool), nil
 }
 
-// Wishes has the time limit, because Mesos sets none.
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+// NodeSettings has the time limit, because Mesos sets none.
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return batch.Modest(pool), time.Duration(pool.TimeLimit)
 }
 

@@ -97,7 +97,7 @@ func FuzzEvents(f *testing.F) {
 	}
 	f.Add(stream)
 	f.Fuzz(func(t *testing.T, stream string) {
-		c := &connection{records: bufio.NewReader(strings.NewReader(stream)), patience: patience}
+		c := &connection{records: bufio.NewReader(strings.NewReader(stream)), timeout: timeout}
 		c.ctx, c.hangUp = context.WithCancelCause(t.Context())
 		pilot := newFramework(batch.Launch{Pool: poolOf(2), Tag: "a"})
 		for err := c.greet(); err == nil; {

@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 const nodeFile = "PBS_NODEFILE"
@@ -24,7 +24,7 @@ func (System) Scope(name string) batch.Scope {
 	return batch.Unrelated
 }
 
-func (System) Imposed(env map[string]string) []string {
+func (System) SetByBatchSystem(env map[string]string) []string {
 	if env["PBS_JOBID"] != "" && env["OMP_NUM_THREADS"] == env["NCPUS"] {
 		return []string{"OMP_NUM_THREADS", "NCPUS"}
 	}
@@ -43,7 +43,7 @@ func (System) Current() batch.Allocation {
 func (allocation) System() string { return System{}.Name() }
 func (a allocation) ID() string   { return a.id }
 func (allocation) Mark() string   { return os.Getenv(nodeFile) }
-func (allocation) Deaf()          {}
+func (allocation) WithoutStdio()  {}
 
 func (allocation) Nodes() (int, error) {
 	hosts, err := batch.ReadHosts(nodeFile)
@@ -103,7 +103,7 @@ func (d description) parts(lines []string, now time.Time) (parts []batch.Part) {
 	lineCounts := map[string]int64{}
 	for _, name := range lines {
 		if lineCounts[name]++; lineCounts[name] == 1 {
-			parts = append(parts, batch.Part{Name: name, Ends: ends, Grant: host.Grant{By: "PBS"}})
+			parts = append(parts, batch.Part{Name: name, Ends: ends, Grant: resource.Grant{By: "PBS"}})
 		}
 	}
 	for i := range parts {
@@ -121,7 +121,7 @@ func (d description) parts(lines []string, now time.Time) (parts []batch.Part) {
 	return parts
 }
 
-func addChunk(grant *host.Grant, chunk string) {
+func addChunk(grant *resource.Grant, chunk string) {
 	for _, match := range chunkCPUs().FindAllStringSubmatch(chunk, -1) {
 		cpus, _ := strconv.ParseInt(match[1], 10, 32)
 		grant.MilliCPUs += milli(cpus)

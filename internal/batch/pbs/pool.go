@@ -46,8 +46,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check("PBS", pool), batch.CheckNative("qsub", native, true, reserved))
 }
 
-// Wishes has the GPUs, which PBS names only where a hook does.
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+// NodeSettings has the GPUs, which PBS names only where a hook does.
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return &pb.Resources{MilliGpus: pool.Resources.GetMilliGpus(), Named: pool.Resources.GetNamed()}, 0
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // termsVariable carries the job's terms to the agents, so that a thousand nodes do not each ask the controller.
@@ -77,7 +77,7 @@ func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
 		return batch.Part{}, false
 	}
 	t := a.terms(ctx)
-	part := batch.Part{Name: name, Grant: host.Grant{
+	part := batch.Part{Name: name, Grant: resource.Grant{
 		By: "Slurm", MilliCPUs: cpus * units.Milli, MemoryMiB: cmp.Or(t.memoryPerNode, t.memoryPerCPU*cpus),
 	}}
 	if t.ends != 0 {

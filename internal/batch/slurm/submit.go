@@ -47,7 +47,7 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check("Slurm", pool), batch.CheckNative("sbatch", native, true, reserved))
 }
 
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return &pb.Resources{Named: pool.Resources.GetNamed()}, 0
 }
 

@@ -35,7 +35,7 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	return batch.WholeMachine(pool), errors.Join(err, batch.OneNode.Check("ssh", pool))
 }
 
-func (System) Wishes(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
+func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 	return pool.Resources, time.Duration(pool.TimeLimit)
 }
 

@@ -19,8 +19,8 @@ import (
 	"github.com/muster-hpc/muster/internal/batch/slurm"
 	"github.com/muster-hpc/muster/internal/batch/ssh"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/model/spec"
-	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 // Local is the system of a pilot that is just this machine.
@@ -165,10 +165,10 @@ func Scope(name string) batch.Scope {
 	return batch.Unrelated
 }
 
-// Imposed names the variables of an environment that look like the user's, and that a batch system has set.
-func Imposed(env map[string]string) (names []string) {
-	for _, system := range those[batch.Imposing]() {
-		names = append(names, system.Imposed(env)...)
+// SetByBatchSystem names the variables of an environment that look like the user's, and that a batch system has set.
+func SetByBatchSystem(env map[string]string) (names []string) {
+	for _, system := range those[batch.VariableSetter]() {
+		names = append(names, system.SetByBatchSystem(env)...)
 	}
 	return names
 }
@@ -176,6 +176,6 @@ func Imposed(env map[string]string) (names []string) {
 // Outside returns env without what describes the allocation or task that this process is in.
 func Outside(env []string) []string {
 	return batch.Without(env, func(name string) bool {
-		return Scope(name) != batch.Unrelated || host.IsGPUVariable(name) || strings.HasPrefix(name, "MUSTER_")
+		return Scope(name) != batch.Unrelated || resource.IsGPUVariable(name) || strings.HasPrefix(name, "MUSTER_")
 	})
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 )
 
-const sendPatience = 30 * time.Second
+const sendTimeout = 30 * time.Second
 
 // serveLive uses a WebSocket, since a browser allows a host only six ordinary connections over all its windows.
 // A message is the title, a line end and the HTML. It is empty if nothing has changed, so that the page can tell calm from silence.
@@ -35,7 +35,7 @@ func (m *monitor) serveLive(response http.ResponseWriter, request *http.Request)
 		if err == nil && content != sent {
 			message, sent = []byte(text.Valid(text.Printable(content.Title)+"\n"+string(content.HTML))), content
 		}
-		ctx, cancel := context.WithTimeout(open, sendPatience)
+		ctx, cancel := context.WithTimeout(open, sendTimeout)
 		err = socket.Write(ctx, websocket.MessageText, message)
 		if cancel(); err != nil {
 			return

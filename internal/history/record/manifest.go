@@ -175,7 +175,7 @@ func clusterEntryOf(job *pb.JobSpec) *clusterEntry {
 	c, head := job.Cluster, job.Groups[0].Template
 	entry := &clusterEntry{
 		Framework: c.Framework, Name: job.Name, amount: amountOver(c.Worker, nil), Pool: head.Pool,
-		Time: timeUnless(head.MinTime, 0), Timeout: exactTime(c.Patience), NoAuth: len(c.Secret) == 0,
+		Time: timeUnless(head.MinTime, 0), Timeout: exactTime(c.Timeout), NoAuth: len(c.Secret) == 0,
 	}
 	if !c.Everywhere {
 		entry.Workers = int(job.Groups[1].Array[0].Last + 1)

@@ -536,7 +536,7 @@ type Welcome struct {
 	Session uint64                 `protobuf:"varint,4,opt,name=session,proto3" json:"session,omitempty"`
 	// How often the agent must speak, and how long it may hear nothing before it connects anew.
 	Heartbeat     int64 `protobuf:"varint,5,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
-	Patience      int64 `protobuf:"varint,6,opt,name=patience,proto3" json:"patience,omitempty"`
+	Timeout       int64 `protobuf:"varint,6,opt,name=timeout,proto3" json:"timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -606,9 +606,9 @@ func (x *Welcome) GetHeartbeat() int64 {
 	return 0
 }
 
-func (x *Welcome) GetPatience() int64 {
+func (x *Welcome) GetTimeout() int64 {
 	if x != nil {
-		return x.Patience
+		return x.Timeout
 	}
 	return 0
 }
@@ -1181,8 +1181,8 @@ type Launch struct {
 	Slot  uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
 	Peers []*Peer                `protobuf:"bytes,3,rep,name=peers,proto3" json:"peers,omitempty"`
 	// The receiver's place among the peers.
-	Here uint32       `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
-	Seat *ClusterSeat `protobuf:"bytes,5,opt,name=seat,proto3" json:"seat,omitempty"`
+	Here     uint32           `protobuf:"varint,4,opt,name=here,proto3" json:"here,omitempty"`
+	Location *ClusterLocation `protobuf:"bytes,5,opt,name=location,proto3" json:"location,omitempty"`
 	// Until the first of the gang's nodes ends; 0 if none will.
 	TimeLeft      int64 `protobuf:"varint,6,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1247,9 +1247,9 @@ func (x *Launch) GetHere() uint32 {
 	return 0
 }
 
-func (x *Launch) GetSeat() *ClusterSeat {
+func (x *Launch) GetLocation() *ClusterLocation {
 	if x != nil {
-		return x.Seat
+		return x.Location
 	}
 	return nil
 }
@@ -1262,7 +1262,7 @@ func (x *Launch) GetTimeLeft() int64 {
 }
 
 // What a cluster's processes are told.
-type ClusterSeat struct {
+type ClusterLocation struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster *Cluster               `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
 	Head    *ClusterNotice         `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
@@ -1272,20 +1272,20 @@ type ClusterSeat struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *ClusterSeat) Reset() {
-	*x = ClusterSeat{}
+func (x *ClusterLocation) Reset() {
+	*x = ClusterLocation{}
 	mi := &file_muster_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *ClusterSeat) String() string {
+func (x *ClusterLocation) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*ClusterSeat) ProtoMessage() {}
+func (*ClusterLocation) ProtoMessage() {}
 
-func (x *ClusterSeat) ProtoReflect() protoreflect.Message {
+func (x *ClusterLocation) ProtoReflect() protoreflect.Message {
 	mi := &file_muster_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -1297,26 +1297,26 @@ func (x *ClusterSeat) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use ClusterSeat.ProtoReflect.Descriptor instead.
-func (*ClusterSeat) Descriptor() ([]byte, []int) {
+// Deprecated: Use ClusterLocation.ProtoReflect.Descriptor instead.
+func (*ClusterLocation) Descriptor() ([]byte, []int) {
 	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
-func (x *ClusterSeat) GetCluster() *Cluster {
+func (x *ClusterLocation) GetCluster() *Cluster {
 	if x != nil {
 		return x.Cluster
 	}
 	return nil
 }
 
-func (x *ClusterSeat) GetHead() *ClusterNotice {
+func (x *ClusterLocation) GetHead() *ClusterNotice {
 	if x != nil {
 		return x.Head
 	}
 	return nil
 }
 
-func (x *ClusterSeat) GetSparePort() uint32 {
+func (x *ClusterLocation) GetSparePort() uint32 {
 	if x != nil {
 		return x.SparePort
 	}
@@ -1528,14 +1528,14 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x06Orders\x12,\n" +
 	"\awelcome\x18\x01 \x01(\v2\x12.muster.v1.WelcomeR\awelcome\x12\"\n" +
 	"\facknowledged\x18\x02 \x01(\x04R\facknowledged\x12(\n" +
-	"\x06orders\x18\x03 \x03(\v2\x10.muster.v1.OrderR\x06orders\"\x9b\x01\n" +
+	"\x06orders\x18\x03 \x03(\v2\x10.muster.v1.OrderR\x06orders\"\x99\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
-	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x1a\n" +
-	"\bpatience\x18\x06 \x01(\x03R\bpatience\"\xea\x03\n" +
+	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x18\n" +
+	"\atimeout\x18\x06 \x01(\x03R\atimeout\"\xea\x03\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +
@@ -1579,15 +1579,15 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x06counts\x18\x02 \x03(\rR\x06counts\x12(\n" +
 	"\x04need\x18\x03 \x01(\v2\x14.muster.v1.ResourcesR\x04need\x12\x1f\n" +
 	"\vfirst_ranks\x18\x04 \x03(\rR\n" +
-	"firstRanks\"\xb2\x01\n" +
+	"firstRanks\"\xbe\x01\n" +
 	"\x06Launch\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12%\n" +
 	"\x05peers\x18\x03 \x03(\v2\x0f.muster.v1.PeerR\x05peers\x12\x12\n" +
-	"\x04here\x18\x04 \x01(\rR\x04here\x12*\n" +
-	"\x04seat\x18\x05 \x01(\v2\x16.muster.v1.ClusterSeatR\x04seat\x12\x1b\n" +
-	"\ttime_left\x18\x06 \x01(\x03R\btimeLeft\"\x88\x01\n" +
-	"\vClusterSeat\x12,\n" +
+	"\x04here\x18\x04 \x01(\rR\x04here\x126\n" +
+	"\blocation\x18\x05 \x01(\v2\x1a.muster.v1.ClusterLocationR\blocation\x12\x1b\n" +
+	"\ttime_left\x18\x06 \x01(\x03R\btimeLeft\"\x8c\x01\n" +
+	"\x0fClusterLocation\x12,\n" +
 	"\acluster\x18\x01 \x01(\v2\x12.muster.v1.ClusterR\acluster\x12,\n" +
 	"\x04head\x18\x02 \x01(\v2\x18.muster.v1.ClusterNoticeR\x04head\x12\x1d\n" +
 	"\n" +
@@ -1625,34 +1625,34 @@ func file_muster_v1_agent_proto_rawDescGZIP() []byte {
 var file_muster_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_muster_v1_agent_proto_goTypes = []any{
-	(Continuation)(0),      // 0: muster.v1.Continuation
-	(*Hello)(nil),          // 1: muster.v1.Hello
-	(*Report)(nil),         // 2: muster.v1.Report
-	(*Chunk)(nil),          // 3: muster.v1.Chunk
-	(*Inventory)(nil),      // 4: muster.v1.Inventory
-	(*Orders)(nil),         // 5: muster.v1.Orders
-	(*Welcome)(nil),        // 6: muster.v1.Welcome
-	(*Order)(nil),          // 7: muster.v1.Order
-	(*JobContext)(nil),     // 8: muster.v1.JobContext
-	(*Assignment)(nil),     // 9: muster.v1.Assignment
-	(*TaskRun)(nil),        // 10: muster.v1.TaskRun
-	(*PartAssignment)(nil), // 11: muster.v1.PartAssignment
-	(*Launch)(nil),         // 12: muster.v1.Launch
-	(*ClusterSeat)(nil),    // 13: muster.v1.ClusterSeat
-	(*Peer)(nil),           // 14: muster.v1.Peer
-	(*Relay)(nil),          // 15: muster.v1.Relay
-	(*Offer)(nil),          // 16: muster.v1.Offer
-	(*Slots)(nil),          // 17: muster.v1.Slots
-	(*Start)(nil),          // 18: muster.v1.Start
-	(*Result)(nil),         // 19: muster.v1.Result
-	(*PartReport)(nil),     // 20: muster.v1.PartReport
-	(*Gauges)(nil),         // 21: muster.v1.Gauges
-	(Stream)(0),            // 22: muster.v1.Stream
-	(*Template)(nil),       // 23: muster.v1.Template
-	(*Items)(nil),          // 24: muster.v1.Items
-	(*Resources)(nil),      // 25: muster.v1.Resources
-	(*Cluster)(nil),        // 26: muster.v1.Cluster
-	(*ClusterNotice)(nil),  // 27: muster.v1.ClusterNotice
+	(Continuation)(0),       // 0: muster.v1.Continuation
+	(*Hello)(nil),           // 1: muster.v1.Hello
+	(*Report)(nil),          // 2: muster.v1.Report
+	(*Chunk)(nil),           // 3: muster.v1.Chunk
+	(*Inventory)(nil),       // 4: muster.v1.Inventory
+	(*Orders)(nil),          // 5: muster.v1.Orders
+	(*Welcome)(nil),         // 6: muster.v1.Welcome
+	(*Order)(nil),           // 7: muster.v1.Order
+	(*JobContext)(nil),      // 8: muster.v1.JobContext
+	(*Assignment)(nil),      // 9: muster.v1.Assignment
+	(*TaskRun)(nil),         // 10: muster.v1.TaskRun
+	(*PartAssignment)(nil),  // 11: muster.v1.PartAssignment
+	(*Launch)(nil),          // 12: muster.v1.Launch
+	(*ClusterLocation)(nil), // 13: muster.v1.ClusterLocation
+	(*Peer)(nil),            // 14: muster.v1.Peer
+	(*Relay)(nil),           // 15: muster.v1.Relay
+	(*Offer)(nil),           // 16: muster.v1.Offer
+	(*Slots)(nil),           // 17: muster.v1.Slots
+	(*Start)(nil),           // 18: muster.v1.Start
+	(*Result)(nil),          // 19: muster.v1.Result
+	(*PartReport)(nil),      // 20: muster.v1.PartReport
+	(*Gauges)(nil),          // 21: muster.v1.Gauges
+	(Stream)(0),             // 22: muster.v1.Stream
+	(*Template)(nil),        // 23: muster.v1.Template
+	(*Items)(nil),           // 24: muster.v1.Items
+	(*Resources)(nil),       // 25: muster.v1.Resources
+	(*Cluster)(nil),         // 26: muster.v1.Cluster
+	(*ClusterNotice)(nil),   // 27: muster.v1.ClusterNotice
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
 	16, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
@@ -1684,9 +1684,9 @@ var file_muster_v1_agent_proto_depIdxs = []int32{
 	9,  // 26: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
 	25, // 27: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
 	14, // 28: muster.v1.Launch.peers:type_name -> muster.v1.Peer
-	13, // 29: muster.v1.Launch.seat:type_name -> muster.v1.ClusterSeat
-	26, // 30: muster.v1.ClusterSeat.cluster:type_name -> muster.v1.Cluster
-	27, // 31: muster.v1.ClusterSeat.head:type_name -> muster.v1.ClusterNotice
+	13, // 29: muster.v1.Launch.location:type_name -> muster.v1.ClusterLocation
+	26, // 30: muster.v1.ClusterLocation.cluster:type_name -> muster.v1.Cluster
+	27, // 31: muster.v1.ClusterLocation.head:type_name -> muster.v1.ClusterNotice
 	32, // [32:32] is the sub-list for method output_type
 	32, // [32:32] is the sub-list for method input_type
 	32, // [32:32] is the sub-list for extension type_name

@@ -632,7 +632,7 @@ type ServerStarted struct {
 	Host      string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
 	Temporary bool                   `protobuf:"varint,3,opt,name=temporary,proto3" json:"temporary,omitempty"`
 	// How long its agents may take to notice that it has died.
-	AgentPatience int64 `protobuf:"varint,4,opt,name=agent_patience,json=agentPatience,proto3" json:"agent_patience,omitempty"`
+	AgentTimeout  int64 `protobuf:"varint,4,opt,name=agent_timeout,json=agentTimeout,proto3" json:"agent_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -688,9 +688,9 @@ func (x *ServerStarted) GetTemporary() bool {
 	return false
 }
 
-func (x *ServerStarted) GetAgentPatience() int64 {
+func (x *ServerStarted) GetAgentTimeout() int64 {
 	if x != nil {
-		return x.AgentPatience
+		return x.AgentTimeout
 	}
 	return 0
 }
@@ -2467,12 +2467,12 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"file_found\x18\x1c \x01(\v2\x14.muster.v1.FileFoundH\x00R\tfileFound\x12A\n" +
 	"\x0eoutput_written\x18\x1d \x01(\v2\x18.muster.v1.OutputWrittenH\x00R\routputWrittenB\x06\n" +
-	"\x04kind\"~\n" +
+	"\x04kind\"|\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1c\n" +
-	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12%\n" +
-	"\x0eagent_patience\x18\x04 \x01(\x03R\ragentPatience\"v\n" +
+	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12#\n" +
+	"\ragent_timeout\x18\x04 \x01(\x03R\fagentTimeout\"v\n" +
 	"\fJobSubmitted\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x14\n" +

@@ -441,9 +441,9 @@ type Cluster struct {
 	// It is ready with so many. At 0 the server fills in the array's size.
 	MinWorkers uint32 `protobuf:"varint,6,opt,name=min_workers,json=minWorkers,proto3" json:"min_workers,omitempty"`
 	// Set by the server: how many workers split a node, if they have no CPUs of their own.
-	PerNode  uint32   `protobuf:"varint,7,opt,name=per_node,json=perNode,proto3" json:"per_node,omitempty"`
-	Patience int64    `protobuf:"varint,8,opt,name=patience,proto3" json:"patience,omitempty"`
-	Driver   [][]byte `protobuf:"bytes,9,rep,name=driver,proto3" json:"driver,omitempty"`
+	PerNode uint32   `protobuf:"varint,7,opt,name=per_node,json=perNode,proto3" json:"per_node,omitempty"`
+	Timeout int64    `protobuf:"varint,8,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	Driver  [][]byte `protobuf:"bytes,9,rep,name=driver,proto3" json:"driver,omitempty"`
 	// A bash script that each process runs first, and that ends by running its arguments.
 	Setup []byte `protobuf:"bytes,10,opt,name=setup,proto3" json:"setup,omitempty"`
 	// Another cluster's head, which the workers serve in place of one of their own.
@@ -531,9 +531,9 @@ func (x *Cluster) GetPerNode() uint32 {
 	return 0
 }
 
-func (x *Cluster) GetPatience() int64 {
+func (x *Cluster) GetTimeout() int64 {
 	if x != nil {
-		return x.Patience
+		return x.Timeout
 	}
 	return 0
 }
@@ -2543,7 +2543,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05umask\x18\n" +
 	" \x01(\rH\x00R\x05umask\x88\x01\x01\x12\x1b\n" +
 	"\treplay_of\x18\v \x01(\tR\breplayOfB\b\n" +
-	"\x06_umask\"\xeb\x02\n" +
+	"\x06_umask\"\xe9\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\x12,\n" +
@@ -2554,8 +2554,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"everywhere\x12\x1f\n" +
 	"\vmin_workers\x18\x06 \x01(\rR\n" +
 	"minWorkers\x12\x19\n" +
-	"\bper_node\x18\a \x01(\rR\aperNode\x12\x1a\n" +
-	"\bpatience\x18\b \x01(\x03R\bpatience\x12\x16\n" +
+	"\bper_node\x18\a \x01(\rR\aperNode\x12\x18\n" +
+	"\atimeout\x18\b \x01(\x03R\atimeout\x12\x16\n" +
 	"\x06driver\x18\t \x03(\fR\x06driver\x12\x14\n" +
 	"\x05setup\x18\n" +
 	" \x01(\fR\x05setup\x12,\n" +

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// serverPatience is how long an agent with nothing to do waits for a server.
-	serverPatience = 30 * time.Minute
+	// serverTimeout is how long an agent with nothing to do waits for a server.
+	serverTimeout = 30 * time.Minute
 	// When the agent leaves, tasks get their own grace time up to longestGrace; after a crash, up to hastyGrace.
 	longestGrace = 30 * time.Second
 	hastyGrace   = time.Second
@@ -155,8 +155,8 @@ func (a *agent) finished(now time.Time) (bool, error) {
 		a.outbox.reset()
 		close(a.rejoined)
 		a.rejoined = nil
-	case alone && now.Sub(a.aloneSince) > serverPatience:
-		return true, errors.New("no server has answered for " + units.FormatTime(serverPatience))
+	case alone && now.Sub(a.aloneSince) > serverTimeout:
+		return true, errors.New("no server has answered for " + units.FormatTime(serverTimeout))
 	}
 	return false, nil
 }

@@ -86,7 +86,7 @@ func (c *carrier) call(ctx context.Context, out bool, list []*cargo, talk func(*
 		switch firstBreak = cmp.Or(firstBreak, time.Now()); {
 		case !errors.Is(err, stage.ErrBroken):
 			return err
-		case time.Since(firstBreak) > serverPatience:
+		case time.Since(firstBreak) > serverTimeout:
 			return errNoServer
 		}
 		select {

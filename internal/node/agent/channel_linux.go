@@ -73,7 +73,7 @@ func carryChannel(config *Config, hello *pb.ChannelHello, local *net.UnixConn, f
 		stream.End()
 		stage.Remove(folder)
 	}()
-	for pause, reached := firstRetry, time.Now(); time.Since(reached) < serverPatience; pause = min(2*pause, longestRetry) {
+	for pause, reached := firstRetry, time.Now(); time.Since(reached) < serverTimeout; pause = min(2*pause, longestRetry) {
 		if conn, err := dial(context.Background(), config, wire.ChannelProtocol); err == nil {
 			_ = wire.Send(conn, hello)
 			if err := stream.Carry(conn); err == nil || errors.Is(err, channel.ErrRefused) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
-	"github.com/muster-hpc/muster/internal/node/cluster"
+	"github.com/muster-hpc/muster/internal/node/clustertask"
 )
 
 // The members of a cluster are muster itself, which finds the framework on the node and starts it.
@@ -27,19 +27,19 @@ func (p *part) bookShare() bool {
 	return true
 }
 
-// writeSeat accepts a nil seat.
-func (p *part) writeSeat(seat *pb.ClusterSeat) error {
+// writeLocation accepts a nil seat.
+func (p *part) writeLocation(seat *pb.ClusterLocation) error {
 	if seat == nil {
 		return nil
 	}
 	seat.SparePort = p.ports.numbers[len(p.ports.numbers)-1]
 	data, err := proto.Marshal(seat)
-	return cmp.Or(err, os.WriteFile(filepath.Join(p.folder, cluster.SeatFile), data, 0o600))
+	return cmp.Or(err, os.WriteFile(filepath.Join(p.folder, clustertask.LocationFile), data, 0o600))
 }
 
 func (d *description) becomeMuster() {
 	// This holds even if an upgrade has replaced the file.
-	d.process.Path, d.process.Args = "/proc/self/exe", []string{"muster", cluster.ProcessCommand}
+	d.process.Path, d.process.Args = "/proc/self/exe", []string{"muster", clustertask.ProcessCommand}
 }
 
 // Tell is how a cluster's head gives a notice to the server.

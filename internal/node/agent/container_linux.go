@@ -46,8 +46,8 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 		request.Mounts = append(request.Mounts, container.Mount{Host: host, Inside: string(volume.Inside), ReadOnly: volume.ReadOnly})
 	}
 	for _, variable := range slices.Concat(a.room.visibility(at.visibleGPUs()), userEnv) {
-		if name, _, _ := strings.Cut(variable, "="); !slices.Contains(request.Imposed, name) {
-			request.Imposed = append(request.Imposed, name)
+		if name, _, _ := strings.Cut(variable, "="); !slices.Contains(request.SetByBatchSystem, name) {
+			request.SetByBatchSystem = append(request.SetByBatchSystem, name)
 		}
 	}
 	command, err := container.Wrap(request, func(name string) (string, bool) {

@@ -188,8 +188,8 @@ func waitFor(pid int) unix.WaitStatus {
 
 // reportDeath spares the node's tasks the wait for its lease. If the server is not there, the lease decides.
 func reportDeath(config *Config, death string) {
-	const patience = 3 * time.Second
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	const timeout = 3 * time.Second
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	conn, err := dial(ctx, config, wire.AgentProtocol)
 	if err != nil {
@@ -197,6 +197,6 @@ func reportDeath(config *Config, death string) {
 	}
 	defer func() { _ = conn.Close() }()
 	if wire.Send(conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: config.ID, Death: death}) == nil {
-		_ = wire.Receive(conn, &pb.Orders{}, patience)
+		_ = wire.Receive(conn, &pb.Orders{}, timeout)
 	}
 }

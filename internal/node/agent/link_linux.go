@@ -17,8 +17,8 @@ import (
 const (
 	firstRetry   = 50 * time.Millisecond
 	longestRetry = 1500 * time.Millisecond
-	// welcomePatience covers a server that is reading a long journal.
-	welcomePatience = time.Minute
+	// welcomeTimeout covers a server that is reading a long journal.
+	welcomeTimeout = time.Minute
 )
 
 func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error) {
@@ -82,7 +82,7 @@ func (l *link) connect() (welcomed bool, err error) {
 	}
 	orders := &pb.Orders{}
 	for err = wire.Send(conn, hello); err == nil && orders.Welcome == nil && len(orders.Orders) == 0; {
-		err = wire.Receive(conn, orders, welcomePatience)
+		err = wire.Receive(conn, orders, welcomeTimeout)
 	}
 	welcome := orders.Welcome
 	switch {
@@ -132,7 +132,7 @@ func (l *link) converse(conn net.Conn, orders *pb.Orders) (givenUp string) {
 			})
 		}
 		orders = &pb.Orders{}
-		if wire.Receive(conn, orders, time.Duration(welcome.Patience)) != nil {
+		if wire.Receive(conn, orders, time.Duration(welcome.Timeout)) != nil {
 			return ""
 		}
 	}

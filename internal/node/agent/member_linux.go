@@ -64,7 +64,7 @@ func (p *part) launch(order *pb.Launch) {
 		p.ends = time.Now().Add(time.Duration(order.TimeLeft))
 	}
 	if p.obstacle == nil {
-		p.obstacle = cmp.Or(p.writeHostFile(), p.writeSeat(order.Seat))
+		p.obstacle = cmp.Or(p.writeHostFile(), p.writeLocation(order.Location))
 	}
 	if p.obstacle != nil {
 		p.cannotStart(0, fmt.Errorf("on node %s: %w", p.agent.name, p.obstacle))

@@ -45,7 +45,7 @@ func Run() error {
 		checked()
 		close(orphaned)
 	}()
-	if a.fault = check(checking, config.Wishes.Check); a.fault != "" {
+	if a.fault = check(checking, config.NodeSettings.Check); a.fault != "" {
 		a.log.Print(a.fault)
 	}
 	checked()
@@ -108,21 +108,21 @@ func newAgent(config *Config) *agent {
 			a.inAllocation = true
 		}
 	}
-	if limit := config.Wishes.Time; limit > 0 && (a.ends.IsZero() || limit < time.Until(a.ends)) {
+	if limit := config.NodeSettings.Time; limit > 0 && (a.ends.IsZero() || limit < time.Until(a.ends)) {
 		a.ends = time.Now().Add(limit)
 		a.endsByItself = true
 	}
 	if grant.By == "" {
-		grant = config.Wishes.Grant
+		grant = config.NodeSettings.Grant
 	}
-	share := host.This().Share(grant, config.Wishes.Resources)
+	share := host.This().Share(grant, config.NodeSettings.Resources)
 	if config.Apart {
 		share.Limits = append(share.Limits, "it does not see the workspace, so tasks whose folder is missing run in a sandbox")
 	}
 	a.room, a.gauges.gpus = newRoom(share), share.GPUs
 	a.offer = &pb.Offer{
-		Name: text.Valid(cmp.Or(config.Wishes.Name, name)), Host: text.Valid(hostname),
-		Resources: share.Resources.Proto(), Limits: share.Limits, Attributes: config.Wishes.Attributes,
+		Name: text.Valid(cmp.Or(config.NodeSettings.Name, name)), Host: text.Valid(hostname),
+		Resources: share.Resources.Proto(), Limits: share.Limits, Attributes: config.NodeSettings.Attributes,
 	}
 	a.log = log.New(os.Stderr, "muster agent "+a.offer.Name+": ", 0)
 	return a

@@ -25,7 +25,7 @@ func apptainer(r Request, path string) Command {
 	prefix := strings.ToUpper(filepath.Base(path))
 	// Without this, a shell in the container would evaluate the values of variables.
 	env := append(slices.Clip(r.Env), prefix+"_NO_EVAL=1")
-	for _, name := range r.Imposed {
+	for _, name := range r.SetByBatchSystem {
 		env = append(env, prefix+"ENV_"+name+"="+lookUp(r.Env, name))
 	}
 	return Command{Path: path, Args: slices.Concat(args, []string{r.Image}, r.Words), Env: env}

@@ -30,8 +30,8 @@ type Request struct {
 	Words  []string
 	Dir    string
 	Mounts []Mount
-	// Env is the process's whole environment. The names in Imposed take the place of the image's own.
-	Env, Imposed []string
+	// Env is the process's whole environment. The names in SetByBatchSystem take the place of the image's own.
+	Env, SetByBatchSystem []string
 	// GPUs are ids as GPUVariable spells them.
 	GPUs        []string
 	GPUVariable string

@@ -54,7 +54,7 @@ func engine(r Request, path string) Command {
 			env[i] = name + "=" + strings.Join(visible, ",")
 		}
 		// Only the name is an argument, so that other users cannot read the value. Podman would take * for a pattern.
-		if (!slices.Contains(ofTheHost, name) || slices.Contains(r.Imposed, name)) && name != "" && !strings.ContainsAny(name, "* \t") {
+		if (!slices.Contains(ofTheHost, name) || slices.Contains(r.SetByBatchSystem, name)) && name != "" && !strings.ContainsAny(name, "* \t") {
 			args = append(args, "--env", name)
 		}
 	}

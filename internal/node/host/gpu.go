@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 const (
@@ -15,24 +17,15 @@ const (
 	amdVariable    = "ROCR_VISIBLE_DEVICES"
 )
 
-// gpuVariables name the GPUs that a process may use. A batch system may set several; the first that is set counts,
-// unless the machine has AMD's driver.
-var gpuVariables = []string{nvidiaVariable, amdVariable, "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}
-
-// IsGPUVariable reports whether a variable selects GPUs, and so means nothing on another node.
-func IsGPUVariable(name string) bool {
-	return slices.Contains(gpuVariables, name) || name == "GPU_DEVICE_ORDINAL"
-}
-
 type gpuList struct {
 	ids              []string
 	variable, source string
 }
 
-func (m Machine) gpus(grant Grant) gpuList {
+func (m Machine) gpus(grant resource.Grant) gpuList {
 	restricted := grant.By != ""
 	var found gpuList
-	for _, variable := range gpuVariables {
+	for _, variable := range resource.GPUVariables {
 		value, set := m.LookupEnv(variable)
 		restricted = restricted || set
 		if ids := splitIDs(value); len(ids) > 0 && (found.ids == nil || variable == amdVariable && m.has("dev/kfd") && !m.has("dev/nvidiactl")) {

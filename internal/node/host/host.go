@@ -14,13 +14,6 @@ import (
 	"github.com/muster-hpc/muster/internal/node/cgroup"
 )
 
-// Grant is what a batch system, or an enclosing task, gives on this node. Zero means that it does not say.
-type Grant struct {
-	// By completes "granted by ...".
-	By                   string
-	MilliCPUs, MemoryMiB int64
-}
-
 // Machine is where the facts come from.
 type Machine struct {
 	// Root is "/" except in tests.
@@ -62,16 +55,16 @@ func tightest(wish int64, bounds ...bound) bound {
 	return least
 }
 
-// Share returns the least of what the machine, its cgroups and the grant allow, except where wishes say otherwise.
-func (m Machine) Share(grant Grant, wishes resource.Amount) Share {
+// Share returns the least of what the machine, its cgroups and the grant allow, except where settings say otherwise.
+func (m Machine) Share(grant resource.Grant, settings resource.Amount) Share {
 	quota, memoryLimit := cgroup.Limits(m.Root)
 	granted := "granted by " + grant.By
-	cpus := tightest(wishes.MilliCPUs,
+	cpus := tightest(settings.MilliCPUs,
 		bound{int64(len(m.CPUs)) * units.Milli, "the affinity mask"}, bound{quota, "the cgroup's quota"}, bound{grant.MilliCPUs, granted})
-	memory := tightest(wishes.MemoryMiB,
+	memory := tightest(settings.MemoryMiB,
 		bound{m.totalMemoryMiB(), "the machine's memory"}, bound{memoryLimit, "the cgroup's limit"}, bound{grant.MemoryMiB, granted})
 	gpus := m.gpus(grant)
-	if count := units.Whole(wishes.MilliGPUs); count > 0 {
+	if count := units.Whole(settings.MilliGPUs); count > 0 {
 		for i := 0; len(gpus.ids) < count; i++ {
 			if id := strconv.Itoa(i); !slices.Contains(gpus.ids, id) {
 				gpus.ids = append(gpus.ids, id)
@@ -81,7 +74,7 @@ func (m Machine) Share(grant Grant, wishes resource.Amount) Share {
 	}
 	share := Share{
 		Resources: resource.Amount{
-			MilliCPUs: cpus.amount, MilliGPUs: int64(len(gpus.ids)) * units.Milli, MemoryMiB: memory.amount, Named: wishes.Named,
+			MilliCPUs: cpus.amount, MilliGPUs: int64(len(gpus.ids)) * units.Milli, MemoryMiB: memory.amount, Named: settings.Named,
 		},
 		CPUs: m.CPUs, GPUs: gpus.ids, GPUVariable: gpus.variable,
 		Limits: []string{

@@ -48,7 +48,7 @@ func TestAParentCgroupBoundsTheGrant(t *testing.T) {
 			"sys/fs/cgroup/job_5/step_0/cpu.max": "max 100000", "sys/fs/cgroup/cpu.max": "250000 100000",
 		},
 	} {
-		share := machine(t, files, nil).Share(Grant{By: "Slurm", MilliCPUs: 4000, MemoryMiB: 4000}, resource.Amount{})
+		share := machine(t, files, nil).Share(resource.Grant{By: "Slurm", MilliCPUs: 4000, MemoryMiB: 4000}, resource.Amount{})
 		want := []string{"CPUs: 2.5 (the cgroup's quota)", "memory: 3 GiB (the cgroup's limit)"}
 		if !slices.Equal(share.Limits, want) || share.Resources.MemoryMiB != 3072 || share.Resources.MilliCPUs != 2500 {
 			t.Errorf("%s: got %v, %q", version, share.Resources, share.Limits)
@@ -65,11 +65,11 @@ func TestGPUs(t *testing.T) {
 	both := map[string]string{"CUDA_VISIBLE_DEVICES": "0,1", "ROCR_VISIBLE_DEVICES": "2,3"}
 	for _, test := range []struct {
 		files, env map[string]string
-		grant      Grant
+		grant      resource.Grant
 		want       string
 	}{
 		{want: "CUDA_VISIBLE_DEVICES=GPU-1,GPU-2"},
-		{grant: Grant{By: "Slurm"}, want: "CUDA_VISIBLE_DEVICES="},
+		{grant: resource.Grant{By: "Slurm"}, want: "CUDA_VISIBLE_DEVICES="},
 		{env: map[string]string{"CUDA_VISIBLE_DEVICES": ""}, want: "CUDA_VISIBLE_DEVICES="},
 		{env: map[string]string{"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, want: "CUDA_VISIBLE_DEVICES="},
 		{env: map[string]string{"CUDA_VISIBLE_DEVICES": "MIG-x, 3,-1,4"}, want: "CUDA_VISIBLE_DEVICES=MIG-x,3"},

@@ -26,11 +26,11 @@ const (
 
 // Ticket describes a pool's pilot to its agents.
 func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace.Ticket {
-	resources, limit := system.Wishes(pool)
+	resources, limit := system.NodeSettings(pool)
 	contained, ok := system.(batch.Contained)
 	return workspace.Ticket{
 		Workspace: dir, System: pool.System, Setup: string(pool.Setup), InImage: ok && contained.InImage(pool),
-		Wishes: workspace.Wishes{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
+		NodeSettings: workspace.NodeSettings{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
 	}
 }
 

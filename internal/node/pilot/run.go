@@ -63,11 +63,11 @@ func run(ticketPath string, tied bool) error {
 	if marked, ok := allocation.(batch.Marked); ok {
 		go awaitRemoval(marked.Mark(), cut)
 	}
-	_, deaf := allocation.(batch.Deaf)
+	_, noStdio := allocation.(batch.WithoutStdio)
 	failures := make([]error, len(launchers))
 	var running sync.WaitGroup
 	for i, launcher := range launchers {
-		running.Go(func() { failures[i] = launch(ctx, uncut, launcher, deaf && !launcher.Direct) })
+		running.Go(func() { failures[i] = launch(ctx, uncut, launcher, noStdio && !launcher.Direct) })
 	}
 	running.Wait()
 	return errors.Join(failures...)
@@ -80,7 +80,7 @@ func spread(ctx context.Context, allocation batch.Allocation, ticketPath string)
 		return nil, err
 	}
 	words := []string{binary, "agent", "--ticket", ticketPath}
-	if _, deaf := allocation.(batch.Deaf); !deaf {
+	if _, noStdio := allocation.(batch.WithoutStdio); !noStdio {
 		return allocation.Spread(ctx, append(words, "--tied"))
 	}
 	log := batch.Files{Log: ticketPath}.Beside(".log")
@@ -104,8 +104,8 @@ func awaitRemoval(path string, then func()) {
 	then()
 }
 
-// launch ends its agent gently once signalled has ended, and in haste once uncut has. A deaf launcher passes on only signals.
-func launch(signalled, uncut context.Context, launcher batch.Launcher, deaf bool) error {
+// launch ends its agent gently once signalled has ended, and in haste once uncut has. A noStdio launcher passes on only signals.
+func launch(signalled, uncut context.Context, launcher batch.Launcher, noStdio bool) error {
 	command := exec.Command(launcher.Words[0], launcher.Words[1:]...)
 	command.Env, command.Stdout, command.Stderr = launcher.Env, os.Stdout, os.Stderr
 	lifeline, err := command.StdinPipe()
@@ -115,7 +115,7 @@ func launch(signalled, uncut context.Context, launcher batch.Launcher, deaf bool
 	if err == nil {
 		terminate, letGo := func() { _ = command.Process.Signal(syscall.SIGTERM) }, func() { _ = lifeline.Close() }
 		switch {
-		case deaf:
+		case noStdio:
 			letGo = terminate
 		case launcher.Direct:
 			context.AfterFunc(signalled, terminate)

@@ -14,7 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
-	"github.com/muster-hpc/muster/internal/node/host"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // Muster's variables in a task.
@@ -95,7 +95,7 @@ func (s Site) Base(submitted []string) *Base {
 			delete(variables, name)
 		}
 	}
-	for _, name := range systems.Imposed(variables) {
+	for _, name := range systems.SetByBatchSystem(variables) {
 		delete(variables, name)
 	}
 	maps.DeleteFunc(variables, func(name, value string) bool {
@@ -104,7 +104,7 @@ func (s Site) Base(submitted []string) *Base {
 	s.applySetup(variables)
 	s.describeNode(variables)
 	maps.DeleteFunc(variables, func(name, _ string) bool {
-		return slices.Contains(identity, name) || strings.HasPrefix(name, "MUSTER_COLUMN_") || host.IsGPUVariable(name)
+		return slices.Contains(identity, name) || strings.HasPrefix(name, "MUSTER_COLUMN_") || resource.IsGPUVariable(name)
 	})
 	return newBase(variables)
 }
@@ -179,7 +179,7 @@ func (b *Base) WithoutAllocation() *Base {
 // Passes reports whether one process of a task can hand a NAME=VALUE to another.
 func Passes(variable string) bool {
 	name, _, _ := strings.Cut(variable, "=")
-	return !slices.Contains(identity, name) && !slices.Contains(shellState, name) && !host.IsGPUVariable(name)
+	return !slices.Contains(identity, name) && !slices.Contains(shellState, name) && !resource.IsGPUVariable(name)
 }
 
 // Lookup reads one variable.
@@ -232,12 +232,12 @@ func (b *Base) Task(layers Layers) (env []string, path string) {
 }
 
 // Enclosing returns the job of the task that this process is part of, and that task's resources. job is 0 outside one.
-func Enclosing() (job uint32, grant host.Grant) {
+func Enclosing() (job uint32, grant resource.Grant) {
 	number, _ := strconv.ParseUint(os.Getenv(Job), 10, 32)
 	cpus, _ := units.ParseAmount(os.Getenv(CPUs))
 	memory, _ := units.ParseSize(os.Getenv(Memory))
 	if number == 0 || cpus == 0 {
 		return 0, grant
 	}
-	return uint32(number), host.Grant{By: "the enclosing task", MilliCPUs: units.ToMilli(cpus), MemoryMiB: memory}
+	return uint32(number), resource.Grant{By: "the enclosing task", MilliCPUs: units.ToMilli(cpus), MemoryMiB: memory}
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/model/resource"
-	"github.com/muster-hpc/muster/internal/node/host"
 )
 
 // Ticket is all that a pilot's agents need to join. It is a file, so that no secret is in a script or a command line.
@@ -25,12 +24,12 @@ type Ticket struct {
 	Credentials []byte
 	Setup       string
 	// InImage makes the agent's own variables count as a set-up's.
-	InImage bool
-	Wishes  Wishes
+	InImage      bool
+	NodeSettings NodeSettings
 }
 
-// Wishes are what the user said about a node. What they leave at zero, the agent finds out.
-type Wishes struct {
+// NodeSettings are what the user said about a node. What they leave at zero, the agent finds out.
+type NodeSettings struct {
 	Name       string
 	Resources  resource.Amount
 	Attributes map[string]string
@@ -39,7 +38,7 @@ type Wishes struct {
 	// Check must succeed, in bash, before the node takes work.
 	Check string
 	// Grant bounds a node that is in no allocation.
-	Grant host.Grant
+	Grant resource.Grant
 }
 
 // Write stores the ticket as one line, which a shell can carry. It is read only by the binary that the same server

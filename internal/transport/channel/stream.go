@@ -19,8 +19,8 @@ const (
 	silence      = 30 * time.Second
 	// ListenTime is how long the server keeps a client's spare connection.
 	ListenTime = 30 * time.Second
-	// ClientPatience is how long a task waits for its client on a server that is up.
-	ClientPatience = time.Minute
+	// ClientTimeout is how long a task waits for its client on a server that is up.
+	ClientTimeout = time.Minute
 )
 
 // ErrRefused means that there is no point in connecting again.
@@ -78,7 +78,7 @@ func (s *Stream) Carry(conn net.Conn) error {
 	s.carrying.Lock()
 	defer s.carrying.Unlock()
 	first := &pb.Parcel{}
-	if err := errors.Join(wire.Send(conn, &pb.Parcel{Received: s.received}), wire.Receive(conn, first, ClientPatience+silence)); err != nil {
+	if err := errors.Join(wire.Send(conn, &pb.Parcel{Received: s.received}), wire.Receive(conn, first, ClientTimeout+silence)); err != nil {
 		return err
 	}
 	if first.Refused || !s.take(first) {

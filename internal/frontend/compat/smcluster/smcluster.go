@@ -16,8 +16,9 @@ import (
 	"github.com/muster-hpc/muster/internal/api/inside"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/node/cluster"
+	"github.com/muster-hpc/muster/internal/node/clustertask"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
 
@@ -159,7 +160,7 @@ func (s *Startup) Returns(system string) bool { return system == "cobalt" && !s.
 const setup = `case $MUSTER_ROLE in
 head)
 	export SPARK_DAEMON_MEMORY=${SM_MASTER_MEMORY:-$sm_master_memory}m MUSTER_PORT=${SPARK_MASTER_PORT:-$MUSTER_PORT}
-	[[ $SPARK_MASTER_PORT ]] || export ` + cluster.PreferredPort + `=7077
+	[[ $SPARK_MASTER_PORT ]] || export ` + clustertask.PreferredPort + `=7077
 	exec "${sm_next[@]}"
 	;;
 worker)
@@ -174,9 +175,9 @@ worker)
 	exit $sm_status
 	;;
 esac
-sm_exports=$("${sm_next[@]}" ` + cluster.PrintEnv + `) || exit
+sm_exports=$("${sm_next[@]}" ` + clustertask.PrintEnv + `) || exit
 eval "$sm_exports"
-export PYSPARK_MASTER=$` + cluster.AddressVariable + `
+export PYSPARK_MASTER=$` + clustertask.AddressVariable + `
 echo "$PYSPARK_MASTER" >"$SM_WORKDIR/` + masterFile + `.$$" && mv -f "$SM_WORKDIR/` + masterFile + `.$$" "$SM_WORKDIR/` + masterFile + `"
 eval "$SM_EXECUTE"
 `

@@ -15,8 +15,8 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/node/cluster"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 

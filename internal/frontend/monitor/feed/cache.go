@@ -13,8 +13,8 @@ const (
 	// Beat is how often anything is read anew. All watchers keep to the same beats, and so share each answer.
 	// It is as long as it can be if a change is to show within two seconds, since each beat costs the server time.
 	Beat = 1500 * time.Millisecond
-	// patience bounds a read. It covers replaying a long journal.
-	patience = 30 * time.Second
+	// timeout bounds a read. It covers replaying a long journal.
+	timeout = 30 * time.Second
 	// unusedTime is how long an answer stays that nobody asks for.
 	unusedTime = time.Minute
 )
@@ -69,7 +69,7 @@ func Shared[T any](f *Feed, key string, load func(context.Context) (value T, fur
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	if began := time.Now(); !began.Before(e.stale) {
-		ctx, cancel := context.WithTimeout(f.reads(), patience)
+		ctx, cancel := context.WithTimeout(f.reads(), timeout)
 		defer cancel()
 		value, further, err := load(ctx)
 		// A read that the server's silence has cut off leaves the last answer standing.

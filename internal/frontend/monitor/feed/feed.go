@@ -21,8 +21,8 @@ import (
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
-// probePatience is how long the server may take over its cheapest answer before it counts as down.
-const probePatience = 2 * time.Second
+// probeTimeout is how long the server may take over its cheapest answer before it counts as down.
+const probeTimeout = 2 * time.Second
 
 // Feed is safe for concurrent use.
 type Feed struct {
@@ -67,11 +67,11 @@ type State struct {
 func (f *Feed) State() (State, error) {
 	return everyBeat(f, "state", func(context.Context) (state State, err error) {
 		heard, absence := f.look()
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		// The server may fall silent between the probe and these.
 		if absence == nil {
-			ctx, cancel = context.WithTimeout(ctx, 2*probePatience)
+			ctx, cancel = context.WithTimeout(ctx, 2*probeTimeout)
 			defer cancel()
 		}
 		if err = f.fill(ctx, &state); ctx.Err() != nil && absence == nil {
@@ -98,7 +98,7 @@ func (f *Feed) fill(ctx context.Context, state *State) (err error) {
 
 // look returns when the server last answered, and why it has not now.
 func (f *Feed) look() (heard time.Time, absence error) {
-	ctx, cancel := context.WithTimeout(context.Background(), probePatience)
+	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
 	_, absence = f.probe.GetStatus(ctx, &pb.Empty{})
 	f.mutex.Lock()

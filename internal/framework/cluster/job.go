@@ -1,4 +1,4 @@
-// Package cluster makes the job that keeps a framework up, and is the program that each of its tasks runs.
+// Package cluster makes the job that keeps a framework up, and leads clients to it.
 package cluster
 
 import (
@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// DefaultPatience is how long a framework has to get ready.
-	DefaultPatience = 5 * time.Minute
-	grace           = 10 * time.Second
+	// DefaultTimeout is how long a framework has to get ready.
+	DefaultTimeout = 5 * time.Minute
+	grace          = 10 * time.Second
 	// leastMilliCPUs keeps a worker off a node of which only crumbs are left.
 	leastMilliCPUs = 100
 )
@@ -38,7 +38,7 @@ type Request struct {
 	Framework, Pool     string
 	Workers, MinWorkers int
 	Worker              *pb.Resources
-	Time, Patience      time.Duration
+	Time, Timeout       time.Duration
 	NoAuth              bool
 	Driver              []string
 	Extras
@@ -51,7 +51,7 @@ func (r Request) Fill(job *pb.JobSpec) error {
 		return err
 	}
 	job.Name, job.Cluster = cmp.Or(job.Name, r.Framework), &pb.Cluster{
-		Framework: r.Framework, Everywhere: r.Workers == 0, MinWorkers: uint32(r.MinWorkers), Patience: int64(cmp.Or(r.Patience, DefaultPatience)),
+		Framework: r.Framework, Everywhere: r.Workers == 0, MinWorkers: uint32(r.MinWorkers), Timeout: int64(cmp.Or(r.Timeout, DefaultTimeout)),
 		Worker: r.Worker, Head: cmp.Or(r.Head, r.headShare(kind)), Driver: text.Bytes(r.Driver), Setup: []byte(r.Setup),
 		Join: r.Join.GetNotice(), Secret: r.Join.GetSecret(),
 	}

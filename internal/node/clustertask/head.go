@@ -1,4 +1,4 @@
-package cluster
+package clustertask
 
 import (
 	"bytes"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -29,7 +30,7 @@ const (
 
 // head runs the framework's, and tells the server what that reports.
 func (p *process) head() (err error) {
-	p.pages, err = framework.PagesOf(p.kind, p.seat.Secret)
+	p.pages, err = framework.PagesOf(p.kind, p.location.Secret)
 	if err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func (p *process) head() (err error) {
 		return nil
 	}
 	defer p.preferPort(os.Getenv(PreferredPort))()
-	command, notice, err := p.kind.Head(p.seat)
+	command, notice, err := p.kind.Head(p.location)
 	if err == nil && command.PagesSocket != "" {
 		err = p.serveSocket(command.PagesSocket)
 	}
@@ -84,8 +85,8 @@ func (p *process) preferPort(port string) (release func()) {
 	if err != nil {
 		return func() {}
 	}
-	if probe, err := net.Listen("tcp", net.JoinHostPort(p.seat.Address, port)); err == nil && probe.Close() == nil && port != "" {
-		p.seat.Port = port
+	if probe, err := net.Listen("tcp", net.JoinHostPort(p.location.Address, port)); err == nil && probe.Close() == nil && port != "" {
+		p.location.Port = port
 	}
 	return func() { _ = claim.Close() }
 }
@@ -95,7 +96,7 @@ func (p *process) join() {
 	others, _, _ := p.kind.Survey(context.Background(), p.pages, p.Join.Dashboard)
 	go p.watch(&pb.ClusterNotice{Address: p.Join.Address, Dashboard: p.Join.Dashboard}, others)
 	for misses := 0; misses < mostMisses; time.Sleep(readyPause) {
-		if misses++; Answers(p.Join.Address) {
+		if misses++; cluster.Answers(p.Join.Address) {
 			misses = 0
 		}
 	}
@@ -129,7 +130,7 @@ func (p *process) watch(notice *pb.ClusterNotice, others int) {
 
 func (p *process) publish(notice *pb.ClusterNotice) error {
 	err := p.tell(notice)
-	if file := filepath.Join(p.seat.Folder, readyFile); err == nil && notice.Ready {
+	if file := filepath.Join(p.location.Folder, readyFile); err == nil && notice.Ready {
 		data, _ := proto.Marshal(notice)
 		err = disk.Replace(file, bytes.NewReader(data), 0o600)
 	}

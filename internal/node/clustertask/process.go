@@ -1,10 +1,10 @@
-package cluster
+// Package clustertask is the program that a cluster's head, driver and workers start as.
+package clustertask
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,6 +20,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
@@ -28,8 +29,8 @@ import (
 const (
 	// ProcessCommand is the hidden command that calls Run.
 	ProcessCommand = "cluster-process"
-	// SeatFile, in the gang's folder, holds its pb.ClusterSeat.
-	SeatFile = "seat"
+	// LocationFile, in the gang's folder, holds its pb.ClusterLocation.
+	LocationFile = "location"
 	// readyFile appears beside it when the cluster is ready, and holds the head's notice.
 	readyFile = "ready"
 	lookPause = 50 * time.Millisecond
@@ -49,8 +50,8 @@ const (
 // A process is a cluster's head, driver or worker.
 type process struct {
 	*pb.Cluster
-	kind framework.Cluster
-	seat framework.Seat
+	kind     framework.Cluster
+	location framework.Location
 	// pages is set in a head.
 	pages framework.Pages
 	// tell gives the server a notice.
@@ -62,7 +63,7 @@ type process struct {
 // Run plays the role of the member that this process is, and returns its exit code.
 func Run(arguments []string, tell func(folder string, notice *pb.ClusterNotice) error) int {
 	p := &process{}
-	p.tell = func(notice *pb.ClusterNotice) error { return tell(p.seat.Folder, notice) }
+	p.tell = func(notice *pb.ClusterNotice) error { return tell(p.location.Folder, notice) }
 	err := p.run(arguments)
 	if exit, ended := errors.AsType[*exec.ExitError](err); ended {
 		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
@@ -104,15 +105,15 @@ func load(file string, message proto.Message) error {
 
 // read takes the sizes from variables, so that a set-up script can change them.
 func (p *process) read() (err error) {
-	seat, folder := &pb.ClusterSeat{}, os.Getenv(taskenv.Scratch)
-	if err := load(filepath.Join(folder, SeatFile), seat); err != nil {
+	location, folder := &pb.ClusterLocation{}, os.Getenv(taskenv.Scratch)
+	if err := load(filepath.Join(folder, LocationFile), location); err != nil {
 		return err
 	}
 	cpus, _ := units.ParseAmount(os.Getenv(taskenv.CPUs))
 	memory, _ := strconv.ParseInt(os.Getenv(taskenv.Memory), 10, 64)
-	p.Cluster, p.seat = seat.Cluster, framework.Seat{
-		Secret: seat.Cluster.GetSecret(), Head: seat.Head, Folder: folder, Scratch: true, Address: os.Getenv(taskenv.Address),
-		Port: os.Getenv(taskenv.Port), SparePort: fmt.Sprint(seat.SparePort), Cores: max(1, int(cpus)), MemoryMiB: memory,
+	p.Cluster, p.location = location.Cluster, framework.Location{
+		Secret: location.Cluster.GetSecret(), Head: location.Head, Folder: folder, Scratch: true, Address: os.Getenv(taskenv.Address),
+		Port: os.Getenv(taskenv.Port), SparePort: fmt.Sprint(location.SparePort), Cores: max(1, int(cpus)), MemoryMiB: memory,
 	}
 	p.kind, err = framework.ClusterNamed(p.GetFramework())
 	return err
@@ -137,22 +138,16 @@ func become(command framework.Command) error {
 	return err
 }
 
-// Answers reports whether something listens at a head's address.
-func Answers(address string) bool {
-	conn, err := net.DialTimeout("tcp", hostPort(address), 5*time.Second)
-	return err == nil && conn.Close() == nil
-}
-
 // worker waits for the head, since a framework that finds none pauses long before it tries again.
 func (p *process) worker() error {
-	command, err := p.kind.Worker(p.seat)
+	command, err := p.kind.Worker(p.location)
 	if err != nil {
 		return err
 	}
 	const complaintTime = 30 * time.Second
-	for began, complained := time.Now(), false; !Answers(p.seat.Head.Address); time.Sleep(4 * lookPause) {
-		if time.Since(began) > min(complaintTime, time.Duration(p.Patience)/2) && !complained {
-			fmt.Fprintf(os.Stderr, "muster: node %s still cannot reach the head at %s\n", os.Getenv(taskenv.Node), p.seat.Head.Address)
+	for began, complained := time.Now(), false; !cluster.Answers(p.location.Head.Address); time.Sleep(4 * lookPause) {
+		if time.Since(began) > min(complaintTime, time.Duration(p.Timeout)/2) && !complained {
+			fmt.Fprintf(os.Stderr, "muster: node %s still cannot reach the head at %s\n", os.Getenv(taskenv.Node), p.location.Head.Address)
 			complained = true
 		}
 	}
@@ -160,11 +155,11 @@ func (p *process) worker() error {
 }
 
 func (p *process) driver(printEnv bool) error {
-	for p.seat.Head = (&pb.ClusterNotice{}); load(filepath.Join(p.seat.Folder, readyFile), p.seat.Head) != nil; {
+	for p.location.Head = (&pb.ClusterNotice{}); load(filepath.Join(p.location.Folder, readyFile), p.location.Head) != nil; {
 		time.Sleep(lookPause)
 	}
-	env, err := p.kind.Client(p.seat)
-	if env = append(env, AddressVariable+"="+p.seat.Head.Address); err != nil || printEnv {
+	env, err := p.kind.Client(p.location)
+	if env = append(env, AddressVariable+"="+p.location.Head.Address); err != nil || printEnv {
 		fmt.Print(text.Exports(env))
 		return err
 	}

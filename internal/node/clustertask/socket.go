@@ -1,4 +1,4 @@
-package cluster
+package clustertask
 
 import (
 	"context"
@@ -25,7 +25,7 @@ func (p *process) serveSocket(socket string) error {
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(socket)))
 	}
-	listener, err := tls.Listen("tcp", net.JoinHostPort(p.seat.Address, p.seat.SparePort), p.pages.TLS)
+	listener, err := tls.Listen("tcp", net.JoinHostPort(p.location.Address, p.location.SparePort), p.pages.TLS)
 	if err != nil {
 		return err
 	}

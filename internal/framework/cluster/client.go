@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -19,11 +20,11 @@ func ClientEnv(view *pb.ClusterView, folder string, here bool) ([]string, error)
 	if err != nil {
 		return nil, err
 	}
-	seat := framework.Seat{Secret: view.Secret, Head: view.Notice, Folder: folder}
+	location := framework.Location{Secret: view.Secret, Head: view.Notice, Folder: folder}
 	if here {
-		seat.Address = addressToward(view.Notice.Address)
+		location.Address = addressToward(view.Notice.Address)
 	}
-	return kind.Client(seat)
+	return kind.Client(location)
 }
 
 func hostPort(address string) string {
@@ -42,4 +43,10 @@ func addressToward(address string) string {
 	}
 	defer func() { _ = conn.Close() }()
 	return conn.LocalAddr().(*net.UDPAddr).IP.String()
+}
+
+// Answers reports whether something listens at a head's address.
+func Answers(address string) bool {
+	conn, err := net.DialTimeout("tcp", hostPort(address), 5*time.Second)
+	return err == nil && conn.Close() == nil
 }
