@@ -1,4 +1,4 @@
-// Package client drives a muster workspace from Go. The muster command is built on it.
+// Package client drives a muster workspace from Go.
 //
 // A target names a job by its number, its name or "last", or some of its tasks as JOB.INDEX or JOB.NAME.
 // Methods that only read also work when the workspace's server is down.
@@ -6,184 +6,139 @@ package client
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
+	"iter"
 
-	"connectrpc.com/connect"
-	"google.golang.org/protobuf/proto"
-
-	"github.com/muster-hpc/muster/internal/api/query"
-	"github.com/muster-hpc/muster/internal/api/remote"
-	"github.com/muster-hpc/muster/internal/framework/cluster"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // Errors that callers can tell apart with errors.Is.
 var (
 	// ErrInvalid means that the request was wrong, and that nothing was changed.
-	ErrInvalid = errors.New("invalid request")
+	ErrInvalid = conn.ErrInvalid
 	// ErrNoServer means that the workspace has no server that answers.
-	ErrNoServer = errors.New("no server is up")
-)
-
-const (
-	readTimeout   = 20 * time.Second
-	changeTimeout = 2 * time.Minute
-	// restartTimeout is how long a change whose answer was lost is repeated.
-	restartTimeout = 30 * time.Second
-	retryPause     = 200 * time.Millisecond
+	ErrNoServer = conn.ErrNoServer
 )
 
 // Client is safe for concurrent use.
-type Client struct {
-	dir    workspace.Dir
-	server *remote.Server
-	stored remote.Stored
-}
+type Client struct{ conn *conn.Client }
 
 // Open returns a client for the workspace at path. An empty path means $MUSTER_WORKSPACE, or else
 // ~/.muster/default. It connects when first used.
 func Open(path string) (*Client, error) {
-	dir, _, err := workspace.Choose(path)
+	opened, err := conn.Open(path)
 	if err != nil {
-		return nil, invalid(err)
+		return nil, err
 	}
-	return &Client{dir: dir, server: remote.New(dir), stored: query.Stored(dir)}, nil
+	return &Client{opened}, nil
 }
 
 // Workspace returns the workspace's absolute path.
-func (c *Client) Workspace() string { return string(c.dir) }
-
-func init() {
-	remote.InternalsOf = func(c any) remote.Internals { return c.(*Client).internals() }
-	cluster.ExtrasOf = func(s any) *cluster.Extras { return &s.(*ClusterSpec).extras }
-}
-
-func (c *Client) internals() remote.Internals {
-	return remote.Internals{
-		Server: c.server, Stored: c.stored, Task: func(t *pb.Task) any { return decodeTask(t) },
-		Encode: func(job any) (*pb.JobSpec, error) { return job.(JobSpec).encode() },
-		SamePool: func(a, b any) (bool, error) {
-			first, _, errFirst := a.(PoolSpec).encode()
-			second, _, errSecond := b.(PoolSpec).encode()
-			return proto.Equal(first, second), errors.Join(errFirst, errSecond)
-		},
-		Submit: c.submit, ReadyCluster: c.readyCluster,
-	}
-}
-
-func (c *Client) submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
-	request.Own = c.server.Own
-	return change(ctx, c, c.server.Submit, request)
-}
+func (c *Client) Workspace() string { return string(c.conn.Dir) }
 
 // Close closes the client's connections.
-func (c *Client) Close() { c.server.Close() }
+func (c *Client) Close() { c.conn.Close() }
 
-// kindError gives an error one of the kinds above, and leaves its message alone.
-type kindError struct{ cause, kind error }
+// Status sums up the workspace.
+func (c *Client) Status(ctx context.Context) (Status, error) { return c.conn.Status(ctx) }
 
-func (e kindError) Error() string   { return e.cause.Error() }
-func (e kindError) Unwrap() []error { return []error{e.cause, e.kind} }
-
-func invalid(err error) error {
-	if err == nil {
-		return nil
-	}
-	return kindError{err, ErrInvalid}
+// Shutdown evicts all tasks, gives the pilots back and stops the server. It describes any pilot that is left.
+func (c *Client) Shutdown(ctx context.Context) (warnings []string, err error) {
+	return c.conn.Shutdown(ctx)
 }
 
-func translate(err error) error {
-	if connect.CodeOf(err) == connect.CodeInvalidArgument {
-		return invalid(remote.Cause(err))
+// Submit returns once the job is stored.
+func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
+	encoded, err := job.encode()
+	if err != nil {
+		return Submission{}, err
 	}
-	return remote.Cause(err)
+	return c.conn.Submit(ctx, &pb.SubmitRequest{Spec: encoded, Resume: job.Resume, MustFit: job.MustFit})
 }
 
-func (c *Client) noServer(cause error) error {
-	detail := ""
-	if !errors.Is(cause, workspace.ErrNoServer) {
-		detail = ": " + remote.Cause(cause).Error()
-	}
-	return kindError{fmt.Errorf("no server is up for the workspace %s%s; start one with %s", c.dir, detail, c.dir.Command("up")), ErrNoServer}
+// Cancel cancels the target's unfinished tasks, and returns how many there were. Running ones may take their grace
+// time to end.
+func (c *Client) Cancel(ctx context.Context, target string) (int64, error) {
+	return c.conn.Cancel(ctx, target)
 }
 
-type readCall[Request, Response any] func(pbconnect.ReaderClient, context.Context, *Request) (*Response, error)
+// Retry runs the target's failed and cancelled tasks again, and returns how many there were.
+func (c *Client) Retry(ctx context.Context, target string) (int64, error) {
+	return c.conn.Retry(ctx, target)
+}
 
-// ask puts a question to the server or, failing that, to the journal. absence is why the server did not answer.
-func ask[Request, Response any](ctx context.Context, c *Client, call readCall[Request, Response], request *Request) (
-	response *Response, absence, err error,
+// Forget drops finished jobs and their output for good, all or none. It describes any room that it could not free.
+func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, err error) {
+	return c.conn.Forget(ctx, jobs...)
+}
+
+// Jobs lists all jobs, oldest first.
+func (c *Client) Jobs(ctx context.Context) ([]Job, error) { return c.conn.Jobs(ctx) }
+
+// Tasks yields the target's tasks in index order: all, or those in the given states.
+func (c *Client) Tasks(ctx context.Context, target string, states ...State) iter.Seq2[Task, error] {
+	return c.conn.Tasks(ctx, target, states...)
+}
+
+// Why explains a target.
+func (c *Client) Why(ctx context.Context, target string) (Explanation, error) {
+	return c.conn.Why(ctx, target)
+}
+
+// Watch yields updates, several a second, until the target has finished. It waits for a server that has crashed to
+// come back, and fails with ErrNoServer if the server was stopped on purpose.
+func (c *Client) Watch(ctx context.Context, target string, options WatchOptions) iter.Seq2[Update, error] {
+	return c.conn.Watch(ctx, target, options)
+}
+
+// Wait returns the state in which the target finishes.
+func (c *Client) Wait(ctx context.Context, target string) (State, error) {
+	return c.conn.Wait(ctx, target)
+}
+
+// Logs yields the output of each task's latest attempt, in index order, a batch of pieces at a time.
+func (c *Client) Logs(ctx context.Context, target string, options LogOptions) iter.Seq2[[]Output, error] {
+	return c.conn.Logs(ctx, target, options)
+}
+
+// Nodes lists all nodes, gone ones too.
+func (c *Client) Nodes(ctx context.Context) ([]Node, error) { return c.conn.Nodes(ctx) }
+
+// Pilots lists all pilots, oldest first.
+func (c *Client) Pilots(ctx context.Context) ([]Pilot, error) { return c.conn.Pilots(ctx) }
+
+// Drain keeps new tasks off nodes, and returns their names. Their running tasks go on.
+func (c *Client) Drain(ctx context.Context, nodes Selection, reason string) ([]string, error) {
+	return c.conn.Drain(ctx, nodes, reason)
+}
+
+// Undrain lets nodes take work again. A warning names each that cannot.
+func (c *Client) Undrain(ctx context.Context, nodes Selection) (names, warnings []string, err error) {
+	return c.conn.Undrain(ctx, nodes)
+}
+
+// Off turns off the whole pilots of the selected nodes, and withdraws the queued ones that the selection covers. It
+// does not wait. If the selection names a pool, that is paused.
+func (c *Client) Off(ctx context.Context, nodes Selection, options OffOptions) (
+	targets []OffTarget, warnings []string, err error,
 ) {
-	limited, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	response, err = call(c.server, limited, request)
-	if ctx.Err() != nil {
-		return nil, nil, context.Cause(ctx)
-	}
-	if remote.Unanswered(err) {
-		if absence = err; !c.dir.Exists() {
-			return nil, absence, invalid(fmt.Errorf("there is no workspace at %s: `muster run` or `muster up` makes one", c.dir))
-		}
-		response, err = call(c.stored, ctx, request)
-	}
-	return response, absence, translate(err)
+	return c.conn.Off(ctx, nodes, options)
 }
 
-func read[Request, Response any](ctx context.Context, c *Client, call readCall[Request, Response], request *Request) (*Response, error) {
-	response, _, err := ask(ctx, c, call, request)
-	return response, err
+// Clusters lists all clusters, oldest first.
+func (c *Client) Clusters(ctx context.Context) ([]Cluster, error) { return c.conn.Clusters(ctx) }
+
+// Cluster returns the newest cluster of a name, or that of a job's number.
+func (c *Client) Cluster(ctx context.Context, name string) (Cluster, error) {
+	return c.conn.Cluster(ctx, name)
 }
 
-// change repeats a request whose answer was lost. Its id keeps it from taking effect twice.
-func change[Request, Response any](
-	ctx context.Context, c *Client, call func(context.Context, *Request) (*Response, error), request *Request,
-) (*Response, error) {
-	var firstLoss time.Time
-	for {
-		limited, cancel := context.WithTimeout(ctx, changeTimeout)
-		response, err := call(limited, request)
-		cancel()
-		_, notSent := errors.AsType[*remote.NotSentError](err)
-		switch {
-		case !remote.Unanswered(err) && (firstLoss.IsZero() || connect.CodeOf(err) != connect.CodeFailedPrecondition):
-			return response, translate(err)
-		case ctx.Err() != nil:
-			return nil, context.Cause(ctx)
-		case connect.CodeOf(err) == connect.CodeInternal && firstLoss.IsZero():
-			return nil, invalid(remote.Cause(err)) // It could not be encoded.
-		case firstLoss.IsZero() && notSent:
-			return nil, c.noServer(err)
-		case firstLoss.IsZero():
-			firstLoss = time.Now()
-		case time.Since(firstLoss) > restartTimeout:
-			const doubt = "the request was sent but not confirmed, and may still take effect, so look before you repeat it"
-			return nil, kindError{fmt.Errorf("%s: %w", doubt, remote.Cause(err)), ErrNoServer}
-		}
-		sleep(ctx, retryPause)
-	}
+// ClusterEnv returns, as NAME=VALUE, the variables that lead a program on this host to a cluster that is ready.
+func (c *Client) ClusterEnv(ctx context.Context, name string) ([]string, error) {
+	return c.conn.ClusterEnv(ctx, name)
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
-
-func convert[From, To any](list []From, each func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = each(item)
-	}
-	return converted
-}
-
-func instant(nanoseconds int64) *time.Time {
-	if nanoseconds == 0 {
-		return nil
-	}
-	return new(time.Unix(0, nanoseconds).UTC().Truncate(time.Microsecond))
+// ScaleCluster sets the number of workers, and returns at once. A warning says why some cannot run as things stand.
+func (c *Client) ScaleCluster(ctx context.Context, name string, workers int) (warnings []string, err error) {
+	return c.conn.ScaleCluster(ctx, name, workers)
 }

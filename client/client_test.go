@@ -3,6 +3,7 @@ package client_test
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/muster-hpc/muster/client"
@@ -63,4 +64,20 @@ func TestAnotherCommandsTemporaryServerTakesNoJob(t *testing.T) {
 	u.Equal(errors.Is(err, client.ErrInvalid), true)
 	open()
 	run.Expect(0)
+}
+
+func TestAPoolIsPreviewedWithAndWithoutAServer(t *testing.T) {
+	t.Setenv("PATH", filepath.Dir(harness.Binary)+":"+os.Getenv("PATH"))
+	u := harness.In(t, t.TempDir(), nil)
+	c, err := client.Open(u.Workspace)
+	u.Check(err)
+	defer c.Close()
+	for _, command := range []string{"version", "up"} {
+		u.Muster(command)
+		preview, err := c.PreviewPool(client.PoolSpec{Name: "p", System: "slurm", TimeSeconds: 3600})
+		u.Check(err)
+		u.Contains(preview, "sbatch ", "--time=60")
+		_, err = c.PreviewPool(client.PoolSpec{Name: "p", System: "slrum"})
+		u.Equal(errors.Is(err, client.ErrInvalid), true)
+	}
 }

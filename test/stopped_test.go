@@ -71,11 +71,11 @@ func TestATaskThatSIGTERMToRunStopsIsResumed(t *testing.T) {
 // Slurm sends SIGCONT to all of a job's processes, and then SIGTERM in no order.
 func TestATaskThatExitsJustBeforeItsAgentIsSignalledHasNotSucceeded(t *testing.T) {
 	u := harness.New(t)
-	u.Write("trainer", trainer)
 	u.Muster("up")
 	guardian := u.Agent("a")
 	agent := childOf(u, guardian.PID())
-	u.Muster("submit", "./trainer")
+	// The agent looks at a task's handlers once that has run for a moment.
+	u.Muster("submit", "bash", "-c", "trap 'echo TERM >>signals; exit 0' TERM; sleep 0.3; echo $$ >>started; sleep 999 & wait")
 	task := u.Number(u.AwaitLines("started", 1)[0])
 	u.Check(syscall.Kill(agent, syscall.SIGCONT))
 	u.Check(syscall.Kill(-task, syscall.SIGTERM))

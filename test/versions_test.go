@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -17,7 +17,7 @@ func TestAnAgentOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up")
 	for protocol, advice := range map[uint32]string{wire.AgentVersion - 1: "upgrade the agent's", wire.AgentVersion + 1: "upgrade the server's"} {
-		conn, err := remote.Dial(context.Background(), workspace.Dir(u.Workspace), wire.AgentProtocol)
+		conn, err := conn.Dial(context.Background(), workspace.Dir(u.Workspace), wire.AgentProtocol)
 		u.Check(err)
 		answer := &pb.Orders{}
 		u.Check(wire.Send(conn, &pb.Hello{Protocol: protocol, Agent: "a", Offer: &pb.Offer{Name: "a"}}))
@@ -43,8 +43,8 @@ func TestALaterClientCanReadAndStopAServerAndIsToldToUpgradeIt(t *testing.T) {
 	_, err = pbconnect.NewReaderClient(later, address).GetStatus(ctx, &pb.Empty{})
 	u.Check(err)
 	_, err = pbconnect.NewControlClient(later, address).Cancel(ctx, &pb.ChangeRequest{Target: "1"})
-	u.Equal(remote.Unanswered(err), false)
-	u.Contains(remote.Cause(err).Error(), "server is an older muster")
+	u.Equal(conn.Unanswered(err), false)
+	u.Contains(conn.Cause(err).Error(), "server is an older muster")
 	_, err = pbconnect.NewControlClient(later, address).Shutdown(ctx, &pb.Empty{})
 	u.Check(err)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/agent"
@@ -21,7 +21,7 @@ func (a *app) agentCommand() *cobra.Command {
 		Example: "  muster agent --cpus 8 --resource licence=2", Args: noArguments,
 	}
 	var config agent.Config
-	var resources client.Resources
+	var resources view.Resources
 	flags, settings := command.Flags(), &config.NodeSettings
 	flags.SortFlags = false
 	flags.StringVar(&settings.Name, "name", "", "the node's `NAME` (default: the host's)")

@@ -9,15 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/model/option"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/node/agent"
 	"github.com/muster-hpc/muster/internal/node/clustertask"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) clusterCommand() *cobra.Command {
@@ -32,16 +34,16 @@ func (a *app) clusterCommand() *cobra.Command {
 }
 
 func (l *launching) addFlags(command *cobra.Command) {
-	spec := &client.ClusterSpec{}
-	l.job.Cluster = spec
+	spec := &l.request
+	spec.Worker = &pb.Resources{}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&l.job.Name, "name", "", "the cluster's `NAME` (default: the framework's)")
-	flags.Var(into("N", &spec.Workers, jobinput.Count(1)), "workers", "how many (default: one on each node, as nodes come and go)")
-	flags.Var(into("N", &spec.MinWorkers, jobinput.Count(1)), "min-workers", "it is ready with so many (default: all)")
-	flags.Var(into("N", &spec.Worker.CPUs, jobinput.ParseCPUs), "cpus", "CPUs of each worker (default: its node's)")
-	flags.Var(into("SIZE", &spec.Worker.MemoryMiB, units.ParseSize), "mem", "memory of each worker (default: its share of its node's)")
-	flags.Var(into("N", &spec.Worker.GPUs, units.ParseAmount), "gpus", "GPUs of each worker")
+	flags.StringVar(&l.name, "name", "", "the cluster's `NAME` (default: the framework's)")
+	flags.Var(into("N", &spec.Workers, option.Count(1)), "workers", "how many (default: one on each node, as nodes come and go)")
+	flags.Var(into("N", &spec.MinWorkers, option.Count(1)), "min-workers", "it is ready with so many (default: all)")
+	flags.Var(into("N", &spec.Worker.MilliCpus, option.InThousandths(option.ParseCPUs)), "cpus", "CPUs of each worker (default: its node's)")
+	flags.Var(into("SIZE", &spec.Worker.MemoryMib, units.ParseSize), "mem", "memory of each worker (default: its share of its node's)")
+	flags.Var(into("N", &spec.Worker.MilliGpus, option.InThousandths(units.ParseAmount)), "gpus", "GPUs of each worker")
 	flags.StringVar(&spec.Pool, "pool", "", "use only the nodes of the pool `NAME`")
 	flags.Var(into("TIME", &spec.Time, units.ParseTime), "time", "end the cluster after this long")
 	flags.Var(into("TIME", &spec.Timeout, units.ParseTime), "timeout", "give up if it is not ready this long after it has its nodes (default 5m)")
@@ -69,10 +71,14 @@ It runs wherever muster run does. The command runs on the head's node, and its e
 		if help, _ := command.Flags().GetBool("help"); help {
 			return command.Help()
 		}
-		if l.job.Cluster.Framework, l.job.Cluster.Command = arguments[0], command.Flags().Args(); len(l.job.Cluster.Command) == 0 {
+		l.request.Framework = arguments[0]
+		l.request.Driver = command.Flags().Args()
+		if len(l.request.Driver) == 0 {
 			return usagef("there is no command to run against the cluster: put it after --, or use `muster cluster start`")
 		}
-		return l.execute(command.Context(), func(ctx context.Context) (*site, error) { return a.chooseSite(ctx, l.job, l.here) })
+		return l.execute(command.Context(), func(ctx context.Context) (*session.Session, error) {
+			return a.opener(l.here).Open(ctx, session.Needs{Pool: l.request.Pool != ""})
+		})
 	}
 	return command
 }
@@ -88,14 +94,16 @@ It starts the workspace's server if need be. A server with no nodes and no pools
 	}
 	l.addFlags(command)
 	command.RunE = func(_ *cobra.Command, arguments []string) error {
-		l.job.Cluster.Framework = arguments[0]
-		l.ready = func(_ context.Context, c client.Cluster) error {
-			hint := workspace.Dir(l.site.Workspace()).Command("cluster env " + text.ShellJoin(c.Name))
+		l.request.Framework = arguments[0]
+		l.ready = func(_ context.Context, c view.Cluster) error {
+			hint := l.site.Dir.Command("cluster env " + text.ShellJoin(c.Name))
 			a.say("to use it: eval \"$(%s)\"", strings.Trim(hint, "`"))
 			_, err := fmt.Fprintln(a.stdout, c.Address)
 			return err
 		}
-		return l.execute(command.Context(), func(ctx context.Context) (*site, error) { return a.lastingSite(ctx, l.job.Cluster.Pool == "", l.here) })
+		return l.execute(command.Context(), func(ctx context.Context) (*session.Session, error) {
+			return a.opener(l.here).OpenLasting(ctx, l.request.Pool == "")
+		})
 	}
 	return command
 }
@@ -106,7 +114,7 @@ func (a *app) clusterEnvCommand() *cobra.Command {
 		Example: "  eval \"$(muster cluster env spark)\" && pyspark", Args: needs("a cluster", 1, 1),
 	}
 	asJSON := command.Flags().Bool("json", false, "print one JSON object")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
 		env, err := c.ClusterEnv(ctx, arguments[0])
 		if err == nil && *asJSON {
 			return printJSON(a.stdout, taskenv.Parse(env))
@@ -123,8 +131,8 @@ func (a *app) clusterScaleCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "scale NAME N", Short: "Set a cluster's number of workers",
 		Example: "  muster cluster scale spark 8", Args: needs("a cluster and a number of workers", 2, 2),
-		RunE: a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
-			workers, err := jobinput.Count(0)(arguments[1])
+		RunE: a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
+			workers, err := option.Count(0)(arguments[1])
 			if err != nil {
 				return usagef("the number of workers: %w", err)
 			}
@@ -139,7 +147,7 @@ func (a *app) clusterStopCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "stop NAME", Short: "Stop a cluster, and wait until its processes are gone",
 		Example: "  muster cluster stop spark", Args: needs("a cluster", 1, 1),
-		RunE: a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+		RunE: a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
 			found, err := c.Cluster(ctx, arguments[0])
 			if err != nil {
 				return err
@@ -152,7 +160,7 @@ func (a *app) clusterStopCommand() *cobra.Command {
 	}
 }
 
-func stopCluster(ctx context.Context, c *client.Client, found client.Cluster) (err error) {
+func stopCluster(ctx context.Context, c *conn.Client, found view.Cluster) (err error) {
 	if !found.Over() {
 		_, err = c.Cancel(ctx, fmt.Sprint(found.Job))
 	}
@@ -160,7 +168,7 @@ func stopCluster(ctx context.Context, c *client.Client, found client.Cluster) (e
 		_, err = c.Wait(ctx, fmt.Sprint(found.Job))
 	}
 	if err == nil {
-		err = os.RemoveAll(workspace.Dir(c.Workspace()).ClusterFiles(uint32(found.Job)))
+		err = os.RemoveAll(c.Dir.ClusterFiles(uint32(found.Job)))
 	}
 	return err
 }
@@ -169,15 +177,15 @@ func (a *app) clustersCommand() *cobra.Command {
 	command := &cobra.Command{Use: "clusters", Short: "List clusters", Example: "  muster clusters --all", Args: noArguments}
 	listing := a.listFlags(command, "cluster")
 	withEnded := command.Flags().Bool("all", false, "list those that have been stopped too")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		clusters, err := c.Clusters(ctx)
 		newest := map[string]int{}
 		for _, c := range clusters {
 			newest[c.Name] = c.Job
 		}
 		// One that has failed stays in sight until another takes its name.
-		clusters = slices.DeleteFunc(clusters, func(c client.Cluster) bool { return !*withEnded && (c.State == "ended" || newest[c.Name] != c.Job) })
-		return list(listing, all(clusters, err), "NAME JOB FRAMEWORK STATE WORKERS ADDRESS DASHBOARD NOTE", func(c client.Cluster) []any {
+		clusters = slices.DeleteFunc(clusters, func(c view.Cluster) bool { return !*withEnded && (c.State == "ended" || newest[c.Name] != c.Job) })
+		return list(listing, all(clusters, err), "NAME JOB FRAMEWORK STATE WORKERS ADDRESS DASHBOARD NOTE", func(c view.Cluster) []any {
 			return []any{c.Name, c.Job, c.Framework, c.State, fmt.Sprintf("%d/%d", c.Workers, c.Wanted), c.Address, c.Dashboard, oneLine(c.Reason)}
 		})
 	})

@@ -8,23 +8,28 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
+	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // A launching follows one cluster from its submission until it is ready, or until it ends.
 type launching struct {
 	*app
-	job client.JobSpec
+	name    string
+	request cluster.Request
 	// detach leaves the cluster running once it is ready. verbose prints the framework's logs.
 	here, detach, verbose bool
 	// ready, if set, is called once.
-	ready func(context.Context, client.Cluster) error
+	ready func(context.Context, view.Cluster) error
 
-	site     *site
+	site     *session.Session
 	screen   *screen
 	target   string
 	wasReady bool
@@ -32,9 +37,18 @@ type launching struct {
 
 var errDetached = errors.New("detached")
 
-func (l *launching) execute(background context.Context, choose func(context.Context) (*site, error)) (err error) {
-	if err := l.job.Check(); err != nil {
-		return err
+func (l *launching) job() (*pb.JobSpec, error) {
+	job := &pb.JobSpec{Name: l.name}
+	if err := l.request.Fill(job); err != nil {
+		return nil, err
+	}
+	return job, origin.Complete(job)
+}
+
+func (l *launching) execute(background context.Context, choose func(context.Context) (*session.Session, error)) (err error) {
+	job, err := l.job()
+	if err != nil {
+		return usage(err)
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := interruptible(background)
@@ -45,15 +59,15 @@ func (l *launching) execute(background context.Context, choose func(context.Cont
 		}
 		return err
 	}
-	defer l.site.close()
-	l.screen, l.job.MustFit = newScreen(l.app), true
-	submission, err := l.site.Submit(l.site.watching(background), l.job)
+	defer l.site.Close()
+	l.screen = newScreen(l.app)
+	submission, err := l.site.Submit(l.site.Watching(background), &pb.SubmitRequest{Spec: job, MustFit: true})
 	if err != nil {
-		return l.site.explain(err)
+		return l.site.Explain(err)
 	}
 	l.target = fmt.Sprint(submission.Job.ID)
-	l.site.announce(l.app)
-	err = l.follow(l.site.watching(ctx))
+	l.site.NoteJob()
+	err = l.follow(l.site.Watching(ctx))
 	switch l.screen.progress(""); {
 	case errors.Is(err, errDetached):
 		return nil
@@ -71,7 +85,7 @@ func (l *launching) follow(ctx context.Context) error {
 		return bracketed(from.name)
 	}}
 	output.writeTo(l.screen)
-	output.route = func(piece client.Output, usual *stream) *stream {
+	output.route = func(piece view.Output, usual *stream) *stream {
 		switch {
 		case piece.Member == spec.DriverRole:
 			return usual
@@ -82,7 +96,7 @@ func (l *launching) follow(ctx context.Context) error {
 	}
 	// A driver's prompts and progress bars are not to wait for the ends of their lines.
 	output.alone = !l.verbose
-	for update, err := range l.site.Watch(ctx, l.target, client.WatchOptions{Output: !l.detach}) {
+	for update, err := range l.site.Watch(ctx, l.target, conn.WatchOptions{Output: !l.detach}) {
 		if err == nil && !l.wasReady {
 			err = l.checkReady(ctx)
 		}
@@ -92,7 +106,7 @@ func (l *launching) follow(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if l.screen.warn(update.Warnings); update.Stranded && l.site.temporary() {
+		if l.screen.warn(update.Warnings); update.Stranded && l.site.IsTemporary() {
 			return errStranded
 		}
 	}
@@ -113,7 +127,7 @@ func (l *launching) checkReady(ctx context.Context) error {
 		return nil
 	}
 	if !c.Over() {
-		pages := pagesHint(workspace.Dir(l.site.Workspace()), c)
+		pages := pagesHint(l.site.Dir, c)
 		l.screen.note(message("%s is ready at %s with %s; %s", c.Name, c.Address, text.Count(c.Workers, "worker"), pages))
 	}
 	if l.ready != nil {
@@ -127,14 +141,14 @@ func (l *launching) checkReady(ctx context.Context) error {
 
 // abandon stops the cluster, which nobody else would.
 func (l *launching) abandon(background context.Context, cause error) error {
-	if errors.Is(cause, errServerStopped) || errors.Is(cause, client.ErrNoServer) {
-		return l.site.explain(cause)
+	if errors.Is(cause, session.ErrServerStopped) || errors.Is(cause, conn.ErrNoServer) {
+		return l.site.Explain(cause)
 	}
 	received, bySignal := errors.AsType[signalled](cause)
 	if bySignal {
 		l.screen.note(message("stopping the cluster"))
 	}
-	err := l.site.cancel(background, l.target)
+	err := cancelAndWait(background, l.site, l.target)
 	switch {
 	case err != nil:
 		return err
@@ -145,7 +159,7 @@ func (l *launching) abandon(background context.Context, cause error) error {
 	case bySignal || errors.Is(cause, errStranded):
 		return exitError{code: exitTasksFailed}
 	}
-	return l.site.explain(cause)
+	return l.site.Explain(cause)
 }
 
 func (l *launching) exitCode(ctx context.Context) error {
@@ -154,9 +168,9 @@ func (l *launching) exitCode(ctx context.Context) error {
 	if err = errors.Join(err, errWhy); err != nil {
 		return err
 	}
-	head, hasCommand := explanation.Task, len(l.job.Cluster.Command) > 0
+	head, hasCommand := explanation.Task, len(l.request.Driver) > 0
 	switch {
-	case c.State == "ended" && l.wasReady && !l.detach && (head.State == client.Succeeded || !hasCommand):
+	case c.State == "ended" && l.wasReady && !l.detach && (head.State == view.Succeeded || !hasCommand):
 		return nil
 	// The command's standard error has just been printed.
 	case head.FailedMember == spec.DriverRole && head.ExitCode != nil:
@@ -166,7 +180,7 @@ func (l *launching) exitCode(ctx context.Context) error {
 	var o outline
 	o.add(0, "the cluster %s has %s: %s", c.Name, c.State, c.Reason)
 	if c.State == "failed" {
-		err = l.addLogs(ctx, &o, head.State == client.Failed)
+		err = l.addLogs(ctx, &o, head.State == view.Failed)
 	}
 	l.screen.note("muster: " + o.String())
 	return exitError{exitTasksFailed, err}
@@ -176,7 +190,7 @@ func (l *launching) exitCode(ctx context.Context) error {
 // workers that have, else everyone's.
 func (l *launching) addLogs(ctx context.Context, o *outline, headFailed bool) error {
 	const mostTasks, lastLines, keptBytes = 4, 8, 8 << 10
-	var all, failed []client.Task
+	var all, failed []view.Task
 	for task, err := range l.site.Tasks(ctx, l.target) {
 		if err != nil {
 			return err
@@ -184,7 +198,7 @@ func (l *launching) addLogs(ctx context.Context, o *outline, headFailed bool) er
 		if task.Attempts > 0 {
 			all = append(all, task)
 		}
-		if task.State == client.Failed && (task.Index == 0 || !headFailed) {
+		if task.State == view.Failed && (task.Index == 0 || !headFailed) {
 			failed = append(failed, task)
 		}
 	}
@@ -193,7 +207,7 @@ func (l *launching) addLogs(ctx context.Context, o *outline, headFailed bool) er
 	}
 	for _, task := range all[:min(len(all), mostTasks)] {
 		var tail []byte
-		for pieces, err := range l.site.Logs(ctx, fmt.Sprintf("%s.%d", l.target, task.Index), client.LogOptions{}) {
+		for pieces, err := range l.site.Logs(ctx, fmt.Sprintf("%s.%d", l.target, task.Index), conn.LogOptions{}) {
 			if err != nil {
 				return err
 			}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/frontend/monitor"
@@ -24,8 +24,8 @@ func (a *app) clusterPagesCommand() *cobra.Command {
 		Example: "  muster cluster pages spark", Args: needs("a cluster", 1, 1),
 	}
 	server := a.webServerFlags(command, pagesPort)
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
-		view, err := inside.Of(c).ReadyCluster(ctx, arguments[0])
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
+		view, err := c.ReadyCluster(ctx, arguments[0])
 		if err != nil {
 			return err
 		}
@@ -40,13 +40,13 @@ func (a *app) clusterPagesCommand() *cobra.Command {
 			return err
 		}
 		token := rand.Text()
-		return server.serve(ctx, workspace.Dir(c.Workspace()), monitor.Guard(token, monitor.SameOrigin(proxy)), token)
+		return server.serve(ctx, c.Dir, monitor.Guard(token, monitor.SameOrigin(proxy)), token)
 	})
 	return command
 }
 
 // pagesHint says how to see a cluster's pages.
-func pagesHint(dir workspace.Dir, c client.Cluster) string {
+func pagesHint(dir workspace.Dir, c view.Cluster) string {
 	if strings.HasPrefix(c.Dashboard, "https:") {
 		return dir.Command("cluster pages "+text.ShellJoin(c.Name)) + " shows its pages"
 	}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/secret"
@@ -100,7 +100,7 @@ func masked[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
 }
 
 func adOf(filter *attribute.Filter, item any) classad.Ad {
-	n, isNode := item.(client.Node)
+	n, isNode := item.(view.Node)
 	if !isNode {
 		return attribute.Listed(item)
 	}

@@ -10,11 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/internal/transport/wire"
@@ -23,7 +24,7 @@ import (
 // An examination is one `muster doctor`.
 type examination struct {
 	*app
-	*client.Client
+	*conn.Client
 	dir      workspace.Dir
 	repair   bool
 	problems int
@@ -37,8 +38,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example: "  muster doctor\n  srun muster doctor    # as a compute node sees it", Args: noArguments,
 	}
 	command.Flags().BoolVar(&e.repair, "repair", false, "take a damaged journal back to just before the damage, and keep its files")
-	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		e.Client, e.dir = c, workspace.Dir(c.Workspace())
+	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, _ []string) error {
+		e.Client, e.dir = c, c.Dir
 		e.checkFolders()
 		e.checkBatchSystems()
 		if e.dir.Exists() && e.checkJournal() {
@@ -168,7 +169,7 @@ func (e *examination) checkServer(ctx context.Context) {
 	}
 	e.fine("server", "process %d on %s answers", published.PID, published.Host)
 	if len(published.Addresses) == 0 {
-		e.note("server", "it listens on loopback, so no other host can join; for that, start it without --listen or $%s", listenVariable)
+		e.note("server", "it listens on loopback, so no other host can join; for that, start it without --listen or $%s", session.ListenVariable)
 	} else if err := reach(published.Addresses); err != nil {
 		e.note("server", "of the addresses that it gives to nodes, none works from here: %v", err)
 	}

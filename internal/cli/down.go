@@ -7,12 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/node/proc"
-	"github.com/muster-hpc/muster/internal/server"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
+
+const serverExitTimeout = 10 * time.Second
 
 func (a *app) downCommand() *cobra.Command {
 	return &cobra.Command{
@@ -22,25 +23,24 @@ func (a *app) downCommand() *cobra.Command {
 	}
 }
 
-func (a *app) down(ctx context.Context, c *client.Client, _ []string) error {
-	status, err := statusOf(ctx, c)
+func (a *app) down(ctx context.Context, c *conn.Client, _ []string) error {
+	status, err := session.StatusOf(ctx, c)
 	if err != nil {
 		return err
 	}
-	if !workspace.Dir(c.Workspace()).Exists() {
-		a.say("there is no workspace at %s, so nothing was stopped", c.Workspace())
+	if !c.Dir.Exists() {
+		a.say("there is no workspace at %s, so nothing was stopped", string(c.Dir))
 		return nil
 	}
 	if !status.Running && status.Nodes+status.PilotsQueued+status.PilotsRunning+len(status.Warnings) == 0 {
-		a.say("the server of %s is already down", c.Workspace())
+		a.say("the server of %s is already down", string(c.Dir))
 		return nil
 	}
 	if !status.Running {
 		// Only a server can give back what a crashed one left.
-		var options server.Options
-		serverFlags(&options)
+		options := session.DefaultServerOptions()
 		options.StopAtOnce = true
-		if status, _, err = ensureServer(ctx, c, options); err != nil {
+		if status, _, err = session.EnsureServer(ctx, c, options); err != nil {
 			return err
 		}
 	}
@@ -50,7 +50,7 @@ func (a *app) down(ctx context.Context, c *client.Client, _ []string) error {
 		return err
 	}
 	if hostname, _ := os.Hostname(); visible && hostname == status.Host {
-		for began := time.Now(); stopping.Liveness() == proc.Running && time.Since(began) < exitTimeout; {
+		for began := time.Now(); stopping.Liveness() == proc.Running && time.Since(began) < serverExitTimeout; {
 			time.Sleep(5 * time.Millisecond)
 		}
 	}

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
-func selectionFlags(command *cobra.Command) *client.Selection {
-	selection := &client.Selection{}
+func selectionFlags(command *cobra.Command) *conn.Selection {
+	selection := &conn.Selection{}
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.VarP(flagguard.Repeating{Value: flagValue{"EXPR", func(s string) error {
@@ -37,7 +37,7 @@ func (a *app) drainCommand() *cobra.Command {
 	}
 	selection := selectionFlags(command)
 	reason := command.Flags().String("reason", "", "the `TEXT` that `muster nodes` shows")
-	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
 		selection.Nodes = arguments
 		nodes, err := c.Drain(ctx, *selection, *reason)
 		if err == nil {
@@ -50,7 +50,7 @@ func (a *app) drainCommand() *cobra.Command {
 }
 
 // sayOfSiblings is for those who take a node's name for its host's.
-func (a *app) sayOfSiblings(ctx context.Context, c *client.Client, names []string) error {
+func (a *app) sayOfSiblings(ctx context.Context, c *conn.Client, names []string) error {
 	nodes, err := c.Nodes(ctx)
 	for _, n := range nodes {
 		if slices.Contains(names, n.Host) && (n.State == "idle" || n.State == "busy") {
@@ -65,7 +65,7 @@ func (a *app) undrainCommand() *cobra.Command {
 		Use: "undrain [NODE...] [flags]", Short: "Let drained nodes take tasks again", Example: "  muster undrain -c 'state == \"drained\"'",
 	}
 	selection := selectionFlags(command)
-	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
 		selection.Nodes = arguments
 		nodes, warnings, err := c.Undrain(ctx, *selection)
 		if a.warn(warnings); len(nodes) > 0 {

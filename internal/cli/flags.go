@@ -9,11 +9,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/option"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
@@ -56,17 +58,17 @@ func (f *jobFlags) add(command *cobra.Command) {
 	flags.SetInterspersed(false)
 	flags.SortFlags = false
 	flags.StringVarP(&f.input.File, "file", "f", "", "read the job from a TOML `FILE`")
-	for _, option := range jobinput.Options {
-		flag := flags.VarPF(flagValue{option.Value, func(value string) error {
-			f.input.Flags = append(f.input.Flags, jobinput.Setting{Option: option, Value: value})
-			return option.Check(value)
-		}}, option.Name, "", option.Help)
+	for _, o := range option.Table {
+		flag := flags.VarPF(flagValue{o.Value, func(value string) error {
+			f.input.Flags = append(f.input.Flags, option.Setting{Option: o, Value: value})
+			return o.Check(value)
+		}}, o.Name, "", o.Help)
 		switch {
-		case option.Value == "":
+		case o.Value == "":
 			flag.Value, flag.NoOptDefVal = flagValue{"bool", flag.Value.Set}, "true"
-		case option.Keyed:
+		case o.Keyed:
 			flag.Value = flagguard.Keyed{Value: flag.Value}
-		case option.Repeats:
+		case o.Repeats:
 			flag.Value = flagguard.Repeating{Value: flag.Value}
 		}
 	}
@@ -74,26 +76,31 @@ func (f *jobFlags) add(command *cobra.Command) {
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the commands, and run nothing")
 }
 
-// job reads and checks all input.
-func (f *jobFlags) job(a *app, command []string) (client.JobSpec, error) {
-	f.input.Command, f.input.Stdin = command, a.stdin
+func (f *jobFlags) job(a *app, command []string) (*pb.SubmitRequest, error) {
+	f.input.Command = command
+	f.input.Stdin = a.stdin
 	if len(command) > 0 && strings.HasSuffix(command[0], ".toml") && f.input.File == "" {
-		return client.JobSpec{}, usagef("%s looks like a job file: put -f before it", command[0])
+		return nil, usagef("%s looks like a job file: put -f before it", command[0])
 	}
 	job, err := f.input.Job()
-	if job.Resume = f.resume; err == nil && job.Resume && job.Name == "" {
-		return job, usagef("--resume needs the job's --name")
+	if err != nil {
+		return nil, usage(err)
 	}
-	return job, usage(err)
+	if f.resume && job.Name == "" {
+		return nil, usagef("--resume needs the job's --name")
+	}
+	return &pb.SubmitRequest{Spec: job, Resume: f.resume}, nil
 }
 
 // addNodeFlags adds the flags that describe a node.
-func addNodeFlags(flags *pflag.FlagSet, resources *client.Resources, attributes *map[string]string, byDefault string) {
-	flags.Var(into("N", &resources.CPUs, jobinput.ParseCPUs), "cpus", "CPUs of each node "+byDefault)
+func addNodeFlags(flags *pflag.FlagSet, resources *view.Resources, attributes *map[string]string, byDefault string) {
+	flags.Var(into("N", &resources.CPUs, option.ParseCPUs), "cpus", "CPUs of each node "+byDefault)
 	flags.Var(into("N", &resources.GPUs, units.ParseAmount), "gpus", "GPUs of each node")
 	flags.Var(into("SIZE", &resources.MemoryMiB, units.ParseSize), "mem", "memory of each node "+byDefault)
-	flags.Var(flagguard.Keyed{Value: flagValue{"NAME=N", func(s string) error { return jobinput.AddResource(resources, s) }}}, "resource",
-		"a named resource of each node; repeats")
+	flags.Var(flagguard.Keyed{Value: flagValue{"NAME=N", func(s string) (err error) {
+		resources.Named, err = option.WithResource(resources.Named, s)
+		return err
+	}}}, "resource", "a named resource of each node; repeats")
 	flags.Var(flagguard.Keyed{Value: flagValue{"NAME=VALUE", func(s string) error {
 		name, value, ok := strings.Cut(s, "=")
 		if !ok {
@@ -106,6 +113,4 @@ func addNodeFlags(flags *pflag.FlagSet, resources *client.Resources, attributes 
 	}}}, "attr", "an attribute of each node; repeats")
 }
 
-func amountOf(r client.Resources) resource.Amount {
-	return resource.Amount{MilliCPUs: units.ToMilli(r.CPUs), MilliGPUs: units.ToMilli(r.GPUs), MemoryMiB: r.MemoryMiB, Named: r.Named}
-}
+func amountOf(r view.Resources) resource.Amount { return resource.From(view.EncodeResources(r)) }

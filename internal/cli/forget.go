@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
@@ -19,7 +19,7 @@ func (a *app) forgetCommand() *cobra.Command {
 	}
 	var age time.Duration
 	command.Flags().Var(into("T", &age, units.ParseTime), "older-than", "in place of names: all jobs that finished more than this long ago")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, names []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, names []string) error {
 		if byAge := command.Flags().Changed("older-than"); byAge == (len(names) > 0) {
 			return usagef("either name jobs, or give --older-than")
 		}
@@ -36,7 +36,7 @@ func (a *app) forgetCommand() *cobra.Command {
 	return command
 }
 
-func chooseJobs(ctx context.Context, c *client.Client, names []string, age time.Duration) (ids []int, _ error) {
+func chooseJobs(ctx context.Context, c *conn.Client, names []string, age time.Duration) (ids []int, _ error) {
 	if len(names) == 0 {
 		jobs, err := c.Jobs(ctx)
 		for _, job := range jobs {

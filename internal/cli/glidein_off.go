@@ -13,7 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/compat/glideinoff"
@@ -46,7 +47,7 @@ A group is a pool, and the work dir is a workspace. A node that any selector mat
 }
 
 func (a *app) glideinOff(ctx context.Context, asked *glideinoff.Invocation) error {
-	c, err := client.Open(cmp.Or(asked.Workspace, a.workspaceFlag))
+	c, err := conn.Open(cmp.Or(asked.Workspace, a.workspaceFlag))
 	if err = cmp.Or(asked.Check(), err); err != nil {
 		return err
 	}
@@ -65,8 +66,8 @@ func (a *app) glideinOff(ctx context.Context, asked *glideinoff.Invocation) erro
 		}
 		sending.Go(func() {
 			// The handle keeps it from reaching a new node that has taken the name.
-			selection := client.Selection{Constraint: fmt.Sprintf("handle =?= %q", node.Handle), Nodes: []string{node.Name}}
-			_, said, err := c.Off(ctx, selection, client.OffOptions{Type: asked.Type})
+			selection := conn.Selection{Constraint: fmt.Sprintf("handle =?= %q", node.Handle), Nodes: []string{node.Name}}
+			_, said, err := c.Off(ctx, selection, conn.OffOptions{Type: asked.Type})
 			if err != nil {
 				failed.Store(true)
 				a.say("%s: %v", node.Handle, err)
@@ -89,7 +90,7 @@ func (a *app) glideinOff(ctx context.Context, asked *glideinoff.Invocation) erro
 }
 
 // glideinMasters returns one selected node of each pilot.
-func glideinMasters(ctx context.Context, c *client.Client, asked *glideinoff.Invocation) (masters []client.Node, _ error) {
+func glideinMasters(ctx context.Context, c *conn.Client, asked *glideinoff.Invocation) (masters []view.Node, _ error) {
 	filter, err := parseFilter(cmp.Or(asked.Constraint, "false"))
 	status, errStatus := c.Status(ctx)
 	nodes, errNodes := c.Nodes(ctx)
@@ -97,10 +98,10 @@ func glideinMasters(ctx context.Context, c *client.Client, asked *glideinoff.Inv
 		return nil, err
 	}
 	if !status.Running {
-		return nil, fmt.Errorf("no server is up for the workspace %s", c.Workspace())
+		return nil, fmt.Errorf("no server is up for the workspace %s", string(c.Dir))
 	}
-	nodes = slices.DeleteFunc(nodes, func(n client.Node) bool { return n.State == "gone" || n.Pool != asked.Pool })
-	ad, now, seen := func(n client.Node) classad.Ad { return adOf(filter, n) }, time.Now(), map[string]bool{}
+	nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return n.State == "gone" || n.Pool != asked.Pool })
+	ad, now, seen := func(n view.Node) classad.Ad { return adOf(filter, n) }, time.Now(), map[string]bool{}
 	for _, n := range nodes {
 		if !seen[n.Handle] && (asked.All || slices.Contains(asked.Names, n.Name) || asked.Address == n.Handle || filter.Matches(ad(n), now)) {
 			seen[n.Handle], masters = true, append(masters, n)

@@ -6,16 +6,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 func (a *app) jobsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "jobs", Short: "List jobs", Example: "  muster jobs --json", Args: noArguments}
 	listing := a.listFlags(command, "job")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		const headings = "ID NAME STATE TASKS WAITING RUNNING SUCCEEDED FAILED CANCELLED TIME COMMAND"
-		return list(listing, all(c.Jobs(ctx)), headings, func(j client.Job) []any {
+		return list(listing, all(c.Jobs(ctx)), headings, func(j view.Job) []any {
 			return []any{
 				j.ID, j.Name, j.State, j.Tasks, j.Waiting, j.Running, j.Succeeded, j.Failed, j.Cancelled,
 				elapsed(j.Started, j.Finished), text.Shorten(strings.Join(j.Command, " "), 50),

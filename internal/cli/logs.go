@@ -10,7 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
@@ -25,8 +26,8 @@ func (a *app) logsCommand() *cobra.Command {
 	label := flags.Bool("label", false, "start each line with its task; the lines of gangs are labelled unless you give --label=false")
 	choice := memberChoice{others: map[string]bool{}}
 	flags.StringVar(&choice.wanted, "member", "", "print only that `ROLE[:RANK]` of a gang")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
-		first, err := firstOf(c.Watch(ctx, arguments[0], client.WatchOptions{}))
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
+		first, err := firstOf(c.Watch(ctx, arguments[0], conn.WatchOptions{}))
 		if err != nil {
 			return err
 		}
@@ -48,7 +49,7 @@ func (a *app) logsCommand() *cobra.Command {
 		}
 		if !*stderr && choice.wanted == "" {
 			used := map[bool]bool{}
-			printer.route = func(piece client.Output, usual *stream) *stream {
+			printer.route = func(piece view.Output, usual *stream) *stream {
 				used[piece.Stderr] = used[piece.Stderr] || len(piece.Data) > 0
 				return usual
 			}
@@ -59,10 +60,10 @@ func (a *app) logsCommand() *cobra.Command {
 			}()
 		}
 		if !*follow {
-			return printer.printLogs(c.Logs(ctx, first.Target, client.LogOptions{}))
+			return printer.printLogs(c.Logs(ctx, first.Target, conn.LogOptions{}))
 		}
 		printer.streams[0].inOrder, printer.streams[1].inOrder = lone, lone
-		for update, err := range c.Watch(ctx, first.Target, client.WatchOptions{Output: true}) {
+		for update, err := range c.Watch(ctx, first.Target, conn.WatchOptions{Output: true}) {
 			if err == nil {
 				screen.warn(update.Warnings)
 				err = printer.print(update.Output)
@@ -90,7 +91,7 @@ type memberChoice struct {
 	others map[string]bool
 }
 
-func (m *memberChoice) route(piece client.Output, usual *stream) *stream {
+func (m *memberChoice) route(piece view.Output, usual *stream) *stream {
 	if piece.Member == m.wanted || strings.HasPrefix(piece.Member, m.wanted+":") {
 		m.found = true
 		return usual

@@ -6,11 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/frontend/compat/parl"
 	"github.com/muster-hpc/muster/internal/frontend/monitor"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 const (
@@ -27,7 +26,7 @@ func (a *app) monitorCommand() *cobra.Command {
 	server := a.webServerFlags(command, monitorPort)
 	command.Flags().BoolVar(&options.ReadOnly, "read-only", false, "offer no actions, and use a token of its own")
 	parl.AddFlags(command.Flags(), "port")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		// The monitor of a live server keeps little and discards much. Memory that is held and never touched makes
 		// collections rarer, and lets garbage grow by no more than its own size.
 		defer runtime.KeepAlive(make([]byte, monitorBallast))
@@ -35,7 +34,7 @@ func (a *app) monitorCommand() *cobra.Command {
 		if _, err := f.State(); err != nil {
 			return err
 		}
-		dir := workspace.Dir(c.Workspace())
+		dir := c.Dir
 		options.Token = monitor.KeepToken(dir.MonitorToken(options.ReadOnly))
 		return server.serve(ctx, dir, monitor.New(f, options), options.Token)
 	})

@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
 
@@ -20,10 +21,10 @@ func (a *app) nodesCommand() *cobra.Command {
 	listing := a.listFlags(command, "node")
 	withGone := command.Flags().Bool("all", false, "list gone nodes too")
 	withLimits := command.Flags().Bool("limits", false, "say what bounds each node's resources")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		nodes, err := c.Nodes(ctx)
-		nodes = slices.DeleteFunc(nodes, func(n client.Node) bool { return n.State == "gone" && !*withGone })
-		return list(listing, all(nodes, err), "NAME STATE POOL PILOT TASKS CPUS GPUS MEMORY LEFT NOTE", func(n client.Node) []any {
+		nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return n.State == "gone" && !*withGone })
+		return list(listing, all(nodes, err), "NAME STATE POOL PILOT TASKS CPUS GPUS MEMORY LEFT NOTE", func(n view.Node) []any {
 			left, note := "", oneLine(n.Reason)
 			if n.Ends != nil && n.State != "gone" {
 				left = units.FormatTime(time.Until(*n.Ends))

@@ -10,7 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
@@ -29,7 +30,7 @@ No new task starts on them. Evicted tasks run again elsewhere, without using a r
 		Example: "  muster off -c 'state == \"idle\"' --dry-run\n  muster off --pool gpu --type fast --wait",
 	}
 	selection, flags := selectionFlags(command), command.Flags()
-	var options client.OffOptions
+	var options conn.OffOptions
 	flags.StringVar(&options.Type, "type", "", "the `TYPE`, as above (default graceful)")
 	flags.Var(into("TIME", &options.Grace, func(s string) (*time.Duration, error) {
 		grace, err := units.ParseTime(s)
@@ -37,10 +38,10 @@ No new task starts on them. Evicted tasks run again elsewhere, without using a r
 	}), "grace", "how long running tasks get (default 2m)")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "list what would stop, and change nothing")
 	wait, asJSON := flags.Bool("wait", false, "return when the pilots have been given back"), jsonFlag(command)
-	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
 		selection.Nodes = arguments
 		targets, warnings, err := c.Off(ctx, *selection, options)
-		err = printList(a, *asJSON, all(targets, err), "PILOT POOL BATCH_ID NODES RUNNING TASKS", func(t client.OffTarget) []any {
+		err = printList(a, *asJSON, all(targets, err), "PILOT POOL BATCH_ID NODES RUNNING TASKS", func(t view.OffTarget) []any {
 			tasks := strings.Join(t.Tasks, " ")
 			if t.Running > len(t.Tasks) {
 				tasks += " …"
@@ -61,7 +62,7 @@ No new task starts on them. Evicted tasks run again elsewhere, without using a r
 	return command
 }
 
-func (a *app) awaitOff(ctx context.Context, c *client.Client, targets []client.OffTarget) error {
+func (a *app) awaitOff(ctx context.Context, c *conn.Client, targets []view.OffTarget) error {
 	screen := newScreen(a)
 	defer screen.progress("")
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
@@ -71,11 +72,11 @@ func (a *app) awaitOff(ctx context.Context, c *client.Client, targets []client.O
 		if err = cmp.Or(err, errNodes, errPilots); err != nil {
 			return err
 		}
-		targets = slices.DeleteFunc(targets, func(t client.OffTarget) bool {
+		targets = slices.DeleteFunc(targets, func(t view.OffTarget) bool {
 			if t.Pilot != nil {
 				return pilots[*t.Pilot-1].GivenBack
 			}
-			return !slices.ContainsFunc(nodes, func(n client.Node) bool { return n.Handle == t.Handle && n.State != "gone" })
+			return !slices.ContainsFunc(nodes, func(n view.Node) bool { return n.Handle == t.Handle && n.State != "gone" })
 		})
 		if len(targets) == 0 {
 			return nil

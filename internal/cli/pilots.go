@@ -6,14 +6,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 )
 
 func (a *app) pilotsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "pilots", Short: "List pilots, and why they wait or ended", Example: "  muster pilots", Args: noArguments}
 	listing := a.listFlags(command, "pilot")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
-		return list(listing, all(c.Pilots(ctx)), "ID POOL SYSTEM BATCH_ID STATE NODES TIME REASON", func(p client.Pilot) []any {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
+		return list(listing, all(c.Pilots(ctx)), "ID POOL SYSTEM BATCH_ID STATE NODES TIME REASON", func(p view.Pilot) []any {
 			nodes := fmt.Sprint(p.Nodes)
 			if p.State == "running" && p.Connected != p.Nodes {
 				nodes = fmt.Sprintf("%d/%d", p.Connected, p.Nodes)

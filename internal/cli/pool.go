@@ -5,19 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -34,7 +35,7 @@ func (a *app) poolCommand() *cobra.Command {
 		&cobra.Command{
 			Use: "rm NAME", Short: "Remove a pool, and give its pilots back once their tasks end", Example: "  muster pool rm gpu",
 			Args: needs("a pool", 1, 1),
-			RunE: a.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+			RunE: a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
 				return c.RemovePool(ctx, arguments[0])
 			}),
 		},
@@ -44,7 +45,7 @@ func (a *app) poolCommand() *cobra.Command {
 	return command
 }
 
-func poolFlags(pool *client.PoolSpec) *pflag.FlagSet {
+func poolFlags(pool *view.PoolSpec) *pflag.FlagSet {
 	inSeconds := func(s string) (float64, error) {
 		d, err := units.ParseTime(s)
 		return d.Seconds(), err
@@ -53,11 +54,11 @@ func poolFlags(pool *client.PoolSpec) *pflag.FlagSet {
 	flags.SortFlags = false
 	asIs := func(s string) (string, error) { return s, nil }
 	flags.Var(into("SYSTEM", &pool.System, asIs), "on", "the batch system: "+strings.Join(systems.Names(), ", "))
-	flags.Var(into("N", &pool.Nodes, jobinput.Count(1)), "nodes", "nodes of each pilot (default 1)")
+	flags.Var(into("N", &pool.Nodes, option.Count(1)), "nodes", "nodes of each pilot (default 1)")
 	addNodeFlags(flags, &pool.Resources, &pool.Attributes, "(default: the batch system's)")
 	flags.Var(into("TIME", &pool.TimeSeconds, inSeconds), "time", "the time limit of each pilot; required on a batch system")
-	flags.Var(into("N", &pool.MinPilots, jobinput.Count(0)), "min-pilots", "pilots to keep even with no work (default 0)")
-	flags.Var(into("N", &pool.MaxPilots, jobinput.Count(1)), "max-pilots", "the most pilots, queued and running (default 1; on ssh, all hosts)")
+	flags.Var(into("N", &pool.MinPilots, option.Count(0)), "min-pilots", "pilots to keep even with no work (default 0)")
+	flags.Var(into("N", &pool.MaxPilots, option.Count(1)), "max-pilots", "the most pilots, queued and running (default 1; on ssh, all hosts)")
 	flags.Var(into("TIME", &pool.IdleSeconds, func(s string) (float64, error) {
 		idle, err := inSeconds(s)
 		return max(idle, 1), err
@@ -78,7 +79,7 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 	}
 	// The flags are checked as they are parsed, and applied once the pool is at hand.
 	var given [][2]string
-	poolFlags(&client.PoolSpec{}).VisitAll(func(flag *pflag.Flag) {
+	poolFlags(&view.PoolSpec{}).VisitAll(func(flag *pflag.Flag) {
 		var noted pflag.Value = flagValue{flag.Value.Type(), func(value string) error {
 			given = append(given, [2]string{flag.Name, value})
 			return flag.Value.Set(value)
@@ -96,8 +97,8 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 		return err
 	})
 	dryRun := command.Flags().Bool("dry-run", false, "print how a pilot would be submitted, and change nothing")
-	command.RunE = a.withClient(func(ctx context.Context, c *client.Client, arguments []string) (err error) {
-		pool := client.PoolSpec{Name: arguments[0]}
+	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) (err error) {
+		pool := view.PoolSpec{Name: arguments[0]}
 		if !adding {
 			if pool, err = findPool(ctx, c, pool.Name); err != nil {
 				return err
@@ -120,20 +121,23 @@ func (a *app) poolSettingCommand(use, short, example string, adding bool) *cobra
 			return err
 		case pool.System == "":
 			return usagef("name the batch system with --on: %s", strings.Join(systems.Names(), ", "))
-		case *dryRun:
-			preview, err := c.PreviewPool(pool)
-			_, _ = io.WriteString(a.stdout, preview)
-			return err
-		case adding:
-			return a.addPool(ctx, c, pool)
 		}
-		return a.changePool(ctx, c, pool)
+		encoded, err := session.EncodePool(pool)
+		switch {
+		case err != nil:
+			return err
+		case *dryRun:
+			return a.previewPool(c.Dir, encoded)
+		case adding:
+			return a.addPool(ctx, c, encoded)
+		}
+		return a.changePool(ctx, c, encoded)
 	})
 	return command
 }
 
 // changePool leaves queued pilots alone, as their place in the queue may have taken hours.
-func (a *app) changePool(ctx context.Context, c *client.Client, pool client.PoolSpec) error {
+func (a *app) changePool(ctx context.Context, c *conn.Client, pool *pb.PoolSpec) error {
 	if err := c.SetPool(ctx, pool); err != nil {
 		return err
 	}
@@ -157,9 +161,9 @@ func checkNative(native []string) error {
 	return nil
 }
 
-func (a *app) addPool(ctx context.Context, c *client.Client, pool client.PoolSpec) error {
+func (a *app) addPool(ctx context.Context, c *conn.Client, pool *pb.PoolSpec) error {
 	err := c.AddPool(ctx, pool)
-	if err == nil && pool.CPUs == 0 && len(pool.NativeArguments) == 0 && systems.Allocates(pool.System) {
+	if err == nil && pool.Resources.MilliCpus == 0 && len(pool.NativeArguments) == 0 && systems.Allocates(pool.System) {
 		a.say("with no --cpus, each node gets the batch system's default, which may be one CPU")
 	}
 	return err
@@ -168,21 +172,25 @@ func (a *app) addPool(ctx context.Context, c *client.Client, pool client.PoolSpe
 func (a *app) pauseCommand(verb, short string, paused bool) *cobra.Command {
 	return &cobra.Command{
 		Use: verb + " NAME", Short: short, Example: fmt.Sprintf("  muster pool %s gpu", verb), Args: needs("a pool", 1, 1),
-		RunE: a.withClient(func(ctx context.Context, c *client.Client, arguments []string) error {
+		RunE: a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
 			pool, err := findPool(ctx, c, arguments[0])
 			if err != nil {
 				return err
 			}
 			pool.Paused = paused
-			return c.SetPool(ctx, pool)
+			encoded, err := session.EncodePool(pool)
+			if err != nil {
+				return err
+			}
+			return c.SetPool(ctx, encoded)
 		}),
 	}
 }
 
-func findPool(ctx context.Context, c *client.Client, name string) (client.PoolSpec, error) {
+func findPool(ctx context.Context, c *conn.Client, name string) (view.PoolSpec, error) {
 	pools, err := c.Pools(ctx)
 	if err != nil {
-		return client.PoolSpec{}, err
+		return view.PoolSpec{}, err
 	}
 	var names []string
 	for _, pool := range pools {
@@ -190,5 +198,5 @@ func findPool(ctx context.Context, c *client.Client, name string) (client.PoolSp
 			return pool.PoolSpec, nil
 		}
 	}
-	return client.PoolSpec{}, usagef("there is no pool %q%s", name, cmp.Or(text.Suggest(name, names), ": `muster pools` lists them"))
+	return view.PoolSpec{}, usagef("there is no pool %q%s", name, cmp.Or(text.Suggest(name, names), ": `muster pools` lists them"))
 }

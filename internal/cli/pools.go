@@ -7,16 +7,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
 
 func (a *app) poolsCommand() *cobra.Command {
 	command := &cobra.Command{Use: "pools", Short: "List pools", Example: "  muster pools", Args: noArguments}
 	listing := a.listFlags(command, "pool")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		const headings = "NAME SYSTEM NODES CPUS GPUS MEMORY TIME IDLE PILOTS QUEUED RUNNING NOTE"
-		return list(listing, all(c.Pools(ctx)), headings, func(p client.Pool) []any {
+		return list(listing, all(c.Pools(ctx)), headings, func(p view.Pool) []any {
 			note := oneLine(p.Error)
 			if p.Paused {
 				note = "paused"

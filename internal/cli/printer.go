@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 )
 
 // longestHeldLine bounds the memory for one task's unfinished line. A longer one is printed in parts.
@@ -21,7 +21,7 @@ type printer struct {
 	// label returns what a line starts with. It may be nil.
 	label func(source) string
 	// route may send a piece to another stream, or drop it by returning nil.
-	route func(piece client.Output, usual *stream) *stream
+	route func(piece view.Output, usual *stream) *stream
 	// alone promises that only one process is printed at all.
 	alone bool
 	// streams are standard output and error. One with no write is dropped.
@@ -90,7 +90,7 @@ func (p *printer) writeTo(s *screen) {
 	}
 }
 
-func (p *printer) print(pieces []client.Output) error {
+func (p *printer) print(pieces []view.Output) error {
 	for _, piece := range pieces {
 		from, s := source{attemptID{piece.Index, piece.Name, piece.Attempt}, piece.Member}, &p.streams[0]
 		if piece.Stderr {
@@ -191,7 +191,7 @@ func (p *printer) finish() error {
 	return p.flush()
 }
 
-func (p *printer) printLogs(logs iter.Seq2[[]client.Output, error]) error {
+func (p *printer) printLogs(logs iter.Seq2[[]view.Output, error]) error {
 	p.streams[0].inOrder, p.streams[1].inOrder = true, true
 	for pieces, err := range logs {
 		if err == nil {

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
@@ -25,13 +25,13 @@ type sample struct {
 	done int64
 }
 
-func progressBar(job client.Job) string {
+func progressBar(job view.Job) string {
 	done := job.Tasks - job.Waiting - job.Running
 	filled := int(done * barWidth / job.Tasks)
 	return fmt.Sprintf("[%s%s] %s/%s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), text.Number(done), text.Number(job.Tasks))
 }
 
-func (m *meter) line(now time.Time, job client.Job) string {
+func (m *meter) line(now time.Time, job view.Job) string {
 	left := job.Waiting + job.Running
 	rate := m.rate(now, job)
 	line := progressBar(job)
@@ -49,7 +49,7 @@ func (m *meter) line(now time.Time, job client.Job) string {
 }
 
 // rate is in tasks a second. Cancelled tasks took no time, and waiting for a first node is not slowness.
-func (m *meter) rate(now time.Time, job client.Job) float64 {
+func (m *meter) rate(now time.Time, job view.Job) float64 {
 	latest := sample{now, job.Succeeded + job.Failed}
 	switch n := len(m.samples); {
 	case n == 0 || n == 1 && job.Running == 0 && latest.done == m.samples[0].done || latest.done < m.samples[n-1].done:

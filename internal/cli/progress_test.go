@@ -4,15 +4,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 )
 
 func TestTheRateLeavesOutTimeInTheQueueAndFollowsChanges(t *testing.T) {
 	var m meter
 	start := time.Unix(0, 0)
 	at := func(seconds int, running, done int64) string {
-		counts := client.Counts{Tasks: 10_000, Succeeded: done, Running: running, Waiting: 10_000 - done - running}
-		return m.line(start.Add(time.Duration(seconds)*time.Second), client.Job{ID: 4, Counts: counts})
+		counts := view.Counts{Tasks: 10_000, Succeeded: done, Running: running, Waiting: 10_000 - done - running}
+		return m.line(start.Add(time.Duration(seconds)*time.Second), view.Job{ID: 4, Counts: counts})
 	}
 	at(0, 0, 0)
 	if got, want := at(3600, 0, 0), "[----------------] 0/10,000, waiting (`muster why 4` says for what)"; got != want {

@@ -5,10 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/history/record"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (a *app) recordCommand() *cobra.Command {
@@ -18,7 +17,7 @@ func (a *app) recordCommand() *cobra.Command {
 
 It holds no keys, no task output, and none of the variables that tasks inherited.`,
 		Example: "  muster record campaign && muster replay campaign", Args: needs("a folder for the record", 1, 1),
-		RunE: a.withHistory(func(_ context.Context, c *client.Client, arguments []string) error {
+		RunE: a.withHistory(func(_ context.Context, c *conn.Client, arguments []string) error {
 			r, err := export(c)
 			if err != nil {
 				return err
@@ -44,8 +43,8 @@ It holds no keys, no task output, and none of the variables that tasks inherited
 	}
 }
 
-func export(c *client.Client) (*record.Record, error) {
-	dir := workspace.Dir(c.Workspace())
+func export(c *conn.Client) (*record.Record, error) {
+	dir := c.Dir
 	if !dir.Exists() {
 		return nil, usagef("there is no workspace at %s: `muster run` or `muster up` makes one", dir)
 	}

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/compat/radical"
 	"github.com/muster-hpc/muster/internal/history/record"
 	"github.com/muster-hpc/muster/internal/history/remap"
 	"github.com/muster-hpc/muster/internal/history/replay"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
@@ -64,7 +64,7 @@ machine. The same command takes up a replay that was interrupted.`,
 	flags.BoolVar(&r.choice.Simulated, "simulate", false, "work out makespan, utilisation and core-hours from the recorded times, and run nothing")
 	flags.Var(flagguard.Repeating{Value: flagValue{"N,...", r.addNodes}}, "nodes",
 		"with --simulate: how many nodes; several give a table (default: as recorded)")
-	flags.Var(into("N", &r.cpus, jobinput.ParseCPUs), "cpus", "CPUs of each node, for --simulate, or for RADICAL-Pilot's pilots")
+	flags.Var(into("N", &r.cpus, option.ParseCPUs), "cpus", "CPUs of each node, for --simulate, or for RADICAL-Pilot's pilots")
 	flags.BoolVar(&r.asJSON, "json", false, "print the result as JSON, and the rest to standard error")
 	command.RunE = func(command *cobra.Command, arguments []string) error {
 		if err := cmp.Or(r.chooseDir(arguments), r.checkFlags()); err != nil {

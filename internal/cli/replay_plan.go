@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -43,7 +43,7 @@ func describeMissing(missing []replay.Need) (lines []string) {
 
 func (r *replaying) printPlan(ctx context.Context) error {
 	if r.pool != "" {
-		c, err := client.Open(r.workspaceFlag)
+		c, err := conn.Open(r.workspaceFlag)
 		if err != nil {
 			return err
 		}

@@ -12,9 +12,10 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/history/replay"
 )
 
@@ -22,7 +23,7 @@ import (
 type performance struct {
 	*replaying
 	bookmark *replay.Bookmark
-	site     *site
+	site     *session.Session
 	screen   *screen
 	// ownsServer is set if it has started a lasting server, for its pools.
 	ownsServer bool
@@ -49,19 +50,19 @@ func (r *replaying) run(background context.Context) (err error) {
 		err = p.chooseSite(ctx)
 	}
 	if p.site != nil {
-		defer p.site.close()
+		defer p.site.Close()
 		defer func() { err = errors.Join(err, p.releasePools(background)) }()
 	}
 	if err == nil {
-		err = p.prepare(p.site.watching(ctx))
+		err = p.prepare(p.site.Watching(ctx))
 	}
 	if received, ok := errors.AsType[signalled](err); ok {
 		return received.exit()
 	} else if err != nil {
 		return err
 	}
-	run := &replay.Run{Plan: r.plan, Client: p.site.Client, Name: p.bookmark.Name, Temporary: p.site.temporary(), Await: p.await, Ended: p.ended}
-	summary, err := run.Go(p.site.watching(ctx))
+	run := &replay.Run{Plan: r.plan, Client: p.site.Client, Name: p.bookmark.Name, Temporary: p.site.IsTemporary(), Await: p.await, Ended: p.ended}
+	summary, err := run.Go(p.site.Watching(ctx))
 	if p.screen.progress(""); err != nil {
 		return p.interrupted(background, run.Open(), err)
 	}
@@ -105,17 +106,17 @@ func (p *performance) prepare(ctx context.Context) error {
 	}
 	for _, job := range p.bookmark.Cancelled {
 		// One that waits for a job that has failed meanwhile stays as it is.
-		if _, err := p.site.Retry(ctx, fmt.Sprint(job)); err != nil && !errors.Is(err, client.ErrInvalid) {
+		if _, err := p.site.Retry(ctx, fmt.Sprint(job)); err != nil && !errors.Is(err, conn.ErrInvalid) {
 			return err
 		}
 	}
-	p.site.announce(p.app)
+	p.site.NoteJob()
 	p.saveBookmark(nil)
 	return nil
 }
 
 func (p *performance) saveBookmark(cancelled []int) {
-	p.bookmark.Workspace, p.bookmark.Cancelled = []byte(p.site.Workspace()), cancelled
+	p.bookmark.Workspace, p.bookmark.Cancelled = []byte(string(p.site.Dir)), cancelled
 	if err := p.bookmark.Save(); err != nil {
 		p.say("warning: the replay cannot be taken up if it is interrupted: %v", err)
 	}
@@ -123,11 +124,11 @@ func (p *performance) saveBookmark(cancelled []int) {
 
 func (p *performance) await(ctx context.Context, job int) error {
 	var meter meter
-	for update, err := range p.site.Watch(ctx, fmt.Sprint(job), client.WatchOptions{}) {
+	for update, err := range p.site.Watch(ctx, fmt.Sprint(job), conn.WatchOptions{}) {
 		if err != nil {
 			return err
 		}
-		if p.screen.warn(update.Warnings); update.Stranded && p.site.temporary() {
+		if p.screen.warn(update.Warnings); update.Stranded && p.site.IsTemporary() {
 			return errStranded
 		}
 		p.screen.progress(jobTitle(update.Job) + " " + meter.line(time.Now(), update.Job))
@@ -157,13 +158,13 @@ func (p *performance) interrupted(ctx context.Context, open []int, cause error) 
 	case errors.Is(cause, errStranded):
 		return exitError{code: exitTasksFailed}
 	case !bySignal:
-		return p.site.explain(cause)
-	case p.site.temporary() || p.ownsServer:
+		return p.site.Explain(cause)
+	case p.site.IsTemporary() || p.ownsServer:
 		// Its tasks wait again when the server stops.
 	case received.Signal == syscall.SIGINT || p.submitPilots:
 		p.saveBookmark(open)
 		for _, job := range open {
-			if err := p.site.cancel(ctx, fmt.Sprint(job)); err != nil {
+			if err := cancelAndWait(ctx, p.site, fmt.Sprint(job)); err != nil {
 				return err
 			}
 		}
@@ -178,7 +179,7 @@ func (p *performance) interrupted(ctx context.Context, open []int, cause error) 
 
 func (p *performance) conclude(summary replay.Summary) (err error) {
 	p.bookmark.Remove()
-	if summary.Workspace = p.site.Workspace(); p.session != nil {
+	if summary.Workspace = string(p.site.Dir); p.session != nil {
 		err = p.session.Finish(p.session.Sandbox(p.bookmark.Name))
 	}
 	if p.print(p.screen, summary.String()); p.asJSON {

@@ -7,16 +7,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/history/replay"
 	"github.com/muster-hpc/muster/internal/history/simulate"
+	"github.com/muster-hpc/muster/internal/model/option"
 )
 
 func (r *replaying) addNodes(list string) error {
 	for digits := range strings.SplitSeq(list, ",") {
-		n, err := jobinput.Count(1)(digits)
+		n, err := option.Count(1)(digits)
 		if err != nil {
 			return err
 		}

@@ -6,50 +6,52 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
-	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/history/replay"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/server"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 func (p *performance) chooseSite(ctx context.Context) (err error) {
 	if !p.submitPilots {
-		p.site, err = p.app.chooseSite(ctx, client.JobSpec{Tasks: []client.TaskSpec{{Pool: p.pool}}}, p.here)
+		p.site, err = p.opener(p.here).Open(ctx, session.Needs{Pool: p.pool != ""})
 		return err
 	}
 	// Only a server that lasts has pools.
-	dir, named, err := p.workspace()
-	if err == nil && !named && !answers(ctx, dir) {
-		dir, err = workspace.NewRun()
-	}
+	s, err := p.opener(p.here).ConnectOrMake(ctx)
 	if err != nil {
 		return err
 	}
-	c, err := client.Open(string(dir))
+	status, started, err := session.EnsureServer(ctx, s.Client, session.DefaultServerOptions())
 	if err != nil {
+		s.Close()
 		return err
 	}
-	var options server.Options
-	serverFlags(&options)
-	status, started, err := ensureServer(ctx, c, options)
-	if err != nil {
-		c.Close()
-		return err
-	}
-	if p.ownsServer = started || status.PID == p.bookmark.Server; p.ownsServer {
+	p.site = s
+	p.ownsServer = started || status.PID == p.bookmark.Server
+	if p.ownsServer {
 		p.bookmark.Server = status.PID
 	}
-	p.site = &site{Client: c, fresh: !named && started}
-	existing, err := c.Pools(ctx)
-	for i := 0; err == nil && i < len(p.pools); i++ {
-		isNew := !slices.ContainsFunc(existing, func(pool client.Pool) bool { return pool.Name == p.pools[i].Name })
-		_, err = inside.Of(c).Server.SetPool(ctx, &pb.SetPoolRequest{Request: remote.NewRequestID(), Spec: p.pools[i], Create: isNew})
+	return usage(p.setPools(ctx))
+}
+
+func (p *performance) setPools(ctx context.Context) error {
+	existing, err := p.site.Pools(ctx)
+	if err != nil {
+		return err
 	}
-	return usage(remote.Cause(err))
+	for _, pool := range p.pools {
+		set := p.site.AddPool
+		if slices.ContainsFunc(existing, func(other view.Pool) bool { return other.Name == pool.Name }) {
+			set = p.site.SetPool
+		}
+		if err := set(ctx, pool); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *performance) isOwnPool(name string) bool {
@@ -60,7 +62,7 @@ func (p *performance) isOwnPool(name string) bool {
 func (p *performance) releasePools(ctx context.Context) error {
 	const timeout = 2 * time.Minute
 	for _, pool := range p.pools {
-		if err := p.site.RemovePool(ctx, pool.Name); err != nil && !errors.Is(err, client.ErrInvalid) {
+		if err := p.site.RemovePool(ctx, pool.Name); err != nil && !errors.Is(err, conn.ErrInvalid) {
 			return err
 		}
 	}
@@ -69,7 +71,7 @@ func (p *performance) releasePools(ctx context.Context) error {
 	}
 	for began := time.Now(); len(p.pools) > 0; time.Sleep(100 * time.Millisecond) {
 		pilots, err := p.site.Pilots(ctx)
-		if err != nil || !slices.ContainsFunc(pilots, func(pilot client.Pilot) bool { return p.isOwnPool(pilot.Pool) && !pilot.GivenBack }) {
+		if err != nil || !slices.ContainsFunc(pilots, func(pilot view.Pilot) bool { return p.isOwnPool(pilot.Pool) && !pilot.GivenBack }) {
 			return err
 		}
 		if time.Since(began) > timeout {
@@ -91,14 +93,14 @@ func (p *performance) fit(ctx context.Context) error {
 		switch {
 		case p.isOwnPool(replay.PoolName(recorded)):
 			return replay.PoolName(recorded)
-		case p.pool == "" && !p.site.temporary() && slices.ContainsFunc(pools, func(pool client.Pool) bool { return pool.Name == recorded }):
+		case p.pool == "" && !p.site.IsTemporary() && slices.ContainsFunc(pools, func(pool view.Pool) bool { return pool.Name == recorded }):
 			return recorded
 		}
 		return p.pool
 	})
 	site := replay.Site{Refuses: func(job *pb.JobSpec) error {
-		_, err := inside.Of(p.site.Client).Submit(ctx, &pb.SubmitRequest{Spec: job, MustFit: true, DryRun: true})
-		if errors.Is(err, client.ErrInvalid) {
+		_, err := p.site.SubmitAsIs(ctx, &pb.SubmitRequest{Spec: job, MustFit: true, DryRun: true})
+		if errors.Is(err, conn.ErrInvalid) {
 			return replay.Refusal{Err: err}
 		}
 		return err

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/history/record"
 	"github.com/muster-hpc/muster/internal/history/report"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -33,12 +33,12 @@ CPUs and memory. DIR is a record or a workspace; without it, the workspace is ta
 		}
 		return usage(os.WriteFile(*file, page.Bytes(), 0o666))
 	}
-	ofWorkspace := a.withHistory(func(_ context.Context, c *client.Client, _ []string) error {
+	ofWorkspace := a.withHistory(func(_ context.Context, c *conn.Client, _ []string) error {
 		r, err := export(c)
 		if err != nil {
 			return err
 		}
-		return write(c.Workspace(), r)
+		return write(string(c.Dir), r)
 	})
 	command.RunE = func(command *cobra.Command, arguments []string) error {
 		switch {

@@ -12,11 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/frontend/compat/radical"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/node/agent"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
@@ -43,7 +44,7 @@ func exitOf(err error) exitError {
 	switch {
 	case err == nil || explicit:
 		return exit
-	case errors.Is(err, client.ErrInvalid):
+	case errors.Is(err, conn.ErrInvalid):
 		return exitError{exitUsage, err}
 	}
 	return exitError{exitInternal, err}
@@ -135,7 +136,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	root.AddCommand(a.versionCommand(), a.serverProcessCommand(), pilotProcessCommand(), agentProcessCommand(), clusterProcessCommand())
-	root.AddCommand(a.doctorCommand(), a.bridgeProcessCommand())
+	root.AddCommand(a.doctorCommand(), a.bridgeProcessCommand(), a.poolPreviewProcessCommand())
 	guardFlags(root)
 	return root
 }
@@ -196,12 +197,12 @@ func (a *app) workspace() (dir workspace.Dir, named bool, err error) {
 	return dir, named, usage(err)
 }
 
-type action func(ctx context.Context, c *client.Client, arguments []string) error
+type action func(ctx context.Context, c *conn.Client, arguments []string) error
 
 // withClient runs an action on the chosen workspace.
 func (a *app) withClient(do action) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, arguments []string) error {
-		c, err := client.Open(a.workspaceFlag)
+		c, err := conn.Open(a.workspaceFlag)
 		if err != nil {
 			return err
 		}
@@ -224,4 +225,8 @@ func (a *app) withHistory(do action) func(*cobra.Command, []string) error {
 		}
 		return a.withClient(do)(command, arguments)
 	}
+}
+
+func (a *app) opener(here bool) session.Opener {
+	return session.Opener{Workspace: a.workspaceFlag, Here: here, Say: a.say}
 }

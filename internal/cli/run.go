@@ -12,7 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/node/proc"
 )
@@ -24,17 +26,17 @@ type run struct {
 	label, keepOrder, live, here bool
 	printer                      printer
 
-	job client.JobSpec
+	job *pb.SubmitRequest
 	// pilots are rented for the job, if there are any.
 	pilots []*pb.PoolSpec
-	site   *site
+	site   *session.Session
 	screen *screen
 	// target is the job that is being followed.
 	target string
 	// announced is the latest attempt of a lone task that the user knows of.
 	announced int
 	// failedOffspring are jobs that its tasks have submitted.
-	failedOffspring []client.Job
+	failedOffspring []view.Job
 	began           time.Time
 }
 
@@ -94,7 +96,7 @@ func (r *run) run(ctx context.Context, command []string) (err error) {
 		return usagef("--live and --keep-order contradict each other: choose one")
 	}
 	if r.dryRun {
-		return r.printCommands(r.job)
+		return r.printCommands(r.job.Spec)
 	}
 	if r.label {
 		r.printer.label = byTask(r.lone())
@@ -110,9 +112,9 @@ func (r *run) execute(background context.Context) (err error) {
 	defer stop()
 	r.screen, r.began = newScreen(r.app), time.Now()
 	if r.pilots != nil {
-		r.site, err = r.rentedSite(ctx, r.pilots)
+		r.site, err = r.opener(r.here).OpenWithPilots(ctx, r.pilots)
 	} else {
-		r.site, err = r.chooseSite(ctx, r.job, r.here)
+		r.site, err = r.opener(r.here).Open(ctx, session.NeedsOf(r.job))
 	}
 	if err != nil {
 		if cause, ok := errors.AsType[signalled](err); ok {
@@ -120,26 +122,27 @@ func (r *run) execute(background context.Context) (err error) {
 		}
 		return err
 	}
-	defer r.site.close()
-	r.job.MustFit = r.site.temporary()
+	defer r.site.Close()
+	r.job.MustFit = r.site.IsTemporary()
 	// A signal must not leave it unknown whether there is a job to cancel.
-	submission, err := r.site.Submit(r.site.watching(background), r.job)
+	submission, err := r.site.Submit(r.site.Watching(background), r.job)
 	if err != nil {
-		return r.site.explain(err)
+		return r.site.Explain(err)
 	}
 	r.target = fmt.Sprint(submission.Job.ID)
-	r.site.announce(r.app)
+	r.site.NoteJob()
 	r.noteResumed(submission)
-	err = r.follow(r.site.watching(ctx), submission)
-	if err == nil && r.site.temporary() {
-		err = r.awaitOffspring(r.site.watching(ctx))
+	err = r.follow(r.site.Watching(ctx), submission)
+	if err == nil && r.site.IsTemporary() {
+		err = r.awaitOffspring(r.site.Watching(ctx))
 	}
 	r.screen.progress("")
 	return r.conclude(background, err)
 }
 
 func (r *run) lone() bool {
-	return len(r.job.Tasks) == 1 && r.job.Tasks[0].Array == "" && r.job.Tasks[0].Each == nil
+	entries := r.job.Spec.Groups
+	return len(entries) == 1 && len(entries[0].Array) == 0 && entries[0].Items == nil
 }
 
 var errStranded = errors.New("stranded")
@@ -149,7 +152,7 @@ type outputError struct{ error }
 
 func (e outputError) Unwrap() error { return e.error }
 
-func (r *run) follow(ctx context.Context, submission client.Submission) error {
+func (r *run) follow(ctx context.Context, submission conn.Submission) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	printer := &r.printer
@@ -159,13 +162,13 @@ func (r *run) follow(ctx context.Context, submission client.Submission) error {
 	printed := make(chan error, 1)
 	if r.keepOrder {
 		go func() {
-			err := printer.printLogs(r.site.Logs(ctx, r.target, client.LogOptions{Wait: true}))
+			err := printer.printLogs(r.site.Logs(ctx, r.target, conn.LogOptions{Wait: true}))
 			if printed <- err; err != nil {
 				cancel(err)
 			}
 		}()
 	}
-	err := r.watch(ctx, client.WatchOptions{Output: !r.keepOrder, Cursor: submission.Cursor, Earlier: true, Final: final}, printer)
+	err := r.watch(ctx, conn.WatchOptions{Output: !r.keepOrder, Cursor: submission.Cursor, Earlier: true, Final: final}, printer)
 	if !r.keepOrder {
 		return errors.Join(err, printer.finish())
 	}
@@ -175,7 +178,7 @@ func (r *run) follow(ctx context.Context, submission client.Submission) error {
 	return errors.Join(err, <-printed)
 }
 
-func (r *run) watch(ctx context.Context, options client.WatchOptions, printer *printer) error {
+func (r *run) watch(ctx context.Context, options conn.WatchOptions, printer *printer) error {
 	var meter meter
 	for update, err := range r.site.Watch(ctx, r.target, options) {
 		if err == nil && options.Output {
@@ -184,12 +187,12 @@ func (r *run) watch(ctx context.Context, options client.WatchOptions, printer *p
 		if err != nil {
 			return err
 		}
-		if update.Stranded && r.site.temporary() {
+		if update.Stranded && r.site.IsTemporary() {
 			return errStranded
 		}
 		r.screen.warn(update.Warnings)
 		// A lone task has the terminal to itself.
-		if line := meter.line(time.Now(), update.Job); r.lone() && update.State != client.Waiting {
+		if line := meter.line(time.Now(), update.Job); r.lone() && update.State != view.Waiting {
 			r.screen.progress("")
 		} else {
 			r.screen.progress(line)
@@ -199,13 +202,13 @@ func (r *run) watch(ctx context.Context, options client.WatchOptions, printer *p
 }
 
 // print says when a lone task starts over, since what it has printed cannot be taken back.
-func (r *run) print(update client.Update, printer *printer) error {
+func (r *run) print(update conn.Update, printer *printer) error {
 	if !r.lone() {
 		return printer.print(update.Output)
 	}
 	for _, piece := range update.Output {
 		r.announceAttempt(piece.Attempt)
-		if err := printer.print([]client.Output{piece}); err != nil {
+		if err := printer.print([]view.Output{piece}); err != nil {
 			return err
 		}
 	}
@@ -226,16 +229,16 @@ func (r *run) announceAttempt(attempt int) {
 func (r *run) awaitOffspring(ctx context.Context) error {
 	for {
 		jobs, err := r.site.Jobs(ctx)
-		jobs = slices.DeleteFunc(jobs, func(job client.Job) bool { return !job.Submitted.After(r.began) || fmt.Sprint(job.ID) == r.target })
-		i := slices.IndexFunc(jobs, func(job client.Job) bool { return !job.State.Finished() })
+		jobs = slices.DeleteFunc(jobs, func(job view.Job) bool { return !job.Submitted.After(r.began) || fmt.Sprint(job.ID) == r.target })
+		i := slices.IndexFunc(jobs, func(job view.Job) bool { return !job.State.Finished() })
 		if err != nil || i < 0 {
-			r.failedOffspring = slices.DeleteFunc(jobs, func(job client.Job) bool { return job.State != client.Failed })
+			r.failedOffspring = slices.DeleteFunc(jobs, func(job view.Job) bool { return job.State != view.Failed })
 			return err
 		}
 		r.screen.note(message("waiting for %s, which a task has submitted", jobTitle(jobs[i])))
 		own := r.target
 		r.target = fmt.Sprint(jobs[i].ID)
-		if err := r.watch(ctx, client.WatchOptions{}, nil); err != nil {
+		if err := r.watch(ctx, conn.WatchOptions{}, nil); err != nil {
 			return err
 		}
 		explanation, err := r.site.Why(ctx, r.target)

@@ -9,11 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/query"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/frontend/compat/smcluster"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
@@ -43,7 +44,8 @@ goes to WORKDIR/spark_master, and a master that is up there is joined. Clients s
 
 func (a *app) smStartup(ctx context.Context, arguments []string) error {
 	allocation := systems.Current()
-	system, id, nodes, err := place(allocation)
+	place, err := session.PlaceOf(allocation)
+	system, id := place.System, place.ID
 	asked, errAsked := smcluster.Parse(arguments)
 	if err = cmp.Or(err, errAsked); err != nil {
 		// A script that waits for the status must not take an earlier run's.
@@ -52,8 +54,8 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 		}
 		return usage(err)
 	}
-	l := &launching{app: a, job: asked.Job(id, nodes), verbose: asked.Verbose, detach: asked.Returns(system)}
-	joined := inside.Extras(l.job.Cluster).Join
+	l := &launching{app: a, request: asked.Cluster(id, place.Nodes), verbose: asked.Verbose, detach: asked.Returns(system)}
+	joined := l.request.Join
 	dir, err := asked.Begin(system+"-"+id, joined != nil)
 	if err != nil {
 		return usage(err)
@@ -62,13 +64,13 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 	if a.say("workspace %s", dir); joined != nil {
 		a.say("joining the master at %s", joined.Notice.Address)
 	} else {
-		l.ready = func(ctx context.Context, c client.Cluster) error { return a.smPublish(ctx, asked, dir, c) }
+		l.ready = func(ctx context.Context, c view.Cluster) error { return a.smPublish(ctx, asked, dir, c) }
 	}
-	err = l.execute(ctx, func(ctx context.Context) (*site, error) {
+	err = l.execute(ctx, func(ctx context.Context) (*session.Session, error) {
 		if l.detach {
-			return a.lastingSite(ctx, true, true)
+			return a.opener(true).OpenLasting(ctx, true)
 		}
-		return a.temporarySite(ctx, dir, allocation, workspace.NodeSettings{}, false)
+		return a.opener(true).OpenTemporary(ctx, dir, allocation)
 	})
 	if l.detach && err == nil {
 		return nil
@@ -81,7 +83,7 @@ func (a *app) smStartup(ctx context.Context, arguments []string) error {
 }
 
 // smPublish reads the journal, since only that gives the secret itself.
-func (a *app) smPublish(ctx context.Context, asked *smcluster.Startup, dir workspace.Dir, c client.Cluster) error {
+func (a *app) smPublish(ctx context.Context, asked *smcluster.Startup, dir workspace.Dir, c view.Cluster) error {
 	view, err := query.Stored(dir).GetCluster(ctx, &pb.Target{Target: fmt.Sprint(c.Job)})
 	if err == nil {
 		err = asked.Publish(view)
@@ -93,10 +95,11 @@ func (a *app) smPublish(ctx context.Context, asked *smcluster.Startup, dir works
 }
 
 func (a *app) smShutdown(ctx context.Context, workdir string) (err error) {
-	system, id, _, _ := place(systems.Current())
+	place, _ := session.PlaceOf(systems.Current())
+	system, id := place.System, place.ID
 	stopped := 0
 	for _, dir := range smcluster.Workspaces(workdir, system+"-"+id) {
-		if answers(ctx, dir) {
+		if session.Answers(ctx, dir) {
 			stopped++
 			err = errors.Join(err, a.smStop(ctx, dir))
 		}
@@ -112,7 +115,7 @@ func (a *app) smShutdown(ctx context.Context, workdir string) (err error) {
 
 // smStop leaves a temporary server to the startup that it belongs to.
 func (a *app) smStop(ctx context.Context, dir workspace.Dir) error {
-	c, err := client.Open(string(dir))
+	c, err := conn.Open(string(dir))
 	if err != nil {
 		return err
 	}

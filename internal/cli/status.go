@@ -8,9 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
@@ -18,11 +19,11 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{Use: "status", Short: "Sum up the workspace", Example: "  muster status --json", Args: noArguments}
 	asJSON := jsonFlag(command)
 	watch := command.Flags().Bool("watch", false, "keep it up to date, with the rate and the unfinished jobs, until Ctrl-C")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, _ []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		if *watch {
 			return a.watchStatus(ctx, c, *asJSON)
 		}
-		status, err := statusOf(ctx, c)
+		status, err := session.StatusOf(ctx, c)
 		if err != nil {
 			return err
 		}
@@ -35,16 +36,7 @@ func (a *app) statusCommand() *cobra.Command {
 	return command
 }
 
-// statusOf takes a workspace that does not exist yet for one whose server is down.
-func statusOf(ctx context.Context, c *client.Client) (client.Status, error) {
-	if !workspace.Dir(c.Workspace()).Exists() {
-		return client.Status{Workspace: c.Workspace(), Warnings: []string{}}, nil
-	}
-	status, err := c.Status(ctx)
-	return secret.MaskFields(status), err
-}
-
-func describeStatus(s client.Status) string {
+func describeStatus(s view.Status) string {
 	server := "down; " + workspace.Dir(s.Workspace).Command("up") + " starts it"
 	if s.Running {
 		server = fmt.Sprintf("up, process %d on %s", s.PID, s.Host)
@@ -72,14 +64,14 @@ func describeStatus(s client.Status) string {
 	return out.String()
 }
 
-func describeCounts(n client.Counts) string {
+func describeCounts(n view.Counts) string {
 	var parts []string
 	for _, part := range []struct {
 		count int64
-		state client.State
+		state view.State
 	}{
-		{n.Succeeded, client.Succeeded}, {n.Failed, client.Failed}, {n.Cancelled, client.Cancelled},
-		{n.Running, client.Running}, {n.Waiting, client.Waiting},
+		{n.Succeeded, view.Succeeded}, {n.Failed, view.Failed}, {n.Cancelled, view.Cancelled},
+		{n.Running, view.Running}, {n.Waiting, view.Waiting},
 	} {
 		if part.count > 0 {
 			parts = append(parts, fmt.Sprintf("%s %s", text.Number(part.count), part.state))

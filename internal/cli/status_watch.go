@@ -11,7 +11,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
@@ -26,7 +27,7 @@ const (
 )
 
 // watchStatus redraws a terminal. Anywhere else it prints each new status.
-func (a *app) watchStatus(background context.Context, c *client.Client, asJSON bool) error {
+func (a *app) watchStatus(background context.Context, c *conn.Client, asJSON bool) error {
 	ctx, stop := interruptible(background)
 	defer stop()
 	live := term.IsTerminal(int(a.stdout.Fd())) && os.Getenv("TERM") != "dumb" && !asJSON
@@ -71,8 +72,8 @@ func (a *app) fitted(screen string) string {
 }
 
 func writeWatched(out io.Writer, f *feed.Feed, asJSON bool) (err error) {
-	state := feed.State{Status: client.Status{Workspace: f.Client.Workspace(), Warnings: []string{}}}
-	var jobs []client.Job
+	state := feed.State{Status: view.Status{Workspace: string(f.Client.Dir), Warnings: []string{}}}
+	var jobs []view.Job
 	if workspace.Dir(state.Workspace).Exists() {
 		if state, err = f.State(); err == nil && !asJSON {
 			jobs, err = f.Jobs()
@@ -88,7 +89,7 @@ func writeWatched(out io.Writer, f *feed.Feed, asJSON bool) (err error) {
 	if rate, left := state.Outlook(); rate > 0 {
 		screen += fmt.Sprintf("%-10s %s, about %s left\n", "rate", text.Rate(rate), units.FormatTime(left))
 	}
-	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job client.Job) bool { return job.State.Finished() })
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job view.Job) bool { return job.State.Finished() })
 	for _, job := range jobs[:min(len(jobs), watchedJobs)] {
 		screen += fmt.Sprintf("job %-6d %s, %s  %s\n", job.ID, progressBar(job), describeCounts(job.Counts), text.Printable(job.Name))
 	}

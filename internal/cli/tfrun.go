@@ -7,8 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/frontend/compat/tfrun"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // withOwnFlags makes a command read its arguments as another tool does. flags lists them for its help.
@@ -41,9 +42,9 @@ The servers are stopped when all workers have succeeded.`,
 		}
 		a.warn(asked.Warnings)
 		a.workspaceFlag = cmp.Or(asked.Workspace, a.workspaceFlag)
-		r := &run{app: a, job: asked.Job, here: asked.Here, pilots: asked.Pilots}
+		r := &run{app: a, job: &pb.SubmitRequest{Spec: asked.Job}, here: asked.Here, pilots: asked.Pilots}
 		r.printer.label = byMember(true)
-		r.printer.route = func(piece client.Output, usual *stream) *stream {
+		r.printer.route = func(piece view.Output, usual *stream) *stream {
 			switch {
 			case !piece.Stderr && asked.Prints(piece.Member):
 				return usual

@@ -7,7 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
 
@@ -18,7 +19,7 @@ func (a *app) waitCommand() *cobra.Command {
 	}
 	timeout := time.Duration(-1)
 	command.Flags().Var(into("TIME", &timeout, units.ParseTime), "timeout", "give up after this long, with exit code 124")
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, names []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, names []string) error {
 		began := time.Now()
 		targets, err := resolve(ctx, c, names)
 		if err != nil {
@@ -29,8 +30,8 @@ func (a *app) waitCommand() *cobra.Command {
 		var outcome error
 		for _, target := range targets {
 			var meter meter
-			var last client.Update
-			for last, err = range c.Watch(ctx, target, client.WatchOptions{}) {
+			var last conn.Update
+			for last, err = range c.Watch(ctx, target, conn.WatchOptions{}) {
 				if err != nil {
 					return err
 				}
@@ -46,7 +47,7 @@ func (a *app) waitCommand() *cobra.Command {
 				return err
 			}
 			screen.note("muster: " + describeExplanation(explanation, true))
-			if last.State != client.Succeeded {
+			if last.State != view.Succeeded {
 				outcome = exitError{code: exitTasksFailed}
 			}
 		}

@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
@@ -22,7 +23,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Example: "  muster why last\n  muster why 7.12", Args: needs("a job or a task", 1, 1),
 	}
 	asJSON := jsonFlag(command)
-	command.RunE = a.withHistory(func(ctx context.Context, c *client.Client, arguments []string) error {
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
 		explanation, err := c.Why(ctx, arguments[0])
 		if err != nil {
 			return err
@@ -36,14 +37,14 @@ func (a *app) whyCommand() *cobra.Command {
 	return command
 }
 
-func jobTitle(job client.Job) string {
+func jobTitle(job view.Job) string {
 	if job.Name == "" {
 		return fmt.Sprintf("job %d", job.ID)
 	}
 	return fmt.Sprintf("job %d (%s)", job.ID, job.Name)
 }
 
-func taskTitle(task client.Task) string {
+func taskTitle(task view.Task) string {
 	title := fmt.Sprintf("task %d.%d", task.Job, task.Index)
 	if label := strings.TrimSpace(task.Name + " " + task.Item); label != "" {
 		title += " (" + text.Shorten(label, 80) + ")"
@@ -51,7 +52,7 @@ func taskTitle(task client.Task) string {
 	return title
 }
 
-func nodesOf(attempt client.Attempt) string {
+func nodesOf(attempt view.Attempt) string {
 	const most = 4
 	if len(attempt.Nodes) > most {
 		return fmt.Sprintf("%s+%d", strings.Join(attempt.Nodes[:most-1], ","), len(attempt.Nodes)-most+1)
@@ -68,13 +69,13 @@ func (o *outline) add(depth int, format string, arguments ...any) {
 	}
 }
 
-func (o *outline) addStderr(depth int, task client.FailedTask) {
+func (o *outline) addStderr(depth int, task view.FailedTask) {
 	for _, line := range text.LastLines(task.Stderr, stderrLines) {
 		o.add(depth, "| %s", text.Shorten(line, 300))
 	}
 }
 
-func describeExplanation(e client.Explanation, withStderr bool) string {
+func describeExplanation(e view.Explanation, withStderr bool) string {
 	e = secret.MaskFields(e)
 	var o outline
 	if e.Task != nil {
@@ -95,14 +96,14 @@ func describeExplanation(e client.Explanation, withStderr bool) string {
 	return o.String()
 }
 
-func describeSpeed(job client.Job) string {
+func describeSpeed(job view.Job) string {
 	if job.Started == nil || job.Finished == nil {
 		return ""
 	}
 	return " in " + elapsed(job.Started, job.Finished)
 }
 
-func (o *outline) addTask(task client.Task) {
+func (o *outline) addTask(task view.Task) {
 	heading := fmt.Sprintf("%s %s", taskTitle(task), task.State)
 	if !task.State.Finished() {
 		heading = fmt.Sprintf("%s is %s", taskTitle(task), task.State)
@@ -122,14 +123,14 @@ func (o *outline) addTask(task client.Task) {
 				facts = append(facts, fact[0]+fact[1])
 			}
 		}
-		if i < len(task.Earlier) || task.State == client.Waiting {
+		if i < len(task.Earlier) || task.State == view.Waiting {
 			facts = append(facts, attempt.Reason)
 		}
 		o.add(1, "attempt %d: %s", i+1, strings.Join(facts, ", "))
 	}
 }
 
-func (o *outline) addFailure(failure client.Failure) {
+func (o *outline) addFailure(failure view.Failure) {
 	if failure.Count > 1 {
 		o.add(1, "%s failed: %s", text.Count(failure.Count, "task"), failure.Indices)
 	}

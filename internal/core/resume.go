@@ -4,13 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
 	next := request.Spec
-	if changed := spec.Difference(j.spec, next); changed != "" {
+	if changed := option.Difference(j.spec, next); changed != "" {
 		return fmt.Errorf("cannot resume job %d (%s): %s has changed. Choose another --name to start a new job", j.id, j.spec.Name, changed)
 	}
 	if j.state() == succeeded {

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/pilot"
 	"github.com/muster-hpc/muster/internal/store/collect"
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
@@ -147,6 +148,11 @@ func (a api) SetPool(ctx context.Context, request *pb.SetPoolRequest) (*pb.Empty
 	}
 	request.Spec.Hosts = systems.Hosts(request.Spec)
 	return decide(ctx, a.server, func(c *core.Core) (*pb.Empty, error) { return &pb.Empty{}, c.SetPool(request, expected) })
+}
+
+func (a api) PreviewPool(_ context.Context, pool *pb.PoolSpec) (*pb.PoolPreview, error) {
+	command, err := pilot.Preview(a.server.Workspace, pool)
+	return &pb.PoolPreview{Command: []byte(command)}, query.Refusal(err)
 }
 
 func (a api) RemovePool(ctx context.Context, request *pb.RemovePoolRequest) (*pb.Empty, error) {

@@ -10,8 +10,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -95,9 +93,12 @@ func FuzzJobFile(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, s string) {
 		input := jobinput.Input{File: "job.toml", Files: map[string][]byte{"job.toml": []byte(s)}}
-		input.ReadItems = func(string) (*client.Items, error) { return &client.Items{Values: []string{"item"}}, nil }
+		input.ReadItems = func(_ string, entry *pb.Group) error {
+			entry.Items = &pb.Items{Cells: [][]byte{[]byte("item")}}
+			return nil
+		}
 		if job, err := input.Job(); err == nil {
-			if _, err := inside.Encode(job); err != nil {
+			if _, err := proto.Marshal(job); err != nil {
 				t.Fatal("what was read cannot be submitted:", err)
 			}
 		}

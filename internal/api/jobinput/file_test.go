@@ -3,20 +3,15 @@ package jobinput
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/model/option"
 )
 
-func flag(name, value string) Setting {
-	for _, option := range Options {
-		if option.Name == name {
-			return Setting{option, value}
-		}
-	}
-	panic(name)
+func flag(name, value string) option.Setting {
+	o, _ := option.Named(name)
+	return option.Setting{Option: o, Value: value}
 }
 
 func TestFlagsLieBetweenTheTopLevelAndEachTask(t *testing.T) {
@@ -41,19 +36,34 @@ max-running = 3
 [task.env]
 B = "two"
 `
-	in := Input{File: "-", Stdin: strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n")), Flags: []Setting{flag("retries", "3"), flag("name", "flag")}}
-	got, err := in.Job()
-	want := client.JobSpec{Name: "flag", MaxFails: 2, Tasks: []client.TaskSpec{
-		{
-			Name: "a", Command: []string{"echo", "1"}, Retries: 3, Env: []string{"A=1"},
-			Needs: client.Resources{MemoryMiB: 1024, Named: map[string]int64{"licence": 2}},
-		},
-		{
-			Name: "b", Command: []string{"echo hi"}, Shell: true, After: []string{"a"}, Retries: 5, Env: []string{"A=1", "B=two"},
-			Needs: client.Resources{MemoryMiB: 1024}, Time: 24 * time.Hour, MaxRunning: 3,
-		},
-	}}
-	if difference := cmp.Diff(want, got); difference != "" || err != nil {
+	in := Input{File: "-", Stdin: strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n")), Flags: []option.Setting{flag("retries", "3"), flag("name", "flag")}}
+	job, err := in.Job()
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := Format(job, nil)
+	const want = `max-fails = 2
+name = 'flag'
+
+[[task]]
+name = 'a'
+command = ['echo', '1']
+mem = '1G'
+resource = ['licence=2']
+retries = 3
+env = ['A=1']
+
+[[task]]
+name = 'b'
+command = 'echo hi'
+mem = '1G'
+time = '1d'
+retries = 5
+after = ['a']
+max-running = 3
+env = ['A=1', 'B=two']
+`
+	if difference := cmp.Diff(want, string(got)); difference != "" || err != nil {
 		t.Fatal(err, difference)
 	}
 }

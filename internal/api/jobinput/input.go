@@ -1,7 +1,7 @@
+// Package jobinput reads a job from flags, a job file and the files of its items, and writes a job file.
 package jobinput
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,12 +11,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/model/each"
-	"github.com/muster-hpc/muster/internal/model/gang"
-	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/option"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -24,7 +22,7 @@ const maxInputBytes = 200 << 20
 
 // Input is a job as the user gave it.
 type Input struct {
-	Flags []Setting
+	Flags []option.Setting
 	File  string
 	// Table, if set, is the File's content.
 	Table   map[string]any
@@ -32,79 +30,78 @@ type Input struct {
 	Stdin   io.Reader
 	// Unchecked leaves out spec.CheckValues, for a job that is not about to run as it is.
 	Unchecked bool
-	// ReadItems, if set, takes the place of the readers of --each.
-	ReadItems func(file string) (*client.Items, error)
+	// ReadItems, if set, takes the place of the readers of --each. It puts the file's items into the entry.
+	ReadItems func(file string, entry *pb.Group) error
 	// Files holds those that have been read, by name.
 	Files map[string][]byte
 }
 
-// Job returns the job, checked.
-func (in *Input) Job() (client.JobSpec, error) {
+// Job returns the job, checked, and with this process's folder and variables.
+func (in *Input) Job() (*pb.JobSpec, error) {
 	if in.File != "" {
 		return in.fromFile()
 	}
 	if len(in.Command) == 0 {
-		return client.JobSpec{}, errors.New("there is no command: put it after --, or name a job file with -f")
+		return nil, errors.New("there is no command: put it after --, or name a job file with -f")
 	}
-	d := draft{task: client.TaskSpec{Command: in.Command}}
-	if err := in.applyFlags(&d); err != nil {
-		return d.job, err
+	d := option.NewDraft()
+	d.Task.Command = text.Bytes(in.Command)
+	if err := in.applyFlags(d); err != nil {
+		return nil, err
 	}
-	if err := d.settleGang(); err != nil {
-		return d.job, err
+	job, err := d.FinishJob()
+	if err != nil {
+		return nil, err
 	}
-	if err := in.readItems(&d); err != nil {
-		return d.job, err
+	source, err := in.readItems(d)
+	if err != nil {
+		return nil, err
 	}
-	if err := d.checkLateFlags(); err != nil {
-		return d.job, err
+	if err := checkLateFlags(job.Groups[0]); err != nil {
+		return nil, err
 	}
-	d.job.Tasks = []client.TaskSpec{d.task}
-	err := in.check(d.job)
-	return d.job, cmp.Or(d.errorInItems(err), err)
+	err = in.complete(job)
+	if placed := source.locate(err); placed != nil {
+		return nil, placed
+	}
+	return job, err
 }
 
-func (in *Input) check(job client.JobSpec) error {
-	if in.Unchecked {
-		_, err := inside.Encode(job)
-		return err
-	}
-	return job.Check()
-}
-
-// errorInItems gives a fault in one item the place where that stands. It returns nil for any other.
-func (d *draft) errorInItems(err error) error {
-	fault, inRow := errors.AsType[*spec.RowError](err)
-	if !inRow || d.lines == nil {
-		return nil
-	}
-	return &text.LineError{File: displayName(d.each), Line: d.lines[fault.Row], Err: fault.Err}
-}
-
-// checkLateFlags refuses a job flag that has become part of the command, where it can hardly have been meant for the program:
-// after a script in quotes, or if it alone would fill the command's placeholders.
-func (d *draft) checkLateFlags() error {
-	command := d.task.Command
-	if filepath.Base(command[0]) == "muster" {
-		return nil
-	}
-	isLone := d.task.Array == "" && d.each == ""
-	for i, late := range command[1:] {
-		flag, _, _ := strings.Cut(late, "=")
-		isJobFlag := slices.ContainsFunc(Options, func(option Option) bool { return flag == "--"+option.Name })
-		followsScript := i == 0 && d.task.Shell && strings.Contains(command[0], " ")
-		fills := flag == "--array" && strings.Contains(strings.Join(command, " "), "{index}") || flag == "--each" && len(d.mentioned()) > 0
-		if isJobFlag && followsScript || isLone && fills {
-			return fmt.Errorf("%s follows the command's first word, so it would be part of the command: put it before that", flag)
+func (in *Input) applyFlags(d *option.Draft) error {
+	for _, flag := range in.Flags {
+		if err := flag.Apply(d); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (in *Input) applyFlags(d *draft) error {
-	for _, flag := range in.Flags {
-		if err := flag.Option.set(d, flag.Value); err != nil {
-			return fmt.Errorf("--%s: %w", flag.Option.Name, err)
+func (in *Input) complete(job *pb.JobSpec) error {
+	if err := origin.Complete(job); err != nil || in.Unchecked {
+		return err
+	}
+	return spec.CheckValues(job)
+}
+
+// checkLateFlags refuses a job flag that has become part of the command, where it can hardly have been meant for the
+// program: after a script in quotes, or if it alone would fill the command's placeholders.
+func checkLateFlags(entry *pb.Group) error {
+	command := text.Strings(entry.Template.Command)
+	if filepath.Base(command[0]) == "muster" {
+		return nil
+	}
+	isLone := len(entry.Array) == 0 && entry.Items == nil
+	isScript := entry.Template.Shell && strings.Contains(command[0], " ")
+	wouldFill := map[string]bool{
+		"--array": strings.Contains(strings.Join(command, " "), "{index}"),
+		"--each":  len(mentionedColumns(entry.Template)) > 0,
+	}
+	for i, word := range command[1:] {
+		flag, _, _ := strings.Cut(word, "=")
+		isJobFlag := slices.ContainsFunc(option.Table, func(o option.Option) bool { return flag == "--"+o.Name })
+		followsScript := isJobFlag && isScript && i == 0
+		if followsScript || isLone && wouldFill[flag] {
+			return fmt.Errorf("%s follows the command's first word, so it would be part of the command: put it before that", flag)
 		}
 	}
 	return nil
@@ -118,23 +115,13 @@ func displayName(file string) string {
 }
 
 // read keeps what it has read, since a pipe cannot be read twice.
-func (in *Input) read(file string) (data []byte, err error) {
+func (in *Input) read(file string) ([]byte, error) {
 	if data, known := in.Files[file]; known {
 		return data, nil
 	}
-	source := io.NopCloser(in.Stdin)
-	if file != "-" {
-		source, err = os.Open(file)
-	}
-	if err == nil {
-		data, err = io.ReadAll(io.LimitReader(source, maxInputBytes+1))
-		_ = source.Close()
-	}
+	data, err := in.readOnce(file)
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
-	}
-	if len(data) > maxInputBytes {
-		err = fmt.Errorf("it is larger than %d MiB: split it", maxInputBytes>>20)
 	}
 	if err != nil {
 		return nil, &text.LineError{File: displayName(file), Err: err}
@@ -146,37 +133,19 @@ func (in *Input) read(file string) (data []byte, err error) {
 	return data, nil
 }
 
-func (d *draft) mentioned() []string {
-	t := d.task
-	words := slices.Concat(t.Command, t.Env, t.StageIn, t.StageOut, []string{t.Cwd, t.Stdout, t.Stderr})
-	if t.Gang != nil {
-		for _, role := range t.Gang.Roles {
-			words = slices.Concat(words, role.Command, role.Env)
+func (in *Input) readOnce(file string) ([]byte, error) {
+	source := in.Stdin
+	if file != "-" {
+		opened, err := os.Open(file)
+		if err != nil {
+			return nil, err
 		}
+		defer func() { _ = opened.Close() }()
+		source = opened
 	}
-	var names []string
-	for _, word := range words {
-		names = append(names, placeholder.Mentioned(word)...)
+	data, err := io.ReadAll(io.LimitReader(source, maxInputBytes+1))
+	if len(data) > maxInputBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB: split it", maxInputBytes>>20)
 	}
-	return slices.DeleteFunc(names, func(name string) bool {
-		return t.Gang != nil && gang.IsPlaceholder(name) && !strings.Contains(strings.Join(words, " "), "{row."+name)
-	})
-}
-
-func (in *Input) readItems(d *draft) error {
-	if d.each == "" {
-		return nil
-	}
-	if in.ReadItems != nil {
-		items, err := in.ReadItems(d.each)
-		d.task.Each = items
-		return err
-	}
-	data, err := in.read(d.each)
-	if err != nil {
-		return err
-	}
-	items, err := each.Read(displayName(d.each), data, d.eachFormat, d.mentioned())
-	d.task.Each, d.lines = &client.Items{Values: items.Values, Columns: items.Columns, Rows: items.Rows}, items.Lines
-	return err
+	return data, err
 }

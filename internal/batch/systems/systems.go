@@ -88,7 +88,11 @@ func DefaultMaxPilots(pool *pb.PoolSpec) uint32 {
 }
 
 // CheckPool returns a pool's system and what one of its nodes will offer, or the pool's first fault.
+// It fills in the default of MaxPilots.
 func CheckPool(pool *pb.PoolSpec) (batch.System, *pb.Resources, error) {
+	if pool != nil && pool.MaxPilots == 0 {
+		pool.MaxPilots = DefaultMaxPilots(pool)
+	}
 	if err := spec.CheckPool(pool); err != nil {
 		return nil, nil, err
 	}

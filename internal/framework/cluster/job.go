@@ -3,6 +3,9 @@ package cluster
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"math"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -20,19 +23,6 @@ const (
 	leastMilliCPUs = 100
 )
 
-// ExtrasOf takes a *client.ClusterSpec. That package sets it; others call inside.Extras.
-var ExtrasOf func(any) *Extras
-
-// Extras are what a translator of another tool's commands may add. They are no part of the public interface.
-type Extras struct {
-	// Setup is as in pb.Cluster.
-	Setup string
-	// Head replaces the share that the head and the driver take of their node.
-	Head *pb.Resources
-	// Join is another cluster, whose head this one's workers serve.
-	Join *pb.ClusterView
-}
-
 // Request is a cluster as its user wants it. What is zero takes its default.
 type Request struct {
 	Framework, Pool     string
@@ -41,11 +31,34 @@ type Request struct {
 	Time, Timeout       time.Duration
 	NoAuth              bool
 	Driver              []string
-	Extras
+
+	// The rest is only for translators of other tools' commands. Setup is as in pb.Cluster.
+	Setup string
+	// Head replaces the share that the head and the driver take of their node.
+	Head *pb.Resources
+	// Join is another cluster, whose head this one's workers serve.
+	Join *pb.ClusterView
+}
+
+func (r Request) check(job *pb.JobSpec) error {
+	isCount := func(n int) bool { return n >= 0 && n <= math.MaxInt32 }
+	switch {
+	case len(job.Groups) > 0:
+		return errors.New("a cluster cannot have other tasks")
+	case !isCount(r.Workers) || !isCount(r.MinWorkers) || r.Timeout < 0:
+		return errors.New("a count or a time is negative or too large")
+	case r.Workers > 0 && r.MinWorkers > r.Workers:
+		return fmt.Errorf("it cannot wait for %d of %s", r.MinWorkers, text.Count(r.Workers, "worker"))
+	}
+	return nil
 }
 
 // Fill makes a job the cluster.
 func (r Request) Fill(job *pb.JobSpec) error {
+	if err := r.check(job); err != nil {
+		return err
+	}
+	r.Worker = cmp.Or(r.Worker, &pb.Resources{})
 	kind, err := framework.ClusterNamed(r.Framework)
 	if err != nil {
 		return err

@@ -15,8 +15,11 @@ import (
 	"net"
 	"sync"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // Protocol changes with the frames.
@@ -34,45 +37,36 @@ const (
 	headerSize = 9
 )
 
-// Site is where work runs.
-type Site struct {
-	*client.Client
-	// Own is set if its server ends with the script, and HasPools if that server can have pools.
-	Own, HasPools bool
-	// Use is called before a job is submitted.
-	Use func()
-}
-
 // Options are what only the commands know.
 type Options struct {
-	// Open is called when a site is first needed.
-	Open func(ctx context.Context, forPools bool) (*Site, error)
+	// Opener is used when the script first needs a server.
+	Opener session.Opener
 	// ReadPool takes the flags of `pool add`.
-	ReadPool func(name string, flags [][2]string) (client.PoolSpec, error)
+	ReadPool func(name string, flags [][2]string) (view.PoolSpec, error)
 	// ReadCluster takes those of `cluster start`.
-	ReadCluster func(framework string, flags [][2]string) (client.JobSpec, error)
+	ReadCluster func(framework string, flags [][2]string) (*pb.JobSpec, error)
 }
 
 type bridge struct {
 	Options
-	conn    net.Conn
+	socket  net.Conn
 	writing sync.Mutex
 
 	opening sync.Mutex
-	site    *Site
+	site    *session.Session
 	pools   []string
 
 	links links
 }
 
 // Serve returns when the script has closed its end, and what it held has been released.
-func Serve(background context.Context, conn net.Conn, options Options) {
-	b := &bridge{Options: options, conn: conn}
+func Serve(background context.Context, socket net.Conn, options Options) {
+	b := &bridge{Options: options, socket: socket}
 	b.links = links{bridge: b, name: rand.Text(), byTask: map[taskKey]*link{}, byNumber: map[uint32]*link{}, jobs: map[uint32]bool{}}
 	ctx, cancel := context.WithCancel(background)
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	var requests sync.WaitGroup
-	in, header := bufio.NewReaderSize(conn, 64<<10), make([]byte, headerSize)
+	in, header := bufio.NewReaderSize(socket, 64<<10), make([]byte, headerSize)
 	for {
 		_, err := io.ReadFull(in, header)
 		number, payload := binary.BigEndian.Uint32(header[1:]), []byte(nil)
@@ -94,8 +88,20 @@ func Serve(background context.Context, conn net.Conn, options Options) {
 	requests.Wait()
 	// What was being submitted meanwhile.
 	b.links.release(context.WithoutCancel(ctx))
+	if b.site != nil {
+		b.closeSession(context.WithoutCancel(ctx))
+	}
+}
+
+func (b *bridge) closeSession(ctx context.Context) {
+	defer b.site.Close()
 	for _, pool := range b.pools {
-		_ = b.site.RemovePool(context.WithoutCancel(ctx), pool)
+		_ = b.site.RemovePool(ctx, pool)
+	}
+	status, err := b.site.Status(ctx)
+	if unfinished := status.Tasks.Waiting + status.Tasks.Running; err == nil && b.site.IsTemporary() && unfinished > 0 {
+		b.Opener.Say("warning: the script has left %s unfinished; %s continues",
+			text.Count(unfinished, "task"), b.site.Dir.Command("up --here"))
 	}
 }
 
@@ -103,7 +109,7 @@ func (b *bridge) send(kind byte, number uint32, payload []byte) {
 	header := binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint32([]byte{kind}, number), uint32(len(payload)))
 	b.writing.Lock()
 	defer b.writing.Unlock()
-	_, _ = (&net.Buffers{header, payload}).WriteTo(b.conn)
+	_, _ = (&net.Buffers{header, payload}).WriteTo(b.socket)
 }
 
 func (b *bridge) sendJSON(kind byte, number uint32, value any) {
@@ -123,7 +129,7 @@ type answer struct {
 
 type invalid struct{ error }
 
-func (invalid) Is(target error) bool { return target == client.ErrInvalid }
+func (invalid) Is(target error) bool { return target == conn.ErrInvalid }
 
 func (b *bridge) answer(ctx context.Context, payload []byte) answer {
 	r := &request{bridge: b}
@@ -136,36 +142,40 @@ func (b *bridge) answer(ctx context.Context, payload []byte) answer {
 	if r.site, err = b.open(ctx, r.Do == "add_pool"); err == nil {
 		value, err = operation(r, ctx)
 	}
-	switch _, stalled := errors.AsType[remote.StalledError](err); {
+	switch _, stalled := errors.AsType[conn.StalledError](err); {
 	case err == nil:
 		return answer{Value: value}
 	case stalled:
 		return answer{Error: err.Error(), Kind: "stalled"}
-	case errors.Is(err, client.ErrInvalid):
+	case errors.Is(err, conn.ErrInvalid):
 		return answer{Error: err.Error(), Kind: "invalid"}
-	case errors.Is(err, client.ErrNoServer) && r.site != nil && !r.site.Own:
+	case errors.Is(err, conn.ErrNoServer) && r.site != nil && !r.site.IsTemporary():
 		return answer{Error: err.Error(), Kind: "absent"}
 	}
 	return answer{Error: err.Error()}
 }
 
-func (b *bridge) open(ctx context.Context, forPools bool) (site *Site, err error) {
+func (b *bridge) open(ctx context.Context, forPools bool) (site *session.Session, err error) {
 	b.opening.Lock()
 	defer b.opening.Unlock()
-	if b.site == nil {
-		b.site, err = b.Open(ctx, forPools)
+	switch {
+	case b.site != nil:
+	case forPools:
+		b.site, err = b.Opener.OpenForPools(ctx)
+	default:
+		b.site, err = b.Opener.Open(ctx, session.Needs{})
 	}
 	return b.site, err
 }
 
 type absent struct{ error }
 
-func (absent) Is(target error) bool { return target == client.ErrNoServer }
+func (absent) Is(target error) bool { return target == conn.ErrNoServer }
 
 // direct words the error of a call that has not gone through the client's methods.
 func direct(err error) error {
-	if remote.Unanswered(err) {
-		return absent{remote.Cause(err)}
+	if conn.Unanswered(err) {
+		return absent{conn.Cause(err)}
 	}
-	return remote.Cause(err)
+	return conn.Cause(err)
 }

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -35,7 +35,7 @@ type links struct {
 	listen sync.Once
 
 	mutex sync.Mutex
-	site  *Site
+	site  *session.Session
 	jobs  map[uint32]bool
 	// byTask has nil for a task that has ended.
 	byTask   map[taskKey]*link
@@ -62,7 +62,7 @@ type event struct {
 	Spare int `json:"spare"`
 }
 
-func (l *links) hold(ctx context.Context, site *Site, job, size uint32, talks bool) {
+func (l *links) hold(ctx context.Context, site *session.Session, job, size uint32, talks bool) {
 	l.mutex.Lock()
 	known := l.jobs[job]
 	l.site, l.jobs[job] = site, true
@@ -72,7 +72,7 @@ func (l *links) hold(ctx context.Context, site *Site, job, size uint32, talks bo
 	}
 	l.listen.Do(func() {
 		for range spareConnections {
-			go l.accept(ctx, workspace.Dir(site.Workspace()))
+			go l.accept(ctx, site.Dir)
 		}
 	})
 	go l.follow(ctx, site, job, size)
@@ -80,7 +80,7 @@ func (l *links) hold(ctx context.Context, site *Site, job, size uint32, talks bo
 
 func (l *links) accept(ctx context.Context, dir workspace.Dir) {
 	for ctx.Err() == nil {
-		conn, err := remote.Dial(ctx, dir, wire.ChannelProtocol)
+		conn, err := conn.Dial(ctx, dir, wire.ChannelProtocol)
 		if err != nil {
 			time.Sleep(retryPause)
 			continue
@@ -131,12 +131,12 @@ func (l *links) pass(number uint32, data []byte, end bool) {
 }
 
 // follow tells the script of each task's end, whatever becomes of the server.
-func (l *links) follow(ctx context.Context, site *Site, job, size uint32) {
+func (l *links) follow(ctx context.Context, site *session.Session, job, size uint32) {
 	var seen ranges.Set
 	var warnings []string
 	for target := fmt.Sprint(job); ctx.Err() == nil; time.Sleep(retryPause) {
-		for update, err := range site.Watch(ctx, target, client.WatchOptions{}) {
-			if errors.Is(err, client.ErrInvalid) {
+		for update, err := range site.Watch(ctx, target, conn.WatchOptions{}) {
+			if errors.Is(err, conn.ErrInvalid) {
 				l.report(ctx, site, job, l.forgotten(job, size, seen, err))
 				return
 			}
@@ -149,7 +149,7 @@ func (l *links) follow(ctx context.Context, site *Site, job, size uint32) {
 				}
 			}
 			// No other node will come to a server of its own.
-			if warnings = update.Warnings; update.Stranded && site.Own {
+			if warnings = update.Warnings; update.Stranded && site.IsTemporary() {
 				_, _ = site.Cancel(ctx, target)
 			}
 			tasks, _ := newlyEnded(ctx, site, target, &seen, int(update.Job.Tasks-update.Job.Waiting-update.Job.Running))
@@ -179,7 +179,7 @@ func (l *links) forgotten(job, size uint32, seen ranges.Set, cause error) (tasks
 	return tasks
 }
 
-func (l *links) report(ctx context.Context, site *Site, job uint32, tasks []*pb.Task) {
+func (l *links) report(ctx context.Context, site *session.Session, job uint32, tasks []*pb.Task) {
 	spare := event{Job: job}
 	for _, task := range tasks {
 		if len(task.Attempts) == 0 {
@@ -197,7 +197,7 @@ func (l *links) report(ctx context.Context, site *Site, job uint32, tasks []*pb.
 	}
 }
 
-func (l *links) reportEnd(ctx context.Context, site *Site, task *pb.Task, found *link) {
+func (l *links) reportEnd(ctx context.Context, site *session.Session, task *pb.Task, found *link) {
 	last := task.Attempts[len(task.Attempts)-1]
 	end := event{Job: task.Job, Ended: true, Reason: task.Reason, Node: last.Node, Lost: last.Interrupted}
 	if task.State == pb.TaskState_TASK_STATE_FAILED {

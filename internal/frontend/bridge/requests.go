@@ -8,9 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/frontend/compat/tfrun"
+	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
@@ -18,7 +21,7 @@ import (
 // A request has the fields that its operation needs.
 type request struct {
 	bridge *bridge
-	site   *Site
+	site   *session.Session
 
 	Do string
 	// ID makes a submission safe to repeat.
@@ -60,10 +63,10 @@ var operations = map[string]func(*request, context.Context) (any, error){
 	},
 }
 
-func (r *request) workspace(context.Context) (any, error) { return []byte(r.site.Workspace()), nil }
+func (r *request) workspace(context.Context) (any, error) { return []byte(string(r.site.Dir)), nil }
 
 func (r *request) addPool(ctx context.Context) (any, error) {
-	if !r.site.HasPools {
+	if !r.site.CanHavePools() {
 		return nil, invalid{errors.New("this client has started a server with no pools: add pools before anything else, or run `muster up` first")}
 	}
 	pool, err := r.bridge.ReadPool(r.Name, r.Flags)
@@ -71,14 +74,18 @@ func (r *request) addPool(ctx context.Context) (any, error) {
 		return nil, invalid{err}
 	}
 	pool.NativeArguments = r.Arguments
+	encoded, err := session.EncodePool(pool)
+	if err != nil {
+		return nil, err
+	}
 	existing, err := r.site.Pools(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if i := slices.IndexFunc(existing, func(other client.Pool) bool { return other.Name == pool.Name }); i >= 0 {
-		return nil, r.replacePool(ctx, existing[i].PoolSpec, pool)
+	if i := slices.IndexFunc(existing, func(other view.Pool) bool { return other.Name == pool.Name }); i >= 0 {
+		return nil, r.replacePool(ctx, existing[i].PoolSpec, encoded)
 	}
-	if err = r.site.AddPool(ctx, pool); err == nil && r.site.Own {
+	if err = r.site.AddPool(ctx, encoded); err == nil && r.site.IsTemporary() {
 		r.bridge.opening.Lock()
 		defer r.bridge.opening.Unlock()
 		r.bridge.pools = append(r.bridge.pools, pool.Name)
@@ -87,13 +94,13 @@ func (r *request) addPool(ctx context.Context) (any, error) {
 }
 
 // replacePool lets a script that adds its pool be run again.
-func (r *request) replacePool(ctx context.Context, old, pool client.PoolSpec) error {
+func (r *request) replacePool(ctx context.Context, old view.PoolSpec, pool *pb.PoolSpec) error {
 	if r.Replace {
 		return r.site.SetPool(ctx, pool)
 	}
 	pool.Paused = old.Paused
-	same, err := inside.Of(r.site.Client).SamePool(old, pool)
-	if err == nil && !same {
+	encoded, err := session.EncodePool(old)
+	if err == nil && !proto.Equal(encoded, pool) {
 		return invalid{fmt.Errorf("the workspace has a pool %q with other settings: pass replace=True to change it, or choose another name", pool.Name)}
 	}
 	return err
@@ -103,44 +110,44 @@ func (r *request) cancel(ctx context.Context) (any, error) {
 	if !r.Unplaced {
 		return r.site.Cancel(ctx, r.Target)
 	}
-	_, err := inside.Of(r.site.Client).Server.Cancel(ctx, &pb.ChangeRequest{Target: r.Target, Unplaced: true})
+	_, err := r.site.Server.Cancel(ctx, &pb.ChangeRequest{Target: r.Target, Unplaced: true})
 	return nil, direct(err)
 }
 
 // follow returns the first update that is enough, or the last one within the request's time.
-func (r *request) follow(ctx context.Context, options client.WatchOptions, enough func(client.Update) bool) (last client.Update, err error) {
+func (r *request) follow(ctx context.Context, options conn.WatchOptions, enough func(conn.Update) bool) (last conn.Update, err error) {
 	deadline := time.Now().Add(time.Duration(r.Seconds * float64(time.Second)))
 	for last, err = range r.site.Watch(ctx, r.Target, options) {
 		if err != nil || enough(last) || !time.Now().Before(deadline) {
 			break
 		}
 	}
-	if err == nil && last.Stranded && r.site.Own && !last.State.Finished() {
+	if err == nil && last.Stranded && r.site.IsTemporary() && !last.State.Finished() {
 		err = fmt.Errorf("job %d cannot finish: %s", last.Job.ID, strings.Join(last.Warnings, "; "))
 	}
 	return last, err
 }
 
 func (r *request) watch(ctx context.Context) (any, error) {
-	return r.follow(ctx, client.WatchOptions{}, func(client.Update) bool { return false })
+	return r.follow(ctx, conn.WatchOptions{}, func(conn.Update) bool { return false })
 }
 
 func (r *request) results(ctx context.Context) (any, error) {
-	ended := func(update client.Update) int { return int(update.Job.Tasks - update.Job.Waiting - update.Job.Running) }
-	update, err := r.follow(ctx, client.WatchOptions{}, func(update client.Update) bool { return ended(update) > r.Seen.Len() })
+	ended := func(update conn.Update) int { return int(update.Job.Tasks - update.Job.Waiting - update.Job.Running) }
+	update, err := r.follow(ctx, conn.WatchOptions{}, func(update conn.Update) bool { return ended(update) > r.Seen.Len() })
 	var tasks []any
 	if err == nil {
 		var found []*pb.Task
 		found, err = newlyEnded(ctx, r.site, r.Target, &r.Seen, ended(update))
 		for _, task := range found {
-			tasks = append(tasks, inside.Task(task))
+			tasks = append(tasks, view.TaskOf(task))
 		}
 	}
 	return map[string]any{"tasks": tasks, "seen": r.Seen, "more": r.Seen.Len() < int(update.Job.Tasks), "warnings": update.Warnings}, err
 }
 
 // newlyEnded adds up to a few pages of tasks to those seen, until there are so many.
-func newlyEnded(ctx context.Context, site *Site, job string, seen *ranges.Set, ended int) (tasks []*pb.Task, _ error) {
+func newlyEnded(ctx context.Context, site *session.Session, job string, seen *ranges.Set, ended int) (tasks []*pb.Task, _ error) {
 	const enough = 4000
 	request := &pb.ListTasksRequest{Target: job, States: []pb.TaskState{
 		pb.TaskState_TASK_STATE_SUCCEEDED, pb.TaskState_TASK_STATE_FAILED, pb.TaskState_TASK_STATE_CANCELLED,
@@ -149,7 +156,7 @@ func newlyEnded(ctx context.Context, site *Site, job string, seen *ranges.Set, e
 		if seen.Contains(request.FromSlot) {
 			request.FromSlot = seen.Within(ranges.Span{Start: request.FromSlot, End: 1<<32 - 1})[0].End
 		}
-		page, err := inside.Of(site.Client).Server.ListTasks(ctx, request)
+		page, err := site.Server.ListTasks(ctx, request)
 		if err != nil {
 			return tasks, direct(err)
 		}
@@ -166,7 +173,7 @@ func newlyEnded(ctx context.Context, site *Site, job string, seen *ranges.Set, e
 
 func (r *request) logs(ctx context.Context) (any, error) {
 	log := []byte{}
-	for pieces, err := range r.site.Logs(ctx, r.Target, client.LogOptions{}) {
+	for pieces, err := range r.site.Logs(ctx, r.Target, conn.LogOptions{}) {
 		if err != nil {
 			return nil, err
 		}
@@ -184,7 +191,7 @@ func (r *request) logs(ctx context.Context) (any, error) {
 
 // output returns what has come since the cursor.
 func (r *request) output(ctx context.Context) (any, error) {
-	response, err := inside.Of(r.site.Client).Server.Watch(ctx,
+	response, err := r.site.Server.Watch(ctx,
 		&pb.WatchRequest{Target: r.Target, Output: true, Cursor: r.Cursor, Wait: int64(r.Seconds * float64(time.Second))})
 	if err != nil {
 		return nil, direct(err)

@@ -4,81 +4,81 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
-// items are client.Items, as bytes.
+// items are each.Items, as bytes.
 type items struct {
 	Columns []string
 	Values  [][]byte
 	Rows    [][][]byte
 }
 
-func (r *request) describe() (job client.JobSpec, err error) {
+func (r *request) readItems(key string, entry *pb.Group) (err error) {
+	given := r.Items[key]
+	read := each.Items{Columns: given.Columns, Values: text.Strings(given.Values), Rows: view.All(given.Rows, text.Strings)}
+	entry.Items, err = read.Encode()
+	return err
+}
+
+func (r *request) describe() (*pb.JobSpec, error) {
 	switch {
 	case r.Framework != "":
-		job, err = r.bridge.ReadCluster(r.Framework, r.Flags)
+		return r.bridge.ReadCluster(r.Framework, r.Flags)
 	case r.TensorFlow != nil:
-		task, errTask := r.TensorFlow.Task()
-		job, err = client.JobSpec{Name: r.Name, Tasks: []client.TaskSpec{task}}, errTask
-	default:
-		// The server checks the values, once the job has the script's folder and variables.
-		input := jobinput.Input{File: "the job", Unchecked: true, Table: r.Table, ReadItems: func(key string) (*client.Items, error) {
-			given := r.Items[key]
-			read := &client.Items{Columns: given.Columns, Values: text.Strings(given.Values)}
-			for _, row := range given.Rows {
-				read.Rows = append(read.Rows, text.Strings(row))
-			}
-			return read, nil
-		}}
-		job, err = input.Job()
+		return r.TensorFlow.Job(r.Name)
+	}
+	// The server checks the values, once the job has the script's folder and variables.
+	input := jobinput.Input{File: "the job", Unchecked: true, Table: r.Table, ReadItems: r.readItems}
+	job, err := input.Job()
+	if unknown, ok := errors.AsType[*jobinput.UnknownKeyError](err); ok {
+		return nil, fmt.Errorf("%q is not a job flag%s", unknown.Key, unknown.Suggestion)
 	}
 	if placed, ok := errors.AsType[*text.LineError](err); ok {
-		err = errors.New(strings.Replace(placed.Err.Error(), "a key of a job file, which has the same words as the flags", "a job flag", 1))
+		return nil, placed.Err
 	}
 	return job, err
 }
 
 func (r *request) submit(ctx context.Context) (any, error) {
 	job, err := r.describe()
-	var encoded *pb.JobSpec
-	if err == nil {
-		encoded, err = inside.Encode(job)
-	}
 	if err == nil && r.Serves != "" {
-		err = r.addChannel(encoded)
+		err = r.addChannel(job)
 	}
 	if err != nil {
 		return nil, invalid{err}
 	}
-	if r.TensorFlow != nil {
-		encoded.Groups[0].Template.Gang.Visited = true
+	job.Directory = r.Folder
+	job.Origin = origin.Own()
+	job.Umask = r.Umask
+	if !spec.IsClean(job.Environment) {
+		job.Environment = r.Environment
 	}
-	encoded.Directory, encoded.Origin, encoded.Umask = r.Folder, origin.Own(), r.Umask
-	if !job.CleanEnv {
-		encoded.Environment = r.Environment
+	submission := &pb.SubmitRequest{
+		Request: r.ID, Spec: job, Resume: r.Resume, MustFit: r.site.IsTemporary() || job.Cluster != nil,
 	}
-	submission := &pb.SubmitRequest{Request: r.ID, Spec: encoded, Resume: r.Resume, MustFit: r.site.Own || job.Cluster != nil}
-	if workspace.Dir(r.site.Workspace()).Is(taskenv.Parse(text.Strings(r.Environment))[workspace.Variable]) {
-		submission.Parent, _ = taskenv.Enclosing()
+	if r.site.Dir.Is(taskenv.Parse(text.Strings(r.Environment))[workspace.Variable]) {
+		submission.Parent = origin.EnclosingJob()
 	}
 	// The script's end must not leave it unknown whether there is a job to release.
-	response, err := inside.Of(r.site.Client).Submit(context.WithoutCancel(ctx), submission)
+	response, err := r.site.SubmitAsIs(context.WithoutCancel(ctx), submission)
 	if err != nil {
 		return nil, err
 	}
-	if r.site.Use(); r.Serves != "" || r.Table == nil {
-		r.bridge.links.hold(ctx, r.site, response.Job.Id, spec.NewLayout(encoded).Size(), r.Serves != "")
+	r.bridge.opening.Lock()
+	r.site.NoteJob()
+	r.bridge.opening.Unlock()
+	if r.Serves != "" || r.Table == nil {
+		r.bridge.links.hold(ctx, r.site, response.Job.Id, spec.NewLayout(job).Size(), r.Serves != "")
 	}
 	return map[string]any{"job": response.Job.Id, "warnings": response.Warnings}, nil
 }

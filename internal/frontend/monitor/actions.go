@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
@@ -31,7 +31,7 @@ func (m *monitor) serveAction(response http.ResponseWriter, request *http.Reques
 }
 
 func (m *monitor) act(ctx context.Context, field func(string) string) (string, error) {
-	c, nodes := m.feed.Client, client.Selection{Constraint: field("constraint"), Pool: field("pool")}
+	c, nodes := m.feed.Client, conn.Selection{Constraint: field("constraint"), Pool: field("pool")}
 	if name := field("node"); name != "" {
 		nodes.Nodes = []string{name}
 	}
@@ -49,7 +49,7 @@ func (m *monitor) act(ctx context.Context, field func(string) string) (string, e
 		names, warnings, err := c.Undrain(ctx, nodes)
 		return strings.Join(append([]string{"Undrained " + named(names) + "."}, warnings...), "\n"), err
 	case "off", "preview-off":
-		targets, warnings, err := c.Off(ctx, nodes, client.OffOptions{Type: field("type"), DryRun: action != "off"})
+		targets, warnings, err := c.Off(ctx, nodes, conn.OffOptions{Type: field("type"), DryRun: action != "off"})
 		var names []string
 		running := 0
 		for _, target := range targets {
@@ -59,7 +59,7 @@ func (m *monitor) act(ctx context.Context, field func(string) string) (string, e
 		outcome := fmt.Sprintf("%s %s, with %s and %s.", verb, text.Count(len(targets), "pilot"), named(names), text.Count(running, "running task"))
 		return strings.Join(append([]string{outcome}, warnings...), "\n"), err
 	default:
-		return "", fmt.Errorf("%w: there is no action %q", client.ErrInvalid, action)
+		return "", fmt.Errorf("%w: there is no action %q", conn.ErrInvalid, action)
 	}
 }
 

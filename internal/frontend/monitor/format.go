@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -139,9 +139,9 @@ func (p *page) Took(from, to *time.Time) string {
 func (p *page) Until(t *time.Time) string { return span(t.Sub(p.Now).Truncate(time.Second)) }
 
 // Left is how long a job's other tasks would take at its mean rate so far, or at the present one if it runs alone. It may be "".
-func (p *page) Left(job client.Job) string {
+func (p *page) Left(job view.Job) string {
 	done, left := job.Succeeded+job.Failed, job.Waiting+job.Running
-	if !p.Running || done == 0 || job.State != client.Running || job.Started == nil {
+	if !p.Running || done == 0 || job.State != view.Running || job.Started == nil {
 		return ""
 	}
 	if rate, _ := p.Outlook(); rate > 0 && job.Running == p.Tasks.Running {

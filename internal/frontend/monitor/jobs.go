@@ -9,7 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -63,13 +64,13 @@ func newTimeline(job int, t *pb.Timeline) *timeline {
 }
 
 type jobPage struct {
-	client.Explanation
+	view.Explanation
 	// Target is the job or the task, by numbers.
 	Target   string
 	Timeline *timeline
 	Tasks    feed.TaskPage
 	// Attempts are the task's, oldest first.
-	Attempts []client.Attempt
+	Attempts []view.Attempt
 	Log      *logView
 }
 
@@ -80,14 +81,14 @@ type logView struct {
 	Cut, Labelled bool
 }
 
-func jobTitle(job client.Job) string {
+func jobTitle(job view.Job) string {
 	return strings.TrimSpace(fmt.Sprintf("Job %d %s", job.ID, job.Name))
 }
 
 // findJob returns the zero job for a task, or for a job that is newer than the list.
-func findJob(jobs []client.Job, target string) client.Job {
+func findJob(jobs []view.Job, target string) view.Job {
 	number, _ := strconv.Atoi(target)
-	if i, found := slices.BinarySearchFunc(jobs, number, func(job client.Job, id int) int { return job.ID - id }); found {
+	if i, found := slices.BinarySearchFunc(jobs, number, func(job view.Job, id int) int { return job.ID - id }); found {
 		return jobs[i]
 	}
 	for _, job := range slices.Backward(jobs) {
@@ -95,7 +96,7 @@ func findJob(jobs []client.Job, target string) client.Job {
 			return job
 		}
 	}
-	return client.Job{}
+	return view.Job{}
 }
 
 // explain takes a job's counts from the list, as a large job's explanation is renewed less often.
@@ -181,7 +182,7 @@ func (m *monitor) serveDownload(response http.ResponseWriter, request *http.Requ
 		return -1
 	}, target)
 	began := false
-	for pieces, err := range m.feed.Client.Logs(request.Context(), target, client.LogOptions{}) {
+	for pieces, err := range m.feed.Client.Logs(request.Context(), target, conn.LogOptions{}) {
 		switch {
 		case err != nil && began:
 			// The browser must not take half a file for all.
@@ -212,9 +213,9 @@ func attach(response http.ResponseWriter, name, stream string) {
 
 func statusOf(err error) int {
 	switch {
-	case errors.Is(err, client.ErrInvalid):
+	case errors.Is(err, conn.ErrInvalid):
 		return http.StatusBadRequest
-	case errors.Is(err, client.ErrNoServer):
+	case errors.Is(err, conn.ErrNoServer):
 		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 )
 
 // mostJobLinks bounds the jobs that a client's row names.
@@ -18,7 +18,7 @@ type clientRow struct {
 	Connected bool       `json:"connected"`
 	Since     *time.Time `json:"since"`
 	Jobs      int        `json:"jobs"`
-	client.Counts
+	view.Counts
 	Newest []int `json:"newest_jobs"`
 	// Actors counts them by class.
 	Actors map[string]int `json:"-"`
@@ -31,7 +31,7 @@ func (m *monitor) clients(p *page) (any, error) {
 		n := c.Tasks
 		row := clientRow{
 			Script: c.Origin.GetScript(), Host: c.Origin.GetHost(), PID: int(c.Origin.GetPid()), Connected: c.Connected,
-			Since: new(time.Unix(0, c.Since)), Jobs: len(c.Jobs), Counts: client.Counts{
+			Since: new(time.Unix(0, c.Since)), Jobs: len(c.Jobs), Counts: view.Counts{
 				Waiting: n.GetWaiting(), Running: n.GetRunning(), Succeeded: n.GetSucceeded(), Failed: n.GetFailed(), Cancelled: n.GetCancelled(),
 			},
 		}
@@ -49,8 +49,8 @@ func (m *monitor) clients(p *page) (any, error) {
 }
 
 type poolsPage struct {
-	Pools  []client.Pool
-	Pilots []client.Pilot
+	Pools  []view.Pool
+	Pilots []view.Pilot
 }
 
 func (m *monitor) pools(p *page) (any, error) {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -105,8 +105,8 @@ type overview struct {
 	Efficiency string
 	Periods    []choice
 	Charts     []chart
-	Jobs       []client.Job
-	Failures   []client.Explanation
+	Jobs       []view.Job
+	Failures   []view.Explanation
 }
 
 func (m *monitor) overview(p *page) (any, error) {
@@ -153,13 +153,13 @@ func (m *monitor) addEnd(p *page, o *overview) error {
 	return err
 }
 
-func started(job client.Job) int64 { return job.Succeeded + job.Failed + job.Running }
+func started(job view.Job) int64 { return job.Succeeded + job.Failed + job.Running }
 
 // addJobs takes running jobs first, and then the newest.
 func (m *monitor) addJobs(o *overview) error {
 	jobs, err := m.feed.Jobs()
-	for _, wanted := range []func(client.State) bool{
-		func(s client.State) bool { return s == client.Running }, func(s client.State) bool { return s == client.Waiting }, client.State.Finished,
+	for _, wanted := range []func(view.State) bool{
+		func(s view.State) bool { return s == view.Running }, func(s view.State) bool { return s == view.Waiting }, view.State.Finished,
 	} {
 		for i := len(jobs) - 1; i >= 0 && len(o.Jobs) < overviewJobs; i-- {
 			if wanted(jobs[i].State) {

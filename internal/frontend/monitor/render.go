@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 )
 
@@ -95,7 +95,7 @@ func (m *monitor) render(address *url.URL) (rendered, error) {
 		if p.err != nil {
 			p.Title, p.template, p.Data, status = "Something is wrong", "problem", p.err.Error(), http.StatusInternalServerError
 		}
-		if errors.Is(p.err, errNoPage) || errors.Is(p.err, client.ErrInvalid) {
+		if errors.Is(p.err, errNoPage) || errors.Is(p.err, conn.ErrInvalid) {
 			p.Title, status = "Not found", http.StatusNotFound
 		}
 		var out strings.Builder
@@ -112,7 +112,7 @@ func (m *monitor) servePage(response http.ResponseWriter, request *http.Request)
 	}
 	response.Header().Set("Content-Type", "text/html; charset=utf-8")
 	response.WriteHeader(content.status)
-	_ = templates().ExecuteTemplate(response, "frame", map[string]any{"Page": content, "Workspace": m.feed.Client.Workspace(), "ReadOnly": m.ReadOnly})
+	_ = templates().ExecuteTemplate(response, "frame", map[string]any{"Page": content, "Workspace": string(m.feed.Client.Dir), "ReadOnly": m.ReadOnly})
 }
 
 // Query is a parameter of the page's address.

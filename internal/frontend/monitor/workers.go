@@ -8,8 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/model/gauge"
@@ -122,7 +121,7 @@ func (m *monitor) workers(p *page) (any, error) {
 type workerPage struct {
 	worker
 	Charts []chart
-	Tasks  []client.Task
+	Tasks  []view.Task
 }
 
 func (m *monitor) worker(p *page) (any, error) {
@@ -141,7 +140,7 @@ func (m *monitor) worker(p *page) (any, error) {
 		w.Worker, p.Title = list.Workers[0], list.Workers[0].Node.Offer.Name
 	}
 	for _, task := range w.Worker.Tasks {
-		w.Tasks = append(w.Tasks, secret.MaskFields(inside.Task(task)))
+		w.Tasks = append(w.Tasks, secret.MaskFields(view.TaskOf(task)))
 	}
 	if last := w.Last(); last != nil {
 		w.Charts = gaugeCharts(w.Readings, last)

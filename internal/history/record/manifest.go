@@ -2,15 +2,13 @@ package record
 
 import (
 	"fmt"
-	"maps"
 	"math"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/tomlfile"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -107,14 +105,7 @@ func inSeconds(d time.Duration) *float64 {
 	return new(float64(d.Microseconds()) / 1e6)
 }
 
-// exactTime is as short as it can be without rounding.
-func exactTime(nanoseconds int64) string {
-	d := time.Duration(nanoseconds)
-	if back, _ := units.ParseTime(units.FormatTime(d)); back != d {
-		return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "s"
-	}
-	return units.FormatTime(d)
-}
+func exactTime(nanoseconds int64) string { return option.FormatTime(time.Duration(nanoseconds)) }
 
 func timeUnless(nanoseconds, usual int64) string {
 	if nanoseconds == usual {
@@ -123,29 +114,17 @@ func timeUnless(nanoseconds, usual int64) string {
 	return exactTime(nanoseconds)
 }
 
-// amountOver has what differs from a base.
-func amountOver(r, base *pb.Resources) (a amount) {
-	number := func(milli, usual int64) any {
-		switch {
-		case milli == usual:
-			return nil
-		case milli%units.Milli == 0:
-			return milli / units.Milli
-		}
-		return units.FromMilli(milli)
+func amountOf(r *pb.Resources) (a amount) {
+	if r.GetMilliCpus() != 0 {
+		a.CPUs = option.FormatAmount(r.MilliCpus)
 	}
-	a.CPUs, a.GPUs = number(r.GetMilliCpus(), base.GetMilliCpus()), number(r.GetMilliGpus(), base.GetMilliGpus())
-	if mib := r.GetMemoryMib(); mib != base.GetMemoryMib() {
-		if a.Mem = fmt.Sprint(mib, "M"); mib%1024 == 0 {
-			a.Mem = fmt.Sprint(mib/1024, "G")
-		}
+	if r.GetMilliGpus() != 0 {
+		a.GPUs = option.FormatAmount(r.MilliGpus)
 	}
-	a.Resource = map[string]int64{}
-	for _, name := range slices.Concat(slices.Collect(maps.Keys(r.GetNamed())), slices.Collect(maps.Keys(base.GetNamed()))) {
-		if r.GetNamed()[name] != base.GetNamed()[name] {
-			a.Resource[name] = r.GetNamed()[name]
-		}
+	if r.GetMemoryMib() != 0 {
+		a.Mem = option.FormatSize(r.MemoryMib)
 	}
+	a.Resource = r.GetNamed()
 	return a
 }
 
@@ -165,7 +144,7 @@ func poolEntryOf(p *pb.PoolSpec) poolEntry {
 		arguments = append(arguments, password().ReplaceAll(argument, []byte("${1}PASSWORD@")))
 	}
 	return poolEntry{
-		Name: p.Name, On: p.System, Nodes: p.Nodes, amount: amountOver(p.Resources, nil), Time: timeUnless(p.TimeLimit, 0), Idle: timeUnless(p.Idle, 0),
+		Name: p.Name, On: p.System, Nodes: p.Nodes, amount: amountOf(p.Resources), Time: timeUnless(p.TimeLimit, 0), Idle: timeUnless(p.Idle, 0),
 		MinPilots: p.MinPilots, MaxPilots: p.MaxPilots, Setup: tomlfile.FromText(p.Setup), Check: tomlfile.FromText(p.Check),
 		Attr: p.Attributes, Arguments: tomlfile.FromTexts(arguments),
 	}
@@ -174,7 +153,7 @@ func poolEntryOf(p *pb.PoolSpec) poolEntry {
 func clusterEntryOf(job *pb.JobSpec) *clusterEntry {
 	c, head := job.Cluster, job.Groups[0].Template
 	entry := &clusterEntry{
-		Framework: c.Framework, Name: job.Name, amount: amountOver(c.Worker, nil), Pool: head.Pool,
+		Framework: c.Framework, Name: job.Name, amount: amountOf(c.Worker), Pool: head.Pool,
 		Time: timeUnless(head.MinTime, 0), Timeout: exactTime(c.Timeout), NoAuth: len(c.Secret) == 0,
 	}
 	if !c.Everywhere {

@@ -12,12 +12,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/tomlfile"
-	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -176,40 +175,30 @@ func (r *reader) addJob(p *place, entry jobEntry) {
 	job.Layout, r.Jobs = spec.NewLayout(job.Spec), append(r.Jobs, job)
 }
 
-func encode(job client.JobSpec) (*pb.JobSpec, error) {
-	return inside.Encode(job)
-}
-
 func (r *reader) readJobFile(p *place, file string) *pb.JobSpec {
 	name, data, err := r.read(file)
 	if p.fail("file", err); err != nil {
 		return nil
 	}
-	indices := map[*client.Items][]*pb.IndexRange{}
 	input := jobinput.Input{File: name, Files: map[string][]byte{name: data}, Unchecked: true}
-	input.ReadItems = func(table string) (items *client.Items, err error) {
-		items = &client.Items{}
-		indices[items], err = r.readItems(path.Join(path.Dir(file), table), items)
-		return items, err
+	input.ReadItems = func(table string, entry *pb.Group) (err error) {
+		var items each.Items
+		if entry.Array, err = r.readItems(path.Join(path.Dir(file), table), &items); err != nil {
+			return err
+		}
+		entry.Items, err = items.Encode()
+		return err
 	}
 	job, err := input.Job()
-	if p.err = err; err != nil {
+	if err != nil {
+		p.err = err
 		return nil
 	}
 	p.require("file", len(job.After) == 0, `%s names jobs to come after: put their ids here, as after = "1"`, name)
-	encoded, err := encode(job)
-	if p.fail("file", err); p.err != nil {
-		return nil
-	}
-	for number, task := range job.Tasks {
-		if array := indices[task.Each]; array != nil {
-			encoded.Groups[number].Array = array
-		}
-	}
-	return encoded
+	return job
 }
 
-func (r *reader) readItems(table string, items *client.Items) (indices []*pb.IndexRange, _ error) {
+func (r *reader) readItems(table string, items *each.Items) (indices []*pb.IndexRange, _ error) {
 	name, data, err := r.read(table)
 	if err != nil {
 		return nil, err
@@ -252,16 +241,14 @@ func (r *reader) readItems(table string, items *client.Items) (indices []*pb.Ind
 }
 
 func (r *reader) readCluster(p *place, c *clusterEntry) *pb.JobSpec {
-	worker := p.resources(c.amount)
-	encoded, err := encode(client.JobSpec{Name: c.Name, Cluster: &client.ClusterSpec{
-		Framework: c.Framework, Workers: c.Workers, MinWorkers: c.MinWorkers, Command: text.Strings(p.texts("command", c.Command)),
-		Worker: client.Resources{
-			CPUs: units.FromMilli(worker.MilliCpus), GPUs: units.FromMilli(worker.MilliGpus), MemoryMiB: worker.MemoryMib, Named: worker.Named,
-		},
-		Pool: c.Pool, Time: p.time("time", c.Time), Timeout: p.time("timeout", c.Timeout), NoAuth: c.NoAuth,
-	}})
-	p.fail("cluster", err)
-	return encoded
+	job := &pb.JobSpec{Name: c.Name}
+	p.fail("cluster", cluster.Request{
+		Framework: c.Framework, Workers: c.Workers, MinWorkers: c.MinWorkers, Worker: p.resources(c.amount),
+		Driver: text.Strings(p.texts("command", c.Command)), Pool: c.Pool, NoAuth: c.NoAuth,
+		Time: p.time("time", c.Time), Timeout: p.time("timeout", c.Timeout),
+	}.Fill(job))
+	p.fail("cluster", origin.Complete(job))
+	return job
 }
 
 func (r *reader) addPool(p *place, entry poolEntry) {

@@ -14,8 +14,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
+	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
+	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -29,28 +32,52 @@ func check(t testing.TB, err error) {
 	}
 }
 
+type table = map[string]any
+
 // everyKind has a job of each kind, with every setting, and with odd for the user's text.
-func everyKind(odd func() string) []client.JobSpec {
-	return []client.JobSpec{
-		{Tasks: []client.TaskSpec{{Command: []string{"x" + odd(), odd(), ""}}}},
-		{Name: "all", MaxRunning: 3, MaxFails: 2, CleanEnv: true, Tasks: []client.TaskSpec{{
-			Command: []string{"x" + odd()}, Shell: true, Array: "1-9:2,20", Pin: true, Retries: 2, Priority: -3, Pool: "p", Require: `site == "x"`,
-			Needs: client.Resources{CPUs: 0.125, GPUs: 2, MemoryMiB: 1537, Named: map[string]int64{"licence": 1}},
-			Time:  90*time.Minute + time.Millisecond, MinTime: new(time.Duration(0)), Grace: new(time.Duration(0)), Signal: "USR1@12.5s",
-			Env: []string{"A=" + odd(), "A=2"}, Cwd: "c" + odd(), Stdout: "o" + odd(), Stderr: "e" + odd(),
-			Image: "i" + odd(), Volumes: []string{"a:/b:ro", "/c"}, Pull: true, StageIn: []string{`a\:b:c`, "/d"}, StageOut: []string{"e:/f/"},
-		}}},
-		{Tasks: []client.TaskSpec{
-			{Name: "lines", Command: []string{"x", "{}"}, Shell: true, Each: &client.Items{Values: []string{"", odd(), " "}}, AtMostOnce: true, MaxRunning: 1},
-			{Name: "rows", Command: []string{"x"}, After: []string{"lines"}, Each: &client.Items{Values: []string{odd()}, Columns: []string{"a b", "c"}, Rows: [][]string{{odd(), ""}}}},
-			{Name: "mpi", Command: []string{"x"}, Gang: &client.Gang{Nodes: 2, MPI: true, OwnMpiexec: new(false)}},
-			{Name: "roles", Command: []string{"x"}, Shell: true, Env: []string{"A=1"}, Needs: client.Resources{GPUs: 1}, Gang: &client.Gang{OwnGPUs: true, Roles: []client.Role{
-				{Name: "ps", Ranks: 1, Service: true, Command: []string{"x"}, Needs: &client.Resources{CPUs: 2, MemoryMiB: 1024}, SoftMemory: true},
-				{Name: "worker", Ranks: 2, Env: []string{"B=" + odd()}, Image: "i"}, {Name: "none"},
-			}}},
-		}},
-		{Cluster: &client.ClusterSpec{Framework: "spark", Workers: 3, MinWorkers: 2, Worker: client.Resources{CPUs: 2}, NoAuth: true, Time: time.Hour, Command: []string{"x" + odd()}}},
+func everyKind(t testing.TB, odd func() string) (jobs []*pb.JobSpec) {
+	items := map[string]each.Items{
+		"lines": {Values: []string{"", odd(), " "}},
+		"rows":  {Values: []string{odd()}, Columns: []string{"a b", "c"}, Rows: [][]string{{odd(), ""}}},
 	}
+	readItems := func(file string, entry *pb.Group) (err error) {
+		entry.Items, err = items[file].Encode()
+		return err
+	}
+	for _, file := range []table{
+		{"command": []any{"x" + odd(), odd(), ""}},
+		{
+			"name": "all", "max-running": 3, "max-fails": 2, "clean-env": true, "command": "x" + odd(), "array": "1-9:2,20",
+			"pin": true, "retries": 2, "priority": -3, "pool": "p", "require": `site == "x"`,
+			"cpus": 0.125, "gpus": 2, "mem": "1537M", "resource": "licence=1",
+			"time": "5400.001s", "min-time": "0s", "grace": "0s", "signal": "USR1@12.5s",
+			"env": []any{"A=" + odd(), "A=2"}, "cwd": "c" + odd(), "stdout": "o" + odd(), "stderr": "e" + odd(),
+			"image": "i" + odd(), "volume": []any{"a:/b:ro", "/c"}, "pull": true,
+			"stage-in": []any{`a\:b:c`, "/d"}, "stage-out": "e:/f/",
+		},
+		{"task": []any{
+			table{"name": "lines", "command": []any{"x", "{}"}, "shell": true, "each": "lines", "at-most-once": true, "max-running": 1},
+			table{"name": "rows", "command": []any{"x"}, "after": "lines", "each": "rows"},
+			table{"name": "mpi", "command": []any{"x"}, "nodes": 2, "mpi": true, "own-mpiexec": false},
+			table{"name": "roles", "command": "x", "env": "A=1", "gpus": 1, "own-gpus": true, "role": []any{
+				table{"name": "ps", "service": true, "command": []any{"x"}, "cpus": 2, "gpus": 0, "mem": "1G", "soft-mem": true},
+				table{"name": "worker", "ranks": 2, "env": "B=" + odd(), "image": "i"},
+				table{"name": "none", "ranks": 0},
+			}},
+		}},
+	} {
+		input := jobinput.Input{File: "job", Table: file, ReadItems: readItems, Unchecked: true}
+		job, err := input.Job()
+		check(t, err)
+		jobs = append(jobs, job)
+	}
+	spark := &pb.JobSpec{}
+	check(t, cluster.Request{
+		Framework: "spark", Workers: 3, MinWorkers: 2, Worker: &pb.Resources{MilliCpus: 2000}, NoAuth: true, Time: time.Hour,
+		Driver: []string{"x" + odd()},
+	}.Fill(spark))
+	check(t, origin.Complete(spark))
+	return append(jobs, spark)
 }
 
 func sample(t testing.TB, odd func() string) *Record {
@@ -63,9 +90,7 @@ func sample(t testing.TB, odd func() string) *Record {
 		Pilots: []Pilot{{1, 1, "p", "local", 0, time.Second, Never}},
 		Nodes:  []Node{{ID: 1, Pilot: 1, Name: "n", Offer: resource.Amount{MilliCPUs: 1500, MemoryMiB: 7}, Joined: time.Second, Left: time.Hour, Limit: 2 * time.Hour}},
 	}
-	for i, described := range everyKind(odd) {
-		encoded, err := encode(described)
-		check(t, err)
+	for i, encoded := range everyKind(t, odd) {
 		encoded.Directory = []byte("/" + odd())
 		job := &Job{ID: i + 1, Spec: encoded, Layout: spec.NewLayout(encoded), Submitted: time.Duration(i) * time.Millisecond, Finished: Never, Parent: i / 3, Cancelled: i == 1}
 		if i > 0 {

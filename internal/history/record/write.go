@@ -12,6 +12,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/tomlfile"
@@ -104,23 +105,25 @@ func (r *Record) manifest() manifest {
 	}
 	for _, n := range r.Nodes {
 		m.Nodes = append(m.Nodes, nodeEntry{
-			n.ID, n.Name, n.Pilot, amountOver(n.Offer.Proto(), nil), n.Attributes, timeUnless(int64(n.Limit), 0), inSeconds(n.Joined), inSeconds(n.Left),
+			n.ID, n.Name, n.Pilot, amountOf(n.Offer.Proto()), n.Attributes, timeUnless(int64(n.Limit), 0), inSeconds(n.Joined), inSeconds(n.Left),
 		})
 	}
 	return m
 }
 
 func writeJob(dir, name string, job *Job, mode fs.FileMode) error {
-	file := jobFile{Name: job.Spec.Name, MaxRunning: job.Spec.MaxRunning, MaxFails: job.Spec.MaxFails, CleanEnv: spec.IsClean(job.Spec.Environment)}
-	for number, group := range job.Spec.Groups {
-		entry := taskEntryOf(group)
-		if group.Items != nil {
-			entry.Array, entry.Each = "", fmt.Sprintf("%d-items-%d.tsv", job.ID, number+1)
-			if err := os.WriteFile(filepath.Join(dir, filepath.Dir(name), entry.Each), itemsTable(group), mode); err != nil {
-				return err
-			}
+	itemsFile := func(entry int) string { return fmt.Sprintf("%d-items-%d.tsv", job.ID, entry+1) }
+	for number, entry := range job.Spec.Groups {
+		if entry.Items == nil {
+			continue
 		}
-		file.Tasks = append(file.Tasks, entry)
+		if err := os.WriteFile(filepath.Join(dir, filepath.Dir(name), itemsFile(number)), itemsTable(entry), mode); err != nil {
+			return err
+		}
 	}
-	return writeTOML(filepath.Join(dir, name), "", file, mode)
+	content, err := jobinput.Format(job.Spec, itemsFile)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(dir, name), content, mode)
 }

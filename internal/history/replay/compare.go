@@ -7,7 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/history/record"
@@ -21,7 +22,7 @@ type Outcome struct {
 	*Batch
 	// Job is its number in the workspace.
 	Job    int
-	Counts client.Counts
+	Counts view.Counts
 	Lines  []string
 
 	span, recordedSpan record.Span
@@ -44,7 +45,7 @@ func describeEnd(state record.State, exitCode int32, reason string) string {
 	return "did not finish"
 }
 
-func compare(ctx context.Context, c *client.Client, b *Batch, job int) (*Outcome, error) {
+func compare(ctx context.Context, c *conn.Client, b *Batch, job int) (*Outcome, error) {
 	o := &Outcome{Batch: b, Job: job}
 	var slot uint32
 	for task, err := range c.Tasks(ctx, fmt.Sprint(job)) {
@@ -56,7 +57,7 @@ func compare(ctx context.Context, c *client.Client, b *Batch, job int) (*Outcome
 		}
 		slot++
 	}
-	for update, err := range c.Watch(ctx, fmt.Sprint(job), client.WatchOptions{}) {
+	for update, err := range c.Watch(ctx, fmt.Sprint(job), conn.WatchOptions{}) {
 		if err != nil {
 			return nil, err
 		}
@@ -74,7 +75,7 @@ func widen(span *record.Span, known *bool, start, end time.Duration) {
 	span.Started, span.Finished = min(span.Started, start), max(span.Finished, end)
 }
 
-func (o *Outcome) add(slot uint32, task client.Task) {
+func (o *Outcome) add(slot uint32, task view.Task) {
 	var took time.Duration
 	for _, attempt := range append(task.Earlier, task.Attempt) {
 		if attempt.Started != nil && attempt.Finished != nil {
@@ -116,11 +117,11 @@ func (o *Outcome) add(slot uint32, task client.Task) {
 	o.Lines = append(o.Lines, line)
 }
 
-func (o *Outcome) count(state client.State) {
+func (o *Outcome) count(state view.State) {
 	switch o.Counts.Tasks++; state {
-	case client.Succeeded:
+	case view.Succeeded:
 		o.Counts.Succeeded++
-	case client.Failed:
+	case view.Failed:
 		o.Counts.Failed++
 	default:
 		o.Counts.Cancelled++

@@ -4,8 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -13,7 +12,7 @@ import (
 // Run is a replay under way.
 type Run struct {
 	*Plan
-	Client *client.Client
+	Client *conn.Client
 	// Name is the Bookmark's.
 	Name string
 	// Temporary is set on a temporary server.
@@ -59,7 +58,7 @@ func (r *Run) submit(ctx context.Context, b *Batch) error {
 	}
 	request := &pb.SubmitRequest{Request: fmt.Sprint(r.Name, "-", b.Recorded.ID), Spec: b.Spec, MustFit: r.Temporary || b.Spec.Cluster != nil}
 	// A signal must not leave it unknown whether there is a job to cancel.
-	response, err := inside.Of(r.Client).Submit(context.WithoutCancel(ctx), request)
+	response, err := r.Client.SubmitAsIs(context.WithoutCancel(ctx), request)
 	if err == nil {
 		r.jobs[b] = int(response.Job.Id)
 	}
@@ -91,7 +90,7 @@ func (r *Run) awaitFamily(ctx context.Context, b *Batch) error {
 		if err := r.Await(ctx, int(family[i])); err != nil || !r.parents[b.Recorded.ID] {
 			return err
 		}
-		list, err := inside.Of(r.Client).Server.ListJobs(ctx, &pb.Empty{})
+		list, err := r.Client.Server.ListJobs(ctx, &pb.Empty{})
 		if err != nil {
 			return err
 		}

@@ -6,8 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
+	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/history/record"
 	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -18,9 +17,10 @@ const markup = "<script>alert(1)</script>"
 // sample waits 10 minutes in the queue and 2 for its node, which has 4 CPUs for 48.
 func sample(t *testing.T) *record.Record {
 	const m = time.Minute
-	job, err := inside.Encode(client.JobSpec{Name: markup, Tasks: []client.TaskSpec{
-		{Command: []string{markup}, Array: "1-2", Needs: client.Resources{CPUs: 2, MemoryMiB: 4096}},
-	}})
+	input := jobinput.Input{File: "job", Table: map[string]any{
+		"name": markup, "command": []any{markup}, "array": "1-2", "cpus": 2, "mem": "4G",
+	}}
+	job, err := input.Job()
 	if err != nil {
 		t.Fatal(err)
 	}

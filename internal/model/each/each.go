@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
@@ -166,4 +167,23 @@ func (r *reader) isMentioned(column string) bool {
 // isUsed reports whether a column's cells reach the command: by name, or else in the whole item.
 func (r *reader) isUsed(column string) bool {
 	return r.isMentioned(column) || slices.Contains(r.mentioned, "") || len(r.mentioned) == 0
+}
+
+// Encode returns the items as a job holds them.
+func (items Items) Encode() (*pb.Items, error) {
+	encoded := &pb.Items{}
+	for _, column := range items.Columns {
+		encoded.Columns = append(encoded.Columns, text.Valid(column))
+	}
+	for i, value := range items.Values {
+		encoded.Cells = append(encoded.Cells, []byte(value))
+		if len(items.Columns) == 0 {
+			continue
+		}
+		if len(items.Rows) != len(items.Values) || len(items.Rows[i]) != len(items.Columns) {
+			return nil, fmt.Errorf("item %d does not have a cell for each column", i)
+		}
+		encoded.Cells = append(encoded.Cells, text.Bytes(items.Rows[i])...)
+	}
+	return encoded, nil
 }

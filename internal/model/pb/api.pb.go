@@ -116,6 +116,51 @@ func (*Empty) Descriptor() ([]byte, []int) {
 	return file_muster_v1_api_proto_rawDescGZIP(), []int{0}
 }
 
+// How a pool would submit a pilot, as shell text.
+type PoolPreview struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Command       []byte                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolPreview) Reset() {
+	*x = PoolPreview{}
+	mi := &file_muster_v1_api_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolPreview) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolPreview) ProtoMessage() {}
+
+func (x *PoolPreview) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolPreview.ProtoReflect.Descriptor instead.
+func (*PoolPreview) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PoolPreview) GetCommand() []byte {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
 type Target struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Target        string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
@@ -125,7 +170,7 @@ type Target struct {
 
 func (x *Target) Reset() {
 	*x = Target{}
-	mi := &file_muster_v1_api_proto_msgTypes[1]
+	mi := &file_muster_v1_api_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -137,7 +182,7 @@ func (x *Target) String() string {
 func (*Target) ProtoMessage() {}
 
 func (x *Target) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[1]
+	mi := &file_muster_v1_api_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -150,7 +195,7 @@ func (x *Target) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Target.ProtoReflect.Descriptor instead.
 func (*Target) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Target) GetTarget() string {
@@ -173,7 +218,7 @@ type TaskCounts struct {
 
 func (x *TaskCounts) Reset() {
 	*x = TaskCounts{}
-	mi := &file_muster_v1_api_proto_msgTypes[2]
+	mi := &file_muster_v1_api_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +230,7 @@ func (x *TaskCounts) String() string {
 func (*TaskCounts) ProtoMessage() {}
 
 func (x *TaskCounts) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[2]
+	mi := &file_muster_v1_api_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +243,7 @@ func (x *TaskCounts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskCounts.ProtoReflect.Descriptor instead.
 func (*TaskCounts) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TaskCounts) GetWaiting() int64 {
@@ -259,7 +304,7 @@ type Status struct {
 
 func (x *Status) Reset() {
 	*x = Status{}
-	mi := &file_muster_v1_api_proto_msgTypes[3]
+	mi := &file_muster_v1_api_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -271,7 +316,7 @@ func (x *Status) String() string {
 func (*Status) ProtoMessage() {}
 
 func (x *Status) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[3]
+	mi := &file_muster_v1_api_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -284,7 +329,7 @@ func (x *Status) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Status.ProtoReflect.Descriptor instead.
 func (*Status) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Status) GetRunning() bool {
@@ -403,7 +448,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_muster_v1_api_proto_msgTypes[4]
+	mi := &file_muster_v1_api_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -415,7 +460,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[4]
+	mi := &file_muster_v1_api_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -428,7 +473,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Job) GetId() uint32 {
@@ -503,7 +548,7 @@ type JobList struct {
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +560,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +573,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -562,7 +607,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +619,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +632,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attempt) GetNumber() uint32 {
@@ -698,7 +743,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +755,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +768,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Task) GetJob() uint32 {
@@ -798,7 +843,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -810,7 +855,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -823,7 +868,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ListTasksRequest) GetTarget() string {
@@ -874,7 +919,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +931,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +944,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -955,7 +1000,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +1012,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +1025,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Node) GetId() uint32 {
@@ -1097,7 +1142,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1154,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1167,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *NodeList) GetNodes() []*Node {
@@ -1152,7 +1197,7 @@ type Pilot struct {
 
 func (x *Pilot) Reset() {
 	*x = Pilot{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1209,7 @@ func (x *Pilot) String() string {
 func (*Pilot) ProtoMessage() {}
 
 func (x *Pilot) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1222,7 @@ func (x *Pilot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pilot.ProtoReflect.Descriptor instead.
 func (*Pilot) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Pilot) GetId() uint32 {
@@ -1273,7 +1318,7 @@ type PilotList struct {
 
 func (x *PilotList) Reset() {
 	*x = PilotList{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1330,7 @@ func (x *PilotList) String() string {
 func (*PilotList) ProtoMessage() {}
 
 func (x *PilotList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1343,7 @@ func (x *PilotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotList.ProtoReflect.Descriptor instead.
 func (*PilotList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PilotList) GetPilots() []*Pilot {
@@ -1322,7 +1367,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1334,7 +1379,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1347,7 +1392,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Pool) GetSpec() *PoolSpec {
@@ -1394,7 +1439,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1406,7 +1451,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1419,7 +1464,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *PoolList) GetPools() []*Pool {
@@ -1447,7 +1492,7 @@ type ClusterView struct {
 
 func (x *ClusterView) Reset() {
 	*x = ClusterView{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1504,7 @@ func (x *ClusterView) String() string {
 func (*ClusterView) ProtoMessage() {}
 
 func (x *ClusterView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1517,7 @@ func (x *ClusterView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
 func (*ClusterView) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ClusterView) GetJob() *Job {
@@ -1547,7 +1592,7 @@ type ClusterList struct {
 
 func (x *ClusterList) Reset() {
 	*x = ClusterList{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1559,7 +1604,7 @@ func (x *ClusterList) String() string {
 func (*ClusterList) ProtoMessage() {}
 
 func (x *ClusterList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1572,7 +1617,7 @@ func (x *ClusterList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
 func (*ClusterList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ClusterList) GetClusters() []*ClusterView {
@@ -1596,7 +1641,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1608,7 +1653,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1621,7 +1666,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -1666,7 +1711,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1678,7 +1723,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1691,7 +1736,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Failure) GetReason() string {
@@ -1732,7 +1777,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1789,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1802,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -1792,7 +1837,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1804,7 +1849,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1817,7 +1862,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -1886,7 +1931,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +1943,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +1956,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -1999,7 +2044,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2011,7 +2056,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2024,7 +2069,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -2080,7 +2125,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2137,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2150,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -2133,7 +2178,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2190,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2203,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -2193,7 +2238,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2205,7 +2250,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2218,7 +2263,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -2255,7 +2300,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2267,7 +2312,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2280,7 +2325,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -2345,7 +2390,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2357,7 +2402,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2370,7 +2415,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -2413,7 +2458,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2425,7 +2470,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +2483,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -2472,7 +2517,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2484,7 +2529,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2497,7 +2542,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -2524,7 +2569,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2536,7 +2581,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2549,7 +2594,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -2569,7 +2614,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2581,7 +2626,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2594,7 +2639,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -2615,7 +2660,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2627,7 +2672,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2640,7 +2685,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -2674,7 +2719,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2686,7 +2731,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2699,7 +2744,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -2727,7 +2772,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2739,7 +2784,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2752,7 +2797,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -2785,7 +2830,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2797,7 +2842,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2810,7 +2855,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -2833,7 +2878,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2845,7 +2890,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2858,7 +2903,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -2901,7 +2946,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2913,7 +2958,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2926,7 +2971,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -2967,7 +3012,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2979,7 +3024,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2992,7 +3037,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -3022,7 +3067,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3034,7 +3079,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3047,7 +3092,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -3101,7 +3146,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3113,7 +3158,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3126,7 +3171,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -3188,7 +3233,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3200,7 +3245,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3213,7 +3258,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -3243,7 +3288,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3255,7 +3300,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3268,7 +3313,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -3308,7 +3353,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3320,7 +3365,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3333,7 +3378,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -3353,7 +3398,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3365,7 +3410,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3378,7 +3423,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -3393,7 +3438,9 @@ var File_muster_v1_api_proto protoreflect.FileDescriptor
 const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\a\n" +
-	"\x05Empty\" \n" +
+	"\x05Empty\"'\n" +
+	"\vPoolPreview\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\fR\acommand\" \n" +
 	"\x06Target\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\"\x94\x01\n" +
 	"\n" +
@@ -3679,13 +3726,14 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\aExplain\x12\x11.muster.v1.Target\x1a\x16.muster.v1.Explanation\x12:\n" +
 	"\x05Watch\x12\x17.muster.v1.WatchRequest\x1a\x18.muster.v1.WatchResponse\x12I\n" +
 	"\n" +
-	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xb4\x05\n" +
+	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xf0\x05\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
 	"\x05Retry\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12=\n" +
 	"\x06Forget\x12\x18.muster.v1.ForgetRequest\x1a\x19.muster.v1.ForgetResponse\x126\n" +
-	"\aSetPool\x12\x19.muster.v1.SetPoolRequest\x1a\x10.muster.v1.Empty\x12<\n" +
+	"\aSetPool\x12\x19.muster.v1.SetPoolRequest\x1a\x10.muster.v1.Empty\x12:\n" +
+	"\vPreviewPool\x12\x13.muster.v1.PoolSpec\x1a\x16.muster.v1.PoolPreview\x12<\n" +
 	"\n" +
 	"RemovePool\x12\x1c.muster.v1.RemovePoolRequest\x1a\x10.muster.v1.Empty\x12O\n" +
 	"\fScaleCluster\x12\x1e.muster.v1.ScaleClusterRequest\x1a\x1f.muster.v1.ScaleClusterResponse\x12:\n" +
@@ -3707,147 +3755,150 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
-	(*Target)(nil),               // 2: muster.v1.Target
-	(*TaskCounts)(nil),           // 3: muster.v1.TaskCounts
-	(*Status)(nil),               // 4: muster.v1.Status
-	(*Job)(nil),                  // 5: muster.v1.Job
-	(*JobList)(nil),              // 6: muster.v1.JobList
-	(*Attempt)(nil),              // 7: muster.v1.Attempt
-	(*Task)(nil),                 // 8: muster.v1.Task
-	(*ListTasksRequest)(nil),     // 9: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 10: muster.v1.TaskList
-	(*Node)(nil),                 // 11: muster.v1.Node
-	(*NodeList)(nil),             // 12: muster.v1.NodeList
-	(*Pilot)(nil),                // 13: muster.v1.Pilot
-	(*PilotList)(nil),            // 14: muster.v1.PilotList
-	(*Pool)(nil),                 // 15: muster.v1.Pool
-	(*PoolList)(nil),             // 16: muster.v1.PoolList
-	(*ClusterView)(nil),          // 17: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 18: muster.v1.ClusterList
-	(*Explanation)(nil),          // 19: muster.v1.Explanation
-	(*Failure)(nil),              // 20: muster.v1.Failure
-	(*FailedTask)(nil),           // 21: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 22: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 23: muster.v1.WatchResponse
-	(*Block)(nil),                // 24: muster.v1.Block
-	(*OutputSpan)(nil),           // 25: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 26: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 27: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 28: muster.v1.SubmitRequest
-	(*SubmitResponse)(nil),       // 29: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 30: muster.v1.ChangeRequest
-	(*ChangeResponse)(nil),       // 31: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 32: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 33: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 34: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 35: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 36: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 37: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 38: muster.v1.Selection
-	(*DrainRequest)(nil),         // 39: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 40: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 41: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 42: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 43: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 44: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 45: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 46: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 47: muster.v1.TaskState
-	(*Offer)(nil),                // 48: muster.v1.Offer
-	(*Resources)(nil),            // 49: muster.v1.Resources
-	(*PoolSpec)(nil),             // 50: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 51: muster.v1.ClusterNotice
-	(Stream)(0),                  // 52: muster.v1.Stream
-	(*JobSpec)(nil),              // 53: muster.v1.JobSpec
+	(*PoolPreview)(nil),          // 2: muster.v1.PoolPreview
+	(*Target)(nil),               // 3: muster.v1.Target
+	(*TaskCounts)(nil),           // 4: muster.v1.TaskCounts
+	(*Status)(nil),               // 5: muster.v1.Status
+	(*Job)(nil),                  // 6: muster.v1.Job
+	(*JobList)(nil),              // 7: muster.v1.JobList
+	(*Attempt)(nil),              // 8: muster.v1.Attempt
+	(*Task)(nil),                 // 9: muster.v1.Task
+	(*ListTasksRequest)(nil),     // 10: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 11: muster.v1.TaskList
+	(*Node)(nil),                 // 12: muster.v1.Node
+	(*NodeList)(nil),             // 13: muster.v1.NodeList
+	(*Pilot)(nil),                // 14: muster.v1.Pilot
+	(*PilotList)(nil),            // 15: muster.v1.PilotList
+	(*Pool)(nil),                 // 16: muster.v1.Pool
+	(*PoolList)(nil),             // 17: muster.v1.PoolList
+	(*ClusterView)(nil),          // 18: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 19: muster.v1.ClusterList
+	(*Explanation)(nil),          // 20: muster.v1.Explanation
+	(*Failure)(nil),              // 21: muster.v1.Failure
+	(*FailedTask)(nil),           // 22: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 23: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 24: muster.v1.WatchResponse
+	(*Block)(nil),                // 25: muster.v1.Block
+	(*OutputSpan)(nil),           // 26: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 27: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 28: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 29: muster.v1.SubmitRequest
+	(*SubmitResponse)(nil),       // 30: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 31: muster.v1.ChangeRequest
+	(*ChangeResponse)(nil),       // 32: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 33: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 34: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 35: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 36: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 37: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 38: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 39: muster.v1.Selection
+	(*DrainRequest)(nil),         // 40: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 41: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 42: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 43: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 44: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 45: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 46: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 47: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 48: muster.v1.TaskState
+	(*Offer)(nil),                // 49: muster.v1.Offer
+	(*Resources)(nil),            // 50: muster.v1.Resources
+	(*PoolSpec)(nil),             // 51: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 52: muster.v1.ClusterNotice
+	(Stream)(0),                  // 53: muster.v1.Stream
+	(*JobSpec)(nil),              // 54: muster.v1.JobSpec
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
-	3,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	47, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
-	3,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	5,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	47, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	7,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	47, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	8,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	48, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	49, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
-	11, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	13, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	50, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	15, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	5,  // 14: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	51, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	17, // 16: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	5,  // 17: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	8,  // 18: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	20, // 19: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	21, // 20: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	8,  // 21: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	5,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	47, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	24, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	25, // 25: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	52, // 26: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	25, // 27: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	24, // 28: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	25, // 29: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	53, // 30: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	5,  // 31: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	50, // 32: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	38, // 33: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	38, // 34: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	4,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
+	48, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	4,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
+	6,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	48, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	8,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	48, // 6: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	9,  // 7: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	49, // 8: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	50, // 9: muster.v1.Node.used:type_name -> muster.v1.Resources
+	12, // 10: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	14, // 11: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	51, // 12: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	16, // 13: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	6,  // 14: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	52, // 15: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	18, // 16: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	6,  // 17: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	9,  // 18: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	21, // 19: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	22, // 20: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	9,  // 21: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	6,  // 22: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	48, // 23: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	25, // 24: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	26, // 25: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	53, // 26: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	26, // 27: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	25, // 28: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	26, // 29: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	54, // 30: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	6,  // 31: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	51, // 32: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	39, // 33: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	39, // 34: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
 	0,  // 35: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	42, // 36: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	43, // 36: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
 	1,  // 37: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
 	1,  // 38: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	9,  // 39: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	10, // 39: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
 	1,  // 40: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
 	1,  // 41: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
 	1,  // 42: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
 	1,  // 43: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	2,  // 44: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	2,  // 45: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	22, // 46: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	26, // 47: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	28, // 48: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	30, // 49: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	30, // 50: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	32, // 51: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	34, // 52: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	35, // 53: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	36, // 54: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	39, // 55: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	41, // 56: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	44, // 57: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 58: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	4,  // 59: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	6,  // 60: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	10, // 61: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	12, // 62: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	14, // 63: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	16, // 64: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	18, // 65: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	17, // 66: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	19, // 67: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	23, // 68: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	27, // 69: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	29, // 70: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	31, // 71: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	31, // 72: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	33, // 73: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,  // 74: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	1,  // 75: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	37, // 76: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	40, // 77: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	43, // 78: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	45, // 79: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	46, // 80: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	59, // [59:81] is the sub-list for method output_type
-	37, // [37:59] is the sub-list for method input_type
+	3,  // 44: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,  // 45: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	23, // 46: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	27, // 47: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	29, // 48: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	31, // 49: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	31, // 50: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	33, // 51: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	35, // 52: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	51, // 53: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	36, // 54: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	37, // 55: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	40, // 56: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	42, // 57: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	45, // 58: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 59: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,  // 60: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	7,  // 61: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	11, // 62: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	13, // 63: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	15, // 64: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	17, // 65: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	19, // 66: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	18, // 67: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	20, // 68: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	24, // 69: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	28, // 70: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	30, // 71: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	32, // 72: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	32, // 73: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	34, // 74: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,  // 75: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,  // 76: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,  // 77: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	38, // 78: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	41, // 79: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	44, // 80: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	46, // 81: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	47, // 82: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	60, // [60:83] is the sub-list for method output_type
+	37, // [37:60] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
 	37, // [37:37] is the sub-list for extension extendee
 	0,  // [0:37] is the sub-list for field type_name
@@ -3859,14 +3910,14 @@ func file_muster_v1_api_proto_init() {
 		return
 	}
 	file_muster_v1_model_proto_init()
-	file_muster_v1_api_proto_msgTypes[6].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   46,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -1,20 +1,31 @@
 package spec
 
 import (
+	"os"
 	"slices"
 	"strings"
 )
 
-// CleanPath starts the environment of a job with --clean-env.
-const CleanPath = "PATH=/usr/local/bin:/usr/bin:/bin"
+// cleanPath is what a job with --clean-env has, and cleanVariables are the only others that it inherits.
+const cleanPath = "PATH=/usr/local/bin:/usr/bin:/bin"
 
-// CleanVariables are the only others that it inherits.
-var CleanVariables = []string{"HOME", "USER", "LOGNAME"}
+var cleanVariables = []string{"HOME", "USER", "LOGNAME"}
+
+// CleanEnvironment is what --clean-env keeps of this process's.
+func CleanEnvironment() [][]byte {
+	environment := [][]byte{[]byte(cleanPath)}
+	for _, name := range cleanVariables {
+		if value, isSet := os.LookupEnv(name); isSet {
+			environment = append(environment, []byte(name+"="+value))
+		}
+	}
+	return environment
+}
 
 // IsClean reports whether an environment is one that --clean-env gives.
 func IsClean(environment [][]byte) bool {
-	return len(environment) > 0 && string(environment[0]) == CleanPath && !slices.ContainsFunc(environment[1:], func(variable []byte) bool {
+	return len(environment) > 0 && string(environment[0]) == cleanPath && !slices.ContainsFunc(environment[1:], func(variable []byte) bool {
 		name, _, _ := strings.Cut(string(variable), "=")
-		return !slices.Contains(CleanVariables, name)
+		return !slices.Contains(cleanVariables, name)
 	})
 }

@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
@@ -87,7 +87,7 @@ func (s *Session) translate(d *description) *pb.Group {
 
 // asGang has the script call mpiexec, between what it does once for the whole task.
 func (t *task) asGang(member *pb.Template) *pb.Template {
-	gang := &pb.Gang{Mpi: true, OwnMpiexec: new(true), Roles: []*pb.Role{{Name: client.DefaultRole, Size: uint32(t.ranks), Template: member}}}
+	gang := &pb.Gang{Mpi: true, OwnMpiexec: new(true), Roles: []*pb.Role{{Name: option.DefaultRole, Size: uint32(t.ranks), Template: member}}}
 	if each := t.count("ranks_per_node", spec.MaxMembers); each > 0 {
 		gang.Nodes = uint32((t.ranks + each - 1) / each)
 	}

@@ -12,11 +12,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
-	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework/cluster"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/node/clustertask"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
@@ -134,7 +132,7 @@ func (s *Startup) readSettings() error {
 	}
 	s.settings = taskenv.Parse(strings.Split(string(reported), "\x00"))
 	for _, count := range counts {
-		if _, err := jobinput.Count(count.least)(s.settings[count.name]); err != nil && s.settings[count.name] != "" {
+		if _, err := option.Count(count.least)(s.settings[count.name]); err != nil && s.settings[count.name] != "" {
 			return fmt.Errorf("%s: %w", count.name, err)
 		}
 	}
@@ -182,19 +180,20 @@ echo "$PYSPARK_MASTER" >"$SM_WORKDIR/` + masterFile + `.$$" && mv -f "$SM_WORKDI
 eval "$SM_EXECUTE"
 `
 
-// Job returns the cluster for an allocation of so many nodes. If the WORKDIR names a master that is up, it joins that.
-func (s *Startup) Job(allocation string, nodes int) client.JobSpec {
+// Cluster returns the cluster for an allocation of so many nodes. If the WORKDIR names a master that is up, it joins that.
+func (s *Startup) Cluster(allocation string, nodes int) cluster.Request {
 	// The tasks of a Slurm job do not inherit this.
 	given := fmt.Sprintf("sm_cpus_per_task=%s sm_job=%s sm_master_memory=%d\n",
 		text.ShellJoin(os.Getenv("SLURM_CPUS_PER_TASK")), text.ShellJoin(filepath.Base(allocation)), defaultMasterMiB)
-	spec := &client.ClusterSpec{Framework: "spark", Workers: min(nodes, cmp.Or(s.number("SM_WORKER_COUNT"), nodes))}
-	extras := inside.Extras(spec)
-	*extras = cluster.Extras{Setup: given + s.source() + setup, Head: &pb.Resources{}, Join: s.liveMaster()}
-	if extras.Join == nil {
-		extras.Head.MemoryMib = int64(cmp.Or(s.number("SM_MASTER_MEMORY"), defaultMasterMiB))
+	request := cluster.Request{
+		Framework: "spark", Workers: min(nodes, cmp.Or(s.number("SM_WORKER_COUNT"), nodes)),
+		Setup: given + s.source() + setup, Head: &pb.Resources{}, Join: s.liveMaster(),
+	}
+	if request.Join == nil {
+		request.Head.MemoryMib = int64(cmp.Or(s.number("SM_MASTER_MEMORY"), defaultMasterMiB))
 	}
 	if s.Executes() {
-		spec.Command = []string{s.settings["SM_EXECUTE"]}
+		request.Driver = []string{s.settings["SM_EXECUTE"]}
 	}
-	return client.JobSpec{Cluster: spec}
+	return request
 }

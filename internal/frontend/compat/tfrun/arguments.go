@@ -40,12 +40,12 @@ const (
 	maybeValue
 )
 
-type option struct {
+type flagSpec struct {
 	short, long string
 	arity       arity
 }
 
-var options = []option{
+var options = []flagSpec{
 	{"-w", "--nworker", oneValue}, {"-s", "--nserver", oneValue}, {"-m", "--master", oneValue}, {"-n", "--name", oneValue},
 	{"-C", "--containerizer_type", maybeValue}, {"-f", "--force_pull_image", noValue},
 	{"-Cw", "--worker-cpus", oneValue}, {"-Gw", "--worker-gpus", oneValue}, {"-Mw", "--worker-mem", oneValue},
@@ -134,7 +134,7 @@ func (a *arguments) take(word string, rest []string) ([]string, error) {
 	return rest, nil
 }
 
-func findOption(word string) (found option, value string, attached bool, err error) {
+func findOption(word string) (found flagSpec, value string, attached bool, err error) {
 	name, value, attached := strings.Cut(word, "=")
 	var candidates, names []string
 	for _, o := range options {

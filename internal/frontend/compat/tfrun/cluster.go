@@ -1,12 +1,12 @@
 package tfrun
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"slices"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/option"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // Job is a role of tfmesos's cluster(). One with no command is a bare server.
@@ -28,33 +28,45 @@ type Cluster struct {
 	Ready, Done string
 }
 
-// Task returns the cluster's gang.
-func (c Cluster) Task() (task client.TaskSpec, _ error) {
-	task = client.TaskSpec{Command: []string{"cluster"}, Env: append(variables(), c.Env...), Pool: c.Pool, Gang: &client.Gang{OwnGPUs: true}}
-	if task.Image = os.Getenv("DOCKER_IMAGE"); task.Image != "" {
-		task.Pull, task.Volumes = c.Pull, append([]string{"/etc/passwd:ro", "/etc/group:ro"}, c.Volumes...)
+// Job returns the cluster's gang.
+func (c Cluster) Job(name string) (*pb.JobSpec, error) {
+	d, err := newDraft([]string{"cluster"}, c.Pool, c.Volumes, c.Pull)
+	if err != nil {
+		return nil, err
 	}
+	d.Task.Env = append(d.Task.Env, text.Bytes(c.Env)...)
+	d.Gang.Visited = true
 	// Both have a placeholder.
 	for _, name := range []string{serverRole, workerRole} {
 		if !slices.ContainsFunc(c.Jobs, func(job Job) bool { return job.Name == name }) {
 			c.Jobs = append(c.Jobs, Job{Name: name})
 		}
 	}
-	ends := func(job Job) bool { return job.Num > 0 && job.Cmd != "" && job.Name != serverRole }
+	var roles []role
 	for _, job := range c.Jobs {
-		role := client.Role{
-			Name: job.Name, Ranks: job.Num, Command: c.Server, SoftMemory: true, Service: !ends(job) && slices.ContainsFunc(c.Jobs, ends),
-			Needs: &client.Resources{CPUs: cmp.Or(job.CPUs, 0.001), GPUs: job.GPUs, MemoryMiB: int64(job.Mem)},
+		r, err := c.roleOf(job)
+		if err != nil {
+			return nil, fmt.Errorf("job %s: %w", job.Name, err)
 		}
-		if job.Cmd != "" {
-			text, err := script(job.Cmd, hooks{})
-			if err != nil {
-				return task, fmt.Errorf("job %s: %w", job.Name, err)
-			}
-			const wrapper = `echo "$1 $MUSTER_ADDRESS $MUSTER_PORT" >&2; /bin/sh -c "$3" && echo "$2" >&2`
-			role.Command = []string{"/bin/sh", "-c", wrapper, "sh", c.Ready, c.Done, text}
-		}
-		task.Gang.Roles = append(task.Gang.Roles, role)
+		roles = append(roles, r)
 	}
-	return task, nil
+	return finish(d, name, roles)
+}
+
+func (j Job) endsByItself() bool { return j.Num > 0 && j.Cmd != "" && j.Name != serverRole }
+
+func (c Cluster) roleOf(job Job) (role, error) {
+	isService := !job.endsByItself() && slices.ContainsFunc(c.Jobs, Job.endsByItself)
+	r := role{
+		Role:    option.Role{Name: job.Name, Size: job.Num, SoftMemory: true, Service: isService},
+		command: c.Server,
+		needs:   needsOf(job.CPUs, job.GPUs, job.Mem),
+	}
+	if job.Cmd == "" {
+		return r, nil
+	}
+	source, err := script(job.Cmd, hooks{})
+	const wrapper = `echo "$1 $MUSTER_ADDRESS $MUSTER_PORT" >&2; /bin/sh -c "$3" && echo "$2" >&2`
+	r.command = []string{"/bin/sh", "-c", wrapper, "sh", c.Ready, c.Done, source}
+	return r, err
 }

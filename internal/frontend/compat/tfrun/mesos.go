@@ -8,11 +8,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch/systems"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -25,33 +27,29 @@ func (a *arguments) master() string {
 }
 
 // onMesos describes a pilot for each role, with a node for each member, and moves the task's container to them.
-func (a *arguments) onMesos(task *client.TaskSpec) (pilots []*pb.PoolSpec, _ error) {
+func (a *arguments) onMesos(d *option.Draft, roles []role) (pilots []*pb.PoolSpec, _ error) {
 	native := []string{
 		"--master=" + a.master(), "--role=" + a.last("--role", "*"), "--containerizer=" + cmp.Or(a.last("--containerizer_type", ""), "mesos"),
 		"--name=" + cmp.Or(a.last("--name", ""), "[tensorflow] "+text.Valid(text.Shorten(strings.Join(secret.MaskWords(a.command), " "), 200))),
 	}
-	if task.Image != "" {
-		native = append(native, "--image="+task.Image, fmt.Sprint("--force-pull=", task.Pull))
-		for _, volume := range task.Volumes {
-			native = append(native, "--volume="+volume)
+	if container := d.Container; len(container.Image) > 0 {
+		native = append(native, "--image="+string(container.Image), fmt.Sprint("--force-pull=", container.Pull))
+		for _, volume := range container.Volumes {
+			native = append(native, "--volume="+option.FormatVolume(volume))
 		}
-		task.Image, task.Volumes, task.Pull = "", nil, false
+		d.Container = &pb.Container{}
 	}
-	for i := range task.Gang.Roles {
-		role := &task.Gang.Roles[i]
-		if role.Ranks == 0 {
+	for _, r := range roles {
+		if r.Size == 0 {
 			continue
 		}
-		// Only the nodes that were asked for on the role's behalf have this.
-		seat := role.Name + "_" + strings.ToLower(rand.Text()[:6])
-		role.Needs.Named = map[string]int64{seat: 1}
+		// Only the nodes that were asked for on the role's behalf have this resource.
+		r.needs.Named = map[string]int64{r.Name + "_" + strings.ToLower(rand.Text()[:6]): 1}
 		pilot := &pb.PoolSpec{
-			Name: role.Name, System: "mesos", Nodes: uint32(role.Ranks), MaxPilots: 1, TimeLimit: int64(time.Hour), NativeArguments: text.Bytes(native),
-			Resources: &pb.Resources{
-				MilliCpus: units.ToMilli(role.Needs.CPUs), MilliGpus: int64(units.Whole(units.ToMilli(role.Needs.GPUs))) * units.Milli,
-				MemoryMib: role.Needs.MemoryMiB, Named: role.Needs.Named,
-			},
+			Name: r.Name, System: "mesos", Nodes: uint32(r.Size), MaxPilots: 1, TimeLimit: int64(time.Hour),
+			NativeArguments: text.Bytes(native), Resources: proto.CloneOf(r.needs),
 		}
+		pilot.Resources.MilliGpus = int64(units.Whole(r.needs.MilliGpus)) * units.Milli
 		if _, _, err := systems.CheckPool(pilot); err != nil {
 			return nil, err
 		}

@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 
 // Invocation is what a command line asks for.
 type Invocation struct {
-	Job           client.JobSpec
+	Job           *pb.JobSpec
 	Workspace     string
 	Here, Verbose bool
 	Warnings      []string
@@ -55,23 +55,27 @@ func Parse(words []string) (in Invocation, _ error) {
 	case !slices.Contains([]string{"", "MESOS", "DOCKER"}, strings.ToUpper(a.last("--containerizer_type", ""))):
 		return in, fmt.Errorf("-C takes MESOS or DOCKER, not %q", a.last("--containerizer_type", ""))
 	}
-	task, err := a.task()
+	d, roles, err := a.task()
 	var pilots []*pb.PoolSpec
 	if err == nil && a.master() != "" {
-		pilots, err = a.onMesos(&task)
+		pilots, err = a.onMesos(d, roles)
 	}
 	if err != nil {
 		return in, err
 	}
+	job, err := finish(d, jobName(a.last("--name", "")), roles)
+	if err != nil {
+		return in, err
+	}
 	in = Invocation{
-		Job:       client.JobSpec{Name: jobName(a.last("--name", "")), Tasks: []client.TaskSpec{task}},
+		Job:       job,
 		Workspace: a.last("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose"), Pilots: pilots,
 	}
 	if a.has("--volume") && os.Getenv("DOCKER_IMAGE") == "" {
 		in.Warnings = append(in.Warnings, "-V is ignored, as DOCKER_IMAGE is not set")
 	}
 	in.logged, err = readWorkerLogs(a.last("--worker-logs", "0"))
-	return in, cmp.Or(err, in.Job.Check())
+	return in, cmp.Or(err, spec.CheckValues(job))
 }
 
 // jobName keeps a name from reading as another job's number.
@@ -95,7 +99,7 @@ func readWorkerLogs(list string) (ranks []int, _ error) {
 		return nil, nil
 	}
 	for word := range strings.SplitSeq(list, ",") {
-		rank, err := jobinput.Count(0)(word)
+		rank, err := option.Count(0)(word)
 		if err != nil {
 			return nil, fmt.Errorf("--worker-logs takes numbers such as 0,2, or '*': %w", err)
 		}
@@ -104,42 +108,51 @@ func readWorkerLogs(list string) (ranks []int, _ error) {
 	return ranks, nil
 }
 
-func (a *arguments) task() (task client.TaskSpec, err error) {
+func (a *arguments) task() (_ *option.Draft, _ []role, err error) {
 	var h hooks
 	if a.has("--extra_config") {
 		if h, err = readHooks(a.last("--extra_config", "")); err != nil {
-			return task, err
+			return nil, nil, err
 		}
 	}
-	text, err := script(strings.Join(a.command, " "), h)
-	worker, errWorker := a.role(workerRole, "--nworker", "--worker-", 1)
-	server, errServer := a.role(serverRole, "--nserver", "--server-", 0)
-	worker.Command, server.Command, server.Service = []string{"/bin/sh", "-c", text}, []string{"/bin/sh", "-c", text}, true
-	// The task's own command is only shown.
-	task = client.TaskSpec{
-		Command: a.command, Env: variables(), Pool: a.last("--pool", ""), Gang: &client.Gang{Roles: []client.Role{worker, server}, OwnGPUs: true},
+	worker, err := a.role(workerRole, "--nworker", "--worker-", 1)
+	if err != nil {
+		return nil, nil, err
 	}
-	if task.Image = os.Getenv("DOCKER_IMAGE"); task.Image != "" {
-		task.Pull, task.Volumes = a.has("--force_pull_image"), append([]string{"/etc/passwd:ro", "/etc/group:ro"}, a.values["--volume"]...)
+	server, err := a.role(serverRole, "--nserver", "--server-", 0)
+	if err != nil {
+		return nil, nil, err
 	}
-	return task, cmp.Or(errWorker, errServer, err)
+	source, err := script(strings.Join(a.command, " "), h)
+	if err != nil {
+		return nil, nil, err
+	}
+	worker.command = []string{"/bin/sh", "-c", source}
+	server.command = worker.command
+	server.Service = true
+	d, err := newDraft(a.command, a.last("--pool", ""), a.values["--volume"], a.has("--force_pull_image"))
+	return d, []role{worker, server}, err
 }
 
-func (a *arguments) role(name, countFlag, prefix string, least int) (role client.Role, err error) {
-	role = client.Role{Name: name, Needs: &client.Resources{}, SoftMemory: !a.has(prefix + "mem")}
-	if role.Ranks, err = jobinput.Count(least)(a.last(countFlag, "")); err != nil {
-		return role, fmt.Errorf("%s: %w", countFlag, err)
+func (a *arguments) role(name, countFlag, prefix string, least int) (role, error) {
+	size, err := option.Count(least)(a.last(countFlag, ""))
+	if err != nil {
+		return role{}, fmt.Errorf("%s: %w", countFlag, err)
 	}
-	if role.Needs.CPUs, err = amount(a.last(prefix+"cpus", "1")); err != nil {
-		return role, fmt.Errorf("%scpus: %w", prefix, err)
+	cpus, err := amount(a.last(prefix+"cpus", "1"))
+	if err != nil {
+		return role{}, fmt.Errorf("%scpus: %w", prefix, err)
 	}
-	role.Needs.CPUs = max(role.Needs.CPUs, 1.0/units.Milli)
-	if role.Needs.GPUs, err = amount(a.last(prefix+"gpus", "0")); err != nil {
-		return role, fmt.Errorf("%sgpus: %w", prefix, err)
+	gpus, err := amount(a.last(prefix+"gpus", "0"))
+	if err != nil {
+		return role{}, fmt.Errorf("%sgpus: %w", prefix, err)
 	}
 	memory, err := amount(a.last(prefix+"mem", strconv.Itoa(defaultMemoryMiB)))
-	if role.Needs.MemoryMiB = int64(math.Ceil(memory)); err != nil {
-		return role, fmt.Errorf("%smem, in MB: %w", prefix, err)
+	if err != nil {
+		return role{}, fmt.Errorf("%smem, in MB: %w", prefix, err)
 	}
-	return role, nil
+	return role{
+		Role:  option.Role{Name: name, Size: size, SoftMemory: !a.has(prefix + "mem")},
+		needs: needsOf(cpus, gpus, math.Ceil(memory)),
+	}, nil
 }

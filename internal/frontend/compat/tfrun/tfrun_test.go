@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 func TestCommandLinesThatArgparseTakes(t *testing.T) {
@@ -25,11 +28,11 @@ func TestCommandLinesThatArgparseTakes(t *testing.T) {
 			t.Errorf("%s: %v", line, err)
 			continue
 		}
-		task, got := in.Job.Tasks[0], ""
+		task, got := in.Job.Groups[0].Template, ""
 		for _, role := range task.Gang.Roles {
-			got += fmt.Sprintf("%d*%v ", role.Ranks, *role.Needs)
+			got += fmt.Sprintf("%d*%v ", role.Size, view.ResourcesOf(role.Template.Needs))
 		}
-		if got += strings.Join(task.Command, " "); got != want || task.Image != "tf" || task.Pull != strings.Contains(line, "-vf") {
+		if got += strings.Join(text.Strings(task.Command), " "); got != want || string(task.Container.Image) != "tf" || task.Container.Pull != strings.Contains(line, "-vf") {
 			t.Errorf("%s: got %s in %+v", line, got, task)
 		}
 	}

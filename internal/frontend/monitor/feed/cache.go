@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/conn"
 )
 
 const (
@@ -73,7 +73,7 @@ func Shared[T any](f *Feed, key string, load func(context.Context) (value T, fur
 		defer cancel()
 		value, further, err := load(ctx)
 		// A read that the server's silence has cut off leaves the last answer standing.
-		if e.stale = began.Add(further).Truncate(Beat).Add(Beat); ctx.Err() == nil || e.value == nil || errors.Is(err, client.ErrInvalid) {
+		if e.stale = began.Add(further).Truncate(Beat).Add(Beat); ctx.Err() == nil || e.value == nil || errors.Is(err, conn.ErrInvalid) {
 			e.value, e.err = value, err
 		}
 	}

@@ -11,9 +11,8 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/api/inside"
-	"github.com/muster-hpc/muster/internal/api/remote"
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -27,9 +26,8 @@ const probeTimeout = 2 * time.Second
 // Feed is safe for concurrent use.
 type Feed struct {
 	// Client is for changes. Reads go through the feed's own methods.
-	Client *client.Client
-	inside remote.Internals
-	probe  *remote.Server
+	Client *conn.Client
+	probe  *conn.Server
 	cache  cache
 
 	mutex sync.Mutex
@@ -40,9 +38,9 @@ type Feed struct {
 }
 
 // New takes over a client that has not been used.
-func New(c *client.Client) *Feed {
-	f := &Feed{Client: c, inside: inside.Of(c), probe: remote.New(workspace.Dir(c.Workspace())), cache: cache{entries: map[string]*entry{}}}
-	f.inside.Server.Unlisted, f.probe.Unlisted = true, true
+func New(c *conn.Client) *Feed {
+	f := &Feed{Client: c, probe: conn.NewServer(c.Dir), cache: cache{entries: map[string]*entry{}}}
+	f.Client.Server.Unlisted, f.probe.Unlisted = true, true
 	f.reading, f.cutOff = context.WithCancel(context.Background())
 	return f
 }
@@ -55,7 +53,7 @@ func (f *Feed) reads() context.Context {
 
 // State is how the workspace stands. With no server it is read from the journal.
 type State struct {
-	client.Status
+	view.Status
 	// Stopped is set if the server is down on purpose.
 	Stopped bool
 	// Now is the time that the other answers describe, which is in the past if the server is down.
@@ -103,7 +101,7 @@ func (f *Feed) look() (heard time.Time, absence error) {
 	_, absence = f.probe.GetStatus(ctx, &pb.Empty{})
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
-	if wasAbsent := f.inside.Server.Absent.Swap(absence != nil); absence == nil {
+	if wasAbsent := f.Client.Server.Absent.Swap(absence != nil); absence == nil {
 		f.heard = time.Now()
 	} else if !wasAbsent {
 		f.cutOff()
@@ -116,23 +114,23 @@ func fallBack[Service, Request, Response any](
 	ctx context.Context, server, stored Service, call func(Service, context.Context, *Request) (*Response, error), request *Request,
 ) (*Response, error) {
 	response, err := call(server, ctx, request)
-	if remote.Unanswered(err) && ctx.Err() == nil {
+	if conn.Unanswered(err) && ctx.Err() == nil {
 		response, err = call(stored, ctx, request)
 	}
 	if connect.CodeOf(err) == connect.CodeInvalidArgument {
-		return nil, notFound{remote.Cause(err)}
+		return nil, notFound{conn.Cause(err)}
 	}
-	return response, remote.Cause(err)
+	return response, conn.Cause(err)
 }
 
 type notFound struct{ error }
 
-func (notFound) Is(kind error) bool { return kind == client.ErrInvalid }
+func (notFound) Is(kind error) bool { return kind == conn.ErrInvalid }
 
 func ask[Request, Response any](
 	ctx context.Context, f *Feed, call func(pbconnect.InsightClient, context.Context, *Request) (*Response, error), request *Request,
 ) (*Response, error) {
-	return fallBack[pbconnect.InsightClient](ctx, f.inside.Server, f.inside.Stored, call, request)
+	return fallBack[pbconnect.InsightClient](ctx, f.Client.Server, f.Client.Stored, call, request)
 }
 
 func listed[T any](f *Feed, key string, list func(context.Context) ([]T, error)) ([]T, error) {
@@ -143,16 +141,16 @@ func listed[T any](f *Feed, key string, list func(context.Context) ([]T, error))
 }
 
 // Jobs lists all jobs, oldest first.
-func (f *Feed) Jobs() ([]client.Job, error) { return listed(f, "jobs", f.Client.Jobs) }
+func (f *Feed) Jobs() ([]view.Job, error) { return listed(f, "jobs", f.Client.Jobs) }
 
 // Pilots lists all pilots, oldest first.
-func (f *Feed) Pilots() ([]client.Pilot, error) { return listed(f, "pilots", f.Client.Pilots) }
+func (f *Feed) Pilots() ([]view.Pilot, error) { return listed(f, "pilots", f.Client.Pilots) }
 
 // Pools lists the pools by name.
-func (f *Feed) Pools() ([]client.Pool, error) { return listed(f, "pools", f.Client.Pools) }
+func (f *Feed) Pools() ([]view.Pool, error) { return listed(f, "pools", f.Client.Pools) }
 
 // Clusters lists all clusters, oldest first.
-func (f *Feed) Clusters() ([]client.Cluster, error) { return listed(f, "clusters", f.Client.Clusters) }
+func (f *Feed) Clusters() ([]view.Cluster, error) { return listed(f, "clusters", f.Client.Clusters) }
 
 // Workers lists nodes, with so many readings of each: those of the given numbers, or else the live ones, or with gone set, all.
 func (f *Feed) Workers(readings uint32, gone bool, numbers ...uint32) (*pb.WorkerList, error) {
@@ -184,8 +182,8 @@ func (f *Feed) Tail(target string) (*pb.OutputTail, error) {
 const cheapTasks = 100_000
 
 // Why explains a job of which so many tasks have started, or a task.
-func (f *Feed) Why(target string, started int64) (client.Explanation, error) {
-	return Shared(f, "why "+target, func(ctx context.Context) (client.Explanation, time.Duration, error) {
+func (f *Feed) Why(target string, started int64) (view.Explanation, error) {
+	return Shared(f, "why "+target, func(ctx context.Context) (view.Explanation, time.Duration, error) {
 		why, err := f.Client.Why(ctx, target)
 		return secret.MaskFields(why), restAfter(started, 4*cheapTasks), err
 	})

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -26,7 +26,7 @@ func TestTheRateIsTakenOverEnoughTasks(t *testing.T) {
 		"long tasks":               {[]*pb.Series{quiet, series(100*time.Second, 8, 9000, 60, 0, 0)}, 0.2},
 		"unknown before the first": {[]*pb.Series{quiet, quiet}, 0},
 	} {
-		state := State{Status: client.Status{Running: true, Tasks: client.Counts{Waiting: 80}}, History: &pb.History{Series: c.series}}
+		state := State{Status: view.Status{Running: true, Tasks: view.Counts{Waiting: 80}}, History: &pb.History{Series: c.series}}
 		if rate, left := state.Outlook(); rate != c.rate || rate > 0 && left != time.Duration(80/rate+1)*time.Second {
 			t.Errorf("%s: %g a second, and %s left", name, rate, left)
 		}

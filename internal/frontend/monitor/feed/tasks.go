@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/secret"
@@ -24,7 +24,7 @@ const (
 
 // TaskPage is some of a job's tasks.
 type TaskPage struct {
-	Tasks []client.Task
+	Tasks []view.Task
 	// Next is how many of the job's tasks have been passed, and More is set if that is not all.
 	Next uint32
 	More bool
@@ -56,16 +56,16 @@ func (f *Feed) Tasks(job int, expression string, from uint32) (TaskPage, error) 
 }
 
 func (f *Feed) search(ctx context.Context, request *pb.ListTasksRequest, filter *attribute.Filter, page *TaskPage) (read int, _ error) {
-	var rejected []client.Task
+	var rejected []view.Task
 	page.Next, page.More = request.FromSlot, true
 	for began := time.Now(); page.More && time.Since(began) < searchTime; request.FromSlot = page.Next {
-		list, err := fallBack[pbconnect.ReaderClient](ctx, f.inside.Server, f.inside.Stored, pbconnect.ReaderClient.ListTasks, request)
+		list, err := fallBack[pbconnect.ReaderClient](ctx, f.Client.Server, f.Client.Stored, pbconnect.ReaderClient.ListTasks, request)
 		if err != nil {
 			return read, err
 		}
 		read, page.Next, page.More = read+len(list.Tasks), list.NextSlot, list.More
 		for i, stored := range list.Tasks {
-			task := secret.MaskFields(f.inside.Task(stored).(client.Task))
+			task := secret.MaskFields(view.TaskOf(stored))
 			if filter == nil || filter.Matches(attribute.Listed(task), began) {
 				page.Tasks = append(page.Tasks, task)
 			} else if len(rejected) < 2000 {
@@ -81,7 +81,7 @@ func (f *Feed) search(ctx context.Context, request *pb.ListTasksRequest, filter 
 		return read, attribute.ErrSlowPattern
 	}
 	if len(page.Tasks) == 0 && read > 0 && len(rejected) == read && !page.More {
-		page.WhyNone = attribute.Explain(filter, rejected, func(t client.Task) classad.Ad { return attribute.Listed(t) }, "task", time.Now())
+		page.WhyNone = attribute.Explain(filter, rejected, func(t view.Task) classad.Ad { return attribute.Listed(t) }, "task", time.Now())
 	}
 	return read, nil
 }

@@ -72,6 +72,8 @@ const (
 	ControlForgetProcedure = "/muster.v1.Control/Forget"
 	// ControlSetPoolProcedure is the fully-qualified name of the Control's SetPool RPC.
 	ControlSetPoolProcedure = "/muster.v1.Control/SetPool"
+	// ControlPreviewPoolProcedure is the fully-qualified name of the Control's PreviewPool RPC.
+	ControlPreviewPoolProcedure = "/muster.v1.Control/PreviewPool"
 	// ControlRemovePoolProcedure is the fully-qualified name of the Control's RemovePool RPC.
 	ControlRemovePoolProcedure = "/muster.v1.Control/RemovePool"
 	// ControlScaleClusterProcedure is the fully-qualified name of the Control's ScaleCluster RPC.
@@ -467,6 +469,7 @@ type ControlClient interface {
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error)
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
+	PreviewPool(context.Context, *pb.PoolSpec) (*pb.PoolPreview, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
 	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
 	Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error)
@@ -516,6 +519,12 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(controlMethods.ByName("SetPool")),
 			connect.WithClientOptions(opts...),
 		),
+		previewPool: connect.NewClient[pb.PoolSpec, pb.PoolPreview](
+			httpClient,
+			baseURL+ControlPreviewPoolProcedure,
+			connect.WithSchema(controlMethods.ByName("PreviewPool")),
+			connect.WithClientOptions(opts...),
+		),
 		removePool: connect.NewClient[pb.RemovePoolRequest, pb.Empty](
 			httpClient,
 			baseURL+ControlRemovePoolProcedure,
@@ -562,6 +571,7 @@ type controlClient struct {
 	retry        *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
 	forget       *connect.Client[pb.ForgetRequest, pb.ForgetResponse]
 	setPool      *connect.Client[pb.SetPoolRequest, pb.Empty]
+	previewPool  *connect.Client[pb.PoolSpec, pb.PoolPreview]
 	removePool   *connect.Client[pb.RemovePoolRequest, pb.Empty]
 	scaleCluster *connect.Client[pb.ScaleClusterRequest, pb.ScaleClusterResponse]
 	drain        *connect.Client[pb.DrainRequest, pb.DrainResponse]
@@ -609,6 +619,15 @@ func (c *controlClient) Forget(ctx context.Context, req *pb.ForgetRequest) (*pb.
 // SetPool calls muster.v1.Control.SetPool.
 func (c *controlClient) SetPool(ctx context.Context, req *pb.SetPoolRequest) (*pb.Empty, error) {
 	response, err := c.setPool.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PreviewPool calls muster.v1.Control.PreviewPool.
+func (c *controlClient) PreviewPool(ctx context.Context, req *pb.PoolSpec) (*pb.PoolPreview, error) {
+	response, err := c.previewPool.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -676,6 +695,7 @@ type ControlHandler interface {
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error)
 	SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error)
+	PreviewPool(context.Context, *pb.PoolSpec) (*pb.PoolPreview, error)
 	RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error)
 	ScaleCluster(context.Context, *pb.ScaleClusterRequest) (*pb.ScaleClusterResponse, error)
 	Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error)
@@ -719,6 +739,12 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		ControlSetPoolProcedure,
 		svc.SetPool,
 		connect.WithSchema(controlMethods.ByName("SetPool")),
+		connect.WithHandlerOptions(opts...),
+	)
+	controlPreviewPoolHandler := connect.NewUnaryHandlerSimple(
+		ControlPreviewPoolProcedure,
+		svc.PreviewPool,
+		connect.WithSchema(controlMethods.ByName("PreviewPool")),
 		connect.WithHandlerOptions(opts...),
 	)
 	controlRemovePoolHandler := connect.NewUnaryHandlerSimple(
@@ -769,6 +795,8 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 			controlForgetHandler.ServeHTTP(w, r)
 		case ControlSetPoolProcedure:
 			controlSetPoolHandler.ServeHTTP(w, r)
+		case ControlPreviewPoolProcedure:
+			controlPreviewPoolHandler.ServeHTTP(w, r)
 		case ControlRemovePoolProcedure:
 			controlRemovePoolHandler.ServeHTTP(w, r)
 		case ControlScaleClusterProcedure:
@@ -808,6 +836,10 @@ func (UnimplementedControlHandler) Forget(context.Context, *pb.ForgetRequest) (*
 
 func (UnimplementedControlHandler) SetPool(context.Context, *pb.SetPoolRequest) (*pb.Empty, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.SetPool is not implemented"))
+}
+
+func (UnimplementedControlHandler) PreviewPool(context.Context, *pb.PoolSpec) (*pb.PoolPreview, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.PreviewPool is not implemented"))
 }
 
 func (UnimplementedControlHandler) RemovePool(context.Context, *pb.RemovePoolRequest) (*pb.Empty, error) {

@@ -1,0 +1,132 @@
+package client
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/framework/cluster"
+	"github.com/muster-hpc/muster/internal/model/each"
+	"github.com/muster-hpc/muster/internal/model/option"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+// encode returns the job checked, or an ErrInvalid.
+func (j JobSpec) encode() (*pb.JobSpec, error) {
+	top := option.NewDraft()
+	if err := j.fill(top); err != nil {
+		return nil, conn.Invalid(err)
+	}
+	if err := origin.Complete(top.Job); err != nil {
+		return nil, conn.Invalid(err)
+	}
+	return top.Job, conn.Invalid(spec.CheckValues(top.Job))
+}
+
+func (j JobSpec) fill(top *option.Draft) error {
+	if err := setTagged(top, j); err != nil {
+		return err
+	}
+	for number, task := range j.Tasks {
+		entry, err := task.encode(top.ForEntry())
+		if err != nil {
+			return &spec.GroupError{Group: number, Name: task.Name, Err: err}
+		}
+		top.Job.Groups = append(top.Job.Groups, entry)
+	}
+	c := j.Cluster
+	if c == nil {
+		return nil
+	}
+	return cluster.Request{
+		Framework: c.Framework, Pool: c.Pool, Workers: c.Workers, MinWorkers: c.MinWorkers,
+		Worker: view.EncodeResources(c.Worker), Time: c.Time, Timeout: c.Timeout, NoAuth: c.NoAuth, Driver: c.Command,
+	}.Fill(top.Job)
+}
+
+func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
+	d.Task.Command = text.Bytes(t.Command)
+	d.Task.Needs = encodeNeeds(t.Needs)
+	if err := setTagged(d, t); err != nil {
+		return nil, err
+	}
+	if t.Each != nil {
+		items := each.Items{Values: t.Each.Values, Columns: t.Each.Columns, Rows: t.Each.Rows}
+		if d.Entry.Items, err = items.Encode(); err != nil {
+			return nil, err
+		}
+	}
+	if t.Gang != nil {
+		if err := t.Gang.fill(d); err != nil {
+			return nil, err
+		}
+	}
+	return d.Finish()
+}
+
+func encodeNeeds(needs Resources) *pb.Resources {
+	needs.CPUs = cmp.Or(needs.CPUs, 1)
+	return view.EncodeResources(needs)
+}
+
+func (g Gang) fill(d *option.Draft) error {
+	if len(g.Roles) == 0 {
+		g.Roles = []Role{{Name: DefaultRole, Ranks: max(1, g.Nodes)}}
+	}
+	for _, role := range g.Roles {
+		if !view.AreCounts(role.Ranks) {
+			return errors.New("the number of ranks is negative or too large")
+		}
+		d.Roles = append(d.Roles, option.Role{
+			Name: role.Name, Size: role.Ranks, Service: role.Service, SoftMemory: role.SoftMemory, Edit: role.override,
+		})
+	}
+	if !g.MPI {
+		g.OwnMpiexec = nil
+	}
+	return setTagged(d, g)
+}
+
+func (r Role) override(member *option.Draft) error {
+	if len(r.Command) > 0 {
+		member.Task.Command = text.Bytes(r.Command)
+		member.Task.Shell = r.Shell
+	}
+	if r.Needs != nil {
+		member.Task.Needs = encodeNeeds(*r.Needs)
+	}
+	return setTagged(member, r)
+}
+
+// setTagged applies a struct's fields that are tagged with a flag and are not zero.
+func setTagged(d *option.Draft, settings any) error {
+	for field, value := range reflect.ValueOf(settings).Fields() {
+		name := field.Tag.Get("flag")
+		if name == "" || value.IsZero() {
+			continue
+		}
+		for _, word := range flagValues(reflect.Indirect(value).Interface()) {
+			if err := d.Set(name, word); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func flagValues(value any) []string {
+	switch value := value.(type) {
+	case []string:
+		return value
+	case time.Duration:
+		return []string{option.FormatTime(value)}
+	}
+	return []string{fmt.Sprint(value)}
+}

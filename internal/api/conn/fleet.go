@@ -1,0 +1,76 @@
+package conn
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+)
+
+const defaultOffGrace = 2 * time.Minute
+
+// Selection chooses nodes. All that it gives must hold, and one that gives nothing is refused.
+type Selection struct {
+	Nodes []string
+	// Constraint is a ClassAd expression.
+	Constraint, Pool string
+	All              bool
+}
+
+func (s Selection) encode() *pb.Selection {
+	return &pb.Selection{
+		Nodes: view.All(s.Nodes, text.Valid), Constraint: text.Valid(s.Constraint), Pool: text.Valid(s.Pool), All: s.All,
+	}
+}
+
+// Drain keeps new tasks off nodes, and returns their names.
+func (c *Client) Drain(ctx context.Context, nodes Selection, reason string) ([]string, error) {
+	request := &pb.DrainRequest{Request: NewRequestID(), Selection: nodes.encode(), Reason: text.Valid(reason)}
+	response, err := change(ctx, c, c.Server.Drain, request)
+	return response.GetNodes(), err
+}
+
+// Undrain lets nodes take work again. A warning names each that cannot.
+func (c *Client) Undrain(ctx context.Context, nodes Selection) (names, warnings []string, err error) {
+	request := &pb.DrainRequest{Request: NewRequestID(), Selection: nodes.encode(), Undo: true}
+	response, err := change(ctx, c, c.Server.Drain, request)
+	return response.GetNodes(), response.GetWarnings(), err
+}
+
+// OffOptions mean what the flags of `muster off` do.
+type OffOptions struct {
+	// Type defaults to graceful, and Grace to two minutes.
+	Type   string
+	Grace  *time.Duration
+	DryRun bool
+}
+
+func (o OffOptions) encode() (*pb.OffRequest, error) {
+	name := strings.ToUpper(strings.ReplaceAll(cmp.Or(o.Type, "graceful"), "-", "_"))
+	kind := pb.OffType(pb.OffType_value["OFF_TYPE_"+name])
+	switch {
+	case kind == pb.OffType_OFF_TYPE_UNSPECIFIED:
+		return nil, Invalidf("there is no type %q: choose from graceful, fast, peaceful and force-graceful", o.Type)
+	case o.Grace != nil && (kind == pb.OffType_OFF_TYPE_FAST || kind == pb.OffType_OFF_TYPE_PEACEFUL):
+		return nil, Invalidf("only a graceful off has a --grace")
+	}
+	grace := *cmp.Or(o.Grace, new(defaultOffGrace))
+	return &pb.OffRequest{Request: NewRequestID(), Type: kind, Grace: int64(grace), DryRun: o.DryRun}, nil
+}
+
+// Off turns off the whole pilots of the selected nodes, and does not wait.
+func (c *Client) Off(ctx context.Context, nodes Selection, options OffOptions) (
+	targets []view.OffTarget, warnings []string, err error,
+) {
+	request, err := options.encode()
+	if err != nil {
+		return nil, nil, err
+	}
+	request.Selection = nodes.encode()
+	response, err := change(ctx, c, c.Server.Off, request)
+	return view.All(response.GetTargets(), view.OffTargetOf), response.GetWarnings(), err
+}
