@@ -11,6 +11,7 @@ import (
 // Apply changes the stored state by one fact. It decides nothing, so facts from any release mean the same.
 func (c *Core) Apply(fact *pb.Fact) error {
 	c.history.advance(fact.Time)
+	c.answers.expire(fact.Time)
 	err := c.applyToWork(fact)
 	c.history.count(c.tasks)
 	return err
@@ -79,15 +80,9 @@ func (c *Core) applyToMachines(fact *pb.Fact) error {
 	case *pb.Fact_PilotEnded:
 		return c.changePilot(kind.PilotEnded.Pilot, func(p *pilot) { p.end(fact.Time, kind.PilotEnded) })
 	case *pb.Fact_PilotCleared:
-		return c.changePilot(kind.PilotCleared.Pilot, c.forgetBatchJob)
+		return c.changePilot(kind.PilotCleared.Pilot, c.clearPilot)
 	}
 	return errors.New("it holds a kind of fact that this muster does not know: upgrade muster")
-}
-
-func (c *Core) remember(fact *pb.Fact, outcome answer) {
-	if fact.Request != "" {
-		c.answers[fact.Request] = outcome
-	}
 }
 
 // numbered returns the job, node or pilot that a fact names.

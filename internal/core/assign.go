@@ -4,56 +4,76 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-// place gives the node up to count tasks from the head of the class's line, and returns how many it gave.
-func (c *Core) place(class *class, n *node, count int, ahead bool) int {
-	placed := 0
-	for g := class.head(); g != nil && placed < count; g = class.head() {
-		j := g.job
-		take := min(count-placed, g.placeable(), j.headroom())
-		if limit := int(j.spec.MaxFails); ahead && limit > 0 && j.tasks[failed] > 0 {
-			// What is queued starts without asking, and would run past the limit on failures.
-			if take = min(take, limit-int(j.tasks[failed])-j.held); take <= 0 {
-				break
-			}
+// assignNext gives a node so many of a queue's tasks. One that is in doubt may get fewer.
+func (c *Core) assignNext(q *jobQueue, n *node, count int, inDoubt bool) {
+	for count > 0 {
+		g := q.first()
+		wanted := min(count, g.ready())
+		slots := g.unplaced.First(wanted)
+		if inDoubt && g == n.streak.group {
+			slots = n.streak.allowedTasks(wanted)
 		}
-		slots := g.unplaced.First(take)
-		if c.inDoubt(n, g) {
-			if slots = n.streak.allowance(take); ahead || len(slots) == 0 {
-				break
-			}
+		if len(slots) == 0 {
+			return
 		}
 		c.assign(n, g, slots)
-		placed += slots.Len()
+		count -= slots.Len()
 	}
-	return placed
 }
 
 func (c *Core) assign(n *node, g *group, slots ranges.Set) {
-	j := g.job
-	c.emit(&pb.Fact{Kind: &pb.Fact_TasksAssigned{TasksAssigned: &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(j.id)}}})
-	c.sendContext(n, j)
+	assigned := &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(g.job.id)}
+	c.emit(&pb.Fact{Kind: &pb.Fact_TasksAssigned{TasksAssigned: assigned}})
+	c.sendContext(n, g.job)
 	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: g.assignment(slots)}})
 }
 
+// recall asks for the last of the node's queued tasks, which are the least likely to have started meanwhile.
+func (c *Core) recall(n *node, class *sched.Class, count int) {
+	queued := n.heldInOrder(func(task taskKey, g *group) bool { return &g.class.Class == class && isQueued(task, g) })
+	c.orderRecall(n, asSet(queued[max(0, len(queued)-count):]))
+}
+
+func (c *Core) orderRecall(n *node, tasks ranges.Tasks) {
+	for _, slots := range tasks.List() {
+		c.order(n.session, &pb.Order{Kind: &pb.Order_Recall{Recall: slots}})
+	}
+}
+
+// sendContext tells a node, once, what a job's tasks have in common.
 func (c *Core) sendContext(n *node, j *job) {
 	if n.contexts[j.id] {
 		return
 	}
-	for _, id := range n.outdated {
+	for _, id := range n.outdatedContexts {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Forget{Forget: id}})
 	}
+	n.outdatedContexts = n.outdatedContexts[:0]
 	context := &pb.JobContext{Job: j.id, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0, Umask: j.spec.Umask}
 	context.SameEnvironment = len(n.environment) > 0 && slices.EqualFunc(n.environment, j.spec.Environment, bytes.Equal)
 	if !context.SameEnvironment {
 		context.Environment = j.spec.Environment
 	}
-	n.contexts[j.id], n.outdated, n.environment = true, n.outdated[:0], j.spec.Environment
-	j.briefed = append(j.briefed, n)
+	n.contexts[j.id] = true
+	n.environment = j.spec.Environment
+	j.nodesWithContext = append(j.nodesWithContext, n)
 	c.order(n.session, &pb.Order{Kind: &pb.Order_Context{Context: context}})
+}
+
+// forgetContext leaves the order to go with the next context, which saves a message to each node.
+func (c *Core) forgetContext(j *job) {
+	for _, n := range j.nodesWithContext {
+		if n.contexts[j.id] {
+			delete(n.contexts, j.id)
+			n.outdatedContexts = append(n.outdatedContexts, j.id)
+		}
+	}
+	j.nodesWithContext = nil
 }
 
 func (g *group) assignment(slots ranges.Set) *pb.Assignment {
@@ -63,7 +83,8 @@ func (g *group) assignment(slots ranges.Set) *pb.Assignment {
 		assignment.Items = &pb.Items{Columns: g.spec.Items.Columns}
 	}
 	for slot := range slots.All() {
-		assignment.Runs = extendRuns(assignment.Runs, slot, j.layout.OwnIndex(slot), j.ledger.peek(slot).attempts+1, g.continuation(slot))
+		attempt := j.ledger.peek(slot).attempts + 1
+		assignment.Runs = extendRuns(assignment.Runs, slot, j.layout.OwnIndex(slot), attempt, g.continuation(slot))
 		if assignment.Items != nil {
 			assignment.Items.Cells = append(assignment.Items.Cells, j.layout.Row(slot)...)
 		}
@@ -71,28 +92,19 @@ func (g *group) assignment(slots ranges.Set) *pb.Assignment {
 	return assignment
 }
 
-func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32, continuation pb.Continuation) []*pb.TaskRun {
+// extendRuns adds a task to the last run if it continues that, and else starts a new one.
+func extendRuns(runs []*pb.TaskRun, slot uint32, index int64, attempt uint32, how pb.Continuation) []*pb.TaskRun {
 	if len(runs) > 0 {
 		last := runs[len(runs)-1]
 		if last.Count == 1 {
 			last.Step = index - last.Index
 		}
-		alike := last.Attempt == attempt && last.Continuation == continuation
-		if alike && last.Slot+last.Count == slot && last.Index+int64(last.Count)*last.Step == index {
+		isAlike := last.Attempt == attempt && last.Continuation == how
+		isNext := last.Slot+last.Count == slot && last.Index+int64(last.Count)*last.Step == index
+		if isAlike && isNext {
 			last.Count++
 			return runs
 		}
 	}
-	return append(runs, &pb.TaskRun{Slot: slot, Count: 1, Index: index, Attempt: attempt, Continuation: continuation})
-}
-
-// forgetContext leaves the order to go with the next context, which saves a message to each node.
-func (c *Core) forgetContext(j *job) {
-	for _, n := range j.briefed {
-		if n.contexts[j.id] {
-			delete(n.contexts, j.id)
-			n.outdated = append(n.outdated, j.id)
-		}
-	}
-	j.briefed = nil
+	return append(runs, &pb.TaskRun{Slot: slot, Count: 1, Index: index, Attempt: attempt, Continuation: how})
 }

@@ -3,65 +3,12 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-// A task's way over a node: it is assigned, and then either taken back, or begun and concluded.
-
-// A share counts the tasks of one class on one node.
-type share struct {
-	class           *class
-	queued, running int
-	// starting is how many of the queued ones there is room for; see plan.
-	starting int
-	// These have ended and left their room, as the node's last report has it, and their results are yet to come.
-	vacatedQueued, vacatedRunning int
-}
-
-func (s *share) stillQueued() int  { return s.queued - s.vacatedQueued }
-func (s *share) stillRunning() int { return s.running - s.vacatedRunning }
-
-func (n *node) noteVacated(vacated []*pb.Slots) {
-	for _, s := range n.shares {
-		s.vacatedQueued, s.vacatedRunning = 0, 0
-	}
-	for _, slots := range vacated {
-		for slot := range ranges.From(slots).All() {
-			switch g := n.held[taskKey{slots.Job, slot}]; {
-			case g == nil:
-			case g.job.stateOf(slot) == running:
-				n.shareOf(g.class).vacatedRunning++
-			default:
-				n.shareOf(g.class).vacatedQueued++
-			}
-		}
-	}
-}
-
-func (n *node) shareOf(class *class) *share {
-	for _, s := range n.shares {
-		if s.class == class {
-			return s
-		}
-	}
-	return nil
-}
-
-func (c *Core) count(n *node, class *class, queued, running int) {
-	s := n.shareOf(class)
-	if s == nil {
-		s = &share{class: class}
-		n.shares = append(n.shares, s)
-		c.activate(class)
-	}
-	s.queued, s.running, class.queued = s.queued+queued, s.running+running, class.queued+queued
-	if s.queued+s.running == 0 {
-		n.shares = slices.DeleteFunc(n.shares, func(other *share) bool { return other == s })
-	}
-}
+// A task's steps between phases. It is assigned to a node, which either returns it, or starts and ends an attempt.
 
 func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) error {
 	n, err := numbered(c.nodes, "node", assigned.Node)
@@ -72,108 +19,120 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 	if err != nil {
 		return err
 	}
-	defer n.noteActivity(n.working(), fact.Time)
-	for g, part := range j.parts(ranges.From(assigned.Tasks)) {
-		if g.unplaced.Remove(part) != part.Len() || n.gone != "" {
-			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", part.Start, part.End-1, j.id, n.id)
+	defer n.noteActivity(n.isWorking(), fact.Time)
+	for g, span := range j.byGroup(ranges.From(assigned.Tasks)) {
+		removed := g.unplaced.Remove(span)
+		if removed != span.Len() || n.isGone() {
+			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", span.Start, span.End-1, j.id, n.id)
 		}
-		for slot := part.Start; slot < part.End; slot++ {
-			r := j.ledger.at(slot)
-			r.set(waiting)
-			r.node, n.held[taskKey{j.id, slot}] = n.id, g
+		for slot := span.Start; slot < span.End; slot++ {
+			g.markQueued(slot, n)
+			n.held[taskKey{j.id, slot}] = g
 		}
-		g.held, j.held = g.held+part.Len(), j.held+part.Len()
-		c.count(n, g.class, part.Len(), 0)
+		c.addLoad(n, g.class, span.Len(), 0)
 	}
 	return nil
 }
 
-func (c *Core) takeBack(n *node, g *group, slot uint32, r *record, when int64) {
-	c.count(n, g.class, -1, 0)
-	n.letGo(taskKey{g.job.id, slot}, when)
-	c.withdraw(g, slot, r, when)
+// markQueued takes the first node of a gang.
+func (g *group) markQueued(slot uint32, n *node) {
+	r := g.job.ledger.at(slot)
+	r.phase = phaseQueued
+	r.node = n.id
+	g.held++
+	g.job.held++
 }
 
-// withdraw frees a task that was placed and did not begin.
-func (c *Core) withdraw(g *group, slot uint32, r *record, when int64) {
+func (c *Core) taskReturned(n *node, g *group, slot uint32, when int64) {
+	c.addLoad(n, g.class, -1, 0)
+	n.release(taskKey{g.job.id, slot}, when)
+	c.withdraw(g, slot, when)
+}
+
+// withdraw frees a task that was queued and did not begin.
+func (c *Core) withdraw(g *group, slot uint32, when int64) {
 	next := waiting
-	if r.cancelling {
+	if g.job.ledger.peek(slot).isCancelling {
 		next = cancelled
 	}
 	g.job.ledger.reset(slot)
-	c.release(g, slot, waiting, next, when)
+	c.stopHolding(g, slot, waiting, next, when)
 }
 
-func (c *Core) begin(n *node, g *group, r *record, started int64) {
-	if !r.is(running) {
-		c.count(n, g.class, -1, 1)
-		c.history.use(n, g.class.need.MilliCPUs, started)
-		c.beginAttempt(g, r, started)
+// taskStarted does nothing if the start is known already.
+func (c *Core) taskStarted(n *node, g *group, r *record, started int64) {
+	if r.phase == phaseRunning {
+		return
 	}
+	c.addLoad(n, g.class, -1, 1)
+	c.history.use(n, g.class.Need.MilliCPUs, started)
+	c.beginAttempt(g, r, started)
 }
 
+// beginAttempt takes 0 for one that was never seen to start.
 func (c *Core) beginAttempt(g *group, r *record, started int64) {
-	r.set(running)
-	r.attempts, r.started, r.revision = r.attempts+1, started, uint16(len(g.earlierMilliCPUs))
-	if j := g.job; started != 0 && (j.started == 0 || started < j.started) {
-		j.started = started
+	r.phase = phaseRunning
+	r.attempts++
+	r.started = started
+	r.revision = uint16(len(g.earlierMilliCPUs))
+	if j := g.job; started != 0 {
+		j.started = min(cmp.Or(j.started, started), started)
 	}
 	c.move(g, 1, waiting, running, started)
 }
 
-func (c *Core) conclude(n *node, g *group, r *record, result *pb.Result, when int64) {
-	c.begin(n, g, r, result.Started)
-	c.count(n, g.class, 0, -1)
-	c.history.use(n, -g.class.need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
-	n.letGo(taskKey{g.job.id, result.Slot}, when)
-	c.endAttempt(g, r, result, when, n)
+func (c *Core) taskEnded(n *node, g *group, result *pb.Result, when int64) {
+	r := g.job.ledger.at(result.Slot)
+	c.taskStarted(n, g, r, result.Started)
+	c.addLoad(n, g.class, 0, -1)
+	c.history.use(n, -g.class.Need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
+	n.release(taskKey{g.job.id, result.Slot}, when)
+	c.endAttempt(g, result, when, n)
 }
 
-func (n *node) letGo(task taskKey, when int64) {
-	delete(n.parts, task)
-	if delete(n.held, task); n.pilot != nil {
-		n.pilot.idleSince = when
-	}
-}
-
-func (c *Core) endAttempt(g *group, r *record, result *pb.Result, when int64, nodes ...*node) {
+func (c *Core) endAttempt(g *group, result *pb.Result, when int64, nodes ...*node) {
 	j := g.job
-	r.outcome, r.exitCode, r.detail = uint8(result.Outcome), int16(result.ExitCode), j.ledger.note(result.Detail)
-	r.duration, r.cpuTime, r.peakKiB, r.cancelling = result.Duration, result.CpuTime, result.PeakMemoryKib, false
-	if !interrupted(result.Outcome) {
-		r.failures++
-	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
-		r.losses++
-	}
+	r := j.ledger.noteResult(result)
 	if g.overrunNode(result, nodes) != nil {
-		r.overruns, j.overran = min(r.overruns+1, maxOverruns), true
+		r.overruns = min(r.overruns+1, maxOverruns)
+		j.hasOverrun = true
 	}
-	continues := result.Outcome == pb.Outcome_OUTCOME_EVICTED && g.spec.Template.Warning != nil
-	for i := 0; i < len(nodes) && (continues || !interrupted(result.Outcome)); i++ {
-		nodes[i].pilot.noteService()
+	hasSavedWork := result.Outcome == pb.Outcome_OUTCOME_EVICTED && g.hasSignal()
+	if hasSavedWork || !isInterruption(result.Outcome) {
+		for _, n := range nodes {
+			n.pilot.noteService()
+		}
 	}
 	if result.Unwritten {
+		r.phase = phaseWriting
 		c.awaitWriting(j, result)
 		return
 	}
-	r.set(result.Next)
-	if result.Next == waiting {
-		j.ledger.reset(result.Slot)
-	}
-	c.release(g, result.Slot, running, result.Next, when)
+	c.finishAttempt(g, result.Slot, result.Next, when)
 }
 
-func (c *Core) release(g *group, slot uint32, from, to pb.TaskState, when int64) {
+// finishAttempt is the last step of a task that has run: it ends, or waits again.
+func (c *Core) finishAttempt(g *group, slot uint32, next pb.TaskState, when int64) {
+	g.job.ledger.at(slot).phase = phaseAfterAttempt[next]
+	if next == waiting {
+		g.job.ledger.reset(slot)
+	}
+	c.stopHolding(g, slot, running, next, when)
+}
+
+// stopHolding frees a task's place under --max-running.
+func (c *Core) stopHolding(g *group, slot uint32, from, to pb.TaskState, when int64) {
 	j := g.job
-	g.held, j.held = g.held-1, j.held-1
+	g.held--
+	j.held--
 	if to == waiting {
 		g.unplaced.Add(ranges.One(slot))
 	}
 	c.move(g, 1, from, to, when)
-	c.offer(g)
+	c.enqueue(g)
 	if j.spec.MaxRunning > 0 {
-		for _, l := range j.lanes {
-			c.offerLane(l)
+		for _, q := range j.queues {
+			c.list(q)
 		}
 	}
 }

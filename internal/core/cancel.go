@@ -6,30 +6,39 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
+const (
+	byUser       = pb.CancelCause_CANCEL_CAUSE_USER
+	byDependency = pb.CancelCause_CANCEL_CAUSE_DEPENDENCY
+	byMaxFails   = pb.CancelCause_CANCEL_CAUSE_MAX_FAILS
+	asUnneeded   = pb.CancelCause_CANCEL_CAUSE_UNNEEDED
+)
+
+// A cancellation is those tasks of a group that have been cancelled alike, and have not been retried since. A task is
+// in at most one. Decisions go by its cause, and its reason is only shown.
 type cancellation struct {
 	slots  ranges.Set
 	cause  pb.CancelCause
 	reason string
 }
 
-// A userCancellation is what the user has named, and which of those tasks have not been retried since.
+// A userCancellation is what the user has named, and which of those tasks have not been retried since. It includes
+// tasks that had already been cancelled for another cause.
 type userCancellation struct {
 	named ranges.Span
 	slots ranges.Set
 }
 
-const userCancelReason = "cancelled by the user"
-
-func unneeded(reason string) *pb.TasksCancelled {
-	return &pb.TasksCancelled{Cause: pb.CancelCause_CANCEL_CAUSE_UNNEEDED, Reason: reason}
+func because(cause pb.CancelCause, reason string) *pb.TasksCancelled {
+	return &pb.TasksCancelled{Cause: cause, Reason: reason}
 }
 
 func dependencyFailed(dependency string) *pb.TasksCancelled {
-	return &pb.TasksCancelled{Cause: pb.CancelCause_CANCEL_CAUSE_DEPENDENCY, Reason: fmt.Sprintf("depends on %s, which did not succeed", dependency)}
+	return because(byDependency, fmt.Sprintf("depends on %s, which did not succeed", dependency))
 }
 
 // causeOf also reads format 1, which stored only the sentence.
@@ -38,87 +47,93 @@ func causeOf(cancel *pb.TasksCancelled) pb.CancelCause {
 	case cancel.Cause != pb.CancelCause_CANCEL_CAUSE_UNSPECIFIED:
 		return cancel.Cause
 	case cancel.Reason == "cancelled by the user":
-		return pb.CancelCause_CANCEL_CAUSE_USER
+		return byUser
 	case strings.HasPrefix(cancel.Reason, "depends on "):
-		return pb.CancelCause_CANCEL_CAUSE_DEPENDENCY
+		return byDependency
 	case strings.HasPrefix(cancel.Reason, "the job reached its limit "):
-		return pb.CancelCause_CANCEL_CAUSE_MAX_FAILS
+		return byMaxFails
 	}
-	return pb.CancelCause_CANCEL_CAUSE_UNNEEDED
+	return asUnneeded
 }
 
 // Cancel cancels the target's unfinished tasks, and what depends on them.
 func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	if known, repeated := c.answers[request.Request]; repeated {
+	if known, isRepeated := c.answers.find(request.Request); isRepeated {
 		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
 	}
 	target, err := c.Find(request.Target)
 	if err != nil {
 		return nil, err
 	}
+	j := target.job
 	// A cluster cannot go on without its head.
-	if target.job.cluster != nil && target.span.Start == 0 {
-		target.span = target.job.all()
+	if j.cluster != nil && target.span.Start == headSlot {
+		target.span = j.span()
 	}
-	slots := ranges.Set{target.span}
-	why := &pb.TasksCancelled{
-		Cause: pb.CancelCause_CANCEL_CAUSE_USER, Reason: userCancelReason, DropsOutput: c.hold != "",
-		Named: &pb.SlotSpan{Start: target.span.Start, End: target.span.End},
-	}
+	var count int
 	if request.Unplaced {
-		slots, why = nil, unneeded("no longer needed")
-		for g, part := range target.job.parts(ranges.Set{target.span}) {
-			slots = append(slots, g.unplaced.Within(part)...)
-		}
+		count = c.cancel(j, j.unplacedAmong(target.slots()), because(asUnneeded, "no longer needed"), request.Request)
+	} else {
+		why := because(byUser, "cancelled by the user")
+		why.Named = &pb.SlotSpan{Start: target.span.Start, End: target.span.End}
+		why.DropsOutput = c.isOnHold()
+		count = c.cancel(j, target.slots(), why, request.Request)
 	}
-	n := c.cancel(target.job, slots, why, request.Request)
-	c.cancelDoomed()
-	return &pb.ChangeResponse{Job: target.job.id, Tasks: int64(n)}, nil
+	c.cancelDependents()
+	return &pb.ChangeResponse{Job: j.id, Tasks: int64(count)}, nil
+}
+
+func (j *job) unplacedAmong(slots ranges.Set) (unplaced ranges.Set) {
+	for g, span := range j.byGroup(slots) {
+		unplaced.AddAll(g.unplaced.Within(span))
+	}
+	return unplaced
 }
 
 // cancel completes why with the tasks that it affects, and returns how many those are.
 func (c *Core) cancel(j *job, slots ranges.Set, why *pb.TasksCancelled, request string) int {
-	var affected ranges.Set
-	for g, part := range j.parts(slots) {
-		for _, span := range g.unplaced.Within(part) {
-			affected.Add(span)
-		}
-	}
+	affected := j.unplacedAmong(slots)
+	isAffected := func(slot uint32) bool { return why.DropsOutput || !j.ledger.peek(slot).isCancelling }
 	for n, held := range c.holders(j, slots) {
-		var fresh ranges.Set
-		for slot := range held.All() {
-			if !j.ledger.peek(slot).cancelling || why.DropsOutput {
-				fresh.Add(ranges.One(slot))
-				affected.Add(ranges.One(slot))
-			}
-		}
-		if len(fresh) > 0 {
-			c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: fresh.Of(j.id)}})
+		onNode := slotsWhere(held, isAffected)
+		if len(onNode) > 0 {
+			affected.AddAll(onNode)
+			c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: onNode.Of(j.id)}})
 		}
 	}
 	gangs := j.gangsAmong(slots)
 	for _, placed := range gangs {
-		if !placed.record().cancelling || why.DropsOutput {
+		if isAffected(placed.slot) {
 			affected.Add(ranges.One(placed.slot))
 		}
 	}
 	// What is cancelled already for another's sake is not to come back either.
-	if len(affected) > 0 || why.Named != nil && j.tasks[cancelled] > 0 {
+	namesCancelledTasks := why.Named != nil && j.tasks[cancelled] > 0
+	if len(affected) > 0 || namesCancelledTasks {
 		why.Tasks = affected.Of(j.id)
 		c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksCancelled{TasksCancelled: why}})
 	}
 	for _, placed := range gangs {
 		if placed.present > 0 {
-			c.advance(placed)
+			c.advanceGang(placed)
 		}
 	}
 	return affected.Len()
 }
 
+func slotsWhere(slots ranges.Set, keep func(slot uint32) bool) (kept ranges.Set) {
+	for slot := range slots.All() {
+		if keep(slot) {
+			kept.Add(ranges.One(slot))
+		}
+	}
+	return kept
+}
+
 // holders returns, by node, those of the slots that a node holds.
 func (c *Core) holders(j *job, slots ranges.Set) map[*node]ranges.Set {
 	anyHeld := false
-	for g := range j.parts(slots) {
+	for g := range j.byGroup(slots) {
 		anyHeld = anyHeld || g.held > 0
 	}
 	if !anyHeld {
@@ -134,78 +149,117 @@ func (c *Core) holders(j *job, slots ranges.Set) map[*node]ranges.Set {
 	return holders
 }
 
+func (c *Core) cancelAtMaxFails(j *job) {
+	limit := j.spec.MaxFails
+	if limit > 0 && j.tasks[failed] >= int64(limit) {
+		c.cancel(j, j.allSlots(), because(byMaxFails, "the job reached its limit of "+text.Count(limit, "failure")), "")
+	}
+}
+
+// cancelDependents cancels what depends on groups and jobs that have ended without success.
+func (c *Core) cancelDependents() {
+	for len(c.failedGroups)+len(c.failedJobs) > 0 {
+		groups, jobs := c.failedGroups, c.failedJobs
+		c.failedGroups, c.failedJobs = nil, nil
+		for _, g := range groups {
+			dependents := g.downstream(func(later *group) bool { return !later.tasks.areFinished() })
+			c.cancel(g.job, dependents, dependencyFailed("task "+g.spec.Name), "")
+		}
+		for _, j := range jobs {
+			for _, dependent := range j.dependents {
+				c.cancel(dependent, dependent.allSlots(), dependencyFailed(fmt.Sprint("job ", j.id)), "")
+			}
+		}
+	}
+}
+
+// downstream returns the slots of the groups that depend on this one, as far as follow allows.
+func (g *group) downstream(follow func(*group) bool) (slots ranges.Set) {
+	seen := map[*group]bool{}
+	var spans []ranges.Span
+	for pending := []*group{g}; len(pending) > 0; pending = pending[1:] {
+		for _, later := range pending[0].dependents {
+			if !seen[later] && follow(later) {
+				seen[later] = true
+				pending = append(pending, later)
+				spans = append(spans, later.span)
+			}
+		}
+	}
+	slices.SortFunc(spans, func(a, b ranges.Span) int { return cmp.Compare(a.Start, b.Start) })
+	slots.AddAll(spans)
+	return slots
+}
+
 func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) error {
 	j, err := numbered(c.jobs, "job", cancel.Tasks.GetJob())
 	if err != nil {
 		return err
 	}
 	slots := ranges.From(cancel.Tasks)
-	j.noteCancellation(cancel)
+	j.noteUserCancellation(cancel)
+	if cancel.DropsOutput {
+		j.droppingOutput.AddAll(slots)
+	}
 	for _, held := range c.holders(j, slots) {
 		for slot := range held.All() {
-			j.ledger.at(slot).cancelling = true
+			j.ledger.at(slot).isCancelling = true
 		}
 	}
 	for _, placed := range j.gangsAmong(slots) {
-		placed.record().cancelling = true
+		placed.record().isCancelling = true
 	}
-	for g, part := range j.parts(slots) {
-		c.move(g, g.unplaced.Remove(part), waiting, cancelled, fact.Time)
+	for g, span := range j.byGroup(slots) {
+		g.setCancellation(span, causeOf(cancel), cancel.Reason)
+		c.move(g, g.unplaced.Remove(span), waiting, cancelled, fact.Time)
 	}
-	c.remember(fact, answer{subject: j.id, tasks: int64(slots.Len())})
+	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len())})
 	return nil
 }
 
-func (j *job) noteCancellation(cancel *pb.TasksCancelled) {
-	slots, cause := ranges.From(cancel.Tasks), causeOf(cancel)
-	j.cancellations = append(j.cancellations, cancellation{slots, cause, cancel.Reason})
-	if cancel.DropsOutput {
-		j.droppingOutput = union(j.droppingOutput, slots)
-	}
+func (j *job) noteUserCancellation(cancel *pb.TasksCancelled) {
 	switch {
 	case cancel.Named != nil:
 		named := ranges.Span{Start: cancel.Named.Start, End: cancel.Named.End}
 		j.userCancellations = append(j.userCancellations, userCancellation{named, ranges.Set{named}})
-	case cause == pb.CancelCause_CANCEL_CAUSE_USER && !cancel.DropsOutput:
-		j.userCancellations = append(j.userCancellations, userCancellation{j.all(), slices.Clone(slots)})
+	case causeOf(cancel) == byUser && !cancel.DropsOutput:
+		// Format 1 did not store what was named.
+		j.userCancellations = append(j.userCancellations, userCancellation{j.span(), ranges.From(cancel.Tasks)})
 	}
 }
 
-// cancelDoomed cancels what depends on groups and jobs that have ended without success.
-func (c *Core) cancelDoomed() {
-	for len(c.doomedGroups)+len(c.doomedJobs) > 0 {
-		groups, jobs := c.doomedGroups, c.doomedJobs
-		c.doomedGroups, c.doomedJobs = nil, nil
-		for _, g := range groups {
-			doomed := downstream([]*group{g}, func(later *group) bool { return later.tasks.unfinished() > 0 })
-			c.cancel(g.job, doomed, dependencyFailed("task "+g.spec.Name), "")
-		}
-		for _, j := range jobs {
-			for _, dependent := range j.dependents {
-				c.cancel(dependent, ranges.Set{dependent.all()}, dependencyFailed(fmt.Sprint("job ", j.id)), "")
-			}
+func (g *group) setCancellation(span ranges.Span, cause pb.CancelCause, reason string) {
+	g.clearCancellation(span)
+	for i, alike := range g.cancellations {
+		if alike.cause == cause && alike.reason == reason {
+			g.cancellations[i].slots.Add(span)
+			return
 		}
 	}
+	g.cancellations = append(g.cancellations, cancellation{ranges.Set{span}, cause, reason})
 }
 
-// downstream returns the slots of the groups that depend on the roots, as far as follow allows.
-func downstream(roots []*group, follow func(*group) bool) ranges.Set {
-	seen := map[*group]bool{}
-	var spans []ranges.Span
-	for len(roots) > 0 {
-		g := roots[0]
-		roots = roots[1:]
-		for _, later := range g.dependents {
-			if !seen[later] && follow(later) {
-				seen[later] = true
-				roots, spans = append(roots, later), append(spans, later.span)
-			}
+func (g *group) clearCancellation(span ranges.Span) {
+	for i := range g.cancellations {
+		g.cancellations[i].slots.Remove(span)
+	}
+	g.cancellations = slices.DeleteFunc(g.cancellations, func(c cancellation) bool { return len(c.slots) == 0 })
+}
+
+// cancellationOf is empty for a task that has not been cancelled.
+func (j *job) cancellationOf(slot uint32) cancellation {
+	for _, c := range j.groupOf(slot).cancellations {
+		if c.slots.Contains(slot) {
+			return c
 		}
 	}
-	slices.SortFunc(spans, func(a, b ranges.Span) int { return cmp.Compare(a.Start, b.Start) })
-	var slots ranges.Set
-	for _, span := range spans {
-		slots.Add(span)
+	return cancellation{}
+}
+
+// cancelledByUser lists the tasks that the user has named in a cancel, and has not retried.
+func (j *job) cancelledByUser() (slots ranges.Set) {
+	for _, c := range j.userCancellations {
+		slots.AddAll(c.slots)
 	}
 	return slots
 }

@@ -161,7 +161,7 @@ func TestAWorkerIsReplacedUntilItKeepsFailing(t *testing.T) {
 	}
 	w.pass(time.Second)
 	w.equal([]any{w.shares()[1], w.Clusters()[0].State}, []any{"", "ready"})
-	w.equal(w.warnings(w.jobs[0]), []string{"worker[0] failed on node n1: exit code 1; the cluster goes on without it"})
+	w.equal(w.warnings(w.jobs[0]), reasonList{"worker[0] failed on node n1: exit code 1; the cluster goes on without it"})
 	w.addAgent(machine(4, 8), 0)
 	w.pass(time.Second)
 	w.equal(w.shares()[1:], []string{"", "worker 4 CPUs, 8 GiB"})

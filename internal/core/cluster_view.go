@@ -44,36 +44,41 @@ func (c *Core) Cluster(name string) (*pb.ClusterView, error) {
 }
 
 func (c *Core) clusterView(cl *cluster) *pb.ClusterView {
-	view := &pb.ClusterView{Job: cl.job.view(), Framework: cl.spec.Framework, Notice: cl.notice, State: "waiting", Ready: cl.readyAt}
-	view.Wanted = uint32(cl.wanted().Len())
-	if head := cl.job.ledger.peek(0); head.attempts > 0 {
-		view.Node = c.nodes[head.node-1].info.GetName()
+	view := &pb.ClusterView{
+		Job:       cl.job.view(),
+		Framework: cl.spec.Framework,
+		Notice:    cl.notice,
+		State:     cl.stateName(),
+		Ready:     cl.readyAt,
+		Wanted:    uint32(cl.wantedWorkers().Len()),
 	}
-	switch {
-	case cl.over() && cl.outcome() == failed:
-		view.State, view.Reason = "failed", cl.reason(c)
-	case cl.over():
-		view.State, view.Reason = "ended", cl.reason(c)
-	case cl.notice.GetReady():
-		view.State = "ready"
-	case cl.job.started != 0:
-		view.State = "starting"
+	if head := cl.job.ledger.peek(headSlot); head.attempts > 0 && head.node != 0 {
+		view.Node = c.nodes[head.node-1].name()
+	}
+	if cl.isOver() {
+		view.Reason = c.whyOver(cl)
 	}
 	return view
 }
 
-// outcome is that of the head, however its workers have ended.
-func (cl *cluster) outcome() pb.TaskState {
-	if cl.failure != "" {
-		return failed
+func (cl *cluster) stateName() string {
+	switch {
+	case cl.isOver() && cl.outcome() == failed:
+		return "failed"
+	case cl.isOver():
+		return "ended"
+	case cl.isReady():
+		return "ready"
+	case cl.job.started != 0:
+		return "starting"
 	}
-	return cl.head().tasks.state()
+	return "waiting"
 }
 
-func (cl *cluster) reason(c *Core) string {
-	head := c.task(cl.job, 0)
+func (c *Core) whyOver(cl *cluster) string {
+	head := c.task(cl.job, headSlot)
 	switch {
-	case cl.failure != "":
+	case cl.hasFailed():
 		return cl.failure
 	case head.State == succeeded && len(cl.spec.Driver) > 0:
 		return "its command has succeeded"
@@ -82,8 +87,10 @@ func (cl *cluster) reason(c *Core) string {
 	case head.State != failed:
 		return "it was stopped"
 	}
-	if last := head.Attempts[len(head.Attempts)-1]; last.Member <= 1 {
-		return fmt.Sprintf("its head on node %s has ended: %s", last.Node, head.Reason)
+	// The driver is the second member.
+	last := head.Attempts[len(head.Attempts)-1]
+	if last.Member > 1 {
+		return head.Reason
 	}
-	return head.Reason
+	return fmt.Sprintf("its head on node %s has ended: %s", last.Node, head.Reason)
 }

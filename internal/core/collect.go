@@ -12,12 +12,12 @@ import (
 	"github.com/muster-hpc/muster/internal/store/collect"
 )
 
-// A task whose output goes to a collected file ends in two steps: its node reports its result, and then the server says that
-// the file has its output. So nothing that waits for the task finds the file short.
+// A task whose output goes to a collected file ends in two steps: its node reports its result, and then the server says
+// that the file has its output. So nothing that waits for the task finds the file short.
 
 // collection is how a job's collected files stand.
 type collection struct {
-	// unwritten has the state that each task between the two steps will end in.
+	// unwritten has the state that each task in phaseWriting will end in.
 	unwritten map[uint32]pb.TaskState
 	// grown has the running tasks that have new output for a live file.
 	grown ranges.Set
@@ -27,8 +27,6 @@ type collection struct {
 }
 
 func (j *job) onNodes() int { return j.held - len(j.collection.unwritten) }
-
-func isFinal(state pb.TaskState) bool { return state != waiting }
 
 func (c *Core) awaitWriting(j *job, result *pb.Result) {
 	if j.collection.unwritten == nil {
@@ -48,30 +46,43 @@ func (c *Core) noteGrowth(g *group, slot uint32) {
 // HasCollecting reports whether Collect would return anything.
 func (c *Core) HasCollecting() bool { return len(c.toCollect) > 0 }
 
-// Collect hands over what is new for collected files. knows says whether the caller has a job's tasks that ended before.
-func (c *Core) Collect(knows func(job uint32, round int) bool) (news []collect.News) {
+// Collect hands over what is new for collected files. knows says whether the caller has a job's earlier tasks.
+func (c *Core) Collect(knows func(job uint32, round int) bool) (all []collect.News) {
 	for _, j := range slices.SortedFunc(maps.Keys(c.toCollect), func(a, b *job) int { return cmp.Compare(a.id, b.id) }) {
-		next := collect.News{Job: j.id, Spec: j.spec, Round: j.collection.round, Found: maps.Clone(j.collection.found), Finished: j.tasks.unfinished() == 0}
-		for _, slot := range slices.Sorted(maps.Keys(j.collection.unwritten)) {
-			next.Ended = append(next.Ended, j.collected(slot))
+		news := j.takeNews()
+		if !news.Finished && !knows(j.id, news.Round) {
+			news.Earlier = j.written()
 		}
-		for slot := range j.collection.grown.All() {
-			if r := j.ledger.peek(slot); !next.Finished && r.is(running) && r.outcome == 0 {
-				next.Running = append(next.Running, j.collected(slot))
-			}
-		}
-		if !next.Finished && !knows(j.id, next.Round) {
-			next.Earlier = j.written()
-		}
-		j.collection.grown, news = nil, append(news, next)
+		all = append(all, news)
 	}
 	clear(c.toCollect)
+	return all
+}
+
+func (j *job) takeNews() collect.News {
+	news := collect.News{
+		Job:      j.id,
+		Spec:     j.spec,
+		Round:    j.collection.round,
+		Found:    maps.Clone(j.collection.found),
+		Finished: j.tasks.areFinished(),
+	}
+	for _, slot := range slices.Sorted(maps.Keys(j.collection.unwritten)) {
+		news.Ended = append(news.Ended, j.collected(slot))
+	}
+	for slot := range j.collection.grown.All() {
+		if j.ledger.peek(slot).phase == phaseRunning {
+			news.Running = append(news.Running, j.collected(slot))
+		}
+	}
+	j.collection.grown = nil
 	return news
 }
 
 func (j *job) collected(slot uint32) collect.Attempt {
 	r := j.ledger.peek(slot)
-	attempt := collect.Attempt{Slot: slot, Number: r.attempts, First: cmp.Or(j.continuedFrom(slot), r.attempts), Output: r.output}
+	first := cmp.Or(j.continuedFrom(slot), r.attempts)
+	attempt := collect.Attempt{Slot: slot, Number: r.attempts, First: first, Output: r.output}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
 		attempt.Parts = kept.parts
 	}
@@ -81,7 +92,7 @@ func (j *job) collected(slot uint32) collect.Attempt {
 // written lists the tasks that have ended with some output.
 func (j *job) written() (attempts []collect.Attempt) {
 	for slot, r := range j.ledger.current {
-		if r.outcome != 0 && r.output != 0 && !r.is(running) && j.groupOf(slot).collects {
+		if r.phase.isFinal() && r.output != 0 && j.groupOf(slot).collects {
 			attempts = append(attempts, j.collected(slot))
 		}
 	}
@@ -90,7 +101,8 @@ func (j *job) written() (attempts []collect.Attempt) {
 
 // FileFound records the length of a file that a job is about to add to.
 func (c *Core) FileFound(job uint32, path string, length int64) {
-	c.emit(&pb.Fact{Kind: &pb.Fact_FileFound{FileFound: &pb.FileFound{Job: job, Path: []byte(path), Length: length}}})
+	found := &pb.FileFound{Job: job, Path: []byte(path), Length: length}
+	c.emit(&pb.Fact{Kind: &pb.Fact_FileFound{FileFound: found}})
 }
 
 func (c *Core) applyFileFound(found *pb.FileFound) error {
@@ -110,19 +122,20 @@ func (c *Core) Written(job uint32, attempts []collect.Attempt, problem string) {
 	j := c.jobs[job-1]
 	var slots ranges.Set
 	for _, attempt := range attempts {
-		if _, waits := j.collection.unwritten[attempt.Slot]; waits && j.ledger.peek(attempt.Slot).attempts == attempt.Number {
+		if r := j.ledger.peek(attempt.Slot); r.phase == phaseWriting && r.attempts == attempt.Number {
 			slots.Add(ranges.One(attempt.Slot))
 		}
 	}
 	if len(slots) == 0 {
 		return
 	}
-	c.emit(&pb.Fact{Kind: &pb.Fact_OutputWritten{OutputWritten: &pb.OutputWritten{Tasks: slots.Of(job), Problem: problem}}})
+	written := &pb.OutputWritten{Tasks: slots.Of(job), Problem: problem}
+	c.emit(&pb.Fact{Kind: &pb.Fact_OutputWritten{OutputWritten: written}})
 	var results []*pb.Result
 	for slot := range slots.All() {
 		results = append(results, &pb.Result{Job: job, Slot: slot, Next: j.stateOf(slot)})
 	}
-	c.followResults(results)
+	c.handleResults(results)
 }
 
 func (c *Core) applyOutputWritten(fact *pb.Fact, written *pb.OutputWritten) error {
@@ -131,17 +144,18 @@ func (c *Core) applyOutputWritten(fact *pb.Fact, written *pb.OutputWritten) erro
 		return err
 	}
 	for slot := range ranges.From(written.Tasks).All() {
-		next, waits := j.collection.unwritten[slot]
-		if !waits {
+		next, isWriting := j.collection.unwritten[slot]
+		if !isWriting {
 			return fmt.Errorf("slot %d of job %d has no output to be written", slot, j.id)
 		}
 		delete(j.collection.unwritten, slot)
-		r := j.ledger.at(slot)
 		if written.Problem != "" && next == succeeded {
-			next, r.outcome, r.detail = failed, uint8(pb.Outcome_OUTCOME_NOT_WRITTEN), j.ledger.note(written.Problem)
+			next = failed
+			r := j.ledger.at(slot)
+			r.outcome = uint8(pb.Outcome_OUTCOME_NOT_WRITTEN)
+			r.detail = j.ledger.noteDetail(written.Problem)
 		}
-		r.set(next)
-		c.release(j.groupOf(slot), slot, running, next, fact.Time)
+		c.finishAttempt(j.groupOf(slot), slot, next, fact.Time)
 	}
 	return nil
 }
@@ -158,8 +172,9 @@ func (c *Core) claimFiles(j *job) {
 // checkFiles refuses a new job that would replace the output of one that is still at work.
 func (c *Core) checkFiles(next *pb.JobSpec) error {
 	for _, path := range spec.FirstFiles(uint32(len(c.jobs)+1), next, isGiven) {
-		if owner := c.fileOwners[path]; owner != nil && owner.tasks.unfinished() > 0 && c.runs(owner) {
-			return fmt.Errorf("job %d has not finished, and writes %s too: name another file, or put {job} in its name", owner.id, path)
+		if owner := c.fileOwners[path]; owner != nil && !owner.tasks.areFinished() && c.runs(owner) {
+			return fmt.Errorf("job %d has not finished, and writes %s too: name another file, or put {job} in its name",
+				owner.id, path)
 		}
 	}
 	return nil

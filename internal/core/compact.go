@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -10,8 +11,8 @@ import (
 // A Compaction turns a journal's facts into fewer, which lead to the same jobs, nodes and pilots.
 type Compaction struct {
 	forgotten map[uint32]bool
-	// Of reports that are left empty, only a few matter: each node's first with results, for its pilot's standing; the last
-	// before other output, for where that starts; and each node's last, for its number.
+	// Of reports that are left empty, only a few matter: each node's first with results, for its pilot's standing; the
+	// last before other output, for where that starts; and each node's last, for its number.
 	served map[uint32]bool
 	writer *pb.Fact
 	last   map[uint32]*pb.Fact
@@ -21,18 +22,28 @@ type Compaction struct {
 func (c *Core) Compaction() *Compaction {
 	k := &Compaction{forgotten: map[uint32]bool{}, served: map[uint32]bool{}, last: map[uint32]*pb.Fact{}}
 	for _, j := range c.jobs {
-		if j.forgotten {
+		if j.isForgotten {
 			k.forgotten[j.id] = true
 		}
 	}
 	return k
 }
 
+// jobOf returns 0 for a fact that is not about one job alone.
 func jobOf(fact *pb.Fact) uint32 {
-	return max(fact.GetJobRevised().GetJob(), fact.GetTasksAssigned().GetTasks().GetJob(), fact.GetTasksCancelled().GetTasks().GetJob(),
-		fact.GetTasksRetried().GetTasks().GetJob(), fact.GetGangAssigned().GetJob(), fact.GetGangLaunched().GetJob(),
-		fact.GetGangEnded().GetResult().GetJob(), fact.GetClusterScaled().GetJob(), fact.GetClusterFailed().GetJob(),
-		fact.GetFileFound().GetJob(), fact.GetOutputWritten().GetTasks().GetJob())
+	return cmp.Or(
+		fact.GetJobRevised().GetJob(),
+		fact.GetTasksAssigned().GetTasks().GetJob(),
+		fact.GetTasksCancelled().GetTasks().GetJob(),
+		fact.GetTasksRetried().GetTasks().GetJob(),
+		fact.GetGangAssigned().GetJob(),
+		fact.GetGangLaunched().GetJob(),
+		fact.GetGangEnded().GetResult().GetJob(),
+		fact.GetClusterScaled().GetJob(),
+		fact.GetClusterFailed().GetJob(),
+		fact.GetFileFound().GetJob(),
+		fact.GetOutputWritten().GetTasks().GetJob(),
+	)
 }
 
 // Rewrite returns what takes a fact's place. It may change the fact.
@@ -51,29 +62,41 @@ func (k *Compaction) Rewrite(fact *pb.Fact) []*pb.Fact {
 	return []*pb.Fact{fact}
 }
 
-func without[T interface{ GetJob() uint32 }](list []T, jobs map[uint32]bool) []T {
+func withoutJobs[T interface{ GetJob() uint32 }](list []T, jobs map[uint32]bool) []T {
 	return slices.DeleteFunc(list, func(item T) bool { return jobs[item.GetJob()] })
 }
 
 func (k *Compaction) rewriteReport(fact *pb.Fact, r *pb.NodeReported) (facts []*pb.Fact) {
 	outcomes := len(r.Results) + len(r.Parts)
-	r.Returned, r.Started, r.Output = without(r.Returned, k.forgotten), without(r.Started, k.forgotten), without(r.Output, k.forgotten)
-	r.Results, r.Parts = without(r.Results, k.forgotten), without(r.Parts, k.forgotten)
-	r.Served = (r.Served || len(r.Results)+len(r.Parts) < outcomes) && !k.served[r.Node]
-	if k.served[r.Node] = k.served[r.Node] || r.Served; !r.Served && len(r.Returned)+len(r.Started)+len(r.Output)+len(r.Results)+len(r.Parts) == 0 {
-		// What an earlier compaction has put at the end is out of order.
-		if r.OutputEnd > k.writer.GetNodeReported().GetOutputEnd() {
-			k.writer = fact
-		}
-		if r.Sequence > k.last[r.Node].GetNodeReported().GetSequence() {
-			k.last[r.Node] = fact
-		}
+	r.Returned = withoutJobs(r.Returned, k.forgotten)
+	r.Started = withoutJobs(r.Started, k.forgotten)
+	r.Output = withoutJobs(r.Output, k.forgotten)
+	r.Results = withoutJobs(r.Results, k.forgotten)
+	r.Parts = withoutJobs(r.Parts, k.forgotten)
+	hasLostOutcomes := len(r.Results)+len(r.Parts) < outcomes
+	r.Served = (r.Served || hasLostOutcomes) && !k.served[r.Node]
+	if r.Served {
+		k.served[r.Node] = true
+	}
+	if !r.Served && len(r.Returned)+len(r.Started)+len(r.Output)+len(r.Results)+len(r.Parts) == 0 {
+		k.setAside(fact, r)
 		return nil
 	}
 	if k.writer != nil {
-		facts, k.writer = append(facts, k.writer), nil
+		facts = append(facts, k.writer)
+		k.writer = nil
 	}
 	return append(facts, fact)
+}
+
+// setAside compares, since what an earlier compaction has put at the end is out of order.
+func (k *Compaction) setAside(fact *pb.Fact, empty *pb.NodeReported) {
+	if empty.OutputEnd > k.writer.GetNodeReported().GetOutputEnd() {
+		k.writer = fact
+	}
+	if empty.Sequence > k.last[empty.Node].GetNodeReported().GetSequence() {
+		k.last[empty.Node] = fact
+	}
 }
 
 // Rest returns the facts that go after all others.

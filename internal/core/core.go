@@ -1,8 +1,3 @@
-// Package core is the state machine of a workspace: jobs, nodes, pools and pilots.
-//
-// It has no clock, disk, socket or goroutine. Each input is decided as facts; applying a fact is the only way that
-// stored state changes, so replaying the journal rebuilds it. The caller stores the Effects, then acts on them.
-// An error from a request always means that the request was wrong, and that nothing changed.
 package core
 
 import (
@@ -48,11 +43,14 @@ type Effects struct {
 
 // Core is not safe for concurrent use. Numbers of jobs, nodes and pilots count from 1.
 type Core struct {
+	// Work.
 	jobs       []*job
 	jobsByName map[string]*job
 	tasks      counts
 	classes    map[classKey]*class
 	clusters   []*cluster
+
+	// Machines. liveNodes have not gone, and openPilots may still be in a batch system.
 	nodes      []*node
 	liveNodes  []*node
 	agents     map[string]*node
@@ -60,43 +58,46 @@ type Core struct {
 	pilots     []*pilot
 	openPilots []*pilot
 	pools      map[string]*pool
-	answers    map[string]answer
-	outputEnd  int64
-	freed      output.Gaps
-	history    history
+	// agentTimeout is that of the latest server's agents.
+	agentTimeout time.Duration
+
+	// Output.
+	outputEnd int64
+	freed     output.Gaps
 	// fileOwners has the newest job to name each --stdout or --stderr file.
 	fileOwners map[string]*job
 	// toCollect are the jobs whose collected files have news.
 	toCollect map[*job]bool
-	// agentTimeout is that of the latest server's agents.
-	agentTimeout time.Duration
 
-	// The rest is not stored, and starts anew with each server.
-	settings Settings
-	serving  bool
-	stopping string
-	// hold is why work is on hold, and allowance how much output may still be stored.
-	hold      string
-	allowance int
+	answers answers
+	history history
+
+	server
+}
+
+// server is what is not stored, and starts anew with each server.
+type server struct {
+	settings  Settings
+	isServing bool
 	now       int64
 	roundTrip time.Duration
 	sessions  map[uint64]*node
 	effects   Effects
-	// active classes have tasks in line, or queued on a node.
-	active []*class
-	// changed nodes are the only ones worth a look, unless lookAtAll is set.
-	changed   []*node
-	lookAtAll bool
-	// These ended without success, and what depends on them is yet to be cancelled.
-	doomedGroups []*group
-	doomedJobs   []*job
-}
 
-// An answer is what a request led to, kept in case the request is repeated.
-type answer struct {
-	subject uint32
-	tasks   int64
-	resumed bool
+	stopReason string
+	// holdReason is why work is on hold, and holdAllowance how much output may still be stored.
+	holdReason    string
+	holdAllowance int
+
+	// activeClasses have tasks that wait, or that are queued on a node.
+	activeClasses []*class
+	// changedNodes are the only ones that the next pass looks at, unless lookAtAll is set.
+	changedNodes []*node
+	lookAtAll    bool
+
+	// These have ended without success, and what depends on them is yet to be cancelled.
+	failedGroups []*group
+	failedJobs   []*job
 }
 
 // New returns the state of an empty workspace, ready for Apply.
@@ -107,12 +108,12 @@ func New() *Core {
 		agents:     map[string]*node{},
 		nodeNames:  map[string]bool{},
 		pools:      map[string]*pool{},
-		answers:    map[string]answer{},
-		sessions:   map[uint64]*node{},
 		fileOwners: map[string]*job{},
 		toCollect:  map[*job]bool{},
 		outputEnd:  output.Start,
+		answers:    answers{byRequest: map[string]answer{}},
 		history:    newHistory(),
+		server:     server{sessions: map[uint64]*node{}},
 	}
 }
 
@@ -124,17 +125,21 @@ func (c *Core) SetRoundTrip(d time.Duration) { c.roundTrip = d }
 
 // Serve starts deciding, after the stored facts have been applied.
 func (c *Core) Serve(settings Settings) {
-	c.settings, c.serving = settings, true
+	c.settings = settings
+	c.isServing = true
 	c.effects.Output.Position = c.outputEnd
 	// A short lease must not run out before an agent has noticed that the previous server is dead.
 	for _, n := range c.liveNodes {
 		n.silence = min(0, settings.Lease-c.agentTimeout-reconnectTime)
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_ServerStarted{ServerStarted: &pb.ServerStarted{
-		Epoch: settings.Epoch, Host: settings.Host, Temporary: settings.Temporary, AgentTimeout: int64(settings.agentTimeout()),
+		Epoch:        settings.Epoch,
+		Host:         settings.Host,
+		Temporary:    settings.Temporary,
+		AgentTimeout: int64(settings.agentTimeout()),
 	}}})
 	for _, j := range c.jobs {
-		c.offerJob(j)
+		c.enqueueJob(j)
 	}
 	for _, p := range c.currentPilots() {
 		p.idleSince = c.now
@@ -146,14 +151,14 @@ func (c *Core) Serve(settings Settings) {
 
 // Tick tells the core that the server has been responsive for so much longer.
 func (c *Core) Tick(elapsed time.Duration) {
-	if c.hold != "" && c.stopping == "" {
+	if c.isOnHold() && !c.isStopping() {
 		return
 	}
 	c.expireLeases(elapsed)
 	c.carryOutOffs()
 	c.lookAtAll = true
 	c.schedule()
-	c.tendClusters(elapsed)
+	c.reviewClusters(elapsed)
 	c.reviewPilots()
 }
 
@@ -175,6 +180,9 @@ func (c *Core) Unstored() (facts bool, outputBytes int) {
 
 func (c *Core) since(instant int64) time.Duration { return time.Duration(c.now - instant) }
 
+func (c *Core) clock() time.Time { return time.Unix(0, c.now) }
+
+// emit decides a fact: it takes effect at once, and is stored before any order that follows from it goes out.
 func (c *Core) emit(fact *pb.Fact) {
 	fact.Time = c.now
 	if err := c.Apply(fact); err != nil {

@@ -12,38 +12,46 @@ import (
 
 // A forgotten job keeps its number and has no tasks. So to what depends on it, it has succeeded.
 
-func (j *job) isForgotten() bool { return j.forgotten }
+func isForgotten(j *job) bool { return j.isForgotten }
 
-func (c *Core) keptJobs() []*job { return slices.DeleteFunc(slices.Clone(c.jobs), (*job).isForgotten) }
+func (c *Core) keptJobs() []*job { return slices.DeleteFunc(slices.Clone(c.jobs), isForgotten) }
 
 func forgottenError(id uint32) error { return fmt.Errorf("job %d has been forgotten", id) }
 
 // Forget drops finished jobs, all or none.
 func (c *Core) Forget(ids []uint32) error {
-	chosen, forgotten := map[*job]bool{}, &pb.JobsForgotten{}
+	chosen := map[*job]bool{}
+	forgotten := &pb.JobsForgotten{}
 	for _, id := range ids {
 		j, err := numbered(c.jobs, "job", id)
 		if err != nil {
 			return err
 		}
-		if !j.forgotten && !chosen[j] {
-			chosen[j], forgotten.Jobs = true, append(forgotten.Jobs, id)
+		if !j.isForgotten && !chosen[j] {
+			chosen[j] = true
+			forgotten.Jobs = append(forgotten.Jobs, id)
 		}
 	}
 	for _, id := range forgotten.Jobs {
-		j := c.jobs[id-1]
-		if j.tasks.unfinished() > 0 {
-			return fmt.Errorf("job %d has not finished: cancel it, or wait for it", id)
-		}
-		for _, later := range j.dependents {
-			if j.state() != succeeded && !later.forgotten && !chosen[later] {
-				return fmt.Errorf("job %d did not succeed, and job %d depends on it: forget both, or neither", id, later.id)
-			}
+		if err := c.jobs[id-1].checkForgettable(chosen); err != nil {
+			return err
 		}
 	}
 	if len(chosen) > 0 {
 		forgotten.Freed = c.unneededOutput(chosen)
 		c.emit(&pb.Fact{Kind: &pb.Fact_JobsForgotten{JobsForgotten: forgotten}})
+	}
+	return nil
+}
+
+func (j *job) checkForgettable(together map[*job]bool) error {
+	if !j.tasks.areFinished() {
+		return fmt.Errorf("job %d has not finished: cancel it, or wait for it", j.id)
+	}
+	for _, later := range j.dependents {
+		if j.state() != succeeded && !later.isForgotten && !together[later] {
+			return fmt.Errorf("job %d did not succeed, and job %d depends on it: forget both, or neither", j.id, later.id)
+		}
 	}
 	return nil
 }
@@ -68,14 +76,16 @@ func (c *Core) applyJobsForgotten(fact *pb.Fact, forgotten *pb.JobsForgotten) er
 	}
 	before := len(c.jobs)
 	for _, id := range forgotten.Jobs {
+		// In a compacted journal, the fact stands for the job's submission.
 		if checkNext(c.jobs, "job", id) == nil {
 			c.jobs = append(c.jobs, &job{id: id, finished: fact.Time})
-			c.remember(fact, answer{subject: id})
+			c.answers.remember(fact, answer{subject: id})
 		}
 		j, err := numbered(c.jobs, "job", id)
-		if err != nil || j.tasks.unfinished() > 0 {
+		if err != nil || !j.tasks.areFinished() {
 			return fmt.Errorf("job %d cannot be forgotten", id)
 		}
+		c.answers.letExpire(j.request, fact.Time)
 		c.empty(j)
 	}
 	if len(c.jobs) == before && len(forgotten.Jobs) > 0 {
@@ -90,25 +100,30 @@ func (c *Core) empty(j *job) {
 		c.tasks[state] -= count
 		c.history.tasks[state] -= count
 	}
-	for _, l := range j.lanes {
-		l.groups = nil
-	}
-	j.forgotten, j.spec, j.tasks, j.ledger, j.writers = true, &pb.JobSpec{}, counts{}, ledger{}, writers{}
-	j.userCancellations, j.droppingOutput, j.collection = nil, nil, collection{}
-	j.layout, j.groups, j.gangs, j.cluster, j.lanes, j.cancellations = nil, nil, nil, nil, nil, nil
+	j.emptyQueues()
+	j.isForgotten = true
+	j.request = ""
+	j.spec = &pb.JobSpec{}
+	j.tasks = counts{}
+	j.ledger = ledger{}
+	j.writers = writers{}
+	j.collection = collection{}
+	j.layout, j.groups, j.queues, j.gangs, j.cluster = nil, nil, nil, nil, nil
+	j.userCancellations, j.droppingOutput = nil, nil
 }
 
 func (c *Core) unlinkForgotten() {
-	c.clusters = slices.DeleteFunc(c.clusters, func(cl *cluster) bool { return cl.job.forgotten })
-	maps.DeleteFunc(c.fileOwners, func(_ string, j *job) bool { return j.forgotten })
+	c.clusters = slices.DeleteFunc(c.clusters, func(cl *cluster) bool { return cl.job.isForgotten })
+	maps.DeleteFunc(c.fileOwners, func(_ string, j *job) bool { return j.isForgotten })
 	clear(c.jobsByName)
 	for _, j := range c.jobs {
-		if j.dependents = slices.DeleteFunc(j.dependents, (*job).isForgotten); j.spec.Name != "" {
+		j.dependents = slices.DeleteFunc(j.dependents, isForgotten)
+		if j.spec.Name != "" {
 			c.jobsByName[j.spec.Name] = j
 		}
 	}
 	for _, n := range c.nodes {
-		if n.streak.group != nil && n.streak.group.job.forgotten {
+		if n.streak.group != nil && n.streak.group.job.isForgotten {
 			n.streak = streak{}
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -18,53 +17,62 @@ import (
 // A placedGang is a gang from its assignment to its end.
 type placedGang struct {
 	taskKey
-	group    *group
-	parts    []*part
-	launched bool
+	group      *group
+	parts      []*part
+	isLaunched bool
 	// address is set in a cluster.
 	address string
-	// These count parts: that are not ready, that have members yet to succeed, and that have not left.
+	// These count parts: that are not ready, that have yet to succeed, and that have not left.
 	unready, unsuccessful, present int
 	// lastSuccess is the latest that a part has reported.
 	lastSuccess int64
 	// failure is the one that counts so far.
 	failure *pb.Result
-	// broken is set when a part has left too early for the gang to succeed.
-	broken bool
-	// warned gangs have been asked to save their work, and wait again however they end.
-	warned           bool
+	// isBroken is set when a part has left too early for the gang to succeed.
+	isBroken bool
+	// isWarned is set once it has been asked to save its work. It then waits again, however it ends.
+	isWarned         bool
 	cpuTime, peakKiB int64
-
 	// note is for the details of its success.
 	note string
-	// stopped is set once this server has told the parts to stop.
-	stopped bool
+
+	// isStopped is set once this server has told the parts to stop. It is not stored.
+	isStopped bool
 }
 
 // A part is the members of a gang on one node.
 type part struct {
-	gang     *placedGang
-	node     *node
-	counts   []uint32
-	need     resource.Amount
+	gang   *placedGang
+	node   *node
+	counts []uint32
+	need   resource.Amount
+	// endpoint is nil until it is ready.
 	endpoint *pb.Endpoint
-	// owed is set until its members that are no services have succeeded.
-	owed bool
-	// staged is set once its outputs have arrived.
-	staged         bool
+	// mustSucceed is set until its members that are no services have succeeded.
+	mustSucceed bool
+	// isStaged is set once its outputs have arrived.
+	isStaged       bool
 	stagingFailure *pb.Result
 }
 
 // A gangAttempt is what the ledger keeps of an attempt beside its record.
 type gangAttempt struct {
-	parts     []*pb.Part
+	parts []*pb.Part
+	// member is the one that its result is about, counting from 1.
 	member    uint32
 	milliCPUs int64
 }
 
-func (p *placedGang) spec() *pb.Gang { return p.group.spec.Template.Gang }
+func (p *placedGang) spec() *pb.Gang    { return p.group.spec.Template.Gang }
+func (p *placedGang) record() *record   { return p.group.job.ledger.at(p.slot) }
+func (p *placedGang) cluster() *cluster { return p.group.job.cluster }
+func (p *placedGang) isHead() bool      { return p.cluster() != nil && p.slot == headSlot }
+func (p *placedGang) hasEnded() bool    { return p.group.job.gangs[p.slot] != p }
 
-func (p *placedGang) record() *record { return p.group.job.ledger.at(p.slot) }
+// isDecided is true of a gang that has nothing more to run for.
+func (p *placedGang) isDecided() bool {
+	return p.failure != nil || p.isBroken || p.unsuccessful == 0 || p.record().isCancelling
+}
 
 func (p *placedGang) nodes() (nodes []*node) {
 	for _, part := range p.parts {
@@ -73,25 +81,33 @@ func (p *placedGang) nodes() (nodes []*node) {
 	return nodes
 }
 
-// shape returns the part's members as placement sees them.
-func (p *part) shape() (*gang.Shape, []uint32) {
-	if p.gang.group.job.cluster != nil {
-		return sized(p.need), []uint32{1}
-	}
-	return p.gang.group.class.gang, p.counts
-}
+func (p *part) isPresent() bool { return p.node.parts[p.gang.taskKey] == p }
 
 func (n *node) partsInOrder() []*part {
+	if len(n.parts) == 0 {
+		return nil
+	}
 	return slices.SortedFunc(maps.Values(n.parts), func(a, b *part) int { return a.gang.compare(b.gang.taskKey) })
 }
 
-func (c *Core) placed(job, slot uint32) (*placedGang, error) {
-	j, err := numbered(c.jobs, "job", job)
-	if err == nil && j.gangs[slot] == nil {
-		err = fmt.Errorf("slot %d of job %d is no gang on its nodes", slot, job)
+// gangsAmong returns those of the slots that are gangs on their nodes.
+func (j *job) gangsAmong(slots ranges.Set) (gangs []*placedGang) {
+	for slot, placed := range j.gangs {
+		if slots.Contains(slot) {
+			gangs = append(gangs, placed)
+		}
 	}
+	slices.SortFunc(gangs, func(a, b *placedGang) int { return cmp.Compare(a.slot, b.slot) })
+	return gangs
+}
+
+func (c *Core) findGang(job, slot uint32) (*placedGang, error) {
+	j, err := numbered(c.jobs, "job", job)
 	if err != nil {
 		return nil, err
+	}
+	if j.gangs[slot] == nil {
+		return nil, fmt.Errorf("slot %d of job %d is no gang on its nodes", slot, job)
 	}
 	return j.gangs[slot], nil
 }
@@ -103,39 +119,55 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 	}
 	slot := assigned.Slot
 	isGang := slot < j.layout.Size() && j.layout.Gang(slot) != nil
-	if !isGang || len(assigned.Parts) == 0 || j.groupOf(slot).unplaced.Remove(ranges.One(slot)) == 0 {
+	if !isGang || len(assigned.Parts) == 0 || j.phaseOf(slot) != phaseUnplaced {
 		return fmt.Errorf("slot %d of job %d is no gang that waits", slot, j.id)
 	}
 	g := j.groupOf(slot)
-	placed := &placedGang{taskKey: taskKey{j.id, slot}, group: g, unready: len(assigned.Parts), present: len(assigned.Parts)}
+	placed := &placedGang{taskKey: taskKey{j.id, slot}, group: g}
 	for _, given := range assigned.Parts {
 		n, err := numbered(c.nodes, "node", given.Node)
-		if err != nil || n.gone != "" || len(given.Counts) != len(g.class.gang.Sizes) {
+		if err != nil || n.isGone() || len(given.Counts) != len(g.class.Gang.Sizes) {
 			return fmt.Errorf("slot %d of job %d cannot have that part on node %d", slot, j.id, given.Node)
 		}
-		p := &part{gang: placed, node: n, counts: given.Counts, need: g.class.gang.Need(given.Counts)}
-		if given.Need != nil {
-			p.need = resource.From(given.Need)
-		}
-		for role, count := range p.counts {
-			p.owed = p.owed || count > 0 && !placed.spec().Roles[role].Service
-		}
-		// mpiexec, in the first part, speaks for all ranks.
-		if p.owed = p.owed && (!placed.spec().Mpi || len(placed.parts) == 0); p.owed {
-			placed.unsuccessful++
-		}
-		worked := n.working()
-		n.parts[placed.taskKey], placed.parts = p, append(placed.parts, p)
-		n.noteActivity(worked, fact.Time)
+		wasWorking := n.isWorking()
+		p := placed.addPart(n, given)
+		n.noteActivity(wasWorking, fact.Time)
 		c.history.use(n, p.need.MilliCPUs, fact.Time)
 	}
 	if j.gangs == nil {
 		j.gangs = map[uint32]*placedGang{}
 	}
-	j.gangs[slot], g.held, j.held = placed, g.held+1, j.held+1
-	placed.record().set(waiting)
-	placed.record().node = assigned.Parts[0].Node
+	j.gangs[slot] = placed
+	g.unplaced.Remove(ranges.One(slot))
+	g.markQueued(slot, placed.parts[0].node)
 	return nil
+}
+
+func (p *placedGang) addPart(n *node, given *pb.Part) *part {
+	added := &part{gang: p, node: n, counts: given.Counts, need: p.group.class.Gang.Need(given.Counts)}
+	if given.Need != nil {
+		added.need = resource.From(given.Need)
+	}
+	// mpiexec, in the first part, speaks for all ranks.
+	isSpokenFor := p.spec().Mpi && len(p.parts) > 0
+	if !isSpokenFor && !p.areAllServices(given.Counts) {
+		added.mustSucceed = true
+		p.unsuccessful++
+	}
+	p.unready++
+	p.present++
+	p.parts = append(p.parts, added)
+	n.parts[p.taskKey] = added
+	return added
+}
+
+func (p *placedGang) areAllServices(counts []uint32) bool {
+	for role, count := range counts {
+		if count > 0 && !p.spec().Roles[role].Service {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error {
@@ -143,51 +175,57 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 	if p == nil {
 		return fmt.Errorf("node %d has no part of slot %d of job %d", n.id, report.Slot, report.Job)
 	}
-	placed := p.gang
+	p.noteProgress(report)
 	p.noteStaging(report)
-	placed.note = cmp.Or(placed.note, report.Note)
-	if report.Ready != nil && p.endpoint == nil {
-		p.endpoint, placed.unready = report.Ready, placed.unready-1
+	if report.Notice != nil && p.gang.isHead() {
+		p.gang.cluster().takeNotice(report.Notice, when)
+		c.lookAtAll = true
 	}
-	if report.Succeeded != 0 && p.owed {
-		p.owed, placed.unsuccessful, placed.lastSuccess = false, placed.unsuccessful-1, max(placed.lastSuccess, report.Succeeded)
-	}
-	if report.Failure != nil && (placed.failure == nil || moreTelling(report.Failure, placed.failure)) {
-		placed.failure = report.Failure
-	}
-	if cl := placed.group.job.cluster; report.Notice != nil && cl != nil && placed.slot == 0 {
-		if cl.notice, c.lookAtAll = report.Notice, true; cl.readyAt == 0 && cl.notice.Ready {
-			cl.readyAt = when
-		}
-	}
-	if placed.warned = placed.warned || report.Warned; report.Left {
-		placed.present, placed.broken = placed.present-1, placed.broken || p.owed || !placed.launched
-		placed.cpuTime, placed.peakKiB = placed.cpuTime+report.CpuTime, max(placed.peakKiB, report.PeakMemoryKib)
-		n.letGo(placed.taskKey, when)
+	if report.Left {
+		p.noteLeaving(report)
+		n.release(p.gang.taskKey, when)
 		c.history.use(n, -p.need.MilliCPUs, when)
 	}
 	return nil
 }
 
-func endOf(result *pb.Result) int64 { return result.Started + result.Duration }
-
-// moreTelling reports whether a is the cause and b its effect. Members fail when a peer vanishes, often before the
-// server hears that its node has.
-func moreTelling(a, b *pb.Result) bool {
-	if interrupted(a.Outcome) != interrupted(b.Outcome) {
-		return interrupted(a.Outcome)
+func (p *part) noteProgress(report *pb.PartReport) {
+	placed := p.gang
+	placed.note = cmp.Or(placed.note, report.Note)
+	placed.isWarned = placed.isWarned || report.Warned
+	if report.Ready != nil && p.endpoint == nil {
+		p.endpoint = report.Ready
+		placed.unready--
 	}
-	return !interrupted(a.Outcome) && endOf(a) < endOf(b)
+	if report.Succeeded != 0 && p.mustSucceed {
+		p.mustSucceed = false
+		placed.unsuccessful--
+		placed.lastSuccess = max(placed.lastSuccess, report.Succeeded)
+	}
+	if report.Failure != nil && (placed.failure == nil || isCauseOf(report.Failure, placed.failure)) {
+		placed.failure = report.Failure
+	}
+}
+
+func (p *part) noteLeaving(report *pb.PartReport) {
+	placed := p.gang
+	placed.present--
+	if p.mustSucceed || !placed.isLaunched {
+		placed.isBroken = true
+	}
+	placed.cpuTime += report.CpuTime
+	placed.peakKiB = max(placed.peakKiB, report.PeakMemoryKib)
 }
 
 func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error {
-	placed, err := c.placed(launched.Job, launched.Slot)
+	placed, err := c.findGang(launched.Job, launched.Slot)
 	if err != nil {
 		return err
 	}
-	placed.launched, placed.address = true, launched.Address
-	if cl := placed.group.job.cluster; cl != nil && placed.slot == 0 {
-		cl.address = launched.Address
+	placed.isLaunched = true
+	placed.address = launched.Address
+	if placed.isHead() {
+		placed.cluster().address = launched.Address
 	}
 	c.beginAttempt(placed.group, placed.record(), fact.Time)
 	attempt := &gangAttempt{}
@@ -200,28 +238,17 @@ func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error
 }
 
 func (c *Core) applyGangEnded(fact *pb.Fact, result *pb.Result) error {
-	placed, err := c.placed(result.GetJob(), result.GetSlot())
+	placed, err := c.findGang(result.GetJob(), result.GetSlot())
 	if err != nil {
 		return err
 	}
-	g, r := placed.group, placed.record()
-	if delete(g.job.gangs, placed.slot); !placed.launched {
-		c.withdraw(g, placed.slot, r, fact.Time)
+	g := placed.group
+	delete(g.job.gangs, placed.slot)
+	if !placed.isLaunched {
+		c.withdraw(g, placed.slot, fact.Time)
 		return nil
 	}
-	g.job.ledger.gangOf(placed.slot, *r).member = result.Member
-	c.endAttempt(g, r, result, fact.Time, placed.nodes()...)
+	g.job.ledger.gangOf(placed.slot, *placed.record()).member = result.Member
+	c.endAttempt(g, result, fact.Time, placed.nodes()...)
 	return nil
-}
-
-// gangsAmong returns those of the slots that are gangs on their nodes.
-func (j *job) gangsAmong(slots ranges.Set) []*placedGang {
-	var gangs []*placedGang
-	for slot, placed := range j.gangs {
-		if slots.Contains(slot) {
-			gangs = append(gangs, placed)
-		}
-	}
-	slices.SortFunc(gangs, func(a, b *placedGang) int { return cmp.Compare(a.slot, b.slot) })
-	return gangs
 }

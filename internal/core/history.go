@@ -67,7 +67,8 @@ func (s *series) reach(when int64) {
 				s.before[m] += change
 			}
 		}
-		s.start, s.buckets = s.start+excess*s.step, slices.Delete(s.buckets, 0, int(dropped))
+		s.start += excess * s.step
+		s.buckets = slices.Delete(s.buckets, 0, int(dropped))
 	}
 	for int64(len(s.buckets)) <= (when-s.start)/s.step {
 		s.buckets = append(s.buckets, bucket{})
@@ -82,7 +83,8 @@ func (s *series) coarsen() {
 			joined[i/2].late[m] += b.late[m] + float64(b.change[m])*float64(int64(i%2)*s.step)
 		}
 	}
-	s.buckets, s.step = joined, 2*s.step
+	s.buckets = joined
+	s.step *= 2
 }
 
 // advance comes before each fact. A clock that goes back leaves the history standing.
@@ -128,16 +130,19 @@ func (h *history) use(n *node, milliCPUs, when int64) {
 func (s series) view(end int64) *pb.Series {
 	s.buckets = slices.Clone(s.buckets)
 	s.reach(end)
-	view, level := &pb.Series{Start: s.start, Step: s.step, End: end}, s.before
+	view := &pb.Series{Start: s.start, Step: s.step, End: end}
+	level := s.before
 	for i, b := range s.buckets {
 		length := float64(max(1, min(s.step, end-s.start-int64(i)*s.step)))
 		mean := func(m measure) float64 {
 			level[m] += b.change[m]
 			return max(0, float64(level[m])-b.late[m]/length)
 		}
-		view.CpusHeld, view.CpusUsed = append(view.CpusHeld, mean(heldMilliCPUs)/units.Milli), append(view.CpusUsed, mean(usedMilliCPUs)/units.Milli)
+		view.CpusHeld = append(view.CpusHeld, mean(heldMilliCPUs)/units.Milli)
+		view.CpusUsed = append(view.CpusUsed, mean(usedMilliCPUs)/units.Milli)
 		view.Waiting = append(view.Waiting, mean(waitingTasks))
-		view.Succeeded, view.Failed = append(view.Succeeded, float64(b.change[succeededTasks])), append(view.Failed, float64(b.change[failedTasks]))
+		view.Succeeded = append(view.Succeeded, float64(b.change[succeededTasks]))
+		view.Failed = append(view.Failed, float64(b.change[failedTasks]))
 	}
 	return view
 }
@@ -152,7 +157,7 @@ func (c *Core) History() *pb.History {
 }
 
 func (c *Core) present() int64 {
-	if c.serving {
+	if c.isServing {
 		return max(c.now, c.history.now)
 	}
 	return c.history.now

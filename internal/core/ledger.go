@@ -6,8 +6,9 @@ import "github.com/muster-hpc/muster/internal/model/pb"
 type record struct {
 	started, duration int64
 	cpuTime, peakKiB  int64
-	output            int64
-	node              uint32
+	// output is the position of its newest block in the log.
+	output int64
+	node   uint32
 	// attempts counts those that have begun, this one included.
 	attempts uint32
 	detail   uint32
@@ -17,16 +18,23 @@ type record struct {
 	// failures use up retries; losses count against maxLosses, and overruns against maxOverruns.
 	failures         uint16
 	losses, overruns uint8
-	// state is 0 for a task that is on no node and has no current attempt. Its group knows if it still waits.
-	state   uint8
+	phase            phase
+	// outcome is a pb.Outcome, and 0 until the attempt has ended.
 	outcome uint8
-	// cancelling marks a task that its node has been told to let go of.
-	cancelling bool
+	// isCancelling marks a task that its node has been told to end.
+	isCancelling bool
 }
 
-func (r *record) is(state pb.TaskState) bool { return pb.TaskState(r.state) == state }
+func (r record) hasResult() bool    { return r.outcome != 0 }
+func (r record) ending() pb.Outcome { return pb.Outcome(r.outcome) }
 
-func (r *record) set(state pb.TaskState) { r.state = uint8(state) }
+// currentAttempt numbers that of a task on a node, whose start may not have been reported yet.
+func (r record) currentAttempt() uint32 {
+	if r.phase == phaseQueued {
+		return r.attempts + 1
+	}
+	return r.attempts
+}
 
 const pageSize = 1024
 
@@ -65,11 +73,18 @@ func (l *ledger) furtherNodes(slot uint32, r *record) (nodes []uint32) {
 	return nodes
 }
 
+// peek makes no page.
 func (l *ledger) peek(slot uint32) record {
 	if page := int(slot / pageSize); page < len(l.pages) && l.pages[page] != nil {
 		return l.pages[page][slot%pageSize]
 	}
 	return record{}
+}
+
+// previous is the last of a task's earlier attempts. It must have one.
+func (l *ledger) previous(slot uint32) record {
+	earlier := l.earlier[slot]
+	return earlier[len(earlier)-1]
 }
 
 // current yields the records of the tasks that have been placed, and some blank ones.
@@ -83,6 +98,23 @@ func (l *ledger) current(yield func(uint32, *record) bool) {
 	}
 }
 
+// attempts yields all that have been seen to start, in no order.
+func (l *ledger) attempts(yield func(uint32, *record) bool) {
+	for slot, r := range l.current {
+		if r.started != 0 && !yield(slot, r) {
+			return
+		}
+	}
+	for slot, earlier := range l.earlier {
+		for i := range earlier {
+			if earlier[i].started != 0 && !yield(slot, &earlier[i]) {
+				return
+			}
+		}
+	}
+}
+
+// at returns a record to change.
 func (l *ledger) at(slot uint32) *record {
 	page := slot / pageSize
 	for len(l.pages) <= int(page) {
@@ -97,7 +129,8 @@ func (l *ledger) at(slot uint32) *record {
 // grow makes room for the slots below size.
 func (l *ledger) grow(size uint32) {
 	if page := l.size / pageSize; int(page) < len(l.pages) && l.pages[page] != nil {
-		l.pages[page] = append(l.pages[page], make([]record, min(pageSize, size-page*pageSize)-l.size%pageSize)...)
+		added := min(pageSize, size-page*pageSize) - l.size%pageSize
+		l.pages[page] = append(l.pages[page], make([]record, added)...)
 	}
 	l.size = size
 }
@@ -105,7 +138,7 @@ func (l *ledger) grow(size uint32) {
 // reset clears the record for another attempt, and keeps the last one if it took place.
 func (l *ledger) reset(slot uint32) {
 	r := l.at(slot)
-	if r.outcome != 0 {
+	if r.hasResult() {
 		if l.earlier == nil {
 			l.earlier = map[uint32][]record{}
 		}
@@ -114,8 +147,26 @@ func (l *ledger) reset(slot uint32) {
 	*r = record{attempts: r.attempts, failures: r.failures, losses: r.losses, overruns: r.overruns}
 }
 
-// note keeps a result's detail, once for a run of results with the same.
-func (l *ledger) note(detail string) uint32 {
+// noteResult returns the task's record.
+func (l *ledger) noteResult(result *pb.Result) *record {
+	r := l.at(result.Slot)
+	r.outcome = uint8(result.Outcome)
+	r.exitCode = int16(result.ExitCode)
+	r.detail = l.noteDetail(result.Detail)
+	r.duration = result.Duration
+	r.cpuTime = result.CpuTime
+	r.peakKiB = result.PeakMemoryKib
+	r.isCancelling = false
+	if !isInterruption(result.Outcome) {
+		r.failures++
+	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
+		r.losses++
+	}
+	return r
+}
+
+// noteDetail keeps a result's detail, once for a run of results with the same.
+func (l *ledger) noteDetail(detail string) uint32 {
 	if detail == "" {
 		return 0
 	}

@@ -6,21 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/gauge"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
-
-// reconnectTime is how long an agent that is looking for a server may take to find one.
-const reconnectTime = 3 * time.Second
-
-type taskKey struct{ job, slot uint32 }
-
-func (a taskKey) compare(b taskKey) int {
-	return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.slot, b.slot))
-}
 
 type node struct {
 	id    uint32
@@ -28,51 +19,52 @@ type node struct {
 	info  *pb.Offer
 	offer resource.Amount
 	// pilot is nil for an agent that the user started.
-	pilot              *pilot
+	pilot *pilot
+	// ends is 0 if it has no time limit.
 	joined, ends, left int64
-	// gone says why the node is no more.
-	gone string
-	// drained says why it takes no work. faulty is set if muster has decided that.
-	drained string
-	faulty  bool
+	goneReason         string
+	drainReason        string
+	// isFaulty is set if muster itself has drained it.
+	isFaulty bool
 	// off is set only for a node that has no pilot.
 	off *offOrder
 	// since is when it last became idle or busy, or was drained.
 	since int64
 	// sequence is the last report that was applied.
 	sequence uint64
-	held     map[taskKey]*group
-	shares   []*share
-	parts    map[taskKey]*part
+	// held has its single tasks, which loads count, and parts its members of gangs.
+	held  map[taskKey]*group
+	loads []*load
+	parts map[taskKey]*part
 
-	session uint64
-	// reconciled is set once the session's inventory has shown what the agent holds.
-	reconciled bool
-	leaving    string
-	via        string
-	toldToStop bool
-	streak     streak
-	silence    time.Duration
-	// contexts has the jobs whose context the session has been sent.
-	contexts map[uint32]bool
-	// outdated contexts are still on the node, and environment is that of the last one sent.
-	outdated    []uint32
-	environment [][]byte
-	pace        pace
-	gauges      gauge.Log
-	changed     bool
-	// reportedGPUs is what the running tasks leave. free and freeGPUs are what is left once all that can start
-	// has started; see plan.
-	reportedGPUs, freeGPUs resource.GPUs
-	free                   resource.Amount
+	// The rest is not stored.
+	link
+	// via is the address of the server that its agent has reached.
+	via           string
+	leavingReason string
+	silence       time.Duration
+	streak        streak
+	pace          pace
+	gauges        gauge.Log
+	// freeGPUs is what its running tasks leave, as last reported.
+	freeGPUs   resource.GPUs
+	hasChanged bool
+	// snapshot is what packages sched and provision see of it.
+	snapshot sched.Node
 }
 
-func (n *node) working() bool { return len(n.held)+len(n.parts) > 0 }
+func (n *node) name() string    { return n.info.GetName() }
+func (n *node) isGone() bool    { return n.goneReason != "" }
+func (n *node) isLeaving() bool { return n.leavingReason != "" }
+func (n *node) isDrained() bool { return n.drainReason != "" }
+func (n *node) isWorking() bool { return len(n.held)+len(n.parts) > 0 }
 
-func (n *node) noteActivity(worked bool, when int64) {
-	if n.working() != worked {
-		n.since = when
+// pool returns nil for a node that no pool has brought.
+func (n *node) pool() *pool {
+	if n.pilot == nil {
+		return nil
 	}
+	return n.pilot.pool
 }
 
 func (n *node) poolName() string {
@@ -82,27 +74,52 @@ func (n *node) poolName() string {
 	return n.pilot.request.Pool
 }
 
-// draining nodes finish what they hold, and get no more.
-func (n *node) draining() bool {
-	return n.leaving != "" || n.drained != "" || n.offOrder() != nil || n.pilot != nil && n.pilot.pool != nil && n.pilot.pool.removed
+// isDraining is true of a node that finishes what it holds, and gets no more.
+func (n *node) isDraining() bool {
+	hasLostPool := n.pool() != nil && n.pool().IsRemoved
+	return n.isLeaving() || n.isDrained() || n.offOrder() != nil || hasLostPool
 }
 
+// controls is false of what a temporary server must leave alone. It takes a nil pilot.
 func (c *Core) controls(p *pilot) bool {
 	return !c.settings.Temporary || p != nil && p.request.Temporary
 }
 
+// isOpen is true of a node that takes work whenever it is connected.
+func (c *Core) isOpen(n *node) bool { return c.controls(n.pilot) && !n.isDraining() }
+
 func (c *Core) takesWork(n *node) bool {
-	return n.reconciled && n.gone == "" && !n.draining() && c.controls(n.pilot) && c.stopping == ""
+	return n.isReconciled && !n.isGone() && c.isOpen(n) && !c.isStopping()
 }
 
-func (c *Core) markChanged(n *node) {
-	if c.serving && !n.changed {
-		n.changed, c.changed = true, append(c.changed, n)
+func (n *node) noteActivity(wasWorking bool, when int64) {
+	if n.isWorking() != wasWorking {
+		n.since = when
 	}
 }
 
-// heldInOrder lists what the node holds, so that decisions do not follow a map's order.
-func (n *node) heldInOrder(keep func(taskKey, *group) bool) []taskKey {
+// release takes a task, or a gang's part, off the node.
+func (n *node) release(task taskKey, when int64) {
+	delete(n.parts, task)
+	delete(n.held, task)
+	if n.pilot != nil {
+		n.pilot.idleSince = when
+	}
+}
+
+// A taskFilter chooses among the tasks that a node holds.
+type taskFilter func(taskKey, *group) bool
+
+func anyTask(taskKey, *group) bool { return true }
+
+func isQueued(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).phase == phaseQueued }
+
+func isRunning(task taskKey, g *group) bool {
+	return g.job.ledger.peek(task.slot).phase == phaseRunning
+}
+
+// heldInOrder is sorted, so that decisions do not follow a map's order.
+func (n *node) heldInOrder(keep taskFilter) []taskKey {
 	var tasks []taskKey
 	for task, g := range n.held {
 		if keep(task, g) {
@@ -113,9 +130,7 @@ func (n *node) heldInOrder(keep func(taskKey, *group) bool) []taskKey {
 	return tasks
 }
 
-func (n *node) heldWhere(keep func(taskKey, *group) bool) ranges.Tasks {
-	return asSet(n.heldInOrder(keep))
-}
+func (n *node) heldWhere(keep taskFilter) ranges.Tasks { return asSet(n.heldInOrder(keep)) }
 
 func asSet(list []taskKey) ranges.Tasks {
 	tasks := ranges.Tasks{}
@@ -125,127 +140,49 @@ func asSet(list []taskKey) ranges.Tasks {
 	return tasks
 }
 
-// Join answers an agent's hello on a new session. pilotID is the pilot whose key it used, or 0 for the owner's.
-func (c *Core) Join(session uint64, pilotID uint32, hello *pb.Hello) {
-	p, _ := numbered(c.pilots, "pilot", pilotID)
-	n := c.agents[hello.Agent]
-	refuse := func(reason string) { c.order(session, &pb.Order{Kind: &pb.Order_Stop{Stop: reason}}) }
-	switch {
-	case pilotID != 0 && (p == nil || p.ended != 0):
-		refuse("its pilot has ended")
-	case n != nil && n.pilot != p:
-		refuse("its id belongs to a node of another pilot")
-	case hello.Death != "":
-		if n != nil && n.gone == "" {
-			c.removeNode(n, pb.Outcome_OUTCOME_LOST, "its agent died: "+hello.Death)
-			c.endIfDeserted(p, true)
-		}
-		refuse("its agent died")
-	case n != nil && n.gone == "":
-		c.welcome(n, session, hello)
-	case !c.controls(p) && hello.Node == 0:
-		// With no answer, it waits for a server that has work for it.
-	case c.stopping != "" && c.controls(p):
-		refuse(c.stopping)
-	case hello.Node != 0:
-		c.order(session, &pb.Order{Kind: &pb.Order_Rejoin{Rejoin: "the server has given up on the node"}})
-	default:
-		c.welcome(c.addNode(p, hello), session, hello)
-	}
-}
-
 func (c *Core) addNode(p *pilot, hello *pb.Hello) *node {
-	rejoining := c.agents[hello.Agent] != nil
+	isRejoining := c.agents[hello.Agent] != nil
 	joined := &pb.NodeJoined{Node: uint32(len(c.nodes) + 1), Agent: hello.Agent, Offer: hello.Offer}
-	for wanted, i := hello.Offer.Name, 2; c.nodeNames[joined.Offer.Name]; i++ {
-		joined.Offer.Name = fmt.Sprintf("%s-%d", wanted, i)
-	}
+	joined.Offer.Name = freeName(hello.Offer.Name, func(name string) bool { return c.nodeNames[name] })
 	if hello.TimeLeft > 0 {
 		joined.Ends = c.now + hello.TimeLeft
 	}
 	if p != nil {
-		joined.Pilot, p.idleSince = p.id, c.now
+		joined.Pilot = p.id
+		p.idleSince = c.now
 		c.markStarted(p)
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_NodeJoined{NodeJoined: joined}})
 	n := c.nodes[joined.Node-1]
-	if hello.Fault != "" && !rejoining {
+	if hello.Fault != "" && !isRejoining {
 		c.drainFaulty(n, hello.Fault)
 	}
 	return n
 }
 
-func (c *Core) welcome(n *node, session uint64, hello *pb.Hello) {
-	c.detach(n)
-	n.via = hello.Via
-	n.session, n.silence, n.contexts, c.sessions[session] = session, 0, map[uint32]bool{}, n
-	orders := c.ordersFor(session)
-	orders.Acknowledged = n.sequence
-	orders.Welcome = &pb.Welcome{
-		Node: n.id, Name: n.info.Name, Epoch: c.settings.Epoch, Session: session,
-		Heartbeat: int64(c.settings.Heartbeat()), Timeout: int64(c.settings.agentTimeout()),
+// freeName adds -2, -3 and so on to a name that is taken.
+func freeName(wanted string, isTaken func(string) bool) string {
+	name := wanted
+	for i := 2; isTaken(name); i++ {
+		name = fmt.Sprintf("%s-%d", wanted, i)
 	}
-	if c.stopping != "" && c.controls(n.pilot) {
-		c.order(session, &pb.Order{Kind: &pb.Order_Stop{Stop: c.stopping}})
-	}
-	// Its inventory may wait behind output that there is no room for.
-	if c.hold != "" {
-		c.repeatCancels(n)
-	}
-}
-
-func (c *Core) detach(n *node) {
-	delete(c.sessions, n.session)
-	n.session, n.reconciled, n.toldToStop = 0, false, false
-	n.contexts, n.outdated, n.environment = nil, nil, nil
-}
-
-// Disconnect notes the end of a session. The node keeps its tasks until its lease runs out, unless it was leaving.
-func (c *Core) Disconnect(session uint64) {
-	if n := c.sessions[session]; n != nil && n.leaving != "" {
-		c.depart(n)
-	} else if n != nil {
-		c.detach(n)
-	}
-}
-
-func (c *Core) depart(n *node) {
-	c.removeNode(n, pb.Outcome_OUTCOME_EVICTED, n.leaving)
-	c.endIfDeserted(n.pilot, false)
-}
-
-func (c *Core) expireLeases(elapsed time.Duration) {
-	var expired []*node
-	for _, n := range c.liveNodes {
-		lease := c.settings.Lease
-		if c.stopping != "" && n.session == 0 {
-			lease = min(lease, reconnectTime)
-		}
-		if n.silence += elapsed; n.silence > lease && c.controls(n.pilot) {
-			expired = append(expired, n)
-		}
-	}
-	for _, n := range expired {
-		reason := "it was silent for " + units.FormatTime(n.silence.Truncate(time.Second))
-		c.order(n.session, &pb.Order{Kind: &pb.Order_Rejoin{Rejoin: reason}})
-		c.removeNode(n, pb.Outcome_OUTCOME_LOST, reason)
-	}
+	return name
 }
 
 // removeNode ends an attempt for every task that the node holds. Even a queued one may have started unseen, so its
 // attempt number is spent too.
 func (c *Core) removeNode(n *node, outcome pb.Outcome, reason string) {
 	var results []*pb.Result
-	for _, task := range n.heldInOrder(func(taskKey, *group) bool { return true }) {
-		r := n.held[task].job.ledger.peek(task.slot)
-		result := &pb.Result{Job: task.job, Slot: task.slot, Outcome: outcome, ExitCode: -1, Detail: reason, Started: r.started}
-		if r.started != 0 {
-			result.Duration = max(0, c.now-r.started)
+	for _, task := range n.heldInOrder(anyTask) {
+		result := &pb.Result{Job: task.job, Slot: task.slot, Outcome: outcome, ExitCode: -1, Detail: reason}
+		result.Started = n.held[task].job.ledger.peek(task.slot).started
+		if result.Started != 0 {
+			result.Duration = max(0, c.now-result.Started)
 		}
 		results = append(results, result)
 	}
-	if n.working() {
-		c.record(n, &pb.Report{Results: results, Parts: c.abandonedParts(n, outcome, reason)})
+	if n.isWorking() {
+		c.takeReport(n, &pb.Report{Results: results, Parts: c.abandonedParts(n, outcome, reason)})
 	}
 	c.detach(n)
 	c.emit(&pb.Fact{Kind: &pb.Fact_NodeGone{NodeGone: &pb.NodeGone{Node: n.id, Reason: reason}}})
@@ -256,20 +193,37 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 		return err
 	}
 	n := &node{
-		id: joined.Node, agent: joined.Agent, since: fact.Time, info: joined.Offer, offer: resource.From(joined.Offer.GetResources()),
-		joined: fact.Time, ends: joined.Ends, held: map[taskKey]*group{}, parts: map[taskKey]*part{},
+		id:     joined.Node,
+		agent:  joined.Agent,
+		info:   joined.Offer,
+		offer:  resource.From(joined.Offer.GetResources()),
+		joined: fact.Time,
+		since:  fact.Time,
+		ends:   joined.Ends,
+		held:   map[taskKey]*group{},
+		parts:  map[taskKey]*part{},
+	}
+	if joined.Pilot != 0 {
+		if err := c.changePilot(joined.Pilot, func(p *pilot) { n.pilot = p }); err != nil {
+			return err
+		}
+	}
+	n.snapshot = n.newSnapshot()
+	if n.pilot != nil {
+		n.pilot.add(n)
 	}
 	// An agent that was given up and has come back keeps what was decided about it.
 	if earlier := c.agents[joined.Agent]; earlier != nil {
-		n.drained, n.faulty, n.off = earlier.drained, earlier.faulty, earlier.off
+		n.drainReason = earlier.drainReason
+		n.isFaulty = earlier.isFaulty
+		n.off = earlier.off
 	}
-	c.nodes, c.liveNodes = append(c.nodes, n), append(c.liveNodes, n)
-	c.agents[joined.Agent], c.nodeNames[n.info.GetName()] = n, true
+	c.nodes = append(c.nodes, n)
+	c.liveNodes = append(c.liveNodes, n)
+	c.agents[joined.Agent] = n
+	c.nodeNames[n.name()] = true
 	c.history.add(heldMilliCPUs, n.offer.MilliCPUs, fact.Time)
-	if joined.Pilot == 0 {
-		return nil
-	}
-	return c.changePilot(joined.Pilot, func(p *pilot) { p.add(n) })
+	return nil
 }
 
 func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
@@ -277,13 +231,20 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 	if err != nil {
 		return err
 	}
-	if n.working() {
+	if n.isWorking() {
 		return fmt.Errorf("node %d is gone but holds tasks", n.id)
 	}
-	n.gone, n.held, n.parts, n.gauges = cmp.Or(gone.Reason, "it left"), nil, nil, gauge.Log{}
+	n.goneReason = cmp.Or(gone.Reason, "it left")
 	n.left = c.history.now
-	c.history.add(heldMilliCPUs, -n.offer.MilliCPUs, c.history.now)
-	c.liveNodes = slices.DeleteFunc(c.liveNodes, func(other *node) bool { return other == n })
-	delete(c.nodeNames, n.info.GetName())
+	n.held, n.parts, n.gauges = nil, nil, gauge.Log{}
+	n.refreshSnapshot()
+	c.history.add(heldMilliCPUs, -n.offer.MilliCPUs, n.left)
+	c.liveNodes = without(c.liveNodes, n)
+	delete(c.nodeNames, n.name())
 	return nil
+}
+
+// without changes the list.
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
 }

@@ -1,14 +1,10 @@
 package core
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/attribute"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -24,6 +20,8 @@ type offOrder struct {
 	// evictAt is 0 if they may take as long as they like.
 	evictAt int64
 }
+
+func (o *offOrder) isPeaceful() bool { return o.evictAt == 0 }
 
 // A unit is what `off` acts on: a pilot, or else one node.
 type unit struct {
@@ -51,7 +49,7 @@ func (u unit) nodes() []*node {
 	if u.pilot == nil {
 		return []*node{u.node}
 	}
-	return slices.DeleteFunc(slices.Clone(u.pilot.nodes), func(n *node) bool { return n.gone != "" })
+	return u.pilot.liveNodes()
 }
 
 // handle is unique among all workspaces.
@@ -65,40 +63,30 @@ func (u unit) handle() string {
 // Off turns off the pilots of the selected nodes, and withdraws the queued ones that the selection covers.
 func (c *Core) Off(request *pb.OffRequest) (*pb.OffResponse, error) {
 	response := &pb.OffResponse{}
-	if _, repeated := c.answers[request.Request]; repeated {
+	if c.answers.has(request.Request) {
 		return response, nil
 	}
 	if request.Type == pb.OffType_OFF_TYPE_UNSPECIFIED || request.Grace < 0 {
 		return nil, errors.New("there is no such type of off, or its grace is negative")
 	}
-	s, err := c.choose(request.Selection)
+	s, err := c.selectNodes(request.Selection)
 	if err != nil {
 		return nil, err
 	}
 	chosen := c.unitsOf(s)
-	if len(chosen) == 0 && (s.filter != nil || len(s.Nodes) > 0) {
+	if len(chosen) == 0 && (s.filter != nil || s.namesNodes()) {
 		return nil, c.nothingMatches(s)
 	}
-	var warnings reasonList
-	if pool := c.pools[s.Pool]; pool != nil && !request.DryRun {
+	if c.pools[s.Pool] != nil && !request.DryRun {
 		c.emit(&pb.Fact{Kind: &pb.Fact_PoolPaused{PoolPaused: &pb.PoolPaused{Name: s.Pool}}})
 	}
+	var warnings reasonList
 	for _, u := range chosen {
 		response.Targets = append(response.Targets, c.offTarget(u))
-		evictAt, warning := c.escalate(u.order(), request)
-		if warnings.add(warning, c.offWarning(u, s.Pool)); request.DryRun {
-			continue
-		}
-		ordered := &pb.OffOrdered{EvictAt: evictAt}
-		if u.pilot != nil {
-			ordered.Pilot = u.pilot.id
-		} else {
-			ordered.Node = u.node.id
-		}
-		c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_OffOrdered{OffOrdered: ordered}})
-		for _, n := range u.nodes() {
-			c.recallIfDraining(n)
-			c.sendDeadline(n)
+		evictAt, warning := c.evictionTime(u.order(), request)
+		warnings.add(warning, c.offWarning(u.pilot, s.Pool))
+		if !request.DryRun {
+			c.turnOff(u, evictAt, request.Request)
 		}
 	}
 	c.carryOutOffs()
@@ -107,69 +95,96 @@ func (c *Core) Off(request *pb.OffRequest) (*pb.OffResponse, error) {
 	return response, nil
 }
 
+func (c *Core) turnOff(u unit, evictAt int64, request string) {
+	ordered := &pb.OffOrdered{EvictAt: evictAt}
+	if u.pilot != nil {
+		ordered.Pilot = u.pilot.id
+	} else {
+		ordered.Node = u.node.id
+	}
+	c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_OffOrdered{OffOrdered: ordered}})
+	for _, n := range u.nodes() {
+		c.recallIfDraining(n)
+		c.sendDeadline(n)
+	}
+}
+
 func (c *Core) unitsOf(s selection) (chosen []unit) {
 	seen := map[unit]bool{}
 	for _, n := range s.nodes {
 		if u := n.unit(); !seen[u] {
-			seen[u], chosen = true, append(chosen, u)
+			seen[u] = true
+			chosen = append(chosen, u)
 		}
 	}
 	for _, p := range c.currentPilots() {
-		if p.live() > 0 || len(s.Nodes) > 0 || s.Pool != "" && s.Pool != p.request.Pool {
-			continue
-		}
-		// Of a pilot with no nodes, only what its pool says is known.
-		if s.filter == nil || p.pool != nil && s.filter.Matches(attribute.Promised(p.pool.spec, p.id), c.clock()) {
+		if len(p.liveNodes()) == 0 && c.coversEmptyPilot(s, p) {
 			chosen = append(chosen, unit{pilot: p})
 		}
 	}
 	return chosen
 }
 
-// escalate never puts an eviction off.
-func (c *Core) escalate(earlier *offOrder, request *pb.OffRequest) (evictAt int64, warning string) {
+// coversEmptyPilot goes by what the pilot's pool says, which is all that is known of one with no nodes.
+func (c *Core) coversEmptyPilot(s selection, p *pilot) bool {
+	switch {
+	case s.namesNodes() || !s.allowsPool(p.request.Pool):
+		return false
+	case s.filter == nil:
+		return true
+	}
+	return !p.isAdopted() && s.filter.Matches(attribute.Promised(p.pool.Spec, p.id), c.clock())
+}
+
+// evictionTime never puts off an earlier order's.
+func (c *Core) evictionTime(earlier *offOrder, request *pb.OffRequest) (evictAt int64, warning string) {
 	switch request.Type {
 	case pb.OffType_OFF_TYPE_FAST:
 		evictAt = c.now
-	case pb.OffType_OFF_TYPE_GRACEFUL:
-		if earlier != nil && earlier.evictAt == 0 {
-			return 0, "an earlier peaceful off stands: --type force-graceful or fast overrides it"
-		}
-		evictAt = c.now + request.Grace
-	case pb.OffType_OFF_TYPE_FORCE_GRACEFUL:
+	case pb.OffType_OFF_TYPE_GRACEFUL, pb.OffType_OFF_TYPE_FORCE_GRACEFUL:
 		evictAt = c.now + request.Grace
 	}
-	if earlier != nil && earlier.evictAt != 0 && (evictAt == 0 || earlier.evictAt < evictAt) {
+	switch {
+	case earlier == nil:
+	case earlier.isPeaceful() && request.Type == pb.OffType_OFF_TYPE_GRACEFUL:
+		return 0, "an earlier peaceful off stands: --type force-graceful or fast overrides it"
+	case !earlier.isPeaceful() && (evictAt == 0 || earlier.evictAt < evictAt):
 		return earlier.evictAt, "an earlier off evicts sooner, and stands"
 	}
 	return evictAt, ""
 }
 
-func (c *Core) offWarning(u unit, paused string) string {
-	switch p := u.pilot; {
+// offWarning takes a nil pilot, and the pool that the request pauses.
+func (c *Core) offWarning(p *pilot, paused string) string {
+	switch {
 	case p == nil:
-	case p.pool == nil && p.request.System != "local":
+	case p.isAdopted() && p.request.System != "local":
 		return fmt.Sprintf("%s job %s is your own: muster leaves it, and does not cancel it", p.request.System, p.batchID)
-	case p.pool != nil && !p.pool.removed && !p.pool.spec.Paused && p.request.Pool != paused && (p.pool.spec.MinPilots > 0 || c.tasks.unfinished() > 0):
+	case !p.isAdopted() && p.request.Pool != paused && c.mayRefill(p.pool):
 		return fmt.Sprintf("pool %s will refill: `muster pool pause %[1]s` prevents that", p.request.Pool)
 	}
 	return ""
 }
 
+func (c *Core) mayRefill(pool *pool) bool {
+	hasCause := pool.Spec.MinPilots > 0 || !c.tasks.areFinished()
+	return hasCause && !pool.IsRemoved && !pool.Spec.Paused
+}
+
 func (c *Core) offTarget(u unit) *pb.OffTarget {
-	target, seen := &pb.OffTarget{Handle: u.handle()}, map[taskKey]bool{}
+	target := &pb.OffTarget{Handle: u.handle()}
 	if p := u.pilot; p != nil {
-		target.Pilot, target.Pool, target.BatchId = p.id, p.request.Pool, p.batchID
+		target.Pilot = p.id
+		target.Pool = p.request.Pool
+		target.BatchId = p.batchID
 	}
+	seen := map[taskKey]bool{}
 	for _, n := range u.nodes() {
-		target.Nodes = append(target.Nodes, n.info.GetName())
-		tasks := n.heldInOrder(func(task taskKey, g *group) bool { return g.job.stateOf(task.slot) == running })
-		for _, p := range n.partsInOrder() {
-			tasks = append(tasks, p.gang.taskKey)
-		}
-		for _, task := range tasks {
+		target.Nodes = append(target.Nodes, n.name())
+		for _, task := range n.runningTasks() {
 			if !seen[task] && len(target.Tasks) < mostNamedTasks {
-				target.Tasks = append(target.Tasks, fmt.Sprintf("%d.%d", task.job, c.jobs[task.job-1].layout.Index(task.slot)))
+				index := c.jobs[task.job-1].layout.Index(task.slot)
+				target.Tasks = append(target.Tasks, fmt.Sprintf("%d.%d", task.job, index))
 			}
 			seen[task] = true
 		}
@@ -179,15 +194,17 @@ func (c *Core) offTarget(u unit) *pb.OffTarget {
 }
 
 func (c *Core) applyOffOrdered(fact *pb.Fact, ordered *pb.OffOrdered) error {
-	c.remember(fact, answer{})
+	c.answers.remember(fact, answer{})
+	order := &offOrder{ordered.EvictAt}
 	if ordered.Pilot != 0 {
-		return c.changePilot(ordered.Pilot, func(p *pilot) { p.off = &offOrder{ordered.EvictAt} })
+		return c.changePilot(ordered.Pilot, func(p *pilot) { p.off = order })
 	}
 	n, err := numbered(c.nodes, "node", ordered.Node)
-	if err == nil {
-		n.off = &offOrder{ordered.EvictAt}
+	if err != nil {
+		return err
 	}
-	return err
+	n.off = order
+	return nil
 }
 
 // sendDeadline lets tasks that have a --signal get it before they are evicted.
@@ -200,27 +217,21 @@ func (c *Core) sendDeadline(n *node) {
 // carryOutOffs stops the nodes whose tasks have ended, or whose time has come.
 func (c *Core) carryOutOffs() {
 	for _, n := range slices.Clone(c.liveNodes) {
-		order := n.offOrder()
-		switch due := order != nil && (!n.working() || order.evictAt != 0 && c.now >= order.evictAt); {
-		case !due || n.gone != "" || !c.controls(n.pilot):
-		case n.session != 0 && !n.toldToStop:
-			n.toldToStop = true
-			c.order(n.session, &pb.Order{Kind: &pb.Order_Stop{Stop: offReason}})
-		case n.session == 0 && n.silence > reconnectTime:
+		switch {
+		case !c.isDueToStop(n):
+		case n.isConnected() && !n.wasToldToStop:
+			n.wasToldToStop = true
+			c.orderStop(n.session, offReason)
+		case !n.isConnected() && n.silence > reconnectTime:
 			c.removeNode(n, pb.Outcome_OUTCOME_EVICTED, offReason)
 		}
 	}
 }
 
-// noteOn says why a node takes no work, or is no more.
-func (c *Core) noteOn(n *node) string {
-	switch order := n.offOrder(); {
-	case n.gone != "" || n.leaving != "" || order == nil:
-		return cmp.Or(n.gone, n.leaving, n.drained)
-	case order.evictAt == 0:
-		return "turned off: it leaves when its tasks have ended"
-	default:
-		return fmt.Sprintf("turned off: it evicts its %s in %s", text.Count(len(n.held)+len(n.parts), "task"),
-			units.FormatTime(max(0, time.Duration(order.evictAt-c.now)).Round(time.Second)))
+func (c *Core) isDueToStop(n *node) bool {
+	order := n.offOrder()
+	if order == nil || n.isGone() || !c.controls(n.pilot) {
+		return false
 	}
+	return !n.isWorking() || !order.isPeaceful() && c.now >= order.evictAt
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -50,44 +51,57 @@ type PastAttempt struct {
 
 // Past may be used until the core next changes.
 func (c *Core) Past() Past {
-	past, pools := Past{Pilots: c.Pilots()}, map[string]*pb.PoolSpec{}
+	past := Past{Pilots: c.Pilots(), Pools: c.pastPools()}
 	for _, j := range c.keptJobs() {
-		view, after := j.view(), slices.DeleteFunc(slices.Clone(j.awaits), func(id uint32) bool { return c.jobs[id-1].forgotten })
-		if j.parent != 0 && c.jobs[j.parent-1].forgotten {
-			view.Parent = 0
-		}
-		byUser := slices.ContainsFunc(j.cancellations, func(c cancellation) bool { return c.cause == pb.CancelCause_CANCEL_CAUSE_USER })
-		past.Jobs = append(past.Jobs, PastJob{view, j.spec, j.layout, after, j.firstFinished, byUser && j.tasks[cancelled] > 0, c.pastAttempts(j)})
+		past.Jobs = append(past.Jobs, c.pastJob(j))
 	}
 	past.Forgotten = len(c.jobs) - len(past.Jobs)
 	for _, n := range c.nodes {
-		if past.Nodes = append(past.Nodes, PastNode{n.view(), n.left}); n.gone == "" {
-			past.Nodes[n.id-1].Left = c.history.now
+		left := c.history.now
+		if n.isGone() {
+			left = n.left
 		}
+		past.Nodes = append(past.Nodes, PastNode{n.view(), left})
 	}
+	return past
+}
+
+func (c *Core) pastPools() []*pb.PoolSpec {
+	pools := map[string]*pb.PoolSpec{}
 	for _, p := range c.pilots {
-		if p.spec != nil {
+		if !p.isAdopted() {
 			pools[p.spec.Name] = p.spec
 		}
 	}
 	for name, pool := range c.pools {
-		pools[name] = pool.spec
+		pools[name] = pool.Spec
 	}
-	for _, name := range slices.Sorted(maps.Keys(pools)) {
-		past.Pools = append(past.Pools, pools[name])
+	return slices.SortedFunc(maps.Values(pools), func(a, b *pb.PoolSpec) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+func (c *Core) pastJob(j *job) PastJob {
+	isLeftOut := func(id uint32) bool { return id != 0 && c.jobs[id-1].isForgotten }
+	past := PastJob{
+		Job:             j.view(),
+		Spec:            j.spec,
+		Layout:          j.layout,
+		After:           slices.DeleteFunc(slices.Clone(j.awaits), isLeftOut),
+		FirstFinished:   j.firstFinished,
+		CancelledByUser: j.tasks[cancelled] > 0 && len(j.cancelledByUser()) > 0,
+		Attempts:        c.pastAttempts(j),
+	}
+	if isLeftOut(j.parent) {
+		past.Parent = 0
 	}
 	return past
 }
 
 func (c *Core) pastAttempts(j *job) iter.Seq[PastAttempt] {
 	return func(yield func(PastAttempt) bool) {
-		for number, page := range j.ledger.pages {
-			for i, current := range page {
-				slot := uint32(number*pageSize + i)
-				for _, r := range append(slices.Clip(j.ledger.earlier[slot]), current) {
-					if r.started != 0 && !yield(c.pastAttempt(j, slot, r)) {
-						return
-					}
+		for slot, current := range j.ledger.current {
+			for _, r := range append(slices.Clip(j.ledger.earlier[slot]), *current) {
+				if r.started != 0 && !yield(c.pastAttempt(j, slot, r)) {
+					return
 				}
 			}
 		}
@@ -96,15 +110,26 @@ func (c *Core) pastAttempts(j *job) iter.Seq[PastAttempt] {
 
 func (c *Core) pastAttempt(j *job, slot uint32, r record) PastAttempt {
 	attempt := PastAttempt{
-		Slot: slot, State: r.attemptState(), ExitCode: int(r.exitCode), Nodes: []uint32{r.node}, Started: r.started, Duration: r.duration,
-		CPUTime: r.cpuTime, PeakKiB: r.peakKiB, Booked: j.groupOf(slot).booked(r),
+		Slot:     slot,
+		State:    r.attemptState(),
+		ExitCode: int(r.exitCode),
+		Nodes:    append([]uint32{r.node}, j.ledger.furtherNodes(slot, &r)...),
+		Started:  r.started,
+		Duration: r.duration,
+		CPUTime:  r.cpuTime,
+		PeakKiB:  r.peakKiB,
+		Booked:   j.groupOf(slot).bookedMilliCPUs(r),
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
-		attempt.Nodes, attempt.Booked = append(attempt.Nodes, j.ledger.furtherNodes(slot, &r)...), kept.milliCPUs
+		attempt.Booked = kept.milliCPUs
 	}
-	if r.is(running) {
-		attempt.ExitCode, attempt.Duration = -1, max(0, c.history.now-r.started)
-	} else if attempt.Reason = j.reason(r); r.is(failed) {
+	if attempt.State == running {
+		attempt.ExitCode = -1
+		attempt.Duration = max(0, c.history.now-r.started)
+		return attempt
+	}
+	attempt.Reason = j.reason(r)
+	if r.phase == phaseFailed {
 		attempt.State = failed
 	}
 	return attempt

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/core/provision"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -14,23 +15,26 @@ type pilot struct {
 	request *pb.PilotRequested
 	// pool, and its shape and spec when the pilot was requested, are nil for an adopted allocation.
 	pool                      *pool
-	shape                     *shape
+	shape                     *provision.Shape
 	spec                      *pb.PoolSpec
 	batchID                   string
 	requested, started, ended int64
-	failed                    bool
-	reason                    string
-	nodes                     []*node
-	served, cleared           bool
-	off                       *offOrder
+	hasFailed                 bool
+	endReason                 string
+	// nodes includes gone ones.
+	nodes []*node
+	// hasServed is set once it has run a task, and isCleared once its batch system no longer holds it.
+	hasServed, isCleared bool
+	off                  *offOrder
 
-	// busy is set while a BatchOrder is under way.
-	busy      bool
+	// The rest is not stored. isBusy is set while a BatchOrder is under way.
+	isBusy bool
+	// note says what holds it up before it has nodes, or why it could not be cleared after its end.
 	note      string
 	idleSince int64
 	// After failing to clear it, the next try waits until clearAt.
-	clearAt    int64
-	clearPause time.Duration
+	clearAt      int64
+	clearBackOff time.Duration
 }
 
 // PilotRef is what the server needs to find a pilot in its batch system.
@@ -56,40 +60,39 @@ type BatchOrder struct {
 
 func (p *pilot) ref() PilotRef {
 	return PilotRef{
-		ID: p.id, System: p.request.System, Tag: p.request.Tag, BatchID: p.batchID,
-		Adopted: p.pool == nil, Unheard: p.connected() == 0, Partial: p.awaited() > 0, Failed: p.failed, Pool: p.spec,
+		ID:      p.id,
+		System:  p.request.System,
+		Tag:     p.request.Tag,
+		BatchID: p.batchID,
+		Adopted: p.isAdopted(),
+		Unheard: !p.isHeard(),
+		Partial: p.awaited() > 0,
+		Failed:  p.hasFailed,
+		Pool:    p.spec,
 	}
 }
 
-func (p *pilot) countNodes(counts func(*node) bool) int {
-	total := 0
-	for _, n := range p.nodes {
-		if n.gone == "" && counts(n) {
-			total++
-		}
-	}
-	return total
-}
+func (p *pilot) isAdopted() bool     { return p.pool == nil }
+func (p *pilot) hasEnded() bool      { return p.ended != 0 }
+func (p *pilot) hasHadNodes() bool   { return len(p.nodes) > 0 }
+func (p *pilot) isHeard() bool       { return slices.ContainsFunc(p.nodes, (*node).isConnected) }
+func (p *pilot) failedToClear() bool { return p.hasEnded() && p.note != "" }
 
-func (p *pilot) live() int      { return p.countNodes(func(*node) bool { return true }) }
-func (p *pilot) connected() int { return p.countNodes(func(n *node) bool { return n.session != 0 }) }
-func (p *pilot) ready() int     { return p.countNodes(func(n *node) bool { return n.reconciled }) }
-func (p *pilot) working() bool  { return p.countNodes((*node).working) > 0 }
+func (p *pilot) liveNodes() []*node { return slices.DeleteFunc(slices.Clone(p.nodes), (*node).isGone) }
 
 // awaited is how many nodes have yet to join.
 func (p *pilot) awaited() int { return max(0, int(p.request.Nodes)-len(p.nodes)) }
 
 // currentPilots returns those that have not ended.
 func (c *Core) currentPilots() []*pilot {
-	return slices.DeleteFunc(slices.Clone(c.openPilots), func(p *pilot) bool { return p.ended != 0 })
+	return slices.DeleteFunc(slices.Clone(c.openPilots), (*pilot).hasEnded)
 }
 
 // Watched returns the pilots worth asking about. One that is being submitted is left out, since a batch system
 // that does not list it yet says nothing about it.
-func (c *Core) Watched() []PilotRef {
-	var refs []PilotRef
+func (c *Core) Watched() (refs []PilotRef) {
 	for _, p := range c.currentPilots() {
-		if !p.busy && c.controls(p) {
+		if !p.isBusy && c.controls(p) {
 			refs = append(refs, p.ref())
 		}
 	}
@@ -98,13 +101,14 @@ func (c *Core) Watched() []PilotRef {
 
 // Adopt makes a pilot of an allocation that the user already has, and returns its number.
 func (c *Core) Adopt(request *pb.AdoptRequest) (uint32, error) {
-	if known, repeated := c.answers[request.Request]; repeated {
+	if known, isRepeated := c.answers.find(request.Request); isRepeated {
 		return known.subject, nil
 	}
-	if c.stopping != "" {
+	if c.isStopping() {
 		return 0, errStopping
 	}
-	p := c.requestPilot(request.Request, &pb.PilotRequested{System: request.System, Nodes: request.Nodes, Temporary: c.settings.Temporary})
+	requested := &pb.PilotRequested{System: request.System, Nodes: request.Nodes, Temporary: c.settings.Temporary}
+	p := c.requestPilot(request.Request, requested)
 	c.markSubmitted(p, request.BatchId)
 	c.markStarted(p)
 	return p.id, nil
@@ -133,10 +137,10 @@ func (c *Core) markStarted(p *pilot) {
 // PilotSubmitted answers a BatchOrder. problem is "" if the batch system took the pilot.
 func (c *Core) PilotSubmitted(id uint32, batchID, problem string) {
 	p := c.pilots[id-1]
-	p.busy = false
+	p.isBusy = false
 	c.markSubmitted(p, batchID)
 	// A submit command may time out though its job was queued; if that job has joined already, all is well.
-	if problem != "" && len(p.nodes) == 0 {
+	if problem != "" && !p.hasHadNodes() {
 		c.endPilot(p, true, problem)
 	}
 	c.Tick(0)
@@ -145,64 +149,69 @@ func (c *Core) PilotSubmitted(id uint32, batchID, problem string) {
 // PilotCleared answers a BatchOrder. problem is "" if the batch system no longer holds the pilot.
 func (c *Core) PilotCleared(id uint32, problem string) {
 	p := c.pilots[id-1]
-	if p.busy, p.note = false, problem; problem != "" {
-		p.clearPause = min(max(2*p.clearPause, firstBackOff), longestBackOff)
-		p.clearAt = c.now + int64(p.clearPause)
+	p.isBusy = false
+	p.note = problem
+	if problem != "" {
+		p.clearBackOff = nextBackOff(p.clearBackOff)
+		p.clearAt = c.now + int64(p.clearBackOff)
 		return
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_PilotCleared{PilotCleared: &pb.PilotCleared{Pilot: id}}})
 }
 
 // PilotSeen takes what the batch system says of a pilot that it still holds.
-func (c *Core) PilotSeen(id uint32, batchID string, started bool) {
-	if p := c.pilots[id-1]; p.ended == 0 {
-		c.markSubmitted(p, batchID)
-		if started {
-			c.markStarted(p)
-		}
+func (c *Core) PilotSeen(id uint32, batchID string, hasStarted bool) {
+	p := c.pilots[id-1]
+	if p.hasEnded() {
+		return
+	}
+	c.markSubmitted(p, batchID)
+	if hasStarted {
+		c.markStarted(p)
 	}
 }
 
 // PilotNote says what holds up a pilot with no nodes: its place in the queue, or its latest messages.
 func (c *Core) PilotNote(id uint32, note string) {
-	if p := c.pilots[id-1]; p.ended == 0 && len(p.nodes) == 0 {
+	if p := c.pilots[id-1]; !p.hasEnded() && !p.hasHadNodes() {
 		p.note = note
 	}
 }
 
 // PilotOver takes word that a pilot has ended. A connected agent is better evidence, and overrules it.
-func (c *Core) PilotOver(id uint32, failed bool, reason string) {
-	if p := c.pilots[id-1]; p.connected() == 0 {
-		c.endPilot(p, (failed || len(p.nodes) == 0) && p.off == nil, reason)
-	}
-}
-
-// endIfDeserted ends a pilot whose last agent is known to have exited.
-func (c *Core) endIfDeserted(p *pilot, failed bool) {
-	if p != nil && p.live() == 0 && p.awaited() == 0 {
-		c.endPilot(p, failed, cmp.Or(c.stopping, p.nodes[len(p.nodes)-1].gone))
-	}
-}
-
-func (c *Core) endPilot(p *pilot, failed bool, reason string) {
-	if p.ended != 0 {
+func (c *Core) PilotOver(id uint32, hasFailed bool, reason string) {
+	p := c.pilots[id-1]
+	if p.isHeard() {
 		return
 	}
-	for _, n := range p.nodes {
-		if n.gone == "" {
-			c.order(n.session, &pb.Order{Kind: &pb.Order_Stop{Stop: reason}})
-			c.removeNode(n, pb.Outcome_OUTCOME_LOST, "its pilot ended: "+reason)
-		}
+	countsAsFailure := (hasFailed || !p.hasHadNodes()) && p.off == nil
+	c.endPilot(p, countsAsFailure, reason)
+}
+
+// endIfDeserted ends a pilot whose last agent is known to have exited. It takes a nil pilot.
+func (c *Core) endIfDeserted(p *pilot, hasFailed bool) {
+	if p != nil && p.awaited() == 0 && len(p.liveNodes()) == 0 {
+		c.endPilot(p, hasFailed, cmp.Or(c.stopReason, p.nodes[len(p.nodes)-1].goneReason))
+	}
+}
+
+func (c *Core) endPilot(p *pilot, hasFailed bool, reason string) {
+	if p.hasEnded() {
+		return
+	}
+	for _, n := range p.liveNodes() {
+		c.orderStop(n.session, reason)
+		c.removeNode(n, pb.Outcome_OUTCOME_LOST, "its pilot ended: "+reason)
 	}
 	p.note = ""
-	c.emit(&pb.Fact{Kind: &pb.Fact_PilotEnded{PilotEnded: &pb.PilotEnded{Pilot: p.id, Failed: failed, Reason: reason}}})
+	c.emit(&pb.Fact{Kind: &pb.Fact_PilotEnded{PilotEnded: &pb.PilotEnded{Pilot: p.id, Failed: hasFailed, Reason: reason}}})
 	c.clearIfDue(p)
 }
 
 // clearIfDue also covers a submission that failed: its job may have been queued all the same.
 func (c *Core) clearIfDue(p *pilot) {
-	if p.ended != 0 && !p.busy && c.now >= p.clearAt && c.controls(p) {
-		p.busy = true
+	if p.hasEnded() && !p.isBusy && c.now >= p.clearAt && c.controls(p) {
+		p.isBusy = true
 		c.effects.Batch = append(c.effects.Batch, BatchOrder{PilotRef: p.ref()})
 	}
 }
@@ -213,13 +222,16 @@ func (c *Core) applyPilotRequested(fact *pb.Fact, requested *pb.PilotRequested) 
 	}
 	p := &pilot{id: requested.Pilot, request: requested, requested: fact.Time, idleSince: fact.Time}
 	if requested.Pool != "" {
-		if p.pool = c.pools[requested.Pool]; p.pool == nil {
+		p.pool = c.pools[requested.Pool]
+		if p.pool == nil {
 			return c.noSuchPool(requested.Pool)
 		}
-		p.shape, p.spec = p.pool.shape, p.pool.spec
+		p.shape = p.pool.Shape
+		p.spec = p.pool.Spec
 	}
-	c.pilots, c.openPilots = append(c.pilots, p), append(c.openPilots, p)
-	c.remember(fact, answer{subject: p.id})
+	c.pilots = append(c.pilots, p)
+	c.openPilots = append(c.openPilots, p)
+	c.answers.remember(fact, answer{subject: p.id})
 	return nil
 }
 
@@ -232,34 +244,40 @@ func (c *Core) changePilot(id uint32, change func(*pilot)) error {
 }
 
 func (p *pilot) add(n *node) {
-	n.pilot, p.nodes, p.note = p, append(p.nodes, n), ""
-	if p.pool != nil {
-		p.shape.learn(n)
-		if len(p.nodes) == 1 {
-			p.pool.lastError = ""
-		}
+	isFirst := !p.hasHadNodes()
+	p.nodes = append(p.nodes, n)
+	p.note = ""
+	if p.isAdopted() {
+		return
+	}
+	p.shape.Learn(n.info, n.snapshot.Life(), isFirst)
+	if isFirst {
+		p.pool.lastError = ""
 	}
 }
 
-// noteService accepts a nil pilot.
+// noteService takes a nil pilot.
 func (p *pilot) noteService() {
-	if p != nil && !p.served {
-		if p.served = true; p.pool != nil {
-			p.pool.failures = 0
-		}
+	if p == nil || p.hasServed {
+		return
+	}
+	p.hasServed = true
+	if !p.isAdopted() {
+		p.pool.resetBackOff()
 	}
 }
 
 func (p *pilot) end(when int64, ended *pb.PilotEnded) {
-	p.ended, p.failed, p.reason = when, ended.Failed, ended.Reason
+	p.ended = when
+	p.hasFailed = ended.Failed
+	p.endReason = ended.Reason
 	// Settings that have been changed since are not the pool's fault.
-	if p.failed && p.pool != nil && p.shape == p.pool.shape {
-		p.pool.failures++
-		p.pool.failedAt, p.pool.lastError = when, p.reason
+	if p.hasFailed && !p.isAdopted() && p.shape == p.pool.Shape {
+		p.pool.noteFailure(ended.Reason, when)
 	}
 }
 
-func (c *Core) forgetBatchJob(p *pilot) {
-	p.cleared = true
-	c.openPilots = slices.DeleteFunc(c.openPilots, func(other *pilot) bool { return other == p })
+func (c *Core) clearPilot(p *pilot) {
+	p.isCleared = true
+	c.openPilots = without(c.openPilots, p)
 }

@@ -2,134 +2,69 @@ package core
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/core/provision"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
+// After a failed pilot a pool waits firstBackOff, and twice as long after each further one.
 const (
-	// After a failed pilot a pool waits firstBackOff, and twice as long after each further one.
 	firstBackOff   = 5 * time.Second
 	longestBackOff = time.Hour
-	// startUpTime is the least that a pilot has used of its time limit when its agents join.
-	startUpTime = time.Second
 )
 
 type pool struct {
-	spec    *pb.PoolSpec
-	shape   *shape
-	removed bool
-	// failures counts pilots that have failed since one last did any work.
-	failures  int
-	failedAt  int64
+	provision.Pool
+	// backOff is its latest wait, or 0 if no pilot has failed since one last did any work.
+	backOff   time.Duration
 	lastError string
 }
 
-// A shape is the most that a node of a pool offers. It is a guess until one has joined.
-type shape struct {
-	offer resource.Amount
-	seen  bool
-	// samples are the latest of its hosts.
-	samples []*pb.Offer
-	// timeLimit is what the pool asks for, and longest is the most that was left in any of so many pilots.
-	timeLimit, longest time.Duration
-	timedPilots        int
+func (p *pool) name() string    { return p.Spec.Name }
+func (p *pool) mostNodes() int  { return int(p.Spec.MaxPilots) * int(p.Spec.Nodes) }
+func (p *pool) isFailing() bool { return p.lastError != "" }
+
+func nextBackOff(last time.Duration) time.Duration {
+	return min(max(2*last, firstBackOff), longestBackOff)
 }
 
-// timeLeft trusts the pilots over the request only when several agree: one may have joined late by chance.
-func (s *shape) timeLeft() time.Duration {
-	if s.timedPilots >= 3 {
-		return s.longest
-	}
-	return s.timeLimit
+func (p *pool) noteFailure(reason string, when int64) {
+	p.backOff = nextBackOff(p.backOff)
+	p.RetryAt = when + int64(p.backOff)
+	p.lastError = reason
 }
 
-func expectedShape(set *pb.PoolSet) *shape {
-	s := &shape{offer: resource.From(set.Expected), timeLimit: math.MaxInt64}
-	for _, amount := range []*int64{&s.offer.MilliCPUs, &s.offer.MilliGPUs, &s.offer.MemoryMiB} {
-		if *amount < 0 {
-			*amount = units.Largest
-		}
-	}
-	if limit := time.Duration(set.Spec.GetTimeLimit()); limit > 0 {
-		s.timeLimit = limit - startUpTime
-	}
-	return s
+func (p *pool) resetBackOff() {
+	p.backOff = 0
+	p.RetryAt = 0
 }
 
-func (s *shape) learn(n *node) {
-	if !s.seen {
-		s.offer, s.seen = resource.Amount{}, true
-	}
-	if len(n.pilot.nodes) == 1 {
-		s.timedPilots++
-	}
-	timeLeft := time.Duration(math.MaxInt64)
-	if n.ends != 0 {
-		timeLeft = time.Duration(n.ends-n.joined) - startUpTime
-	}
-	s.samples = slices.DeleteFunc(s.samples, func(sample *pb.Offer) bool { return sample.Host == n.info.GetHost() })
-	s.samples = append(s.samples[max(0, len(s.samples)+1-mostSamples):], n.info)
-	s.offer, s.longest = s.offer.Max(n.offer), max(s.longest, timeLeft)
-}
-
-// lack says why the shape cannot hold the class's tasks, or returns "".
-func (s *shape) lack(class *class) string {
-	if s.timeLeft() <= max(class.minTime, class.lead) {
-		return lackOfTime(class)
-	}
-	if class.spans() {
-		return ""
-	}
-	return s.offer.Lack(class.need)
-}
-
-func lackOfTime(class *class) string {
-	if class.lead > class.minTime {
-		return fmt.Sprintf("needs over %s of time left (--signal), has less", units.FormatTime(class.lead))
-	}
-	if class.minTime == 0 {
-		return "cannot start, as the pilot is about to end"
-	}
-	return fmt.Sprintf("needs %s of time left (--min-time), has less", units.FormatTime(class.minTime))
-}
-
-// describe leaves out what is not known yet.
-func (s *shape) describe() string {
-	known := s.offer
-	for _, amount := range []*int64{&known.MilliCPUs, &known.MilliGPUs, &known.MemoryMiB} {
-		if *amount == units.Largest {
-			*amount = 0
-		}
-	}
-	if known.MilliCPUs == 0 {
-		return ""
-	}
-	return " of " + known.String()
-}
-
-func (p *pool) retryAt() int64 {
-	if p.failures == 0 {
-		return 0
-	}
-	return p.failedAt + int64(min(firstBackOff<<min(p.failures-1, 16), longestBackOff))
-}
-
-func (c *Core) poolsInOrder() []*pool {
-	var pools []*pool
+func (c *Core) poolsInOrder() (pools []*pool) {
 	for _, name := range slices.Sorted(maps.Keys(c.pools)) {
 		pools = append(pools, c.pools[name])
 	}
 	return pools
+}
+
+// usablePools are none for a temporary server.
+func (c *Core) usablePools() []*pool {
+	if c.settings.Temporary {
+		return nil
+	}
+	return c.poolsInOrder()
+}
+
+// poolsFor returns the pools whose nodes could hold the class's tasks.
+func (c *Core) poolsFor(class *class) []*pool {
+	return slices.DeleteFunc(c.usablePools(), func(pool *pool) bool { return !pool.CanHold(&class.Class, c.now) })
 }
 
 func (c *Core) noSuchPool(name string) error {
@@ -141,31 +76,33 @@ func (c *Core) noSuchPool(name string) error {
 
 // SetPool adds or changes a pool that spec.CheckPool has accepted. expected is as in pb.PoolSet.
 func (c *Core) SetPool(request *pb.SetPoolRequest, expected *pb.Resources) error {
-	if _, repeated := c.answers[request.Request]; repeated {
+	if c.answers.has(request.Request) {
 		return nil
 	}
 	name := request.Spec.Name
-	switch old := c.pools[name]; {
+	switch exists := c.pools[name] != nil; {
 	case c.settings.Temporary:
-		return fmt.Errorf("a temporary server has no pools: use `muster up`")
-	case request.Create && old != nil:
+		return errors.New("a temporary server has no pools: use `muster up`")
+	case request.Create && exists:
 		return fmt.Errorf("there is already a pool %q: change it with `muster pool set`", name)
-	case !request.Create && old == nil:
+	case !request.Create && !exists:
 		return c.noSuchPool(name)
 	}
-	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_PoolSet{PoolSet: &pb.PoolSet{Spec: request.Spec, Expected: expected}}})
+	set := &pb.PoolSet{Spec: request.Spec, Expected: expected}
+	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_PoolSet{PoolSet: set}})
 	return nil
 }
 
 // RemovePool removes a pool. Its pilots are given back as soon as their tasks have ended.
 func (c *Core) RemovePool(request *pb.RemovePoolRequest) error {
-	if _, repeated := c.answers[request.Request]; repeated {
+	if c.answers.has(request.Request) {
 		return nil
 	}
 	if c.pools[request.Name] == nil {
 		return c.noSuchPool(request.Name)
 	}
-	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_PoolRemoved{PoolRemoved: &pb.PoolRemoved{Name: request.Name}}})
+	removed := &pb.PoolRemoved{Name: request.Name}
+	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_PoolRemoved{PoolRemoved: removed}})
 	c.reviewPilots()
 	return nil
 }
@@ -176,16 +113,22 @@ func (c *Core) applyPoolSet(fact *pb.Fact, set *pb.PoolSet) {
 		p = &pool{}
 		c.pools[set.Spec.GetName()] = p
 	}
-	if p.spec == nil || !sameNodes(p.spec, set.Spec) {
-		p.shape = expectedShape(set)
+	if p.Spec == nil || !askForSameNodes(p.Spec, set.Spec) {
+		p.Shape = provision.ExpectedShape(set.Expected, time.Duration(set.Spec.GetTimeLimit()))
 	}
-	p.spec, p.failures, p.lastError, p.shape.timedPilots = set.Spec, 0, "", 0
-	c.remember(fact, answer{})
+	p.Spec = set.Spec
+	p.lastError = ""
+	p.resetBackOff()
+	p.Shape.TrustRequestedTime()
+	c.answers.remember(fact, answer{})
 }
 
-func sameNodes(a, b *pb.PoolSpec) bool {
-	return a.System == b.System && proto.Equal(a.Resources, b.Resources) && a.TimeLimit == b.TimeLimit &&
-		bytes.Equal(a.Setup, b.Setup) && slices.EqualFunc(a.NativeArguments, b.NativeArguments, bytes.Equal)
+func askForSameNodes(a, b *pb.PoolSpec) bool {
+	return a.System == b.System &&
+		a.TimeLimit == b.TimeLimit &&
+		proto.Equal(a.Resources, b.Resources) &&
+		bytes.Equal(a.Setup, b.Setup) &&
+		slices.EqualFunc(a.NativeArguments, b.NativeArguments, bytes.Equal)
 }
 
 func (c *Core) applyPoolPaused(paused *pb.PoolPaused) error {
@@ -193,8 +136,8 @@ func (c *Core) applyPoolPaused(paused *pb.PoolPaused) error {
 	if p == nil {
 		return c.noSuchPool(paused.Name)
 	}
-	p.spec = proto.CloneOf(p.spec)
-	p.spec.Paused = true
+	p.Spec = proto.CloneOf(p.Spec)
+	p.Spec.Paused = true
 	return nil
 }
 
@@ -203,8 +146,8 @@ func (c *Core) applyPoolRemoved(fact *pb.Fact, removed *pb.PoolRemoved) error {
 	if p == nil {
 		return c.noSuchPool(removed.Name)
 	}
-	p.removed = true
+	p.IsRemoved = true
 	delete(c.pools, removed.Name)
-	c.remember(fact, answer{})
+	c.answers.remember(fact, answer{})
 	return nil
 }

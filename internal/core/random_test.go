@@ -77,7 +77,7 @@ func (w *world) passLease() {
 // send is a client's try. No crash may cost a job that was acknowledged, and no repetition may make a second.
 func (w *world) send(s *submission) {
 	response, err := w.Submit(proto.CloneOf(s.request))
-	if s.acknowledged != 0 && !w.jobs[s.acknowledged-1].forgotten {
+	if s.acknowledged != 0 && !w.jobs[s.acknowledged-1].isForgotten {
 		w.equal(response.GetJob().GetId(), s.acknowledged)
 	}
 	// It may name a job that has been lost unacknowledged, or forgotten.
@@ -205,8 +205,8 @@ func (w *world) randomStep(random *rand.Rand) {
 func (w *world) checkBookings() {
 	for _, n := range w.liveNodes {
 		var promised, used resource.Amount
-		for _, s := range n.shares {
-			used = used.Plus(s.running, s.class.need)
+		for _, s := range n.loads {
+			used = used.Plus(s.running, s.class.Need)
 		}
 		if n.offer.Fits(used) == 0 {
 			w.t.Fatalf("tasks use %s of a node's %s", used, n.offer)

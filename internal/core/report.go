@@ -1,11 +1,9 @@
 package core
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
@@ -17,6 +15,7 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 		c.effects.Dropped = append(c.effects.Dropped, session)
 		return
 	}
+	n.silence = 0
 	if report.Sequence != 0 {
 		orders := c.ordersFor(session)
 		orders.Acknowledged = max(orders.Acknowledged, report.Sequence)
@@ -24,13 +23,14 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 	if report.Gauges != nil {
 		n.gauges.Add(report.Gauges, c.now)
 	}
-	if n.silence = 0; report.Sequence <= n.sequence {
+	if isRepeated := report.Sequence <= n.sequence; isRepeated {
 		return
 	}
-	c.record(n, report)
+	c.takeReport(n, report)
 	n.noteVacated(report.Vacated)
-	if n.reportedGPUs = report.FreeGpus; report.Leaving != "" {
-		n.leaving = report.Leaving
+	n.freeGPUs = report.FreeGpus
+	if report.Leaving != "" {
+		n.leavingReason = report.Leaving
 	}
 	// An inventory made for an earlier session lacks what was assigned since.
 	if report.Inventory.GetSession() == session {
@@ -48,60 +48,74 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 func (c *Core) reconcile(n *node, held ranges.Tasks) {
 	neverArrived := n.heldWhere(func(task taskKey, _ *group) bool { return !held.Contains(task.job, task.slot) })
 	if len(neverArrived) > 0 {
-		c.record(n, &pb.Report{Returned: neverArrived.List()})
+		c.takeReport(n, &pb.Report{Returned: neverArrived.List()})
 	}
 	c.repeatCancels(n)
 	c.reconcileParts(n, held)
 	c.recallIfDraining(n)
 	c.sendDeadline(n)
-	n.reconciled = true
+	n.isReconciled = true
 	c.markChanged(n)
 }
 
 func (c *Core) repeatCancels(n *node) {
-	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).cancelling })
+	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).isCancelling })
 	for _, slots := range unwanted.List() {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
 	}
 }
 
-// record turns a report into a fact, leaving out what is said of tasks that the node does not hold.
-func (c *Core) record(n *node, report *pb.Report) {
-	fact := &pb.NodeReported{Node: n.id, Sequence: report.Sequence}
-	var returned ranges.Tasks
-	if len(report.Returned) > 0 {
-		claimed := ranges.TasksFrom(report.Returned...)
-		returned = n.heldWhere(func(task taskKey, g *group) bool {
-			return claimed.Contains(task.job, task.slot) && g.job.stateOf(task.slot) == waiting
-		})
-		fact.Returned = returned.List()
+// takeReport stores a report, and takes the steps that it calls for.
+func (c *Core) takeReport(n *node, report *pb.Report) {
+	fact, gangs := c.reportAsFact(n, report)
+	c.emit(&pb.Fact{Kind: &pb.Fact_NodeReported{NodeReported: fact}})
+	for _, result := range fact.Results {
+		if !isInterruption(result.Outcome) {
+			n.pace.add(c.jobs[result.Job-1], time.Duration(result.Duration), c.now)
+		}
 	}
-	holds := func(job, slot uint32) bool { return n.held[taskKey{job, slot}] != nil && !returned.Contains(job, slot) }
+	c.recordFailureStreak(n, fact.Results)
+	c.handleResults(fact.Results)
+	for _, placed := range gangs {
+		if !placed.hasEnded() {
+			c.advanceGang(placed)
+		}
+	}
+}
+
+// reportAsFact leaves out what is said of tasks that the node does not hold. It also appends the report's output to the
+// log, and returns the gangs that the report concerns.
+func (c *Core) reportAsFact(n *node, report *pb.Report) (fact *pb.NodeReported, gangs []*placedGang) {
+	returned := n.queuedAmong(report.Returned)
+	fact = &pb.NodeReported{Node: n.id, Sequence: report.Sequence, Returned: returned.List()}
+	holds := func(task taskKey) bool { return n.held[task] != nil && !returned.Contains(task.job, task.slot) }
 	for _, start := range report.Started {
-		if holds(start.Job, start.Slot) {
+		if holds(taskKey{start.Job, start.Slot}) {
 			fact.Started = append(fact.Started, start)
 		}
 	}
 	log := outputLog{core: c}
 	for _, chunk := range report.Output {
-		if task := (taskKey{chunk.Job, chunk.Slot}); !c.dropsOutput(n, task) && !returned.Contains(task.job, task.slot) {
+		task := taskKey{chunk.Job, chunk.Slot}
+		if !c.dropsOutput(n, task) && !returned.Contains(task.job, task.slot) {
 			log.append(task, chunk)
 		}
 	}
-	var gangs []*placedGang
-	fact.Parts = n.partReports(report.Parts)
-	for _, said := range fact.Parts {
-		placed := n.parts[taskKey{said.Job, said.Slot}].gang
-		if gangs = append(gangs, placed); said.Left && placed.present == 1 {
+	fact.Parts = n.ownPartReports(report.Parts)
+	for _, partReport := range fact.Parts {
+		placed := n.parts[taskKey{partReport.Job, partReport.Slot}].gang
+		gangs = append(gangs, placed)
+		if partReport.Left && placed.present == 1 {
 			log.close(placed.taskKey)
 		}
 	}
 	ended := make(map[taskKey]bool, len(report.Results))
 	for _, result := range report.Results {
-		if task := (taskKey{result.Job, result.Slot}); holds(task.job, task.slot) && !ended[task] {
+		task := taskKey{result.Job, result.Slot}
+		if holds(task) && !ended[task] {
 			ended[task] = true
 			result.Output = log.close(task)
-			settle(n.held[task], result, n)
+			addVerdict(n.held[task], result, n)
 			fact.Results = append(fact.Results, result)
 		}
 	}
@@ -109,38 +123,32 @@ func (c *Core) record(n *node, report *pb.Report) {
 	if end := c.effects.Output.End(); end > c.outputEnd {
 		fact.OutputEnd = end
 	}
-	c.emit(&pb.Fact{Kind: &pb.Fact_NodeReported{NodeReported: fact}})
-	for _, result := range fact.Results {
-		if !interrupted(result.Outcome) {
-			n.pace.add(c.jobs[result.Job-1], time.Duration(result.Duration), c.now)
-		}
-	}
-	c.noteFortune(n, fact.Results)
-	c.followResults(fact.Results)
-	for _, placed := range gangs {
-		if placed.group.job.gangs[placed.slot] == placed {
-			c.advance(placed)
-		}
-	}
+	return fact, gangs
 }
 
-func (c *Core) followResults(results []*pb.Result) {
-	var previous *job
+func (n *node) queuedAmong(tasks []*pb.Slots) ranges.Tasks {
+	if len(tasks) == 0 {
+		return nil
+	}
+	named := ranges.TasksFrom(tasks...)
+	return n.heldWhere(func(task taskKey, g *group) bool { return named.Contains(task.job, task.slot) && isQueued(task, g) })
+}
+
+// handleResults sees to what ended attempts mean for other tasks.
+func (c *Core) handleResults(results []*pb.Result) {
 	for _, result := range results {
 		j := c.jobs[result.Job-1]
-		if limit := j.spec.MaxFails; result.Next == failed && limit > 0 && j.tasks[failed] >= int64(limit) {
-			reason := "the job reached its limit of " + text.Count(limit, "failure")
-			c.cancel(j, ranges.Set{j.all()}, &pb.TasksCancelled{Cause: pb.CancelCause_CANCEL_CAUSE_MAX_FAILS, Reason: reason}, "")
+		if result.Next == failed {
+			c.cancelAtMaxFails(j)
 		}
 		if j.cluster != nil {
-			c.followCluster(j.cluster, result)
+			c.handleClusterResult(j.cluster, result)
 		}
-		if j != previous && j.finished != 0 {
+		if j.finished != 0 {
 			c.forgetContext(j)
 		}
-		previous = j
 	}
-	c.cancelDoomed()
+	c.cancelDependents()
 }
 
 func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error {
@@ -148,52 +156,81 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 	if err != nil {
 		return err
 	}
-	defer n.noteActivity(n.working(), fact.Time)
-	with := func(job, slot uint32, change func(*group, *record)) {
-		if g := n.held[taskKey{job, slot}]; g != nil {
-			change(g, g.job.ledger.at(slot))
-		} else {
-			err = fmt.Errorf("node %d does not hold slot %d of job %d", n.id, slot, job)
-		}
+	defer n.noteActivity(n.isWorking(), fact.Time)
+	if err := c.applyStarts(n, reported, fact.Time); err != nil {
+		return err
 	}
-	wrote := func(j *job, slot uint32, r *record, position int64) {
-		if r.output = position; position != 0 {
-			if j.outputStart == 0 {
-				j.outputStart = c.outputEnd
-			}
-			j.outputEnd = reported.OutputEnd
-			j.writers.add(slot)
-			c.noteGrowth(j.groupOf(slot), slot)
-		}
+	if err := c.applyOutputMarks(n, reported); err != nil {
+		return err
 	}
-	for _, slots := range reported.Returned {
-		for slot := range ranges.From(slots).All() {
-			with(slots.Job, slot, func(g *group, r *record) { c.takeBack(n, g, slot, r, fact.Time) })
-		}
-	}
-	for _, start := range reported.Started {
-		with(start.Job, start.Slot, func(g *group, r *record) { c.begin(n, g, r, start.Time) })
-	}
-	for _, mark := range reported.Output {
-		if p := n.parts[taskKey{mark.Job, mark.Slot}]; p != nil {
-			wrote(p.gang.group.job, mark.Slot, p.gang.record(), mark.Position)
-		} else {
-			with(mark.Job, mark.Slot, func(g *group, r *record) { wrote(g.job, mark.Slot, r, mark.Position) })
-		}
-	}
-	for _, report := range reported.Parts {
-		err = cmp.Or(c.applyPartReport(n, report, fact.Time), err)
-	}
-	for _, result := range reported.Results {
-		with(result.Job, result.Slot, func(g *group, r *record) {
-			wrote(g.job, result.Slot, r, result.Output)
-			c.conclude(n, g, r, result, fact.Time)
-		})
+	if err := c.applyEnds(n, reported, fact.Time); err != nil {
+		return err
 	}
 	if reported.Served {
 		n.pilot.noteService()
 	}
-	n.sequence, c.outputEnd = max(n.sequence, reported.Sequence), max(c.outputEnd, reported.OutputEnd)
+	n.sequence = max(n.sequence, reported.Sequence)
+	c.outputEnd = max(c.outputEnd, reported.OutputEnd)
 	c.markChanged(n)
-	return err
+	return nil
+}
+
+func (n *node) groupOf(job, slot uint32) (*group, error) {
+	if g := n.held[taskKey{job, slot}]; g != nil {
+		return g, nil
+	}
+	return nil, fmt.Errorf("node %d does not hold slot %d of job %d", n.id, slot, job)
+}
+
+// applyStarts also applies what was returned unstarted.
+func (c *Core) applyStarts(n *node, reported *pb.NodeReported, when int64) error {
+	for _, slots := range reported.Returned {
+		for slot := range ranges.From(slots).All() {
+			g, err := n.groupOf(slots.Job, slot)
+			if err != nil {
+				return err
+			}
+			c.taskReturned(n, g, slot, when)
+		}
+	}
+	for _, start := range reported.Started {
+		g, err := n.groupOf(start.Job, start.Slot)
+		if err != nil {
+			return err
+		}
+		c.taskStarted(n, g, g.job.ledger.at(start.Slot), start.Time)
+	}
+	return nil
+}
+
+func (c *Core) applyOutputMarks(n *node, reported *pb.NodeReported) error {
+	for _, mark := range reported.Output {
+		if p := n.parts[taskKey{mark.Job, mark.Slot}]; p != nil {
+			c.noteOutput(p.gang.group, mark.Slot, mark.Position, reported.OutputEnd)
+			continue
+		}
+		g, err := n.groupOf(mark.Job, mark.Slot)
+		if err != nil {
+			return err
+		}
+		c.noteOutput(g, mark.Slot, mark.Position, reported.OutputEnd)
+	}
+	return nil
+}
+
+func (c *Core) applyEnds(n *node, reported *pb.NodeReported, when int64) error {
+	for _, report := range reported.Parts {
+		if err := c.applyPartReport(n, report, when); err != nil {
+			return err
+		}
+	}
+	for _, result := range reported.Results {
+		g, err := n.groupOf(result.Job, result.Slot)
+		if err != nil {
+			return err
+		}
+		c.noteOutput(g, result.Slot, result.Output, reported.OutputEnd)
+		c.taskEnded(n, g, result, when)
+	}
+	return nil
 }

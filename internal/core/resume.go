@@ -6,55 +6,78 @@ import (
 
 	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
+// resume takes a job's new settings, and retries what has not succeeded.
 func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
 	next := request.Spec
 	if changed := option.Difference(j.spec, next); changed != "" {
-		return fmt.Errorf("cannot resume job %d (%s): %s has changed. Choose another --name to start a new job", j.id, j.spec.Name, changed)
+		return fmt.Errorf("cannot resume job %d (%s): %s has changed. Choose another --name to start a new job",
+			j.id, j.spec.Name, changed)
 	}
 	if j.state() == succeeded {
 		return nil
 	}
-	after, err := c.resumesAfter(j, next.After)
+	newAfter, err := c.newDependencies(j, next.After)
 	if err != nil {
 		return err
 	}
 	spec.KeepFileMarks(j.spec, next)
-	newAfter := numbersOf(after)
-	if len(next.After) == 0 || slices.Equal(newAfter, j.awaits) {
-		newAfter = nil
-	}
 	// Nodes account for the tasks that they hold by the old settings.
-	switch onNodes := j.onNodes() > 0; {
-	case onNodes && c.settings.Temporary:
-		return fmt.Errorf("tasks of job %d may still be running on the nodes of a server that crashed: `muster up` brings it back", j.id)
-	case onNodes && (newAfter != nil || !spec.SameSettings(j.spec, next)):
-		return fmt.Errorf("job %d (%s) has tasks on nodes, so its settings and --after cannot change now: wait for it or cancel it, and then resume it",
-			j.id, j.spec.Name)
-	case !onNodes:
-		for _, group := range next.Groups {
-			group.Items = nil
-		}
-		c.emit(&pb.Fact{Kind: &pb.Fact_JobRevised{JobRevised: &pb.JobRevised{Job: j.id, Spec: next, After: newAfter}}})
-		c.forgetContext(j)
+	switch {
+	case j.onNodes() == 0:
+		c.revise(j, next, newAfter)
+	case c.settings.Temporary:
+		return fmt.Errorf("tasks of job %d may still be running on the nodes of a server that crashed: "+
+			"`muster up` brings it back", j.id)
+	case newAfter != nil || !spec.SameSettings(j.spec, next):
+		return fmt.Errorf("job %d (%s) has tasks on nodes, so its settings and --after cannot change now: "+
+			"wait for it or cancel it, and then resume it", j.id, j.spec.Name)
 	}
-	c.own(j)
-	c.revive(j, j.revivable(j.all(), false), request.Request)
+	c.takeOn(j)
+	c.retryWithDependents(j, j.resumable(), request.Request)
 	return nil
 }
 
-func numbersOf(jobs []*job) (numbers []uint32) {
-	for _, j := range jobs {
-		numbers = append(numbers, j.id)
-	}
-	return numbers
+// resumable leaves out at-most-once tasks that have had their attempt: only an explicit retry repeats those.
+func (j *job) resumable() ranges.Set {
+	return slotsWhere(j.retriable(j.span()), func(slot uint32) bool {
+		return !j.ledger.peek(slot).hasResult() || !j.groupOf(slot).spec.Template.AtMostOnce
+	})
 }
 
-// resumesAfter returns the jobs that a resumed one is to wait for: those that are named, or else the same as before.
-func (c *Core) resumesAfter(j *job, names []string) ([]*job, error) {
-	var after []*job
+func (c *Core) revise(j *job, next *pb.JobSpec, after []uint32) {
+	// They cannot change, so they are not stored again.
+	for _, group := range next.Groups {
+		group.Items = nil
+	}
+	c.emit(&pb.Fact{Kind: &pb.Fact_JobRevised{JobRevised: &pb.JobRevised{Job: j.id, Spec: next, After: after}}})
+	c.forgetContext(j)
+}
+
+// newDependencies checks the jobs that a resumed one is to wait for. It returns nil if they are the same as before.
+func (c *Core) newDependencies(j *job, names []string) (ids []uint32, err error) {
+	after := j.after
+	if len(names) > 0 {
+		if after, err = c.findDependencies(j, names); err != nil {
+			return nil, err
+		}
+	}
+	for _, earlier := range after {
+		if err := c.checkAwaitable(earlier); err != nil {
+			return nil, err
+		}
+		ids = append(ids, earlier.id)
+	}
+	if len(names) == 0 || slices.Equal(ids, j.awaits) {
+		ids = nil
+	}
+	return ids, j.checkDependencies(after)
+}
+
+func (c *Core) findDependencies(j *job, names []string) (after []*job, _ error) {
 	for _, name := range names {
 		earlier, err := c.findJob(name)
 		switch {
@@ -71,43 +94,19 @@ func (c *Core) resumesAfter(j *job, names []string) ([]*job, error) {
 			after = append(after, earlier)
 		}
 	}
-	if len(names) == 0 {
-		after = j.after
-	}
-	for _, earlier := range after {
-		if err := c.checkAwaitable(earlier); err != nil {
-			return nil, err
-		}
-	}
-	return after, j.checkAfter(after)
+	return after, nil
 }
 
 // dependsOn is true of the job itself too.
 func (j *job) dependsOn(other *job, seen map[*job]bool) bool {
-	if j == other || seen[j] {
-		return j == other
+	if j == other {
+		return true
+	}
+	if seen[j] {
+		return false
 	}
 	seen[j] = true
 	return slices.ContainsFunc(j.after, func(earlier *job) bool { return earlier.dependsOn(other, seen) })
-}
-
-// comeAfter replaces the jobs that a job waits for.
-func (c *Core) comeAfter(j *job, ids []uint32) error {
-	for _, earlier := range j.after {
-		earlier.dependents = slices.DeleteFunc(earlier.dependents, func(later *job) bool { return later == j })
-	}
-	j.after, j.awaits = nil, ids
-	for _, id := range ids {
-		earlier, err := numbered(c.jobs, "job", id)
-		if err != nil {
-			return err
-		}
-		if earlier.state() != succeeded {
-			j.after, earlier.dependents = append(j.after, earlier), append(earlier.dependents, j)
-		}
-	}
-	j.blockers = len(j.after)
-	return nil
 }
 
 func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
@@ -115,43 +114,58 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 	if err != nil {
 		return err
 	}
-	if len(revised.Spec.GetGroups()) != len(j.groups) || j.onNodes() > 0 {
+	next := revised.Spec
+	if len(next.GetGroups()) != len(j.groups) || j.onNodes() > 0 {
 		return fmt.Errorf("job %d cannot be revised", j.id)
 	}
 	// The old spec may be in a fact that is still being written, so it is replaced, not changed.
-	next := revised.Spec
 	j.spec = &pb.JobSpec{
-		Name: j.spec.Name, Directory: j.spec.Directory, After: j.spec.After, ReplayOf: j.spec.ReplayOf, Origin: next.Origin,
-		Environment: next.Environment, Umask: next.Umask, MaxRunning: next.MaxRunning, MaxFails: next.MaxFails,
+		Name:        j.spec.Name,
+		Directory:   j.spec.Directory,
+		After:       j.spec.After,
+		ReplayOf:    j.spec.ReplayOf,
+		Origin:      next.Origin,
+		Environment: next.Environment,
+		Umask:       next.Umask,
+		MaxRunning:  next.MaxRunning,
+		MaxFails:    next.MaxFails,
 	}
+	j.emptyQueues()
 	for number, g := range j.groups {
-		g.revise(c, next.Groups[number])
+		c.reviseGroup(g, next.Groups[number])
 		j.spec.Groups = append(j.spec.Groups, g.spec)
-	}
-	for _, lane := range j.lanes {
-		lane.groups = nil
 	}
 	if len(revised.After) == 0 {
 		return nil
 	}
-	return c.comeAfter(j, revised.After)
+	return c.setAfter(j, revised.After)
 }
 
-func (g *group) revise(c *Core, next *pb.Group) {
-	before := g.class.need.MilliCPUs
-	g.describe(c, &pb.Group{
-		Name: g.spec.Name, Array: g.spec.Array, Items: g.spec.Items, After: g.spec.After, Template: next.Template, MaxRunning: next.MaxRunning,
+func (c *Core) reviseGroup(g *group, next *pb.Group) {
+	g.setSpec(&pb.Group{
+		Name:       g.spec.Name,
+		Array:      g.spec.Array,
+		Items:      g.spec.Items,
+		After:      g.spec.After,
+		Template:   next.Template,
+		MaxRunning: next.MaxRunning,
 	})
-	g.inLane = false
-	if g.class.need.MilliCPUs != before {
-		g.earlierMilliCPUs = append(g.earlierMilliCPUs, before)
+	old := g.class
+	g.class = c.classFor(next.Template)
+	if g.tasks.areFinished() {
+		c.releaseClass(g.class)
+	} else {
+		c.releaseClass(old)
+	}
+	if g.class.Need.MilliCPUs != old.Need.MilliCPUs {
+		g.earlierMilliCPUs = append(g.earlierMilliCPUs, old.Need.MilliCPUs)
 	}
 }
 
-// booked is the CPUs that an attempt had, whatever the group's tasks need now.
-func (g *group) booked(r record) int64 {
+// bookedMilliCPUs is what an attempt had, whatever the group's tasks need now.
+func (g *group) bookedMilliCPUs(r record) int64 {
 	if int(r.revision) < len(g.earlierMilliCPUs) {
 		return g.earlierMilliCPUs[r.revision]
 	}
-	return g.class.need.MilliCPUs
+	return g.class.Need.MilliCPUs
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
@@ -9,7 +10,7 @@ import (
 
 // Retry makes the target's failed and cancelled tasks wait again, with those that were cancelled for their sake.
 func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	if known, repeated := c.answers[request.Request]; repeated {
+	if known, isRepeated := c.answers.find(request.Request); isRepeated {
 		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
 	}
 	target, err := c.Find(request.Target)
@@ -20,123 +21,103 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if j.cluster != nil {
 		return nil, fmt.Errorf("job %d is a cluster: start a new one, or use `muster cluster scale` for more workers", j.id)
 	}
-	if err := j.checkAfter(j.after); err != nil {
+	if err := j.checkDependencies(j.after); err != nil {
 		return nil, err
 	}
-	slots := j.revivable(target.span, true)
-	if target.part != "" {
+	slots := j.retriable(target.span)
+	if !target.isWholeJob() {
 		g := j.groupOf(target.span.Start)
-		if err := g.checkAfter(); err != nil {
+		if err := g.checkDependencies(); err != nil {
 			return nil, err
 		}
-		slots = union(slots, j.cancelledForSakeOf(g, slots))
+		slots.AddAll(g.cancelledForSakeOf(slots))
 	}
-	c.revive(j, slots, request.Request)
+	c.retryWithDependents(j, slots, request.Request)
 	return &pb.ChangeResponse{Job: j.id, Tasks: int64(slots.Len())}, nil
 }
 
-func (j *job) checkAfter(after []*job) error {
+func (j *job) checkDependencies(after []*job) error {
 	for _, earlier := range after {
-		if earlier.endedBadly() {
+		if earlier.endedWithoutSuccess() {
 			return fmt.Errorf("job %d depends on job %d, which did not succeed: retry that one first", j.id, earlier.id)
 		}
 	}
 	return nil
 }
 
-func (g *group) checkAfter() error {
+func (g *group) checkDependencies() error {
 	for _, earlier := range g.after {
-		if earlier.tasks.endedBadly() {
-			return fmt.Errorf("it depends on task %s, which did not succeed: retry %d.%[1]s, or the whole job", earlier.spec.Name, g.job.id)
+		if earlier.endedWithoutSuccess() {
+			return fmt.Errorf("it depends on task %s, which did not succeed: retry %d.%[1]s, or the whole job",
+				earlier.spec.Name, g.job.id)
 		}
 	}
 	return nil
 }
 
-func union(a, b ranges.Set) ranges.Set {
-	for _, span := range b {
-		a.Add(span)
-	}
-	return a
-}
-
-// revivable lists the tasks that run again when the user names these. What the user has cancelled is among them only if that
-// was by the same name, or by a wider one. Only an explicit retry may repeat an at-most-once task that has had its attempt.
-func (j *job) revivable(named ranges.Span, explicit bool) ranges.Set {
+// retriable lists the tasks that run again when the user names these. What the user has cancelled is among them only if
+// that was by the same name, or by a wider one.
+func (j *job) retriable(named ranges.Span) (slots ranges.Set) {
 	var withheld ranges.Set
-	for _, byUser := range j.userCancellations {
-		if named.Start < byUser.named.Start || named.End > byUser.named.End {
-			withheld = union(withheld, byUser.slots)
+	for _, c := range j.userCancellations {
+		isAsWide := c.named.Start <= named.Start && c.named.End >= named.End
+		if !isAsWide {
+			withheld.AddAll(c.slots)
 		}
 	}
-	return j.slotsWhere(ranges.Set{named}, func(g *group, slot uint32) bool {
-		spent := g.spec.Template.AtMostOnce && !explicit && j.ledger.peek(slot).outcome != 0
-		state := j.stateOf(slot)
-		return !spent && (state == failed || state == cancelled && !withheld.Contains(slot))
-	})
-}
-
-// slotsWhere looks only at groups in which some tasks have failed or are cancelled.
-func (j *job) slotsWhere(scope ranges.Set, holds func(*group, uint32) bool) (slots ranges.Set) {
-	for g, part := range j.parts(scope) {
-		if g.tasks[failed]+g.tasks[cancelled] == 0 {
-			continue
-		}
-		for slot := part.Start; slot < part.End; slot++ {
-			if holds(g, slot) {
-				slots.Add(ranges.One(slot))
-			}
+	isRetriable := func(slot uint32) bool {
+		phase := j.phaseOf(slot)
+		return phase == phaseFailed || phase == phaseCancelled && !withheld.Contains(slot)
+	}
+	for g, span := range j.byGroup(ranges.Set{named}) {
+		if g.tasks[failed]+g.tasks[cancelled] > 0 {
+			slots.AddAll(slotsWhere(ranges.Set{span}, isRetriable))
 		}
 	}
 	return slots
 }
 
-// cancelledBy lists the tasks in scope that are cancelled for that cause, and that the user has not cancelled as well.
-func (j *job) cancelledBy(cause pb.CancelCause, scope ranges.Set) ranges.Set {
-	var slots ranges.Set
-	for _, cancellation := range j.cancellations {
-		for _, span := range cancellation.slots {
-			if cancellation.cause == cause {
-				slots.Add(span)
-			} else {
-				slots.Remove(span)
+// cancelledFor lists the tasks in scope that are cancelled for that cause, and not by the user as well.
+func (j *job) cancelledFor(cause pb.CancelCause, scope ranges.Set) (slots ranges.Set) {
+	for g, span := range j.byGroup(scope) {
+		for _, c := range g.cancellations {
+			if c.cause == cause {
+				slots.AddAll(c.slots.Within(span))
 			}
 		}
 	}
-	for _, byUser := range j.userCancellations {
-		for _, span := range byUser.slots {
-			slots.Remove(span)
-		}
-	}
-	return j.slotsWhere(scope, func(_ *group, slot uint32) bool { return slots.Contains(slot) && j.stateOf(slot) == cancelled })
+	slots.RemoveAll(j.cancelledByUser())
+	// One that was told to end may have succeeded all the same, or not have ended yet.
+	return slotsWhere(slots, func(slot uint32) bool { return j.phaseOf(slot) == phaseCancelled })
 }
 
-// cancelledForSakeOf lists what some of a group's tasks have kept from running in their own job.
-func (j *job) cancelledForSakeOf(g *group, revived ranges.Set) ranges.Set {
-	if len(revived) == 0 {
+// cancelledForSakeOf lists what some of the group's tasks, which are to be retried, have kept from running in their job.
+func (g *group) cancelledForSakeOf(retried ranges.Set) ranges.Set {
+	if len(retried) == 0 {
 		return nil
 	}
-	later := downstream([]*group{g}, func(later *group) bool { return later.blockers > 0 })
-	slots := j.cancelledBy(pb.CancelCause_CANCEL_CAUSE_DEPENDENCY, later)
-	revivedFailures := j.slotsWhere(revived, func(_ *group, slot uint32) bool { return j.stateOf(slot) == failed }).Len()
-	if revivedFailures > 0 && j.tasks[failed]-int64(revivedFailures) < int64(j.spec.MaxFails) {
-		slots = union(slots, j.cancelledBy(pb.CancelCause_CANCEL_CAUSE_MAX_FAILS, ranges.Set{j.all()}))
+	j := g.job
+	slots := j.cancelledFor(byDependency, g.downstream(func(later *group) bool { return later.blockers > 0 }))
+	failures := slotsWhere(retried, func(slot uint32) bool { return j.phaseOf(slot) == phaseFailed }).Len()
+	fallsBelowLimit := failures > 0 && j.tasks[failed]-int64(failures) < int64(j.spec.MaxFails)
+	if fallsBelowLimit {
+		slots.AddAll(j.cancelledFor(byMaxFails, j.allSlots()))
 	}
 	return slots
 }
 
-// revive makes tasks wait again, and then those of later jobs that were cancelled because this one had not succeeded.
-func (c *Core) revive(j *job, slots ranges.Set, request string) {
+// retryWithDependents also retries what was cancelled in later jobs because this one had not succeeded.
+func (c *Core) retryWithDependents(j *job, slots ranges.Set, request string) {
 	c.retry(j, slots, request)
-	for revived := []*job{j}; len(revived) > 0; revived = revived[1:] {
-		for _, later := range revived[0].dependents {
-			if later.cluster != nil || later.checkAfter(later.after) != nil {
+	for retried := []*job{j}; len(retried) > 0; retried = retried[1:] {
+		for _, dependent := range retried[0].dependents {
+			hasFailedDependency := slices.ContainsFunc(dependent.after, (*job).endedWithoutSuccess)
+			if dependent.cluster != nil || dependent.blockers == 0 || hasFailedDependency {
 				continue
 			}
-			skipped := later.cancelledBy(pb.CancelCause_CANCEL_CAUSE_DEPENDENCY, ranges.Set{later.all()})
-			if len(skipped) > 0 && later.blockers > 0 {
-				c.retry(later, skipped, "")
-				revived = append(revived, later)
+			if skipped := dependent.cancelledFor(byDependency, dependent.allSlots()); len(skipped) > 0 {
+				c.retry(dependent, skipped, "")
+				retried = append(retried, dependent)
 			}
 		}
 	}
@@ -147,13 +128,13 @@ func (c *Core) retry(j *job, slots ranges.Set, request string) {
 		return
 	}
 	c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksRetried{TasksRetried: &pb.TasksRetried{Tasks: slots.Of(j.id)}}})
-	// A revived task may also depend on one that stays failed.
+	// A retried task may also depend on one that stays failed.
 	for _, g := range j.groups {
-		if g.tasks.endedBadly() {
-			c.doomedGroups = append(c.doomedGroups, g)
+		if g.endedWithoutSuccess() {
+			c.failedGroups = append(c.failedGroups, g)
 		}
 	}
-	c.cancelDoomed()
+	c.cancelDependents()
 }
 
 func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error {
@@ -162,28 +143,34 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 		return err
 	}
 	slots := ranges.From(retried.Tasks)
-	for g, part := range j.parts(slots) {
-		hadFailed := 0
-		for slot := part.Start; slot < part.End; slot++ {
-			r := j.ledger.peek(slot)
-			if r.is(failed) {
-				hadFailed++
-			}
-			if r.attempts > 0 {
-				j.ledger.reset(slot)
-				*j.ledger.at(slot) = record{attempts: r.attempts}
-			}
-		}
-		for i := range j.userCancellations {
-			j.userCancellations[i].slots.Remove(part)
-		}
-		j.droppingOutput.Remove(part)
-		g.unplaced.Add(part)
-		c.move(g, hadFailed, failed, waiting, fact.Time)
-		c.move(g, part.Len()-hadFailed, cancelled, waiting, fact.Time)
-		c.offer(g)
+	for g, span := range j.byGroup(slots) {
+		failures := j.ledger.startAfresh(span)
+		g.clearCancellation(span)
+		g.unplaced.Add(span)
+		c.move(g, failures, failed, waiting, fact.Time)
+		c.move(g, span.Len()-failures, cancelled, waiting, fact.Time)
+		c.enqueue(g)
 	}
+	for i := range j.userCancellations {
+		j.userCancellations[i].slots.RemoveAll(slots)
+	}
+	j.droppingOutput.RemoveAll(slots)
 	j.collection.round++
-	c.remember(fact, answer{subject: j.id, tasks: int64(slots.Len()), resumed: true})
+	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len()), isResumed: true})
 	return nil
+}
+
+// startAfresh gives finished tasks all their retries back, and returns how many of them had failed.
+func (l *ledger) startAfresh(span ranges.Span) (failures int) {
+	for slot := span.Start; slot < span.End; slot++ {
+		r := l.peek(slot)
+		if r.phase == phaseFailed {
+			failures++
+		}
+		if r.attempts > 0 {
+			l.reset(slot)
+			*l.at(slot) = record{attempts: r.attempts}
+		}
+	}
+	return failures
 }

@@ -3,40 +3,40 @@ package core
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-var errStopping = errors.New("the server is stopping: run `muster up`, then try again")
+var (
+	errStopping  = errors.New("the server is stopping: run `muster up`, then try again")
+	errTemporary = errors.New("this workspace is in use by a `muster run` with a temporary server, " +
+		"which runs only its own work: use another workspace, or `muster up` once it has ended")
+)
 
 // Submit takes a job that spec.Check has accepted, or resumes the job of the same name.
 func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	if request.DryRun {
 		return &pb.SubmitResponse{}, c.admit(request)
 	}
-	known, repeated := c.answers[request.Request]
-	if repeated && c.jobs[known.subject-1].forgotten {
-		return nil, forgottenError(known.subject)
-	}
-	if repeated && request.Own {
-		// A replay repeats its requests to the temporary server that takes it up again.
-		c.own(c.jobs[known.subject-1])
-	} else if !repeated {
+	outcome, isRepeated := c.answers.find(request.Request)
+	if !isRepeated {
 		var err error
-		if known, err = c.submit(request); err != nil {
+		if outcome, err = c.submit(request); err != nil {
 			return nil, err
 		}
 	}
-	j := c.jobs[known.subject-1]
-	response := &pb.SubmitResponse{Job: j.view(), Resumed: known.resumed, Warnings: c.warnings(j)}
-	if known.resumed {
+	j := c.jobs[outcome.subject-1]
+	if j.isForgotten {
+		return nil, forgottenError(j.id)
+	}
+	// A replay repeats its requests to the temporary server that takes it up again.
+	if isRepeated && request.Own {
+		c.takeOn(j)
+	}
+	response := &pb.SubmitResponse{Job: j.view(), Resumed: outcome.isResumed, Warnings: c.warnings(j)}
+	if outcome.isResumed {
 		response.Cursor = j.outputEnd
 	}
 	return response, nil
@@ -47,7 +47,7 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		return answer{}, err
 	}
 	if old := c.jobsByName[request.Spec.Name]; request.Resume && old != nil {
-		return answer{subject: old.id, resumed: true}, c.resume(old, request)
+		return answer{subject: old.id, isResumed: true}, c.resume(old, request)
 	}
 	if err := c.checkFiles(request.Spec); err != nil {
 		return answer{}, err
@@ -68,41 +68,45 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 	}
 	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_JobSubmitted{JobSubmitted: submitted}})
 	j := c.jobs[submitted.Job-1]
-	c.own(j)
+	c.takeOn(j)
 	for _, earlier := range j.after {
-		if earlier.endedBadly() {
-			c.doomedJobs = append(c.doomedJobs, earlier)
+		if earlier.endedWithoutSuccess() {
+			c.failedJobs = append(c.failedJobs, earlier)
 		}
 	}
-	c.cancelDoomed()
+	c.cancelDependents()
 	return answer{subject: j.id}, nil
 }
 
+// admit changes nothing but the request.
 func (c *Core) admit(request *pb.SubmitRequest) error {
-	if c.stopping != "" {
+	parent, _ := numbered(c.jobs, "job", request.Parent)
+	isOwn := request.Own || parent != nil && parent.isOwn
+	switch {
+	case c.isStopping():
 		return errStopping
-	}
-	if request.Resume && request.Spec.Name == "" {
+	case request.Resume && request.Spec.Name == "":
 		return errors.New("--resume needs the job's --name")
+	case c.settings.Temporary && !isOwn:
+		return errTemporary
+	case request.Spec.Cluster != nil:
+		return c.admitCluster(request)
+	case request.MustFit:
+		return c.checkGroupsFit(request.Spec.Groups)
 	}
-	if c.settings.Temporary && !request.Own {
-		if parent, err := numbered(c.jobs, "job", request.Parent); err != nil || !parent.own {
-			return errors.New("this workspace is in use by a `muster run` with a temporary server, which runs only its own work: " +
-				"use another workspace, or `muster up` once it has ended")
-		}
-	}
-	if request.Spec.Cluster != nil {
-		return c.settleCluster(request)
-	}
-	checked := map[*class]bool{}
-	for number, group := range request.Spec.Groups {
-		class := c.classOf(group.Template)
-		if checked[class] {
+	return nil
+}
+
+func (c *Core) checkGroupsFit(groups []*pb.Group) error {
+	checked := map[classKey]bool{}
+	for number, group := range groups {
+		key := keyOf(group.Template)
+		if checked[key] {
 			continue
 		}
-		checked[class] = true
-		if unfit := c.unfit(class); request.MustFit && unfit != "" {
-			return &spec.GroupError{Group: number, Name: group.Name, Err: errors.New(unfit)}
+		checked[key] = true
+		if err := c.checkFit(newClass(group.Template)); err != nil {
+			return &spec.GroupError{Group: number, Name: group.Name, Err: err}
 		}
 	}
 	return nil
@@ -115,111 +119,97 @@ func (c *Core) checkAwaitable(earlier *job) error {
 	return nil
 }
 
-func (c *Core) own(j *job) {
-	j.own = true
-	c.offerJob(j)
+// takeOn makes this server run a job, and those that its tasks have submitted, even if the server is temporary.
+func (c *Core) takeOn(j *job) {
+	j.isOwn = true
+	c.enqueueJob(j)
 	for _, child := range j.children {
-		c.own(child)
+		c.takeOn(child)
 	}
 }
 
 // runs reports whether this server places the job's tasks.
-func (c *Core) runs(j *job) bool { return c.serving && (j.own || !c.settings.Temporary) }
+func (c *Core) runs(j *job) bool { return c.isServing && (j.isOwn || !c.settings.Temporary) }
 
 func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) error {
 	if err := checkNext(c.jobs, "job", submitted.Job); err != nil {
 		return err
 	}
-	after, err := spec.Dependencies(submitted.Spec)
-	if err != nil {
-		return err
+	j := &job{
+		id:        submitted.Job,
+		request:   fact.Request,
+		spec:      submitted.Spec,
+		layout:    spec.NewLayout(submitted.Spec),
+		submitted: fact.Time,
 	}
-	j := &job{id: submitted.Job, spec: submitted.Spec, layout: spec.NewLayout(submitted.Spec), submitted: fact.Time}
 	j.ledger.size = j.layout.Size()
-	j.tasks[waiting] = int64(j.layout.Size())
-	for number, described := range j.spec.Groups {
-		g := &group{job: j, span: j.layout.Span(number)}
-		g.describe(c, described)
-		g.unplaced, g.tasks[waiting] = ranges.Set{g.span}, int64(g.span.Len())
-		j.groups = append(j.groups, g)
-	}
-	for number, g := range j.groups {
-		for _, earlier := range after[number] {
-			g.after = append(g.after, j.groups[earlier])
-			j.groups[earlier].dependents = append(j.groups[earlier].dependents, g)
-		}
-		g.blockers = len(g.after)
-	}
-	if err := c.comeAfter(j, submitted.After); err != nil {
-		return err
-	}
-	if parent, err := numbered(c.jobs, "job", submitted.Parent); err == nil {
-		j.parent, parent.children = parent.id, append(parent.children, j)
-	}
 	if j.spec.Cluster != nil {
 		c.addCluster(j)
 	}
+	if err := c.addGroups(j); err != nil {
+		return err
+	}
+	if err := c.setAfter(j, submitted.After); err != nil {
+		return err
+	}
+	if parent, err := numbered(c.jobs, "job", submitted.Parent); err == nil {
+		j.parent = parent.id
+		parent.children = append(parent.children, j)
+	}
 	c.jobs = append(c.jobs, j)
-	c.claimFiles(j)
-	c.tasks[waiting] += j.tasks[waiting]
 	if j.spec.Name != "" {
 		c.jobsByName[j.spec.Name] = j
 	}
-	c.remember(fact, answer{subject: j.id})
+	c.claimFiles(j)
+	c.answers.keep(j.request, answer{subject: j.id})
 	return nil
 }
 
-// findJob reads a job's number, its name, or "last".
-func (c *Core) findJob(name string) (*job, error) {
-	if j := c.jobsByName[name]; j != nil {
-		return j, nil
+func (c *Core) addGroups(j *job) error {
+	after, err := spec.Dependencies(j.spec)
+	if err != nil {
+		return err
 	}
-	if len(c.jobs) == 0 {
-		return nil, fmt.Errorf("there is no job %q: this workspace has no jobs yet", name)
-	}
-	for i := len(c.jobs) - 1; i >= 0 && name == "last"; i-- {
-		if !c.jobs[i].forgotten {
-			return c.jobs[i], nil
+	for number, described := range j.spec.Groups {
+		span := j.layout.Span(number)
+		g := &group{job: j, span: span, unplaced: ranges.Set{span}}
+		g.setSpec(described)
+		if j.cluster != nil {
+			g.class = j.cluster.newClass(described.Template, span.Start == headSlot)
+		} else {
+			g.class = c.classFor(described.Template)
 		}
+		c.addToCounts(g, waiting, span.Len())
+		j.groups = append(j.groups, g)
 	}
-	if number, err := strconv.ParseUint(name, 10, 32); err == nil && number >= 1 && int(number) <= len(c.jobs) {
-		if c.jobs[number-1].forgotten {
-			return nil, forgottenError(uint32(number))
+	for number, g := range j.groups {
+		for _, position := range after[number] {
+			earlier := j.groups[position]
+			g.after = append(g.after, earlier)
+			earlier.dependents = append(earlier.dependents, g)
 		}
-		return c.jobs[number-1], nil
+		g.blockers = len(g.after)
 	}
-	hint := text.Suggest(name, slices.Sorted(maps.Keys(c.jobsByName)))
-	if hint == "" {
-		hint = ": `muster jobs` lists them"
-	}
-	return nil, fmt.Errorf("there is no job %q%s", name, hint)
+	return nil
 }
 
-// Target is a job, or some of its tasks.
-type Target struct {
-	job *job
-	// layout is the job's as it was found: a cluster's changes.
-	layout *spec.Layout
-	span   ranges.Span
-	// part is what followed the job's name.
-	part string
-}
-
-// Find reads JOB, JOB.INDEX or JOB.NAME.
-func (c *Core) Find(name string) (Target, error) {
-	j, noJob := c.findJob(name)
-	if noJob == nil {
-		return Target{job: j, layout: j.layout, span: j.all()}, nil
+// setAfter replaces the jobs that a job waits for.
+func (c *Core) setAfter(j *job, ids []uint32) error {
+	for _, earlier := range j.after {
+		earlier.dependents = without(earlier.dependents, j)
 	}
-	// Names of jobs and of tasks may both hold dots.
-	for dot := strings.LastIndexByte(name, '.'); dot > 0; dot = strings.LastIndexByte(name[:dot], '.') {
-		if j, noJob = c.findJob(name[:dot]); noJob != nil {
-			continue
+	j.after = nil
+	j.awaits = ids
+	for _, id := range ids {
+		earlier, err := numbered(c.jobs, "job", id)
+		if err != nil {
+			return err
 		}
-		if span, found := j.layout.Find(name[dot+1:]); found {
-			return Target{j, j.layout, span, name[dot+1:]}, nil
+		if earlier.state() != succeeded {
+			j.after = append(j.after, earlier)
+			earlier.dependents = append(earlier.dependents, j)
 		}
-		return Target{}, fmt.Errorf("job %d has no task %q: `muster tasks %d` lists them", j.id, name[dot+1:], j.id)
 	}
-	return Target{}, noJob
+	j.blockers = len(j.after)
+	return nil
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"math"
+	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -12,11 +13,12 @@ const (
 	timelineColumns = 160
 )
 
+// attemptState is that of the attempt alone, and waiting for one that was interrupted.
 func (r *record) attemptState() pb.TaskState {
-	switch outcome := pb.Outcome(r.outcome); {
-	case r.is(running):
+	switch outcome := r.ending(); {
+	case r.phase.state() == running:
 		return running
-	case interrupted(outcome):
+	case isInterruption(outcome):
 		return waiting
 	case outcome == pb.Outcome_OUTCOME_CANCELLED:
 		return cancelled
@@ -26,62 +28,57 @@ func (r *record) attemptState() pb.TaskState {
 	return failed
 }
 
-// attempts yields all that have begun, in no order.
-func (l *ledger) attempts(yield func(uint32, *record) bool) {
-	for slot, r := range l.current {
-		if r.started != 0 && !yield(slot, r) {
-			return
-		}
-	}
-	for slot, earlier := range l.earlier {
-		for i := range earlier {
-			if earlier[i].started != 0 && !yield(slot, &earlier[i]) {
-				return
-			}
-		}
-	}
-}
-
 func (r *record) endBy(now int64) int64 {
-	if r.is(running) {
+	if r.phase.state() == running {
 		return max(now, r.started)
 	}
 	return r.started + r.duration
 }
 
-// Timeline says where and when the target's job has run. It reads each of the job's records twice, and so does little for each.
+// eachBar visits each attempt once for each of its nodes.
+func (l *ledger) eachBar(visit func(slot, node uint32, r *record)) {
+	for slot, r := range l.attempts {
+		visit(slot, r.node, r)
+		if l.gangs == nil {
+			continue
+		}
+		for _, node := range l.furtherNodes(slot, r) {
+			visit(slot, node, r)
+		}
+	}
+}
+
+// Timeline says where and when the target's job has run. It reads each record twice, and so does little for each.
 func (c *Core) Timeline(t Target) *pb.Timeline {
-	l, now := &t.job.ledger, c.present()
-	used, bars, start, end := make([]bool, len(c.nodes)+1), 0, int64(math.MaxInt64), int64(0)
-	for slot, r := range l.attempts {
-		bars, start, end, used[r.node] = bars+1, min(start, r.started), max(end, r.endBy(now), r.started+1), true
-		if l.gangs != nil {
-			for _, node := range l.furtherNodes(slot, r) {
-				bars, used[node] = bars+1, true
-			}
-		}
-	}
+	j, now := t.job, c.present()
+	isUsed := make([]bool, len(c.nodes)+1)
+	bars := 0
+	start, end := int64(math.MaxInt64), int64(0)
+	j.ledger.eachBar(func(_, node uint32, r *record) {
+		bars++
+		isUsed[node] = true
+		start = min(start, r.started)
+		end = max(end, r.endBy(now), r.started+1)
+	})
 	timeline := &pb.Timeline{Start: min(start, end), End: end}
-	laneOf, columnsEach := c.addLanes(timeline, used), timelineColumns/float64(end-start)
-	if bars > mostBars {
-		for _, lane := range timeline.Lanes {
-			lane.Running, lane.Failed = make([]float32, timelineColumns), make([]uint32, timelineColumns)
-		}
+	laneOf := c.addLanes(timeline, isUsed)
+	if bars <= mostBars {
+		j.ledger.eachBar(func(slot, node uint32, r *record) {
+			bar := &pb.Bar{Index: j.layout.Index(slot), Start: r.started, End: r.endBy(now), State: r.attemptState()}
+			laneOf[node].Bars = append(laneOf[node].Bars, bar)
+		})
+		return timeline
 	}
-	draw := func(lane *pb.Lane, slot uint32, r *record) {
-		if bars > mostBars {
-			shade(lane, float64(r.started-start)*columnsEach, float64(max(r.started, r.endBy(now))-start)*columnsEach, r.attemptState() == failed)
-		} else {
-			lane.Bars = append(lane.Bars, &pb.Bar{Index: t.job.layout.Index(slot), Start: r.started, End: r.endBy(now), State: r.attemptState()})
-		}
+	for _, lane := range timeline.Lanes {
+		lane.Running = make([]float32, timelineColumns)
+		lane.Failed = make([]uint32, timelineColumns)
 	}
-	for slot, r := range l.attempts {
-		if draw(laneOf[r.node], slot, r); l.gangs != nil {
-			for _, node := range l.furtherNodes(slot, r) {
-				draw(laneOf[node], slot, r)
-			}
-		}
-	}
+	scale := timelineColumns / float64(end-start)
+	j.ledger.eachBar(func(_, node uint32, r *record) {
+		from := float64(r.started-start) * scale
+		to := float64(max(r.started, r.endBy(now))-start) * scale
+		shade(laneOf[node], from, to, r.attemptState() == failed)
+	})
 	return timeline
 }
 
@@ -92,30 +89,27 @@ func shade(lane *pb.Lane, from, to float64, hasFailed bool) {
 		lane.Running[column] += float32(float64(column+1) - from)
 		from = float64(column + 1)
 	}
-	if lane.Running[last] += float32(to - from); hasFailed {
+	lane.Running[last] += float32(to - from)
+	if hasFailed {
 		lane.Failed[last]++
 	}
 }
 
-// addLanes returns the lane of each used node, by its number.
-func (c *Core) addLanes(timeline *pb.Timeline, used []bool) []*pb.Lane {
-	nodes := uint32(0)
-	for _, is := range used {
-		if is {
-			nodes++
+// addLanes returns the lane of each used node, by its number. With more than mostLanes, nodes share them.
+func (c *Core) addLanes(timeline *pb.Timeline, isUsed []bool) []*pb.Lane {
+	var used []*node
+	for _, n := range c.nodes {
+		if isUsed[n.id] {
+			used = append(used, n)
 		}
 	}
-	laneOf, lane := make([]*pb.Lane, len(used)), (*pb.Lane)(nil)
-	for id, is := range used {
-		if !is {
-			continue
+	laneOf := make([]*pb.Lane, len(isUsed))
+	for nodes := range slices.Chunk(used, max(1, (len(used)+mostLanes-1)/mostLanes)) {
+		lane := &pb.Lane{First: nodes[0].name(), Node: nodes[0].id, Nodes: uint32(len(nodes))}
+		timeline.Lanes = append(timeline.Lanes, lane)
+		for _, n := range nodes {
+			laneOf[n.id] = lane
 		}
-		if lane == nil || lane.Nodes*mostLanes >= nodes {
-			lane = &pb.Lane{First: c.nodes[id-1].info.GetName(), Node: uint32(id)}
-			timeline.Lanes = append(timeline.Lanes, lane)
-		}
-		laneOf[id] = lane
-		lane.Nodes++
 	}
 	return laneOf
 }

@@ -3,6 +3,7 @@ package core
 import (
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
@@ -48,7 +49,8 @@ func (a *fakeAgent) bookParts() bool {
 		}
 		shape, counts := gang.ShapeOf(p.gang), p.counts
 		if p.need != nil {
-			shape, counts = sized(resource.From(p.need)), []uint32{1}
+			sized := sched.SizedPart(resource.From(p.need))
+			shape, counts = sized.Shape, sized.Counts
 		}
 		free, gpus := a.free()
 		if _, fits := shape.Take(gang.Room{Free: free, GPUs: gpus}, counts); !fits {

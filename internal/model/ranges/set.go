@@ -139,3 +139,17 @@ func From(slots *pb.Slots) Set {
 	}
 	return set
 }
+
+// AddAll adds another set.
+func (s *Set) AddAll(other Set) {
+	for _, span := range other {
+		s.Add(span)
+	}
+}
+
+// RemoveAll removes another set.
+func (s *Set) RemoveAll(other Set) {
+	for _, span := range other {
+		s.Remove(span)
+	}
+}
