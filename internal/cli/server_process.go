@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"log"
 	"os"
 	"os/signal"
 	"syscall"
@@ -48,7 +47,7 @@ func (a *app) serverProcessCommand() *cobra.Command {
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
 		ctx, stop := signal.NotifyContext(command.Context(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		options.Workspace, options.Log = workspace.Dir(a.workspaceFlag), log.New(secret.Writer{To: a.stderr}, "", log.LstdFlags)
+		options.Workspace, options.Log = workspace.Dir(a.workspaceFlag), secret.NewLogger(a.stderr)
 		return session.Serve(ctx, options, a.stdout)
 	}
 	return command

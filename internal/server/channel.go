@@ -13,103 +13,125 @@ import (
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
-// meetings are where agents' connections find those of clients, by the name of the channel.
-type meetings struct {
+// A rendezvous is where the connections of tasks find those of clients, by the name of the channel.
+type rendezvous struct {
 	mutex  sync.Mutex
-	places map[string]*meeting
+	byName map[string]*rendezvousPoint
 }
 
-type meeting struct {
-	arrivals chan arrival
-	waiting  int
+type rendezvousPoint struct {
+	tasks chan taskConn
+	users int
 }
 
-type arrival struct {
+// A taskConn is the connection that an agent has opened for a task's channel.
+type taskConn struct {
 	hello *pb.ChannelHello
 	conn  *tls.Conn
-	done  chan struct{}
+	// done is closed when the client's side has finished with the connection.
+	done chan struct{}
 }
 
-func (m *meetings) enter(name string) (arrivals chan arrival, leave func()) {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	if m.places == nil {
-		m.places = map[string]*meeting{}
+// enter returns the Go channel over which a task's side hands its connection to a client's side.
+func (r *rendezvous) enter(name string) (tasks chan taskConn, leave func()) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	point := r.byName[name]
+	if point == nil {
+		point = &rendezvousPoint{tasks: make(chan taskConn)}
+		r.byName[name] = point
 	}
-	if m.places[name] == nil {
-		m.places[name] = &meeting{arrivals: make(chan arrival)}
-	}
-	m.places[name].waiting++
-	return m.places[name].arrivals, func() {
-		m.mutex.Lock()
-		defer m.mutex.Unlock()
-		if m.places[name].waiting--; m.places[name].waiting == 0 {
-			delete(m.places, name)
+	point.users++
+	return point.tasks, func() {
+		r.mutex.Lock()
+		defer r.mutex.Unlock()
+		point.users--
+		if point.users == 0 {
+			delete(r.byName, name)
 		}
 	}
 }
 
-func (s *Server) serveChannel(conn *tls.Conn) {
-	state, hello := conn.ConnectionState(), &pb.ChannelHello{}
-	pilot, owner := s.credentials.Peer(&state)
-	if !owner && pilot == 0 || wire.Receive(conn, hello, helloTimeout) != nil || conn.SetReadDeadline(time.Time{}) != nil {
+// closeAtEnd closes a connection when the server ends, unless stop is called first.
+func (s *Server) closeAtEnd(conn *tls.Conn) (stop func() bool) {
+	return context.AfterFunc(s.ctx, func() { _ = conn.NetConn().Close() })
+}
+
+// serveChannel serves either end of a channel. pilot is 0 for the owner, who alone may be the client.
+func (s *Server) serveChannel(conn *tls.Conn, pilot uint32) {
+	hello := &pb.ChannelHello{}
+	if err := wire.Receive(conn, hello, helloTimeout); err != nil {
 		return
 	}
-	defer context.AfterFunc(s.ctx, func() { _ = conn.NetConn().Close() })()
-	if hello.Listen == "" {
-		s.findClient(pilot, arrival{hello, conn, make(chan struct{})})
-	} else if owner {
-		s.awaitTask(hello.Listen, conn)
+	if err := conn.SetReadDeadline(time.Time{}); err != nil {
+		return
+	}
+	stop := s.closeAtEnd(conn)
+	defer stop()
+	switch {
+	case hello.Listen == "":
+		s.serveTaskEnd(pilot, taskConn{hello: hello, conn: conn, done: make(chan struct{})})
+	case pilot == 0:
+		s.serveClientEnd(hello.Listen, conn)
 	}
 }
 
-func (s *Server) findClient(pilot uint32, from arrival) {
-	name, admitted := "", false
-	s.with(func(c *core.Core) {
-		if name, admitted = c.ChannelOf(pilot, from.hello), s.files.admits(c, 2); admitted {
+func (s *Server) serveTaskEnd(pilot uint32, task taskConn) {
+	var name string
+	var admitted bool
+	s.withCore(func(c *core.Core) {
+		name = c.ChannelOf(pilot, task.hello)
+		admitted = s.files.admits(c, filesPerChannel)
+		if admitted {
 			s.files.channels++
 		}
 	})
 	if !admitted {
 		return
 	}
-	defer s.with(func(*core.Core) { s.files.channels-- })
-	if name != "" {
-		arrivals, leave := s.meetings.enter(name)
-		defer leave()
-		select {
-		case arrivals <- from:
-			<-from.done
-			return
-		case <-s.ctx.Done():
-			return
-		case <-time.After(channel.ClientTimeout):
-		}
+	defer s.withCore(func(*core.Core) { s.files.channels-- })
+	if name == "" {
+		refuseChannel(task.conn)
+		return
 	}
-	// Its first parcel is read, so that closing does not reset the connection.
-	_ = wire.Receive(from.conn, &pb.Parcel{}, helloTimeout)
-	_ = wire.Send(from.conn, &pb.Parcel{Refused: true})
-}
-
-func (s *Server) awaitTask(name string, conn *tls.Conn) {
-	arrivals, leave := s.meetings.enter(name)
+	tasks, leave := s.channels.enter(name)
 	defer leave()
 	select {
-	case from := <-arrivals:
-		defer close(from.done)
-		if wire.Send(conn, from.hello) != nil {
+	case tasks <- task:
+		<-task.done
+	case <-time.After(channel.ClientTimeout):
+		refuseChannel(task.conn)
+	case <-s.ctx.Done():
+	}
+}
+
+func refuseChannel(conn *tls.Conn) {
+	// Its first parcel is read, so that closing does not reset the connection.
+	_ = wire.Receive(conn, &pb.Parcel{}, helloTimeout)
+	_ = wire.Send(conn, &pb.Parcel{Refused: true})
+}
+
+func (s *Server) serveClientEnd(name string, client *tls.Conn) {
+	tasks, leave := s.channels.enter(name)
+	defer leave()
+	select {
+	case task := <-tasks:
+		defer close(task.done)
+		if err := wire.Send(client, task.hello); err != nil {
 			return
 		}
 		var both sync.WaitGroup
-		for _, way := range [][2]*tls.Conn{{conn, from.conn}, {from.conn, conn}} {
-			both.Go(func() {
-				_, _ = io.Copy(way[0], way[1])
-				_ = way[0].CloseWrite()
-				_ = way[0].SetReadDeadline(time.Now().Add(helloTimeout))
-			})
-		}
+		both.Go(func() { relay(client, task.conn) })
+		both.Go(func() { relay(task.conn, client) })
 		both.Wait()
-	case <-s.ctx.Done():
 	case <-time.After(channel.ListenTime):
+	case <-s.ctx.Done():
 	}
+}
+
+// relay copies one direction to its end, and then gives the other direction a limited time to end too.
+func relay(to, from *tls.Conn) {
+	_, _ = io.Copy(to, from)
+	_ = to.CloseWrite()
+	_ = to.SetReadDeadline(time.Now().Add(helloTimeout))
 }

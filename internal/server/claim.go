@@ -27,59 +27,56 @@ type BusyError struct {
 }
 
 func (e *BusyError) Error() string {
-	return fmt.Sprintf("the workspace %s already has a server or a `muster run` (process %d on %s): wait for it, or use another workspace",
-		e.Workspace, e.Holder.PID, e.Holder.Host)
+	return fmt.Sprintf("the workspace %s already has a server or a `muster run` (process %d on %s): "+
+		"wait for it, or use another workspace", e.Workspace, e.Holder.PID, e.Holder.Host)
 }
 
-// objection refuses to revoke the claim of a server that is at work.
-func (s *Server) objection(claim journal.Claim) error {
-	data, touched, err := claim.Read()
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	busy := &BusyError{Workspace: s.Workspace}
-	_ = json.Unmarshal(data, &busy.Holder) // An unreadable holder is out of sight.
-	switch busy.Holder.Liveness() {
-	case proc.Running:
-		return busy
-	case proc.Ended, proc.Suspended:
-		return nil
-	case proc.OutOfSight:
-	}
-	for began := time.Now(); time.Since(began) < watchTime && time.Since(touched) < staleTime; {
-		time.Sleep(touchInterval / 5)
-		if _, again, err := claim.Read(); err != nil {
-			break
-		} else if !again.Equal(touched) {
+// refuseIfAlive returns the check that keeps the journal from revoking the claim of a server that is at work.
+func refuseIfAlive(dir workspace.Dir) func(journal.Claim) error {
+	return func(claim journal.Claim) error {
+		holder, touched, err := claim.Read()
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		busy := &BusyError{Workspace: dir}
+		_ = json.Unmarshal(holder, &busy.Holder) // An unreadable holder is out of sight.
+		switch busy.Holder.Liveness() {
+		case proc.Running:
 			return busy
+		case proc.OutOfSight:
+			if isTouchedAgain(claim, touched) {
+				return busy
+			}
+		case proc.Ended, proc.Suspended:
+		}
+		return nil
+	}
+}
+
+// isTouchedAgain watches a claim whose holder is on another host.
+func isTouchedAgain(claim journal.Claim, touched time.Time) bool {
+	began := time.Now()
+	for time.Since(began) < watchTime && time.Since(touched) < staleTime {
+		time.Sleep(touchInterval / 5)
+		_, latest, err := claim.Read()
+		if err != nil {
+			return false
+		}
+		if !latest.Equal(touched) {
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
-func (s *Server) showLife() {
-	s.every(touchInterval, func() {
+// keepClaimFresh shows other hosts that this server lives, and ends it once another has taken over.
+func (s *Server) keepClaimFresh() {
+	for s.sleep(touchInterval) {
 		if err := s.journal.Touch(); errors.Is(err, journal.ErrRevoked) {
 			s.end(err)
 		}
-	})
-}
-
-// every pauses for the interval before each call, so calls never overlap or bunch up.
-func (s *Server) every(interval time.Duration, do func()) {
-	for s.pause(interval) {
-		do()
-	}
-}
-
-// pause reports whether the server still runs.
-func (s *Server) pause(d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-s.ctx.Done():
-		return false
 	}
 }

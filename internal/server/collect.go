@@ -11,44 +11,53 @@ import (
 // failing folder holds up only the tasks that write there.
 func (s *Server) collectFiles() {
 	var writer *collect.Writer
-	var known *core.Core
+	// source is the core that the writer has been told about. A roll-back replaces the server's.
+	var source *core.Core
 	for s.ctx.Err() == nil {
 		s.Await(s.ctx, (*core.Core).HasCollecting)
-		var news []collect.News
-		var end int64
+		var updates []collect.News
+		var outputEnd int64
 		err := s.Read(s.ctx, func(c *core.Core) {
-			// A core that has been read back from the journal may not have all that the writer has heard.
-			if c != known {
-				known, writer = c, s.newCollector()
+			// A core that has been read back from the journal may not have all that the writer has been told.
+			if c != source {
+				source = c
+				writer = s.newCollector()
 			}
 			if s.problem == nil {
-				news, end = c.Collect(writer.Knows), c.OutputEnd()
+				updates = c.Collect(writer.Knows)
+				outputEnd = c.OutputEnd()
 			}
 		})
-		for err != nil && s.pause(storePause/10) {
-			// The news holds once its commit is stored, unless that is rolled back.
+		for err != nil {
+			if !s.sleep(retryInterval / 10) {
+				return
+			}
+			// The updates hold once their commit is stored, unless that is rolled back.
 			err = s.Read(s.ctx, func(c *core.Core) {
-				if c != known {
-					news = nil
+				if c != source {
+					updates = nil
 				}
 			})
 		}
-		for i := 0; err == nil && i < len(news); i++ {
-			s.collectJob(writer, news[i], end)
+		for _, update := range updates {
+			s.collectJob(writer, update, outputEnd)
 		}
 	}
 }
 
 func (s *Server) newCollector() *collect.Writer {
-	return &collect.Writer{MayPublish: s.journal.Touch, StoreFound: func(job uint32, path string, length int64) error {
-		return s.changeOnHold(s.ctx, func(c *core.Core) { c.FileFound(job, path, length) })
-	}}
+	return &collect.Writer{
+		MayPublish: s.journal.Touch,
+		StoreFound: func(job uint32, path string, length int64) error {
+			return s.changeOnHold(s.ctx, func(c *core.Core) { c.FileFound(job, path, length) })
+		},
+	}
 }
 
-func (s *Server) collectJob(writer *collect.Writer, news collect.News, end int64) {
-	log := output.NewReader(s.Workspace.Output(), end)
-	defer log.Close()
-	for problem, attempts := range writer.Write(news, log) {
-		s.tell(func(c *core.Core) { c.Written(news.Job, attempts, text.Valid(problem)) })
+func (s *Server) collectJob(writer *collect.Writer, update collect.News, outputEnd int64) {
+	reader := output.NewReader(s.Workspace.Output(), outputEnd)
+	defer reader.Close()
+	for problem, attempts := range writer.Write(update, reader) {
+		s.notify(func(c *core.Core) { c.Written(update.Job, attempts, text.Valid(problem)) })
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/store/journal"
 	"github.com/muster-hpc/muster/internal/transport/wire"
@@ -15,180 +13,83 @@ import (
 
 const (
 	// gatherTime is how long results wait to share a sync.
-	gatherTime = 10 * time.Millisecond
-	tickTime   = 250 * time.Millisecond
-	// storePause lies between tries of a commit that fails.
-	storePause = time.Second
-	// mostUnstored is how much output may wait for the disk before agents are held back.
-	mostUnstored = 16 << 20
-	// They are also held back at so many results, which bounds how long a commit keeps the core. A report counts as some more.
-	heaviestCommit, reportWeight = 20_000, 50
-	mostTurns                    = 4
+	gatherTime   = 10 * time.Millisecond
+	tickInterval = 250 * time.Millisecond
+	// retryInterval lies between the tries of a commit that fails.
+	retryInterval = time.Second
+	// spareTimeout is how long the buffer for output is kept after its last use.
+	spareTimeout = time.Second
 )
+
+var errRolledBack = errors.New("the commit has been undone")
 
 // A commit is one round of storing.
 type commit struct {
-	// settled is closed when the first try has ended, and err is how.
-	settled chan struct{}
-	err     error
-	// taken is closed when it starts to be written.
-	taken  chan struct{}
+	// started is closed when the commit starts to be written.
+	started chan struct{}
+	// done is closed when the first try has ended, and err is how.
+	done chan struct{}
+	err  error
+	// weight measures the reports in the commit, for maxCommitWeight.
 	weight int
 }
 
-func newCommit() *commit { return &commit{settled: make(chan struct{}), taken: make(chan struct{})} }
-
-func signal(channel chan struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
-}
-
-// with lends out the core. A panic ends the server before anyone can take the facts of half a decision.
-func (s *Server) with(use func(*core.Core)) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	defer s.endOnPanic()
-	s.core.SetTime(time.Now())
-	use(s.core)
-}
-
-// tell gives the core an input that nobody waits for.
-func (s *Server) tell(input func(*core.Core)) {
-	s.with(input)
-	signal(s.hurry)
-}
-
-// change gives the core a request, and returns once its consequences are durable.
-func (s *Server) change(ctx context.Context, request func(*core.Core)) error {
-	return s.request(ctx, request, false)
-}
-
-// changeOnHold is change for what leads out of a full disk.
-func (s *Server) changeOnHold(ctx context.Context, request func(*core.Core)) error {
-	return s.request(ctx, request, true)
-}
-
-func (s *Server) request(ctx context.Context, request func(*core.Core), evenOnHold bool) (err error) {
-	var pending *commit
-	s.with(func(c *core.Core) {
-		switch {
-		case s.problem != nil:
-			err = s.problem
-		case s.hold != nil && !evenOnHold:
-			err = s.hold.reason
-		default:
-			request(c)
-			pending = s.next
-		}
-	})
-	// Unlike the errors that follow, this one says that the request has had no effect.
-	if err != nil {
-		return connect.NewError(connect.CodeFailedPrecondition, err)
-	}
-	signal(s.hurry)
-	return s.waitFor(ctx, pending, nil)
-}
-
-// Read implements query.Source.
-func (s *Server) Read(ctx context.Context, look func(*core.Core)) (err error) {
-	var pending *commit
-	s.with(func(c *core.Core) {
-		look(c)
-		err, pending = s.problem, s.writing
-		if facts, _ := c.Unstored(); facts {
-			pending = s.next
-			signal(s.nudge)
-		}
-	})
-	return s.waitFor(ctx, pending, err)
-}
-
-func (s *Server) waitFor(ctx context.Context, pending *commit, err error) error {
-	if err == nil && pending == nil {
-		err = context.Cause(s.ctx)
-	} else if err == nil {
-		select {
-		case <-pending.settled:
-			err = pending.err
-		case <-ctx.Done():
-			err = context.Cause(ctx)
-		case <-s.ctx.Done():
-			err = context.Cause(s.ctx)
-		}
-	}
-	if err != nil {
-		return connect.NewError(connect.CodeUnavailable, err)
-	}
-	return nil
-}
-
-// Await implements query.Source.
-func (s *Server) Await(ctx context.Context, ready func(*core.Core) bool) {
-	for {
-		var done bool
-		var next *commit
-		if s.with(func(c *core.Core) { done, next = ready(c), s.next }); done || s.ctx.Err() != nil {
-			return
-		}
-		select {
-		case <-next.settled:
-			if next.err != nil {
-				return
-			}
-		case <-ctx.Done():
-			return
-		case <-s.ctx.Done():
-			return
-		}
-	}
+func newCommit() *commit {
+	return &commit{started: make(chan struct{}), done: make(chan struct{})}
 }
 
 // commitLoop stores what was decided while the previous commit was under way, so a slow disk gives larger batches.
 func (s *Server) commitLoop() error {
-	ticker, gather := time.NewTicker(tickTime), time.NewTimer(0)
+	ticker := time.NewTicker(tickInterval)
 	defer ticker.Stop()
-	lastTick, writeTime := time.Now(), time.Duration(0)
+	gather := time.NewTimer(0)
+	lastTick := time.Now()
+	// writeTime is a moving average of how long a commit takes.
+	var writeTime time.Duration
+	// spare is the last commit's buffer for output, which the core fills again.
 	var spare []byte
 	var lastOutput time.Time
 	for {
 		began := time.Now()
-		effects, current := s.take(spare, writeTime)
+		effects, current := s.beginCommit(spare, writeTime)
 		if s.ctx.Err() != nil {
 			return nil
 		}
-		switch err := s.store(effects, current); {
-		case errors.Is(err, errRolledBack):
+		err := s.store(effects, current)
+		if errors.Is(err, errRolledBack) {
 			continue
-		case err != nil:
+		}
+		if err != nil {
 			return err
 		}
-		s.act(effects, current)
+		s.finishCommit(effects, current)
 		s.storedEnd = effects.Output.End()
-		if s.hold != nil && time.Since(s.hold.triedAt) > storePause {
-			s.tryToGoOn()
+		if s.hold != nil && time.Since(s.hold.triedAt) > retryInterval {
+			s.tryToEndHold()
 		}
-		if spare = effects.Output.Data; len(spare) > 0 {
+		spare = effects.Output.Data
+		if len(spare) > 0 {
 			lastOutput = began
 		}
 		if len(effects.Facts) > 0 {
 			writeTime += (time.Since(began) - writeTime) / 8
 		}
+
 		select {
-		case <-s.hurry:
-		case <-s.nudge:
+		case <-s.commitNow:
+		case <-s.commitSoon:
 			gather.Reset(gatherTime - time.Since(began))
 			select {
 			case <-gather.C:
-			case <-s.hurry:
+			case <-s.commitNow:
 			}
-		case chore := <-s.chores:
-			chore()
+		case work := <-s.maintenance:
+			work()
 		case <-ticker.C:
 			// Time in which the server was stopped or stuck does not count against any node's lease.
-			s.with(func(c *core.Core) { c.Tick(min(time.Since(lastTick), 2*tickTime)) })
-			if lastTick = time.Now(); time.Since(lastOutput) > time.Second {
+			s.withCore(func(c *core.Core) { c.Tick(min(time.Since(lastTick), 2*tickInterval)) })
+			lastTick = time.Now()
+			if time.Since(lastOutput) > spareTimeout {
 				spare = nil
 			}
 		case <-s.ctx.Done():
@@ -197,78 +98,71 @@ func (s *Server) commitLoop() error {
 	}
 }
 
-func (s *Server) take(spare []byte, writeTime time.Duration) (effects core.Effects, current *commit) {
-	s.with(func(c *core.Core) {
+// beginCommit takes the core's effects. What is decided from here on goes into the next commit.
+func (s *Server) beginCommit(spare []byte, writeTime time.Duration) (effects core.Effects, current *commit) {
+	s.withCore(func(c *core.Core) {
 		// A result waits once at the agent and once here.
 		c.SetRoundTrip(wire.ReportDelay + gatherTime + 2*writeTime)
-		effects, current = c.Take(spare), s.next
-		s.next, s.writing = newCommit(), current
+		effects = c.Take(spare)
+		current = s.next
+		s.writing = current
+		s.next = newCommit()
 	})
+	// It is nil if the core has panicked.
 	if current != nil {
-		close(current.taken)
+		close(current.started)
 	}
 	return effects, current
 }
 
-var errRolledBack = errors.New("the commit has been undone")
-
-// store puts work on hold if it fails. On hold it tries until it succeeds, as only the user can make room. A temporary server
-// has no one to wait for.
+// store puts work on hold if it fails. On hold it tries until it succeeds, as only the user can make room. A temporary
+// server has no one to wait for.
 func (s *Server) store(effects core.Effects, current *commit) error {
 	for {
 		err := s.write(effects)
-		switch {
-		case err == nil || errors.Is(err, journal.ErrRevoked):
+		if err == nil || errors.Is(err, journal.ErrRevoked) {
 			return err
-		case s.Temporary:
+		}
+		if s.Temporary {
 			return errors.Join(fmt.Errorf("the workspace cannot be written: %w", err), s.dropUnstored(effects))
-		case s.hold == nil && s.rollBack(effects, current, err):
+		}
+		reason := holdReason(err)
+		s.stall(current, reason)
+		if s.hold == nil && s.rollBack(effects, reason) {
 			return errRolledBack
 		}
-		s.stall(current, holdReason(err))
-		if !s.pause(storePause) {
+		if !s.sleep(retryInterval) {
 			return err
 		}
 	}
 }
 
+// write syncs the output before the journal, which points into it.
 func (s *Server) write(effects core.Effects) error {
 	write := func() error {
-		err := s.output.Store(effects.Output)
-		if err == nil && len(effects.Facts) > 0 {
-			err = s.journal.Append(effects.Facts)
+		if err := s.output.Store(effects.Output); err != nil {
+			return err
 		}
-		return err
+		if len(effects.Facts) == 0 {
+			return nil
+		}
+		return s.journal.Append(effects.Facts)
 	}
-	if s.hold == nil {
-		return write()
+	if s.hold != nil {
+		return s.Workspace.WithReserve(write)
 	}
-	return s.Workspace.WithReserve(write)
+	return write()
 }
 
-func (s *Server) stall(current *commit, problem error) {
-	if current.err != nil {
-		return
-	}
-	s.Log.Print(problem)
-	s.with(func(*core.Core) {
-		s.problem = problem
-		for _, waiting := range []*commit{current, s.next} {
-			if waiting.err == nil {
-				waiting.err = problem
-				close(waiting.settled)
-			}
-		}
-	})
-}
-
-func (s *Server) act(effects core.Effects, current *commit) {
-	s.with(func(*core.Core) {
-		// The commit after a stalled one has failed its waiters too, so the problem lasts until that is stored.
-		if s.writing = nil; s.next.err == nil {
+// finishCommit sends the orders and answers of a commit that has been stored.
+func (s *Server) finishCommit(effects core.Effects, current *commit) {
+	s.withCore(func(*core.Core) {
+		s.writing = nil
+		if s.next.err == nil {
 			s.problem = nil
 		} else {
-			signal(s.hurry)
+			// The commit after a stalled one has failed its waiters too, so the problem lasts until that is stored.
+			signal(s.commitNow)
 		}
 		for id, orders := range effects.Orders {
 			if session := s.sessions[id]; session != nil {
@@ -277,14 +171,36 @@ func (s *Server) act(effects core.Effects, current *commit) {
 		}
 		for _, id := range effects.Dropped {
 			if session := s.sessions[id]; session != nil {
-				session.send(nil)
+				session.closeAfterSending()
 			}
 		}
 	})
 	if current.err == nil {
-		close(current.settled)
+		close(current.done)
 	}
 	for _, order := range effects.Batch {
-		go s.carryOut(order)
+		if order.Submit {
+			go s.submitPilot(order)
+		} else {
+			go s.clearPilot(order)
+		}
+	}
+}
+
+// betweenCommits has the commit loop do some work, which may thus use the workspace's files. No lease runs meanwhile.
+func (s *Server) betweenCommits(ctx context.Context, work func()) error {
+	done := make(chan struct{})
+	workAndTell := func() {
+		work()
+		close(done)
+	}
+	select {
+	case s.maintenance <- workAndTell:
+		<-done
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-s.ctx.Done():
+		return context.Cause(s.ctx)
 	}
 }

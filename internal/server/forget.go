@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,8 +19,12 @@ import (
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
-// endingTimeout is how long a forget waits for a cancelled job's tasks to exit.
-const endingTimeout = 45 * time.Second
+const (
+	// endingTimeout is how long a forget waits for a cancelled job's tasks to exit.
+	endingTimeout = 45 * time.Second
+	// stallTimeout is how long it waits for a stalled commit to be stored in the room that it has freed.
+	stallTimeout = 5 * retryInterval
+)
 
 // Forget frees the disk once its fact is durable. What a crash or a fault keeps it from freeing, the next one frees.
 func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetResponse, error) {
@@ -34,7 +37,8 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 	var gaps output.Gaps
 	response, err := decideBy(ctx, s.changeOnHold, func(c *core.Core) (*pb.ForgetResponse, error) {
 		err := c.Forget(request.Jobs)
-		compaction, gaps = c.Compaction(), c.Freed()
+		compaction = c.Compaction()
+		gaps = c.Freed()
 		return &pb.ForgetResponse{}, err
 	})
 	if err != nil {
@@ -46,16 +50,17 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 		}
 	}
 	for _, job := range request.Jobs {
-		s.targets.forget(job)
+		s.published.forget(job)
 		warn("a cluster's files stay", os.RemoveAll(s.Workspace.ClusterFiles(job)))
 	}
 	err = s.betweenCommits(ctx, func() {
 		warn("some output keeps its room", output.Free(s.Workspace.Output(), gaps, s.storedEnd))
 		err := s.journal.Rewrite(compaction)
-		if warn("the journal keeps its size", err); errors.Is(err, journal.ErrRevoked) {
+		warn("the journal keeps its size", err)
+		if errors.Is(err, journal.ErrRevoked) {
 			s.end(err)
 		}
-		s.tryToGoOn()
+		s.tryToEndHold()
 	})
 	debug.FreeOSMemory()
 	return response, err
@@ -65,50 +70,52 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 func (s *Server) awaitEnds(ctx context.Context, jobs []uint32) {
 	ctx, cancel := context.WithTimeout(ctx, endingTimeout)
 	defer cancel()
-	for ended := false; ctx.Err() == nil; {
+	for ctx.Err() == nil {
+		var ended bool
 		s.Await(ctx, func(c *core.Core) bool {
 			ended = !c.Ending(jobs)
 			return ended
 		})
-		if ended || !s.pause(gatherTime) {
+		if ended || !s.sleep(gatherTime) {
 			return
 		}
 	}
 }
 
 // freeWhileStalled gives up output before that can be recorded, since recording needs the room.
-func (s *Server) freeWhileStalled(ctx context.Context, jobs []uint32) (err error) {
-	var stalled bool
+func (s *Server) freeWhileStalled(ctx context.Context, jobs []uint32) error {
+	var isStalled bool
+	var refusal error
 	var gaps output.Gaps
-	s.with(func(c *core.Core) {
-		if stalled = s.problem != nil; stalled {
-			err, gaps = c.Forget(jobs), c.Freed()
+	s.withCore(func(c *core.Core) {
+		isStalled = s.problem != nil
+		if isStalled {
+			refusal = c.Forget(jobs)
+			gaps = c.Freed()
 		}
 	})
-	if !stalled || err != nil {
-		return query.Refusal(err)
+	if !isStalled || refusal != nil {
+		return query.Refusal(refusal)
 	}
 	// A fault shows when this is repeated after the commit.
 	_ = output.Free(s.Workspace.Output(), gaps, math.MaxInt64)
-	for began := time.Now(); time.Since(began) < 5*storePause && ctx.Err() == nil && s.pause(gatherTime); {
-		if s.with(func(*core.Core) { err = s.problem }); err == nil {
+	if err := s.awaitEndOfStall(ctx); err != nil {
+		return connect.NewError(connect.CodeResourceExhausted, fmt.Errorf(
+			"that has not freed enough; the jobs are forgotten, and that is recorded once there is room: %w", err))
+	}
+	return nil
+}
+
+// awaitEndOfStall returns the problem if that lasts.
+func (s *Server) awaitEndOfStall(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
+	problem := errStopped
+	for ctx.Err() == nil && s.sleep(gatherTime) {
+		s.withCore(func(*core.Core) { problem = s.problem })
+		if problem == nil {
 			return nil
 		}
 	}
-	return connect.NewError(connect.CodeResourceExhausted,
-		fmt.Errorf("that has not freed enough; the jobs are forgotten, and that is recorded once there is room: %w", cmp.Or(err, errStopped)))
-}
-
-// betweenCommits lends out the workspace's files. No lease runs meanwhile.
-func (s *Server) betweenCommits(ctx context.Context, chore func()) error {
-	done := make(chan struct{})
-	select {
-	case s.chores <- func() { chore(); close(done) }:
-		<-done
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	}
+	return problem
 }

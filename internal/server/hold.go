@@ -9,17 +9,18 @@ import (
 	"github.com/muster-hpc/muster/internal/store/journal"
 )
 
-// A commit that cannot be stored has had no effect, and agents keep all that they have sent. So the server goes back to what the
-// journal holds, as after a crash, and puts work on hold. Then a cancel, a forget or a stop can be stored, in the reserve's room.
+// A commit that cannot be stored has had no effect, and agents keep all that they have sent. So the server goes back to
+// what the journal holds, as after a crash, and puts work on hold. Then a cancel, a forget or a stop can be stored, in
+// the reserve's room. While not even that can be stored, the server is stalled, and Server.problem is set.
 
-// leastRoom is how much more than its reserve the workspace must take for work to go on.
-const leastRoom = 64 << 10
+// minFreeBytes is how much more than its reserve the workspace must take for work to go on.
+const minFreeBytes = 64 << 10
 
 type hold struct {
 	reason error
-	// needs is the size of the commit that failed.
-	needs   int
-	triedAt time.Time
+	// neededBytes is the size of the commit that failed.
+	neededBytes int
+	triedAt     time.Time
 }
 
 func holdReason(cause error) error {
@@ -27,25 +28,47 @@ func holdReason(cause error) error {
 		"Free some room, or `muster cancel` a job and `muster forget` it", cause)
 }
 
-// rollBack reports whether it has taken the server back to its last commit.
-func (s *Server) rollBack(failed core.Effects, current *commit, cause error) bool {
-	reason := holdReason(cause)
-	s.stall(current, reason)
-	stored := core.New()
-	if s.dropUnstored(failed) != nil || journal.Replay(s.Workspace.Journal(), stored.Apply) != nil {
+// stall fails those who wait for a commit that cannot be stored, or for the one after it, and refuses new requests.
+func (s *Server) stall(current *commit, problem error) {
+	if current.err != nil {
+		return
+	}
+	s.Log.Error("a commit has failed", "error", problem)
+	s.withCore(func(*core.Core) {
+		s.problem = problem
+		for _, pending := range []*commit{current, s.next} {
+			if pending.err == nil {
+				pending.err = problem
+				close(pending.done)
+			}
+		}
+	})
+}
+
+// rollBack takes a stalled server back to its last commit, and puts work on hold. It reports whether it could.
+func (s *Server) rollBack(failed core.Effects, reason error) bool {
+	if err := s.dropUnstored(failed); err != nil {
 		return false
 	}
-	s.with(func(before *core.Core) {
+	stored := core.New()
+	if err := journal.Replay(s.Workspace.Journal(), stored.Apply); err != nil {
+		return false
+	}
+	s.withCore(func(before *core.Core) {
 		stored.SetTime(time.Now())
 		stored.Serve(s.settings)
 		stored.Hold(reason.Error())
 		if stopping := before.Stopping(); stopping != "" {
 			stored.Stop(stopping)
 		}
-		close(s.next.taken)
-		s.core, s.next, s.writing, s.problem = stored, newCommit(), nil, nil
-		s.hold = &hold{reason: reason, needs: max(leastRoom, len(failed.Output.Data)), triedAt: time.Now()}
-		// Their agents send again what has not been stored.
+		s.core = stored
+		// Agents that are held back wait for this.
+		close(s.next.started)
+		s.next = newCommit()
+		s.writing = nil
+		s.problem = nil
+		s.hold = &hold{reason: reason, neededBytes: max(minFreeBytes, len(failed.Output.Data)), triedAt: time.Now()}
+		// The agents reconnect, and send again what has not been stored.
 		s.closeSessions()
 	})
 	return true
@@ -55,18 +78,18 @@ func (s *Server) dropUnstored(failed core.Effects) error {
 	return errors.Join(s.journal.DropUnstored(), s.output.CutAt(failed.Output.Position))
 }
 
-// tryToGoOn ends a hold once there is room. It is for the commit loop, between commits.
-func (s *Server) tryToGoOn() {
+// tryToEndHold ends a hold if there is room. It is for the commit loop, between commits.
+func (s *Server) tryToEndHold() {
 	if s.hold == nil {
 		return
 	}
 	s.hold.triedAt = time.Now()
 	_ = s.Workspace.FillReserve() // The try that follows finds out whether there is room.
-	if s.output.Try(s.storedEnd, s.hold.needs) != nil {
+	if err := s.output.Try(s.storedEnd, s.hold.neededBytes); err != nil {
 		return
 	}
-	s.Log.Print("the workspace can be written again")
-	s.with(func(c *core.Core) {
+	s.Log.Info("the workspace can be written again")
+	s.withCore(func(c *core.Core) {
 		c.Hold("")
 		s.hold = nil
 	})

@@ -16,11 +16,41 @@ import (
 	"github.com/muster-hpc/muster/internal/node/host"
 )
 
-// surroundings are what the server knows beside the core's state: its own host, and who is connected.
-type surroundings struct {
-	mutex   sync.Mutex
-	gauges  gauge.Log
-	callers map[net.Conn]caller
+// The monitor also shows two things that the core does not know: the server's own host, and who is connected.
+
+// hostGauges are the recent readings of the server's host.
+type hostGauges struct {
+	mutex sync.Mutex
+	log   gauge.Log
+}
+
+func (s *Server) readGauges() {
+	var meter host.Meter
+	meter.Read()
+	for wait := time.Second; s.sleep(wait); wait = gauge.Interval {
+		reading := meter.Read()
+		s.gauges.mutex.Lock()
+		s.gauges.log.Add(reading, time.Now().UnixNano())
+		s.gauges.mutex.Unlock()
+	}
+}
+
+func (a api) ListWorkers(ctx context.Context, request *pb.ListWorkersRequest) (*pb.WorkerList, error) {
+	list, err := a.Service.ListWorkers(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	gauges := &a.server.gauges
+	gauges.mutex.Lock()
+	defer gauges.mutex.Unlock()
+	list.Server = gauges.log.Last(gauge.Kept)
+	return list, nil
+}
+
+// callers are the clients that are connected.
+type callers struct {
+	mutex  sync.Mutex
+	byConn map[net.Conn]caller
 }
 
 type caller struct {
@@ -34,44 +64,29 @@ func withConnection(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connectionKey{}, conn)
 }
 
-func (s *surroundings) noteCaller(request *http.Request) {
-	conn, header := request.Context().Value(connectionKey{}).(net.Conn), request.Header.Get(origin.Header)
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if _, known := s.callers[conn]; header != "" && !known {
-		s.callers[conn] = caller{header, time.Now().UnixNano()}
+func (c *callers) add(request *http.Request) {
+	header := request.Header.Get(origin.Header)
+	if header == "" {
+		return
+	}
+	conn := request.Context().Value(connectionKey{}).(net.Conn)
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if _, known := c.byConn[conn]; !known {
+		c.byConn[conn] = caller{origin: header, since: time.Now().UnixNano()}
 	}
 }
 
-func (s *surroundings) noteConnection(conn net.Conn, state http.ConnState) {
-	if state == http.StateClosed {
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		delete(s.callers, conn)
-	}
+func (c *callers) remove(conn net.Conn) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	delete(c.byConn, conn)
 }
 
-func (s *Server) readGauges() {
-	var meter host.Meter
-	meter.Read()
-	for pause := time.Second; s.pause(pause); pause = gauge.Interval {
-		reading := meter.Read()
-		s.around.mutex.Lock()
-		s.around.gauges.Add(reading, time.Now().UnixNano())
-		s.around.mutex.Unlock()
-	}
-}
-
-func (a api) ListWorkers(ctx context.Context, request *pb.ListWorkersRequest) (*pb.WorkerList, error) {
-	list, err := a.Service.ListWorkers(ctx, request)
-	if err != nil {
-		return nil, err
-	}
-	around := &a.server.around
-	around.mutex.Lock()
-	defer around.mutex.Unlock()
-	list.Server = around.gauges.Last(gauge.Kept)
-	return list, nil
+func (c *callers) list() []caller {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.Collect(maps.Values(c.byConn))
 }
 
 func (a api) ListClients(ctx context.Context, request *pb.Empty) (*pb.ClientList, error) {
@@ -79,17 +94,20 @@ func (a api) ListClients(ctx context.Context, request *pb.Empty) (*pb.ClientList
 	if err != nil {
 		return nil, err
 	}
-	known := map[string]*pb.Client{}
+	byOrigin := map[string]*pb.Client{}
 	for _, client := range list.Clients {
-		known[origin.Encode(client.Origin)] = client
+		byOrigin[origin.Encode(client.Origin)] = client
 	}
-	around := &a.server.around
-	around.mutex.Lock()
-	defer around.mutex.Unlock()
-	for _, c := range around.callers {
-		client := cmp.Or(known[c.origin], &pb.Client{Origin: origin.Decode(c.origin), Since: c.since})
-		client.Connected, client.Since, known[c.origin] = true, min(client.Since, c.since), client
+	for _, caller := range a.server.callers.list() {
+		client := byOrigin[caller.origin]
+		if client == nil {
+			client = &pb.Client{Origin: origin.Decode(caller.origin), Since: caller.since}
+			byOrigin[caller.origin] = client
+		}
+		client.Connected = true
+		client.Since = min(client.Since, caller.since)
 	}
-	list.Clients = slices.SortedFunc(maps.Values(known), func(a, b *pb.Client) int { return cmp.Compare(a.Since, b.Since) })
+	oldestFirst := func(a, b *pb.Client) int { return cmp.Compare(a.Since, b.Since) }
+	list.Clients = slices.SortedFunc(maps.Values(byOrigin), oldestFirst)
 	return list, nil
 }

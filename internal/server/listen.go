@@ -44,12 +44,13 @@ func (s *Server) listen() (net.Listener, error) {
 func (s *Server) addresses(bound *net.TCPAddr) workspace.Server {
 	server := workspace.Server{Host: s.self.Host, PID: s.self.PID, Local: bound.String()}
 	ownPort := strconv.Itoa(bound.Port)
-	hosts := s.Advertise
 	if bound.IP.IsUnspecified() {
 		server.Local = net.JoinHostPort("127.0.0.1", ownPort)
 	}
+	var hosts []string
 	switch {
-	case len(hosts) > 0:
+	case len(s.Advertise) > 0:
+		hosts = s.Advertise
 	case bound.IP.IsUnspecified():
 		hosts = append(interfaceAddresses(), s.self.Host)
 	case !bound.IP.IsLoopback():

@@ -15,60 +15,67 @@ import (
 
 const (
 	// commandTimeout bounds one of a batch system's commands.
-	commandTimeout = 2 * time.Minute
+	commandTimeout       = 2 * time.Minute
+	maxConcurrentCancels = 4
 	// firstPoll is soon, to settle what an earlier server left, but late enough for live agents to have come back.
-	firstPoll   = 4 * time.Second
+	firstPoll = 4 * time.Second
+	// promptPoll is how soon after a submission a batch.Prompt is asked.
 	promptPoll  = 500 * time.Millisecond
 	logInterval = 500 * time.Millisecond
+	// maxLogsPerSecond is for the sake of a shared file system.
+	maxLogsPerSecond = 50
 )
 
-func problem(err error) string {
+// errorText words an error for a fact, in which "" stands for none.
+func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
 	return text.Valid(err.Error())
 }
 
-func (s *Server) carryOut(order core.BatchOrder) {
-	if order.Submit {
-		batchID, err := s.submit(order)
-		s.Log.Printf("pool %s: pilot %d: submitted %q %s", order.Pool.Name, order.ID, batchID, problem(err))
-		s.tell(func(c *core.Core) { c.PilotSubmitted(order.ID, batchID, problem(err)) })
-		signal(s.submitted[order.System])
-		return
-	}
-	err := s.cancel(order.PilotRef)
-	if err == nil {
-		pilot.RemoveFiles(s.Workspace, order.ID, order.Failed)
+// submitPilot carries out an order to submit, and tells the core how that went.
+func (s *Server) submitPilot(order core.BatchOrder) {
+	batchID, err := s.submit(order)
+	if err != nil {
+		s.Log.Warn("cannot submit a pilot", "pool", order.Pool.Name, "pilot", order.ID, "error", err)
 	} else {
-		s.Log.Printf("pilot %d: %v", order.ID, err)
+		s.Log.Info("submitted a pilot", "pool", order.Pool.Name, "pilot", order.ID, "batch_id", batchID)
 	}
-	s.tell(func(c *core.Core) { c.PilotCleared(order.ID, problem(err)) })
+	s.notify(func(c *core.Core) { c.PilotSubmitted(order.ID, batchID, errorText(err)) })
+	signal(s.submitted[order.System])
 }
 
 func (s *Server) submit(order core.BatchOrder) (batchID string, err error) {
-	pool := order.Pool
-	system, err := systems.Named(pool.System)
+	system, err := systems.Named(order.Pool.System)
 	if err != nil {
 		return "", err
 	}
-	files, err := pilot.Prepare(order.ID, true, s.credentials, pilot.Ticket(s.Workspace, system, pool))
+	files, err := pilot.Prepare(order.ID, true, s.credentials, pilot.Ticket(s.Workspace, system, order.Pool))
 	if err != nil {
 		return "", err
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, commandTimeout)
 	defer cancel()
 	return system.Submit(ctx, batch.Launch{
-		Pool: pool, Tag: order.Tag, Files: files, Env: systems.Outside(os.Environ()), Number: order.ID, Others: order.Others,
+		Pool:   order.Pool,
+		Tag:    order.Tag,
+		Files:  files,
+		Env:    systems.Outside(os.Environ()),
+		Number: order.ID,
+		Others: order.Others,
 	})
 }
 
-func (s *Server) jobOf(p core.PilotRef) batch.Job {
-	job := batch.Job{ID: p.BatchID, Tag: p.Tag, Adopted: p.Adopted, Pool: p.Pool, Files: pilot.Files(s.Workspace, p.ID, "")}
-	if !p.Adopted {
-		job.Binary, _ = pilot.OwnBinary(s.Workspace)
+// clearPilot takes a pilot out of its batch system and removes its files, and tells the core how that went.
+func (s *Server) clearPilot(order core.BatchOrder) {
+	err := s.cancel(order.PilotRef)
+	if err != nil {
+		s.Log.Warn("cannot cancel a pilot", "pilot", order.ID, "error", err)
+	} else {
+		pilot.RemoveFiles(s.Workspace, order.ID, order.Failed)
 	}
-	return job
+	s.notify(func(c *core.Core) { c.PilotCleared(order.ID, errorText(err)) })
 }
 
 func (s *Server) cancel(p core.PilotRef) error {
@@ -79,104 +86,142 @@ func (s *Server) cancel(p core.PilotRef) error {
 	if err != nil {
 		return err
 	}
-	s.clearing <- struct{}{}
-	defer func() { <-s.clearing }()
+	s.cancelSlots <- struct{}{}
+	defer func() { <-s.cancelSlots }()
 	ctx, cancel := context.WithTimeout(s.ctx, commandTimeout)
 	defer cancel()
-	return system.Cancel(ctx, batch.Job{ID: p.BatchID, Tag: p.Tag, Pool: p.Pool, Files: pilot.Files(s.Workspace, p.ID, "")})
+	return system.Cancel(ctx, s.batchJob(p))
 }
 
-func (s *Server) watched() (pilots []core.PilotRef) {
-	s.with(func(c *core.Core) { pilots = c.Watched() })
+func (s *Server) batchJob(p core.PilotRef) batch.Job {
+	files := pilot.Files(s.Workspace, p.ID, "")
+	return batch.Job{ID: p.BatchID, Tag: p.Tag, Adopted: p.Adopted, Pool: p.Pool, Files: files}
+}
+
+func (s *Server) watchedPilots() (pilots []core.PilotRef) {
+	s.withCore(func(c *core.Core) { pilots = c.Watched() })
 	return pilots
 }
 
-// pollBatchSystem is the only caller of Query: once in each interval, whoever is watching. submitted is nil
-// unless the system is a batch.Prompt.
-func (s *Server) pollBatchSystem(system batch.System, submitted <-chan struct{}) {
-	for pause := min(firstPoll, s.Poll); ; {
+func (s *Server) startPollers() {
+	for _, system := range systems.All() {
+		var submitted chan struct{}
+		if _, isPrompt := system.(batch.Prompt); isPrompt {
+			submitted = make(chan struct{}, 1)
+			s.submitted[system.Name()] = submitted
+		}
+		go s.pollLoop(system, submitted)
+	}
+}
+
+// pollLoop is the only caller of Query, so a system is asked once in each interval, however many clients watch.
+// A batch.Prompt is asked soon after a submission, and then less and less often. submitted is nil for other systems.
+func (s *Server) pollLoop(system batch.System, submitted <-chan struct{}) {
+	isPrompt := submitted != nil
+	interval := min(firstPoll, s.Poll)
+	for {
 		select {
 		case <-s.ctx.Done():
 			return
 		case <-submitted:
-			pause = min(pause, promptPoll)
-			s.pause(pause)
-		case <-time.After(pause):
+			interval = min(interval, promptPoll)
+			s.sleep(interval)
+		case <-time.After(interval):
 		}
-		// A connected agent says more than the batch system could.
-		pilots := slices.DeleteFunc(s.watched(), func(p core.PilotRef) bool {
-			return p.System != system.Name() || !p.Unheard && (submitted == nil || !p.Partial) || p.Adopted && submitted != nil
+		pilots := slices.DeleteFunc(s.watchedPilots(), func(p core.PilotRef) bool {
+			return p.System != system.Name() || !needsPoll(p, isPrompt)
 		})
 		if len(pilots) > 0 {
-			if err := s.poll(system, pilots); err != nil {
-				s.Log.Print(err)
-			}
+			s.poll(system, pilots)
 		}
-		if pause = min(pause+pause/2, s.Poll); submitted == nil {
-			pause = s.Poll
+		if isPrompt {
+			interval = min(interval+interval/2, s.Poll)
+		} else {
+			interval = s.Poll
 		}
 	}
 }
 
-func (s *Server) pollBatchSystems() {
-	for _, system := range systems.All() {
-		var submitted chan struct{}
-		if _, prompt := system.(batch.Prompt); prompt {
-			submitted = make(chan struct{}, 1)
-			s.submitted[system.Name()] = submitted
-		}
-		go s.pollBatchSystem(system, submitted)
+// needsPoll is false of most pilots at work, as a connected agent says more than the batch system could.
+func needsPoll(p core.PilotRef, isPrompt bool) bool {
+	if !isPrompt {
+		return p.Unheard
 	}
+	lacksAgents := p.Unheard || p.Partial
+	return lacksAgents && !p.Adopted
 }
 
-func (s *Server) poll(system batch.System, pilots []core.PilotRef) error {
+func (s *Server) poll(system batch.System, pilots []core.PilotRef) {
 	jobs := make([]batch.Job, len(pilots))
 	for i, p := range pilots {
-		jobs[i] = s.jobOf(p)
+		jobs[i] = s.batchJob(p)
+		if !p.Adopted {
+			jobs[i].Binary, _ = pilot.OwnBinary(s.Workspace)
+		}
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, commandTimeout)
 	defer cancel()
 	statuses, err := system.Query(ctx, jobs)
-	for i, status := range statuses {
-		id, detail := pilots[i].ID, text.Valid(status.Detail)
-		if status.State == batch.Ended || status.State == batch.Failed {
-			if messages, _ := pilot.Messages(s.Workspace, id); messages != "" {
-				detail += "\n" + messages
-			} else if _, err := os.Stat(jobs[i].Log); err != nil && status.ID == "" && !pilots[i].Adopted {
-				detail += "\nit wrote no log: it was removed while it waited, or its nodes do not see the workspace"
-			}
-			s.tell(func(c *core.Core) { c.PilotOver(id, status.State == batch.Failed, detail) })
-			continue
-		}
-		s.tell(func(c *core.Core) {
-			if c.PilotSeen(id, status.ID, status.State == batch.Running); status.State != batch.Running && detail != "" {
-				c.PilotNote(id, detail)
-			}
-		})
+	if err != nil {
+		s.Log.Warn("cannot query a batch system", "system", system.Name(), "error", err)
 	}
-	return err
+	for i, status := range statuses {
+		s.noteStatus(pilots[i].ID, jobs[i], status)
+	}
+}
+
+func (s *Server) noteStatus(id uint32, job batch.Job, status batch.Status) {
+	detail := text.Valid(status.Detail)
+	if status.State == batch.Ended || status.State == batch.Failed {
+		detail += s.explainEnd(id, job, status)
+		s.notify(func(c *core.Core) { c.PilotOver(id, status.State == batch.Failed, detail) })
+		return
+	}
+	isRunning := status.State == batch.Running
+	s.notify(func(c *core.Core) {
+		c.PilotSeen(id, status.ID, isRunning)
+		if !isRunning && detail != "" {
+			c.PilotNote(id, detail)
+		}
+	})
+}
+
+// explainEnd returns the lines that a pilot's log adds to the batch system's account of its end.
+func (s *Server) explainEnd(id uint32, job batch.Job, status batch.Status) string {
+	if messages, _ := pilot.Messages(s.Workspace, id); messages != "" {
+		return "\n" + messages
+	}
+	hasVanished := status.ID == "" && !job.Adopted
+	if _, err := os.Stat(job.Log); err != nil && hasVanished {
+		return "\nit wrote no log: it was removed while it waited, or its nodes do not see the workspace"
+	}
+	return ""
 }
 
 // readPilotLogs notices within a second that a pilot has failed to start, at no cost to the batch system.
 func (s *Server) readPilotLogs() {
-	for pause := logInterval; s.pause(pause); {
-		read := 0
-		for _, p := range s.watched() {
-			if !p.Unheard {
-				continue
-			}
-			read++
-			switch messages, exited := pilot.Messages(s.Workspace, p.ID); {
-			case exited:
-				s.tell(func(c *core.Core) { c.PilotOver(p.ID, false, "its agents have exited\n"+messages) })
-			case messages != "":
-				s.tell(func(c *core.Core) {
-					c.PilotSeen(p.ID, "", true)
-					c.PilotNote(p.ID, messages)
-				})
+	interval := logInterval
+	for s.sleep(interval) {
+		logs := 0
+		for _, p := range s.watchedPilots() {
+			if p.Unheard {
+				s.readPilotLog(p.ID)
+				logs++
 			}
 		}
-		// At most 50 files a second, for the sake of a shared file system.
-		pause = max(logInterval, time.Duration(read)*time.Second/50)
+		interval = max(logInterval, time.Duration(logs)*time.Second/maxLogsPerSecond)
+	}
+}
+
+func (s *Server) readPilotLog(id uint32) {
+	messages, exited := pilot.Messages(s.Workspace, id)
+	switch {
+	case exited:
+		s.notify(func(c *core.Core) { c.PilotOver(id, false, "its agents have exited\n"+messages) })
+	case messages != "":
+		s.notify(func(c *core.Core) {
+			c.PilotSeen(id, "", true)
+			c.PilotNote(id, messages)
+		})
 	}
 }

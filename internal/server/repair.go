@@ -21,8 +21,8 @@ type Damage struct {
 	Kept  *pb.Status
 }
 
-// FindDamage reads the whole journal. It returns an error for a fault that Repair cannot mend. If the journal is sound it returns no
-// damage, and how many bytes of the tasks' output are missing.
+// FindDamage reads the whole journal. It returns an error for a fault that Repair cannot mend. If the journal is sound
+// it returns no damage, and how many bytes of the tasks' output are missing.
 func FindDamage(dir workspace.Dir) (_ *Damage, missingOutput int64, err error) {
 	state := core.New()
 	cause := journal.Replay(dir.Journal(), state.Apply)
@@ -33,34 +33,38 @@ func FindDamage(dir workspace.Dir) (_ *Damage, missingOutput int64, err error) {
 	if !journal.IsDamage(cause) {
 		return nil, 0, cause
 	}
-	damage, state := &Damage{Cause: journal.Describe(cause)}, core.New()
+	damage := &Damage{Cause: journal.Describe(cause)}
+	kept := core.New()
 	err = journal.ReplayIntact(dir.Journal(), func(fact *pb.Fact) error {
 		damage.Until = time.Unix(0, fact.Time)
-		return state.Apply(fact)
+		return kept.Apply(fact)
 	})
-	damage.Kept = state.Status()
+	damage.Kept = kept.Status()
 	return damage, 0, err
 }
 
 // Repair takes the workspace back to just before its journal's first damage. It adds a segment, and changes none.
-func Repair(dir workspace.Dir) error {
-	s := &Server{Options: Options{Workspace: dir}, self: proc.Self(), core: core.New()}
-	holder, err := json.Marshal(s.self)
+func Repair(dir workspace.Dir) (err error) {
+	self := proc.Self()
+	holder, err := json.Marshal(self)
 	if err != nil {
 		return err
 	}
-	writer, err := journal.Salvage(dir.Journal(), holder, s.objection, s.core.Apply, func(epoch uint64) error {
-		return output.SetAside(dir.Output(), s.core.OutputEnd(), epoch)
-	})
+	state := core.New()
+	setAsideLaterOutput := func(epoch uint64) error { return output.SetAside(dir.Output(), state.OutputEnd(), epoch) }
+	journalWriter, err := journal.Salvage(dir.Journal(), holder, refuseIfAlive(dir), state.Apply, setAsideLaterOutput)
 	if err != nil {
 		return err
 	}
-	s.core.SetTime(time.Now())
-	s.core.Serve(core.Settings{Epoch: writer.Epoch, Host: s.self.Host, Lease: DefaultLease})
-	s.core.GiveUpNodes("the journal was repaired")
-	effects, log := s.core.Take(nil), output.NewWriter(dir.Output(), writer.Epoch)
-	if err = log.Store(effects.Output); err == nil {
-		err = writer.Append(effects.Facts)
+	outputWriter := output.NewWriter(dir.Output(), journalWriter.Epoch)
+	defer func() { err = errors.Join(err, outputWriter.Close(), journalWriter.Close()) }()
+
+	state.SetTime(time.Now())
+	state.Serve(core.Settings{Epoch: journalWriter.Epoch, Host: self.Host, Lease: DefaultLease})
+	state.GiveUpNodes("the journal was repaired")
+	effects := state.Take(nil)
+	if err := outputWriter.Store(effects.Output); err != nil {
+		return err
 	}
-	return errors.Join(err, log.Close(), writer.Close())
+	return journalWriter.Append(effects.Facts)
 }

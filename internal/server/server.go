@@ -1,4 +1,3 @@
-// Package server feeds the core, commits its facts, carries out its orders, and serves the API.
 package server
 
 import (
@@ -7,8 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"runtime/debug"
@@ -31,6 +29,19 @@ const (
 	DefaultPoll  = time.Minute
 )
 
+const (
+	// Stop waits this long for the nodes to leave, and then this long for the batch systems to end the pilots.
+	nodeStopTimeout  = 45 * time.Second
+	batchStopTimeout = 45 * time.Second
+	// answerTimeout is how long a server that has ended goes on sending the answers that are under way.
+	answerTimeout = time.Second
+)
+
+var (
+	errStopped   = errors.New("the server was stopped")
+	errSuspended = errors.New("the server is exiting")
+)
+
 // Options set up a server.
 type Options struct {
 	Workspace workspace.Dir
@@ -38,15 +49,18 @@ type Options struct {
 	Listen string
 	// Advertise replaces the addresses that other hosts try.
 	Advertise []string
-	// Lease is how long a node may be silent, and Poll how often a batch system is asked about pilots.
-	Lease, Poll time.Duration
-	Temporary   bool
+	// Lease is how long a node may be silent.
+	Lease time.Duration
+	// Poll is how often a batch system is asked about pilots.
+	Poll time.Duration
+	// Temporary is set for a server that lives inside the command that it serves, such as `muster run`.
+	Temporary bool
 	// Disposable workspaces serve one run, and keep no reserve for a full disk.
 	Disposable bool
 	// StopAtOnce gives back what an earlier server left, and nothing more.
 	StopAtOnce bool
 	// Log may be nil.
-	Log *log.Logger
+	Log *slog.Logger
 }
 
 // Server is a running server.
@@ -54,38 +68,49 @@ type Server struct {
 	Options
 	self        proc.Identity
 	credentials *wire.Credentials
-	journal     *journal.Writer
-	output      *output.Writer
+	settings    core.Settings
+	http        *http.Server
+	listener    *unprovenLimiter
+	files       fileBudget
+
+	journal *journal.Writer
+	output  *output.Writer
 	// storedEnd is the committed length of the output log. It belongs to the commit loop.
 	storedEnd int64
-	http      *http.Server
-	lobby     *lobby
-	files     fileBudget
 
-	// ctx ends when the server does, with the cause. Then it lets go of the workspace, and then of its clients.
-	ctx             context.Context
-	end             context.CancelCauseFunc
-	released, ended chan struct{}
-	errClosing      error
-	// hurry asks for a commit at once, and nudge for one soon.
-	hurry, nudge chan struct{}
-	chores       chan func()
-	// turns bounds how many agents' reports are being applied.
-	turns chan struct{}
-	// clearing bounds how many pilots are cancelled at once.
-	clearing chan struct{}
+	// A server ends in three steps. end cancels ctx with the cause, released is closed once the workspace is free for
+	// another server, and ended is closed once the clients have been disconnected.
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	released chan struct{}
+	ended    chan struct{}
+	errClose error
+
+	// commitNow asks for a commit at once, and commitSoon for one within gatherTime.
+	commitNow  chan struct{}
+	commitSoon chan struct{}
+	// maintenance takes work that the commit loop does between commits.
+	maintenance chan func()
+	// reportSlots bounds how many agents' reports are being applied.
+	reportSlots chan struct{}
+	// cancelSlots bounds how many pilots are cancelled at once.
+	cancelSlots chan struct{}
 	// submitted tells the poller of a batch system of a new pilot.
 	submitted map[string]chan struct{}
 
-	around   surroundings
-	meetings meetings
-	targets  *targets
-	settings core.Settings
+	// Each of these has a mutex of its own.
+	gauges    hostGauges
+	callers   callers
+	channels  rendezvous
+	published *publishedFiles
 
+	// mutex guards the fields below it. Take it with withCore.
 	mutex sync.Mutex
 	core  *core.Core
-	// next will hold what is decided now. writing is being stored, or nil.
-	next, writing *commit
+	// next is the commit that will store what is decided now.
+	next *commit
+	// writing is the commit that is being stored, or nil.
+	writing *commit
 	// hold is set while the workspace is full. Only the commit loop changes it.
 	hold *hold
 	// problem is why nothing at all can be stored.
@@ -94,37 +119,25 @@ type Server struct {
 	lastSession uint64
 }
 
-var (
-	errStopped   = errors.New("the server was stopped")
-	errSuspended = errors.New("the server is exiting")
-)
-
 // Start takes over the workspace, and returns once the server answers.
 func Start(options Options) (*Server, error) {
-	if options.Log == nil {
-		options.Log = log.New(io.Discard, "", 0)
-	}
-	s := &Server{
-		Options: options, self: proc.Self(), next: newCommit(), sessions: map[uint64]*session{},
-		released: make(chan struct{}), ended: make(chan struct{}), turns: make(chan struct{}, mostTurns), chores: make(chan func()),
-		hurry: make(chan struct{}, 1), nudge: make(chan struct{}, 1), clearing: make(chan struct{}, 4), submitted: map[string]chan struct{}{},
-	}
-	s.around.callers = map[net.Conn]caller{}
-	s.ctx, s.end = context.WithCancelCause(context.Background())
-	s.targets = newTargets()
-	if err := s.Workspace.WithReserve(s.open); err != nil {
+	s := newServer(options)
+	if err := s.Workspace.WithReserve(s.openWorkspace); err != nil {
 		return nil, err
 	}
 	listener, err := s.listen()
 	if err != nil {
 		return nil, errors.Join(err, s.journal.Close())
 	}
-	s.core.SetTime(time.Now())
 	s.settings = core.Settings{
-		Epoch: s.journal.Epoch, Host: s.self.Host, Temporary: s.Temporary, Lease: s.Lease,
+		Epoch:     s.journal.Epoch,
+		Host:      s.self.Host,
+		Temporary: s.Temporary,
+		Lease:     s.Lease,
 		Loopback:  listener.Addr().(*net.TCPAddr).IP.IsLoopback() && len(s.Advertise) == 0,
 		TagPrefix: "muster-" + strings.ToLower(rand.Text()[:8]),
 	}
+	s.core.SetTime(time.Now())
 	s.core.Serve(s.settings)
 	if !s.Disposable {
 		_ = s.Workspace.FillReserve() // A server must start on a full disk too.
@@ -132,69 +145,113 @@ func Start(options Options) (*Server, error) {
 	if s.StopAtOnce {
 		s.core.Stop(downReason)
 	}
-	s.files = newFileBudget()
-	s.lobby = &lobby{Listener: listener, places: s.files.unproven(), left: make(chan struct{}, 1)}
+	s.listener = newUnprovenLimiter(listener, s.files.unprovenLimit())
 	s.http = s.newHTTPServer()
-	go s.run(s.lobby)
+	go s.run()
 	return s, nil
 }
 
-func (s *Server) open() (err error) {
-	if err = s.Workspace.Create(); err != nil {
-		return err
+func newServer(options Options) *Server {
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
 	}
-	if s.credentials, err = wire.OwnerCredentials(s.Workspace.Key()); err != nil {
+	ctx, end := context.WithCancelCause(context.Background())
+	return &Server{
+		Options:     options,
+		self:        proc.Self(),
+		files:       newFileBudget(),
+		ctx:         ctx,
+		end:         end,
+		released:    make(chan struct{}),
+		ended:       make(chan struct{}),
+		commitNow:   make(chan struct{}, 1),
+		commitSoon:  make(chan struct{}, 1),
+		maintenance: make(chan func()),
+		reportSlots: make(chan struct{}, maxConcurrentReports),
+		cancelSlots: make(chan struct{}, maxConcurrentCancels),
+		submitted:   map[string]chan struct{}{},
+		callers:     callers{byConn: map[net.Conn]caller{}},
+		channels:    rendezvous{byName: map[string]*rendezvousPoint{}},
+		published:   newPublishedFiles(),
+		next:        newCommit(),
+		sessions:    map[uint64]*session{},
+	}
+}
+
+// openWorkspace claims the workspace, and reads the core's state from its journal.
+func (s *Server) openWorkspace() error {
+	if err := s.Workspace.Create(); err != nil {
 		return err
 	}
 	holder, err := json.Marshal(s.self)
 	if err != nil {
 		return err
 	}
+	s.credentials, err = wire.OwnerCredentials(s.Workspace.Key())
+	if err != nil {
+		return err
+	}
 	s.core = core.New()
-	if s.journal, err = journal.Open(s.Workspace.Journal(), holder, s.objection, s.core.Apply); err != nil {
+	s.journal, err = journal.Open(s.Workspace.Journal(), holder, refuseIfAlive(s.Workspace), s.core.Apply)
+	if err != nil {
 		return err
 	}
 	s.output = output.NewWriter(s.Workspace.Output(), s.journal.Epoch)
 	return nil
 }
 
-func (s *Server) run(listener net.Listener) {
+func (s *Server) run() {
 	defer close(s.ended)
-	go func() { s.end(s.http.ServeTLS(listener, "", "")) }()
-	go s.showLife()
+	go func() { s.end(s.http.ServeTLS(s.listener, "", "")) }()
+	go s.keepClaimFresh()
 	go s.readGauges()
-	s.pollBatchSystems()
+	s.startPollers()
 	go s.readPilotLogs()
 	go s.collectFiles()
+
 	s.end(s.commitLoop())
-	_ = listener.Close()
-	s.with(func(*core.Core) { s.closeSessions() })
+
+	_ = s.listener.Close()
+	s.withCore(func(*core.Core) { s.closeSessions() })
 	if errors.Is(context.Cause(s.ctx), errStopped) {
 		_ = s.Workspace.Withdraw()
 	}
-	s.errClosing = errors.Join(s.output.Close(), s.journal.Close())
+	s.errClose = errors.Join(s.output.Close(), s.journal.Close())
 	close(s.released)
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+
+	ctx, cancel := context.WithTimeout(context.Background(), answerTimeout)
 	defer cancel()
-	if s.http.Shutdown(ctx) != nil {
+	if err := s.http.Shutdown(ctx); err != nil {
 		_ = s.http.Close()
 	}
 }
 
-// endOnPanic is deferred where net/http would recover, and go on.
+// endOnPanic is deferred wherever net/http would recover from a panic and go on.
 func (s *Server) endOnPanic() {
-	if cause := recover(); cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic value.
+	cause := recover()
+	if cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // It is a panic value.
 		s.end(fmt.Errorf("internal error: %v\n%s", cause, debug.Stack()))
+	}
+}
+
+// sleep returns early if the server ends. It reports whether the server still runs.
+func (s *Server) sleep(d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-s.ctx.Done():
+		return false
 	}
 }
 
 // Wait returns when the server has ended, with the cause if nobody asked it to.
 func (s *Server) Wait() error {
 	<-s.ended
-	if err := context.Cause(s.ctx); !errors.Is(err, errStopped) && !errors.Is(err, errSuspended) {
-		return err
+	cause := context.Cause(s.ctx)
+	if errors.Is(cause, errStopped) || errors.Is(cause, errSuspended) {
+		return s.errClose
 	}
-	return s.errClosing
+	return cause
 }
 
 // Suspend ends the server and leaves its pilots at work, to be found by the next one.
@@ -202,22 +259,16 @@ func (s *Server) Suspend() { s.end(errSuspended) }
 
 // Stop evicts all tasks, gives the pilots back and ends the server. It describes the pilots that are left.
 func (s *Server) Stop(reason string) (left []string, err error) {
-	const nodeTimeout, batchTimeout = 45 * time.Second, 45 * time.Second
-	stopped := func(c *core.Core) (done bool) {
-		done, left = c.Stopped()
-		return done
+	if err := s.changeOnHold(s.ctx, func(c *core.Core) { c.Stop(reason) }); err != nil {
+		return nil, err
 	}
-	for _, step := range []struct {
-		act     func(*core.Core)
-		timeout time.Duration
-	}{{func(c *core.Core) { c.Stop(reason) }, nodeTimeout}, {(*core.Core).Abandon, batchTimeout}} {
-		if err := s.changeOnHold(s.ctx, step.act); err != nil {
-			return nil, err
-		}
-		ctx, cancel := context.WithTimeout(s.ctx, step.timeout)
-		s.Await(ctx, stopped)
-		cancel()
+	s.awaitStopped(nodeStopTimeout)
+
+	if err := s.changeOnHold(s.ctx, (*core.Core).Abandon); err != nil {
+		return nil, err
 	}
+	left = s.awaitStopped(batchStopTimeout)
+
 	var hasPilots bool
 	if err := s.changeOnHold(s.ctx, func(c *core.Core) { hasPilots = c.HasPilots() }); err != nil {
 		return left, err
@@ -227,4 +278,15 @@ func (s *Server) Stop(reason string) (left []string, err error) {
 	}
 	s.end(errStopped)
 	return left, nil
+}
+
+// awaitStopped describes the pilots that are left when the core has stopped or the time is up.
+func (s *Server) awaitStopped(timeout time.Duration) (left []string) {
+	ctx, cancel := context.WithTimeout(s.ctx, timeout)
+	defer cancel()
+	s.Await(ctx, func(c *core.Core) (stopped bool) {
+		stopped, left = c.Stopped()
+		return stopped
+	})
+	return left
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -15,76 +16,89 @@ import (
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
-const helloTimeout = 30 * time.Second
+const (
+	// helloTimeout is how long a new connection has for its first message.
+	helloTimeout = 30 * time.Second
+
+	maxConcurrentReports = 4
+	// maxUnstoredBytes is how much output may wait for the disk before agents are held back.
+	maxUnstoredBytes = 16 << 20
+	// Agents are also held back at maxCommitWeight, which bounds how long a commit keeps the core. A result weighs 1,
+	// and its report weighs reportWeight on top.
+	maxCommitWeight = 20_000
+	reportWeight    = 50
+)
 
 // A session is one connection from an agent.
 type session struct {
-	conn  *tls.Conn
+	conn   *tls.Conn
+	queued chan struct{}
+
 	mutex sync.Mutex
+	// queue has the orders that are not yet written. A nil in it closes the connection.
 	queue []*pb.Orders
-	added chan struct{}
 }
 
-// send never blocks, so that a slow node cannot hold up a commit. nil closes the connection.
-func (n *session) send(orders *pb.Orders) {
-	n.mutex.Lock()
-	n.queue = append(n.queue, orders)
-	n.mutex.Unlock()
-	signal(n.added)
+// send never blocks, so that a slow node cannot hold up a commit.
+func (s *session) send(orders *pb.Orders) {
+	s.mutex.Lock()
+	s.queue = append(s.queue, orders)
+	s.mutex.Unlock()
+	signal(s.queued)
 }
 
-func (n *session) write(heartbeat time.Duration, closed <-chan struct{}) {
+func (s *session) closeAfterSending() { s.send(nil) }
+
+func (s *session) takeQueue() []*pb.Orders {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	queue := s.queue
+	s.queue = nil
+	return queue
+}
+
+func (s *session) writeLoop(heartbeat time.Duration, closed <-chan struct{}) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-n.added:
+		case <-s.queued:
 		case <-ticker.C:
-			n.send(&pb.Orders{})
+			s.send(&pb.Orders{})
 		case <-closed:
 			return
 		}
-		n.mutex.Lock()
-		queue := n.queue
-		n.queue = nil
-		n.mutex.Unlock()
-		for _, orders := range queue {
-			if orders == nil || wire.Send(n.conn, orders) != nil {
-				_ = n.conn.Close()
+		for _, orders := range s.takeQueue() {
+			if orders == nil || wire.Send(s.conn, orders) != nil {
+				_ = s.conn.Close()
 				return
 			}
 		}
 	}
 }
 
-func (s *Server) serveAgent(conn *tls.Conn) {
+// serveAgent serves one connection from its hello to its end. pilot is 0 if the agent has the owner's key.
+func (s *Server) serveAgent(conn *tls.Conn, pilot uint32) {
 	hello := &pb.Hello{}
-	if wire.Receive(conn, hello, helloTimeout) != nil {
+	if err := wire.Receive(conn, hello, helloTimeout); err != nil {
 		return
 	}
-	state := conn.ConnectionState()
-	pilot, owner := s.credentials.Peer(&state)
-	if objection := checkHello(hello); objection != nil || !owner && pilot == 0 {
-		_ = wire.Send(conn, &pb.Orders{Orders: []*pb.Order{{Kind: &pb.Order_Stop{Stop: fmt.Sprint(objection)}}}})
+	if err := checkHello(hello); err != nil {
+		stop := &pb.Order{Kind: &pb.Order_Stop{Stop: err.Error()}}
+		_ = wire.Send(conn, &pb.Orders{Orders: []*pb.Order{stop}})
 		return
 	}
-	n, closed := &session{conn: conn, added: make(chan struct{}, 1)}, make(chan struct{})
+	agent := &session{conn: conn, queued: make(chan struct{}, 1)}
+	closed := make(chan struct{})
 	defer close(closed)
-	go n.write(core.Settings{Lease: s.Lease}.Heartbeat(), closed)
-	var id uint64
-	s.tell(func(c *core.Core) {
-		if hello.Node == 0 && hello.Death == "" && !s.files.admits(c, 1) {
-			return
-		}
-		s.lastSession++
-		id, s.sessions[s.lastSession] = s.lastSession, n
-		c.Join(id, pilot, hello)
-	})
+	go agent.writeLoop(s.settings.Heartbeat(), closed)
+
+	id := s.join(agent, pilot, hello)
 	if id == 0 {
 		return
 	}
 	s.readReports(id, conn)
-	s.tell(func(c *core.Core) {
+	s.notify(func(c *core.Core) {
 		delete(s.sessions, id)
 		c.Disconnect(id)
 	})
@@ -92,79 +106,113 @@ func (s *Server) serveAgent(conn *tls.Conn) {
 
 func checkHello(hello *pb.Hello) error {
 	if hello.Protocol != wire.AgentVersion {
-		older := map[bool]string{true: "agent", false: "server"}[hello.Protocol < wire.AgentVersion]
-		return fmt.Errorf("the agent speaks protocol %d and the server %d: upgrade the %s's muster", hello.Protocol, wire.AgentVersion, older)
+		older := "server"
+		if hello.Protocol < wire.AgentVersion {
+			older = "agent"
+		}
+		return fmt.Errorf("the agent speaks protocol %d and the server %d: upgrade the %s's muster",
+			hello.Protocol, wire.AgentVersion, older)
 	}
+	// A guardian that reports its agent's death offers nothing.
 	if hello.Death != "" {
 		return nil
 	}
 	if hello.Agent == "" || hello.Offer.GetName() == "" {
-		return fmt.Errorf("the agent has no id or no name")
+		return errors.New("the agent has no id or no name")
 	}
 	return spec.CheckOffer(hello.Offer.Resources, hello.Offer.Attributes)
 }
 
-func (s *Server) readReports(id uint64, conn net.Conn) {
-	var payload []byte
-	for err := error(nil); err == nil && s.ctx.Err() == nil; {
-		if payload, err = wire.ReceiveRaw(conn, s.Lease+helloTimeout, payload); err == nil {
-			err = s.takeReport(id, payload)
+// join returns the session's number, or 0 if the server has no file to spare for a new node.
+func (s *Server) join(agent *session, pilot uint32, hello *pb.Hello) (id uint64) {
+	isNewNode := hello.Node == 0 && hello.Death == ""
+	s.notify(func(c *core.Core) {
+		if isNewNode && !s.files.admits(c, 1) {
+			return
 		}
+		s.lastSession++
+		id = s.lastSession
+		s.sessions[id] = agent
+		c.Join(id, pilot, hello)
+	})
+	return id
+}
+
+func (s *Server) readReports(id uint64, conn net.Conn) {
+	var buffer []byte
+	for s.ctx.Err() == nil {
+		payload, err := wire.ReceiveRaw(conn, s.Lease+helloTimeout, buffer)
+		if err != nil {
+			return
+		}
+		if err := s.applyReport(id, payload); err != nil {
+			return
+		}
+		buffer = payload
 		// A heartbeat ends a stream of large reports, and frees their room.
-		if len(payload) < cap(payload)/4 {
-			payload = nil
+		if len(buffer) < cap(buffer)/4 {
+			buffer = nil
 		}
 	}
 }
 
-// takeReport returns once the core has the report, which on hold may take long.
-func (s *Server) takeReport(id uint64, payload []byte) error {
+// applyReport returns once the core has the report, which on hold may take long.
+func (s *Server) applyReport(id uint64, payload []byte) error {
 	for {
-		taken, err := s.offerReport(id, payload)
-		if taken || err != nil || !s.pause(tickTime) {
+		applied, err := s.tryReport(id, payload)
+		if applied || err != nil {
 			return err
 		}
+		if !s.sleep(tickInterval) {
+			return nil
+		}
 	}
 }
 
-// offerReport waits for a turn first. So thousands of agents queue with their reports still small, and not ahead of clients.
-func (s *Server) offerReport(id uint64, payload []byte) (taken bool, _ error) {
-	s.turns <- struct{}{}
-	defer func() { <-s.turns }()
+// tryReport waits for a slot before it decodes. So thousands of agents queue with their reports still small, and not
+// ahead of clients.
+func (s *Server) tryReport(id uint64, payload []byte) (applied bool, _ error) {
+	s.reportSlots <- struct{}{}
+	defer func() { <-s.reportSlots }()
 	report := &pb.Report{}
 	if err := proto.Unmarshal(payload, report); err != nil {
 		return false, err
 	}
-	var backlog *commit
-	s.with(func(c *core.Core) {
-		if taken = c.Admit(id, report); !taken {
+	// full is the commit that has the report, if that can take no more.
+	var full *commit
+	s.withCore(func(c *core.Core) {
+		applied = c.Admit(id, report)
+		if !applied {
 			return
 		}
 		c.Report(id, report)
 		s.next.weight += reportWeight + len(report.Results)
-		if _, bytes := c.Unstored(); bytes > mostUnstored || s.next.weight > heaviestCommit {
-			backlog = s.next
+		_, unstoredBytes := c.Unstored()
+		if unstoredBytes > maxUnstoredBytes || s.next.weight > maxCommitWeight {
+			full = s.next
 		}
 	})
-	switch {
-	case !taken:
-	case report.Hungry || backlog != nil:
-		signal(s.hurry)
-	case report.Sequence != 0:
-		signal(s.nudge)
+	if !applied {
+		return false, nil
 	}
-	if backlog != nil {
+	switch {
+	case full != nil:
+		signal(s.commitNow)
 		select {
-		case <-backlog.taken:
+		case <-full.started:
 		case <-s.ctx.Done():
 		}
+	case report.Hungry:
+		signal(s.commitNow)
+	case report.Sequence != 0:
+		signal(s.commitSoon)
 	}
-	return taken, nil
+	return true, nil
 }
 
-// closeSessions needs the mutex.
+// closeSessions needs the server's mutex.
 func (s *Server) closeSessions() {
-	for _, n := range s.sessions {
-		_ = n.conn.NetConn().Close()
+	for _, session := range s.sessions {
+		_ = session.conn.NetConn().Close()
 	}
 }

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -21,45 +20,64 @@ type transfer struct {
 	server  *Server
 	pilot   uint32
 	request *pb.StageRequest
-	line    *stage.Line
+	conn    *stage.Line
 }
 
-func (s *Server) serveStaging(conn *tls.Conn) {
-	state := conn.ConnectionState()
-	pilot, owner := s.credentials.Peer(&state)
-	t := transfer{server: s, pilot: pilot, request: &pb.StageRequest{}}
-	if !owner && pilot == 0 || wire.Receive(conn, t.request, helloTimeout) != nil {
+// A receivedTree is an output that has arrived, and is not yet in its place.
+type receivedTree struct {
+	draft *stage.Draft
+	place string
+}
+
+// serveStaging serves one connection, which carries one request. pilot is 0 if the agent has the owner's key.
+func (s *Server) serveStaging(conn *tls.Conn, pilot uint32) {
+	request := &pb.StageRequest{}
+	if err := wire.Receive(conn, request, helloTimeout); err != nil {
 		return
 	}
 	select {
 	case s.files.transfers <- struct{}{}:
 		defer func() { <-s.files.transfers }()
 	default:
-		return
+		return // The agent tries again.
 	}
-	defer context.AfterFunc(s.ctx, func() { _ = conn.NetConn().Close() })()
-	t.line = stage.NewLine(conn)
-	defer t.line.Linger()
-	passages, err := t.passages()
-	if err == nil && t.request.Out {
-		err = t.receive(passages)
-	} else if err == nil {
-		err = t.send(passages)
-	}
+	stop := s.closeAtEnd(conn)
+	defer stop()
+	t := transfer{server: s, pilot: pilot, request: request, conn: stage.NewLine(conn)}
+	defer t.conn.Linger()
+	err := t.run()
 	if err != nil && !errors.Is(err, stage.ErrBroken) {
-		_ = t.line.Say(nil, err)
+		_ = t.conn.Say(nil, err)
 	}
 }
 
-// passages have absolute paths for the outside.
-func (t transfer) passages() (passages []spec.Passage, _ error) {
+func (t transfer) run() error {
+	passages, err := t.passages()
+	if err != nil {
+		return err
+	}
+	if t.request.Out {
+		return t.receiveOutputs(passages)
+	}
+	for i, passage := range passages {
+		if err := t.sendInput(passage, t.request.Files[i].Look); err != nil {
+			return fmt.Errorf("on %s: %w", t.server.self.Host, err)
+		}
+	}
+	return nil
+}
+
+// passages works out the paths of the request's files, which are absolute on the server's side. It fails with
+// stage.ErrUnwanted unless the node holds the attempt.
+func (t transfer) passages() ([]spec.Passage, error) {
 	var staged spec.Staged
 	var folder string
 	var wanted bool
-	t.server.with(func(c *core.Core) { staged, folder, wanted = c.Staging(t.pilot, t.request) })
+	t.server.withCore(func(c *core.Core) { staged, folder, wanted = c.Staging(t.pilot, t.request) })
 	if !wanted {
 		return nil, stage.ErrUnwanted
 	}
+	var passages []spec.Passage
 	for _, file := range t.request.Files {
 		passage, err := staged.Passage(t.request.Out, file)
 		if err != nil {
@@ -68,8 +86,9 @@ func (t transfer) passages() (passages []spec.Passage, _ error) {
 		passage.Outside = stage.Under(folder, passage.Outside)
 		passages = append(passages, passage)
 	}
+	maySendMadeFiles := t.request.Out && spec.CarriesAll(staged.Template)
 	for _, name := range text.Strings(t.request.Made) {
-		if !t.request.Out || !spec.CarriesAll(staged.Template) || !filepath.IsLocal(name) {
+		if !maySendMadeFiles || !filepath.IsLocal(name) {
 			return nil, fmt.Errorf("%q is not a file that the task may send", name)
 		}
 		passages = append(passages, spec.Passage{Inside: name, Outside: stage.Under(folder, name)})
@@ -77,51 +96,65 @@ func (t transfer) passages() (passages []spec.Passage, _ error) {
 	return passages, nil
 }
 
-func (t transfer) send(passages []spec.Passage) (err error) {
-	for i, passage := range passages {
-		var version []byte
-		if tree := (stage.Tree{Path: passage.Outside}); !t.request.Files[i].Look {
-			err = t.line.Send(tree)
-		} else if version, err = tree.Version(); err == nil {
-			err = t.line.Say(version, nil)
-		}
-		if err != nil {
-			return fmt.Errorf("on %s: %w", t.server.self.Host, err)
-		}
+func (t transfer) sendInput(passage spec.Passage, onlyVersion bool) error {
+	tree := stage.Tree{Path: passage.Outside}
+	if !onlyVersion {
+		return t.conn.Send(tree)
 	}
-	return nil
+	version, err := tree.Version()
+	if err != nil {
+		return err
+	}
+	return t.conn.Say(version, nil)
 }
 
-// receive publishes nothing until all has arrived.
-func (t transfer) receive(passages []spec.Passage) error {
-	if err := t.line.Say(nil, nil); err != nil {
+// receiveOutputs publishes nothing until all has arrived.
+func (t transfer) receiveOutputs(passages []spec.Passage) error {
+	if err := t.conn.Say(nil, nil); err != nil {
 		return err
 	}
 	var umask fs.FileMode
-	t.server.with(func(c *core.Core) { umask = fs.FileMode(c.UmaskOf(t.request.Job)) })
-	drafts, places := make([]*stage.Draft, len(passages)), make([]string, len(passages))
-	for i, passage := range passages {
-		draft, err := stage.NewDraft(passage.Outside, true)
-		if err == nil {
-			defer draft.Discard()
-			draft.Umask = umask
-			err = t.line.Receive(draft)
+	t.server.withCore(func(c *core.Core) { umask = fs.FileMode(c.UmaskOf(t.request.Job)) })
+	var trees []receivedTree
+	defer func() {
+		for _, tree := range trees {
+			tree.draft.Discard()
 		}
-		if err == nil {
-			places[i], err = draft.Place(passage.Outside, filepath.Base(passage.Inside))
-		}
-		if drafts[i] = draft; err != nil {
+	}()
+	for _, passage := range passages {
+		tree, err := t.receiveTree(passage, umask)
+		if err != nil {
 			return fmt.Errorf("%s: %w", passage.Inside, err)
 		}
+		trees = append(trees, tree)
 	}
-	if err := t.publish(drafts, places); err != nil {
+	if err := t.publish(trees); err != nil {
 		return err
 	}
-	for i, draft := range drafts {
-		if err := draft.Settle(places[i]); err != nil {
+	for i, tree := range trees {
+		if err := tree.draft.Settle(tree.place); err != nil {
 			return fmt.Errorf("%s: %w", passages[i].Inside, err)
 		}
-		draft.Discard()
+		// The draft's folder must be gone before the task counts as done.
+		tree.draft.Discard()
 	}
-	return t.line.Say(nil, nil)
+	return t.conn.Say(nil, nil)
+}
+
+func (t transfer) receiveTree(passage spec.Passage, umask fs.FileMode) (receivedTree, error) {
+	draft, err := stage.NewDraft(passage.Outside, true)
+	if err != nil {
+		return receivedTree{}, err
+	}
+	draft.Umask = umask
+	if err := t.conn.Receive(draft); err != nil {
+		draft.Discard()
+		return receivedTree{}, err
+	}
+	place, err := draft.Place(passage.Outside, filepath.Base(passage.Inside))
+	if err != nil {
+		draft.Discard()
+		return receivedTree{}, err
+	}
+	return receivedTree{draft, place}, nil
 }

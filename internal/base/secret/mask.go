@@ -2,7 +2,6 @@
 package secret
 
 import (
-	"io"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,12 +100,4 @@ func MaskWords(words []string) []string {
 		previous = word
 	}
 	return shown
-}
-
-// Writer masks each write by itself, so it suits a logger, which writes whole lines.
-type Writer struct{ To io.Writer }
-
-func (w Writer) Write(line []byte) (int, error) {
-	_, err := io.WriteString(w.To, Mask(string(line)))
-	return len(line), err
 }

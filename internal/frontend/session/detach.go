@@ -138,7 +138,7 @@ func Serve(ctx context.Context, options server.Options, starter io.WriteCloser) 
 	}
 	_, _ = io.WriteString(starter, serverReady)
 	_ = starter.Close()
-	options.Log.Printf("started as process %d", os.Getpid())
+	options.Log.Info("the server has started", "pid", os.Getpid())
 	// A login node that is shut down must not take the pilots with it.
 	context.AfterFunc(ctx, running.Suspend)
 	return running.Wait()

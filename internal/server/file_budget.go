@@ -10,21 +10,23 @@ import (
 )
 
 const (
-	mostUnproven = 1024
+	maxUnproven      = 1024
+	filesPerTransfer = 4
+	filesPerChannel  = 2
 	// ownFiles are kept for the workspace, batch commands and clients.
 	ownFiles = 128
 )
 
-// A fileBudget shares out the files that this process may open, so that connections never keep it from its journal. Whoever
-// is turned away tries again.
+// A fileBudget shares out the files that this process may open, so that connections never keep it from its journal.
+// Whoever is refused tries again.
 type fileBudget struct {
 	limit int
-	// transfers has a place for each connection that stages files.
+	// transfers has a slot for each connection that stages files.
 	transfers chan struct{}
 
 	// These belong to the server's mutex.
-	channels   int
-	turnedAway time.Time
+	channels    int
+	lastRefusal time.Time
 }
 
 func newFileBudget() fileBudget {
@@ -34,21 +36,22 @@ func newFileBudget() fileBudget {
 	return fileBudget{limit: files, transfers: make(chan struct{}, files/32)}
 }
 
-func (f *fileBudget) unproven() int { return min(mostUnproven, f.limit/8) }
+func (f *fileBudget) unprovenLimit() int { return min(maxUnproven, f.limit/8) }
 
-// admits reports whether there is room for connections that last. It counts nodes that are away, as they are always let back in.
+// admits reports whether there is room for so many more lasting connections. It counts nodes that are away, as they
+// are always let back in.
 func (f *fileBudget) admits(c *core.Core, connections int) bool {
-	const forEachTransfer = 4
-	room := f.limit - f.unproven() - forEachTransfer*cap(f.transfers) - min(ownFiles, f.limit/2)
-	fits := c.LiveNodes()+2*f.channels+connections <= room
-	if !fits {
-		f.turnedAway = time.Now()
+	reserved := f.unprovenLimit() + filesPerTransfer*cap(f.transfers) + min(ownFiles, f.limit/2)
+	used := c.LiveNodes() + filesPerChannel*f.channels
+	if reserved+used+connections > f.limit {
+		f.lastRefusal = time.Now()
+		return false
 	}
-	return fits
+	return true
 }
 
 func (f *fileBudget) warnings() []string {
-	if time.Since(f.turnedAway) > helloTimeout {
+	if time.Since(f.lastRefusal) > helloTimeout {
 		return nil
 	}
 	return []string{fmt.Sprintf("nodes or Python interpreters are kept waiting, as the server may open only %s files: "+
