@@ -23,7 +23,7 @@ func Create(path string, content io.Reader) error {
 // Link gives a file a second name, unless that is taken.
 func Link(draft, path string) error {
 	// NFS may repeat a link whose answer was lost, and report that our own file is in the way.
-	if err := os.Link(draft, path); err != nil && !sameFile(draft, path) {
+	if err := os.Link(draft, path); err != nil && !SameFile(draft, path) {
 		return err
 	}
 	return nil
@@ -35,28 +35,45 @@ func Replace(path string, content io.Reader, mode os.FileMode) error {
 	if err != nil {
 		return err
 	}
-	if err = os.Rename(draft, path); err != nil {
+	if err := os.Rename(draft, path); err != nil {
 		_ = os.Remove(draft)
+		return err
 	}
-	return err
+	return nil
 }
 
+// writeDraft makes a durable file with a hidden name beside path, and returns that name.
 func writeDraft(path string, content io.Reader, mode os.FileMode) (string, error) {
 	file, err := os.CreateTemp(filepath.Dir(path), ".draft-")
 	if err != nil {
 		return "", err
 	}
-	_, err = io.Copy(file, content)
-	if err = errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+	err = fill(file, content, mode)
+	if err := errors.Join(err, file.Close()); err != nil {
 		_ = os.Remove(file.Name())
+		return "", err
 	}
-	return file.Name(), err
+	return file.Name(), nil
 }
 
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
+func fill(file *os.File, content io.Reader, mode os.FileMode) error {
+	if _, err := io.Copy(file, content); err != nil {
+		return err
+	}
+	if err := file.Chmod(mode); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+// SameFile reports whether two paths lead to one file or folder.
+func SameFile(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
 }
 
 // Sync makes a file's contents, or a folder's entries, durable.
@@ -77,7 +94,7 @@ func WriteSynced(file *os.File, data []byte, offset int64) error {
 	return file.Sync()
 }
 
-// Tail returns at most the last limit bytes of a regular file.
+// Tail returns at most the last limit bytes of a regular file, and nothing of any other kind.
 func Tail(path string, limit int64) ([]byte, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil, err

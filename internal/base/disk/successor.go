@@ -17,8 +17,8 @@ type Successor struct {
 	place string
 }
 
-// NewSuccessor starts one with up to so many bytes of the old file, whose permissions it takes. If there is no old file it makes
-// one, and any folders, under the umask.
+// NewSuccessor starts one with up to so many bytes of the old file, whose permissions it takes. If there is no old file
+// it makes one, and any folders, under the umask.
 func NewSuccessor(path string, kept int64, umask fs.FileMode) (*Successor, error) {
 	file, err := create(path, umask)
 	if !errors.Is(err, fs.ErrExist) {
@@ -29,17 +29,11 @@ func NewSuccessor(path string, kept int64, umask fs.FileMode) (*Successor, error
 	if err != nil {
 		return nil, err
 	}
-	info, err := old.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = fmt.Errorf("%s is not a plain file", path)
-	}
-	if err == nil {
-		path, err = filepath.EvalSymlinks(path)
-	}
+	info, place, err := resolvePlainFile(old)
 	if err != nil {
 		return nil, errors.Join(err, old.Close())
 	}
-	draft := filepath.Join(filepath.Dir(path), ".muster-"+rand.Text())
+	draft := filepath.Join(filepath.Dir(place), ".muster-"+rand.Text())
 	file, err = os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600)
 	if errors.Is(err, fs.ErrPermission) {
 		// The folder takes no new files, so the old one has to do.
@@ -49,13 +43,29 @@ func NewSuccessor(path string, kept int64, umask fs.FileMode) (*Successor, error
 	if err != nil {
 		return nil, err
 	}
-	s := &Successor{File: file, place: path}
-	_, err = io.Copy(file, io.LimitReader(old, kept))
-	if err = errors.Join(err, file.Chmod(info.Mode().Perm())); err != nil {
+	s := &Successor{File: file, place: place}
+	if _, err := io.Copy(file, io.LimitReader(old, kept)); err != nil {
+		s.Discard()
+		return nil, err
+	}
+	if err := file.Chmod(info.Mode().Perm()); err != nil {
 		s.Discard()
 		return nil, err
 	}
 	return s, nil
+}
+
+// resolvePlainFile returns a file's path with all links followed.
+func resolvePlainFile(file *os.File) (info fs.FileInfo, path string, err error) {
+	info, err = file.Stat()
+	if err != nil {
+		return nil, "", err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, "", fmt.Errorf("%s is not a plain file", file.Name())
+	}
+	path, err = filepath.EvalSymlinks(file.Name())
+	return info, path, err
 }
 
 func create(path string, umask fs.FileMode) (*os.File, error) {

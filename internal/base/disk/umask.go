@@ -8,7 +8,8 @@ import (
 	"syscall"
 )
 
-// Umask returns this process's. Where it can, it does not set it for a moment, which would reach other threads' files.
+// Umask returns this process's umask. It prefers /proc, since the system call can read the mask only by changing it for
+// a moment, which would reach other threads' files.
 func Umask() fs.FileMode {
 	status, _ := os.ReadFile("/proc/self/status")
 	if match := regexp.MustCompile(`\nUmask:\s*([0-7]+)`).FindSubmatch(status); match != nil {

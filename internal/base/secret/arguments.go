@@ -26,7 +26,8 @@ func maskVariables(words []string) (shown []string) {
 	for _, word := range words {
 		variable, attached := strings.CutPrefix(word, "--env=")
 		_, value, _ := strings.Cut(variable, "=")
-		if value != "" && (attached || previous == "--env") {
+		isVariable := attached || previous == "--env"
+		if isVariable && value != "" {
 			shown = append(shown, strings.TrimSuffix(word, value)+Masked)
 		} else {
 			shown = append(shown, word)

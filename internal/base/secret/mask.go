@@ -14,14 +14,17 @@ const Masked = "***"
 
 const (
 	// name is how the name of a secret ends. PASSWORD_FILE, max_tokens and --sort-key are none.
-	name = `(?:(?i:passw(?:or)?d|passphrase|secret|token|credentials?|(?:api|access|account|secret|private)[_.-]?key(?:_base)?|` +
-		`(?:\b|_)pass|[_;]pwd)|_KEY)\d*`
+	name = `(?:(?i:passw(?:or)?d|passphrase|secret|token|credentials?|` +
+		`(?:api|access|account|secret|private)[_.-]?key(?:_base)?|(?:\b|_)pass|[_;]pwd)|_KEY)\d*`
 	// option takes the next word as its value.
 	option = `--[\w.-]*` + name
 	quoted = `"(?:\\.|[^"\\])*"`
-	// value is a word of shell text, less the punctuation at its end.
-	value = `(?:(?:` + quoted + `|'[^']*'|\$\([^)]*\))(?:\\.|` + quoted + `|'[^']*')*(?:(?:\\.|\S)*[^\s;,'")])?|(?:\\.|\S)*[^\s;,'")])`
-	user  = `://[^\s/:@]*:`
+	// bareWord is unquoted shell text, less the punctuation at its end.
+	bareWord = `(?:\\.|\S)*[^\s;,'")]`
+	// quotedWord starts with quotes or a command substitution.
+	quotedWord = `(?:` + quoted + `|'[^']*'|\$\([^)]*\))(?:\\.|` + quoted + `|'[^']*')*(?:` + bareWord + `)?`
+	value      = `(?:` + quotedWord + `|` + bareWord + `)`
+	user       = `://[^\s/:@]*:`
 	// password may hold / and @, which people do not escape. Digits and a slash are a port and a path.
 	password = `(?:\d+|\d*[^\d/\s]\S*)`
 )
@@ -80,7 +83,10 @@ var (
 
 // IsName reports whether a column of that name holds secrets. In a table, a bare "token" is mostly a word of a text.
 func IsName(column string) bool {
-	return mayHoldSecret(column) && wholeName().MatchString(column) && !strings.EqualFold(column, "token")
+	if strings.EqualFold(column, "token") {
+		return false
+	}
+	return mayHoldSecret(column) && wholeName().MatchString(column)
 }
 
 // MaskWords is Mask for a command's arguments.
@@ -88,9 +94,11 @@ func MaskWords(words []string) []string {
 	shown := slices.Clone(words)
 	previous := ""
 	for i, word := range words {
-		isScript := previous == "-c" || previous == "--shell" || i == 0 && !strings.HasPrefix(word, "-")
+		isCommand := i == 0 && !strings.HasPrefix(word, "-")
+		isScript := isCommand || previous == "-c" || previous == "--shell"
+		followsSecretOption := mayHoldSecret(previous) && wholeOption().MatchString(previous)
 		switch {
-		case mayHoldSecret(previous) && wholeOption().MatchString(previous) && !strings.HasPrefix(word, "--"):
+		case followsSecretOption && !strings.HasPrefix(word, "--"):
 			shown[i] = Masked
 		case !isScript && mayHoldSecret(word):
 			shown[i] = Mask(wholeValue().ReplaceAllString(word, "${1}${2}"+Masked+"${3}"))

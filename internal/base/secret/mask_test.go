@@ -8,24 +8,27 @@ import (
 )
 
 func TestSecretsInTextAreMasked(t *testing.T) {
-	for given, want := range map[string]string{
-		"zk://me:pw@a:2181,b:2181/mesos":                                                          "zk://me:***@a:2181,b:2181/mesos",
-		"cannot reach postgres://me:p/w@1@db/x: refused":                                          "cannot reach postgres://me:***@db/x: refused",
-		"redis://:1234@cache":                                                                     "redis://:***@cache",
-		"git clone https://ghp_0123456789abcdefghij@host/x":                                       "git clone https://***@host/x",
-		"curl 'https://host/x?access_token=pw'":                                                   "curl 'https://host/x?access_token=***'",
-		"export HF_TOKEN=pw; module load x":                                                       "export HF_TOKEN=***; module load x",
-		`PGPASSWORD="p \" w" DB_PASS='it'\''s pw' psql`:                                           "PGPASSWORD=*** DB_PASS=*** psql",
-		`WANDB_KEY=p\ w MYSQL_PWD=$(echo cHc= | base64 -d) run`:                                   "WANDB_KEY=*** MYSQL_PWD=*** run",
-		`env "A_TOKEN=p w" 'B_SECRET=p w' run`:                                                    `env "A_TOKEN=***" 'B_SECRET=***' run`,
-		"aws_secret_access_key = pw\nregion = x":                                                  "aws_secret_access_key = ***\nregion = x",
-		"login --password pw --api-key=pw --user me":                                              "login --password *** --api-key=*** --user me",
-		`curl -H "Authorization: Bearer p.w" x`:                                                   `curl -H "Authorization: Bearer ***" x`,
-		`{"user": "me", "password": "p\"w"}`:                                                      `{"user": "me", "password": "***"}`,
-		`[{"name":"A","value":"1"},{"name":"TOKEN","value":"pw"},{"value":"pw","name":"SECRET"}]`: `[{"name":"A","value":"1"},{"name":"TOKEN","value":"***"},{"value":"***","name":"SECRET"}]`,
+	for _, c := range []struct{ given, want string }{
+		{"zk://me:pw@a:2181,b:2181/mesos", "zk://me:***@a:2181,b:2181/mesos"},
+		{"cannot reach postgres://me:p/w@1@db/x: refused", "cannot reach postgres://me:***@db/x: refused"},
+		{"redis://:1234@cache", "redis://:***@cache"},
+		{"git clone https://ghp_0123456789abcdefghij@host/x", "git clone https://***@host/x"},
+		{"curl 'https://host/x?access_token=pw'", "curl 'https://host/x?access_token=***'"},
+		{"export HF_TOKEN=pw; module load x", "export HF_TOKEN=***; module load x"},
+		{`PGPASSWORD="p \" w" DB_PASS='it'\''s pw' psql`, "PGPASSWORD=*** DB_PASS=*** psql"},
+		{`WANDB_KEY=p\ w MYSQL_PWD=$(echo cHc= | base64 -d) run`, "WANDB_KEY=*** MYSQL_PWD=*** run"},
+		{`env "A_TOKEN=p w" 'B_SECRET=p w' run`, `env "A_TOKEN=***" 'B_SECRET=***' run`},
+		{"aws_secret_access_key = pw\nregion = x", "aws_secret_access_key = ***\nregion = x"},
+		{"login --password pw --api-key=pw --user me", "login --password *** --api-key=*** --user me"},
+		{`curl -H "Authorization: Bearer p.w" x`, `curl -H "Authorization: Bearer ***" x`},
+		{`{"user": "me", "password": "p\"w"}`, `{"user": "me", "password": "***"}`},
+		{
+			`[{"name":"A","value":"1"},{"name":"TOKEN","value":"pw"},{"value":"pw","name":"SECRET"}]`,
+			`[{"name":"A","value":"1"},{"name":"TOKEN","value":"***"},{"value":"***","name":"SECRET"}]`,
+		},
 	} {
-		if got := Mask(given); got != want {
-			t.Errorf("%s\ngave %s\nwant %s", given, got, want)
+		if got := Mask(c.given); got != c.want {
+			t.Errorf("%s\ngave %s\nwant %s", c.given, got, c.want)
 		}
 	}
 }
@@ -33,7 +36,8 @@ func TestSecretsInTextAreMasked(t *testing.T) {
 func TestOtherTextIsLeftAlone(t *testing.T) {
 	for _, given := range []string{
 		"ssh://me@host:22", "docker://registry:5000/image@sha256:ab", "http://host:80/ for me@example.org",
-		"train --max-tokens 5 --tokenizer=bert --sort-key=name bypass=1 PWD=/a", "PASSWORD_FILE=/a login --password-stdin -v",
+		"train --max-tokens 5 --tokenizer=bert --sort-key=name bypass=1 PWD=/a",
+		"PASSWORD_FILE=/a login --password-stdin -v",
 		"Permission denied (publickey,password).", "invalid token: expired", "if token == 3:", "TOKEN= run",
 	} {
 		if got := Mask(given); got != given {
@@ -66,7 +70,11 @@ func TestMaskingFieldsLeavesTheOriginal(t *testing.T) {
 	}
 	with := func(secret string) item {
 		one := func() item {
-			return item{Reason: "TOKEN=" + secret, Command: []string{"--password", secret}, Attributes: map[string]string{"token": secret, "rack": "7"}}
+			return item{
+				Reason:     "TOKEN=" + secret,
+				Command:    []string{"--password", secret},
+				Attributes: map[string]string{"token": secret, "rack": "7"},
+			}
 		}
 		return item{Next: new(one()), Earlier: []item{one()}, Command: []string{}}
 	}

@@ -14,7 +14,7 @@ import (
 // ErrNotText means that a file has control characters that no editor writes.
 var ErrNotText = errors.New("it is not plain text: unpack it if it is compressed, or save it as UTF-8 text or CSV")
 
-// Files that have been joined have a byte-order mark where each began.
+// tidyLines also drops the byte-order marks that joined files have where each began.
 var tidyLines = strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n")
 
 // Decode turns a text file into lines that end in "\n". With no byte-order mark, its bytes stay as they are.
@@ -46,7 +46,8 @@ func (e *LineError) Unwrap() error { return e.Err }
 func CheckUTF8(file string, data []byte) error {
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) {
+		number++
+		if !utf8.Valid(line) {
 			return &LineError{file, number, errors.New("the text is not UTF-8: save the file as UTF-8")}
 		}
 	}

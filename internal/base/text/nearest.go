@@ -12,7 +12,8 @@ func Nearest(word string, candidates []string) string {
 	nearest := ""
 	for _, candidate := range candidates {
 		if edits := distance(typed, []rune(strings.ToLower(candidate))); edits <= allowed {
-			nearest, allowed = candidate, edits-1
+			nearest = candidate
+			allowed = edits - 1
 		}
 	}
 	return nearest
@@ -26,11 +27,12 @@ func Suggest(word string, candidates []string) string {
 	return ""
 }
 
-// distance counts insertions, deletions, changes and swaps of neighbours.
+// distance counts insertions, deletions, changes and swaps of neighbours. Above 2 it may count too few.
 func distance(a, b []rune) int {
 	if gap := max(len(a)-len(b), len(b)-len(a)); gap > 2 {
 		return gap
 	}
+	// These are three rows of the usual table, in which row i has the distances from a[:i] to each b[:j].
 	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
 	for j := range previous {
 		previous[j] = j
@@ -43,7 +45,8 @@ func distance(a, b []rune) int {
 				change = 0
 			}
 			row[j] = min(previous[j]+1, row[j-1]+1, previous[j-1]+change)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+			isSwap := i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]
+			if isSwap {
 				row[j] = min(row[j], older[j-2]+1)
 			}
 		}

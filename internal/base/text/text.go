@@ -2,13 +2,10 @@
 package text
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/muster-hpc/muster/internal/base/lazy"
 )
 
 // Valid makes s fit for a protobuf string, which must be UTF-8.
@@ -45,67 +42,12 @@ func LastLines(s string, n int) []string {
 	for line := range strings.Lines(s) {
 		line = strings.TrimRight(line, " \t\r\n")
 		// A progress bar redraws its line; only the last drawing counts.
-		if line = line[strings.LastIndexByte(line, '\r')+1:]; line != "" {
+		line = line[strings.LastIndexByte(line, '\r')+1:]
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}
 	return lines[max(0, len(lines)-n):]
-}
-
-// Number writes n with commas.
-func Number[N ~int | ~int64 | ~uint32](n N) string {
-	digits := strconv.FormatInt(int64(n), 10)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
-
-// Figure writes a measure with three digits, or all before the point.
-func Figure(x float64) string {
-	if x >= 99.95 {
-		return Number(int64(x + 0.5))
-	}
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
-	return strconv.FormatFloat(rounded, 'f', -1, 64)
-}
-
-// Percent writes a share of 1.
-func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
-
-// Count writes "1 task" or "2 tasks".
-func Count[N ~int | ~int64 | ~uint32](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return Number(n) + " " + noun
-}
-
-var plainWord = lazy.Regexp(`^[A-Za-z0-9_@%+=:,./-]+$`)
-
-// IsPlainWord reports whether a shell takes s as it is.
-func IsPlainWord(s string) bool { return plainWord().MatchString(s) }
-
-// ShellJoin writes words so that a POSIX shell reads them back unchanged.
-func ShellJoin(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if !plainWord().MatchString(word) || i == 0 && strings.Contains(word, "=") {
-			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-		quoted[i] = word
-	}
-	return strings.Join(quoted, " ")
-}
-
-// Exports writes NAME=VALUE for a POSIX shell.
-func Exports(env []string) string {
-	var lines strings.Builder
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		lines.WriteString("export " + name + "=" + ShellJoin(value) + "\n")
-	}
-	return lines.String()
 }
 
 // Strings converts stored bytes.
@@ -124,17 +66,4 @@ func Bytes(list []string) [][]byte {
 		out[i] = []byte(item)
 	}
 	return out
-}
-
-// Rate writes a rate for a second, a minute or an hour, whichever reads best.
-func Rate(perSecond float64) string {
-	switch {
-	case perSecond >= 10:
-		return Number(int64(perSecond)) + "/s"
-	case perSecond >= 1:
-		return fmt.Sprintf("%.1f/s", perSecond)
-	case perSecond >= 1.0/60:
-		return fmt.Sprintf("%.1f/min", perSecond*60)
-	}
-	return fmt.Sprintf("%.1f/h", perSecond*3600)
 }

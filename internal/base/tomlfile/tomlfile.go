@@ -42,55 +42,76 @@ func (f File) Decode(into any) error {
 		key := unknown.Errors[0].Key()
 		fault.Line, _ = unknown.Errors[0].Position()
 		fault.Err = fmt.Errorf("%q is not a key that muster knows here", key[len(key)-1])
-	} else if positioned, ok := errors.AsType[*toml.DecodeError](err); ok {
-		fault.Line, _ = positioned.Position()
-		if match := wrongType().FindStringSubmatch(err.Error()); match != nil {
-			fault.Err = fmt.Errorf("%s: it must be %s, not a TOML %s", f.keyAt(fault.Line), describeType(match[2]), match[1])
-		}
-		if lines := strings.Split(string(f.Data), "\n"); strings.ContainsAny(lines[min(fault.Line, len(lines))-1], "\u00a0“”‘’") {
-			fault.Err = fmt.Errorf("%w; the line has a no-break space or a curly quote, so type it again", fault.Err)
-		}
+		return fault
+	}
+	positioned, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return fault
+	}
+	fault.Line, _ = positioned.Position()
+	line := f.line(fault.Line)
+	if match := wrongType().FindStringSubmatch(err.Error()); match != nil {
+		fault.Err = fmt.Errorf("%s: it must be %s, not a TOML %s", keyOf(line), describeType(match[2]), match[1])
+	}
+	if strings.ContainsAny(line, "\u00a0“”‘’") {
+		fault.Err = fmt.Errorf("%w; the line has a no-break space or a curly quote, so type it again", fault.Err)
 	}
 	return fault
 }
 
 var wrongType = lazy.Regexp(`cannot decode TOML ([a-z ]+) into .* of type (\S+)`)
 
-func (f File) keyAt(line int) string {
+// line counts from 1, and returns the last line for a number past the end.
+func (f File) line(number int) string {
 	lines := strings.Split(string(f.Data), "\n")
-	key, _, _ := strings.Cut(lines[min(line, len(lines))-1], "=")
+	return lines[min(number, len(lines))-1]
+}
+
+func keyOf(line string) string {
+	key, _, _ := strings.Cut(line, "=")
 	return text.Shorten(strings.TrimSpace(key), 40)
 }
 
 func describeType(goType string) string {
-	for _, kind := range [][2]string{
-		{"[]", "a list"}, {"string", "text in quotes"}, {"bool", "true or false"}, {"int", "a whole number"}, {"uint", "a whole number"},
-		{"float", "a number"}, {"time", "a date and time"},
+	for _, kind := range []struct{ prefix, words string }{
+		{"[]", "a list"},
+		{"string", "text in quotes"},
+		{"bool", "true or false"},
+		{"int", "a whole number"},
+		{"uint", "a whole number"},
+		{"float", "a number"},
+		{"time", "a date and time"},
 	} {
-		if strings.HasPrefix(strings.TrimPrefix(goType, "*"), kind[0]) {
-			return kind[1]
+		if strings.HasPrefix(strings.TrimPrefix(goType, "*"), kind.prefix) {
+			return kind.words
 		}
 	}
 	return "a table"
 }
 
-// ErrorAt finds a key under the numbered [[heading]], or else that heading. The top level has no heading, and is number 0.
+// ErrorAt gives an error the line of a key under the numbered [[heading]], or else that of the heading. The top level
+// has no heading, and is number 0.
 func (f File) ErrorAt(heading string, number int, key string, err error) error {
 	fault := &text.LineError{File: f.Name, Err: err}
 	var parser unstable.Parser
 	parser.Reset(f.Data)
-	for current, seen := "", map[string]int{"": 1}; parser.NextExpression(); {
+	current := ""
+	seen := map[string]int{"": 1}
+	for parser.NextExpression() {
 		expression := parser.Expression()
 		parts := expression.Key()
 		if !parts.Next() {
 			continue
 		}
-		name, isHeading := string(parts.Node().Data), expression.Kind == unstable.ArrayTable
+		name := string(parts.Node().Data)
+		isHeading := expression.Kind == unstable.ArrayTable
 		if isHeading {
 			current = name
 			seen[name]++
 		}
-		if current == heading && seen[current] == number+1 && (isHeading || name == key) {
+		isInTable := current == heading && seen[current] == number+1
+		isWanted := isHeading || name == key
+		if isInTable && isWanted {
 			fault.Line = parser.Shape(parts.Node().Raw).Start.Line
 		}
 	}
@@ -114,8 +135,10 @@ func FromText(s []byte) any {
 // FromTexts is FromText for a list, in which empty text stays.
 func FromTexts(list [][]byte) (values []any) {
 	for _, s := range list {
-		if values = append(values, FromText(s)); len(s) == 0 {
-			values[len(values)-1] = ""
+		if len(s) == 0 {
+			values = append(values, "")
+		} else {
+			values = append(values, FromText(s))
 		}
 	}
 	return values

@@ -44,7 +44,8 @@ func FormatSize(mib int64) string {
 
 // ParseAmount reads a number of CPUs or GPUs, which may be a fraction.
 func ParseAmount(s string) (float64, error) {
-	if s = strings.TrimSpace(s); !amountPattern().MatchString(s) {
+	s = strings.TrimSpace(s)
+	if !amountPattern().MatchString(s) {
 		return 0, fmt.Errorf("%q is not an amount: write it like 4 or 0.5", s)
 	}
 	return number(s), nil

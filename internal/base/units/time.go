@@ -16,6 +16,7 @@ const (
 )
 
 var (
+	// clockTime has an empty group for the days, so that clockSeconds reads it like dayTime.
 	clockTime   = lazy.Regexp(`^()(\d+):([0-5]?\d):([0-5]?\d)$`)
 	dayTime     = lazy.Regexp(`^(\d+)-(\d+)(?::([0-5]?\d)(?::([0-5]?\d))?)?$`)
 	twoPartTime = lazy.Regexp(`^(\d+):(\d+)$`)
@@ -43,7 +44,7 @@ func ParseTime(s string) (time.Duration, error) {
 		parts := unitTime().FindStringSubmatch(s)
 		rest, err := time.ParseDuration("0s" + parts[2])
 		if err != nil {
-			rest = longestTime + day
+			rest = longestTime + day // The pattern has matched, so it is an overflow.
 		}
 		seconds = number(parts[1])*day.Seconds() + rest.Seconds()
 	default:
@@ -55,8 +56,9 @@ func ParseTime(s string) (time.Duration, error) {
 	return time.Duration(seconds * float64(time.Second)).Round(time.Microsecond), nil
 }
 
-func clockSeconds(parts []string) float64 {
-	return ((number(parts[1])*24+number(parts[2]))*60+number(parts[3]))*60 + number(parts[4])
+func clockSeconds(match []string) float64 {
+	days, hours, minutes, seconds := number(match[1]), number(match[2]), number(match[3]), number(match[4])
+	return ((days*24+hours)*60+minutes)*60 + seconds
 }
 
 // number reads digits that a pattern has matched; a missing part is 0 and an overflow is infinite.

@@ -32,7 +32,9 @@ func TestParseTime(t *testing.T) {
 }
 
 func TestParseSize(t *testing.T) {
-	for s, want := range map[string]int64{"4G": 4096, "4GiB": 4096, "512mb": 512, "100": 100, "1.5 g": 1536, "1k": 1, "2Ti": 2 << 20} {
+	for s, want := range map[string]int64{
+		"4G": 4096, "4GiB": 4096, "512mb": 512, "100": 100, "1.5 g": 1536, "1k": 1, "2Ti": 2 << 20,
+	} {
 		if got, err := ParseSize(s); got != want || err != nil {
 			t.Errorf("%s: got %d, %v; want %d", s, got, err, want)
 		}

@@ -36,7 +36,8 @@ func (f *file) add(attempt Attempt) {
 		f.attempts = append(f.attempts, attempt)
 		return
 	}
-	if f.attempts[last].First != attempt.First || attempt.Output < f.through {
+	startsOver := f.attempts[last].First != attempt.First || attempt.Output < f.through
+	if startsOver {
 		f.stamp = nil
 	}
 	f.attempts[last] = attempt
@@ -51,14 +52,45 @@ func (f *file) reopen() (_ *os.File, unchanged bool) {
 	if err != nil {
 		return nil, false
 	}
-	now, err := out.Stat()
-	if err == nil && os.SameFile(now, f.stamp) && now.Size() == f.stamp.Size() && now.ModTime().Equal(f.stamp.ModTime()) {
-		if _, err = out.Seek(0, io.SeekEnd); err == nil {
-			return out, true
-		}
+	if !f.matchesStamp(out) {
+		_ = out.Close()
+		return nil, false
 	}
-	_ = out.Close()
-	return nil, false
+	if _, err := out.Seek(0, io.SeekEnd); err != nil {
+		_ = out.Close()
+		return nil, false
+	}
+	return out, true
+}
+
+func (f *file) matchesStamp(out *os.File) bool {
+	now, err := out.Stat()
+	if err != nil || !os.SameFile(now, f.stamp) {
+		return false
+	}
+	return now.Size() == f.stamp.Size() && now.ModTime().Equal(f.stamp.ModTime())
+}
+
+// close notes how the file is left. After a failure it notes nothing, so that the file is written anew.
+func (f *file) close(out *os.File, errWriting error) error {
+	f.stamp = nil
+	stamp, _ := out.Stat()
+	errClosing := out.Close()
+	if errWriting != nil {
+		return errWriting
+	}
+	if errClosing != nil {
+		return errClosing
+	}
+	f.stamp = stamp
+	return nil
+}
+
+// rewind forgets what has been written.
+func (f *file) rewind() {
+	f.written = 0
+	f.through = 0
+	f.unfinished = nil
 }
 
 // writeRest leaves the last attempt open, as a live one may grow.
@@ -71,7 +103,8 @@ func (f *file) writeRest(to io.Writer, resolver *resolver, log *output.Reader) e
 		if f.written == len(f.attempts)-1 {
 			return out.Flush()
 		}
-		f.written, f.through = f.written+1, 0
+		f.written++
+		f.through = 0
 	}
 }
 
@@ -81,20 +114,21 @@ type source struct {
 }
 
 // writeAttempt leaves write errors to the buffer, which keeps the first.
-func (f *file) writeAttempt(out *bufio.Writer, attempt Attempt, resolver *resolver, log *output.Reader) (err error) {
+func (f *file) writeAttempt(out *bufio.Writer, attempt Attempt, resolver *resolver, log *output.Reader) error {
 	if attempt.Output == f.through {
 		return nil
 	}
 	wanted := map[source]bool{}
-	for _, found := range resolver.Of(attempt.Slot, attempt.Number, attempt.Parts) {
-		wanted[source{found.Member, found.Stream}] = found.Path == f.path
+	for _, collected := range resolver.filesOf(attempt) {
+		wanted[source{collected.Member, collected.Stream}] = collected.Path == f.path
 	}
 	spans := []*pb.OutputSpan{{After: f.through, Through: attempt.Output}}
 	for len(spans) > 0 {
-		var blocks []output.Block
-		if blocks, spans, err = log.Read(spans); err != nil {
+		blocks, rest, err := log.Read(spans)
+		if err != nil {
 			return err
 		}
+		spans = rest
 		for _, b := range blocks {
 			switch {
 			case b.Stream == pb.Stream_STREAM_END:

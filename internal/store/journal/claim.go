@@ -22,7 +22,7 @@ type Claim struct {
 	Epoch uint64
 }
 
-// Read returns what the holder wrote about itself and when it last showed life, or fs.ErrNotExist.
+// Read returns what the holder wrote about itself and when it last touched the claim, or fs.ErrNotExist.
 func (c Claim) Read() (holder []byte, touched time.Time, err error) {
 	// Opening a file makes NFS ask the server; a stat may be answered from a cache.
 	file, err := os.Open(c.path())
@@ -40,12 +40,13 @@ func (c Claim) Read() (holder []byte, touched time.Time, err error) {
 
 func (c Claim) path() string { return epochPath(c.dir, c.Epoch, claimSuffix) }
 
-// touch shows life to hosts that cannot see the holder's process.
+// touch tells hosts that cannot see the holder's process that it lives.
 func (c Claim) touch() error {
 	now := time.Now()
 	return revokedIfMissing(os.Chtimes(c.path(), now, now))
 }
 
+// check returns ErrRevoked if the claim is gone.
 func (c Claim) check() error {
 	file, err := os.Open(c.path())
 	if err != nil {
@@ -69,57 +70,79 @@ func (c Claim) Release() error {
 	return nil
 }
 
-// takeClaim claims the next epoch, and creates its segment.
-func takeClaim(dir string, holder []byte, objection func(Claim) error) (Claim, *os.File, error) {
+// takeClaim claims the next epoch, and creates its segment. It starts over if another server gets ahead of it.
+func takeClaim(dir string, holder []byte, mayRevoke func(Claim) error) (Claim, *os.File, error) {
 	for {
-		epochs, err := listEpochs(dir, segmentSuffix, claimSuffix)
+		latest, err := latestEpoch(dir)
 		if err != nil {
 			return Claim{}, nil, err
 		}
-		claim := Claim{dir, slices.Max(append(epochs, 0)) + 1}
-		if err := eachClaimBelow(claim, objection); err != nil {
+		claim := Claim{dir, latest + 1}
+		if err := eachClaimBelow(claim, mayRevoke); err != nil {
 			return claim, nil, err
 		}
-		if err := disk.Create(claim.path(), bytes.NewReader(holder)); errors.Is(err, fs.ErrExist) {
+		err = disk.Create(claim.path(), bytes.NewReader(holder))
+		if errors.Is(err, fs.ErrExist) {
 			continue
-		} else if err != nil {
-			return claim, nil, fmt.Errorf("cannot claim the workspace, which needs a file system with hard links and room: %w", err)
+		}
+		if err != nil {
+			err = fmt.Errorf("cannot claim the workspace, which needs a file system with hard links and room: %w", err)
+			return claim, nil, err
 		}
 		segment, err := openClaimed(claim)
 		if err == nil {
 			return claim, segment, nil
 		}
-		if !errors.Is(errors.Join(err, claim.Release()), fs.ErrExist) {
+		_ = claim.Release() // A claim that stays is revoked by the next.
+		if !errors.Is(err, fs.ErrExist) {
 			return claim, nil, err
 		}
 	}
 }
 
-// openClaimed fails with fs.ErrExist if the epoch was overtaken while it was being claimed.
+// latestEpoch returns the highest epoch that has a segment or a claim, or 0.
+func latestEpoch(dir string) (uint64, error) {
+	epochs, err := listEpochs(dir, segmentSuffix, claimSuffix)
+	return slices.Max(append(epochs, 0)), err
+}
+
+// openClaimed creates a claim's segment, and revokes the earlier claims. It fails with fs.ErrExist if the epoch was
+// overtaken while it was being claimed.
 func openClaimed(claim Claim) (*os.File, error) {
-	segment, err := os.OpenFile(epochPath(claim.dir, claim.Epoch, segmentSuffix), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	path := epochPath(claim.dir, claim.Epoch, segmentSuffix)
+	segment, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	epochs, err := listEpochs(claim.dir, segmentSuffix, claimSuffix)
-	if err == nil && slices.Max(append(epochs, 0)) > claim.Epoch {
-		err = fs.ErrExist
-	}
-	if err == nil {
-		err = eachClaimBelow(claim, Claim.Release)
-	}
-	if err != nil {
+	if err := revokeEarlier(claim); err != nil {
 		return nil, errors.Join(err, segment.Close())
 	}
 	return segment, nil
 }
 
+func revokeEarlier(claim Claim) error {
+	latest, err := latestEpoch(claim.dir)
+	if err != nil {
+		return err
+	}
+	if latest > claim.Epoch {
+		return fs.ErrExist
+	}
+	return eachClaimBelow(claim, Claim.Release)
+}
+
 func eachClaimBelow(claim Claim, do func(Claim) error) error {
 	epochs, err := listEpochs(claim.dir, claimSuffix)
+	if err != nil {
+		return err
+	}
 	for _, epoch := range epochs {
-		if err == nil && epoch < claim.Epoch {
-			err = do(Claim{claim.dir, epoch})
+		if epoch >= claim.Epoch {
+			break
+		}
+		if err := do(Claim{claim.dir, epoch}); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

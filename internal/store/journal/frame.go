@@ -39,7 +39,7 @@ func checksum(head, payload []byte) uint32 {
 	return crc32.Update(crc32.Checksum(head[:headerSize-4], castagnoli), castagnoli, payload)
 }
 
-func parseHeader(head []byte) (header, bool) {
+func parseHeader(head []byte) (_ header, hasMagic bool) {
 	return header{
 		version:  binary.LittleEndian.Uint32(head[4:]),
 		epoch:    binary.LittleEndian.Uint64(head[8:]),
@@ -56,7 +56,8 @@ type acceptance struct {
 }
 
 func (a acceptance) appendTo(frame []byte) []byte {
-	return binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(frame, a.epoch), uint64(a.length))
+	frame = binary.LittleEndian.AppendUint64(frame, a.epoch)
+	return binary.LittleEndian.AppendUint64(frame, uint64(a.length))
 }
 
 func parseAcceptance(payload []byte) (acceptance, bool) {

@@ -19,13 +19,13 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func noObjection(Claim) error { return nil }
-func ignore(*pb.Fact) error   { return nil }
+func alwaysRevoke(Claim) error { return nil }
+func ignore(*pb.Fact) error    { return nil }
 
 // write opens the next epoch, and stores each number as a batch. It returns the segment's length after each.
 func write(t *testing.T, dir string, numbers ...int64) (w *Writer, lengths []int) {
 	t.Helper()
-	w, err := Open(dir, nil, noObjection, ignore)
+	w, err := Open(dir, nil, alwaysRevoke, ignore)
 	check(t, err)
 	t.Cleanup(func() { _ = w.Close() })
 	for _, n := range numbers {
@@ -85,14 +85,15 @@ func TestDamageBeforeTheLastBatchIsRefused(t *testing.T) {
 			damaged[offset] ^= 0x10
 			check(t, os.WriteFile(path, damaged, 0o600))
 			damage, ok := errors.AsType[*DamageError](Replay(dir, ignore))
-			if !ok || damage.Path != path || damage.Offset > int64(offset) {
+			isNamed := ok && damage.Path == path && damage.Offset <= int64(offset)
+			if !isNamed {
 				t.Fatalf("a changed byte at %d of segment %d gave %v", offset, epoch, damage)
 			}
 		}
 		check(t, os.WriteFile(path, whole, 0o600))
 	}
 	check(t, os.Remove(epochPath(dir, 1, segmentSuffix)))
-	if _, err := Open(dir, nil, noObjection, ignore); err == nil {
+	if _, err := Open(dir, nil, alwaysRevoke, ignore); err == nil {
 		t.Fatal("a journal with a missing segment was opened")
 	}
 }
@@ -102,13 +103,16 @@ func TestAReplacedWriterIsFenced(t *testing.T) {
 	old, _ := write(t, dir, 1)
 	busy := errors.New("busy")
 	if _, err := Open(dir, nil, func(Claim) error { return busy }, ignore); !errors.Is(err, busy) {
-		t.Fatalf("an objection gave %v", err)
+		t.Fatalf("a refusal to revoke gave %v", err)
 	}
 	check(t, old.Append([]*pb.Fact{{Time: 2}}))
 
 	write(t, dir, 3)
-	if err := old.Append([]*pb.Fact{{Time: 99}}); !errors.Is(err, ErrRevoked) || !errors.Is(old.Touch(), ErrRevoked) {
-		t.Fatalf("the old writer got %v", err)
+	if err := old.Append([]*pb.Fact{{Time: 99}}); !errors.Is(err, ErrRevoked) {
+		t.Fatalf("the old writer's append got %v", err)
+	}
+	if err := old.Touch(); !errors.Is(err, ErrRevoked) {
+		t.Fatalf("the old writer's touch got %v", err)
 	}
 	expect(t, dir, 1, 2, 3)
 }
@@ -141,9 +145,10 @@ func TestSalvageKeepsWhatComesBeforeAnyDamage(t *testing.T) {
 			check(t, err)
 			data[offset] ^= 0x10
 			check(t, os.WriteFile(epochPath(dir, epoch, segmentSuffix), data, 0o600))
-			w, err := Salvage(dir, nil, noObjection, ignore, func(uint64) error { return nil })
+			w, err := Salvage(dir, nil, alwaysRevoke, ignore, func(uint64) error { return nil })
 			check(t, err)
-			check(t, errors.Join(w.Append([]*pb.Fact{{Time: 9}}), w.Close()))
+			check(t, w.Append([]*pb.Fact{{Time: 9}}))
+			check(t, w.Close())
 			kept := 2 * (epoch - 1)
 			if offset >= lengths[0] {
 				kept++
@@ -153,10 +158,15 @@ func TestSalvageKeepsWhatComesBeforeAnyDamage(t *testing.T) {
 	}
 }
 
-// oddOnly calls meanwhile when it has read all.
+// oddOnly keeps the facts of odd times, and adds one of time 7. It calls meanwhile when it has read all.
 type oddOnly struct{ meanwhile func() }
 
-func (oddOnly) Rewrite(fact *pb.Fact) []*pb.Fact { return []*pb.Fact{fact}[:fact.Time%2] }
+func (oddOnly) Rewrite(fact *pb.Fact) []*pb.Fact {
+	if fact.Time%2 == 0 {
+		return nil
+	}
+	return []*pb.Fact{fact}
+}
 
 func (o oddOnly) Rest() []*pb.Fact {
 	o.meanwhile()
@@ -168,7 +178,8 @@ func TestARewriteReplacesAllSegmentsUnlessItIsOvertaken(t *testing.T) {
 	write(t, dir, 1, 2)
 	w, _ := write(t, dir, 3, 4)
 	check(t, w.Rewrite(oddOnly{func() { expect(t, dir, 1, 2, 3, 4) }}))
-	check(t, errors.Join(w.Append([]*pb.Fact{{Time: 8}}), w.Touch()))
+	check(t, w.Append([]*pb.Fact{{Time: 8}}))
+	check(t, w.Touch())
 	expect(t, dir, 1, 3, 7, 8)
 	if files, _ := os.ReadDir(dir); len(files) != 2 {
 		t.Fatal(files)

@@ -68,21 +68,31 @@ func acceptedChain(dir string) ([]acceptance, error) {
 	return chainOf(dir, epochs)
 }
 
-func chainOf(dir string, epochs []uint64) (chain []acceptance, _ error) {
-	for _, newest := range slices.Backward(epochs) {
-		for segment := (acceptance{newest, wholeFile}); segment.epoch != 0; {
-			previous, err := readAcceptance(dir, segment)
-			if errors.Is(err, io.EOF) && len(chain) == 0 {
-				break // Its server stored nothing.
-			}
-			if err != nil {
-				return nil, err
-			}
-			chain, segment = append(chain, segment), previous
+// chainOf starts at the newest of the epochs whose server has stored anything.
+func chainOf(dir string, epochs []uint64) ([]acceptance, error) {
+	for _, epoch := range slices.Backward(epochs) {
+		chain, err := chainFrom(dir, epoch)
+		if err != nil || len(chain) > 0 {
+			return chain, err
 		}
-		if len(chain) > 0 {
-			break
+	}
+	return nil, nil
+}
+
+// chainFrom follows each segment to the one that it accepts. It returns none if the first has no frame.
+func chainFrom(dir string, newest uint64) ([]acceptance, error) {
+	var chain []acceptance
+	segment := acceptance{newest, wholeFile}
+	for segment.epoch != 0 {
+		previous, err := readAcceptance(dir, segment)
+		if errors.Is(err, io.EOF) && len(chain) == 0 {
+			return nil, nil
 		}
+		if err != nil {
+			return nil, err
+		}
+		chain = append(chain, segment)
+		segment = previous
 	}
 	return chain, nil
 }
@@ -120,7 +130,7 @@ func replaySegment(dir string, segment acceptance, apply batchReader) (acceptanc
 			return segment, err
 		}
 		if start == 0 {
-			continue
+			continue // The first frame is the acceptance.
 		}
 		if err := applyBatch(payload, apply); err != nil {
 			return segment, fmt.Errorf("the journal %s, at byte %d: %w", reader.file.Name(), start, err)

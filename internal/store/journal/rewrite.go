@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -32,45 +31,58 @@ func (w *Writer) Rewrite(rewriter Rewriter) error {
 	}
 	defer func() { _ = os.Remove(file.Name()) }()
 	draft := &segmentWriter{file: file, epoch: next.Epoch}
-	if err = draft.fill(w.dir, rewriter); err == nil {
-		err = w.publish(next, file.Name())
-	}
-	if err != nil {
+	if err := draft.fill(w.dir, rewriter); err != nil {
 		return errors.Join(err, file.Close())
 	}
+	if err := w.publish(next, file.Name()); err != nil {
+		return errors.Join(err, file.Close())
+	}
+	oldClaim := w.Claim
+	oldFile := w.file
 	w.mutex.Lock()
-	old, oldFile := w.Claim, w.file
-	w.Claim, w.segmentWriter = next, *draft
+	w.Claim = next
+	w.segmentWriter = *draft
 	w.mutex.Unlock()
 	// Any later server starts from the new segment only if that was in place before it took over.
 	if err := errors.Join(disk.Sync(w.dir), w.check()); err != nil {
 		return fmt.Errorf("%w: %w", ErrRevoked, err)
 	}
-	return errors.Join(oldFile.Close(), old.Release(), removeBelow(next))
+	return errors.Join(oldFile.Close(), oldClaim.Release(), removeBelow(next))
 }
 
+// fill writes the rewritten facts of the whole journal to a new segment.
 func (s *segmentWriter) fill(dir string, rewriter Rewriter) error {
-	var facts []*pb.Fact
-	size := 0
-	if err := s.write(acceptance{}.appendTo(make([]byte, headerSize))); err != nil {
+	if err := s.writeAcceptance(acceptance{}); err != nil {
 		return err
 	}
-	_, err := replay(dir, func(commit []*pb.Fact) (err error) {
+	var facts []*pb.Fact
+	size := 0
+	_, err := replay(dir, func(commit []*pb.Fact) error {
 		for _, fact := range commit {
 			for _, kept := range rewriter.Rewrite(fact) {
-				facts, size = append(facts, kept), size+proto.Size(kept)
+				facts = append(facts, kept)
+				size += proto.Size(kept)
 			}
 		}
-		// A repair cuts between batches, and must not keep half a commit.
-		if size >= rewrittenBatchBytes {
-			err, facts, size = s.append(facts), nil, 0
+		// A batch ends only where a commit does, since a repair cuts between batches and must not keep half a commit.
+		if size < rewrittenBatchBytes {
+			return nil
 		}
-		return err
+		full := facts
+		facts, size = nil, 0
+		return s.append(full)
 	})
+	if err != nil {
+		return err
+	}
+	if err := s.append(append(facts, rewriter.Rest()...)); err != nil {
+		return err
+	}
 	// With an empty batch at the end, damage to the last full one is not taken for a torn tail.
-	return errors.Join(err, s.append(append(facts, rewriter.Rest()...)), s.append(nil))
+	return s.append(nil)
 }
 
+// publish claims the next epoch, and makes the draft its segment.
 func (w *Writer) publish(next Claim, draft string) error {
 	holder, _, err := w.Read()
 	if err != nil {
@@ -80,22 +92,26 @@ func (w *Writer) publish(next Claim, draft string) error {
 		return err
 	}
 	// A server that took over before the next claim was made has not revoked that one.
-	if err = w.check(); err == nil {
-		err = disk.Link(draft, epochPath(w.dir, next.Epoch, segmentSuffix))
+	if err := w.check(); err != nil {
+		return errors.Join(err, next.Release())
 	}
-	if err != nil {
+	if err := disk.Link(draft, epochPath(w.dir, next.Epoch, segmentSuffix)); err != nil {
 		return errors.Join(err, next.Release())
 	}
 	return nil
 }
 
-func removeBelow(claim Claim) (err error) {
+// removeBelow removes the segments and drafts of earlier epochs, as many as it can.
+func removeBelow(claim Claim) error {
+	var errs []error
 	for _, suffix := range []string{segmentSuffix, draftSuffix} {
-		epochs, errList := listEpochs(claim.dir, suffix)
-		for _, epoch := range slices.DeleteFunc(epochs, func(epoch uint64) bool { return epoch >= claim.Epoch }) {
-			err = errors.Join(err, os.Remove(epochPath(claim.dir, epoch, suffix)))
+		epochs, err := listEpochs(claim.dir, suffix)
+		errs = append(errs, err)
+		for _, epoch := range epochs {
+			if epoch < claim.Epoch {
+				errs = append(errs, os.Remove(epochPath(claim.dir, epoch, suffix)))
+			}
 		}
-		err = errors.Join(err, errList)
 	}
-	return err
+	return errors.Join(errs...)
 }

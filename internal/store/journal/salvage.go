@@ -30,8 +30,10 @@ func ReplayIntact(dir string, apply func(*pb.Fact) error) error {
 
 // Salvage is Open for a damaged journal. It accepts what comes before the first damage, and changes no earlier segment.
 // It calls prepare between reading and writing.
-func Salvage(dir string, holder []byte, objection func(Claim) error, apply func(*pb.Fact) error, prepare func(epoch uint64) error) (*Writer, error) {
-	return open(dir, holder, objection, func(epoch uint64) (acceptance, error) {
+func Salvage(
+	dir string, holder []byte, mayRevoke func(Claim) error, apply func(*pb.Fact) error, prepare func(epoch uint64) error,
+) (*Writer, error) {
+	return open(dir, holder, mayRevoke, func(epoch uint64) (acceptance, error) {
 		accepted, err := replayIntact(dir, apply)
 		if err != nil {
 			return accepted, err
@@ -40,23 +42,35 @@ func Salvage(dir string, holder []byte, objection func(Claim) error, apply func(
 	})
 }
 
+// replayIntact also returns how much of which segment it read last.
 func replayIntact(dir string, apply func(*pb.Fact) error) (last acceptance, _ error) {
-	epochs, err := listEpochs(dir, segmentSuffix)
-	var chain []acceptance
-	// A segment that is missing, or has lost its first frame, cuts off all that follow it.
-	for ; len(epochs) > 0; epochs = epochs[:len(epochs)-1] {
-		if chain, err = chainOf(dir, epochs); !IsDamage(err) {
-			break
-		}
-		err = nil
+	chain, err := intactChain(dir)
+	if err != nil {
+		return last, err
 	}
 	for _, segment := range slices.Backward(chain) {
-		if last, err = replaySegment(dir, segment, factByFact(apply)); err != nil {
-			break
+		last, err = replaySegment(dir, segment, factByFact(apply))
+		if damage, ok := errors.AsType[*DamageError](err); ok {
+			return acceptance{segment.epoch, damage.Offset}, nil
+		}
+		if err != nil {
+			return last, err
 		}
 	}
-	if damage, ok := errors.AsType[*DamageError](err); ok {
-		return acceptance{last.epoch, damage.Offset}, nil
+	return last, nil
+}
+
+// intactChain is acceptedChain for a damaged journal. A segment that is missing, or has lost its first frame, cuts off
+// all that follow it.
+func intactChain(dir string) ([]acceptance, error) {
+	epochs, err := listEpochs(dir, segmentSuffix)
+	if err != nil {
+		return nil, err
 	}
-	return last, err
+	for end := len(epochs); end > 0; end-- {
+		if chain, err := chainOf(dir, epochs[:end]); !IsDamage(err) {
+			return chain, err
+		}
+	}
+	return nil, nil
 }

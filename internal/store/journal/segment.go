@@ -55,15 +55,18 @@ func (e *DamageError) describe() string {
 
 // segmentReader reads the frames of one segment, up to a limit.
 type segmentReader struct {
-	file          *os.File
-	in            *bufio.Reader
-	epoch, next   uint64
+	file  *os.File
+	in    *bufio.Reader
+	epoch uint64
+	// next is the sequence number that the next frame must have.
+	next          uint64
 	offset, limit int64
 	// mayBeTorn is set for the newest segment, whose writer may have died in mid-write.
 	mayBeTorn bool
 	payload   []byte
 }
 
+// wholeFile is the limit of the newest segment, which no later one has accepted a length of.
 const wholeFile = -1
 
 func openSegment(dir string, epoch uint64, limit int64) (*segmentReader, error) {
@@ -77,7 +80,8 @@ func openSegment(dir string, epoch uint64, limit int64) (*segmentReader, error) 
 		if err != nil {
 			return nil, errors.Join(err, file.Close())
 		}
-		r.limit, r.mayBeTorn = info.Size(), true
+		r.limit = info.Size()
+		r.mayBeTorn = true
 	}
 	return r, nil
 }
@@ -110,19 +114,28 @@ func (r *segmentReader) read() ([]byte, error) {
 	return r.payload, nil
 }
 
-func (r *segmentReader) readFrame(in io.Reader, room int64) (head header, intact bool, err error) {
+// readFrame puts the payload in r.payload. A frame that is cut short or longer than room is not intact, and no error.
+func (r *segmentReader) readFrame(in io.Reader, room int64) (_ header, intact bool, _ error) {
 	var raw [headerSize]byte
-	if _, err = io.ReadFull(in, raw[:]); err == nil {
-		if head, intact = parseHeader(raw[:]); !intact || headerSize+int64(head.length) > room {
-			return head, false, nil
-		}
-		r.payload = slices.Grow(r.payload[:0], int(head.length))[:head.length]
-		_, err = io.ReadFull(in, r.payload)
+	if _, err := io.ReadFull(in, raw[:]); err != nil {
+		return header{}, false, ignoreEOF(err)
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	head, hasMagic := parseHeader(raw[:])
+	if !hasMagic || headerSize+int64(head.length) > room {
 		return head, false, nil
 	}
-	return head, err == nil && checksum(raw[:], r.payload) == head.checksum, err
+	r.payload = slices.Grow(r.payload[:0], int(head.length))[:head.length]
+	if _, err := io.ReadFull(in, r.payload); err != nil {
+		return head, false, ignoreEOF(err)
+	}
+	return head, checksum(raw[:], r.payload) == head.checksum, nil
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil
+	}
+	return err
 }
 
 // explainBadFrame tells a torn tail, which is io.EOF, from damage: only damage has good frames after it.
@@ -146,7 +159,8 @@ func (r *segmentReader) explainBadFrame() error {
 		if err != nil {
 			return err
 		}
-		if intact && head.epoch == r.epoch && head.sequence > r.next {
+		isLater := head.epoch == r.epoch && head.sequence > r.next
+		if intact && isLater {
 			return r.damage(fmt.Sprintf("batches %d to %d cannot be read, and later ones can", r.next, head.sequence-1))
 		}
 		at++

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -29,23 +28,25 @@ type segmentWriter struct {
 }
 
 // Open becomes the journal's one writer, and gives every stored fact to apply. Before it revokes an earlier claim
-// it asks objection, which returns an error if that claim's holder is still at work.
-func Open(dir string, holder []byte, objection func(Claim) error, apply func(*pb.Fact) error) (*Writer, error) {
-	return open(dir, holder, objection, func(uint64) (acceptance, error) { return replay(dir, factByFact(apply)) })
+// it asks mayRevoke, which returns an error if that claim's holder is still at work.
+func Open(dir string, holder []byte, mayRevoke func(Claim) error, apply func(*pb.Fact) error) (*Writer, error) {
+	return open(dir, holder, mayRevoke, func(uint64) (acceptance, error) { return replay(dir, factByFact(apply)) })
 }
 
-// open calls read after the earlier claims are revoked, so that sees every batch that their holders acted on.
-func open(dir string, holder []byte, objection func(Claim) error, read func(epoch uint64) (acceptance, error)) (*Writer, error) {
-	claim, file, err := takeClaim(dir, holder, objection)
+// open calls read after the earlier claims are revoked, so that read sees every batch that their holders acted on.
+func open(
+	dir string, holder []byte, mayRevoke func(Claim) error, read func(epoch uint64) (acceptance, error),
+) (*Writer, error) {
+	claim, file, err := takeClaim(dir, holder, mayRevoke)
 	if err != nil {
 		return nil, err
 	}
 	w := &Writer{Claim: claim, segmentWriter: segmentWriter{file: file, epoch: claim.Epoch}}
 	accepted, err := read(claim.Epoch)
-	if err == nil {
-		err = w.accept(accepted)
-	}
 	if err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	if err := w.accept(accepted); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
@@ -58,25 +59,36 @@ func (w *Writer) accept(accepted acceptance) error {
 			return err
 		}
 	}
-	return cmp.Or(w.write(accepted.appendTo(make([]byte, headerSize))), w.check(), disk.Sync(w.dir))
+	if err := w.writeAcceptance(accepted); err != nil {
+		return err
+	}
+	if err := w.check(); err != nil {
+		return err
+	}
+	return disk.Sync(w.dir)
 }
 
 // Append returns once the facts are durable and sure to be read by any later server. After a failure other than
 // ErrRevoked it may be called again with the same facts.
 func (w *Writer) Append(facts []*pb.Fact) error {
 	before := w.segmentWriter
-	err := w.append(facts)
-	if err == nil {
-		err = w.check()
+	if err := w.append(facts); err != nil {
+		return err
 	}
-	if err != nil {
+	if err := w.check(); err != nil {
 		w.segmentWriter = before
+		return err
 	}
-	return err
+	return nil
+}
+
+func (s *segmentWriter) writeAcceptance(accepted acceptance) error {
+	return s.write(accepted.appendTo(make([]byte, headerSize)))
 }
 
 func (s *segmentWriter) append(facts []*pb.Fact) error {
-	frame, err := proto.MarshalOptions{Deterministic: true}.MarshalAppend(make([]byte, headerSize), &pb.Batch{Facts: facts})
+	options := proto.MarshalOptions{Deterministic: true}
+	frame, err := options.MarshalAppend(make([]byte, headerSize), &pb.Batch{Facts: facts})
 	if err != nil {
 		return err
 	}
@@ -86,6 +98,7 @@ func (s *segmentWriter) append(facts []*pb.Fact) error {
 	return s.write(frame)
 }
 
+// write takes a frame with room for its header. It moves on only if the frame is stored.
 func (s *segmentWriter) write(frame []byte) error {
 	seal(frame, s.epoch, s.sequence)
 	if err := disk.WriteSynced(s.file, frame, s.length); err != nil {
@@ -99,7 +112,7 @@ func (s *segmentWriter) write(frame []byte) error {
 // DropUnstored removes what a failed Append has left.
 func (w *Writer) DropUnstored() error { return errors.Join(w.file.Truncate(w.length), w.file.Sync()) }
 
-// Touch shows life. It returns ErrRevoked if the claim is gone.
+// Touch tells other hosts that the writer lives. It returns ErrRevoked if the claim is gone.
 func (w *Writer) Touch() error {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()

@@ -33,6 +33,7 @@ type Block struct {
 
 func (b Block) appendTo(log []byte) []byte {
 	start := len(log)
+	// The first field is the checksum, which is filled in last.
 	for _, field := range [...]uint32{0, uint32(len(b.Data)), b.Job, b.Slot, b.Attempt, b.Member, uint32(b.Stream)} {
 		log = binary.LittleEndian.AppendUint32(log, field)
 	}

@@ -1,42 +1,45 @@
 package output
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sort"
 )
 
-// Gaps are the parts of the log that have been given up, in order and apart. No method changes them.
+// Gaps are the parts of the log that have been given up, each as [start, end), in order and apart. No method changes
+// them.
 type Gaps [][2]int64
 
-// With adds one.
+// With returns the gaps with one more, which is merged with those that it touches.
 func (g Gaps) With(start, end int64) Gaps {
 	first := sort.Search(len(g), func(i int) bool { return g[i][1] >= start })
 	after := sort.Search(len(g), func(i int) bool { return g[i][0] > end })
 	if first < after {
 		start, end = min(start, g[first][0]), max(end, g[after-1][1])
 	}
-	return append(append(g[:first:first], [2]int64{start, end}), g[after:]...)
+	return slices.Concat(g[:first], Gaps{{start, end}}, g[after:])
 }
 
 // Skip returns the first position, from the given one on, that is in no gap.
 func (g Gaps) Skip(position int64) int64 {
-	if i := sort.Search(len(g), func(i int) bool { return g[i][1] > position }); i < len(g) && g[i][0] <= position {
-		return g[i][1]
+	next := sort.Search(len(g), func(i int) bool { return g[i][1] > position })
+	if next < len(g) && g[next][0] <= position {
+		return g[next][1]
 	}
 	return position
 }
 
-// Free gives the gaps' room back to the file system. The log is committed up to end.
+// Free gives the gaps' room back to the file system, as much of it as it can. The log is committed up to end.
 func Free(dir string, gaps Gaps, end int64) error {
 	files, err := listFiles(dir)
 	for i, file := range files {
-		path, limit := filepath.Join(dir, file.name), end
+		path := filepath.Join(dir, file.name)
 		isLast := i == len(files)-1
+		limit := end
 		if !isLast {
 			limit = files[i+1].start
 		}
@@ -45,13 +48,19 @@ func Free(dir string, gaps Gaps, end int64) error {
 			continue
 		}
 		for _, gap := range gaps {
-			switch from, to := max(gap[0], file.start), min(gap[1], limit); {
-			case from >= to:
-			case to == limit:
+			from, to := max(gap[0], file.start), min(gap[1], limit)
+			if from >= to {
+				continue
+			}
+			if to == limit {
 				// This works where holes cannot be punched, as on most NFS.
 				err = errors.Join(err, os.Truncate(path, from-file.start))
-			default:
-				err = cmp.Or(err, punch(path, from-file.start, to-from))
+				continue
+			}
+			// Where one hole cannot be punched none can, so that is said only once.
+			errPunch := punch(path, from-file.start, to-from)
+			if err == nil {
+				err = errPunch
 			}
 		}
 	}
@@ -83,14 +92,24 @@ func Missing(dir string, gaps Gaps, end int64) (missing int64, _ error) {
 	return missing, nil
 }
 
-// SetAside moves the files that start at or past the log's end into a folder. After the journal has been cut short, they would hide new output.
+// SetAside moves the files that start at or past the log's end into a folder. After the journal has been cut short,
+// they would hide new output.
 func SetAside(dir string, end int64, epoch uint64) error {
 	files, err := listFiles(dir)
+	if err != nil {
+		return err
+	}
 	aside := filepath.Join(dir, fmt.Sprintf("before-%06d", epoch))
 	for _, file := range files {
-		if file.start >= end {
-			err = errors.Join(err, os.MkdirAll(aside, 0o700), os.Rename(filepath.Join(dir, file.name), filepath.Join(aside, file.name)))
+		if file.start < end {
+			continue
+		}
+		if err := os.MkdirAll(aside, 0o700); err != nil {
+			return err
+		}
+		if err := os.Rename(filepath.Join(dir, file.name), filepath.Join(aside, file.name)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }

@@ -33,12 +33,6 @@ type Reader struct {
 	windowAt int64
 }
 
-type logFile struct {
-	name  string
-	start int64
-	open  *os.File
-}
-
 // NewReader reads the log in dir, which is committed up to end.
 func NewReader(dir string, end int64) *Reader { return &Reader{dir: dir, end: end} }
 
@@ -54,14 +48,20 @@ func (r *Reader) Close() {
 // Scan returns a page of the wanted blocks from a position on, in the order of their arrival, and where to go on.
 func (r *Reader) Scan(from int64, wanted func(Block) bool) (blocks []Block, next int64, err error) {
 	size := int64(0)
-	for next = r.Gaps.Skip(from); next < r.end && size < pageBytes && next-from < scanBytes; {
+	end := min(r.end, from+scanBytes)
+	next = r.Gaps.Skip(from)
+	for next < end && size < pageBytes {
 		block, length, err := r.header(next)
-		if err == nil && wanted(block) {
-			block.Data, err = r.data(next, length)
-			blocks, size = append(blocks, block), size+headerSize+length
-		}
 		if err != nil {
 			return nil, next, err
+		}
+		if wanted(block) {
+			block.Data, err = r.data(next, length)
+			if err != nil {
+				return nil, next, err
+			}
+			blocks = append(blocks, block)
+			size += headerSize + length
 		}
 		next = r.Gaps.Skip(next + headerSize + length)
 	}
@@ -76,14 +76,12 @@ func (r *Reader) Read(spans []*pb.OutputSpan) (blocks []Block, rest []*pb.Output
 			return nil, nil, err
 		}
 		for _, position := range first {
-			block, length, err := r.header(position)
-			if err == nil {
-				block.Data, err = r.data(position, length)
-			}
+			block, err := r.block(position)
 			if err != nil {
 				return nil, nil, err
 			}
-			blocks, size = append(blocks, block), size+headerSize+len(block.Data)
+			blocks = append(blocks, block)
+			size += headerSize + len(block.Data)
 		}
 		if len(later) > 0 {
 			return blocks, append(later, spans[1:]...), nil
@@ -102,9 +100,11 @@ func (r *Reader) firstPage(span *pb.OutputSpan) (first []int64, later []*pb.Outp
 		}
 		if size >= pageBytes {
 			later = append(later, &pb.OutputSpan{After: position, Through: first[0]})
-			first, size = first[:0], 0
+			first = first[:0]
+			size = 0
 		}
-		first, size = append(first, position), size+headerSize+length
+		first = append(first, position)
+		size += headerSize + length
 		position = block.Previous
 	}
 	slices.Reverse(first)
@@ -112,26 +112,16 @@ func (r *Reader) firstPage(span *pb.OutputSpan) (first []int64, later []*pb.Outp
 	return first, later, nil
 }
 
-// ErrorTail returns the last limit bytes of the standard error of the attempt whose last block is given: that of
-// one member, or all of it if member is 0.
-func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error) {
-	const mostBlocks = 100_000
-	var tail []byte
-	for position, steps := last, 0; position > 0 && len(tail) < limit && steps < mostBlocks; steps++ {
-		block, length, err := r.header(position)
-		isError := slices.Contains([]pb.Stream{pb.Stream_STREAM_STDERR, pb.Stream_STREAM_STDERR_EXCERPT, pb.Stream_STREAM_STDERR_FILE}, block.Stream)
-		if err == nil && isError && (member == 0 || block.Member == member) {
-			block.Data, err = r.data(position, length)
-			tail = append(block.Data, tail...)
-		}
-		if err != nil {
-			return nil, err
-		}
-		position = block.Previous
+func (r *Reader) block(position int64) (Block, error) {
+	block, length, err := r.header(position)
+	if err != nil {
+		return block, err
 	}
-	return tail[max(0, len(tail)-limit):], nil
+	block.Data, err = r.data(position, length)
+	return block, err
 }
 
+// header returns a block without its data, and the data's length. The checksum covers both, so only data checks it.
 func (r *Reader) header(position int64) (Block, int64, error) {
 	var raw [headerSize]byte
 	if err := r.readAt(raw[:], position); err != nil {
@@ -139,7 +129,8 @@ func (r *Reader) header(position int64) (Block, int64, error) {
 	}
 	block, length := parseHeader(raw[:])
 	block.Position = position
-	if block.Job == 0 || block.Previous >= position || position+headerSize+length > r.end {
+	isPlausible := block.Job != 0 && block.Previous < position && position+headerSize+length <= r.end
+	if !isPlausible {
 		return block, 0, r.damage(position)
 	}
 	return block, length, nil
@@ -161,40 +152,43 @@ func (r *Reader) damage(position int64) error {
 }
 
 func (r *Reader) readAt(into []byte, position int64) error {
-	offset := position - r.windowAt
-	if offset >= 0 && offset+int64(len(into)) <= int64(len(r.window)) {
-		copy(into, r.window[offset:])
+	if r.copyFromWindow(into, position) {
 		return nil
 	}
 	file, err := r.fileAt(position)
 	if err != nil {
 		return err
 	}
-	before := (position - file.start) % windowBytes
-	if before+int64(len(into)) <= windowBytes {
-		r.window, r.windowAt = slices.Grow(r.window[:0], windowBytes)[:windowBytes], position-before
-		n, _ := file.open.ReadAt(r.window, r.windowAt-file.start)
-		// Past the next file's start lie blocks that were never committed.
-		if r.window = r.window[:min(int64(n), r.limitOf(file)-r.windowAt)]; before+int64(len(into)) <= int64(len(r.window)) {
-			copy(into, r.window[before:])
+	offsetInWindow := (position - file.start) % windowBytes
+	if offsetInWindow+int64(len(into)) <= windowBytes {
+		r.fillWindow(file, position-offsetInWindow)
+		if r.copyFromWindow(into, position) {
 			return nil
 		}
 	}
-	if _, err = file.open.ReadAt(into, position-file.start); errors.Is(err, io.EOF) {
+	_, err = file.open.ReadAt(into, position-file.start)
+	if errors.Is(err, io.EOF) {
 		return r.damage(position)
 	}
 	return err
 }
 
-func listFiles(dir string) (files []logFile, _ error) {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		var start, epoch int64
-		if _, err := fmt.Sscanf(entry.Name(), "%x-%d.out", &start, &epoch); err == nil {
-			files = append(files, logFile{name: entry.Name(), start: start})
-		}
+// copyFromWindow reports whether the window had all that was asked for.
+func (r *Reader) copyFromWindow(into []byte, position int64) bool {
+	offset := position - r.windowAt
+	if offset < 0 || offset+int64(len(into)) > int64(len(r.window)) {
+		return false
 	}
-	return files, err
+	copy(into, r.window[offset:])
+	return true
+}
+
+func (r *Reader) fillWindow(file *logFile, position int64) {
+	window := slices.Grow(r.window[:0], windowBytes)[:windowBytes]
+	n, _ := file.open.ReadAt(window, position-file.start)
+	// Past the next file's start lie blocks that were never committed.
+	r.window = window[:min(int64(n), r.limitOf(file)-position)]
+	r.windowAt = position
 }
 
 func (r *Reader) fileAt(position int64) (_ *logFile, err error) {

@@ -10,11 +10,9 @@ import (
 	"github.com/muster-hpc/muster/internal/base/disk"
 )
 
-// A file's name is its first position and its epoch, so that names sort in the order in which files take over.
-const fileName = "%016x-%06d.out"
-
-// A commit of flood bytes is not kept in the page cache, which others share. Writing into the pages thus freed is also faster.
-const flood = 1 << 20
+// A commit of uncachedBytes or more is not kept in the page cache, which others share. Writing into the pages thus
+// freed is also faster.
+const uncachedBytes = 1 << 20
 
 // Writer appends to one epoch's file, which it creates when the first output arrives.
 type Writer struct {
@@ -33,23 +31,33 @@ func (w *Writer) Store(buffer Buffer) error {
 		return nil
 	}
 	if w.file == nil {
-		path := filepath.Join(w.dir, fmt.Sprintf(fileName, buffer.Position, w.epoch))
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
-		if err != nil {
+		if err := w.create(buffer.Position); err != nil {
 			return err
 		}
-		if err := disk.Sync(w.dir); err != nil {
-			_ = file.Close()
-			return err
-		}
-		w.file, w.start = file, buffer.Position
 	}
 	offset := buffer.Position - w.start
-	err := disk.WriteSynced(w.file, buffer.Data, offset)
-	if err == nil && len(buffer.Data) >= flood {
+	if err := disk.WriteSynced(w.file, buffer.Data, offset); err != nil {
+		return err
+	}
+	if len(buffer.Data) >= uncachedBytes {
 		uncache(w.file, offset, int64(len(buffer.Data)))
 	}
-	return err
+	return nil
+}
+
+func (w *Writer) create(start int64) error {
+	path := filepath.Join(w.dir, fmt.Sprintf(fileName, start, w.epoch))
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	if err := disk.Sync(w.dir); err != nil {
+		_ = file.Close()
+		return err
+	}
+	w.file = file
+	w.start = start
+	return nil
 }
 
 // CutAt gives back the room of what has been written from a position on, and will not be committed.
@@ -65,7 +73,8 @@ func (w *Writer) Try(end int64, size int) error {
 	trial := make([]byte, size)
 	// Zeros take no room where the file system compresses.
 	_, _ = rand.Read(trial)
-	return errors.Join(w.Store(Buffer{Position: end, Data: trial}), w.CutAt(end))
+	err := w.Store(Buffer{Position: end, Data: trial})
+	return errors.Join(err, w.CutAt(end))
 }
 
 // Close closes the file.

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/shirou/gopsutil/v4/disk"
+	psdisk "github.com/shirou/gopsutil/v4/disk"
 
-	files "github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/units"
 )
 
@@ -17,26 +17,38 @@ const littleRoomMiB = 1024
 
 // Examine tries what a server needs of the folder, or of the nearest one above it that exists. It leaves nothing there.
 func (d Dir) Examine() (notes []string, _ error) {
-	folder := string(d)
-	for _, err := os.Stat(folder); err != nil && folder != "/"; _, err = os.Stat(folder) {
-		folder = filepath.Dir(folder)
-	}
+	folder := nearestExisting(string(d))
 	if d.Exists() {
 		if err := d.checkPrivate(); err != nil {
 			return nil, err
 		}
 	}
 	if err := tryWriting(folder); err != nil {
-		return nil, fmt.Errorf("%s needs room, the right to write, and hard links: %w; free some room, or name another folder", d, err)
+		return nil, fmt.Errorf("%s needs room, the right to write, and hard links: %w; "+
+			"free some room, or name another folder", d, err)
 	}
-	usage, err := disk.Usage(folder)
-	if err == nil && usage.Fstype == "tmpfs" {
+	usage, err := psdisk.Usage(folder)
+	if err != nil {
+		return nil, nil // The notes are only advice.
+	}
+	if usage.Fstype == "tmpfs" {
 		notes = append(notes, "it lies in this host's memory, so other hosts do not see it, and a reboot ends it")
 	}
-	if err == nil && usage.Free>>20 < littleRoomMiB {
-		notes = append(notes, fmt.Sprintf("only %s are free; `muster forget` frees old jobs' room", units.FormatSize(int64(usage.Free>>20))))
+	if freeMiB := int64(usage.Free >> 20); freeMiB < littleRoomMiB {
+		free := units.FormatSize(freeMiB)
+		notes = append(notes, fmt.Sprintf("only %s are free; `muster forget` frees old jobs' room", free))
 	}
 	return notes, nil
+}
+
+func nearestExisting(path string) string {
+	for path != "/" {
+		if _, err := os.Stat(path); err == nil {
+			break
+		}
+		path = filepath.Dir(path)
+	}
+	return path
 }
 
 // ExamineScratch tries the temporary folder.
@@ -53,5 +65,6 @@ func tryWriting(folder string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(files.Create(filepath.Join(probe, "file"), strings.NewReader("probe")), os.RemoveAll(probe))
+	err = disk.Create(filepath.Join(probe, "file"), strings.NewReader("probe"))
+	return errors.Join(err, os.RemoveAll(probe))
 }

@@ -9,8 +9,12 @@ import (
 	"github.com/muster-hpc/muster/internal/base/disk"
 )
 
-// The reserve is a file that only takes room. On a full disk the server gives it up, piece by piece, to store a way out.
-const reserveBytes, reservePiece = 2 << 20, 128 << 10
+// The reserve is a file that only takes room. On a full disk the server gives it up, piece by piece, to store the
+// requests that lead out of that.
+const (
+	reserveBytes = 2 << 20
+	reservePiece = 128 << 10
+)
 
 func (d Dir) reserve() string { return d.join("reserve") }
 
@@ -28,16 +32,21 @@ func (d Dir) FillReserve() error {
 	return errors.Join(err, file.Close())
 }
 
-// WithReserve tries a write, and again with more of the reserve given up for as long as it fails and there is any.
+// WithReserve tries a write. For as long as the disk is full, it gives up a piece of the reserve and tries again.
 func (d Dir) WithReserve(write func() error) error {
 	for {
 		err := write()
-		if err == nil {
-			return nil
-		}
-		info, errReserve := os.Stat(d.reserve())
-		if !disk.IsFull(err) || errReserve != nil || info.Size() == 0 || os.Truncate(d.reserve(), max(0, info.Size()-reservePiece)) != nil {
+		if !disk.IsFull(err) || !d.shrinkReserve() {
 			return err
 		}
 	}
+}
+
+// shrinkReserve reports whether it has freed any room.
+func (d Dir) shrinkReserve() bool {
+	info, err := os.Stat(d.reserve())
+	if err != nil || info.Size() == 0 {
+		return false
+	}
+	return os.Truncate(d.reserve(), max(0, info.Size()-reservePiece)) == nil
 }

@@ -55,10 +55,11 @@ func (t Ticket) Write(path string) error {
 func ReadTicket(path string) (Ticket, error) {
 	var ticket Ticket
 	data, err := os.ReadFile(path)
-	if err == nil {
-		err = gob.NewDecoder(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data))).Decode(&ticket)
-	}
 	if err != nil {
+		return ticket, fmt.Errorf("cannot read the pilot's ticket: %w", err)
+	}
+	decoded := base64.NewDecoder(base64.StdEncoding, bytes.NewReader(data))
+	if err := gob.NewDecoder(decoded).Decode(&ticket); err != nil {
 		return ticket, fmt.Errorf("cannot read the pilot's ticket: %w", err)
 	}
 	return ticket, nil

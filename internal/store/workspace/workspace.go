@@ -2,25 +2,16 @@
 package workspace
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"os/user"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/base/disk"
-	"github.com/muster-hpc/muster/internal/base/text"
 )
-
-// Variable names the workspace when no flag does.
-const Variable = "MUSTER_WORKSPACE"
 
 // Dir is a workspace's absolute path.
 type Dir string
@@ -73,11 +64,7 @@ func (d Dir) Exists() bool {
 }
 
 // Is reports whether a path leads to this workspace.
-func (d Dir) Is(path string) bool {
-	own, err := os.Stat(string(d))
-	other, errOther := os.Stat(path)
-	return err == nil && errOther == nil && os.SameFile(own, other)
-}
+func (d Dir) Is(path string) bool { return disk.SameFile(string(d), path) }
 
 // Create makes the folder a workspace, unless it is one.
 func (d Dir) Create() error {
@@ -111,6 +98,7 @@ func (d Dir) adoptFolder() error {
 	}
 	ours := []string{d.Output(), d.Pilots(), d.Key(), d.ServerLog(), d.serverFile(), d.reserve()}
 	for _, entry := range entries {
+		// Another process may have made it a workspace meanwhile.
 		if slices.Contains(ours, d.join(entry.Name())) && !d.Exists() {
 			return fmt.Errorf("%s is not a workspace, and its %q is in the way of one: name a new folder", d, entry.Name())
 		}
@@ -131,74 +119,4 @@ func (d Dir) checkPrivate() error {
 		return fmt.Errorf("other users can write in the workspace %s: run `chmod go-w` on it, or name a new folder", d)
 	}
 	return nil
-}
-
-// Choose returns the workspace at path, else the one in the variable, else the default one.
-func Choose(path string) (dir Dir, named bool, err error) {
-	if path == "" {
-		path = os.Getenv(Variable)
-	}
-	if named = path != ""; !named {
-		if path, err = UnderHome("default"); err != nil {
-			return "", false, err
-		}
-	}
-	path, err = filepath.Abs(path)
-	return Dir(path), named, err
-}
-
-// Command writes a muster command for a hint, with the flag that it needs to reach this workspace.
-func (d Dir) Command(words string) string {
-	if chosen, _, _ := Choose(""); chosen != d {
-		words += " --workspace " + text.ShellJoin(string(d))
-	}
-	return "`muster " + words + "`"
-}
-
-// Newer reports whether a server has started or ended here since one last did in the other workspace.
-func (d Dir) Newer(other Dir) bool {
-	own, err := os.Stat(d.Journal())
-	others, errOther := os.Stat(other.Journal())
-	return err == nil && errOther == nil && own.ModTime().After(others.ModTime())
-}
-
-// UnderHome returns a path in the folder that muster keeps in the user's home.
-func UnderHome(name string) (string, error) {
-	home, err := os.UserHomeDir()
-	// HTCondor's jobs have no HOME.
-	if err != nil {
-		if account, errAccount := user.LookupId(strconv.Itoa(os.Getuid())); errAccount == nil && account.HomeDir != "" {
-			home, err = account.HomeDir, nil
-		}
-	}
-	if err != nil {
-		return "", fmt.Errorf("%w: name a workspace with --workspace", err)
-	}
-	return filepath.Join(home, ".muster", name), nil
-}
-
-// NewRun returns an unused workspace for a run that named none.
-func NewRun() (Dir, error) {
-	runs, err := UnderHome("runs")
-	return NewIn(runs), err
-}
-
-// NewIn returns an unused workspace in a folder. Names sort by age.
-func NewIn(folder string) Dir {
-	return Dir(filepath.Join(folder, time.Now().UTC().Format("20060102-150405.000-")+strings.ToLower(rand.Text()[:4])))
-}
-
-// NewestRun returns the latest workspace made by NewRun, if there is one.
-func NewestRun() (Dir, bool) {
-	runs, err := UnderHome("runs")
-	if err != nil {
-		return "", false
-	}
-	entries, _ := os.ReadDir(runs)
-	for _, entry := range slices.Backward(entries) {
-		if dir := Dir(filepath.Join(runs, entry.Name())); dir.Exists() {
-			return dir, true
-		}
-	}
-	return "", false
 }

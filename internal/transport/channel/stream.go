@@ -1,4 +1,5 @@
 // Package channel is a stream of bytes between a task and its client that outlives its connections, and so the server.
+// Each end keeps what it has written until the other acknowledges it, and sends the rest again on a new connection.
 package channel
 
 import (
@@ -13,10 +14,10 @@ import (
 
 const (
 	parcelBytes = 256 << 10
-	// receiptBytes is how much may arrive before the sender is told that it need not keep it.
-	receiptBytes = 1 << 20
-	heartbeat    = 5 * time.Second
-	silence      = 30 * time.Second
+	// ackBytes is how much may arrive before the sender is told that it need not keep it.
+	ackBytes    = 1 << 20
+	heartbeat   = 5 * time.Second
+	idleTimeout = 30 * time.Second
 	// ListenTime is how long the server keeps a client's spare connection.
 	ListenTime = 30 * time.Second
 	// ClientTimeout is how long a task waits for its client on a server that is up.
@@ -32,41 +33,46 @@ type Stream struct {
 	deliver func([]byte)
 	// carrying is held for the life of a connection.
 	carrying sync.Mutex
-	news     chan struct{}
+	// changed wakes the sender.
+	changed chan struct{}
 
 	mutex sync.Mutex
 	conn  net.Conn
-	// kept has not been receipted, and starts at that offset.
-	kept             []byte
-	offset, received int64
+	// acked counts the bytes that the other end has acknowledged, and unacked are those that follow.
+	acked   int64
+	unacked []byte
+	// received counts the bytes that have been delivered.
+	received         int64
 	ended, peerEnded bool
 }
 
 // New returns an end with no connection.
 func New(deliver func([]byte)) *Stream {
-	return &Stream{deliver: deliver, news: make(chan struct{}, 1)}
+	return &Stream{deliver: deliver, changed: make(chan struct{}, 1)}
 }
 
+// change calls do under the mutex, and wakes the sender.
 func (s *Stream) change(do func()) {
 	s.mutex.Lock()
 	do()
 	s.mutex.Unlock()
 	select {
-	case s.news <- struct{}{}:
+	case s.changed <- struct{}{}:
 	default:
 	}
 }
 
 // Write never blocks: the calls that are under way bound what there is.
 func (s *Stream) Write(data []byte) (int, error) {
-	s.change(func() { s.kept = append(s.kept, data...) })
+	s.change(func() { s.unacked = append(s.unacked, data...) })
 	return len(data), nil
 }
 
 // End says that nothing more will be written.
 func (s *Stream) End() { s.change(func() { s.ended = true }) }
 
-// Carry takes the place of any earlier connection, and uses this one until it breaks. It returns nil once both ends have ended.
+// Carry takes the place of any earlier connection, and uses this one until it breaks. It returns nil once both ends
+// have ended.
 func (s *Stream) Carry(conn net.Conn) error {
 	defer func() { _ = conn.Close() }()
 	s.change(func() {
@@ -77,81 +83,120 @@ func (s *Stream) Carry(conn net.Conn) error {
 	})
 	s.carrying.Lock()
 	defer s.carrying.Unlock()
-	first := &pb.Parcel{}
-	if err := errors.Join(wire.Send(conn, &pb.Parcel{Received: s.received}), wire.Receive(conn, first, ClientTimeout+silence)); err != nil {
+
+	// Each end first says how much it has received, which is where the other goes on.
+	if err := wire.Send(conn, &pb.Parcel{Received: s.received}); err != nil {
 		return err
 	}
-	if first.Refused || !s.take(first) {
+	first := &pb.Parcel{}
+	if err := wire.Receive(conn, first, ClientTimeout+idleTimeout); err != nil {
+		return err
+	}
+	if first.Refused || !s.accept(first) {
 		return ErrRefused
 	}
+
 	broken := make(chan struct{})
 	go func() {
 		defer close(broken)
-		for parcel := (&pb.Parcel{}); wire.Receive(conn, parcel, silence) == nil && s.take(parcel); {
-		}
+		s.receiveLoop(conn)
 		_ = conn.Close()
 	}()
-	err := s.send(conn, first.Received, broken)
-	// Closing first, with the other end's receipts unread, could lose the last parcel.
+	err := s.sendLoop(conn, first.Received, broken)
 	if err != nil {
 		_ = conn.Close()
-	} else if closer, can := conn.(interface{ CloseWrite() error }); can {
-		_ = closer.CloseWrite()
+	} else if half, ok := conn.(interface{ CloseWrite() error }); ok {
+		// Closing it whole, with the other end's acknowledgements unread, could lose the last parcel.
+		_ = half.CloseWrite()
 	}
 	<-broken
 	return err
 }
 
-// take reports whether a parcel makes sense.
-func (s *Stream) take(parcel *pb.Parcel) bool {
-	s.mutex.Lock()
-	done, isEnd := parcel.Received-s.offset, parcel.End && !s.peerEnded
-	sound := done >= 0 && done <= int64(len(s.kept))
-	if sound {
-		s.kept, s.offset, s.peerEnded = s.kept[done:], parcel.Received, s.peerEnded || parcel.End
-	}
-	s.mutex.Unlock()
-	if sound && len(parcel.Data) > 0 {
-		s.deliver(parcel.Data)
-	}
-	if sound && isEnd {
-		s.deliver(nil)
-	}
-	s.change(func() {
-		if sound {
-			s.received += int64(len(parcel.Data))
+func (s *Stream) receiveLoop(conn net.Conn) {
+	parcel := &pb.Parcel{}
+	for {
+		if err := wire.Receive(conn, parcel, idleTimeout); err != nil {
+			return
 		}
-	})
-	return sound
+		if !s.accept(parcel) {
+			return
+		}
+	}
 }
 
-func (s *Stream) send(conn net.Conn, sent int64, broken <-chan struct{}) error {
-	beat := time.NewTicker(heartbeat)
-	defer beat.Stop()
-	var receipted int64
-	for due, endSent := false, false; ; {
-		s.mutex.Lock()
-		rest := s.kept[max(0, sent-s.offset):]
-		parcel := &pb.Parcel{Data: rest[:min(len(rest), parcelBytes)], Received: s.received, End: s.ended && len(rest) <= parcelBytes && !endSent}
-		over := endSent && s.peerEnded
+// accept delivers a parcel. It reports false for one that acknowledges less than before, or more than was written.
+func (s *Stream) accept(parcel *pb.Parcel) bool {
+	s.mutex.Lock()
+	newlyAcked := parcel.Received - s.acked
+	if newlyAcked < 0 || newlyAcked > int64(len(s.unacked)) {
 		s.mutex.Unlock()
-		switch {
-		case over:
+		return false
+	}
+	s.unacked = s.unacked[newlyAcked:]
+	s.acked = parcel.Received
+	isFirstEnd := parcel.End && !s.peerEnded
+	if isFirstEnd {
+		s.peerEnded = true
+	}
+	s.mutex.Unlock()
+
+	if len(parcel.Data) > 0 {
+		s.deliver(parcel.Data)
+	}
+	if isFirstEnd {
+		s.deliver(nil)
+	}
+	s.change(func() { s.received += int64(len(parcel.Data)) })
+	return true
+}
+
+// progress is what has been sent on one connection.
+type progress struct {
+	// position is where the data goes on, and ack is the last acknowledgement.
+	position, ack int64
+	end           bool
+}
+
+// nextParcel returns what there is to send, which may be nothing new. finished is set once both ends have ended.
+func (s *Stream) nextParcel(sent progress) (_ *pb.Parcel, finished bool) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	rest := s.unacked[max(0, sent.position-s.acked):]
+	isLast := s.ended && len(rest) <= parcelBytes
+	parcel := &pb.Parcel{Data: rest[:min(len(rest), parcelBytes)], Received: s.received, End: isLast && !sent.end}
+	return parcel, sent.end && s.peerEnded
+}
+
+func (s *Stream) sendLoop(conn net.Conn, from int64, broken <-chan struct{}) error {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	sent := progress{position: from}
+	isHeartbeatDue := false
+	for {
+		parcel, finished := s.nextParcel(sent)
+		if finished {
 			return nil
-		case due || len(parcel.Data) > 0 || parcel.End || parcel.Received-receipted >= receiptBytes:
+		}
+		hasContent := len(parcel.Data) > 0 || parcel.End
+		isDue := isHeartbeatDue || parcel.Received-sent.ack >= ackBytes
+		if hasContent || isDue {
 			if err := wire.Send(conn, parcel); err != nil {
 				return err
 			}
-			sent, receipted, endSent, due = sent+int64(len(parcel.Data)), parcel.Received, endSent || parcel.End, false
+			sent.position += int64(len(parcel.Data))
+			sent.ack = parcel.Received
+			sent.end = sent.end || parcel.End
+			isHeartbeatDue = false
 			continue
 		}
 		select {
-		case <-s.news:
-		case <-beat.C:
-			due = true
+		case <-s.changed:
+		case <-ticker.C:
+			isHeartbeatDue = true
 		case <-broken:
-			// The other end's last word comes just before it closes.
-			if s.change(func() { over = endSent && s.peerEnded }); over {
+			// The other end's last parcel comes just before it closes.
+			if _, finished := s.nextParcel(sent); finished {
 				return nil
 			}
 			return net.ErrClosed

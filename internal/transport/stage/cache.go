@@ -19,16 +19,17 @@ type Cache struct {
 	mutex   sync.Mutex
 	entries map[string]*Kept
 	size    int64
-	clock   int
+	// clock counts the calls of Hold.
+	clock int
 }
 
 // Kept is one version of an input.
 type Kept struct {
 	Tree
 	version string
-	// turn is held by the one who fetches it. size is 0 until that has worked.
-	turn chan struct{}
-	size int64
+	// fetching is a lock, held by the one who fetches it. size is 0 until that has worked.
+	fetching chan struct{}
+	size     int64
 	// asFetched is the version of the copy.
 	asFetched string
 
@@ -40,84 +41,100 @@ func (c *Cache) Hold(version []byte) *Kept {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.clock++
-	k := c.entries[string(version)]
-	if k == nil {
-		k = &Kept{Tree: Tree{Path: filepath.Join(c.Folder, fmt.Sprint(c.clock))}, version: string(version), turn: make(chan struct{}, 1)}
+	entry := c.entries[string(version)]
+	if entry == nil {
+		entry = &Kept{
+			Tree:     Tree{Path: filepath.Join(c.Folder, fmt.Sprint(c.clock))},
+			version:  string(version),
+			fetching: make(chan struct{}, 1),
+		}
 		if c.entries == nil {
 			c.entries = map[string]*Kept{}
 		}
-		c.entries[k.version] = k
+		c.entries[entry.version] = entry
 	}
-	k.holders, k.uses, k.lastUse = k.holders+1, k.uses+1, c.clock
-	return k
+	entry.holders++
+	entry.uses++
+	entry.lastUse = c.clock
+	return entry
 }
 
 // Release undoes Hold.
-func (c *Cache) Release(k *Kept) {
+func (c *Cache) Release(entry *Kept) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if k.holders--; k.holders == 0 && k.size == 0 {
-		delete(c.entries, k.version)
+	entry.holders--
+	if entry.holders == 0 && entry.size == 0 {
+		delete(c.entries, entry.version)
 	}
 }
 
 // Fill calls fetch, which publishes the tree at the path and returns its size, unless another caller has.
-func (c *Cache) Fill(ctx context.Context, k *Kept, fetch func(path string) (int64, error)) error {
+func (c *Cache) Fill(ctx context.Context, entry *Kept, fetch func(path string) (int64, error)) error {
 	select {
-	case k.turn <- struct{}{}:
-		defer func() { <-k.turn }()
+	case entry.fetching <- struct{}{}:
+		defer func() { <-entry.fetching }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	// Sites delete old files from their temporary folders.
-	if sum, err := k.Version(); err == nil && string(sum) == k.asFetched {
+	if sum, err := entry.Version(); err == nil && string(sum) == entry.asFetched {
 		return nil
 	}
-	Remove(k.Path)
+	Remove(entry.Path)
 	if err := os.MkdirAll(c.Folder, 0o700); err != nil {
 		return err
 	}
 	c.evict()
-	size, err := fetch(k.Path)
+	size, err := fetch(entry.Path)
 	if err != nil {
 		return err
 	}
-	sum, err := k.Version()
+	sum, err := entry.Version()
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.size, k.size, k.asFetched = c.size+size-k.size, size, string(sum)
+	c.size += size - entry.size
+	entry.size = size
+	entry.asFetched = string(sum)
 	return err
 }
 
-// evict keeps to a quarter of the room that there is. What only one task has used goes first.
+// evict keeps the cache to a quarter of the room that there is.
 func (c *Cache) evict() {
 	var disk unix.Statfs_t
-	if unix.Statfs(c.Folder, &disk) != nil {
+	if err := unix.Statfs(c.Folder, &disk); err != nil {
 		return
 	}
-	for _, k := range c.shed(int64(disk.Bavail) * int64(disk.Bsize)) { //nolint:unconvert // Its type differs between systems.
-		Remove(k.Path)
+	free := int64(disk.Bavail) * int64(disk.Bsize) //nolint:unconvert // Its type differs between systems.
+	for _, entry := range c.dropOverBudget(free) {
+		Remove(entry.Path)
 	}
 }
 
-func (c *Cache) shed(free int64) (idle []*Kept) {
+// dropOverBudget forgets entries that nobody holds, and returns them. What only one task has used goes first.
+func (c *Cache) dropOverBudget(free int64) (dropped []*Kept) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	budget := (free + c.size) / 4
 	if c.size <= budget {
 		return nil
 	}
-	for _, k := range c.entries {
-		if k.holders == 0 {
-			idle = append(idle, k)
+	var idle []*Kept
+	for _, entry := range c.entries {
+		if entry.holders == 0 {
+			idle = append(idle, entry)
 		}
 	}
 	slices.SortFunc(idle, func(a, b *Kept) int { return cmp.Or(min(a.uses, 2)-min(b.uses, 2), a.lastUse-b.lastUse) })
-	shed := 0
 	// Going well below the budget spares a sort at each fetch.
-	for ; shed < len(idle) && c.size > budget/4*3; shed++ {
-		c.size -= idle[shed].size
-		delete(c.entries, idle[shed].version)
+	goal := budget / 4 * 3
+	for _, entry := range idle {
+		if c.size <= goal {
+			break
+		}
+		c.size -= entry.size
+		delete(c.entries, entry.version)
+		dropped = append(dropped, entry)
 	}
-	return idle[:shed]
+	return dropped
 }

@@ -5,11 +5,8 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 )
 
@@ -19,7 +16,7 @@ type File struct{ draft, Target string }
 // Files lists all but the folders of a draft that goes to a place.
 func (d *Draft) Files(place string) (files []File) {
 	for _, name := range d.files {
-		files = append(files, File{filepath.Join(d.holder, treeName, name), filepath.Join(place, name)})
+		files = append(files, File{d.path(name), filepath.Join(place, name)})
 	}
 	return files
 }
@@ -30,7 +27,8 @@ func (f File) TargetChanged() (_ time.Time, exists bool) {
 	if err != nil {
 		return time.Time{}, false
 	}
-	return time.Unix(0, identity(info)[1]), true
+	_, changed := identity(info)
+	return time.Unix(0, changed), true
 }
 
 // SameAsTarget reports whether replacing that file would lose nothing.
@@ -53,6 +51,7 @@ func (f File) MoveTargetTo(path string) error {
 	}
 }
 
+// digest returns a link's target or a file's checksum, or nil if it cannot be read.
 func digest(path string) []byte {
 	if link, err := os.Readlink(path); err == nil {
 		return []byte(link)
@@ -67,49 +66,4 @@ func digest(path string) []byte {
 		return nil
 	}
 	return sum.Sum(nil)
-}
-
-// Inventory is what a sandbox holds, by relative path.
-type Inventory map[string]stamp
-
-type stamp struct {
-	folder         bool
-	size, modified int64
-}
-
-// TakeInventory passes over Python's caches, and over sockets and pipes, which hold no data.
-func TakeInventory(sandbox string) (Inventory, error) {
-	inventory := Inventory{}
-	return inventory, fs.WalkDir(os.DirFS(sandbox), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil || name == ".":
-			return err
-		case entry.IsDir() && entry.Name() == "__pycache__":
-			return fs.SkipDir
-		case entry.IsDir():
-			inventory[name] = stamp{folder: true}
-		case entry.Type().IsRegular() || entry.Type() == fs.ModeSymlink:
-			info, err := entry.Info()
-			if err != nil {
-				return err
-			}
-			inventory[name] = stamp{size: info.Size(), modified: info.ModTime().UnixNano()}
-		}
-		return nil
-	})
-}
-
-// Since returns what is new, where a new folder stands for all that is in it, and the files that have been changed.
-func (now Inventory) Since(before Inventory) (made, changed []string) {
-	for _, name := range slices.Sorted(maps.Keys(now)) {
-		earlier, existed := before[name]
-		_, inOldFolder := before[filepath.Dir(name)]
-		switch {
-		case existed && earlier != now[name]:
-			changed = append(changed, name)
-		case !existed && (inOldFolder || filepath.Dir(name) == "."):
-			made = append(made, name)
-		}
-	}
-	return made, changed
 }

@@ -18,24 +18,32 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func entry(path string, folder bool, link string) *pb.Piece {
-	return &pb.Piece{Kind: &pb.Piece_Entry{Entry: &pb.Entry{Path: []byte(path), Folder: folder, Link: []byte(link), Permissions: 0o755}}}
+func entryPiece(entry *pb.Entry) *pb.Piece {
+	entry.Permissions = 0o755
+	return &pb.Piece{Kind: &pb.Piece_Entry{Entry: entry}}
+}
+
+func filePiece(path string) *pb.Piece { return entryPiece(&pb.Entry{Path: []byte(path)}) }
+
+func linkPiece(path, target string) *pb.Piece {
+	return entryPiece(&pb.Entry{Path: []byte(path), Link: []byte(target)})
 }
 
 func TestABadStreamLeavesNothing(t *testing.T) {
-	root, data := entry(".", true, ""), &pb.Piece{Kind: &pb.Piece_Data{Data: []byte("x")}}
+	root := entryPiece(&pb.Entry{Path: []byte("."), Folder: true})
+	data := &pb.Piece{Kind: &pb.Piece_Data{Data: []byte("x")}}
 	for name, c := range map[string]struct {
 		pieces []*pb.Piece
 		want   string
 	}{
-		"wrong sum":      {[]*pb.Piece{entry(".", false, ""), data, {Kind: &pb.Piece_End{End: []byte("sum")}}}, "checksum"},
-		"cut short":      {[]*pb.Piece{entry(".", false, ""), data}, ErrBroken.Error()},
-		"parent":         {[]*pb.Piece{root, entry("../x", false, "")}, "leads out"},
-		"absolute":       {[]*pb.Piece{root, entry("/x", false, "")}, "leads out"},
-		"link out":       {[]*pb.Piece{root, entry("x", false, "../y")}, "leads out"},
-		"root link":      {[]*pb.Piece{entry(".", false, "y")}, "leads out"},
-		"link via link":  {[]*pb.Piece{root, entry("a", false, "."), entry("b", false, "a/..")}, "leads out"},
-		"through a link": {[]*pb.Piece{root, entry("a", false, "."), entry("a/up", false, "..")}, "does not follow its folder"},
+		"wrong sum":      {[]*pb.Piece{filePiece("."), data, {Kind: &pb.Piece_End{End: []byte("sum")}}}, "checksum"},
+		"cut short":      {[]*pb.Piece{filePiece("."), data}, ErrBroken.Error()},
+		"parent":         {[]*pb.Piece{root, filePiece("../x")}, "leads out"},
+		"absolute":       {[]*pb.Piece{root, filePiece("/x")}, "leads out"},
+		"link out":       {[]*pb.Piece{root, linkPiece("x", "../y")}, "leads out"},
+		"root link":      {[]*pb.Piece{linkPiece(".", "y")}, "leads out"},
+		"link via link":  {[]*pb.Piece{root, linkPiece("a", "."), linkPiece("b", "a/..")}, "leads out"},
+		"through a link": {[]*pb.Piece{root, linkPiece("a", "."), linkPiece("a/up", "..")}, "does not follow its folder"},
 		"stray data":     {[]*pb.Piece{root, data}, "no file"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -70,8 +78,9 @@ func TestALoopOfLinksIsRefused(t *testing.T) {
 	}
 }
 
-func TestTheCacheShedsWhatIsUsedLeastAndFetchesWhatHasVanished(t *testing.T) {
-	cache, fetches := &Cache{Folder: t.TempDir()}, 0
+func TestTheCacheDropsWhatIsUsedLeastAndFetchesWhatHasVanished(t *testing.T) {
+	cache := &Cache{Folder: t.TempDir()}
+	fetches := 0
 	hold := func(version string) *Kept {
 		k := cache.Hold([]byte(version))
 		check(t, cache.Fill(t.Context(), k, func(path string) (int64, error) {
@@ -84,11 +93,14 @@ func TestTheCacheShedsWhatIsUsedLeastAndFetchesWhatHasVanished(t *testing.T) {
 	for _, version := range []string{"shared", "shared", "once"} {
 		cache.Release(hold(version))
 	}
-	if shed := cache.shed(800); len(shed) != 1 || shed[0].version != "once" || fetches != 3 {
-		t.Errorf("shed %v after %d fetches", shed, fetches)
+	if fetches != 3 {
+		t.Errorf("three versions took %d fetches", fetches)
 	}
-	if shed := cache.shed(0); len(shed) != 1 || shed[0].version != "shared" {
-		t.Errorf("shed %v", shed)
+	if dropped := cache.dropOverBudget(800); len(dropped) != 1 || dropped[0].version != "once" {
+		t.Errorf("with little room it dropped %v", dropped)
+	}
+	if dropped := cache.dropOverBudget(0); len(dropped) != 1 || dropped[0].version != "shared" {
+		t.Errorf("with no room it dropped %v", dropped)
 	}
 	check(t, os.Remove(held.Path))
 	hold("held")

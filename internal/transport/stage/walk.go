@@ -47,10 +47,11 @@ func (t Tree) walk(visit visitor) (err error) {
 func (w *walker) follow(path, name string) error {
 	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil {
-		return about(name, err)
+		return errorAt(name, err)
 	}
-	if inside, _ := filepath.Rel(w.fence, resolved); w.fence != "" && !filepath.IsLocal(inside) {
-		return about(name, fmt.Errorf("a link leads out of the sandbox, to %s", resolved))
+	inside, _ := filepath.Rel(w.fence, resolved)
+	if w.fence != "" && !filepath.IsLocal(inside) {
+		return errorAt(name, fmt.Errorf("a link leads out of the sandbox, to %s", resolved))
 	}
 	return w.enter(resolved, name, ".")
 }
@@ -59,9 +60,14 @@ func (w *walker) follow(path, name string) error {
 func (w *walker) enter(path, name, below string) error {
 	info, err := os.Lstat(path)
 	if err != nil {
-		return about(name, err)
+		return errorAt(name, err)
 	}
-	entry := &pb.Entry{Path: []byte(name), Permissions: uint32(info.Mode().Perm()), Folder: info.IsDir(), Modified: info.ModTime().UnixNano()}
+	entry := &pb.Entry{
+		Path:        []byte(name),
+		Permissions: uint32(info.Mode().Perm()),
+		Folder:      info.IsDir(),
+		Modified:    info.ModTime().UnixNano(),
+	}
 	switch {
 	case info.Mode()&fs.ModeSymlink != 0:
 		link, _ := os.Readlink(path)
@@ -72,7 +78,7 @@ func (w *walker) enter(path, name, below string) error {
 	case info.IsDir():
 		return w.descend(entry, path, below, info)
 	case !info.Mode().IsRegular():
-		return about(name, errors.New("it is neither a file nor a folder"))
+		return errorAt(name, errors.New("it is neither a file nor a folder"))
 	}
 	return w.visit(entry, path, info)
 }
@@ -80,32 +86,42 @@ func (w *walker) enter(path, name, below string) error {
 func (w *walker) descend(entry *pb.Entry, path, below string, info fs.FileInfo) error {
 	name := string(entry.Path)
 	if slices.ContainsFunc(w.open, func(parent fs.FileInfo) bool { return os.SameFile(parent, info) }) {
-		return about(name, errors.New("a link leads back to a folder that holds it"))
+		return errorAt(name, errors.New("a link leads back to a folder that holds it"))
 	}
 	children, err := os.ReadDir(path)
 	if err != nil {
-		return about(name, err)
+		return errorAt(name, err)
 	}
 	w.open = append(w.open, info)
 	defer func() { w.open = w.open[:len(w.open)-1] }()
-	err = w.visit(entry, path, info)
+	if err := w.visit(entry, path, info); err != nil {
+		return err
+	}
 	for _, child := range children {
-		if own := child.Name(); err == nil && !strings.HasPrefix(own, draftPrefix) {
-			err = w.enter(filepath.Join(path, own), filepath.Join(name, own), filepath.Join(below, own))
+		own := child.Name()
+		if strings.HasPrefix(own, draftPrefix) {
+			continue
+		}
+		if err := w.enter(filepath.Join(path, own), filepath.Join(name, own), filepath.Join(below, own)); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-// staysInside wants a clean link: ".." after a name could pass through another link.
+// staysInside reports whether the link of that name leads to a place in its tree. It wants a clean link, since ".."
+// after a name could pass through another link.
 func staysInside(name, link string) bool {
+	if name == "." || filepath.IsAbs(link) {
+		return false
+	}
 	clean := filepath.Clean(link)
-	plain := clean == link || "./"+clean == link || clean+"/" == link
-	return name != "." && plain && !filepath.IsAbs(link) && filepath.IsLocal(filepath.Join(filepath.Dir(name), link))
+	isClean := link == clean || link == "./"+clean || link == clean+"/"
+	return isClean && filepath.IsLocal(filepath.Join(filepath.Dir(name), link))
 }
 
-// about words a fault by the entry's name, as the caller names the tree.
-func about(name string, err error) error {
+// errorAt words an error by the entry's name in its tree. The caller names the tree.
+func errorAt(name string, err error) error {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathError.Err
 	}
@@ -119,8 +135,10 @@ func about(name string, err error) error {
 func (t Tree) Version() ([]byte, error) {
 	sum := sha256.New()
 	err := t.walk(func(entry *pb.Entry, path string, info fs.FileInfo) error {
-		if _, _ = fmt.Fprintf(sum, "%q %q %o\n", entry.Path, path, entry.Permissions); !entry.Folder {
-			_, _ = fmt.Fprintln(sum, info.Size(), entry.Modified, identity(info))
+		_, _ = fmt.Fprintf(sum, "%q %q %o\n", entry.Path, path, entry.Permissions)
+		if !entry.Folder {
+			inode, changed := identity(info)
+			_, _ = fmt.Fprintln(sum, info.Size(), entry.Modified, inode, changed)
 		}
 		return nil
 	})

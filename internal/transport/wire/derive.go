@@ -20,9 +20,10 @@ func DeriveSelfSigned(name string, secret []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Go would choose these, and not alike in each release.
 	template := authorityTemplate(name)
-	template.SerialNumber, template.SubjectKeyId = big.NewInt(1), []byte{1}
+	// Go would choose these, and not alike in each release.
+	template.SerialNumber = big.NewInt(1)
+	template.SubjectKeyId = []byte{1}
 	// With no source of randomness, the signature follows RFC 6979.
 	signed, err := x509.CreateCertificate(nil, template, template, &key.PublicKey, key)
 	if err != nil {

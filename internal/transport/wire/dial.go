@@ -27,20 +27,13 @@ func (e *UnreachableError) Error() string {
 func Dial(ctx context.Context, addresses []string, config *tls.Config) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	winner, failed := make(chan net.Conn), make(chan string, len(addresses))
+	winner := make(chan net.Conn)
+	failed := make(chan string, len(addresses))
 	for _, address := range addresses {
 		go func() {
-			conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", address)
-			if err == nil {
-				select {
-				case winner <- conn:
-					return
-				case <-ctx.Done():
-					err = ctx.Err()
-					_ = conn.Close()
-				}
+			if err := dialOne(ctx, address, config, winner); err != nil {
+				failed <- fmt.Sprintf("%s: %s", address, describe(err))
 			}
-			failed <- fmt.Sprintf("%s: %s", address, describe(err))
 		}()
 	}
 	var failures []string
@@ -54,6 +47,22 @@ func Dial(ctx context.Context, addresses []string, config *tls.Config) (net.Conn
 	}
 	slices.Sort(failures)
 	return nil, &UnreachableError{failures}
+}
+
+// dialOne hands over its connection, or closes it if another has won.
+func dialOne(ctx context.Context, address string, config *tls.Config, winner chan<- net.Conn) error {
+	dialer := tls.Dialer{Config: config}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	select {
+	case winner <- conn:
+		return nil
+	case <-ctx.Done():
+		_ = conn.Close()
+		return ctx.Err()
+	}
 }
 
 func describe(err error) string {

@@ -20,11 +20,13 @@ const (
 	ChannelProtocol = "muster-channel"
 	// AgentVersion rises when an agent and a server of different versions can no longer work together.
 	AgentVersion = 2
-	// ClientVersion rises when a request gets a field that an older server must not pass over. It travels in ClientVersionHeader.
-	ClientVersion, ClientVersionHeader = 2, "Muster-Version"
+	// ClientVersion rises when a request gets a field that an older server must not pass over.
+	ClientVersion = 2
+	// ClientVersionHeader is the HTTP header in which it travels.
+	ClientVersionHeader = "Muster-Version"
 	// MaxMessage bounds a request, an order or a report.
 	MaxMessage = 512 << 20
-	// ReportDelay is how long an agent with a queue gathers news into one report.
+	// ReportDelay is how long an agent with a queue gathers what happens into one report.
 	ReportDelay = 30 * time.Millisecond
 
 	lengthSize = 4
@@ -43,15 +45,16 @@ func Encode(message proto.Message) ([]byte, error) {
 // Send writes one message.
 func Send(conn net.Conn, message proto.Message) error {
 	frame, err := Encode(message)
-	if err == nil {
-		_, err = conn.Write(frame)
+	if err != nil {
+		return err
 	}
+	_, err = conn.Write(frame)
 	return err
 }
 
 // Receive reads one message. It fails if nothing at all arrives for the time given.
-func Receive(conn net.Conn, message proto.Message, silence time.Duration) error {
-	payload, err := ReceiveRaw(conn, silence, nil)
+func Receive(conn net.Conn, message proto.Message, idleTimeout time.Duration) error {
+	payload, err := ReceiveRaw(conn, idleTimeout, nil)
 	if err != nil {
 		return err
 	}
@@ -59,8 +62,8 @@ func Receive(conn net.Conn, message proto.Message, silence time.Duration) error 
 }
 
 // ReceiveRaw is Receive without the decoding. It reuses spare if that is large enough.
-func ReceiveRaw(conn net.Conn, silence time.Duration, spare []byte) ([]byte, error) {
-	in := patientReader{conn, silence}
+func ReceiveRaw(conn net.Conn, idleTimeout time.Duration, spare []byte) ([]byte, error) {
+	in := idleTimeoutReader{conn, idleTimeout}
 	var length [lengthSize]byte
 	if _, err := io.ReadFull(in, length[:]); err != nil {
 		return nil, err
@@ -74,14 +77,14 @@ func ReceiveRaw(conn net.Conn, silence time.Duration, spare []byte) ([]byte, err
 	return payload, err
 }
 
-// patientReader waits anew after every piece, so that a large message on a slow link is not taken for silence.
-type patientReader struct {
+// idleTimeoutReader waits anew after every piece, so that a large message on a slow link is not taken for silence.
+type idleTimeoutReader struct {
 	conn    net.Conn
-	silence time.Duration
+	timeout time.Duration
 }
 
-func (r patientReader) Read(into []byte) (int, error) {
-	if err := r.conn.SetReadDeadline(time.Now().Add(r.silence)); err != nil {
+func (r idleTimeoutReader) Read(into []byte) (int, error) {
+	if err := r.conn.SetReadDeadline(time.Now().Add(r.timeout)); err != nil {
 		return 0, err
 	}
 	return r.conn.Read(into)

@@ -81,7 +81,9 @@ func SelfSigned(name string) ([]byte, error) { return SelfSign(authorityTemplate
 func authorityTemplate(name string) *x509.Certificate {
 	template := certificate(name)
 	template.DNSNames = []string{serverName}
-	template.IsCA, template.BasicConstraintsValid, template.MaxPathLenZero = true, true, true
+	template.IsCA = true
+	template.BasicConstraintsValid = true
+	template.MaxPathLenZero = true
 	template.KeyUsage |= x509.KeyUsageCertSign
 	template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	return template
@@ -95,7 +97,8 @@ func (c *Credentials) IssuePilot(pilot uint32) ([]byte, error) {
 	return issue(certificate(fmt.Sprintf(pilotName, pilot)), c)
 }
 
-// The dates never matter: nodes' clocks may be far off, and the server refuses a pilot that has ended.
+// certificate returns a client's template. Its dates never matter: nodes' clocks may be far off, and the server refuses
+// a pilot that has ended.
 func certificate(name string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:     pkix.Name{CommonName: name},
@@ -106,14 +109,19 @@ func certificate(name string) *x509.Certificate {
 	}
 }
 
+// issue makes a new key and its certificate, which is self-signed if issuer is nil.
 func issue(template *x509.Certificate, issuer *Credentials) ([]byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
-	parent, signer, authority := template, any(key), []byte(nil)
+	parent := template
+	var signer any = key
+	var authority []byte
 	if issuer != nil {
-		parent, signer, authority = issuer.authority, issuer.own.PrivateKey, encodePEM("CERTIFICATE", issuer.authority.Raw)
+		parent = issuer.authority
+		signer = issuer.own.PrivateKey
+		authority = encodePEM("CERTIFICATE", issuer.authority.Raw)
 	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, parent, &key.PublicKey, signer)
 	if err != nil {

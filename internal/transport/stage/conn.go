@@ -2,7 +2,6 @@ package stage
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -20,9 +19,9 @@ import (
 )
 
 const (
-	pieceBytes = 256 << 10
-	heartbeat  = 5 * time.Second
-	silence    = time.Minute
+	pieceBytes  = 256 << 10
+	heartbeat   = 5 * time.Second
+	idleTimeout = time.Minute
 )
 
 var (
@@ -32,7 +31,7 @@ var (
 	ErrUnwanted = errors.New("the server has given up on the attempt")
 )
 
-// A Line is one end of a connection. It speaks now and then, so that a slow disk is not taken for a dead host.
+// A Line is one end of a connection. It sends heartbeats, so that a slow disk is not taken for a dead host.
 type Line struct {
 	conn    net.Conn
 	sending sync.Mutex
@@ -43,31 +42,33 @@ type Line struct {
 // NewLine takes over a connection on which the request has passed.
 func NewLine(conn net.Conn) *Line {
 	l := &Line{conn: conn, arrived: make(chan *pb.Piece), closed: make(chan struct{})}
-	go l.listen()
-	go func() {
-		for {
-			select {
-			case <-time.After(heartbeat):
-				_ = l.send(&pb.Piece{})
-			case <-l.closed:
-				return
-			}
-		}
-	}()
+	go l.readLoop()
+	go l.sendHeartbeats()
 	return l
 }
 
-// listen goes on while this end sends, and so ends a write that a dead peer would block for ever.
-func (l *Line) listen() {
+func (l *Line) sendHeartbeats() {
+	for {
+		select {
+		case <-time.After(heartbeat):
+			_ = l.send(&pb.Piece{})
+		case <-l.closed:
+			return
+		}
+	}
+}
+
+// readLoop goes on while this end sends, and so ends a write that a dead peer would block for ever.
+func (l *Line) readLoop() {
 	defer close(l.arrived)
 	for {
 		piece := &pb.Piece{}
-		if wire.Receive(l.conn, piece, silence) != nil {
+		if err := wire.Receive(l.conn, piece, idleTimeout); err != nil {
 			_ = l.conn.Close()
 			return
 		}
 		if piece.Kind == nil {
-			continue
+			continue // It is a heartbeat.
 		}
 		select {
 		case l.arrived <- piece:
@@ -84,7 +85,7 @@ func (l *Line) Close() {
 }
 
 // Linger waits for the other end to close. Closing first, with its data unread, could reset the connection before
-// the last word has arrived.
+// the last piece has arrived.
 func (l *Line) Linger() {
 	for range l.arrived {
 	}
@@ -94,14 +95,15 @@ func (l *Line) Linger() {
 func (l *Line) send(piece *pb.Piece) error {
 	l.sending.Lock()
 	defer l.sending.Unlock()
-	if wire.Send(l.conn, piece) != nil {
+	if err := wire.Send(l.conn, piece); err != nil {
 		return ErrBroken
 	}
 	return nil
 }
 
 func (l *Line) next() (*pb.Piece, error) {
-	switch piece, open := <-l.arrived; {
+	piece, open := <-l.arrived
+	switch {
 	case !open:
 		return nil, ErrBroken
 	case piece.GetUnwanted():
@@ -139,10 +141,13 @@ func (l *Line) Send(t Tree) error {
 	sum := sha256.New()
 	err := t.walk(func(entry *pb.Entry, path string, info fs.FileInfo) error {
 		addEntry(sum, entry)
-		if err := l.send(&pb.Piece{Kind: &pb.Piece_Entry{Entry: entry}}); err != nil || !info.Mode().IsRegular() {
+		if err := l.send(&pb.Piece{Kind: &pb.Piece_Entry{Entry: entry}}); err != nil {
 			return err
 		}
-		return about(string(entry.Path), l.sendFile(path, sum))
+		if !info.Mode().IsRegular() {
+			return nil
+		}
+		return errorAt(string(entry.Path), l.sendFile(path, sum))
 	})
 	if err != nil {
 		return err
@@ -161,21 +166,27 @@ func (l *Line) sendFile(path string, sum hash.Hash) error {
 		return err
 	}
 	buffer := make([]byte, min(pieceBytes, max(before.Size(), 512)))
-	for err == nil {
-		var n int
-		if n, err = file.Read(buffer); n > 0 {
-			sum.Write(buffer[:n])
-			err = l.send(&pb.Piece{Kind: &pb.Piece_Data{Data: buffer[:n]}})
+	for {
+		n, err := file.Read(buffer)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return err
+		}
+		sum.Write(buffer[:n])
+		if err := l.send(&pb.Piece{Kind: &pb.Piece_Data{Data: buffer[:n]}}); err != nil {
+			return err
 		}
 	}
-	if !errors.Is(err, io.EOF) {
+	after, err := file.Stat()
+	if err != nil {
 		return err
 	}
-	after, err := file.Stat()
-	if err == nil && (after.Size() != before.Size() || !after.ModTime().Equal(before.ModTime())) {
+	if after.Size() != before.Size() || !after.ModTime().Equal(before.ModTime()) {
 		return errors.New("it changed while it was being read")
 	}
-	return err
+	return nil
 }
 
 // Receive fills a draft with the next tree.
@@ -183,6 +194,9 @@ func (l *Line) Receive(d *Draft) error {
 	sum := sha256.New()
 	for {
 		piece, err := l.next()
+		if err != nil {
+			return err
+		}
 		switch kind := piece.GetKind().(type) {
 		case *pb.Piece_Entry:
 			addEntry(sum, kind.Entry)
@@ -192,9 +206,9 @@ func (l *Line) Receive(d *Draft) error {
 			err = d.write(kind.Data)
 		case *pb.Piece_End:
 			if d.entry == nil || !bytes.Equal(kind.End, sum.Sum(nil)) {
-				err = errors.New("its checksum does not match what has arrived")
+				return errors.New("its checksum does not match what has arrived")
 			}
-			return cmp.Or(err, d.closeFile())
+			return d.closeFile()
 		}
 		if err != nil {
 			return err
