@@ -18,9 +18,10 @@ type Cluster interface {
 	// Memory is what its head and a driver take, and the least that a worker can do with, in MiB.
 	Memory() (head, driver, worker int64)
 	NewSecret() ([]byte, error)
-	// Certificate returns, in PEM and with its key, the one that the pages of a cluster with this secret show and ask for.
+	// Certificate returns, in PEM and with its key, the certificate that the pages of a cluster with this secret show
+	// and ask for.
 	Certificate(secret []byte) ([]byte, error)
-	// Head also says where it will answer.
+	// Head returns the head's command, and where the head will answer.
 	Head(Location) (Command, *pb.ClusterNotice, error)
 	Worker(Location) (Command, error)
 	// Client returns the variables that lead a program to the cluster.
@@ -47,7 +48,8 @@ type Location struct {
 // Command is a process to start, with variables on top of the task's.
 type Command struct {
 	Words, Env []string
-	// PagesSocket is set for a head that cannot protect its pages. It serves them there, and leaves SparePort to muster.
+	// PagesSocket is set for a head that cannot protect its pages. It serves them on that socket, and leaves SparePort
+	// to muster.
 	PagesSocket string
 }
 
@@ -68,11 +70,13 @@ func ClusterNamed(name string) (Cluster, error) {
 	if cluster := clusters[name]; cluster != nil {
 		return cluster, nil
 	}
-	return nil, fmt.Errorf("there is no framework %q: choose from %s%s", name, strings.Join(ClusterNames(), ", "), text.Suggest(name, ClusterNames()))
+	names := ClusterNames()
+	return nil, fmt.Errorf("there is no framework %q: choose from %s%s",
+		name, strings.Join(names, ", "), text.Suggest(name, names))
 }
 
-func (s Location) url(scheme, port string) string {
-	return scheme + "://" + net.JoinHostPort(s.Address, port)
+func (l Location) url(scheme, port string) string {
+	return scheme + "://" + net.JoinHostPort(l.Address, port)
 }
 
 func exists(path string) bool {

@@ -24,32 +24,36 @@ type MPIHost struct {
 // MPISetup returns the files that mpiexec needs, by their names in the folder, and its variables. The user's own may
 // replace the defaults.
 func MPISetup(hosts []MPIHost, folder, rsh string) (files map[string]string, own, defaults []string) {
-	const hydraHosts, openHosts = "hosts.mpich", "hosts.openmpi"
-	var hydra, open strings.Builder
+	const hydraHosts, openMPIHosts = "hosts.mpich", "hosts.openmpi"
+	var hydra, openMPI strings.Builder
 	for _, host := range hosts {
 		fmt.Fprintf(&hydra, "%s:%d\n", host.Address, host.Ranks)
-		fmt.Fprintf(&open, "%s slots=%d\n", host.Address, host.Ranks)
+		fmt.Fprintf(&openMPI, "%s slots=%d\n", host.Address, host.Ranks)
 	}
 	own = []string{
-		"HYDRA_RMK=user", "HYDRA_LAUNCHER=rsh", "HYDRA_LAUNCHER_EXEC=" + rsh, "HYDRA_HOST_FILE=" + filepath.Join(folder, hydraHosts),
+		"HYDRA_RMK=user", "HYDRA_LAUNCHER=rsh", "HYDRA_LAUNCHER_EXEC=" + rsh,
+		"HYDRA_HOST_FILE=" + filepath.Join(folder, hydraHosts),
 		// Its daemons get mpiexec's variables from muster, fitted to their own nodes, and it must not overwrite them.
 		"HYDRA_ENV=none",
 	}
 	// Open MPI 4, and then 5.
-	for _, names := range [][3]string{{"OMPI_MCA_", "rsh", "orte"}, {"PRTE_MCA_", "ssh", "prte"}} {
-		prefix, launcher, runtime := names[0], names[1], names[2]
+	for _, names := range []struct{ prefix, launcher, runtime string }{
+		{"OMPI_MCA_", "rsh", "orte"},
+		{"PRTE_MCA_", "ssh", "prte"},
+	} {
+		prefix, launcher, runtime := names.prefix, names.launcher, names.runtime
 		own = append(own,
 			prefix+"plm="+launcher,
 			prefix+"plm_"+launcher+"_agent="+rsh,
 			prefix+"plm_"+launcher+"_no_tree_spawn=1",
 			prefix+"plm_"+launcher+"_num_concurrent="+strconv.Itoa(len(hosts)+1),
 			prefix+runtime+"_leave_session_attached=1",
-			prefix+runtime+"_default_hostfile="+filepath.Join(folder, openHosts),
+			prefix+runtime+"_default_hostfile="+filepath.Join(folder, openMPIHosts),
 		)
 	}
 	// Open MPI takes the node for its own, and would bind the first rank of every gang to the same core.
 	defaults = []string{"OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none"}
-	return map[string]string{hydraHosts: hydra.String(), openHosts: open.String()}, own, defaults
+	return map[string]string{hydraHosts: hydra.String(), openMPIHosts: openMPI.String()}, own, defaults
 }
 
 // MpiexecCommand starts words once for each rank.
@@ -70,7 +74,8 @@ func MPIRank(getenv func(string) string) (rank int, descriptors []int, err error
 			return rank, descriptors, nil
 		}
 	}
-	return 0, nil, fmt.Errorf("this %s gives its processes no rank that muster knows: use that of Open MPI or MPICH", Mpiexec)
+	return 0, nil, fmt.Errorf("this %s gives its processes no rank that muster knows: use that of Open MPI or MPICH",
+		Mpiexec)
 }
 
 // RankVariables returns those of a process that takes the place of one that mpiexec started. If that had a

@@ -17,8 +17,8 @@ var (
 	shellLine    = lazy.Regexp(`^#!.*[/ ](ba|da|k|z)?sh\b`)
 	comment      = lazy.Regexp(`(^|\s)#.*`)
 	hereDocument = lazy.Regexp(`(?:^|[^<])<<-?\s*\\?['"]?(\w+)`)
-	// mentioners take a program's name without running it.
-	mentioners = []string{"echo", "printf", "which", "type", "command", "hash", "die", "usage"}
+	// nonRunning are the commands that take a program's name without running it.
+	nonRunning = []string{"echo", "printf", "which", "type", "command", "hash", "die", "usage"}
 )
 
 func isLauncher(word string) bool { return launcherName().MatchString(filepath.Base(word)) }
@@ -31,14 +31,17 @@ func CallsMpiexec(words []string, read func(name string) string) bool {
 	}
 	if !shellName().MatchString(filepath.Base(words[0])) {
 		script := read(words[0])
-		plain := !strings.HasPrefix(script, "#!") && !strings.Contains(script, "\x00")
-		return (plain || shellLine().MatchString(script)) && scriptCalls(script)
+		// Text with no #! line is run by a shell too.
+		isPlainText := !strings.HasPrefix(script, "#!") && !strings.Contains(script, "\x00")
+		isShellScript := isPlainText || shellLine().MatchString(script)
+		return isShellScript && scriptCallsMpiexec(script)
 	}
+	// The shell's first argument that is no option is a script, or the name of one.
 	for i := 1; i < len(words); i++ {
 		if !strings.HasPrefix(words[i], "-") {
-			return scriptCalls(words[i]) || scriptCalls(read(words[i]))
+			return scriptCallsMpiexec(words[i]) || scriptCallsMpiexec(read(words[i]))
 		}
-		// As in -eo pipefail.
+		// An option that ends in o takes a value, as in -eo pipefail.
 		if !strings.HasPrefix(words[i], "--") && strings.HasSuffix(words[i], "o") {
 			i++
 		}
@@ -46,7 +49,7 @@ func CallsMpiexec(words []string, read func(name string) string) bool {
 	return false
 }
 
-func scriptCalls(script string) bool {
+func scriptCallsMpiexec(script string) bool {
 	documentEnd := ""
 	for line := range strings.Lines(script) {
 		if documentEnd != "" {
@@ -59,15 +62,22 @@ func scriptCalls(script string) bool {
 		if match := hereDocument().FindStringSubmatch(line); match != nil {
 			documentEnd = match[1]
 		}
-		for command := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(";&|()`", r) }) {
-			for word := range strings.FieldsSeq(command) {
-				if slices.Contains(mentioners, word) {
-					break
-				}
-				if isLauncher(strings.Trim(word, `"'`)) {
-					return true
-				}
-			}
+		if slices.ContainsFunc(strings.FieldsFunc(line, endsCommand), runsLauncher) {
+			return true
+		}
+	}
+	return false
+}
+
+func endsCommand(r rune) bool { return strings.ContainsRune(";&|()`", r) }
+
+func runsLauncher(command string) bool {
+	for word := range strings.FieldsSeq(command) {
+		if slices.Contains(nonRunning, word) {
+			return false
+		}
+		if isLauncher(strings.Trim(word, `"'`)) {
+			return true
 		}
 	}
 	return false

@@ -12,7 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
-// Pages reaches a cluster's web pages. If the cluster has a secret, they answer only a client that shows its certificate.
+// Pages reaches a cluster's web pages. If the cluster has a secret, they answer only a client that shows its
+// certificate.
 type Pages struct {
 	// TLS serves either end. It is nil if anyone may use the cluster.
 	TLS *tls.Config
@@ -20,7 +21,7 @@ type Pages struct {
 	Transport *http.Transport
 }
 
-// PagesOf accepts an empty secret.
+// PagesOf returns the way to a cluster's pages. The secret is empty if anyone may use the cluster.
 func PagesOf(cluster Cluster, secret []byte) (Pages, error) {
 	pages := Pages{Transport: &http.Transport{TLSHandshakeTimeout: pageTimeout, IdleConnTimeout: pageTimeout}}
 	if len(secret) == 0 {
@@ -34,7 +35,8 @@ func PagesOf(cluster Cluster, secret []byte) (Pages, error) {
 	if err != nil {
 		return pages, err
 	}
-	pages.TLS, pages.Transport.TLSClientConfig = credentials.TLS(), credentials.TLS()
+	pages.TLS = credentials.TLS()
+	pages.Transport.TLSClientConfig = credentials.TLS()
 	return pages, nil
 }
 
@@ -64,9 +66,9 @@ func (p Pages) getJSON(ctx context.Context, url string, into any) error {
 }
 
 // dashboard is the address of a head's pages.
-func (s Location) dashboard() string {
-	if len(s.Secret) == 0 {
-		return s.url("http", s.SparePort)
+func (l Location) dashboard() string {
+	if len(l.Secret) == 0 {
+		return l.url("http", l.SparePort)
 	}
-	return s.url("https", s.SparePort)
+	return l.url("https", l.SparePort)
 }

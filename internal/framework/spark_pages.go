@@ -20,13 +20,15 @@ func (spark) Certificate(secret []byte) ([]byte, error) {
 
 // protectPages returns the settings with which the master's, workers' and drivers' pages ask for the cluster's
 // certificate. Each keeps a port without TLS, which only redirects.
-func (k spark) protectPages(s Location) (settings string, err error) {
-	store := filepath.Join(s.Folder, "spark.p12")
+func (s spark) protectPages(l Location) (settings string, err error) {
+	store := filepath.Join(l.Folder, "spark.p12")
 	for _, namespace := range []string{"spark.ssl.standalone.", "spark.ssl.ui."} {
 		// What is left out here would be inherited from the user's spark.ssl settings.
 		for _, setting := range [][2]string{
-			{"enabled", "true"}, {"needClientAuth", "true"}, {"protocol", "TLSv1.3"}, {"enabledAlgorithms", "TLS_AES_128_GCM_SHA256"},
-			{"keyStore", store}, {"keyStoreType", "PKCS12"}, {"keyStorePassword", storePassword}, {"keyPassword", storePassword},
+			{"enabled", "true"}, {"needClientAuth", "true"}, {"protocol", "TLSv1.3"},
+			{"enabledAlgorithms", "TLS_AES_128_GCM_SHA256"},
+			{"keyStore", store}, {"keyStoreType", "PKCS12"},
+			{"keyStorePassword", storePassword}, {"keyPassword", storePassword},
 			{"trustStore", store}, {"trustStoreType", "PKCS12"}, {"trustStorePassword", storePassword},
 		} {
 			settings += property(namespace+setting[0], setting[1])
@@ -34,11 +36,11 @@ func (k spark) protectPages(s Location) (settings string, err error) {
 	}
 	// The master has no certificate to show to the pages that it would pass on.
 	settings += property("spark.ui.reverseProxy", "false")
-	return settings, k.writeKeyStore(store, s.Secret)
+	return settings, s.writeKeyStore(store, l.Secret)
 }
 
-func (k spark) writeKeyStore(path string, secret []byte) error {
-	certificate, err := k.Certificate(secret)
+func (s spark) writeKeyStore(path string, secret []byte) error {
+	certificate, err := s.Certificate(secret)
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,3 @@
-// Package framework knows what TensorFlow, PyTorch, MPI, Spark and Dask need from a launcher.
 package framework
 
 import (
@@ -18,7 +17,8 @@ type Local struct {
 
 // Training tells the members of one gang how to find each other.
 type Training struct {
-	roster  *gang.Roster
+	roster *gang.Roster
+	// cluster is the part of TF_CONFIG that lists all members.
 	cluster []byte
 }
 

@@ -1,6 +1,7 @@
 package classad
 
-// Ad is a set of named values. The zero value is empty and ready for use. Copies share their storage, so Set only one of them.
+// Ad is a set of named values. The zero value is empty and ready for use. Copies share their storage, so call Set on
+// only one of them.
 type Ad struct {
 	// Ads are small and most are read once, so a scan beats building a map.
 	attributes []attribute

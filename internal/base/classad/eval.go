@@ -27,17 +27,21 @@ var evaluations = sync.Pool{New: func() any { return new(evaluation) }}
 
 func (e *Expr) evaluate(n *node, s scope) Value {
 	ev := evaluations.Get().(*evaluation)
-	ev.scope, ev.expr, ev.budget = s, e, budgetBytes
+	ev.scope = s
+	ev.expr = e
+	ev.budget = budgetBytes
 	result := ev.eval(n)
 	// Not even isError or =!= may turn a limit into a match.
 	if ev.budget < 0 {
 		result = errorValue
 	}
-	ev.scope, ev.expr = scope{}, nil
+	ev.scope = scope{}
+	ev.expr = nil
 	evaluations.Put(ev)
 	return result
 }
 
+// spend takes from the budget. If there is too little, it abandons the evaluation and reports false.
 func (ev *evaluation) spend(bytes int) bool {
 	if bytes > ev.budget {
 		ev.abandon()
@@ -133,7 +137,8 @@ func truth(v Value) Value {
 }
 
 func (ev *evaluation) choose(operands []*node) Value {
-	switch condition := truth(ev.eval(operands[0])); {
+	condition := truth(ev.eval(operands[0]))
+	switch {
 	case condition.kind() != boolKind:
 		return condition
 	case condition.isTrue():
@@ -145,7 +150,8 @@ func (ev *evaluation) choose(operands []*node) Value {
 func (ev *evaluation) list(operands []*node) Value {
 	items := make([]Value, len(operands))
 	for i, operand := range operands {
-		if items[i] = ev.eval(operand); !ev.spend(weight(items[i])) {
+		items[i] = ev.eval(operand)
+		if !ev.spend(weight(items[i])) {
 			return errorValue
 		}
 	}

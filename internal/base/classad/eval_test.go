@@ -65,7 +65,8 @@ func TestPublishedConstraintsParse(t *testing.T) {
 	data, err := os.ReadFile("../../../../shared/data/classad-constraints.txt")
 	if errors.Is(err, fs.ErrNotExist) {
 		t.Skip("the published constraints are not beside this checkout")
-	} else if err != nil {
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
 	for line := range strings.Lines(string(data)) {
@@ -88,7 +89,8 @@ func TestSyntaxAndPrinting(t *testing.T) {
 		{`size("a\\b\"c")`, "6"},
 		{`"C:\"`, `"C:\"`},
 		{`{Rack + 1, "a", 2.5, {},}`, `{ 8,"a",2.5,{  } }`},
-		{"{1e15, 1e16, 0.00001, 1.0 / 3, -1.0 / 0}", `{ 1000000000000000.0,1E+16,1E-05,0.3333333333333333,real("-INF") }`},
+		{"{1e15, 1e16, 0.00001}", "{ 1000000000000000.0,1E+16,1E-05 }"},
+		{"{1.0 / 3, -1.0 / 0}", `{ 0.3333333333333333,real("-INF") }`},
 		{"string(0.75)", `"7.500000000000000E-01"`},
 		{"substr(1)", "error"},
 	})
@@ -110,7 +112,8 @@ func TestWhereHTCondorIsNotFollowed(t *testing.T) {
 func TestMatches(t *testing.T) {
 	ad := adOf(t, `Rack=7; Site="a"`)
 	for source, want := range map[string]bool{
-		"true": true, "Rack": true, "0.5": true, "TARGET.Rack == MY.Rack": true, "0": false, "Site": false, "X": false, "error": false, "{1}": false,
+		"true": true, "Rack": true, "0.5": true, "TARGET.Rack == MY.Rack": true,
+		"0": false, "Site": false, "X": false, "error": false, "{1}": false,
 	} {
 		if parse(t, source).Matches(ad, now) != want {
 			t.Errorf("%s: want %v", source, want)
@@ -123,12 +126,16 @@ func TestSetReplacesWhateverTheCase(t *testing.T) {
 }
 
 func TestLiteral(t *testing.T) {
-	for text, want := range map[string]string{"7": "7", "-7": "-7", "2.50": "2.5", "1e3": "1000.0", "TRUE": "true", "false": "false"} {
+	for text, want := range map[string]string{
+		"7": "7", "-7": "-7", "2.50": "2.5", "1e3": "1000.0", "TRUE": "true", "false": "false",
+	} {
 		if got := Literal(text).String(); got != want {
 			t.Errorf("%q reads as %s, want %s", text, got, want)
 		}
 	}
-	for _, text := range []string{"", "-", "007", "1.2.3", "4G", " 7", "0x10", "inf", "nan", "1e999", "99999999999999999999", "undefined", "1+1"} {
+	for _, text := range []string{
+		"", "-", "007", "1.2.3", "4G", " 7", "0x10", "inf", "nan", "1e999", "99999999999999999999", "undefined", "1+1",
+	} {
 		if got := Literal(text); !identical(got, String(text)) {
 			t.Errorf("%q reads as %s", text, got)
 		}

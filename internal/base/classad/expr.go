@@ -1,4 +1,7 @@
 // Package classad reads and evaluates ClassAd expressions as HTCondor's command line does.
+//
+// Parse (lex.go, parse.go) makes a tree of nodes, and eval.go walks it. operator.go has the operators, and function.go
+// the table of functions, in which a new one is a row. WhyNone (why.go) explains an expression that matches nothing.
 package classad
 
 import (
@@ -114,8 +117,9 @@ func (n *node) bind() {
 	f := functionsByName[fold(n.name)]
 	switch {
 	case f == nil:
-		n.fault = &fault{n.start, fmt.Sprintf("there is no function %q", text.Shorten(n.name, 40)) + text.Suggest(n.name, functionNames())}
-	case len(n.operands) < f.least || len(n.operands) > f.most:
+		cause := fmt.Sprintf("there is no function %q", text.Shorten(n.name, 40))
+		n.fault = &fault{n.start, cause + text.Suggest(n.name, functionNames())}
+	case len(n.operands) < f.minArgs || len(n.operands) > f.maxArgs:
 		n.fault = &fault{n.start, fmt.Sprintf("%s takes %s, not %d", f.name, f.arity(), len(n.operands))}
 	default:
 		n.function = f
@@ -129,7 +133,8 @@ func (n *node) bind() {
 func (e *Expr) StringsBeside(attribute string) []string { return e.root.stringsBeside(fold(attribute)) }
 
 func (n *node) stringsBeside(attribute string) (found []string) {
-	if n.isChainOf(and) || n.isChainOf(or) || n.form == conditionalForm || n.form == unaryForm {
+	joinsConditions := n.isChainOf(and) || n.isChainOf(or) || n.form == conditionalForm || n.form == unaryForm
+	if joinsConditions {
 		for _, operand := range n.operands {
 			found = append(found, operand.stringsBeside(attribute)...)
 		}
@@ -137,7 +142,10 @@ func (n *node) stringsBeside(attribute string) (found []string) {
 	}
 	reads := false
 	for part := range n.all() {
-		if reads = reads || part.form == referenceForm && fold(part.name) == attribute; part.form == literalForm {
+		switch {
+		case part.form == referenceForm && fold(part.name) == attribute:
+			reads = true
+		case part.form == literalForm:
 			found = append(found, part.value.String())
 		}
 	}

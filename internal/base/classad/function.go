@@ -8,11 +8,12 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
-// The functions differ in what they make of undefined and error. Each follows HTCondor's behaviour, not a common rule.
+// A function is one that expressions can call. Functions differ in what they make of undefined and error: each follows
+// HTCondor's behaviour, not a common rule.
 type function struct {
-	name        string
-	least, most int
-	run         func(call) Value
+	name             string
+	minArgs, maxArgs int
+	run              func(call) Value
 	// isConditional marks the one function that does not evaluate all its arguments.
 	isConditional bool
 	// optionsAt is the place of the options argument, if the first argument is a regular expression.
@@ -35,28 +36,29 @@ func (c call) textOr(index int, otherwise string) string {
 }
 
 func (f *function) arity() string {
-	if f.least == f.most {
-		return text.Count(f.least, "argument")
+	if f.minArgs == f.maxArgs {
+		return text.Count(f.minArgs, "argument")
 	}
-	return fmt.Sprintf("%d to %d arguments", f.least, f.most)
+	return fmt.Sprintf("%d to %d arguments", f.minArgs, f.maxArgs)
 }
 
 func unary(name string, run func(Value) Value) *function {
-	return &function{name: name, least: 1, most: 1, run: func(c call) Value { return run(c.args[0]) }}
+	return &function{name: name, minArgs: 1, maxArgs: 1, run: func(c call) Value { return run(c.args[0]) }}
 }
 
-func taking(least, most int, name string, run func(call) Value) *function {
-	return &function{name: name, least: least, most: most, run: run}
+func taking(minArgs, maxArgs int, name string, run func(call) Value) *function {
+	return &function{name: name, minArgs: minArgs, maxArgs: maxArgs, run: run}
 }
 
-func matching(least, most int, name string, run func(call) Value) *function {
-	return &function{name: name, least: least, most: most, run: run, optionsAt: most - 1}
+// matching makes a function whose first argument is a regular expression, and whose last may be its options.
+func matching(minArgs, maxArgs int, name string, run func(call) Value) *function {
+	return &function{name: name, minArgs: minArgs, maxArgs: maxArgs, run: run, optionsAt: maxArgs - 1}
 }
 
 func isKind(k kind) func(Value) Value { return func(v Value) Value { return Bool(v.kind() == k) } }
 
 var functions = []*function{
-	{name: "ifThenElse", least: 3, most: 3, isConditional: true},
+	{name: "ifThenElse", minArgs: 3, maxArgs: 3, isConditional: true},
 	taking(0, 0, "time", func(c call) Value { return Int(c.now) }),
 
 	unary("isUndefined", isKind(undefinedKind)),

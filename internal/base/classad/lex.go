@@ -31,7 +31,7 @@ const (
 	quotesHint = "text needs double quotes"
 )
 
-// A symbol comes before any that it starts with.
+// symbols has each symbol before any that it starts with.
 var symbols = strings.Fields("=?= =!= >>> == != <= >= << >> && || ?: + - * / % < > ! ~ & | ^ ? : ( ) { } [ ] , ; .")
 
 var keywords = map[string]token{
@@ -46,7 +46,8 @@ var keywords = map[string]token{
 // lex ends its list with an endToken.
 func lex(source string) ([]token, error) {
 	var tokens []token
-	for at := 0; ; {
+	at := 0
+	for {
 		rest := skipBlanks(source[at:])
 		at = len(source) - len(rest)
 		if rest == "" {
@@ -57,7 +58,8 @@ func lex(source string) ([]token, error) {
 			return nil, errorAt(source, at, err.Error())
 		}
 		next.start, next.end = at, at+length
-		tokens, at = append(tokens, next), next.end
+		tokens = append(tokens, next)
+		at = next.end
 	}
 }
 
@@ -76,10 +78,13 @@ func skipBlanks(s string) string {
 	}
 }
 
+// firstToken also returns the token's length in the source.
 func firstToken(s string) (token, int, error) {
 	if length := numberLength(s); length > 0 {
-		if end := length + span(s[length:], func(c byte) bool { return isNameByte(c) || c == '.' }); end > length {
-			return token{}, 0, fmt.Errorf("%s is not a number: numbers are decimal and have no units, and %s", brief(s[:end]), quotesHint)
+		suffix := span(s[length:], func(c byte) bool { return isNameByte(c) || c == '.' })
+		if suffix > 0 {
+			return token{}, 0, fmt.Errorf("%s is not a number: numbers are decimal and have no units, and %s",
+				brief(s[:length+suffix]), quotesHint)
 		}
 		return token{kind: numberToken, text: s[:length]}, length, nil
 	}
@@ -126,7 +131,9 @@ func strayCharacter(s string) error {
 func unquote(s string) (content string, length int, err error) {
 	quote := s[:1]
 	for i := 1; i < len(s); i++ {
-		if s[i] == s[0] && (s[i-1] != '\\' || i+1 == len(s) || s[i+1] == '\n') {
+		endsLine := i+1 == len(s) || s[i+1] == '\n'
+		isEscaped := s[i-1] == '\\' && !endsLine
+		if s[i] == s[0] && !isEscaped {
 			return strings.ReplaceAll(s[1:i], `\`+quote, quote), i + 1, nil
 		}
 	}
@@ -139,7 +146,8 @@ func numberLength(s string) int {
 	if rest, ok := strings.CutPrefix(s[length:], "."); ok && span(rest, isDigit) > 0 {
 		length += 1 + span(rest, isDigit)
 	}
-	if length > 0 && length+1 < len(s) && lower(s[length]) == 'e' {
+	mayHaveExponent := length > 0 && length+1 < len(s) && lower(s[length]) == 'e'
+	if mayHaveExponent {
 		exponent := length + 1
 		if s[exponent] == '+' || s[exponent] == '-' {
 			exponent++
@@ -154,17 +162,25 @@ func numberLength(s string) int {
 // parseNumber converts what numberLength measured, with or without a minus sign.
 func parseNumber(s string) (Value, error) {
 	if strings.ContainsAny(s, ".eE") {
-		if x, err := strconv.ParseFloat(s, 64); err == nil {
-			return Real(x), nil
+		x, err := strconv.ParseFloat(s, 64)
+		if err != nil {
+			return undefined, errTooLarge
 		}
-	} else if digits := strings.TrimPrefix(s, "-"); len(digits) > 1 && digits[0] == '0' {
-		return undefined, errors.New("an integer cannot start with 0, and " + quotesHint)
-	} else if n, err := strconv.ParseInt(s, 10, 64); err == nil {
-		return Int(n), nil
+		return Real(x), nil
 	}
-	return undefined, errors.New("this number is too large")
+	if digits := strings.TrimPrefix(s, "-"); len(digits) > 1 && digits[0] == '0' {
+		return undefined, errors.New("an integer cannot start with 0, and " + quotesHint)
+	}
+	n, err := strconv.ParseInt(s, 10, 64)
+	if err != nil {
+		return undefined, errTooLarge
+	}
+	return Int(n), nil
 }
 
+var errTooLarge = errors.New("this number is too large")
+
+// span counts the bytes at the start of s that are in a class.
 func span(s string, in func(byte) bool) int {
 	length := 0
 	for length < len(s) && in(s[length]) {
@@ -174,5 +190,6 @@ func span(s string, in func(byte) bool) int {
 }
 
 func isDigit(c byte) bool    { return '0' <= c && c <= '9' }
-func isNameByte(c byte) bool { return isDigit(c) || c == '_' || 'a' <= lower(c) && lower(c) <= 'z' }
+func isLetter(c byte) bool   { return 'a' <= lower(c) && lower(c) <= 'z' }
+func isNameByte(c byte) bool { return isDigit(c) || isLetter(c) || c == '_' }
 func isSpace(c byte) bool    { return strings.IndexByte(spaces, c) >= 0 }

@@ -15,7 +15,8 @@ func size(v Value) Value {
 }
 
 func member(c call) Value {
-	switch wanted, list := c.args[0], c.args[1]; {
+	wanted, list := c.args[0], c.args[1]
+	switch {
 	case anyIs(undefinedKind, wanted, list):
 		return undefined
 	case wanted.kind() == errorKind:
@@ -88,7 +89,8 @@ func extreme(beats operator) func([]Value) Value {
 }
 
 var comparisonsByName = map[string]operator{
-	"<": less, "<=": lessOrEqual, "==": equal, "!=": notEqual, ">=": greaterOrEqual, ">": greater, "is": is, "isnt": isnt,
+	"<": less, "<=": lessOrEqual, "==": equal, "!=": notEqual, ">=": greaterOrEqual, ">": greater,
+	"is": is, "isnt": isnt,
 }
 
 // compareEach is anyCompare if a true comparison decides it, and allCompare if a false one does.
@@ -103,7 +105,8 @@ func compareEach(decisive bool) func(call) Value {
 			return errorValue
 		}
 		for _, item := range list.items() {
-			switch result := op.apply(item, other); {
+			result := op.apply(item, other)
+			switch {
 			case result.kind() == undefinedKind:
 				return Bool(false)
 			case result.kind() == errorKind || result.isTrue() == decisive:

@@ -22,7 +22,8 @@ func toInt(v Value) Value {
 	if v.kind() == intKind {
 		return v
 	}
-	if v = toReal(v); v.kind() != realKind {
+	v = toReal(v)
+	if v.kind() != realKind {
 		return v
 	}
 	return truncate(v.float())
@@ -74,7 +75,8 @@ func rounding(round func(float64) float64) func(Value) Value {
 		if v.kind() == intKind {
 			return v
 		}
-		if v = toReal(v); v.kind() != realKind {
+		v = toReal(v)
+		if v.kind() != realKind {
 			return errorValue
 		}
 		return truncate(round(v.float()))
@@ -93,7 +95,8 @@ func pow(c call) Value {
 	return Real(power)
 }
 
-// quantize rounds up to a multiple of a step. Given a list, it takes the first item that is enough, or else steps by the last.
+// quantize rounds up to a multiple of a step. Given a list, it takes the first item that is enough, or else steps by
+// the last.
 func quantize(c call) Value {
 	amount, step := c.args[0], c.args[1]
 	x := toReal(amount)
@@ -102,12 +105,15 @@ func quantize(c call) Value {
 	}
 	if step.kind() == listKind {
 		step = Int(0)
-		for _, step = range c.args[1].items() {
-			if size := toReal(step); size.kind() != realKind {
+		for _, item := range c.args[1].items() {
+			size := toReal(item)
+			if size.kind() != realKind {
 				return errorValue
-			} else if size.float() >= x.float() {
-				return step
 			}
+			if size.float() >= x.float() {
+				return item
+			}
+			step = item
 		}
 	}
 	size := toReal(step)

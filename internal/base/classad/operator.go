@@ -7,6 +7,7 @@ import (
 
 type operator uint8
 
+// The order matters to compares and calculates.
 const (
 	or operator = iota
 	and
@@ -37,8 +38,10 @@ const (
 
 var operatorSymbols = [...]string{
 	or: "||", and: "&&", elvis: "?:", subscript: "[", is: "=?=", isnt: "=!=", equal: "==", notEqual: "!=",
-	less: "<", lessOrEqual: "<=", greater: ">", greaterOrEqual: ">=", plus: "+", minus: "-", times: "*", divide: "/", modulo: "%",
-	bitOr: "|", bitXor: "^", bitAnd: "&", shiftLeft: "<<", shiftRight: ">>", shiftRightUnsigned: ">>>", not: "!", bitNot: "~",
+	less: "<", lessOrEqual: "<=", greater: ">", greaterOrEqual: ">=",
+	plus: "+", minus: "-", times: "*", divide: "/", modulo: "%",
+	bitOr: "|", bitXor: "^", bitAnd: "&", shiftLeft: "<<", shiftRight: ">>", shiftRightUnsigned: ">>>",
+	not: "!", bitNot: "~",
 }
 
 func (op operator) String() string   { return operatorSymbols[op] }
@@ -57,7 +60,7 @@ func (op operator) applyUnary(v Value) Value {
 		return Int(-v.bits)
 	case op == minus && v.kind() == realKind:
 		return Real(-v.float())
-	case op == plus && (v.kind() == intKind || v.kind() == realKind):
+	case op == plus && v.kind() == intKind, op == plus && v.kind() == realKind:
 		return v
 	}
 	return errorValue
@@ -80,13 +83,21 @@ func (op operator) apply(a, b Value) Value {
 	case op.calculates():
 		return op.calculate(a, b)
 	case op == subscript:
-		if a.kind() == listKind && b.kind() == intKind && 0 <= b.bits && b.bits < int64(len(a.items())) {
-			return a.items()[b.bits]
-		}
+		return itemAt(a, b)
 	case a.kind() == intKind && b.kind() == intKind:
 		return Int(op.onBits(a.bits, b.bits))
 	}
 	return errorValue
+}
+
+func itemAt(list, index Value) Value {
+	if list.kind() != listKind || index.kind() != intKind {
+		return errorValue
+	}
+	if index.bits < 0 || index.bits >= int64(len(list.items())) {
+		return errorValue
+	}
+	return list.items()[index.bits]
 }
 
 func identical(a, b Value) bool {
@@ -129,19 +140,35 @@ func (op operator) calculate(a, b Value) Value {
 	case !a.isNumber() || !b.isNumber():
 		return errorValue
 	case a.kind() == realKind || b.kind() == realKind:
-		// HTCondor refuses positive infinity, but lets the negative one and NaN through.
-		if x := arithmetic(op, a.float(), b.float()); op != modulo && !math.IsInf(x, 1) {
-			return Real(x)
-		}
+		return op.calculateReals(a.float(), b.float())
+	}
+	return op.calculateIntegers(a.bits, b.bits)
+}
+
+func (op operator) calculateReals(a, b float64) Value {
+	if op == modulo {
 		return errorValue
-	case b.bits == 0 && (op == divide || op == modulo):
+	}
+	x := arithmetic(op, a, b)
+	// HTCondor refuses positive infinity, but lets the negative one and NaN through.
+	if math.IsInf(x, 1) {
+		return errorValue
+	}
+	return Real(x)
+}
+
+func (op operator) calculateIntegers(a, b int64) Value {
+	divides := op == divide || op == modulo
+	quotientOverflows := a == math.MinInt64 && b == -1
+	switch {
+	case divides && b == 0:
 		return errorValue
 	case op == modulo:
-		return Int(a.bits % b.bits)
-	case op == divide && a.bits == math.MinInt64 && b.bits == -1:
+		return Int(a % b)
+	case op == divide && quotientOverflows:
 		return Int(math.MaxInt64)
 	}
-	return Int(arithmetic(op, a.bits, b.bits))
+	return Int(arithmetic(op, a, b))
 }
 
 func arithmetic[T int64 | float64](op operator, a, b T) T {

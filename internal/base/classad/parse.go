@@ -103,13 +103,17 @@ var wordHints = map[string]string{"and": ": write &&", "or": ": write ||", "in":
 func (p *parser) unexpected(wanted string) *node {
 	t := p.peek()
 	found := p.source[t.start:t.end]
+	var previous token
+	if p.next > 0 {
+		previous = p.tokens[p.next-1]
+	}
 	switch {
 	case len(p.tokens) == 1:
 		return p.fail(0, "the expression is empty")
 	case t.kind == endToken:
 		return p.fail(t.start, "expected "+wanted+", but the expression ends")
-	case p.next > 0 && p.tokens[p.next-1].kind == nameToken && equalFold(p.tokens[p.next-1].text, "not"):
-		return p.fail(p.tokens[p.next-1].start, "there is no operator \"not\": write !")
+	case previous.kind == nameToken && equalFold(previous.text, "not"):
+		return p.fail(previous.start, "there is no operator \"not\": write !")
 	case t.value.kind() != stringKind:
 		return p.fail(t.start, fmt.Sprintf("expected %s, not %q%s", wanted, brief(found), wordHints[fold(found)]))
 	}
@@ -149,7 +153,8 @@ func (p *parser) expression() *node {
 	}
 	ifTrue := p.nested(p.expression)
 	p.close(question, ":", `":"`)
-	return p.finish(&node{form: conditionalForm, operands: []*node{condition, ifTrue, p.nested(p.expression)}}, start)
+	ifFalse := p.nested(p.expression)
+	return p.finish(&node{form: conditionalForm, operands: []*node{condition, ifTrue, ifFalse}}, start)
 }
 
 func (p *parser) binary(level int) *node {
@@ -157,13 +162,15 @@ func (p *parser) binary(level int) *node {
 		return p.unary()
 	}
 	start := p.peek().start
-	operands, operators := []*node{p.binary(level + 1)}, []operator(nil)
+	operands := []*node{p.binary(level + 1)}
+	var operators []operator
 	for {
 		op, ok := p.acceptOneOf(precedence[level])
 		if !ok {
 			return p.chain(operands, operators, start)
 		}
-		operands, operators = append(operands, p.binary(level+1)), append(operators, op)
+		operators = append(operators, op)
+		operands = append(operands, p.binary(level+1))
 	}
 }
 
@@ -175,13 +182,16 @@ func (p *parser) chain(operands []*node, operators []operator, start int) *node 
 }
 
 func (p *parser) unary() *node {
-	start := p.peek().start
-	if !p.seesNegativeNumber() {
-		if op, ok := p.acceptOneOf(unaryOperators); ok {
-			return p.finish(&node{form: unaryForm, operators: []operator{op}, operands: []*node{p.nested(p.unary)}}, start)
-		}
+	if p.seesNegativeNumber() {
+		return p.postfix()
 	}
-	return p.postfix()
+	start := p.peek().start
+	op, ok := p.acceptOneOf(unaryOperators)
+	if !ok {
+		return p.postfix()
+	}
+	operand := p.nested(p.unary)
+	return p.finish(&node{form: unaryForm, operators: []operator{op}, operands: []*node{operand}}, start)
 }
 
 func (p *parser) seesNegativeNumber() bool {
@@ -191,14 +201,18 @@ func (p *parser) seesNegativeNumber() bool {
 // postfix includes ?:, which in HTCondor binds as tightly as a subscript.
 func (p *parser) postfix() *node {
 	start := p.peek().start
-	operands, operators := []*node{p.primary()}, []operator(nil)
+	operands := []*node{p.primary()}
+	var operators []operator
 	for {
-		switch opening := p.peek(); {
+		opening := p.peek()
+		switch {
 		case p.accept("["):
-			operands, operators = append(operands, p.nested(p.expression)), append(operators, subscript)
+			operators = append(operators, subscript)
+			operands = append(operands, p.nested(p.expression))
 			p.close(opening, "]", `"]"`)
 		case p.accept("?:"):
-			operands, operators = append(operands, p.nested(p.unary)), append(operators, elvis)
+			operators = append(operators, elvis)
+			operands = append(operands, p.nested(p.unary))
 		default:
 			return p.chain(operands, operators, start)
 		}
@@ -225,7 +239,8 @@ func (p *parser) primary() *node {
 }
 
 func (p *parser) number() *node {
-	start, sign := p.peek().start, ""
+	start := p.peek().start
+	sign := ""
 	if p.accept("-") {
 		sign = "-"
 	}
@@ -253,7 +268,8 @@ func (p *parser) items(opening token, closing string) []*node {
 	for !p.sees(closing) && p.peek().kind != endToken {
 		items = append(items, p.nested(p.expression))
 		// The old syntax also parts arguments with semicolons.
-		if !p.accept(",") && (closing != ")" || !p.accept(";")) {
+		hasSeparator := p.accept(",") || closing == ")" && p.accept(";")
+		if !hasSeparator {
 			break
 		}
 	}
@@ -263,14 +279,16 @@ func (p *parser) items(opening token, closing string) []*node {
 
 func (p *parser) callOrReference() *node {
 	first := p.take()
-	if opening := p.peek(); p.accept("(") {
-		call := p.finish(&node{form: callForm, name: first.text, operands: p.items(opening, ")")}, first.start)
+	if p.sees("(") {
+		arguments := p.items(p.take(), ")")
+		call := p.finish(&node{form: callForm, name: first.text, operands: arguments}, first.start)
 		call.bind()
 		return call
 	}
 	reference := &node{form: referenceForm, name: first.text}
 	if p.accept(".") {
-		if reference.ofTarget = equalFold(first.text, "TARGET"); !reference.ofTarget && !equalFold(first.text, "MY") {
+		reference.ofTarget = equalFold(first.text, "TARGET")
+		if !reference.ofTarget && !equalFold(first.text, "MY") {
 			return p.fail(first.start, "only MY and TARGET can stand before a dot, and "+quotesHint)
 		}
 		if p.peek().kind != nameToken {

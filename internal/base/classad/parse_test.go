@@ -16,7 +16,9 @@ type faultCase struct {
 
 func (want faultCase) check(t *testing.T, err error) {
 	t.Helper()
-	if got, ok := errors.AsType[*SyntaxError](err); !ok || got.Column != want.column || !strings.Contains(got.Cause, want.cause) {
+	got, ok := errors.AsType[*SyntaxError](err)
+	isWanted := ok && got.Column == want.column && strings.Contains(got.Cause, want.cause)
+	if !isWanted {
 		t.Errorf("%s: got %v\nwant column %d: %s", brief(want.source), err, want.column, want.cause)
 	}
 }
@@ -87,7 +89,9 @@ func TestErrorPointsAtItsColumn(t *testing.T) {
 }
 
 func TestNestingLimit(t *testing.T) {
-	for _, level := range [][2]string{{"(", ")"}, {"{", "}"}, {"size(", ")"}, {"a[", "]"}, {"!", ""}, {"a?:", ""}, {"a?b:", ""}, {"a?", ":b"}} {
+	for _, level := range [][2]string{
+		{"(", ")"}, {"{", "}"}, {"size(", ")"}, {"a[", "]"}, {"!", ""}, {"a?:", ""}, {"a?b:", ""}, {"a?", ":b"},
+	} {
 		nest := func(depth int) string { return strings.Repeat(level[0], depth) + "a" + strings.Repeat(level[1], depth) }
 		parse(t, nest(maxNesting)).Eval(Ad{}, now)
 		for _, depth := range []int{maxNesting + 1, 10_000} {
@@ -111,23 +115,31 @@ func FuzzParseAndEval(f *testing.F) {
 		f.Add(row[0])
 	}
 	for _, function := range functions {
-		f.Add(function.name + "(" + strings.Join([]string{`"(a)|,"`, "Tags", `"\1"`}[:function.least], ", ") + ")")
+		f.Add(function.name + "(" + strings.Join([]string{`"(a)|,"`, "Tags", `"\1"`}[:function.minArgs], ", ") + ")")
 	}
 	f.Fuzz(func(t *testing.T, source string) {
 		expr, err := Parse(source)
-		if err == nil {
-			_ = expr.Eval(ad, now).String()
-			matches, why := expr.Matches(ad, now), expr.WhyNone(slices.Values([]Ad{ad}), "node", now)
-			if matches != (why == "") && !expr.TimedOut() {
-				t.Errorf("matches: %v, but why not: %q", matches, why)
-			}
-			if err = expr.Check(); err == nil {
-				return
-			}
+		if err != nil {
+			checkWellFormed(t, source, err)
+			return
 		}
-		fault, ok := errors.AsType[*SyntaxError](err)
-		if !ok || fault.Column < 1 || fault.Column > utf8.RuneCountInString(source)+1 || strings.Count(err.Error(), "\n") != 2 {
-			t.Errorf("a malformed error: %#v", err)
+		_ = expr.Eval(ad, now).String()
+		matches := expr.Matches(ad, now)
+		why := expr.WhyNone(slices.Values([]Ad{ad}), "node", now)
+		if matches != (why == "") && !expr.TimedOut() {
+			t.Errorf("matches: %v, but why not: %q", matches, why)
+		}
+		if err := expr.Check(); err != nil {
+			checkWellFormed(t, source, err)
 		}
 	})
+}
+
+func checkWellFormed(t *testing.T, source string, err error) {
+	t.Helper()
+	fault, ok := errors.AsType[*SyntaxError](err)
+	isInSource := ok && fault.Column >= 1 && fault.Column <= utf8.RuneCountInString(source)+1
+	if !isInSource || strings.Count(err.Error(), "\n") != 2 {
+		t.Errorf("a malformed error: %#v", err)
+	}
 }

@@ -40,7 +40,8 @@ func compile(source, options string) *pattern {
 	for _, letter := range options {
 		flags |= patternOptions[letter]
 	}
-	if p.compiled, p.err = regexp2.Compile(source, flags, regexp2.OptionMaintainCaptureOrder()); p.err == nil {
+	p.compiled, p.err = regexp2.Compile(source, flags, regexp2.OptionMaintainCaptureOrder())
+	if p.err == nil {
 		p.compiled.MatchTimeout = matchTimeLimit
 	}
 	return p
@@ -48,7 +49,8 @@ func compile(source, options string) *pattern {
 
 // precompile readies a call's pattern if it and its options are literals.
 func (n *node) precompile() {
-	source, options := n.operands[0], String("")
+	source := n.operands[0]
+	options := String("")
 	if at := n.function.optionsAt; at < len(n.operands) {
 		options = n.operands[at].value
 	}
@@ -56,7 +58,8 @@ func (n *node) precompile() {
 		return
 	}
 	p := compile(source.value.text, options.text)
-	if n.pattern.Store(p); p.err == nil {
+	n.pattern.Store(p)
+	if p.err == nil {
 		return
 	}
 	cause := p.err.Error()
@@ -72,9 +75,11 @@ func (c call) pattern() *regexp2.Regexp {
 		c.abandon()
 		return nil
 	}
-	source, options := c.args[0].text, c.textOr(c.site.function.optionsAt, "")
+	source := c.args[0].text
+	options := c.textOr(c.site.function.optionsAt, "")
 	p := c.site.pattern.Load()
-	if p == nil || p.source != source || p.options != options {
+	isCached := p != nil && p.source == source && p.options == options
+	if !isCached {
 		if !c.spend(itemBytes * len(source)) {
 			return nil
 		}
@@ -96,12 +101,14 @@ func (c call) withinLimits(err error) bool {
 }
 
 func (c call) match(re *regexp2.Regexp, s string) Value {
-	if re != nil {
-		if matched, err := re.MatchString(s); c.withinLimits(err) {
-			return Bool(matched)
-		}
+	if re == nil {
+		return errorValue
 	}
-	return errorValue
+	matched, err := re.MatchString(s)
+	if !c.withinLimits(err) {
+		return errorValue
+	}
+	return Bool(matched)
 }
 
 func regexpMatch(c call) Value {
@@ -112,22 +119,27 @@ func regexpMatch(c call) Value {
 }
 
 func regexpMember(c call) Value {
+	isWellTyped := c.args[0].kind() == stringKind && c.args[1].kind() == listKind && allAre(stringKind, c.args[2:]...)
 	switch {
 	case anyIs(errorKind, c.args...):
 		return errorValue
 	case anyIs(undefinedKind, c.args...):
 		return undefined
-	case c.args[0].kind() != stringKind || c.args[1].kind() != listKind || !allAre(stringKind, c.args[2:]...):
+	case !isWellTyped:
 		return errorValue
 	}
-	re, result := c.pattern(), Bool(false)
+	re := c.pattern()
+	result := Bool(false)
 	for _, item := range c.args[1].items() {
 		switch item.kind() {
 		case undefinedKind:
 			result = undefined
 		case stringKind:
 			// Here alone, a bad pattern just matches nothing.
-			if matched := c.match(re, item.text); re != nil && !matched.isFalse() {
+			if re == nil {
+				continue
+			}
+			if matched := c.match(re, item.text); !matched.isFalse() {
 				return matched
 			}
 		default:
@@ -141,12 +153,14 @@ func stringListRegexpMember(c call) Value {
 	if !allAre(stringKind, c.args...) {
 		return errorValue
 	}
-	re, result := c.pattern(), undefined
+	re := c.pattern()
 	if re == nil {
 		return errorValue
 	}
+	result := undefined
 	for entry := range entries(c.args[1].text, c.textOr(2, listSeparators)) {
-		if result = c.match(re, entry); !result.isFalse() {
+		result = c.match(re, entry)
+		if !result.isFalse() {
 			break
 		}
 	}
@@ -159,10 +173,12 @@ func substitution(implied string) func(call) Value {
 		if result, refused := unlessStrings(c.args...); refused {
 			return result
 		}
-		re, subject, options := c.pattern(), c.args[1].text, implied+c.textOr(3, "")
+		re := c.pattern()
 		if re == nil {
 			return errorValue
 		}
+		subject := c.args[1].text
+		options := implied + c.textOr(3, "")
 		full, global := strings.Contains(options, "f"), strings.Contains(options, "g")
 		var out strings.Builder
 		done := 0
@@ -172,7 +188,8 @@ func substitution(implied string) func(call) Value {
 			if full {
 				out.WriteString(subject[done:max(done, start)])
 			}
-			if done = max(done, start+length); !c.expand(&out, c.args[2].text, match) {
+			done = max(done, start+length)
+			if !c.expand(&out, c.args[2].text, match) {
 				return errorValue
 			}
 			if !global {
@@ -193,7 +210,8 @@ func substitution(implied string) func(call) Value {
 func (c call) expand(out *strings.Builder, replacement string, match *regexp2.Match) bool {
 	for i := 0; i < len(replacement); i++ {
 		piece := replacement[i : i+1]
-		if piece == `\` && i+1 < len(replacement) && isDigit(replacement[i+1]) {
+		namesGroup := piece == `\` && i+1 < len(replacement) && isDigit(replacement[i+1])
+		if namesGroup {
 			i++
 			group := match.GroupByNumber(int(replacement[i] - '0'))
 			if group == nil {

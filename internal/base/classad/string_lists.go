@@ -57,7 +57,10 @@ func ofStringList(summarize func([]Value) Value, ifEmpty Value) func(call) Value
 			if number.kind() != realKind || !c.spend(itemBytes) {
 				return errorValue
 			}
-			numbers, integers = append(numbers, number), integers && strings.Trim(entry, "+-0123456789") == ""
+			numbers = append(numbers, number)
+			if strings.Trim(entry, "+-0123456789") != "" {
+				integers = false
+			}
 		}
 		switch {
 		case len(numbers) == 0:
@@ -87,7 +90,8 @@ func stringListTest(test func(c call, separators string, ignoreCase bool) bool, 
 func hasEntry(c call, separators string, ignoreCase bool) bool {
 	wanted := c.args[0].text
 	for entry := range entries(c.args[1].text, separators) {
-		if entry == wanted || ignoreCase && equalFold(entry, wanted) {
+		isEqual := entry == wanted || ignoreCase && equalFold(entry, wanted)
+		if isEqual {
 			return true
 		}
 	}
@@ -109,9 +113,10 @@ func hasAllEntries(c call, separators string, ignoreCase bool) bool {
 	// An empty string is a subset of any list, but one of only separators is not.
 	found := c.args[0].text == ""
 	for entry := range entries(c.args[0].text, separators) {
-		if found = present[key(entry)]; !found {
-			break
+		if !present[key(entry)] {
+			return false
 		}
+		found = true
 	}
 	return found
 }

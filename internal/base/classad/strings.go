@@ -12,7 +12,8 @@ func toString(v Value) Value {
 func strcat(c call) Value {
 	var out strings.Builder
 	for _, arg := range c.args {
-		if arg = toString(arg); arg.kind() != stringKind {
+		arg = toString(arg)
+		if arg.kind() != stringKind {
 			return arg
 		}
 		out.WriteString(arg.text)
@@ -25,16 +26,21 @@ func join(c call) Value {
 	if len(c.args) == 0 {
 		return String("")
 	}
-	separator, items := toString(c.args[0]), c.args[1:]
+	separator := toString(c.args[0])
+	items := c.args[1:]
 	if last := c.args[len(c.args)-1]; last.kind() == listKind && len(c.args) <= 2 {
-		if items = last.items(); len(c.args) == 1 {
+		items = last.items()
+		if len(c.args) == 1 {
 			separator = String("")
 		}
 	}
 	if separator.kind() == errorKind || anyIs(errorKind, items...) {
 		return errorValue
 	}
-	if allAre(undefinedKind, items...) && (len(items) > 0 || separator.kind() == undefinedKind) {
+	if len(items) == 0 && separator.kind() == undefinedKind {
+		return undefined
+	}
+	if len(items) > 0 && allAre(undefinedKind, items...) {
 		return undefined
 	}
 	var out strings.Builder
@@ -78,7 +84,8 @@ func position(s string, offset int64) int64 {
 
 func changeCase(change func(byte) byte) func(Value) Value {
 	return func(v Value) Value {
-		if v = toString(v); v.kind() != stringKind {
+		v = toString(v)
+		if v.kind() != stringKind {
 			return v
 		}
 		return String(mapBytes(v.text, change))
@@ -104,6 +111,7 @@ func split(c call) Value {
 	}
 	separators := newByteSet(c.textOr(1, ", \t"))
 	var items []Value
+	// previous is the last separator that was not a space.
 	previous := -1
 	for rest := c.args[0].text; rest != ""; {
 		length := separators.index(rest)
@@ -121,7 +129,7 @@ func split(c call) Value {
 	return List(items...)
 }
 
-// splitAtSign gives two items. A string with no @ becomes the item at the place whole.
+// splitAtSign gives two items. A string with no @ becomes the item of the index whole, and the other is empty.
 func splitAtSign(whole int) func(Value) Value {
 	return func(v Value) Value {
 		if v.kind() != stringKind {

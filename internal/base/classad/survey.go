@@ -21,16 +21,17 @@ type survey struct {
 	alike Value
 }
 
-func (q inquiry) survey(name string, wanted Value) survey {
+func (x explainer) survey(name string, wanted Value) survey {
 	const maxDistinct = 10_000
 	s := survey{name: name, distinct: map[string]Value{}}
-	for ad := range q.ads {
+	for ad := range x.ads {
 		found := ad.find(name)
 		if found == nil || found.value.kind() == undefinedKind {
 			continue
 		}
 		v := found.value
-		s.name, s.has[v.kind()] = found.name, true
+		s.name = found.name
+		s.has[v.kind()] = true
 		if len(s.distinct) < maxDistinct {
 			s.distinct[v.String()] = v
 		}
@@ -62,7 +63,9 @@ func (s survey) strings() []string {
 
 func (s survey) String() string {
 	const maxShown = 5
-	if len(s.distinct) > 1 && s.hasNumbers() && !s.has[boolKind] && !s.has[stringKind] && !s.has[listKind] {
+	hasOtherKinds := s.has[boolKind] || s.has[stringKind] || s.has[listKind]
+	hasOnlyNumbers := s.hasNumbers() && !hasOtherKinds
+	if hasOnlyNumbers && len(s.distinct) > 1 {
 		return fmt.Sprintf("%s ranges from %s to %s", s.name, s.lowest, s.highest)
 	}
 	values := slices.Sorted(maps.Keys(s.distinct))

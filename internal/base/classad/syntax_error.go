@@ -32,7 +32,8 @@ func (e *SyntaxError) Error() string {
 	if end < len(source) {
 		source[end-1] = '…'
 	}
-	return fmt.Sprintf("column %d: %s\n  %s\n  %s^", e.Column, e.Cause, string(source[start:end]), strings.Repeat(" ", spot-start))
+	indent := strings.Repeat(" ", spot-start)
+	return fmt.Sprintf("column %d: %s\n  %s\n  %s^", e.Column, e.Cause, string(source[start:end]), indent)
 }
 
 // oneLine keeps every character in its column.

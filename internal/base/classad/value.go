@@ -33,7 +33,14 @@ type shape struct {
 	items []Value
 }
 
-var scalars = [...]shape{errorKind: {kind: errorKind}, {kind: boolKind}, {kind: intKind}, {kind: realKind}, {kind: stringKind}}
+// scalars are the shapes that all values but lists share.
+var scalars = [...]shape{
+	errorKind:  {kind: errorKind},
+	boolKind:   {kind: boolKind},
+	intKind:    {kind: intKind},
+	realKind:   {kind: realKind},
+	stringKind: {kind: stringKind},
+}
 
 var (
 	undefined  = Value{}
@@ -114,7 +121,8 @@ func allAre(k kind, values ...Value) bool {
 	return !slices.ContainsFunc(values, func(v Value) bool { return v.kind() != k })
 }
 
-// HTCondor's commands print in the old syntax, but string() and strcat() write the new.
+// A syntax is a way to write values. HTCondor's commands print in the old syntax, but string() and strcat() write
+// the new.
 type syntax bool
 
 const (

@@ -2,7 +2,8 @@ package classad
 
 import "strings"
 
-// compareVersions orders as the C library's strverscmp does: digits compare as numbers, or after a leading zero as fractions.
+// compareVersions orders as the C library's strverscmp does: digits compare as numbers, or after a leading zero as
+// fractions.
 func compareVersions(a, b string) int {
 	if a == b {
 		return 0
