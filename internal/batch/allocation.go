@@ -24,8 +24,10 @@ type VariableSetter interface {
 
 // Allocation is a running batch job, seen from inside.
 type Allocation interface {
+	// System is the Name of its Allocator.
 	System() string
 	ID() string
+	// Nodes counts the job's hosts.
 	Nodes() (int, error)
 	// Spread returns the commands that together run words once on each node.
 	Spread(ctx context.Context, words []string) ([]Launcher, error)

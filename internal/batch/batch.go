@@ -1,4 +1,3 @@
-// Package batch is what muster needs from a batch system. Each one has a folder here, and package systems lists them.
 package batch
 
 import (
@@ -15,8 +14,9 @@ const Unknown = -1
 // batch system more often.
 const EndMark = "muster: the pilot has exited"
 
-// System is a batch system.
+// System is what every batch system implements. The package comment says how to add one.
 type System interface {
+	// Name is what --on takes.
 	Name() string
 	// Expect checks a pool, and returns what one of its nodes will offer.
 	Expect(pool *pb.PoolSpec) (*pb.Resources, error)
@@ -68,7 +68,8 @@ type Files struct {
 // Launch is a pilot to submit.
 type Launch struct {
 	Pool *pb.PoolSpec
-	Tag  string
+	// Tag is a name that no other job has.
+	Tag string
 	Files
 	// Env is for the submit command. It describes no allocation.
 	Env []string

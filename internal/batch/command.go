@@ -45,14 +45,27 @@ func FailedSilently(err error) bool {
 		return false
 	}
 	exit, ok := errors.AsType[*exec.ExitError](failure.Cause)
-	return ok && exit.ExitCode() == 1 && strings.TrimSpace(failure.Stdout+failure.Stderr) == ""
+	isSilent := strings.TrimSpace(failure.Stdout+failure.Stderr) == ""
+	return ok && exit.ExitCode() == 1 && isSilent
+}
+
+// FailedWith reports whether there is an error, and its message holds one of the phrases.
+func FailedWith(err error, phrases ...string) bool {
+	if err == nil {
+		return false
+	}
+	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(err.Error(), phrase) })
 }
 
 // Run returns the command's output, even if it fails.
 func (c Call) Run(ctx context.Context, words ...string) (string, error) {
 	command := exec.CommandContext(ctx, words[0], words[1:]...)
 	var stdout, stderr bytes.Buffer
-	command.Env, command.Dir, command.Stdin, command.Stdout, command.Stderr = c.Env, c.Dir, c.Input, &stdout, &stderr
+	command.Stdin = c.Input
+	command.Stdout = &stdout
+	command.Stderr = &stderr
+	command.Dir = c.Dir
+	command.Env = c.Env
 	if c.Dir != "" {
 		command.Env = append(slices.Clip(c.Env), "PWD="+c.Dir)
 	}
@@ -60,7 +73,8 @@ func (c Call) Run(ctx context.Context, words ...string) (string, error) {
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = time.Second
-	switch err := command.Run(); {
+	err := command.Run()
+	switch {
 	// A daemon that the command has started, such as ssh's shared connection, may keep its output open.
 	case err == nil || errors.Is(err, exec.ErrWaitDelay):
 		return stdout.String(), nil
@@ -74,8 +88,9 @@ func (c Call) Run(ctx context.Context, words ...string) (string, error) {
 // Submit runs a command that prints a job's id, which is the first group of the pattern's last match.
 func (c Call) Submit(ctx context.Context, id *regexp.Regexp, words ...string) (string, error) {
 	if c.Variables != "" {
-		public, env := secretsByName(words, c.Variables)
-		words, c.Env = public, slices.Concat(c.Env, env)
+		var secrets []string
+		words, secrets = secretsByName(words, c.Variables)
+		c.Env = slices.Concat(c.Env, secrets)
 	}
 	out, err := c.Run(ctx, words...)
 	if err != nil {
@@ -114,7 +129,10 @@ func Detach(words, env []string, stdin *os.File, log string) (*exec.Cmd, error) 
 	}
 	defer func() { _ = file.Close() }()
 	command := exec.Command(words[0], words[1:]...)
-	command.Dir, command.Env, command.Stdout, command.Stderr = "/", env, file, file
+	command.Dir = "/"
+	command.Env = env
+	command.Stdout = file
+	command.Stderr = file
 	if stdin != nil {
 		command.Stdin = stdin
 	}

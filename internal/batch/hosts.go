@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
@@ -20,31 +19,38 @@ func IsHostName(word string) bool { return hostName().MatchString(word) }
 func ReadHosts(variable string) ([]string, error) {
 	lines, err := ReadHostLines(variable)
 	seen := map[string]bool{}
-	return slices.DeleteFunc(lines, func(host string) (again bool) {
-		again, seen[host] = seen[host], true
-		return again
-	}), err
+	var hosts []string
+	for _, host := range lines {
+		if !seen[host] {
+			seen[host] = true
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts, err
 }
 
 // ReadHostLines reads the file that a variable names, which has a host on each line.
 func ReadHostLines(variable string) (hosts []string, _ error) {
 	file := os.Getenv(variable)
 	data, err := os.ReadFile(file)
-	if err == nil {
-		data, err = text.Decode(data)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", variable, err)
 	}
-	for i, line := range strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n") {
+	data, err = text.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", variable, err)
+	}
+	for i, line := range strings.Split(string(data), "\n") {
 		line, _, _ = strings.Cut(line, "#")
-		switch host := strings.TrimSpace(line); {
-		case host == "":
-		case IsHostName(host):
-			hosts = append(hosts, host)
-		default:
-			return nil, &text.LineError{File: file, Line: i + 1, Err: fmt.Errorf("%q is not a host's name", text.Shorten(host, 60))}
+		host := strings.TrimSpace(line)
+		if host == "" {
+			continue
 		}
+		if !IsHostName(host) {
+			err := fmt.Errorf("%q is not a host's name", text.Shorten(host, 60))
+			return nil, &text.LineError{File: file, Line: i + 1, Err: err}
+		}
+		hosts = append(hosts, host)
 	}
 	if len(hosts) == 0 {
 		return nil, &text.LineError{File: file, Err: errors.New("it names no host")}
@@ -57,6 +63,23 @@ func OnHost(host string, words []string) Launcher {
 	if IsThisHost(host) {
 		return Directly(words)
 	}
-	words = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30", host, "exec " + text.ShellJoin(words...)}
+	script := "exec " + text.ShellJoin(words...)
+	words = []string{"ssh", "-T", "-x", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30", host, script}
 	return Launcher{Words: words, Env: os.Environ(), Host: host, Unwatched: true}
+}
+
+// Directly runs words on this host.
+func Directly(words []string) Launcher {
+	return Launcher{Words: words, Env: os.Environ(), Direct: true}
+}
+
+// IsThisHost accepts a name with or without its domain.
+func IsThisHost(name string) bool {
+	own, _ := os.Hostname()
+	return name == "localhost" || SameHost(name, own)
+}
+
+// SameHost compares names of which one may lack its domain.
+func SameHost(a, b string) bool {
+	return a == b || strings.HasPrefix(a, b+".") || strings.HasPrefix(b, a+".")
 }

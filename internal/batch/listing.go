@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// Hopeless ends the Detail of a job that is queued for what it will never get.
-const Hopeless = ", so it will not start: change the pool with `muster pool set`"
+// NeverStartsHint ends the Detail of a job that is queued for what it will never get.
+const NeverStartsHint = ", so it will not start: change the pool with `muster pool set`"
 
 // A Listing is the user's jobs, as a batch system lists them.
 type Listing struct{ byID, byName map[string]Status }
@@ -17,9 +17,11 @@ type Listing struct{ byID, byName map[string]Status }
 // Add adds a job.
 func (l *Listing) Add(name string, status Status) {
 	if l.byID == nil {
-		l.byID, l.byName = map[string]Status{}, map[string]Status{}
+		l.byID = map[string]Status{}
+		l.byName = map[string]Status{}
 	}
-	l.byID[status.ID], l.byName[name] = status, status
+	l.byID[status.ID] = status
+	l.byName[name] = status
 }
 
 // Empty reports whether no job has been added.
@@ -35,18 +37,19 @@ func (l Listing) Named(tag string) (Status, bool) {
 func (l Listing) Statuses(title string, jobs []Job) []Status {
 	statuses := make([]Status, len(jobs))
 	for i, job := range jobs {
-		var found bool
-		if statuses[i], found = l.byName[job.Tag]; !found {
-			statuses[i], found = l.byID[job.ID]
+		status, found := l.byName[job.Tag]
+		if !found {
+			status, found = l.byID[job.ID]
 		}
 		if !found {
-			statuses[i] = Status{State: Ended, Detail: title + " no longer lists its job"}
+			status = Status{State: Ended, Detail: title + " no longer lists its job"}
 		}
+		statuses[i] = status
 	}
 	return statuses
 }
 
-// UserName asks id where it must, since a static binary cannot read a site's directory of accounts.
+// UserName falls back on the id command, since a static binary cannot read a site's directory of accounts.
 func UserName() string {
 	if current, err := user.Current(); err == nil {
 		return current.Username

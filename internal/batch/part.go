@@ -11,8 +11,8 @@ import (
 // partVariable tells an agent its part, so that a thousand nodes do not each ask the batch system.
 const partVariable = "MUSTER_PART"
 
-// Around returns a command that runs words with the part as their GivenPart.
-func (p Part) Around(words []string) []string {
+// Wrap returns a command that runs words with the part as their GivenPart.
+func (p Part) Wrap(words []string) []string {
 	var ends int64
 	if !p.Ends.IsZero() {
 		ends = p.Ends.Unix()
@@ -22,14 +22,20 @@ func (p Part) Around(words []string) []string {
 	return slices.Concat([]string{"/usr/bin/env", partVariable + "=" + value, "/bin/sh", "-c", `exec "$@"`, "sh"}, words)
 }
 
-// GivenPart returns what Around has passed on.
+// GivenPart returns what Wrap has passed on.
 func GivenPart() (p Part, given bool) {
-	fields := strings.SplitN(os.Getenv(partVariable), " ", 5)
+	value := os.Getenv(partVariable)
 	var ends int64
-	if _, err := fmt.Sscan(os.Getenv(partVariable), &p.Name, &ends, &p.Grant.MilliCPUs, &p.Grant.MemoryMiB); err != nil || len(fields) < 5 {
+	if _, err := fmt.Sscan(value, &p.Name, &ends, &p.Grant.MilliCPUs, &p.Grant.MemoryMiB); err != nil {
 		return Part{}, false
 	}
-	if p.Grant.By = fields[4]; ends != 0 {
+	// The last field may hold spaces.
+	fields := strings.SplitN(value, " ", 5)
+	if len(fields) < 5 {
+		return Part{}, false
+	}
+	p.Grant.By = fields[4]
+	if ends != 0 {
 		p.Ends = time.Unix(ends, 0)
 	}
 	return p, true
@@ -41,20 +47,4 @@ func OwnPart(parts []Part) (Part, bool) {
 		return parts[i], true
 	}
 	return Part{}, false
-}
-
-// IsThisHost accepts a name with or without its domain.
-func IsThisHost(name string) bool {
-	own, _ := os.Hostname()
-	return name == "localhost" || SameHost(name, own)
-}
-
-// SameHost compares names of which one may lack its domain.
-func SameHost(a, b string) bool {
-	return a == b || strings.HasPrefix(a, b+".") || strings.HasPrefix(b, a+".")
-}
-
-// Directly runs words on this host.
-func Directly(words []string) Launcher {
-	return Launcher{Words: words, Env: os.Environ(), Direct: true}
 }

@@ -8,41 +8,46 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// Asked returns what a pool asks for, with Unknown for the CPUs and memory that it leaves open.
-func Asked(pool *pb.PoolSpec) *pb.Resources {
-	asked := pool.Resources
-	expected := &pb.Resources{MilliCpus: Unknown, MilliGpus: asked.GetMilliGpus(), MemoryMib: Unknown, Named: asked.GetNamed()}
-	if asked.GetMilliCpus() > 0 {
-		expected.MilliCpus = asked.MilliCpus
+// Requested returns what a pool asks for, with Unknown for the CPUs and memory that it leaves open.
+func Requested(pool *pb.PoolSpec) *pb.Resources {
+	requested := pool.Resources
+	expected := &pb.Resources{
+		MilliCpus: Unknown,
+		MilliGpus: requested.GetMilliGpus(),
+		MemoryMib: Unknown,
+		Named:     requested.GetNamed(),
 	}
-	if asked.GetMemoryMib() > 0 {
-		expected.MemoryMib = asked.MemoryMib
+	if requested.GetMilliCpus() > 0 {
+		expected.MilliCpus = requested.MilliCpus
+	}
+	if requested.GetMemoryMib() > 0 {
+		expected.MemoryMib = requested.MemoryMib
 	}
 	return expected
 }
 
-// WholeMachine is Asked for nodes that offer all they have, GPUs too, unless the pool says otherwise.
+// WholeMachine is Requested for nodes that offer all they have, GPUs too, unless the pool says otherwise.
 func WholeMachine(pool *pb.PoolSpec) *pb.Resources {
-	expected := Asked(pool)
+	expected := Requested(pool)
 	if expected.MilliGpus == 0 {
 		expected.MilliGpus = Unknown
 	}
 	return expected
 }
 
-// Modest returns the pool's resources for a system that has no usable defaults: one CPU, and a GiB for each.
-func Modest(pool *pb.PoolSpec) *pb.Resources {
-	modest := Asked(pool)
-	if modest.MilliCpus == Unknown {
-		modest.MilliCpus = units.Milli
+// RequestedOrDefault is Requested for a system that has no usable defaults. It fills in one CPU, and a GiB for each.
+func RequestedOrDefault(pool *pb.PoolSpec) *pb.Resources {
+	resources := Requested(pool)
+	if resources.MilliCpus == Unknown {
+		resources.MilliCpus = units.Milli
 	}
-	if modest.MemoryMib == Unknown {
-		modest.MemoryMib = 1024 * int64(units.Whole(modest.MilliCpus))
+	if resources.MemoryMib == Unknown {
+		resources.MemoryMib = 1024 * int64(units.Whole(resources.MilliCpus))
 	}
-	return modest
+	return resources
 }
 
-// A Rule is one that the pools of several systems have.
+// A Rule is a demand that several systems make of their pools. Rules combine with |.
 type Rule int
 
 const (
@@ -80,8 +85,12 @@ func Clock(pool *pb.PoolSpec) string {
 
 // Requests fills in a format for each of the CPUs, GPUs and MiB that the pool asks for.
 func Requests(pool *pb.PoolSpec, cpus, gpus, memory string) (requests []string) {
-	asked := pool.Resources
-	amounts := []int64{asked.GetMilliCpus() / units.Milli, asked.GetMilliGpus() / units.Milli, asked.GetMemoryMib()}
+	requested := pool.Resources
+	amounts := []int64{
+		requested.GetMilliCpus() / units.Milli,
+		requested.GetMilliGpus() / units.Milli,
+		requested.GetMemoryMib(),
+	}
 	for i, format := range []string{cpus, gpus, memory} {
 		if amounts[i] > 0 {
 			requests = append(requests, fmt.Sprintf(format, amounts[i]))

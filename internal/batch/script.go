@@ -16,8 +16,8 @@ func (f Files) Beside(extension string) string {
 	return strings.TrimSuffix(f.Log, filepath.Ext(f.Log)) + extension
 }
 
-// Script is a login shell, which finds the batch system's commands where the site's profile puts them. It writes to the
-// log itself, since some systems hold back a job's output until it has ended.
+// Script is a login shell, which finds the batch system's commands where the site's profile puts them. It writes to
+// the log itself, since some systems hold back a job's output until it has ended.
 func (l Launch) Script() string {
 	return fmt.Sprintf("#!/bin/bash -l\nexec >>%s 2>&1\n%s || echo %s\n",
 		text.ShellJoin(l.Log), text.ShellJoin(l.Command(l.Tag)...), text.ShellJoin(EndMark))
@@ -52,8 +52,10 @@ func CheckNative(command string, arguments []string, attached bool, reserved []R
 		given, _, _ := strings.Cut(argument, "=")
 		for _, option := range reserved {
 			for _, name := range option.Names {
-				if given == name || attached && len(name) == 2 && strings.HasPrefix(argument, name) {
-					return fmt.Errorf("%s's %s cannot be given after --: %s", command, option.Names[len(option.Names)-1], option.Why)
+				hasValueAttached := attached && len(name) == 2 && strings.HasPrefix(argument, name)
+				if given == name || hasValueAttached {
+					longName := option.Names[len(option.Names)-1]
+					return fmt.Errorf("%s's %s cannot be given after --: %s", command, longName, option.Why)
 				}
 			}
 		}

@@ -20,8 +20,9 @@ func secretsByName(words []string, option string) (public, env []string) {
 		items := strings.Split(list, ",")
 		for j, item := range items {
 			name, _, hasValue := strings.Cut(item, "=")
-			// Each system has its own way to read quotes.
-			if hasValue && secret.Mask(item) != item && !strings.ContainsAny(item, `'"\`) {
+			isSecret := hasValue && secret.Mask(item) != item
+			// Each system has its own way to read quotes, so a quoted value stays.
+			if isSecret && !strings.ContainsAny(item, `'"\`) {
 				items[j] = strings.TrimSpace(name)
 				env = append(env, strings.TrimLeft(item, " "))
 			}

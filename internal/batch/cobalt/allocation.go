@@ -23,6 +23,8 @@ func (System) Scope(name string) batch.Scope {
 
 type allocation struct{}
 
+var _ batch.Marked = allocation{}
+
 func (System) Current() batch.Allocation {
 	if os.Getenv(nodeFile) != "" {
 		return allocation{}
@@ -55,9 +57,10 @@ func parts() (list []batch.Part, _ error) {
 // Spread hands on the job's variables, which ssh does not.
 func (allocation) Spread(_ context.Context, words []string) (launchers []batch.Launcher, _ error) {
 	list, err := parts()
-	job := batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) != batch.OfAllocation })
+	jobEnv := batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) != batch.OfAllocation })
 	for _, part := range list {
-		launchers = append(launchers, batch.OnHost(part.Name, slices.Concat([]string{"env"}, job, part.Around(words))))
+		command := slices.Concat([]string{"env"}, jobEnv, part.Wrap(words))
+		launchers = append(launchers, batch.OnHost(part.Name, command))
 	}
 	return launchers, err
 }

@@ -36,6 +36,8 @@ func (s System) Scope(name string) batch.Scope {
 
 type allocation struct{ id string }
 
+var _ batch.Marked = allocation{}
+
 func (System) Current() batch.Allocation {
 	if id := os.Getenv("JOB_ID"); id != "" && os.Getenv(spoolFolder) != "" {
 		return allocation{id}
@@ -54,25 +56,37 @@ func (allocation) Nodes() (int, error) {
 
 var lineEnd = lazy.Regexp(`\r\n?|\n`)
 
+// readHostFile makes up a line for this host in a job with no parallel environment, which has no such file.
+func readHostFile() (string, error) {
+	file := os.Getenv(hostFile)
+	if file == "" {
+		name, _ := os.Hostname()
+		return name + " 1", nil
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", hostFile, err)
+	}
+	return string(data), nil
+}
+
 // readParts adds up each host's slots, which may be in several queues. The job's own host comes first.
 func readParts() (parts []batch.Part, _ error) {
-	file := os.Getenv(hostFile)
-	name, _ := os.Hostname()
-	data := fmt.Appendf(nil, "%s 1", name)
-	if file != "" {
-		var err error
-		if data, err = os.ReadFile(file); err != nil {
-			return nil, fmt.Errorf("%s: %w", hostFile, err)
-		}
+	lines, err := readHostFile()
+	if err != nil {
+		return nil, err
 	}
-	for i, line := range lineEnd().Split(strings.TrimSpace(string(data)), -1) {
+	for i, line := range lineEnd().Split(strings.TrimSpace(lines), -1) {
+		var name string
 		var slots int64
 		if _, err := fmt.Sscan(line, &name, &slots); err != nil || !batch.IsHostName(name) {
-			return nil, &text.LineError{File: file, Line: i + 1, Err: fmt.Errorf("%q is not a host and its slots", text.Shorten(line, 60))}
+			err := fmt.Errorf("%q is not a host and its slots", text.Shorten(line, 60))
+			return nil, &text.LineError{File: os.Getenv(hostFile), Line: i + 1, Err: err}
 		}
 		at := slices.IndexFunc(parts, func(p batch.Part) bool { return p.Name == name })
 		if at < 0 {
-			at, parts = len(parts), append(parts, batch.Part{Name: name, Grant: resource.Grant{By: title}})
+			at = len(parts)
+			parts = append(parts, batch.Part{Name: name, Grant: resource.Grant{By: title}})
 		}
 		parts[at].Grant.MilliCPUs += slots * units.Milli
 	}
@@ -88,22 +102,33 @@ var (
 func (a allocation) ends(ctx context.Context) (ends time.Time) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	out, _ := batch.Run(ctx, os.Environ(), "", "qstat", "-xml", "-j", a.id)
-	started := time.Now()
-	// An array lists the start of each of its tasks. Univa's and Altair's count milliseconds.
-	if matches := startTime().FindAllStringSubmatch(out, 2); len(matches) == 1 {
-		seconds, _ := strconv.ParseInt(matches[0][1][:min(10, len(matches[0][1]))], 10, 64)
-		started = time.Unix(seconds, 0)
-	} else if info, err := os.Stat(os.Getenv(spoolFolder) + "/config"); err == nil {
-		started = info.ModTime()
-	}
-	for _, match := range timeLimit().FindAllStringSubmatch(out, -1) {
+	description, _ := batch.Run(ctx, os.Environ(), "", "qstat", "-xml", "-j", a.id)
+	started := startOf(description)
+	for _, match := range timeLimit().FindAllStringSubmatch(description, -1) {
 		seconds, err := strconv.ParseInt(match[1], 10, 32)
-		if end := started.Add(time.Duration(seconds) * time.Second); err == nil && (ends.IsZero() || end.Before(ends)) {
+		if err != nil {
+			continue
+		}
+		end := started.Add(time.Duration(seconds) * time.Second)
+		if ends.IsZero() || end.Before(ends) {
 			ends = end
 		}
 	}
 	return ends
+}
+
+func startOf(description string) time.Time {
+	// An array lists the start of each of its tasks, which does not tell this one's.
+	if matches := startTime().FindAllStringSubmatch(description, 2); len(matches) == 1 {
+		// Univa's and Altair's Grid Engine count milliseconds, so only ten digits are read.
+		digits := matches[0][1]
+		seconds, _ := strconv.ParseInt(digits[:min(10, len(digits))], 10, 64)
+		return time.Unix(seconds, 0)
+	}
+	if info, err := os.Stat(os.Getenv(spoolFolder) + "/config"); err == nil {
+		return info.ModTime()
+	}
+	return time.Now()
 }
 
 // Spread needs a parallel environment with control_slaves. qrsh hands its words to a shell.
@@ -112,10 +137,12 @@ func (a allocation) Spread(ctx context.Context, words []string) (launchers []bat
 	ends := a.ends(ctx)
 	for i, part := range parts {
 		part.Ends = ends
-		launcher := batch.Directly(part.Around(words))
+		launcher := batch.Directly(part.Wrap(words))
 		if i > 0 {
 			launcher.Words = []string{"qrsh", "-inherit", part.Name, "exec " + text.ShellJoin(launcher.Words...)}
-			launcher.Host, launcher.Direct, launcher.Unwatched = part.Name, false, true
+			launcher.Host = part.Name
+			launcher.Direct = false
+			launcher.Unwatched = true
 		}
 		launchers = append(launchers, launcher)
 	}

@@ -18,8 +18,14 @@ import (
 
 const title = "Grid Engine"
 
-// System implements batch.System and batch.Allocator.
+// System implements batch.System.
 type System struct{}
+
+var (
+	_ batch.Allocator = System{}
+	_ batch.Commanded = System{}
+	_ batch.Charged   = System{}
+)
 
 func (System) Name() string          { return "gridengine" }
 func (System) SubmitCommand() string { return "qsub" }
@@ -38,40 +44,46 @@ var reserved = []batch.Reserved{
 }
 
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
-	native, expected := text.Strings(pool.NativeArguments), batch.Asked(pool)
+	const rules = batch.NeedsTime | batch.WholeCPUs
+	native := text.Strings(pool.NativeArguments)
+	expected := batch.Requested(pool)
 	ownLayout := slices.Contains(native, "-pe")
 	switch {
 	case batch.Mentions(native, "h_rt="):
 		return nil, errors.New("qsub's h_rt cannot be given after --: " + batch.ForTime)
 	case pool.Nodes > 1 && !ownLayout:
-		return nil, errors.New("on Grid Engine, --nodes needs a parallel environment that gives so many hosts, as in `-- -pe mpi 64`; " +
-			"or use --max-pilots, which a gang can span")
+		return nil, errors.New("on Grid Engine, --nodes needs a parallel environment that gives so many hosts, " +
+			"as in `-- -pe mpi 64`; or use --max-pilots, which a gang can span")
 	case ownLayout:
 		expected.MilliCpus = batch.Unknown
 	}
 	if expected.MilliGpus == 0 && batch.Mentions(native, "gpu") {
 		expected.MilliGpus = batch.Unknown
 	}
-	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check(title, pool), batch.CheckNative("qsub", native, false, reserved))
+	return expected, errors.Join(rules.Check(title, pool), batch.CheckNative("qsub", native, false, reserved))
 }
 
 // NodeSettings has memory and GPUs, for which each site has its own names.
 func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
-	asked := pool.Resources
-	return &pb.Resources{MilliGpus: asked.GetMilliGpus(), MemoryMib: asked.GetMemoryMib(), Named: asked.GetNamed()}, 0
+	return &pb.Resources{
+		MilliGpus: pool.Resources.GetMilliGpus(),
+		MemoryMib: pool.Resources.GetMemoryMib(),
+		Named:     pool.Resources.GetNamed(),
+	}, 0
 }
 
 var memoryRequest = lazy.Regexp(`(mem\w*|h_data|_rss|virtual_free)=`)
 
 // submitCommand uses the commonest names for a parallel environment, memory and GPUs, unless the user gives others.
 func submitCommand(launch batch.Launch) []string {
-	asked, native := launch.Pool.Resources, text.Strings(launch.Pool.NativeArguments)
+	requested := launch.Pool.Resources
+	native := text.Strings(launch.Pool.NativeArguments)
 	words := []string{
 		"qsub", "-terse", "-N", launch.Tag, "-l", "h_rt=" + batch.Clock(launch.Pool), "-r", "n", "-m", "n",
 		// Grid Engine reads variables in a path, and directives on any line.
 		"-wd", "/", "-j", "y", "-o", "/dev/null", "-b", "n", "-C", "", "-S", "/bin/sh",
 	}
-	slots := max(1, asked.GetMilliCpus()/units.Milli)
+	slots := max(1, requested.GetMilliCpus()/units.Milli)
 	if i := slices.Index(native, "-pe"); i >= 0 && i+2 < len(native) {
 		// Of a range, the least is sure.
 		_, _ = fmt.Sscanf(native[i+2], "%d", &slots)
@@ -79,10 +91,10 @@ func submitCommand(launch batch.Launch) []string {
 	} else if slots > 1 {
 		words = append(words, "-pe", "smp", fmt.Sprint(slots))
 	}
-	if mib := asked.GetMemoryMib(); mib > 0 && !slices.ContainsFunc(native, memoryRequest().MatchString) {
+	if mib := requested.GetMemoryMib(); mib > 0 && !slices.ContainsFunc(native, memoryRequest().MatchString) {
 		words = append(words, "-l", fmt.Sprintf("mem_free=%dM", (mib+slots-1)/slots))
 	}
-	if gpus := asked.GetMilliGpus() / units.Milli; gpus > 0 && !batch.Mentions(native, "gpu=") {
+	if gpus := requested.GetMilliGpus() / units.Milli; gpus > 0 && !batch.Mentions(native, "gpu=") {
 		words = append(words, "-l", fmt.Sprint("gpu=", gpus))
 	}
 	return append(words, native...)
@@ -90,8 +102,9 @@ func submitCommand(launch batch.Launch) []string {
 
 // script starts its own login shell, since whether Grid Engine does is up to the site.
 func script(launch batch.Launch) string {
+	runAndMark := `"$@" || echo "` + batch.EndMark + `"`
 	return fmt.Sprintf("#!/bin/sh\nexec /bin/bash -l -c %s pilot %s >>%s 2>&1\n",
-		text.ShellJoin(`"$@" || echo "`+batch.EndMark+`"`), text.ShellJoin(launch.Command(launch.Tag)...), text.ShellJoin(launch.Log))
+		text.ShellJoin(runAndMark), text.ShellJoin(launch.Command(launch.Tag)...), text.ShellJoin(launch.Log))
 }
 
 func (System) Preview(launch batch.Launch) string {

@@ -67,7 +67,7 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 // Cancel goes by name, which unlike an id is never reused.
 func (System) Cancel(ctx context.Context, job batch.Job) error {
 	_, err := batch.Run(ctx, os.Environ(), "", "qdel", job.Tag)
-	if err != nil && (strings.Contains(err.Error(), "does not exist") || strings.Contains(err.Error(), "already in deletion")) {
+	if batch.FailedWith(err, "does not exist", "already in deletion") {
 		return nil
 	}
 	return err

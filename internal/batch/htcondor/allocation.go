@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,10 +15,14 @@ import (
 
 const machineAd = "_CONDOR_MACHINE_AD"
 
-// Scope leaves the rest of _CONDOR_* alone: those are settings.
+// jobVariablePrefixes leave the rest of _CONDOR_* alone: those are settings.
+var jobVariablePrefixes = []string{
+	machineAd, "_CONDOR_JOB_AD", "_CONDOR_JOB_IWD", "_CONDOR_JOB_PIDS", "_CONDOR_SCRATCH_DIR", "_CONDOR_ANCESTOR_",
+	"_CONDOR_CHIRP_CONFIG", "_CONDOR_Assigned",
+}
+
 func (System) Scope(name string) batch.Scope {
-	if batch.HasPrefix(name, machineAd, "_CONDOR_JOB_AD", "_CONDOR_JOB_IWD", "_CONDOR_JOB_PIDS", "_CONDOR_SCRATCH_DIR", "_CONDOR_ANCESTOR_",
-		"_CONDOR_CHIRP_CONFIG", "_CONDOR_Assigned") || name == "_CONDOR_SLOT" {
+	if batch.HasPrefix(name, jobVariablePrefixes...) || name == "_CONDOR_SLOT" {
 		return batch.OfAllocation
 	}
 	return batch.Unrelated
@@ -32,7 +35,8 @@ func (System) SetByBatchSystem(env map[string]string) []string {
 	}
 	var names []string
 	for name, value := range env {
-		if value == env["GOMAXPROCS"] && (strings.Contains(name, "_THREAD") || slices.Contains([]string{"GOMAXPROCS", "CUBACORES"}, name)) {
+		isThreadCount := strings.Contains(name, "_THREAD") || name == "GOMAXPROCS" || name == "CUBACORES"
+		if isThreadCount && value == env["GOMAXPROCS"] {
 			names = append(names, name)
 		}
 	}
@@ -76,7 +80,8 @@ func (allocation) Spread(_ context.Context, words []string) ([]batch.Launcher, e
 // Here knows the end of a slot that is a glidein's.
 func (allocation) Here(context.Context) (batch.Part, bool) {
 	slot := readNumbers(machineAd)
-	part := batch.Part{Grant: resource.Grant{By: title, MilliCPUs: slot["Cpus"] * units.Milli, MemoryMiB: slot["Memory"]}}
+	grant := resource.Grant{By: title, MilliCPUs: slot["Cpus"] * units.Milli, MemoryMiB: slot["Memory"]}
+	part := batch.Part{Grant: grant}
 	if ends := slot["GLIDEIN_ToDie"]; ends > 0 {
 		part.Ends = time.Unix(ends, 0)
 	}

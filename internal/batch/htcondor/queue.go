@@ -11,15 +11,40 @@ import (
 )
 
 const (
+	// held is a JobStatus.
 	held = 5
-	// heldByUser and heldAtSubmit are holds that someone means to release.
-	heldByUser, heldAtSubmit = 1, 15
+	// heldByUser and heldAtSubmit are the HoldReasonCodes of holds that someone means to release.
+	heldByUser   = 1
+	heldAtSubmit = 15
 )
 
+// states are by JobStatus.
 var states = map[int]batch.Status{
-	1: {State: batch.Queued, Detail: "Idle"}, 2: {State: batch.Running, Detail: "Running"}, 3: {State: batch.Ended, Detail: "Removed"},
-	4: {State: batch.Ended, Detail: "Completed"}, held: {State: batch.Failed, Detail: "Held"},
-	6: {State: batch.Ended, Detail: "Transferring Output"}, 7: {State: batch.Running, Detail: "Suspended"},
+	1:    {State: batch.Queued, Detail: "Idle"},
+	2:    {State: batch.Running, Detail: "Running"},
+	3:    {State: batch.Ended, Detail: "Removed"},
+	4:    {State: batch.Ended, Detail: "Completed"},
+	held: {State: batch.Failed, Detail: "Held"},
+	6:    {State: batch.Ended, Detail: "Transferring Output"},
+	7:    {State: batch.Running, Detail: "Suspended"},
+}
+
+type jobAd struct {
+	ClusterID, ProcID, JobStatus, HoldReasonCode int
+	HoldReason, MusterPilot                      string
+}
+
+func (ad jobAd) status() batch.Status {
+	status := states[ad.JobStatus]
+	status.ID = fmt.Sprintf("%d.%d", ad.ClusterID, ad.ProcID)
+	status.Detail = title + " says " + status.Detail
+	if ad.JobStatus == held {
+		status.Detail += " (" + ad.HoldReason + ")"
+		if ad.HoldReasonCode == heldByUser || ad.HoldReasonCode == heldAtSubmit {
+			status.State = batch.Queued
+		}
+	}
+	return status
 }
 
 // Query leaves adopted slots to their lease, as their jobs may be in any queue.
@@ -29,23 +54,16 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 	if err != nil {
 		return nil, err
 	}
-	var ads []struct {
-		ClusterID, ProcID, JobStatus, HoldReasonCode int
-		HoldReason, MusterPilot                      string
-	}
-	if strings.TrimSpace(out) != "" && json.Unmarshal([]byte(out), &ads) != nil {
-		return nil, fmt.Errorf("condor_q's answer cannot be read: %.200q", out)
+	var ads []jobAd
+	// With no jobs it prints nothing.
+	if strings.TrimSpace(out) != "" {
+		if err := json.Unmarshal([]byte(out), &ads); err != nil {
+			return nil, fmt.Errorf("condor_q's answer cannot be read: %.200q", out)
+		}
 	}
 	var listing batch.Listing
 	for _, ad := range ads {
-		status := states[ad.JobStatus]
-		status.ID, status.Detail = fmt.Sprintf("%d.%d", ad.ClusterID, ad.ProcID), title+" says "+status.Detail
-		if ad.JobStatus == held {
-			if status.Detail += " (" + ad.HoldReason + ")"; ad.HoldReasonCode == heldByUser || ad.HoldReasonCode == heldAtSubmit {
-				status.State = batch.Queued
-			}
-		}
-		listing.Add(ad.MusterPilot, status)
+		listing.Add(ad.MusterPilot, ad.status())
 	}
 	statuses := listing.Statuses(title, jobs)
 	for i, job := range jobs {
@@ -57,8 +75,9 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 }
 
 func (System) Cancel(ctx context.Context, job batch.Job) error {
-	_, err := batch.Run(ctx, os.Environ(), "", "condor_rm", "-constraint", fmt.Sprintf("%s == %q", tagAttribute, job.Tag))
-	if err != nil && strings.Contains(err.Error(), "Couldn't find/remove all jobs matching") {
+	constraint := fmt.Sprintf("%s == %q", tagAttribute, job.Tag)
+	_, err := batch.Run(ctx, os.Environ(), "", "condor_rm", "-constraint", constraint)
+	if batch.FailedWith(err, "Couldn't find/remove all jobs matching") {
 		return nil
 	}
 	return err

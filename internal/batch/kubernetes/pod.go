@@ -31,6 +31,12 @@ const (
 // System implements batch.System. A job's id is its pod's name, which is its tag.
 type System struct{}
 
+var (
+	_ batch.Commanded = System{}
+	_ batch.Prompt    = System{}
+	_ batch.Contained = System{}
+)
+
 func (System) Name() string          { return "kubernetes" }
 func (System) SubmitCommand() string { return "kubectl" }
 func (System) Prompt()               {}
@@ -49,14 +55,16 @@ var reserved = []batch.Reserved{
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	native := text.Strings(pool.NativeArguments)
 	if len(options(native, "--image")) == 0 {
-		return nil, errors.New("a Kubernetes pool needs an image, as in `-- --image=python:3.13`; what follows -- goes to `kubectl run`")
+		return nil, errors.New("a Kubernetes pool needs an image, as in `-- --image=python:3.13`; " +
+			"what follows -- goes to `kubectl run`")
 	}
 	const rules = batch.NeedsTime | batch.OneNode
-	return batch.Modest(pool), errors.Join(rules.Check("Kubernetes", pool), batch.CheckNative("kubectl", native, true, reserved))
+	err := errors.Join(rules.Check("Kubernetes", pool), batch.CheckNative("kubectl", native, true, reserved))
+	return batch.RequestedOrDefault(pool), err
 }
 
 func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
-	return batch.Modest(pool), time.Duration(pool.TimeLimit)
+	return batch.RequestedOrDefault(pool), time.Duration(pool.TimeLimit)
 }
 
 // options returns the named options with their values.
@@ -76,14 +84,17 @@ func options(words []string, names ...string) (found []string) {
 
 // kubectl is the command with the pool's choice of cluster and namespace.
 func kubectl(pool *pb.PoolSpec, words ...string) []string {
-	choice := options(text.Strings(pool.GetNativeArguments()), "--kubeconfig", "--context", "--cluster", "--user", "--namespace", "-n",
-		"--server", "-s", "--as", "--as-group", "--certificate-authority", "--client-certificate", "--client-key")
+	choice := options(text.Strings(pool.GetNativeArguments()),
+		"--kubeconfig", "--context", "--cluster", "--user", "--namespace", "-n", "--server", "-s", "--as", "--as-group",
+		"--certificate-authority", "--client-certificate", "--client-key")
 	return slices.Concat([]string{"kubectl"}, choice, words)
 }
 
 // draftCommand prints the pod that the user's arguments describe.
 func draftCommand(pool *pb.PoolSpec) []string {
-	words := []string{"kubectl", "run", container, "--dry-run=client", "--output=json", "--restart=Never", "--override-type=strategic"}
+	words := []string{
+		"kubectl", "run", container, "--dry-run=client", "--output=json", "--restart=Never", "--override-type=strategic",
+	}
 	return append(words, text.Strings(pool.NativeArguments)...)
 }
 
@@ -140,13 +151,13 @@ func completeContainer(own object, launch batch.Launch) {
 	own["command"] = []string{"sh", "-c", script}
 	delete(own, "args")
 	appendTo(own, "volumeMounts", object{"name": "muster", "mountPath": folder})
-	asked := batch.Modest(launch.Pool)
+	requested := batch.RequestedOrDefault(launch.Pool)
 	for _, kind := range []string{"requests", "limits"} {
 		amounts := within(own, "resources", kind)
-		setDefault(amounts, "cpu", fmt.Sprintf("%dm", asked.MilliCpus))
-		setDefault(amounts, "memory", fmt.Sprintf("%dMi", asked.MemoryMib))
-		if asked.MilliGpus > 0 && !batch.Mentions(text.Strings(launch.Pool.NativeArguments), ".com/gpu\"") {
-			amounts["nvidia.com/gpu"] = asked.MilliGpus / units.Milli
+		setDefault(amounts, "cpu", fmt.Sprintf("%dm", requested.MilliCpus))
+		setDefault(amounts, "memory", fmt.Sprintf("%dMi", requested.MemoryMib))
+		if requested.MilliGpus > 0 && !batch.Mentions(text.Strings(launch.Pool.NativeArguments), ".com/gpu\"") {
+			amounts["nvidia.com/gpu"] = requested.MilliGpus / units.Milli
 		}
 	}
 }
@@ -164,10 +175,11 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 		return "", err
 	}
 	var pod object
-	if json.Unmarshal([]byte(restore.Replace(draft)), &pod) != nil || pod == nil {
+	if err := json.Unmarshal([]byte(restore.Replace(draft)), &pod); err != nil || pod == nil {
 		return "", fmt.Errorf("kubectl's answer cannot be read: %.200q", draft)
 	}
-	if _, err = batch.Run(ctx, launch.Env, complete(pod, launch), kubectl(launch.Pool, "create", "--filename=-")...); err != nil {
+	create := kubectl(launch.Pool, "create", "--filename=-")
+	if _, err := batch.Run(ctx, launch.Env, complete(pod, launch), create...); err != nil {
 		return "", err
 	}
 	return launch.Tag, nil

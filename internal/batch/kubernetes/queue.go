@@ -31,38 +31,52 @@ type listedPod struct {
 	}
 }
 
-// hopeless are the reasons for which a container would wait for ever.
-var hopeless = []string{
-	"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError",
+// neverStarts are the reasons for which a container would wait for ever.
+var neverStarts = []string{
+	"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName",
+	"CreateContainerConfigError", "CreateContainerError",
 }
+
+// phases lacks Running, which counts only once the pilot's own container runs.
+var phases = map[string]batch.State{"Pending": batch.Queued, "Succeeded": batch.Ended, "Failed": batch.Failed}
 
 // status also reports whether the pilot's container has a log.
 func (p listedPod) status() (status batch.Status, started bool) {
-	status = batch.Status{ID: p.Metadata.Name}
+	status = batch.Status{ID: p.Metadata.Name, State: phases[p.Status.Phase]}
 	why := p.Status.cause
 	for _, condition := range p.Status.Conditions {
 		if condition.Reason == "Unschedulable" {
 			why = condition
 		}
 	}
-	status.State = map[string]batch.State{"Pending": batch.Queued, "Succeeded": batch.Ended, "Failed": batch.Failed}[p.Status.Phase]
 	for _, c := range p.Status.ContainerStatuses {
-		switch state := c.State; {
-		case state.Waiting != nil && slices.Contains(hopeless, state.Waiting.Reason):
-			return batch.Status{ID: status.ID, State: batch.Failed, Detail: "Kubernetes says " + state.Waiting.String()}, false
-		case c.Name != container:
+		state := c.State
+		if state.Waiting != nil && slices.Contains(neverStarts, state.Waiting.Reason) {
+			status.State = batch.Failed
+			status.Detail = "Kubernetes says " + state.Waiting.String()
+			return status, false
+		}
+		hasStarted := state.Running != nil || state.Terminated != nil
+		if c.Name != container || !hasStarted {
+			continue
+		}
+		started = true
+		switch {
 		case state.Running != nil:
-			status.State, started = batch.Running, true
-		case state.Terminated != nil && state.Terminated.ExitCode == 0:
-			status.State, started = batch.Ended, true
-		case state.Terminated != nil:
-			status.State, why, started = batch.Failed, *state.Terminated, true
+			status.State = batch.Running
+		case state.Terminated.ExitCode == 0:
+			status.State = batch.Ended
+		default:
+			status.State = batch.Failed
+			why = *state.Terminated
 		}
 	}
 	if p.Metadata.DeletionTimestamp != "" {
-		status.State, why = batch.Ended, cause{Reason: "deleted"}
+		status.State = batch.Ended
+		why = cause{Reason: "deleted"}
 	}
-	if status.Detail = "Kubernetes says " + p.Status.Phase; why.String() != "" {
+	status.Detail = "Kubernetes says " + p.Status.Phase
+	if why.String() != "" {
 		status.Detail += " (" + why.String() + ")"
 	}
 	return status, started
@@ -74,7 +88,7 @@ func listPods(ctx context.Context, command []string) (map[string]listedPod, erro
 		return nil, err
 	}
 	var list struct{ Items []listedPod }
-	if json.Unmarshal([]byte(out), &list) != nil {
+	if err := json.Unmarshal([]byte(out), &list); err != nil {
 		return nil, fmt.Errorf("kubectl's answer cannot be read: %.200q", out)
 	}
 	pods := map[string]listedPod{}
@@ -90,9 +104,11 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 		pods map[string]listedPod
 		err  error
 	}
-	byCommand, byTag := map[string]answer{}, map[string]answer{}
+	byCommand := map[string]answer{}
+	byTag := map[string]answer{}
 	for _, job := range jobs {
-		command := kubectl(job.Pool, "get", "pods", "--selector="+ownLabel+"=muster", "--output=json", "--request-timeout=30s")
+		command := kubectl(job.Pool,
+			"get", "pods", "--selector="+ownLabel+"=muster", "--output=json", "--request-timeout=30s")
 		key := strings.Join(command, "\x00")
 		if _, asked := byCommand[key]; !asked {
 			pods, err := listPods(ctx, command)
@@ -100,29 +116,31 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 		}
 		byTag[job.Tag] = byCommand[key]
 	}
-	return batch.AskEach(jobs, func(job batch.Job) batch.Status {
-		pod, listed := byTag[job.Tag].pods[job.Tag]
+	return batch.QueryEach(jobs, func(job batch.Job) batch.Status {
 		if err := byTag[job.Tag].err; err != nil {
 			return batch.Status{Detail: err.Error()}
 		}
+		pod, listed := byTag[job.Tag].pods[job.Tag]
 		if !listed {
 			return batch.Status{State: batch.Ended, Detail: "Kubernetes no longer lists its pod"}
 		}
 		status, started := pod.status()
 		if started {
-			tend(ctx, job, status.State == batch.Running)
+			exchangeFiles(ctx, job, status.State == batch.Running)
 		}
 		return status
 	}), nil
 }
 
-// tend fetches a pod's log, and sends its files if it still waits for them.
-func tend(ctx context.Context, job batch.Job, running bool) {
-	log, err := batch.Run(ctx, os.Environ(), "", kubectl(job.Pool, "logs", job.Tag, "--container="+container, "--tail=50")...)
+// exchangeFiles fetches a pod's log, and sends the pilot's files if it still waits for them.
+func exchangeFiles(ctx context.Context, job batch.Job, running bool) {
+	readLog := kubectl(job.Pool, "logs", job.Tag, "--container="+container, "--tail=50")
+	log, err := batch.Run(ctx, os.Environ(), "", readLog...)
 	// Only the wait for the files is silent.
 	if running && log == "" {
-		err = job.Send(ctx, os.Environ(), kubectl(job.Pool, "exec", "--stdin", job.Tag, "--container="+container, "--",
-			"sh", "-c", "cd "+folder+" && [ ! -e muster ] || exit 0; "+batch.Unpack)...)
+		script := "cd " + folder + " && [ ! -e muster ] || exit 0; " + batch.Unpack
+		unpack := kubectl(job.Pool, "exec", "--stdin", job.Tag, "--container="+container, "--", "sh", "-c", script)
+		err = job.Send(ctx, os.Environ(), unpack...)
 	}
 	if err != nil {
 		log += err.Error() + "\n"
@@ -131,7 +149,8 @@ func tend(ctx context.Context, job batch.Job, running bool) {
 }
 
 func (System) Cancel(ctx context.Context, job batch.Job) error {
-	_, err := batch.Run(ctx, os.Environ(), "", kubectl(job.Pool, "delete", "pod", job.Tag, "--ignore-not-found", "--wait=false")...)
+	command := kubectl(job.Pool, "delete", "pod", job.Tag, "--ignore-not-found", "--wait=false")
+	_, err := batch.Run(ctx, os.Environ(), "", command...)
 	// With no id it may never have got as far as the cluster. If it did, its deadline ends it.
 	if job.ID == "" {
 		return nil

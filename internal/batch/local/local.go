@@ -69,12 +69,15 @@ func (System) Query(_ context.Context, jobs []batch.Job) ([]batch.Status, error)
 }
 
 func (System) Cancel(_ context.Context, job batch.Job) error {
-	if pid, alive := process(job); alive {
-		if err := syscall.Kill(pid, syscall.SIGTERM); !errors.Is(err, syscall.ESRCH) {
-			return err
-		}
+	pid, alive := process(job)
+	if !alive {
+		return nil
 	}
-	return nil
+	err := syscall.Kill(pid, syscall.SIGTERM)
+	if errors.Is(err, syscall.ESRCH) {
+		return nil
+	}
+	return err
 }
 
 // process checks the tag, because the id may have been reused.

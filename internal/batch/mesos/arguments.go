@@ -47,7 +47,8 @@ func parseWords(words []string) (o options, err error) {
 	flags.StringVar(&o.name, "name", "", "")
 	flags.StringVar(&o.image, "image", "", "")
 	flags.BoolVar(&o.forcePull, "force-pull", false, "")
-	if err = flags.Parse(words); err == nil && flags.NArg() > 0 {
+	err = flags.Parse(words)
+	if err == nil && flags.NArg() > 0 {
 		err = fmt.Errorf("unexpected %q", flags.Arg(0))
 	}
 	o.docker = strings.EqualFold(*containerizer, "docker")
@@ -80,23 +81,32 @@ func parseWords(words []string) (o options, err error) {
 func notText(word string) bool { return !utf8.ValidString(word) }
 
 func validRole(role string) bool {
-	return role == "*" || !slices.ContainsFunc(strings.Split(role, "/"), func(part string) bool {
-		return slices.Contains([]string{"", ".", "..", "*"}, part) || part[0] == '-' || strings.ContainsAny(part, " \t\n\v\f\r\x7f")
-	})
+	if role == "*" {
+		return true
+	}
+	for part := range strings.SplitSeq(role, "/") {
+		isReserved := slices.Contains([]string{"", ".", "..", "*"}, part)
+		hasBadCharacter := strings.HasPrefix(part, "-") || strings.ContainsAny(part, " \t\n\v\f\r\x7f")
+		if isReserved || hasBadCharacter {
+			return false
+		}
+	}
+	return true
 }
 
 func parseVolume(word string) (volume, error) {
-	paths, mode := word, "RW"
-	if rest, ok := strings.CutSuffix(word, ":ro"); ok {
-		paths, mode = rest, "RO"
-	} else {
+	mode := "RO"
+	paths, isReadOnly := strings.CutSuffix(word, ":ro")
+	if !isReadOnly {
+		mode = "RW"
 		paths = strings.TrimSuffix(paths, ":rw")
 	}
 	host, inside, renamed := strings.Cut(paths, ":")
 	if !renamed {
 		inside = host
 	}
-	if !path.IsAbs(host) || !path.IsAbs(inside) || strings.Contains(inside, ":") {
+	areAbsolute := path.IsAbs(host) && path.IsAbs(inside)
+	if !areAbsolute || strings.Contains(inside, ":") {
 		return volume{}, fmt.Errorf("--volume %q: write HOST[:INSIDE][:ro], with absolute paths", word)
 	}
 	return volume{HostPath: path.Clean(host), ContainerPath: path.Clean(inside), Mode: mode}, nil

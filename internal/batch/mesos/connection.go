@@ -17,18 +17,18 @@ import (
 
 const (
 	// timeout bounds one call.
-	timeout        = 20 * time.Second
-	usualHeartbeat = 15 * time.Second
+	timeout          = 20 * time.Second
+	defaultHeartbeat = 15 * time.Second
 	// missedHeartbeats is the number that Mesos's manual suggests.
 	missedHeartbeats = 5
-	mostRedirects    = 5
-	largestEvent     = 64 << 20
+	maxRedirects     = 5
+	maxEventBytes    = 64 << 20
 	streamHeader     = "Mesos-Stream-Id"
 )
 
 var (
-	errRemoved = errors.New("the framework has been removed")
-	errSilent  = errors.New("it does not answer")
+	errRemoved  = errors.New("the framework has been removed")
+	errNoAnswer = errors.New("it does not answer")
 )
 
 // transport uses no proxy. It keeps no idle connections either, as a call on a stale one would cost the subscription.
@@ -40,7 +40,7 @@ type connection struct {
 	framework, stream string
 	// ctx lasts as long as the stream, and its cause says why that ended.
 	ctx     context.Context
-	hangUp  context.CancelCauseFunc
+	abort   context.CancelCauseFunc
 	records *bufio.Reader
 	timeout time.Duration
 }
@@ -48,12 +48,15 @@ type connection struct {
 // subscribe starts a new framework, or takes over the one with that id. ctx does not bound the connection's life.
 func subscribe(ctx context.Context, m master, info object, framework string) (_ *connection, err error) {
 	c := &connection{framework: framework, timeout: timeout}
-	if c.endpoint, err = m.find(ctx); err != nil {
+	c.endpoint, err = m.find(ctx)
+	if err != nil {
 		return nil, err
 	}
-	c.ctx, c.hangUp = context.WithCancelCause(context.Background())
-	defer context.AfterFunc(ctx, func() { c.hangUp(context.Cause(ctx)) })()
-	defer time.AfterFunc(timeout, func() { c.hangUp(errSilent) }).Stop()
+	c.ctx, c.abort = context.WithCancelCause(context.Background())
+	stopWatching := context.AfterFunc(ctx, func() { c.abort(context.Cause(ctx)) })
+	defer stopWatching()
+	timer := time.AfterFunc(timeout, func() { c.abort(errNoAnswer) })
+	defer timer.Stop()
 	if err := c.open(info); err != nil {
 		c.close()
 		return nil, err
@@ -62,7 +65,7 @@ func subscribe(ctx context.Context, m master, info object, framework string) (_ 
 }
 
 func (c *connection) open(info object) error {
-	for range mostRedirects {
+	for range maxRedirects {
 		response, err := c.post(c.ctx, "SUBSCRIBE", object{"framework_info": info})
 		if err != nil {
 			return err
@@ -70,12 +73,14 @@ func (c *connection) open(info object) error {
 		context.AfterFunc(c.ctx, func() { _ = response.Body.Close() })
 		switch response.StatusCode {
 		case http.StatusTemporaryRedirect:
-			if c.endpoint, err = redirected(c.endpoint, response.Header.Get("Location")); err != nil {
+			c.endpoint, err = redirected(c.endpoint, response.Header.Get("Location"))
+			if err != nil {
 				return err
 			}
 		case http.StatusOK:
-			c.stream, c.records = response.Header.Get(streamHeader), bufio.NewReader(response.Body)
-			return c.greet()
+			c.stream = response.Header.Get(streamHeader)
+			c.records = bufio.NewReader(response.Body)
+			return c.readSubscribed()
 		default:
 			return refusal(response)
 		}
@@ -98,41 +103,60 @@ func redirected(from *url.URL, location string) (*url.URL, error) {
 	return to, nil
 }
 
-func (c *connection) greet() error {
+func (c *connection) readSubscribed() error {
 	first, err := c.next()
 	if err != nil {
 		return err
 	}
-	if c.framework = first.Subscribed.FrameworkID.Value; c.framework == "" {
+	c.framework = first.Subscribed.FrameworkID.Value
+	if c.framework == "" {
 		return fmt.Errorf("its first event is %q, with no framework id", quote(first.Type))
 	}
-	c.timeout = missedHeartbeats * usualHeartbeat
+	c.timeout = missedHeartbeats * defaultHeartbeat
 	if seconds := first.Subscribed.Heartbeat; seconds > 0 {
 		c.timeout = time.Duration(missedHeartbeats * seconds * float64(time.Second))
 	}
 	return nil
 }
 
-func (c *connection) close() { c.hangUp(nil) }
+func (c *connection) close() { c.abort(nil) }
+
+// readEvents passes on events until the stream ends.
+func (c *connection) readEvents(events chan<- event) {
+	for c.ctx.Err() == nil {
+		e, err := c.next()
+		if err != nil {
+			c.abort(err)
+			return
+		}
+		select {
+		case events <- e:
+		case <-c.ctx.Done():
+		}
+	}
+}
 
 // next reads one RecordIO frame. An ERROR event is an error.
 func (c *connection) next() (e event, err error) {
-	defer time.AfterFunc(c.timeout, func() { c.hangUp(errSilent) }).Stop()
+	timer := time.AfterFunc(c.timeout, func() { c.abort(errNoAnswer) })
+	defer timer.Stop()
 	line, err := c.records.ReadSlice('\n')
 	if err != nil {
 		return e, c.broken(err)
 	}
 	size, err := strconv.Atoi(string(line[:len(line)-1]))
-	if err != nil || size < 0 || size > largestEvent {
+	isSize := err == nil && size >= 0 && size <= maxEventBytes
+	if !isSize {
 		return e, errors.New("its answer is not a stream of Mesos events")
 	}
 	record := make([]byte, size)
 	if _, err := io.ReadFull(c.records, record); err != nil {
 		return e, c.broken(err)
 	}
-	switch err := json.Unmarshal(record, &e); {
-	case err != nil:
+	if err := json.Unmarshal(record, &e); err != nil {
 		return e, fmt.Errorf("it sent an event that cannot be read: %w", err)
+	}
+	switch {
 	case e.Type == "ERROR" && strings.Contains(e.Error.Message, "Framework has been removed"):
 		return e, errRemoved
 	case e.Type == "ERROR":
@@ -150,7 +174,7 @@ func (c *connection) broken(err error) error {
 
 // send makes a call, whose body may be nil.
 func (c *connection) send(ctx context.Context, kind string, body object) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errSilent)
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errNoAnswer)
 	defer cancel()
 	response, err := c.post(ctx, kind, body)
 	if err != nil {

@@ -15,8 +15,8 @@ type task struct {
 	// last has no State until Mesos has reported on the task.
 	last     status
 	launched bool
-	// doubted is set until the master answers a question about it.
-	doubted bool
+	// unconfirmed is set until the master answers a question about it.
+	unconfirmed bool
 }
 
 func (t *task) live() bool { return t.launched && !t.last.ended() }
@@ -28,8 +28,8 @@ type framework struct {
 	need  amounts
 	// largest is the most of each resource in an offer that was too small, or nil if there was none.
 	largest amounts
-	// unsure is set from a restart until the master has accounted for every task.
-	unsure bool
+	// reconciling is set from a restart until the master has accounted for every task.
+	reconciling bool
 	// unrecorded is set if nothing says which tasks ran before a restart. Then none may be launched.
 	unrecorded bool
 }
@@ -38,32 +38,37 @@ func newFramework(launch batch.Launch) framework {
 	f := framework{byID: map[string]*task{}, need: needs(launch.Pool)}
 	for i := range int(launch.Pool.Nodes) {
 		t := &task{id: taskID(launch.Tag, i)}
-		f.tasks, f.byID[t.id] = append(f.tasks, t), t
+		f.tasks = append(f.tasks, t)
+		f.byID[t.id] = t
 	}
 	return f
 }
 
-// recall takes every task for launched, until the master says otherwise.
-func (f *framework) recall(updates []status, recorded bool) {
+// restore takes every task for launched, until the master says otherwise.
+func (f *framework) restore(updates []status, recorded bool) {
 	for _, update := range updates {
 		f.update(update)
 	}
 	for _, t := range f.tasks {
 		t.launched = true
 	}
-	f.doubt((*task).live)
-	f.unsure, f.unrecorded = true, !recorded
+	f.markUnconfirmed((*task).live)
+	f.reconciling = true
+	f.unrecorded = !recorded
 }
 
-func (f *framework) doubt(which func(*task) bool) {
+func (f *framework) markUnconfirmed(which func(*task) bool) {
 	for _, t := range f.tasks {
-		t.doubted = t.doubted || t.live() && which(t)
+		if t.live() && which(t) {
+			t.unconfirmed = true
+		}
 	}
 }
 
-func (f *framework) doubted() (questions []object) {
+// unconfirmedTasks lists them as a RECONCILE call does.
+func (f *framework) unconfirmedTasks() (questions []object) {
 	for _, t := range f.tasks {
-		if t.doubted {
+		if t.unconfirmed {
 			questions = append(questions, object{"task_id": id{t.id}})
 		}
 	}
@@ -72,32 +77,50 @@ func (f *framework) doubted() (questions []object) {
 
 func (f *framework) update(s status) {
 	t := f.byID[s.TaskID.Value]
-	switch {
-	case t == nil, s.unknown() && !t.doubted:
-		// The latter answers a question that was asked twice, perhaps before a launch.
+	if t == nil {
 		return
+	}
+	// This answers a question that was asked twice, perhaps before a launch.
+	if s.unknown() && !t.unconfirmed {
+		return
+	}
+	switch {
 	case t.last.ended():
 		// The first account of an end stands, unless it lacks the cause.
-		if t.last.Reason == reconciled && s.ended() && s.UUID != "" {
+		hasCause := s.ended() && s.UUID != ""
+		if t.last.Reason == reconciled && hasCause {
 			t.last = s
 		}
-	case t.last.State == "" && (s.unknown() && !f.unrecorded || s.State == "TASK_LOST" && s.Reason == "REASON_INVALID_OFFERS"):
-		// It never reached an agent.
+	case t.last.State == "" && f.neverReachedAgent(s):
 		t.launched = false
 	default:
-		t.last, t.launched = s, true
+		t.last = s
+		t.launched = true
 	}
-	t.doubted = false
-	f.unsure = f.unsure && slices.ContainsFunc(f.tasks, func(t *task) bool { return t.doubted })
+	t.unconfirmed = false
+	if f.reconciling {
+		f.reconciling = slices.ContainsFunc(f.tasks, func(t *task) bool { return t.unconfirmed })
+	}
 }
 
-// over does not wait for tasks that found no room while the others ran.
-func (f *framework) over() bool {
-	return !slices.ContainsFunc(f.tasks, (*task).live) && slices.ContainsFunc(f.tasks, func(t *task) bool { return t.last.ended() })
+// neverReachedAgent reads the first update of a task.
+func (f *framework) neverReachedAgent(s status) bool {
+	if s.unknown() {
+		return !f.unrecorded
+	}
+	return s.State == "TASK_LOST" && s.Reason == "REASON_INVALID_OFFERS"
+}
+
+// finished does not wait for tasks that found no room while the others ran.
+func (f *framework) finished() bool {
+	if slices.ContainsFunc(f.tasks, (*task).live) {
+		return false
+	}
+	return slices.ContainsFunc(f.tasks, func(t *task) bool { return t.last.ended() })
 }
 
 func (f *framework) wantsOffers() bool {
-	return !f.over() && slices.ContainsFunc(f.tasks, func(t *task) bool { return !t.launched })
+	return !f.finished() && slices.ContainsFunc(f.tasks, func(t *task) bool { return !t.launched })
 }
 
 // place counts as many tasks as fit in an offer as launched, and returns what describe makes of each.
@@ -116,7 +139,8 @@ func (f *framework) place(o offer, describe func(name string, resources []object
 		}
 		info := describe(t.id, resources)
 		info["agent_id"] = o.AgentID
-		infos, t.launched = append(infos, info), true
+		infos = append(infos, info)
+		t.launched = true
 	}
 	return infos
 }
@@ -145,12 +169,13 @@ func (f *framework) status(role string) (batch.State, string) {
 			starting.State = cmp.Or(t.last.State, "TASK_STAGING")
 		}
 	}
-	switch over := f.over(); {
-	case over && ended.failed():
+	finished := f.finished()
+	switch {
+	case finished && ended.failed():
 		return batch.Failed, ended.String()
-	case over:
+	case finished:
 		return batch.Ended, ended.String()
-	case f.unsure:
+	case f.reconciling:
 		return batch.Unclear, "waiting for the master's account of its tasks"
 	case running == len(f.tasks):
 		return batch.Running, ""
@@ -159,7 +184,8 @@ func (f *framework) status(role string) (batch.State, string) {
 		if waiting > 0 {
 			why = f.shortage(role)
 		}
-		return batch.Running, fmt.Sprintf("%d of %s running: %s", running, text.Count(len(f.tasks), "task"), cmp.Or(ended.String(), why))
+		why = cmp.Or(ended.String(), why)
+		return batch.Running, fmt.Sprintf("%d of %s running: %s", running, text.Count(len(f.tasks), "task"), why)
 	case waiting > 0:
 		return batch.Queued, f.shortage(role)
 	}
@@ -172,7 +198,8 @@ func (f *framework) shortage(role string) string {
 	}
 	for _, name := range resourceNames {
 		if most := f.largest[name]; most < f.need[name] {
-			return fmt.Sprintf("no offer so far had %s free: the largest had %s", describeAmount(name, f.need[name]), describeAmount(name, most))
+			return fmt.Sprintf("no offer so far had %s free: the largest had %s",
+				describeAmount(name, f.need[name]), describeAmount(name, most))
 		}
 	}
 	return fmt.Sprintf("no offer so far had all of %s free", f.need)

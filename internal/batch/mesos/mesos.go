@@ -17,14 +17,19 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// System implements batch.System and batch.Prompt. A job's id is its framework's.
+// System implements batch.System. A job's id is its framework's.
 type System struct{}
+
+var (
+	_ batch.Prompt    = System{}
+	_ batch.Contained = System{}
+)
 
 // sessions holds each pilot from Submit, or from the first Query after a restart, until Cancel succeeds.
 var sessions = struct {
 	sync.Mutex
-	of map[key]*session
-}{of: map[key]*session{}}
+	byKey map[key]*session
+}{byKey: map[key]*session{}}
 
 type key struct{ id, tag string }
 
@@ -44,12 +49,12 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	if err := batch.NeedsTime.Check("Mesos", pool); err != nil {
 		return nil, err
 	}
-	return batch.Modest(pool), nil
+	return batch.RequestedOrDefault(pool), nil
 }
 
 // NodeSettings has the time limit, because Mesos sets none.
 func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
-	return batch.Modest(pool), time.Duration(pool.TimeLimit)
+	return batch.RequestedOrDefault(pool), time.Duration(pool.TimeLimit)
 }
 
 func (System) Preview(launch batch.Launch) string {
@@ -61,11 +66,13 @@ func (System) Preview(launch batch.Launch) string {
 	var resources []object
 	for _, name := range resourceNames {
 		if need[name] > 0 {
-			resources = append(resources, object{"name": name, "type": "SCALAR", "scalar": object{"value": units.FromMilli(need[name])}})
+			scalar := object{"value": units.FromMilli(need[name])}
+			resources = append(resources, object{"name": name, "type": "SCALAR", "scalar": scalar})
 		}
 	}
 	var out strings.Builder
-	out.WriteString(comment("Subscribe to the Mesos master at %s as framework %s, in role %s.", o.master.shown, cmp.Or(o.name, launch.Tag), o.role))
+	out.WriteString(comment("Subscribe to the Mesos master at %s as framework %s, in role %s.",
+		o.master.shown, cmp.Or(o.name, launch.Tag), o.role))
 	out.WriteString(comment("Launch %s like this, each on an offer of %s:", text.Count(launch.Pool.Nodes, "task"), need))
 	out.WriteString("cat <<'END'\n")
 	encoder := json.NewEncoder(&out)
@@ -90,7 +97,7 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	}
 	c, err := s.subscribe(ctx)
 	if err != nil {
-		return "", s.master.blame(err)
+		return "", s.master.wrapError(err)
 	}
 	s.id = c.framework
 	if err := s.record.start(s.id); err != nil {
@@ -101,14 +108,15 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	sessions.Lock()
 	defer sessions.Unlock()
 	s.start(c)
-	sessions.of[key{s.id, launch.Tag}] = s
+	sessions.byKey[key{s.id, launch.Tag}] = s
 	return s.id, nil
 }
 
 func (System) Query(_ context.Context, jobs []batch.Job) ([]batch.Status, error) {
 	statuses := make([]batch.Status, len(jobs))
 	for i, job := range jobs {
-		switch s, err := find(job, true); {
+		s, err := find(job, true)
+		switch {
 		case err != nil:
 			statuses[i] = batch.Status{ID: job.ID, Detail: err.Error()}
 		case s == nil:
@@ -130,7 +138,7 @@ func (System) Cancel(ctx context.Context, job batch.Job) error {
 	}
 	sessions.Lock()
 	defer sessions.Unlock()
-	delete(sessions.of, key{s.id, s.launch.Tag})
+	delete(sessions.byKey, key{s.id, s.launch.Tag})
 	return nil
 }
 
@@ -138,17 +146,18 @@ func (System) Cancel(ctx context.Context, job batch.Job) error {
 // subscribes if resume is set.
 func find(job batch.Job, resume bool) (*session, error) {
 	if job.ID == "" {
-		if job.ID, _ = recordOf(job.Files, job.Tag).read(); job.ID == "" {
-			return nil, nil
-		}
+		job.ID, _ = recordOf(job.Files, job.Tag).read()
+	}
+	if job.ID == "" {
+		return nil, nil
 	}
 	sessions.Lock()
 	defer sessions.Unlock()
-	if s := sessions.of[key{job.ID, job.Tag}]; s != nil {
+	if s := sessions.byKey[key{job.ID, job.Tag}]; s != nil {
 		return s, nil
 	}
 	if job.Pool == nil {
-		for k, s := range sessions.of {
+		for k, s := range sessions.byKey {
 			if k.id == job.ID {
 				return s, nil
 			}
@@ -159,9 +168,11 @@ func find(job batch.Job, resume bool) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	recorded, updates := s.record.read()
-	s.id, sessions.of[key{job.ID, job.Tag}] = job.ID, s
-	if s.framework.recall(updates, recorded == job.ID); resume {
+	s.id = job.ID
+	recordedID, updates := s.record.read()
+	s.framework.restore(updates, recordedID == job.ID)
+	sessions.byKey[key{job.ID, job.Tag}] = s
+	if resume {
 		s.start(nil)
 	}
 	return s, nil

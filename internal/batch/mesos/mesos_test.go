@@ -40,7 +40,7 @@ func equal(t *testing.T, got, want any) {
 func refused(t *testing.T, err error, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) || strings.Contains(err.Error(), "secret") {
+		if !batch.FailedWith(err, part) || batch.FailedWith(err, "secret") {
 			t.Errorf("got %v, want an error with %q and no password", err, part)
 		}
 	}
@@ -48,7 +48,8 @@ func refused(t *testing.T, err error, parts ...string) {
 
 func await(t *testing.T, what any, condition func() bool) {
 	t.Helper()
-	deadline, tick := time.After(30*time.Second), time.Tick(5*time.Millisecond)
+	deadline := time.After(30 * time.Second)
+	tick := time.Tick(5 * time.Millisecond)
 	for !condition() {
 		select {
 		case <-tick:
@@ -82,8 +83,8 @@ func newPilot(t *testing.T, pool *pb.PoolSpec) *pilot {
 	gate, err := os.Create(files.Ticket)
 	check(t, err)
 	check(t, syscall.Flock(int(gate.Fd()), syscall.LOCK_EX))
-	p := &pilot{t: t, Launch: batch.Launch{Pool: pool, Tag: "muster-" + t.Name(), Files: files}, release: func() { _ = gate.Close() }}
-	p.Tag = strings.ReplaceAll(p.Tag, "/", "-")
+	tag := "muster-" + strings.ReplaceAll(t.Name(), "/", "-")
+	p := &pilot{t: t, Launch: batch.Launch{Pool: pool, Tag: tag, Files: files}, release: func() { _ = gate.Close() }}
 	t.Cleanup(p.release)
 	return p
 }
@@ -105,13 +106,16 @@ func (p *pilot) job() batch.Job { return batch.Job{ID: p.id, Tag: p.Tag, Pool: p
 func (p *pilot) crash() {
 	sessions.Lock()
 	defer sessions.Unlock()
-	if s := sessions.of[key{p.id, p.Tag}]; s != nil {
+	if s := sessions.byKey[key{p.id, p.Tag}]; s != nil {
 		s.stop()
-		delete(sessions.of, key{p.id, p.Tag})
+		delete(sessions.byKey, key{p.id, p.Tag})
 	}
 }
 
-func (p *pilot) cancel() { p.t.Helper(); check(p.t, System{}.Cancel(p.t.Context(), p.job())) }
+func (p *pilot) cancel() {
+	p.t.Helper()
+	check(p.t, System{}.Cancel(p.t.Context(), p.job()))
+}
 
 func query(t *testing.T, job batch.Job) batch.Status {
 	statuses, err := System{}.Query(t.Context(), []batch.Job{job})
@@ -125,14 +129,20 @@ func (p *pilot) await(state batch.State, detail string) {
 	var got batch.Status
 	await(p.t, &got, func() bool {
 		got = query(p.t, p.job())
-		return got.State == state && strings.Contains(got.Detail, detail) && (detail != "" || got.Detail == "")
+		if detail == "" {
+			return got.State == state && got.Detail == ""
+		}
+		return got.State == state && strings.Contains(got.Detail, detail)
 	})
 }
 
 func (p *pilot) awaitStarts(n int) {
 	p.t.Helper()
 	want := strings.Repeat(strings.Join(p.Command(p.Tag)[1:], " ")+"\n", n)
-	await(p.t, want, func() bool { log, _ := os.ReadFile(p.Log); return string(log) == want })
+	await(p.t, want, func() bool {
+		log, _ := os.ReadFile(p.Log)
+		return string(log) == want
+	})
 }
 
 func awaitNothing(t *testing.T, m *standin.Master) {
@@ -179,7 +189,7 @@ func TestArguments(t *testing.T) {
 	}
 	m, err := parseMaster("zk://me:a@b/c@k,l:1/x/y/")
 	check(t, err)
-	equal(t, []any{m.login, m.keepers, m.folder}, []any{"me:a@b/c", []string{"k:2181", "l:1"}, "/x/y"})
+	equal(t, []any{m.login, m.zkServers, m.folder}, []any{"me:a@b/c", []string{"k:2181", "l:1"}, "/x/y"})
 }
 
 func TestPreview(t *testing.T) {
@@ -187,8 +197,14 @@ func TestPreview(t *testing.T) {
 	preview := System{}.Preview(p.Launch)
 	out, err := exec.Command("sh", "-c", preview).Output()
 	check(t, err)
-	if !json.Valid(out) || strings.Contains(preview, "secret") || !strings.Contains(preview, "2 tasks like this, each on an offer of 1 CPU, 1 GiB") {
-		t.Fatal(preview)
+	if !json.Valid(out) {
+		t.Errorf("the preview does not print JSON:\n%s", preview)
+	}
+	if strings.Contains(preview, "secret") {
+		t.Errorf("the preview shows the password:\n%s", preview)
+	}
+	if !strings.Contains(preview, "2 tasks like this, each on an offer of 1 CPU, 1 GiB") {
+		t.Errorf("the preview does not say what it needs:\n%s", preview)
 	}
 }
 
@@ -199,7 +215,8 @@ func TestTasksShareAgentsAndFinish(t *testing.T) {
 	p.submit().await(batch.Running, "")
 	p.awaitStarts(4)
 	for _, task := range m.Tasks() {
-		equal(t, []any{task.Framework, task.FrameworkName, task.Role, task.CPUs, task.MemoryMB}, []any{p.id, "mine", "lab", 0.6, 100.0})
+		got := []any{task.Framework, task.FrameworkName, task.Role, task.CPUs, task.MemoryMB}
+		equal(t, got, []any{p.id, "mine", "lab", 0.6, 100.0})
 	}
 	equal(t, query(t, batch.Job{ID: p.id, Adopted: true}).State, batch.Running)
 	equal(t, query(t, batch.Job{ID: "other", Adopted: true}).State, batch.Unclear)
@@ -220,7 +237,8 @@ func TestFailure(t *testing.T) {
 }
 
 func TestSubmitErrors(t *testing.T) {
-	m, closed := standin.Start(t, []string{"lab"}, small), httptest.NewServer(nil)
+	m := standin.Start(t, []string{"lab"}, small)
+	closed := httptest.NewServer(nil)
 	defer closed.Close()
 	_, err := System{}.Submit(t.Context(), newPilot(t, poolOf(1, "--master", m.Address(), "--role=other")).Launch)
 	refused(t, err, m.Address(), "other", "--roles")
@@ -257,8 +275,8 @@ func TestContainers(t *testing.T) {
 	} {
 		t.Run(containerizer, func(t *testing.T) {
 			m := standin.Start(t, nil, small)
-			p := newPilot(t, poolOf(1, "--master", m.Address(), "--image=a/b:1", "--force-pull", "--containerizer", containerizer,
-				"--volume=/a,b:/.in:ro", "--volume=/.data")).submit()
+			p := newPilot(t, poolOf(1, "--master", m.Address(), "--image=a/b:1", "--force-pull",
+				"--containerizer", containerizer, "--volume=/a,b:/.in:ro", "--volume=/.data")).submit()
 			await(t, "the task", func() bool { return len(m.Tasks()) == 1 })
 			var got, wanted any
 			check(t, json.Unmarshal(m.Tasks()[0].Container, &got))
@@ -310,9 +328,9 @@ func TestRestartLaunchesNothingTwice(t *testing.T) {
 	p.await(batch.Running, "1 of 2")
 	p.crash()
 	// A query would subscribe, and race with the master's account.
-	recalled, err := find(p.job(), false)
+	restored, err := find(p.job(), false)
 	check(t, err)
-	equal(t, recalled.status().State, batch.Unclear)
+	equal(t, restored.status().State, batch.Unclear)
 	p.crash()
 	p.await(batch.Running, "1 of 2")
 	p.crash()

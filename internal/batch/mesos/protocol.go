@@ -74,7 +74,8 @@ func (s status) unknown() bool {
 }
 
 func (s status) String() string {
-	return quote(strings.Join(slices.DeleteFunc([]string{s.State, s.Reason, s.Message}, func(part string) bool { return part == "" }), ": "))
+	parts := slices.DeleteFunc([]string{s.State, s.Reason, s.Message}, func(part string) bool { return part == "" })
+	return quote(strings.Join(parts, ": "))
 }
 
 // quote makes the master's words fit for one line.
@@ -84,14 +85,4 @@ type volume struct {
 	HostPath      string `json:"host_path"`
 	ContainerPath string `json:"container_path"`
 	Mode          string `json:"mode"`
-}
-
-// masterInfo is what a master writes to ZooKeeper.
-type masterInfo struct {
-	Hostname string
-	Port     int
-	Address  struct {
-		Hostname, IP string
-		Port         int
-	}
 }

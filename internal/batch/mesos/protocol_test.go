@@ -24,8 +24,14 @@ func TestReservedResourcesGoFirst(t *testing.T) {
 		reserved = `{"name":"cpus","reservation":{"principal":"p"},"role":"a","scalar":{"value":%v},"type":"SCALAR"}`
 	)
 	var o offer
-	check(t, json.Unmarshal(fmt.Appendf(nil, `{"resources":[`+free+`,{"name":"ports","type":"RANGES"},`+reserved+`]}`, 0.3, 0.3), &o))
-	for _, want := range []string{fmt.Sprintf("["+reserved+"]", 0.2), fmt.Sprintf("["+reserved+","+free+"]", 0.1, 0.1), fmt.Sprintf("["+free+"]", 0.2), "null"} {
+	offered := fmt.Appendf(nil, `{"resources":[`+free+`,{"name":"ports","type":"RANGES"},`+reserved+`]}`, 0.3, 0.3)
+	check(t, json.Unmarshal(offered, &o))
+	for _, want := range []string{
+		fmt.Sprintf("["+reserved+"]", 0.2),
+		fmt.Sprintf("["+reserved+","+free+"]", 0.1, 0.1),
+		fmt.Sprintf("["+free+"]", 0.2),
+		"null",
+	} {
 		got, err := json.Marshal(o.take(amounts{"cpus": 200}))
 		check(t, err)
 		equal(t, string(got), want)
@@ -34,19 +40,21 @@ func TestReservedResourcesGoFirst(t *testing.T) {
 
 func TestLostLaunchIsRepeatedOnce(t *testing.T) {
 	f := newFramework(batch.Launch{Pool: poolOf(1), Tag: "a"})
-	only, unknown := f.tasks[0], status{TaskID: id{"a.0"}, State: "TASK_LOST", Reason: reconciled}
+	only := f.tasks[0]
+	unknown := status{TaskID: id{"a.0"}, State: "TASK_LOST", Reason: reconciled}
 	only.launched = true
 	f.update(status{TaskID: id{"a.0"}, AgentID: id{"x"}, State: "TASK_LOST", Reason: "REASON_INVALID_OFFERS"})
 	equal(t, f.wantsOffers(), true)
-	only.launched, only.doubted = true, true
+	only.launched = true
+	only.unconfirmed = true
 	f.update(unknown)
 	equal(t, f.wantsOffers(), true)
 	only.launched = true
 	f.update(unknown)
-	equal(t, []bool{f.wantsOffers(), f.over()}, []bool{false, false})
-	f.recall(nil, false)
+	equal(t, []bool{f.wantsOffers(), f.finished()}, []bool{false, false})
+	f.restore(nil, false)
 	f.update(unknown)
-	equal(t, f.over(), true)
+	equal(t, f.finished(), true)
 }
 
 func TestRedirects(t *testing.T) {
@@ -57,7 +65,8 @@ func TestRedirects(t *testing.T) {
 			w.WriteHeader(http.StatusTemporaryRedirect)
 		}))
 		defer follower.Close()
-		if p := newPilot(t, poolOf(1, "--master", follower.URL)); location != schedulerPath {
+		p := newPilot(t, poolOf(1, "--master", follower.URL))
+		if location != schedulerPath {
 			p.submit().cancel()
 		} else {
 			_, err := System{}.Submit(t.Context(), p.Launch)
@@ -90,7 +99,8 @@ func FuzzEvents(f *testing.F) {
 	var stream string
 	for _, record := range []string{
 		`{"type":"SUBSCRIBED","subscribed":{"framework_id":{"value":"f"}}}`,
-		`{"offers":{"offers":[{"resources":[{"name":"cpus","scalar":{"value":4}},{"name":"mem","scalar":{"value":9000}}]}]}}`,
+		`{"offers":{"offers":[{"resources":[{"name":"cpus","scalar":{"value":4}},` +
+			`{"name":"mem","scalar":{"value":9000}}]}]}}`,
 		`{"update":{"status":{"task_id":{"value":"a.0"},"state":"TASK_FAILED"}}}`,
 	} {
 		stream += fmt.Sprintf("%d\n%s", len(record), record)
@@ -98,9 +108,9 @@ func FuzzEvents(f *testing.F) {
 	f.Add(stream)
 	f.Fuzz(func(t *testing.T, stream string) {
 		c := &connection{records: bufio.NewReader(strings.NewReader(stream)), timeout: timeout}
-		c.ctx, c.hangUp = context.WithCancelCause(t.Context())
+		c.ctx, c.abort = context.WithCancelCause(t.Context())
 		pilot := newFramework(batch.Launch{Pool: poolOf(2), Tag: "a"})
-		for err := c.greet(); err == nil; {
+		for err := c.readSubscribed(); err == nil; {
 			var e event
 			e, err = c.next()
 			pilot.update(e.Update.Status)

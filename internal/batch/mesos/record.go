@@ -44,7 +44,8 @@ func (r record) read() (framework string, updates []status) {
 	var head id
 	_ = json.Unmarshal(first, &head)
 	for line := range bytes.Lines(rest) {
-		if update := (status{}); json.Unmarshal(line, &update) == nil {
+		var update status
+		if err := json.Unmarshal(line, &update); err == nil {
 			updates = append(updates, update)
 		}
 	}

@@ -19,8 +19,8 @@ const (
 	failover = 7 * 24 * time.Hour
 	// refuseSeconds is how long declined resources are not offered again.
 	refuseSeconds = 5
-	firstPause    = 250 * time.Millisecond
-	longestPause  = 15 * time.Second
+	minBackoff    = 250 * time.Millisecond
+	maxBackoff    = 15 * time.Second
 	// reconcileInterval spaces the questions about tasks, which a master drops while its agents come back.
 	reconcileInterval = 15 * time.Second
 	// fullReconcileEvery counts those intervals. Any message may be lost, so all tasks are asked about now and then.
@@ -37,11 +37,11 @@ type session struct {
 	done       chan struct{}
 	suppressed bool
 
-	mu        sync.Mutex
+	mutex     sync.Mutex
 	framework framework
-	// connection is nil between subscriptions, and trouble says why.
+	// connection is nil between subscriptions, and lastError says why.
 	connection *connection
-	trouble    error
+	lastError  error
 	removed    bool
 }
 
@@ -86,16 +86,18 @@ func (s *session) subscribe(ctx context.Context) (*connection, error) {
 	return subscribe(ctx, s.master, s.frameworkInfo(), s.id)
 }
 
-func (s *session) with(change func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	change()
+func (s *session) locked(use func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	use()
 }
 
 // start goes on from a subscription, or from none.
 func (s *session) start(c *connection) {
 	ctx, cancel := context.WithCancel(context.Background())
-	s.cancel, s.done, s.connection = cancel, make(chan struct{}), c
+	s.cancel = cancel
+	s.done = make(chan struct{})
+	s.connection = c
 	go s.run(ctx, c)
 }
 
@@ -107,21 +109,21 @@ func (s *session) stop() {
 	}
 }
 
+// run serves the subscription c, if there is one, and subscribes again until the framework is removed.
 func (s *session) run(ctx context.Context, c *connection) {
 	defer close(s.done)
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		var err error
-		if c == nil {
-			c, err = s.subscribe(ctx)
-		}
-		if err == nil {
-			began := time.Now()
-			if err = s.serve(ctx, c); time.Since(began) > longestPause {
-				pause = firstPause
-			}
+	for backoff := minBackoff; ; backoff = min(2*backoff, maxBackoff) {
+		lasted, err := s.subscribeAndServe(ctx, c)
+		c = nil
+		if lasted > maxBackoff {
+			backoff = minBackoff
 		}
 		removed := errors.Is(err, errRemoved)
-		s.with(func() { c, s.connection, s.trouble, s.removed = nil, nil, err, removed })
+		s.locked(func() {
+			s.connection = nil
+			s.lastError = err
+			s.removed = removed
+		})
 		if removed {
 			return
 		}
@@ -129,9 +131,22 @@ func (s *session) run(ctx context.Context, c *connection) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-time.After(backoff/2 + rand.N(backoff/2)):
 		}
 	}
+}
+
+// subscribeAndServe subscribes only if c is nil. It returns how long the subscription has lasted, and why it ended.
+func (s *session) subscribeAndServe(ctx context.Context, c *connection) (lasted time.Duration, err error) {
+	if c == nil {
+		c, err = s.subscribe(ctx)
+		if err != nil {
+			return 0, err
+		}
+	}
+	began := time.Now()
+	err = s.serve(ctx, c)
+	return time.Since(began), err
 }
 
 // serve returns why the subscription ended. A call that fails ends it too: the next one sorts out what took effect.
@@ -140,48 +155,46 @@ func (s *session) serve(ctx context.Context, c *connection) error {
 	var reader sync.WaitGroup
 	defer reader.Wait()
 	defer c.close()
-	reader.Go(func() {
-		for c.ctx.Err() == nil {
-			e, err := c.next()
-			if err != nil {
-				c.hangUp(err)
-				return
-			}
-			select {
-			case events <- e:
-			case <-c.ctx.Done():
-			}
-		}
+	reader.Go(func() { c.readEvents(events) })
+	s.locked(func() {
+		s.connection = c
+		s.lastError = nil
+		s.suppressed = false
 	})
-	s.with(func() { s.connection, s.trouble, s.suppressed = c, nil, false })
 	ticker := time.NewTicker(reconcileInterval)
 	defer ticker.Stop()
-	err := s.reconcile(ctx, c, true)
-	for ticks := 0; err == nil; {
-		if err = s.steer(ctx, c); err != nil {
-			break
+	if err := s.reconcile(ctx, c, true); err != nil {
+		return err
+	}
+	ticks := 0
+	for {
+		if err := s.adjustOffers(ctx, c); err != nil {
+			return err
 		}
 		select {
 		case e := <-events:
-			err = s.handle(ctx, c, e)
+			if err := s.handle(ctx, c, e); err != nil {
+				return err
+			}
 		case <-ticker.C:
 			ticks++
-			err = s.reconcile(ctx, c, ticks%fullReconcileEvery == 0)
+			if err := s.reconcile(ctx, c, ticks%fullReconcileEvery == 0); err != nil {
+				return err
+			}
 		case <-c.ctx.Done():
-			err = context.Cause(c.ctx)
+			return context.Cause(c.ctx)
 		case <-ctx.Done():
-			err = ctx.Err()
+			return ctx.Err()
 		}
 	}
-	return err
 }
 
 // reconcile asks about all live tasks, or just those that nothing was heard of.
 func (s *session) reconcile(ctx context.Context, c *connection, all bool) error {
 	var questions []object
-	s.with(func() {
-		s.framework.doubt(func(t *task) bool { return all || t.last.State == "" })
-		questions = s.framework.doubted()
+	s.locked(func() {
+		s.framework.markUnconfirmed(func(t *task) bool { return all || t.last.State == "" })
+		questions = s.framework.unconfirmedTasks()
 	})
 	if questions == nil {
 		return nil
@@ -189,13 +202,19 @@ func (s *session) reconcile(ctx context.Context, c *connection, all bool) error 
 	return c.send(ctx, "RECONCILE", object{"tasks": questions})
 }
 
-// steer turns offers off and on, and removes a framework that has nothing left to do.
-func (s *session) steer(ctx context.Context, c *connection) error {
-	var over, wanted bool
-	s.with(func() { over, wanted = s.framework.over(), s.framework.wantsOffers() })
+// adjustOffers turns offers off and on, and removes a framework that has nothing left to do.
+func (s *session) adjustOffers(ctx context.Context, c *connection) error {
+	var finished, wanted bool
+	s.locked(func() {
+		finished = s.framework.finished()
+		wanted = s.framework.wantsOffers()
+	})
 	switch {
-	case over:
-		return cmp.Or(c.send(ctx, "TEARDOWN", nil), errRemoved)
+	case finished:
+		if err := c.send(ctx, "TEARDOWN", nil); err != nil {
+			return err
+		}
+		return errRemoved
 	case wanted && s.suppressed:
 		s.suppressed = false
 		return c.send(ctx, "REVIVE", nil)
@@ -209,32 +228,40 @@ func (s *session) steer(ctx context.Context, c *connection) error {
 func (s *session) handle(ctx context.Context, c *connection, e event) error {
 	switch e.Type {
 	case "OFFERS":
-		return s.answer(ctx, c, e.Offers.Offers)
+		return s.answerOffers(ctx, c, e.Offers.Offers)
 	case "UPDATE":
-		update := e.Update.Status
-		if update.UUID != "" {
-			// A full disk must not hold up a running pilot.
-			_ = s.record.add(update)
-		}
-		if s.with(func() { s.framework.update(update) }); update.UUID != "" {
-			return c.send(ctx, "ACKNOWLEDGE", object{"agent_id": update.AgentID, "task_id": update.TaskID, "uuid": update.UUID})
-		}
+		return s.applyUpdate(ctx, c, e.Update.Status)
 	}
 	return nil
 }
 
-func (s *session) answer(ctx context.Context, c *connection, offers []offer) error {
+// applyUpdate records and acknowledges only an update with a UUID. Others come from the master, not from an agent.
+func (s *session) applyUpdate(ctx context.Context, c *connection, update status) error {
+	needsAcknowledging := update.UUID != ""
+	if needsAcknowledging {
+		_ = s.record.add(update) // A full disk must not hold up a running pilot.
+	}
+	s.locked(func() { s.framework.update(update) })
+	if !needsAcknowledging {
+		return nil
+	}
+	return c.send(ctx, "ACKNOWLEDGE", object{"agent_id": update.AgentID, "task_id": update.TaskID, "uuid": update.UUID})
+}
+
+func (s *session) answerOffers(ctx context.Context, c *connection, offers []offer) error {
 	filters := object{"refuse_seconds": refuseSeconds}
 	describe := func(name string, resources []object) object { return s.taskInfo(s.launch, name, resources) }
 	var declined []id
 	for _, o := range offers {
 		var infos []object
-		if s.with(func() { infos = s.framework.place(o, describe) }); infos == nil {
+		s.locked(func() { infos = s.framework.place(o, describe) })
+		if infos == nil {
 			declined = append(declined, o.ID)
 			continue
 		}
 		launch := object{"type": "LAUNCH", "launch": object{"task_infos": infos}}
-		if err := c.send(ctx, "ACCEPT", object{"offer_ids": []id{o.ID}, "operations": []object{launch}, "filters": filters}); err != nil {
+		accept := object{"offer_ids": []id{o.ID}, "operations": []object{launch}, "filters": filters}
+		if err := c.send(ctx, "ACCEPT", accept); err != nil {
 			return err
 		}
 	}
@@ -245,15 +272,16 @@ func (s *session) answer(ctx context.Context, c *connection, offers []offer) err
 }
 
 func (s *session) status() batch.Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	state, detail := s.framework.status(s.role)
 	switch {
-	case s.framework.over():
+	case s.framework.finished():
+		// How its tasks have ended says more than the framework's removal.
 	case s.removed:
-		state, detail = batch.Ended, errRemoved.Error()
-	case s.trouble != nil:
-		state, detail = batch.Unclear, s.master.blame(s.trouble).Error()
+		return batch.Status{ID: s.id, State: batch.Ended, Detail: errRemoved.Error()}
+	case s.lastError != nil:
+		return batch.Status{ID: s.id, State: batch.Unclear, Detail: s.master.wrapError(s.lastError).Error()}
 	}
 	return batch.Status{ID: s.id, State: state, Detail: detail}
 }
@@ -261,23 +289,32 @@ func (s *session) status() batch.Status {
 // tearDown stops the session whether or not it succeeds, so that nothing more is launched.
 func (s *session) tearDown(ctx context.Context) error {
 	var c *connection
-	s.with(func() { c = s.connection })
-	removed := c != nil && c.send(ctx, "TEARDOWN", nil) == nil
-	s.stop()
+	s.locked(func() { c = s.connection })
 	// The end of its stream removes a tied framework.
-	s.with(func() { removed = removed || s.removed || s.launch.Tied })
-	if !removed {
-		c, err := s.subscribe(ctx)
-		if err == nil {
-			defer c.close()
-			err = c.send(ctx, "TEARDOWN", nil)
-		}
-		if err != nil && !errors.Is(err, errRemoved) {
-			s.with(func() { s.trouble = err })
-			return s.master.blame(err)
+	removed := s.launch.Tied
+	if c != nil {
+		if err := c.send(ctx, "TEARDOWN", nil); err == nil {
+			removed = true
 		}
 	}
-	s.with(func() { s.removed = true })
+	s.stop()
+	s.locked(func() { removed = removed || s.removed })
+	if !removed {
+		if err := s.subscribeAndTearDown(ctx); err != nil && !errors.Is(err, errRemoved) {
+			s.locked(func() { s.lastError = err })
+			return s.master.wrapError(err)
+		}
+	}
+	s.locked(func() { s.removed = true })
 	s.record.remove()
 	return nil
+}
+
+func (s *session) subscribeAndTearDown(ctx context.Context) error {
+	c, err := s.subscribe(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	return c.send(ctx, "TEARDOWN", nil)
 }

@@ -21,8 +21,8 @@ type amounts map[string]int64
 var resourceNames = []string{"cpus", "mem", "gpus"}
 
 func needs(pool *pb.PoolSpec) amounts {
-	modest := batch.Modest(pool)
-	return amounts{"cpus": modest.MilliCpus, "mem": modest.MemoryMib * units.Milli, "gpus": modest.MilliGpus}
+	need := batch.RequestedOrDefault(pool)
+	return amounts{"cpus": need.MilliCpus, "mem": need.MemoryMib * units.Milli, "gpus": need.MilliGpus}
 }
 
 func describeAmount(name string, milli int64) string {
@@ -86,12 +86,14 @@ const script = `log=$1; shift; exec "$@" >>"$log" 2>&1`
 
 func workspaceOf(files batch.Files) string { return filepath.Dir(filepath.Dir(files.Log)) }
 
+func (o options) runsInDocker() bool { return o.image != "" && o.docker }
+
 // checkPaths refuses what would not reach the task unchanged.
 func (o options) checkPaths(files batch.Files) error {
 	switch {
 	case slices.ContainsFunc([]string{files.Binary, files.Ticket, files.Log}, notText):
 		return errors.New("a pool on Mesos needs a workspace whose path is UTF-8 text")
-	case o.image != "" && o.docker && strings.Contains(workspaceOf(files), ":"):
+	case o.runsInDocker() && strings.Contains(workspaceOf(files), ":"):
 		return errors.New("the Docker containerizer cannot mount a workspace with a colon in its path")
 	}
 	return nil
@@ -101,7 +103,7 @@ func (o options) checkPaths(files batch.Files) error {
 func (o options) taskInfo(launch batch.Launch, name string, resources []object) object {
 	arguments := append([]string{"-c", script, "sh", launch.Log}, launch.Command(launch.Tag)...)
 	// Mesos takes the arguments for all of argv, but its Docker containerizer puts them after the value.
-	if o.image == "" || !o.docker {
+	if !o.runsInDocker() {
 		arguments = slices.Insert(arguments, 0, "sh")
 	}
 	info := object{
@@ -125,7 +127,10 @@ func (o options) container(workspace string) object {
 		return object{"type": "MESOS", "volumes": volumes, "mesos": object{"image": image}}
 	}
 	// Docker would ignore the framework's user, and hand the command to the image's entry point.
-	parameters := []object{{"key": "user", "value": fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())}, {"key": "entrypoint", "value": ""}}
+	parameters := []object{
+		{"key": "user", "value": fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid())},
+		{"key": "entrypoint", "value": ""},
+	}
 	docker := object{"image": o.image, "network": "HOST", "force_pull_image": o.forcePull, "parameters": parameters}
 	return object{"type": "DOCKER", "volumes": volumes, "docker": docker}
 }

@@ -5,8 +5,6 @@ package mesos
 import (
 	"errors"
 	"fmt"
-	"io"
-	"log"
 	"net"
 	"os"
 	"os/exec"
@@ -34,13 +32,16 @@ func startZooKeeper(t *testing.T) (string, *zk.Conn) {
 	if _, err := os.Stat(jar); err != nil {
 		t.Fatalf("install the zookeeper package: %v", err)
 	}
-	dir, address := t.TempDir(), freeAddress(t)
+	dir := t.TempDir()
+	address := freeAddress(t)
 	config := filepath.Join(dir, "zoo.cfg")
-	settings := "dataDir=%s\nclientPortAddress=127.0.0.1\nclientPort=%d\nadmin.enableServer=false\nforceSync=no\npreAllocSize=64\n"
+	settings := "dataDir=%s\nclientPortAddress=127.0.0.1\nclientPort=%d\n" +
+		"admin.enableServer=false\nforceSync=no\npreAllocSize=64\n"
 	check(t, os.WriteFile(config, fmt.Appendf(nil, settings, dir, address.Port), 0o600))
-	server := exec.Command("java", "-Xmx128m", "-Djava.net.preferIPv4Stack=true", "-Dzookeeper.jmx.log4j.disable=true", "-cp", jar,
-		"org.apache.zookeeper.server.ZooKeeperServerMain", config)
-	server.Stderr, server.SysProcAttr = t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	server := exec.Command("java", "-Xmx128m", "-Djava.net.preferIPv4Stack=true", "-Dzookeeper.jmx.log4j.disable=true",
+		"-cp", jar, "org.apache.zookeeper.server.ZooKeeperServerMain", config)
+	server.Stderr = t.Output()
+	server.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	check(t, server.Start())
 	t.Cleanup(func() {
 		_ = server.Process.Kill()
@@ -49,17 +50,17 @@ func startZooKeeper(t *testing.T) (string, *zk.Conn) {
 	// A client that connects while the server starts may never be answered, so each try is a new one.
 	probe := master{folder: "/zookeeper"}
 	await(t, "ZooKeeper", func() bool {
-		_, err := probe.ask(t.Context(), address.String())
+		_, err := probe.findLeader(t.Context(), address.String())
 		return !errors.Is(err, zk.ErrNoServer)
 	})
-	conn, _, err := zk.Connect([]string{address.String()}, 30*time.Second, zk.WithLogger(log.New(io.Discard, "", 0)))
+	conn, err := connectZooKeeper(address.String(), 30*time.Second)
 	check(t, err)
 	t.Cleanup(conn.Close)
 	return address.String(), conn
 }
 
 func TestZooKeeper(t *testing.T) {
-	keeper, conn := startZooKeeper(t)
+	zkServer, conn := startZooKeeper(t)
 	check(t, conn.AddAuth("digest", []byte("me:secret")))
 	create := func(path, data string, flags int32) string {
 		name, err := conn.Create(path, []byte(data), flags, zk.DigestACL(zk.PermAll, "me", "secret"))
@@ -69,16 +70,17 @@ func TestZooKeeper(t *testing.T) {
 	elect := func(m *standin.Master) string {
 		host, port, err := net.SplitHostPort(m.Address())
 		check(t, err)
-		info := fmt.Sprintf(`{"address":{"hostname":"localhost","ip":%q,"port":%s},"hostname":"localhost","ip":16777343,"port":%[2]s}`, host, port)
+		info := fmt.Sprintf(`{"address":{"hostname":"localhost","ip":%q,"port":%s},`+
+			`"hostname":"localhost","ip":16777343,"port":%[2]s}`, host, port)
 		return create("/mesos/json.info_", info, zk.FlagEphemeralSequential)
 	}
 	create("/mesos", "", 0)
 	create("/mesos/log_replicas", "", 0)
 	for address, want := range map[string]string{
-		"me:secret@" + keeper + "/mesos":                  "lists no master",
-		"me:secret@" + keeper + "/other":                  "has no /other",
-		"me:wrong-secret@" + keeper + "/mesos":            "user and password",
-		keeper + "/mesos":                                 "user and password",
+		"me:secret@" + zkServer + "/mesos":                "lists no master",
+		"me:secret@" + zkServer + "/other":                "has no /other",
+		"me:wrong-secret@" + zkServer + "/mesos":          "user and password",
+		zkServer + "/mesos":                               "user and password",
 		"me:secret@" + freeAddress(t).String() + "/mesos": "no ZooKeeper server",
 	} {
 		_, err := System{}.Submit(t.Context(), newPilot(t, poolOf(1, "--master=zk://"+address)).Launch)
@@ -88,7 +90,8 @@ func TestZooKeeper(t *testing.T) {
 	first, second := standin.Start(t, nil), standin.Start(t, nil, small)
 	leader := elect(first)
 	elect(second)
-	p := newPilot(t, poolOf(1, fmt.Sprintf("--master=zk://me:secret@%s,%s/mesos", freeAddress(t), keeper))).submit()
+	address := fmt.Sprintf("zk://me:secret@%s,%s/mesos", freeAddress(t), zkServer)
+	p := newPilot(t, poolOf(1, "--master="+address)).submit()
 	equal(t, []int{first.Frameworks(), second.Frameworks()}, []int{1, 0})
 	check(t, conn.Delete(leader, -1))
 	first.Disconnect()

@@ -17,8 +17,12 @@ import (
 
 const nodeFile = "PBS_NODEFILE"
 
+var jobVariablePrefixes = []string{
+	"PBS_JOB", "PBS_O_", "PBS_ARRAY", "PBS_NODE", "PBS_QUEUE", "PBS_ENVIRONMENT", "PBS_MOMPORT", "PBS_TASKNUM",
+}
+
 func (System) Scope(name string) batch.Scope {
-	if batch.HasPrefix(name, "PBS_JOB", "PBS_O_", "PBS_ARRAY", "PBS_NODE", "PBS_QUEUE", "PBS_ENVIRONMENT", "PBS_MOMPORT", "PBS_TASKNUM") {
+	if batch.HasPrefix(name, jobVariablePrefixes...) {
 		return batch.OfAllocation
 	}
 	return batch.Unrelated
@@ -32,6 +36,11 @@ func (System) SetByBatchSystem(env map[string]string) []string {
 }
 
 type allocation struct{ id string }
+
+var (
+	_ batch.Marked       = allocation{}
+	_ batch.WithoutStdio = allocation{}
+)
 
 func (System) Current() batch.Allocation {
 	if id := os.Getenv("PBS_JOBID"); id != "" && os.Getenv(nodeFile) != "" {
@@ -54,10 +63,11 @@ func (allocation) Nodes() (int, error) {
 func (a allocation) Spread(ctx context.Context, words []string) (launchers []batch.Launcher, _ error) {
 	parts, lines, err := a.parts(ctx)
 	for _, part := range parts {
-		launcher := batch.Directly(part.Around(words))
+		launcher := batch.Directly(part.Wrap(words))
 		if line := slices.Index(lines, part.Name); line > 0 {
 			launcher.Words = append([]string{"pbsdsh", "-n", strconv.Itoa(line), "--"}, launcher.Words...)
-			launcher.Host, launcher.Direct = part.Name, false
+			launcher.Host = part.Name
+			launcher.Direct = false
 		}
 		launchers = append(launchers, launcher)
 	}
@@ -70,7 +80,8 @@ func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
 }
 
 func (a allocation) parts(ctx context.Context) (parts []batch.Part, lines []string, err error) {
-	if lines, err = batch.ReadHostLines(nodeFile); err != nil {
+	lines, err = batch.ReadHostLines(nodeFile)
+	if err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
@@ -87,25 +98,20 @@ var (
 	chunkMemory = lazy.Regexp(`:mem=(\d+)([kmgt]?)b`)
 )
 
-// parts adds up each host's chunks. exec_host and exec_vnode list them in the same order; a chunk may span vnodes.
-// Where qstat does not answer, a host has a CPU for each of its lines, or as many as NCPUS says.
+// parts has one for each host of the node file. Where qstat does not answer, a host has a CPU for each of its lines, or
+// as many as NCPUS says.
 func (d description) parts(lines []string, now time.Time) (parts []batch.Part) {
-	var ends time.Time
-	if limit, err := units.ParseTime(d["Resource_List.walltime"]); err == nil && limit > 0 {
-		used, _ := units.ParseTime(d["resources_used.walltime"])
-		// The time used is renewed only every few minutes, and the start is in the time zone of qstat, which is ours.
-		if started, err := time.ParseInLocation(time.ANSIC, d["stime"], time.Local); err == nil {
-			used = max(used, now.Sub(started))
-		}
-		ends = now.Add(limit - used)
-	}
-	hosts, chunks := strings.Split(d["exec_host"], "+"), strings.Split(d["exec_vnode"], ")+(")
+	ends := d.ends(now)
 	lineCounts := map[string]int64{}
 	for _, name := range lines {
-		if lineCounts[name]++; lineCounts[name] == 1 {
+		lineCounts[name]++
+		if lineCounts[name] == 1 {
 			parts = append(parts, batch.Part{Name: name, Ends: ends, Grant: resource.Grant{By: "PBS"}})
 		}
 	}
+	// exec_host and exec_vnode list the chunks in the same order. A chunk may span vnodes.
+	hosts := strings.Split(d["exec_host"], "+")
+	chunks := strings.Split(d["exec_vnode"], ")+(")
 	for i := range parts {
 		part := &parts[i]
 		for n := range min(len(hosts), len(chunks)) {
@@ -115,16 +121,30 @@ func (d description) parts(lines []string, now time.Time) (parts []batch.Part) {
 		}
 		if part.Grant.MilliCPUs == 0 {
 			ncpus, _ := strconv.ParseInt(os.Getenv("NCPUS"), 10, 32)
-			part.Grant.MilliCPUs = milli(max(ncpus, lineCounts[part.Name]))
+			part.Grant.MilliCPUs = max(ncpus, lineCounts[part.Name]) * units.Milli
 		}
 	}
 	return parts
 }
 
+// ends is zero if the job has no limit.
+func (d description) ends(now time.Time) time.Time {
+	limit, err := units.ParseTime(d["Resource_List.walltime"])
+	if err != nil || limit <= 0 {
+		return time.Time{}
+	}
+	used, _ := units.ParseTime(d["resources_used.walltime"])
+	// The time used is renewed only every few minutes, and the start is in the time zone of qstat, which is ours.
+	if started, err := time.ParseInLocation(time.ANSIC, d["stime"], time.Local); err == nil {
+		used = max(used, now.Sub(started))
+	}
+	return now.Add(limit - used)
+}
+
 func addChunk(grant *resource.Grant, chunk string) {
 	for _, match := range chunkCPUs().FindAllStringSubmatch(chunk, -1) {
 		cpus, _ := strconv.ParseInt(match[1], 10, 32)
-		grant.MilliCPUs += milli(cpus)
+		grant.MilliCPUs += cpus * units.Milli
 	}
 	for _, match := range chunkMemory().FindAllStringSubmatch(chunk, -1) {
 		mib, _ := units.ParseSize(fmt.Sprint(match[1], match[2], "b"))

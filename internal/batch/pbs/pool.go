@@ -11,13 +11,19 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// System implements batch.System and batch.Allocator.
+// System implements batch.System.
 type System struct{}
+
+var (
+	_ batch.Allocator      = System{}
+	_ batch.Commanded      = System{}
+	_ batch.Charged        = System{}
+	_ batch.VariableSetter = System{}
+)
 
 func (System) Name() string          { return "pbs" }
 func (System) SubmitCommand() string { return "qsub" }
@@ -36,14 +42,16 @@ var reserved = []batch.Reserved{
 }
 
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
-	native, expected := text.Strings(pool.NativeArguments), batch.Asked(pool)
+	const rules = batch.NeedsTime | batch.WholeCPUs
+	native := text.Strings(pool.NativeArguments)
+	expected := batch.Requested(pool)
 	if batch.Mentions(native, "walltime=") {
 		return nil, errors.New("qsub's walltime cannot be given after --: " + batch.ForTime)
 	}
 	if expected.MilliGpus == 0 && batch.Mentions(native, "gpu") {
 		expected.MilliGpus = batch.Unknown
 	}
-	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check("PBS", pool), batch.CheckNative("qsub", native, true, reserved))
+	return expected, errors.Join(rules.Check("PBS", pool), batch.CheckNative("qsub", native, true, reserved))
 }
 
 // NodeSettings has the GPUs, which PBS names only where a hook does.
@@ -53,8 +61,12 @@ func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 
 // submitCommand leaves select and place to the user who gives them, as sites have chunk resources of their own.
 func submitCommand(launch batch.Launch) []string {
-	pool, native := launch.Pool, text.Strings(launch.Pool.NativeArguments)
-	words := []string{"qsub", "-N", launch.Tag, "-l", "walltime=" + batch.Clock(pool), "-r", "n", "-m", "n", "-j", "oe", "-o", "/dev/null"}
+	pool := launch.Pool
+	native := text.Strings(pool.NativeArguments)
+	words := []string{
+		"qsub", "-N", launch.Tag, "-l", "walltime=" + batch.Clock(pool),
+		"-r", "n", "-m", "n", "-j", "oe", "-o", "/dev/null",
+	}
 	if !batch.Mentions(native, "select=") {
 		chunks := fmt.Sprint("select=", pool.Nodes)
 		for _, amount := range batch.Requests(pool, ":ncpus=%d", ":ngpus=%d", ":mem=%dmb") {
@@ -79,5 +91,3 @@ func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script()), Variables: "-v"}
 	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }
-
-func milli(count int64) int64 { return count * units.Milli }

@@ -31,8 +31,8 @@ func parse(out string) (jobs []description) {
 	return jobs
 }
 
-// onlyGone reports whether all that a command complains of is jobs that have ended.
-func onlyGone(err error) bool {
+// isOnlyAboutEndedJobs reports whether a command has failed, and complains of nothing else.
+func isOnlyAboutEndedJobs(err error) bool {
 	failure, ok := errors.AsType[*batch.CommandError](err)
 	if !ok || strings.TrimSpace(failure.Stderr) == "" {
 		return false
@@ -50,7 +50,7 @@ func describe(ctx context.Context, ids ...string) ([]description, error) {
 		return nil, nil
 	}
 	out, err := batch.Run(ctx, os.Environ(), "", append([]string{"qstat", "-f"}, ids...)...)
-	if err != nil && !onlyGone(err) {
+	if err != nil && !isOnlyAboutEndedJobs(err) {
 		return nil, err
 	}
 	return parse(out), nil
@@ -81,7 +81,8 @@ func list(ctx context.Context, jobs ...batch.Job) (listing batch.Listing, _ erro
 			status.Detail += " (" + comment + ")"
 		}
 		if status.State == batch.Queued && strings.Contains(status.Detail, "Can Never Run") {
-			status.State, status.Detail = batch.Failed, status.Detail+batch.Hopeless
+			status.State = batch.Failed
+			status.Detail += batch.NeverStartsHint
 		}
 		listing.Add(job["Job_Name"], status)
 	}
@@ -99,10 +100,16 @@ func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, erro
 // Cancel checks the name first, because PBS reuses ids.
 func (System) Cancel(ctx context.Context, job batch.Job) error {
 	listing, err := list(ctx, job)
-	if status, found := listing.Named(job.Tag); found && status.State != batch.Ended {
-		if _, err = batch.Run(ctx, os.Environ(), "", "qdel", status.ID); onlyGone(err) {
-			return nil
-		}
+	if err != nil {
+		return err
+	}
+	status, found := listing.Named(job.Tag)
+	if !found || status.State == batch.Ended {
+		return nil
+	}
+	_, err = batch.Run(ctx, os.Environ(), "", "qdel", status.ID)
+	if isOnlyAboutEndedJobs(err) {
+		return nil
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,15 +14,18 @@ import (
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// termsVariable carries the job's terms to the agents, so that a thousand nodes do not each ask the controller.
-const termsVariable = "SLURM_MUSTER_TERMS"
+// limitsVariable carries the job's limits to the agents, so that a thousand nodes do not each ask the controller.
+const limitsVariable = "SLURM_MUSTER_TERMS"
 
 func (System) Scope(name string) batch.Scope {
-	switch {
-	case slices.Contains([]string{"SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_TIME_FORMAT"}, name):
+	switch name {
+	case "SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT", "SLURM_TIME_FORMAT":
 		return batch.Unrelated
-	case batch.HasPrefix(name, "SLURM_JOB_", "SLURM_ARRAY_", "SLURM_SUBMIT_"),
-		slices.Contains([]string{"SLURM_JOBID", "SLURM_NODELIST", "SLURM_CLUSTER_NAME", "SLURM_TMPDIR", "SLURMD_NODENAME"}, name):
+	case "SLURM_JOBID", "SLURM_NODELIST", "SLURM_CLUSTER_NAME", "SLURM_TMPDIR", "SLURMD_NODENAME":
+		return batch.OfAllocation
+	}
+	switch {
+	case batch.HasPrefix(name, "SLURM_JOB_", "SLURM_ARRAY_", "SLURM_SUBMIT_"):
 		return batch.OfAllocation
 	case batch.HasPrefix(name, "SLURM_", "SLURMD_", "SRUN_", "SBATCH_MEM_BIND"):
 		return batch.OfStep
@@ -32,6 +34,8 @@ func (System) Scope(name string) batch.Scope {
 }
 
 type allocation struct{ id string }
+
+var _ batch.Repeating = allocation{}
 
 func (System) Current() batch.Allocation {
 	if id := cmp.Or(os.Getenv("SLURM_JOB_ID"), os.Getenv("SLURM_JOBID")); id != "" {
@@ -44,12 +48,12 @@ func (allocation) System() string { return System{}.Name() }
 func (a allocation) ID() string   { return a.id }
 
 func (allocation) Nodes() (int, error) {
-	return int(max(1, cmp.Or(number("SLURM_JOB_NUM_NODES"), number("SLURM_NNODES")))), nil
+	return int(max(1, cmp.Or(envNumber("SLURM_JOB_NUM_NODES"), envNumber("SLURM_NNODES")))), nil
 }
 
-func (allocation) Copies() int { return int(number("SLURM_STEP_NUM_TASKS")) }
+func (allocation) Copies() int { return int(envNumber("SLURM_STEP_NUM_TASKS")) }
 
-func number(variable string) int64 {
+func envNumber(variable string) int64 {
 	n, _ := strconv.ParseInt(os.Getenv(variable), 10, 64)
 	return n
 }
@@ -58,8 +62,8 @@ func number(variable string) int64 {
 func (a allocation) Spread(ctx context.Context, words []string) ([]batch.Launcher, error) {
 	nodes, err := a.Nodes()
 	env := batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) == batch.OfStep })
-	t := a.terms(ctx)
-	env = append(env, fmt.Sprintf("%s=%d %d %d", termsVariable, t.ends, t.memoryPerNode, t.memoryPerCPU))
+	l := a.limits(ctx)
+	env = append(env, fmt.Sprintf("%s=%d %d %d", limitsVariable, l.ends, l.memoryPerNode, l.memoryPerCPU))
 	command := []string{
 		"srun", fmt.Sprintf("--nodes=%d", nodes), fmt.Sprintf("--ntasks=%d", nodes), "--ntasks-per-node=1",
 		// The step has all of the job's resources, and still lets tasks start steps of their own.
@@ -72,43 +76,44 @@ func (a allocation) Spread(ctx context.Context, words []string) ([]batch.Launche
 }
 
 func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
-	name, cpus := os.Getenv("SLURMD_NODENAME"), number("SLURM_CPUS_ON_NODE")
+	name := os.Getenv("SLURMD_NODENAME")
+	cpus := envNumber("SLURM_CPUS_ON_NODE")
 	if name == "" && cpus == 0 {
 		return batch.Part{}, false
 	}
-	t := a.terms(ctx)
+	l := a.limits(ctx)
 	part := batch.Part{Name: name, Grant: resource.Grant{
-		By: "Slurm", MilliCPUs: cpus * units.Milli, MemoryMiB: cmp.Or(t.memoryPerNode, t.memoryPerCPU*cpus),
+		By: "Slurm", MilliCPUs: cpus * units.Milli, MemoryMiB: cmp.Or(l.memoryPerNode, l.memoryPerCPU*cpus),
 	}}
-	if t.ends != 0 {
-		part.Ends = time.Unix(t.ends, 0)
+	if l.ends != 0 {
+		part.Ends = time.Unix(l.ends, 0)
 	}
 	return part, true
 }
 
-// terms are when a job ends, in seconds since 1970, and its memory, in MiB. 0 is no limit, or not known.
-type terms struct{ ends, memoryPerNode, memoryPerCPU int64 }
+// limits are when a job ends, in seconds since 1970, and its memory, in MiB. 0 is no limit, or not known.
+type limits struct{ ends, memoryPerNode, memoryPerCPU int64 }
 
-func (a allocation) terms(ctx context.Context) terms {
-	var t terms
-	if _, err := fmt.Sscan(os.Getenv(termsVariable), &t.ends, &t.memoryPerNode, &t.memoryPerCPU); err == nil {
-		return t
+func (a allocation) limits(ctx context.Context) limits {
+	var l limits
+	if _, err := fmt.Sscan(os.Getenv(limitsVariable), &l.ends, &l.memoryPerNode, &l.memoryPerCPU); err == nil {
+		return l
 	}
 	// Before 23.02 Slurm exports no end time, and it may not export the memory that a job gets by default.
-	t = terms{number("SLURM_JOB_END_TIME"), number("SLURM_MEM_PER_NODE"), number("SLURM_MEM_PER_CPU")}
+	l = limits{envNumber("SLURM_JOB_END_TIME"), envNumber("SLURM_MEM_PER_NODE"), envNumber("SLURM_MEM_PER_CPU")}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	asked := time.Now()
 	out, err := batch.Run(ctx, os.Environ(), "", "scontrol", "show", "job", "--oneliner", a.id)
 	if err != nil {
-		return t
+		return l
 	}
-	return t.complete(out, asked)
+	return l.complete(out, asked)
 }
 
 // complete reads scontrol's description. It adds up durations, since a date would depend on the time zone. Words
 // such as UNLIMITED, INVALID and Partition_Limit do not parse, and change nothing.
-func (t terms) complete(description string, now time.Time) terms {
+func (l limits) complete(description string, now time.Time) limits {
 	fields := map[string]string{}
 	for _, field := range strings.Fields(description) {
 		if name, value, ok := strings.Cut(field, "="); ok {
@@ -117,11 +122,11 @@ func (t terms) complete(description string, now time.Time) terms {
 	}
 	if limit, err := units.ParseTime(fields["TimeLimit"]); err == nil && limit > 0 {
 		used, _ := units.ParseTime(fields["RunTime"])
-		t.ends = now.Add(limit - used).Unix()
+		l.ends = now.Add(limit - used).Unix()
 	}
-	if t.memoryPerNode == 0 && t.memoryPerCPU == 0 {
-		t.memoryPerNode, _ = units.ParseSize(fields["MinMemoryNode"])
-		t.memoryPerCPU, _ = units.ParseSize(fields["MinMemoryCPU"])
+	if l.memoryPerNode == 0 && l.memoryPerCPU == 0 {
+		l.memoryPerNode, _ = units.ParseSize(fields["MinMemoryNode"])
+		l.memoryPerCPU, _ = units.ParseSize(fields["MinMemoryCPU"])
 	}
-	return t
+	return l
 }

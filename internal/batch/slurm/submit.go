@@ -16,8 +16,14 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// System implements batch.System and batch.Allocator.
+// System implements batch.System.
 type System struct{}
+
+var (
+	_ batch.Allocator = System{}
+	_ batch.Commanded = System{}
+	_ batch.Charged   = System{}
+)
 
 func (System) Name() string          { return "slurm" }
 func (System) SubmitCommand() string { return "sbatch" }
@@ -38,13 +44,17 @@ var reserved = []batch.Reserved{
 }
 
 func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
-	native, expected := text.Strings(pool.NativeArguments), batch.Asked(pool)
-	for _, argument := range native {
-		if expected.MilliGpus == 0 && (strings.Contains(argument, "gpu") || batch.HasPrefix(argument, "-G", "--exclusive")) {
-			expected.MilliGpus = batch.Unknown
-		}
+	const rules = batch.NeedsTime | batch.WholeCPUs
+	native := text.Strings(pool.NativeArguments)
+	expected := batch.Requested(pool)
+	if expected.MilliGpus == 0 && slices.ContainsFunc(native, mayGrantGPUs) {
+		expected.MilliGpus = batch.Unknown
 	}
-	return expected, errors.Join((batch.NeedsTime|batch.WholeCPUs).Check("Slurm", pool), batch.CheckNative("sbatch", native, true, reserved))
+	return expected, errors.Join(rules.Check("Slurm", pool), batch.CheckNative("sbatch", native, true, reserved))
+}
+
+func mayGrantGPUs(argument string) bool {
+	return strings.Contains(argument, "gpu") || batch.HasPrefix(argument, "-G", "--exclusive")
 }
 
 func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
@@ -53,7 +63,8 @@ func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 
 // submitCommand puts every value on the command line, where none is read as a directive or as shell text.
 func submitCommand(launch batch.Launch) []string {
-	pool, native := launch.Pool, text.Strings(launch.Pool.NativeArguments)
+	pool := launch.Pool
+	native := text.Strings(pool.NativeArguments)
 	words := []string{
 		"sbatch", "--parsable", "--job-name=" + launch.Tag,
 		fmt.Sprintf("--nodes=%d", pool.Nodes), fmt.Sprintf("--time=%d", batch.Minutes(pool)),

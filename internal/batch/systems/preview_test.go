@@ -33,7 +33,8 @@ func TestWhatFollowsTheDashes(t *testing.T) {
 	} {
 		pool := &pb.PoolSpec{
 			Name: "p", System: c.system, Nodes: 1, MaxPilots: 1, TimeLimit: int64(time.Hour),
-			Resources: &pb.Resources{MilliCpus: 2000, MemoryMib: 8192}, NativeArguments: text.Bytes(strings.Fields(c.native)),
+			Resources:       &pb.Resources{MilliCpus: 2000, MemoryMib: 8192},
+			NativeArguments: text.Bytes(strings.Fields(c.native)),
 		}
 		system, _, err := CheckPool(pool)
 		got := fmt.Sprint(err)

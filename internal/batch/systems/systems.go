@@ -26,14 +26,23 @@ import (
 // Local is the system of a pilot that is just this machine.
 var Local batch.System = local.System{}
 
-// Slurm comes before PBS, whose variables some Slurm sites set too.
+// all is where a new system is listed. Slurm comes before PBS, whose variables some Slurm sites set too.
 var all = []batch.System{
-	Local, slurm.System{}, pbs.System{}, cobalt.System{}, gridengine.System{}, htcondor.System{}, ssh.System{}, kubernetes.System{}, mesos.System{},
+	Local,
+	slurm.System{},
+	pbs.System{},
+	cobalt.System{},
+	gridengine.System{},
+	htcondor.System{},
+	ssh.System{},
+	kubernetes.System{},
+	mesos.System{},
 }
 
-var allocators = those[batch.Allocator]()
+var allocators = implementing[batch.Allocator]()
 
-func those[T any]() (list []T) {
+// implementing lists the systems that implement an optional interface.
+func implementing[T any]() (list []T) {
 	for _, system := range all {
 		if one, ok := system.(T); ok {
 			list = append(list, one)
@@ -106,10 +115,13 @@ func CheckPool(pool *pb.PoolSpec) (batch.System, *pb.Resources, error) {
 
 // CheckInstalled accepts a system that this process can submit to.
 func CheckInstalled(system batch.System) error {
-	if commanded, ok := system.(batch.Commanded); ok {
-		if _, err := exec.LookPath(commanded.SubmitCommand()); err != nil {
-			return fmt.Errorf("the server cannot find %s on its PATH: run `muster up` where that works", commanded.SubmitCommand())
-		}
+	commanded, ok := system.(batch.Commanded)
+	if !ok {
+		return nil
+	}
+	command := commanded.SubmitCommand()
+	if _, err := exec.LookPath(command); err != nil {
+		return fmt.Errorf("the server cannot find %s on its PATH: run `muster up` where that works", command)
 	}
 	return nil
 }
@@ -126,7 +138,7 @@ func LoginCommand() string {
 
 // Installed lists the systems with queues and projects that this process may be able to submit to.
 func Installed() (list []batch.System) {
-	for _, charged := range those[batch.Charged]() {
+	for _, charged := range implementing[batch.Charged]() {
 		if system := charged.(batch.System); CheckInstalled(system) == nil {
 			list = append(list, system)
 		}
@@ -158,7 +170,8 @@ func Here(ctx context.Context) (batch.Part, bool) {
 // Scope says what an environment variable describes.
 func Scope(name string) batch.Scope {
 	// MPI launchers set these under any batch system. Settings such as PMIX_MCA_* are the user's.
-	if batch.HasPrefix(name, "PMI_", "PMIX_", "OMPI_COMM_WORLD_") && !batch.HasPrefix(name, "PMIX_MCA_", "PMIX_INSTALL_") {
+	isFromMPI := batch.HasPrefix(name, "PMI_", "PMIX_", "OMPI_COMM_WORLD_")
+	if isFromMPI && !batch.HasPrefix(name, "PMIX_MCA_", "PMIX_INSTALL_") {
 		return batch.OfStep
 	}
 	for _, allocator := range allocators {
@@ -171,7 +184,7 @@ func Scope(name string) batch.Scope {
 
 // SetByBatchSystem names the variables of an environment that look like the user's, and that a batch system has set.
 func SetByBatchSystem(env map[string]string) (names []string) {
-	for _, system := range those[batch.VariableSetter]() {
+	for _, system := range implementing[batch.VariableSetter]() {
 		names = append(names, system.SetByBatchSystem(env)...)
 	}
 	return names

@@ -7,7 +7,8 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/muster-hpc/muster/internal/base/disk"
 )
@@ -18,8 +19,8 @@ var Unpacked = Files{Binary: "./muster", Ticket: "ticket"}
 // Unpack is the line of sh that makes the Unpacked files of what Send sends. The binary appears last, and whole.
 const Unpack = `umask 077 && read -r size && read -r ticket && echo "$ticket" >ticket && cat >part && ` +
 	`[ $(wc -c <part) -eq "$size" ] && chmod 700 part && { ./part version >/dev/null || ` +
-	`{ echo "muster cannot run there: it needs a static build, the same architecture, and a folder that allows programs" >&2; false; }; } && ` +
-	`mv part muster`
+	`{ echo "muster cannot run there: it needs a static build, the same architecture, ` +
+	`and a folder that allows programs" >&2; false; }; } && mv part muster`
 
 // Send runs a command that leads to Unpack on another host.
 func (f Files) Send(ctx context.Context, env []string, words ...string) error {
@@ -48,17 +49,18 @@ func (f Files) KeepLog(messages string) {
 	}
 }
 
-// AskEach asks about a few jobs at a time.
-func AskEach(jobs []Job, ask func(Job) Status) []Status {
-	statuses, turns := make([]Status, len(jobs)), make(chan struct{}, 8)
-	var asking sync.WaitGroup
+// QueryEach is for a system that must be asked about each job by itself. It asks about a few at a time.
+func QueryEach(jobs []Job, query func(Job) Status) []Status {
+	const maxConcurrent = 8
+	statuses := make([]Status, len(jobs))
+	var queries errgroup.Group
+	queries.SetLimit(maxConcurrent)
 	for i, job := range jobs {
-		turns <- struct{}{}
-		asking.Go(func() {
-			statuses[i] = ask(job)
-			<-turns
+		queries.Go(func() error {
+			statuses[i] = query(job)
+			return nil
 		})
 	}
-	asking.Wait()
+	_ = queries.Wait()
 	return statuses
 }
