@@ -52,7 +52,7 @@ func TestAReportIsAcknowledgedOnlyAfterItIsStored(t *testing.T) {
 	agent := f.startTask(newTask())
 	agent.awaitAcknowledged(1)
 	resume := f.pauseCommits()
-	agent.send(outputReport(2, "hello\n"))
+	agent.send(outputReport("hello\n"))
 	f.await("the report to be applied", func() bool { return f.status().Tasks.Running == 1 })
 
 	orders := &pb.Orders{}
@@ -94,7 +94,7 @@ func failCommit(agent *fakeAgent) {
 	agent.t.Helper()
 	// The output log's file is made with the first output, which fails without its folder. That holds for root too.
 	agent.check(os.Remove(agent.dir.Output()))
-	agent.send(outputReport(2, "hello\n"))
+	agent.send(outputReport("hello\n"))
 	for {
 		orders := &pb.Orders{}
 		err := wire.Receive(agent.conn, orders, testTimeout)
@@ -129,8 +129,8 @@ func TestAFailedWriteIsRolledBackAndWorkGoesOnOnceThereIsRoom(t *testing.T) {
 	if agent.acknowledged != 1 {
 		t.Fatalf("the welcome acknowledges report %d", agent.acknowledged)
 	}
-	agent.send(outputReport(2, "hello\n"))
-	agent.send(successReport(3))
+	agent.send(outputReport("hello\n"))
+	agent.send(successReport())
 	f.check(os.Mkdir(f.dir.Output(), 0o700))
 	agent.awaitAcknowledged(3)
 

@@ -207,16 +207,16 @@ func (a *fakeAgent) awaitAcknowledged(sequence uint64) {
 	}
 }
 
-// outputReport says that the task of startTask has started and written something.
-func outputReport(sequence uint64, data string) *pb.Report {
+// outputReport is report 2, which says that the task of startTask has started and written something.
+func outputReport(data string) *pb.Report {
 	return &pb.Report{
-		Sequence: sequence,
+		Sequence: 2,
 		Started:  []*pb.Start{{Job: 1, Time: time.Now().UnixNano()}},
 		Output:   []*pb.Chunk{{Job: 1, Stream: pb.Stream_STREAM_STDOUT, Data: []byte(data)}},
 	}
 }
 
-// successReport says that the task of startTask has exited with 0.
-func successReport(sequence uint64) *pb.Report {
-	return &pb.Report{Sequence: sequence, Results: []*pb.Result{{Job: 1, Outcome: pb.Outcome_OUTCOME_EXITED}}}
+// successReport is report 3, which says that the task has exited with 0.
+func successReport() *pb.Report {
+	return &pb.Report{Sequence: 3, Results: []*pb.Result{{Job: 1, Outcome: pb.Outcome_OUTCOME_EXITED}}}
 }

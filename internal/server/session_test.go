@@ -24,12 +24,12 @@ func TestARepeatedReportIsAppliedOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			agent := f.startTask(newTask())
-			agent.send(outputReport(2, "once\n"))
+			agent.send(outputReport("once\n"))
 			agent.awaitAcknowledged(2)
 
 			agent = reconnect(agent)
-			agent.send(outputReport(2, "once\n"))
-			agent.send(successReport(3))
+			agent.send(outputReport("once\n"))
+			agent.send(successReport())
 			agent.awaitAcknowledged(3)
 
 			if got := f.storedOutput(); got != "once\n" {
