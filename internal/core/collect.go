@@ -49,9 +49,9 @@ func (c *Core) noteGrowth(g *group, slot uint32) {
 func (c *Core) HasCollecting() bool { return len(c.toCollect) > 0 }
 
 // Collect hands over what is new for collected files. knows says whether the caller has a job's tasks that ended before.
-func (c *Core) Collect(knows func(job uint32, round int) bool) (news []collect.News) {
+func (c *Core) Collect(knows func(job uint32, round int) bool) (news []collect.Update) {
 	for _, j := range slices.SortedFunc(maps.Keys(c.toCollect), func(a, b *job) int { return cmp.Compare(a.id, b.id) }) {
-		next := collect.News{Job: j.id, Spec: j.spec, Round: j.collection.round, Found: maps.Clone(j.collection.found), Finished: j.tasks.unfinished() == 0}
+		next := collect.Update{Job: j.id, Spec: j.spec, Round: j.collection.round, Found: maps.Clone(j.collection.found), Finished: j.tasks.unfinished() == 0}
 		for _, slot := range slices.Sorted(maps.Keys(j.collection.unwritten)) {
 			next.Ended = append(next.Ended, j.collected(slot))
 		}

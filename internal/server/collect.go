@@ -15,7 +15,7 @@ func (s *Server) collectFiles() {
 	var source *core.Core
 	for s.ctx.Err() == nil {
 		s.Await(s.ctx, (*core.Core).HasCollecting)
-		var updates []collect.News
+		var updates []collect.Update
 		var outputEnd int64
 		err := s.Read(s.ctx, func(c *core.Core) {
 			// A core that has been read back from the journal may not have all that the writer has been told.
@@ -54,7 +54,7 @@ func (s *Server) newCollector() *collect.Writer {
 	}
 }
 
-func (s *Server) collectJob(writer *collect.Writer, update collect.News, outputEnd int64) {
+func (s *Server) collectJob(writer *collect.Writer, update collect.Update, outputEnd int64) {
 	reader := output.NewReader(s.Workspace.Output(), outputEnd)
 	defer reader.Close()
 	for problem, attempts := range writer.Write(update, reader) {

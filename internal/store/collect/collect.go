@@ -28,8 +28,8 @@ type Attempt struct {
 	Parts []*pb.Part
 }
 
-// News is what has happened to a job since the writer was last told of it.
-type News struct {
+// Update is what has happened to a job since the writer was last told of it.
+type Update struct {
 	Job  uint32
 	Spec *pb.JobSpec
 	// Round rises when the output of tasks that had ended no longer counts.
@@ -69,7 +69,7 @@ func (w *Writer) Knows(id uint32, round int) bool {
 
 // Write brings a job's files up to date. It returns the tasks that have ended, by why their output is not on disk, or
 // under "" if it is.
-func (w *Writer) Write(update News, log *output.Reader) map[string][]Attempt {
+func (w *Writer) Write(update Update, log *output.Reader) map[string][]Attempt {
 	if update.Finished {
 		delete(w.jobs, update.Job)
 		return nil
@@ -111,7 +111,7 @@ func (w *Writer) Write(update News, log *output.Reader) map[string][]Attempt {
 	return byProblem
 }
 
-func (w *Writer) startRound(update News) {
+func (w *Writer) startRound(update Update) {
 	j := &job{
 		id:       update.Job,
 		round:    update.Round,

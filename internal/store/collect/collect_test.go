@@ -76,7 +76,7 @@ func (f *fixture) print(attempt Attempt, data string) Attempt {
 func firstAttempt(slot uint32) Attempt { return Attempt{Slot: slot, Number: 1, First: 1} }
 
 // tryWrite returns the problems of the tasks that have ended, with "" for those that have none.
-func (f *fixture) tryWrite(update News) []string {
+func (f *fixture) tryWrite(update Update) []string {
 	f.t.Helper()
 	logWriter := output.NewWriter(f.logDir, 1)
 	f.check(logWriter.Store(f.log))
@@ -89,7 +89,7 @@ func (f *fixture) tryWrite(update News) []string {
 	return slices.Sorted(maps.Keys(f.writer.Write(update, reader)))
 }
 
-func (f *fixture) write(update News) {
+func (f *fixture) write(update Update) {
 	f.t.Helper()
 	if problems := strings.Join(f.tryWrite(update), ""); problems != "" {
 		f.t.Fatal(problems)
@@ -114,9 +114,9 @@ func TestEachTasksOutputIsWholeAndInTheOrderOfTheirEnds(t *testing.T) {
 	b = f.print(b, "b2\n")
 	a = f.print(a, "a2\n")
 
-	f.write(News{Ended: []Attempt{b}, Running: []Attempt{a}})
+	f.write(Update{Ended: []Attempt{b}, Running: []Attempt{a}})
 	f.expect("b1\nb2\n")
-	f.write(News{Ended: []Attempt{a}})
+	f.write(Update{Ended: []Attempt{a}})
 	f.expect("b1\nb2\na1\na2\n")
 }
 
@@ -128,9 +128,9 @@ func TestAFileThatHasChangedIsWrittenAnew(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, &pb.Redirect{Fresh: true})
-			f.write(News{Ended: []Attempt{f.print(firstAttempt(0), "a\n")}})
+			f.write(Update{Ended: []Attempt{f.print(firstAttempt(0), "a\n")}})
 			f.check(change(f.path))
-			f.write(News{Ended: []Attempt{f.print(firstAttempt(1), "b\n")}})
+			f.write(Update{Ended: []Attempt{f.print(firstAttempt(1), "b\n")}})
 			f.expect("a\nb\n")
 		})
 	}
@@ -142,12 +142,12 @@ func TestANewWriterKeepsWhatTheFileHadBeforeTheJobAndRepeatsNothing(t *testing.T
 	a := f.print(firstAttempt(0), "a\n")
 	b := f.print(firstAttempt(1), "b\n")
 	c := f.print(firstAttempt(2), "c\n")
-	f.write(News{Ended: []Attempt{a, b, c}})
+	f.write(Update{Ended: []Attempt{a, b, c}})
 	f.expect("before\na\nb\nc\n")
 
 	// The server died before it had stored that the file has the last task's output.
 	f.restart()
-	f.write(News{Earlier: []Attempt{b, a}, Ended: []Attempt{c}})
+	f.write(Update{Earlier: []Attempt{b, a}, Ended: []Attempt{c}})
 	f.expect("before\na\nb\nc\n")
 }
 
@@ -155,16 +155,16 @@ func TestANewRoundDropsTheOutputOfTasksThatRunAgain(t *testing.T) {
 	f := newFixture(t, &pb.Redirect{Fresh: true})
 	failed := f.print(firstAttempt(0), "failed\n")
 	other := f.print(firstAttempt(1), "other\n")
-	f.write(News{Ended: []Attempt{failed, other}})
+	f.write(Update{Ended: []Attempt{failed, other}})
 	if !f.writer.Knows(1, 0) || f.writer.Knows(1, 1) {
 		t.Fatal("the writer must know round 0, and only that")
 	}
 
 	retried := f.print(Attempt{Slot: 0, Number: 2, First: 2}, "retried\n")
-	f.write(News{Round: 1, Earlier: []Attempt{other}, Ended: []Attempt{retried}})
+	f.write(Update{Round: 1, Earlier: []Attempt{other}, Ended: []Attempt{retried}})
 	f.expect("other\nretried\n")
 
-	f.write(News{Round: 1, Finished: true})
+	f.write(Update{Round: 1, Finished: true})
 	if f.writer.Knows(1, 1) {
 		t.Error("the writer keeps a job that has finished")
 	}
@@ -173,12 +173,12 @@ func TestANewRoundDropsTheOutputOfTasksThatRunAgain(t *testing.T) {
 func TestALiveFileGrowsAndStartsOverWithANewAttempt(t *testing.T) {
 	f := newFixture(t, &pb.Redirect{Fresh: true, Live: true})
 	attempt := f.print(firstAttempt(0), "1\n")
-	f.write(News{Running: []Attempt{attempt}})
+	f.write(Update{Running: []Attempt{attempt}})
 	f.expect("1\n")
-	f.write(News{Running: []Attempt{f.print(attempt, "2\n")}})
+	f.write(Update{Running: []Attempt{f.print(attempt, "2\n")}})
 	f.expect("1\n2\n")
 
-	f.write(News{Ended: []Attempt{f.print(Attempt{Slot: 0, Number: 2, First: 2}, "again\n")}})
+	f.write(Update{Ended: []Attempt{f.print(Attempt{Slot: 0, Number: 2, First: 2}, "again\n")}})
 	f.expect("again\n")
 }
 
@@ -193,7 +193,7 @@ func TestTheMembersOfAGangDoNotMixWithinALine(t *testing.T) {
 	attempt = f.add(attempt, 1, pb.Stream_STREAM_STDOUT_FILE, "goes on\n")
 	attempt = f.add(attempt, 0, pb.Stream_STREAM_END, "")
 
-	f.write(News{Ended: []Attempt{attempt}})
+	f.write(Update{Ended: []Attempt{attempt}})
 	f.expect("two\none goes on\nno newline")
 }
 
@@ -202,7 +202,7 @@ func TestAReplacedServerLeavesTheFileAlone(t *testing.T) {
 	f.check(os.WriteFile(f.path, []byte("of the new server\n"), 0o600))
 	f.writer.MayPublish = func() error { return errors.New("replaced") }
 
-	problems := f.tryWrite(News{Ended: []Attempt{f.print(firstAttempt(0), "a\n")}})
+	problems := f.tryWrite(Update{Ended: []Attempt{f.print(firstAttempt(0), "a\n")}})
 	if !slices.Equal(problems, []string{"replaced"}) {
 		t.Errorf("the problems are %q", problems)
 	}
@@ -220,7 +220,7 @@ func TestAFolderInTheFilesPlaceIsRefusedAndFailsItsTasks(t *testing.T) {
 		t.Errorf("the check gave %v", err)
 	}
 
-	problems := f.tryWrite(News{Ended: []Attempt{f.print(firstAttempt(0), "a\n")}})
+	problems := f.tryWrite(Update{Ended: []Attempt{f.print(firstAttempt(0), "a\n")}})
 	if len(problems) != 1 || !strings.Contains(problems[0], f.path) {
 		t.Errorf("the problems are %q", problems)
 	}
