@@ -20,7 +20,7 @@ type transfer struct {
 	server  *Server
 	pilot   uint32
 	request *pb.StageRequest
-	conn    *stage.Line
+	conn    *stage.Conn
 }
 
 // A receivedTree is an output that has arrived, and is not yet in its place.
@@ -43,11 +43,11 @@ func (s *Server) serveStaging(conn *tls.Conn, pilot uint32) {
 	}
 	stop := s.closeAtEnd(conn)
 	defer stop()
-	t := transfer{server: s, pilot: pilot, request: request, conn: stage.NewLine(conn)}
+	t := transfer{server: s, pilot: pilot, request: request, conn: stage.NewConn(conn)}
 	defer t.conn.Linger()
 	err := t.run()
 	if err != nil && !errors.Is(err, stage.ErrBroken) {
-		_ = t.conn.Say(nil, err)
+		_ = t.conn.SendResult(nil, err)
 	}
 }
 
@@ -105,12 +105,12 @@ func (t transfer) sendInput(passage spec.Passage, onlyVersion bool) error {
 	if err != nil {
 		return err
 	}
-	return t.conn.Say(version, nil)
+	return t.conn.SendResult(version, nil)
 }
 
 // receiveOutputs publishes nothing until all has arrived.
 func (t transfer) receiveOutputs(passages []spec.Passage) error {
-	if err := t.conn.Say(nil, nil); err != nil {
+	if err := t.conn.SendResult(nil, nil); err != nil {
 		return err
 	}
 	var umask fs.FileMode
@@ -138,7 +138,7 @@ func (t transfer) receiveOutputs(passages []spec.Passage) error {
 		// The draft's folder must be gone before the task counts as done.
 		tree.draft.Discard()
 	}
-	return t.conn.Say(nil, nil)
+	return t.conn.SendResult(nil, nil)
 }
 
 func (t transfer) receiveTree(passage spec.Passage, umask fs.FileMode) (receivedTree, error) {

@@ -30,13 +30,13 @@ func outputRequest(name string) *pb.StageRequest {
 	return &pb.StageRequest{Node: 1, Job: 1, Attempt: 1, Out: true, Made: text.Bytes([]string{name})}
 }
 
-func (f *fixture) requestStaging(key *wire.Credentials, request *pb.StageRequest) *stage.Line {
+func (f *fixture) requestStaging(key *wire.Credentials, request *pb.StageRequest) *stage.Conn {
 	f.t.Helper()
-	conn := f.dial(key, wire.StageProtocol)
-	f.check(wire.Send(conn, request))
-	line := stage.NewLine(conn)
-	f.t.Cleanup(line.Close)
-	return line
+	raw := f.dial(key, wire.StageProtocol)
+	f.check(wire.Send(raw, request))
+	conn := stage.NewConn(raw)
+	f.t.Cleanup(conn.Close)
+	return conn
 }
 
 // stageIn returns the content of the one file that the request names.
@@ -59,13 +59,13 @@ func (f *fixture) stageOut(request *pb.StageRequest, meanwhile func()) error {
 	f.t.Helper()
 	path := filepath.Join(f.t.TempDir(), "made")
 	f.check(os.WriteFile(path, []byte("result"), 0o600))
-	line := f.requestStaging(f.server.credentials, request)
-	if _, err := line.Hear(); err != nil {
+	conn := f.requestStaging(f.server.credentials, request)
+	if _, err := conn.ReceiveResult(); err != nil {
 		return err
 	}
 	meanwhile()
-	f.check(line.Send(stage.Tree{Path: path}))
-	_, err := line.Hear()
+	f.check(conn.Send(stage.Tree{Path: path}))
+	_, err := conn.ReceiveResult()
 	return err
 }
 

@@ -42,7 +42,7 @@ type cargo struct {
 	spec.Passage
 	// ofMember is set if the path differs between a gang's members.
 	ofMember bool
-	kept     *stage.Kept
+	kept     *stage.CacheEntry
 }
 
 func (c *carrier) list(out bool, transfers []*pb.Transfer) (list []*cargo, _ error) {
@@ -71,7 +71,7 @@ func (c *carrier) list(out bool, transfers []*pb.Transfer) (list []*cargo, _ err
 var errNoServer = errors.New("no server has answered while its files were being staged")
 
 // call sends a request and talks, and does so again for as long as the connection is at fault.
-func (c *carrier) call(ctx context.Context, out bool, list []*cargo, talk func(*stage.Line) error) error {
+func (c *carrier) call(ctx context.Context, out bool, list []*cargo, talk func(*stage.Conn) error) error {
 	request := &pb.StageRequest{Node: c.node, Job: c.job, Slot: c.slot, Attempt: c.Values.Attempt, Out: out}
 	for _, item := range list {
 		if item.file == nil {
@@ -97,7 +97,7 @@ func (c *carrier) call(ctx context.Context, out bool, list []*cargo, talk func(*
 	}
 }
 
-func (c *carrier) callOnce(ctx context.Context, request *pb.StageRequest, talk func(*stage.Line) error) error {
+func (c *carrier) callOnce(ctx context.Context, request *pb.StageRequest, talk func(*stage.Conn) error) error {
 	select {
 	case c.turns <- struct{}{}:
 		defer func() { <-c.turns }()
@@ -113,7 +113,7 @@ func (c *carrier) callOnce(ctx context.Context, request *pb.StageRequest, talk f
 		_ = conn.Close()
 		return stage.ErrBroken
 	}
-	line := stage.NewLine(conn)
+	line := stage.NewConn(conn)
 	defer line.Close()
 	return talk(line)
 }
@@ -136,7 +136,7 @@ func (c *carrier) in(ctx context.Context) error {
 		}
 	}()
 	if len(shared) > 0 {
-		err = c.call(ctx, false, shared, func(line *stage.Line) error { return c.look(line, shared) })
+		err = c.call(ctx, false, shared, func(line *stage.Conn) error { return c.look(line, shared) })
 	}
 	for i := 0; err == nil && i < len(list); i++ {
 		if err = c.bring(ctx, list[i]); err != nil {
@@ -149,9 +149,9 @@ func (c *carrier) in(ctx context.Context) error {
 	return err
 }
 
-func (c *carrier) look(line *stage.Line, shared []*cargo) error {
+func (c *carrier) look(line *stage.Conn, shared []*cargo) error {
 	for _, item := range shared {
-		version, err := line.Hear()
+		version, err := line.ReceiveResult()
 		if err != nil {
 			return fmt.Errorf("%s: %w", item.Outside, err)
 		}
@@ -165,7 +165,7 @@ func (c *carrier) look(line *stage.Line, shared []*cargo) error {
 func (c *carrier) bring(ctx context.Context, item *cargo) error {
 	item.file.Look = false
 	fetch := func(target string) (size int64, err error) {
-		err = c.call(ctx, false, []*cargo{item}, func(line *stage.Line) (err error) {
+		err = c.call(ctx, false, []*cargo{item}, func(line *stage.Conn) (err error) {
 			size, err = put(target, filepath.Base(item.Outside), line.Receive)
 			return err
 		})
@@ -247,21 +247,21 @@ func (c *carrier) out(ctx context.Context) error {
 	if len(list) == 0 && fault == nil {
 		return nil
 	}
-	return c.call(ctx, true, list, func(line *stage.Line) error {
+	return c.call(ctx, true, list, func(line *stage.Conn) error {
 		// Nothing is amiss if the files are not wanted, so the server speaks first.
-		if _, err := line.Hear(); err != nil || fault != nil {
+		if _, err := line.ReceiveResult(); err != nil || fault != nil {
 			return cmp.Or(err, fault)
 		}
 		for _, item := range list {
 			if err := line.Send(stage.Tree{Path: filepath.Join(c.sandbox, item.Inside), Fence: c.sandbox}); err != nil {
 				// The server answers once it has cleared away what had arrived.
-				if line.Say(nil, err) == nil {
-					_, _ = line.Hear()
+				if line.SendResult(nil, err) == nil {
+					_, _ = line.ReceiveResult()
 				}
 				return fmt.Errorf("%s: %w", item.Inside, err)
 			}
 		}
-		_, err := line.Hear()
+		_, err := line.ReceiveResult()
 		return err
 	})
 }

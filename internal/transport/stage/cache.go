@@ -17,14 +17,14 @@ type Cache struct {
 	Folder string
 
 	mutex   sync.Mutex
-	entries map[string]*Kept
+	entries map[string]*CacheEntry
 	size    int64
 	// clock counts the calls of Hold.
 	clock int
 }
 
-// Kept is one version of an input.
-type Kept struct {
+// CacheEntry is one version of an input.
+type CacheEntry struct {
 	Tree
 	version string
 	// fetching is a lock, held by the one who fetches it. size is 0 until that has worked.
@@ -37,19 +37,19 @@ type Kept struct {
 }
 
 // Hold keeps a version from being evicted until Release.
-func (c *Cache) Hold(version []byte) *Kept {
+func (c *Cache) Hold(version []byte) *CacheEntry {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.clock++
 	entry := c.entries[string(version)]
 	if entry == nil {
-		entry = &Kept{
+		entry = &CacheEntry{
 			Tree:     Tree{Path: filepath.Join(c.Folder, fmt.Sprint(c.clock))},
 			version:  string(version),
 			fetching: make(chan struct{}, 1),
 		}
 		if c.entries == nil {
-			c.entries = map[string]*Kept{}
+			c.entries = map[string]*CacheEntry{}
 		}
 		c.entries[entry.version] = entry
 	}
@@ -60,7 +60,7 @@ func (c *Cache) Hold(version []byte) *Kept {
 }
 
 // Release undoes Hold.
-func (c *Cache) Release(entry *Kept) {
+func (c *Cache) Release(entry *CacheEntry) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	entry.holders--
@@ -70,7 +70,7 @@ func (c *Cache) Release(entry *Kept) {
 }
 
 // Fill calls fetch, which publishes the tree at the path and returns its size, unless another caller has.
-func (c *Cache) Fill(ctx context.Context, entry *Kept, fetch func(path string) (int64, error)) error {
+func (c *Cache) Fill(ctx context.Context, entry *CacheEntry, fetch func(path string) (int64, error)) error {
 	select {
 	case entry.fetching <- struct{}{}:
 		defer func() { <-entry.fetching }()
@@ -112,20 +112,20 @@ func (c *Cache) evict() {
 }
 
 // dropOverBudget forgets entries that nobody holds, and returns them. What only one task has used goes first.
-func (c *Cache) dropOverBudget(free int64) (dropped []*Kept) {
+func (c *Cache) dropOverBudget(free int64) (dropped []*CacheEntry) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	budget := (free + c.size) / 4
 	if c.size <= budget {
 		return nil
 	}
-	var idle []*Kept
+	var idle []*CacheEntry
 	for _, entry := range c.entries {
 		if entry.holders == 0 {
 			idle = append(idle, entry)
 		}
 	}
-	slices.SortFunc(idle, func(a, b *Kept) int { return cmp.Or(min(a.uses, 2)-min(b.uses, 2), a.lastUse-b.lastUse) })
+	slices.SortFunc(idle, func(a, b *CacheEntry) int { return cmp.Or(min(a.uses, 2)-min(b.uses, 2), a.lastUse-b.lastUse) })
 	// Going well below the budget spares a sort at each fetch.
 	goal := budget / 4 * 3
 	for _, entry := range idle {

@@ -31,78 +31,78 @@ var (
 	ErrUnwanted = errors.New("the server has given up on the attempt")
 )
 
-// A Line is one end of a connection. It sends heartbeats, so that a slow disk is not taken for a dead host.
-type Line struct {
+// A Conn is one end of a connection. It sends heartbeats, so that a slow disk is not taken for a dead host.
+type Conn struct {
 	conn    net.Conn
 	sending sync.Mutex
 	arrived chan *pb.Piece
 	closed  chan struct{}
 }
 
-// NewLine takes over a connection on which the request has passed.
-func NewLine(conn net.Conn) *Line {
-	l := &Line{conn: conn, arrived: make(chan *pb.Piece), closed: make(chan struct{})}
-	go l.readLoop()
-	go l.sendHeartbeats()
-	return l
+// NewConn takes over a connection on which the request has passed.
+func NewConn(conn net.Conn) *Conn {
+	c := &Conn{conn: conn, arrived: make(chan *pb.Piece), closed: make(chan struct{})}
+	go c.readLoop()
+	go c.sendHeartbeats()
+	return c
 }
 
-func (l *Line) sendHeartbeats() {
+func (c *Conn) sendHeartbeats() {
 	for {
 		select {
 		case <-time.After(heartbeat):
-			_ = l.send(&pb.Piece{})
-		case <-l.closed:
+			_ = c.send(&pb.Piece{})
+		case <-c.closed:
 			return
 		}
 	}
 }
 
 // readLoop goes on while this end sends, and so ends a write that a dead peer would block for ever.
-func (l *Line) readLoop() {
-	defer close(l.arrived)
+func (c *Conn) readLoop() {
+	defer close(c.arrived)
 	for {
 		piece := &pb.Piece{}
-		if err := wire.Receive(l.conn, piece, idleTimeout); err != nil {
-			_ = l.conn.Close()
+		if err := wire.Receive(c.conn, piece, idleTimeout); err != nil {
+			_ = c.conn.Close()
 			return
 		}
 		if piece.Kind == nil {
 			continue // It is a heartbeat.
 		}
 		select {
-		case l.arrived <- piece:
-		case <-l.closed:
+		case c.arrived <- piece:
+		case <-c.closed:
 			return
 		}
 	}
 }
 
 // Close closes the connection.
-func (l *Line) Close() {
-	close(l.closed)
-	_ = l.conn.Close()
+func (c *Conn) Close() {
+	close(c.closed)
+	_ = c.conn.Close()
 }
 
 // Linger waits for the other end to close. Closing first, with its data unread, could reset the connection before
 // the last piece has arrived.
-func (l *Line) Linger() {
-	for range l.arrived {
+func (c *Conn) Linger() {
+	for range c.arrived {
 	}
-	l.Close()
+	c.Close()
 }
 
-func (l *Line) send(piece *pb.Piece) error {
-	l.sending.Lock()
-	defer l.sending.Unlock()
-	if err := wire.Send(l.conn, piece); err != nil {
+func (c *Conn) send(piece *pb.Piece) error {
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if err := wire.Send(c.conn, piece); err != nil {
 		return ErrBroken
 	}
 	return nil
 }
 
-func (l *Line) next() (*pb.Piece, error) {
-	piece, open := <-l.arrived
+func (c *Conn) next() (*pb.Piece, error) {
+	piece, open := <-c.arrived
 	switch {
 	case !open:
 		return nil, ErrBroken
@@ -115,20 +115,20 @@ func (l *Line) next() (*pb.Piece, error) {
 	}
 }
 
-// Say sends a value or, if there is one, the fault.
-func (l *Line) Say(value []byte, fault error) error {
+// SendResult sends a value or, if there is one, the fault.
+func (c *Conn) SendResult(value []byte, fault error) error {
 	switch {
 	case errors.Is(fault, ErrUnwanted):
-		return l.send(&pb.Piece{Kind: &pb.Piece_Unwanted{Unwanted: true}})
+		return c.send(&pb.Piece{Kind: &pb.Piece_Unwanted{Unwanted: true}})
 	case fault != nil:
-		return l.send(&pb.Piece{Kind: &pb.Piece_Fault{Fault: text.Valid(fault.Error())}})
+		return c.send(&pb.Piece{Kind: &pb.Piece_Fault{Fault: text.Valid(fault.Error())}})
 	}
-	return l.send(&pb.Piece{Kind: &pb.Piece_End{End: value}})
+	return c.send(&pb.Piece{Kind: &pb.Piece_End{End: value}})
 }
 
-// Hear returns what the other end has passed to Say.
-func (l *Line) Hear() ([]byte, error) {
-	piece, err := l.next()
+// ReceiveResult returns what the other end has passed to SendResult.
+func (c *Conn) ReceiveResult() ([]byte, error) {
+	piece, err := c.next()
 	return piece.GetEnd(), err
 }
 
@@ -136,26 +136,26 @@ func addEntry(sum hash.Hash, entry *pb.Entry) {
 	_, _ = fmt.Fprintf(sum, "%q %o %t %q %d\n", entry.Path, entry.Permissions, entry.Folder, entry.Link, entry.Modified)
 }
 
-// Send sends a tree. It leaves it to the caller to Say a fault.
-func (l *Line) Send(t Tree) error {
+// Send sends a tree. It leaves it to the caller to send a fault with SendResult.
+func (c *Conn) Send(t Tree) error {
 	sum := sha256.New()
 	err := t.walk(func(entry *pb.Entry, path string, info fs.FileInfo) error {
 		addEntry(sum, entry)
-		if err := l.send(&pb.Piece{Kind: &pb.Piece_Entry{Entry: entry}}); err != nil {
+		if err := c.send(&pb.Piece{Kind: &pb.Piece_Entry{Entry: entry}}); err != nil {
 			return err
 		}
 		if !info.Mode().IsRegular() {
 			return nil
 		}
-		return errorAt(string(entry.Path), l.sendFile(path, sum))
+		return errorAt(string(entry.Path), c.sendFile(path, sum))
 	})
 	if err != nil {
 		return err
 	}
-	return l.Say(sum.Sum(nil), nil)
+	return c.SendResult(sum.Sum(nil), nil)
 }
 
-func (l *Line) sendFile(path string, sum hash.Hash) error {
+func (c *Conn) sendFile(path string, sum hash.Hash) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -175,7 +175,7 @@ func (l *Line) sendFile(path string, sum hash.Hash) error {
 			return err
 		}
 		sum.Write(buffer[:n])
-		if err := l.send(&pb.Piece{Kind: &pb.Piece_Data{Data: buffer[:n]}}); err != nil {
+		if err := c.send(&pb.Piece{Kind: &pb.Piece_Data{Data: buffer[:n]}}); err != nil {
 			return err
 		}
 	}
@@ -190,10 +190,10 @@ func (l *Line) sendFile(path string, sum hash.Hash) error {
 }
 
 // Receive fills a draft with the next tree.
-func (l *Line) Receive(d *Draft) error {
+func (c *Conn) Receive(d *Draft) error {
 	sum := sha256.New()
 	for {
-		piece, err := l.next()
+		piece, err := c.next()
 		if err != nil {
 			return err
 		}

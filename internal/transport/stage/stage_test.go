@@ -49,7 +49,7 @@ func TestABadStreamLeavesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			folder := t.TempDir()
 			near, far := net.Pipe()
-			receiver, sender := NewLine(near), NewLine(far)
+			receiver, sender := NewConn(near), NewConn(far)
 			defer receiver.Close()
 			go func() {
 				defer sender.Close()
@@ -81,7 +81,7 @@ func TestALoopOfLinksIsRefused(t *testing.T) {
 func TestTheCacheDropsWhatIsUsedLeastAndFetchesWhatHasVanished(t *testing.T) {
 	cache := &Cache{Folder: t.TempDir()}
 	fetches := 0
-	hold := func(version string) *Kept {
+	hold := func(version string) *CacheEntry {
 		k := cache.Hold([]byte(version))
 		check(t, cache.Fill(t.Context(), k, func(path string) (int64, error) {
 			fetches++
