@@ -3,14 +3,15 @@ package server
 import (
 	"context"
 	"net"
+	"net/http"
 	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/remote"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/store/journal"
 	"github.com/muster-hpc/muster/internal/store/output"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -25,14 +26,13 @@ type fixture struct {
 	t      *testing.T
 	dir    workspace.Dir
 	server *Server
-	client *remote.Server
+	client *apiClient
 	// jobFolder is the folder that jobs are submitted from.
 	jobFolder string
 }
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, dir: workspace.Dir(filepath.Join(t.TempDir(), "ws")), jobFolder: t.TempDir()}
-	f.client = remote.New(f.dir)
 	f.start()
 	t.Cleanup(f.stop)
 	return f
@@ -50,10 +50,11 @@ func (f *fixture) start() {
 	server, err := Start(Options{Workspace: f.dir, Listen: "127.0.0.1", Lease: DefaultLease, Poll: DefaultPoll})
 	f.check(err)
 	f.server = server
+	f.client = f.newClient(server.credentials)
 }
 
 func (f *fixture) stop() {
-	f.client.Close()
+	f.client.transport.CloseIdleConnections()
 	f.server.Suspend()
 	_ = f.server.Wait()
 }
@@ -136,14 +137,36 @@ func (f *fixture) pilotKey(pilot uint32) *wire.Credentials {
 	return key
 }
 
+func (f *fixture) addresses() []string {
+	f.t.Helper()
+	server, err := f.dir.Server()
+	f.check(err)
+	return []string{server.Local}
+}
+
 func (f *fixture) dial(key *wire.Credentials, protocol string) net.Conn {
 	f.t.Helper()
-	addresses, err := f.dir.Server()
-	f.check(err)
-	conn, err := wire.Dial(f.t.Context(), []string{addresses.Local}, key.TLS(protocol))
+	conn, err := wire.Dial(f.t.Context(), f.addresses(), key.TLS(protocol))
 	f.check(err)
 	f.t.Cleanup(func() { _ = conn.Close() })
 	return conn
+}
+
+// An apiClient makes each call once, where the real client would repeat it.
+type apiClient struct {
+	pbconnect.ReaderClient
+	pbconnect.ControlClient
+	transport *http.Transport
+}
+
+func (f *fixture) newClient(key *wire.Credentials) *apiClient {
+	const url = "https://muster"
+	addresses := f.addresses()
+	transport := &http.Transport{DialTLSContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return wire.Dial(ctx, addresses, key.TLS("http/1.1"))
+	}}
+	client := &http.Client{Transport: transport}
+	return &apiClient{pbconnect.NewReaderClient(client, url), pbconnect.NewControlClient(client, url), transport}
 }
 
 // A fakeAgent is an agent's connection that a test drives by hand.
