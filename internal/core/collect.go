@@ -47,20 +47,20 @@ func (c *Core) noteGrowth(g *group, slot uint32) {
 func (c *Core) HasCollecting() bool { return len(c.toCollect) > 0 }
 
 // Collect hands over what is new for collected files. knows says whether the caller has a job's earlier tasks.
-func (c *Core) Collect(knows func(job uint32, round int) bool) (all []collect.News) {
+func (c *Core) Collect(knows func(job uint32, round int) bool) (all []collect.Update) {
 	for _, j := range slices.SortedFunc(maps.Keys(c.toCollect), func(a, b *job) int { return cmp.Compare(a.id, b.id) }) {
-		news := j.takeNews()
-		if !news.Finished && !knows(j.id, news.Round) {
-			news.Earlier = j.written()
+		update := j.takeUpdate()
+		if !update.Finished && !knows(j.id, update.Round) {
+			update.Earlier = j.written()
 		}
-		all = append(all, news)
+		all = append(all, update)
 	}
 	clear(c.toCollect)
 	return all
 }
 
-func (j *job) takeNews() collect.News {
-	news := collect.News{
+func (j *job) takeUpdate() collect.Update {
+	update := collect.Update{
 		Job:      j.id,
 		Spec:     j.spec,
 		Round:    j.collection.round,
@@ -68,15 +68,15 @@ func (j *job) takeNews() collect.News {
 		Finished: j.tasks.areFinished(),
 	}
 	for _, slot := range slices.Sorted(maps.Keys(j.collection.unwritten)) {
-		news.Ended = append(news.Ended, j.collected(slot))
+		update.Ended = append(update.Ended, j.collected(slot))
 	}
 	for slot := range j.collection.grown.All() {
 		if j.ledger.peek(slot).phase == phaseRunning {
-			news.Running = append(news.Running, j.collected(slot))
+			update.Running = append(update.Running, j.collected(slot))
 		}
 	}
 	j.collection.grown = nil
-	return news
+	return update
 }
 
 func (j *job) collected(slot uint32) collect.Attempt {
