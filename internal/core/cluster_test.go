@@ -25,14 +25,9 @@ func (w *world) trySpark(request clusterjob.Request) error {
 	return err
 }
 
-// notify speaks for the head of job 1.
-func (w *world) notify(workers uint32, ready bool) {
+func (w *world) notify(workers uint32, isReady bool) {
 	for _, a := range w.agents {
-		for _, p := range a.parts {
-			if p.slot == 0 && p.gang.Roles[0].Name == "head" {
-				a.say(p, &pb.PartReport{Notice: &pb.ClusterNotice{Address: "spark://head", Up: true, Workers: workers, Ready: ready}})
-			}
-		}
+		a.notify(workers, isReady)
 	}
 	w.settle()
 }
@@ -42,7 +37,7 @@ func (w *world) shares() (nodes []string) {
 	for _, a := range w.agents {
 		var shares []string
 		for _, p := range a.parts {
-			shares = append(shares, p.gang.Roles[0].Name+" "+p.booked[0].need.String())
+			shares = append(shares, p.gang.Roles[0].Name+" "+p.booked[0].Need.String())
 		}
 		nodes = append(nodes, strings.Join(shares, "; "))
 	}

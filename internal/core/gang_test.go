@@ -131,7 +131,7 @@ func TestAGangThatLosesANodeBeforeItsLaunchSpendsNoAttempt(t *testing.T) {
 	w := newWorld(t)
 	_, b := w.addAgent(cpus(1), 0), w.addAgent(cpus(1), 0)
 	// The server takes it for connected, and its orders go nowhere.
-	b.session, b.welcomed = 0, false
+	b.loseConnection()
 	job := w.submit(gangOf(2, 2, 1, func(t *pb.Template) { t.AtMostOnce = true }))
 	w.addAgent(cpus(1), 0)
 	for range 61 {

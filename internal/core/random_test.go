@@ -2,298 +2,238 @@ package core
 
 import (
 	"flag"
-	"fmt"
-	"math/rand/v2"
+	"maps"
 	"slices"
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"pgregory.net/rapid"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many random histories to try")
+// TestMain makes rapid's checks few and repeatable, unless flags say otherwise.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "100")
+	_ = flag.Set("rapid.steps", "600")
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.nofailfile", "true")
+	m.Run()
+}
 
-// Random jobs, gangs, results, cancels, retries and forgetting, with server crashes, dropped connections, and messages that are
-// late, repeated or lost. With an odd seed, agents also die or are cut off past their leases. To repeat one: -run '/seed_7$'.
+// A history is random steps of users, agents, a batch system and the server's machine, among messages that are late,
+// repeated or lost. Then all goes well until the work is done. A failure is shrunk to the few steps that it needs.
 func TestRandomHistories(t *testing.T) {
-	for seed := range *seeds {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			w, random, losesNodes := newWorld(t), rand.New(rand.NewPCG(seed, 0)), seed%2 == 1
-			for _, size := range []int64{4, 2, 1} {
-				w.addAgent(resource.Amount{MilliCPUs: size * 1000, MilliGPUs: size / 2 * 1000}, 0)
-			}
-			w.slow = seed%8 != 0
-			for range 800 {
-				w.randomStep(random)
-				w.randomDeliveries(random)
-				if random.IntN(100) == 0 && losesNodes {
-					w.loseNode(random)
-				}
-				w.checkBookings()
-			}
-			w.drain()
-			w.checkHistory(losesNodes)
-		})
+	seen := map[protoreflect.Name]bool{}
+	rapid.Check(t, func(t *rapid.T) {
+		s := newSimulation(t, seen)
+		t.Repeat(map[string]func(*rapid.T){"step": s.step})
+		s.finishWork()
+		s.checkTasks()
+		s.checkReplayed()
+		s.checkHistory()
+		s.checkThatNothingIsLeft()
+	})
+	kinds := factKinds().Fields()
+	for i := range kinds.Len() {
+		if name := kinds.Get(i).Name(); !seen[name] && name != "file_found" && !t.Failed() {
+			t.Errorf("no history has had a %s, only %s", name, slices.Sorted(maps.Keys(seen)))
+		}
 	}
 }
 
-func (w *world) randomDeliveries(random *rand.Rand) {
-	for _, a := range w.agents {
-		switch choice := random.IntN(30); {
-		case choice < 10:
+func factKinds() protoreflect.OneofDescriptor {
+	return (&pb.Fact{}).ProtoReflect().Descriptor().Oneofs().ByName("kind")
+}
+
+// A simulation is a world with users and a batch system of its own.
+type simulation struct {
+	*world
+	draw draws
+	// submissions are repeated until, and after, they have been acknowledged.
+	submissions []*submission
+	batchJobs   map[uint32]*batchJob
+	poolsAdded  int
+	// closedNodes are those that the stored facts say take no work.
+	closedNodes closedNodes
+}
+
+type submission struct {
+	request *pb.SubmitRequest
+	// job is what the server has answered, and acknowledged what has reached the client.
+	job, acknowledged uint32
+}
+
+// ownNodes together can hold any task or gang that is drawn, and so can a pool's pilots.
+var ownNodes = []resource.Amount{
+	{MilliCPUs: 4000, MilliGPUs: 2000, MemoryMiB: 8192},
+	{MilliCPUs: 2000, MilliGPUs: 1000, MemoryMiB: 8192},
+	{MilliCPUs: 1000, MemoryMiB: 8192},
+}
+
+func newSimulation(t *rapid.T, seen map[protoreflect.Name]bool) *simulation {
+	s := &simulation{world: newWorld(t), draw: draws{t}, batchJobs: map[uint32]*batchJob{}, closedNodes: newClosedNodes()}
+	s.committed = func(facts []*pb.Fact) {
+		for _, fact := range facts {
+			seen[fact.ProtoReflect().WhichOneof(factKinds()).Name()] = true
+			s.checkPlacement(fact)
+		}
+		for _, submitted := range s.submissions {
+			submitted.acknowledged = max(submitted.acknowledged, submitted.job)
+		}
+	}
+	if s.draw.oneIn(2) {
+		s.addRandomPool()
+	}
+	if !s.draw.oneIn(4) {
+		s.addOwnNodes()
+	}
+	s.isSlow = !s.draw.oneIn(8)
+	return s
+}
+
+func (s *simulation) addOwnNodes() {
+	s.timeLeft = 0
+	for _, offer := range ownNodes {
+		s.addAgent(offer, 0)
+	}
+}
+
+// steps are drawn by weight.
+var steps = []struct {
+	name   string
+	weight int
+	take   func(*simulation)
+}{
+	{"commit", 200, (*simulation).commit},
+	{"an agent reports", 220, onAgent((*fakeAgent).report)},
+	{"a task ends", 170, (*simulation).endTask},
+	{"a gang's part ends", 70, (*simulation).endPart},
+	{"an agent connects", 80, (*simulation).reconnect},
+	{"time passes", 60, (*simulation).letTimePass},
+	{"output is written", 30, func(s *simulation) { s.writeSharedFiles() }},
+	{"a head reports", 20, func(s *simulation) { s.onAgent(func(a *fakeAgent) { a.notify(1, s.draw.oneIn(2)) }) }},
+
+	{"submit", 20, (*simulation).submitJob},
+	{"submit a cluster", 3, (*simulation).submitCluster},
+	{"repeat a submission", 8, (*simulation).repeatSubmission},
+	{"resume", 6, (*simulation).resumeJob},
+	{"cancel", 15, func(s *simulation) { _, _ = s.Cancel(&pb.ChangeRequest{Target: s.randomTarget()}) }},
+	{"retry", 20, func(s *simulation) { _, _ = s.Retry(&pb.ChangeRequest{Target: s.randomTarget()}) }},
+	{"forget", 8, (*simulation).forgetJob},
+	{"scale", 4, (*simulation).scaleCluster},
+	{"drain or undrain", 8, (*simulation).drainNode},
+	{"off", 2, (*simulation).turnNodeOff},
+	{"change a pool", 4, (*simulation).changePool},
+
+	{"the batch system answers", 40, func(s *simulation) { s.answerBatchOrder(s.draw.oneIn(8)) }},
+	{"a pilot starts", 15, func(s *simulation) { s.onBatchJob(s.startBatchJob) }},
+	{"a pilot is killed", 2, func(s *simulation) { s.onBatchJob(s.endBatchJob) }},
+	{"the server polls", 15, (*simulation).pollBatchSystem},
+
+	{"the server crashes", 8, (*simulation).crash},
+	{"the disk fills or is freed", 6, (*simulation).fillOrFreeDisk},
+	{"a connection drops", 15, onAgent((*fakeAgent).disconnect)},
+	// The server may not have noticed that the old connection is dead.
+	{"an agent connects anew", 8, onAgent((*fakeAgent).connect)},
+	{"a node is lost", 3, (*simulation).loseNode},
+}
+
+func (s *simulation) step(t *rapid.T) {
+	total := 0
+	for _, step := range steps {
+		total += step.weight
+	}
+	left := s.draw.below(total)
+	for _, step := range steps {
+		left -= step.weight
+		if left < 0 {
+			t.Log(step.name)
+			step.take(s)
+			break
+		}
+	}
+	s.passMessages()
+	s.checkBookings()
+}
+
+func (s *simulation) passMessages() {
+	for _, a := range s.agents {
+		switch choice := s.draw.below(16); {
+		case choice >= 11:
 			a.receive()
-		case choice < 20:
+		case choice >= 6:
 			a.deliver()
-		case choice < 22 && len(a.outbound) > 0:
-			a.outbound = slices.Insert(a.outbound, 1+random.IntN(len(a.outbound)), a.outbound[0])
+		case choice == 5 && len(a.outbound) > 0:
+			a.outbound = slices.Insert(a.outbound, 1+s.draw.below(len(a.outbound)), a.outbound[0])
 		}
 	}
 }
 
-// loseNode kills an agent or cuts it off, and lets the lease run out.
-func (w *world) loseNode(random *rand.Rand) {
-	a := w.agents[random.IntN(len(w.agents))]
-	if random.IntN(2) == 0 {
-		a.startOver(fmt.Sprint(random.Uint64()))
-	}
-	a.session, a.welcomed, a.inbound = 0, false, nil
-	w.passLease()
-}
-
-func (w *world) passLease() {
-	for range 8 {
-		w.clock = w.clock.Add(10 * time.Second)
-		w.SetTime(w.clock)
-		for _, a := range w.agents {
-			w.Report(a.session, &pb.Report{})
-		}
-		w.Tick(10 * time.Second)
-	}
-}
-
-// send is a client's try. No crash may cost a job that was acknowledged, and no repetition may make a second.
-func (w *world) send(s *submission) {
-	response, err := w.Submit(proto.CloneOf(s.request))
-	if s.acknowledged != 0 && !w.jobs[s.acknowledged-1].isForgotten {
-		w.equal(response.GetJob().GetId(), s.acknowledged)
-	}
-	// It may name a job that has been lost unacknowledged, or forgotten.
-	if err == nil {
-		s.job = response.Job.Id
-	}
-}
-
-// forget is a request, its commit and a compaction. Before and after, the journal must give the same state.
-func (w *world) forget(random *rand.Rand) {
-	if w.Forget([]uint32{1 + random.Uint32N(uint32(len(w.jobs)+1))}) != nil {
-		return
-	}
-	w.commit()
-	before, compaction := w.replayed(), w.Compaction()
-	var facts []*pb.Fact
-	for _, stored := range w.journal {
-		fact := &pb.Fact{}
-		w.check(proto.Unmarshal(stored, fact))
-		facts = append(facts, compaction.Rewrite(fact)...)
-	}
-	w.journal = nil
-	w.store(append(facts, compaction.Rest()...))
-	after := w.replayed()
-	w.checkSame(after, before)
-	for i, n := range before.nodes {
-		w.equal(after.nodes[i].sequence, n.sequence)
-	}
-}
-
-// writeSharedFiles reports whether any task waited for that.
-func (w *world) writeSharedFiles() (ended bool) {
-	for _, news := range w.Collect(func(uint32, int) bool { return false }) {
-		w.Written(news.Job, news.Ended, "")
-		ended = ended || len(news.Ended) > 0
-	}
-	return ended
-}
-
-func randomJob(random *rand.Rand, jobs int) *pb.JobSpec {
-	job := &pb.JobSpec{MaxRunning: random.Uint32N(2) * random.Uint32N(4), MaxFails: random.Uint32N(2) * random.Uint32N(4)}
-	if jobs > 0 && random.IntN(4) == 0 {
-		job.After = []string{fmt.Sprint(1 + random.IntN(jobs))}
-	}
-	for number := range 1 + random.IntN(4) {
-		group := array(1+random.Int64N(12), 1+random.Int64N(2)*random.Int64N(4), func(template *pb.Template) {
-			template.Priority, template.Retries = random.Int32N(2)*random.Int32N(3), random.Uint32N(2)
-			template.AtMostOnce = template.Retries == 0 && random.IntN(5) == 0
-			if random.IntN(4) == 0 {
-				template.Stdout = &pb.Redirect{Path: []byte("out{job}")}
-			}
-			template.Needs.MilliGpus = []int64{0, 0, 0, 500, 2000}[random.IntN(5)]
-		})
-		if random.IntN(4) == 0 {
-			group.Array[0].Last = random.Int64N(3)
-			group.Template.Gang = randomGang(random)
-		}
-		group.Name, group.MaxRunning = fmt.Sprint("g", number), random.Uint32N(2)*random.Uint32N(3)
-		for earlier := range number {
-			if random.IntN(2) == 0 {
-				group.After = append(group.After, fmt.Sprint("g", earlier))
-			}
-		}
-		job.Groups = append(job.Groups, group)
-	}
-	return job
-}
-
-// randomGang fits the nodes of TestRandomHistories.
-func randomGang(random *rand.Rand) *pb.Gang {
-	server := role("ps", random.Uint32N(2), 1000)
-	server.Service = true
-	gang := &pb.Gang{Roles: []*pb.Role{server, role("worker", 3+random.Uint32N(4), 500+500*random.Int64N(2))}}
-	switch random.IntN(3) {
-	case 0:
-		gang.Roles[1].Size, gang.Nodes = 2, 2+server.Size
-	case 1:
-		gang.Roles[1].Size, gang.Roles[1].Template.Needs.MilliGpus = 3, 500+500*random.Int64N(2)
-	}
-	return gang
-}
-
-func (w *world) randomStep(random *rand.Rand) {
-	a := w.agents[random.IntN(len(w.agents))]
-	target := fmt.Sprint(1 + random.IntN(len(w.jobs)+1))
-	if random.IntN(2) == 0 {
-		target += fmt.Sprint(".", random.IntN(12))
-	}
-	switch choice := random.IntN(100); {
-	case choice < 2:
-		s := &submission{request: &pb.SubmitRequest{Request: fmt.Sprint(random.Uint64()), Spec: randomJob(random, len(w.jobs))}}
-		w.submissions = append(w.submissions, s)
-		w.send(s)
-	case choice == 99 && len(w.submissions) > 0:
-		w.send(w.submissions[random.IntN(len(w.submissions))])
-	case choice == 98:
-		w.forget(random)
-	case choice > 94:
-		w.writeSharedFiles()
-	case choice < 5:
-		_, _ = w.Cancel(&pb.ChangeRequest{Target: target})
-	case choice < 8:
-		_, _ = w.Retry(&pb.ChangeRequest{Target: target})
-	case choice < 9:
-		w.restart()
-	case choice < 11:
-		a.disconnect()
-	case choice < 12:
-		// The server may not have noticed that the old connection is dead.
-		a.connect()
-	case choice < 14:
-		w.pass(60 * time.Millisecond)
-	case choice < 35:
-		w.commit()
-	case a.session == 0 && choice < 60:
-		a.connect()
-	case choice < 65:
-		a.report()
-	case choice < 80 && a.finishPart(random.Int32N(8)/7):
-	case len(a.running) > 0:
-		a.finish(random.Int32N(8) / 7)
-	}
-}
-
-func (w *world) checkBookings() {
-	for _, n := range w.liveNodes {
-		var promised, used resource.Amount
-		for _, s := range n.loads {
-			used = used.Plus(s.running, s.class.Need)
-		}
-		if n.offer.Fits(used) == 0 {
-			w.t.Fatalf("tasks use %s of a node's %s", used, n.offer)
-		}
-		for _, p := range n.parts {
-			promised = promised.Plus(1, p.need)
-		}
-		if n.offer.Fits(promised) == 0 {
-			w.t.Fatalf("gangs have been promised %s of a node's %s", promised, n.offer)
-		}
-	}
-	for _, j := range w.jobs {
-		if j.spec.MaxRunning > 0 && j.onNodes() > int(j.spec.MaxRunning) {
-			w.t.Fatalf("job %d has %d tasks on nodes", j.id, j.held)
-		}
-	}
-}
-
-func (w *world) drain() {
-	w.slow = false
-	for _, s := range w.submissions {
-		w.send(s)
+// finishWork mends all, and has every task succeed. A pool does the work, if there is one.
+func (s *simulation) finishWork() {
+	s.isSlow = false
+	s.Hold("")
+	for _, submitted := range s.submissions {
+		s.send(submitted)
 	}
 	// One that has been given up is told so first.
 	for range 2 {
-		for _, a := range w.agents {
+		for _, a := range s.agents {
 			a.connect()
 		}
-		w.settle()
+		s.settle()
 	}
-	w.passLease()
-	idleRounds := 0
-	for w.settle(); w.Core.tasks.unfinished() > 0; w.pass(60 * time.Millisecond) {
-		progress := w.writeSharedFiles()
-		for _, a := range w.agents {
-			if len(a.running) > 0 {
-				a.finish(0)
-				progress = true
-			}
-			progress = a.finishPart(0) || progress
-		}
-		w.pass(60 * time.Millisecond)
-		if idleRounds++; progress {
+	s.passLease()
+	for _, cl := range s.Clusters() {
+		_, err := s.Cancel(&pb.ChangeRequest{Target: jobName(cl.Job.Id)})
+		s.check(err)
+	}
+	s.provideNodes()
+	const mostIdleRounds = 20
+	for idleRounds := 0; !s.Core.tasks.areFinished(); idleRounds++ {
+		if s.goWell(time.Second) {
 			idleRounds = 0
-		} else if idleRounds > 3 {
-			w.t.Fatalf("work is stuck: %v", w.Jobs())
 		}
+		if idleRounds > mostIdleRounds {
+			s.t.Fatalf("work is stuck: %v\n%v\n%v", s.Jobs(), s.Nodes(), s.Pilots())
+		}
+	}
+	s.commit()
+}
+
+func (s *simulation) provideNodes() {
+	_, _ = s.Drain(&pb.DrainRequest{Selection: &pb.Selection{All: true}, Undo: true})
+	for _, pool := range s.Pools() {
+		s.setPool(pool.Spec.Name, pool.Spec.Nodes, false)
+	}
+	if len(s.Pools()) == 0 {
+		s.addOwnNodes()
 	}
 }
 
-func (w *world) checkSame(got, want *Core) {
-	w.equal([]any{got.Jobs(), got.Status().Tasks, got.OutputEnd(), got.Freed()}, []any{want.Jobs(), want.Status().Tasks, want.OutputEnd(), want.Freed()})
-	w.equal(len(got.liveNodes), len(want.liveNodes))
-	for _, j := range want.keptJobs() {
-		w.equal(w.tasks(got, j.id), w.tasks(want, j.id))
-		w.equal([]int64{got.jobs[j.id-1].outputStart, int64(got.jobs[j.id-1].blockers)}, []int64{j.outputStart, int64(j.blockers)})
-	}
-}
-
-func (w *world) checkHistory(losesNodes bool) {
-	rebuilt := w.replayed()
-	w.checkSame(rebuilt, w.Core)
-	// A compacted journal has no history of what was forgotten.
-	if len(w.keptJobs()) == len(w.jobs) {
-		w.equal(rebuilt.history.series[0].view(w.now), w.history.series[0].view(w.now))
-	}
-	end, status := w.history.series[0].view(w.now+int64(time.Minute)), w.Status()
-	last := len(end.Waiting) - 1
-	w.equal([]float64{end.CpusHeld[last], end.CpusUsed[last], end.Waiting[last]},
-		[]float64{float64(status.MilliCpus) / 1000, float64(status.MilliCpusUsed) / 1000, float64(status.Tasks.Waiting)})
-	for _, j := range w.keptJobs() {
-		var counted counts
-		for _, task := range w.tasks(w.Core, j.id) {
-			counted[task.State]++
-			// An attempt is spent unstarted only if its node is lost, or a gang is stopped before its launch has reached any node.
-			if starts := w.starts[taskKey{j.id, task.Slot}]; j.layout.Gang(task.Slot) == nil && !losesNodes || starts > len(task.Attempts) {
-				w.equal(len(task.Attempts), starts)
-			}
-			for i, attempt := range task.Attempts {
-				if attempt.Number != uint32(i+1) || attempt.CpuTime != 0 && attempt.CpuTime != int64(attempt.Number) {
-					w.t.Fatalf("task %d.%d has another attempt's result: %v", j.id, task.Slot, task.Attempts)
-				}
-			}
-			if g := j.groupOf(task.Slot); len(task.Attempts) > 0 && g.blockers+j.blockers > 0 {
-				w.t.Fatalf("task %d.%d ran before what it depends on", j.id, task.Slot)
-			}
+// goWell lets some time pass in which nothing fails, and reports whether any task has ended.
+func (s *simulation) goWell(d time.Duration) (hasProgressed bool) {
+	hasProgressed = s.writeSharedFiles()
+	for _, a := range s.agents {
+		if len(a.running) > 0 {
+			a.finish(0)
+			hasProgressed = true
 		}
-		w.equal(counted, j.tasks)
+		if a.finishPart(0) {
+			hasProgressed = true
+		}
 	}
+	for len(s.batch) > 0 {
+		s.answerBatchOrder(false)
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.batchJobs)) {
+		s.startBatchJob(id)
+	}
+	s.pollBatchSystem()
+	s.pass(d)
+	s.enforceTimeLimits()
+	return hasProgressed
 }

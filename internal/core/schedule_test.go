@@ -20,7 +20,7 @@ func (w *world) warmUp(a *fakeAgent) {
 		a.finish(0)
 		w.settle()
 	}
-	if len(a.queue) == 0 {
+	if len(a.queued()) == 0 {
 		w.t.Fatal("nothing was queued ahead")
 	}
 }
@@ -45,7 +45,7 @@ func TestOnlyShortTasksAreQueuedAhead(t *testing.T) {
 	w := newWorld(t)
 	a := w.addAgent(cpus(2), 0)
 	w.submit(array(1000, 1))
-	w.equal(len(a.queue), 0)
+	w.equal(len(a.queued()), 0)
 	w.warmUp(a)
 
 	w = newWorld(t)
@@ -53,7 +53,7 @@ func TestOnlyShortTasksAreQueuedAhead(t *testing.T) {
 	w.submit(array(1000, 1, func(t *pb.Template) { t.AtMostOnce = true }))
 	a.finish(0)
 	w.settle()
-	w.equal([]int{len(a.running), len(a.queue)}, []int{2, 0})
+	w.equal([]int{len(a.running), len(a.queued())}, []int{2, 0})
 }
 
 func TestALargeTaskOfHigherPriorityIsNotStarved(t *testing.T) {
@@ -85,10 +85,10 @@ func TestAFractionOfAGPUComesFromOneDevice(t *testing.T) {
 	w := newWorld(t)
 	a := w.addAgent(resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000}, 0)
 	w.submit(array(3, 1, gpus(600)))
-	w.equal(len(a.running)+len(a.queue), 2)
+	w.equal(len(a.running)+len(a.queued()), 2)
 	half := w.submit(array(1, 1, gpus(500)))
 	b := w.addAgent(resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000}, 0)
-	w.equal([]any{len(a.queue), b.jobsRunning()}, []any{0, []uint32{1, half}})
+	w.equal([]any{len(a.queued()), b.jobsRunning()}, []any{0, []uint32{1, half}})
 }
 
 func TestAnOlderJobKeepsItsPlaceAgainstShortTasks(t *testing.T) {
