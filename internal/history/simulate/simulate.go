@@ -130,7 +130,7 @@ func (w *world) addNodes(r *record.Record, machine Machine) (replay.Site, error)
 		if i >= len(models) {
 			name = fmt.Sprintf("%s+%d", name, i)
 		}
-		n := &node{world: w, session: uint64(i + 1), free: offer, gpus: resource.FreeGPUs(offer.MilliGPUs), running: map[taskKey]*run{}}
+		n := newNode(w, uint64(i+1), offer)
 		w.nodes, site.MilliCPUs = append(w.nodes, n), append(site.MilliCPUs, offer.MilliCPUs)
 		w.core.Join(n.session, 0, &pb.Hello{Agent: fmt.Sprint(i), Offer: &pb.Offer{Name: name, Resources: offer.Proto(), Attributes: attributes}})
 		n.news().Inventory = &pb.Inventory{Session: n.session}

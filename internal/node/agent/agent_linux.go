@@ -10,7 +10,9 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/node/host"
 	"github.com/muster-hpc/muster/internal/node/proc"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 	"github.com/muster-hpc/muster/internal/transport/stage"
 )
@@ -43,9 +45,9 @@ type agent struct {
 	node            uint32
 	name            string
 	jobs            map[uint32]*jobContext
-	queue           []*assignment
+	queue           *runqueue.Queue[assignmentData, *part]
 	parts           []*part
-	room            *room
+	share           host.Share
 	scratch         scratch
 	inputs          stage.Cache
 	transfers       chan struct{}
@@ -138,13 +140,15 @@ func (a *agent) nextDeadline(now time.Time) time.Time {
 	return now.Add(time.Minute)
 }
 
-func (a *agent) idle() bool { return len(a.running)+len(a.queue)+len(a.suspects)+len(a.parts) == 0 }
+func (a *agent) idle() bool {
+	return len(a.running)+len(a.suspects)+len(a.parts) == 0 && !a.queue.HasTasks()
+}
 
 func (a *agent) finished(now time.Time) (bool, error) {
 	alone := !a.aloneSince.IsZero()
 	switch {
 	// A part with no process can do nothing without the server.
-	case len(a.running)+len(a.suspects) > 0 || len(a.queue) > 0 && !a.awaitsServer:
+	case len(a.running)+len(a.suspects) > 0 || a.queue.HasTasks() && !a.awaitsServer:
 		if alone {
 			a.aloneSince = now
 		}
@@ -170,17 +174,17 @@ func (a *agent) obey(order *pb.Order) {
 	case *pb.Order_Assign:
 		a.enqueue(kind.Assign)
 	case *pb.Order_Recall:
-		a.giveBack(ranges.TasksFrom(kind.Recall).Contains)
+		a.queue.Recall(ranges.TasksFrom(kind.Recall).Contains)
 	case *pb.Order_Cancel:
 		cancelled := ranges.TasksFrom(kind.Cancel)
-		a.giveBack(cancelled.Contains)
+		a.queue.Recall(cancelled.Contains)
 		for at := range a.running {
-			if at.part == nil && cancelled.Contains(at.job.id, at.slot) {
+			if at.part == nil && cancelled.Contains(at.job.id, at.task.Slot) {
 				at.end(pb.Outcome_OUTCOME_CANCELLED, at.grace())
 			}
 		}
 		for _, p := range slices.Clone(a.parts) {
-			if cancelled.Contains(p.job.id, p.slot) {
+			if cancelled.Contains(p.job.id, p.task.Slot) {
 				p.dismiss(time.Duration(p.template.Grace))
 			}
 		}
@@ -220,8 +224,6 @@ func (a *agent) welcomed(welcome *pb.Welcome, by route) {
 	a.news.hurry()
 }
 
-func everyTask(uint32, uint32) bool { return true }
-
 // leave evicts all tasks. A later call can only shorten the grace.
 func (a *agent) leave(reason string, grace time.Duration) {
 	if a.leaving == "" {
@@ -233,7 +235,7 @@ func (a *agent) leave(reason string, grace time.Duration) {
 }
 
 func (a *agent) evictAll(grace time.Duration) {
-	a.giveBack(everyTask)
+	a.queue.Recall(runqueue.Every)
 	for _, p := range slices.Clone(a.parts) {
 		p.evict(grace)
 	}

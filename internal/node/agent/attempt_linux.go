@@ -16,20 +16,21 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/proc"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 )
 
 const excerptBytes = 2 << 10
 
 // An attempt is one run of a task on this node, or one process of a gang.
 type attempt struct {
-	task
+	task runqueue.Task
 	membership
 	redirects
 	agent    *agent
 	job      *jobContext
 	template *pb.Template
 	recipe   *spec.Recipe
-	booking  booking
+	booking  runqueue.Booking
 	removal  *removal
 	sandbox  *sandbox
 	process  *proc.Process
@@ -89,7 +90,7 @@ func startCode(err error) int32 {
 // letGo leaves a member's room to its part.
 func (at *attempt) letGo() {
 	if at.agent.running[at] && at.part == nil {
-		at.agent.room.release(at.booking)
+		at.agent.queue.Release(at.booking)
 	}
 	delete(at.agent.running, at)
 }
@@ -109,7 +110,7 @@ func (at *attempt) end(as pb.Outcome, grace time.Duration) {
 
 func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.Result {
 	return &pb.Result{
-		Job: at.job.id, Slot: at.slot, Outcome: outcome, ExitCode: int32(code),
+		Job: at.job.id, Slot: at.task.Slot, Outcome: outcome, ExitCode: int32(code),
 		Started: at.started.UnixNano(), Duration: int64(ended.Sub(at.started)),
 	}
 }
@@ -162,7 +163,7 @@ func (at *attempt) judge(exit proc.Exit, errWriting error) *pb.Result {
 	case exit.Cause == proc.ByTimeLimit:
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_TIMED_OUT, units.FormatTime(time.Duration(at.template.TimeLimit))
 	case exit.Cause == proc.ByMemoryLimit:
-		result.Outcome, result.Detail = pb.Outcome_OUTCOME_OUT_OF_MEMORY, units.FormatSize(at.booking.need.MemoryMiB)
+		result.Outcome, result.Detail = pb.Outcome_OUTCOME_OUT_OF_MEMORY, units.FormatSize(at.booking.Need.MemoryMiB)
 	case exit.Cause == proc.ByCaller && at.endedAs != 0:
 		result.Outcome = at.endedAs
 	case at.warned:
@@ -174,7 +175,7 @@ func (at *attempt) judge(exit proc.Exit, errWriting error) *pb.Result {
 		result.Outcome, result.Detail = pb.Outcome_OUTCOME_NOT_WRITTEN, text.Valid(errWriting.Error())
 	case exit.EndedIdle != nil:
 		result.Detail = "it left idle processes, which were ended: " + listNames(exit.EndedIdle)
-		at.agent.news.addOutput(at, pb.Stream_STREAM_STDERR, fmt.Appendf(nil, "muster: task %d.%d: %s\n", at.job.id, at.index, result.Detail))
+		at.agent.news.addOutput(at, pb.Stream_STREAM_STDERR, fmt.Appendf(nil, "muster: task %d.%d: %s\n", at.job.id, at.task.Index, result.Detail))
 	}
 	return result
 }
@@ -208,11 +209,8 @@ func (a *agent) publish(at *attempt) {
 		if excerpt, _ := disk.Tail(at.stderrFile, excerptBytes); len(excerpt) > 0 {
 			a.news.addOutput(at, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
 		}
-		// startWhatFits, which may be the caller, drops what is emptied here.
-		for _, queued := range a.queue {
-			if at.job.wary && queued.job.id == at.job.id {
-				a.giveBackFrom(queued, everyTask)
-			}
+		if at.job.wary {
+			a.queue.Recall(func(job, _ uint32) bool { return job == at.job.id })
 		}
 	}
 	at.sandbox.remove()

@@ -36,7 +36,7 @@ func (at *attempt) launchWithChannel() (*proc.Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	hello := &pb.ChannelHello{Node: a.node, Job: at.job.id, Slot: at.slot, Attempt: at.attempt}
+	hello := &pb.ChannelHello{Node: a.node, Job: at.job.id, Slot: at.task.Slot, Attempt: at.task.Attempt}
 	at.channel = local.(*net.UnixConn)
 	go carryChannel(a.config, hello, at.channel, folder)
 	at.own = append(at.own, taskenv.Scratch+"="+folder)

@@ -9,23 +9,10 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/node/clustertask"
 )
 
 // The members of a cluster are muster itself, which finds the framework on the node and starts it.
-
-func (p *part) bookShare() bool {
-	share, fits := p.agent.room.book(resource.From(p.share), false)
-	if !fits {
-		return false
-	}
-	for range p.counts {
-		p.bookings = append(p.bookings, []booking{share})
-	}
-	p.booked = []booking{share}
-	return true
-}
 
 // writeLocation accepts a nil seat.
 func (p *part) writeLocation(seat *pb.ClusterLocation) error {

@@ -24,7 +24,7 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 	request := container.Request{
 		Image: string(wanted.Image), Pull: wanted.Pull, Name: filepath.Base(a.scratch.root) + "-" + filepath.Base(record),
 		Words: process.Args, Dir: filepath.Clean(process.Dir), Env: process.Env, MemoryMiB: process.MemoryLimitMiB, CPUs: process.CPUs,
-		GPUs: a.room.ids(at.visibleGPUs()), GPUVariable: a.room.share.GPUVariable, KeepsDescriptor: process.Extra != nil,
+		GPUs: at.gpuIDs(), GPUVariable: a.share.GPUVariable, KeepsDescriptor: process.Extra != nil,
 	}
 	// A folder may have a name by chance, so only one that looks like a root counts.
 	if path := at.find(request.Image); isFile(path) || isFolder(path+"/bin") || isFolder(path) && container.LooksLocal(request.Image) {
@@ -45,7 +45,7 @@ func (at *attempt) contain(process *proc.Spec, userEnv []string) error {
 		host := at.find(string(volume.Host))
 		request.Mounts = append(request.Mounts, container.Mount{Host: host, Inside: string(volume.Inside), ReadOnly: volume.ReadOnly})
 	}
-	for _, variable := range slices.Concat(a.room.visibility(at.visibleGPUs()), userEnv) {
+	for _, variable := range slices.Concat(a.share.Visibility(at.gpuIDs()), userEnv) {
 		if name, _, _ := strings.Cut(variable, "="); !slices.Contains(request.SetByBatchSystem, name) {
 			request.SetByBatchSystem = append(request.SetByBatchSystem, name)
 		}

@@ -38,7 +38,7 @@ func (at *attempt) launch() (*proc.Process, error) {
 }
 
 func (at *attempt) describe() (d description, err error) {
-	values := placeholder.Values{Index: at.index, Job: at.job.id, Attempt: at.attempt, Row: at.row, Gang: at.placeholders}
+	values := placeholder.Values{Index: at.task.Index, Job: at.job.id, Attempt: at.task.Attempt, Row: at.task.Row, Gang: at.placeholders}
 	if d.command, err = at.recipe.Command(values); err == nil && at.folder() != at.job.directory {
 		err = spec.CheckSandboxed(d.command)
 	}
@@ -46,7 +46,7 @@ func (at *attempt) describe() (d description, err error) {
 		return d, err
 	}
 	d.at, d.process = at, &proc.Spec{
-		Args: d.command.Words, Dir: under(at.folder(), d.command.Cwd), CPUs: at.booking.cpus,
+		Args: d.command.Words, Dir: under(at.folder(), d.command.Cwd), CPUs: at.booking.CPUs,
 		TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
 	}
 	// What an interpreter, a framework or mpiexec's daemon leaves is no work of the user's command.
@@ -54,11 +54,11 @@ func (at *attempt) describe() (d description, err error) {
 		d.process.IdleTime = max(at.grace(), 1)
 	}
 	if !at.template.SoftMemory {
-		d.process.MemoryLimitMiB = at.booking.need.MemoryMiB
+		d.process.MemoryLimitMiB = at.booking.Need.MemoryMiB
 	}
 	d.wanted = program{name: d.command.Words[0], dir: d.process.Dir}
 	d.process.Env, d.wanted.path = at.job.env.Task(taskenv.Layers{
-		MilliCPUs: at.booking.need.MilliCPUs, Own: at.variables(d.process.Dir), Defaults: at.defaults, User: d.command.Env,
+		MilliCPUs: at.booking.Need.MilliCPUs, Own: at.variables(d.process.Dir), Defaults: at.defaults, User: d.command.Env,
 	})
 	if at.caller != nil {
 		d.process.Extra = at.caller.channel
@@ -146,14 +146,14 @@ func (at *attempt) variables(dir string) []string {
 		workspace.Variable+"="+string(a.config.Workspace),
 		taskenv.Node+"="+a.name,
 		taskenv.Job+"="+strconv.FormatUint(uint64(at.job.id), 10),
-		taskenv.Index+"="+strconv.FormatInt(at.index, 10),
-		taskenv.Attempt+"="+strconv.FormatUint(uint64(at.attempt), 10),
+		taskenv.Index+"="+strconv.FormatInt(at.task.Index, 10),
+		taskenv.Attempt+"="+strconv.FormatUint(uint64(at.task.Attempt), 10),
 	)
-	if at.row != nil {
-		variables = append(variables, taskenv.Item+"="+string(at.row[0]))
+	if at.task.Row != nil {
+		variables = append(variables, taskenv.Item+"="+string(at.task.Row[0]))
 	}
-	if memory := at.booking.need.MemoryMiB; memory > 0 {
+	if memory := at.booking.Need.MemoryMiB; memory > 0 {
 		variables = append(variables, taskenv.Memory+"="+strconv.FormatInt(memory, 10))
 	}
-	return append(append(variables, a.room.visibility(at.visibleGPUs())...), at.own...)
+	return append(append(variables, a.share.Visibility(at.gpuIDs())...), at.own...)
 }

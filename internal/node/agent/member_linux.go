@@ -132,14 +132,14 @@ func (p *part) members() []*attempt {
 		if m.Peer == p.here {
 			role := p.roster.Roles[m.Role]
 			members = append(members, &attempt{
-				task: p.task, agent: p.agent, job: p.job, template: role.Template, recipe: p.recipes[m.Role], booking: p.bookings[m.Role][used[m.Role]],
+				task: p.task, agent: p.agent, job: p.job, template: role.Template, recipe: p.recipes[m.Role], booking: p.booking.Members[m.Role][used[m.Role]],
 				membership: membership{part: p, member: uint32(m.Number + 1), service: role.Service, placeholders: p.roster.Values(m, p.hostFile())},
 			})
 			used[m.Role]++
 		}
 	}
 	// With those that have GPUs first, a local rank is also a place in the list of devices.
-	slices.SortStableFunc(members, func(a, b *attempt) int { return min(len(b.booking.gpus), 1) - min(len(a.booking.gpus), 1) })
+	slices.SortStableFunc(members, func(a, b *attempt) int { return min(len(b.booking.GPUs), 1) - min(len(a.booking.GPUs), 1) })
 	shared, training := p.sharedGPUs(members), framework.NewTraining(p.roster)
 	for local, at := range members {
 		m := p.roster.Members[at.member-1]
@@ -149,7 +149,7 @@ func (p *part) members() []*attempt {
 		}
 		at.own = append(at.own, taskenv.Role+"="+p.roster.Roles[m.Role].Name, taskenv.Rank+"="+strconv.Itoa(m.Rank))
 		at.own = append(at.own, taskenv.Port+"="+fmt.Sprint(m.Port), taskenv.Address+"="+p.roster.Peers[p.here].Address)
-		if at.own = append(at.own, p.variables()...); len(at.booking.gpus) > 0 {
+		if at.own = append(at.own, p.variables()...); len(at.booking.GPUs) > 0 {
 			at.sharedGPUs = shared
 		}
 	}
@@ -160,10 +160,10 @@ func (p *part) members() []*attempt {
 // members that split one cannot share a list.
 func (p *part) sharedGPUs(members []*attempt) (devices []int) {
 	for _, at := range members {
-		if p.template.Gang.OwnGpus || at.booking.need.MilliGPUs%units.Milli != 0 {
+		if p.template.Gang.OwnGpus || at.booking.Need.MilliGPUs%units.Milli != 0 {
 			return nil
 		}
-		devices = append(devices, at.booking.gpus...)
+		devices = append(devices, at.booking.GPUs...)
 	}
 	return devices
 }
@@ -172,5 +172,13 @@ func (at *attempt) visibleGPUs() []int {
 	if at.sharedGPUs != nil {
 		return at.sharedGPUs
 	}
-	return at.booking.gpus
+	return at.booking.GPUs
+}
+
+// gpuIDs names the GPUs that the attempt sees, as the node's own variables do.
+func (at *attempt) gpuIDs() (ids []string) {
+	for _, i := range at.visibleGPUs() {
+		ids = append(ids, at.agent.share.GPUs[i])
+	}
+	return ids
 }

@@ -74,7 +74,7 @@ func (m *mpiPart) chooseLauncher(first description) error {
 	case m.sandbox != nil && len(m.roster.Peers) > 1:
 		return errors.New("with staging or no shared folder, make the command the MPI program itself: " +
 			"your own mpiexec would look for one node's sandbox on the others")
-	case len(m.neighbours()) > len(m.members) && len(first.at.booking.gpus) > 0:
+	case len(m.neighbours()) > len(m.members) && len(first.at.booking.GPUs) > 0:
 		return errors.New("two of the gang's nodes are on one host, where your own mpiexec would give all ranks the GPUs of one: leave mpiexec to muster")
 	}
 	return nil
@@ -138,12 +138,12 @@ func (m *mpiPart) newParent() *attempt {
 	at := &attempt{task: m.task, agent: m.agent, job: m.job, template: rank.template, recipe: rank.recipe}
 	// Open MPI leaves its files in the temporary folder when it is killed.
 	at.membership = membership{part: m.part, placeholders: rank.placeholders, own: append(m.variables(), "TMPDIR="+m.folder)}
-	at.booking.need, at.scaffold = rank.booking.need, !m.ownLauncher
+	at.booking.Need, at.scaffold = rank.booking.Need, !m.ownLauncher
 	for _, member := range m.members {
-		at.booking.cpus = append(at.booking.cpus, member.booking.cpus...)
-		for _, device := range member.booking.gpus {
-			if !slices.Contains(at.booking.gpus, device) {
-				at.booking.gpus = append(at.booking.gpus, device)
+		at.booking.CPUs = append(at.booking.CPUs, member.booking.CPUs...)
+		for _, device := range member.booking.GPUs {
+			if !slices.Contains(at.booking.GPUs, device) {
+				at.booking.GPUs = append(at.booking.GPUs, device)
 			}
 		}
 	}
@@ -223,8 +223,8 @@ func (m *mpiPart) startRank(c *call) {
 		at.inherited = append(at.inherited, "PATH="+m.rankPath()+":"+path)
 	}
 	// The user may have asked mpiexec to bind it.
-	if len(at.booking.cpus) == 0 {
-		at.booking.cpus = c.CPUs
+	if len(at.booking.CPUs) == 0 {
+		at.booking.CPUs = c.CPUs
 	}
 	m.start(at, at.launch)
 	c.dropChannel()

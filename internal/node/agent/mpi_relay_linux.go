@@ -48,7 +48,7 @@ func (m *mpiPart) serve(request *pb.Relay) {
 		}
 		// mpiexec's own variables hold the task's --env, and whatever its script has changed since.
 		base := m.agent.site.Base(text.Strings(request.Environment)).WithoutAllocation()
-		d.process.Env, _ = base.Task(taskenv.Layers{MilliCPUs: at.booking.need.MilliCPUs, Own: at.variables(d.process.Dir)})
+		d.process.Env, _ = base.Task(taskenv.Layers{MilliCPUs: at.booking.Need.MilliCPUs, Own: at.variables(d.process.Dir)})
 		d.process.Path, d.process.Args, d.process.TimeLimit = "/bin/sh", []string{"/bin/sh", "-c", string(request.Script)}, 0
 		d.captured = true
 		return d.spawn()
@@ -61,7 +61,7 @@ func (m *mpiPart) answer(request *pb.Relay, exitCode int32) {
 }
 
 func (m *mpiPart) send(relay *pb.Relay) {
-	relay.Job, relay.Slot = m.job.id, m.slot
+	relay.Job, relay.Slot = m.job.id, m.task.Slot
 	m.agent.news.relays = append(m.agent.news.relays, relay)
 	m.agent.news.hurry()
 }

@@ -36,8 +36,16 @@ func (n *news) note() {
 
 func (n *news) hurry() { n.due = time.Now() }
 
+func (n *news) addReturned(job, slot uint32) {
+	if n.returned == nil {
+		n.returned = ranges.Tasks{}
+	}
+	n.returned.Add(job, ranges.One(slot))
+	n.hurry()
+}
+
 func (n *news) addOutput(from *attempt, stream pb.Stream, data []byte) {
-	job, slot, member := from.job.id, from.slot, from.member
+	job, slot, member := from.job.id, from.task.Slot, from.member
 	if n.bytes = append(n.bytes, data...); len(n.bytes) >= reportBytes {
 		n.hurry()
 	}
@@ -56,20 +64,20 @@ func (n *news) addOutput(from *attempt, stream pb.Stream, data []byte) {
 // report hands the news to the outbox when it is due, and at once if a core is waiting for the server's answer.
 func (a *agent) report(now time.Time) error {
 	n := &a.news
-	hungry := len(a.queue) == 0 && (len(n.results) > 0 || n.vacated)
+	hungry := !a.queue.HasTasks() && (len(n.results) > 0 || n.vacated)
 	left := a.leaving != "" && a.idle() && a.leftAt.IsZero()
 	if !hungry && !left && (n.due.IsZero() || now.Before(n.due)) {
 		return nil
 	}
 	report := &pb.Report{
-		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left, FreeGpus: a.room.gpus,
+		Returned: n.returned.List(), Output: n.output, Results: n.results, Leaving: a.leaving, Left: left, FreeGpus: a.queue.FreeGPUs(),
 		Parts: n.parts, Relays: n.relays, Vacated: a.vacated().List(),
 		Hungry: hungry || len(n.returned)+len(n.parts)+len(n.relays) > 0 || n.inventoryFor != 0 || left || a.awaitsServer,
 	}
 	for _, at := range n.started {
 		// The start of one that has ended already comes with its result.
 		if !at.reported && at.result == nil {
-			report.Started = append(report.Started, &pb.Start{Job: at.job.id, Slot: at.slot, Time: at.started.UnixNano()})
+			report.Started = append(report.Started, &pb.Start{Job: at.job.id, Slot: at.task.Slot, Time: at.started.UnixNano()})
 		}
 	}
 	if n.inventoryFor != 0 {
@@ -84,19 +92,17 @@ func (a *agent) report(now time.Time) error {
 
 func (a *agent) held() ranges.Tasks {
 	held := ranges.Tasks{}
-	for _, queued := range a.queue {
-		for _, t := range queued.tasks {
-			held.Add(queued.job.id, ranges.One(t.slot))
-		}
+	for job, slot := range a.queue.Tasks() {
+		held.Add(job, ranges.One(slot))
 	}
 	for at := range a.running {
-		held.Add(at.job.id, ranges.One(at.slot))
+		held.Add(at.job.id, ranges.One(at.task.Slot))
 	}
 	for _, p := range a.parts {
-		held.Add(p.job.id, ranges.One(p.slot))
+		held.Add(p.job.id, ranges.One(p.task.Slot))
 	}
 	for _, at := range a.suspects {
-		held.Add(at.job.id, ranges.One(at.slot))
+		held.Add(at.job.id, ranges.One(at.task.Slot))
 	}
 	return held
 }

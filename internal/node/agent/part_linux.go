@@ -9,12 +9,13 @@ import (
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 )
 
 // A part is this node's members of a gang. It books their room and ports, waits for the launch, and leaves when
 // their processes are gone.
 type part struct {
-	task
+	task     runqueue.Task
 	agent    *agent
 	job      *jobContext
 	template *pb.Template
@@ -27,9 +28,8 @@ type part struct {
 	// obstacle is why its members cannot start.
 	obstacle error
 
-	// bookings has one for each member of each role, or is nil while the part waits for room.
-	bookings    [][]booking
-	booked      []booking
+	// booking is empty while the part waits for room.
+	booking     runqueue.PartBooking
 	ports       heldPorts
 	folder      string
 	interfaces  map[string]string
@@ -60,60 +60,31 @@ func (a *agent) addPart(assigned *pb.PartAssignment) {
 	p := &part{
 		agent: a, job: a.jobs[only.Job], template: only.Template, counts: assigned.Counts, share: assigned.Need,
 		items: only.Items, firstRanks: assigned.FirstRanks,
-		task: task{only.Runs[0].Slot, only.Runs[0].Attempt, only.Runs[0].Index, spec.Row(only.Items, 0), only.Runs[0].Continuation},
+		task: runqueue.TasksOf(only)[0],
 	}
 	if p.template.Gang.Mpi {
 		p.hideAllocation()
 	}
 	p.recipes, p.obstacle = spec.Recipes(only.Template, only.Items)
-	if a.parts = append(a.parts, p); a.leaving != "" {
+	a.parts = append(a.parts, p)
+	a.queue.AddPart(assigned, p)
+	if a.leaving != "" {
 		p.evict(0)
 	}
 }
 
 func (a *agent) findPart(job, slot uint32) *part {
 	for _, p := range a.parts {
-		if p.job.id == job && p.slot == slot {
+		if p.job.id == job && p.task.Slot == slot {
 			return p
 		}
 	}
 	return nil
 }
 
-// bookParts goes in the order of their arrival, which is the same on all nodes, so no two gangs wait for each
-// other. It reports whether all have their room.
-func (a *agent) bookParts() bool {
-	for _, p := range slices.Clone(a.parts) {
-		if p.bookings == nil && !p.book() {
-			return false
-		}
-	}
-	return true
-}
-
-func (p *part) bookRoom() bool {
-	if p.share != nil {
-		return p.bookShare()
-	}
-	shape := gang.ShapeOf(p.template.Gang)
-	p.bookings = make([][]booking, len(p.counts))
-	for _, role := range shape.HardestFirst() {
-		for range p.counts[role] {
-			booking, fits := p.agent.room.book(shape.Needs[role], p.template.Gang.Roles[role].Template.Pin)
-			if !fits {
-				p.release()
-				return false
-			}
-			p.bookings[role], p.booked = append(p.bookings[role], booking), append(p.booked, booking)
-		}
-	}
-	return true
-}
-
-func (p *part) book() bool {
-	if !p.bookRoom() {
-		return false
-	}
+// booked prepares a part that has got its room, and tells the server when it is ready.
+func (p *part) booked(booking runqueue.PartBooking) {
+	p.booking = booking
 	// A fault shows at the launch, so that it fails an attempt like any other.
 	endpoint := &pb.Endpoint{Via: p.agent.route.server.String()}
 	if p.obstacle == nil {
@@ -130,7 +101,6 @@ func (p *part) book() bool {
 	default:
 		ready()
 	}
-	return true
 }
 
 func (p *part) size() (members int) {
@@ -158,15 +128,8 @@ func (p *part) prepare(endpoint *pb.Endpoint) (err error) {
 	return err
 }
 
-func (p *part) release() {
-	for _, booking := range p.booked {
-		p.agent.room.release(booking)
-	}
-	p.bookings, p.booked = nil, nil
-}
-
 func (p *part) say(report *pb.PartReport) {
-	report.Job, report.Slot = p.job.id, p.slot
+	report.Job, report.Slot = p.job.id, p.task.Slot
 	p.agent.news.parts = append(p.agent.news.parts, report)
 	p.agent.news.hurry()
 }
@@ -260,7 +223,8 @@ func (p *part) leaveIfDone() {
 	}
 	p.left = true
 	p.sandbox.remove()
-	p.release()
+	p.agent.queue.RemovePart(p)
+	p.agent.queue.Release(p.booking.All...)
 	p.ports.letGo()
 	p.switchboard.close()
 	if folder := p.folder; folder != "" {

@@ -87,11 +87,11 @@ func (at *attempt) openFile(dir, name string, inSandbox bool) (*os.File, error) 
 		return nil, err
 	}
 	isSpecial := spec.IsDevice(path) || info != nil && !info.Mode().IsRegular()
-	if isSpecial || info != nil && (inSandbox || at.continuation == pb.Continuation_CONTINUATION_IN_PLACE) {
+	if isSpecial || info != nil && (inSandbox || at.task.Continuation == pb.Continuation_CONTINUATION_IN_PLACE) {
 		return openToAppend(path)
 	}
 	kept := int64(0)
-	if at.continuation == pb.Continuation_CONTINUATION_IN_A_COPY {
+	if at.task.Continuation == pb.Continuation_CONTINUATION_IN_A_COPY {
 		kept = math.MaxInt64
 	}
 	successor, err := disk.NewSuccessor(path, kept, 0)

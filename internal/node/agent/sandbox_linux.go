@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 	"github.com/muster-hpc/muster/internal/transport/stage"
 )
 
@@ -25,7 +26,7 @@ type sandbox struct {
 	abort context.CancelFunc
 }
 
-func (a *agent) newSandbox(job uint32, t task, template *pb.Template, items *pb.Items) (*sandbox, error) {
+func (a *agent) newSandbox(job uint32, t runqueue.Task, template *pb.Template, items *pb.Items) (*sandbox, error) {
 	// What a task writes to ../ lands in the outer folder, and is noticed there.
 	outer, err := a.scratch.folder()
 	folder := filepath.Join(outer, "sandbox")
@@ -38,10 +39,10 @@ func (a *agent) newSandbox(job uint32, t task, template *pb.Template, items *pb.
 	if err != nil {
 		return nil, err
 	}
-	values := placeholder.Values{Index: t.index, Job: job, Attempt: t.attempt, Row: t.row}
+	values := placeholder.Values{Index: t.Index, Job: job, Attempt: t.Attempt, Row: t.Row}
 	return &sandbox{agent: a, carrier: carrier{
 		Staged: spec.Staged{Template: template, Items: items, Values: values}, config: a.config, cache: &a.inputs, turns: a.transfers,
-		sandbox: folder, node: a.node, job: job, slot: t.slot, members: []*pb.StagedFile{{}}, leads: true,
+		sandbox: folder, node: a.node, job: job, slot: t.Slot, members: []*pb.StagedFile{{}}, leads: true,
 	}}, nil
 }
 

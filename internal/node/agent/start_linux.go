@@ -119,7 +119,9 @@ func newAgent(config *Config) *agent {
 	if config.Apart {
 		share.Limits = append(share.Limits, "it does not see the workspace, so tasks whose folder is missing run in a sandbox")
 	}
-	a.room, a.gauges.gpus = newRoom(share), share.GPUs
+	a.share = share
+	a.gauges.gpus = share.GPUs
+	a.queue = a.newQueue()
 	a.offer = &pb.Offer{
 		Name: text.Valid(cmp.Or(config.NodeSettings.Name, name)), Host: text.Valid(hostname),
 		Resources: share.Resources.Proto(), Limits: share.Limits, Attributes: config.NodeSettings.Attributes,

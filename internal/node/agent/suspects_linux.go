@@ -86,7 +86,7 @@ func (a *agent) vacated() ranges.Tasks {
 		if vacated == nil {
 			vacated = ranges.Tasks{}
 		}
-		vacated.Add(at.job.id, ranges.One(at.slot))
+		vacated.Add(at.job.id, ranges.One(at.task.Slot))
 	}
 	return vacated
 }
