@@ -12,7 +12,8 @@ func Limits(root string) (milliCPUs, memoryMiB int64) {
 	milliCPUs = tightest(root, "cpu", func(dir string) int64 {
 		quota, period, unified := strings.Cut(read(dir, "cpu.max"), " ")
 		if !unified {
-			quota, period = read(dir, "cpu.cfs_quota_us"), read(dir, "cpu.cfs_period_us")
+			quota = read(dir, "cpu.cfs_quota_us")
+			period = read(dir, "cpu.cfs_period_us")
 		}
 		return number(quota) * units.Milli / max(number(period), 1)
 	})
@@ -24,12 +25,20 @@ func Limits(root string) (milliCPUs, memoryMiB int64) {
 
 func tightest(root, controller string, limitOf func(dir string) int64) int64 {
 	own, found := locate(root, controller)
+	if !found {
+		return 0
+	}
 	least := int64(0)
-	for dir := own.dir; found; dir = filepath.Dir(dir) {
-		if limit := limitOf(dir); limit > 0 && limit <= units.Largest && (least == 0 || limit < least) {
+	for dir := own.dir; ; dir = filepath.Dir(dir) {
+		limit := limitOf(dir)
+		// Version 1 writes "no limit" as -1, or as a huge number.
+		isLimit := limit > 0 && limit <= units.Largest
+		isTighter := least == 0 || limit < least
+		if isLimit && isTighter {
 			least = limit
 		}
-		found = dir != own.mount
+		if dir == own.mount {
+			return least
+		}
 	}
-	return least
 }

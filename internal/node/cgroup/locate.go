@@ -12,8 +12,10 @@ import (
 
 // A place is this process's group in one hierarchy.
 type place struct {
+	// dir is the group's folder, and mount the top one that can be seen.
 	dir, mount string
-	unified    bool
+	// unified is set for version 2.
+	unified bool
 }
 
 // locate finds the group that governs a controller. root is "/" except in tests.
@@ -23,33 +25,55 @@ func locate(root, controller string) (place, bool) {
 		return place{}, false
 	}
 	for line := range strings.Lines(read(root, "proc/self/mountinfo")) {
-		before, after, _ := strings.Cut(line, " - ")
-		mount, system := strings.Fields(before), strings.Fields(after)
-		if len(mount) < 5 || len(system) < 3 {
+		m, valid := parseMount(line)
+		if !valid || !m.serves(controller, unified) {
 			continue
 		}
-		if unified && system[0] == "cgroup2" || !unified && system[0] == "cgroup" && hasWord(system[2], controller) {
-			// A container sees only a part of the hierarchy.
-			if below, err := filepath.Rel(mount[3], path); err == nil && filepath.IsLocal(below) {
-				top := filepath.Join(root, mount[4])
-				return place{filepath.Join(top, below), top, unified}, true
-			}
+		// A container sees only a part of the hierarchy.
+		if below, err := filepath.Rel(m.root, path); err == nil && filepath.IsLocal(below) {
+			top := filepath.Join(root, m.point)
+			return place{dir: filepath.Join(top, below), mount: top, unified: unified}, true
 		}
 	}
 	return place{}, false
 }
 
+// A mount is a line of /proc/self/mountinfo. It shows the folder root of a file system at point.
+type mount struct{ root, point, fileSystem, options string }
+
+func parseMount(line string) (_ mount, valid bool) {
+	before, after, _ := strings.Cut(line, " - ")
+	ofMount, ofFileSystem := strings.Fields(before), strings.Fields(after)
+	if len(ofMount) < 5 || len(ofFileSystem) < 3 {
+		return mount{}, false
+	}
+	return mount{root: ofMount[3], point: ofMount[4], fileSystem: ofFileSystem[0], options: ofFileSystem[2]}, true
+}
+
+func (m mount) serves(controller string, unified bool) bool {
+	if unified {
+		return m.fileSystem == "cgroup2"
+	}
+	return m.fileSystem == "cgroup" && hasWord(m.options, controller)
+}
+
+// membership reads /proc/self/cgroup. A version 1 hierarchy that has the controller goes before the unified one.
 func membership(listing, controller string) (path string, unified, found bool) {
 	for line := range strings.Lines(listing) {
 		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) == 3 && hasWord(fields[1], controller) {
-			return fields[2], false, true
+		if len(fields) < 3 {
+			continue
 		}
-		if len(fields) == 3 && fields[1] == "" {
-			path, unified, found = fields[2], true, true
+		controllers, group := fields[1], fields[2]
+		if hasWord(controllers, controller) {
+			return group, false, true
+		}
+		if controllers == "" {
+			path = group
+			unified = true
 		}
 	}
-	return path, unified, found
+	return path, unified, unified
 }
 
 func hasWord(list, word string) bool { return slices.Contains(strings.Split(list, ","), word) }

@@ -14,6 +14,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// agentGroup is the leaf that the agent's own processes are moved to under version 2.
+const agentGroup = "muster-agent"
+
 // Parent is a group under which tasks' groups can be made.
 type Parent struct{ place }
 
@@ -30,13 +33,15 @@ func NewParent(ours []int) *Parent {
 	return &Parent{own}
 }
 
+// delegate lets the groups under dir limit memory, and reports whether it could.
 func delegate(dir string, ours []int) bool {
 	members := strings.Fields(read(dir, "cgroup.procs"))
 	foreign := func(pid string) bool { return !slices.Contains(ours, int(number(pid))) }
-	if !slices.Contains(strings.Fields(read(dir, "cgroup.controllers")), "memory") || slices.ContainsFunc(members, foreign) {
+	hasMemory := slices.Contains(strings.Fields(read(dir, "cgroup.controllers")), "memory")
+	if !hasMemory || slices.ContainsFunc(members, foreign) {
 		return false
 	}
-	leaf := filepath.Join(dir, "muster-agent")
+	leaf := filepath.Join(dir, agentGroup)
 	if err := os.Mkdir(leaf, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return false
 	}
@@ -51,8 +56,11 @@ func write(dir, name, value string) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(value)
-	return errors.Join(err, file.Close())
+	if _, err := file.WriteString(value); err != nil {
+		_ = file.Close()
+		return err
+	}
+	return file.Close()
 }
 
 func groupPrefix(agentPID int) string { return fmt.Sprintf("muster-%d-", agentPID) }
@@ -63,7 +71,7 @@ func RemoveLeftovers(agentPID int) {
 	if !found {
 		return
 	}
-	dir := strings.TrimSuffix(own.dir, "/muster-agent")
+	dir := strings.TrimSuffix(own.dir, "/"+agentGroup)
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), groupPrefix(agentPID)) {
@@ -85,15 +93,20 @@ func (p *Parent) New(serial uint64, limitMiB int64) (*Group, error) {
 		return nil, err
 	}
 	limit := strconv.FormatInt(limitMiB<<20, 10)
-	limitFile, swapFile, swap := "memory.limit_in_bytes", "memory.memsw.limit_in_bytes", limit
+	limitFile := "memory.limit_in_bytes"
 	if p.unified {
-		limitFile, swapFile, swap = "memory.max", "memory.swap.max", "0"
+		limitFile = "memory.max"
 	}
 	if err := write(g.dir, limitFile, limit); err != nil {
 		g.Remove()
 		return nil, err
 	}
-	_ = write(g.dir, swapFile, swap) // Kernels that do not account swap lack the file.
+	// Kernels that do not account swap lack these files. That of version 1 bounds memory and swap together.
+	if p.unified {
+		_ = write(g.dir, "memory.swap.max", "0")
+	} else {
+		_ = write(g.dir, "memory.memsw.limit_in_bytes", limit)
+	}
 	return g, nil
 }
 
@@ -101,12 +114,20 @@ func (p *Parent) New(serial uint64, limitMiB int64) (*Group, error) {
 // thread must be locked, and must not be the main one, whose group the whole process is charged to.
 func (g *Group) Admit(attributes *syscall.SysProcAttr) (done func() error, err error) {
 	if !g.parent.unified {
+		// Under version 1 the thread itself moves in, and then out again.
 		const thisThread = "0"
-		return func() error { return write(g.parent.dir, "tasks", thisThread) }, write(g.dir, "tasks", thisThread)
+		if err := write(g.dir, "tasks", thisThread); err != nil {
+			return nil, err
+		}
+		return func() error { return write(g.parent.dir, "tasks", thisThread) }, nil
 	}
 	fd, err := unix.Open(g.dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	attributes.UseCgroupFD, attributes.CgroupFD = err == nil, fd
-	return func() error { return unix.Close(fd) }, err
+	if err != nil {
+		return nil, err
+	}
+	attributes.UseCgroupFD = true
+	attributes.CgroupFD = fd
+	return func() error { return unix.Close(fd) }, nil
 }
 
 // Exhausted reports whether the kernel has killed one of the group's processes for want of memory.

@@ -22,14 +22,15 @@ import (
 )
 
 const (
-	startingPause = 200 * time.Millisecond
-	readyPause    = time.Second
-	// mostMisses is how often in a row a head that was joined may fail to answer.
-	mostMisses = 3
+	// The head is asked about its workers this often before the cluster is ready, and after.
+	startingInterval = 200 * time.Millisecond
+	readyInterval    = time.Second
+	// maxMisses is how often in a row a head that was joined may fail to answer.
+	maxMisses = 3
 )
 
-// head runs the framework's, and tells the server what that reports.
-func (p *process) head() (err error) {
+// runHead runs the framework's head, and tells the server what that reports.
+func (p *process) runHead() (err error) {
 	p.pages, err = framework.PagesOf(p.kind, p.location.Secret)
 	if err != nil {
 		return err
@@ -38,17 +39,21 @@ func (p *process) head() (err error) {
 		p.join()
 		return nil
 	}
-	defer p.preferPort(os.Getenv(PreferredPort))()
+	releasePort := p.preferPort(os.Getenv(PreferredPort))
+	defer releasePort()
 	command, notice, err := p.kind.Head(p.location)
-	if err == nil && command.PagesSocket != "" {
-		err = p.serveSocket(command.PagesSocket)
-	}
 	if err != nil {
 		return err
 	}
+	if command.PagesSocket != "" {
+		if err := p.serveSocket(command.PagesSocket); err != nil {
+			return err
+		}
+	}
 	applyEnv(command.Env)
 	child := exec.Command(command.Words[0], command.Words[1:]...)
-	child.Stdout, child.Stderr = os.Stdout, os.Stderr
+	child.Stdout = os.Stdout
+	child.Stderr = os.Stderr
 	if err := child.Start(); err != nil {
 		return err
 	}
@@ -63,79 +68,113 @@ func (p *process) head() (err error) {
 	return child.Wait()
 }
 
-// afterHead makes even a clean end of the head fail a driver that goes on, as it may wait for ever.
-func (p *process) afterHead(ending error) error {
+// awaitDriver follows a clean end of the head. It fails a driver that goes on, as that may wait for ever.
+func (p *process) awaitDriver() error {
 	// A driver may shut the cluster down as its last act.
-	const driverTime = 5 * time.Second
-	if ending != nil || len(p.Driver) == 0 {
-		return ending
-	}
-	for began := time.Now(); time.Since(began) < driverTime && !p.stopped.Load(); {
-		time.Sleep(lookPause)
-	}
-	if p.stopped.Load() {
+	const driverTimeout = 5 * time.Second
+	if len(p.Driver) == 0 {
 		return nil
 	}
-	return errors.New("the head has exited, and the command has not")
+	deadline := time.Now().Add(driverTimeout)
+	for !p.stopped.Load() {
+		if time.Now().After(deadline) {
+			return errors.New("the head has exited, and the command has not")
+		}
+		time.Sleep(pollInterval)
+	}
+	return nil
 }
 
-// preferPort holds a name for the port until release is called, as the head takes seconds to bind it.
+// preferPort gives the head the port if that is free. As the head takes seconds to bind it, a name for the port is held
+// until release is called.
 func (p *process) preferPort(port string) (release func()) {
+	if port == "" {
+		return func() {}
+	}
 	claim, err := net.Listen("unix", "@muster-port-"+port)
 	if err != nil {
 		return func() {}
 	}
-	if probe, err := net.Listen("tcp", net.JoinHostPort(p.location.Address, port)); err == nil && probe.Close() == nil && port != "" {
+	if isFree(net.JoinHostPort(p.location.Address, port)) {
 		p.location.Port = port
 	}
 	return func() { _ = claim.Close() }
+}
+
+func isFree(address string) bool {
+	probe, err := net.Listen("tcp", address)
+	if err != nil {
+		return false
+	}
+	return probe.Close() == nil
 }
 
 // join stands for a head that another cluster runs, for as long as that answers.
 func (p *process) join() {
 	others, _, _ := p.kind.Survey(context.Background(), p.pages, p.Join.Dashboard)
 	go p.watch(&pb.ClusterNotice{Address: p.Join.Address, Dashboard: p.Join.Dashboard}, others)
-	for misses := 0; misses < mostMisses; time.Sleep(readyPause) {
-		if misses++; cluster.Answers(p.Join.Address) {
+	misses := 0
+	for misses < maxMisses {
+		if cluster.Answers(p.Join.Address) {
 			misses = 0
+		} else {
+			misses++
 		}
+		time.Sleep(readyInterval)
 	}
 	fmt.Fprintf(os.Stderr, "muster: the head at %s has gone\n", p.Join.Address)
 }
 
-// watch never returns. others is how many workers the head had before this cluster's.
+// watch publishes the notice whenever it changes, and never returns. others is how many workers the head had before
+// this cluster's.
 func (p *process) watch(notice *pb.ClusterNotice, others int) {
-	var told *pb.ClusterNotice
+	var published *pb.ClusterNotice
 	for {
-		if !proto.Equal(notice, told) && p.publish(notice) == nil {
-			told = proto.CloneOf(notice)
+		if !proto.Equal(notice, published) {
+			if err := p.publish(notice); err != nil {
+				fmt.Fprintln(os.Stderr, "muster: cannot report on the cluster:", err)
+			} else {
+				published = proto.CloneOf(notice)
+			}
 		}
 		if notice.Ready {
-			time.Sleep(readyPause)
+			time.Sleep(readyInterval)
 		} else {
-			time.Sleep(startingPause)
+			time.Sleep(startingInterval)
 		}
-		if workers, memory, err := p.kind.Survey(context.Background(), p.pages, notice.Dashboard); err == nil {
-			notice.Up, notice.Workers = true, uint32(max(0, workers-others))
-			notice.Ready = notice.Ready || notice.Workers >= p.MinWorkers
-			if workers > 0 {
-				notice.LeastMemoryMib = memory
-			}
-		} else if notice.Dashboard == "" {
-			// A head that muster did not start cannot be asked.
-			notice.Up, notice.Ready = true, true
-		}
+		p.update(notice, others)
 	}
 }
 
-func (p *process) publish(notice *pb.ClusterNotice) error {
-	err := p.tell(notice)
-	if file := filepath.Join(p.location.Folder, readyFile); err == nil && notice.Ready {
-		data, _ := proto.Marshal(notice)
-		err = disk.Replace(file, bytes.NewReader(data), 0o600)
-	}
+// update asks the head about its workers.
+func (p *process) update(notice *pb.ClusterNotice, others int) {
+	workers, memory, err := p.kind.Survey(context.Background(), p.pages, notice.Dashboard)
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "muster: cannot report on the cluster:", err)
+		if notice.Dashboard == "" {
+			// A head that muster did not start cannot be asked.
+			notice.Up = true
+			notice.Ready = true
+		}
+		return
 	}
-	return err
+	notice.Up = true
+	notice.Workers = uint32(max(0, workers-others))
+	if notice.Workers >= p.MinWorkers {
+		notice.Ready = true
+	}
+	if workers > 0 {
+		notice.LeastMemoryMib = memory
+	}
+}
+
+// publish gives the notice to the server, and once the cluster is ready, to the driver.
+func (p *process) publish(notice *pb.ClusterNotice) error {
+	if err := p.tell(p.location.Folder, notice); err != nil {
+		return err
+	}
+	if !notice.Ready {
+		return nil
+	}
+	data, _ := proto.Marshal(notice)
+	return disk.Replace(filepath.Join(p.location.Folder, readyFile), bytes.NewReader(data), 0o600)
 }

@@ -2,7 +2,6 @@
 package clustertask
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -32,8 +31,8 @@ const (
 	// LocationFile, in the gang's folder, holds its pb.ClusterLocation.
 	LocationFile = "location"
 	// readyFile appears beside it when the cluster is ready, and holds the head's notice.
-	readyFile = "ready"
-	lookPause = 50 * time.Millisecond
+	readyFile    = "ready"
+	pollInterval = 50 * time.Millisecond
 )
 
 // A cluster's set-up script ends by running its arguments. As a driver, it may add PrintEnv to get the cluster's
@@ -55,65 +54,84 @@ type process struct {
 	// pages is set in a head.
 	pages framework.Pages
 	// tell gives the server a notice.
-	tell func(*pb.ClusterNotice) error
+	tell func(folder string, notice *pb.ClusterNotice) error
 	// stopped is set in a head that has been told to end.
 	stopped atomic.Bool
 }
 
 // Run plays the role of the member that this process is, and returns its exit code.
 func Run(arguments []string, tell func(folder string, notice *pb.ClusterNotice) error) int {
-	p := &process{}
-	p.tell = func(notice *pb.ClusterNotice) error { return tell(p.location.Folder, notice) }
+	p := &process{tell: tell}
 	err := p.run(arguments)
+	if err == nil {
+		return 0
+	}
+	// The codes are those that a shell would give.
 	if exit, ended := errors.AsType[*exec.ExitError](err); ended {
 		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
 			return 128 + int(status.Signal())
 		}
 		return exit.ExitCode()
 	}
-	if err == nil {
-		return 0
-	}
 	fmt.Fprintf(os.Stderr, "muster: on node %s: %v\n", os.Getenv(taskenv.Node), err)
-	if _, missing := errors.AsType[*framework.MissingError](err); missing || errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist) {
+	if isMissing(err) {
 		return 127
 	}
 	return 126
 }
 
+func isMissing(err error) bool {
+	_, lacksFramework := errors.AsType[*framework.MissingError](err)
+	return lacksFramework || errors.Is(err, exec.ErrNotFound) || errors.Is(err, os.ErrNotExist)
+}
+
 func (p *process) run(arguments []string) error {
-	if err := p.read(); err != nil {
+	if err := p.readLocation(); err != nil {
 		return err
 	}
 	if len(p.Setup) > 0 && !slices.Contains(arguments, afterSetup) {
-		binary, err := os.Executable()
-		return cmp.Or(err, become(framework.Command{Words: []string{"bash", "-c", string(p.Setup), "setup", binary, ProcessCommand, afterSetup}}))
+		return p.runSetup()
 	}
 	switch os.Getenv(taskenv.Role) {
 	case spec.HeadRole:
-		return p.afterHead(p.head())
+		if err := p.runHead(); err != nil {
+			return err
+		}
+		return p.awaitDriver()
 	case spec.DriverRole:
-		return p.driver(slices.Contains(arguments, PrintEnv))
+		return p.runDriver(slices.Contains(arguments, PrintEnv))
 	}
-	return p.worker()
+	return p.runWorker()
 }
 
 func load(file string, message proto.Message) error {
 	data, err := os.ReadFile(file)
-	return cmp.Or(err, proto.Unmarshal(data, message))
+	if err != nil {
+		return err
+	}
+	return proto.Unmarshal(data, message)
 }
 
-// read takes the sizes from variables, so that a set-up script can change them.
-func (p *process) read() (err error) {
-	location, folder := &pb.ClusterLocation{}, os.Getenv(taskenv.Scratch)
-	if err := load(filepath.Join(folder, LocationFile), location); err != nil {
+// readLocation takes the sizes from variables, so that a set-up script can change them.
+func (p *process) readLocation() (err error) {
+	folder := os.Getenv(taskenv.Scratch)
+	stored := &pb.ClusterLocation{}
+	if err := load(filepath.Join(folder, LocationFile), stored); err != nil {
 		return err
 	}
 	cpus, _ := units.ParseAmount(os.Getenv(taskenv.CPUs))
 	memory, _ := strconv.ParseInt(os.Getenv(taskenv.Memory), 10, 64)
-	p.Cluster, p.location = location.Cluster, framework.Location{
-		Secret: location.Cluster.GetSecret(), Head: location.Head, Folder: folder, Scratch: true, Address: os.Getenv(taskenv.Address),
-		Port: os.Getenv(taskenv.Port), SparePort: fmt.Sprint(location.SparePort), Cores: max(1, int(cpus)), MemoryMiB: memory,
+	p.Cluster = stored.Cluster
+	p.location = framework.Location{
+		Secret:    stored.Cluster.GetSecret(),
+		Head:      stored.Head,
+		Folder:    folder,
+		Scratch:   true,
+		Address:   os.Getenv(taskenv.Address),
+		Port:      os.Getenv(taskenv.Port),
+		SparePort: fmt.Sprint(stored.SparePort),
+		Cores:     max(1, int(cpus)),
+		MemoryMiB: memory,
 	}
 	p.kind, err = framework.ClusterNamed(p.GetFramework())
 	return err
@@ -126,40 +144,59 @@ func applyEnv(env []string) {
 	}
 }
 
-// become returns only with an error.
-func become(command framework.Command) error {
+// execute replaces this process with the command, and so returns only with an error.
+func execute(command framework.Command) error {
 	applyEnv(command.Env)
 	path, err := exec.LookPath(command.Words[0])
-	if err == nil || errors.Is(err, exec.ErrDot) {
-		if err = syscall.Exec(path, command.Words, os.Environ()); errors.Is(err, syscall.ENOEXEC) {
-			err = syscall.Exec("/bin/sh", append([]string{"/bin/sh", path}, command.Words[1:]...), os.Environ())
-		}
+	if err != nil && !errors.Is(err, exec.ErrDot) {
+		return err
 	}
-	return err
+	err = syscall.Exec(path, command.Words, os.Environ())
+	if !errors.Is(err, syscall.ENOEXEC) {
+		return err
+	}
+	// It is a script with no #! line, which shells run too.
+	return syscall.Exec("/bin/sh", append([]string{"/bin/sh", path}, command.Words[1:]...), os.Environ())
 }
 
-// worker waits for the head, since a framework that finds none pauses long before it tries again.
-func (p *process) worker() error {
+// runSetup executes the set-up script, which comes back to Run.
+func (p *process) runSetup() error {
+	binary, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	words := []string{"bash", "-c", string(p.Setup), "setup", binary, ProcessCommand, afterSetup}
+	return execute(framework.Command{Words: words})
+}
+
+func (p *process) runWorker() error {
 	command, err := p.kind.Worker(p.location)
 	if err != nil {
 		return err
 	}
-	const complaintTime = 30 * time.Second
-	for began, complained := time.Now(), false; !cluster.Answers(p.location.Head.Address); time.Sleep(4 * lookPause) {
-		if time.Since(began) > min(complaintTime, time.Duration(p.Timeout)/2) && !complained {
-			fmt.Fprintf(os.Stderr, "muster: node %s still cannot reach the head at %s\n", os.Getenv(taskenv.Node), p.location.Head.Address)
-			complained = true
-		}
-	}
-	return become(command)
+	// A framework that finds no head pauses long before it tries again.
+	p.awaitHead()
+	return execute(command)
 }
 
-func (p *process) driver(printEnv bool) error {
-	for p.location.Head = (&pb.ClusterNotice{}); load(filepath.Join(p.location.Folder, readyFile), p.location.Head) != nil; {
-		time.Sleep(lookPause)
+func (p *process) awaitHead() {
+	head := p.location.Head.Address
+	warnAt := time.Now().Add(min(30*time.Second, time.Duration(p.Timeout)/2))
+	warned := false
+	for !cluster.Answers(head) {
+		if !warned && time.Now().After(warnAt) {
+			fmt.Fprintf(os.Stderr, "muster: node %s still cannot reach the head at %s\n", os.Getenv(taskenv.Node), head)
+			warned = true
+		}
+		time.Sleep(4 * pollInterval)
 	}
+}
+
+func (p *process) runDriver(printEnv bool) error {
+	p.location.Head = p.awaitReady()
 	env, err := p.kind.Client(p.location)
-	if env = append(env, AddressVariable+"="+p.location.Head.Address); err != nil || printEnv {
+	env = append(env, AddressVariable+"="+p.location.Head.Address)
+	if err != nil || printEnv {
 		fmt.Print(text.Exports(env))
 		return err
 	}
@@ -167,5 +204,16 @@ func (p *process) driver(printEnv bool) error {
 	for _, name := range taskenv.OfGangs() {
 		_ = os.Unsetenv(name)
 	}
-	return become(framework.Command{Words: text.Strings(p.Driver), Env: env})
+	return execute(framework.Command{Words: text.Strings(p.Driver), Env: env})
+}
+
+// awaitReady returns the head's notice, once the cluster is ready.
+func (p *process) awaitReady() *pb.ClusterNotice {
+	for {
+		notice := &pb.ClusterNotice{}
+		if err := load(filepath.Join(p.location.Folder, readyFile), notice); err == nil {
+			return notice
+		}
+		time.Sleep(pollInterval)
+	}
 }

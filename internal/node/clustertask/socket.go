@@ -4,8 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"fmt"
-	"io"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -23,16 +22,20 @@ func (p *process) serveSocket(socket string) error {
 		return err
 	}
 	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(socket)))
+		shortPath := fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), filepath.Base(socket))
+		return new(net.Dialer).DialContext(ctx, "unix", shortPath)
 	}
 	listener, err := tls.Listen("tcp", net.JoinHostPort(p.location.Address, p.location.SparePort), p.pages.TLS)
 	if err != nil {
 		return err
 	}
 	// Strangers, and a head that is still starting, would fill its log.
-	quiet := log.New(io.Discard, "", 0)
+	quiet := slog.NewLogLogger(slog.DiscardHandler, slog.LevelError)
 	proxy := &httputil.ReverseProxy{
-		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "head" },
+		Rewrite: func(r *httputil.ProxyRequest) {
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = "head"
+		},
 		Transport: &http.Transport{DialContext: dial},
 		ErrorLog:  quiet,
 	}

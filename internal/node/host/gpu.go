@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,19 +18,31 @@ const (
 	amdVariable    = "ROCR_VISIBLE_DEVICES"
 )
 
+// noGPU has the usual ways to say "none". 10000 is HTCondor's.
+var noGPU = []string{"", "-1", "10000", "none", "void", "NoDevFiles"}
+
 type gpuList struct {
-	ids              []string
+	ids []string
+	// variable is the one that names a task's GPUs, and source is where the list has come from.
 	variable, source string
 }
 
+// gpus takes the first variable that names any, or AMD's on a machine that has only their driver.
 func (m Machine) gpus(grant resource.Grant) gpuList {
 	restricted := grant.By != ""
 	var found gpuList
 	for _, variable := range resource.GPUVariables {
 		value, set := m.LookupEnv(variable)
-		restricted = restricted || set
-		if ids := splitIDs(value); len(ids) > 0 && (found.ids == nil || variable == amdVariable && m.has("dev/kfd") && !m.has("dev/nvidiactl")) {
-			found = gpuList{ids, variable, variable}
+		if set {
+			restricted = true
+		}
+		ids := splitIDs(value)
+		if len(ids) == 0 {
+			continue
+		}
+		suitsDriver := variable == amdVariable && m.hasOnlyAMD()
+		if found.ids == nil || suitsDriver {
+			found = gpuList{ids: ids, variable: variable, source: variable}
 		}
 	}
 	if found.ids != nil {
@@ -42,11 +55,23 @@ func (m Machine) gpus(grant resource.Grant) gpuList {
 	return askNvidia()
 }
 
+// resize makes the list as long as the user has asked for, with made-up ids if need be.
+func (l *gpuList) resize(count int) {
+	for i := 0; len(l.ids) < count; i++ {
+		if id := strconv.Itoa(i); !slices.Contains(l.ids, id) {
+			l.ids = append(l.ids, id)
+		}
+	}
+	l.ids = l.ids[:count]
+	l.source = asAskedFor
+}
+
 func splitIDs(list string) []string {
 	var ids []string
 	for id := range strings.SplitSeq(list, ",") {
-		// These are the usual ways to say "none" (10000 is HTCondor's), and CUDA ignores what follows them.
-		if id = strings.TrimSpace(id); slices.Contains([]string{"", "-1", "10000", "none", "void", "NoDevFiles"}, id) {
+		id = strings.TrimSpace(id)
+		if slices.Contains(noGPU, id) {
+			// CUDA ignores what follows.
 			break
 		}
 		if !slices.Contains(ids, id) {
@@ -55,6 +80,8 @@ func splitIDs(list string) []string {
 	}
 	return ids
 }
+
+func (m Machine) hasOnlyAMD() bool { return m.has("dev/kfd") && !m.has("dev/nvidiactl") }
 
 func (m Machine) has(path string) bool {
 	_, err := os.Stat(filepath.Join(m.Root, path))
@@ -74,7 +101,8 @@ func askNvidia() gpuList {
 		list.source = "nvidia-smi failed: " + err.Error()
 		return list
 	}
-	list.ids, list.source = strings.Fields(string(out)), "nvidia-smi"
+	list.ids = strings.Fields(string(out))
+	list.source = "nvidia-smi"
 	return list
 }
 

@@ -1,12 +1,10 @@
-// Package host works out what this node was given.
+// Package host works out what this node was given, and reads how busy it is.
 package host
 
 import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -41,14 +39,17 @@ type bound struct {
 	source string
 }
 
+const asAskedFor = "as asked for"
+
 // tightest ignores bounds of 0. What the user asked for stands above all, so that a node can be overcommitted.
-func tightest(wish int64, bounds ...bound) bound {
-	if wish > 0 {
-		return bound{wish, "as asked for"}
+func tightest(asked int64, bounds ...bound) bound {
+	if asked > 0 {
+		return bound{asked, asAskedFor}
 	}
 	var least bound
 	for _, b := range bounds {
-		if b.amount > 0 && (least.amount == 0 || b.amount < least.amount) {
+		isTighter := least.amount == 0 || b.amount < least.amount
+		if b.amount > 0 && isTighter {
 			least = b
 		}
 	}
@@ -60,23 +61,29 @@ func (m Machine) Share(grant resource.Grant, settings resource.Amount) Share {
 	quota, memoryLimit := cgroup.Limits(m.Root)
 	granted := "granted by " + grant.By
 	cpus := tightest(settings.MilliCPUs,
-		bound{int64(len(m.CPUs)) * units.Milli, "the affinity mask"}, bound{quota, "the cgroup's quota"}, bound{grant.MilliCPUs, granted})
+		bound{int64(len(m.CPUs)) * units.Milli, "the affinity mask"},
+		bound{quota, "the cgroup's quota"},
+		bound{grant.MilliCPUs, granted},
+	)
 	memory := tightest(settings.MemoryMiB,
-		bound{m.totalMemoryMiB(), "the machine's memory"}, bound{memoryLimit, "the cgroup's limit"}, bound{grant.MemoryMiB, granted})
+		bound{m.totalMemoryMiB(), "the machine's memory"},
+		bound{memoryLimit, "the cgroup's limit"},
+		bound{grant.MemoryMiB, granted},
+	)
 	gpus := m.gpus(grant)
 	if count := units.Whole(settings.MilliGPUs); count > 0 {
-		for i := 0; len(gpus.ids) < count; i++ {
-			if id := strconv.Itoa(i); !slices.Contains(gpus.ids, id) {
-				gpus.ids = append(gpus.ids, id)
-			}
-		}
-		gpus.ids, gpus.source = gpus.ids[:count], "as asked for"
+		gpus.resize(count)
 	}
 	share := Share{
 		Resources: resource.Amount{
-			MilliCPUs: cpus.amount, MilliGPUs: int64(len(gpus.ids)) * units.Milli, MemoryMiB: memory.amount, Named: settings.Named,
+			MilliCPUs: cpus.amount,
+			MilliGPUs: int64(len(gpus.ids)) * units.Milli,
+			MemoryMiB: memory.amount,
+			Named:     settings.Named,
 		},
-		CPUs: m.CPUs, GPUs: gpus.ids, GPUVariable: gpus.variable,
+		CPUs:        m.CPUs,
+		GPUs:        gpus.ids,
+		GPUVariable: gpus.variable,
 		Limits: []string{
 			fmt.Sprintf("CPUs: %s (%s)", units.FormatMilli(cpus.amount), cpus.source),
 			fmt.Sprintf("memory: %s (%s)", units.FormatSize(memory.amount), memory.source),

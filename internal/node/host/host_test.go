@@ -44,14 +44,20 @@ func TestAParentCgroupBoundsTheGrant(t *testing.T) {
 		"v2, in a container": {
 			"proc/self/cgroup":                      "0::/pod/job_5/step_0",
 			"proc/self/mountinfo":                   "30 25 0:26 /pod /sys/fs/cgroup rw - cgroup2 cgroup2 rw",
-			"sys/fs/cgroup/job_5/step_0/memory.max": "max", "sys/fs/cgroup/job_5/memory.max": "3221225472",
-			"sys/fs/cgroup/job_5/step_0/cpu.max": "max 100000", "sys/fs/cgroup/cpu.max": "250000 100000",
+			"sys/fs/cgroup/job_5/step_0/memory.max": "max",
+			"sys/fs/cgroup/job_5/memory.max":        "3221225472",
+			"sys/fs/cgroup/job_5/step_0/cpu.max":    "max 100000",
+			"sys/fs/cgroup/cpu.max":                 "250000 100000",
 		},
 	} {
-		share := machine(t, files, nil).Share(resource.Grant{By: "Slurm", MilliCPUs: 4000, MemoryMiB: 4000}, resource.Amount{})
+		grant := resource.Grant{By: "Slurm", MilliCPUs: 4000, MemoryMiB: 4000}
+		share := machine(t, files, nil).Share(grant, resource.Amount{})
 		want := []string{"CPUs: 2.5 (the cgroup's quota)", "memory: 3 GiB (the cgroup's limit)"}
-		if !slices.Equal(share.Limits, want) || share.Resources.MemoryMiB != 3072 || share.Resources.MilliCPUs != 2500 {
-			t.Errorf("%s: got %v, %q", version, share.Resources, share.Limits)
+		if !slices.Equal(share.Limits, want) {
+			t.Errorf("%s: the limits are %q", version, share.Limits)
+		}
+		if share.Resources.MemoryMiB != 3072 || share.Resources.MilliCPUs != 2500 {
+			t.Errorf("%s: the resources are %v", version, share.Resources)
 		}
 	}
 }

@@ -14,24 +14,22 @@ import (
 )
 
 // A Meter reads how busy the whole host is. What it cannot read stays at 0.
-type Meter struct{ busy, total float64 }
+type Meter struct {
+	// These are the seconds that all CPUs together had counted at the previous reading.
+	busy, total float64
+}
 
 // Read gives the CPUs' use since the previous call, or at first since the host started.
 func (m *Meter) Read() *pb.Gauges {
 	g := &pb.Gauges{Cpus: uint32(runtime.NumCPU())}
-	if each, err := cpu.Times(true); err == nil && len(each) > 0 {
-		var busy, total float64
-		for _, t := range each {
-			working := t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal
-			busy, total = busy+working, total+working+t.Idle+t.Iowait
-		}
-		if g.Cpus = uint32(len(each)); total > m.total {
-			g.CpuBusy = float32(min(max((busy-m.busy)/(total-m.total), 0), 1))
-		}
-		m.busy, m.total = busy, total
+	if cpus, err := cpu.Times(true); err == nil && len(cpus) > 0 {
+		g.Cpus = uint32(len(cpus))
+		g.CpuBusy = m.busySince(cpus)
 	}
 	if memory, err := mem.VirtualMemory(); err == nil {
-		g.MemoryMib, g.MemoryUsedMib = uint32(memory.Total>>20), uint32((memory.Total-min(memory.Available, memory.Total))>>20)
+		used := memory.Total - min(memory.Available, memory.Total)
+		g.MemoryMib = uint32(memory.Total >> 20)
+		g.MemoryUsedMib = uint32(used >> 20)
 	}
 	if average, err := load.Avg(); err == nil {
 		g.Load = float32(average.Load1)
@@ -39,26 +37,62 @@ func (m *Meter) Read() *pb.Gauges {
 	return g
 }
 
+// busySince takes a new reading, and returns the share of the time since the previous one in which the CPUs were busy.
+func (m *Meter) busySince(cpus []cpu.TimesStat) float32 {
+	var now Meter
+	for _, t := range cpus {
+		busy := t.User + t.Nice + t.System + t.Irq + t.Softirq + t.Steal
+		now.busy += busy
+		now.total += busy + t.Idle + t.Iowait
+	}
+	previous := *m
+	*m = now
+	if now.total <= previous.total {
+		return 0
+	}
+	share := (now.busy - previous.busy) / (now.total - previous.total)
+	return float32(min(max(share, 0), 1))
+}
+
 // GPUQuery is the command whose output AddGPUs reads.
-var GPUQuery = []string{"nvidia-smi", "--query-gpu=index,uuid,utilization.gpu,memory.used,memory.total", "--format=csv,noheader,nounits"}
+var GPUQuery = []string{
+	"nvidia-smi", "--query-gpu=index,uuid,utilization.gpu,memory.used,memory.total", "--format=csv,noheader,nounits",
+}
+
+// These are the columns of its output.
+const (
+	gpuIndex = iota
+	gpuUUID
+	gpuPercentBusy
+	gpuUsedMiB
+	gpuTotalMiB
+	gpuColumns
+)
 
 // AddGPUs fills in the figures of the GPUs with the given ids, which are indices or the starts of UUIDs.
 func AddGPUs(g *pb.Gauges, output string, ids []string) {
 	var busy, count float64
 	for line := range strings.Lines(output) {
 		fields := strings.Split(strings.ReplaceAll(strings.TrimSpace(line), " ", ""), ",")
-		if len(fields) != 5 || !slices.ContainsFunc(ids, func(id string) bool {
-			return id == fields[0] || strings.HasPrefix(id, "GPU-") && strings.HasPrefix(fields[1], id)
-		}) {
+		if len(fields) != gpuColumns {
 			continue
 		}
-		// A figure that a card lacks reads [N/A].
-		number := func(i int) uint32 {
-			value, _ := strconv.ParseUint(fields[i], 10, 31)
+		namesThis := func(id string) bool {
+			startsUUID := strings.HasPrefix(id, "GPU-") && strings.HasPrefix(fields[gpuUUID], id)
+			return id == fields[gpuIndex] || startsUUID
+		}
+		if !slices.ContainsFunc(ids, namesThis) {
+			continue
+		}
+		// A figure that a card lacks reads [N/A], and counts as 0.
+		number := func(column int) uint32 {
+			value, _ := strconv.ParseUint(fields[column], 10, 31)
 			return uint32(value)
 		}
-		busy, count = busy+float64(min(number(2), 100))/100, count+1
-		g.GpuMemoryUsedMib, g.GpuMemoryMib = g.GpuMemoryUsedMib+number(3), g.GpuMemoryMib+number(4)
+		count++
+		busy += float64(min(number(gpuPercentBusy), 100)) / 100
+		g.GpuMemoryUsedMib += number(gpuUsedMiB)
+		g.GpuMemoryMib += number(gpuTotalMiB)
 	}
 	g.GpuBusy = float32(busy / max(count, 1))
 }

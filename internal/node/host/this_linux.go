@@ -9,17 +9,22 @@ import (
 
 // This returns the machine as this process sees it.
 func This() Machine {
-	machine := Machine{Root: "/", LookupEnv: os.LookupEnv}
+	return Machine{Root: "/", CPUs: allowedCPUs(), LookupEnv: os.LookupEnv}
+}
+
+func allowedCPUs() (cpus []int) {
 	var mask unix.CPUSet
-	// The call fails on a machine with more CPUs than the mask holds.
-	count, known := runtime.NumCPU(), unix.SchedGetaffinity(0, &mask) == nil
-	if known {
-		count = mask.Count()
+	if err := unix.SchedGetaffinity(0, &mask); err != nil {
+		// The machine has more CPUs than the mask holds.
+		for cpu := range runtime.NumCPU() {
+			cpus = append(cpus, cpu)
+		}
+		return cpus
 	}
-	for cpu := 0; len(machine.CPUs) < count; cpu++ {
-		if !known || mask.IsSet(cpu) {
-			machine.CPUs = append(machine.CPUs, cpu)
+	for cpu := 0; len(cpus) < mask.Count(); cpu++ {
+		if mask.IsSet(cpu) {
+			cpus = append(cpus, cpu)
 		}
 	}
-	return machine
+	return cpus
 }

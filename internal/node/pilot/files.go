@@ -27,35 +27,55 @@ const (
 // Ticket describes a pool's pilot to its agents.
 func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace.Ticket {
 	resources, limit := system.NodeSettings(pool)
-	contained, ok := system.(batch.Contained)
+	contained, mayBeContained := system.(batch.Contained)
 	return workspace.Ticket{
-		Workspace: dir, System: pool.System, Setup: string(pool.Setup), InImage: ok && contained.InImage(pool),
-		NodeSettings: workspace.NodeSettings{Resources: resource.From(resources), Attributes: pool.Attributes, Time: limit, Check: string(pool.Check)},
+		Workspace: dir,
+		System:    pool.System,
+		Setup:     string(pool.Setup),
+		InImage:   mayBeContained && contained.InImage(pool),
+		NodeSettings: workspace.NodeSettings{
+			Resources:  resource.From(resources),
+			Attributes: pool.Attributes,
+			Time:       limit,
+			Check:      string(pool.Check),
+		},
 	}
 }
 
 // Prepare writes a pilot's ticket, and returns its files. If copyBinary is set it starts from a copy in the
 // workspace, which other nodes can see and which an upgrade does not replace.
 func Prepare(id uint32, copyBinary bool, owner *wire.Credentials, ticket workspace.Ticket) (batch.Files, error) {
+	dir := ticket.Workspace
 	// A repair of the journal gives numbers out again.
-	_ = os.Remove(ticket.Workspace.PilotLog(id))
-	binary, err := os.Executable()
-	if copyBinary {
-		binary, err = OwnBinary(ticket.Workspace)
-	}
-	if ticket.Pilot = id; err == nil {
-		ticket.Credentials, err = owner.IssuePilot(id)
-	}
-	if err == nil {
-		ticket.Server, err = ticket.Workspace.Server()
-	}
-	if err == nil {
-		err = ticket.Write(ticket.Workspace.Ticket(id))
-	}
+	_ = os.Remove(dir.PilotLog(id))
+	binary, err := chooseBinary(dir, copyBinary)
 	if err != nil {
 		return batch.Files{}, fmt.Errorf("cannot prepare the pilot: %w", err)
 	}
-	return Files(ticket.Workspace, id, binary), nil
+	if err := writeTicket(id, owner, ticket); err != nil {
+		return batch.Files{}, fmt.Errorf("cannot prepare the pilot: %w", err)
+	}
+	return Files(dir, id, binary), nil
+}
+
+func chooseBinary(dir workspace.Dir, copyBinary bool) (string, error) {
+	if copyBinary {
+		return OwnBinary(dir)
+	}
+	return os.Executable()
+}
+
+func writeTicket(id uint32, owner *wire.Credentials, ticket workspace.Ticket) (err error) {
+	ticket.Pilot = id
+	ticket.Credentials, err = owner.IssuePilot(id)
+	if err != nil {
+		return err
+	}
+	ticket.Server, err = ticket.Workspace.Server()
+	if err != nil {
+		return err
+	}
+	return ticket.Write(ticket.Workspace.Ticket(id))
 }
 
 // Files names a pilot's files.
@@ -65,20 +85,9 @@ func Files(dir workspace.Dir, id uint32, binary string) batch.Files {
 
 // OwnBinary returns the copy of this program in the workspace, and makes it if need be.
 func OwnBinary(dir workspace.Dir) (string, error) {
-	path, err := os.Executable()
+	running, err := openRunningProgram()
 	if err != nil {
 		return "", err
-	}
-	return keepBinary(dir, path)
-}
-
-func keepBinary(dir workspace.Dir, path string) (string, error) {
-	// This opens the running program even after its file has been replaced, or removed by `go run`.
-	running, err := os.Open("/proc/self/exe")
-	if err != nil {
-		if running, err = os.Open(path); err != nil {
-			return "", err
-		}
 	}
 	defer func() { _ = running.Close() }()
 	info, err := running.Stat()
@@ -90,6 +99,18 @@ func keepBinary(dir workspace.Dir, path string) (string, error) {
 		return kept, nil
 	}
 	return kept, disk.Replace(kept, running, 0o700)
+}
+
+func openRunningProgram() (*os.File, error) {
+	// This works even after the program's file has been replaced, or removed by `go run`. Only Linux has it.
+	if running, err := os.Open("/proc/self/exe"); err == nil {
+		return running, nil
+	}
+	path, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(path)
 }
 
 // RemoveBinaries removes the copies, once no pilot is left.
@@ -106,15 +127,17 @@ func RemoveBinaries(dir workspace.Dir) {
 func RemoveFiles(dir workspace.Dir, id uint32, failed bool) {
 	var ended []uint32
 	entries, _ := os.ReadDir(dir.Pilots())
-	entries = slices.DeleteFunc(entries, func(entry os.DirEntry) bool {
-		path := filepath.Join(dir.Pilots(), entry.Name())
-		return strings.HasPrefix(entry.Name(), fmt.Sprint(id, ".")) && (!failed || path != dir.PilotLog(id)) && os.Remove(path) == nil
-	})
 	for _, entry := range entries {
-		if number, err := strconv.ParseUint(strings.TrimSuffix(entry.Name(), ".log"), 10, 32); err == nil {
-			if _, err := os.Stat(dir.Ticket(uint32(number))); err != nil {
-				ended = append(ended, uint32(number))
+		path := filepath.Join(dir.Pilots(), entry.Name())
+		isOwn := strings.HasPrefix(entry.Name(), fmt.Sprint(id, "."))
+		explainsFailure := failed && path == dir.PilotLog(id)
+		if isOwn && !explainsFailure {
+			if err := os.Remove(path); err == nil {
+				continue
 			}
+		}
+		if pilot, found := endedPilotOf(dir, entry.Name()); found {
+			ended = append(ended, pilot)
 		}
 	}
 	slices.Sort(ended)
@@ -123,16 +146,31 @@ func RemoveFiles(dir workspace.Dir, id uint32, failed bool) {
 	}
 }
 
-// Messages returns the last lines of a pilot's log, and whether the pilot has exited.
+// endedPilotOf returns the pilot whose log has the name, if its ticket has been removed.
+func endedPilotOf(dir workspace.Dir, name string) (id uint32, found bool) {
+	number, err := strconv.ParseUint(strings.TrimSuffix(name, ".log"), 10, 32)
+	if err != nil {
+		return 0, false
+	}
+	_, err = os.Stat(dir.Ticket(uint32(number)))
+	return uint32(number), err != nil
+}
+
+// Messages returns the last lines of a pilot's log, each once, and whether the pilot has exited.
 func Messages(dir workspace.Dir, id uint32) (messages string, exited bool) {
-	tail, _ := disk.Tail(dir.PilotLog(id), 8<<10)
+	const (
+		readBytes  = 8 << 10
+		readLines  = 50
+		shownLines = 12
+	)
+	tail, _ := disk.Tail(dir.PilotLog(id), readBytes)
 	var lines []string
-	for _, line := range text.LastLines(text.Valid(string(tail)), 50) {
+	for _, line := range text.LastLines(text.Valid(string(tail)), readLines) {
 		if line == batch.EndMark {
 			exited = true
 		} else if !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}
-	return strings.Join(lines[max(0, len(lines)-12):], "\n"), exited
+	return strings.Join(lines[max(0, len(lines)-shownLines):], "\n"), exited
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -45,46 +46,52 @@ func run(ticketPath string, tied bool) error {
 	if allocation == nil {
 		return errors.New("the pilot is not inside an allocation")
 	}
+	return runInAllocation(allocation, ticketPath, tied)
+}
+
+func runInAllocation(allocation batch.Allocation, ticketPath string, tied bool) error {
 	// The batch system signals the agents that it watches; staying alive lets this process write the end mark.
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	signalled, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	defer stop()
-	launchers, err := spread(ctx, allocation, ticketPath)
+	launchers, err := agentLaunchers(signalled, allocation, ticketPath)
 	if err != nil {
 		return err
 	}
-	uncut, cut := context.WithCancel(context.Background())
-	defer cut()
+	abandoned, abandon := context.WithCancel(context.Background())
+	defer abandon()
 	if tied {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin)
-			cut()
+			abandon()
 		}()
 	}
 	if marked, ok := allocation.(batch.Marked); ok {
-		go awaitRemoval(marked.Mark(), cut)
+		go afterRemoval(marked.Mark(), abandon)
 	}
-	_, noStdio := allocation.(batch.WithoutStdio)
+	_, withoutStdio := allocation.(batch.WithoutStdio)
 	failures := make([]error, len(launchers))
 	var running sync.WaitGroup
 	for i, launcher := range launchers {
-		running.Go(func() { failures[i] = launch(ctx, uncut, launcher, noStdio && !launcher.Direct) })
+		onlySignals := withoutStdio && !launcher.Direct
+		running.Go(func() { failures[i] = launch(signalled, abandoned, launcher, onlySignals) })
 	}
 	running.Wait()
 	return errors.Join(failures...)
 }
 
-// spread gives each agent its standard input from this process where it can, so that none outlives it.
-func spread(ctx context.Context, allocation batch.Allocation, ticketPath string) ([]batch.Launcher, error) {
+// agentLaunchers gives each agent its standard input from this process where it can, so that none outlives it.
+func agentLaunchers(ctx context.Context, allocation batch.Allocation, ticketPath string) ([]batch.Launcher, error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	words := []string{binary, "agent", "--ticket", ticketPath}
-	if _, noStdio := allocation.(batch.WithoutStdio); !noStdio {
+	if _, withoutStdio := allocation.(batch.WithoutStdio); !withoutStdio {
 		return allocation.Spread(ctx, append(words, "--tied"))
 	}
 	log := batch.Files{Log: ticketPath}.Beside(".log")
-	launchers, err := allocation.Spread(ctx, append([]string{"/bin/sh", "-c", `exec "$@" >>"$0" 2>&1`, log}, words...))
+	appendingToLog := []string{"/bin/sh", "-c", `exec "$@" >>"$0" 2>&1`, log}
+	launchers, err := allocation.Spread(ctx, slices.Concat(appendingToLog, words))
 	for i := range launchers {
 		if launchers[i].Direct {
 			launchers[i].Words = append(launchers[i].Words, "--tied")
@@ -93,41 +100,55 @@ func spread(ctx context.Context, allocation batch.Allocation, ticketPath string)
 	return launchers, err
 }
 
-func awaitRemoval(path string, then func()) {
-	_, err := os.Stat(path)
-	if err != nil {
+// afterRemoval calls then once the file is gone, unless it cannot be seen to begin with.
+func afterRemoval(path string, then func()) {
+	if _, err := os.Stat(path); err != nil {
 		return
 	}
-	for ; !errors.Is(err, fs.ErrNotExist); _, err = os.Stat(path) {
+	for {
 		time.Sleep(time.Second)
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			then()
+			return
+		}
 	}
-	then()
 }
 
-// launch ends its agent gently once signalled has ended, and in haste once uncut has. A noStdio launcher passes on only signals.
-func launch(signalled, uncut context.Context, launcher batch.Launcher, noStdio bool) error {
+// launch runs one launcher to its end. It ends the agent gently when the pilot is signalled, and in haste when the
+// pilot is abandoned. onlySignals is set for a launcher that does not pass its standard input on.
+func launch(signalled, abandoned context.Context, launcher batch.Launcher, onlySignals bool) error {
+	name := strings.TrimSpace(launcher.Words[0] + " " + launcher.Host)
 	command := exec.Command(launcher.Words[0], launcher.Words[1:]...)
-	command.Env, command.Stdout, command.Stderr = launcher.Env, os.Stdout, os.Stderr
-	lifeline, err := command.StdinPipe()
-	if err == nil {
-		err = command.Start()
+	command.Env = launcher.Env
+	command.Stdout = os.Stdout
+	command.Stderr = os.Stderr
+	stdin, err := command.StdinPipe()
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	if err == nil {
-		terminate, letGo := func() { _ = command.Process.Signal(syscall.SIGTERM) }, func() { _ = lifeline.Close() }
-		switch {
-		case noStdio:
-			letGo = terminate
-		case launcher.Direct:
+	if err := command.Start(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+
+	terminate := func() { _ = command.Process.Signal(syscall.SIGTERM) }
+	closeStdin := func() { _ = stdin.Close() }
+	if onlySignals {
+		context.AfterFunc(abandoned, terminate)
+	} else {
+		context.AfterFunc(abandoned, closeStdin)
+		if launcher.Direct {
 			context.AfterFunc(signalled, terminate)
-		case launcher.Unwatched:
-			context.AfterFunc(signalled, letGo)
+		} else if launcher.Unwatched {
+			context.AfterFunc(signalled, closeStdin)
 		}
-		context.AfterFunc(uncut, letGo)
-		err = command.Wait()
 	}
+
+	err = command.Wait()
+	exit, failed := errors.AsType[*exec.ExitError](err)
 	// An agent that exits with a failure has said why.
-	if exit, ok := errors.AsType[*exec.ExitError](err); err == nil || ok && exit.Exited() && launcher.Direct {
+	hasSaidWhy := failed && exit.Exited() && launcher.Direct
+	if err == nil || hasSaidWhy {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", strings.TrimSpace(launcher.Words[0]+" "+launcher.Host), err)
+	return fmt.Errorf("%s: %w", name, err)
 }
