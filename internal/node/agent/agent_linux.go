@@ -2,14 +2,13 @@ package agent
 
 import (
 	"errors"
-	"log"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/node/host"
 	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/node/runqueue"
@@ -20,61 +19,74 @@ import (
 const (
 	// serverTimeout is how long an agent with nothing to do waits for a server.
 	serverTimeout = 30 * time.Minute
-	// When the agent leaves, tasks get their own grace time up to longestGrace; after a crash, up to hastyGrace.
-	longestGrace = 30 * time.Second
-	hastyGrace   = time.Second
-	// farewellTime is how long a leaving agent waits for the server to take its last reports.
-	farewellTime = 10 * time.Second
+	// When the agent leaves, tasks get their own grace time up to maxGrace; after a crash, up to shortGrace.
+	maxGrace   = 30 * time.Second
+	shortGrace = time.Second
+	// leaveTimeout is how long a leaving agent waits for the server to take its last reports and files.
+	leaveTimeout = 10 * time.Second
 )
 
 // agent belongs to the loop's thread. Other goroutines use only the inbox, the outbox and what never changes.
 type agent struct {
+	// These never change once the loop runs.
 	config *Config
-	log    *log.Logger
+	log    *slog.Logger
 	site   taskenv.Site
+	share  host.Share
 	offer  *pb.Offer
-	// ends is when the node's time is up. Unless endsByItself is set, a batch system sees to that.
-	began, ends time.Time
-	// fault is how its --check has failed.
-	fault        string
-	endsByItself bool
-	inbox        inbox
-	outbox       *outbox
-
-	supervisor      *proc.Supervisor
-	node            uint32
-	name            string
-	jobs            map[uint32]*jobContext
-	queue           *runqueue.Queue[assignmentData, *part]
-	parts           []*part
-	share           host.Share
-	scratch         scratch
-	inputs          stage.Cache
-	transfers       chan struct{}
-	removals        sync.WaitGroup
-	route           route
-	running         map[*attempt]bool
-	lastEnvironment *taskenv.Base
-	umask           int
-	suspects        []*attempt
-	// inAllocation is set under a batch system. After alertUntil it has shown no sign of ending the job.
+	umask  int
+	// checkFailure is how its --check has failed, or "".
+	checkFailure string
+	// inAllocation is set under a batch system.
 	inAllocation bool
-	alertUntil   time.Time
-	// trustTime is how long after it has heard from a node the server does not give it up. awaitsServer is set while a task waits for that.
-	trustTime    time.Duration
-	awaitsServer bool
-	news         news
-	gauges       gauges
-	// evictionAt is when the server will stop a node that has been turned off. No attempt is due a warning before nextWarning.
-	evictionAt, nextWarning time.Time
+	// endsAt is when the node's time is up, or zero. Unless endsByItself is set, a batch system sees to that.
+	endsAt       time.Time
+	endsByItself bool
 
-	// aloneSince is when the agent last had a server or work, and zero while it has a server.
-	aloneSince time.Time
-	leaving    string
-	// leftAt is when the last report was made.
-	leftAt time.Time
-	// rejoined is set while the tasks of a node that was given up are being ended.
-	rejoined chan<- struct{}
+	inbox   inbox
+	outbox  *outbox
+	pending pendingReport
+
+	// These come from the server's welcome.
+	node     uint32
+	name     string
+	joinedAt time.Time
+	route    route
+	// safeSilence is how long after the server has heard from a node it is sure not to give the node up.
+	safeSilence time.Duration
+	// noServerSince is when the agent last had a server or work, and zero while it has a server.
+	noServerSince time.Time
+	// awaitsServer is set while a task may not start until the server has answered; see mayStart.
+	awaitsServer bool
+
+	supervisor *proc.Supervisor
+	jobs       map[uint32]*jobContext
+	// lastEnvironment is that of the newest job context, which the next may share.
+	lastEnvironment *taskenv.Base
+	queue           *runqueue.Queue[assignmentData, *part]
+	// parts has each part of a gang from its arrival until it has left.
+	parts   []*part
+	running map[*attempt]bool
+	// heldBack attempts have ended, and their results are not yet sure. None becomes sure before holdBackUntil.
+	heldBack      []*attempt
+	holdBackUntil time.Time
+	// evictionAt is when the server will stop a node that has been turned off.
+	evictionAt time.Time
+	// No attempt is due a warning before nextWarning.
+	nextWarning time.Time
+
+	scratch    scratch
+	inputCache stage.Cache
+	// transferSlots has an element for each connection that is staging files.
+	transferSlots   chan struct{}
+	sandboxRemovals sync.WaitGroup
+	gauges          gauges
+
+	// leaving is why the agent is stopping, or "". leftAt is when it made its last report.
+	leaving string
+	leftAt  time.Time
+	// readyToRejoin is set while the tasks of a node that the server has given up are being ended, and then closed.
+	readyToRejoin chan<- struct{}
 }
 
 // inbox carries work from other goroutines to the loop.
@@ -101,10 +113,12 @@ func (i *inbox) run() {
 	}
 }
 
+// loop returns when the agent has left.
 func (a *agent) loop() error {
 	for {
 		a.inbox.run()
-		nextSuspect := a.clearSuspects(time.Now())
+		nextResult := a.deliverHeldBack(time.Now())
+		// A full outbox holds tasks back: none starts, and no output is read.
 		flowing := !a.outbox.full()
 		if flowing {
 			a.startWhatFits()
@@ -112,16 +126,16 @@ func (a *agent) loop() error {
 		now := time.Now()
 		a.giveWarnings(now)
 		a.readGauges(now)
-		if a.endsByItself && !now.Before(a.ends) {
-			a.leave("its time is up", longestGrace)
+		if a.endsByItself && !now.Before(a.endsAt) {
+			a.leave("its time is up", maxGrace)
 		}
-		if err := a.report(now); err != nil {
+		if err := a.reportIfDue(now); err != nil {
 			return err
 		}
-		if done, err := a.finished(now); done {
+		if done, err := a.finishIfIdle(now); done {
 			return err
 		}
-		deadline := earliest(earliest(a.nextDeadline(now), a.nextWarning), earliest(a.gauges.due, nextSuspect))
+		deadline := earliest(a.nextDeadline(now), a.nextWarning, a.gauges.due, nextResult)
 		if err := a.supervisor.Poll(deadline, flowing); err != nil {
 			return err
 		}
@@ -130,108 +144,82 @@ func (a *agent) loop() error {
 
 func (a *agent) nextDeadline(now time.Time) time.Time {
 	switch {
-	case !a.news.due.IsZero():
-		return a.news.due
+	case !a.pending.due.IsZero():
+		return a.pending.due
 	case a.leaving != "":
 		return now.Add(50 * time.Millisecond)
-	case a.endsByItself && a.ends.Sub(now) < time.Minute:
-		return a.ends
+	case a.endsByItself && a.endsAt.Sub(now) < time.Minute:
+		return a.endsAt
 	}
 	return now.Add(time.Minute)
 }
 
-func (a *agent) idle() bool {
-	return len(a.running)+len(a.suspects)+len(a.parts) == 0 && !a.queue.HasTasks()
+// earliest passes over zero times, which stand for none.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if t.IsZero() {
+			continue
+		}
+		if first.IsZero() || t.Before(first) {
+			first = t
+		}
+	}
+	return first
 }
 
-func (a *agent) finished(now time.Time) (bool, error) {
-	alone := !a.aloneSince.IsZero()
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func (a *agent) hasAttempts() bool { return len(a.running) > 0 || len(a.heldBack) > 0 }
+
+func (a *agent) holdsNothing() bool {
+	return !a.hasAttempts() && !a.queue.HasTasks() && len(a.parts) == 0
+}
+
+// isBusy leaves out the parts that have no process, as they can do nothing without the server.
+func (a *agent) isBusy() bool { return a.hasAttempts() || a.queue.HasTasks() && !a.awaitsServer }
+
+// finishIfIdle does what has to wait for the agent's work to end: leaving, joining anew, or giving up on the server.
+func (a *agent) finishIfIdle(now time.Time) (done bool, _ error) {
+	connected := a.noServerSince.IsZero()
 	switch {
-	// A part with no process can do nothing without the server.
-	case len(a.running)+len(a.suspects) > 0 || a.queue.HasTasks() && !a.awaitsServer:
-		if alone {
-			a.aloneSince = now
+	case a.isBusy():
+		if !connected {
+			a.noServerSince = now
 		}
 	case a.leaving != "":
-		return a.outbox.empty() || alone || now.Sub(a.leftAt) > farewellTime, nil
-	case a.rejoined != nil:
-		a.news = news{}
+		waitsForServer := connected && now.Sub(a.leftAt) <= leaveTimeout
+		return a.outbox.empty() || !waitsForServer, nil
+	case a.readyToRejoin != nil:
+		a.pending = pendingReport{}
 		a.outbox.reset()
-		close(a.rejoined)
-		a.rejoined = nil
-	case alone && now.Sub(a.aloneSince) > serverTimeout:
+		close(a.readyToRejoin)
+		a.readyToRejoin = nil
+	case !connected && now.Sub(a.noServerSince) > serverTimeout:
 		return true, errors.New("no server has answered for " + units.FormatTime(serverTimeout))
 	}
 	return false, nil
 }
 
-func (a *agent) obey(order *pb.Order) {
-	switch kind := order.Kind.(type) {
-	case *pb.Order_Context:
-		a.jobs[kind.Context.Job] = a.newJobContext(kind.Context)
-	case *pb.Order_Forget:
-		delete(a.jobs, kind.Forget)
-	case *pb.Order_Assign:
-		a.enqueue(kind.Assign)
-	case *pb.Order_Recall:
-		a.queue.Recall(ranges.TasksFrom(kind.Recall).Contains)
-	case *pb.Order_Cancel:
-		cancelled := ranges.TasksFrom(kind.Cancel)
-		a.queue.Recall(cancelled.Contains)
-		for at := range a.running {
-			if at.part == nil && cancelled.Contains(at.job.id, at.task.Slot) {
-				at.end(pb.Outcome_OUTCOME_CANCELLED, at.grace())
-			}
-		}
-		for _, p := range slices.Clone(a.parts) {
-			if cancelled.Contains(p.job.id, p.task.Slot) {
-				p.dismiss(time.Duration(p.template.Grace))
-			}
-		}
-	case *pb.Order_Evict:
-		for slot := range ranges.From(kind.Evict).All() {
-			if p := a.findPart(kind.Evict.Job, slot); p != nil {
-				p.evictMembers(longestGrace)
-			}
-		}
-	case *pb.Order_Part:
-		a.addPart(kind.Part)
-	case *pb.Order_Launch:
-		if p := a.findPart(kind.Launch.Job, kind.Launch.Slot); p != nil {
-			p.takeLaunch(kind.Launch)
-		}
-	case *pb.Order_Relay:
-		if p := a.findPart(kind.Relay.Job, kind.Relay.Slot); p != nil {
-			p.mpi.take(kind.Relay)
-		}
-	case *pb.Order_EvictionIn:
-		a.evictionAt, a.nextWarning = time.Now().Add(time.Duration(kind.EvictionIn)), time.Now()
-	case *pb.Order_Stop:
-		a.leave(kind.Stop, longestGrace)
-	}
-}
-
-func (a *agent) welcomed(welcome *pb.Welcome, by route) {
-	a.name, a.route, a.aloneSince = welcome.Name, by, time.Time{}
-	// A lease is at least six heartbeats.
-	a.trustTime = 3 * time.Duration(welcome.Heartbeat)
-	// The server counts a node's life from its joining, and both must find the same time to retire it.
-	if a.node != welcome.Node {
-		a.node, a.began = welcome.Node, time.Now()
-	}
-	clear(a.jobs)
-	a.news.inventoryFor = welcome.Session
-	a.news.hurry()
-}
-
 // leave evicts all tasks. A later call can only shorten the grace.
 func (a *agent) leave(reason string, grace time.Duration) {
 	if a.leaving == "" {
-		a.log.Printf("leaving: %s", reason)
+		a.log.Info("leaving", "reason", reason)
 		a.leaving = reason
-		a.news.hurry()
+		a.pending.sendNow()
 	}
 	a.evictAll(grace)
+}
+
+// startOver ends tasks that by now may be running elsewhere, and closes done when the agent holds nothing.
+func (a *agent) startOver(reason string, done chan<- struct{}) {
+	a.log.Warn("ending all tasks and joining anew", "reason", reason)
+	a.readyToRejoin = done
+	a.evictAll(shortGrace)
 }
 
 func (a *agent) evictAll(grace time.Duration) {
@@ -244,11 +232,4 @@ func (a *agent) evictAll(grace time.Duration) {
 			at.evict(pb.Outcome_OUTCOME_EVICTED, grace)
 		}
 	}
-}
-
-// startOver ends tasks that by now may be running elsewhere, and closes done when the agent holds nothing.
-func (a *agent) startOver(reason string, done chan<- struct{}) {
-	a.log.Printf("ending all tasks and joining anew: %s", reason)
-	a.rejoined = done
-	a.evictAll(hastyGrace)
 }

@@ -2,93 +2,93 @@ package agent
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"net"
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/node/runqueue"
 )
 
+// excerptBytes is how much of the end of a file is shown to explain a failure.
 const excerptBytes = 2 << 10
 
 // An attempt is one run of a task on this node, or one process of a gang.
 type attempt struct {
-	task runqueue.Task
 	membership
 	redirects
 	agent    *agent
 	job      *jobContext
+	task     runqueue.Task
 	template *pb.Template
 	recipe   *spec.Recipe
 	booking  runqueue.Booking
-	removal  *removal
-	sandbox  *sandbox
-	process  *proc.Process
-	started  time.Time
+	// ownEnv has muster's variables beyond those that every task gets.
+	ownEnv []string
+	// removal is set if it runs in a container that would outlive its process.
+	removal *containerRemoval
+	sandbox *sandbox
 	// channel is an interpreter's connection to its script.
 	channel *net.UnixConn
+
+	started time.Time
+	// process is nil while its files are staged, and once it has ended.
+	process *proc.Process
 	// endedAs is the outcome, if the agent has told the attempt to end.
 	endedAs pb.Outcome
-	warned  bool
+	// warned is set once the agent has signalled it that its node is about to end.
+	warned bool
 	// stop is what follows the warning of an eviction.
 	stop pendingStop
-	// outsideWarning is when the batch system has signalled it.
-	outsideWarning time.Time
-	// clearAt is when a suspect's result is due.
-	clearAt time.Time
-	result  *pb.Result
-	// reported is set once the result is among the news.
-	reported bool
+	// warnedFromOutsideAt is when the batch system has signalled it.
+	warnedFromOutsideAt time.Time
+
+	// result is nil until it has ended. If the result is held back, it is due at heldBackUntil.
+	result        *pb.Result
+	heldBackUntil time.Time
 }
 
-type launcher func() (*proc.Process, error)
+// A launchFunc starts an attempt's process.
+type launchFunc func() (*proc.Process, error)
 
-func (a *agent) start(at *attempt, launch launcher) {
-	var err error
-	at.started, a.running[at] = time.Now(), true
-	if at.process, err = launch(); err != nil {
+// begin makes the attempt count as running.
+func (at *attempt) begin() {
+	at.started = time.Now()
+	at.agent.running[at] = true
+}
+
+func (at *attempt) start(launch launchFunc) {
+	at.begin()
+	at.startProcess(launch)
+	// The part reports for its members.
+	if at.process != nil && at.part == nil {
+		at.agent.pending.addStarted(at)
+	}
+}
+
+func (at *attempt) startProcess(launch launchFunc) {
+	process, err := launch()
+	if err != nil {
 		at.failToStart(err)
 		return
 	}
-	a.nextWarning = earliest(a.nextWarning, at.warnAt())
-	a.track(at)
+	at.process = process
+	at.agent.warnBy(at.warnAt())
 }
 
 func (at *attempt) failToStart(err error) {
 	_ = at.closeFiles() // Nothing has been written.
-	at.letGo()
-	at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, int(startCode(err)), time.Now())
+	at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, startCode(err), time.Now())
 	at.result.Detail = text.Valid(err.Error())
-	at.agent.publish(at)
+	at.finish()
 }
 
-func (a *agent) track(at *attempt) {
-	if at.part == nil {
-		a.news.started = append(a.news.started, at)
-		a.news.note()
-	}
-}
-
-// startCode is the exit code that a shell gives for a program that it cannot start.
-func startCode(err error) int32 {
-	if _, missing := errors.AsType[missingProgram](err); missing {
-		return 127
-	}
-	return 126
-}
-
-// letGo leaves a member's room to its part.
-func (at *attempt) letGo() {
+// release ends the attempt's count as running, and frees its room. A member's room stays with its part.
+func (at *attempt) release() {
 	if at.agent.running[at] && at.part == nil {
 		at.agent.queue.Release(at.booking)
 	}
@@ -97,36 +97,38 @@ func (at *attempt) letGo() {
 
 func (at *attempt) grace() time.Duration { return time.Duration(at.template.Grace) }
 
+// wasEnded reports whether the agent has told the attempt to end.
+func (at *attempt) wasEnded() bool { return at.endedAs != 0 }
+
+// end stops the attempt. The first call decides its outcome.
 func (at *attempt) end(as pb.Outcome, grace time.Duration) {
-	if at.endedAs == 0 {
+	if !at.wasEnded() {
 		at.endedAs = as
 	}
 	if at.process != nil {
-		at.mute()
+		at.stopReadingChannel()
 		at.agent.supervisor.End(at.process, grace)
 	}
 	at.sandbox.interrupt()
 }
 
-func (at *attempt) newResult(outcome pb.Outcome, code int, ended time.Time) *pb.Result {
-	return &pb.Result{
-		Job: at.job.id, Slot: at.task.Slot, Outcome: outcome, ExitCode: int32(code),
-		Started: at.started.UnixNano(), Duration: int64(ended.Sub(at.started)),
-	}
-}
-
 // Output implements proc.Observer.
 func (at *attempt) Output(stream int, data []byte) {
-	// What mpiexec says of being stopped would bury the cause.
-	if !at.scaffold || !at.part.dismissed {
-		at.agent.news.addOutput(at, at.streamOf(stream), data)
+	if at.mpiHelper && at.part.dismissed {
+		// What mpiexec says of being stopped would hide the cause.
+		return
 	}
+	at.agent.pending.addOutput(at, at.streamOf(stream), data)
 }
 
 // Lingering implements proc.Observer.
 func (at *attempt) Lingering(names []string) {
-	at.agent.news.addOutput(at, pb.Stream_STREAM_STDERR, fmt.Appendf(nil,
-		"muster: the command has exited, and the task waits for what it has left at work: %s\n", listNames(names)))
+	at.tellUser("the command has exited, and the task waits for what it has left at work: " + listNames(names))
+}
+
+// tellUser adds a line from muster to the attempt's standard error.
+func (at *attempt) tellUser(message string) {
+	at.agent.pending.addOutput(at, pb.Stream_STREAM_STDERR, []byte("muster: "+message+"\n"))
 }
 
 func listNames(names []string) string {
@@ -135,89 +137,63 @@ func listNames(names []string) string {
 
 // Ended implements proc.Observer.
 func (at *attempt) Ended(exit proc.Exit) {
-	if at.process = nil; at.removal != nil {
-		at.removeContainer(exit, func() { at.conclude(exit) })
+	at.process = nil
+	if at.removal != nil {
+		at.removeContainer(exit)
 	} else {
 		at.conclude(exit)
 	}
 }
 
+// conclude makes the result of an attempt whose processes are gone, and delivers it or holds it back.
 func (at *attempt) conclude(exit proc.Exit) {
-	at.result = at.judge(exit, at.closeFiles())
+	writeErr := at.closeFiles()
+	at.result = at.verdict(exit, writeErr)
 	endedByItself := exit.Cause == proc.ByItself && !at.warned
-	suspicion := at.suspicion(exit)
-	if endedByItself && (suspicion > 0 || at.wasWarnedFromOutside()) {
-		at.agent.suspect(at, exit.Time.Add(suspicion))
+	delay := at.holdBackTime(exit)
+	mayHaveBeenStopped := delay > 0 || at.wasWarnedFromOutside()
+	if endedByItself && mayHaveBeenStopped {
+		at.holdBack(exit.Time.Add(delay))
 	} else {
 		at.deliver()
 	}
 }
 
-// judge never gives a success to an attempt that was stopped, whatever its exit code.
-func (at *attempt) judge(exit proc.Exit, errWriting error) *pb.Result {
-	result := at.newResult(pb.Outcome_OUTCOME_EXITED, exit.Code, exit.Time)
-	result.CpuTime, result.PeakMemoryKib = int64(exit.CPUTime), exit.PeakKiB
-	switch {
-	case exit.Err != nil:
-		result.Outcome, result.ExitCode, result.Detail = pb.Outcome_OUTCOME_NOT_STARTED, startCode(exit.Err), exit.Err.Error()
-	case exit.Cause == proc.ByTimeLimit:
-		result.Outcome, result.Detail = pb.Outcome_OUTCOME_TIMED_OUT, units.FormatTime(time.Duration(at.template.TimeLimit))
-	case exit.Cause == proc.ByMemoryLimit:
-		result.Outcome, result.Detail = pb.Outcome_OUTCOME_OUT_OF_MEMORY, units.FormatSize(at.booking.Need.MemoryMiB)
-	case exit.Cause == proc.ByCaller && at.endedAs != 0:
-		result.Outcome = at.endedAs
-	case at.warned:
-		at.heedWarning(result)
-	case exit.Signal != 0:
-		result.Outcome, result.Detail = pb.Outcome_OUTCOME_SIGNALED, unix.SignalName(exit.Signal)
-	case exit.Code != 0:
-	case errWriting != nil:
-		result.Outcome, result.Detail = pb.Outcome_OUTCOME_NOT_WRITTEN, text.Valid(errWriting.Error())
-	case exit.EndedIdle != nil:
-		result.Detail = "it left idle processes, which were ended: " + listNames(exit.EndedIdle)
-		at.agent.news.addOutput(at, pb.Stream_STREAM_STDERR, fmt.Appendf(nil, "muster: task %d.%d: %s\n", at.job.id, at.task.Index, result.Detail))
-	}
-	return result
-}
-
-// deliver sees to the files of an attempt whose result is sure, and publishes that.
+// deliver sees to the files of an attempt whose result is sure, and then finishes it.
 func (at *attempt) deliver() {
 	result := at.result
-	if at.sandbox != nil && succeeded(result) && at.sandbox.hasOutputs() {
+	if succeeded(result) && at.sandbox.hasOutputs() {
 		at.stageOut()
 		return
 	}
 	if result.Outcome == pb.Outcome_OUTCOME_EVICTED && at.template.Warning != nil {
 		if lost := at.sandbox.lostProgress(); lost != "" {
-			result.Outcome, result.Detail = pb.Outcome_OUTCOME_NOT_STAGED, lost
+			result.Outcome = pb.Outcome_OUTCOME_NOT_STAGED
+			result.Detail = lost
 		}
 	}
-	at.letGo()
-	at.agent.publish(at)
+	at.finish()
 }
 
-func succeeded(result *pb.Result) bool {
-	return result.Outcome == pb.Outcome_OUTCOME_EXITED && result.ExitCode == 0
-}
-
-func (a *agent) publish(at *attempt) {
-	result := at.result
-	if result.Outcome == pb.Outcome_OUTCOME_EVICTED {
-		result.Detail = cmp.Or(a.leaving, warnedReason)
+// finish is the last step of every attempt. It frees what the attempt holds, and passes its result on.
+func (at *attempt) finish() {
+	a := at.agent
+	at.release()
+	if at.result.Outcome == pb.Outcome_OUTCOME_EVICTED {
+		at.result.Detail = cmp.Or(a.leaving, warnedReason)
 	}
-	if !succeeded(result) {
+	if !succeeded(at.result) {
 		if excerpt, _ := disk.Tail(at.stderrFile, excerptBytes); len(excerpt) > 0 {
-			a.news.addOutput(at, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
+			a.pending.addOutput(at, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
 		}
-		if at.job.wary {
+		if at.job.limitsFailures {
 			a.queue.Recall(func(job, _ uint32) bool { return job == at.job.id })
 		}
 	}
 	at.sandbox.remove()
-	if at.reported = true; at.part != nil {
-		at.part.ended(at)
-		return
+	if at.part != nil {
+		at.part.processEnded(at)
+	} else {
+		a.pending.addResult(at.result)
 	}
-	a.news.results = append(a.news.results, result)
-	a.news.note()
 }

@@ -1,49 +1,56 @@
 package agent
 
 import (
-	"cmp"
-	"errors"
 	"os"
 	"path/filepath"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/clustertask"
 )
 
 // The members of a cluster are muster itself, which finds the framework on the node and starts it.
 
-// writeLocation accepts a nil seat.
-func (p *part) writeLocation(seat *pb.ClusterLocation) error {
-	if seat == nil {
+func (at *attempt) isInCluster() bool { return at.part != nil && at.part.isCluster }
+
+// isClusterDaemon is true of a head or a worker.
+func (at *attempt) isClusterDaemon() bool {
+	if !at.isInCluster() {
+		return false
+	}
+	roster := at.part.roster
+	role := roster.Members[at.member-1].Role
+	return roster.Roles[role].Name != spec.DriverRole
+}
+
+// writeLocation tells a cluster's members where they are. The location is nil in any other gang.
+func (p *part) writeLocation(location *pb.ClusterLocation) error {
+	if location == nil {
 		return nil
 	}
-	seat.SparePort = p.ports.numbers[len(p.ports.numbers)-1]
-	data, err := proto.Marshal(seat)
-	return cmp.Or(err, os.WriteFile(filepath.Join(p.folder, clustertask.LocationFile), data, 0o600))
-}
-
-func (d *description) becomeMuster() {
-	// This holds even if an upgrade has replaced the file.
-	d.process.Path, d.process.Args = "/proc/self/exe", []string{"muster", clustertask.ProcessCommand}
-}
-
-// Tell is how a cluster's head gives a notice to the server.
-func Tell(folder string, notice *pb.ClusterNotice) error {
-	data, err := proto.Marshal(notice)
-	if answer := callPart(folder, callRequest{Notice: data}, nil, err); answer.ExitCode != 0 {
-		return errors.New(cmp.Or(answer.Problem, "the cluster is ending"))
+	location.SparePort = p.ports.numbers[len(p.ports.numbers)-1]
+	data, err := proto.Marshal(location)
+	if err != nil {
+		return err
 	}
-	return nil
+	return os.WriteFile(filepath.Join(p.folder, clustertask.LocationFile), data, 0o600)
 }
 
+func (p *launchPlan) runMusterItself() {
+	// This path holds even if an upgrade has replaced the file.
+	p.process.Path = "/proc/self/exe"
+	p.process.Args = []string{"muster", clustertask.ProcessCommand}
+}
+
+// passOnNotice takes a call from Tell.
 func (p *part) passOnNotice(c *call) {
 	notice := &pb.ClusterNotice{}
 	if err := proto.Unmarshal(c.Notice, notice); err != nil {
 		c.refuse(err.Error())
 		return
 	}
-	p.say(&pb.PartReport{Notice: notice})
+	p.report(&pb.PartReport{Notice: notice})
 	c.finish(callAnswer{})
 }

@@ -1,7 +1,3 @@
-// Package agent serves one node: it takes orders from the server, runs tasks, and reports what happens.
-//
-// An agent is two processes. The guardian is the parent, and only waits; each of the two ends all tasks when the
-// other dies.
 package agent
 
 import (

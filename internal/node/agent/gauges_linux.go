@@ -11,18 +11,19 @@ import (
 	"github.com/muster-hpc/muster/internal/node/proc"
 )
 
-// firstReading is late enough to cost a short run nothing, and to cover a span of time.
-const firstReading = time.Second
+const (
+	// firstReading is late enough to cost a short run nothing, and to cover a span of time.
+	firstReading = time.Second
+	// maxGPUOutput bounds what is kept of nvidia-smi's output.
+	maxGPUOutput = 1 << 20
+)
 
-// gauges reads the host now and then.
+// gauges reads how busy the host is, now and then.
 type gauges struct {
 	meter host.Meter
-	gpus  []string
-	due   time.Time
-	// query is what nvidia-smi has written so far, while asking is set. answer is what it last wrote.
-	query  strings.Builder
-	asking bool
-	answer string
+	// due is zero before the meter has been started.
+	due  time.Time
+	gpus gpuQuery
 }
 
 func (a *agent) readGauges(now time.Time) {
@@ -30,32 +31,54 @@ func (a *agent) readGauges(now time.Time) {
 	if now.Before(g.due) {
 		return
 	}
-	first, reading := g.due.IsZero(), g.meter.Read()
-	if g.due = now.Add(gauge.Interval); first {
+	reading := g.meter.Read()
+	if g.due.IsZero() {
+		// This reading only starts the meter.
 		g.due = now.Add(firstReading)
 	} else {
-		host.AddGPUs(reading, g.answer, g.gpus)
-		a.outbox.show(reading)
+		g.due = now.Add(gauge.Interval)
+		host.AddGPUs(reading, g.gpus.lastOutput, a.share.GPUs)
+		a.outbox.setReading(reading)
 	}
-	if len(g.gpus) == 0 || g.asking || a.leaving != "" {
+	if len(a.share.GPUs) > 0 && a.leaving == "" {
+		g.gpus.start(a.supervisor)
+	}
+}
+
+// A gpuQuery runs nvidia-smi in the background. Its output goes into the next reading.
+type gpuQuery struct {
+	running    bool
+	output     strings.Builder
+	lastOutput string
+}
+
+// start needs the supervisor, since that reaps all children and ends those that it does not know.
+func (q *gpuQuery) start(supervisor *proc.Supervisor) {
+	if q.running {
 		return
 	}
-	// The supervisor must start it, since it reaps all children and ends those that it does not know.
-	if path, err := exec.LookPath(host.GPUQuery[0]); err == nil {
-		_, err = a.supervisor.Start(&proc.Spec{Path: path, Dir: "/", Args: host.GPUQuery, Env: os.Environ(), TimeLimit: time.Minute}, g)
-		g.asking = err == nil
+	path, err := exec.LookPath(host.GPUQuery[0])
+	if err != nil {
+		return
+	}
+	process := &proc.Spec{Path: path, Dir: "/", Args: host.GPUQuery, Env: os.Environ(), TimeLimit: time.Minute}
+	_, err = supervisor.Start(process, q)
+	q.running = err == nil
+}
+
+// Output implements proc.Observer.
+func (q *gpuQuery) Output(stream int, data []byte) {
+	if stream == 0 && q.output.Len() < maxGPUOutput {
+		q.output.Write(data)
 	}
 }
 
-func (g *gauges) Output(stream int, data []byte) {
-	if stream == 0 && g.query.Len() < 1<<20 {
-		g.query.Write(data)
-	}
-}
+// Lingering implements proc.Observer.
+func (*gpuQuery) Lingering([]string) {}
 
-func (*gauges) Lingering([]string) {}
-
-func (g *gauges) Ended(proc.Exit) {
-	g.answer, g.asking = g.query.String(), false
-	g.query.Reset()
+// Ended implements proc.Observer.
+func (q *gpuQuery) Ended(proc.Exit) {
+	q.running = false
+	q.lastOutput = q.output.String()
+	q.output.Reset()
 }

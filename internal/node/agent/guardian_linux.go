@@ -40,8 +40,8 @@ eval "$muster_setup" 3<&- 4>&- 5>&-
 muster_status=$?
 [ $muster_status = 0 ] || { echo "muster: --setup ended with status $muster_status" >&2; exit $muster_status; }
 exec "$muster_binary" ` + ChildCommand
-	// abandonTime is how long the agent has to end by itself once its lifeline is cut.
-	abandonTime = 2*hastyGrace + time.Second
+	// exitTimeout is how long the agent has to end by itself once its lifeline is closed.
+	exitTimeout = 2*shortGrace + time.Second
 )
 
 // Guard runs the agent as its child, and cleans up after it.
@@ -54,38 +54,41 @@ func Guard(config Config) error {
 	}
 	signals := make(chan os.Signal, 1)
 	proc.NotifyEnd(signals)
-	note, err := memoryFile()
+	scratchNote, err := memoryFile()
 	if err != nil {
 		return err
 	}
-	defer clearScratch(note)
-	child, lifeline, err := startChild(config, note)
+	defer clearScratch(scratchNote)
+	child, lifeline, err := startChild(config, scratchNote)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = lifeline.Close() }()
-	var asked atomic.Bool
+
+	var askedToEnd atomic.Bool
 	go func() {
 		for range signals {
-			asked.Store(true)
+			askedToEnd.Store(true)
 			_ = child.Signal(unix.SIGTERM)
 		}
 	}()
 	if config.Tied {
 		go func() {
 			_, _ = io.Copy(io.Discard, os.Stdin)
-			asked.Store(true)
+			askedToEnd.Store(true)
 			_ = lifeline.Close()
-			time.Sleep(abandonTime)
+			time.Sleep(exitTimeout)
 			_ = child.Kill()
 		}()
 	}
 	status := waitFor(child.Pid)
 	proc.KillDescendants()
 	cgroup.RemoveLeftovers(child.Pid)
-	if status == 0 || asked.Load() && status.Signal() == unix.SIGTERM {
+	endedAsAsked := askedToEnd.Load() && status.Signal() == unix.SIGTERM
+	if status == 0 || endedAsAsked {
 		return nil
 	}
+
 	death := fmt.Sprintf("exit status %d", status.ExitStatus())
 	if status.Signaled() {
 		death = "killed by " + unix.SignalName(status.Signal())
@@ -95,7 +98,7 @@ func Guard(config Config) error {
 	return fmt.Errorf("the agent on %s failed (%s)", hostname, death)
 }
 
-func startChild(config Config, note *os.File) (child *os.Process, lifeline *os.File, err error) {
+func startChild(config Config, scratchNote *os.File) (child *os.Process, lifeline *os.File, err error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, nil, err
@@ -106,37 +109,45 @@ func startChild(config Config, note *os.File) (child *os.Process, lifeline *os.F
 	}
 	defer func() { _ = childEnd.Close() }()
 	command := exec.Command(binary, ChildCommand)
-	command.ExtraFiles = []*os.File{childEnd, note}
+	inherited := []*os.File{childEnd, scratchNote}
 	if config.Setup != "" {
-		before, err := memoryFile()
+		beforeSetup, err := memoryFile()
 		if err != nil {
 			return nil, nil, err
 		}
-		defer func() { _ = before.Close() }()
+		defer func() { _ = beforeSetup.Close() }()
 		setup, err := fileOf(config.Setup)
 		if err != nil {
 			return nil, nil, err
 		}
 		defer func() { _ = setup.Close() }()
-		// A login shell would replace an image's PATH.
-		options := "-lc"
-		if config.InImage {
-			options = "-c"
-		}
-		command = exec.Command(shell(), options, setupScript, "setup", binary)
-		command.ExtraFiles = []*os.File{childEnd, note, before, setup}
-		if home, _ := os.UserHomeDir(); isFolder(home) {
-			command.Dir = home
-		}
+		command = setupCommand(binary, config.InImage)
+		inherited = append(inherited, beforeSetup, setup)
 	}
+	command.ExtraFiles = inherited
+	command.Stdout = os.Stderr
+	command.Stderr = os.Stderr
 	// Some batch systems kill a job's process group with no warning. The agent must be left to end the tasks.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	if err := command.Start(); err != nil {
 		return nil, nil, fmt.Errorf("cannot start the agent: %w", err)
 	}
 	go func() { _ = gob.NewEncoder(lifeline).Encode(config) }()
 	return command.Process, lifeline, nil
+}
+
+// setupCommand runs setupScript in the user's home.
+func setupCommand(binary string, inImage bool) *exec.Cmd {
+	options := "-lc"
+	if inImage {
+		// A login shell would replace an image's PATH.
+		options = "-c"
+	}
+	command := exec.Command(shell(), options, setupScript, "setup", binary)
+	if home, _ := os.UserHomeDir(); isFolder(home) {
+		command.Dir = home
+	}
+	return command
 }
 
 // shell is sh in an image that has no bash.
@@ -147,40 +158,12 @@ func shell() string {
 	return "bash"
 }
 
-// memoryFile works where the temporary folder does not, on all but the oldest kernels.
-func memoryFile() (*os.File, error) {
-	fd, err := unix.MemfdCreate("muster", unix.MFD_CLOEXEC)
-	if err != nil {
-		return anonymousFile()
-	}
-	return os.NewFile(uintptr(fd), "memory"), nil
-}
-
-// fileOf returns one that has no name, and is ready to be read.
-func fileOf(content string) (*os.File, error) {
-	file, err := memoryFile()
-	if err != nil {
-		return nil, err
-	}
-	if _, err := file.WriteAt([]byte(content), 0); err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
-func anonymousFile() (*os.File, error) {
-	file, err := os.CreateTemp("", "muster-")
-	if err != nil {
-		return nil, err
-	}
-	return file, os.Remove(file.Name())
-}
-
 // waitFor reaps orphans too, until the given child ends.
 func waitFor(pid int) unix.WaitStatus {
 	for {
 		var status unix.WaitStatus
-		if ended, err := unix.Wait4(-1, &status, 0, nil); ended == pid || errors.Is(err, unix.ECHILD) {
+		ended, err := unix.Wait4(-1, &status, 0, nil)
+		if ended == pid || errors.Is(err, unix.ECHILD) {
 			return status
 		}
 	}
@@ -196,7 +179,8 @@ func reportDeath(config *Config, death string) {
 		return
 	}
 	defer func() { _ = conn.Close() }()
-	if wire.Send(conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: config.ID, Death: death}) == nil {
-		_ = wire.Receive(conn, &pb.Orders{}, timeout)
+	if err := wire.Send(conn, &pb.Hello{Protocol: wire.AgentVersion, Agent: config.ID, Death: death}); err != nil {
+		return
 	}
+	_ = wire.Receive(conn, &pb.Orders{}, timeout)
 }

@@ -11,137 +11,100 @@ import (
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/proc"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 	"github.com/muster-hpc/muster/internal/store/workspace"
-	"github.com/muster-hpc/muster/internal/transport/stage"
 )
 
-// A description is an attempt's process, on its way to being started.
-type description struct {
-	at      *attempt
+// A launchPlan is an attempt's process, on its way to being started. MPI, clusters and channels change it on the way.
+type launchPlan struct {
+	attempt *attempt
 	command spec.Command
 	process *proc.Spec
-	wanted  program
-	// captured output goes to the server whatever the template says.
-	captured bool
+	program program
+	// noRedirects sends the output to the server whatever the template says.
+	noRedirects bool
 }
 
+// launch is the usual launchFunc.
 func (at *attempt) launch() (*proc.Process, error) {
 	if at.template.Channel != nil {
 		return at.launchWithChannel()
 	}
-	d, err := at.describe()
+	plan, err := at.plan()
 	if err != nil {
 		return nil, err
 	}
-	return d.start()
+	return plan.start()
 }
 
-func (at *attempt) describe() (d description, err error) {
-	values := placeholder.Values{Index: at.task.Index, Job: at.job.id, Attempt: at.task.Attempt, Row: at.task.Row, Gang: at.placeholders}
-	if d.command, err = at.recipe.Command(values); err == nil && at.folder() != at.job.directory {
-		err = spec.CheckSandboxed(d.command)
-	}
+func (at *attempt) plan() (launchPlan, error) {
+	command, err := at.command()
 	if err != nil {
-		return d, err
+		return launchPlan{}, err
 	}
-	d.at, d.process = at, &proc.Spec{
-		Args: d.command.Words, Dir: under(at.folder(), d.command.Cwd), CPUs: at.booking.CPUs,
-		TimeLimit: time.Duration(at.template.TimeLimit), Grace: at.grace(),
+	process := &proc.Spec{
+		Args:      command.Words,
+		Dir:       under(at.folder(), command.Cwd),
+		CPUs:      at.booking.CPUs,
+		TimeLimit: time.Duration(at.template.TimeLimit),
+		Grace:     at.grace(),
 	}
-	// What an interpreter, a framework or mpiexec's daemon leaves is no work of the user's command.
-	if at.template.Channel == nil && !at.scaffold && at.relay == nil && !at.isClusterDaemon() {
-		d.process.IdleTime = max(at.grace(), 1)
+	if at.waitsForLeftovers() {
+		process.IdleTime = max(at.grace(), 1)
 	}
 	if !at.template.SoftMemory {
-		d.process.MemoryLimitMiB = at.booking.Need.MemoryMiB
+		process.MemoryLimitMiB = at.booking.Need.MemoryMiB
 	}
-	d.wanted = program{name: d.command.Words[0], dir: d.process.Dir}
-	d.process.Env, d.wanted.path = at.job.env.Task(taskenv.Layers{
-		MilliCPUs: at.booking.Need.MilliCPUs, Own: at.variables(d.process.Dir), Defaults: at.defaults, User: d.command.Env,
-	})
 	if at.caller != nil {
-		d.process.Extra = at.caller.channel
+		process.Extra = at.caller.mpiChannel
 	}
-	return d, nil
+	env, searchPath := at.job.env.Task(taskenv.Layers{
+		MilliCPUs: at.booking.Need.MilliCPUs,
+		Own:       at.variables(process.Dir),
+		Defaults:  at.defaultEnv,
+		User:      command.Env,
+	})
+	process.Env = env
+	return launchPlan{
+		attempt: at,
+		command: command,
+		process: process,
+		program: program{name: command.Words[0], searchPath: searchPath, dir: process.Dir},
+	}, nil
 }
 
-// locate finds the program, or the runtime that will look for it in a container.
-func (d *description) locate() (err error) {
-	if d.at.part != nil && d.at.part.share != nil {
-		d.becomeMuster()
-		return nil
-	}
-	isScript := d.command.Script != ""
-	if d.at.template.Container != nil {
-		if isScript {
-			d.process.Args = spec.InEitherShell(d.command.Script)
-		}
-		return d.at.contain(d.process, d.command.Env)
-	}
-	d.process.Path, err = d.at.job.programs.find(d.wanted)
-	if err == nil || !isScript {
-		return err
-	}
-	if d.process.Path = "/bin/bash"; !isFile(d.process.Path) {
-		d.process.Args = spec.InSh(d.command.Script)
-		d.process.Path = d.process.Args[0]
-	}
-	return nil
-}
-
-func (at *attempt) isClusterDaemon() bool {
-	return at.part != nil && at.part.share != nil && at.part.roster.Roles[at.part.roster.Members[at.member-1].Role].Name != spec.DriverRole
-}
-
-func (d *description) start() (*proc.Process, error) {
-	if err := d.locate(); err != nil {
-		return nil, err
-	}
-	return d.spawn()
-}
-
-func (d *description) spawn() (*proc.Process, error) {
-	at, process := d.at, d.process
-	if umask := at.job.umask; umask != at.agent.umask {
-		unix.Umask(umask)
-		defer unix.Umask(at.agent.umask)
-	}
-	if !d.captured {
-		if err := at.openFiles(process, d.command); err != nil {
-			return nil, err
-		}
-	}
-	started, err := at.agent.supervisor.Start(process, at)
-	if errors.Is(err, unix.ENOEXEC) && isText(under(process.Dir, process.Path)) {
-		// A script with no #! line, which shells run too.
-		process.Path, process.Args = "/bin/sh", append([]string{"/bin/sh", process.Path}, process.Args[1:]...)
-		started, err = at.agent.supervisor.Start(process, at)
-	}
+// command fills in the template's placeholders.
+func (at *attempt) command() (spec.Command, error) {
+	values := placeholderValues(at.job.id, at.task)
+	values.Gang = at.placeholders
+	command, err := at.recipe.Command(values)
 	if err != nil {
-		delete(at.job.programs, d.wanted)
-		return nil, at.hint(d.wanted.explain(process.Path, err))
+		return command, err
 	}
-	return started, nil
+	if at.isSandboxed() {
+		return command, spec.CheckSandboxed(command)
+	}
+	return command, nil
 }
 
-func (at *attempt) hint(err error) error {
-	if _, missing := errors.AsType[missingProgram](err); missing && at.folder() != at.job.directory {
-		return fmt.Errorf("%w; its sandbox holds only what --stage-in names", err)
-	}
-	return err
+func placeholderValues(job uint32, task runqueue.Task) placeholder.Values {
+	return placeholder.Values{Job: job, Index: task.Index, Attempt: task.Attempt, Row: task.Row}
 }
 
-func under(dir, path string) string {
-	if path == "" {
-		return dir
-	}
-	return stage.Under(dir, path)
+// waitsForLeftovers is false for an interpreter, a framework and mpiexec's daemons. What they leave is no work of the
+// user's command.
+func (at *attempt) waitsForLeftovers() bool {
+	isInterpreter := at.template.Channel != nil
+	return !isInterpreter && !at.belongsToMPI() && !at.isClusterDaemon()
 }
 
+// variables lists muster's own for the attempt. They override those that a rank inherits from mpiexec.
 func (at *attempt) variables(dir string) []string {
 	a := at.agent
-	variables := append(append(make([]string, 0, 16), at.inherited...),
+	variables := make([]string, 0, 16)
+	variables = append(variables, at.inheritedEnv...)
+	variables = append(variables,
 		"PWD="+dir,
 		workspace.Variable+"="+string(a.config.Workspace),
 		taskenv.Node+"="+a.name,
@@ -155,5 +118,87 @@ func (at *attempt) variables(dir string) []string {
 	if memory := at.booking.Need.MemoryMiB; memory > 0 {
 		variables = append(variables, taskenv.Memory+"="+strconv.FormatInt(memory, 10))
 	}
-	return append(append(variables, a.share.Visibility(at.gpuIDs())...), at.own...)
+	variables = append(variables, a.share.Visibility(at.gpuIDs())...)
+	return append(variables, at.ownEnv...)
+}
+
+// gpuIDs names the GPUs that the attempt sees, as the node's own variables do.
+func (at *attempt) gpuIDs() (ids []string) {
+	visible := at.booking.GPUs
+	if at.sharedGPUs != nil {
+		visible = at.sharedGPUs
+	}
+	for _, i := range visible {
+		ids = append(ids, at.agent.share.GPUs[i])
+	}
+	return ids
+}
+
+func (p *launchPlan) start() (*proc.Process, error) {
+	if err := p.findProgram(); err != nil {
+		return nil, err
+	}
+	return p.spawn()
+}
+
+// findProgram sets the process's path: to the program, or to the runtime that will look for it in a container.
+func (p *launchPlan) findProgram() error {
+	at := p.attempt
+	if at.isInCluster() {
+		p.runMusterItself()
+		return nil
+	}
+	isScript := p.command.Script != ""
+	if at.template.Container != nil {
+		if isScript {
+			p.process.Args = spec.InEitherShell(p.command.Script)
+		}
+		return at.wrapInContainer(p.process, p.command.Env)
+	}
+	path, err := at.job.programs.find(p.program)
+	switch {
+	case err == nil:
+		p.process.Path = path
+	case !isScript:
+		return err
+	// A script runs even if the task's PATH has no bash.
+	case isFile("/bin/bash"):
+		p.process.Path = "/bin/bash"
+	default:
+		p.process.Args = spec.InSh(p.command.Script)
+		p.process.Path = p.process.Args[0]
+	}
+	return nil
+}
+
+// spawn starts a process whose path has been set.
+func (p *launchPlan) spawn() (*proc.Process, error) {
+	at := p.attempt
+	process := p.process
+	if at.job.umask != at.agent.umask {
+		unix.Umask(at.job.umask)
+		defer unix.Umask(at.agent.umask)
+	}
+	if !p.noRedirects {
+		if err := at.openFiles(process, p.command); err != nil {
+			return nil, err
+		}
+	}
+	started, err := at.agent.supervisor.Start(process, at)
+	if errors.Is(err, unix.ENOEXEC) && isText(under(process.Dir, process.Path)) {
+		// It is a script with no #! line, which shells run too.
+		process.Args = append([]string{"/bin/sh", process.Path}, process.Args[1:]...)
+		process.Path = "/bin/sh"
+		started, err = at.agent.supervisor.Start(process, at)
+	}
+	if err == nil {
+		return started, nil
+	}
+	// The program may have moved, so the next task looks for it again.
+	delete(at.job.programs, p.program)
+	err = p.program.explain(process.Path, err)
+	if isMissingProgram(err) && at.isSandboxed() {
+		return nil, fmt.Errorf("%w; its sandbox holds only what --stage-in names", err)
+	}
+	return nil, err
 }

@@ -15,19 +15,26 @@ import (
 )
 
 const (
-	firstRetry   = 50 * time.Millisecond
-	longestRetry = 1500 * time.Millisecond
+	// The pause between tries to reach the server doubles from minRetryPause to maxRetryPause.
+	minRetryPause = 50 * time.Millisecond
+	maxRetryPause = 1500 * time.Millisecond
 	// welcomeTimeout covers a server that is reading a long journal.
 	welcomeTimeout = time.Minute
 )
 
+func nextRetryPause(pause time.Duration) time.Duration { return min(2*pause, maxRetryPause) }
+
+// dial reads the server's addresses anew each time, so that it finds a server on any host or port.
 func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error) {
 	server, err := config.Workspace.Server()
+	if err != nil && !config.Apart {
+		return nil, fmt.Errorf("workspace %s: %w", config.Workspace, err)
+	}
 	addresses := server.Reachable()
 	if config.Apart {
-		addresses = slices.Compact(slices.Sorted(slices.Values(slices.Concat(addresses, config.Server.Reachable(), config.Server.Addresses))))
-	} else if err != nil {
-		return nil, fmt.Errorf("workspace %s: %w", config.Workspace, err)
+		addresses = slices.Concat(addresses, config.Server.Reachable(), config.Server.Addresses)
+		slices.Sort(addresses)
+		addresses = slices.Compact(addresses)
 	}
 	credentials, err := config.credentials()
 	if err != nil {
@@ -35,112 +42,150 @@ func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error
 	}
 	conn, err := wire.Dial(ctx, addresses, credentials.TLS(protocol))
 	if err != nil {
-		return nil, fmt.Errorf("%w; if it is up, `muster up --advertise ADDRESS` names an address that this node can reach", err)
+		const hint = "if it is up, `muster up --advertise ADDRESS` names an address that this node can reach"
+		return nil, fmt.Errorf("%w; %s", err, hint)
 	}
 	return conn, nil
 }
 
-// link is the agent's standing with the server, across connections.
+// A link is what the agent remembers of the server from one connection to the next. It has a goroutine of its own.
 type link struct {
-	*agent
-	node  uint32
+	agent *agent
+	// node is the agent's number, or 0 if it is to join as a new one.
+	node uint32
+	// epoch is that of the newest server that has welcomed it.
 	epoch uint64
 }
 
-var errDismissed = errors.New("dismissed by the server")
+var errRefused = errors.New("refused by the server")
 
-// keepConnected reads the server's addresses anew for each try, so that it finds a server on any host or port.
+// keepConnected returns only if the server refuses the agent.
 func (a *agent) keepConnected() {
 	l := &link{agent: a}
-	pause, complaint := firstRetry, ""
+	pause := minRetryPause
+	logged := ""
 	for {
-		welcomed, err := l.connect()
-		if errors.Is(err, errDismissed) {
+		err := l.connect()
+		switch {
+		case errors.Is(err, errRefused):
 			return
-		}
-		if welcomed {
-			pause, complaint = firstRetry, ""
-		} else if err != nil && err.Error() != complaint {
-			complaint = err.Error()
-			a.log.Printf("waiting for the server: %s", complaint)
+		case err == nil:
+			pause = minRetryPause
+			logged = ""
+		case err.Error() != logged:
+			logged = err.Error()
+			a.log.Warn("waiting for the server", "error", err)
 		}
 		time.Sleep(pause/2 + rand.N(pause/2))
-		pause = min(2*pause, longestRetry)
+		pause = nextRetryPause(pause)
 	}
 }
 
-// connect serves one connection until it ends.
-func (l *link) connect() (welcomed bool, err error) {
-	conn, err := dial(context.Background(), l.config, wire.AgentProtocol)
+// connect serves one connection until it ends. It returns an error only if the agent could not join.
+func (l *link) connect() error {
+	a := l.agent
+	conn, err := dial(context.Background(), a.config, wire.AgentProtocol)
 	if err != nil {
-		return false, err
+		return err
 	}
 	defer func() { _ = conn.Close() }()
-	hello := &pb.Hello{Protocol: wire.AgentVersion, Agent: l.config.ID, Node: l.node, Offer: l.offer, Via: routeOf(conn).server.String(), Fault: l.fault}
-	if !l.ends.IsZero() {
-		hello.TimeLeft = int64(max(1, time.Until(l.ends)))
+	answer, err := l.sayHello(conn)
+	if err != nil {
+		return err
 	}
-	orders := &pb.Orders{}
-	for err = wire.Send(conn, hello); err == nil && orders.Welcome == nil && len(orders.Orders) == 0; {
-		err = wire.Receive(conn, orders, welcomeTimeout)
+	welcome := answer.Welcome
+	if welcome == nil {
+		return l.handleRefusal(answer.Orders[0])
 	}
-	welcome := orders.Welcome
-	switch {
-	case err != nil:
-		return false, err
-	case welcome == nil && orders.Orders[0].GetRejoin() != "":
-		l.rejoin(orders.Orders[0].GetRejoin())
-		return true, nil
-	case welcome == nil:
-		l.inbox.post(func() { l.leave("the server refused it: "+orders.Orders[0].GetStop(), hastyGrace) })
-		return false, errDismissed
-	case welcome.Epoch < l.epoch:
-		return false, errors.New("the server that answered has been replaced by another")
+	if welcome.Epoch < l.epoch {
+		return errors.New("the server that answered has been replaced by another")
 	}
 	if l.node != welcome.Node {
-		l.log.Printf("joined as node %s; %s", welcome.Name, strings.Join(l.offer.Limits, "; "))
+		a.log.Info(fmt.Sprintf("joined as node %s; %s", welcome.Name, strings.Join(a.offer.Limits, "; ")))
 	}
-	l.node, l.epoch = welcome.Node, welcome.Epoch
-	if reason := l.converse(conn, orders); reason != "" {
+	l.node = welcome.Node
+	l.epoch = welcome.Epoch
+	if reason := l.serve(conn, answer); reason != "" {
 		l.rejoin(reason)
 	}
-	return true, nil
+	return nil
 }
 
-// converse returns the reason, if the server has given up on the node.
-func (l *link) converse(conn net.Conn, orders *pb.Orders) (givenUp string) {
-	welcome := orders.Welcome
-	l.outbox.acknowledge(orders.Acknowledged)
-	l.inbox.post(func() { l.welcomed(welcome, routeOf(conn)) })
-	stopSending := l.outbox.sendTo(conn, time.Duration(welcome.Heartbeat))
+// sayHello returns the server's first answer that is no heartbeat.
+func (l *link) sayHello(conn net.Conn) (*pb.Orders, error) {
+	a := l.agent
+	hello := &pb.Hello{
+		Protocol: wire.AgentVersion,
+		Agent:    a.config.ID,
+		Node:     l.node,
+		Offer:    a.offer,
+		Via:      routeOf(conn).server.String(),
+		Fault:    a.checkFailure,
+	}
+	if !a.endsAt.IsZero() {
+		hello.TimeLeft = int64(max(1, time.Until(a.endsAt)))
+	}
+	if err := wire.Send(conn, hello); err != nil {
+		return nil, err
+	}
+	answer := &pb.Orders{}
+	for answer.Welcome == nil && len(answer.Orders) == 0 {
+		if err := wire.Receive(conn, answer, welcomeTimeout); err != nil {
+			return nil, err
+		}
+	}
+	return answer, nil
+}
+
+// handleRefusal takes the order that the server has sent in place of a welcome.
+func (l *link) handleRefusal(order *pb.Order) error {
+	if reason := order.GetRejoin(); reason != "" {
+		l.rejoin(reason)
+		return nil
+	}
+	a := l.agent
+	a.inbox.post(func() { a.leave("the server refused it: "+order.GetStop(), shortGrace) })
+	return errRefused
+}
+
+// serve sends reports and passes orders to the loop, starting with those that came with the welcome. If the server has
+// given up on the node, it returns the reason.
+func (l *link) serve(conn net.Conn, received *pb.Orders) (givenUp string) {
+	a := l.agent
+	welcome := received.Welcome
+	a.outbox.acknowledge(received.Acknowledged)
+	a.inbox.post(func() { a.handleWelcome(welcome, routeOf(conn)) })
+	stopSending := a.outbox.sendTo(conn, time.Duration(welcome.Heartbeat))
 	defer func() {
 		stopSending()
-		l.inbox.post(func() { l.aloneSince = time.Now() })
+		a.inbox.post(func() { a.noServerSince = time.Now() })
 	}()
 	for {
-		batch := orders.Orders
-		for _, order := range batch {
+		orders := received.Orders
+		for _, order := range orders {
 			if reason := order.GetRejoin(); reason != "" {
 				return reason
 			}
 		}
-		if freed := l.outbox.acknowledge(orders.Acknowledged); freed || len(batch) > 0 {
-			l.inbox.post(func() {
-				for _, order := range batch {
-					l.obey(order)
+		wakeLoop := a.outbox.acknowledge(received.Acknowledged)
+		if wakeLoop || len(orders) > 0 {
+			a.inbox.post(func() {
+				for _, order := range orders {
+					a.handleOrder(order)
 				}
 			})
 		}
-		orders = &pb.Orders{}
-		if wire.Receive(conn, orders, time.Duration(welcome.Timeout)) != nil {
+		received = &pb.Orders{}
+		if err := wire.Receive(conn, received, time.Duration(welcome.Timeout)); err != nil {
 			return ""
 		}
 	}
 }
 
+// rejoin waits until the loop has ended all tasks, and makes the next hello that of a new node.
 func (l *link) rejoin(reason string) {
 	done := make(chan struct{})
-	l.inbox.post(func() { l.startOver(reason, done) })
+	l.agent.inbox.post(func() { l.agent.startOver(reason, done) })
 	<-done
 	l.node = 0
 }

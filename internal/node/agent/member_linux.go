@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,175 +9,202 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
 
 // membership is what makes an attempt one process of a gang. It is zero for any other.
 type membership struct {
 	part *part
-	// member is as in pb.Result.
+	// member is its number plus 1, as in pb.Result. It is 0 for mpiexec and its daemons.
 	member  uint32
 	service bool
 	// placeholders are the values of gang.Placeholders.
-	placeholders  []string
-	own, defaults []string
+	placeholders []string
+	// defaultEnv has variables that give way to the user's.
+	defaultEnv []string
 	// sharedGPUs, if any, are what it sees in place of its own.
 	sharedGPUs []int
-	// scaffold is set for the mpiexec that muster has added, and for its daemons.
-	scaffold bool
-	// relay is set for one of mpiexec's daemons, and caller for a rank, which inherits some of its variables.
-	relay     *pb.Relay
-	caller    *call
-	inherited []string
+
+	// mpiHelper is set for the mpiexec that muster has added, and for its daemons.
+	mpiHelper bool
+	// relay is set for a daemon of any mpiexec, and is the request that it serves.
+	relay *pb.Relay
+	// caller is set for an MPI rank, and is its RankProgram. inheritedEnv has the variables that it takes from that.
+	caller       *call
+	inheritedEnv []string
 }
 
-func (p *part) takeLaunch(order *pb.Launch) {
+// belongsToMPI is true of a process that is MPI's own, and runs no command of the user's.
+func (m *membership) belongsToMPI() bool { return m.mpiHelper || m.relay != nil }
+
+// handleLaunch takes an order that the server repeats whenever one of the gang's nodes connects anew.
+func (p *part) handleLaunch(order *pb.Launch) {
 	switch {
-	case p.roster != nil || p.stopping:
+	case p.launched() || p.stopping:
 		p.mpi.repeatRequests()
 	case p.agent.mayStart(p.template):
 		p.launch(order)
 	default:
-		p.pendingLaunch = order
+		p.delayedLaunch = order
 	}
 }
 
-// launchParts tries again those that mayStart has held up.
-func (a *agent) launchParts() {
-	for i := 0; i < len(a.parts); i++ {
-		if p, order := a.parts[i], a.parts[i].pendingLaunch; order != nil {
-			p.pendingLaunch = nil
-			p.takeLaunch(order)
+// retryLaunches tries again those that mayStart has held up.
+func (a *agent) retryLaunches() {
+	for _, p := range slices.Clone(a.parts) {
+		if order := p.delayedLaunch; order != nil {
+			p.delayedLaunch = nil
+			p.handleLaunch(order)
 		}
 	}
 }
 
 func (p *part) launch(order *pb.Launch) {
-	p.roster, p.here = gang.NewRoster(p.template.Gang, order.Peers), int(order.Here)
-	if p.ports.letGo(); order.TimeLeft > 0 {
-		p.ends = time.Now().Add(time.Duration(order.TimeLeft))
+	p.roster = gang.NewRoster(p.template.Gang, order.Peers)
+	p.here = int(order.Here)
+	p.ports.release()
+	if order.TimeLeft > 0 {
+		p.endsAt = time.Now().Add(time.Duration(order.TimeLeft))
 	}
-	if p.obstacle == nil {
-		p.obstacle = cmp.Or(p.writeHostFile(), p.writeLocation(order.Location))
+	if p.startErr == nil {
+		p.startErr = p.writeFiles(order)
 	}
-	if p.obstacle != nil {
-		p.cannotStart(0, fmt.Errorf("on node %s: %w", p.agent.name, p.obstacle))
+	if p.startErr != nil {
+		p.failToStart(fmt.Errorf("on node %s: %w", p.agent.name, p.startErr))
 		return
 	}
 	p.owesOutputs = p.sandbox != nil
-	// It counts as live itself meanwhile, so that it does not leave between two starts.
-	p.live++
-	if members := p.members(); p.template.Gang.Mpi {
-		p.launchMPI(members)
+
+	// The launch counts as a process meanwhile, so that the part does not leave between two starts.
+	p.processes++
+	if p.template.Gang.Mpi {
+		p.launchMPI(p.newMembers())
 	} else {
-		for _, at := range members {
-			if !at.service {
-				p.owed++
-			}
-		}
-		for _, at := range members {
-			p.start(at, at.launch)
-		}
+		p.startMembers(p.newMembers())
 	}
-	p.takeCalls()
-	p.live--
+	p.handleCalls()
+	p.processes--
 	p.leaveIfDone()
 }
 
-func (p *part) start(at *attempt, launch launcher) {
+func (p *part) startMembers(members []*attempt) {
+	for _, at := range members {
+		if !at.service {
+			p.mustSucceed++
+		}
+	}
+	for _, at := range members {
+		p.start(at, at.launch)
+	}
+}
+
+func (p *part) start(at *attempt, launch launchFunc) {
 	if !p.stopping {
-		p.live++
-		p.agent.start(at, launch)
+		p.processes++
+		at.start(launch)
 	}
 }
 
 func (p *part) hostFile() string { return filepath.Join(p.folder, "hosts") }
 
-func (p *part) writeHostFile() error {
+// writeFiles writes what tells the members where the others are.
+func (p *part) writeFiles(order *pb.Launch) error {
 	var lines strings.Builder
-	for _, m := range p.roster.Members {
-		lines.WriteString(p.roster.Peers[m.Peer].Address + "\n")
+	for _, member := range p.roster.Members {
+		lines.WriteString(p.roster.Peers[member.Peer].Address + "\n")
 	}
-	return os.WriteFile(p.hostFile(), []byte(lines.String()), 0o600)
+	if err := os.WriteFile(p.hostFile(), []byte(lines.String()), 0o600); err != nil {
+		return err
+	}
+	return p.writeLocation(order.Location)
 }
 
-// setting reads a variable that is meant for the agent from the task's environment, or else from the agent's own.
-func (p *part) setting(name string) string {
-	if value, set := taskenv.Parse(text.Strings(p.template.Env))[name]; set {
-		return value
-	}
-	if value, set := p.job.env.Lookup(name); set {
-		return value
-	}
-	return os.Getenv(name)
-}
-
+// variables lists those that all the part's processes get.
 func (p *part) variables() []string {
 	return []string{
-		taskenv.Size + "=" + strconv.Itoa(len(p.roster.Members)), taskenv.HostFile + "=" + p.hostFile(), taskenv.Scratch + "=" + p.folder,
+		taskenv.Size + "=" + strconv.Itoa(len(p.roster.Members)),
+		taskenv.HostFile + "=" + p.hostFile(),
+		taskenv.Scratch + "=" + p.folder,
 	}
 }
 
-// members describes those on this node, in the order of their local ranks.
-func (p *part) members() []*attempt {
-	var members []*attempt
-	used := make([]int, len(p.counts))
-	for _, m := range p.roster.Members {
-		if m.Peer == p.here {
-			role := p.roster.Roles[m.Role]
-			members = append(members, &attempt{
-				task: p.task, agent: p.agent, job: p.job, template: role.Template, recipe: p.recipes[m.Role], booking: p.booking.Members[m.Role][used[m.Role]],
-				membership: membership{part: p, member: uint32(m.Number + 1), service: role.Service, placeholders: p.roster.Values(m, p.hostFile())},
-			})
-			used[m.Role]++
+// newMembers returns an attempt for each member on this node, in the order of their local ranks.
+func (p *part) newMembers() []*attempt {
+	var withGPUs, others []*attempt
+	seen := make([]int, len(p.counts))
+	for _, member := range p.roster.Members {
+		if member.Peer != p.here {
+			continue
 		}
+		at := p.newMember(member, p.booking.Members[member.Role][seen[member.Role]])
+		seen[member.Role]++
+		if len(at.booking.GPUs) > 0 {
+			withGPUs = append(withGPUs, at)
+		} else {
+			others = append(others, at)
+		}
+	}
+	shared := p.sharedGPUs(withGPUs)
+	for _, at := range withGPUs {
+		at.sharedGPUs = shared
 	}
 	// With those that have GPUs first, a local rank is also a place in the list of devices.
-	slices.SortStableFunc(members, func(a, b *attempt) int { return min(len(b.booking.GPUs), 1) - min(len(a.booking.GPUs), 1) })
-	shared, training := p.sharedGPUs(members), framework.NewTraining(p.roster)
-	for local, at := range members {
-		m := p.roster.Members[at.member-1]
-		seat := framework.Local{Rank: local, Size: len(members), Interface: p.interfaces[p.roster.Peers[p.here].Address]}
-		if p.share == nil {
-			at.own, at.defaults = training.Variables(m, seat)
-		}
-		at.own = append(at.own, taskenv.Role+"="+p.roster.Roles[m.Role].Name, taskenv.Rank+"="+strconv.Itoa(m.Rank))
-		at.own = append(at.own, taskenv.Port+"="+fmt.Sprint(m.Port), taskenv.Address+"="+p.roster.Peers[p.here].Address)
-		if at.own = append(at.own, p.variables()...); len(at.booking.GPUs) > 0 {
-			at.sharedGPUs = shared
-		}
-	}
+	members := slices.Concat(withGPUs, others)
+	p.setVariables(members)
 	return members
+}
+
+func (p *part) newMember(member gang.Member, booking runqueue.Booking) *attempt {
+	role := p.roster.Roles[member.Role]
+	return &attempt{
+		agent:    p.agent,
+		job:      p.job,
+		task:     p.task,
+		template: role.Template,
+		recipe:   p.recipes[member.Role],
+		booking:  booking,
+		membership: membership{
+			part:         p,
+			member:       uint32(member.Number + 1),
+			service:      role.Service,
+			placeholders: p.roster.Values(member, p.hostFile()),
+		},
+	}
+}
+
+func (p *part) setVariables(members []*attempt) {
+	address := p.roster.Peers[p.here].Address
+	training := framework.NewTraining(p.roster)
+	for localRank, at := range members {
+		member := p.roster.Members[at.member-1]
+		if !p.isCluster {
+			local := framework.Local{Rank: localRank, Size: len(members), Interface: p.interfaces[address]}
+			at.ownEnv, at.defaultEnv = training.Variables(member, local)
+		}
+		at.ownEnv = append(at.ownEnv,
+			taskenv.Role+"="+p.roster.Roles[member.Role].Name,
+			taskenv.Rank+"="+strconv.Itoa(member.Rank),
+			taskenv.Port+"="+fmt.Sprint(member.Port),
+			taskenv.Address+"="+address,
+		)
+		at.ownEnv = append(at.ownEnv, p.variables()...)
+	}
 }
 
 // sharedGPUs returns nil if each member is to see only its own. CUDA refuses a list that names a device twice, so
 // members that split one cannot share a list.
 func (p *part) sharedGPUs(members []*attempt) (devices []int) {
 	for _, at := range members {
-		if p.template.Gang.OwnGpus || at.booking.Need.MilliGPUs%units.Milli != 0 {
+		splitsOne := at.booking.Need.MilliGPUs%units.Milli != 0
+		if p.template.Gang.OwnGpus || splitsOne {
 			return nil
 		}
 		devices = append(devices, at.booking.GPUs...)
 	}
 	return devices
-}
-
-func (at *attempt) visibleGPUs() []int {
-	if at.sharedGPUs != nil {
-		return at.sharedGPUs
-	}
-	return at.booking.GPUs
-}
-
-// gpuIDs names the GPUs that the attempt sees, as the node's own variables do.
-func (at *attempt) gpuIDs() (ids []string) {
-	for _, i := range at.visibleGPUs() {
-		ids = append(ids, at.agent.share.GPUs[i])
-	}
-	return ids
 }

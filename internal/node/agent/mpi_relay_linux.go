@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -11,22 +10,43 @@ import (
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
 
-// A command of mpiexec's goes from the first part, through the server, to the part that runs it.
+// A command of mpiexec's goes from the first part, through the server, to the part that runs it. Its exit code comes
+// back the same way.
 
 // forward takes a call from RshProgram.
 func (m *mpiPart) forward(c *call) {
 	peers := m.roster.Peers
-	host, script, err := framework.RemoteCommand(c.Arguments[1:], peers[0].Address)
-	to := slices.IndexFunc(peers, func(peer *pb.Peer) bool { return peer.Address == host })
-	switch {
-	case err != nil:
+	target, script, err := framework.RemoteCommand(c.Arguments[1:], peers[0].Address)
+	if err != nil {
 		c.refuse(err.Error())
-	case to < 0 || m.here > 0:
-		c.refuse(fmt.Sprintf("%s cannot be reached from here: leave the choice of hosts to muster", text.Shorten(host, 100)))
-	default:
-		c.relay = &pb.Relay{To: uint32(to), Id: uint32(len(m.forwarded)), Script: []byte(script), Environment: text.Bytes(c.Env)}
-		m.forwarded = append(m.forwarded, c)
-		m.send(c.relay)
+		return
+	}
+	to := slices.IndexFunc(peers, func(peer *pb.Peer) bool { return peer.Address == target })
+	if to < 0 || m.here > 0 {
+		c.refuse(text.Shorten(target, 100) + " cannot be reached from here: leave the choice of hosts to muster")
+		return
+	}
+	c.relay = &pb.Relay{
+		To:          uint32(to),
+		Id:          uint32(len(m.forwarded)),
+		Script:      []byte(script),
+		Environment: text.Bytes(c.Env),
+	}
+	m.forwarded = append(m.forwarded, c)
+	m.send(c.relay)
+}
+
+// handleRelay takes a request or an answer. It accepts a nil part, which has not been launched: the request will be
+// repeated.
+func (m *mpiPart) handleRelay(relay *pb.Relay) {
+	if m == nil || m.stopping {
+		return
+	}
+	isRequest := len(relay.Script) > 0
+	if isRequest {
+		m.serve(relay)
+	} else if int(relay.Id) < len(m.forwarded) {
+		m.forwarded[relay.Id].finish(callAnswer{ExitCode: int(relay.ExitCode)})
 	}
 }
 
@@ -39,49 +59,49 @@ func (m *mpiPart) serve(request *pb.Relay) {
 		return
 	}
 	m.answers[request.Id] = nil
-	at := m.newParent()
+	at := m.newLauncher()
 	at.relay = request
-	m.start(at, func() (*proc.Process, error) {
-		d, err := m.describeParent(at)
-		if err != nil {
-			return nil, err
-		}
-		// mpiexec's own variables hold the task's --env, and whatever its script has changed since.
-		base := m.agent.site.Base(text.Strings(request.Environment)).WithoutAllocation()
-		d.process.Env, _ = base.Task(taskenv.Layers{MilliCPUs: at.booking.Need.MilliCPUs, Own: at.variables(d.process.Dir)})
-		d.process.Path, d.process.Args, d.process.TimeLimit = "/bin/sh", []string{"/bin/sh", "-c", string(request.Script)}, 0
-		d.captured = true
-		return d.spawn()
-	})
+	m.start(at, func() (*proc.Process, error) { return m.launchDaemon(at) })
+}
+
+func (m *mpiPart) launchDaemon(at *attempt) (*proc.Process, error) {
+	plan, err := m.planLauncher(at)
+	if err != nil {
+		return nil, err
+	}
+	process := plan.process
+	// mpiexec's own variables hold the task's --env, and whatever its script has changed since.
+	base := m.agent.site.Base(text.Strings(at.relay.Environment)).WithoutAllocation()
+	process.Env, _ = base.Task(taskenv.Layers{MilliCPUs: at.booking.Need.MilliCPUs, Own: at.variables(process.Dir)})
+	process.Path = "/bin/sh"
+	process.Args = []string{"/bin/sh", "-c", string(at.relay.Script)}
+	process.TimeLimit = 0
+	plan.noRedirects = true
+	return plan.spawn()
 }
 
 func (m *mpiPart) answer(request *pb.Relay, exitCode int32) {
-	m.answers[request.Id] = &pb.Relay{Id: request.Id, ExitCode: exitCode}
-	m.send(m.answers[request.Id])
+	answer := &pb.Relay{Id: request.Id, ExitCode: exitCode}
+	m.answers[request.Id] = answer
+	m.send(answer)
 }
 
 func (m *mpiPart) send(relay *pb.Relay) {
-	relay.Job, relay.Slot = m.job.id, m.task.Slot
-	m.agent.news.relays = append(m.agent.news.relays, relay)
-	m.agent.news.hurry()
-}
-
-// take accepts a nil part, which has not been launched: the request will be repeated.
-func (m *mpiPart) take(relay *pb.Relay) {
-	switch {
-	case m == nil || m.stopping:
-	case len(relay.Script) > 0:
-		m.serve(relay)
-	case int(relay.Id) < len(m.forwarded):
-		m.forwarded[relay.Id].finish(callAnswer{ExitCode: int(relay.ExitCode)})
-	}
+	relay.Job = m.job.id
+	relay.Slot = m.task.Slot
+	pending := &m.agent.pending
+	pending.relays = append(pending.relays, relay)
+	pending.sendNow()
 }
 
 // repeatRequests makes up for what a lost connection may have taken with it. It accepts a nil part.
 func (m *mpiPart) repeatRequests() {
-	for i := 0; m != nil && i < len(m.forwarded); i++ {
-		if !m.forwarded[i].finished {
-			m.send(m.forwarded[i].relay)
+	if m == nil {
+		return
+	}
+	for _, c := range m.forwarded {
+		if !c.finished {
+			m.send(c.relay)
 		}
 	}
 }

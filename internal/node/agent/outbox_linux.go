@@ -19,15 +19,18 @@ const (
 
 // outbox keeps each report until the server has stored it.
 type outbox struct {
-	mutex     sync.Mutex
-	reports   []keptReport
+	mutex   sync.Mutex
+	reports []keptReport
+	// sequence is the number of the newest report, and bytes the size of all that are kept.
 	sequence  uint64
 	bytes     int64
 	connected bool
-	// confirmed is when the newest report that the server has taken was made. answerAwaited is set if the loop waits for that to change.
-	confirmed     time.Time
-	answerAwaited bool
-	added         chan struct{}
+	// confirmed is when the newest report that the server has stored was made.
+	confirmed time.Time
+	// loopWaits is set if the loop waits for that to change.
+	loopWaits bool
+	// added wakes the goroutine that sends.
+	added chan struct{}
 	// readings has one at most. They are sent once, if at all.
 	readings chan *pb.Gauges
 
@@ -39,19 +42,19 @@ type outbox struct {
 type keptReport struct {
 	sequence uint64
 	made     time.Time
-	// frame is nil for a report that lies in the spool.
+	// frame is nil for a report that lies in the spool, at offset.
 	frame        []byte
 	offset, size int64
-	// awaited is set if the loop wants to hear of the acknowledgement.
-	awaited bool
+	// isLast is set for the report after which the agent exits.
+	isLast bool
 }
 
 func newOutbox() *outbox {
 	return &outbox{added: make(chan struct{}, 1), readings: make(chan *pb.Gauges, 1)}
 }
 
-// show replaces a reading that has not been sent. Only the loop calls it.
-func (o *outbox) show(reading *pb.Gauges) {
+// setReading replaces a reading that has not been sent. Only the loop calls it.
+func (o *outbox) setReading(reading *pb.Gauges) {
 	select {
 	case <-o.readings:
 	default:
@@ -68,11 +71,21 @@ func (o *outbox) add(report *pb.Report) error {
 	if err != nil {
 		return err
 	}
-	kept := keptReport{sequence: report.Sequence, made: time.Now(), frame: frame, size: int64(len(frame)), awaited: report.Left}
-	if !o.connected && o.bytes > windowBytes {
-		o.spill(&kept)
+	kept := keptReport{
+		sequence: report.Sequence,
+		made:     time.Now(),
+		frame:    frame,
+		size:     int64(len(frame)),
+		isLast:   report.Left,
 	}
-	o.sequence, o.bytes, o.reports = kept.sequence, o.bytes+kept.size, append(o.reports, kept)
+	if !o.connected && o.bytes > windowBytes {
+		// If the node's disk is full the report stays in memory, and tasks are held back.
+		err := o.moveToSpool(&kept)
+		o.spoolFailed = err != nil
+	}
+	o.sequence = kept.sequence
+	o.bytes += kept.size
+	o.reports = append(o.reports, kept)
 	select {
 	case o.added <- struct{}{}:
 	default:
@@ -80,25 +93,28 @@ func (o *outbox) add(report *pb.Report) error {
 	return nil
 }
 
-// spill moves a report to the spool. If the node's disk is full it stays in memory, and tasks are held back.
-func (o *outbox) spill(kept *keptReport) {
-	var err error
+func (o *outbox) moveToSpool(kept *keptReport) (err error) {
 	if o.spool == nil {
 		o.spool, err = anonymousFile()
+		if err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		_, err = o.spool.WriteAt(kept.frame, o.spoolLength)
+	if _, err := o.spool.WriteAt(kept.frame, o.spoolLength); err != nil {
+		return err
 	}
-	if o.spoolFailed = err != nil; !o.spoolFailed {
-		kept.frame, kept.offset = nil, o.spoolLength
-		o.spoolLength += kept.size
-	}
+	kept.frame = nil
+	kept.offset = o.spoolLength
+	o.spoolLength += kept.size
+	return nil
 }
 
+// full reports whether tasks must be held back.
 func (o *outbox) full() bool {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	return o.bytes > windowBytes && (o.connected || o.spoolFailed || o.spoolLength > spoolBytes)
+	canSpool := !o.connected && !o.spoolFailed && o.spoolLength <= spoolBytes
+	return o.bytes > windowBytes && !canSpool
 }
 
 func (o *outbox) empty() bool {
@@ -113,41 +129,49 @@ func (o *outbox) confirmedAt() time.Time {
 	return o.confirmed
 }
 
-// awaitAnswer has the loop woken by the next acknowledgement, and reports whether that needs a new report.
-func (o *outbox) awaitAnswer() bool {
+// awaitAcknowledgement has the loop woken by the next one. There will be none unless a report is on its way.
+func (o *outbox) awaitAcknowledgement() (needsReport bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.answerAwaited = true
+	o.loopWaits = true
 	return len(o.reports) == 0
 }
 
 // acknowledge drops the reports up to a number, and reports whether the loop may be waiting for that.
-func (o *outbox) acknowledge(sequence uint64) (awaited bool) {
+func (o *outbox) acknowledge(sequence uint64) (wakeLoop bool) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	for len(o.reports) > 0 && o.reports[0].sequence <= sequence {
-		awaited = awaited || o.bytes > windowBytes || o.reports[0].awaited || o.answerAwaited
-		o.confirmed, o.answerAwaited = o.reports[0].made, false
-		o.bytes -= o.reports[0].size
-		o.reports[0] = keptReport{}
+		oldest := o.reports[0]
+		awaited := o.bytes > windowBytes || oldest.isLast || o.loopWaits
+		if awaited {
+			wakeLoop = true
+		}
+		o.loopWaits = false
+		o.confirmed = oldest.made
+		o.bytes -= oldest.size
+		o.reports[0] = keptReport{} // The array would keep its frame alive.
 		o.reports = o.reports[1:]
 	}
 	if len(o.reports) == 0 && o.spool != nil {
 		_ = o.spool.Close()
-		o.spool, o.spoolLength, o.spoolFailed = nil, 0, false
+		o.spool = nil
+		o.spoolLength = 0
+		o.spoolFailed = false
 	}
-	return awaited
+	return wakeLoop
 }
 
-// reset forgets everything, for a new life as another node.
+// reset forgets everything, so that the agent can join as another node.
 func (o *outbox) reset() {
 	o.acknowledge(o.sequence)
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
-	o.sequence, o.confirmed = 0, time.Time{}
+	o.sequence = 0
+	o.confirmed = time.Time{}
 }
 
-// after returns the first kept report above a number, or a nil frame.
+// after returns the first kept report above a number, and that report's number. The frame is nil if there is none.
 func (o *outbox) after(sequence uint64) (frame []byte, next uint64, err error) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
@@ -169,10 +193,12 @@ func (o *outbox) setConnected(connected bool) {
 	o.connected = connected
 }
 
-// sendTo sends all kept reports, then new ones as they come, until stop is called. Either closes the connection.
+// sendTo sends all kept reports, then new ones as they come, until stop is called or sending fails. Either closes the
+// connection.
 func (o *outbox) sendTo(conn net.Conn, heartbeat time.Duration) (stop func()) {
 	o.setConnected(true)
-	stopping, stopped := make(chan struct{}), make(chan struct{})
+	stopping := make(chan struct{})
+	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
 		o.send(conn, heartbeat, stopping)
@@ -189,21 +215,28 @@ func (o *outbox) sendTo(conn net.Conn, heartbeat time.Duration) (stop func()) {
 func (o *outbox) send(conn net.Conn, heartbeat time.Duration, stopping <-chan struct{}) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
-	for sent := uint64(0); ; {
+	var sent uint64
+	for {
 		frame, next, err := o.after(sent)
-		if sent = next; err == nil && frame != nil {
-			_, err = conn.Write(frame)
-		} else if err == nil {
-			select {
-			case <-o.added:
-			case <-ticker.C:
-				err = wire.Send(conn, &pb.Report{})
-			case reading := <-o.readings:
-				err = wire.Send(conn, &pb.Report{Gauges: reading})
-				ticker.Reset(heartbeat)
-			case <-stopping:
+		if err != nil {
+			return
+		}
+		if frame != nil {
+			if _, err := conn.Write(frame); err != nil {
 				return
 			}
+			sent = next
+			continue
+		}
+		select {
+		case <-o.added:
+		case <-ticker.C:
+			err = wire.Send(conn, &pb.Report{})
+		case reading := <-o.readings:
+			err = wire.Send(conn, &pb.Report{Gauges: reading})
+			ticker.Reset(heartbeat)
+		case <-stopping:
+			return
 		}
 		if err != nil {
 			return

@@ -10,45 +10,56 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/runqueue"
+	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
 
-// A part is this node's members of a gang. It books their room and ports, waits for the launch, and leaves when
-// their processes are gone.
+// A part is this node's members of a gang. It goes through these steps:
+//
+//  1. It waits in the run queue for room (addPart).
+//  2. It reserves ports, stages its inputs in, and tells the server that it is ready (booked).
+//  3. When all parts are ready, the server launches them, and the members start (handleLaunch).
+//  4. It tells the server how they have ended (processEnded). When the outcome is clear, the server dismisses it.
+//  5. It stages its outputs out, frees its room, and leaves (leaveIfDone).
 type part struct {
-	task     runqueue.Task
 	agent    *agent
 	job      *jobContext
+	task     runqueue.Task
 	template *pb.Template
 	items    *pb.Items
+	recipes  []*spec.Recipe
 	// counts and firstRanks are as in pb.PartAssignment.
 	counts, firstRanks []uint32
-	// share is what the members of a cluster get together. It is nil in any other gang.
-	share   *pb.Resources
-	recipes []*spec.Recipe
-	// obstacle is why its members cannot start.
-	obstacle error
+	isCluster          bool
+	// startErr is why its members cannot start.
+	startErr error
 
 	// booking is empty while the part waits for room.
-	booking     runqueue.PartBooking
-	ports       heldPorts
-	folder      string
-	interfaces  map[string]string
-	switchboard switchboard
-	sandbox     *sandbox
+	booking runqueue.PartBooking
+	ports   reservedPorts
+	// folder is the part's own, in the agent's scratch folder.
+	folder string
+	// interfaces names the one that has each of the node's addresses.
+	interfaces map[string]string
+	calls      callServer
+	sandbox    *sandbox
 	// owesOutputs is set from the launch until they are offered to the server.
 	owesOutputs bool
 
-	pendingLaunch *pb.Launch
-	// warned is set once a member has been given its --signal.
-	warned bool
-	// roster is nil before the launch.
+	// delayedLaunch is an order that mayStart has held up.
+	delayedLaunch *pb.Launch
+	// roster is nil before the launch. here is this part's place among its peers.
 	roster *gang.Roster
 	here   int
-	// ends is when the first of the gang's nodes does, or zero.
-	ends time.Time
-	mpi  *mpiPart
-	// live counts processes whose end has not been taken, and owed the members that must yet succeed.
-	live, owed  int
+	// endsAt is when the first of the gang's nodes ends, or zero.
+	endsAt time.Time
+	mpi    *mpiPart
+	// warned is set once a member has been given its --signal.
+	warned bool
+
+	// processes counts those that have been started, and have not been through processEnded.
+	processes int
+	// mustSucceed counts those that have yet to succeed. lastSuccess is when the latest did.
+	mustSucceed int
 	lastSuccess int64
 	// A part is stopping after a failure here, and dismissed as well once the whole gang is.
 	stopping, dismissed, left bool
@@ -56,16 +67,21 @@ type part struct {
 }
 
 func (a *agent) addPart(assigned *pb.PartAssignment) {
-	only := assigned.Task
+	whole := assigned.Task
 	p := &part{
-		agent: a, job: a.jobs[only.Job], template: only.Template, counts: assigned.Counts, share: assigned.Need,
-		items: only.Items, firstRanks: assigned.FirstRanks,
-		task: runqueue.TasksOf(only)[0],
+		agent:      a,
+		job:        a.jobs[whole.Job],
+		task:       runqueue.TasksOf(whole)[0],
+		template:   whole.Template,
+		items:      whole.Items,
+		counts:     assigned.Counts,
+		firstRanks: assigned.FirstRanks,
+		isCluster:  assigned.Need != nil,
 	}
 	if p.template.Gang.Mpi {
 		p.hideAllocation()
 	}
-	p.recipes, p.obstacle = spec.Recipes(only.Template, only.Items)
+	p.recipes, p.startErr = spec.Recipes(whole.Template, whole.Items)
 	a.parts = append(a.parts, p)
 	a.queue.AddPart(assigned, p)
 	if a.leaving != "" {
@@ -82,18 +98,18 @@ func (a *agent) findPart(job, slot uint32) *part {
 	return nil
 }
 
-// booked prepares a part that has got its room, and tells the server when it is ready.
+// booked prepares a part that has got its room, and tells the server when it is ready. It does so even if the members
+// cannot start. That shows at the launch, so that it fails an attempt like any other failure.
 func (p *part) booked(booking runqueue.PartBooking) {
 	p.booking = booking
-	// A fault shows at the launch, so that it fails an attempt like any other.
 	endpoint := &pb.Endpoint{Via: p.agent.route.server.String()}
-	if p.obstacle == nil {
-		p.obstacle = p.prepare(endpoint)
+	if p.startErr == nil {
+		p.startErr = p.prepare(endpoint)
 	}
-	ready := func() { p.say(&pb.PartReport{Ready: endpoint}) }
+	ready := func() { p.report(&pb.PartReport{Ready: endpoint}) }
 	switch {
-	case p.obstacle != nil:
-		endpoint.Ports = make([]uint32, p.size()+1)
+	case p.startErr != nil:
+		endpoint.Ports = make([]uint32, p.portCount())
 		ready()
 	case p.job.needsSandbox(p.template):
 		endpoint.Sandboxed = true
@@ -103,93 +119,136 @@ func (p *part) booked(booking runqueue.PartBooking) {
 	}
 }
 
-func (p *part) size() (members int) {
-	for _, count := range p.counts {
-		members += int(count)
+// portCount is one for each member, and a spare.
+func (p *part) portCount() int {
+	ports := 1
+	for _, members := range p.counts {
+		ports += int(members)
 	}
-	return members
+	return ports
 }
 
+// prepare gives the part its ports and its folder, and fills in the endpoint.
 func (p *part) prepare(endpoint *pb.Endpoint) (err error) {
 	a := p.agent
-	if endpoint.Addresses, p.interfaces, err = a.route.addresses(p.setting(interfaceVariable)); err != nil {
+	endpoint.Addresses, p.interfaces, err = a.route.addresses(p.setting(interfaceVariable))
+	if err != nil {
 		return err
 	}
-	promised := func(port uint32) bool {
-		return slices.ContainsFunc(a.parts, func(other *part) bool { return slices.Contains(other.ports.numbers, port) })
-	}
-	if err := p.ports.hold(p.size()+1, promised); err != nil {
+	if err := p.ports.reserve(p.portCount(), a.hasPromisedPort); err != nil {
 		return err
 	}
-	if p.folder, err = a.scratch.folder(); err == nil && (p.template.Gang.Mpi || p.share != nil) {
-		err = p.listen()
+	endpoint.Ports = p.ports.numbers
+	p.folder, err = a.scratch.newFolder()
+	endpoint.Scratch = []byte(p.folder)
+	if err != nil {
+		return err
 	}
-	endpoint.Ports, endpoint.Scratch = p.ports.numbers, []byte(p.folder)
-	return err
+	if p.template.Gang.Mpi || p.isCluster {
+		return p.listen()
+	}
+	return nil
 }
 
-func (p *part) say(report *pb.PartReport) {
-	report.Job, report.Slot = p.job.id, p.task.Slot
-	p.agent.news.parts = append(p.agent.news.parts, report)
-	p.agent.news.hurry()
+func (a *agent) hasPromisedPort(port uint32) bool {
+	return slices.ContainsFunc(a.parts, func(p *part) bool { return slices.Contains(p.ports.numbers, port) })
 }
 
-// ended takes the result of one of the part's processes.
-func (p *part) ended(at *attempt) {
+// setting reads a variable that is meant for the agent from the task's environment, or else from the agent's own.
+func (p *part) setting(name string) string {
+	if value, set := taskenv.Parse(text.Strings(p.template.Env))[name]; set {
+		return value
+	}
+	if value, set := p.job.env.Lookup(name); set {
+		return value
+	}
+	return os.Getenv(name)
+}
+
+func (p *part) report(report *pb.PartReport) {
+	report.Job = p.job.id
+	report.Slot = p.task.Slot
+	pending := &p.agent.pending
+	pending.parts = append(pending.parts, report)
+	pending.sendNow()
+}
+
+// processEnded takes the result of one of the part's processes.
+func (p *part) processEnded(at *attempt) {
 	result := at.result
-	p.live, p.cpuTime, p.peakKiB = p.live-1, p.cpuTime+result.CpuTime, max(p.peakKiB, result.PeakMemoryKib)
-	if succeeded(result) && result.Detail != "" {
-		p.say(&pb.PartReport{Note: result.Detail})
+	p.processes--
+	p.cpuTime += result.CpuTime
+	p.peakKiB = max(p.peakKiB, result.PeakMemoryKib)
+	failed := !succeeded(result)
+	if !failed && result.Detail != "" {
+		p.report(&pb.PartReport{Note: result.Detail})
 	}
+	failedByAgent := result.Outcome == pb.Outcome_OUTCOME_OUT_OF_MEMORY || result.Outcome == pb.Outcome_OUTCOME_NOT_STARTED
+	isRank := at.caller != nil
 	switch {
 	case result.Outcome == pb.Outcome_OUTCOME_CANCELLED:
-	case at.relay != nil && result.Outcome != pb.Outcome_OUTCOME_OUT_OF_MEMORY && result.Outcome != pb.Outcome_OUTCOME_NOT_STARTED:
+		// The part has stopped it, for a reason that the server knows.
+	case at.relay != nil && !failedByAgent:
 		// mpiexec decides what the end of one of its daemons means.
 		p.mpi.answer(at.relay, result.ExitCode)
-	case !succeeded(result) && at.caller != nil && at.caller.hasHungUp():
-		// mpiexec is giving up, as after MPI_Abort, and will say why. This rank has only crashed for want of it.
-	case !succeeded(result):
+	case failed:
+		if isRank && at.caller.hasHungUp() {
+			// mpiexec is giving up, as after MPI_Abort, and will say why. This rank has only crashed for want of it.
+			break
+		}
 		result.Member = at.member
 		p.fail(result)
-	case at.caller != nil:
+	case isRank:
 		at.caller.finish(callAnswer{})
 	case !at.service:
-		if p.owed, p.lastSuccess = p.owed-1, max(p.lastSuccess, result.Started+result.Duration); p.owed == 0 {
-			p.say(&pb.PartReport{Succeeded: p.lastSuccess})
+		p.mustSucceed--
+		p.lastSuccess = max(p.lastSuccess, result.Started+result.Duration)
+		if p.mustSucceed == 0 {
+			p.report(&pb.PartReport{Succeeded: p.lastSuccess})
 		}
 	}
 	p.leaveIfDone()
 }
 
 func (p *part) fail(failure *pb.Result) {
-	p.say(&pb.PartReport{Failure: failure})
+	p.report(&pb.PartReport{Failure: failure})
 	p.stop(time.Duration(p.template.Grace))
 }
 
-func (p *part) cannotStart(member uint32, err error) {
+// failToStart blames no one member.
+func (p *part) failToStart(err error) {
 	p.fail(&pb.Result{
-		Outcome: pb.Outcome_OUTCOME_NOT_STARTED, ExitCode: startCode(err), Started: time.Now().UnixNano(), Detail: text.Valid(err.Error()), Member: member,
+		Outcome:  pb.Outcome_OUTCOME_NOT_STARTED,
+		ExitCode: startCode(err),
+		Started:  time.Now().UnixNano(),
+		Detail:   text.Valid(err.Error()),
 	})
 }
 
-func (p *part) evict(grace time.Duration) {
-	p.say(&pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_EVICTED, ExitCode: -1, Detail: p.agent.leaving}})
-	p.evictMembers(grace)
+// evict is for a part whose own node is ending.
+func (p *part) evict(within time.Duration) {
+	failure := &pb.Result{Outcome: pb.Outcome_OUTCOME_EVICTED, ExitCode: -1, Detail: p.agent.leaving}
+	p.report(&pb.PartReport{Failure: failure})
+	p.evictMembers(within)
 }
 
 func (p *part) evictMembers(within time.Duration) {
-	p.owesOutputs, p.stopping, p.dismissed = false, true, true
+	p.owesOutputs = false
+	p.stopping = true
+	p.dismissed = true
 	p.sandbox.interrupt()
 	for at := range p.agent.running {
-		if at.part == p && !at.scaffold {
+		if at.part == p && !at.mpiHelper {
 			at.evict(pb.Outcome_OUTCOME_CANCELLED, within)
 		}
 	}
 	p.leaveIfDone()
 }
 
+// dismiss stops a part whose gang is over.
 func (p *part) dismiss(grace time.Duration) {
-	if p.dismissed = true; p.roster == nil {
+	p.dismissed = true
+	if !p.launched() {
 		p.sandbox.interrupt()
 	}
 	p.stop(grace)
@@ -198,20 +257,31 @@ func (p *part) dismiss(grace time.Duration) {
 func (p *part) stop(grace time.Duration) {
 	p.stopping = true
 	for at := range p.agent.running {
-		if at.part == p && !at.scaffold {
+		if at.part == p && !at.mpiHelper {
 			at.end(pb.Outcome_OUTCOME_CANCELLED, grace)
 		}
 	}
 	p.leaveIfDone()
 }
 
-func (p *part) leaveIfDone() {
-	if p.mpi != nil && p.dismissed {
-		p.mpi.removeScaffold()
+func (p *part) launched() bool { return p.roster != nil }
+
+// awaitsDismissal is true of a part that stays even when it has no process.
+func (p *part) awaitsDismissal() bool {
+	if p.dismissed {
+		return false
 	}
 	// The other parts of an MPI gang stand by until mpiexec has ended.
-	standsBy := p.roster == nil || p.template.Gang.Mpi && p.here > 0 || p.owesOutputs
-	if p.left || p.live > 0 || standsBy && !p.dismissed || p.sandbox.busy() {
+	servesMpiexec := p.template.Gang.Mpi && p.here > 0
+	return !p.launched() || servesMpiexec || p.owesOutputs
+}
+
+func (p *part) leaveIfDone() {
+	if p.mpi != nil && p.dismissed {
+		p.mpi.endHelpers()
+	}
+	stays := p.processes > 0 || p.awaitsDismissal() || p.sandbox.busy()
+	if p.left || stays {
 		return
 	}
 	if p.owesOutputs {
@@ -221,15 +291,20 @@ func (p *part) leaveIfDone() {
 	if p.warned {
 		p.reportLostProgress()
 	}
+	p.leave()
+}
+
+func (p *part) leave() {
+	a := p.agent
 	p.left = true
 	p.sandbox.remove()
-	p.agent.queue.RemovePart(p)
-	p.agent.queue.Release(p.booking.All...)
-	p.ports.letGo()
-	p.switchboard.close()
+	a.queue.RemovePart(p)
+	a.queue.Release(p.booking.All...)
+	p.ports.release()
+	p.calls.close()
 	if folder := p.folder; folder != "" {
 		go func() { _ = os.RemoveAll(folder) }()
 	}
-	p.agent.parts = slices.DeleteFunc(p.agent.parts, func(other *part) bool { return other == p })
-	p.say(&pb.PartReport{Left: true, CpuTime: p.cpuTime, PeakMemoryKib: p.peakKiB})
+	a.parts = slices.DeleteFunc(a.parts, func(other *part) bool { return other == p })
+	p.report(&pb.PartReport{Left: true, CpuTime: p.cpuTime, PeakMemoryKib: p.peakKiB})
 }

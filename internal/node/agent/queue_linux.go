@@ -1,57 +1,12 @@
 package agent
 
 import (
-	"golang.org/x/sys/unix"
+	"time"
 
-	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
-	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/node/runqueue"
-	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
-
-// jobContext is what all of a job's tasks share on this node.
-type jobContext struct {
-	id        uint32
-	env       *taskenv.Base
-	directory string
-	// lacksFolder gives each task a sandbox, as the node does not have the job's folder.
-	lacksFolder bool
-	umask       int
-	wary        bool
-	programs    programCache
-}
-
-func (a *agent) newJobContext(context *pb.JobContext) *jobContext {
-	if !context.SameEnvironment {
-		a.lastEnvironment = a.site.Base(text.Strings(context.Environment))
-	}
-	job := &jobContext{
-		id: context.Job, env: a.lastEnvironment, directory: string(context.Directory), umask: a.umask, wary: context.Wary, programs: programCache{},
-	}
-	if context.Umask != nil {
-		job.umask = int(*context.Umask)
-	}
-	if a.lacks(job.directory) {
-		job.directory, job.lacksFolder = a.config.Sandbox, true
-	}
-	return job
-}
-
-// lacks also knows a folder that an image only happens to have, such as /tmp, and that goes with the pilot.
-func (a *agent) lacks(folder string) bool {
-	if !a.config.Apart && !a.config.InImage {
-		return false
-	}
-	var own, root unix.Stat_t
-	if checkFolder(folder) != nil || unix.Stat(folder, &own) != nil {
-		return true
-	}
-	return a.config.Apart && a.config.InImage && unix.Stat("/", &root) == nil && own.Dev == root.Dev
-}
-
-func (j *jobContext) needsSandbox(task *pb.Template) bool { return j.lacksFolder || spec.Stages(task) }
 
 // assignmentData is what the agent needs to start the tasks of an assignment.
 type assignmentData struct {
@@ -59,15 +14,15 @@ type assignmentData struct {
 	// items has only the columns.
 	items   *pb.Items
 	recipes []*spec.Recipe
-	// unreadable is why there is no recipe.
-	unreadable error
+	// recipeErr is why there is no recipe.
+	recipeErr error
 }
 
 func (a *agent) newQueue() *runqueue.Queue[assignmentData, *part] {
 	return runqueue.New(a.share.Resources, a.share.CPUs, runqueue.Hooks[assignmentData, *part]{
 		Start:      a.startTask,
 		PartBooked: (*part).booked,
-		Returned:   a.news.addReturned,
+		Returned:   a.pending.addReturned,
 		MayStart:   a.mayStart,
 		TooLate:    a.tooLate,
 	})
@@ -75,7 +30,7 @@ func (a *agent) newQueue() *runqueue.Queue[assignmentData, *part] {
 
 func (a *agent) enqueue(assigned *pb.Assignment) {
 	data := assignmentData{job: a.jobs[assigned.Job]}
-	data.recipes, data.unreadable = spec.Recipes(assigned.Template, assigned.Items)
+	data.recipes, data.recipeErr = spec.Recipes(assigned.Template, assigned.Items)
 	if assigned.Items != nil {
 		data.items = &pb.Items{Columns: assigned.Items.Columns}
 	}
@@ -87,21 +42,54 @@ func (a *agent) enqueue(assigned *pb.Assignment) {
 
 func (a *agent) startWhatFits() {
 	a.awaitsServer = false
-	a.launchParts()
+	a.retryLaunches()
 	a.queue.StartWhatFits()
 }
 
 func (a *agent) startTask(from *runqueue.Assignment[assignmentData], task runqueue.Task, booking runqueue.Booking) {
 	data := &from.Data
 	at := &attempt{agent: a, job: data.job, template: from.Template, task: task, booking: booking}
-	if data.unreadable != nil {
-		a.start(at, func() (*proc.Process, error) { return nil, data.unreadable })
+	if data.recipeErr != nil {
+		at.begin()
+		at.failToStart(data.recipeErr)
 		return
 	}
 	at.recipe = data.recipes[0]
 	if at.job.needsSandbox(at.template) {
-		a.startStaged(at, data.items)
+		at.startStaged(data.items)
 	} else {
-		a.start(at, at.launch)
+		at.start(at.launch)
 	}
+}
+
+// mayStart keeps a node that the server may have given up from replacing the files of its tasks' successors. If the
+// node has not heard from the server lately, it asks.
+func (a *agent) mayStart(task *pb.Template) bool {
+	if !spec.WritesOnNode(task) {
+		return true
+	}
+	confirmed := a.outbox.confirmedAt()
+	// The wall clock, which Round(0) selects, also counts the time in which a machine sleeps.
+	silence := max(time.Since(confirmed), time.Since(confirmed.Round(0)))
+	if silence < a.safeSilence {
+		return true
+	}
+	a.awaitsServer = true
+	needsReport := a.outbox.awaitAcknowledgement()
+	if needsReport {
+		a.pending.sendNow()
+	}
+	return false
+}
+
+// tooLate reports whether time has run out for a task since the server placed it.
+func (a *agent) tooLate(task *pb.Template) bool {
+	if a.endsAt.IsZero() {
+		return false
+	}
+	needed := max(time.Duration(task.MinTime), time.Duration(task.Warning.GetLead()))
+	if needed == 0 {
+		needed = spec.DefaultLead(a.endsAt.Sub(a.joinedAt))
+	}
+	return time.Until(a.endsAt) < needed
 }

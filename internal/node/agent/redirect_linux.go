@@ -1,14 +1,12 @@
 package agent
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/node/proc"
 )
 
-// redirects are where an attempt's standard output and error go, if not to the user.
+// redirects are where an attempt's standard output and error go, if not to the user. They are streams 0 and 1.
 type redirects struct {
 	// collected streams go to the server, for a file that it writes.
 	collected [2]bool
@@ -35,34 +33,45 @@ func (r *redirects) streamOf(number int) pb.Stream {
 	return pb.Stream_STREAM_STDOUT + pb.Stream(number)
 }
 
-func (r *redirects) closeFiles() (err error) {
-	for i, file := range r.files {
-		if file != nil {
-			err, r.files[i] = cmp.Or(err, file.Close()), nil
+// closeFiles returns the first error.
+func (r *redirects) closeFiles() (first error) {
+	for _, file := range r.files {
+		if file == nil {
+			continue
+		}
+		if err := file.Close(); first == nil {
+			first = err
 		}
 	}
-	return err
+	r.files = [2]*os.File{}
+	return first
 }
 
+// openFiles opens those of --stdout and --stderr that the node writes, and gives them to the process.
 func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err error) {
-	both := at.template.Stdout != nil && at.template.Stderr != nil
-	process.MergeOutput = both && filepath.Clean(under(process.Dir, command.Stdout)) == filepath.Clean(under(process.Dir, command.Stderr))
-	for number, redirect := range spec.Redirects(at.template) {
-		name, isStderr := [2]string{command.Stdout, command.Stderr}[number], number == 1
-		at.collected[number] = redirect.GetCollected()
-		if redirect == nil || redirect.Collected {
-			continue
+	stdout, stderr := at.template.Stdout, at.template.Stderr
+	at.collected = [2]bool{stdout.GetCollected(), stderr.GetCollected()}
+	if stdout != nil && stderr != nil {
+		stdoutPath := filepath.Clean(under(process.Dir, command.Stdout))
+		stderrPath := filepath.Clean(under(process.Dir, command.Stderr))
+		process.MergeOutput = stdoutPath == stderrPath
+	}
+	if stdout != nil && !stdout.Collected {
+		at.files[0], err = at.openFile(process.Dir, command.Cwd, command.Stdout)
+		if err != nil {
+			return fmt.Errorf("cannot write --stdout: %w", err)
 		}
-		if isStderr {
-			at.stderrFile = under(process.Dir, name)
+	}
+	if stderr != nil && !stderr.Collected {
+		at.stderrFile = under(process.Dir, command.Stderr)
+		if leadsTo(at.stderrFile, at.files[0]) {
+			process.MergeOutput = true
 		}
-		process.MergeOutput = process.MergeOutput || isStderr && leadsTo(at.stderrFile, at.files[0])
-		if isStderr && process.MergeOutput {
-			continue
-		}
-		inSandbox := at.folder() != at.job.directory && !filepath.IsAbs(name) && !filepath.IsAbs(command.Cwd)
-		if at.files[number], err = at.openFile(process.Dir, name, inSandbox); err != nil {
-			return fmt.Errorf("cannot write %s: %w", [2]string{"--stdout", "--stderr"}[number], err)
+		if !process.MergeOutput {
+			at.files[1], err = at.openFile(process.Dir, command.Cwd, command.Stderr)
+			if err != nil {
+				return fmt.Errorf("cannot write --stderr: %w", err)
+			}
 		}
 	}
 	process.Files = at.files
@@ -71,30 +80,38 @@ func (at *attempt) openFiles(process *proc.Spec, command spec.Command) (err erro
 
 // leadsTo finds one file under two names. The file may be nil.
 func leadsTo(path string, file *os.File) bool {
-	named, errNamed := os.Stat(path)
-	open, errOpen := file.Stat()
-	return errNamed == nil && errOpen == nil && os.SameFile(named, open)
+	open, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	named, err := os.Stat(path)
+	return err == nil && os.SameFile(named, open)
 }
 
-// openFile makes a new file in the place of an old one, which an attempt on a silent node may still have open.
-func (at *attempt) openFile(dir, name string, inSandbox bool) (*os.File, error) {
+// openFile makes a new file in the place of an old one, which an attempt on a silent node may still have open. dir is
+// where the process runs, and cwd its --cwd.
+func (at *attempt) openFile(dir, cwd, name string) (*os.File, error) {
 	path := under(dir, name)
 	info, err := os.Stat(path)
+	exists := err == nil
 	if errors.Is(err, fs.ErrNotExist) {
 		err = checkFolder(dir)
 	}
 	if err != nil {
 		return nil, err
 	}
-	isSpecial := spec.IsDevice(path) || info != nil && !info.Mode().IsRegular()
-	if isSpecial || info != nil && (inSandbox || at.task.Continuation == pb.Continuation_CONTINUATION_IN_PLACE) {
+	isSpecial := spec.IsDevice(path) || exists && !info.Mode().IsRegular()
+	inSandbox := at.isSandboxed() && !filepath.IsAbs(name) && !filepath.IsAbs(cwd)
+	continuesInPlace := exists && (inSandbox || at.task.Continuation == pb.Continuation_CONTINUATION_IN_PLACE)
+	if isSpecial || continuesInPlace {
 		return openToAppend(path)
 	}
-	kept := int64(0)
+
+	keptBytes := int64(0)
 	if at.task.Continuation == pb.Continuation_CONTINUATION_IN_A_COPY {
-		kept = math.MaxInt64
+		keptBytes = math.MaxInt64
 	}
-	successor, err := disk.NewSuccessor(path, kept, 0)
+	successor, err := disk.NewSuccessor(path, keptBytes, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -112,22 +129,4 @@ func openToAppend(path string) (*os.File, error) {
 		return nil, err
 	}
 	return file, unix.SetNonblock(int(file.Fd()), false)
-}
-
-// mayStart keeps a node that the server may have given up from replacing the files of its tasks' successors. If the node has not
-// heard from the server lately, it asks.
-func (a *agent) mayStart(task *pb.Template) bool {
-	if !spec.WritesOnNode(task) {
-		return true
-	}
-	// The wall clock also counts the time in which a machine sleeps.
-	confirmed := a.outbox.confirmedAt()
-	if max(time.Since(confirmed), time.Since(confirmed.Round(0))) < a.trustTime {
-		return true
-	}
-	a.awaitsServer = true
-	if a.outbox.awaitAnswer() {
-		a.news.hurry()
-	}
-	return false
 }

@@ -12,74 +12,92 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/runqueue"
 	"github.com/muster-hpc/muster/internal/transport/stage"
 )
 
-// A sandbox is the folder of an attempt that stages files, or whose node lacks the job's folder. A gang has one on each node.
+// A sandbox is the folder of an attempt that stages files, or whose node lacks the job's folder. A gang has one on each
+// node. It belongs to the loop, and its stager does the work on another goroutine.
 type sandbox struct {
-	agent   *agent
-	carrier carrier
+	agent  *agent
+	stager stager
 	// abort is set while files are under way.
 	abort context.CancelFunc
 }
 
-func (a *agent) newSandbox(job uint32, t runqueue.Task, template *pb.Template, items *pb.Items) (*sandbox, error) {
+func (a *agent) newSandbox(job uint32, task runqueue.Task, template *pb.Template, items *pb.Items) (*sandbox, error) {
 	// What a task writes to ../ lands in the outer folder, and is noticed there.
-	outer, err := a.scratch.folder()
-	folder := filepath.Join(outer, "sandbox")
-	if err == nil {
-		err = os.Mkdir(folder, 0o700)
-	}
-	if err == nil && a.inputs.Folder == "" {
-		a.inputs.Folder, err = a.scratch.path()
-	}
+	outer, err := a.scratch.newFolder()
 	if err != nil {
 		return nil, err
 	}
-	values := placeholder.Values{Index: t.Index, Job: job, Attempt: t.Attempt, Row: t.Row}
-	return &sandbox{agent: a, carrier: carrier{
-		Staged: spec.Staged{Template: template, Items: items, Values: values}, config: a.config, cache: &a.inputs, turns: a.transfers,
-		sandbox: folder, node: a.node, job: job, slot: t.Slot, members: []*pb.StagedFile{{}}, leads: true,
+	folder := filepath.Join(outer, "sandbox")
+	if err := os.Mkdir(folder, 0o700); err != nil {
+		return nil, err
+	}
+	if a.inputCache.Folder == "" {
+		a.inputCache.Folder, err = a.scratch.newPath()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return &sandbox{agent: a, stager: stager{
+		Staged:  spec.Staged{Template: template, Items: items, Values: placeholderValues(job, task)},
+		config:  a.config,
+		cache:   &a.inputCache,
+		slots:   a.transferSlots,
+		folder:  folder,
+		node:    a.node,
+		job:     job,
+		slot:    task.Slot,
+		members: []*pb.StagedFile{{}},
+		leads:   true,
 	}}, nil
 }
 
-// carry calls done on the agent's thread.
-func (s *sandbox) carry(work func(*carrier, context.Context) error, done func(error)) {
-	var ctx context.Context
-	ctx, s.abort = context.WithCancel(context.Background())
+// transfer runs work on another goroutine, and then calls done on the loop's.
+func (s *sandbox) transfer(work func(context.Context) error, done func(error)) {
+	ctx, abort := context.WithCancel(context.Background())
+	s.abort = abort
 	if s.agent.leaving != "" {
-		time.AfterFunc(farewellTime, s.abort)
+		time.AfterFunc(leaveTimeout, abort)
 	}
 	go func() {
-		err := work(&s.carrier, ctx)
+		err := work(ctx)
 		s.agent.inbox.post(func() {
-			s.interrupt()
+			abort()
 			s.abort = nil
 			done(err)
 		})
 	}()
 }
 
-// hasOutputs is false for an interpreter that names none, which sends its files with each call's result.
-func (s *sandbox) hasOutputs() bool {
-	return s.carrier.Template.Channel == nil || !spec.CarriesAll(s.carrier.Template)
-}
+// The following methods of a sandbox accept a nil one.
 
-// These four accept a nil sandbox.
+func (s *sandbox) hasOutputs() bool {
+	if s == nil {
+		return false
+	}
+	// An interpreter that names no outputs sends its files with each call's result.
+	sendsItsOwn := s.stager.Template.Channel != nil && spec.CarriesAll(s.stager.Template)
+	return !sendsItsOwn
+}
 
 // lostProgress names what a task that is meant to go on has saved where its next attempt cannot find it, or returns "".
 func (s *sandbox) lostProgress() string {
-	if s == nil || s.busy() || s.carrier.inputs == nil {
+	if s == nil || s.busy() {
 		return ""
 	}
-	made, changed, _ := s.carrier.news()
+	if s.stager.inputs == nil {
+		return ""
+	}
+	made, changed, _ := s.stager.changes()
 	if len(made)+len(changed) == 0 {
 		return ""
 	}
-	return listNames(append(made, changed...)) + ": a sandbox does not outlive its attempt, so a task with --signal must save to an absolute path"
+	const advice = "a sandbox does not outlive its attempt, so a task with --signal must save to an absolute path"
+	return listNames(slices.Concat(made, changed)) + ": " + advice
 }
 
 func (s *sandbox) busy() bool { return s != nil && s.abort != nil }
@@ -92,94 +110,94 @@ func (s *sandbox) interrupt() {
 
 func (s *sandbox) remove() {
 	if s != nil {
-		s.agent.removals.Go(func() { stage.Remove(filepath.Dir(s.carrier.sandbox)) })
+		s.agent.sandboxRemovals.Go(func() { stage.Remove(filepath.Dir(s.stager.folder)) })
 	}
 }
 
 // folder is where the attempt's relative paths start.
 func (at *attempt) folder() string {
 	switch {
-	case at.part == nil && at.sandbox != nil:
-		return at.sandbox.carrier.sandbox
+	case at.sandbox != nil:
+		return at.sandbox.stager.folder
 	case at.part == nil || at.part.sandbox == nil:
 		return at.job.directory
-	// mpiexec wants its folder on every node.
-	case at.scaffold:
+	case at.mpiHelper:
+		// mpiexec wants its folder on every node.
 		return "/"
 	}
-	return at.part.sandbox.carrier.sandbox
+	return at.part.sandbox.stager.folder
 }
 
-// notOwnFault is true of what says nothing about the task, which then waits again.
+func (at *attempt) isSandboxed() bool { return at.folder() != at.job.directory }
+
+// notOwnFault is true of an error that says nothing about the task, which then waits again.
 func notOwnFault(err error) bool {
 	return errors.Is(err, stage.ErrUnwanted) || errors.Is(err, errNoServer)
 }
 
 // startStaged is start for a task that is no gang. Its attempt begins with the inputs, and ends with the outputs.
-func (a *agent) startStaged(at *attempt, items *pb.Items) {
-	var err error
-	at.started, a.running[at] = time.Now(), true
-	if at.sandbox, err = a.newSandbox(at.job.id, at.task, at.template, items); err != nil {
+func (at *attempt) startStaged(items *pb.Items) {
+	at.begin()
+	box, err := at.agent.newSandbox(at.job.id, at.task, at.template, items)
+	if err != nil {
 		at.failToStart(err)
 		return
 	}
-	a.track(at)
-	at.sandbox.carry((*carrier).in, func(err error) {
+	at.sandbox = box
+	at.agent.pending.addStarted(at)
+	box.transfer(box.stager.stageIn, func(err error) {
 		switch {
-		case at.endedAs != 0 || notOwnFault(err):
+		case at.wasEnded() || notOwnFault(err):
 			at.result = at.newResult(0, -1, time.Now())
 			at.abandon(err)
-			at.letGo()
-			a.publish(at)
+			at.finish()
 		case err != nil:
 			at.failToStart(fmt.Errorf("cannot stage in %w", err))
 		default:
-			if at.process, err = at.launch(); err != nil {
-				at.failToStart(err)
-			}
-			a.nextWarning = earliest(a.nextWarning, at.warnAt())
+			at.startProcess(at.launch)
 		}
 	})
 }
 
+// abandon sets the outcome of an attempt whose staging was cut short, by the agent or else by the cause.
 func (at *attempt) abandon(cause error) {
-	if at.result.Outcome = at.endedAs; at.endedAs == 0 {
-		at.result.Outcome, at.result.Detail = pb.Outcome_OUTCOME_LOST, cause.Error()
+	if at.wasEnded() {
+		at.result.Outcome = at.endedAs
+		return
 	}
+	at.result.Outcome = pb.Outcome_OUTCOME_LOST
+	at.result.Detail = cause.Error()
 }
 
 // stageOut follows a success.
 func (at *attempt) stageOut() {
-	at.sandbox.carry((*carrier).out, func(err error) {
-		switch at.result.Duration = int64(time.Since(at.started)); {
+	at.sandbox.transfer(at.sandbox.stager.stageOut, func(err error) {
+		at.result.Duration = int64(time.Since(at.started))
+		switch {
 		case err == nil:
-		case at.endedAs != 0 || notOwnFault(err):
+		case at.wasEnded() || notOwnFault(err):
 			at.abandon(err)
 		default:
-			at.result.Outcome, at.result.Detail = pb.Outcome_OUTCOME_NOT_STAGED, text.Valid(err.Error())
+			at.result.Outcome = pb.Outcome_OUTCOME_NOT_STAGED
+			at.result.Detail = text.Valid(err.Error())
 		}
-		at.letGo()
-		at.agent.publish(at)
+		at.finish()
 	})
 }
 
-// stageIn calls ready when the part's sandbox is filled, or has its obstacle.
+// stageIn calls ready when the part's sandbox is filled, or its startErr says why not.
 func (p *part) stageIn(ready func()) {
-	if p.sandbox, p.obstacle = p.agent.newSandbox(p.job.id, p.task, p.template, p.items); p.obstacle != nil {
+	p.sandbox, p.startErr = p.agent.newSandbox(p.job.id, p.task, p.template, p.items)
+	if p.startErr != nil {
 		ready()
 		return
 	}
-	c, roles := &p.sandbox.carrier, p.template.Gang.Roles
-	first := slices.IndexFunc(roles, func(role *pb.Role) bool { return !role.Service && role.Size > 0 })
-	c.members, c.leads = nil, p.counts[first] > 0 && p.firstRanks[first] == 0
-	for role, count := range p.counts {
-		for i := range count {
-			c.members = append(c.members, &pb.StagedFile{Role: uint32(role), Rank: p.firstRanks[role] + i})
-		}
-	}
-	p.sandbox.carry((*carrier).in, func(err error) {
+	s := &p.sandbox.stager
+	s.members = p.stagedMembers()
+	s.leads = p.hasLeader()
+	p.sandbox.transfer(s.stageIn, func(err error) {
 		if err != nil {
-			p.obstacle = fmt.Errorf("cannot stage in %w", err)
+			p.startErr = fmt.Errorf("cannot stage in %w", err)
 		}
 		switch {
 		case p.dismissed:
@@ -192,17 +210,31 @@ func (p *part) stageIn(ready func()) {
 	})
 }
 
-// stageOut is for a part that has been dismissed, and has no process left. Only the server knows if the gang has succeeded.
+func (p *part) stagedMembers() (members []*pb.StagedFile) {
+	for role, count := range p.counts {
+		for i := range count {
+			members = append(members, &pb.StagedFile{Role: uint32(role), Rank: p.firstRanks[role] + i})
+		}
+	}
+	return members
+}
+
+// hasLeader reports whether the gang's first member that is no service is in this part.
+func (p *part) hasLeader() bool {
+	first := slices.IndexFunc(p.template.Gang.Roles, func(role *pb.Role) bool { return !role.Service && role.Size > 0 })
+	return p.counts[first] > 0 && p.firstRanks[first] == 0
+}
+
+// stageOut is for a part that has been dismissed, and has no process left. Only the server knows if the gang has
+// succeeded, and so whether it wants the outputs.
 func (p *part) stageOut() {
 	p.owesOutputs = false
-	p.sandbox.carry((*carrier).out, func(err error) {
+	p.sandbox.transfer(p.sandbox.stager.stageOut, func(err error) {
 		switch {
 		case err == nil:
-			p.say(&pb.PartReport{Staged: true})
+			p.report(&pb.PartReport{Staged: true})
 		case !notOwnFault(err) && !errors.Is(err, context.Canceled):
-			detail := fmt.Sprintf("%v (from node %s)", err, p.agent.name)
-			// Its time is the last, so that the server does not take it for the cause of a member's failure.
-			p.say(&pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_NOT_STAGED, Started: math.MaxInt64, Detail: text.Valid(detail)}})
+			p.reportNotStaged(text.Valid(fmt.Sprintf("%v (from node %s)", err, p.agent.name)))
 		}
 		p.leaveIfDone()
 	})
@@ -210,6 +242,12 @@ func (p *part) stageOut() {
 
 func (p *part) reportLostProgress() {
 	if lost := p.sandbox.lostProgress(); lost != "" {
-		p.say(&pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_NOT_STAGED, Started: math.MaxInt64, Detail: lost}})
+		p.reportNotStaged(lost)
 	}
+}
+
+func (p *part) reportNotStaged(detail string) {
+	// Its time is the last, so that the server does not take it for the cause of a member's failure.
+	failure := &pb.Result{Outcome: pb.Outcome_OUTCOME_NOT_STAGED, Started: math.MaxInt64, Detail: detail}
+	p.report(&pb.PartReport{Failure: failure})
 }

@@ -9,40 +9,44 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
+// A warning is a signal that tells a task that its node is about to end: its --signal, or else SIGTERM.
+
 const warnedReason = "its pilot was about to end"
 
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// warnAt is when the attempt is to get its signal, or zero if it is not.
+// warnAt is when the attempt is to get its warning, or zero if it is not.
 func (at *attempt) warnAt() time.Time {
-	a, template := at.agent, at.template
-	ends := a.ends
+	alreadyTold := at.warned || at.wasEnded()
+	if alreadyTold || at.belongsToMPI() {
+		return time.Time{}
+	}
+	a := at.agent
+	template := at.template
+	nodeEnds := a.endsAt
 	if at.part != nil {
 		// All members are warned at once, by the node that ends first.
-		ends, template = earliest(ends, at.part.ends), at.part.template
+		template = at.part.template
+		nodeEnds = earliest(nodeEnds, at.part.endsAt)
 	}
 	if template.Warning != nil {
-		ends = earliest(ends, a.evictionAt)
+		nodeEnds = earliest(nodeEnds, a.evictionAt)
 	}
-	switch limit := time.Duration(template.TimeLimit); {
-	case ends.IsZero() || at.warned || at.scaffold || at.relay != nil || at.endedAs != 0 || limit > 0 && at.started.Add(limit).Before(ends):
+	limit := time.Duration(template.TimeLimit)
+	timesOutFirst := limit > 0 && at.started.Add(limit).Before(nodeEnds)
+	if nodeEnds.IsZero() || timesOutFirst {
 		return time.Time{}
-	case template.Warning != nil:
-		return ends.Add(-time.Duration(template.Warning.Lead))
 	}
-	usual := ends.Add(-spec.DefaultLead(ends.Sub(a.began)))
-	if promised := at.started.Add(time.Duration(template.MinTime)); promised.After(usual) {
-		return promised
+	if template.Warning != nil {
+		return nodeEnds.Add(-time.Duration(template.Warning.Lead))
 	}
-	return usual
+	usual := nodeEnds.Add(-spec.DefaultLead(nodeEnds.Sub(a.joinedAt)))
+	promised := at.started.Add(time.Duration(template.MinTime))
+	return latest(usual, promised)
 }
 
-// giveWarnings looks at the attempts only when one is due.
+// warnBy has giveWarnings look at the attempts at the given time, or sooner. A zero time changes nothing.
+func (a *agent) warnBy(due time.Time) { a.nextWarning = earliest(a.nextWarning, due) }
+
+// giveWarnings gives the warnings that are due, and ends the attempts whose time after a warning is up.
 func (a *agent) giveWarnings(now time.Time) {
 	if a.nextWarning.IsZero() || now.Before(a.nextWarning) {
 		return
@@ -50,13 +54,13 @@ func (a *agent) giveWarnings(now time.Time) {
 	a.nextWarning = time.Time{}
 	for at := range a.running {
 		if stop := at.stop; stop.due.After(now) {
-			a.nextWarning = earliest(a.nextWarning, stop.due)
+			a.warnBy(stop.due)
 		} else if !stop.due.IsZero() {
 			at.stop = pendingStop{}
 			at.end(stop.as, stop.grace)
 		}
 		if due := at.warnAt(); due.After(now) {
-			a.nextWarning = earliest(a.nextWarning, due)
+			a.warnBy(due)
 		} else if !due.IsZero() && at.process != nil {
 			at.warn()
 		}
@@ -65,7 +69,7 @@ func (a *agent) giveWarnings(now time.Time) {
 
 func (at *attempt) warn() {
 	at.warned = true
-	at.mute()
+	at.stopReadingChannel()
 	warning := at.template.Warning
 	if warning == nil {
 		at.agent.supervisor.Warn(at.process, unix.SIGTERM)
@@ -73,12 +77,12 @@ func (at *attempt) warn() {
 	}
 	if at.part != nil {
 		at.part.warned = true
-		at.part.say(&pb.PartReport{Warned: true})
+		at.part.report(&pb.PartReport{Warned: true})
 	}
 	at.agent.supervisor.Warn(at.process, unix.Signal(warning.Signal))
 }
 
-// A pendingStop ends an attempt that has been given time to heed its warning.
+// A pendingStop ends an attempt that has been given time to act on its warning.
 type pendingStop struct {
 	due   time.Time
 	as    pb.Outcome
@@ -88,8 +92,9 @@ type pendingStop struct {
 // evict ends the attempt within a time. One that has a --signal gets that first, and most of the time to save its work.
 func (at *attempt) evict(as pb.Outcome, within time.Duration) {
 	warning := at.template.Warning
-	hasHadTime := at.warned && at.stop.due.IsZero()
-	if warning == nil || at.process == nil || at.relay != nil || at.endedAs != 0 || hasHadTime {
+	canSave := warning != nil && at.process != nil && at.relay == nil
+	hasHadItsTime := at.wasEnded() || at.warned && at.stop.due.IsZero()
+	if !canSave || hasHadItsTime {
 		at.end(as, min(within, at.grace()))
 		return
 	}
@@ -100,25 +105,6 @@ func (at *attempt) evict(as pb.Outcome, within time.Duration) {
 	due := time.Now().Add(min(time.Duration(warning.Lead), within-grace))
 	if at.stop.due.IsZero() || due.Before(at.stop.due) {
 		at.stop = pendingStop{due, as, grace}
-		at.agent.nextWarning = earliest(at.agent.nextWarning, due)
+		at.agent.warnBy(due)
 	}
-}
-
-// heedWarning changes the result of an attempt that has ended after its warning. It may have saved its work and exited with 0.
-func (at *attempt) heedWarning(result *pb.Result) {
-	if at.template.Warning != nil && at.part != nil {
-		// The other members may still be saving theirs, so this one must not stop them. The server knows of the warning.
-		result.ExitCode = 0
-	} else {
-		result.Outcome = pb.Outcome_OUTCOME_EVICTED
-	}
-}
-
-// tooLate reports whether time has run out for a task since the server placed it.
-func (a *agent) tooLate(template *pb.Template) bool {
-	least := max(time.Duration(template.MinTime), time.Duration(template.Warning.GetLead()))
-	if least == 0 {
-		least = spec.DefaultLead(a.ends.Sub(a.began))
-	}
-	return !a.ends.IsZero() && time.Until(a.ends) < least
 }

@@ -30,8 +30,8 @@ type Request struct {
 	Words  []string
 	Dir    string
 	Mounts []Mount
-	// Env is the process's whole environment. The names in SetByBatchSystem take the place of the image's own.
-	Env, SetByBatchSystem []string
+	// Env is the process's whole environment. The names in Overrides take the place of the image's own.
+	Env, Overrides []string
 	// GPUs are ids as GPUVariable spells them.
 	GPUs        []string
 	GPUVariable string
@@ -51,15 +51,17 @@ type Command struct {
 
 var runtimes = []string{"apptainer", "singularity", "podman", "docker"}
 
+// isEngine is true of a runtime whose containers are not its command's descendants.
 func isEngine(runtime string) bool { return runtime == "podman" || runtime == "docker" }
 
 // Wrap chooses a runtime. find looks for a program on the node.
 func Wrap(request Request, find func(program string) (path string, found bool)) (Command, error) {
 	choices := runtimes
 	if wanted := lookUp(request.Env, RuntimeVariable); wanted != "" {
-		if choices = []string{wanted}; !slices.Contains(runtimes, wanted) {
+		if !slices.Contains(runtimes, wanted) {
 			return Command{}, fmt.Errorf("%s is %q: choose from %s", RuntimeVariable, wanted, strings.Join(runtimes, ", "))
 		}
+		choices = []string{wanted}
 	}
 	for _, mount := range request.Mounts {
 		// Docker would make it, as root.
@@ -68,25 +70,34 @@ func Wrap(request Request, find func(program string) (path string, found bool)) 
 		}
 	}
 	for _, runtime := range choices {
-		path, found := find(runtime)
-		switch {
-		case !found:
-		case !isEngine(runtime):
-			return apptainer(request, path), nil
-		case request.Local:
-			return Command{}, fmt.Errorf("the image %s is a file or folder, which needs Apptainer, and the node has only %s", request.Image, runtime)
-		case request.KeepsDescriptor && runtime == "docker":
-			return Command{}, errors.New("this MPI hands its ranks a descriptor, which Docker cannot pass on: use Apptainer")
-		default:
-			return engine(request, path), nil
+		if path, found := find(runtime); found {
+			return wrapIn(runtime, path, request)
 		}
 	}
-	return Command{}, fmt.Errorf("--image needs a container runtime, and the node's PATH has none of %s", strings.Join(choices, ", "))
+	const problem = "--image needs a container runtime, and the node's PATH has none of %s"
+	return Command{}, fmt.Errorf(problem, strings.Join(choices, ", "))
+}
+
+func wrapIn(runtime, path string, request Request) (Command, error) {
+	switch {
+	case !isEngine(runtime):
+		return apptainer(request, path), nil
+	case request.Local:
+		const problem = "the image %s is a file or folder, which needs Apptainer, and the node has only %s"
+		return Command{}, fmt.Errorf(problem, request.Image, runtime)
+	case request.KeepsDescriptor && runtime == "docker":
+		return Command{}, errors.New("this MPI hands its ranks a descriptor, which Docker cannot pass on: use Apptainer")
+	}
+	return engine(request, path), nil
 }
 
 // LooksLocal reports whether an image is written as a path, so that its absence is an error and no reason to fetch it.
 func LooksLocal(image string) bool {
-	return !strings.Contains(image, "://") && (strings.HasPrefix(image, "/") || strings.HasPrefix(image, ".") || filepath.Ext(image) == ".sif")
+	if strings.Contains(image, "://") {
+		return false
+	}
+	startsAsPath := strings.HasPrefix(image, "/") || strings.HasPrefix(image, ".")
+	return startsAsPath || filepath.Ext(image) == ".sif"
 }
 
 func lookUp(env []string, name string) string {
@@ -101,7 +112,8 @@ func lookUp(env []string, name string) string {
 // mountFlags uses the form that all runtimes read as CSV, in which a path may hold commas and colons.
 func mountFlags(mounts []Mount) (flags []string) {
 	for i, mount := range mounts {
-		if slices.ContainsFunc(mounts[i+1:], func(later Mount) bool { return filepath.Clean(later.Inside) == filepath.Clean(mount.Inside) }) {
+		replacesIt := func(later Mount) bool { return filepath.Clean(later.Inside) == filepath.Clean(mount.Inside) }
+		if slices.ContainsFunc(mounts[i+1:], replacesIt) {
 			continue
 		}
 		fields := []string{"type=bind", "source=" + mount.Host, "destination=" + mount.Inside}

@@ -9,30 +9,57 @@ import (
 )
 
 func wrap(request Request, installed ...string) (Command, error) {
-	return Wrap(request, func(program string) (string, bool) { return "/bin/" + program, slices.Contains(installed, program) })
+	return Wrap(request, func(program string) (string, bool) {
+		return "/bin/" + program, slices.Contains(installed, program)
+	})
 }
 
 // No Docker engine and no GPU can be had in the lab, so these are checked against the runtimes' manuals alone.
 func TestWhatEachRuntimeIsAskedFor(t *testing.T) {
 	request := Request{
-		Image: "python:3", Name: "c1", Words: []string{"train", "--rm"}, Dir: "/", Pull: true, MemoryMiB: 512, CPUs: []int{2, 3},
-		Env: []string{"PATH=/mine", "TOKEN=secret", "CUDA_VISIBLE_DEVICES=10,3"}, GPUs: []string{"10", "3"}, GPUVariable: "CUDA_VISIBLE_DEVICES",
-		Mounts: []Mount{{Host: "/", Inside: "/a,b", ReadOnly: true}},
+		Image:       "python:3",
+		Pull:        true,
+		Name:        "c1",
+		Words:       []string{"train", "--rm"},
+		Dir:         "/",
+		Mounts:      []Mount{{Host: "/", Inside: "/a,b", ReadOnly: true}},
+		Env:         []string{"PATH=/mine", "TOKEN=secret", "CUDA_VISIBLE_DEVICES=10,3"},
+		GPUs:        []string{"10", "3"},
+		GPUVariable: "CUDA_VISIBLE_DEVICES",
+		MemoryMiB:   512,
+		CPUs:        []int{2, 3},
 	}
 	const mount = `--mount|type=bind,source=/,"destination=/a,b",readonly`
 	for runtime, parts := range map[string][]string{
-		"apptainer": {"exec|--pwd|/|" + mount + "|--nv|--disable-cache|docker://python:3|train|--rm", "CUDA_VISIBLE_DEVICES=10,3"},
-		"podman":    {mount, "--device|nvidia.com/gpu=10|--device|nvidia.com/gpu=3", "CUDA_VISIBLE_DEVICES=1,0", "rm|--force|c1"},
+		"apptainer": {
+			"exec|--pwd|/|" + mount + "|--nv|--disable-cache|docker://python:3|train|--rm",
+			"CUDA_VISIBLE_DEVICES=10,3",
+		},
+		"podman": {
+			mount,
+			"--device|nvidia.com/gpu=10|--device|nvidia.com/gpu=3",
+			"CUDA_VISIBLE_DEVICES=1,0",
+			"rm|--force|c1",
+		},
 		"docker": {
-			fmt.Sprintf("--user|%d:%d|--pull|always|--memory|512m|--cpuset-cpus|2,3", os.Getuid(), os.Getgid()), mount, "CUDA_VISIBLE_DEVICES=1,0",
-			`--gpus|"device=10,3"|--env|TOKEN|--env|CUDA_VISIBLE_DEVICES|--entrypoint||python:3|train|--rm`, "rm|--force|c1",
+			fmt.Sprintf("--user|%d:%d|--pull|always|--memory|512m|--cpuset-cpus|2,3", os.Getuid(), os.Getgid()),
+			mount,
+			`--gpus|"device=10,3"|--env|TOKEN|--env|CUDA_VISIBLE_DEVICES|--entrypoint||python:3|train|--rm`,
+			"CUDA_VISIBLE_DEVICES=1,0",
+			"rm|--force|c1",
 		},
 	} {
 		command, err := wrap(request, runtime, "docker")
+		if err != nil {
+			t.Fatalf("%s: %v", runtime, err)
+		}
+		if strings.Contains(strings.Join(command.Args, " "), "secret") {
+			t.Errorf("%s: a variable's value is among the arguments %q", runtime, command.Args)
+		}
 		all := strings.Join(slices.Concat(command.Args, command.Env, command.Removal), "|")
 		for _, part := range parts {
-			if err != nil || !strings.Contains(all, part) || strings.Contains(strings.Join(command.Args, " "), "secret") {
-				t.Errorf("%s: %q is not in %q (%v)", runtime, part, all, err)
+			if !strings.Contains(all, part) {
+				t.Errorf("%s: %q is not in %q", runtime, part, all)
 			}
 		}
 	}

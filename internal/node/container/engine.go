@@ -10,9 +10,10 @@ import (
 	"strings"
 )
 
-// ofTheHost are variables that would hide the image's own programs and libraries, or name folders that it lacks.
-var ofTheHost = []string{
-	"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "HOME", "SHELL", "TMPDIR", "XDG_RUNTIME_DIR", "PYTHONHOME", "JAVA_HOME", "CUDA_HOME", "_",
+// hostOnly are variables that would hide the image's own programs and libraries, or name folders that it lacks.
+var hostOnly = []string{
+	"PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "HOME", "SHELL", "TMPDIR", "XDG_RUNTIME_DIR",
+	"PYTHONHOME", "JAVA_HOME", "CUDA_HOME", "_",
 }
 
 // engine runs Podman or Docker, whose containers are not the command's descendants.
@@ -42,7 +43,7 @@ func engine(r Request, path string) Command {
 		args = append(args, "--memory", fmt.Sprintf("%dm", r.MemoryMiB))
 	}
 	if len(r.CPUs) > 0 && !podman {
-		args = append(args, "--cpuset-cpus", strings.ReplaceAll(strings.Trim(fmt.Sprint(r.CPUs), "[]"), " ", ","))
+		args = append(args, "--cpuset-cpus", cpuList(r.CPUs))
 	}
 	args = append(args, mountFlags(r.Mounts)...)
 	gpuFlags, visible := r.engineGPUs(podman)
@@ -53,8 +54,8 @@ func engine(r Request, path string) Command {
 		if name == r.GPUVariable {
 			env[i] = name + "=" + strings.Join(visible, ",")
 		}
-		// Only the name is an argument, so that other users cannot read the value. Podman would take * for a pattern.
-		if (!slices.Contains(ofTheHost, name) || slices.Contains(r.SetByBatchSystem, name)) && name != "" && !strings.ContainsAny(name, "* \t") {
+		// Only the name is an argument, so that other users cannot read the value.
+		if r.passesIn(name) {
 			args = append(args, "--env", name)
 		}
 	}
@@ -64,6 +65,23 @@ func engine(r Request, path string) Command {
 		removal = append(removal, "--time", "0")
 	}
 	return Command{Path: path, Args: append(args, r.Words...), Env: env, Removal: removal}
+}
+
+func cpuList(cpus []int) string {
+	var numbers []string
+	for _, cpu := range cpus {
+		numbers = append(numbers, strconv.Itoa(cpu))
+	}
+	return strings.Join(numbers, ",")
+}
+
+// passesIn reports whether an engine is to set a variable in the container.
+func (r Request) passesIn(name string) bool {
+	// Podman would take * for a pattern.
+	if name == "" || strings.ContainsAny(name, "* \t") {
+		return false
+	}
+	return !slices.Contains(hostOnly, name) || slices.Contains(r.Overrides, name)
 }
 
 // engineGPUs returns the flags that pass GPUs in, and their ids inside, where those passed in are numbered from 0.
@@ -80,7 +98,8 @@ func (r Request) engineGPUs(podman bool) (flags, visible []string) {
 	default:
 		flags = []string{"--gpus", `"device=` + strings.Join(r.GPUs, ",") + `"`}
 	}
-	ascending := slices.SortedFunc(slices.Values(r.GPUs), func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	asNumbers := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
+	ascending := slices.SortedFunc(slices.Values(r.GPUs), asNumbers)
 	for _, id := range r.GPUs {
 		if _, err := strconv.Atoi(id); err == nil {
 			id = strconv.Itoa(slices.Index(ascending, id))

@@ -11,6 +11,7 @@ type Identity struct {
 	PID  int    `json:"pid"`
 	// Table names the process table: one boot of one kernel, and one namespace.
 	Table string `json:"table"`
+	// Birth is when it started, in clock ticks since the boot.
 	Birth uint64 `json:"birth"`
 }
 
@@ -25,8 +26,9 @@ func Find(pid int) (Identity, bool) {
 	host, _ := os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	table := strings.TrimSpace(string(boot)) + namespace
 	found, exists := readEntry(pid)
-	return Identity{Host: host, PID: pid, Table: strings.TrimSpace(string(boot)) + namespace, Birth: found.birth}, exists
+	return Identity{Host: host, PID: pid, Table: table, Birth: found.birth}, exists
 }
 
 // Liveness is what can be seen of a process from here.
@@ -45,10 +47,12 @@ func (id Identity) Liveness() Liveness {
 	if id.Table == "" || id.Table != Self().Table {
 		return OutOfSight
 	}
-	switch found, exists := readEntry(id.PID); {
-	case !exists || found.birth != id.Birth || found.state == 'Z':
+	found, exists := readEntry(id.PID)
+	isSame := exists && found.birth == id.Birth
+	switch {
+	case !isSame || found.state == stateZombie:
 		return Ended
-	case found.state == 'T':
+	case found.state == stateStopped:
 		return Suspended
 	}
 	return Running

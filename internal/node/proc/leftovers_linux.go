@@ -4,168 +4,224 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// Leftovers are the descendants that outlive a process, as in `tee >(sort >x)` or after a forgotten `wait`. They are waited for
-// while they work, and ended once they have been idle for the process's IdleTime. Those that only stir may be slow work, or
-// a loop that logs for ever, and get a longer time.
+// Leftovers are the descendants that outlive a process, as in `tee >(sort >x)` or after a forgotten `wait`. Each sweep
+// takes a sample of them, and finds them in one of three states:
+//
+//   - Working. They are waited for.
+//   - Active, but too little to count as work. That may be slow work, or a loop that logs for ever. They are ended
+//     after activeIdleTimes times the process's IdleTime.
+//   - Idle. They are ended after the process's IdleTime.
 
 const (
 	// lingerTime lets a filter in the background, as in `cmd > >(tee log)`, finish where there is no IdleTime.
 	lingerTime = 500 * time.Millisecond
-	// leastIdleTime is the shortest watch that tells idleness from a pause.
-	leastIdleTime = time.Second
-	// stirringTimes is how many IdleTimes they may stir without working.
-	stirringTimes = 12
-	// Work is a twentieth of a CPU, one of these rates a second, or being ready to run at several looks in a row.
-	workingTicks, workingReadBytes, workingWrittenBytes = 5, 256 << 10, 16 << 10
-	workingLooks                                        = 3
-	// A daemon that wakes now and then stays under this.
-	stirringTicks = 2
+	// minIdleTime is the shortest watch that tells idleness from a pause.
+	minIdleTime = time.Second
+	// activeIdleTimes is how many IdleTimes they may be active without working.
+	activeIdleTimes = 12
+
+	// Any of these three in a second is work. The ticks are a twentieth of a CPU.
+	workingTicks        = 5
+	workingReadBytes    = 256 << 10
+	workingWrittenBytes = 16 << 10
+	// Being runnable in so many samples in a row is work too.
+	workingSamples = 3
+	// A daemon that wakes now and then uses fewer ticks than this between two samples.
+	activeTicks = 2
 )
 
-// leftovers is the watch on them.
-type leftovers struct {
-	// workedAt and stirredAt are when they last did so, or else when the process exited. They are zero before that.
-	workedAt, stirredAt time.Time
-	// before is what each had used at the last look, and recent what all have used since recentFrom.
-	before             map[int]use
-	recent             use
-	recentFrom         time.Time
-	readyLooks         int
-	stirred, announced bool
+// counters are what processes have used: clock ticks of CPU time, and bytes.
+type counters struct{ ticks, read, written int64 }
+
+func (c counters) plus(other counters) counters {
+	return counters{c.ticks + other.ticks, c.read + other.read, c.written + other.written}
 }
 
-type use struct{ ticks, read, written int64 }
-
-func (u use) plus(times int64, other use) use {
-	return use{u.ticks + times*other.ticks, u.read + times*other.read, u.written + times*other.written}
+func (c counters) minus(other counters) counters {
+	return counters{c.ticks - other.ticks, c.read - other.read, c.written - other.written}
 }
 
-func (u use) isWork(within time.Duration) bool {
-	seconds := int64(max(within, leastIdleTime) / time.Second)
-	return u.ticks >= workingTicks*seconds || u.read >= workingReadBytes*seconds || u.written >= workingWrittenBytes*seconds
+func (c counters) isWork(within time.Duration) bool {
+	seconds := int64(max(within, minIdleTime) / time.Second)
+	return c.ticks >= workingTicks*seconds ||
+		c.read >= workingReadBytes*seconds ||
+		c.written >= workingWrittenBytes*seconds
 }
 
-func useOf(process entry) use {
+// A sample is what /proc shows of leftovers at one moment.
+type sample struct {
+	// used has the counters of each process, by its id.
+	used map[int]counters
+	// runnable is set if one of them runs, or waits for a CPU or a disk.
+	runnable bool
+	// midway is set if one waits for its child or for a lock, as a script does that has more to do.
+	midway bool
+}
+
+func takeSample(tree []entry) sample {
+	s := sample{used: make(map[int]counters, len(tree))}
+	for _, process := range tree {
+		s.used[process.pid] = readCounters(process)
+		if process.state == stateRunning || process.state == stateDiskWait {
+			s.runnable = true
+		}
+		if !s.midway {
+			s.midway = waitsForChildOrLock(process)
+		}
+	}
+	return s
+}
+
+func readCounters(process entry) counters {
 	var buffer [512]byte
-	counters := append([]byte("\n"), readProc(process.pid, "io", buffer[:])...)
-	read, _ := numberField(counters, "rchar")
-	written, _ := numberField(counters, "wchar")
-	return use{process.ticks, read, written}
+	io := append([]byte("\n"), readProc(process.pid, "io", buffer[:])...)
+	read, _ := numberField(io, "rchar")
+	written, _ := numberField(io, "wchar")
+	return counters{process.ticks, read, written}
 }
 
-// hasMoreToDo is true of a process that waits for its child or for a lock, as a script does half way.
-func hasMoreToDo(process entry) bool {
+func waitsForChildOrLock(process entry) bool {
 	var buffer [64]byte
 	waitsIn := readProc(process.pid, "wchan", buffer[:])
 	return bytes.HasPrefix(waitsIn, []byte("do_wait")) || bytes.Contains(waitsIn, []byte("lock_inode_wait"))
 }
 
-func (l *leftovers) restart(now time.Time) { l.workedAt, l.stirredAt = now, now }
+// leftovers is what the samples of one process's leftovers have shown.
+type leftovers struct {
+	// workedAt and activeAt are when they were last seen so, or else when the process exited. They are zero before that.
+	workedAt, activeAt time.Time
+	// previous has the counters of the last sample.
+	previous map[int]counters
+	// recent is what all have used since recentFrom.
+	recent     counters
+	recentFrom time.Time
+	// runnableSamples counts the latest samples in a row in which one was runnable.
+	runnableSamples int
+	everActive      bool
+	// announced is set once the observer has been told of them.
+	announced bool
+}
 
-// look notes what the tree has done since the last look.
-func (l *leftovers) look(tree []entry, idleTime time.Duration, now time.Time) {
-	var since use
-	ready, current := false, make(map[int]use, len(tree))
-	for _, process := range tree {
-		current[process.pid] = useOf(process)
-		since = since.plus(1, current[process.pid]).plus(-1, l.before[process.pid])
-		ready = ready || process.state == 'R' || process.state == 'D'
-	}
-	isFirst := l.before == nil
-	if l.before = current; isFirst {
+func (l *leftovers) restartClocks(now time.Time) {
+	l.workedAt = now
+	l.activeAt = now
+}
+
+func (l *leftovers) restartRecent(now time.Time) {
+	l.recent = counters{}
+	l.recentFrom = now
+}
+
+// add compares a sample with the one before.
+func (l *leftovers) add(s sample, idleTime time.Duration, now time.Time) {
+	previous := l.previous
+	l.previous = s.used
+	if previous == nil {
 		return
 	}
+	var change counters
+	for pid, used := range s.used {
+		change = change.plus(used.minus(previous[pid]))
+	}
 	if now.Sub(l.recentFrom) > idleTime {
-		l.recent, l.recentFrom = use{}, now
+		l.restartRecent(now)
 	}
-	l.recent, l.readyLooks = l.recent.plus(1, since), l.readyLooks+1
-	if !ready {
-		l.readyLooks = 0
+	l.recent = l.recent.plus(change)
+	if s.runnable {
+		l.runnableSamples++
+	} else {
+		l.runnableSamples = 0
 	}
-	switch {
-	case l.recent.isWork(idleTime) || l.readyLooks >= workingLooks:
-		l.restart(now)
-		l.recent, l.recentFrom, l.stirred = use{}, now, true
-	case ready || since.written > 0 || since.ticks >= stirringTicks || slices.ContainsFunc(tree, hasMoreToDo):
-		l.stirredAt, l.stirred = now, true
+
+	working := l.recent.isWork(idleTime) || l.runnableSamples >= workingSamples
+	active := s.runnable || s.midway || change.written > 0 || change.ticks >= activeTicks
+	if working {
+		l.workedAt = now
+		l.restartRecent(now)
+	}
+	if working || active {
+		l.activeAt = now
+		l.everActive = true
 	}
 }
 
 func (l *leftovers) areIdle(idleTime time.Duration, now time.Time) bool {
-	return now.Sub(l.stirredAt) >= idleTime || now.Sub(l.workedAt) >= stirringTimes*idleTime
+	return now.Sub(l.activeAt) >= idleTime || now.Sub(l.workedAt) >= activeIdleTimes*idleTime
 }
 
 // mayBeWorking reports whether ending a process that has exited could cut work short.
 func (p *Process) mayBeWorking(now time.Time) bool {
-	return p.idleTime > 0 && (p.leftovers.stirred || now.Sub(p.exit.Time) < leastIdleTime)
+	tooEarlyToTell := now.Sub(p.exit.Time) < minIdleTime
+	return p.idleTime > 0 && (p.leftovers.everActive || tooEarlyToTell)
 }
 
-// watchLeftovers is a sweep's look at a process that has exited.
+// outputIsOver reports whether the pipes are closed, or have been read for lingerTime since the given moment.
+func (s *Supervisor) outputIsOver(p *Process, since, now time.Time) bool {
+	return p.pipesClosed() || s.reading && now.Sub(since) > lingerTime
+}
+
+// watchLeftovers is what a sweep does with a process that has exited.
 func (s *Supervisor) watchLeftovers(p *Process, tree []entry, now time.Time) {
 	l := &p.leftovers
-	if len(tree) == 0 && (p.drained() || s.reading && now.Sub(l.stirredAt) > lingerTime) {
+	if len(tree) == 0 && s.outputIsOver(p, l.activeAt, now) {
 		s.finish(p)
 		return
 	}
 	p.exit.HadLeftovers = true
-	l.look(tree, p.idleTime, now)
-	if !s.reading && !p.drained() {
+	l.add(takeSample(tree), p.idleTime, now)
+	if !s.reading && !p.pipesClosed() {
 		// They may be blocked only because their output is not being read.
-		l.restart(now)
+		l.restartClocks(now)
 	}
+
 	waited := now.Sub(p.exit.Time)
+	// No work of theirs can make a failure a success.
+	hopeless := p.exit.Code != 0 && waited >= p.idleTime && s.reading
+	worthAnnouncing := l.everActive && !l.announced && waited >= 2*p.idleTime
 	switch {
-	case p.idleTime == 0 && (p.drained() || s.reading && waited > lingerTime):
-		s.end(p, ByItself, 0)
 	case p.idleTime == 0:
+		if s.outputIsOver(p, p.exit.Time, now) {
+			s.end(p, ByItself, 0)
+		}
 	case l.areIdle(p.idleTime, now):
 		p.exit.EndedIdle = namesOf(tree)
 		s.end(p, ByItself, p.grace)
-	case p.exit.Code != 0 && waited >= p.idleTime && s.reading:
-		// No work of theirs can make it a success.
+	case hopeless:
 		s.end(p, ByItself, p.grace)
-	case l.stirred && !l.announced && waited >= 2*p.idleTime:
+	case worthAnnouncing:
 		l.announced = true
 		p.observer.Lingering(namesOf(tree))
 	}
-	s.sweepBy(now.Add(s.sweepPause(min(max(waited/10, busySweep), restingSweep/4))))
+	s.sweepAfter(now, watchfulInterval(waited/10))
 }
 
-func namesOf(tree []entry) (names []string) {
-	for _, process := range tree {
-		var buffer [64]byte
-		name := string(bytes.TrimSpace(readProc(process.pid, "comm", buffer[:])))
-		if name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// openOrphans returns the list of the main thread's children, or -1 if the kernel keeps none. Processes are started on another
-// thread, so it holds only those that have been adopted.
+// openOrphans opens the list of the main thread's children, or returns -1 if the kernel keeps none. Processes are
+// started on another thread, so the list holds only those that have been adopted.
 func openOrphans() int {
 	fd, _ := unix.Open(fmt.Sprintf("/proc/self/task/%d/children", os.Getpid()), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	return fd
 }
 
-// mayHaveLeftovers spares the usual exit a sweep.
+// mayHaveLeftovers is a cheap test that spares the usual exit a sweep.
 func (s *Supervisor) mayHaveLeftovers(p *Process) bool {
-	if p.company || unix.Kill(-p.pid, 0) == nil {
+	if p.hasDescendants {
 		return true
 	}
-	// A daemon has left the process group.
-	length, _ := unix.Pread(s.orphans, s.buffer, 0)
+	// Signal 0 only asks whether the process group has members.
+	if unix.Kill(-p.pid, 0) == nil {
+		return true
+	}
+	// An orphan that no sweep has seen may be a daemon that has left the group.
+	length, _ := unix.Pread(s.orphansFD, s.buffer, 0)
 	for digits := range bytes.FieldsSeq(s.buffer[:max(0, length)]) {
 		pid, _ := strconv.Atoi(string(digits))
-		if _, seen := s.known[pid]; !seen {
+		if _, seen := s.descendants[pid]; !seen {
 			return true
 		}
 	}

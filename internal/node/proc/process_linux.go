@@ -9,12 +9,8 @@ import (
 	"github.com/muster-hpc/muster/internal/node/cgroup"
 )
 
-const (
-	// lastWait bounds the wait for a process that SIGKILL does not end.
-	lastWait = 30 * time.Second
-	// FirstLook is when a young process's memory and handlers are read, ahead of the next sweep.
-	FirstLook = 30 * time.Millisecond
-)
+// FirstSample is the age at which a process's memory and handlers are read, ahead of the next sweep.
+const FirstSample = 30 * time.Millisecond
 
 // Spec describes a process to start.
 type Spec struct {
@@ -36,7 +32,7 @@ type Spec struct {
 	IdleTime time.Duration
 }
 
-// Observer hears of a process during Poll.
+// Observer is told during Poll what a process does.
 type Observer interface {
 	// Output gets bytes of stream 0 (standard output) or 1. They are valid only during the call.
 	Output(stream int, data []byte)
@@ -92,24 +88,30 @@ type Process struct {
 	grace, idleTime time.Duration
 	leftovers       leftovers
 	// Each of these is zero when it is not pending.
-	lookAt, timeoutAt, killAt time.Time
+	firstSampleAt, timeoutAt, killAt time.Time
 
 	exit   Exit
 	reaped bool
 	// A process that is ending waits for a sweep to find its tree empty.
-	ending, warned bool
+	ending   bool
+	sentTerm bool
 	// warning is for the next sweep to send.
 	warning unix.Signal
-	// company is set if the last sweep found more in the tree than the process itself.
-	company bool
+	// hasDescendants is set if the last sweep found more than one process in the tree.
+	hasDescendants bool
 }
 
-func (p *Process) drained() bool { return p.pipes[0] < 0 && p.pipes[1] < 0 }
+func (p *Process) pipesClosed() bool { return p.pipes[0] < 0 && p.pipes[1] < 0 }
 
-func (p *Process) notePeak(kib int64) { p.exit.PeakKiB = max(p.exit.PeakKiB, kib) }
+func (p *Process) raisePeak(kib int64) { p.exit.PeakKiB = max(p.exit.PeakKiB, kib) }
 
-func (p *Process) noteUsage(usage *unix.Rusage) {
+func (p *Process) addCPUTime(usage *unix.Rusage) {
 	p.exit.CPUTime += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+func (e *Exit) setSignal(signal unix.Signal) {
+	e.Signal = signal
+	e.Code = 128 + int(signal)
 }
 
 // End sends SIGTERM to the process and all its descendants, and SIGKILL after the grace time.
@@ -117,30 +119,32 @@ func (s *Supervisor) End(p *Process, grace time.Duration) { s.end(p, ByCaller, g
 
 func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
 	now := time.Now()
-	if p.exit.Cause == ByItself && (!p.reaped || !p.ending && p.mayBeWorking(now)) {
+	cutsWorkShort := !p.reaped || !p.ending && p.mayBeWorking(now)
+	if p.exit.Cause == ByItself && cutsWorkShort {
 		p.exit.Cause = cause
 	}
-	if killAt := now.Add(grace); p.killAt.IsZero() || killAt.Before(p.killAt) {
-		p.killAt = killAt
-	}
-	p.ending, p.timeoutAt = true, time.Time{}
+	p.killAt = earliest(p.killAt, now.Add(grace))
+	p.timeoutAt = time.Time{}
+	p.ending = true
 	// The sweep sends the signals, as it must see who descends from whom before any of them dies.
 	s.sweepBy(now)
 }
 
-// exited takes the status of the process itself.
+// exited takes the status of the process itself. Its descendants may live on.
 func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusage) {
-	p.reaped, p.exit.Time, p.exit.Code = true, time.Now(), status.ExitStatus()
-	p.lookAt = time.Time{}
-	p.leftovers.restart(p.exit.Time)
+	p.reaped = true
+	p.firstSampleAt = time.Time{}
+	p.exit.Time = time.Now()
+	p.exit.Code = status.ExitStatus()
 	if status.Signaled() {
-		p.exit.Signal, p.exit.Code = status.Signal(), 128+int(status.Signal())
+		p.exit.setSignal(status.Signal())
 	}
-	p.noteUsage(usage)
+	p.leftovers.restartClocks(p.exit.Time)
+	p.addCPUTime(usage)
 	if s.exceedsOwnPeak(usage.Maxrss) {
-		p.notePeak(usage.Maxrss)
+		p.raisePeak(usage.Maxrss)
 	}
-	s.closeFD(&p.pidfd, &p.writeEnds[0], &p.writeEnds[1])
+	s.closeFDs(&p.pidfd, &p.writeEnds[0], &p.writeEnds[1])
 	s.drain(p)
 	s.finishIfDone(p)
 }
@@ -148,23 +152,27 @@ func (s *Supervisor) exited(p *Process, status unix.WaitStatus, usage *unix.Rusa
 // exceedsOwnPeak reports whether a child's ru_maxrss is its own: the figure starts from the peak of its parent.
 func (s *Supervisor) exceedsOwnPeak(kib int64) bool {
 	const counterSlackKiB = 2048
-	if kib > s.ownPeakKiB+counterSlackKiB {
-		var own unix.Rusage
-		_ = unix.Getrusage(unix.RUSAGE_SELF, &own)
-		s.ownPeakKiB = own.Maxrss
+	if kib <= s.ownPeakKiB+counterSlackKiB {
+		return false
 	}
+	// This process may have grown since its peak was last read.
+	var own unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &own)
+	s.ownPeakKiB = own.Maxrss
 	return kib > s.ownPeakKiB+counterSlackKiB
 }
 
-// finishIfDone is the usual end, which needs no sweep.
+// finishIfDone is the usual end, which needs no sweep. It leaves any other to one.
 func (s *Supervisor) finishIfDone(p *Process) {
+	if !p.reaped {
+		return
+	}
 	switch {
-	case !p.reaped:
 	case p.ending:
 		s.sweepBy(time.Now())
-	case !p.drained():
-		p.leftovers.restart(time.Now())
-		s.sweepBy(latest(p.exit.Time, s.sweptAt).Add(s.sweepPause(busySweep)))
+	case !p.pipesClosed():
+		p.leftovers.restartClocks(time.Now())
+		s.sweepAfter(latest(p.exit.Time, s.sweptAt), busyInterval)
 	case s.mayHaveLeftovers(p):
 		s.sweepBy(time.Now())
 	default:
@@ -172,11 +180,14 @@ func (s *Supervisor) finishIfDone(p *Process) {
 	}
 }
 
+// finish forgets the process, and tells its observer how it has ended.
 func (s *Supervisor) finish(p *Process) {
 	s.drain(p)
 	s.closeAll(p)
 	if !p.reaped {
-		p.exit.Time, p.exit.Signal, p.exit.Code = time.Now(), unix.SIGKILL, 128+int(unix.SIGKILL)
+		// It has outlasted killTimeout.
+		p.exit.Time = time.Now()
+		p.exit.setSignal(unix.SIGKILL)
 		delete(s.byPID, p.pid)
 	}
 	if p.exit.HadLeftovers {
@@ -191,26 +202,32 @@ func (s *Supervisor) finish(p *Process) {
 		}
 	}
 	if p.exit.Cause == ByMemoryLimit {
-		p.notePeak(p.limitMiB * 1024)
+		p.raisePeak(p.limitMiB * 1024)
 	}
 	delete(s.processes, p.serial)
-	s.sweepBy(s.sweptAt.Add(s.sweepPause(restingSweep)))
+	s.sweepAfter(s.sweptAt, quietInterval)
 	p.observer.Ended(p.exit)
 }
 
-// checkTimes acts on the process's deadlines, and asks to be woken for the next.
-func (s *Supervisor) checkTimes(p *Process, now time.Time) {
-	due := func(deadline time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
-	if due(p.lookAt) {
-		var buffer [4096]byte
-		status := readProc(p.pid, "status", buffer[:])
-		peak, _ := numberField(status, "VmHWM")
-		p.notePeak(peak)
-		p.lookAt, p.exit.HandlesTerm = time.Time{}, p.exit.HandlesTerm || handles(status, unix.SIGTERM)
+// checkDeadlines acts on those of the process's deadlines that have passed, and asks to be woken for the next.
+func (s *Supervisor) checkDeadlines(p *Process, now time.Time) {
+	if isDue(p.firstSampleAt, now) {
+		p.takeFirstSample()
 	}
-	if due(p.timeoutAt) {
+	if isDue(p.timeoutAt, now) {
 		s.end(p, ByTimeLimit, p.grace)
 	}
-	s.wakeBy(p.lookAt)
-	s.wakeBy(p.timeoutAt)
+	s.checkBy(p.firstSampleAt)
+	s.checkBy(p.timeoutAt)
+}
+
+func (p *Process) takeFirstSample() {
+	p.firstSampleAt = time.Time{}
+	var buffer [4096]byte
+	status := readProc(p.pid, "status", buffer[:])
+	peak, _ := numberField(status, "VmHWM")
+	p.raisePeak(peak)
+	if handles(status, unix.SIGTERM) {
+		p.exit.HandlesTerm = true
+	}
 }

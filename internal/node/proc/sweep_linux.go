@@ -17,8 +17,9 @@ import (
 // processes left behind. That is too slow to do at every exit, so it runs on a timer.
 
 const (
-	restingSweep = time.Second
-	busySweep    = 20 * time.Millisecond
+	// These are the times between sweeps when nothing depends on the next, and when something does.
+	quietInterval = time.Second
+	busyInterval  = 20 * time.Millisecond
 	// Sweeps that nothing waits for take at most one part in this many of a CPU.
 	sweepShare = 30
 )
@@ -30,39 +31,51 @@ type descendant struct {
 	owner uint64
 	// With no known owner, it belongs to one of the processes up to this serial number.
 	latestOwner uint64
-	spared      bool
+	// spared is set for one that was there before the supervisor.
+	spared bool
 }
 
 // spareExistingChildren leaves alone what a set-up script has started in the background.
 func (s *Supervisor) spareExistingChildren() {
-	s.known = map[int]descendant{}
-	if reapOne(nil, nil) < 0 {
+	s.descendants = map[int]descendant{}
+	hasNone := reapOne(nil, nil) < 0
+	if hasNone {
 		return
 	}
-	children := readFamily()
-	for _, process := range children.trees(children[os.Getpid()]...) {
-		s.known[process.pid] = descendant{birth: process.birth, spared: true}
+	for _, process := range readDescendants() {
+		s.descendants[process.pid] = descendant{birth: process.birth, spared: true}
 	}
 }
 
 // sweepInterval is short while a process with a memory limit is young, which is when most allocate.
 func (p *Process) sweepInterval(now time.Time) time.Duration {
 	if p.limitMiB == 0 || p.cgroup != nil {
-		return restingSweep
+		return quietInterval
 	}
-	return min(max(now.Sub(p.started)/20, busySweep), restingSweep/4)
+	return watchfulInterval(now.Sub(p.started) / 20)
 }
 
-func (s *Supervisor) sweepPause(wanted time.Duration) time.Duration {
-	return max(wanted, min(sweepShare*s.sweepCost, 5*restingSweep))
+// watchfulInterval bounds the time between sweeps for a tree that must be watched closely.
+func watchfulInterval(wanted time.Duration) time.Duration {
+	return min(max(wanted, busyInterval), quietInterval/4)
+}
+
+// sweepBy has a sweep run at the given time, or sooner.
+func (s *Supervisor) sweepBy(deadline time.Time) { s.sweepAt = earliest(s.sweepAt, deadline) }
+
+// sweepAfter is sweepBy with an interval, which it stretches if sweeps would take more than their share.
+func (s *Supervisor) sweepAfter(from time.Time, interval time.Duration) {
+	affordable := min(sweepShare*s.sweepCost, 5*quietInterval)
+	s.sweepBy(from.Add(max(interval, affordable)))
 }
 
 func (s *Supervisor) sweep() {
 	began := time.Now()
 	s.reap()
-	s.sweepAt, s.sweptAt = time.Time{}, began
-	swept := s.serial
-	trees, strays := s.attribute(readFamily())
+	s.sweepAt = time.Time{}
+	s.sweptAt = began
+	newestSwept := s.serial
+	trees, strays := s.sortDescendants(readProcessTable())
 	for _, stray := range strays {
 		_ = unix.Kill(stray.pid, unix.SIGKILL)
 	}
@@ -72,115 +85,135 @@ func (s *Supervisor) sweep() {
 		p.deliverWarning(trees[p])
 	}
 	s.sweepCost = time.Since(began)
+
 	for _, p := range s.processes {
 		switch {
-		case p.serial > swept:
+		case p.serial > newestSwept:
 			// An observer has only just started it.
 		case p.ending:
-			s.signal(p, trees[p], began)
+			s.terminate(p, trees[p], began)
 		case p.reaped:
 			s.watchLeftovers(p, trees[p], began)
 		default:
-			s.sweepBy(began.Add(s.sweepPause(p.sweepInterval(began))))
+			s.sweepAfter(began, p.sweepInterval(began))
 		}
 	}
 	if len(strays) > 0 {
-		s.sweepBy(began.Add(s.sweepPause(busySweep)))
+		s.sweepAfter(began, busyInterval)
 	}
 }
 
-// attribute sorts all descendants into the trees of running processes, and strays whose process has finished.
-func (s *Supervisor) attribute(children family) (trees map[*Process][]entry, strays []entry) {
-	oldest := s.serial + 1
-	groups := make(map[int]uint64, len(s.processes))
+// sortDescendants returns the trees of the processes that have not finished, and the strays, whose process has.
+func (s *Supervisor) sortDescendants(table processTable) (trees map[*Process][]entry, strays []entry) {
+	oldestUnfinished := s.serial + 1
+	ownerOfGroup := make(map[int]uint64, len(s.processes))
 	for serial, p := range s.processes {
-		oldest, groups[p.pid] = min(oldest, serial), serial
+		oldestUnfinished = min(oldestUnfinished, serial)
+		ownerOfGroup[p.pid] = serial
 	}
 	trees = make(map[*Process][]entry, len(s.processes))
-	known := make(map[int]descendant, len(s.known))
-	for _, root := range children[os.Getpid()] {
-		line, tree := s.identify(root, groups), children.trees(root)
+	descendants := make(map[int]descendant, len(s.descendants))
+	for _, child := range table[os.Getpid()] {
+		origin := s.identify(child, ownerOfGroup)
+		tree := table.trees(child)
 		for _, process := range tree {
-			line.birth = process.birth
-			known[process.pid] = line
+			origin.birth = process.birth
+			descendants[process.pid] = origin
 		}
-		if p := s.processes[line.owner]; p != nil {
+		if p := s.processes[origin.owner]; p != nil {
 			trees[p] = append(trees[p], tree...)
-		} else if !line.spared && (line.owner != 0 || line.latestOwner < oldest) {
+			continue
+		}
+		ownerHasFinished := origin.owner != 0 || origin.latestOwner < oldestUnfinished
+		if ownerHasFinished && !origin.spared {
 			strays = append(strays, tree...)
 		}
 	}
-	s.known = known
+	s.descendants = descendants
 	return trees, strays
 }
 
-func (s *Supervisor) identify(root entry, groups map[int]uint64) descendant {
-	if p := s.byPID[root.pid]; p != nil {
+// identify finds whose a child of this process is: by its id, an earlier sweep, its process group, or its mark.
+func (s *Supervisor) identify(child entry, ownerOfGroup map[int]uint64) descendant {
+	if p := s.byPID[child.pid]; p != nil {
 		return descendant{owner: p.serial}
 	}
-	if known, found := s.known[root.pid]; found && known.birth == root.birth && (known.owner != 0 || known.spared) {
-		return known
+	earlier, found := s.descendants[child.pid]
+	seenBefore := found && earlier.birth == child.birth
+	settled := earlier.owner != 0 || earlier.spared
+	if seenBefore && settled {
+		return earlier
 	}
-	if serial, found := groups[root.group]; found {
+	if serial, found := ownerOfGroup[child.group]; found {
 		return descendant{owner: serial}
 	}
-	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", root.pid))
-	for variable := range bytes.SplitSeq(environment, []byte{0}) {
-		if digits, marked := bytes.CutPrefix(variable, []byte(s.markPrefix)); marked {
-			if serial, err := strconv.ParseUint(string(digits), 10, 64); err == nil {
-				return descendant{owner: serial}
-			}
-		}
+	if serial, found := s.readMark(child.pid); found {
+		return descendant{owner: serial}
 	}
-	if known, found := s.known[root.pid]; found && known.birth == root.birth {
-		return known
+	if seenBefore {
+		return earlier
 	}
 	return descendant{latestOwner: s.serial}
 }
 
-func (s *Supervisor) measure(p *Process, tree []entry) {
-	resident := int64(0)
-	for _, process := range tree {
-		resident += process.residentKiB
-		p.exit.HandlesTerm = p.exit.HandlesTerm || process.handlesTerm
-	}
-	p.notePeak(resident)
-	p.company = len(tree) > 1
-	limit := p.limitMiB * 1024
-	switch {
-	case limit == 0 || p.ending:
-	case p.cgroup != nil:
-		// The kernel kills only the largest process.
-		if p.cgroup.Exhausted() {
-			s.end(p, ByMemoryLimit, 0)
+// readMark returns the serial number in a process's MarkVariable, if this supervisor has set that.
+func (s *Supervisor) readMark(pid int) (serial uint64, found bool) {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+	for variable := range bytes.SplitSeq(environment, []byte{0}) {
+		digits, marked := bytes.CutPrefix(variable, []byte(s.markPrefix))
+		if !marked {
+			continue
 		}
-	case resident > limit && unreclaimableKiB(tree) > limit:
+		if serial, err := strconv.ParseUint(string(digits), 10, 64); err == nil {
+			return serial, true
+		}
+	}
+	return 0, false
+}
+
+// measure notes what the tree uses, and ends it if that is too much memory.
+func (s *Supervisor) measure(p *Process, tree []entry) {
+	residentKiB := int64(0)
+	for _, process := range tree {
+		residentKiB += process.residentKiB
+		if process.handlesTerm {
+			p.exit.HandlesTerm = true
+		}
+	}
+	p.raisePeak(residentKiB)
+	p.hasDescendants = len(tree) > 1
+	if !p.ending && p.exceedsMemoryLimit(tree, residentKiB) {
 		s.end(p, ByMemoryLimit, 0)
 	}
 }
 
-func (s *Supervisor) signal(p *Process, tree []entry, now time.Time) {
-	if p.reaped && len(tree) == 0 || now.Sub(p.killAt) > lastWait {
+// terminate is what a sweep does with a process that is ending.
+func (s *Supervisor) terminate(p *Process, tree []entry, now time.Time) {
+	gone := p.reaped && len(tree) == 0
+	if gone || now.Sub(p.killAt) > killTimeout {
 		s.finish(p)
 		return
 	}
-	var signals []unix.Signal
-	if !time.Now().Before(p.killAt) {
-		signals = []unix.Signal{unix.SIGKILL}
-	} else if !p.warned {
-		p.warned, signals = true, []unix.Signal{unix.SIGTERM, unix.SIGCONT}
+	if isDue(p.killAt, time.Now()) {
+		p.signalTree(tree, unix.SIGKILL)
+	} else if !p.sentTerm {
+		p.sentTerm = true
+		p.signalTree(tree, unix.SIGTERM)
+		// A process that is stopped could not handle it.
+		p.signalTree(tree, unix.SIGCONT)
 	}
+	s.sweepBy(time.Now().Add(max(busyInterval, 4*s.sweepCost)))
+}
+
+func (p *Process) signalTree(tree []entry, signal unix.Signal) {
+	inGroup := func(process entry) bool { return process.group == p.pid }
 	// One signal to the group also reaches a child that was born after /proc was read.
-	grouped := slices.ContainsFunc(tree, func(process entry) bool { return process.group == p.pid })
-	for _, signal := range signals {
-		if grouped {
-			_ = unix.Kill(-p.pid, signal)
-		}
-		for _, process := range tree {
-			if process.group != p.pid {
-				_ = unix.Kill(process.pid, signal)
-			}
+	if slices.ContainsFunc(tree, inGroup) {
+		_ = unix.Kill(-p.pid, signal)
+	}
+	for _, process := range tree {
+		if !inGroup(process) {
+			_ = unix.Kill(process.pid, signal)
 		}
 	}
-	s.sweepBy(time.Now().Add(max(busySweep, 4*s.sweepCost)))
 }

@@ -1,4 +1,3 @@
-// Package proc starts, measures and ends process trees.
 package proc
 
 import (
@@ -20,6 +19,29 @@ type entry struct {
 	handlesTerm bool
 }
 
+// These are states of a process.
+const (
+	stateRunning  = 'R'
+	stateDiskWait = 'D'
+	stateStopped  = 'T'
+	stateZombie   = 'Z'
+)
+
+// These are the places of fields in /proc/PID/stat, counted from the one after the name.
+const (
+	statState            = 0
+	statParent           = 1
+	statGroup            = 2
+	statUserTicks        = 11
+	statSystemTicks      = 12
+	statChildUserTicks   = 13
+	statChildSystemTicks = 14
+	statStartTime        = 19
+	statResidentPages    = 21
+	statBlockedSignals   = 29
+	statCaughtSignals    = 31
+)
+
 var pageKiB = int64(os.Getpagesize() / 1024)
 
 // readProc avoids os.ReadFile, which costs several more system calls for each of thousands of processes.
@@ -38,17 +60,25 @@ func readEntry(pid int) (entry, bool) {
 	stat := readProc(pid, "stat", buffer[:])
 	// The name, in parentheses, may hold anything.
 	fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
-	if len(fields) < 32 {
+	if len(fields) <= statCaughtSignals {
 		return entry{}, false
 	}
 	number := func(i int) int64 {
 		n, _ := strconv.ParseInt(string(fields[i]), 10, 64)
 		return n
 	}
+	ownTicks := number(statUserTicks) + number(statSystemTicks)
+	childTicks := number(statChildUserTicks) + number(statChildSystemTicks)
+	// A process that blocks a signal may be waiting for it.
+	handled := number(statBlockedSignals) | number(statCaughtSignals)
 	return entry{
-		pid: pid, state: fields[0][0], parent: int(number(1)), group: int(number(2)),
-		birth: uint64(number(19)), residentKiB: number(21) * pageKiB, ticks: number(11) + number(12) + number(13) + number(14),
-		// One that blocks the signal may be waiting for it.
-		handlesTerm: (number(29)|number(31))&(1<<(syscall.SIGTERM-1)) != 0,
+		pid:         pid,
+		parent:      int(number(statParent)),
+		group:       int(number(statGroup)),
+		state:       fields[statState][0],
+		birth:       uint64(number(statStartTime)),
+		residentKiB: number(statResidentPages) * pageKiB,
+		ticks:       ownTicks + childTicks,
+		handlesTerm: handled&(1<<(syscall.SIGTERM-1)) != 0,
 	}, true
 }
