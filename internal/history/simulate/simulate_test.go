@@ -28,8 +28,11 @@ func jobOf(t *testing.T, minutes []int, tasks ...client.TaskSpec) *record.Job {
 	j := &record.Job{Spec: encoded, Layout: spec.NewLayout(encoded)}
 	for slot := range j.Layout.Size() {
 		for _, m := range minutes {
-			state := map[bool]record.State{true: record.Succeeded, false: record.Failed}[m > 0]
-			j.Attempts = append(j.Attempts, record.Attempt{Slot: slot, State: state, Duration: (time.Duration(m) * time.Minute).Abs()})
+			attempt := record.Attempt{Slot: slot, State: record.Succeeded, Duration: (time.Duration(m) * time.Minute).Abs()}
+			if m < 0 {
+				attempt.State = record.Failed
+			}
+			j.Attempts = append(j.Attempts, attempt)
 		}
 	}
 	return j
@@ -37,39 +40,79 @@ func jobOf(t *testing.T, minutes []int, tasks ...client.TaskSpec) *record.Job {
 
 func TestMakespansThatCanBeWorkedOutByHand(t *testing.T) {
 	type task = client.TaskSpec
-	with := func(j *record.Job, change func(*record.Job)) *record.Job { change(j); return j }
-	first, wide := ranges.Set{ranges.One(1)}, &client.Gang{Roles: []client.Role{{Name: "ps", Ranks: 1, Service: true}, {Name: "w", Ranks: 3}}}
-	for name, c := range map[string]struct {
+	one := func(minutes []int, tasks ...task) []*record.Job { return []*record.Job{jobOf(t, minutes, tasks...)} }
+	wide := &client.Gang{Roles: []client.Role{{Name: "ps", Ranks: 1, Service: true}, {Name: "w", Ranks: 3}}}
+
+	unfinished := jobOf(t, []int{2}, task{Array: "1-8"})
+	unfinished.Attempts = unfinished.Attempts[:3]
+	limited := jobOf(t, []int{9}, task{Array: "1-99"})
+	limited.Spec.MaxFails = 1
+	limited.Attempts[1] = record.Attempt{Slot: 1, State: record.Failed, Duration: time.Minute}
+	follower := jobOf(t, []int{3}, task{})
+	follower.Follows = ranges.Set{ranges.One(1)}
+	dependent := jobOf(t, []int{3}, task{})
+	dependent.After = ranges.Set{ranges.One(1)}
+
+	for name, test := range map[string]struct {
 		jobs                 []*record.Job
 		machine              Machine
 		minutes, utilisation float64
 		failed               int64
 	}{
-		"as recorded":     {[]*record.Job{jobOf(t, []int{10}, task{Array: "1-10"})}, Machine{}, 30, 10.0 / 12, 0},
-		"more nodes":      {[]*record.Job{jobOf(t, []int{10}, task{Array: "1-10"})}, Machine{Nodes: 5}, 10, 1, 0},
-		"larger nodes":    {[]*record.Job{jobOf(t, []int{10}, task{Array: "1-10", Needs: client.Resources{CPUs: 2}})}, Machine{MilliCPUs: 5000}, 30, 20.0 / 30, 0},
-		"one GPU each":    {[]*record.Job{jobOf(t, []int{10}, task{Array: "1-4", Needs: client.Resources{GPUs: 1}})}, Machine{}, 20, 0.5, 0},
-		"a graph":         {[]*record.Job{jobOf(t, []int{5}, task{Name: "a"}, task{Name: "b", Array: "1-8", After: []string{"a"}})}, Machine{}, 15, 9.0 / 12, 0},
-		"gangs":           {[]*record.Job{jobOf(t, []int{7}, task{Array: "1-3", Gang: wide})}, Machine{}, 21, 1, 0},
-		"a retry":         {[]*record.Job{jobOf(t, []int{-2, 3}, task{Retries: 1})}, Machine{}, 5, 0.25, 0},
-		"a retry by hand": {[]*record.Job{jobOf(t, []int{-2, 3}, task{})}, Machine{}, 3, 0.25, 0},
-		"a pool":          {[]*record.Job{jobOf(t, []int{1}, task{Array: "1-4", Pool: "p"})}, Machine{}, 2, 0.5, 0},
-		"a lost pool":     {[]*record.Job{jobOf(t, []int{1}, task{Array: "1-4", Pool: "q"})}, Machine{}, 1, 1, 0},
-		"unfinished":      {[]*record.Job{with(jobOf(t, []int{2}, task{Array: "1-8"}), func(j *record.Job) { j.Attempts = j.Attempts[:3] })}, Machine{}, 4, 1, 0},
-		"a limit on failures": {
-			[]*record.Job{with(jobOf(t, []int{9}, task{Array: "1-99"}), func(j *record.Job) {
-				j.Spec.MaxFails, j.Attempts[1] = 1, record.Attempt{Slot: 1, State: record.Failed, Duration: time.Minute}
-			})},
-			Machine{}, 1, 1, 1,
+		"as recorded": {jobs: one([]int{10}, task{Array: "1-10"}), minutes: 30, utilisation: 10.0 / 12},
+		"more nodes": {
+			jobs:    one([]int{10}, task{Array: "1-10"}),
+			machine: Machine{Nodes: 5},
+			minutes: 10, utilisation: 1,
 		},
-		"following a failure": {[]*record.Job{jobOf(t, []int{-1}, task{Gang: wide}), with(jobOf(t, []int{3}, task{}), func(j *record.Job) { j.Follows = first })}, Machine{}, 4, 7.0 / 16, 1},
-		"after a failure":     {[]*record.Job{jobOf(t, []int{-1}, task{}), with(jobOf(t, []int{3}, task{}), func(j *record.Job) { j.After = first })}, Machine{}, 1, 0.25, 1},
+		"larger nodes": {
+			jobs:    one([]int{10}, task{Array: "1-10", Needs: client.Resources{CPUs: 2}}),
+			machine: Machine{MilliCPUs: 5000},
+			minutes: 30, utilisation: 20.0 / 30,
+		},
+		"one GPU each": {
+			jobs:    one([]int{10}, task{Array: "1-4", Needs: client.Resources{GPUs: 1}}),
+			minutes: 20, utilisation: 0.5,
+		},
+		"a graph": {
+			jobs:    one([]int{5}, task{Name: "a"}, task{Name: "b", Array: "1-8", After: []string{"a"}}),
+			minutes: 15, utilisation: 9.0 / 12,
+		},
+		"gangs":               {jobs: one([]int{7}, task{Array: "1-3", Gang: wide}), minutes: 21, utilisation: 1},
+		"a retry":             {jobs: one([]int{-2, 3}, task{Retries: 1}), minutes: 5, utilisation: 0.25},
+		"a retry by hand":     {jobs: one([]int{-2, 3}, task{}), minutes: 3, utilisation: 0.25},
+		"a pool":              {jobs: one([]int{1}, task{Array: "1-4", Pool: "p"}), minutes: 2, utilisation: 0.5},
+		"a lost pool":         {jobs: one([]int{1}, task{Array: "1-4", Pool: "q"}), minutes: 1, utilisation: 1},
+		"unfinished":          {jobs: []*record.Job{unfinished}, minutes: 4, utilisation: 1},
+		"a limit on failures": {jobs: []*record.Job{limited}, minutes: 1, utilisation: 1, failed: 1},
+		"following a failure": {
+			jobs:    []*record.Job{jobOf(t, []int{-1}, task{Gang: wide}), follower},
+			minutes: 4, utilisation: 7.0 / 16, failed: 1,
+		},
+		"after a failure": {
+			jobs:    []*record.Job{jobOf(t, []int{-1}, task{}), dependent},
+			minutes: 1, utilisation: 0.25, failed: 1,
+		},
 	} {
-		got, _, err := Run(planOf(c.jobs...), c.machine)
-		if err != nil || math.Abs(got.MakespanSeconds-60*c.minutes) > 0.1 || math.Abs(got.Utilisation-c.utilisation) > 0.001 || got.Failed != c.failed ||
-			math.Abs(got.CoreHours-got.CPUs*c.minutes/60) > 0.001 {
-			t.Errorf("%s: got %+v, %v", name, got, err)
-		}
+		t.Run(name, func(t *testing.T) {
+			got, _, err := Run(planOf(test.jobs...), test.machine)
+			if err != nil {
+				t.Fatal(err)
+			}
+			expectNear(t, "the makespan", got.MakespanSeconds, 60*test.minutes, 0.1)
+			expectNear(t, "the utilisation", got.Utilisation, test.utilisation, 0.001)
+			expectNear(t, "the core hours", got.CoreHours, got.CPUs*test.minutes/60, 0.001)
+			if got.Failed != test.failed {
+				t.Errorf("%d tasks failed, want %d", got.Failed, test.failed)
+			}
+		})
+	}
+}
+
+func expectNear(t *testing.T, what string, got, want, tolerance float64) {
+	t.Helper()
+	if math.Abs(got-want) > tolerance {
+		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
 
@@ -77,7 +120,9 @@ func TestMakespansThatCanBeWorkedOutByHand(t *testing.T) {
 func planOf(jobs ...*record.Job) *replay.Plan {
 	offer := resource.From(&pb.Resources{MilliCpus: 2000, MilliGpus: 1000})
 	r := &record.Record{Jobs: jobs, Pilots: []record.Pilot{{ID: 1, Pool: "p"}}, Nodes: []record.Node{
-		{Name: "early", Offer: offer, Left: 5}, {Name: "a", Pilot: 1, Offer: offer, Joined: 5, Left: 9}, {Name: "b", Offer: offer, Joined: 6, Left: 9},
+		{Name: "early", Offer: offer, Left: 5},
+		{Name: "a", Pilot: 1, Offer: offer, Joined: 5, Left: 9},
+		{Name: "b", Offer: offer, Joined: 6, Left: 9},
 	}}
 	for i, j := range jobs {
 		j.ID = i + 1
