@@ -136,3 +136,24 @@ func TestATaskKeepsItsSize(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+// The core recalls the tasks of each job for an idle node in turn, and queues those of the other again meanwhile.
+func TestASimulationEndsWhenTwoJobsAreRecalledInTurn(t *testing.T) {
+	jobTaking := func(duration time.Duration, task client.TaskSpec) *record.Job {
+		j := jobOf(t, []int{1}, task)
+		for i := range j.Attempts {
+			j.Attempts[i].Duration = duration
+		}
+		return j
+	}
+	short := jobTaking(time.Millisecond, client.TaskSpec{Array: "1-10", Needs: client.Resources{CPUs: 2}})
+	long := jobTaking(time.Second, client.TaskSpec{Needs: client.Resources{CPUs: 1}})
+	got, _, err := Run(planOf(short, long), Machine{Nodes: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got.Succeeded != 11 {
+		t.Errorf("%d tasks succeeded", got.Succeeded)
+	}
+	expectNear(t, "the makespan", got.MakespanSeconds, 1, 0.1)
+}
