@@ -64,7 +64,7 @@ func (d draws) group() *pb.Group {
 	task.Needs.MilliGpus = pick[int64](d, 0, 0, 0, 500, 2000)
 	task.MinTime = int64(pick(d, 0, 0, 0, time.Minute))
 	if d.oneIn(4) {
-		task.Stdout = &pb.Redirect{Path: []byte("out{job}")}
+		task.Stdout = &pb.Redirect{Path: []byte("out{job}"), Collected: true, Live: d.oneIn(2)}
 	}
 	if d.oneIn(8) {
 		task.Warning = &pb.Warning{Lead: int64(10 * time.Second)}

@@ -5,228 +5,206 @@ import (
 	"container/heap"
 	"maps"
 	"slices"
-	"sort"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/node/runqueue"
 )
+
+// cancelledCode stands for the exit code of an attempt that was cancelled.
+const cancelledCode = -1
 
 type taskKey struct{ job, slot uint32 }
 
-// A node does what an agent does, and starts no process.
+// A node does what an agent does, with the same run queue, and starts no process.
 type node struct {
-	world    *world
-	session  uint64
+	world   *world
+	session uint64
+	queue   *runqueue.Queue[struct{}, *attempt]
+	// held has the tasks that run, and the parts of gangs from their arrival on.
+	held map[taskKey]*attempt
+	// delay is how long the orders have taken for the tasks that are being started.
+	delay time.Duration
+
+	// sequence is the number of its last report. unsent, which may be nil, and returned make the next.
 	sequence uint64
-	free     resource.Amount
-	gpus     resource.GPUs
-	queue    []*assignment
-	// parts wait for room.
-	parts []*run
-	// running also has the parts that wait for their launch.
-	running map[taskKey]*run
-	unsent  *pb.Report
+	unsent   *pb.Report
+	returned ranges.Tasks
 }
 
-type assignment struct {
-	job      uint32
-	priority int32
-	need     resource.Amount
-	tasks    []queuedTask
-}
-
-type queuedTask struct{ slot, attempt uint32 }
-
-// A run is an attempt, or a gang's part of one.
-type run struct {
+// An attempt is one run of a task, or one node's part of that of a gang.
+type attempt struct {
 	taskKey
-	fate
+	outcome
 	node     *node
-	attempt  uint32
-	bookings []booking
-	// shape and counts are a part's.
-	shape  *gang.Shape
-	counts []uint32
+	number   uint32
+	isPart   bool
+	bookings []runqueue.Booking
 
 	started    bool
 	start, end time.Duration
-	// place is its index among the world's endings.
-	place int
+	// heapIndex is its place in world.running.
+	heapIndex int
 }
 
-type booking struct {
-	need resource.Amount
-	gpus []int
+func newNode(w *world, session uint64, offer resource.Amount) *node {
+	n := &node{world: w, session: session, held: map[taskKey]*attempt{}, returned: ranges.Tasks{}}
+	n.queue = runqueue.New(offer, nil, runqueue.Hooks[struct{}, *attempt]{
+		Start:      n.startTask,
+		PartBooked: n.partBooked,
+		Returned:   n.addReturned,
+	})
+	return n
 }
 
-func (n *node) news() *pb.Report {
+// nextReport returns the report to add to, and sees that it will be sent.
+func (n *node) nextReport() *pb.Report {
 	if n.unsent == nil {
-		n.unsent, n.world.speaking = &pb.Report{}, append(n.world.speaking, n)
+		n.unsent = &pb.Report{}
+		n.world.reporting = append(n.world.reporting, n)
 	}
 	return n.unsent
 }
 
-func (n *node) report() {
-	n.sequence++
+func (n *node) sendReport() {
 	report := n.unsent
-	report.Sequence, report.FreeGpus, n.unsent = n.sequence, slices.Clone(n.gpus), nil
+	n.unsent = nil
+	n.sequence++
+	report.Sequence = n.sequence
+	report.FreeGpus = slices.Clone(n.queue.FreeGPUs())
+	if len(n.returned) > 0 {
+		report.Returned = n.returned.List()
+		clear(n.returned)
+	}
 	n.world.core.Report(n.session, report)
 }
 
-func (n *node) obey(orders []*pb.Order) {
+func (n *node) addReturned(job, slot uint32) {
+	n.returned.Add(job, ranges.One(slot))
+	n.nextReport()
+}
+
+func (n *node) handleOrders(orders []*pb.Order) {
 	for _, order := range orders {
 		switch kind := order.Kind.(type) {
 		case *pb.Order_Assign:
-			n.enqueue(kind.Assign)
+			n.queue.Add(kind.Assign, struct{}{})
 		case *pb.Order_Recall:
-			n.giveBack(ranges.TasksFrom(kind.Recall))
+			n.queue.Recall(ranges.TasksFrom(kind.Recall).Contains)
 		case *pb.Order_Cancel:
 			n.cancel(ranges.TasksFrom(kind.Cancel))
 		case *pb.Order_Part:
-			task := kind.Part.Task
-			n.parts = append(n.parts, &run{
-				taskKey: taskKey{task.Job, task.Runs[0].Slot}, node: n, attempt: task.Runs[0].Attempt,
-				shape: gang.ShapeOf(task.Template.Gang), counts: kind.Part.Counts,
-			})
+			n.addPart(kind.Part)
 		case *pb.Order_Launch:
-			if r := n.running[taskKey{kind.Launch.Job, kind.Launch.Slot}]; r != nil && !r.started {
-				n.begin(r, 2*turnaround)
+			part := n.held[taskKey{kind.Launch.Job, kind.Launch.Slot}]
+			if part != nil && !part.started {
+				// One order has booked its room, and another has launched it.
+				n.begin(part, 2*turnaround)
 			}
 		}
 	}
 	n.startWhatFits(turnaround)
 }
 
-func (n *node) enqueue(assigned *pb.Assignment) {
-	queued := &assignment{job: assigned.Job, priority: assigned.Template.Priority, need: resource.From(assigned.Template.Needs)}
-	for _, tasks := range assigned.Runs {
-		for i := range tasks.Count {
-			queued.tasks = append(queued.tasks, queuedTask{tasks.Slot + i, tasks.Attempt})
-		}
-	}
-	n.queue = slices.Insert(n.queue, sort.Search(len(n.queue), func(i int) bool {
-		return cmp.Or(cmp.Compare(queued.priority, n.queue[i].priority), cmp.Compare(n.queue[i].job, queued.job)) > 0
-	}), queued)
-}
-
-func (n *node) giveBack(chosen ranges.Tasks) {
-	returned := ranges.Tasks{}
-	for _, queued := range n.queue {
-		queued.tasks = slices.DeleteFunc(queued.tasks, func(t queuedTask) bool {
-			if chosen.Contains(queued.job, t.slot) {
-				returned.Add(queued.job, ranges.One(t.slot))
-			}
-			return chosen.Contains(queued.job, t.slot)
-		})
-	}
-	if len(returned) > 0 {
-		n.news().Returned = append(n.news().Returned, returned.List()...)
-	}
+func (n *node) addPart(assigned *pb.PartAssignment) {
+	task := assigned.Task.Runs[0]
+	part := &attempt{taskKey: taskKey{assigned.Task.Job, task.Slot}, node: n, number: task.Attempt, isPart: true}
+	n.held[part.taskKey] = part
+	n.queue.AddPart(assigned, part)
 }
 
 func (n *node) cancel(chosen ranges.Tasks) {
-	n.giveBack(chosen)
-	held := slices.Concat(n.parts, slices.Collect(maps.Values(n.running)))
-	slices.SortFunc(held, func(a, b *run) int { return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.slot, b.slot)) })
-	for _, r := range held {
-		if !chosen.Contains(r.job, r.slot) {
+	n.queue.Recall(chosen.Contains)
+	// A simulation must not depend on the order of a map.
+	held := slices.SortedFunc(maps.Values(n.held), func(a, b *attempt) int {
+		return cmp.Or(cmp.Compare(a.job, b.job), cmp.Compare(a.slot, b.slot))
+	})
+	for _, at := range held {
+		if !chosen.Contains(at.job, at.slot) {
 			continue
 		}
-		if r.started {
-			heap.Remove(&n.world.ends, r.place)
+		if at.started {
+			heap.Remove(&n.world.running, at.heapIndex)
 		}
-		n.parts = slices.DeleteFunc(n.parts, func(other *run) bool { return other == r })
-		r.exitCode, r.duration = cancelledCode, max(0, n.world.now-r.start)
-		n.finish(r)
+		n.queue.RemovePart(at)
+		at.outcome = outcome{duration: max(0, n.world.now-at.start), exitCode: cancelledCode}
+		n.finish(at)
 	}
-}
-
-const cancelledCode = -1
-
-func (n *node) book(r *run, need resource.Amount) bool {
-	if n.free.Fits(need) == 0 || n.gpus.Fits(need.MilliGPUs) == 0 {
-		return false
-	}
-	n.free, r.bookings = n.free.Plus(-1, need), append(r.bookings, booking{need, n.gpus.Take(need.MilliGPUs)})
-	return true
-}
-
-func (n *node) release(r *run) {
-	for _, b := range r.bookings {
-		n.free = n.free.Plus(1, b.need)
-		n.gpus.Release(b.need.MilliGPUs, b.gpus)
-	}
-	r.bookings = nil
-}
-
-func (n *node) bookPart(r *run) bool {
-	for _, role := range r.shape.HardestFirst() {
-		for range r.counts[role] {
-			if !n.book(r, r.shape.Needs[role]) {
-				n.release(r)
-				return false
-			}
-		}
-	}
-	n.running[r.taskKey] = r
-	n.news().Parts = append(n.news().Parts, &pb.PartReport{Job: r.job, Slot: r.slot, Ready: &pb.Endpoint{Ports: make([]uint32, len(r.bookings)+1)}})
-	return true
 }
 
 // startWhatFits starts tasks after a delay, which is the time that their orders have taken.
 func (n *node) startWhatFits(delay time.Duration) {
-	for ; len(n.parts) > 0; n.parts = n.parts[1:] {
-		if !n.bookPart(n.parts[0]) {
-			return
-		}
-	}
-	for _, queued := range n.queue {
-		for ; len(queued.tasks) > 0 && n.free.MilliCPUs > 0; queued.tasks = queued.tasks[1:] {
-			r := &run{taskKey: taskKey{queued.job, queued.tasks[0].slot}, node: n, attempt: queued.tasks[0].attempt}
-			if !n.book(r, queued.need) {
-				break
-			}
-			n.running[r.taskKey] = r
-			n.begin(r, delay)
-			n.news().Started = append(n.news().Started, &pb.Start{Job: r.job, Slot: r.slot, Time: epoch + int64(r.start)})
-		}
-	}
-	n.queue = slices.DeleteFunc(n.queue, func(queued *assignment) bool { return len(queued.tasks) == 0 })
+	n.delay = delay
+	n.queue.StartWhatFits()
 }
 
-func (n *node) begin(r *run, delay time.Duration) {
-	r.fate = n.world.jobs[r.job-1].fateOf(r.slot, r.attempt)
-	r.started, r.start, r.end = true, n.world.now+delay, n.world.now+delay+r.duration
-	heap.Push(&n.world.ends, r)
+func (n *node) partBooked(part *attempt, booking runqueue.PartBooking) {
+	part.bookings = booking.All
+	ready := &pb.Endpoint{Ports: make([]uint32, len(part.bookings)+1)}
+	report := n.nextReport()
+	report.Parts = append(report.Parts, &pb.PartReport{Job: part.job, Slot: part.slot, Ready: ready})
 }
 
-func (n *node) finish(r *run) {
+func (n *node) startTask(from *runqueue.Assignment[struct{}], task runqueue.Task, booking runqueue.Booking) {
+	at := &attempt{
+		taskKey:  taskKey{from.Job, task.Slot},
+		node:     n,
+		number:   task.Attempt,
+		bookings: []runqueue.Booking{booking},
+	}
+	n.held[at.taskKey] = at
+	n.begin(at, n.delay)
+	report := n.nextReport()
+	report.Started = append(report.Started, &pb.Start{Job: at.job, Slot: at.slot, Time: instant(at.start)})
+}
+
+func (n *node) begin(at *attempt, delay time.Duration) {
 	w := n.world
-	for _, b := range r.bookings {
-		if r.started {
-			w.work, w.lastEnd = w.work+float64(b.need.MilliCPUs)*r.duration.Seconds(), w.now
+	at.outcome = w.jobs[at.job-1].outcomeOf(at.slot, at.number)
+	at.started = true
+	at.start = w.now + delay
+	at.end = at.start + at.duration
+	heap.Push(&w.running, at)
+}
+
+func (n *node) finish(at *attempt) {
+	w := n.world
+	if at.started {
+		for _, booking := range at.bookings {
+			w.work += float64(booking.Need.MilliCPUs) * at.duration.Seconds()
 		}
+		w.lastEnd = w.now
 	}
-	n.release(r)
-	delete(n.running, r.taskKey)
+	n.queue.Release(at.bookings...)
+	delete(n.held, at.taskKey)
+
+	report := n.nextReport()
+	if !at.isPart {
+		report.Results = append(report.Results, at.result())
+		return
+	}
+	left := &pb.PartReport{Job: at.job, Slot: at.slot, Left: true, Staged: true}
+	if at.exitCode == 0 {
+		left.Succeeded = instant(w.now)
+	} else if at.exitCode != cancelledCode {
+		left.Failure = at.result()
+	}
+	report.Parts = append(report.Parts, left)
+}
+
+func (at *attempt) result() *pb.Result {
 	result := &pb.Result{
-		Job: r.job, Slot: r.slot, Outcome: pb.Outcome_OUTCOME_EXITED, ExitCode: r.exitCode, Started: epoch + int64(r.start), Duration: int64(r.duration),
+		Job:      at.job,
+		Slot:     at.slot,
+		Outcome:  pb.Outcome_OUTCOME_EXITED,
+		ExitCode: at.exitCode,
+		Started:  instant(at.start),
+		Duration: int64(at.duration),
 	}
-	part := &pb.PartReport{Job: r.job, Slot: r.slot, Left: true, Staged: true}
-	switch r.exitCode {
-	case cancelledCode:
+	if at.exitCode == cancelledCode {
 		result.Outcome = pb.Outcome_OUTCOME_CANCELLED
-	case 0:
-		part.Succeeded = epoch + int64(w.now)
-	default:
-		part.Failure = result
 	}
-	if r.shape != nil {
-		n.news().Parts = append(n.news().Parts, part)
-	} else {
-		n.news().Results = append(n.news().Results, result)
-	}
+	return result
 }
