@@ -13,31 +13,56 @@ import (
 
 var planted = flag.Bool("planted", false, "check that the random histories catch bugs, each in a build of its own")
 
+// Each bug replaces the right text in a file with the wrong one.
+var plantedBugs = []struct{ name, file, right, wrong string }{
+	{"a repeated report counts twice", "report.go", "report.Sequence <= n.sequence", "report.Sequence == 0"},
+	{"lost orders are not made up", "report.go", "len(neverArrived) > 0", "len(neverArrived) < 0"},
+	{"a repeated request is new", "submit.go", "c.answers.keep(j.request, answer{subject: j.id})", ""},
+	{"a node that is given up stays", "session.go", "case hello.Node != 0:", "case false:"},
+	{"a gang starts before its parts", "gang_run.go", "placed.unready == 0", "placed.unready <= 1"},
+	{"gangs get the same room", "sched/room.go", "r.free = r.free.Plus(-1, part.Need)", ""},
+	{"state changes without a fact", "retry.go", "// A retried task may", "j.started++ //"},
+	{"a drained node takes work", "node.go", "n.isLeaving() || n.isDrained()", "n.isLeaving()"},
+	{"a node that is off takes work", "node.go", "n.offOrder() != nil || hasLostPool", "hasLostPool"},
+	{"a pool passes its limit", "provision/grow.go", ">= int(spec.MaxPilots)", "> int(spec.MaxPilots)"},
+	{"a gang gets no pilots", "provision/gangs.go", "r.gangs.grow[c.pool] = true", ""},
+	{"a pilot is left behind", "provision.go", "c.clearIfDue(p)", "_ = p"},
+	{"workers outlive their head", "cluster.go", "if result.Slot == headSlot {", "if false {"},
+	{"a class is kept for ever", "resume.go", "c.releaseClass(old)", ""},
+}
+
 func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 	if !*planted {
 		t.Skip("it compiles the core many times: run make test-planted")
 	}
-	for name, bug := range map[string]struct{ file, right, wrong string }{
-		"a repeated report counts twice": {"report.go", "report.Sequence <= n.sequence", "report.Sequence == 0"},
-		"lost orders are not made up":    {"report.go", "len(neverArrived) > 0", "len(neverArrived) < 0"},
-		"a repeated request is new":      {"submit.go", "c.remember(fact, answer{subject: j.id})", ""},
-		"a node that is given up stays":  {"node.go", "case hello.Node != 0:", "case false:"},
-		"a gang starts before its parts": {"gang_run.go", "placed.unready == 0", "placed.unready <= 1"},
-		"gangs get the same room":        {"schedule.go", "n.free = n.free.Plus(-1, p.need)", ""},
-		"state changes without a fact":   {"cancel.go", "return affected.Len()", "j.cancellations = nil; return affected.Len()"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			source, err := os.ReadFile(bug.file)
-			changed, overlay := filepath.Join(t.TempDir(), bug.file), filepath.Join(t.TempDir(), "overlay.json")
-			replace, _ := json.Marshal(map[string]any{"Replace": map[string]string{bug.file: changed}})
-			wrong := strings.Replace(string(source), bug.right, bug.wrong, 1)
-			if err = errors.Join(err, os.WriteFile(changed, []byte(wrong), 0o600), os.WriteFile(overlay, replace, 0o600)); err != nil || wrong == string(source) {
-				t.Fatal("the bug cannot be planted:", err)
-			}
-			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-failfast", "-timeout=2m", "-run", "^TestRandomHistories$", ".").CombinedOutput()
-			if !strings.Contains(string(out), "--- FAIL: TestRandomHistories/seed_") {
-				t.Fatalf("it was not caught:\n%s", out)
+	for _, bug := range plantedBugs {
+		t.Run(bug.name, func(t *testing.T) {
+			t.Parallel()
+			overlay := overlayWith(t, bug.file, bug.right, bug.wrong)
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-run", "^TestRandomHistories$",
+				".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
+			isCaught := strings.Contains(string(out), "[rapid] failed after") || strings.Contains(string(out), "[rapid] panic after")
+			if !isCaught {
+				t.Fatalf("it was not caught:\n%.2000s", out)
 			}
 		})
 	}
+}
+
+// overlayWith returns the path of a file for `go test -overlay`.
+func overlayWith(t *testing.T, file, right, wrong string) string {
+	source, err := os.ReadFile(file)
+	if err != nil || !strings.Contains(string(source), right) {
+		t.Fatalf("%s does not have %q: %v", file, right, err)
+	}
+	changed, overlay := filepath.Join(t.TempDir(), "changed.go"), filepath.Join(t.TempDir(), "overlay.json")
+	replacements, _ := json.Marshal(map[string]any{"Replace": map[string]string{file: changed}})
+	err = errors.Join(
+		os.WriteFile(changed, []byte(strings.Replace(string(source), right, wrong, 1)), 0o600),
+		os.WriteFile(overlay, replacements, 0o600),
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return overlay
 }

@@ -187,9 +187,11 @@ func (s *simulation) finishWork() {
 		s.settle()
 	}
 	s.passLease()
-	for _, cl := range s.Clusters() {
-		_, err := s.Cancel(&pb.ChangeRequest{Target: jobName(cl.Job.Id)})
-		s.check(err)
+	for _, cl := range s.clusters {
+		if !cl.isOver() {
+			_, err := s.Cancel(&pb.ChangeRequest{Target: jobName(cl.job.id)})
+			s.check(err)
+		}
 	}
 	s.provideNodes()
 	const mostIdleRounds = 20

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"maps"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -204,4 +206,23 @@ func TestAnUnknownFactRefusesTheWorkspace(t *testing.T) {
 	if New().Apply(&pb.Fact{}) == nil {
 		t.Fatal("it was applied")
 	}
+}
+
+func TestOnlyTheAnswersToSubmissionsOutlastADay(t *testing.T) {
+	w := newWorld(t)
+	submit := &pb.SubmitRequest{Request: "submit", Spec: &pb.JobSpec{Groups: []*pb.Group{array(1, 1)}}}
+	_, err := w.Submit(submit)
+	w.check(err)
+	_, err = w.Cancel(&pb.ChangeRequest{Request: "cancel", Target: "1"})
+	w.check(err)
+	keptAfter := func(d time.Duration) []string {
+		w.pass(d)
+		w.restart()
+		return slices.Sorted(maps.Keys(w.answers.byRequest))
+	}
+	w.equal(keptAfter(time.Hour), []string{"cancel", "submit"})
+	w.equal(keptAfter(answerLife), []string{"submit"})
+	w.check(w.Forget([]uint32{1}))
+	w.equal(keptAfter(time.Hour), []string{"submit"})
+	w.equal(len(keptAfter(answerLife)), 0)
 }

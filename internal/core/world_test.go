@@ -84,9 +84,10 @@ func (w *world) check(err error) {
 }
 
 func (w *world) equal(got, want any) {
-	w.t.Helper()
-	if difference := cmp.Diff(want, got, protocmp.Transform()); difference != "" {
-		w.t.Fatalf("-want +got:\n%s", difference)
+	// A readable difference takes far longer than a comparison.
+	if !cmp.Equal(want, got, cmp.Comparer(proto.Equal)) {
+		w.t.Helper()
+		w.t.Fatalf("-want +got:\n%s", cmp.Diff(want, got, protocmp.Transform()))
 	}
 }
 
