@@ -253,7 +253,7 @@ func TestPagesRideOutRestarts(t *testing.T) {
 	v.monitor.Stop()
 	v.sees("#offline", "does not answer", "s old")
 	u.Muster("submit", "--name", "meanwhile", "true")
-	u.Monitor("--port", v.monitor.Origin[strings.LastIndexByte(v.monitor.Origin, ':')+1:])
+	u.Serve("monitor", "--port", v.monitor.Origin[strings.LastIndexByte(v.monitor.Origin, ':')+1:])
 	v.sees("#job-2", "meanwhile")
 	v.await(`offline.hidden && sameDocument`)
 }
