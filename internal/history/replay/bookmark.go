@@ -19,7 +19,8 @@ import (
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
-// A Bookmark lets the same command take up a replay that was interrupted. It lies in the home folder until the replay ends.
+// A Bookmark lets the same command take up a replay that was interrupted. It lies in the home folder, as JSON, until
+// the replay ends.
 type Bookmark struct {
 	// Name starts the ids of its requests, by which the workspace knows the jobs that it has already.
 	Name      string
@@ -37,38 +38,54 @@ type Bookmark struct {
 // Describe writes the work, without the environment, which may differ when it is taken up again.
 func (p *Plan) Describe(out io.Writer) {
 	for _, b := range p.Batches {
-		work, _ := proto.MarshalOptions{Deterministic: true}.Marshal(&pb.JobSpec{Name: b.Spec.Name, Directory: b.Spec.Directory, Groups: b.Spec.Groups})
+		job := &pb.JobSpec{Name: b.Spec.Name, Directory: b.Spec.Directory, Groups: b.Spec.Groups}
+		work, _ := proto.MarshalOptions{Deterministic: true}.Marshal(job)
 		_, _ = fmt.Fprintln(out, b.Recorded.ID, b.Recorded.After, b.Recorded.Follows, len(work))
 		_, _ = out.Write(work)
 	}
 }
 
-// FindBookmark returns that of the command, or else a new one, which has no Workspace. If the interrupted replay had other
-// work than describe writes, it also returns that one's workspace.
+// FindBookmark returns the command's bookmark, or else a new one, which has no Workspace. describe writes the work.
+// If the interrupted replay had other work, the bookmark is new, and outdated is the workspace of the old one.
 func FindBookmark(command string, describe func(io.Writer), restart bool) (_ *Bookmark, outdated string) {
-	sum := sha256.New()
-	describe(sum)
-	fresh := &Bookmark{Name: "replay-" + time.Now().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6]), Work: sum.Sum(nil)}
+	digest := sha256.New()
+	describe(digest)
+	fresh := &Bookmark{
+		Name: "replay-" + time.Now().Format("20060102-150405-") + strings.ToLower(rand.Text()[:6]),
+		Work: digest.Sum(nil),
+	}
 	if folder, err := workspace.UnderHome("replays"); err == nil {
 		fresh.path = filepath.Join(folder, fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(command))))
 	}
-	found := &Bookmark{path: fresh.path}
-	switch data, err := os.ReadFile(found.path); {
-	case restart || err != nil || json.Unmarshal(data, found) != nil || !workspace.Dir(found.Workspace).Exists():
+	if restart {
 		return fresh, ""
-	case !bytes.Equal(found.Work, fresh.Work):
-		return fresh, string(found.Workspace)
 	}
-	return found, ""
+	stored, err := readBookmark(fresh.path)
+	if err != nil || !workspace.Dir(stored.Workspace).Exists() {
+		return fresh, ""
+	}
+	if !bytes.Equal(stored.Work, fresh.Work) {
+		return fresh, string(stored.Workspace)
+	}
+	return stored, ""
+}
+
+func readBookmark(path string) (*Bookmark, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bookmark{path: path}
+	return b, json.Unmarshal(data, b)
 }
 
 // Save stores it.
 func (b *Bookmark) Save() error {
 	data, err := json.Marshal(b)
-	if err == nil {
-		err = os.MkdirAll(filepath.Dir(b.path), 0o700)
-	}
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(b.path), 0o700); err != nil {
 		return err
 	}
 	return disk.Replace(b.path, bytes.NewReader(data), 0o600)

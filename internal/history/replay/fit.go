@@ -24,15 +24,27 @@ type Site struct {
 	Virtual bool
 }
 
-// demandOf keeps of a task what decides where it fits.
+// Refusal is the site's own answer, rather than a failure to get one.
+type Refusal struct{ Err error }
+
+func (r Refusal) Error() string { return r.Err.Error() }
+func (r Refusal) Unwrap() error { return r.Err }
+
+// demandOf copies those parts of a task that decide where it fits.
 func demandOf(task *pb.Template) *pb.Template {
 	demand := &pb.Template{
-		Command: [][]byte{[]byte("task")}, Needs: task.Needs, MinTime: task.MinTime, Warning: task.Warning, Pool: task.Pool, Require: task.Require,
+		Command: [][]byte{[]byte("task")},
+		Needs:   task.Needs,
+		MinTime: task.MinTime,
+		Warning: task.Warning,
+		Pool:    task.Pool,
+		Require: task.Require,
 	}
 	if task.Gang != nil {
 		demand.Gang = &pb.Gang{Nodes: task.Gang.Nodes, Mpi: task.Gang.Mpi}
 		for _, role := range task.Gang.Roles {
-			demand.Gang.Roles = append(demand.Gang.Roles, &pb.Role{Name: role.Name, Size: role.Size, Service: role.Service, Template: demandOf(role.Template)})
+			copied := &pb.Role{Name: role.Name, Size: role.Size, Service: role.Service, Template: demandOf(role.Template)}
+			demand.Gang.Roles = append(demand.Gang.Roles, copied)
 		}
 	}
 	return proto.CloneOf(demand)
@@ -41,14 +53,18 @@ func demandOf(task *pb.Template) *pb.Template {
 // Fit changes the tasks that the site cannot hold as they are: it spreads a gang over fewer nodes, and then lets
 // processes share CPUs. It returns what it has changed, or the first task that still does not fit.
 func (p *Plan) Fit(site Site) (notes []string, _ error) {
+	// The site is asked once about each demand, however many tasks have it.
 	fitted := map[string]*pb.Template{}
 	for _, b := range p.Batches {
-		for i := 0; i < len(b.Spec.Groups) && b.Spec.Cluster == nil; i++ {
-			task, title := b.Spec.Groups[i].Template, b.Title()
-			if name := b.Spec.Groups[i].Name; name != "" {
-				title += ", task " + name
+		if b.Spec.Cluster != nil {
+			continue
+		}
+		for _, group := range b.Spec.Groups {
+			title := b.Title()
+			if group.Name != "" {
+				title += ", task " + group.Name
 			}
-			demand := demandOf(task)
+			demand := demandOf(group.Template)
 			key, _ := proto.MarshalOptions{Deterministic: true}.Marshal(demand)
 			if fitted[string(key)] == nil {
 				changes, err := site.fit(demand)
@@ -60,26 +76,28 @@ func (p *Plan) Fit(site Site) (notes []string, _ error) {
 				}
 				fitted[string(key)] = demand
 			}
-			adopt(task, fitted[string(key)])
+			setDemand(group.Template, fitted[string(key)])
 		}
 	}
 	return notes, nil
 }
 
-func adopt(task, demand *pb.Template) {
+func setDemand(task, demand *pb.Template) {
 	for role, t := range spec.Templates(task) {
 		t.Needs = spec.Templates(demand)[role].Needs
 	}
-	if task.Require = demand.Require; task.Gang != nil {
+	task.Require = demand.Require
+	if task.Gang != nil {
 		task.Gang.Nodes = demand.Gang.Nodes
 	}
 }
 
+// fit changes a demand step by step, until the site takes it. A step returns what it has changed, or "".
 func (s Site) fit(demand *pb.Template) (changes []string, err error) {
 	job := &pb.JobSpec{Directory: []byte("/"), Groups: []*pb.Group{{Template: demand}}}
-	steps := []func(*pb.Template) string{s.spreadLess, s.shareCPUs}
+	steps := []func(*pb.Template) string{s.useFewerNodes, s.shareCPUs}
 	if s.Virtual {
-		steps[1] = dropRequirement
+		steps = []func(*pb.Template) string{s.useFewerNodes, dropRequirement}
 	}
 	err = s.Refuses(job)
 	for _, step := range steps {
@@ -87,36 +105,35 @@ func (s Site) fit(demand *pb.Template) (changes []string, err error) {
 			break
 		}
 		if change := step(demand); change != "" {
-			changes, err = append(changes, change), s.Refuses(job)
+			changes = append(changes, change)
+			err = s.Refuses(job)
 		}
 	}
 	return changes, err
 }
 
-// Refusal is the site's own answer, rather than a failure to get one.
-type Refusal struct{ Err error }
-
-func (r Refusal) Error() string { return r.Err.Error() }
-func (r Refusal) Unwrap() error { return r.Err }
-
-func (s Site) spreadLess(demand *pb.Template) string {
-	was, has := demand.Gang.GetNodes(), uint32(len(s.MilliCPUs))
-	if was <= has {
+func (s Site) useFewerNodes(demand *pb.Template) string {
+	asked := demand.Gang.GetNodes()
+	available := uint32(len(s.MilliCPUs))
+	if asked <= available {
 		return ""
 	}
-	demand.Gang.Nodes = has
-	return fmt.Sprintf("its gang runs on %s, not %d", text.Count(has, "node"), was)
+	demand.Gang.Nodes = available
+	return fmt.Sprintf("its gang runs on %s, not %d", text.Count(available, "node"), asked)
 }
 
+// shareCPUs scales down what the members ask for, until they fit when spread evenly over the largest nodes.
 func (s Site) shareCPUs(demand *pb.Template) string {
-	sizes, members := slices.Sorted(slices.Values(s.MilliCPUs)), 0
+	sizes := slices.Sorted(slices.Values(s.MilliCPUs))
+	members := 0
 	for role := range spec.Templates(demand) {
 		members += spec.Ranks(demand, role)
 	}
 	nodes := min(members, cmp.Or(int(demand.Gang.GetNodes()), len(sizes)))
 	var need int64
 	for role, t := range spec.Templates(demand) {
-		need += int64((spec.Ranks(demand, role)+nodes-1)/nodes) * t.Needs.MilliCpus
+		perNode := (spec.Ranks(demand, role) + nodes - 1) / nodes
+		need += int64(perNode) * t.Needs.MilliCpus
 	}
 	room := sizes[len(sizes)-nodes]
 	if need <= room {
@@ -125,7 +142,8 @@ func (s Site) shareCPUs(demand *pb.Template) string {
 	for _, t := range spec.Templates(demand) {
 		t.Needs.MilliCpus = max(1, int64(float64(t.Needs.MilliCpus)*float64(room)/float64(need)))
 	}
-	return fmt.Sprintf("it asks for %s CPUs on a node, and shares the %s that there are", units.FormatMilli(need), units.FormatMilli(room))
+	return fmt.Sprintf("it asks for %s CPUs on a node, and shares the %s that there are",
+		units.FormatMilli(need), units.FormatMilli(room))
 }
 
 func dropRequirement(demand *pb.Template) string {

@@ -34,17 +34,21 @@ const (
 // Missing returns, once each, the needs that this host cannot meet.
 func Missing(needs []Need) []Need {
 	needs = slices.Clone(needs)
-	slices.SortStableFunc(needs, func(a, b Need) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
-	needs = slices.CompactFunc(needs, func(a, b Need) bool { return a.Kind == b.Kind && a.Name == b.Name })
-	return slices.DeleteFunc(needs, func(need Need) bool {
-		if need.Kind != Program {
-			_, err := os.Stat(need.Name)
-			return err == nil
-		}
-		// `module` is a function that bash passes on.
-		_, err := exec.LookPath(need.Name)
-		return err == nil || os.Getenv("BASH_FUNC_"+need.Name+"%%") != ""
+	slices.SortStableFunc(needs, func(a, b Need) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
+	needs = slices.CompactFunc(needs, func(a, b Need) bool { return a.Kind == b.Kind && a.Name == b.Name })
+	return slices.DeleteFunc(needs, Need.isMet)
+}
+
+func (n Need) isMet() bool {
+	if n.Kind != Program {
+		_, err := os.Stat(n.Name)
+		return err == nil
+	}
+	_, err := exec.LookPath(n.Name)
+	// A command such as `module` is a function that bash passes on.
+	return err == nil || os.Getenv("BASH_FUNC_"+n.Name+"%%") != ""
 }
 
 // Folders lists those that the jobs run in.
@@ -58,10 +62,10 @@ func (p *Plan) Folders() (needs []Need) {
 // Needs lists what the jobs name, except what one of them stages out. Of a long array it looks only at the start.
 func (p *Plan) Needs() []Need {
 	const mostTasks = 10_000
-	survey := survey{needs: p.Folders(), made: map[string]bool{}}
+	list := needList{needs: p.Folders(), stagedOut: map[string]bool{}}
 	for _, b := range p.Batches {
 		if driver := b.Spec.Cluster.GetDriver(); driver != nil {
-			survey.program(b, string(driver[0]), string(b.Spec.Directory))
+			list.addProgram(b, string(driver[0]), string(b.Spec.Directory))
 			continue
 		}
 		for number, group := range b.Spec.Groups {
@@ -69,49 +73,58 @@ func (p *Plan) Needs() []Need {
 			span := b.Layout.Span(number)
 			for slot := span.Start; slot < min(span.End, span.Start+mostTasks); slot++ {
 				values := placeholder.Values{Index: b.Layout.OwnIndex(slot), Attempt: 1, Row: b.Layout.Row(slot)}
-				survey.task(b, spec.Staged{Template: group.Template, Items: group.Items, Values: values}, recipes)
+				task := spec.Staged{Template: group.Template, Items: group.Items, Values: values}
+				list.addFiles(b, task)
+				list.addPrograms(b, task, recipes)
 			}
 		}
 	}
-	return slices.DeleteFunc(survey.needs, func(need Need) bool {
-		for above := need.Name; need.Kind != Folder && above != filepath.Dir(above); above = filepath.Dir(above) {
-			if survey.made[above] {
-				return true
-			}
-		}
-		return false
+	return slices.DeleteFunc(list.needs, func(need Need) bool {
+		return need.Kind != Folder && list.isStagedOut(need.Name)
 	})
 }
 
-type survey struct {
+type needList struct {
 	needs []Need
-	made  map[string]bool
+	// stagedOut has the paths that tasks will make.
+	stagedOut map[string]bool
 }
 
-func (s *survey) program(b *Batch, name, folder string) {
-	if strings.Contains(name, "/") {
-		name = filepath.Clean(stage.Under(folder, name))
-	}
-	s.needs = append(s.needs, Need{Program, name, b.Title()})
-}
-
-func (s *survey) task(b *Batch, task spec.Staged, recipes []*spec.Recipe) {
-	folder, t := string(b.Spec.Directory), task.Template
-	for i, transfers := range [][]*pb.Transfer{t.StageIn, t.StageOut} {
-		for number := range transfers {
-			passage, err := task.Passage(i == 1, &pb.StagedFile{Number: uint32(number)})
-			if path := filepath.Clean(stage.Under(folder, passage.Outside)); err == nil && i == 1 {
-				s.made[path] = true
-			} else if err == nil {
-				s.needs = append(s.needs, Need{File, path, b.Title()})
-			}
+// isStagedOut reports whether a task makes the path, or a folder that it is in.
+func (l *needList) isStagedOut(path string) bool {
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if l.stagedOut[path] {
+			return true
 		}
 	}
-	if t.Gang.GetMpi() {
-		s.program(b, framework.Mpiexec, folder)
+	return false
+}
+
+func (l *needList) addFiles(b *Batch, task spec.Staged) {
+	outsidePath := func(isOutput bool, number int) (path string, ok bool) {
+		passage, err := task.Passage(isOutput, &pb.StagedFile{Number: uint32(number)})
+		return filepath.Clean(stage.Under(string(b.Spec.Directory), passage.Outside)), err == nil
 	}
-	for role, process := range spec.Templates(t) {
-		task.Values.Gang = gang.UnplacedValues(t.Gang, role, 0)
+	for number := range task.Template.StageIn {
+		if path, ok := outsidePath(false, number); ok {
+			l.needs = append(l.needs, Need{File, path, b.Title()})
+		}
+	}
+	for number := range task.Template.StageOut {
+		if path, ok := outsidePath(true, number); ok {
+			l.stagedOut[path] = true
+		}
+	}
+}
+
+func (l *needList) addPrograms(b *Batch, task spec.Staged, recipes []*spec.Recipe) {
+	folder := string(b.Spec.Directory)
+	template := task.Template
+	if template.Gang.GetMpi() {
+		l.addProgram(b, framework.Mpiexec, folder)
+	}
+	for role, process := range spec.Templates(template) {
+		task.Values.Gang = gang.UnplacedValues(template.Gang, role, 0)
 		command, err := recipes[role].Command(task.Values)
 		if err != nil || process.Container != nil {
 			continue
@@ -121,8 +134,16 @@ func (s *survey) task(b *Batch, task spec.Staged, recipes []*spec.Recipe) {
 			name = placeholder.Program(command.Script)
 		}
 		// In a sandbox, a relative path is what has been staged in.
-		if name != "" && (!spec.Stages(t) || filepath.IsAbs(name) || !strings.Contains(name, "/")) {
-			s.program(b, name, stage.Under(folder, command.Cwd))
+		isStagedIn := spec.Stages(template) && !filepath.IsAbs(name) && strings.Contains(name, "/")
+		if name != "" && !isStagedIn {
+			l.addProgram(b, name, stage.Under(folder, command.Cwd))
 		}
 	}
+}
+
+func (l *needList) addProgram(b *Batch, name, folder string) {
+	if strings.Contains(name, "/") {
+		name = filepath.Clean(stage.Under(folder, name))
+	}
+	l.needs = append(l.needs, Need{Program, name, b.Title()})
 }

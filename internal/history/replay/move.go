@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
+// A rewrite changes the texts of a job in place.
 type rewrite func(string) string
 
 func (change rewrite) one(value *[]byte) {
@@ -26,7 +27,7 @@ func (change rewrite) each(values [][]byte) {
 	}
 }
 
-// surroundings are a task's variables, folder and files, other than those in its sandbox.
+// surroundings changes a task's variables, folder and files, other than those in its sandbox.
 func (change rewrite) surroundings(t *pb.Template) {
 	change.each(t.Env)
 	change.one(&t.Cwd)
@@ -43,8 +44,9 @@ func (change rewrite) surroundings(t *pb.Template) {
 	}
 }
 
-// fixJob keeps {job} as recorded. The workspace's number may be that of another recorded job, whose files it would replace.
-func fixJob(group *pb.Group, id int) {
+// keepJobNumber replaces {job} by the recorded number. The number that the workspace gives may be that of another
+// recorded job, whose files the tasks would then replace.
+func keepJobNumber(group *pb.Group, id int) {
 	fix := rewrite(func(s string) string { return placeholder.FixJob(s, id) })
 	for _, t := range templates(group.Template) {
 		fix.each(t.Command)
@@ -77,7 +79,7 @@ func (p *Plan) Move(rules *remap.Rules) error {
 	return nil
 }
 
-// moveWords knows the script in `sh -c SCRIPT`.
+// moveWords treats the script in `sh -c SCRIPT` as shell text, and other words as plain text.
 func moveWords(words [][]byte, rules *remap.Rules) {
 	script := placeholder.ScriptArgument(text.Strings(words))
 	for i := range words {
@@ -92,7 +94,8 @@ func moveWords(words [][]byte, rules *remap.Rules) {
 func moveTemplate(t *pb.Template, rules *remap.Rules) {
 	move := rewrite(rules.Text)
 	if t.Shell && len(t.Command) > 0 {
-		t.Command = [][]byte{[]byte(rules.Shell(strings.Join(text.Strings(t.Command), " ")))}
+		script := strings.Join(text.Strings(t.Command), " ")
+		t.Command = [][]byte{[]byte(rules.Shell(script))}
 	} else {
 		moveWords(t.Command, rules)
 	}

@@ -19,17 +19,19 @@ type Run struct {
 	Temporary bool
 	// Await returns when a job of the workspace has ended.
 	Await func(ctx context.Context, job int) error
-	// Ended hears of each batch.
+	// Ended is called for each batch that has ended.
 	Ended func(*Outcome)
 
+	// jobs has each batch's number in the workspace, once it is submitted.
 	jobs     map[*Batch]int
 	outcomes map[*Batch]*Outcome
 }
 
-// Go submits the batches in order, each once those that it follows have ended. A batch that the workspace has already is
-// not submitted twice.
+// Go submits the batches in order, each once those that it follows have ended. A batch that the workspace has already
+// is not submitted twice.
 func (r *Run) Go(ctx context.Context) (Summary, error) {
-	r.jobs, r.outcomes = map[*Batch]int{}, map[*Batch]*Outcome{}
+	r.jobs = map[*Batch]int{}
+	r.outcomes = map[*Batch]*Outcome{}
 	for _, b := range r.Batches {
 		if err := r.awaitAll(ctx, b.Follows); err != nil {
 			return Summary{}, err
@@ -52,17 +54,23 @@ func (r *Run) submit(ctx context.Context, b *Batch) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	b.Spec.Origin, b.Spec.After = origin.Own(), nil
+	b.Spec.Origin = origin.Own()
+	b.Spec.After = nil
 	for _, earlier := range b.After {
 		b.Spec.After = append(b.Spec.After, fmt.Sprint(r.jobs[earlier]))
 	}
-	request := &pb.SubmitRequest{Request: fmt.Sprint(r.Name, "-", b.Recorded.ID), Spec: b.Spec, MustFit: r.Temporary || b.Spec.Cluster != nil}
+	request := &pb.SubmitRequest{
+		Request: fmt.Sprint(r.Name, "-", b.Recorded.ID),
+		Spec:    b.Spec,
+		MustFit: r.Temporary || b.Spec.Cluster != nil,
+	}
 	// A signal must not leave it unknown whether there is a job to cancel.
 	response, err := r.Client.SubmitAsIs(context.WithoutCancel(ctx), request)
-	if err == nil {
-		r.jobs[b] = int(response.Job.Id)
+	if err != nil {
+		return err
 	}
-	return err
+	r.jobs[b] = int(response.Job.Id)
+	return nil
 }
 
 func (r *Run) awaitAll(ctx context.Context, batches []*Batch) error {
@@ -70,7 +78,7 @@ func (r *Run) awaitAll(ctx context.Context, batches []*Batch) error {
 		if r.outcomes[b] != nil {
 			continue
 		}
-		if err := r.awaitFamily(ctx, b); err != nil {
+		if err := r.awaitWithChildren(ctx, b); err != nil {
 			return err
 		}
 		outcome, err := compare(ctx, r.Client, b, r.jobs[b])
@@ -83,12 +91,16 @@ func (r *Run) awaitAll(ctx context.Context, batches []*Batch) error {
 	return nil
 }
 
-// awaitFamily also waits for the jobs that a batch's tasks submit, if the record shows that they do.
-func (r *Run) awaitFamily(ctx context.Context, b *Batch) error {
+// awaitWithChildren also waits for the jobs that a batch's tasks submit, if the record shows that they do.
+func (r *Run) awaitWithChildren(ctx context.Context, b *Batch) error {
+	// The list grows as children are found.
 	family := []uint32{uint32(r.jobs[b])}
 	for i := 0; i < len(family); i++ {
-		if err := r.Await(ctx, int(family[i])); err != nil || !r.parents[b.Recorded.ID] {
+		if err := r.Await(ctx, int(family[i])); err != nil {
 			return err
+		}
+		if !r.parents[b.Recorded.ID] {
+			return nil
 		}
 		list, err := r.Client.Server.ListJobs(ctx, &pb.Empty{})
 		if err != nil {
