@@ -14,8 +14,10 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// No row ends in an empty cell, which editors would trim.
-var attemptColumns = []string{"job", "task", "state", "exit_code", "reason", "nodes", "cpus", "cpu_seconds", "peak_kib", "start", "seconds"}
+// attemptColumns are in such an order that no row ends in an empty cell, which editors would trim.
+var attemptColumns = []string{
+	"job", "task", "state", "exit_code", "reason", "nodes", "cpus", "cpu_seconds", "peak_kib", "start", "seconds",
+}
 
 func formatSeconds(d time.Duration) string { return strconv.FormatFloat(*inSeconds(d), 'f', -1, 64) }
 
@@ -27,23 +29,39 @@ func TaskName(layout *spec.Layout, slot uint32) string {
 	return strconv.FormatInt(layout.Index(slot), 10)
 }
 
+// writeAttempts leaves errors to out's Flush.
 func (r *Record) writeAttempts(out *bufio.Writer) {
 	row := appendRow(nil, attemptColumns...)
 	_, _ = out.Write(row)
 	for _, job := range r.Jobs {
 		for _, a := range job.Attempts {
-			code, nodes := "", make([]string, len(a.Nodes))
-			if a.ExitCode >= 0 {
-				code = strconv.Itoa(int(a.ExitCode))
-			}
-			for i, node := range a.Nodes {
-				nodes[i] = strconv.Itoa(int(node))
-			}
-			row = appendRow(row[:0], strconv.Itoa(job.ID), TaskName(job.Layout, a.Slot), string(a.State), code, a.Reason, strings.Join(nodes, " "),
-				units.FormatMilli(a.MilliCPUs), formatSeconds(a.CPUTime), strconv.FormatInt(a.PeakKiB, 10), formatSeconds(a.Start), formatSeconds(a.Duration))
+			row = appendAttempt(row[:0], job, a)
 			_, _ = out.Write(row)
 		}
 	}
+}
+
+func appendAttempt(table []byte, job *Job, a Attempt) []byte {
+	exitCode := ""
+	if a.ExitCode >= 0 {
+		exitCode = strconv.Itoa(int(a.ExitCode))
+	}
+	nodes := make([]string, len(a.Nodes))
+	for i, node := range a.Nodes {
+		nodes[i] = strconv.Itoa(int(node))
+	}
+	return appendRow(table,
+		strconv.Itoa(job.ID),
+		TaskName(job.Layout, a.Slot),
+		string(a.State),
+		exitCode,
+		a.Reason,
+		strings.Join(nodes, " "),
+		units.FormatMilli(a.MilliCPUs),
+		formatSeconds(a.CPUTime),
+		strconv.FormatInt(a.PeakKiB, 10),
+		formatSeconds(a.Start),
+		formatSeconds(a.Duration))
 }
 
 // attemptRow reads the cells of one row, and keeps the first fault.
@@ -54,9 +72,22 @@ type attemptRow struct {
 	err    error
 }
 
+func (r *attemptRow) readHeading(cells []string) error {
+	for _, column := range attemptColumns {
+		place := slices.IndexFunc(cells, func(cell string) bool {
+			return strings.EqualFold(strings.TrimSpace(cell), column)
+		})
+		if place < 0 {
+			return fmt.Errorf("the heading lacks the column %q: tabs separate the columns, with no quotes", column)
+		}
+		r.places[column] = place
+	}
+	return nil
+}
+
 func (r *attemptRow) cell(column string) string { return strings.TrimSpace(r.cells[r.places[column]]) }
 
-func (r *attemptRow) whole(column, cell string, bits int) uint64 {
+func (r *attemptRow) wholeNumber(column, cell string, bits int) uint64 {
 	n, err := strconv.ParseUint(cell, 10, bits)
 	if err != nil && r.err == nil {
 		r.err = fmt.Errorf("%s: %q is not a whole number in range", column, text.Shorten(cell, 40))
@@ -66,7 +97,8 @@ func (r *attemptRow) whole(column, cell string, bits int) uint64 {
 
 func (r *attemptRow) number(column string, least float64) float64 {
 	n, err := strconv.ParseFloat(r.cell(column), 64)
-	if err != nil || !(n >= least && n <= longest) {
+	inRange := n >= least && n <= maxSeconds
+	if err != nil || !inRange {
 		r.err = cmp.Or(r.err, fmt.Errorf("%s: %q is not a number in range", column, text.Shorten(r.cell(column), 40)))
 		return 0
 	}
@@ -82,10 +114,15 @@ var allStates = []State{Succeeded, Failed, Cancelled, Interrupted, Running}
 
 func (r *attemptRow) attempt() Attempt {
 	a := Attempt{
-		ExitCode: -1, Reason: strings.Clone(r.cell("reason")), MilliCPUs: units.ToMilli(r.number("cpus", 0)),
-		PeakKiB: int64(r.whole("peak_kib", r.cell("peak_kib"), 50)), CPUTime: r.time("cpu_seconds", 0),
+		ExitCode: -1,
+		// A cell is a slice of its line, which would otherwise stay in memory.
+		Reason:    strings.Clone(r.cell("reason")),
+		MilliCPUs: units.ToMilli(r.number("cpus", 0)),
+		PeakKiB:   int64(r.wholeNumber("peak_kib", r.cell("peak_kib"), 50)),
+		CPUTime:   r.time("cpu_seconds", 0),
 		// A node's clock may be behind the server's.
-		Start: r.time("start", -longest), Duration: r.time("seconds", 0),
+		Start:    r.time("start", -maxSeconds),
+		Duration: r.time("seconds", 0),
 	}
 	if i := slices.Index(allStates, State(r.cell("state"))); i >= 0 {
 		a.State = allStates[i]
@@ -93,10 +130,10 @@ func (r *attemptRow) attempt() Attempt {
 		r.err = fmt.Errorf("state: %q is not one of %v", text.Shorten(r.cell("state"), 40), allStates)
 	}
 	if code := r.cell("exit_code"); code != "" {
-		a.ExitCode = int32(r.whole("exit_code", code, 15))
+		a.ExitCode = int32(r.wholeNumber("exit_code", code, 15))
 	}
 	for node := range strings.FieldsSeq(r.cell("nodes")) {
-		a.Nodes = append(a.Nodes, uint32(r.whole("nodes", node, 31)))
+		a.Nodes = append(a.Nodes, uint32(r.wholeNumber("nodes", node, 31)))
 	}
 	return a
 }
@@ -115,19 +152,31 @@ func newTaskFinder(job *Job) taskFinder {
 	return f
 }
 
+// find takes INDEX in a job whose group has no name, and otherwise NAME or NAME[INDEX].
 func (f taskFinder) find(task string) (slot uint32, found bool) {
-	name, digits, subscripted := strings.Cut(strings.TrimSuffix(task, "]"), "[")
+	name, digits, hasIndex := strings.Cut(strings.TrimSuffix(task, "]"), "[")
 	if _, unnamed := f.groups[""]; unnamed {
-		name, digits, subscripted = "", task, true
+		name = ""
+		digits = task
+		hasIndex = true
 	}
 	group, found := f.groups[name]
+	if !found {
+		return 0, false
+	}
 	// A cluster's workers come and go, and all count as its first.
-	if !found || !subscripted || f.Spec.Cluster != nil {
-		return f.Layout.Span(group).Start, found && (f.Spec.Cluster != nil || spec.IsLone(f.Spec.Groups[group]))
+	if f.Spec.Cluster != nil {
+		return f.Layout.Span(group).Start, true
+	}
+	if !hasIndex {
+		return f.Layout.Span(group).Start, spec.IsLone(f.Spec.Groups[group])
 	}
 	index, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		return 0, false
+	}
 	span, found := f.Layout.FindIn(group, index)
-	return span.Start, found && err == nil
+	return span.Start, found
 }
 
 // readAttempts passes over the rows of tasks that have been edited away. It returns how many rows there are.
@@ -136,32 +185,31 @@ func (r *reader) readAttempts(file string, data []byte) (rows int, _ error) {
 	for _, job := range r.Jobs {
 		finders[uint64(job.ID)] = newTaskFinder(job)
 	}
-	row, strays, firstStray := attemptRow{places: map[string]int{}}, 0, ""
-	err := r.readTable(file, data, func(cells []string) error {
-		for _, column := range attemptColumns {
-			names := func(cell string) bool { return strings.EqualFold(strings.TrimSpace(cell), column) }
-			if row.places[column] = slices.IndexFunc(cells, names); row.places[column] < 0 {
-				return fmt.Errorf("the heading lacks the column %q: tabs separate the columns, with no quotes", column)
-			}
-		}
-		return nil
-	}, func(line int, cells []string) error {
+	row := &attemptRow{places: map[string]int{}}
+	var skipped int
+	var firstSkipped string
+	err := r.readTable(file, data, row.readHeading, func(line int, cells []string) error {
 		rows++
 		row.cells = cells
-		attempt, found := row.attempt(), false
-		job := finders[row.whole("job", row.cell("job"), 31)]
-		if job.Job != nil {
+		attempt := row.attempt()
+		job, found := finders[row.wholeNumber("job", row.cell("job"), 31)]
+		if found {
 			attempt.Slot, found = job.find(row.cell("task"))
 		}
 		if found {
 			job.Attempts = append(job.Attempts, attempt)
-		} else if strays++; strays == 1 {
-			firstStray = fmt.Sprintf("%s:%d: job %s has no task %q", file, line, row.cell("job"), text.Shorten(row.cell("task"), 60))
+			return row.err
 		}
+		if skipped == 0 {
+			task := text.Shorten(row.cell("task"), 60)
+			firstSkipped = fmt.Sprintf("%s:%d: job %s has no task %q", file, line, row.cell("job"), task)
+		}
+		skipped++
 		return row.err
 	})
-	if strays > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%s; passing over %s of that kind", firstStray, text.Count(strays, "row")))
+	if skipped > 0 {
+		warning := fmt.Sprintf("%s; passing over %s of that kind", firstSkipped, text.Count(skipped, "row"))
+		r.Warnings = append(r.Warnings, warning)
 	}
 	for _, job := range r.Jobs {
 		slices.SortStableFunc(job.Attempts, func(a, b Attempt) int { return cmp.Compare(a.Slot, b.Slot) })

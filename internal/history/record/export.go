@@ -16,13 +16,17 @@ import (
 )
 
 var states = map[pb.TaskState]State{
-	pb.TaskState_TASK_STATE_SUCCEEDED: Succeeded, pb.TaskState_TASK_STATE_FAILED: Failed, pb.TaskState_TASK_STATE_CANCELLED: Cancelled,
-	pb.TaskState_TASK_STATE_WAITING: Interrupted, pb.TaskState_TASK_STATE_RUNNING: Running,
+	pb.TaskState_TASK_STATE_SUCCEEDED: Succeeded,
+	pb.TaskState_TASK_STATE_FAILED:    Failed,
+	pb.TaskState_TASK_STATE_CANCELLED: Cancelled,
+	pb.TaskState_TASK_STATE_WAITING:   Interrupted,
+	pb.TaskState_TASK_STATE_RUNNING:   Running,
 }
 
 // Export reads a workspace's journal, whether or not its server is up.
 func Export(dir workspace.Dir) (*Record, error) {
-	state, r := core.New(), &Record{}
+	r := &Record{}
+	state := core.New()
 	err := journal.Replay(dir.Journal(), func(fact *pb.Fact) error {
 		if r.Began.IsZero() {
 			r.Began = time.Unix(0, fact.Time).UTC().Truncate(time.Second)
@@ -33,23 +37,39 @@ func Export(dir workspace.Dir) (*Record, error) {
 		return nil, fmt.Errorf("workspace %s: %w", dir, err)
 	}
 	past := state.Past()
-	r.Pools, r.Forgotten = past.Pools, past.Forgotten
+	r.Pools = past.Pools
+	r.Forgotten = past.Forgotten
 	for _, p := range past.Pilots {
-		r.Pilots = append(r.Pilots, Pilot{int(p.Id), int(p.Nodes), p.Pool, p.System, r.since(p.Submitted), r.since(p.Started), r.since(p.Finished)})
+		r.Pilots = append(r.Pilots, Pilot{
+			ID:        int(p.Id),
+			Nodes:     int(p.Nodes),
+			Pool:      p.Pool,
+			System:    p.System,
+			Submitted: r.since(p.Submitted),
+			Started:   r.since(p.Started),
+			Ended:     r.since(p.Finished),
+		})
 	}
 	for _, n := range past.Nodes {
 		r.Nodes = append(r.Nodes, Node{
-			ID: int(n.Id), Pilot: int(n.Pilot), Name: n.Offer.Name, Offer: resource.From(n.Offer.Resources), Attributes: n.Offer.Attributes,
-			Joined: r.since(n.Joined), Left: r.since(n.Left), Limit: time.Duration(max(0, n.Ends-n.Joined)).Round(time.Second),
+			ID:         int(n.Id),
+			Pilot:      int(n.Pilot),
+			Name:       n.Offer.Name,
+			Offer:      resource.From(n.Offer.Resources),
+			Attributes: n.Offer.Attributes,
+			Joined:     r.since(n.Joined),
+			Left:       r.since(n.Left),
+			Limit:      time.Duration(max(0, n.Ends-n.Joined)).Round(time.Second),
 		})
 	}
 	for _, j := range past.Jobs {
 		r.Jobs = append(r.Jobs, r.exportJob(j))
 	}
-	r.findOrder(past.Jobs)
+	r.setFollows(past.Jobs)
 	return r, nil
 }
 
+// since converts a time of the journal, in which 0 means that it has not come.
 func (r *Record) since(instant int64) time.Duration {
 	if instant == 0 {
 		return Never
@@ -59,25 +79,38 @@ func (r *Record) since(instant int64) time.Duration {
 
 func (r *Record) exportJob(j core.PastJob) *Job {
 	job := &Job{
-		ID: int(j.Id), Spec: j.Spec, Layout: j.Layout, Parent: int(j.Parent), Cancelled: j.CancelledByUser,
+		ID:          int(j.Id),
+		Spec:        j.Spec,
+		Layout:      j.Layout,
+		Parent:      int(j.Parent),
+		Cancelled:   j.CancelledByUser,
 		Interactive: j.Spec.Groups[0].Template.Channel != nil,
-		Submitted:   r.since(j.Submitted), Finished: r.since(j.Finished),
+		Submitted:   r.since(j.Submitted),
+		Finished:    r.since(j.Finished),
 	}
 	for _, id := range j.After {
 		job.After.Add(ranges.One(id))
 	}
 	for a := range j.Attempts {
 		job.Attempts = append(job.Attempts, Attempt{
-			Slot: a.Slot, ExitCode: int32(a.ExitCode), State: states[a.State], Nodes: a.Nodes, Start: r.since(a.Started),
-			Duration: time.Duration(a.Duration), CPUTime: time.Duration(a.CPUTime), MilliCPUs: a.Booked, PeakKiB: a.PeakKiB, Reason: a.Reason,
+			Slot:      a.Slot,
+			ExitCode:  int32(a.ExitCode),
+			State:     states[a.State],
+			Nodes:     a.Nodes,
+			Start:     r.since(a.Started),
+			Duration:  time.Duration(a.Duration),
+			CPUTime:   time.Duration(a.CPUTime),
+			MilliCPUs: a.Booked,
+			PeakKiB:   a.PeakKiB,
+			Reason:    a.Reason,
 		})
 	}
 	return job
 }
 
-// findOrder takes it that whoever submitted a job had waited for all that had ended. It leaves out those that an earlier
-// job follows already, as jobs are submitted in order.
-func (r *Record) findOrder(jobs []core.PastJob) {
+// setFollows assumes that whoever submitted a job had waited for all jobs that had ended by then. It leaves out those
+// that an earlier job follows already, since jobs are submitted in order.
+func (r *Record) setFollows(jobs []core.PastJob) {
 	ended := slices.DeleteFunc(slices.Clone(jobs), func(j core.PastJob) bool { return j.FirstFinished == 0 })
 	slices.SortStableFunc(ended, func(a, b core.PastJob) int { return cmp.Compare(a.FirstFinished, b.FirstFinished) })
 	for i, j := range jobs {

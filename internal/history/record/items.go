@@ -2,6 +2,9 @@ package record
 
 import (
 	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/each"
@@ -9,25 +12,108 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// A table of items has these columns before the user's. The first keeps a task's outcomes with it when rows are deleted.
+// A table of items may have these columns before the user's own. The index keeps a task's outcomes with it when
+// other rows are deleted.
 const (
 	indexColumn = "{index}"
 	itemColumn  = "{}"
 )
 
-// itemsTable leaves out the whole item where that is only the row again, so that a correction cannot miss one of the two.
+// itemsTable leaves out the whole item where that is only the row again, so that a user who corrects one of the two
+// cannot miss the other.
 func itemsTable(group *pb.Group) []byte {
 	layout := spec.NewLayout(&pb.JobSpec{Groups: []*pb.Group{{Array: group.Array, Items: group.Items}}})
-	skipped := min(1, len(group.Items.Columns))
-	for slot := range layout.Size() {
-		if row := text.Strings(layout.Row(slot)); skipped > 0 && row[0] != each.JoinCells(row[1:]) {
-			skipped = 0
-		}
+	// A row of the layout has the whole item, and then the user's columns.
+	from := 0
+	if len(group.Items.Columns) > 0 && itemsRepeatRows(layout) {
+		from = 1
 	}
 	names := append([]string{itemColumn}, group.Items.Columns...)
-	table := appendRow(nil, append([]string{indexColumn}, names[skipped:]...)...)
+	table := appendRow(nil, append([]string{indexColumn}, names[from:]...)...)
 	for slot := range layout.Size() {
-		table = appendRow(table, append([]string{fmt.Sprint(layout.OwnIndex(slot))}, text.Strings(layout.Row(slot)[skipped:])...)...)
+		index := fmt.Sprint(layout.OwnIndex(slot))
+		cells := text.Strings(layout.Row(slot)[from:])
+		table = appendRow(table, append([]string{index}, cells...)...)
 	}
 	return table
+}
+
+func itemsRepeatRows(layout *spec.Layout) bool {
+	for slot := range layout.Size() {
+		if row := text.Strings(layout.Row(slot)); row[0] != each.JoinCells(row[1:]) {
+			return false
+		}
+	}
+	return true
+}
+
+// readItems gives a group the items of a table, and their indices unless those count from 0 with no gap.
+func (r *reader) readItems(table string, group *pb.Group) error {
+	name, data, err := r.read(table)
+	if err != nil {
+		return err
+	}
+	var parser itemsParser
+	if err := r.readTable(name, data, parser.heading, parser.row); err != nil {
+		return err
+	}
+	group.Array = parser.indices
+	if parser.lastIndex() == int64(len(parser.items.Values)-1) {
+		group.Array = nil
+	}
+	group.Items, err = parser.items.Encode()
+	return err
+}
+
+type itemsParser struct {
+	// These say which of indexColumn and itemColumn the table has.
+	hasIndex, hasItem bool
+	items             each.Items
+	indices           []*pb.IndexRange
+}
+
+// lastIndex is -1 if there is none.
+func (p *itemsParser) lastIndex() int64 {
+	if len(p.indices) == 0 {
+		return -1
+	}
+	return p.indices[len(p.indices)-1].Last
+}
+
+func (p *itemsParser) heading(cells []string) error {
+	p.hasIndex = cells[0] == indexColumn
+	if p.hasIndex {
+		cells = cells[1:]
+	}
+	if len(cells) == 0 {
+		return fmt.Errorf("the heading must have the column %s, for the whole item, or columns of your own", itemColumn)
+	}
+	p.hasItem = strings.TrimSpace(cells[0]) == itemColumn
+	if p.hasItem {
+		cells = cells[1:]
+	}
+	if !p.hasIndex && !p.hasItem {
+		return fmt.Errorf("the heading must start with the column %s or %s", indexColumn, itemColumn)
+	}
+	p.items.Columns = slices.Clone(cells)
+	return nil
+}
+
+func (p *itemsParser) row(_ int, cells []string) error {
+	if p.hasIndex {
+		index, err := strconv.ParseUint(cells[0], 10, 31)
+		if err != nil || int64(index) <= p.lastIndex() {
+			return fmt.Errorf("the index %q must be a number above those before it", text.Shorten(cells[0], 40))
+		}
+		p.indices = spec.AppendIndex(p.indices, int64(index))
+		cells = cells[1:]
+	}
+	if p.hasItem {
+		p.items.Values = append(p.items.Values, cells[0])
+		cells = cells[1:]
+	} else {
+		p.items.Values = append(p.items.Values, each.JoinCells(cells))
+	}
+	p.items.Rows = append(p.items.Rows, slices.Clone(cells))
+	return nil
 }

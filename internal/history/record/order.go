@@ -8,8 +8,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-// InOrder returns the jobs by id, except that one which was resumed to come after a later job follows that. It leaves out jobs
-// that wait for each other.
+// InOrder returns the jobs by id, except that a job comes after all those in its After. These can have higher ids if
+// the job was resumed. It leaves out jobs that wait for each other.
 func (r *Record) InOrder() (ordered []*Job) {
 	var unplaced ranges.Set
 	for _, job := range r.Jobs {
@@ -21,9 +21,14 @@ func (r *Record) InOrder() (ordered []*Job) {
 	var waiting []*Job
 	for _, job := range r.Jobs {
 		waiting = append(waiting, job)
-		for i := slices.IndexFunc(waiting, isReady); i >= 0; i = slices.IndexFunc(waiting, isReady) {
+		for {
+			i := slices.IndexFunc(waiting, isReady)
+			if i < 0 {
+				break
+			}
 			unplaced.Remove(ranges.One(uint32(waiting[i].ID)))
-			ordered, waiting = append(ordered, waiting[i]), slices.Delete(waiting, i, i+1)
+			ordered = append(ordered, waiting[i])
+			waiting = slices.Delete(waiting, i, i+1)
 		}
 	}
 	return ordered
@@ -34,13 +39,15 @@ func (r *Record) Lineage(job *Job) string {
 	if job.Spec.ReplayOf != "" || r.Began.IsZero() {
 		return job.Spec.ReplayOf
 	}
-	return fmt.Sprintf("job %d of %s", job.ID, r.Began.Add(job.Submitted).UTC().Round(time.Microsecond).Format(time.RFC3339Nano))
+	submitted := r.Began.Add(job.Submitted).UTC().Round(time.Microsecond)
+	return fmt.Sprintf("job %d of %s", job.ID, submitted.Format(time.RFC3339Nano))
 }
 
-// Superseded returns the jobs that a later one of the record has run again. Whatever had not succeeded is that one's now, and
-// may have been corrected.
+// Superseded returns the jobs that a later one of the record has run again. What had not succeeded belongs to
+// the later job, in which the user may have corrected it.
 func (r *Record) Superseded() map[*Job]bool {
-	superseded, latest := map[*Job]bool{}, map[string]*Job{}
+	superseded := map[*Job]bool{}
+	latest := map[string]*Job{}
 	for _, job := range r.Jobs {
 		lineage := r.Lineage(job)
 		if earlier := latest[lineage]; earlier != nil && lineage != "" {

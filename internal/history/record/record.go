@@ -1,4 +1,5 @@
-// Package record exports a workspace's history as a folder of text files, and reads it back. docs/records.md has the format.
+// Package record exports a workspace's history as a folder of text files, and reads it back.
+// docs/records.md has the format.
 package record
 
 import (
@@ -16,10 +17,11 @@ import (
 // Format rises when an earlier muster could misread a record.
 const Format = 2
 
-// The files of a record, beside those of its jobs.
+// What the folder of a record holds.
 const (
 	ManifestFile = "record.toml"
 	attemptsFile = "attempts.tsv"
+	jobsFolder   = "jobs"
 )
 
 // Record is a past run. All times in it count from Began.
@@ -45,7 +47,7 @@ type Pilot struct {
 	Submitted, Started, Ended time.Duration
 }
 
-// Node is a node. Pilot is 0 if it had none.
+// Node is a machine that ran tasks, from when it joined until it left. Pilot is 0 if it had none.
 type Node struct {
 	ID, Pilot    int
 	Name         string
@@ -108,13 +110,14 @@ func (a Attempt) End() time.Duration { return a.Start + a.Duration }
 
 // Of returns a task's attempts.
 func (j *Job) Of(slot uint32) []Attempt {
-	// Mostly there is one for each task.
+	belongs := func(i int) bool { return i >= 0 && i < len(j.Attempts) && j.Attempts[i].Slot == slot }
+	// Most tasks have one attempt, so the slot is a good guess at the place, and saves the search.
 	first := int(slot)
-	if first >= len(j.Attempts) || j.Attempts[first].Slot != slot || first > 0 && j.Attempts[first-1].Slot == slot {
+	if !belongs(first) || belongs(first-1) {
 		first = sort.Search(len(j.Attempts), func(i int) bool { return j.Attempts[i].Slot >= slot })
 	}
 	end := first
-	for end < len(j.Attempts) && j.Attempts[end].Slot == slot {
+	for belongs(end) {
 		end++
 	}
 	return j.Attempts[first:end]
@@ -147,7 +150,8 @@ func (j *Job) Span() (span Span, known bool) {
 		if i == 0 {
 			span = Span{j.Submitted, a.Start, a.End()}
 		}
-		span.Started, span.Finished = min(span.Started, a.Start), max(span.Finished, a.End())
+		span.Started = min(span.Started, a.Start)
+		span.Finished = max(span.Finished, a.End())
 	}
 	return span, len(j.Attempts) > 0
 }
@@ -157,8 +161,11 @@ func Makespan(spans []Span) (total time.Duration) {
 	if len(spans) == 0 {
 		return 0
 	}
-	reached := slices.MinFunc(spans, func(a, b Span) int { return cmp.Compare(a.Started, b.Started) }).Started
-	for _, span := range slices.SortedFunc(slices.Values(spans), func(a, b Span) int { return cmp.Compare(a.Submitted, b.Submitted) }) {
+	byStart := func(a, b Span) int { return cmp.Compare(a.Started, b.Started) }
+	bySubmission := func(a, b Span) int { return cmp.Compare(a.Submitted, b.Submitted) }
+	// All the time before reached has been counted, or was a pause.
+	reached := slices.MinFunc(spans, byStart).Started
+	for _, span := range slices.SortedFunc(slices.Values(spans), bySubmission) {
 		total += max(0, span.Finished-max(reached, span.Submitted))
 		reached = max(reached, span.Finished)
 	}
@@ -201,9 +208,11 @@ func (r *Record) PeakNodes() []Node {
 		when      time.Duration
 		milliCPUs int64
 	}
+	// A node that left as it joined was still up for an instant.
+	left := func(n Node) time.Duration { return max(n.Left, n.Joined+1) }
 	var changes []change
 	for _, n := range r.Nodes {
-		changes = append(changes, change{n.Joined, n.Offer.MilliCPUs}, change{max(n.Left, n.Joined+1), -n.Offer.MilliCPUs})
+		changes = append(changes, change{n.Joined, n.Offer.MilliCPUs}, change{left(n), -n.Offer.MilliCPUs})
 	}
 	slices.SortFunc(changes, func(a, b change) int {
 		return cmp.Or(cmp.Compare(a.when, b.when), cmp.Compare(a.milliCPUs, b.milliCPUs))
@@ -211,9 +220,12 @@ func (r *Record) PeakNodes() []Node {
 	var held int64
 	var peak change
 	for _, c := range changes {
-		if held += c.milliCPUs; held > peak.milliCPUs {
+		held += c.milliCPUs
+		if held > peak.milliCPUs {
 			peak = change{c.when, held}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(r.Nodes), func(n Node) bool { return n.Joined > peak.when || max(n.Left, n.Joined+1) <= peak.when })
+	return slices.DeleteFunc(slices.Clone(r.Nodes), func(n Node) bool {
+		return n.Joined > peak.when || left(n) <= peak.when
+	})
 }

@@ -2,8 +2,9 @@ package record
 
 import (
 	"errors"
+	"flag"
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"google.golang.org/protobuf/testing/protocmp"
+	"pgregory.net/rapid"
 
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/api/origin"
@@ -25,7 +27,15 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-func check(t testing.TB, err error) {
+// TestMain makes rapid's checks few and repeatable, unless flags say otherwise.
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "60")
+	_ = flag.Set("rapid.seed", "1")
+	_ = flag.Set("rapid.nofailfile", "true")
+	os.Exit(m.Run())
+}
+
+func check(t rapid.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -34,8 +44,8 @@ func check(t testing.TB, err error) {
 
 type table = map[string]any
 
-// everyKind has a job of each kind, with every setting, and with odd for the user's text.
-func everyKind(t testing.TB, odd func() string) (jobs []*pb.JobSpec) {
+// everyKind has a job of each kind, with every setting, and with a result of odd wherever the user types text.
+func everyKind(t rapid.TB, odd func() string) (jobs []*pb.JobSpec) {
 	items := map[string]each.Items{
 		"lines": {Values: []string{"", odd(), " "}},
 		"rows":  {Values: []string{odd()}, Columns: []string{"a b", "c"}, Rows: [][]string{{odd(), ""}}},
@@ -56,11 +66,17 @@ func everyKind(t testing.TB, odd func() string) (jobs []*pb.JobSpec) {
 			"stage-in": []any{`a\:b:c`, "/d"}, "stage-out": "e:/f/",
 		},
 		{"task": []any{
-			table{"name": "lines", "command": []any{"x", "{}"}, "shell": true, "each": "lines", "at-most-once": true, "max-running": 1},
+			table{
+				"name": "lines", "command": []any{"x", "{}"}, "shell": true, "each": "lines",
+				"at-most-once": true, "max-running": 1,
+			},
 			table{"name": "rows", "command": []any{"x"}, "after": "lines", "each": "rows"},
 			table{"name": "mpi", "command": []any{"x"}, "nodes": 2, "mpi": true, "own-mpiexec": false},
 			table{"name": "roles", "command": "x", "env": "A=1", "gpus": 1, "own-gpus": true, "role": []any{
-				table{"name": "ps", "service": true, "command": []any{"x"}, "cpus": 2, "gpus": 0, "mem": "1G", "soft-mem": true},
+				table{
+					"name": "ps", "service": true, "command": []any{"x"},
+					"cpus": 2, "gpus": 0, "mem": "1G", "soft-mem": true,
+				},
 				table{"name": "worker", "ranks": 2, "env": "B=" + odd(), "image": "i"},
 				table{"name": "none", "ranks": 0},
 			}},
@@ -73,34 +89,48 @@ func everyKind(t testing.TB, odd func() string) (jobs []*pb.JobSpec) {
 	}
 	spark := &pb.JobSpec{}
 	check(t, cluster.Request{
-		Framework: "spark", Workers: 3, MinWorkers: 2, Worker: &pb.Resources{MilliCpus: 2000}, NoAuth: true, Time: time.Hour,
-		Driver: []string{"x" + odd()},
+		Framework: "spark", Workers: 3, MinWorkers: 2, Worker: &pb.Resources{MilliCpus: 2000},
+		NoAuth: true, Time: time.Hour, Driver: []string{"x" + odd()},
 	}.Fill(spark))
 	check(t, origin.Complete(spark))
 	return append(jobs, spark)
 }
 
-func sample(t testing.TB, odd func() string) *Record {
+// sample has the jobs of everyKind, with two attempts for each task.
+func sample(t rapid.TB, odd func() string) *Record {
 	r := &Record{
 		Began: time.Unix(1e9, 0).UTC(),
 		Pools: []*pb.PoolSpec{{
 			Name: "p", System: "local", Nodes: 1, MaxPilots: 2, Idle: 1e9, Resources: &pb.Resources{MilliCpus: 2000},
 			Setup: []byte(odd()), NativeArguments: [][]byte{[]byte(odd())}, Attributes: map[string]string{"a.b": "c"},
 		}},
-		Pilots: []Pilot{{1, 1, "p", "local", 0, time.Second, Never}},
-		Nodes:  []Node{{ID: 1, Pilot: 1, Name: "n", Offer: resource.Amount{MilliCPUs: 1500, MemoryMiB: 7}, Joined: time.Second, Left: time.Hour, Limit: 2 * time.Hour}},
+		Pilots: []Pilot{{ID: 1, Nodes: 1, Pool: "p", System: "local", Started: time.Second, Ended: Never}},
+		Nodes: []Node{{
+			ID: 1, Pilot: 1, Name: "n", Offer: resource.Amount{MilliCPUs: 1500, MemoryMiB: 7},
+			Joined: time.Second, Left: time.Hour, Limit: 2 * time.Hour,
+		}},
 	}
-	for i, encoded := range everyKind(t, odd) {
-		encoded.Directory = []byte("/" + odd())
-		job := &Job{ID: i + 1, Spec: encoded, Layout: spec.NewLayout(encoded), Submitted: time.Duration(i) * time.Millisecond, Finished: Never, Parent: i / 3, Cancelled: i == 1}
-		if i > 0 {
-			job.After, job.Follows = ranges.Set{ranges.One(1)}, ranges.Set{{Start: 1, End: uint32(i + 1)}}
+	for i, jobSpec := range everyKind(t, odd) {
+		jobSpec.Directory = []byte("/" + odd())
+		job := &Job{
+			ID: i + 1, Spec: jobSpec, Layout: spec.NewLayout(jobSpec), Parent: i / 3, Cancelled: i == 1,
+			Submitted: time.Duration(i) * time.Millisecond, Finished: Never,
 		}
-		for slot := range min(job.Layout.Size(), map[bool]uint32{true: 2, false: 99}[encoded.Cluster != nil]) {
+		if i > 0 {
+			job.After = ranges.Set{ranges.One(1)}
+			job.Follows = ranges.Set{{Start: 1, End: uint32(i + 1)}}
+		}
+		tasks := job.Layout.Size()
+		if jobSpec.Cluster != nil {
+			// All of a cluster's workers are read back as its first.
+			tasks = 2
+		}
+		for slot := range tasks {
 			for _, state := range []State{Interrupted, Failed} {
 				job.Attempts = append(job.Attempts, Attempt{
-					Slot: slot, ExitCode: int32(slot) - 1, State: state, Nodes: []uint32{1, 2}, Start: -time.Microsecond, Duration: time.Minute,
-					CPUTime: time.Second, MilliCPUs: 250, PeakKiB: 9, Reason: "<" + odd() + ">",
+					Slot: slot, ExitCode: int32(slot) - 1, State: state, Nodes: []uint32{1, 2},
+					Start: -time.Microsecond, Duration: time.Minute, CPUTime: time.Second,
+					MilliCPUs: 250, PeakKiB: 9, Reason: "<" + odd() + ">",
 				})
 			}
 		}
@@ -109,32 +139,41 @@ func sample(t testing.TB, odd func() string) *Record {
 	return r
 }
 
+// oddText is made of what TOML, a table or an editor might take for something else.
+var oddText = rapid.Map(
+	rapid.SliceOfN(rapid.SampledFrom([]string{
+		"a", " ", "'", `"`, `\`, `\e`, "\t", "\n", "\r\n", "\r", "\xff", "%41", "é", "\ufeff", "\ufffd", "\x7f", "\x1a",
+		"#", "'''", "=", "$x", "\u0085",
+	}), 0, 4),
+	func(pieces []string) string { return strings.Join(pieces, "") })
+
 func TestWhatIsWrittenIsReadBackExactly(t *testing.T) {
-	pieces := []string{"a", " ", "'", `"`, `\`, `\e`, "\t", "\n", "\r\n", "\r", "\xff", "%41", "é", "\ufeff", "\ufffd", "\x7f", "\x1a", "#", "'''", "=", "$x", "\u0085"}
-	for seed := range uint64(60) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		want := sample(t, func() (s string) {
-			for range random.IntN(5) {
-				s += pieces[random.IntN(len(pieces))]
-			}
-			return s
-		})
+	comparison := cmp.Options{
+		protocmp.Transform(),
+		cmp.Comparer(func(a, b *spec.Layout) bool { return a.Size() == b.Size() }),
+		cmp.Comparer(func(a, b resource.Amount) bool { return a.String() == b.String() }),
+	}
+	newFolder := t.TempDir
+	rapid.Check(t, func(t *rapid.T) {
+		want := sample(t, func() string { return oddText.Draw(t, "text") })
 		// The part of a job that --failed has run keeps its indices.
-		want.Jobs[2].Spec.Groups[0].Array = []*pb.IndexRange{{First: 4, Last: 5, Step: 1}, {First: 9, Last: 9, Step: 1}}
-		want.Jobs[2].Layout = spec.NewLayout(want.Jobs[2].Spec)
-		dir := t.TempDir()
+		part := want.Jobs[2]
+		part.Spec.Groups[0].Array = []*pb.IndexRange{{First: 4, Last: 5, Step: 1}, {First: 9, Last: 9, Step: 1}}
+		part.Layout = spec.NewLayout(part.Spec)
+
+		dir := newFolder()
 		check(t, want.Write(dir))
 		got, err := Read(dir)
 		check(t, err)
-		if difference := cmp.Diff(want, got, protocmp.Transform(), cmp.Comparer(func(a, b *spec.Layout) bool { return a.Size() == b.Size() }),
-			cmp.Comparer(func(a, b resource.Amount) bool { return a.String() == b.String() })); difference != "" {
-			t.Fatalf("seed %d: -want +got:\n%s", seed, difference)
+		if difference := cmp.Diff(want, got, comparison); difference != "" {
+			t.Fatalf("-want +got:\n%s", difference)
 		}
-	}
+	})
 }
 
 func sampleFiles(t testing.TB) fstest.MapFS {
-	dir, files := t.TempDir(), fstest.MapFS{}
+	dir := t.TempDir()
+	files := fstest.MapFS{}
 	check(t, sample(t, func() string { return "x" }).Write(dir))
 	names, _ := filepath.Glob(dir + "/*/*")
 	for _, name := range append(names, dir+"/"+ManifestFile, dir+"/"+attemptsFile) {
@@ -175,27 +214,38 @@ func TestAFaultIsNamedWithItsFileAndLine(t *testing.T) {
 			t.Fatalf("%s has no %q", c.file, c.old)
 		}
 		files[c.file].Data = []byte(before + c.edited + after)
-		line := 1 + strings.Count(before, "\n") + strings.Count(c.old[:1], "\n")
+		line := 1 + strings.Count(before, "\n")
 		_, err := readFrom(files, "r")
-		if got, place := fmt.Sprint(err), fmt.Sprintf("r/%s:%d: ", c.file, line); !strings.Contains(got, place) || !strings.Contains(got, c.cause) {
+		got := fmt.Sprint(err)
+		place := fmt.Sprintf("r/%s:%d: ", c.file, line)
+		if !strings.Contains(got, place) || !strings.Contains(got, c.cause) {
 			t.Errorf("%q: got %q, want %q and %q", c.edited, got, place, c.cause)
 		}
 	}
 }
 
+// edit replaces the first place that has a text.
+func edit(file *fstest.MapFile, old, edited string) {
+	file.Data = []byte(strings.Replace(string(file.Data), old, edited, 1))
+}
+
 func TestTasksMayBeEditedAway(t *testing.T) {
 	files := sampleFiles(t)
-	files["jobs/2.toml"].Data = []byte(strings.Replace(string(files["jobs/2.toml"].Data), "1-9:2,20", "9-10", 1))
+	edit(files["jobs/2.toml"], "1-9:2,20", "9-10")
 	r, err := readFrom(files, "r")
 	check(t, err)
-	if job := r.Jobs[1]; job.Last(0).ExitCode != 3 || job.Last(1).State != "" || !strings.Contains(r.Warnings[0], `r/attempts.tsv:4: job 2 has no task "1"; passing over 10 rows`) {
-		t.Errorf("got %v and %q", job.Attempts, r.Warnings)
+	if job := r.Jobs[1]; job.Last(0).ExitCode != 3 || job.Last(1).State != "" {
+		t.Error(job.Attempts)
+	}
+	if !strings.Contains(r.Warnings[0], `r/attempts.tsv:4: job 2 has no task "1"; passing over 10 rows`) {
+		t.Error(r.Warnings)
 	}
 }
 
 func TestBlankLinesAndAHeadingsCaseMeanNothing(t *testing.T) {
 	files := sampleFiles(t)
-	files[attemptsFile].Data = []byte(strings.Replace(string(files[attemptsFile].Data), "job\t", " \nJob \t", 1) + "\t\t\n")
+	edit(files[attemptsFile], "job\t", " \nJob \t")
+	files[attemptsFile].Data = append(files[attemptsFile].Data, "\t\t\n"...)
 	files["jobs/3-items-2.tsv"].Data = append(files["jobs/3-items-2.tsv"].Data, "\t\t\r\n \n"...)
 	r, err := readFrom(files, "r")
 	check(t, err)
@@ -207,11 +257,13 @@ func TestBlankLinesAndAHeadingsCaseMeanNothing(t *testing.T) {
 func TestASpreadsheetsQuotesAreNotPartOfACell(t *testing.T) {
 	for format, want := range map[int]string{1: `"5"" disk, new"`, 2: `5" disk, new`} {
 		var got string
-		r := &reader{format: format}
-		check(t, r.readTable("f", []byte("a\n"+`"5"" disk, new"`), func([]string) error { return nil }, func(_ int, cells []string) error {
+		heading := func([]string) error { return nil }
+		row := func(_ int, cells []string) error {
 			got = cells[0]
 			return nil
-		}))
+		}
+		r := &reader{format: format}
+		check(t, r.readTable("f", []byte("a\n"+`"5"" disk, new"`), heading, row))
 		if got != want {
 			t.Errorf("format %d gave %s", format, got)
 		}
@@ -219,7 +271,8 @@ func TestASpreadsheetsQuotesAreNotPartOfACell(t *testing.T) {
 }
 
 func TestAPasswordInAPoolsAddressIsLeftOut(t *testing.T) {
-	entry := poolEntryOf(&pb.PoolSpec{NativeArguments: text.Bytes([]string{"--master=zk://me:secret@host:2181/mesos"})})
+	arguments := []string{"--master=zk://me:secret@host:2181/mesos"}
+	entry := poolEntryOf(&pb.PoolSpec{NativeArguments: text.Bytes(arguments)})
 	if got := entry.Arguments[0]; got != "--master=zk://me:PASSWORD@host:2181/mesos" {
 		t.Error(got)
 	}
@@ -237,21 +290,22 @@ func FuzzRead(f *testing.F) {
 		f.Add(name, file.Data)
 	}
 	f.Fuzz(func(t *testing.T, name string, data []byte) {
-		files := fstest.MapFS{}
-		for other, file := range whole {
-			if files[other] = file; other == name {
-				files[other] = &fstest.MapFile{Data: data}
-			}
+		files := maps.Clone(whole)
+		if files[name] != nil {
+			files[name] = &fstest.MapFile{Data: data}
 		}
 		r, err := readFrom(files, "r")
-		if _, placed := errors.AsType[*text.LineError](err); err != nil && !placed {
-			t.Fatalf("%v names no file", err)
+		if err != nil {
+			if _, placed := errors.AsType[*text.LineError](err); !placed {
+				t.Fatalf("%v names no file", err)
+			}
+			return
 		}
-		for i := 0; err == nil && i < len(r.Jobs); i++ {
-			check(t, spec.Check(r.Jobs[i].Spec))
-			for _, attempt := range r.Jobs[i].Attempts {
-				if attempt.Slot >= r.Jobs[i].Layout.Size() {
-					t.Fatalf("job %d has no slot %d", i, attempt.Slot)
+		for _, job := range r.Jobs {
+			check(t, spec.Check(job.Spec))
+			for _, attempt := range job.Attempts {
+				if attempt.Slot >= job.Layout.Size() {
+					t.Fatalf("job %d has no slot %d", job.ID, attempt.Slot)
 				}
 			}
 		}

@@ -2,10 +2,10 @@ package record
 
 import (
 	"bytes"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -32,14 +32,19 @@ func appendRow(table []byte, cells ...string) []byte {
 
 func appendCell(table []byte, cell string) []byte {
 	if rest, isQuoted := strings.CutPrefix(cell, `"`); isQuoted {
-		table, cell = append(table, `\x22`...), rest
+		table = append(table, `\x22`...)
+		cell = rest
 	}
 	for cell != "" {
 		r, size := utf8.DecodeRuneInString(cell)
-		switch i := strings.IndexRune("\\\t\n", r); {
-		case i >= 0:
-			table = append(table, '\\', `\tn`[i])
-		case r == utf8.RuneError || r == '\uFEFF' || unicode.IsControl(r):
+		switch {
+		case r == '\\':
+			table = append(table, `\\`...)
+		case r == '\t':
+			table = append(table, `\t`...)
+		case r == '\n':
+			table = append(table, `\n`...)
+		case editorsMayChange(r):
 			for _, b := range []byte(cell[:size]) {
 				table = fmt.Appendf(table, `\x%02x`, b)
 			}
@@ -51,8 +56,15 @@ func appendCell(table []byte, cell string) []byte {
 	return table
 }
 
+// editorsMayChange is true of what is not UTF-8, of the byte order mark, and of control characters.
+func editorsMayChange(r rune) bool {
+	return r == utf8.RuneError || r == '\uFEFF' || unicode.IsControl(r)
+}
+
+// unquote drops the quotes that a spreadsheet puts around a cell.
 func unquote(cell string) string {
-	if len(cell) < 2 || cell[0] != '"' || cell[len(cell)-1] != '"' {
+	isQuoted := len(cell) >= 2 && cell[0] == '"' && cell[len(cell)-1] == '"'
+	if !isQuoted {
 		return cell
 	}
 	return strings.ReplaceAll(cell[1:len(cell)-1], `""`, `"`)
@@ -64,36 +76,51 @@ func unescape(cell string) (string, error) {
 	}
 	var out strings.Builder
 	for {
-		before, rest, found := strings.Cut(cell, `\`)
-		if out.WriteString(before); !found {
+		before, after, found := strings.Cut(cell, `\`)
+		out.WriteString(before)
+		if !found {
 			return out.String(), nil
 		}
-		letter := rest[:min(1, len(rest))]
-		if meant, known := map[string]string{`\`: `\`, "t": "\t", "n": "\n", "e": ""}[letter]; known {
-			out.WriteString(meant)
-			cell = rest[1:]
-			continue
+		meant, rest, err := cutEscape(after)
+		if err != nil {
+			return "", err
 		}
-		b, err := strconv.ParseUint(rest[len(letter):min(3, len(rest))], 16, 8)
-		if letter != "x" || len(rest) < 3 || err != nil {
-			return "", fmt.Errorf(`\%s is no escape: write a backslash as \\`, letter)
-		}
-		out.WriteByte(byte(b))
-		cell = rest[3:]
+		out.WriteString(meant)
+		cell = rest
 	}
 }
 
-// readTable calls heading for the first row, and row for each other one, with as many cells. They last only for the call.
-func (r *reader) readTable(file string, data []byte, heading func(cells []string) error, row func(line int, cells []string) error) error {
+var simpleEscapes = map[string]string{`\`: `\`, "t": "\t", "n": "\n", "e": ""}
+
+// cutEscape reads the start of what follows a backslash.
+func cutEscape(s string) (meant, rest string, _ error) {
+	letter := s[:min(1, len(s))]
+	if meant, known := simpleEscapes[letter]; known {
+		return meant, s[1:], nil
+	}
+	if letter == "x" && len(s) >= 3 {
+		if b, err := hex.DecodeString(s[1:3]); err == nil {
+			return string(b), s[3:], nil
+		}
+	}
+	return "", "", fmt.Errorf(`\%s is no escape: write a backslash as \\`, letter)
+}
+
+// readTable calls heading for the first row, and row for each other one, which has as many cells. The slice of cells
+// is reused after each call.
+func (r *reader) readTable(
+	file string, data []byte, heading func(cells []string) error, row func(line int, cells []string) error,
+) error {
 	data, err := text.Decode(data)
 	if err != nil {
 		return &text.LineError{File: file, Err: err}
 	}
 	var cells []string
-	number, width := 0, 0
+	var number, width int
 	for line := range bytes.Lines(data) {
 		number++
-		if line = bytes.TrimSuffix(line, []byte("\n")); len(bytes.TrimSpace(line)) == 0 {
+		line = bytes.TrimSuffix(line, []byte("\n"))
+		if len(bytes.TrimSpace(line)) == 0 {
 			continue
 		}
 		cells = cells[:0]
@@ -101,16 +128,19 @@ func (r *reader) readTable(file string, data []byte, heading func(cells []string
 			if r.format > 1 {
 				cell = unquote(cell)
 			}
-			if cell, err = unescape(cell); err != nil {
+			cell, err = unescape(cell)
+			if err != nil {
 				return &text.LineError{File: file, Line: number, Err: err}
 			}
 			cells = append(cells, cell)
 		}
 		switch {
 		case width == 0:
-			width, err = len(cells), heading(cells)
+			width = len(cells)
+			err = heading(cells)
 		case len(cells) != width:
-			err = fmt.Errorf("the row has %s, and the heading %d: tabs separate them", text.Count(len(cells), "cell"), width)
+			err = fmt.Errorf("the row has %s, and the heading %d: tabs separate them",
+				text.Count(len(cells), "cell"), width)
 		default:
 			err = row(number, cells)
 		}

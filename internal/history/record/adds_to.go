@@ -8,7 +8,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// A replay of some of a job's tasks adds to the files that they shared with the others. So must a replay of that replay.
+// A replay of some of a job's tasks adds to the output files that they shared with the others, and does not empty
+// them. A replay of that replay must do the same, so the manifest lists those files under adds-to.
 
 func redirectsOf(job *pb.JobSpec) (redirects []*pb.Redirect) {
 	for _, group := range job.Groups {
@@ -19,17 +20,24 @@ func redirectsOf(job *pb.JobSpec) (redirects []*pb.Redirect) {
 	return slices.DeleteFunc(redirects, func(redirect *pb.Redirect) bool { return redirect == nil })
 }
 
+// addedTo lists the files that a job adds to.
 func addedTo(job *pb.JobSpec) (paths [][]byte) {
+	if job.ReplayOf == "" {
+		return nil
+	}
 	for _, redirect := range redirectsOf(job) {
-		if job.ReplayOf != "" && redirect.Collected && !redirect.Fresh {
+		if redirect.Collected && !redirect.Fresh {
 			paths = append(paths, redirect.Path)
 		}
 	}
 	return slices.CompactFunc(paths, bytes.Equal)
 }
 
+// markAddedTo undoes addedTo.
 func markAddedTo(job *pb.JobSpec, paths [][]byte) {
 	for _, redirect := range redirectsOf(job) {
-		redirect.Collected = slices.ContainsFunc(paths, func(path []byte) bool { return bytes.Equal(path, redirect.Path) })
+		redirect.Collected = slices.ContainsFunc(paths, func(path []byte) bool {
+			return bytes.Equal(path, redirect.Path)
+		})
 	}
 }
