@@ -7,36 +7,58 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
 
 // Rules are those of --map.
-type Rules struct{ rules []*rule }
+type Rules struct {
+	// rules has the longest OLD first.
+	rules []*rule
+}
 
 type rule struct {
 	old, replacement string
 	used             bool
 }
 
-// Add reads OLD=NEW. A NEW that stands for a path is made absolute, as tasks run in other folders.
-func (r *Rules) Add(s string) (err error) {
-	old, replacement, has := strings.Cut(s, "=")
-	if !has || strings.Trim(old, "/") == "" {
-		return fmt.Errorf("%q must be written OLD=NEW", s)
-	}
+// Add reads OLD=NEW. It takes the place of an earlier rule with the same OLD.
+func (r *Rules) Add(written string) error {
+	old, replacement, found := strings.Cut(written, "=")
 	old = strings.TrimRight(old, "/")
-	if rest, inHome := strings.CutPrefix(replacement+"/", "~/"); inHome {
-		replacement, err = os.UserHomeDir()
-		replacement = filepath.Join(replacement, rest)
+	if !found || old == "" {
+		return fmt.Errorf("%q must be written OLD=NEW", written)
 	}
-	relative := strings.HasPrefix(replacement+"/", "./") || strings.HasPrefix(replacement+"/", "../")
-	if err == nil && replacement != "" && (relative || old[0] == '/' || replacement[0] == '/') {
-		replacement, err = filepath.Abs(replacement)
+	replacement, err := resolve(old, replacement)
+	if err != nil {
+		return err
 	}
-	r.rules = append(slices.DeleteFunc(r.rules, func(other *rule) bool { return other.old == old }), &rule{old: old, replacement: replacement})
+	r.rules = slices.DeleteFunc(r.rules, func(other *rule) bool { return other.old == old })
+	r.rules = append(r.rules, &rule{old: old, replacement: replacement})
 	slices.SortStableFunc(r.rules, func(a, b *rule) int { return len(b.old) - len(a.old) })
-	return err
+	return nil
+}
+
+// resolve makes a replacement absolute if it stands for a path, since tasks run in other folders.
+func resolve(old, replacement string) (string, error) {
+	if replacement == "" {
+		return "", nil
+	}
+	first, rest, _ := strings.Cut(replacement, "/")
+	if first == "~" {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		return filepath.Abs(filepath.Join(home, rest))
+	}
+	isRelativePath := first == "." || first == ".."
+	isPath := isRelativePath || filepath.IsAbs(replacement) || filepath.IsAbs(old)
+	if !isPath {
+		return replacement, nil
+	}
+	return filepath.Abs(replacement)
 }
 
 // Unused lists each OLD that has matched nothing so far.
@@ -49,35 +71,58 @@ func (r *Rules) Unused() (list []string) {
 	return list
 }
 
+// inName reports whether a byte can be part of a file's or a program's name.
 func inName(b byte) bool {
-	return b >= 0x80 || b >= 'a' && b <= 'z' || b >= 'A' && b <= 'Z' || b >= '0' && b <= '9' || strings.IndexByte("_.-+", b) >= 0
+	c := rune(b)
+	return c > unicode.MaxASCII || unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune("_.-+", c)
 }
+
+// startsName is false in the middle of a name or a path, and after a variable or a ~.
+func startsName(s string, i int) bool {
+	if i == 0 {
+		return true
+	}
+	before := s[i-1]
+	if before == '/' {
+		return s[i] == '/'
+	}
+	return !inName(before) && !strings.ContainsRune("$}~", rune(before))
+}
+
+// endsName reports whether no name goes on past the first i bytes.
+func endsName(s string, i int) bool { return i == len(s) || !inName(s[i-1]) || !inName(s[i]) }
 
 // matchAt takes only whole names: /data is not in /database, /other/data or $HOME/data.
 func (r *Rules) matchAt(s string, i int) *rule {
 	for _, rule := range r.rules {
-		end := i + len(rule.old)
-		switch {
-		case !strings.HasPrefix(s[i:], rule.old):
-		case end < len(s) && inName(s[end]) && inName(s[end-1]):
-		case i > 0 && (inName(s[i-1]) || strings.IndexByte("$}~", s[i-1]) >= 0 || s[i-1] == '/' && s[i] != '/'):
-		default:
-			rule.used = true
+		if !strings.HasPrefix(s[i:], rule.old) {
+			continue
+		}
+		if startsName(s, i) && endsName(s, i+len(rule.old)) {
 			return rule
 		}
 	}
 	return nil
 }
 
+// replace gives keep the parts of a text that stay, and put the replacements, in order.
 func (r *Rules) replace(s string, keep, put func(string)) {
+	if len(r.rules) == 0 {
+		keep(s)
+		return
+	}
 	done := 0
-	for i := 0; i < len(s) && len(r.rules) > 0; i++ {
-		if rule := r.matchAt(s, i); rule != nil {
-			keep(s[done:i])
-			put(rule.replacement)
-			done = i + len(rule.old)
-			i = done - 1
+	for i := 0; i < len(s); {
+		rule := r.matchAt(s, i)
+		if rule == nil {
+			i++
+			continue
 		}
+		rule.used = true
+		keep(s[done:i])
+		put(rule.replacement)
+		i += len(rule.old)
+		done = i
 	}
 	keep(s[done:])
 }

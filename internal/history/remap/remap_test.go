@@ -36,7 +36,9 @@ func TestOnlyWholeNamesAreReplaced(t *testing.T) {
 func TestAPathStaysOneWordInAScript(t *testing.T) {
 	const odd = "/it's \"a\" $b `c` \\d"
 	script := rulesOf(t, "/old="+odd).Shell("printf '%s|' /old/a \"/old/b\" '/old/c'; cat <<E\n/old\nE")
-	if out, err := exec.Command("sh", "-c", script).Output(); err != nil || string(out) != odd+"/a|"+odd+"/b|"+odd+"/c|"+odd+"\n" {
+	const want = odd + "/a|" + odd + "/b|" + odd + "/c|" + odd + "\n"
+	out, err := exec.Command("sh", "-c", script).Output()
+	if err != nil || string(out) != want {
 		t.Errorf("%s gave %q, %v", script, out, err)
 	}
 }

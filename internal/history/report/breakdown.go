@@ -9,36 +9,70 @@ import (
 	"github.com/muster-hpc/muster/internal/history/record"
 )
 
+// A breakdown is a stacked bar with its table.
 type breakdown struct {
 	Title string
 	Parts []part
 }
 
 type part struct {
+	// Tone is the CSS class that gives it its colour.
 	Name, Tone, Meaning, Amount string
 	Share                       float64
 }
 
-// A phase is what the workspace is doing. Of several at once, the first counts.
-type phase int
+// A phase is what the workspace is doing. Of several at once, the first in this list counts.
+type phase int32
 
 const (
 	working phase = iota
 	idle
 	startingUp
 	queued
-	absent
+	noPilot
+	phaseCount
 )
 
 func clockBreakdown(r *record.Record, p period) breakdown {
-	type change struct {
-		when      time.Duration
-		phase, by int32
+	spent := timeByPhase(r, p)
+	partFor := func(in phase, name, tone, meaning string) part {
+		return part{name, tone, meaning, units.FormatTime(spent[in]), float64(spent[in]) / float64(p.length())}
 	}
-	var changes []change
+	return breakdown{"By the clock", []part{
+		partFor(queued, "Queue", "queue", "pilots waited in the batch system"),
+		partFor(startingUp, "Start-up", "start", "a pilot ran, and no node had joined"),
+		partFor(working, "Work", "succeeded", "at least one task ran"),
+		partFor(idle, "Idle", "idle", "nodes were up, and no task ran"),
+		partFor(noPilot, "No pilot", "absent", "nothing was held or asked for"),
+	}}
+}
+
+func timeByPhase(r *record.Record, p period) (spent [phaseCount]time.Duration) {
+	// This counts the pilots, nodes and attempts that are in each phase. The last phase always applies.
+	inPhase := [phaseCount]int{noPilot: 1}
+	reached := p.start
+	for _, change := range append(phaseChanges(r, p), phaseChange{when: p.end}) {
+		current := slices.IndexFunc(inPhase[:], func(n int) bool { return n > 0 })
+		spent[current] += change.when - reached
+		reached = change.when
+		inPhase[change.phase] += int(change.by)
+	}
+	return spent
+}
+
+// A phaseChange is a pilot, a node or an attempt that enters a phase (by 1) or leaves it (by -1). It is small, as
+// each attempt has two.
+type phaseChange struct {
+	when  time.Duration
+	phase phase
+	by    int32
+}
+
+// phaseChanges are in the order of time.
+func phaseChanges(r *record.Record, p period) (changes []phaseChange) {
 	add := func(in phase, from, to time.Duration) {
 		if from != record.Never && to > from {
-			changes = append(changes, change{from, int32(in), 1}, change{to, int32(in), -1})
+			changes = append(changes, phaseChange{from, in, 1}, phaseChange{to, in, -1})
 		}
 	}
 	firstJoin := map[int]time.Duration{}
@@ -49,67 +83,68 @@ func clockBreakdown(r *record.Record, p period) breakdown {
 		}
 	}
 	for _, pilot := range r.Pilots {
-		up, joined := firstJoin[pilot.ID]
-		if !joined {
-			if up = pilot.Ended; up == record.Never {
-				up = p.end
-			}
+		waitEnded := p.end
+		if first, joined := firstJoin[pilot.ID]; joined {
+			waitEnded = first
+		} else if pilot.Ended != record.Never {
+			waitEnded = pilot.Ended
 		}
-		add(queued, pilot.Submitted, up)
-		add(startingUp, pilot.Started, up)
+		add(queued, pilot.Submitted, waitEnded)
+		add(startingUp, pilot.Started, waitEnded)
 	}
 	for _, job := range r.Jobs {
 		for _, a := range job.Attempts {
 			add(working, a.Start, a.End())
 		}
 	}
-	slices.SortFunc(changes, func(a, b change) int { return cmp.Compare(a.when, b.when) })
-	open, reached := [absent + 1]int32{absent: 1}, p.start
-	var spent [absent + 1]time.Duration
-	for _, c := range append(changes, change{when: p.end}) {
-		spent[slices.IndexFunc(open[:], func(n int32) bool { return n > 0 })] += c.when - reached
-		open[c.phase], reached = open[c.phase]+c.by, c.when
-	}
-	of := func(in phase, name, tone, meaning string) part {
-		return part{name, tone, meaning, units.FormatTime(spent[in]), float64(spent[in]) / float64(p.length())}
-	}
-	return breakdown{"By the clock", []part{
-		of(queued, "Queue", "queue", "pilots waited in the batch system"), of(startingUp, "Start-up", "start", "a pilot ran, and no node had joined"),
-		of(working, "Work", "succeeded", "at least one task ran"), of(idle, "Idle", "idle", "nodes were up, and no task ran"),
-		of(absent, "No pilot", "absent", "nothing was held or asked for"),
-	}}
+	slices.SortFunc(changes, func(a, b phaseChange) int { return cmp.Compare(a.when, b.when) })
+	return changes
 }
 
+// coreHours has those that were held, and the parts of them that were not idle.
 type coreHours struct{ held, startUp, succeeded, wasted float64 }
 
 func coreHoursOf(r *record.Record) (hours coreHours) {
 	for _, n := range r.Nodes {
-		cpus, began := units.FromMilli(n.Offer.MilliCPUs), n.Joined
-		if pilot, has := r.Pilot(n.Pilot); has && pilot.Started != record.Never {
-			began = min(began, pilot.Started)
+		cpus := units.FromMilli(n.Offer.MilliCPUs)
+		heldSince := n.Joined
+		if pilot, found := r.Pilot(n.Pilot); found && pilot.Started != record.Never {
+			heldSince = min(heldSince, pilot.Started)
 		}
-		hours.held, hours.startUp = hours.held+cpus*(n.Left-began).Hours(), hours.startUp+cpus*(n.Joined-began).Hours()
+		hours.held += cpus * (n.Left - heldSince).Hours()
+		hours.startUp += cpus * (n.Joined - heldSince).Hours()
 	}
 	for _, job := range r.Jobs {
 		for _, a := range job.Attempts {
-			if spent := units.FromMilli(a.MilliCPUs) * a.Duration.Hours(); a.State == record.Succeeded || a.State == record.Running {
-				hours.succeeded += spent
+			if a.State == record.Succeeded || a.State == record.Running {
+				hours.succeeded += bookedHours(a)
 			} else {
-				hours.wasted += spent
+				hours.wasted += bookedHours(a)
 			}
 		}
 	}
 	return hours
 }
 
+func bookedHours(a record.Attempt) float64 { return units.FromMilli(a.MilliCPUs) * a.Duration.Hours() }
+
+// utilisation is the share that tasks had booked.
+func (h coreHours) utilisation() float64 {
+	if h.held <= 0 {
+		return 0
+	}
+	return min(1, (h.succeeded+h.wasted)/h.held)
+}
+
 func (h coreHours) breakdown() breakdown {
 	busy := h.startUp + h.succeeded + h.wasted
-	of := func(hours float64, name, tone, meaning string) part {
+	partFor := func(hours float64, name, tone, meaning string) part {
 		return part{name, tone, meaning, figure(hours), hours / max(h.held, busy, 1e-12)}
 	}
 	return breakdown{"In core-hours", []part{
-		of(h.startUp, "Start-up", "start", "before a pilot's nodes had joined"), of(h.succeeded, "Work", "succeeded", "booked by tasks"),
-		of(h.wasted, "Lost work", "failed", "attempts that failed or were cut short"),
-		of(max(0, h.held-busy), "Idle", "idle", "held, and booked by no task"),
+		partFor(h.startUp, "Start-up", "start", "before a pilot's nodes had joined"),
+		partFor(h.succeeded, "Work", "succeeded", "booked by tasks"),
+		partFor(h.wasted, "Lost work", "failed", "attempts that failed or were cut short"),
+		partFor(max(0, h.held-busy), "Idle", "idle", "held, and booked by no task"),
 	}}
 }

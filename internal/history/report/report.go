@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"html/template"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -19,7 +20,10 @@ var (
 	style string
 
 	page = template.Must(template.New("report").Funcs(template.FuncMap{
-		"span": units.FormatTime, "figure": figure, "percent": text.Percent, "number": text.Number[int],
+		"span":    units.FormatTime,
+		"figure":  figure,
+		"percent": text.Percent,
+		"number":  text.Number[int],
 	}).Parse(source))
 )
 
@@ -33,33 +37,27 @@ func figure(x float64) string {
 // period is from a record's first event to its last.
 type period struct{ start, end time.Duration }
 
+// periodOf is never empty, so that its length can be divided by.
 func periodOf(r *record.Record) period {
-	p := period{start: record.Never}
-	add := func(times ...time.Duration) {
-		for _, t := range times {
-			if t != record.Never && p.start == record.Never {
-				p = period{t, t + 1}
-			} else if t != record.Never {
-				p = period{min(p.start, t), max(p.end, t)}
-			}
-		}
-	}
+	var times []time.Duration
 	for _, pilot := range r.Pilots {
-		add(pilot.Submitted, pilot.Ended)
+		times = append(times, pilot.Submitted, pilot.Ended)
 	}
 	for _, n := range r.Nodes {
-		add(n.Joined, n.Left)
+		times = append(times, n.Joined, n.Left)
 	}
 	for _, job := range r.Jobs {
-		span, ran := job.Span()
-		if add(job.Submitted); ran {
-			add(span.Started, span.Finished)
+		times = append(times, job.Submitted)
+		if span, ran := job.Span(); ran {
+			times = append(times, span.Started, span.Finished)
 		}
 	}
-	if p.start == record.Never {
+	times = slices.DeleteFunc(times, func(t time.Duration) bool { return t == record.Never })
+	if len(times) == 0 {
 		return period{0, 1}
 	}
-	return p
+	start := slices.Min(times)
+	return period{start, max(slices.Max(times), start+1)}
 }
 
 func (p period) length() time.Duration { return p.end - p.start }
@@ -67,6 +65,7 @@ func (p period) length() time.Duration { return p.end - p.start }
 // at is how far through the period a time is, from 0 to 1.
 func (p period) at(t time.Duration) float64 { return float64(t-p.start) / float64(p.length()) }
 
+// content is what report.html shows.
 type content struct {
 	Title                    string
 	Style                    template.CSS
@@ -86,25 +85,43 @@ type content struct {
 // Write writes the page.
 func Write(out io.Writer, title string, r *record.Record) error {
 	p := periodOf(r)
+	hours := coreHoursOf(r)
 	c := content{
-		Title: text.Valid(title), Style: template.CSS(style), Began: r.Began.Add(p.start), Length: p.length(), Makespan: r.Makespan(),
-		Nodes: len(r.Nodes), Pilots: len(r.Pilots), Forgotten: r.Forgotten, Ticks: ticks(p), Load: loadOf(r, p), Lanes: lanesOf(r, p),
+		Title:       text.Valid(title),
+		Style:       template.CSS(style),
+		Began:       r.Began.Add(p.start),
+		Length:      p.length(),
+		Makespan:    r.Makespan(),
+		Nodes:       len(r.Nodes),
+		Pilots:      len(r.Pilots),
+		Forgotten:   r.Forgotten,
+		CoreHours:   hours.held,
+		Utilisation: hours.utilisation(),
+		Ticks:       ticks(p),
+		Load:        loadOf(r, p),
+		Lanes:       lanesOf(r, p),
+		Breakdowns:  []breakdown{clockBreakdown(r, p), hours.breakdown()},
 	}
 	for _, job := range r.Jobs {
-		c.Tasks += int(job.Layout.Size())
-		for i, a := range job.Attempts {
-			if isLast := i+1 == len(job.Attempts) || job.Attempts[i+1].Slot != a.Slot; isLast && a.State == record.Succeeded {
-				c.Succeeded++
-			} else if isLast && a.State == record.Failed {
-				c.Failed++
-			}
-		}
+		c.countTasks(job)
 	}
-	hours := coreHoursOf(r)
-	if c.CoreHours = hours.held; hours.held > 0 {
-		c.Utilisation = min(1, (hours.succeeded+hours.wasted)/hours.held)
-	}
-	c.Breakdowns = []breakdown{clockBreakdown(r, p), hours.breakdown()}
 	c.Usage, c.MoreUsage = usageOf(r)
 	return page.Execute(out, c)
+}
+
+// countTasks goes by each task's last attempt.
+func (c *content) countTasks(job *record.Job) {
+	c.Tasks += int(job.Layout.Size())
+	for i, a := range job.Attempts {
+		ranAgain := i+1 < len(job.Attempts) && job.Attempts[i+1].Slot == a.Slot
+		if ranAgain {
+			continue
+		}
+		switch a.State {
+		case record.Succeeded:
+			c.Succeeded++
+		case record.Failed:
+			c.Failed++
+		}
+	}
 }

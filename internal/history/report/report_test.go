@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +15,7 @@ import (
 
 const markup = "<script>alert(1)</script>"
 
-// sample waits 10 minutes in the queue and 2 for its node, which has 4 CPUs for 48.
+// sample has a pilot that waits 10 minutes in the queue and 2 more for its node, which offers 4 CPUs for 48 minutes.
 func sample(t *testing.T) *record.Record {
 	const m = time.Minute
 	input := jobinput.Input{File: "job", Table: map[string]any{
@@ -26,10 +27,18 @@ func sample(t *testing.T) *record.Record {
 	}
 	return &record.Record{
 		Pilots: []record.Pilot{{ID: 1, Started: 10 * m, Ended: 60 * m}},
-		Nodes:  []record.Node{{ID: 1, Pilot: 1, Name: markup, Offer: resource.Amount{MilliCPUs: 4000}, Joined: 12 * m, Left: 60 * m}},
+		Nodes: []record.Node{
+			{ID: 1, Pilot: 1, Name: markup, Offer: resource.Amount{MilliCPUs: 4000}, Joined: 12 * m, Left: 60 * m},
+		},
 		Jobs: []*record.Job{{ID: 1, Spec: job, Layout: spec.NewLayout(job), Attempts: []record.Attempt{
-			{Slot: 0, State: record.Succeeded, Nodes: []uint32{1}, Start: 12 * m, Duration: 30 * m, CPUTime: 15 * m, MilliCPUs: 2000, PeakKiB: 1 << 20},
-			{Slot: 1, State: record.Failed, Nodes: []uint32{1}, Start: 15 * m, Duration: 15 * m, CPUTime: 15 * m / 2, MilliCPUs: 2000, Reason: markup},
+			{
+				Slot: 0, State: record.Succeeded, Nodes: []uint32{1}, Start: 12 * m, Duration: 30 * m,
+				CPUTime: 15 * m, MilliCPUs: 2000, PeakKiB: 1 << 20,
+			},
+			{
+				Slot: 1, State: record.Failed, Nodes: []uint32{1}, Start: 15 * m, Duration: 15 * m,
+				CPUTime: 15 * m / 2, MilliCPUs: 2000, Reason: markup,
+			},
 		}}},
 	}
 }
@@ -43,17 +52,25 @@ func TestTheFigures(t *testing.T) {
 		}
 	}
 	rows, _ := usageOf(r)
-	got = append(got, fmt.Sprintln(rows[0].AskedCPUs, rows[0].UsedCPUs, rows[0].AskedMemory, rows[0].Peak, rows[0].MemoryShare))
-	const want = "Queue 10m, Start-up 2m, Work 30m, Idle 18m, No pilot 0s, Start-up 0.133, Work 1, Lost work 0.5, Idle 1.7, 2 0.5 4 GiB 1 GiB 0.25\n"
-	if all := strings.Join(got, ", "); all != want {
-		t.Errorf("got %s", all)
+	u := rows[0]
+	got = append(got, fmt.Sprintf("%g CPUs asked, %g used", u.AskedCPUs, u.UsedCPUs))
+	got = append(got, fmt.Sprintf("%s asked, %s used, a share of %g", u.AskedMemory, u.Peak, u.MemoryShare))
+	want := []string{
+		"Queue 10m", "Start-up 2m", "Work 30m", "Idle 18m", "No pilot 0s",
+		"Start-up 0.133", "Work 1", "Lost work 0.5", "Idle 1.7",
+		"2 CPUs asked, 0.5 used", "4 GiB asked, 1 GiB used, a share of 0.25",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 
 func TestThePageIsSmallAndHoldsOnlyText(t *testing.T) {
 	large := sample(t)
 	for i := range 100_000 {
-		large.Jobs[0].Attempts = append(large.Jobs[0].Attempts, record.Attempt{Slot: 1, State: record.Failed, Nodes: []uint32{1, 7}, Start: time.Duration(i) * time.Second})
+		start := time.Duration(i) * time.Second
+		attempt := record.Attempt{Slot: 1, State: record.Failed, Nodes: []uint32{1, 7}, Start: start}
+		large.Jobs[0].Attempts = append(large.Jobs[0].Attempts, attempt)
 	}
 	for _, r := range []*record.Record{sample(t), large, {}} {
 		var page strings.Builder

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -11,11 +12,15 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/history/record"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// A job with more entries than mostGroups has one row for all.
-const mostGroups, mostRows = 12, 100
+const (
+	// A job with more groups than mostGroups has one row for all.
+	mostGroups = 12
+	mostRows   = 100
+)
 
 // usage is what some tasks asked for and used. CPUs are for a whole task, and memory for its largest process.
 type usage struct {
@@ -24,64 +29,110 @@ type usage struct {
 	Median                        time.Duration
 	CoreHours                     float64
 	AskedCPUs, UsedCPUs, CPUShare float64
-	AskedMemory, UsualPeak, Peak  string
+	AskedMemory, MedianPeak, Peak string
 	MemoryShare                   float64
 	order                         int
 }
 
-// usageOf keeps the rows that cost most, and says how many more there are.
+// usageOf keeps the rows that cost most, in the order of their jobs, and says how many more there are.
 func usageOf(r *record.Record) (rows []usage, more int) {
 	for _, job := range r.Jobs {
-		for rest := job.Attempts; len(rest) > 0; {
-			group, own := job.Layout.Group(rest[0].Slot), len(rest)
-			name := strings.TrimSpace(fmt.Sprint(job.ID, " ", job.Spec.Name))
-			if groups := len(job.Spec.Groups); groups > 1 && groups <= mostGroups {
-				own, _ = slices.BinarySearchFunc(rest, job.Layout.Span(group).End, func(a record.Attempt, end uint32) int { return cmp.Compare(a.Slot, end) })
-				name += " · " + job.Spec.Groups[group].Name
-			}
-			row := measure(job, rest[:own])
-			row.Name, row.order = name, len(rows)
-			rows, rest = append(rows, row), rest[own:]
-		}
+		rows = append(rows, usageOfJob(job)...)
+	}
+	if len(rows) <= mostRows {
+		return rows, 0
+	}
+	for i := range rows {
+		rows[i].order = i
 	}
 	slices.SortStableFunc(rows, func(a, b usage) int { return cmp.Compare(b.CoreHours, a.CoreHours) })
-	rows, more = rows[:min(len(rows), mostRows)], max(0, len(rows)-mostRows)
-	slices.SortFunc(rows, func(a, b usage) int { return a.order - b.order })
-	return rows, more
+	costliest := rows[:mostRows]
+	slices.SortFunc(costliest, func(a, b usage) int { return a.order - b.order })
+	return costliest, len(rows) - mostRows
 }
 
-func measure(job *record.Job, attempts []record.Attempt) usage {
-	first := job.Layout.Group(attempts[0].Slot)
-	command := strings.Join(secret.MaskWords(text.Strings(spec.Templates(job.Spec.Groups[first].Template)[0].Command)), " ")
-	u := usage{Command: text.Shorten(text.Printable(command), 120), Attempts: len(attempts)}
-	var durations []time.Duration
-	var peaks []int64
-	var hours, cpuHours float64
-	var askedMiB int64
-	for _, group := range job.Spec.Groups[first : job.Layout.Group(attempts[len(attempts)-1].Slot)+1] {
-		for _, process := range spec.Templates(group.Template) {
-			askedMiB = max(askedMiB, process.Needs.MemoryMib)
+// usageOfJob has a row for each group that has run, or one for the whole job.
+func usageOfJob(job *record.Job) (rows []usage) {
+	if len(job.Attempts) == 0 {
+		return nil
+	}
+	name := strings.TrimSpace(fmt.Sprint(job.ID, " ", job.Spec.Name))
+	if groups := len(job.Spec.Groups); groups == 1 || groups > mostGroups {
+		return []usage{measure(name, job, job.Attempts)}
+	}
+	firstFrom := func(slot uint32) int {
+		return sort.Search(len(job.Attempts), func(i int) bool { return job.Attempts[i].Slot >= slot })
+	}
+	for number, group := range job.Spec.Groups {
+		span := job.Layout.Span(number)
+		if attempts := job.Attempts[firstFrom(span.Start):firstFrom(span.End)]; len(attempts) > 0 {
+			rows = append(rows, measure(name+" · "+group.Name, job, attempts))
 		}
 	}
+	return rows
+}
+
+// measure takes some of a job's attempts, and at least one.
+func measure(name string, job *record.Job, attempts []record.Attempt) usage {
+	firstGroup := job.Layout.Group(attempts[0].Slot)
+	lastGroup := job.Layout.Group(attempts[len(attempts)-1].Slot)
+	groups := job.Spec.Groups[firstGroup : lastGroup+1]
+	u := usage{Name: name, Command: shownCommand(groups[0]), Attempts: len(attempts)}
+	u.measureTime(attempts)
+	u.measureMemory(groups, attempts)
 	for _, a := range attempts {
-		hours, cpuHours, durations = hours+a.Duration.Hours(), cpuHours+a.CPUTime.Hours(), append(durations, a.Duration)
-		if u.CoreHours += units.FromMilli(a.MilliCPUs) * a.Duration.Hours(); a.PeakKiB > 0 {
-			peaks = append(peaks, (a.PeakKiB+1023)/1024)
-		}
 		if a.State == record.Failed {
 			u.Failed++
 		}
 	}
+	return u
+}
+
+func shownCommand(group *pb.Group) string {
+	words := secret.MaskWords(text.Strings(spec.Templates(group.Template)[0].Command))
+	return text.Shorten(text.Printable(strings.Join(words, " ")), 120)
+}
+
+func (u *usage) measureTime(attempts []record.Attempt) {
+	var durations []time.Duration
+	var hours, cpuHours float64
+	for _, a := range attempts {
+		durations = append(durations, a.Duration)
+		hours += a.Duration.Hours()
+		cpuHours += a.CPUTime.Hours()
+		u.CoreHours += bookedHours(a)
+	}
 	slices.Sort(durations)
-	if u.Median = durations[len(durations)/2]; u.CoreHours > 0 {
-		u.AskedCPUs, u.UsedCPUs, u.CPUShare = u.CoreHours/hours, cpuHours/hours, cpuHours/u.CoreHours
+	u.Median = durations[len(durations)/2]
+	if u.CoreHours > 0 {
+		u.AskedCPUs = u.CoreHours / hours
+		u.UsedCPUs = cpuHours / hours
+		u.CPUShare = cpuHours / u.CoreHours
+	}
+}
+
+func (u *usage) measureMemory(groups []*pb.Group, attempts []record.Attempt) {
+	var askedMiB int64
+	for _, group := range groups {
+		for _, process := range spec.Templates(group.Template) {
+			askedMiB = max(askedMiB, process.Needs.MemoryMib)
+		}
 	}
 	if askedMiB > 0 {
 		u.AskedMemory = units.FormatSize(askedMiB)
 	}
-	if slices.Sort(peaks); len(peaks) > 0 {
-		u.UsualPeak, u.Peak = units.FormatSize(peaks[len(peaks)/2]), units.FormatSize(peaks[len(peaks)-1])
-		u.MemoryShare = float64(peaks[len(peaks)-1]) / float64(max(1, askedMiB))
+	var peaksMiB []int64
+	for _, a := range attempts {
+		if a.PeakKiB > 0 {
+			peaksMiB = append(peaksMiB, (a.PeakKiB+1023)/1024)
+		}
 	}
-	return u
+	if len(peaksMiB) == 0 {
+		return
+	}
+	slices.Sort(peaksMiB)
+	highest := peaksMiB[len(peaksMiB)-1]
+	u.MedianPeak = units.FormatSize(peaksMiB[len(peaksMiB)/2])
+	u.Peak = units.FormatSize(highest)
+	u.MemoryShare = float64(highest) / float64(max(1, askedMiB))
 }
