@@ -9,16 +9,19 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
-// A description is one JSON file. It keeps the first fault that is found in it.
+// A description is one JSON file, of a task or a pilot. It keeps the first fault that is found in it, so that its
+// user can read all the fields and then look at err once.
 type description struct {
 	file   string
 	fields map[string]any
-	lines  map[string]int
+	// lines has the line of each field.
+	lines map[string]int
 	// raw has each field's JSON.
 	raw map[string]json.RawMessage
 	err error
@@ -35,33 +38,60 @@ func parseDescription(file string, data []byte) (*description, error) {
 		return nil, err
 	}
 	data = commentLine().ReplaceAll(data, nil)
-	lineAt := func(offset int64) int { return 1 + bytes.Count(data[:min(offset, int64(len(data)))], []byte("\n")) }
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		return nil, &text.LineError{File: file, Line: lineAt(max(0, syntax.Offset-1)), Err: fmt.Errorf("it is not JSON: %w", syntax)}
+	err = json.Unmarshal(data, new(json.RawMessage))
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		line := 1 + countLines(data[:max(0, syntax.Offset-1)])
+		return nil, &text.LineError{File: file, Line: line, Err: fmt.Errorf("it is not JSON: %w", syntax)}
 	}
 	d := &description{file: file, fields: map[string]any{}, lines: map[string]int{}, raw: map[string]json.RawMessage{}}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if opening, _ := decoder.Token(); opening != json.Delim('{') {
-		return nil, &text.LineError{File: file, Line: 1, Err: errors.New("a description is a JSON object, in braces")}
-	}
-	for line, counted := 1, int64(0); decoder.More(); {
-		token, err := decoder.Token()
-		key, _ := token.(string)
-		line, counted = line+bytes.Count(data[counted:decoder.InputOffset()], []byte("\n")), decoder.InputOffset()
-		var raw json.RawMessage
-		var value any
-		err = errors.Join(err, decoder.Decode(&raw))
-		inner := json.NewDecoder(bytes.NewReader(raw))
-		inner.UseNumber()
-		if err = errors.Join(err, inner.Decode(&value)); err != nil {
-			return nil, &text.LineError{File: file, Line: line, Err: err}
-		}
-		_, twice := d.fields[key]
-		if d.fields[key], d.lines[key], d.raw[key] = value, line, raw; twice {
-			d.refuse(key, "it is given twice")
-		}
+	if err := d.readFields(data); err != nil {
+		return nil, err
 	}
 	return d, d.err
+}
+
+func countLines(data []byte) int { return bytes.Count(data, []byte("\n")) }
+
+// readFields goes through the object field by field, to learn their lines and to notice one that is given twice.
+func (d *description) readFields(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if opening, _ := decoder.Token(); opening != json.Delim('{') {
+		return &text.LineError{File: d.file, Line: 1, Err: errors.New("a description is a JSON object, in braces")}
+	}
+	line := 1
+	var counted int64
+	for decoder.More() {
+		token, err := decoder.Token()
+		if err != nil {
+			return &text.LineError{File: d.file, Line: line, Err: err}
+		}
+		field, _ := token.(string)
+		line += countLines(data[counted:decoder.InputOffset()])
+		counted = decoder.InputOffset()
+		raw, value, err := decodeValue(decoder)
+		if err != nil {
+			return &text.LineError{File: d.file, Line: line, Err: err}
+		}
+		_, twice := d.fields[field]
+		d.fields[field] = value
+		d.lines[field] = line
+		d.raw[field] = raw
+		if twice {
+			d.refuse(field, "it is given twice")
+		}
+	}
+	return nil
+}
+
+// decodeValue leaves numbers as they were written.
+func decodeValue(decoder *json.Decoder) (raw json.RawMessage, value any, err error) {
+	if err := decoder.Decode(&raw); err != nil {
+		return nil, nil, err
+	}
+	inner := json.NewDecoder(bytes.NewReader(raw))
+	inner.UseNumber()
+	err = inner.Decode(&value)
+	return raw, value, err
 }
 
 // keysOf lists an object's keys as the file has them.
@@ -78,10 +108,13 @@ func (d *description) keysOf(field string) (keys []string) {
 	return keys
 }
 
+// refuse keeps a fault in a field, unless there is an earlier one.
 func (d *description) refuse(field, format string, arguments ...any) {
-	if d.err == nil {
-		d.err = &text.LineError{File: d.file, Line: max(1, d.lines[field]), Err: fmt.Errorf("%s: %s", field, fmt.Sprintf(format, arguments...))}
+	if d.err != nil {
+		return
 	}
+	err := fmt.Errorf("%s: %s", field, fmt.Sprintf(format, arguments...))
+	d.err = &text.LineError{File: d.file, Line: max(1, d.lines[field]), Err: err}
 }
 
 // isSet is false of null, and of all that RADICAL-Pilot writes for a field that the user has left alone.
@@ -102,7 +135,7 @@ func (d *description) isSet(field string) bool {
 	return false
 }
 
-// firstSet picks between a field's names, and else returns the last.
+// firstSet picks between the old and new names of a field. If none is set, it returns the last.
 func (d *description) firstSet(names ...string) string {
 	if i := slices.IndexFunc(names, d.isSet); i >= 0 {
 		return names[i]
@@ -113,11 +146,12 @@ func (d *description) firstSet(names ...string) string {
 // check refuses unknown fields, and those that cannot be honoured if they are set.
 func (d *description) check(known []string, refused map[string]string) {
 	for _, field := range slices.Sorted(maps.Keys(d.fields)) {
-		why, isRefused := refused[field]
-		switch {
-		case isRefused && d.isSet(field):
+		if !d.isSet(field) {
+			continue
+		}
+		if why, isRefused := refused[field]; isRefused {
 			d.refuse(field, "muster cannot replay %s; remove the field to go without", why)
-		case !isRefused && !slices.Contains(known, field) && d.isSet(field):
+		} else if !slices.Contains(known, field) {
 			d.refuse(field, "RADICAL-Pilot has no such field%s", text.Suggest(field, known))
 		}
 	}
@@ -128,14 +162,17 @@ func (d *description) word(field string, value any) string {
 	switch value := value.(type) {
 	case nil:
 	case string:
-		if slices.Contains([]byte(value), 0) {
+		if strings.ContainsRune(value, 0) {
 			d.refuse(field, "it holds a NUL character")
 		}
 		return value
 	case json.Number:
 		return value.String()
 	case bool:
-		return map[bool]string{true: "True", false: "False"}[value]
+		if value {
+			return "True"
+		}
+		return "False"
 	default:
 		d.refuse(field, "text is expected here, not a list or an object")
 	}
@@ -146,7 +183,10 @@ func (d *description) text(field string) string { return d.word(field, d.fields[
 
 // asList takes one value for a list of one.
 func asList(value any) []any {
-	if list, isList := value.([]any); isList || value == nil || value == "" {
+	if value == nil || value == "" {
+		return nil
+	}
+	if list, isList := value.([]any); isList {
 		return list
 	}
 	return []any{value}
@@ -164,8 +204,10 @@ func (d *description) number(field string, least, most float64) float64 {
 		return 0
 	}
 	n, err := strconv.ParseFloat(d.text(field), 64)
-	if err != nil || !(n >= least && n <= most) {
-		d.refuse(field, "%s is not a number from %s to %s", text.Shorten(d.text(field), 40), text.Number(int64(least)), text.Number(int64(most)))
+	inRange := n >= least && n <= most
+	if err != nil || !inRange {
+		d.refuse(field, "%s is not a number from %s to %s",
+			text.Shorten(d.text(field), 40), text.Number(int64(least)), text.Number(int64(most)))
 		return 0
 	}
 	return n

@@ -27,12 +27,13 @@ rp_launch() {
 	((RP_RET == 0)) || tail -c 2000 -- "$err" >&2
 }
 
-# A rank starts with all the GPUs that the task has on its node.
+# A rank starts with all the GPUs that the task has on its node, and keeps only its share of them.
 rp_become_rank() {
 	rp_enter
 	((${RP_RANKS:?} > 1)) || return 0
 	RP_RANK=${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-${PMIX_RANK:-0}}}
-	local place=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-0}} ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-${MPI_LOCALNRANKS:-1}}
+	local place=${OMPI_COMM_WORLD_LOCAL_RANK:-${MPI_LOCALRANKID:-0}}
+	local ranks=${OMPI_COMM_WORLD_LOCAL_SIZE:-${MPI_LOCALNRANKS:-1}}
 	local name devices
 	for name in CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES; do
 		IFS=, read -ra devices <<<"${!name-}"
@@ -43,6 +44,7 @@ rp_become_rank() {
 	done
 }
 
+# Each rank leaves a file in a shared folder, and waits until all have.
 rp_await_ranks() {
 	local folder=$rp_scripts/$RP_TASK_ID.$MUSTER_JOB.$MUSTER_ATTEMPT.ready ready
 	mkdir -p -- "$folder" && : >"$folder/$RP_RANK" || exit 1
@@ -69,7 +71,11 @@ rp_stage() {
 			return 1
 		fi
 		[[ -d ${place%/*}/ ]] || mkdir -p -- "${place%/*}" || return 1
-		[[ $source -ef $place && ($action == link || ! -L $place) ]] || "rp_$action" "$source" "$place" || return 1
+		# The file is in place already, unless that is only a link and a real file is wanted.
+		if [[ $source -ef $place && ($action == link || ! -L $place) ]]; then
+			continue
+		fi
+		"rp_$action" "$source" "$place" || return 1
 	done
 }
 
@@ -86,7 +92,10 @@ rp_copy() {
 	fi
 }
 
-rp_download() { mkdir -p -- "${2%/*}" && rp_publish "$2" curl --fail --silent --show-error --location --url "$1" --output; }
+# rp_download URL TARGET
+rp_download() {
+	mkdir -p -- "${2%/*}" && rp_publish "$2" curl --fail --silent --show-error --location --url "$1" --output
+}
 
 # rp_publish TARGET COMMAND... has the command write a draft, whose name is its last argument.
 rp_publish() {

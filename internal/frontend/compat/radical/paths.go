@@ -19,59 +19,78 @@ const (
 	clientFolder base = "client"
 )
 
+// schemes has the base for each scheme of a URL.
 var schemes = map[string]base{
-	"task": taskSandbox, "unit": taskSandbox, "pilot": pilotSandbox, "staging": "RP_PILOT_STAGING",
-	"session": "RP_SESSION_SANDBOX", "resource": "RP_RESOURCE_SANDBOX", "client": clientFolder, "endpoint": "", "file": "",
+	"task":     taskSandbox,
+	"unit":     taskSandbox,
+	"pilot":    pilotSandbox,
+	"staging":  "RP_PILOT_STAGING",
+	"session":  "RP_SESSION_SANDBOX",
+	"resource": "RP_RESOURCE_SANDBOX",
+	"client":   clientFolder,
+	"endpoint": "",
+	"file":     "",
 }
 
+// A location is a path that may be known only when the script runs.
 type location struct {
 	base base
 	path string
 }
 
 var (
-	url = lazy.Regexp(`^([a-z][a-z0-9+]*)://([^/]*)(.*)$`)
-	// oldSandbox is that of any pilot of the recorded session.
-	oldSandbox = lazy.Regexp(`(?:/+[\w.@+-]+)*?/+(?:radical\.pilot\.sandbox/+[\w.@+-]+?|r[a-z]\.session\.[\w.@+-]+?)(?:-|/+)pilot\.\d+\b`)
+	urlParts = lazy.Regexp(`^([a-z][a-z0-9+]*)://([^/]*)(.*)$`)
+	// oldSandbox is the path of a pilot's sandbox in the recorded session: any folders, the session's, and the pilot's.
+	oldSandbox = lazy.Regexp(`(?:/+[\w.@+-]+)*?/+` +
+		`(?:radical\.pilot\.sandbox/+[\w.@+-]+?|r[a-z]\.session\.[\w.@+-]+?)` +
+		`(?:-|/+)pilot\.\d+\b`)
 )
 
 // locate reads a path or a URL of a description's. A bare relative one starts at the base.
 func (s *Session) locate(d *description, field, written string, relativeTo base) location {
 	at := location{relativeTo, written}
-	if match := url().FindStringSubmatch(written); match != nil {
-		var known bool
-		if at.base, known = schemes[match[1]]; !known || match[2] != "" && (match[1] != "file" || match[2] != "localhost") {
-			d.refuse(field, "muster cannot reach %s: give a path, or a scheme such as client:/// or pilot:///", text.Shorten(written, 100))
+	if match := urlParts().FindStringSubmatch(written); match != nil {
+		scheme, host, path := match[1], match[2], match[3]
+		start, known := schemes[scheme]
+		isHere := host == "" || scheme == "file" && host == "localhost"
+		if !known || !isHere {
+			d.refuse(field, "muster cannot reach %s: give a path, or a scheme such as client:/// or pilot:///",
+				text.Shorten(written, 100))
 		}
-		if at.path = match[3]; at.base != "" {
-			at.path = strings.TrimLeft(at.path, "/")
+		if start != "" {
+			path = strings.TrimLeft(path, "/")
 		}
+		at = location{start, path}
 	}
 	if span := oldSandbox().FindStringIndex(at.path); span != nil && span[0] == 0 {
 		return location{pilotSandbox, strings.TrimLeft(at.path[span[1]:], "/")}
 	}
-	switch at.path = s.rules.Text(at.path); {
+	at.path = s.rules.Text(at.path)
+	switch {
 	case strings.HasPrefix(at.path, "/"):
 		at.base = ""
 	case strings.HasPrefix(at.path, "~/"):
 		at = location{"HOME", at.path[2:]}
 	case at.base == clientFolder:
-		at = location{"", s.client + "/" + strings.TrimPrefix(at.path, "./")}
+		at = location{"", s.clientDir + "/" + strings.TrimPrefix(at.path, "./")}
 	}
 	return at
 }
 
+// word is the location as one shell word.
 func (l location) word() string { return l.quoted(false) }
 
-// quoted leaves the stars of a pattern to the shell.
-func (l location) quoted(pattern bool) string {
+// pattern is like word, but leaves the stars to the shell.
+func (l location) pattern() string { return l.quoted(true) }
+
+func (l location) quoted(isPattern bool) string {
 	var out placeholder.ShellWriter
 	if l.base != "" {
 		out.Variable(string(l.base))
 		out.Code("/")
 	}
 	for i, part := range strings.Split(l.path, "*") {
-		if i > 0 && pattern {
+		if i > 0 && isPattern {
 			out.Code("*")
 		} else if i > 0 {
 			out.Value("*")
@@ -83,10 +102,11 @@ func (l location) quoted(pattern bool) string {
 	return out.String()
 }
 
-// shell moves shell text to this site.
-func (s *Session) shell(code string) string {
+// moveShell applies --map to shell text, and puts this replay's sandbox in the place of the recorded one.
+func (s *Session) moveShell(code string) string {
 	var out placeholder.ShellWriter
 	done := 0
+	// Most texts are spared the slow pattern.
 	if strings.Contains(code, "pilot.") {
 		for _, span := range oldSandbox().FindAllStringIndex(code, -1) {
 			// What led up to it, such as $SCRATCH or ~, goes with it.
@@ -101,28 +121,37 @@ func (s *Session) shell(code string) string {
 
 var leadIn = lazy.Regexp(`(~|\$\w+|\$\{\w+\})$`)
 
-func (*Session) need(list map[string]string, what string, d *description) {
+// addNeed keeps the first description that needs a program or a file.
+func addNeed(list map[string]string, what string, d *description) {
 	if _, known := list[what]; !known {
 		list[what] = d.file
 	}
 }
 
 func (s *Session) noteProgram(command string, d *description) {
-	// A relative path is in the sandbox.
-	if program := placeholder.Program(command); program != "" && (filepath.IsAbs(program) || !strings.Contains(program, "/")) {
-		s.need(s.Programs, program, d)
+	program := placeholder.Program(command)
+	inSandbox := !filepath.IsAbs(program) && strings.Contains(program, "/")
+	if program != "" && !inSandbox {
+		addNeed(s.Programs, program, d)
 	}
 }
 
+func (s *Session) noteOutput(target location) {
+	if path := filepath.Clean(target.path); target.base == "" && path != s.clientDir {
+		s.stagedOut[path] = true
+	}
+}
+
+// noteInput lists a file that this site must have, unless it is in a sandbox or an earlier step makes it.
 func (s *Session) noteInput(source location, d *description) {
 	if source.base != "" {
 		return
 	}
 	path := filepath.Clean(source.path)
 	for above := path; above != filepath.Dir(above); above = filepath.Dir(above) {
-		if s.made[above] {
+		if s.stagedOut[above] {
 			return
 		}
 	}
-	s.need(s.Files, path, d)
+	addNeed(s.Files, path, d)
 }

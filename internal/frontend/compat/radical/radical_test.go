@@ -15,11 +15,16 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-func read(name, content string) (*Session, error) {
-	return readFrom(fstest.MapFS{name: {Data: []byte(content)}, "task.000009.batch.000.json": {Data: []byte(`{"executable": "true"}`)}}, "r", &remap.Rules{})
+// read reads a record that has this file, and one more task.
+func read(file, content string) (*Session, error) {
+	files := fstest.MapFS{
+		file:                         {Data: []byte(content)},
+		"task.000009.batch.000.json": {Data: []byte(`{"executable": "true"}`)},
+	}
+	return readFrom(files, "r", &remap.Rules{})
 }
 
-const name = "task.000000.batch.000.json"
+const firstTask = "task.000000.batch.000.json"
 
 func TestWhatCannotBeHonouredIsRefusedByFileAndField(t *testing.T) {
 	for field, want := range map[string]string{
@@ -43,22 +48,29 @@ func TestWhatCannotBeHonouredIsRefusedByFileAndField(t *testing.T) {
 		`"name": 'a'`:                                           "not JSON",
 		`"name": "a" # not a whole line`:                        "not JSON",
 	} {
-		_, err := read(name, "# a comment\n{\"executable\": \"a\",\n  "+field+"\n}")
-		if got := fmt.Sprint(err); !strings.HasPrefix(got, "r/"+name+":3: ") || !strings.Contains(got, want) {
+		_, err := read(firstTask, "# a comment\n{\"executable\": \"a\",\n  "+field+"\n}")
+		if got := fmt.Sprint(err); !strings.HasPrefix(got, "r/"+firstTask+":3: ") || !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", field, got, want)
 		}
 	}
 }
 
 func TestOldAndNewNamesGiveTheSameShape(t *testing.T) {
-	for fields, want := range map[string]string{
-		`"cores": 4, "mpi": false`: "1 of 4000,0,0",
-		`"cores": 4, "mpi": true`:  "4 of 1000,0,0 by MPI on 0",
-		`"cpu_processes": 2, "ranks": 1, "cpu_threads": 3, "cores_per_rank": 1, "gpu_processes": 1, "mem_per_process": 9`:   "2 of 3000,1000,9 by MPI on 0",
-		`"cpu_processes": 0, "ranks": 5, "cores_per_rank": 3, "gpus_per_rank": 0.5, "mem_per_rank": 9, "ranks_per_node": 2`: "5 of 3000,500,9 by MPI on 3",
-		`"ranks": null, "use_mpi": null, "unheard_of": null`:                                                                "1 of 1000,0,0",
+	// A shape is RANKS of MILLICPUS,MILLIGPUS,MIB, and for MPI the number of nodes, where 0 is any.
+	for _, c := range []struct{ fields, want string }{
+		{`"cores": 4, "mpi": false`, "1 of 4000,0,0"},
+		{`"cores": 4, "mpi": true`, "4 of 1000,0,0 by MPI on 0"},
+		{
+			`"cpu_processes": 2, "ranks": 1, "cpu_threads": 3, "cores_per_rank": 1, "gpu_processes": 1, "mem_per_process": 9`,
+			"2 of 3000,1000,9 by MPI on 0",
+		},
+		{
+			`"cpu_processes": 0, "ranks": 5, "cores_per_rank": 3, "gpus_per_rank": 0.5, "mem_per_rank": 9, "ranks_per_node": 2`,
+			"5 of 3000,500,9 by MPI on 3",
+		},
+		{`"ranks": null, "use_mpi": null, "unheard_of": null`, "1 of 1000,0,0"},
 	} {
-		s, err := read(name, `{"executable": "a", `+fields+"}")
+		s, err := read(firstTask, `{"executable": "a", `+c.fields+"}")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -68,8 +80,8 @@ func TestOldAndNewNamesGiveTheSameShape(t *testing.T) {
 		if task.Gang.GetMpi() {
 			got += fmt.Sprint(" by MPI on ", task.Gang.Nodes)
 		}
-		if got != want {
-			t.Errorf("%s: got %s, want %s", fields, got, want)
+		if got != c.want {
+			t.Errorf("%s: got %s, want %s", c.fields, got, c.want)
 		}
 	}
 }
@@ -77,10 +89,13 @@ func TestOldAndNewNamesGiveTheSameShape(t *testing.T) {
 func TestArgumentsAreQuotedAsInTheSessionsDay(t *testing.T) {
 	const loose, strict = `a *.x > "$B c"`, `a "*.x" "" ">" "$B c"`
 	for _, c := range []struct{ uid, session, want string }{
-		{"unit.000000", "", loose}, {"task.000000", "", strict},
-		{"unit.000000", "rp.session.host.me.016920.0001", strict}, {"task.000000", "rp.session.host.me.018800.0001", loose},
+		{"unit.000000", "", loose},
+		{"task.000000", "", strict},
+		{"unit.000000", "rp.session.host.me.016920.0001", strict},
+		{"task.000000", "rp.session.host.me.018800.0001", loose},
 	} {
-		s, err := read(c.uid+".batch.000.json", `{"executable": "a", "arguments": ["*.x", "", ">", "$B c"], "name": "`+c.session+`"}`)
+		content := `{"executable": "a", "arguments": ["*.x", "", ">", "$B c"], "name": "` + c.session + `"}`
+		s, err := read(c.uid+".batch.000.json", content)
 		if err != nil || s.Commands[c.uid] != c.want {
 			t.Errorf("%v: got %q, %v", c, s.Commands[c.uid], err)
 		}
@@ -91,19 +106,27 @@ func TestAPilotBecomesAPool(t *testing.T) {
 	home := t.TempDir()
 	t.Setenv("HOME", home)
 	config := filepath.Join(home, ".radical/pilot/configs/resource_uni.json")
-	err := errors.Join(os.MkdirAll(filepath.Dir(config), 0o700), os.WriteFile(config, []byte(`# ours
-		{"big": {"default_schema": "ssh", "schemas": {"ssh": {"job_manager_endpoint": "slurm+ssh://login/"}}, "cores_per_node": 16},
-		 "lsf": {"job_manager_endpoint": "lsf://localhost/"}}`), 0o600))
-	if err != nil {
+	const hosts = `# ours
+		{"big": {"default_schema": "ssh", "schemas": {"ssh": {"job_manager_endpoint": "slurm+ssh://login/"}},
+		         "cores_per_node": 16},
+		 "lsf": {"job_manager_endpoint": "lsf://localhost/"}}`
+	if err := os.MkdirAll(filepath.Dir(config), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	for fields, want := range map[string]string{
-		`"resource": "uni.big", "cores": 40, "runtime": 30, "queue": "q", "project": "p"`: "slurm 3 16000 1800 [--partition q --account p]",
-		`"resource": "uni.big", "nodes": 2`:                                               "slurm 2 16000 600 []",
-		`"resource": "local.localhost", "cores": 64`:                                      "local 1 64000 600 []",
-		`"resource": "uni.lsf", "cores": 1`:                                               "cannot submit to lsf://localhost/",
+	if err := os.WriteFile(config, []byte(hosts), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// A pool is written as SYSTEM NODES MILLICPUS SECONDS ARGUMENTS.
+	for _, c := range []struct{ fields, want string }{
+		{
+			`"resource": "uni.big", "cores": 40, "runtime": 30, "queue": "q", "project": "p"`,
+			"slurm 3 16000 1800 [--partition q --account p]",
+		},
+		{`"resource": "uni.big", "nodes": 2`, "slurm 2 16000 600 []"},
+		{`"resource": "local.localhost", "cores": 64`, "local 1 64000 600 []"},
+		{`"resource": "uni.lsf", "cores": 1`, "cannot submit to lsf://localhost/"},
 	} {
-		s, err := read("pilot.0000.batch.000.json", "{"+fields+"}")
+		s, err := read("pilot.0000.batch.000.json", "{"+c.fields+"}")
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -112,17 +135,24 @@ func TestAPilotBecomesAPool(t *testing.T) {
 		for _, p := range pools {
 			got = fmt.Sprintln(p.System, p.Nodes, p.Resources.MilliCpus, p.TimeLimit/1e9, text.Strings(p.NativeArguments))
 		}
-		if !strings.Contains(got, want) {
-			t.Errorf("%s: got %s, want %s", fields, got, want)
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%s: got %s, want %s", c.fields, got, c.want)
 		}
 	}
 }
 
 func TestEachRankSeesItsShareOfTheNodesGPUs(t *testing.T) {
-	for _, c := range [][4]string{{"a,b,c,d", "2", "1", "c,d"}, {"a,b", "2", "0", "a"}, {"a,b", "4", "1", "a"}, {"a,b", "4", "2", "b"}, {"", "2", "1", ""}} {
+	for _, c := range []struct{ gpus, localRanks, localRank, want string }{
+		{"a,b,c,d", "2", "1", "c,d"},
+		{"a,b", "2", "0", "a"},
+		{"a,b", "4", "1", "a"},
+		{"a,b", "4", "2", "b"},
+		{"", "2", "1", ""},
+	} {
 		rank := exec.Command("bash", "-c", `source ./library.sh; rp_become_rank; echo "$RP_RANK $CUDA_VISIBLE_DEVICES"`)
-		rank.Env = append(os.Environ(), "RP_TASK_SANDBOX=/", "RP_RANKS=8", "PMI_RANK=5", "CUDA_VISIBLE_DEVICES="+c[0], "MPI_LOCALNRANKS="+c[1], "MPI_LOCALRANKID="+c[2])
-		if out, err := rank.CombinedOutput(); string(out) != "5 "+c[3]+"\n" {
+		rank.Env = append(os.Environ(), "RP_TASK_SANDBOX=/", "RP_RANKS=8", "PMI_RANK=5",
+			"CUDA_VISIBLE_DEVICES="+c.gpus, "MPI_LOCALNRANKS="+c.localRanks, "MPI_LOCALRANKID="+c.localRank)
+		if out, err := rank.CombinedOutput(); string(out) != "5 "+c.want+"\n" {
 			t.Errorf("%v: got %q, %v", c, out, err)
 		}
 	}
@@ -132,7 +162,8 @@ func TestTheRealRecord(t *testing.T) {
 	s, err := Read("../../../../../shared/data/radical-record", &remap.Rules{})
 	if errors.Is(err, os.ErrNotExist) {
 		t.Skip("the record is not part of the repository")
-	} else if err != nil {
+	}
+	if err != nil {
 		t.Fatal(err)
 	}
 	var sizes []uint32
@@ -145,16 +176,19 @@ func TestTheRealRecord(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add(`{"executable": "a", "arguments": [1, "b"], "ranks": 2, "environment": {"A": "$B"}, "pre_exec": ["x", {"0": ["y"]}]}`)
-	f.Add(`{"mode": "task.shell", "command": "a", "input_staging": ["a > b", {"source": "pilot:///c*", "action": "Link", "flags": 4}]}`)
+	f.Add(`{"executable": "a", "arguments": [1, "b"], "ranks": 2, ` +
+		`"environment": {"A": "$B"}, "pre_exec": ["x", {"0": ["y"]}]}`)
+	f.Add(`{"mode": "task.shell", "command": "a", ` +
+		`"input_staging": ["a > b", {"source": "pilot:///c*", "action": "Link", "flags": 4}]}`)
 	f.Add("# c\n" + `{"resource": "a.b", "cores": 3, "output_staging": "/x/radical.pilot.sandbox/s-pilot.0000/y"}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		for _, file := range []string{name, "pilot.0000.json"} {
+		for _, file := range []string{firstTask, "pilot.0000.json"} {
 			s, err := read(file, content)
 			if err == nil {
-				if _, err = s.Pools(0); spec.Check(s.Jobs[0].Spec) != nil {
-					t.Fatal(spec.Check(s.Jobs[0].Spec))
+				if err := spec.Check(s.Jobs[0].Spec); err != nil {
+					t.Fatal(err)
 				}
+				_, err = s.Pools(0)
 			}
 			if _, placed := errors.AsType[*text.LineError](err); err != nil && !placed {
 				t.Fatalf("%v names no file", err)

@@ -27,8 +27,7 @@ var library string
 func (s *Session) addSharedScripts() {
 	resource := "local.localhost"
 	for _, field := range []string{"input_staging", "output_staging"} {
-		out := &script{}
-		out.line(`source "${BASH_SOURCE%%/*}/%s" || exit 1`, libraryName)
+		out := newScript()
 		for _, d := range s.pilots {
 			d.check(pilotFields, refusedPilotFields)
 			s.stageAll(out, d, field, pilotSandbox)
@@ -49,16 +48,16 @@ func (s *Session) Describe(out io.Writer) {
 	}
 }
 
-// Sandbox is the pilot's, in the replay of that name. Its jobs run there.
+// Sandbox is the path of the pilot's sandbox, in the replay of that name. The jobs run there.
 func (s *Session) Sandbox(replay string) string {
-	return filepath.Join(s.client, "radical.pilot.sandbox", replay, "pilot.0000")
+	return filepath.Join(s.clientDir, "radical.pilot.sandbox", replay, "pilot.0000")
 }
 
 // Prepare makes the sandbox, with the tasks' scripts and the pilots' inputs. It leaves one alone that is whole.
 func (s *Session) Prepare(sandbox string) error {
 	folder := filepath.Join(sandbox, scriptsFolder)
-	mark := filepath.Join(folder, "prepared")
-	if _, err := os.Stat(mark); err == nil {
+	doneFile := filepath.Join(folder, "prepared")
+	if _, err := os.Stat(doneFile); err == nil {
 		return nil
 	}
 	if err := os.MkdirAll(folder, 0o777); err != nil {
@@ -72,15 +71,16 @@ func (s *Session) Prepare(sandbox string) error {
 	if err := stagePilots(sandbox, "input_staging"); err != nil {
 		return err
 	}
-	return disk.Replace(mark, strings.NewReader(""), 0o644)
+	return disk.Replace(doneFile, strings.NewReader(""), 0o644)
 }
 
 // Finish stages the pilots' outputs.
 func (s *Session) Finish(sandbox string) error { return stagePilots(sandbox, "output_staging") }
 
 func stagePilots(sandbox, field string) error {
-	if said, err := exec.Command("bash", filepath.Join(sandbox, scriptsFolder, field+".sh")).CombinedOutput(); err != nil {
-		return fmt.Errorf("the pilot's %s has failed (%w): %s", field, err, strings.TrimSpace(string(said)))
+	script := filepath.Join(sandbox, scriptsFolder, field+".sh")
+	if output, err := exec.Command("bash", script).CombinedOutput(); err != nil {
+		return fmt.Errorf("the pilot's %s has failed (%w): %s", field, err, strings.TrimSpace(string(output)))
 	}
 	return nil
 }

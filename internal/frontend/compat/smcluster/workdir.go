@@ -2,7 +2,6 @@ package smcluster
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,6 +19,7 @@ import (
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
+// What a WORKDIR holds.
 const (
 	masterFile = "spark_master"
 	doneFile   = "done"
@@ -48,14 +48,16 @@ func (w Workdir) liveMaster() *pb.ClusterView {
 		return nil
 	}
 	view := &pb.ClusterView{}
-	if stored, _ := os.ReadFile(w.file(privateFolder, joinFile)); proto.Unmarshal(stored, view) == nil && view.Notice.GetAddress() == address {
-		// The usual port may have gone to another cluster since this one ended, but hardly its pages' port too.
-		if !cluster.Answers(view.Notice.Dashboard) {
-			return nil
-		}
-		return view
+	stored, _ := os.ReadFile(w.file(privateFolder, joinFile))
+	startedByMuster := proto.Unmarshal(stored, view) == nil && view.Notice.GetAddress() == address
+	if !startedByMuster {
+		return &pb.ClusterView{Notice: &pb.ClusterNotice{Address: address}}
 	}
-	return &pb.ClusterView{Notice: &pb.ClusterNotice{Address: address}}
+	// The usual port may have gone to another cluster since this one ended, but hardly its pages' port too.
+	if !cluster.Answers(view.Notice.Dashboard) {
+		return nil
+	}
+	return view
 }
 
 // Begin clears what an earlier run has left, and returns a new workspace, which is listed under the allocation.
@@ -73,13 +75,23 @@ func (w Workdir) Begin(allocation string, joining bool) (workspace.Dir, error) {
 	if err := dir.Create(); err != nil {
 		return "", err
 	}
-	// Without a home folder, shutdown needs its WORKDIR.
-	if list, err := listOf(allocation); err == nil && os.MkdirAll(list, 0o700) == nil {
-		_ = os.Symlink(string(dir), filepath.Join(list, filepath.Base(string(dir))))
-	}
+	// If this fails, as it does without a home folder, shutdown only needs to be told the WORKDIR.
+	_ = addToList(allocation, dir)
 	return dir, nil
 }
 
+func addToList(allocation string, dir workspace.Dir) error {
+	list, err := listOf(allocation)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(list, 0o700); err != nil {
+		return err
+	}
+	return os.Symlink(string(dir), filepath.Join(list, filepath.Base(string(dir))))
+}
+
+// listOf returns the folder that has a link to each workspace of an allocation.
 func listOf(allocation string) (string, error) {
 	return workspace.UnderHome(filepath.Join("sm_cluster", url.PathEscape(allocation)))
 }
@@ -101,7 +113,11 @@ func Workspaces(workdir, allocation string) (dirs []workspace.Dir) {
 	entries, _ := os.ReadDir(list)
 	for _, entry := range entries {
 		path, err := filepath.EvalSymlinks(filepath.Join(list, entry.Name()))
-		if path, _ = filepath.Abs(path); err == nil && workspace.Dir(path).Exists() {
+		if err != nil {
+			continue
+		}
+		path, _ = filepath.Abs(path)
+		if workspace.Dir(path).Exists() {
 			dirs = append(dirs, workspace.Dir(path))
 		}
 	}
@@ -114,19 +130,25 @@ func (s *Startup) Publish(view *pb.ClusterView) error {
 	for _, name := range []string{"SPARK_HOME", "SPARK_CONF_DIR"} {
 		_ = os.Setenv(name, s.settings[name])
 	}
-	w := s.Workdir
-	env, err := cluster.ClientEnv(view, w.file(privateFolder), false)
-	if java := s.settings["JAVA_HOME"]; java != "" {
-		env = append(env, "JAVA_HOME="+java)
-	}
+	env, err := cluster.ClientEnv(view, s.file(privateFolder), false)
 	if err != nil {
 		return err
 	}
+	if java := s.settings["JAVA_HOME"]; java != "" {
+		env = append(env, "JAVA_HOME="+java)
+	}
+	env = append(env, "PYSPARK_MASTER="+view.Notice.Address)
 	stored, err := proto.Marshal(&pb.ClusterView{Notice: view.Notice, Secret: view.Secret})
-	return cmp.Or(err,
-		disk.Replace(w.file(privateFolder, joinFile), bytes.NewReader(stored), 0o600),
-		disk.Replace(w.ClientFile(), strings.NewReader(text.Exports(append(env, "PYSPARK_MASTER="+view.Notice.Address))), 0o600),
-		disk.Replace(w.file(masterFile), strings.NewReader(view.Notice.Address+"\n"), 0o644))
+	if err != nil {
+		return err
+	}
+	if err := disk.Replace(s.file(privateFolder, joinFile), bytes.NewReader(stored), 0o600); err != nil {
+		return err
+	}
+	if err := disk.Replace(s.ClientFile(), strings.NewReader(text.Exports(env)), 0o600); err != nil {
+		return err
+	}
+	return disk.Replace(s.file(masterFile), strings.NewReader(view.Notice.Address+"\n"), 0o644)
 }
 
 // Done records an exit code.

@@ -1,4 +1,3 @@
-// Package tfrun reads the command line of tfmesos's tfrun as a job.
 package tfrun
 
 import (
@@ -10,7 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
-// Flags is the part of the help that lists them.
+// Flags is the part of the help that lists the flags.
 const Flags = `  -w, --nworker N              workers (required)
   -s, --nserver N              parameter servers, which may be 0 (required)
   -Cw, --worker-cpus N         CPUs of each worker (default 1)
@@ -32,6 +31,7 @@ const Flags = `  -w, --nworker N              workers (required)
 // ErrHelp means that the user asked for help.
 var ErrHelp = errors.New("help was asked for")
 
+// arity is how many values a flag takes.
 type arity int
 
 const (
@@ -45,14 +45,28 @@ type flagSpec struct {
 	arity       arity
 }
 
-var options = []flagSpec{
-	{"-w", "--nworker", oneValue}, {"-s", "--nserver", oneValue}, {"-m", "--master", oneValue}, {"-n", "--name", oneValue},
-	{"-C", "--containerizer_type", maybeValue}, {"-f", "--force_pull_image", noValue},
-	{"-Cw", "--worker-cpus", oneValue}, {"-Gw", "--worker-gpus", oneValue}, {"-Mw", "--worker-mem", oneValue},
-	{"-Cs", "--server-cpus", oneValue}, {"-Gs", "--server-gpus", oneValue}, {"-Ms", "--server-mem", oneValue},
-	{"-v", "--verbose", noValue}, {"-V", "--volume", oneValue}, {"-r", "--role", oneValue}, {"-e", "--extra_config", oneValue},
-	{"", "--worker-logs", oneValue}, {"-h", "--help", noValue},
-	{"", "--workspace", oneValue}, {"", "--pool", oneValue}, {"", "--here", noValue},
+var flagSpecs = []flagSpec{
+	{"-w", "--nworker", oneValue},
+	{"-s", "--nserver", oneValue},
+	{"-m", "--master", oneValue},
+	{"-n", "--name", oneValue},
+	{"-C", "--containerizer_type", maybeValue},
+	{"-f", "--force_pull_image", noValue},
+	{"-Cw", "--worker-cpus", oneValue},
+	{"-Gw", "--worker-gpus", oneValue},
+	{"-Mw", "--worker-mem", oneValue},
+	{"-Cs", "--server-cpus", oneValue},
+	{"-Gs", "--server-gpus", oneValue},
+	{"-Ms", "--server-mem", oneValue},
+	{"-v", "--verbose", noValue},
+	{"-V", "--volume", oneValue},
+	{"-r", "--role", oneValue},
+	{"-e", "--extra_config", oneValue},
+	{"", "--worker-logs", oneValue},
+	{"-h", "--help", noValue},
+	{"", "--workspace", oneValue},
+	{"", "--pool", oneValue},
+	{"", "--here", noValue},
 }
 
 // arguments holds the values of each flag that was given, by its long name.
@@ -63,16 +77,23 @@ type arguments struct {
 
 func (a *arguments) has(long string) bool { return a.values[long] != nil }
 
-func (a *arguments) last(long, byDefault string) string {
+// value returns a flag's last value.
+func (a *arguments) value(long, byDefault string) string {
 	if values := a.values[long]; values != nil {
 		return values[len(values)-1]
 	}
 	return byDefault
 }
 
+// isFlag follows argparse, which takes a negative number, or a word with a space and no =, for a value.
 func isFlag(word string) bool {
-	_, notNumber := strconv.ParseFloat(word, 64)
-	return len(word) > 1 && word[0] == '-' && notNumber != nil && (!strings.Contains(word, " ") || strings.Contains(word, "="))
+	if len(word) < 2 || word[0] != '-' {
+		return false
+	}
+	if _, err := strconv.ParseFloat(word, 64); err == nil {
+		return false
+	}
+	return !strings.Contains(word, " ") || strings.Contains(word, "=")
 }
 
 // parse follows Python's argparse. Where that would refuse the command's own flags, flags end at its first word.
@@ -93,14 +114,17 @@ func parseWith(words []string, stopAtCommand bool) (*arguments, error) {
 		words = words[1:]
 		switch {
 		case word == "--":
-			a.command, words = append(a.command, words...), nil
+			a.command = append(a.command, words...)
+			words = nil
 		case !isFlag(word) && stopAtCommand:
-			a.command, words = append([]string{word}, words...), nil
+			a.command = append([]string{word}, words...)
+			words = nil
 		case !isFlag(word):
 			a.command = append(a.command, word)
 		default:
 			var err error
-			if words, err = a.take(word, words); err != nil {
+			words, err = a.take(word, words)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -113,36 +137,45 @@ func parseWith(words []string, stopAtCommand bool) (*arguments, error) {
 
 // take reads one flag, and returns the words that are left.
 func (a *arguments) take(word string, rest []string) ([]string, error) {
-	found, value, attached, err := findOption(word)
-	switch {
-	case err != nil:
+	flag, value, attached, err := findFlag(word)
+	if err != nil {
 		return nil, err
-	case found.arity == noValue && attached && strings.HasPrefix(word, "--"):
-		return nil, fmt.Errorf("%s takes no value", found.long)
-	case found.arity == noValue && attached:
+	}
+	switch {
+	case flag.arity == noValue && attached:
+		if strings.HasPrefix(word, "--") {
+			return nil, fmt.Errorf("%s takes no value", flag.long)
+		}
+		// What follows is more short flags, as in -vf.
 		rest = append([]string{"-" + value}, rest...)
-	case found.arity == noValue || attached:
+	case flag.arity == noValue || attached:
+		// The word is complete.
 	case len(rest) > 0 && !isFlag(rest[0]):
 		value, rest = rest[0], rest[1:]
-	case found.arity == oneValue:
+	case flag.arity == oneValue:
 		return nil, fmt.Errorf("%s needs a value", word)
 	}
-	if earlier := a.last(found.long, value); earlier != value && found.long != "--volume" {
-		return nil, fmt.Errorf("%s is given twice, as %q and %q: keep one, and put -- before a command that has its own", found.long, earlier, value)
+	mayRepeat := flag.long == "--volume"
+	if earlier := a.value(flag.long, value); earlier != value && !mayRepeat {
+		return nil, fmt.Errorf("%s is given twice, as %q and %q: keep one, and put -- before a command that has its own",
+			flag.long, earlier, value)
 	}
-	a.values[found.long] = append(a.values[found.long], value)
+	a.values[flag.long] = append(a.values[flag.long], value)
 	return rest, nil
 }
 
-func findOption(word string) (found flagSpec, value string, attached bool, err error) {
+// findFlag returns the flag that a word names, in full or by its start, and the value if that is in the same word.
+func findFlag(word string) (found flagSpec, value string, attached bool, err error) {
 	name, value, attached := strings.Cut(word, "=")
-	var candidates, names []string
-	for _, o := range options {
-		if name == o.short || name == o.long {
-			return o, value, attached, nil
+	var candidates, allNames []string
+	for _, flag := range flagSpecs {
+		if name == flag.short || name == flag.long {
+			return flag, value, attached, nil
 		}
-		if names = append(names, o.long); strings.HasPrefix(o.long, name) {
-			found, candidates = o, append(candidates, o.long)
+		allNames = append(allNames, flag.long)
+		if strings.HasPrefix(flag.long, name) {
+			found = flag
+			candidates = append(candidates, flag.long)
 		}
 	}
 	if len(candidates) == 1 {
@@ -151,14 +184,14 @@ func findOption(word string) (found flagSpec, value string, attached bool, err e
 	if len(candidates) > 1 {
 		return found, "", false, unknownFlag{fmt.Errorf("%s could be any of %s", name, strings.Join(candidates, ", "))}
 	}
-	// A value may follow a short flag directly, as in -w2.
-	for _, o := range options {
-		if o.short != "" && strings.HasPrefix(word, o.short) && len(o.short) > len(found.short) {
-			found = o
+	// A value may follow a short flag directly, as in -w2. The longest flag wins, so -Cw2 is not -C.
+	for _, flag := range flagSpecs {
+		if strings.HasPrefix(word, flag.short) && len(flag.short) > len(found.short) {
+			found = flag
 		}
 	}
 	if found.short == "" {
-		return found, "", false, unknownFlag{fmt.Errorf("there is no flag %s%s", name, text.Suggest(name, names))}
+		return found, "", false, unknownFlag{fmt.Errorf("there is no flag %s%s", name, text.Suggest(name, allNames))}
 	}
 	return found, word[len(found.short):], true, nil
 }

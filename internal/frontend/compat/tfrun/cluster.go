@@ -19,12 +19,12 @@ type Job struct {
 // Cluster is what tfmesos's cluster() takes.
 type Cluster struct {
 	Jobs []Job
-	// Server is a bare server's command. It says Ready itself.
+	// Server is a bare server's command. It prints Ready itself.
 	Server       []string
 	Env, Volumes []string
 	Pull         bool
 	Pool         string
-	// Each member says these on standard error: Ready and its address, and Done after a success.
+	// Each member prints these on standard error: Ready with its address when it starts, and Done after a success.
 	Ready, Done string
 }
 
@@ -36,7 +36,7 @@ func (c Cluster) Job(name string) (*pb.JobSpec, error) {
 	}
 	d.Task.Env = append(d.Task.Env, text.Bytes(c.Env)...)
 	d.Gang.Visited = true
-	// Both have a placeholder.
+	// These two roles must exist, even if empty, since {ps_hosts} and {worker_hosts} name them.
 	for _, name := range []string{serverRole, workerRole} {
 		if !slices.ContainsFunc(c.Jobs, func(job Job) bool { return job.Name == name }) {
 			c.Jobs = append(c.Jobs, Job{Name: name})
@@ -50,12 +50,13 @@ func (c Cluster) Job(name string) (*pb.JobSpec, error) {
 		}
 		roles = append(roles, r)
 	}
-	return finish(d, name, roles)
+	return finishJob(d, name, roles)
 }
 
 func (j Job) endsByItself() bool { return j.Num > 0 && j.Cmd != "" && j.Name != serverRole }
 
 func (c Cluster) roleOf(job Job) (role, error) {
+	// A role that never ends is stopped when the others have ended, if there are such others.
 	isService := !job.endsByItself() && slices.ContainsFunc(c.Jobs, Job.endsByItself)
 	r := role{
 		Role:    option.Role{Name: job.Name, Size: job.Num, SoftMemory: true, Service: isService},
@@ -66,7 +67,10 @@ func (c Cluster) roleOf(job Job) (role, error) {
 		return r, nil
 	}
 	source, err := script(job.Cmd, hooks{})
+	if err != nil {
+		return role{}, err
+	}
 	const wrapper = `echo "$1 $MUSTER_ADDRESS $MUSTER_PORT" >&2; /bin/sh -c "$3" && echo "$2" >&2`
 	r.command = []string{"/bin/sh", "-c", wrapper, "sh", c.Ready, c.Done, source}
-	return r, err
+	return r, nil
 }

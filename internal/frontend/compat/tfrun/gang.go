@@ -46,7 +46,8 @@ func newDraft(command []string, pool string, volumes []string, pull bool) (*opti
 	return d, nil
 }
 
-func finish(d *option.Draft, name string, roles []role) (*pb.JobSpec, error) {
+// finishJob adds the roles to the draft.
+func finishJob(d *option.Draft, name string, roles []role) (*pb.JobSpec, error) {
 	d.Job.Name = name
 	for _, r := range roles {
 		r.Edit = func(member *option.Draft) error {

@@ -1,12 +1,8 @@
 package tfrun
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -15,7 +11,12 @@ import (
 )
 
 // placeholders maps tfrun's to muster's. Each is also a variable, in capitals after TFMESOS_.
-var placeholders = map[string]string{"ps_hosts": "{ps_hosts}", "worker_hosts": "{worker_hosts}", "job_name": "{role}", "task_index": "{rank}"}
+var placeholders = map[string]string{
+	"ps_hosts":     "{ps_hosts}",
+	"worker_hosts": "{worker_hosts}",
+	"job_name":     "{role}",
+	"task_index":   "{rank}",
+}
 
 func variableOf(placeholder string) string { return "TFMESOS_" + strings.ToUpper(placeholder) }
 
@@ -27,13 +28,15 @@ func variables() []string {
 	return env
 }
 
-// quote also keeps muster from finding a placeholder of its own in the text.
+// quote makes one shell word. It also keeps muster from finding a placeholder of its own in the text.
 func quote(s string) string {
 	return "'" + strings.NewReplacer("'", `'\''`, "{", "{''").Replace(s) + "'"
 }
 
 var (
+	// formatToken is a doubled brace, a field with any $ before it, or a stray brace.
 	formatToken = lazy.Regexp(`\{\{|\}\}|\$?\{[^{}]*\}|[{}]`)
+	// numberWidth is a format such as 03d, which printf has too.
 	numberWidth = lazy.Regexp(`^>?(0?\d{0,2})d?$`)
 )
 
@@ -46,25 +49,24 @@ func expand(line string) (string, error) {
 		literal.WriteString(line[done:match[0]])
 		token := line[match[0]:match[1]]
 		done = match[1]
-		name, format, _ := strings.Cut(strings.Trim(token, "${}"), ":")
-		name = strings.TrimSuffix(name, "!s")
-		width := numberWidth().FindStringSubmatch(format)
-		switch {
-		case token == "{{" || token == "}}":
+		if token == "{{" || token == "}}" {
 			literal.WriteString(token[:1])
 			continue
-		case token[0] == '$' && placeholders[name] == "":
+		}
+		name, format, _ := strings.Cut(strings.Trim(token, "${}"), ":")
+		name = strings.TrimSuffix(name, "!s")
+		afterDollar := token[0] == '$'
+		if afterDollar && placeholders[name] == "" {
 			literal.WriteString(token)
 			continue
-		case placeholders[name] == "" || format != "" && (name != "task_index" || width == nil):
-			return "", fmt.Errorf("%s is not one of {ps_hosts}, {worker_hosts}, {job_name} and {task_index}%s. For a brace itself, write it twice",
-				token, text.Suggest(name, slices.Sorted(maps.Keys(placeholders))))
-		case token[0] == '$':
-			literal.WriteString("$")
 		}
-		value := `"$` + variableOf(name) + `"`
-		if format != "" {
-			value = fmt.Sprintf(`"$(printf %%%sd %s)"`, width[1], value)
+		value, ok := shellValue(name, format)
+		if !ok {
+			return "", fmt.Errorf("%s is not one of {ps_hosts}, {worker_hosts}, {job_name} and {task_index}%s. "+
+				"For a brace itself, write it twice", token, text.Suggest(name, slices.Sorted(maps.Keys(placeholders))))
+		}
+		if afterDollar {
+			literal.WriteString("$")
 		}
 		word.WriteString(quote(literal.String()) + value)
 		literal.Reset()
@@ -72,56 +74,41 @@ func expand(line string) (string, error) {
 	return word.String() + quote(literal.String()+line[done:]), nil
 }
 
-// hooks are the shell commands of --extra_config.
-type hooks struct{ initializer, finalizer string }
-
-func readHooks(file string) (h hooks, _ error) {
-	data, err := os.ReadFile(file)
-	if err == nil {
-		data, err = text.Decode(data)
+// shellValue returns the shell text for a placeholder. Only task_index may have a format.
+func shellValue(name, format string) (value string, ok bool) {
+	if placeholders[name] == "" {
+		return "", false
 	}
-	var settings map[string]any
-	if err == nil {
-		err = text.CheckUTF8(file, data)
+	value = `"$` + variableOf(name) + `"`
+	if format == "" {
+		return value, true
 	}
-	if err != nil {
-		return h, fmt.Errorf("--extra_config: %w", err)
+	width := numberWidth().FindStringSubmatch(format)
+	if name != "task_index" || width == nil {
+		return "", false
 	}
-	if err := json.Unmarshal(data, &settings); err != nil {
-		fault := &text.LineError{File: file, Err: errors.New(`it must be a JSON object, such as {"initializer": "COMMAND"}`)}
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			fault.Line, fault.Err = 1+bytes.Count(data[:max(0, syntax.Offset-1)], []byte("\n")), fmt.Errorf("it is not JSON: %w", err)
-		}
-		return h, fault
-	}
-	known := map[string]*string{"initializer": &h.initializer, "finalizer": &h.finalizer}
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		command, isText := settings[key].(string)
-		hint := text.Suggest(strings.TrimSpace(key), slices.Sorted(maps.Keys(known)))
-		switch {
-		case known[key] == nil && hint != "":
-			return h, &text.LineError{File: file, Err: fmt.Errorf("%q is not a key that tfrun reads%s", key, hint)}
-		case known[key] == nil || settings[key] == nil:
-		case !isText:
-			return h, &text.LineError{File: file, Err: fmt.Errorf("%q must be a shell command, in one string", key)}
-		default:
-			*known[key] = command
-		}
-	}
-	return h, nil
+	return fmt.Sprintf(`"$(printf %%%sd %s)"`, width[1], value), true
 }
 
 // script is what each member runs. tfrun sets no TF_CONFIG, which would change what some programs do.
 func script(line string, h hooks) (string, error) {
 	command, err := expand(line)
+	if err != nil {
+		return "", err
+	}
 	steps := []string{"unset TF_CONFIG"}
 	if h.initializer != "" {
 		steps = append(steps, "/bin/sh -c "+quote(h.initializer)+" || exit")
 	}
 	if h.finalizer == "" {
-		return strings.Join(append(steps, "exec /bin/sh -c "+command), "; "), err
+		return strings.Join(append(steps, "exec /bin/sh -c "+command), "; "), nil
 	}
 	// The trap lets the finalizer run in a member that is being stopped, as a parameter server always is.
-	steps = append(steps, "trap : TERM", "/bin/sh -c "+command, "status=$?", "/bin/sh -c "+quote(h.finalizer), "exit $((status ? status : $?))")
-	return strings.Join(steps, "; "), err
+	steps = append(steps,
+		"trap : TERM",
+		"/bin/sh -c "+command,
+		"status=$?",
+		"/bin/sh -c "+quote(h.finalizer),
+		"exit $((status ? status : $?))")
+	return strings.Join(steps, "; "), nil
 }

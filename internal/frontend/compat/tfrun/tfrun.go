@@ -1,7 +1,7 @@
+// Package tfrun translates tfmesos into a gang: the command line of its tfrun, and the arguments of its cluster().
 package tfrun
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	workerRole, serverRole = "worker", "ps"
-	defaultMemoryMiB       = 1024
+	workerRole       = "worker"
+	serverRole       = "ps"
+	defaultMemoryMiB = 1024
 )
 
 // Invocation is what a command line asks for.
@@ -41,46 +42,68 @@ func (in Invocation) Prints(member string) bool {
 }
 
 // Parse returns a job that has been checked.
-func Parse(words []string) (in Invocation, _ error) {
+func Parse(words []string) (Invocation, error) {
 	a, err := parse(words)
-	switch {
-	case err != nil:
-		return in, err
-	case !a.has("--nworker") || !a.has("--nserver"):
-		return in, errors.New("both -w and -s are required, as in -w 2 -s 1")
-	case len(a.command) == 0:
-		return in, errors.New("there is no command to run")
-	case a.has("--master") && (a.has("--pool") || a.has("--here")):
-		return in, errors.New("-m cannot be given with --pool or --here; put -- before a command that has its own")
-	case !slices.Contains([]string{"", "MESOS", "DOCKER"}, strings.ToUpper(a.last("--containerizer_type", ""))):
-		return in, fmt.Errorf("-C takes MESOS or DOCKER, not %q", a.last("--containerizer_type", ""))
-	}
-	d, roles, err := a.task()
-	var pilots []*pb.PoolSpec
-	if err == nil && a.master() != "" {
-		pilots, err = a.onMesos(d, roles)
-	}
 	if err != nil {
-		return in, err
+		return Invocation{}, err
 	}
-	job, err := finish(d, jobName(a.last("--name", "")), roles)
+	if err := a.check(); err != nil {
+		return Invocation{}, err
+	}
+	in := Invocation{Workspace: a.value("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose")}
+	in.Job, in.Pilots, err = a.job()
 	if err != nil {
-		return in, err
-	}
-	in = Invocation{
-		Job:       job,
-		Workspace: a.last("--workspace", ""), Here: a.has("--here"), Verbose: a.has("--verbose"), Pilots: pilots,
+		return Invocation{}, err
 	}
 	if a.has("--volume") && os.Getenv("DOCKER_IMAGE") == "" {
 		in.Warnings = append(in.Warnings, "-V is ignored, as DOCKER_IMAGE is not set")
 	}
-	in.logged, err = readWorkerLogs(a.last("--worker-logs", "0"))
-	return in, cmp.Or(err, spec.CheckValues(job))
+	in.logged, err = readWorkerLogs(a.value("--worker-logs", "0"))
+	if err != nil {
+		return Invocation{}, err
+	}
+	return in, spec.CheckValues(in.Job)
+}
+
+func (a *arguments) check() error {
+	containerizer := a.value("--containerizer_type", "")
+	switch {
+	case !a.has("--nworker") || !a.has("--nserver"):
+		return errors.New("both -w and -s are required, as in -w 2 -s 1")
+	case len(a.command) == 0:
+		return errors.New("there is no command to run")
+	case a.has("--master") && a.saysWhere():
+		return errors.New("-m cannot be given with --pool or --here; put -- before a command that has its own")
+	case !slices.Contains([]string{"", "MESOS", "DOCKER"}, strings.ToUpper(containerizer)):
+		return fmt.Errorf("-C takes MESOS or DOCKER, not %q", containerizer)
+	}
+	return nil
+}
+
+// job also returns the pilots to submit, if it is to run on Mesos.
+func (a *arguments) job() (job *pb.JobSpec, pilots []*pb.PoolSpec, _ error) {
+	roles, err := a.roles()
+	if err != nil {
+		return nil, nil, err
+	}
+	d, err := newDraft(a.command, a.value("--pool", ""), a.values["--volume"], a.has("--force_pull_image"))
+	if err != nil {
+		return nil, nil, err
+	}
+	if a.master() != "" {
+		pilots, err = a.onMesos(d, roles)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	job, err = finishJob(d, jobName(a.value("--name", "")), roles)
+	return job, pilots, err
 }
 
 // jobName keeps a name from reading as another job's number.
 func jobName(name string) string {
-	if name == "last" || name != "" && strings.Trim(name, "0123456789.") == "" {
+	isNumber := name != "" && strings.Trim(name, "0123456789.") == ""
+	if isNumber || name == "last" {
 		return "tfrun-" + name
 	}
 	return name
@@ -108,46 +131,47 @@ func readWorkerLogs(list string) (ranks []int, _ error) {
 	return ranks, nil
 }
 
-func (a *arguments) task() (_ *option.Draft, _ []role, err error) {
+func (a *arguments) roles() (_ []role, err error) {
 	var h hooks
 	if a.has("--extra_config") {
-		if h, err = readHooks(a.last("--extra_config", "")); err != nil {
-			return nil, nil, err
+		h, err = readHooks(a.value("--extra_config", ""))
+		if err != nil {
+			return nil, err
 		}
 	}
 	worker, err := a.role(workerRole, "--nworker", "--worker-", 1)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	server, err := a.role(serverRole, "--nserver", "--server-", 0)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	source, err := script(strings.Join(a.command, " "), h)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	worker.command = []string{"/bin/sh", "-c", source}
 	server.command = worker.command
 	server.Service = true
-	d, err := newDraft(a.command, a.last("--pool", ""), a.values["--volume"], a.has("--force_pull_image"))
-	return d, []role{worker, server}, err
+	return []role{worker, server}, nil
 }
 
+// role reads the size from countFlag, and the resources from the flags that start with prefix.
 func (a *arguments) role(name, countFlag, prefix string, least int) (role, error) {
-	size, err := option.Count(least)(a.last(countFlag, ""))
+	size, err := option.Count(least)(a.value(countFlag, ""))
 	if err != nil {
 		return role{}, fmt.Errorf("%s: %w", countFlag, err)
 	}
-	cpus, err := amount(a.last(prefix+"cpus", "1"))
+	cpus, err := amount(a.value(prefix+"cpus", "1"))
 	if err != nil {
 		return role{}, fmt.Errorf("%scpus: %w", prefix, err)
 	}
-	gpus, err := amount(a.last(prefix+"gpus", "0"))
+	gpus, err := amount(a.value(prefix+"gpus", "0"))
 	if err != nil {
 		return role{}, fmt.Errorf("%sgpus: %w", prefix, err)
 	}
-	memory, err := amount(a.last(prefix+"mem", strconv.Itoa(defaultMemoryMiB)))
+	memory, err := amount(a.value(prefix+"mem", strconv.Itoa(defaultMemoryMiB)))
 	if err != nil {
 		return role{}, fmt.Errorf("%smem, in MB: %w", prefix, err)
 	}

@@ -11,6 +11,7 @@ import (
 
 func TestCommandLinesThatArgparseTakes(t *testing.T) {
 	t.Setenv("DOCKER_IMAGE", "tf")
+	// Each role is written as MEMBERS*{CPUS GPUS MIB NAMED}: the workers, and then the servers.
 	const plain = "2*{1 0 1024 map[]} 1*{1 0 1024 map[]} "
 	for line, want := range map[string]string{
 		"-w 2 -s 1 -- python a.py -w 5":                       plain + "python a.py -w 5",
@@ -28,12 +29,17 @@ func TestCommandLinesThatArgparseTakes(t *testing.T) {
 			t.Errorf("%s: %v", line, err)
 			continue
 		}
-		task, got := in.Job.Groups[0].Template, ""
+		task := in.Job.Groups[0].Template
+		got := ""
 		for _, role := range task.Gang.Roles {
 			got += fmt.Sprintf("%d*%v ", role.Size, view.ResourcesOf(role.Template.Needs))
 		}
-		if got += strings.Join(text.Strings(task.Command), " "); got != want || string(task.Container.Image) != "tf" || task.Container.Pull != strings.Contains(line, "-vf") {
-			t.Errorf("%s: got %s in %+v", line, got, task)
+		got += strings.Join(text.Strings(task.Command), " ")
+		if got != want {
+			t.Errorf("%s: got %s", line, got)
+		}
+		if string(task.Container.Image) != "tf" || task.Container.Pull != strings.Contains(line, "-vf") {
+			t.Errorf("%s: the container is %v", line, task.Container)
 		}
 	}
 }

@@ -1,5 +1,5 @@
-// Package radical translates a record of a RADICAL-Pilot session into one of muster's. Each batch becomes a job, and each
-// task a bash script in a sandbox that all nodes share.
+// Package radical translates a record of a RADICAL-Pilot session into one of muster's. Each batch becomes a job,
+// and each task a bash script in a sandbox that all nodes share.
 package radical
 
 import (
@@ -39,17 +39,17 @@ type Session struct {
 	*record.Record
 	// Programs and Files are what tasks need of this site, each with the first file that names it.
 	Programs, Files map[string]string
-	// Commands are by task.
+	// Commands has each task's command line, by its uid.
 	Commands map[string]string
 
 	rules *remap.Rules
-	// client is the folder that stands for the original client's.
-	client string
-	pilots []*description
+	// clientDir stands for the folder of the original client.
+	clientDir string
+	pilots    []*description
 	// scripts are by their names in the sandbox's folder of scripts.
 	scripts map[string]string
-	// made has the paths outside the sandbox that tasks stage out to.
-	made map[string]bool
+	// stagedOut has the paths outside the sandbox that tasks stage out to.
+	stagedOut map[string]bool
 	// day is that of the session, counted from 1970, or 0 if no path has told.
 	day int
 }
@@ -60,67 +60,67 @@ func isDescription(name string) bool {
 
 // Find returns the folder that holds the descriptions. The variables name the folder above it.
 func Find(dir string) (string, error) {
-	holds := func(dir string) bool {
+	hasDescriptions := func(dir string) bool {
 		entries, _ := os.ReadDir(dir)
 		return slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return isDescription(entry.Name()) })
 	}
 	entries, err := os.ReadDir(dir)
-	if err != nil || holds(dir) {
+	if err != nil || hasDescriptions(dir) {
 		return dir, err
 	}
 	var sessions []string
 	for _, entry := range entries {
-		if session := filepath.Join(dir, entry.Name()); holds(session) {
+		if session := filepath.Join(dir, entry.Name()); hasDescriptions(session) {
 			sessions = append(sessions, session)
 		}
 	}
 	switch len(sessions) {
 	case 0:
-		return "", fmt.Errorf("%s holds no record: it has no %s, and none of RADICAL-Pilot's task.N.batch.N.json", dir, record.ManifestFile)
+		return "", fmt.Errorf("%s holds no record: it has no %s, and none of RADICAL-Pilot's task.N.batch.N.json",
+			dir, record.ManifestFile)
 	case 1:
 		return sessions[0], nil
 	}
-	return "", fmt.Errorf("%s holds %d sessions: name one, such as %s", dir, len(sessions), sessions[len(sessions)-1])
+	return "", fmt.Errorf("%s holds %d sessions: name one, such as %s",
+		dir, len(sessions), sessions[len(sessions)-1])
 }
 
-// Read translates all, and returns every file's first fault.
+// Read translates a folder of descriptions. Its error has the first fault of each file.
 func Read(dir string, rules *remap.Rules) (*Session, error) {
 	return readFrom(os.DirFS(dir), dir, rules)
 }
 
-func readFrom(files fs.FS, dir string, rules *remap.Rules) (s *Session, err error) {
-	s = &Session{Record: &record.Record{}, rules: rules, scripts: map[string]string{}, Programs: map[string]string{}, Files: map[string]string{}}
-	s.made, s.Commands = map[string]bool{}, map[string]string{}
-	if s.client, err = os.Getwd(); err != nil {
+func readFrom(files fs.FS, dir string, rules *remap.Rules) (*Session, error) {
+	clientDir, err := os.Getwd()
+	if err != nil {
 		return nil, err
+	}
+	s := &Session{
+		Record:    &record.Record{},
+		Programs:  map[string]string{},
+		Files:     map[string]string{},
+		Commands:  map[string]string{},
+		rules:     rules,
+		clientDir: clientDir,
+		scripts:   map[string]string{},
+		stagedOut: map[string]bool{},
 	}
 	batches, faults := s.readDescriptions(files, dir)
 	s.addSharedScripts()
-	environment := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(Variables, name)
-	})
+	environment := text.Bytes(taskEnvironment())
 	expected := 0
 	for _, number := range slices.Sorted(maps.Keys(batches)) {
 		if number > expected {
 			gap := spec.FormatArray([]*pb.IndexRange{{First: int64(expected), Last: int64(number - 1)}})
-			s.Warnings = append(s.Warnings, fmt.Sprintf("%s has no batch %s, so files may be lost; going on with batch %d", dir, gap, number))
+			s.Warnings = append(s.Warnings,
+				fmt.Sprintf("%s has no batch %s, so files may be lost; going on with batch %d", dir, gap, number))
 		}
-		job := &record.Job{ID: len(s.Jobs) + 1, Finished: record.Never, Spec: &pb.JobSpec{
-			Name: fmt.Sprintf("batch-%03d", number), Directory: []byte(s.client), Environment: text.Bytes(environment),
-		}}
-		if len(s.Jobs) > 0 {
-			job.Follows = ranges.Set{ranges.One(uint32(len(s.Jobs)))}
-		}
-		for _, d := range batches[number] {
-			job.Spec.Groups, faults = append(job.Spec.Groups, s.translate(d)), append(faults, d.err)
-		}
-		job.Layout, s.Jobs, expected = spec.NewLayout(job.Spec), append(s.Jobs, job), number+1
+		expected = number + 1
+		s.addJob(number, batches[number], environment)
+		faults = append(faults, faultsOf(batches[number])...)
 	}
-	for _, d := range s.pilots {
-		faults = append(faults, d.err)
-	}
-	if faults = slices.DeleteFunc(faults, func(err error) bool { return err == nil }); len(faults) == 0 && len(s.Jobs) == 0 {
+	faults = append(faults, faultsOf(s.pilots)...)
+	if len(faults) == 0 && len(s.Jobs) == 0 {
 		return nil, fmt.Errorf("%s describes no task: RADICAL-Pilot no longer records them by release 1.33", dir)
 	}
 	const mostFaults = 10
@@ -130,7 +130,45 @@ func readFrom(files fs.FS, dir string, rules *remap.Rules) (s *Session, err erro
 	return s, errors.Join(faults...)
 }
 
-// A session's name holds its day.
+// taskEnvironment is this process's, without the Variables.
+func taskEnvironment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(Variables, name)
+	})
+}
+
+// addJob translates a batch, which follows the one before it.
+func (s *Session) addJob(batch int, tasks []*description, environment [][]byte) {
+	job := &record.Job{
+		ID:       len(s.Jobs) + 1,
+		Finished: record.Never,
+		Spec: &pb.JobSpec{
+			Name:        fmt.Sprintf("batch-%03d", batch),
+			Directory:   []byte(s.clientDir),
+			Environment: environment,
+		},
+	}
+	if job.ID > 1 {
+		job.Follows = ranges.Set{ranges.One(uint32(job.ID - 1))}
+	}
+	for _, d := range tasks {
+		job.Spec.Groups = append(job.Spec.Groups, s.translate(d))
+	}
+	job.Layout = spec.NewLayout(job.Spec)
+	s.Jobs = append(s.Jobs, job)
+}
+
+func faultsOf(descriptions []*description) (faults []error) {
+	for _, d := range descriptions {
+		if d.err != nil {
+			faults = append(faults, d.err)
+		}
+	}
+	return faults
+}
+
+// sessionDay finds the day in a session's name.
 var sessionDay = lazy.Regexp(`rp\.session\.[^/\s"]*\.(0\d{5})\.\d{4}`)
 
 func (s *Session) noteDay(in []byte) {
@@ -141,16 +179,24 @@ func (s *Session) noteDay(in []byte) {
 	}
 }
 
+// readDescriptions returns those of the tasks by batch, and keeps those of the pilots.
 func (s *Session) readDescriptions(files fs.FS, dir string) (batches map[int][]*description, faults []error) {
 	entries, err := fs.ReadDir(files, ".")
-	batches, faults = map[int][]*description{}, []error{err}
+	if err != nil {
+		faults = append(faults, err)
+	}
+	batches = map[int][]*description{}
 	s.noteDay([]byte(dir))
-	// A task's number may have outgrown its padding.
+	// Shorter names go first, as a task's number may have outgrown its padding.
 	slices.SortStableFunc(entries, func(a, b fs.DirEntry) int { return cmp.Compare(len(a.Name()), len(b.Name())) })
 	for _, entry := range entries {
-		name, file := entry.Name(), filepath.Join(dir, entry.Name())
-		if strings.HasPrefix(name, ".") || !isDescription(name) {
-			if name != "session.json" && name[0] != '.' && strings.HasSuffix(name, ".json") {
+		name := entry.Name()
+		file := filepath.Join(dir, name)
+		if strings.HasPrefix(name, ".") {
+			continue
+		}
+		if !isDescription(name) {
+			if name != "session.json" && strings.HasSuffix(name, ".json") {
 				s.Warnings = append(s.Warnings, file+" is not named like task.000000.batch.000.json, and is left out")
 			}
 			continue
