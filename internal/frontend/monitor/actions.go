@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
+// mostNamed is how many nodes an answer lists by name.
 const mostNamed = 8
 
 // serveAction answers in a sentence. The page has asked for confirmation first.
@@ -19,19 +20,21 @@ func (m *monitor) serveAction(response http.ResponseWriter, request *http.Reques
 		http.Error(response, "this monitor is read-only", http.StatusForbidden)
 		return
 	}
-	_, _ = m.feed.State()
+	m.probeServer()
 	outcome, err := m.act(request.Context(), request.PostFormValue)
 	if err != nil {
 		http.Error(response, err.Error(), statusOf(err))
 		return
 	}
-	m.feed.Forget()
+	m.feed.Invalidate()
 	response.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, _ = io.WriteString(response, outcome)
 }
 
+// act does what a button's data attributes say. field returns them by name.
 func (m *monitor) act(ctx context.Context, field func(string) string) (string, error) {
-	c, nodes := m.feed.Client, conn.Selection{Constraint: field("constraint"), Pool: field("pool")}
+	c := m.feed.Client
+	nodes := conn.Selection{Constraint: field("constraint"), Pool: field("pool")}
 	if name := field("node"); name != "" {
 		nodes.Nodes = []string{name}
 	}
@@ -44,26 +47,44 @@ func (m *monitor) act(ctx context.Context, field func(string) string) (string, e
 		return text.Count(tasks, "task") + " will run again.", err
 	case "drain":
 		names, err := c.Drain(ctx, nodes, "drained from the monitor")
-		return "Drained " + named(names) + ".", err
+		return "Drained " + describeNodes(names) + ".", err
 	case "undrain":
 		names, warnings, err := c.Undrain(ctx, nodes)
-		return strings.Join(append([]string{"Undrained " + named(names) + "."}, warnings...), "\n"), err
-	case "off", "preview-off":
-		targets, warnings, err := c.Off(ctx, nodes, conn.OffOptions{Type: field("type"), DryRun: action != "off"})
-		var names []string
-		running := 0
-		for _, target := range targets {
-			names, running = append(names, target.Nodes...), running+target.Running
-		}
-		verb := map[string]string{"off": "Turned off", "preview-off": "This stops"}[action]
-		outcome := fmt.Sprintf("%s %s, with %s and %s.", verb, text.Count(len(targets), "pilot"), named(names), text.Count(running, "running task"))
-		return strings.Join(append([]string{outcome}, warnings...), "\n"), err
+		return withWarnings("Undrained "+describeNodes(names)+".", warnings), err
+	case "off":
+		return m.off(ctx, nodes, conn.OffOptions{Type: field("type")})
+	case "preview-off":
+		return m.off(ctx, nodes, conn.OffOptions{Type: field("type"), DryRun: true})
 	default:
 		return "", fmt.Errorf("%w: there is no action %q", conn.ErrInvalid, action)
 	}
 }
 
-func named(nodes []string) string {
+func (m *monitor) off(ctx context.Context, nodes conn.Selection, options conn.OffOptions) (string, error) {
+	targets, warnings, err := m.feed.Client.Off(ctx, nodes, options)
+	if err != nil {
+		return "", err
+	}
+	var names []string
+	running := 0
+	for _, target := range targets {
+		names = append(names, target.Nodes...)
+		running += target.Running
+	}
+	verb := "Turned off"
+	if options.DryRun {
+		verb = "This stops"
+	}
+	outcome := fmt.Sprintf("%s %s, with %s and %s.",
+		verb, text.Count(len(targets), "pilot"), describeNodes(names), text.Count(running, "running task"))
+	return withWarnings(outcome, warnings), nil
+}
+
+func withWarnings(outcome string, warnings []string) string {
+	return strings.Join(append([]string{outcome}, warnings...), "\n")
+}
+
+func describeNodes(nodes []string) string {
 	if len(nodes) == 0 || len(nodes) > mostNamed {
 		return text.Count(len(nodes), "node")
 	}

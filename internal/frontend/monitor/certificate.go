@@ -20,7 +20,7 @@ const (
 	day = 24 * time.Hour
 	// Apple's systems refuse a certificate that lasts over 825 days.
 	certificateLife = 800 * day
-	// A monitor that starts now may run for months.
+	// A certificate is renewed this long before its end, as a monitor may run for months.
 	renewalLead = 90 * day
 )
 
@@ -34,9 +34,9 @@ func KeepCertificate(keyFile, publicFile, host string) (tls.Certificate, error) 
 			_ = os.Remove(keyFile)
 		}
 		certificate, err = createCertificate(keyFile, host)
-	}
-	if err != nil {
-		return certificate, err
+		if err != nil {
+			return certificate, err
+		}
 	}
 	public := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Leaf.Raw})
 	_ = disk.Replace(publicFile, bytes.NewReader(public), 0o600)
@@ -50,7 +50,8 @@ func createCertificate(keyFile, host string) (tls.Certificate, error) {
 	}
 	// Of two monitors that start at once, both use the first's.
 	_ = disk.Create(keyFile, bytes.NewReader(created))
-	if kept, err := tls.LoadX509KeyPair(keyFile, keyFile); err == nil && time.Now().Before(kept.Leaf.NotAfter) {
+	kept, err := tls.LoadX509KeyPair(keyFile, keyFile)
+	if err == nil && time.Now().Before(kept.Leaf.NotAfter) {
 		return kept, nil
 	}
 	return tls.X509KeyPair(created, created)
@@ -65,7 +66,7 @@ func serverTemplate(host string) *x509.Certificate {
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 		BasicConstraintsValid: true,
-		// For a visit through `ssh -L`.
+		// These are for a visit through `ssh -L`.
 		DNSNames:    []string{"localhost"},
 		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
+// keep returns the certificate that a monitor would use, and checks that it can serve.
 func keep(t *testing.T, folder string) *x509.Certificate {
 	t.Helper()
 	certificate, err := KeepCertificate(filepath.Join(folder, "pem"), filepath.Join(folder, "crt"), "login1")
@@ -17,7 +18,8 @@ func keep(t *testing.T, folder string) *x509.Certificate {
 		t.Fatal(err)
 	}
 	leaf := certificate.Leaf
-	if leaf.VerifyHostname("login1") != nil || leaf.IsCA || time.Until(leaf.NotAfter) < 365*day {
+	canServe := leaf.VerifyHostname("login1") == nil && time.Until(leaf.NotAfter) >= 365*day
+	if !canServe || leaf.IsCA {
 		t.Fatalf("it is for %v until %v; an authority: %t", leaf.DNSNames, leaf.NotAfter, leaf.IsCA)
 	}
 	return leaf

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -16,24 +15,34 @@ import (
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
-var formats = template.FuncMap{
-	"number": func(n any) string { return amount(asFloat(n)) },
-	"count":  func(n any, noun string) string { return text.Count(int64(asFloat(n)), noun) },
-	"milli":  func(n int64) string { return amount(units.FromMilli(n)) },
-	"size":   func(mib any) string { return size(asFloat(mib)) },
-	// share is a percentage that a width can take.
+var templateFunctions = template.FuncMap{
+	// Numbers. share is a percentage that a width can take.
+	"number":  func(n any) string { return formatNumber(asFloat(n)) },
+	"count":   func(n any, noun string) string { return text.Count(int64(asFloat(n)), noun) },
+	"milli":   func(n int64) string { return formatNumber(units.FromMilli(n)) },
+	"size":    func(mib any) string { return formatSize(asFloat(mib)) },
 	"share":   func(part, whole any) float64 { return math.Round(1000*fraction(asFloat(part), asFloat(whole))) / 10 },
 	"percent": func(part, whole any) string { return percent(fraction(asFloat(part), asFloat(whole))) },
-	"seconds": func(s float64) string { return span(time.Duration(s * float64(time.Second))) },
-	"span":    span, "rate": text.Rate, "capital": capital, "plain": plain, "openAddress": openAddress, "musterCommand": musterCommand,
+	"rate":    text.Rate,
+	"next":    func(i int) int { return i + 1 },
+
+	// Times.
+	"duration": formatDuration,
+	"seconds":  func(s float64) string { return formatDuration(time.Duration(s * float64(time.Second))) },
+	"age":      func(t time.Time) string { return formatDuration(time.Since(t).Round(time.Second)) },
 	"instant":  func(nanoseconds int64) *time.Time { return new(time.Unix(0, nanoseconds)) },
-	"age":      func(t time.Time) string { return span(time.Since(t).Round(time.Second)) },
-	"command":  func(words []string) string { return text.Shorten(text.Valid(text.ShellJoin(words...)), 2000) },
-	"shorten":  func(s string, limit int) string { return text.Shorten(text.Valid(s), limit) },
-	"up":       func(dir string) string { return musterCommand(dir, "up") },
-	"list":     func(items ...any) []any { return items },
-	"next":     func(i int) int { return i + 1 },
-	"lastLine": func(output string) string { return feed.Plain(strings.Join(text.LastLines(output, 1), "")) },
+
+	// Text.
+	"capital":        capital,
+	"shorten":        func(s string, limit int) string { return text.Shorten(text.Valid(s), limit) },
+	"command":        func(words []string) string { return text.Shorten(text.Valid(text.ShellJoin(words...)), 2000) },
+	"excerpt":        func(output string) string { return lastLines(output, 12) },
+	"lastLine":       func(output string) string { return lastLines(output, 1) },
+	"musterCommand":  musterCommand,
+	"browserCanOpen": browserCanOpen,
+
+	// list passes several values to a template, and json passes a value to a script.
+	"list": func(items ...any) []any { return items },
 	"json": func(value any) (string, error) {
 		data, err := json.Marshal(value)
 		return string(data), err
@@ -56,14 +65,14 @@ func asFloat(number any) float64 {
 	return number.(float64)
 }
 
-func amount(x float64) string {
+func formatNumber(x float64) string {
 	if x >= 100 || x == math.Trunc(x) {
 		return text.Number(int64(math.Round(x)))
 	}
 	return fmt.Sprint(rounded(x))
 }
 
-// rounded keeps what a chart can show.
+// rounded keeps only the digits that a chart can show.
 func rounded(x float64) float64 {
 	if x >= 1 {
 		return math.Round(x*100) / 100
@@ -71,13 +80,14 @@ func rounded(x float64) float64 {
 	return math.Round(x*1e4) / 1e4
 }
 
-func size(mib float64) string {
+func formatSize(mib float64) string {
 	if mib < 1024 {
-		return amount(math.Ceil(mib)) + " MiB"
+		return formatNumber(math.Ceil(mib)) + " MiB"
 	}
-	return amount(math.Round(mib/102.4)/10) + " GiB"
+	return formatNumber(math.Round(mib/102.4)/10) + " GiB"
 }
 
+// fraction is from 0 to 1.
 func fraction(part, whole float64) float64 {
 	if whole <= 0 {
 		return 0
@@ -90,8 +100,8 @@ func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", math.Floor(
 
 var timeUnit = lazy.Regexp(`([dhm])(\d)`)
 
-// span has the two largest units.
-func span(d time.Duration) string {
+// formatDuration has the two largest units, with a space between.
+func formatDuration(d time.Duration) string {
 	switch {
 	case d >= 24*time.Hour:
 		d = d.Round(time.Hour)
@@ -108,44 +118,19 @@ func capital(s string) string {
 	return strings.ToUpper(s[:1]) + s[1:]
 }
 
-// plain is the last lines of some output, as a terminal would leave them.
-func plain(output string) string {
-	lines := text.LastLines(output, 12)
+// lastLines returns the end of some output, as a terminal would leave it.
+func lastLines(output string, count int) string {
+	lines := text.LastLines(output, count)
 	for i, line := range lines {
 		lines[i] = feed.Plain(line)
 	}
 	return strings.Join(lines, "\n")
 }
 
-// openAddress is true of a cluster's pages that a browser can open by itself. Those with TLS ask for a certificate.
-func openAddress(s string) bool { return strings.HasPrefix(s, "http://") }
+// browserCanOpen is false of a cluster's pages that have TLS, since those ask for a certificate.
+func browserCanOpen(address string) bool { return strings.HasPrefix(address, "http://") }
 
+// musterCommand is what to type to run those words on a workspace.
 func musterCommand(dir, words string) string {
 	return strings.Trim(workspace.Dir(dir).Command(words), "`")
-}
-
-// Took is the time between two instants, where the second may not have come.
-func (p *page) Took(from, to *time.Time) string {
-	switch {
-	case from == nil:
-		return "–"
-	case to == nil:
-		return span(p.Now.Sub(*from).Truncate(time.Second))
-	}
-	return span(to.Sub(*from))
-}
-
-// Until is the time left to an instant.
-func (p *page) Until(t *time.Time) string { return span(t.Sub(p.Now).Truncate(time.Second)) }
-
-// Left is how long a job's other tasks would take at its mean rate so far, or at the present one if it runs alone. It may be "".
-func (p *page) Left(job view.Job) string {
-	done, left := job.Succeeded+job.Failed, job.Waiting+job.Running
-	if !p.Running || done == 0 || job.State != view.Running || job.Started == nil {
-		return ""
-	}
-	if rate, _ := p.Outlook(); rate > 0 && job.Running == p.Tasks.Running {
-		return span(time.Duration(min(float64(left)/rate+1, 1e9)) * time.Second)
-	}
-	return span(time.Duration(min(p.Now.Sub(*job.Started).Seconds()*float64(left)/float64(done)+1, 1e9)) * time.Second)
 }

@@ -9,51 +9,64 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/base/disk"
 )
 
 const (
-	leastToken = 20
-	cookieLife = 30 * 24 * 3600
+	minTokenLength = 20
+	cookieLife     = 30 * 24 * time.Hour
 	// Widths of bars are in style attributes. Nothing else inline is allowed, and nothing from elsewhere.
-	policy = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; img-src 'self'; connect-src 'self'; " +
-		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; " +
+		"img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 // KeepToken returns the token in a file, which it makes if need be, so that open pages and scrapers outlive a
 // monitor. Where it cannot, the token lasts for this run.
 func KeepToken(path string) string {
 	token := rand.Text()
+	// This leaves alone a file that is there.
 	_ = disk.Create(path, strings.NewReader(token+"\n"))
-	if kept, _ := os.ReadFile(path); len(strings.TrimSpace(string(kept))) >= leastToken {
-		return strings.TrimSpace(string(kept))
+	content, _ := os.ReadFile(path)
+	if kept := strings.TrimSpace(string(content)); len(kept) >= minTokenLength {
+		return kept
 	}
 	return token
 }
 
-// Guard lets through only requests that have the token.
+// Guard lets through only requests that have the token: in the address, as a bearer token, or in a cookie. One that
+// has it in the address gets the cookie.
 func Guard(token string, next http.Handler) http.Handler {
-	accepts := func(given string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 }
+	isToken := func(given string) bool { return subtle.ConstantTimeCompare([]byte(given), []byte(token)) == 1 }
 	// Cookies know no ports, and several monitors may be open on one host.
 	hash := sha256.Sum256([]byte(token))
 	cookieName := fmt.Sprintf("muster-%x", hash[:4])
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
-		header := response.Header()
-		header.Set("Referrer-Policy", "same-origin")
+		response.Header().Set("Referrer-Policy", "same-origin")
 		scheme, bearer, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-		switch {
-		case accepts(request.URL.Query().Get("token")):
-			http.SetCookie(response, &http.Cookie{
-				Name: cookieName, Value: token, Path: "/", MaxAge: cookieLife, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-				Secure: request.TLS != nil,
-			})
-		case strings.EqualFold(scheme, "Bearer") && accepts(bearer):
-		case slices.ContainsFunc(request.CookiesNamed(cookieName), func(c *http.Cookie) bool { return accepts(c.Value) }):
-		default:
-			header.Set("WWW-Authenticate", `Bearer realm="muster"`)
-			http.Error(response, "This needs the token: open the whole address that muster has printed.", http.StatusUnauthorized)
+		inAddress := isToken(request.URL.Query().Get("token"))
+		asBearer := strings.EqualFold(scheme, "Bearer") && isToken(bearer)
+		inCookie := slices.ContainsFunc(request.CookiesNamed(cookieName), func(c *http.Cookie) bool {
+			return isToken(c.Value)
+		})
+		hasToken := inAddress || asBearer || inCookie
+		if !hasToken {
+			response.Header().Set("WWW-Authenticate", `Bearer realm="muster"`)
+			const message = "This needs the token: open the whole address that muster has printed."
+			http.Error(response, message, http.StatusUnauthorized)
 			return
+		}
+		if inAddress {
+			http.SetCookie(response, &http.Cookie{
+				Name:     cookieName,
+				Value:    token,
+				Path:     "/",
+				MaxAge:   int(cookieLife.Seconds()),
+				HttpOnly: true,
+				SameSite: http.SameSiteLaxMode,
+				Secure:   request.TLS != nil,
+			})
 		}
 		next.ServeHTTP(response, request)
 	})
@@ -73,10 +86,10 @@ func SameOrigin(next http.Handler) http.Handler {
 	})
 }
 
-func withPolicy(next http.Handler) http.Handler {
+func withSecurityHeaders(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
 		header := response.Header()
-		header.Set("Content-Security-Policy", policy)
+		header.Set("Content-Security-Policy", contentPolicy)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Cache-Control", "no-store")
 		next.ServeHTTP(response, request)

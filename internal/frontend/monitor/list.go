@@ -3,6 +3,7 @@ package monitor
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/classad"
@@ -11,7 +12,11 @@ import (
 	"github.com/muster-hpc/muster/internal/model/attribute"
 )
 
-const filterParameter, fromParameter = "c", "from"
+// The parameters of a list's address: its expression, and the position of its first row.
+const (
+	filterParameter = "c"
+	fromParameter   = "from"
+)
 
 // filterForm is the box for a ClassAd expression.
 type filterForm struct {
@@ -23,25 +28,33 @@ type filterForm struct {
 	Kept map[string]string
 }
 
+// paging says which rows are shown, and has the addresses of the others. What does not apply is "".
 type paging struct{ Rows, First, Previous, Next string }
 
-// readFilter returns nil if there is none, or if it has a fault. Each state gets a shortcut.
+// readFilter fills in the page's form, with a shortcut for each state. It returns nil if there is no expression, or
+// if that has a fault.
 func (p *page) readFilter(noun, example string, states ...string) *attribute.Filter {
-	form := filterForm{Noun: noun, Source: strings.TrimSpace(p.Query(filterParameter)), Example: example, Kept: map[string]string{}}
-	pairs := []string{"All", ""}
+	source := strings.TrimSpace(p.query(filterParameter))
+	shortcuts := []choice{{Label: "All"}}
 	for _, state := range states {
-		pairs = append(pairs, capital(state), fmt.Sprintf("state == %q", state))
+		shortcuts = append(shortcuts, choice{Label: capital(state), value: fmt.Sprintf("state == %q", state)})
 	}
-	form.Shortcuts = p.choices(filterParameter, form.Source, pairs...)
+	p.Filter = filterForm{
+		Noun:      noun,
+		Source:    source,
+		Example:   example,
+		Shortcuts: p.choices(filterParameter, source, shortcuts),
+		Kept:      map[string]string{},
+	}
 	for name := range p.request.URL.Query() {
 		if name != filterParameter && name != fromParameter {
-			form.Kept[name] = p.Query(name)
+			p.Filter.Kept[name] = p.query(name)
 		}
 	}
-	if p.Filter = form; form.Source == "" {
+	if source == "" {
 		return nil
 	}
-	filter, err := attribute.Parse(form.Source)
+	filter, err := attribute.Parse(source)
 	if err != nil {
 		p.Filter.Error = err.Error()
 	}
@@ -50,7 +63,8 @@ func (p *page) readFilter(noun, example string, states ...string) *attribute.Fil
 
 func listedAd[T any](item T) classad.Ad { return attribute.Listed(item) }
 
-// matching returns no items for a filter with a fault, so that no button acts on more than was meant.
+// matching returns a copy of the items that match. It returns none for a filter with a fault, so that no button acts
+// on more than was meant.
 func matching[T any](p *page, filter *attribute.Filter, items []T, adOf func(T) classad.Ad) []T {
 	if p.Filter.Error != "" {
 		return nil
@@ -70,25 +84,33 @@ func matching[T any](p *page, filter *attribute.Filter, items []T, adOf func(T) 
 	return kept
 }
 
-// rows returns the items that the page shows.
-func rows[T any](p *page, items []T) []T {
+// firstRow is the position that the address asks for, or 0.
+func (p *page) firstRow() int {
+	n, _ := strconv.ParseUint(p.query(fromParameter), 10, 31)
+	return int(n)
+}
+
+// paginate returns the items that the page shows, and sets its Paging.
+func paginate[T any](p *page, items []T) []T {
 	if len(items) <= feed.PageSize {
 		return items
 	}
-	from := min(p.number(fromParameter), (len(items)-1)/feed.PageSize*feed.PageSize)
+	lastPage := (len(items) - 1) / feed.PageSize * feed.PageSize
+	from := min(p.firstRow(), lastPage)
 	to := min(from+feed.PageSize, len(items))
 	p.Paging.Rows = fmt.Sprintf("%s to %s of %s", text.Number(from+1), text.Number(to), text.Number(len(items)))
 	if from > 0 {
-		p.Paging.Previous = p.With(fromParameter, fmt.Sprint(max(0, from-feed.PageSize)))
+		p.Paging.Previous = p.addressWith(fromParameter, fmt.Sprint(max(0, from-feed.PageSize)))
 	}
 	if to < len(items) {
-		p.Paging.Next = p.With(fromParameter, fmt.Sprint(to))
+		p.Paging.Next = p.addressWith(fromParameter, fmt.Sprint(to))
 	}
 	return items[from:to]
 }
 
+// newestFirst takes items that are oldest first, and returns those that the page shows.
 func newestFirst[T any](p *page, filter *attribute.Filter, items []T) []T {
 	items = matching(p, filter, items, listedAd[T])
 	slices.Reverse(items)
-	return rows(p, items)
+	return paginate(p, items)
 }

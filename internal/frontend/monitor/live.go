@@ -14,30 +14,32 @@ import (
 
 const sendTimeout = 30 * time.Second
 
-// serveLive uses a WebSocket, since a browser allows a host only six ordinary connections over all its windows.
-// A message is the title, a line end and the HTML. It is empty if nothing has changed, so that the page can tell calm from silence.
+// serveLive sends a message on each beat: the page's title, a line end and its HTML. If nothing has changed the
+// message is empty, so that the page can still tell that the monitor is there.
+//
+// It uses a WebSocket, since a browser allows a host only six ordinary connections over all its windows.
 func (m *monitor) serveLive(response http.ResponseWriter, request *http.Request) {
 	address, err := url.ParseRequestURI(request.FormValue("page"))
 	if err != nil {
 		http.Error(response, "name a page", http.StatusBadRequest)
 		return
 	}
-	// This refuses other sites.
+	// Accept refuses requests from other sites.
 	socket, err := websocket.Accept(response, request, nil)
 	if err != nil {
 		return
 	}
 	defer func() { _ = socket.CloseNow() }()
 	open := socket.CloseRead(request.Context())
-	for sent := (rendered{}); ; {
+	var sent rendered
+	for {
 		content, err := m.render(address)
 		var message []byte
 		if err == nil && content != sent {
-			message, sent = []byte(text.Valid(text.Printable(content.Title)+"\n"+string(content.HTML))), content
+			message = []byte(text.Valid(text.Printable(content.Title) + "\n" + string(content.HTML)))
+			sent = content
 		}
-		ctx, cancel := context.WithTimeout(open, sendTimeout)
-		err = socket.Write(ctx, websocket.MessageText, message)
-		if cancel(); err != nil {
+		if err := send(open, socket, message); err != nil {
 			return
 		}
 		select {
@@ -46,4 +48,10 @@ func (m *monitor) serveLive(response http.ResponseWriter, request *http.Request)
 			return
 		}
 	}
+}
+
+func send(ctx context.Context, socket *websocket.Conn, message []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	return socket.Write(ctx, websocket.MessageText, message)
 }

@@ -1,106 +1,42 @@
 package monitor
 
 import (
-	"cmp"
-	"errors"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-const overviewJobs, overviewFailures = 8, 3
+// The overview shows this many jobs, and the failures of this many.
+const (
+	overviewJobs     = 8
+	overviewFailures = 3
+)
 
-// A chart is drawn by the page's script. Times are in milliseconds.
-type chart struct {
-	Title string `json:"title"`
-	Unit  string `json:"unit"`
-	// Times has that of each value, unless they come in steps.
-	Times []int64 `json:"times,omitempty"`
-	Start int64   `json:"start"`
-	Step  int64   `json:"step"`
-	End   int64   `json:"end"`
-	// Top, if set, is the least that the axis reaches.
-	Top   float64 `json:"top"`
-	Lines []line  `json:"lines"`
+// periodChoices are in the order of the series of a pb.History.
+var periodChoices = []choice{
+	{Label: "10 minutes", value: "10m"},
+	{Label: "6 hours", value: "6h"},
+	{Label: "All", value: "all"},
 }
 
-type line struct {
-	Name   string    `json:"name"`
-	Colour string    `json:"colour"`
-	Values []float64 `json:"values"`
-}
+// These are places in periodChoices.
+const (
+	sixHours  = 1
+	wholeLife = 2
+)
 
-func milliseconds(nanoseconds int64) int64 { return nanoseconds / int64(time.Millisecond) }
-
-func historyCharts(s *pb.Series) []chart {
-	level := func(name, colour string, values []float64) line {
-		l := line{name, colour, make([]float64, len(values))}
-		for i, value := range values {
-			l.Values[i] = rounded(value)
-		}
-		return l
-	}
-	// Each step is taken with the one before, since the last may be too short to tell a rate.
-	rate := func(name string, counts []float64) line {
-		rates := make([]float64, len(counts))
-		for i := range counts {
-			from := max(0, i-1)
-			length := min(s.End, s.Start+int64(i+1)*s.Step) - s.Start - int64(from)*s.Step
-			rates[i] = (counts[i] + counts[from]*float64(i-from)) / time.Duration(max(length, s.Step)).Seconds()
-		}
-		return level(name, strings.ToLower(name), rates)
-	}
-	of := func(title, unit string, lines ...line) chart {
-		return chart{Title: title, Unit: unit, Start: milliseconds(s.Start), Step: milliseconds(s.Step), End: milliseconds(s.End), Lines: lines}
-	}
-	return []chart{
-		of("Cores", "", level("Held", "held", s.CpusHeld), level("In use", "running", s.CpusUsed)),
-		of("Tasks a second", "", rate("Succeeded", s.Succeeded), rate("Failed", s.Failed)),
-		of("Queue", "", level("Waiting", "queued", s.Waiting)),
-	}
-}
-
-// thinned joins steps until there are few enough to read as a curve.
-func thinned(s *pb.Series) *pb.Series {
-	const mostSteps = 120
-	n := (len(s.Succeeded) + mostSteps - 1) / mostSteps
-	if n <= 1 {
-		return s
-	}
-	// Steps are joined at fixed times, or the curve would shiver as the window moves.
-	skipped := int((int64(n) - s.Start/s.Step%int64(n)) % int64(n))
-	join := func(values []float64, mean bool) (joined []float64) {
-		for some := range slices.Chunk(values[skipped:], n) {
-			sum := 0.0
-			for _, value := range some {
-				sum += value
-			}
-			if mean {
-				sum /= float64(len(some))
-			}
-			joined = append(joined, sum)
-		}
-		return joined
-	}
-	return &pb.Series{
-		Start: s.Start + int64(skipped)*s.Step, Step: s.Step * int64(n), End: s.End, Succeeded: join(s.Succeeded, false), Failed: join(s.Failed, false),
-		CpusHeld: join(s.CpusHeld, true), CpusUsed: join(s.CpusUsed, true), Waiting: join(s.Waiting, true),
-	}
-}
-
-type overview struct {
+type overviewPage struct {
 	Unfinished int64
 	Rate       float64
 	Left       time.Duration
 	// Used is the CPUs in use over the last seconds, since short tasks are over before the server hears of them.
 	Used float64
-	// Ends is when the last node does, if all have a limit. Short is set if that is before the work is done.
-	Ends  *time.Time
-	Short bool
+	// NodesEnd is when the last node does, if all have a limit. NodesEndTooSoon is set if work will be left then.
+	NodesEnd        *time.Time
+	NodesEndTooSoon bool
 	// Efficiency is the share of the core time held that was used, in the period shown.
 	Efficiency string
 	Periods    []choice
@@ -110,68 +46,109 @@ type overview struct {
 }
 
 func (m *monitor) overview(p *page) (any, error) {
-	o := overview{Unfinished: p.Tasks.Waiting + p.Tasks.Running, Used: p.CPUsInUse()}
-	o.Rate, o.Left = p.Outlook()
-	series, periods := p.History.Series, []string{"10m", "6h", "all"}
-	usual := "all"
-	if time.Duration(series[2].End-series[2].Start) > 24*time.Hour && p.Running {
-		usual = "6h"
+	workers, err := m.feed.Workers(1, false)
+	if err != nil {
+		return nil, err
 	}
-	period := slices.Index(periods, p.Query("period"))
-	if period < 0 {
-		period = slices.Index(periods, usual)
-	}
-	o.Periods = p.choices("period", periods[period], "10 minutes", "10m", "6 hours", "6h", "All", "all")
-	shown := series[period]
-	// The whole life has finer steps while it is short.
-	if series[2].Start >= shown.Start {
-		shown = series[2]
-	}
-	o.Charts = historyCharts(thinned(shown))
-	var held, used float64
-	for i := range shown.CpusHeld {
-		held, used = held+shown.CpusHeld[i], used+shown.CpusUsed[i]
-	}
-	if held > 0 {
-		o.Efficiency = percent(fraction(used, held))
-	}
-	return &o, errors.Join(m.addEnd(p, &o), m.addJobs(&o))
-}
-
-func (m *monitor) addEnd(p *page, o *overview) error {
-	list, err := m.feed.Workers(1, false)
-	var last int64
-	for _, w := range list.GetWorkers() {
-		if last = max(last, w.Node.Ends); w.Node.Ends == 0 {
-			return nil
-		}
-	}
-	if last != 0 && p.Running {
-		o.Ends = new(time.Unix(0, last))
-		o.Short = p.Pools == 0 && p.Now.Add(o.Left).After(*o.Ends)
-	}
-	return err
-}
-
-func started(job view.Job) int64 { return job.Succeeded + job.Failed + job.Running }
-
-// addJobs takes running jobs first, and then the newest.
-func (m *monitor) addJobs(o *overview) error {
 	jobs, err := m.feed.Jobs()
-	for _, wanted := range []func(view.State) bool{
-		func(s view.State) bool { return s == view.Running }, func(s view.State) bool { return s == view.Waiting }, view.State.Finished,
-	} {
-		for i := len(jobs) - 1; i >= 0 && len(o.Jobs) < overviewJobs; i-- {
-			if wanted(jobs[i].State) {
-				o.Jobs = append(o.Jobs, jobs[i])
+	if err != nil {
+		return nil, err
+	}
+	failures, err := m.newestFailures(jobs)
+	if err != nil {
+		return nil, err
+	}
+	period := p.period()
+	series := seriesOf(p.History, period)
+	data := overviewPage{
+		Unfinished: p.Tasks.Waiting + p.Tasks.Running,
+		Used:       p.CPUsInUse(),
+		Efficiency: efficiency(series),
+		Periods:    p.choices("period", periodChoices[period].value, periodChoices),
+		Charts:     historyCharts(downsample(series)),
+		Jobs:       jobsToShow(jobs),
+		Failures:   failures,
+	}
+	data.Rate, data.Left = p.Outlook()
+	if end, known := lastEnd(workers.Workers); known && p.Running {
+		data.NodesEnd = &end
+		data.NodesEndTooSoon = p.Pools == 0 && p.Now.Add(data.Left).After(end)
+	}
+	return data, nil
+}
+
+// period is the place in periodChoices of the one to show.
+func (p *page) period() int {
+	asked := p.query("period")
+	if i := slices.IndexFunc(periodChoices, func(c choice) bool { return c.value == asked }); i >= 0 {
+		return i
+	}
+	whole := p.History.Series[wholeLife]
+	if p.Running && time.Duration(whole.End-whole.Start) > 24*time.Hour {
+		return sixHours
+	}
+	return wholeLife
+}
+
+func seriesOf(history *pb.History, period int) *pb.Series {
+	// The whole life has finer steps while it is short.
+	if whole := history.Series[wholeLife]; whole.Start >= history.Series[period].Start {
+		return whole
+	}
+	return history.Series[period]
+}
+
+// efficiency is "" if no CPU was held.
+func efficiency(s *pb.Series) string {
+	held := sum(s.CpusHeld)
+	if held <= 0 {
+		return ""
+	}
+	return percent(fraction(sum(s.CpusUsed), held))
+}
+
+// lastEnd is not known if there is no node, or if one has no limit.
+func lastEnd(workers []*pb.Worker) (_ time.Time, known bool) {
+	var last int64
+	for _, w := range workers {
+		if w.Node.Ends == 0 {
+			return time.Time{}, false
+		}
+		last = max(last, w.Node.Ends)
+	}
+	return time.Unix(0, last), last != 0
+}
+
+// jobsToShow takes running jobs first, then waiting ones, then finished ones, and of each kind the newest.
+func jobsToShow(jobs []view.Job) (shown []view.Job) {
+	isRunning := func(s view.State) bool { return s == view.Running }
+	isWaiting := func(s view.State) bool { return s == view.Waiting }
+	for _, wanted := range []func(view.State) bool{isRunning, isWaiting, view.State.Finished} {
+		for _, job := range slices.Backward(jobs) {
+			if len(shown) == overviewJobs {
+				return shown
+			}
+			if wanted(job.State) {
+				shown = append(shown, job)
 			}
 		}
 	}
-	for i := len(jobs) - 1; i >= 0 && len(o.Failures) < overviewFailures; i-- {
-		if jobs[i].Failed > 0 {
-			why, errWhy := m.feed.Why(strconv.Itoa(jobs[i].ID), started(jobs[i]))
-			o.Failures, err = append(o.Failures, why), cmp.Or(err, errWhy)
+	return shown
+}
+
+func (m *monitor) newestFailures(jobs []view.Job) (failures []view.Explanation, _ error) {
+	for _, job := range slices.Backward(jobs) {
+		if len(failures) == overviewFailures {
+			break
 		}
+		if job.Failed == 0 {
+			continue
+		}
+		why, err := m.feed.Why(strconv.Itoa(job.ID), startedTasks(job))
+		if err != nil {
+			return nil, err
+		}
+		failures = append(failures, why)
 	}
-	return err
+	return failures, nil
 }

@@ -5,13 +5,10 @@ import (
 	"embed"
 	"errors"
 	"html/template"
-	"maps"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
@@ -21,24 +18,68 @@ import (
 var pageFiles embed.FS
 
 var templates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(formats).ParseFS(pageFiles, "pages/*.html"))
+	return template.Must(template.New("").Funcs(templateFunctions).ParseFS(pageFiles, "pages/*.html"))
 })
 
-// A page is what its template sees.
-type page struct {
-	feed.State
-	// Section is the entry of the navigation that it is under.
-	Title, Section string
-	// CanAct is set if buttons would work.
-	CanAct bool
-	// Data is what the page's own function has returned.
-	Data   any
-	Filter filterForm
-	Paging paging
+// A section is an entry of the navigation.
+type section struct{ Name, Address string }
 
-	request  *http.Request
-	template string
-	err      error
+var sections = []section{
+	{"Overview", "/"},
+	{"Jobs", "/jobs"},
+	{"Workers", "/workers"},
+	{"Pools", "/pools"},
+	{"Clusters", "/clusters"},
+	{"Clients", "/clients"},
+}
+
+// pageKey finds the page that is being rendered, in the context of the request that m.pages routes.
+type pageKey struct{}
+
+// addPages lists the pages. Each has a function that returns its template's Data.
+func (m *monitor) addPages() {
+	add := func(pattern, section, template string, gather func(*page) (any, error)) {
+		m.pages.HandleFunc(pattern, func(_ http.ResponseWriter, request *http.Request) {
+			p := request.Context().Value(pageKey{}).(*page)
+			p.request = request
+			p.Title = section
+			p.Section = section
+			p.template = template
+			p.Data, p.err = gather(p)
+		})
+	}
+	add("/{$}", "Overview", "overview", m.overview)
+	add("/jobs", "Jobs", "jobs", m.jobs)
+	add("/jobs/{target}", "Jobs", "job", m.jobOrTask)
+	add("/jobs/{target}/logs", "Jobs", "logs", m.logs)
+	add("/workers", "Workers", "workers", m.workers)
+	add("/workers/{number}", "Workers", "worker", m.worker)
+	add("/pools", "Pools", "pools", m.pools)
+	add("/clusters", "Clusters", "clusters", m.clusters)
+	add("/clients", "Clients", "clients", m.clients)
+}
+
+var errNoPage = errors.New("there is no such page")
+
+// discard takes what the pages' router itself answers, which is a redirect or that it has no such page.
+type discard struct{}
+
+func (discard) Header() http.Header            { return http.Header{} }
+func (discard) WriteHeader(int)                {}
+func (discard) Write(data []byte) (int, error) { return len(data), nil }
+
+// gather returns a page with its Data, or with err set.
+func (m *monitor) gather(ctx context.Context, address *url.URL) *page {
+	p := &page{request: &http.Request{Method: http.MethodGet, URL: address}}
+	p.State, p.err = m.feed.State()
+	if p.err != nil {
+		return p
+	}
+	p.CanAct = p.Running && !m.ReadOnly
+	// This stays unless the router finds a page.
+	p.err = errNoPage
+	m.pages.ServeHTTP(discard{}, p.request.WithContext(context.WithValue(ctx, pageKey{}, p)))
+	return p
 }
 
 // rendered is a page's changing part.
@@ -49,59 +90,48 @@ type rendered struct {
 	status  int
 }
 
-type pageKey struct{}
-
-func (m *monitor) addPages() {
-	for _, route := range []struct {
-		pattern, section, template string
-		fill                       func(*page) (any, error)
-	}{
-		{"/{$}", "Overview", "overview", m.overview},
-		{"/workers", "Workers", "workers", m.workers}, {"/workers/{number}", "Workers", "worker", m.worker},
-		{"/clients", "Clients", "clients", m.clients},
-		{"/jobs", "Jobs", "jobs", m.jobs}, {"/jobs/{target}", "Jobs", "job", m.jobOrTask}, {"/jobs/{target}/logs", "Jobs", "logs", m.logs},
-		{"/pools", "Pools", "pools", m.pools}, {"/clusters", "Clusters", "clusters", m.clusters},
-		{"/", "", "", func(*page) (any, error) { return nil, errNoPage }},
-	} {
-		m.pages.HandleFunc(route.pattern, func(_ http.ResponseWriter, request *http.Request) {
-			p := request.Context().Value(pageKey{}).(*page)
-			p.request, p.Title, p.Section, p.template = request, route.section, route.section, route.template
-			p.Data, p.err = route.fill(p)
-		})
-	}
-}
-
-var errNoPage = errors.New("there is no such page")
-
-// discard takes the redirects of the pages' router.
-type discard struct{ http.ResponseWriter }
-
-func (discard) Header() http.Header            { return http.Header{} }
-func (discard) WriteHeader(int)                {}
-func (discard) Write(data []byte) (int, error) { return len(data), nil }
-
 // render does the work once a beat, however many have the page open.
 func (m *monitor) render(address *url.URL) (rendered, error) {
 	query := address.Query()
 	query.Del("token")
 	address = &url.URL{Path: address.Path, RawQuery: query.Encode()}
-	return feed.Shared(m.feed, "page "+address.String(), func(ctx context.Context) (rendered, time.Duration, error) {
-		p := &page{request: &http.Request{Method: http.MethodGet, URL: address}}
-		if p.State, p.err = m.feed.State(); p.err == nil {
-			p.CanAct, p.err = p.Running && !m.ReadOnly, errNoPage
-			m.pages.ServeHTTP(discard{}, p.request.WithContext(context.WithValue(ctx, pageKey{}, p)))
-		}
-		status := http.StatusOK
-		if p.err != nil {
-			p.Title, p.template, p.Data, status = "Something is wrong", "problem", p.err.Error(), http.StatusInternalServerError
-		}
-		if errors.Is(p.err, errNoPage) || errors.Is(p.err, conn.ErrInvalid) {
-			p.Title, status = "Not found", http.StatusNotFound
-		}
-		var out strings.Builder
-		err := errors.Join(templates().ExecuteTemplate(&out, "banner", p), templates().ExecuteTemplate(&out, p.template, p))
-		return rendered{p.Title, template.HTML(out.String()), p.Section, status}, 0, err
+	return feed.Cached(m.feed, "page "+address.String(), func(ctx context.Context) (rendered, error) {
+		return m.gather(ctx, address).render()
 	})
+}
+
+func (p *page) render() (rendered, error) {
+	status := http.StatusOK
+	if p.err != nil {
+		status = p.showProblem()
+	}
+	var out strings.Builder
+	for _, name := range []string{"banner", p.template} {
+		if err := templates().ExecuteTemplate(&out, name, p); err != nil {
+			return rendered{}, err
+		}
+	}
+	return rendered{Title: p.Title, HTML: template.HTML(out.String()), Section: p.Section, status: status}, nil
+}
+
+// showProblem turns the page into one about its error, and returns the HTTP status.
+func (p *page) showProblem() (status int) {
+	p.template = "problem"
+	p.Data = p.err.Error()
+	if errors.Is(p.err, errNoPage) || errors.Is(p.err, conn.ErrInvalid) {
+		p.Title = "Not found"
+		return http.StatusNotFound
+	}
+	p.Title = "Something is wrong"
+	return http.StatusInternalServerError
+}
+
+// frame is what the template of that name sees.
+type frame struct {
+	Page      rendered
+	Sections  []section
+	Workspace string
+	ReadOnly  bool
 }
 
 func (m *monitor) servePage(response http.ResponseWriter, request *http.Request) {
@@ -112,39 +142,6 @@ func (m *monitor) servePage(response http.ResponseWriter, request *http.Request)
 	}
 	response.Header().Set("Content-Type", "text/html; charset=utf-8")
 	response.WriteHeader(content.status)
-	_ = templates().ExecuteTemplate(response, "frame", map[string]any{"Page": content, "Workspace": string(m.feed.Client.Dir), "ReadOnly": m.ReadOnly})
-}
-
-// Query is a parameter of the page's address.
-func (p *page) Query(name string) string { return p.request.URL.Query().Get(name) }
-
-func (p *page) number(name string) int {
-	n, _ := strconv.ParseUint(p.Query(name), 10, 31)
-	return int(n)
-}
-
-// With is the page's address with one parameter changed, or dropped if it is empty. A new filter starts from the first rows.
-func (p *page) With(name string, value string) string {
-	query := maps.Clone(p.request.URL.Query())
-	if query.Set(name, value); value == "" {
-		query.Del(name)
-	}
-	if name == filterParameter {
-		query.Del(fromParameter)
-	}
-	return (&url.URL{Path: p.request.URL.Path, RawQuery: query.Encode()}).String()
-}
-
-// A choice is one of a row of links that set a parameter.
-type choice struct {
-	Label, Link string
-	Chosen      bool
-}
-
-// choices takes labels and values in turn.
-func (p *page) choices(name, current string, pairs ...string) (list []choice) {
-	for i := 0; i < len(pairs); i += 2 {
-		list = append(list, choice{pairs[i], p.With(name, pairs[i+1]), pairs[i+1] == current})
-	}
-	return list
+	whole := frame{Page: content, Sections: sections, Workspace: string(m.feed.Client.Dir), ReadOnly: m.ReadOnly}
+	_ = templates().ExecuteTemplate(response, "frame", whole)
 }

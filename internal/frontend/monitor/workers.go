@@ -3,10 +3,8 @@ package monitor
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
@@ -15,8 +13,12 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// A row's small curves have sparkReadings each. The heat map appears with leastHeatNodes.
-const sparkReadings, leastHeatNodes = 36, 4
+const (
+	// sparkReadings is how many readings the small curves in a row have.
+	sparkReadings = 36
+	// minHeatNodes is how many live nodes it takes for the heat map to appear.
+	minHeatNodes = 4
+)
 
 // A worker is a node with its readings, or the server's host, which has no Node.
 type worker struct {
@@ -31,6 +33,8 @@ func (w worker) Last() *pb.Gauges {
 	return w.Readings[len(w.Readings)-1]
 }
 
+func hasGPU(g *pb.Gauges) bool { return g.GpuMemoryMib > 0 }
+
 // measures give a reading as a fraction of what the host has.
 var measures = map[string]func(*pb.Gauges) float64{
 	"cpu":    func(g *pb.Gauges) float64 { return float64(g.CpuBusy) },
@@ -39,45 +43,70 @@ var measures = map[string]func(*pb.Gauges) float64{
 	"load":   func(g *pb.Gauges) float64 { return fraction(float64(g.Load), float64(g.Cpus)) },
 }
 
-// Spark gives the points of a small curve, with the newest at the right edge.
+// Spark gives the points of a sparkline's polygon, with the newest reading at the right edge. Its box is 100 high, and
+// its base lies just below that, out of sight.
 func (w worker) Spark(measure string) string {
 	readings := w.Readings[max(0, len(w.Readings)-sparkReadings):]
 	first := sparkReadings - len(readings)
 	points := fmt.Appendf(nil, "%d,101", first)
 	for i, g := range readings {
-		points = append(strconv.AppendInt(append(points, ' '), int64(first+i), 10), ',')
+		// This avoids fmt, as a page has thousands of points.
+		points = append(points, ' ')
+		points = strconv.AppendInt(points, int64(first+i), 10)
+		points = append(points, ',')
 		points = strconv.AppendInt(points, int64(100-95*measures[measure](g)), 10)
 	}
 	return fmt.Sprintf("%s %d,101", points, sparkReadings-1)
 }
 
-// Condition is the node's state, unless it has lost touch.
-func (w worker) Condition() string {
-	if w.Node.State != "gone" && !w.Node.Connected {
+// Condition is the node's state, unless it has lost touch with a server that is up.
+func (w worker) Condition(serverUp bool) string {
+	shouldBeConnected := serverUp && w.Node.State != "gone"
+	if shouldBeConnected && !w.Node.Connected {
 		return "silent"
 	}
 	return w.Node.State
 }
 
-// heatCell is a node's number, name, percentage (or -1), and condition.
+// heatCell is a node's number, name, level and condition, as static/heat.js takes them.
 func (w worker) heatCell(measure string, serverUp bool) []any {
-	level, condition := -1.0, w.Node.State
-	if read := measures[measure]; read == nil {
-		level = 100 * fraction(float64(w.Node.Used.GetMilliCpus()), float64(w.Node.Offer.Resources.GetMilliCpus()))
-	} else if g := w.Last(); g != nil && (measure != "gpu" || g.GpuMemoryMib > 0) {
-		level = 100 * read(g)
-	}
-	if serverUp {
-		condition = w.Condition()
-	}
-	return []any{w.Node.Id, w.Node.Offer.Name, int(level), condition}
+	return []any{w.Node.Id, w.Node.Offer.Name, w.heatLevel(measure), w.Condition(serverUp)}
 }
 
+// heatLevel is a percentage, or -1 if it is not known. With no measure it is that of the CPUs which tasks have booked.
+func (w worker) heatLevel(measure string) int {
+	read := measures[measure]
+	if read == nil {
+		booked := float64(w.Node.Used.GetMilliCpus())
+		offered := float64(w.Node.Offer.Resources.GetMilliCpus())
+		return int(100 * fraction(booked, offered))
+	}
+	reading := w.Last()
+	if reading == nil {
+		return -1
+	}
+	if measure == "gpu" && !hasGPU(reading) {
+		return -1
+	}
+	return int(100 * read(reading))
+}
+
+var (
+	nodeChoices = []choice{{Label: "Live", value: "live"}, {Label: "Gone too", value: "all"}}
+	heatChoices = []choice{
+		{Label: "Booked"},
+		{Label: "CPU", value: "cpu"},
+		{Label: "Memory", value: "memory"},
+		{Label: "GPU", value: "gpu"},
+		{Label: "Load", value: "load"},
+	}
+)
+
 type workersPage struct {
-	Server          worker
-	Rows            []worker
-	Heat            [][]any
-	Measures, Which []choice
+	Server                   worker
+	Rows                     []worker
+	Heat                     [][]any
+	NodeChoices, HeatChoices []choice
 	// Live is how many of the matching nodes are not gone.
 	Live    int
 	HasGPUs bool
@@ -85,37 +114,56 @@ type workersPage struct {
 
 func (m *monitor) workers(p *page) (any, error) {
 	filter := p.readFilter("node", `pool == "gpu" && used_cpus < cpus`, "busy", "idle", "draining", "drained")
-	// A finished workspace has no others.
-	which := cmp.Or(p.Query("nodes"), map[bool]string{true: "all", false: "live"}[!p.Running && p.Nodes == 0])
+	byDefault := "live"
+	if !p.Running && p.Nodes == 0 {
+		// A finished workspace has only nodes that are gone.
+		byDefault = "all"
+	}
+	which := cmp.Or(p.query("nodes"), byDefault)
 	list, err := m.feed.Workers(1, which == "all")
 	if err != nil {
 		return nil, err
 	}
-	measure := p.Query("heat")
-	w := workersPage{
-		Server: worker{&pb.Worker{Readings: list.Server}}, Which: p.choices("nodes", which, "Live", "live", "Gone too", "all"),
-		Measures: p.choices("heat", measure, "Booked", "", "CPU", "cpu", "Memory", "memory", "GPU", "gpu", "Load", "load"),
+	measure := p.query("heat")
+	data := workersPage{
+		Server:      worker{&pb.Worker{Readings: list.Server}},
+		NodeChoices: p.choices("nodes", which, nodeChoices),
+		HeatChoices: p.choices("heat", measure, heatChoices),
 	}
-	all := matching(p, filter, list.Workers, func(w *pb.Worker) classad.Ad { return filter.Node(w.Node) })
-	for _, each := range all {
-		if w.HasGPUs = w.HasGPUs || each.Node.Offer.Resources.GetMilliGpus() > 0; each.Node.State != "gone" {
-			w.Live, w.Heat = w.Live+1, append(w.Heat, worker{each}.heatCell(measure, p.Running))
+	matches := matching(p, filter, list.Workers, func(w *pb.Worker) classad.Ad { return filter.Node(w.Node) })
+	for _, w := range matches {
+		if w.Node.Offer.Resources.GetMilliGpus() > 0 {
+			data.HasGPUs = true
+		}
+		if w.Node.State != "gone" {
+			data.Live++
+			data.Heat = append(data.Heat, worker{w}.heatCell(measure, p.Running))
 		}
 	}
-	if w.Live < leastHeatNodes {
-		w.Heat = nil
+	if data.Live < minHeatNodes {
+		data.Heat = nil
+	}
+	data.Rows, err = m.withSparkReadings(paginate(p, matches))
+	return data, err
+}
+
+// withSparkReadings asks again for just the nodes that have a row, since only they need more than one reading.
+func (m *monitor) withSparkReadings(shown []*pb.Worker) (rows []worker, _ error) {
+	if len(shown) == 0 {
+		return nil, nil
 	}
 	var numbers []uint32
-	for _, each := range rows(p, all) {
-		numbers = append(numbers, each.Node.Id)
+	for _, w := range shown {
+		numbers = append(numbers, w.Node.Id)
 	}
-	if numbers != nil {
-		list, err = m.feed.Workers(sparkReadings, false, numbers...)
-		for _, each := range list.GetWorkers() {
-			w.Rows = append(w.Rows, worker{each})
-		}
+	list, err := m.feed.Workers(sparkReadings, false, numbers...)
+	if err != nil {
+		return nil, err
 	}
-	return w, err
+	for _, w := range list.Workers {
+		rows = append(rows, worker{w})
+	}
+	return rows, nil
 }
 
 type workerPage struct {
@@ -124,49 +172,29 @@ type workerPage struct {
 	Tasks  []view.Task
 }
 
+// worker is the page of a node, by its number, or of the "server".
 func (m *monitor) worker(p *page) (any, error) {
 	name := p.request.PathValue("number")
+	// What is not a number reads as 0, which no node has.
 	number, _ := strconv.ParseUint(name, 10, 32)
 	list, err := m.feed.Workers(gauge.Kept, false, uint32(number))
-	var w workerPage
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	var data workerPage
+	switch {
 	case name == "server":
-		w.Worker, p.Title = &pb.Worker{Readings: list.Server}, strings.TrimSpace("The server's host "+p.Host)
+		data.Worker = &pb.Worker{Readings: list.Server}
+		p.Title = strings.TrimSpace("The server's host " + p.Host)
 	case len(list.Workers) == 0:
 		return nil, errNoPage
 	default:
-		w.Worker, p.Title = list.Workers[0], list.Workers[0].Node.Offer.Name
+		data.Worker = list.Workers[0]
+		p.Title = data.Node.Offer.Name
 	}
-	for _, task := range w.Worker.Tasks {
-		w.Tasks = append(w.Tasks, secret.MaskFields(view.TaskOf(task)))
+	for _, task := range data.Worker.Tasks {
+		data.Tasks = append(data.Tasks, secret.MaskFields(view.TaskOf(task)))
 	}
-	if last := w.Last(); last != nil {
-		w.Charts = gaugeCharts(w.Readings, last)
-	}
-	return w, nil
-}
-
-func gaugeCharts(readings []*pb.Gauges, last *pb.Gauges) []chart {
-	of := func(title, unit string, top float64, read func(*pb.Gauges) float64) chart {
-		c := chart{Title: title, Unit: unit, Top: top, End: milliseconds(last.Time), Lines: []line{{Name: title, Colour: "running"}}}
-		for _, g := range readings {
-			c.Times, c.Lines[0].Values = append(c.Times, milliseconds(g.Time)), append(c.Lines[0].Values, rounded(read(g)))
-		}
-		c.Start = min(c.Times[0], c.End-time.Minute.Milliseconds())
-		return c
-	}
-	gib := func(mib uint32) float64 { return float64(mib) / 1024 }
-	charts := []chart{
-		of("CPU", "%", 100, func(g *pb.Gauges) float64 { return 100 * float64(g.CpuBusy) }),
-		of("Memory", " GiB", gib(last.MemoryMib), func(g *pb.Gauges) float64 { return gib(g.MemoryUsedMib) }),
-		of("Load", "", float64(last.Cpus), func(g *pb.Gauges) float64 { return float64(g.Load) }),
-		of("GPU", "%", 100, func(g *pb.Gauges) float64 { return 100 * float64(g.GpuBusy) }),
-		of("GPU memory", " GiB", gib(last.GpuMemoryMib), func(g *pb.Gauges) float64 { return gib(g.GpuMemoryUsedMib) }),
-	}
-	if !slices.ContainsFunc(readings, func(g *pb.Gauges) bool { return g.GpuMemoryMib > 0 }) {
-		return charts[:3]
-	}
-	return charts
+	data.Charts = gaugeCharts(data.Readings)
+	return data, nil
 }

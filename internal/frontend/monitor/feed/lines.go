@@ -17,6 +17,7 @@ const (
 
 // Line is a line of a task's output, as a terminal would leave it.
 type Line struct {
+	// Index is the task's, and Member is set in a gang.
 	Index  int64
 	Member string
 	Stderr bool
@@ -31,21 +32,26 @@ func Lines(tail *pb.OutputTail) (lines []Line, cut bool) {
 		Line
 		attempt uint32
 	}
+	// Blocks of several sources alternate, and may end within a line. This has the place of each such line.
 	unended := map[source]int{}
 	for _, b := range tail.GetBlocks() {
 		from := source{Line{Index: b.Index, Member: b.Member, Stderr: b.Stream != pb.Stream_STREAM_STDOUT}, b.Attempt}
 		for piece := range bytes.Lines(b.Data) {
 			at, open := unended[from]
 			if !open {
-				at, lines = len(lines), append(lines, from.Line)
+				at = len(lines)
+				lines = append(lines, from.Line)
 			}
-			lines[at].Text, unended[from] = lines[at].Text+string(piece), at
+			lines[at].Text += string(piece)
 			if piece[len(piece)-1] == '\n' {
 				delete(unended, from)
+			} else {
+				unended[from] = at
 			}
 		}
 	}
-	cut, lines = tail.GetCut() || len(lines) > mostLines, lines[max(0, len(lines)-mostLines):]
+	cut = tail.GetCut() || len(lines) > mostLines
+	lines = lines[max(0, len(lines)-mostLines):]
 	for i := range lines {
 		lines[i].Text = Plain(lines[i].Text)
 	}
@@ -55,5 +61,6 @@ func Lines(tail *pb.OutputTail) (lines []Line, cut bool) {
 // Plain takes colours and passwords out of a line, and keeps only the last state of a progress bar.
 func Plain(line string) string {
 	line = strings.TrimRight(escapeSequence().ReplaceAllString(line, ""), "\r\n")
-	return text.Shorten(secret.Mask(text.Valid(line[strings.LastIndexByte(line, '\r')+1:])), longestLine)
+	lastState := line[strings.LastIndexByte(line, '\r')+1:]
+	return text.Shorten(secret.Mask(text.Valid(lastState)), longestLine)
 }

@@ -20,29 +20,37 @@ func (s State) Outlook() (perSecond float64, left time.Duration) {
 	if !s.Running || unfinished == 0 {
 		return 0, 0
 	}
+	// The series go from the finest and shortest to the coarsest and longest.
 	for _, series := range s.History.GetSeries() {
 		var enough bool
-		if perSecond, enough = recentRate(series); enough {
+		perSecond, enough = recentRate(series)
+		if enough {
 			break
 		}
 	}
 	if perSecond == 0 {
 		return 0, 0
 	}
-	return perSecond, time.Duration(min(float64(unfinished)/perSecond+1, 1e9)) * time.Second
+	return perSecond, TimeLeft(float64(unfinished) / perSecond)
 }
+
+// TimeLeft rounds an estimate up to the next second, and keeps it from overflowing.
+func TimeLeft(seconds float64) time.Duration { return time.Duration(min(seconds+1, 1e9)) * time.Second }
 
 // recentRate goes back no further than the last step in which nothing ran: waiting for nodes is not slowness.
 func recentRate(s *pb.Series) (perSecond float64, enough bool) {
 	var done float64
 	for i := range slices.Backward(s.Succeeded) {
 		finished := s.Succeeded[i] + s.Failed[i]
-		if finished == 0 && s.CpusUsed[i] == 0 && i < len(s.Succeeded)-1 {
+		nothingRan := finished == 0 && s.CpusUsed[i] == 0
+		isLast := i == len(s.Succeeded)-1
+		if nothingRan && !isLast {
 			return perSecond, true
 		}
 		span := time.Duration(max(1, s.End-s.Start-int64(i)*s.Step))
 		done += finished
-		if perSecond = done / span.Seconds(); done >= rateTasks && span >= rateWindow {
+		perSecond = done / span.Seconds()
+		if done >= rateTasks && span >= rateWindow {
 			return perSecond, true
 		}
 	}
@@ -53,8 +61,11 @@ func recentRate(s *pb.Series) (perSecond float64, enough bool) {
 // CPUsInUse also counts tasks that are over before the server hears that they have started.
 func (s State) CPUsInUse() float64 {
 	recent := s.History.GetSeries()[0].CpusUsed
-	if perSecond, _ := s.Outlook(); len(recent) < 2 || perSecond < s.CPUs {
+	perSecond, _ := s.Outlook()
+	tasksAreShort := perSecond >= s.CPUs
+	if !tasksAreShort || len(recent) < 2 {
 		return s.CPUsUsed
 	}
-	return min(s.CPUs, max(s.CPUsUsed, math.Round(10*recent[len(recent)-2])/10))
+	lastWholeStep := math.Round(10*recent[len(recent)-2]) / 10
+	return min(s.CPUs, max(s.CPUsUsed, lastWholeStep))
 }

@@ -9,9 +9,13 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
+// series has a step for each number of finished tasks, and the same CPUs in use in all.
 func series(step time.Duration, used float64, finished ...float64) *pb.Series {
 	n := len(finished)
-	return &pb.Series{Step: int64(step), End: int64(step) * int64(n), Succeeded: finished, Failed: make([]float64, n), CpusUsed: slices.Repeat([]float64{used}, n)}
+	return &pb.Series{
+		Step: int64(step), End: int64(step) * int64(n),
+		Succeeded: finished, Failed: make([]float64, n), CpusUsed: slices.Repeat([]float64{used}, n),
+	}
 }
 
 func TestTheRateIsTakenOverEnoughTasks(t *testing.T) {
@@ -26,8 +30,13 @@ func TestTheRateIsTakenOverEnoughTasks(t *testing.T) {
 		"long tasks":               {[]*pb.Series{quiet, series(100*time.Second, 8, 9000, 60, 0, 0)}, 0.2},
 		"unknown before the first": {[]*pb.Series{quiet, quiet}, 0},
 	} {
-		state := State{Status: view.Status{Running: true, Tasks: view.Counts{Waiting: 80}}, History: &pb.History{Series: c.series}}
-		if rate, left := state.Outlook(); rate != c.rate || rate > 0 && left != time.Duration(80/rate+1)*time.Second {
+		status := view.Status{Running: true, Tasks: view.Counts{Waiting: 80}}
+		rate, left := State{Status: status, History: &pb.History{Series: c.series}}.Outlook()
+		var wantLeft time.Duration
+		if c.rate > 0 {
+			wantLeft = time.Duration(80/c.rate+1) * time.Second
+		}
+		if rate != c.rate || left != wantLeft {
 			t.Errorf("%s: %g a second, and %s left", name, rate, left)
 		}
 	}

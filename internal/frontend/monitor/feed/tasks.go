@@ -20,6 +20,8 @@ const (
 	PageSize = 50
 	// searchTime is how long one page of tasks is looked for.
 	searchTime = 400 * time.Millisecond
+	// mostRejected is how many tasks are kept, to explain a filter that matches none.
+	mostRejected = 2000
 )
 
 // TaskPage is some of a job's tasks.
@@ -32,56 +34,82 @@ type TaskPage struct {
 	WhyNone string
 }
 
-var leadingState = lazy.Regexp(`(?i)^\s*state\s*==\s*"(waiting|running|succeeded|failed|cancelled)"\s*($|&&[^|?]*$)`)
-
 // Tasks returns the first tasks, from a position on, for which an expression holds. It may be empty.
 func (f *Feed) Tasks(job int, expression string, from uint32) (TaskPage, error) {
-	return Shared(f, fmt.Sprint("tasks", job, from, " ", expression), func(ctx context.Context) (page TaskPage, _ time.Duration, err error) {
-		request := &pb.ListTasksRequest{Target: fmt.Sprint(job), FromSlot: from, Limit: PageSize}
-		var filter *attribute.Filter
-		match := leadingState().FindStringSubmatch(expression)
-		// The server passes over other states a hundred times faster than an expression does.
-		if match != nil {
-			request.States = []pb.TaskState{pb.TaskState(pb.TaskState_value["TASK_STATE_"+strings.ToUpper(match[1])])}
+	key := fmt.Sprint("tasks", job, from, " ", expression)
+	return cachedLonger(f, key, func(ctx context.Context) (TaskPage, int, error) {
+		states, filter, err := splitFilter(expression)
+		if err != nil {
+			return TaskPage{}, 0, err
 		}
-		if expression != "" && (match == nil || match[2] != "") {
-			if filter, err = attribute.Parse(expression); err != nil {
-				return page, 0, err
-			}
-			request.Limit = 0
+		request := &pb.ListTasksRequest{Target: fmt.Sprint(job), FromSlot: from, States: states}
+		if filter == nil {
+			request.Limit = PageSize
 		}
-		read, err := f.search(ctx, request, filter, &page)
-		return page, restAfter(read, 1000) + restAfter(int(page.Next-from), 4*cheapTasks), err
+		page, fetched, err := f.search(ctx, request, filter)
+		scanned := int(page.Next - from)
+		return page, fetched/fetchedTasksPerBeat + scanned/scannedTasksPerBeat, err
 	})
 }
 
-func (f *Feed) search(ctx context.Context, request *pb.ListTasksRequest, filter *attribute.Filter, page *TaskPage) (read int, _ error) {
-	var rejected []view.Task
-	page.Next, page.More = request.FromSlot, true
-	for began := time.Now(); page.More && time.Since(began) < searchTime; request.FromSlot = page.Next {
-		list, err := fallBack[pbconnect.ReaderClient](ctx, f.Client.Server, f.Client.Stored, pbconnect.ReaderClient.ListTasks, request)
-		if err != nil {
-			return read, err
+// leadingState matches an expression that is state == "X", alone or followed by && and no alternative.
+var leadingState = lazy.Regexp(`(?i)^\s*state\s*==\s*"(waiting|running|succeeded|failed|cancelled)"\s*($|&&[^|?]*$)`)
+
+// splitFilter returns the state that the server can select by, and the filter if that is not enough. The server passes
+// over other states a hundred times faster than an expression does.
+func splitFilter(expression string) (states []pb.TaskState, _ *attribute.Filter, _ error) {
+	if expression == "" {
+		return nil, nil, nil
+	}
+	if match := leadingState().FindStringSubmatch(expression); match != nil {
+		state, rest := match[1], match[2]
+		states = []pb.TaskState{pb.TaskState(pb.TaskState_value["TASK_STATE_"+strings.ToUpper(state)])}
+		if rest == "" {
+			return states, nil, nil
 		}
-		read, page.Next, page.More = read+len(list.Tasks), list.NextSlot, list.More
+	}
+	filter, err := attribute.Parse(expression)
+	return states, filter, err
+}
+
+// search fetches tasks until the page is full, there are no more, or searchTime is over. The filter may be nil.
+func (f *Feed) search(
+	ctx context.Context, request *pb.ListTasksRequest, filter *attribute.Filter,
+) (page TaskPage, fetched int, _ error) {
+	page = TaskPage{Next: request.FromSlot, More: true}
+	var rejected []view.Task
+	began := time.Now()
+	for page.More && time.Since(began) < searchTime {
+		request.FromSlot = page.Next
+		list, err := askEither[pbconnect.ReaderClient](
+			ctx, f.Client.Server, f.Client.Stored, pbconnect.ReaderClient.ListTasks, request)
+		if err != nil {
+			return page, fetched, err
+		}
+		fetched += len(list.Tasks)
+		page.Next = list.NextSlot
+		page.More = list.More
 		for i, stored := range list.Tasks {
 			task := secret.MaskFields(view.TaskOf(stored))
 			if filter == nil || filter.Matches(attribute.Listed(task), began) {
 				page.Tasks = append(page.Tasks, task)
-			} else if len(rejected) < 2000 {
+			} else if len(rejected) < mostRejected {
 				rejected = append(rejected, task)
 			}
 			if len(page.Tasks) == PageSize {
-				page.Next, page.More = stored.Slot+1, list.More || i < len(list.Tasks)-1
-				return read, nil
+				page.Next = stored.Slot + 1
+				page.More = list.More || i < len(list.Tasks)-1
+				return page, fetched, nil
 			}
 		}
 	}
 	if filter != nil && filter.TimedOut() {
-		return read, attribute.ErrSlowPattern
+		return page, fetched, attribute.ErrSlowPattern
 	}
-	if len(page.Tasks) == 0 && read > 0 && len(rejected) == read && !page.More {
-		page.WhyNone = attribute.Explain(filter, rejected, func(t view.Task) classad.Ad { return attribute.Listed(t) }, "task", time.Now())
+	rejectedAll := fetched > 0 && len(rejected) == fetched
+	if rejectedAll && !page.More {
+		adOf := func(task view.Task) classad.Ad { return attribute.Listed(task) }
+		page.WhyNone = attribute.Explain(filter, rejected, adOf, "task", time.Now())
 	}
-	return read, nil
+	return page, fetched, nil
 }

@@ -1,6 +1,7 @@
-// A button with data-action asks first, and then tells the outcome.
+// A button with data-action asks first, and then tells the outcome. Its data-question, data-consequence and data-yes
+// fill the dialog. Its other data attributes go to the monitor.
 
-const part = (id) => document.getElementById(id);
+const byId = (id) => document.getElementById(id);
 let toastTimer = 0;
 
 async function send(fields) {
@@ -12,29 +13,41 @@ async function send(fields) {
   }
 }
 
-function tell({ ok, text }) {
-  Object.assign(part("toast"), { textContent: text, className: ok ? "" : "bad", hidden: false });
+function showToast({ ok, text }) {
+  const toast = byId("toast");
+  toast.textContent = text;
+  toast.className = ok ? "" : "bad";
+  toast.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (part("toast").hidden = true), ok ? 6000 : 15000);
+  toastTimer = setTimeout(() => (toast.hidden = true), ok ? 6000 : 15000);
+}
+
+async function confirmAndSend(button) {
+  // These are read at once, as the button may change while the question is open.
+  const { question, consequence, yes = button.textContent, ...fields } = button.dataset;
+  // What `off` stops is known only to the server, which is asked for a dry run.
+  const isOff = fields.action === "off";
+  const preview = isOff ? await send({ ...fields, action: "preview-off" }) : { ok: true, text: consequence };
+  if (!preview.ok) {
+    showToast(preview);
+    return;
+  }
+  byId("question").textContent = question;
+  byId("consequence").textContent = preview.text;
+  byId("yes").textContent = yes;
+  byId("off-type").hidden = !isOff;
+  const offType = byId("off-type").querySelector("select");
+  offType.value = "graceful";
+
+  const dialog = byId("confirm");
+  dialog.returnValue = "";
+  dialog.onclose = async () => {
+    if (dialog.returnValue === "yes") showToast(await send({ ...fields, type: offType.value }));
+  };
+  dialog.showModal();
 }
 
 addEventListener("click", async (event) => {
   const button = event.target.closest("button[data-action]");
-  if (!button) return;
-  // The button may change while the question is open.
-  const { question, consequence, yes, ...fields } = button.dataset;
-  const label = yes ?? button.textContent;
-  const isOff = fields.action === "off";
-  const preview = isOff ? await send({ ...fields, action: "preview-off" }) : { ok: true, text: consequence };
-  if (!preview.ok) return tell(preview);
-  part("question").textContent = question;
-  part("consequence").textContent = preview.text;
-  part("yes").textContent = label;
-  part("off-type").hidden = !isOff;
-  const [dialog, type] = [part("confirm"), part("off-type").querySelector("select")];
-  [dialog.returnValue, type.value] = ["", "graceful"];
-  dialog.onclose = async () => {
-    if (dialog.returnValue === "yes") tell(await send({ ...fields, type: type.value }));
-  };
-  dialog.showModal();
+  if (button) await confirmAndSend(button);
 });

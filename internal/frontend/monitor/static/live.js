@@ -1,15 +1,17 @@
-// Keeps the page up to date with what the monitor pushes.
+// Keeps the page up to date with what the monitor pushes. The other scripts, but for theme.js, start from here.
 import "./actions.js";
-import { drawAll } from "./draw.js";
-import { ago, dateAndTime } from "./format.js";
+import { drawAll, drawings } from "./draw.js";
+import { age, dateAndTime, second } from "./format.js";
 import { morph } from "./morph.js";
 
-const silenceLimit = 8000;
+// The monitor sends a message on each beat, so a connection that is silent for this long is dead.
+const silenceTimeout = 8 * second;
+
 const main = document.getElementById("main");
 const offline = document.getElementById("offline");
 let socket = null;
-let heard = Date.now();
-let tried = 0;
+let lastMessage = Date.now();
+let lastConnect = 0;
 
 // Times go into the reader's zone, and cells get the labels that they show on a phone.
 function prepare(root) {
@@ -25,70 +27,100 @@ function prepare(root) {
   }
 }
 
-function settle() {
-  drawAll(main);
-  const log = document.getElementById("log");
-  if (log && document.getElementById("follow").checked) log.scrollTop = log.scrollHeight;
+// Only a page that shows output has this checkbox.
+const followBox = () => document.getElementById("follow");
+
+// A drawing's children do not come from the monitor, and output holds still for one who has scrolled up to read it.
+function keepsChildren(element) {
+  const isBeingRead = element.id === "log" && !followBox().checked;
+  return isBeingRead || element.matches(drawings);
 }
 
+function drawAndFollow() {
+  drawAll(main);
+  const log = document.getElementById("log");
+  if (log && followBox().checked) log.scrollTop = log.scrollHeight;
+}
+
+// A message is the title, a line end and the HTML.
 function show(message) {
   const [title] = message.split("\n", 1);
   const next = document.createElement("template");
   // The monitor has escaped all text in it.
   next.innerHTML = message.slice(title.length + 1);
   prepare(next.content);
-  morph(main, next.content);
+  morph(main, next.content, keepsChildren);
   document.title = `${title} · muster`;
-  settle();
+  drawAndFollow();
 }
 
 function connect() {
   socket?.close();
-  tried = Date.now();
+  lastConnect = Date.now();
   const page = encodeURIComponent(location.pathname + location.search);
   socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?page=${page}`);
   socket.onmessage = ({ data }) => {
-    heard = Date.now();
+    lastMessage = Date.now();
     offline.hidden = true;
+    // An empty message means that nothing has changed.
     if (data) show(data);
   };
 }
 
-// A hidden page costs nothing.
-function watch() {
+function connectionIsLost() {
+  if (socket === null) return false;
+  const silence = Date.now() - Math.max(lastMessage, lastConnect);
+  return socket.readyState === WebSocket.CLOSED || silence > silenceTimeout;
+}
+
+function checkConnection() {
+  // A hidden page has no connection, so that it costs nothing.
   if (document.hidden) {
     socket?.close();
     socket = null;
     return;
   }
-  const closed = socket?.readyState === WebSocket.CLOSED;
-  const silent = socket !== null && Date.now() - Math.max(heard, tried) > silenceLimit;
-  if (closed || silent || !offline.hidden) {
-    offline.textContent = `The monitor does not answer, so this page is ${ago(heard)} old. It recovers by itself once muster monitor is back.`;
-    offline.hidden = false;
+  const isLost = connectionIsLost();
+  if (isLost) offline.hidden = false;
+  if (!offline.hidden) {
+    offline.textContent =
+      `The monitor does not answer, so this page is ${age(lastMessage)} old. ` +
+      "It recovers by itself once muster monitor is back.";
   }
-  if (socket === null || closed || silent) connect();
+  if (socket === null || isLost) connect();
 }
 
-const address = new URL(location);
-if (address.searchParams.has("token")) {
+// The cookie has the token, so the address can be shown and copied without it.
+function dropTokenFromAddress() {
+  const address = new URL(location);
+  if (!address.searchParams.has("token")) return;
   address.searchParams.delete("token");
   history.replaceState(null, "", address);
 }
+
+function followOnlyAtTheEnd({ target }) {
+  if (target.id !== "log") return;
+  const distanceToEnd = target.scrollHeight - target.scrollTop - target.clientHeight;
+  followBox().checked = distanceToEnd < 8;
+}
+
+function focusFilterOnSlash(event) {
+  if (event.key !== "/") return;
+  const filter = main.querySelector("input[name=c]");
+  const isTyping = event.target.matches("input, select");
+  if (!filter || isTyping) return;
+  event.preventDefault();
+  filter.focus();
+}
+
+dropTokenFromAddress();
 prepare(main);
-settle();
-watch();
-setInterval(watch, 1000);
-addEventListener("resize", settle);
-document.addEventListener("visibilitychange", watch);
-main.addEventListener("change", settle);
-main.addEventListener("scroll", ({ target }) => {
-  if (target.id === "log") document.getElementById("follow").checked = target.scrollHeight - target.scrollTop - target.clientHeight < 8;
-}, true);
-addEventListener("keydown", (event) => {
-  const box = main.querySelector("input[name=c]");
-  if (event.key === "/" && box && !event.target.matches("input, select")) {
-    event.preventDefault();
-    box.focus();
-  }
-});
+drawAndFollow();
+checkConnection();
+setInterval(checkConnection, second);
+document.addEventListener("visibilitychange", checkConnection);
+addEventListener("resize", drawAndFollow);
+main.addEventListener("change", drawAndFollow);
+// Scroll events do not bubble.
+main.addEventListener("scroll", followOnlyAtTheEnd, { capture: true });
+addEventListener("keydown", focusFilterOnSlash);
