@@ -21,7 +21,7 @@ type Tab struct {
 	Close func()
 }
 
-// recordFaults keeps what a page has failed to do.
+// recordFaults runs before each page's own scripts, and keeps their errors in window.faults.
 const recordFaults = `window.faults = [];
 addEventListener("error", (e) => faults.push(e.message ?? "cannot load " + (e.target.src ?? e.target.href)), true);
 addEventListener("unhandledrejection", (e) => faults.push(String(e.reason)));
@@ -29,13 +29,7 @@ addEventListener("securitypolicyviolation", (e) => faults.push(e.violatedDirecti
 
 // Start starts a browser. It refuses where there is a network, since Chromium calls home.
 func Start(more ...chromedp.ExecAllocatorOption) (*Tab, error) {
-	interfaces, err := net.Interfaces()
-	for _, each := range interfaces {
-		if each.Flags&net.FlagLoopback == 0 && each.Flags&net.FlagUp != 0 {
-			err = errors.New("run this through test/browser/isolated.sh, where Chromium has no network")
-		}
-	}
-	if err != nil {
+	if err := checkIsolated(); err != nil {
 		return nil, err
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.NoSandbox, chromedp.WindowSize(1360, 900))
@@ -45,12 +39,26 @@ func Start(more ...chromedp.ExecAllocatorOption) (*Tab, error) {
 	return tab, err
 }
 
+func checkIsolated() error {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return err
+	}
+	for _, each := range interfaces {
+		if each.Flags&net.FlagLoopback == 0 && each.Flags&net.FlagUp != 0 {
+			return errors.New("run this through test/browser/isolated.sh, where Chromium has no network")
+		}
+	}
+	return nil
+}
+
 // Another opens a further window of the same browser.
 func (t *Tab) Another() (*Tab, error) { return open(t.ctx) }
 
 func open(parent context.Context) (*Tab, error) {
 	ctx, cancel := chromedp.NewContext(parent)
-	_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: recordFaults})
+	script := page.AddScriptToEvaluateOnNewDocumentParams{Source: recordFaults}
+	_, err := chromedp.Call(ctx, page.AddScriptToEvaluateOnNewDocument, script)
 	return &Tab{ctx, cancel}, err
 }
 
@@ -80,6 +88,8 @@ func (t *Tab) Await(expression string) error {
 
 // Shows is the expression for an element that is on the screen and has a text.
 func Shows(selector, text string) string {
+	const shows = `([selector, text]) => [...document.querySelectorAll(selector)]
+		.some((element) => element.checkVisibility() && element.textContent.includes(text))`
 	arguments, _ := json.Marshal([]string{selector, text})
-	return fmt.Sprintf(`(([s, t]) => [...document.querySelectorAll(s)].some((e) => e.checkVisibility() && e.textContent.includes(t)))(%s)`, arguments)
+	return fmt.Sprintf("(%s)(%s)", shows, arguments)
 }

@@ -45,31 +45,42 @@ func (v *visit) await(expression string) {
 	v.Check(v.tab.Await(expression))
 }
 
-func (v *visit) text(expression string) string {
+// evaluate returns the value of a JavaScript expression, as text.
+func (v *visit) evaluate(expression string) string {
 	v.T.Helper()
 	value, err := Run(v.tab, chromedp.Evaluate[string]("String("+expression+")"))
 	v.Check(err)
 	return value
 }
 
-// open has only the cookie.
+// open leaves the token out of the address, so the cookie must do. The page that it leaves must have had no fault.
 func (v *visit) open(path string) {
 	v.T.Helper()
-	v.Equal(v.text("faults"), "")
+	v.Equal(v.evaluate("faults"), "")
 	v.do(chromedp.Navigate(v.monitor.Origin + path))
 }
 
+// sees waits until, for each text, some visible element that the selector matches has it.
 func (v *visit) sees(selector string, texts ...string) {
 	v.T.Helper()
 	for _, text := range texts {
 		v.await(Shows(selector, text))
 	}
-	v.Equal(v.text("faults"), "")
+	v.Equal(v.evaluate("faults"), "")
 }
 
 func (v *visit) click(selector string) {
 	v.T.Helper()
 	v.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// pointAt moves the pointer just inside the top left corner of an element.
+func (v *visit) pointAt(selector string) {
+	v.T.Helper()
+	v.evaluate(fmt.Sprintf(`((element) => {
+		const { left, top } = element.getBoundingClientRect();
+		element.dispatchEvent(new PointerEvent("pointermove", { bubbles: true, clientX: left + 3, clientY: top + 3 }));
+	})(document.querySelector(%q))`, selector))
 }
 
 // busyUser has four nodes, a failing pool, a job that has failed in two ways, one that runs, and one that cannot.
@@ -79,9 +90,11 @@ func busyUser(t *testing.T) *harness.User {
 	for _, name := range []string{"a", "b", "c", "d"} {
 		u.Agent(name, "--cpus", "2", "--time", "2h", "--attr", "rack="+name)
 	}
-	u.Start("muster", "run", "--name", "sweep", "--array", "1-700", "--shell", "test {index} -gt 9 || { echo bad input {index} >&2; exit $((1 + {index} % 2)); }").Expect(1)
+	const nineFail = "test {index} -gt 9 || { echo bad input {index} >&2; exit $((1 + {index} % 2)); }"
+	u.Start("muster", "run", "--name", "sweep", "--array", "1-700", "--shell", nineFail).Expect(1)
 	u.Gate("gate")
-	u.Write("train.sh", "#!/bin/sh\nmuster run --name train --array 1-3 --shell 'echo epoch 1; flock -s gate true'; exit\n")
+	u.Write("train.sh", "#!/bin/sh\n"+
+		"muster run --name train --array 1-3 --shell 'echo epoch 1; flock -s gate true'; exit\n")
 	u.Start("./train.sh")
 	u.AwaitRunning(3)
 	u.Muster("pool", "add", "broken", "--on", "local", "--cpus", "64", "--setup", "echo no such module >&2; false")
@@ -90,7 +103,10 @@ func busyUser(t *testing.T) *harness.User {
 	return u
 }
 
-var everyPage = strings.Fields("/ /jobs /jobs/1 /jobs/1.1 /jobs/2 /jobs/2/logs /workers /workers/1 /workers/server /pools /clusters /clients /absent")
+var everyPage = []string{
+	"/", "/jobs", "/jobs/1", "/jobs/1.1", "/jobs/2", "/jobs/2/logs",
+	"/workers", "/workers/1", "/workers/server", "/pools", "/clusters", "/clients", "/absent",
+}
 
 func TestEveryPageOfABusyWorkspace(t *testing.T) {
 	v := newVisit(busyUser(t))
@@ -115,6 +131,9 @@ func TestEveryPageOfABusyWorkspace(t *testing.T) {
 	v.sees("#node-1", "busy", "2/2 CPUs", "GiB")
 	v.await(`/^(2h|1h 5\dm)$/.test(document.querySelector("#node-1 .figure").textContent)`)
 	v.await(`document.querySelectorAll(".heat path").length === 3`)
+	// The first square of the heat map is the first node.
+	v.pointAt(".heat")
+	v.sees("#tip", "a\nbusy, 100%")
 	v.click("#node-1 a")
 	v.sees("main", "rack = a", "Running here", "2.1")
 	v.await(`document.querySelectorAll(".chart .curve").length === 3`)
@@ -131,11 +150,14 @@ func TestEveryPageOfABusyWorkspace(t *testing.T) {
 	v.open("/clusters")
 	v.sees("tbody tr", "dask", "waiting", "0 of 1")
 
+	// On a phone, nothing may scroll sideways.
+	const overflows = `[document.documentElement, ...document.querySelectorAll(".card")]
+		.some((element) => element.scrollWidth > element.clientWidth)`
 	v.do(chromedp.EmulateViewport(360, 740))
 	for _, path := range everyPage {
 		v.open(path)
 		v.sees("h1", "")
-		v.Equal(path+" "+v.text(`[document.documentElement, ...document.querySelectorAll(".card")].some((e) => e.scrollWidth > e.clientWidth)`), path+" false")
+		v.Equal(path+" "+v.evaluate(overflows), path+" false")
 	}
 }
 
@@ -144,8 +166,13 @@ func TestAnEmptyWorkspaceAndAFinishedOne(t *testing.T) {
 	u.Muster("up")
 	v := newVisit(u)
 	for path, text := range map[string]string{
-		"/": "No work yet", "/jobs": "No jobs", "/workers": "No nodes", "/pools": "No pools", "/clusters": "No clusters", "/clients": "No clients",
-		"/jobs/7": "no job",
+		"/":         "No work yet",
+		"/jobs":     "No jobs",
+		"/workers":  "No nodes",
+		"/pools":    "No pools",
+		"/clusters": "No clusters",
+		"/clients":  "No clients",
+		"/jobs/7":   "no job",
 	} {
 		v.open(path)
 		v.sees("main", text)
@@ -155,7 +182,8 @@ func TestAnEmptyWorkspaceAndAFinishedOne(t *testing.T) {
 	v.open("/")
 	v.sees("main", "The server is down.", "All work has finished", "5 succeeded")
 	v.open("/jobs/1")
-	v.await(`document.querySelectorAll(".timeline rect.succeeded").length === 5 && !document.querySelector("[data-action]")`)
+	v.await(`document.querySelectorAll(".timeline rect.succeeded").length === 5`)
+	v.await(`!document.querySelector("[data-action]")`)
 	v.open("/jobs/1/logs")
 	v.sees("#log", "line 5")
 	v.open("/workers")
@@ -168,20 +196,24 @@ func TestPagesFollowWithoutLosingTheReadersPlace(t *testing.T) {
 	v := newVisit(u)
 	v.open("/jobs")
 	v.do(chromedp.KeyEvent("/"))
-	v.await(`document.activeElement.name === "c" && (document.activeElement.value = "") === ""`)
+	v.await(`document.activeElement.name === "c"`)
+	v.evaluate(`document.activeElement.value = ""`)
 	v.do(chromedp.KeyEvent(`name == "fi`))
 	open := u.Gate("gate")
-	u.Muster("submit", "--name", "first", "--shell", `seq 200; flock -s gate true; printf '10%%\r\033[32m100%%\033[0m\n'`)
+	const endsInProgressBar = `seq 200; flock -s gate true; printf '10%%\r\033[32m100%%\033[0m\n'`
+	u.Muster("submit", "--name", "first", "--shell", endsInProgressBar)
 	u.Muster("submit", "--name", "second", "true")
 	v.sees("#job-2", "succeeded")
 	v.do(chromedp.KeyEvent(`rst"` + kb.Enter))
-	v.await(`new URL(location).searchParams.get("c") === 'name == "first"' && document.querySelector("#job-1") && !document.querySelector("#job-2")`)
+	v.await(`new URL(location).searchParams.get("c") === 'name == "first"'`)
+	v.await(`document.querySelector("#job-1") && !document.querySelector("#job-2")`)
 
 	v.open("/jobs/1")
 	v.sees("#log", "200")
 	open()
 	v.sees("h1", "succeeded")
-	v.await(`log.lastChild.textContent === "100%" && log.scrollTop > 0 && log.scrollTop + log.clientHeight >= log.scrollHeight - 1`)
+	v.await(`log.lastChild.textContent === "100%"`)
+	v.await(`log.scrollTop > 0 && log.scrollTop + log.clientHeight >= log.scrollHeight - 1`)
 
 	// A browser has only six ordinary connections to a host.
 	var tabs []*Tab
@@ -195,6 +227,21 @@ func TestPagesFollowWithoutLosingTheReadersPlace(t *testing.T) {
 	for _, tab := range tabs {
 		u.Check(tab.Await(Shows("#job-3", "third")))
 	}
+}
+
+func TestOutputHoldsStillWhileItIsBeingRead(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	open := u.Gate("gate")
+	u.Muster("submit", "--shell", "seq 200; flock -s gate true; echo the end")
+	v := newVisit(u)
+	v.open("/jobs/1")
+	v.sees("#log", "200")
+	// This scrolls up again and again, since a push may scroll down before the page has noticed.
+	v.await(`(log.scrollTo(0, 0), !follow.checked)`)
+	open()
+	v.sees("h1", "succeeded")
+	v.Equal(v.evaluate(`[log.lastChild.textContent, log.scrollTop]`), "200,0")
 }
 
 func TestActionsAskFirst(t *testing.T) {
@@ -228,7 +275,7 @@ func TestActionsAskFirst(t *testing.T) {
 	v.sees("#node-1", "draining")
 	v.click(`[data-action="off"]`)
 	v.sees("dialog", "1 node (a) and 1 running task")
-	v.text(`document.querySelector("dialog select").value = "fast"`)
+	v.evaluate(`document.querySelector("dialog select").value = "fast"`)
 	v.click("#yes")
 	v.sees("main", "No nodes")
 	u.Equal(u.Tasks("1")[0].State, client.Waiting)
@@ -241,7 +288,7 @@ func TestPagesRideOutRestarts(t *testing.T) {
 	u.Muster("submit", "flock", "-s", "gate", "true")
 	u.AwaitRunning(1)
 	v := newVisit(u)
-	v.text(`window.sameDocument = true`)
+	v.evaluate(`window.sameDocument = true`)
 	u.Check(syscall.Kill(u.Status().PID, syscall.SIGKILL))
 	v.sees("#server-down", "The server is down", "s old")
 	v.sees("#job-1", "running")
@@ -253,7 +300,8 @@ func TestPagesRideOutRestarts(t *testing.T) {
 	v.monitor.Stop()
 	v.sees("#offline", "does not answer", "s old")
 	u.Muster("submit", "--name", "meanwhile", "true")
-	u.Serve("monitor", "--port", v.monitor.Origin[strings.LastIndexByte(v.monitor.Origin, ':')+1:])
+	port := v.monitor.Origin[strings.LastIndexByte(v.monitor.Origin, ':')+1:]
+	u.Serve("monitor", "--port", port)
 	v.sees("#job-2", "meanwhile")
 	v.await(`offline.hidden && sameDocument`)
 }
@@ -268,19 +316,29 @@ func TestMarkupStaysText(t *testing.T) {
 	u.Write("items", markup+"\nother\n")
 	u.Start("muster", "run", "--name", markup, "--each", "items", "--shell", `echo {}; echo {} >&2; false`).Expect(1)
 	u.Muster("drain", "a", "--reason", markup)
-	u.Muster("pool", "add", "p", "--on", "local", "--min-pilots", "1", "--setup", "cat <<'END' >&2; false\n"+markup+"\nEND")
+	const failsWithMarkup = "cat <<'END' >&2; false\n" + markup + "\nEND"
+	u.Muster("pool", "add", "p", "--on", "local", "--min-pilots", "1", "--setup", failsWithMarkup)
 	v.sees("#job-1", markup)
-	for _, place := range [][2]string{
-		{"/", "#failures"}, {"/jobs", "#job-1"}, {"/jobs/1", "#task-1-0"}, {"/jobs/1", ".excerpt, summary, h1"}, {"/jobs/1.0", "#log"}, {"/jobs/1/logs", "#log"},
-		{"/workers", "#node-1"}, {"/workers/1", "#summary"}, {"/pools", "#pool-p"}, {"/jobs/1", "h1"},
+	for _, place := range []struct{ path, selector string }{
+		{"/", "#failures"},
+		{"/jobs", "#job-1"},
+		{"/jobs/1", "#task-1-0"},
+		{"/jobs/1", ".excerpt, summary, h1"},
+		{"/jobs/1.0", "#log"},
+		{"/jobs/1/logs", "#log"},
+		{"/workers", "#node-1"},
+		{"/workers/1", "#summary"},
+		{"/pools", "#pool-p"},
+		{"/jobs/1", "h1"},
 	} {
-		v.Equal(v.text(`document.querySelector("main img, #bad")`), "null")
-		v.open(place[0])
-		v.sees(place[1], markup)
+		v.Equal(v.evaluate(`document.querySelector("main img, #bad")`), "null")
+		v.open(place.path)
+		v.sees(place.selector, markup)
 	}
 	v.click("#retry")
 	v.sees("#question", markup)
-	v.Equal(v.text(`[document.title, document.querySelector("main img, #bad")]`), fmt.Sprintf("Job 1 %s · muster,", markup))
+	v.Equal(v.evaluate(`document.title`), "Job 1 "+markup+" · muster")
+	v.Equal(v.evaluate(`document.querySelector("main img, #bad")`), "null")
 }
 
 func TestTheThemeIsKept(t *testing.T) {
@@ -288,8 +346,8 @@ func TestTheThemeIsKept(t *testing.T) {
 	u.Muster("up")
 	v := newVisit(u, "--read-only")
 	const background = `getComputedStyle(document.body).backgroundColor`
-	light := v.text(background)
+	light := v.evaluate(background)
 	v.click("#theme")
 	v.open("/jobs")
-	u.Equal([]string{light, v.text(background)}, []string{"rgb(245, 246, 248)", "rgb(14, 17, 22)"})
+	u.Equal([]string{light, v.evaluate(background)}, []string{"rgb(245, 246, 248)", "rgb(14, 17, 22)"})
 }

@@ -38,7 +38,7 @@ func TestBeyondLoopbackTheMonitorUsesTLS(t *testing.T) {
 	u.Equal([]string{address.Scheme, address.Hostname()}, []string{"https", host})
 	local := "127.0.0.1:" + address.Port()
 
-	// As Prometheus does with a ca_file.
+	// This trusts the certificate as Prometheus does with a ca_file.
 	m.Transport.TLSClientConfig.ServerName = host
 	scraper := &http.Client{Transport: m.Transport}
 	response, err := scraper.Get("https://" + local + "/metrics?token=" + m.Token)
@@ -50,7 +50,8 @@ func TestBeyondLoopbackTheMonitorUsesTLS(t *testing.T) {
 	u.Equal(status, 400)
 
 	key := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
-	tab, err := Start(chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:])))
+	trustKey := chromedp.Flag("ignore-certificate-errors-spki-list", base64.StdEncoding.EncodeToString(key[:]))
+	tab, err := Start(trustKey)
 	u.Check(err)
 	t.Cleanup(tab.Close)
 	m.Origin = "https://" + local
