@@ -2,71 +2,32 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
-
-	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
-	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
-func (a *app) cancelCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "cancel JOB[.INDEX]...", Short: "Cancel jobs or tasks, and what depends on them", SuggestFor: []string{"kill", "stop", "rm"},
-		Example: "  muster cancel last\n  muster cancel 7.12", Args: needs("a job", 1, -1),
-		RunE: a.withHistory(a.changeEach((*conn.Client).Cancel, "cancelled", func(view.Job) {})),
-	}
-}
+// A changeFunc changes a target's tasks, and returns how many there were.
+type changeFunc func(ctx context.Context, target string) (int64, error)
 
-func (a *app) retryCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: "retry JOB[.INDEX]...", Short: "Run again what failed or was cancelled",
-		Example: "  muster retry last && muster wait last", Args: needs("a job", 1, -1),
-		RunE: a.withHistory(func(ctx context.Context, c *conn.Client, names []string) error {
-			err := a.changeEach((*conn.Client).Retry, "will run again", a.noteStillCancelled)(ctx, c, names)
-			if errors.Is(err, conn.ErrNoServer) {
-				return fmt.Errorf("%w\nAdd --here to that, to run the tasks on this machine or allocation", err)
-			}
-			return err
-		}),
+// changeEach changes the named jobs or tasks, and says of each how many tasks have had the outcome. It returns how
+// the last one stands afterwards.
+func (a *app) changeEach(ctx context.Context, c *conn.Client, names []string, change changeFunc, outcome string) (
+	conn.Update, error,
+) {
+	// A mistyped name is refused before anything is done to the others.
+	targets, err := c.Resolve(ctx, names)
+	if err != nil {
+		return conn.Update{}, err
 	}
-}
-
-func (a *app) changeEach(change func(*conn.Client, context.Context, string) (int64, error), outcome string, note func(view.Job)) action {
-	return func(ctx context.Context, c *conn.Client, names []string) error {
-		targets, err := resolve(ctx, c, names)
+	for _, target := range targets {
+		tasks, err := change(ctx, target)
 		if err != nil {
-			return err
+			return conn.Update{}, err
 		}
-		for _, target := range targets {
-			tasks, err := change(c, ctx, target)
-			if err != nil {
-				return err
-			}
-			a.say("job %s: %s %s", target, text.Count(tasks, "task"), outcome)
-		}
-		// Tasks that wait again may have nowhere to run.
-		for update := range c.Watch(ctx, targets[len(targets)-1], conn.WatchOptions{}) {
-			note(update.Job)
-			newScreen(a).warn(update.Warnings)
-			break
-		}
-		return nil
+		a.say("job %s: %s %s", target, text.Count(tasks, "task"), outcome)
 	}
-}
-
-// resolve names jobs by number. A mistyped one is refused before anything is done to the others.
-func resolve(ctx context.Context, c *conn.Client, names []string) (targets []string, _ error) {
-	for _, name := range names {
-		for update, err := range c.Watch(ctx, name, conn.WatchOptions{}) {
-			if err != nil {
-				return nil, err
-			}
-			targets = append(targets, update.Target)
-			break
-		}
-	}
-	return targets, nil
+	// The changes have been made, so a failure to look at the result does not fail the command.
+	last, _ := c.Current(ctx, targets[len(targets)-1])
+	return last, nil
 }

@@ -19,23 +19,27 @@ const pagesPort = "1235"
 
 func (a *app) clusterPagesCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "pages NAME", Short: "Show a cluster's own web pages in a browser",
+		Use:     "pages NAME",
+		Short:   "Show a cluster's own web pages in a browser",
 		Long:    "Show a cluster's own web pages in a browser. It prints their address, and serves them until Ctrl-C.",
-		Example: "  muster cluster pages spark", Args: needs("a cluster", 1, 1),
+		Example: "  muster cluster pages spark",
+		Args:    needs("a cluster", 1, 1),
 	}
 	server := a.webServerFlags(command, pagesPort)
 	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
-		view, err := c.ReadyCluster(ctx, arguments[0])
+		name := arguments[0]
+		found, err := c.ReadyCluster(ctx, name)
 		if err != nil {
 			return err
 		}
-		switch dashboard := view.Notice.Dashboard; {
-		case dashboard == "":
-			return usagef("muster did not start the head of %s, and does not know its pages", arguments[0])
-		case !strings.HasPrefix(dashboard, "https:"):
-			return usagef("the pages of %s need no secret: open %s", arguments[0], dashboard)
+		dashboard := found.Notice.Dashboard
+		if dashboard == "" {
+			return usagef("muster did not start the head of %s, and does not know its pages", name)
 		}
-		proxy, err := cluster.Proxy(view)
+		if !strings.HasPrefix(dashboard, "https:") {
+			return usagef("the pages of %s need no secret: open %s", name, dashboard)
+		}
+		proxy, err := cluster.Proxy(found)
 		if err != nil {
 			return err
 		}

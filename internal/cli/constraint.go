@@ -1,32 +1,21 @@
 package cli
 
 import (
-	"errors"
+	"fmt"
 	"iter"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
-	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/attribute"
-	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // mostExplained bounds the items that are kept to say why nothing matches.
 const mostExplained = 100_000
-
-// parseFilter refuses an empty expression, which an unset shell variable gives.
-func parseFilter(source string) (*attribute.Filter, error) {
-	if strings.TrimSpace(source) == "" {
-		return nil, errors.New("it is empty")
-	}
-	return attribute.Parse(source)
-}
 
 // both makes a flag that repeats mean "and".
 func both(earlier, next string) string {
@@ -36,24 +25,32 @@ func both(earlier, next string) string {
 	return "(" + earlier + ") && (" + next + ")"
 }
 
-// listing is the flags that every list has.
+// A listing has the flags that every list has.
 type listing struct {
 	*app
-	noun, source string
-	asJSON       *bool
-	filter       *attribute.Filter
+	// noun is what one item is called.
+	noun   string
+	asJSON *bool
+	// constraint is all of the -c flags in one expression. filter is nil if there are none.
+	constraint string
+	filter     *attribute.Filter
 }
 
 func (a *app) listFlags(command *cobra.Command, noun string) *listing {
 	l := &listing{app: a, noun: noun, asJSON: jsonFlag(command)}
-	command.Flags().VarP(flagguard.Repeating{Value: flagValue{"EXPR", func(s string) (err error) {
-		if _, err = parseFilter(s); err == nil {
-			l.source = both(l.source, s)
-			l.filter, err = parseFilter(l.source)
-		}
-		return err
-	}}}, "constraint", "c", "list only those for which this ClassAd expression holds")
+	command.Flags().VarP(repeating("EXPR", l.addConstraint), "constraint", "c",
+		"list only those for which this ClassAd expression holds")
 	return l
+}
+
+func (l *listing) addConstraint(expression string) (err error) {
+	// On its own, so that an error points into what the user has written.
+	if _, err := attribute.ParseConstraint(expression); err != nil {
+		return err
+	}
+	l.constraint = both(l.constraint, expression)
+	l.filter, err = attribute.ParseConstraint(l.constraint)
+	return err
 }
 
 // list is printList for the items that match. If none does, it says why.
@@ -62,33 +59,20 @@ func list[T any](l *listing, items iter.Seq2[T, error], headings string, row fun
 	if l.filter == nil {
 		return printList(l.app, *l.asJSON, items, headings, row)
 	}
-	adOf := func(item T) classad.Ad { return adOf(l.filter, item) }
-	var rejected []T
-	now, matched := time.Now(), false
-	err := printList(l.app, *l.asJSON, func(yield func(T, error) bool) {
-		for item, err := range items {
-			if err != nil || l.filter.Matches(adOf(item), now) {
-				if matched = true; !yield(item, err) {
-					return
-				}
-			} else if !matched && len(rejected) <= mostExplained {
-				rejected = append(rejected, item)
-			}
-		}
-	}, headings, row)
-	switch {
-	case err == nil && l.filter.TimedOut():
-		return usage(attribute.ErrSlowPattern)
-	case err != nil || matched || len(rejected) == 0:
-	case len(rejected) > mostExplained:
-		l.say("nothing matches. Of the first %s: %s", text.Number(mostExplained), attribute.Explain(l.filter, rejected, adOf, l.noun, now))
-	default:
-		l.say("%s", attribute.Explain(l.filter, rejected, adOf, l.noun, now))
+	m := &matcher[T]{filter: l.filter, now: time.Now()}
+	if err := printList(l.app, *l.asJSON, m.matching(items), headings, row); err != nil {
+		return err
 	}
-	return err
+	if l.filter.TimedOut() {
+		return usage(attribute.ErrSlowPattern)
+	}
+	if !m.hasMatched && len(m.rejected) > 0 {
+		l.say("%s", m.whyNone(l.noun))
+	}
+	return nil
 }
 
-// masked comes before a filter, whose explanation quotes values.
+// masked hides secrets. It comes before a filter, whose explanation quotes values.
 func masked[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		for item, err := range items {
@@ -99,25 +83,50 @@ func masked[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
 	}
 }
 
-func adOf(filter *attribute.Filter, item any) classad.Ad {
-	n, isNode := item.(view.Node)
-	if !isNode {
-		return attribute.Listed(item)
+// A matcher applies a filter to a list, and keeps the items that it rejects until one matches.
+type matcher[T any] struct {
+	filter     *attribute.Filter
+	now        time.Time
+	hasMatched bool
+	rejected   []T
+}
+
+func (m *matcher[T]) adOf(item T) classad.Ad {
+	if node, ok := any(item).(view.Node); ok {
+		return m.filter.Node(view.EncodeNode(node))
 	}
-	nanoseconds := func(t *time.Time) int64 {
-		if t == nil {
-			return 0
+	return attribute.Listed(item)
+}
+
+func (m *matcher[T]) matching(items iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for item, err := range items {
+			if err != nil {
+				yield(item, err)
+				return
+			}
+			if m.accept(item) && !yield(item, nil) {
+				return
+			}
 		}
-		return t.UnixNano()
 	}
-	node := &pb.Node{
-		Offer: &pb.Offer{Name: n.Name, Host: n.Host, Resources: amountOf(n.Resources).Proto(), Attributes: n.Attributes},
-		Pool:  n.Pool, System: n.System, Handle: n.Handle, State: n.State, Connected: n.Connected, Reason: n.Reason,
-		Used: amountOf(n.Used).Proto(), Running: uint32(n.Running),
-		Joined: nanoseconds(n.Joined), Since: nanoseconds(n.Since), Retires: nanoseconds(n.Retires), Ends: nanoseconds(n.Ends),
+}
+
+func (m *matcher[T]) accept(item T) bool {
+	if m.filter.Matches(m.adOf(item), m.now) {
+		m.hasMatched = true
+		return true
 	}
-	if n.Pilot != nil {
-		node.Pilot = uint32(*n.Pilot)
+	if !m.hasMatched && len(m.rejected) <= mostExplained {
+		m.rejected = append(m.rejected, item)
 	}
-	return filter.Node(node)
+	return false
+}
+
+func (m *matcher[T]) whyNone(noun string) string {
+	why := attribute.Explain(m.filter, m.rejected, m.adOf, noun, m.now)
+	if len(m.rejected) > mostExplained {
+		return fmt.Sprintf("nothing matches. Of the first %s: %s", text.Number(mostExplained), why)
+	}
+	return why
 }

@@ -21,184 +21,227 @@ import (
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
 
-// An examination is one `muster doctor`.
-type examination struct {
+// A doctor runs the checks of one `muster doctor`, and prints a line for each.
+type doctor struct {
 	*app
-	*conn.Client
+	client   *conn.Client
 	dir      workspace.Dir
 	repair   bool
 	problems int
 }
 
 func (a *app) doctorCommand() *cobra.Command {
-	e := &examination{app: a}
 	command := &cobra.Command{
-		Use: "doctor", Short: "Check the workspace, the batch system and the way to the server",
-		Long:    "Check the workspace, the batch system and the way to the server, and say what to change. It exits with 1 if anything is wrong.",
-		Example: "  muster doctor\n  srun muster doctor    # as a compute node sees it", Args: noArguments,
+		Use:   "doctor",
+		Short: "Check the workspace, the batch system and the way to the server",
+		Long: "Check the workspace, the batch system and the way to the server, and say what to change. " +
+			"It exits with 1 if anything is wrong.",
+		Example: "  muster doctor\n  srun muster doctor    # as a compute node sees it",
+		Args:    noArguments,
 	}
-	command.Flags().BoolVar(&e.repair, "repair", false, "take a damaged journal back to just before the damage, and keep its files")
+	repair := command.Flags().Bool("repair", false,
+		"take a damaged journal back to just before the damage, and keep its files")
 	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, _ []string) error {
-		e.Client, e.dir = c, c.Dir
-		e.checkFolders()
-		e.checkBatchSystems()
-		if e.dir.Exists() && e.checkJournal() {
-			e.checkServer(ctx)
-			e.checkFleet(ctx)
-		}
-		if e.problems > 0 {
-			return exitError{exitTasksFailed, errors.New(text.Count(e.problems, "problem"))}
+		d := &doctor{app: a, client: c, dir: c.Dir, repair: *repair}
+		d.checkAll(ctx)
+		if d.problems > 0 {
+			return exitError{exitTasksFailed, errors.New(text.Count(d.problems, "problem"))}
 		}
 		return nil
 	})
 	return command
 }
 
-func (e *examination) line(verdict, subject, format string, arguments ...any) {
+func (d *doctor) checkAll(ctx context.Context) {
+	d.checkWorkspace()
+	d.checkScratch()
+	d.checkSubmitCommands()
+	d.checkAllocation()
+	if !d.dir.Exists() {
+		return
+	}
+	if isReadable := d.checkJournal(); !isReadable {
+		return
+	}
+	d.checkServer(ctx)
+	d.checkNodes(ctx)
+}
+
+func (d *doctor) line(verdict, subject, format string, arguments ...any) {
 	lines := printableLines(secret.Mask(fmt.Sprintf(format, arguments...)))
-	_, _ = fmt.Fprintf(e.stdout, "%-8s %-10s %s\n", verdict, subject, strings.Join(lines, "\n"+strings.Repeat(" ", 20)))
+	_, _ = fmt.Fprintf(d.stdout, "%-8s %-10s %s\n", verdict, subject, strings.Join(lines, "\n"+strings.Repeat(" ", 20)))
 }
 
-func (e *examination) fine(subject, format string, arguments ...any) {
-	e.line("ok", subject, format, arguments...)
+func (d *doctor) ok(subject, format string, arguments ...any) {
+	d.line("ok", subject, format, arguments...)
 }
 
-func (e *examination) note(subject, format string, arguments ...any) {
-	e.line("note", subject, format, arguments...)
+func (d *doctor) note(subject, format string, arguments ...any) {
+	d.line("note", subject, format, arguments...)
 }
 
-func (e *examination) fault(subject, format string, arguments ...any) {
-	e.problems++
-	e.line("PROBLEM", subject, format, arguments...)
+func (d *doctor) problem(subject, format string, arguments ...any) {
+	d.problems++
+	d.line("PROBLEM", subject, format, arguments...)
 }
 
-func (e *examination) checkFolders() {
-	if notes, err := e.dir.Examine(); err != nil {
-		e.fault("workspace", "%v", err)
+func (d *doctor) checkWorkspace() {
+	notes, err := d.dir.Examine()
+	if err != nil {
+		d.problem("workspace", "%v", err)
+		return
+	}
+	if d.dir.Exists() {
+		d.ok("workspace", "%s", d.dir)
 	} else {
-		e.fine("workspace", "%s%s", e.dir, map[bool]string{false: " can be made"}[e.dir.Exists()])
-		for _, note := range notes {
-			e.note("workspace", "%s", note)
-		}
+		d.ok("workspace", "%s can be made", d.dir)
 	}
-	if err := workspace.ExamineScratch(); err != nil {
-		e.fault("scratch", "%v; set TMPDIR to a local folder, for gangs and staged files", err)
+	for _, note := range notes {
+		d.note("workspace", "%s", note)
 	}
 }
 
-func (e *examination) checkBatchSystems() {
+func (d *doctor) checkScratch() {
+	if err := workspace.ExamineScratch(); err != nil {
+		d.problem("scratch", "%v; set TMPDIR to a local folder, for gangs and staged files", err)
+	}
+}
+
+func (d *doctor) checkSubmitCommands() {
 	var found []string
 	for _, system := range systems.All() {
 		if commanded, ok := system.(batch.Commanded); ok && systems.CheckInstalled(system) == nil {
 			found = append(found, fmt.Sprintf("%s (%s)", system.Name(), commanded.SubmitCommand()))
 		}
 	}
-	e.fine("batch", "submit commands on PATH: %s", cmp.Or(strings.Join(found, ", "), "none"))
-	if allocation := systems.Current(); allocation != nil {
-		if nodes, err := allocation.Nodes(); err != nil {
-			e.fault("batch", "this %s allocation cannot be used: %v", allocation.System(), err)
-		} else {
-			e.fine("batch", "inside the %s allocation %s, of %s", allocation.System(), allocation.ID(), text.Count(nodes, "node"))
-		}
-	}
+	d.ok("batch", "submit commands on PATH: %s", cmp.Or(strings.Join(found, ", "), "none"))
 }
 
-// checkJournal reports whether it can be read.
-func (e *examination) checkJournal() bool {
-	damage, missingOutput, err := server.FindDamage(e.dir)
+func (d *doctor) checkAllocation() {
+	allocation := systems.Current()
+	if allocation == nil {
+		return
+	}
+	nodes, err := allocation.Nodes()
 	if err != nil {
-		e.fault("journal", "%v", err)
+		d.problem("batch", "this %s allocation cannot be used: %v", allocation.System(), err)
+		return
+	}
+	d.ok("batch", "inside the %s allocation %s, of %s", allocation.System(), allocation.ID(), text.Count(nodes, "node"))
+}
+
+// checkJournal reports whether the journal can be read, if need be after --repair.
+func (d *doctor) checkJournal() bool {
+	damage, missingOutput, err := server.FindDamage(d.dir)
+	if err != nil {
+		d.problem("journal", "%v", err)
 		return false
 	}
 	if damage == nil {
-		e.fine("journal", "all of it can be read")
-		e.checkOutput(missingOutput)
+		d.ok("journal", "all of it can be read")
+		d.checkOutput(missingOutput)
 		return true
 	}
-	cause, kept := damage.Cause, "nothing"
+	kept := "nothing"
 	if !damage.Until.IsZero() {
 		kept = fmt.Sprintf("all up to %s: %s, with %s succeeded", damage.Until.Format(time.DateTime),
 			text.Count(damage.Kept.Jobs, "job"), text.Count(damage.Kept.Tasks.Succeeded, "task"))
 	}
-	outlook := fmt.Sprintf("It keeps %s.\nLater jobs are lost, tasks that ended later run again, and later pilots are not given back.", kept)
-	if !e.repair {
-		e.fault("journal", "%s\nRestore the file from a backup, or run %s, which leaves the damaged file as it is.\n%s",
-			cause, e.dir.Command("doctor --repair"), outlook)
+	effect := "It keeps " + kept + ".\n" +
+		"Later jobs are lost, tasks that ended later run again, and later pilots are not given back."
+	if !d.repair {
+		d.problem("journal", "%s\nRestore the file from a backup, or run %s, which leaves the damaged file as it is.\n%s",
+			damage.Cause, d.dir.Command("doctor --repair"), effect)
 		return false
 	}
-	if err := server.Repair(e.dir); err != nil {
-		e.fault("journal", "%s\nIt has not been repaired: %v", cause, err)
+	if err := server.Repair(d.dir); err != nil {
+		d.problem("journal", "%s\nIt has not been repaired: %v", damage.Cause, err)
 		return false
 	}
-	e.line("repaired", "journal", "%s\n%s", cause, outlook)
+	d.line("repaired", "journal", "%s\n%s", damage.Cause, effect)
 	return true
 }
 
-func (e *examination) checkOutput(missing int64) {
-	if missing == 0 {
-		e.fine("output", "its files are all there")
+func (d *doctor) checkOutput(missingBytes int64) {
+	if missingBytes == 0 {
+		d.ok("output", "its files are all there")
 		return
 	}
-	e.fault("output", "%s of the tasks' output are missing from %s\n"+
+	d.problem("output", "%s of the tasks' output are missing from %s\n"+
 		"Restore its files from a backup, or `muster forget` the jobs whose `muster logs` fails.",
-		text.Count(missing, "byte"), e.dir.Output())
+		text.Count(missingBytes, "byte"), d.dir.Output())
 }
 
-func (e *examination) checkServer(ctx context.Context) {
-	published, err := e.dir.Server()
+func (d *doctor) checkServer(ctx context.Context) {
+	published, err := d.dir.Server()
 	if errors.Is(err, workspace.ErrNoServer) {
-		e.fine("server", "none is up; %s starts one", e.dir.Command("up"))
+		d.ok("server", "none is up; %s starts one", d.dir.Command("up"))
 		return
 	}
-	credentials, errKey := wire.ReadCredentials(e.dir.Key())
-	if err = cmp.Or(err, errKey); err != nil {
-		e.fault("server", "%v", err)
+	if err != nil {
+		d.problem("server", "%v", err)
 		return
 	}
-	reach := func(addresses []string) error {
-		conn, err := wire.Dial(ctx, addresses, credentials.TLS("http/1.1"))
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
-	if err := reach(published.Reachable()); err != nil {
-		e.fault("server", "process %d on %s cannot be reached from here: %v\nIf it has died, run %s. If it is up, start it with --advertise and "+
-			"an address that this host can reach, or inside the allocation.", published.PID, published.Host, err, e.dir.Command("up"))
+	credentials, err := wire.ReadCredentials(d.dir.Key())
+	if err != nil {
+		d.problem("server", "%v", err)
 		return
 	}
-	e.fine("server", "process %d on %s answers", published.PID, published.Host)
+	if err := tryToConnect(ctx, published.Reachable(), credentials); err != nil {
+		d.problem("server", "process %d on %s cannot be reached from here: %v\nIf it has died, run %s. "+
+			"If it is up, start it with --advertise and an address that this host can reach, or inside the allocation.",
+			published.PID, published.Host, err, d.dir.Command("up"))
+		return
+	}
+	d.ok("server", "process %d on %s answers", published.PID, published.Host)
 	if len(published.Addresses) == 0 {
-		e.note("server", "it listens on loopback, so no other host can join; for that, start it without --listen or $%s", session.ListenVariable)
-	} else if err := reach(published.Addresses); err != nil {
-		e.note("server", "of the addresses that it gives to nodes, none works from here: %v", err)
+		d.note("server", "it listens on loopback, so no other host can join; for that, start it without --listen or $%s",
+			session.ListenVariable)
+		return
+	}
+	if err := tryToConnect(ctx, published.Addresses, credentials); err != nil {
+		d.note("server", "of the addresses that it gives to nodes, none works from here: %v", err)
 	}
 }
 
-func (e *examination) checkFleet(ctx context.Context) {
-	status, errStatus := e.Status(ctx)
-	nodes, errNodes := e.Nodes(ctx)
-	if err := errors.Join(errStatus, errNodes); err != nil {
-		e.fault("nodes", "%v", err)
+func tryToConnect(ctx context.Context, addresses []string, credentials *wire.Credentials) error {
+	connection, err := wire.Dial(ctx, addresses, credentials.TLS("http/1.1"))
+	if err != nil {
+		return err
+	}
+	return connection.Close()
+}
+
+func (d *doctor) checkNodes(ctx context.Context) {
+	status, err := d.client.Status(ctx)
+	if err != nil {
+		d.problem("nodes", "%v", err)
+		return
+	}
+	nodes, err := d.client.Nodes(ctx)
+	if err != nil {
+		d.problem("nodes", "%v", err)
+		return
 	}
 	if !status.Running {
 		return
 	}
 	for _, warning := range status.Warnings {
-		e.fault("status", "%s", warning)
+		d.problem("status", "%s", warning)
 	}
-	var silent []string
+	var disconnected []string
 	for _, node := range nodes {
 		if node.State != "gone" && !node.Connected {
-			silent = append(silent, node.Name)
+			disconnected = append(disconnected, node.Name)
 		}
 	}
 	switch {
-	case silent != nil:
-		e.fault("nodes", "not connected: %s; `muster doctor` there shows why", text.Shorten(strings.Join(silent, ", "), 200))
+	case len(disconnected) > 0:
+		names := text.Shorten(strings.Join(disconnected, ", "), 200)
+		d.problem("nodes", "not connected: %s; `muster doctor` there shows why", names)
 	case status.Nodes+status.Pools == 0 && status.Tasks.Waiting > 0:
-		e.fault("nodes", "tasks wait, and there is no node or pool: run `muster up --here` or `muster pool add`")
+		d.problem("nodes", "tasks wait, and there is no node or pool: run `muster up --here` or `muster pool add`")
 	default:
-		e.fine("nodes", "%d connected; %s", status.Nodes, text.Count(status.Pools, "pool"))
+		d.ok("nodes", "%d connected; %s", status.Nodes, text.Count(status.Pools, "pool"))
 	}
 }

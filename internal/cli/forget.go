@@ -14,44 +14,64 @@ import (
 
 func (a *app) forgetCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "forget [JOB...]", Short: "Drop finished jobs and their output for good, to free disk and memory",
+		Use:     "forget [JOB...]",
+		Short:   "Drop finished jobs and their output for good, to free disk and memory",
 		Example: "  muster forget 3 sweep\n  muster forget --older-than 30d",
 	}
 	var age time.Duration
-	command.Flags().Var(into("T", &age, units.ParseTime), "older-than", "in place of names: all jobs that finished more than this long ago")
-	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, names []string) error {
-		if byAge := command.Flags().Changed("older-than"); byAge == (len(names) > 0) {
+	command.Flags().Var(into("T", &age, units.ParseTime), "older-than",
+		"in place of names: all jobs that finished more than this long ago")
+	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, names []string) (err error) {
+		byName := len(names) > 0
+		if byName == command.Flags().Changed("older-than") {
 			return usagef("either name jobs, or give --older-than")
 		}
-		ids, err := chooseJobs(ctx, c, names, age)
+		var ids []int
+		if byName {
+			ids, err = jobsNamed(ctx, c, names)
+		} else {
+			ids, err = jobsOlderThan(ctx, c, age)
+		}
 		if err != nil {
 			return err
 		}
 		warnings, err := c.Forget(ctx, ids...)
-		if a.warn(warnings); err == nil {
-			a.say("forgot %s", text.Count(len(ids), "job"))
+		a.warn(warnings)
+		if err != nil {
+			return err
 		}
-		return err
+		a.say("forgot %s", text.Count(len(ids), "job"))
+		return nil
 	})
 	return command
 }
 
-func chooseJobs(ctx context.Context, c *conn.Client, names []string, age time.Duration) (ids []int, _ error) {
-	if len(names) == 0 {
-		jobs, err := c.Jobs(ctx)
-		for _, job := range jobs {
-			if job.Finished != nil && time.Since(*job.Finished) > age {
-				ids = append(ids, job.ID)
-			}
-		}
-		return ids, err
+func jobsNamed(ctx context.Context, c *conn.Client, names []string) ([]int, error) {
+	targets, err := c.Resolve(ctx, names)
+	if err != nil {
+		return nil, err
 	}
-	targets, err := resolve(ctx, c, names)
+	var ids []int
 	for _, target := range targets {
-		id, errPart := strconv.Atoi(target)
-		if ids = append(ids, id); errPart != nil {
+		id, err := strconv.Atoi(target)
+		if err != nil {
 			return nil, usagef("%s is part of a job, and only whole jobs can be forgotten", target)
 		}
+		ids = append(ids, id)
 	}
-	return ids, err
+	return ids, nil
+}
+
+func jobsOlderThan(ctx context.Context, c *conn.Client, age time.Duration) ([]int, error) {
+	jobs, err := c.Jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var ids []int
+	for _, job := range jobs {
+		if job.Finished != nil && time.Since(*job.Finished) > age {
+			ids = append(ids, job.ID)
+		}
+	}
+	return ids, nil
 }

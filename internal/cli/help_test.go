@@ -14,14 +14,12 @@ func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for commands := []*cobra.Command{(&app{}).rootCommand()}; len(commands) > 0; commands = commands[1:] {
-		command := commands[0]
-		if command.Hidden {
-			continue
+	for _, command := range visibleCommands(Commands()) {
+		if command.Example == "" {
+			t.Errorf("%s lacks an example", command.CommandPath())
 		}
-		commands = append(commands, command.Commands()...)
-		if command.Example == "" || !strings.Contains(string(manual), command.CommandPath()) {
-			t.Errorf("%s lacks an example, or is not in the manual", command.CommandPath())
+		if !strings.Contains(string(manual), command.CommandPath()) {
+			t.Errorf("%s is not in the manual", command.CommandPath())
 		}
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			if !flag.Hidden && !strings.Contains(string(manual), "--"+flag.Name) {
@@ -29,4 +27,16 @@ func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
 			}
 		})
 	}
+}
+
+// visibleCommands returns a command and all below it, except for hidden ones.
+func visibleCommands(command *cobra.Command) []*cobra.Command {
+	if command.Hidden {
+		return nil
+	}
+	commands := []*cobra.Command{command}
+	for _, below := range command.Commands() {
+		commands = append(commands, visibleCommands(below)...)
+	}
+	return commands
 }

@@ -2,18 +2,17 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/base/units"
 )
 
 // tableRows is how many rows are aligned together, which bounds the memory that a long list takes.
@@ -29,13 +28,9 @@ func printJSON(out io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// all adapts a call that returns a whole list.
-func all[T any](list []T, err error) iter.Seq2[T, error] {
+// itemsOf gives a whole list the form of one that is read a page at a time.
+func itemsOf[T any](list []T) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
-		if err != nil {
-			yield(*new(T), err)
-			return
-		}
 		for _, item := range list {
 			if !yield(item, nil) {
 				return
@@ -44,72 +39,59 @@ func all[T any](list []T, err error) iter.Seq2[T, error] {
 	}
 }
 
-// printList prints a table or JSON lines. headings are separated by spaces.
+// printList prints a table or JSON lines. headings are separated by spaces, and row returns an item's cells.
 func printList[T any](a *app, asJSON bool, items iter.Seq2[T, error], headings string, row func(T) []any) error {
 	out := bufio.NewWriter(a.stdout)
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, strings.ReplaceAll(headings, " ", "\t"))
-	rows := 0
-	for item, err := range items {
-		if rows++; err == nil && asJSON {
-			err = printJSON(out, item)
-		} else if err == nil {
-			if _, err = fmt.Fprintln(table, cells(row(item))); rows%tableRows == 0 {
-				err = table.Flush()
-			}
-		}
-		if err != nil {
-			return err
-		}
+	var err error
+	if asJSON {
+		err = printJSONLines(out, items)
+	} else {
+		err = printTable(out, items, headings, row)
 	}
-	if !asJSON {
-		_ = table.Flush()
+	if err != nil {
+		return err
 	}
 	return out.Flush()
 }
 
-func cells(values []any) string {
-	words := make([]string, len(values))
-	for i, value := range values {
-		if words[i] = text.Printable(fmt.Sprint(value)); words[i] == "" {
-			words[i] = "-"
+func printJSONLines[T any](out io.Writer, items iter.Seq2[T, error]) error {
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		if err := printJSON(out, item); err != nil {
+			return err
 		}
 	}
-	return strings.Join(words, "\t")
+	return nil
 }
 
-func printableLines(s string) []string {
-	lines := strings.Split(strings.TrimRight(s, "\n"), "\n")
-	for i, line := range lines {
-		lines[i] = text.Printable(strings.ReplaceAll(line, "\t", "    "))
+func printTable[T any](out io.Writer, items iter.Seq2[T, error], headings string, row func(T) []any) error {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, strings.ReplaceAll(headings, " ", "\t"))
+	rows := 0
+	for item, err := range items {
+		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintln(table, joinCells(row(item))); err != nil {
+			return err
+		}
+		rows++
+		if rows%tableRows == 0 {
+			if err := table.Flush(); err != nil {
+				return err
+			}
+		}
 	}
-	return lines
+	return table.Flush()
 }
 
-// oneLine fits a message into a table.
-func oneLine(s string) string { return strings.Join(text.LastLines(s, 100), " | ") }
-
-func optional[T any](value *T) any {
-	if value == nil {
-		return ""
+// joinCells puts a dash for an empty cell, so that the columns can be split at spaces.
+func joinCells(values []any) string {
+	cells := make([]string, len(values))
+	for i, value := range values {
+		cells[i] = cmp.Or(text.Printable(fmt.Sprint(value)), "-")
 	}
-	return *value
-}
-
-// elapsed is "" before the start, and runs up to now before the end.
-func elapsed(start, end *time.Time) string {
-	switch {
-	case start == nil:
-		return ""
-	case end == nil:
-		return units.FormatTime(time.Since(*start))
-	}
-	return units.FormatTime(end.Sub(*start))
-}
-
-func size(mib int64) string {
-	if mib == 0 {
-		return ""
-	}
-	return units.FormatSize(mib)
+	return strings.Join(cells, "\t")
 }

@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
-	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -15,83 +13,117 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
+type logsOptions struct {
+	follow, stderr bool
+	// labelGiven tells --label=false from no flag.
+	label, labelGiven bool
+	member            string
+}
+
 func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "logs JOB[.INDEX]", Short: "Print what tasks wrote: each one's latest attempt, in index order",
-		Example: "  muster logs last\n  muster logs 7.12 --stderr -f\n  muster logs last --member worker:0", Args: needs("a job or a task", 1, 1),
+		Use:     "logs JOB[.INDEX]",
+		Short:   "Print what tasks wrote: each one's latest attempt, in index order",
+		Example: "  muster logs last\n  muster logs 7.12 --stderr -f\n  muster logs last --member worker:0",
+		Args:    needs("a job or a task", 1, 1),
 	}
+	var options logsOptions
 	flags := command.Flags()
-	follow := flags.BoolP("follow", "f", false, "print all attempts' output as it arrives, until the tasks have finished")
-	stderr := flags.Bool("stderr", false, "print standard error instead of standard output")
-	label := flags.Bool("label", false, "start each line with its task; the lines of gangs are labelled unless you give --label=false")
-	choice := memberChoice{others: map[string]bool{}}
-	flags.StringVar(&choice.wanted, "member", "", "print only that `ROLE[:RANK]` of a gang")
+	flags.BoolVarP(&options.follow, "follow", "f", false,
+		"print all attempts' output as it arrives, until the tasks have finished")
+	flags.BoolVar(&options.stderr, "stderr", false, "print standard error instead of standard output")
+	flags.BoolVar(&options.label, "label", false,
+		"start each line with its task; the lines of gangs are labelled unless you give --label=false")
+	flags.StringVar(&options.member, "member", "", "print only that `ROLE[:RANK]` of a gang")
 	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
-		first, err := firstOf(c.Watch(ctx, arguments[0], conn.WatchOptions{}))
-		if err != nil {
-			return err
-		}
-		screen, printer, lone := newScreen(a), &printer{}, first.Job.Tasks == 1
-		switch {
-		case *label:
-			printer.label = byTask(lone)
-		case !flags.Changed("label") && !strings.Contains(choice.wanted, ":"):
-			printer.label = byMember(lone)
-		}
-		if choice.wanted != "" {
-			printer.route = choice.route
-			defer choice.explainSilence(a)
-		}
-		if *stderr {
-			printer.streams[1].write = screen.writeResult
-		} else {
-			printer.streams[0].write = screen.writeResult
-		}
-		if !*stderr && choice.wanted == "" {
-			used := map[bool]bool{}
-			printer.route = func(piece view.Output, usual *stream) *stream {
-				used[piece.Stderr] = used[piece.Stderr] || len(piece.Data) > 0
-				return usual
-			}
-			defer func() {
-				if used[true] && !used[false] {
-					a.say("it has written only to standard error: add --stderr")
-				}
-			}()
-		}
-		if !*follow {
-			return printer.printLogs(c.Logs(ctx, first.Target, conn.LogOptions{}))
-		}
-		printer.streams[0].inOrder, printer.streams[1].inOrder = lone, lone
-		for update, err := range c.Watch(ctx, first.Target, conn.WatchOptions{Output: true}) {
-			if err == nil {
-				screen.warn(update.Warnings)
-				err = printer.print(update.Output)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return printer.finish()
+		options.labelGiven = flags.Changed("label")
+		return a.logs(ctx, c, arguments[0], options)
 	})
 	return command
 }
 
-func firstOf[T any](items iter.Seq2[T, error]) (first T, err error) {
-	for first, err = range items {
-		break
+func (a *app) logs(ctx context.Context, c *conn.Client, name string, options logsOptions) error {
+	current, err := c.Current(ctx, name)
+	if err != nil {
+		return err
 	}
-	return first, err
+	isSingleTask := current.Job.Tasks == 1
+	screen := newScreen(a)
+	printer := &printer{label: options.labeller(isSingleTask)}
+	if options.stderr {
+		printer.stderr.write = screen.writeStdout
+	} else {
+		printer.stdout.write = screen.writeStdout
+	}
+	if options.member != "" {
+		filter := &memberFilter{wanted: options.member, others: map[string]bool{}}
+		printer.route = filter.route
+		defer filter.explainSilence(a)
+	} else if !options.stderr {
+		used := &usedStreams{}
+		printer.route = used.route
+		defer used.explainSilence(a)
+	}
+
+	if !options.follow {
+		return printer.printLogs(c.Logs(ctx, current.Target, conn.LogOptions{}))
+	}
+	printer.stdout.inOrder = isSingleTask
+	printer.stderr.inOrder = isSingleTask
+	for update, err := range c.Watch(ctx, current.Target, conn.WatchOptions{Output: true}) {
+		if err != nil {
+			return err
+		}
+		screen.warn(update.Warnings)
+		if err := printer.print(update.Output); err != nil {
+			return err
+		}
+	}
+	return printer.finish()
 }
 
-// memberChoice is --member.
-type memberChoice struct {
+// labeller returns nil if no line is to have a label.
+func (o logsOptions) labeller(isSingleTask bool) func(source) string {
+	if o.label {
+		return labelByTask(isSingleTask)
+	}
+	isSingleMember := strings.Contains(o.member, ":")
+	if o.labelGiven || isSingleMember {
+		return nil
+	}
+	return labelByMember(isSingleTask)
+}
+
+// usedStreams notes which streams the tasks have written to.
+type usedStreams struct{ stdout, stderr bool }
+
+func (u *usedStreams) route(piece view.Output, usual *stream) *stream {
+	if len(piece.Data) == 0 {
+		return usual
+	}
+	if piece.Stderr {
+		u.stderr = true
+	} else {
+		u.stdout = true
+	}
+	return usual
+}
+
+func (u *usedStreams) explainSilence(a *app) {
+	if u.stderr && !u.stdout {
+		a.say("it has written only to standard error: add --stderr")
+	}
+}
+
+// memberFilter is --member.
+type memberFilter struct {
 	wanted string
 	found  bool
+	// others has the members whose output has been dropped.
 	others map[string]bool
 }
 
-func (m *memberChoice) route(piece view.Output, usual *stream) *stream {
+func (m *memberFilter) route(piece view.Output, usual *stream) *stream {
 	if piece.Member == m.wanted || strings.HasPrefix(piece.Member, m.wanted+":") {
 		m.found = true
 		return usual
@@ -102,13 +134,14 @@ func (m *memberChoice) route(piece view.Output, usual *stream) *stream {
 	return nil
 }
 
-func (m *memberChoice) explainSilence(a *app) {
+func (m *memberFilter) explainSilence(a *app) {
 	if m.found {
 		return
 	}
 	hint := ""
 	if len(m.others) > 0 {
-		hint = fmt.Sprintf("; these have: %s", text.Shorten(strings.Join(slices.Sorted(maps.Keys(m.others)), " "), 200))
+		others := slices.Sorted(maps.Keys(m.others))
+		hint = "; these have: " + text.Shorten(strings.Join(others, " "), 200)
 	}
 	a.say("no member %s has written anything%s", m.wanted, hint)
 }

@@ -19,8 +19,11 @@ const (
 
 func (a *app) monitorCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "monitor", Short: "Show the workspace in a browser", Example: "  muster monitor --read-only", Args: noArguments,
-		Long: "Show the workspace in a browser. It prints the page's address, and serves it until Ctrl-C.",
+		Use:     "monitor",
+		Short:   "Show the workspace in a browser",
+		Long:    "Show the workspace in a browser. It prints the page's address, and serves it until Ctrl-C.",
+		Example: "  muster monitor --read-only",
+		Args:    noArguments,
 	}
 	var options monitor.Options
 	server := a.webServerFlags(command, monitorPort)
@@ -30,13 +33,13 @@ func (a *app) monitorCommand() *cobra.Command {
 		// The monitor of a live server keeps little and discards much. Memory that is held and never touched makes
 		// collections rarer, and lets garbage grow by no more than its own size.
 		defer runtime.KeepAlive(make([]byte, monitorBallast))
-		f := feed.New(c)
-		if _, err := f.State(); err != nil {
+		source := feed.New(c)
+		// A workspace that cannot be read fails the command, rather than each page.
+		if _, err := source.State(); err != nil {
 			return err
 		}
-		dir := c.Dir
-		options.Token = monitor.KeepToken(dir.MonitorToken(options.ReadOnly))
-		return server.serve(ctx, dir, monitor.New(f, options), options.Token)
+		options.Token = monitor.KeepToken(c.Dir.MonitorToken(options.ReadOnly))
+		return server.serve(ctx, c.Dir, monitor.New(source, options), options.Token)
 	})
 	return command
 }

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +16,8 @@ import (
 
 func (a *app) offCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "off [NODE...] [flags]", Short: "Give back the whole pilots of some nodes",
+		Use:   "off [NODE...] [flags]",
+		Short: "Give back the whole pilots of some nodes",
 		Long: `Give back the whole pilots of some nodes, and withdraw queued pilots. With --pool, that pool is paused too.
 
 No new task starts on them. Evicted tasks run again elsewhere, without using a retry.
@@ -29,26 +28,23 @@ No new task starts on them. Evicted tasks run again elsewhere, without using a r
   force-graceful   as graceful, even after an earlier peaceful`,
 		Example: "  muster off -c 'state == \"idle\"' --dry-run\n  muster off --pool gpu --type fast --wait",
 	}
-	selection, flags := selectionFlags(command), command.Flags()
+	selection := selectionFlags(command)
+	flags := command.Flags()
 	var options conn.OffOptions
 	flags.StringVar(&options.Type, "type", "", "the `TYPE`, as above (default graceful)")
-	flags.Var(into("TIME", &options.Grace, func(s string) (*time.Duration, error) {
-		grace, err := units.ParseTime(s)
-		return &grace, err
-	}), "grace", "how long running tasks get (default 2m)")
+	flags.Var(into("TIME", &options.Grace, parseOptionalTime), "grace", "how long running tasks get (default 2m)")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "list what would stop, and change nothing")
-	wait, asJSON := flags.Bool("wait", false, "return when the pilots have been given back"), jsonFlag(command)
-	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
-		selection.Nodes = arguments
+	wait := flags.Bool("wait", false, "return when the pilots have been given back")
+	asJSON := jsonFlag(command)
+	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, names []string) error {
+		selection.Nodes = names
 		targets, warnings, err := c.Off(ctx, *selection, options)
-		err = printList(a, *asJSON, all(targets, err), "PILOT POOL BATCH_ID NODES RUNNING TASKS", func(t view.OffTarget) []any {
-			tasks := strings.Join(t.Tasks, " ")
-			if t.Running > len(t.Tasks) {
-				tasks += " …"
-			}
-			return []any{optional(t.Pilot), t.Pool, t.BatchID, text.Shorten(strings.Join(t.Nodes, ","), 60), t.Running, tasks}
-		})
-		if a.warn(warnings); err != nil || options.DryRun {
+		if err != nil {
+			return err
+		}
+		err = printList(a, *asJSON, itemsOf(targets), "PILOT POOL BATCH_ID NODES RUNNING TASKS", offTargetRow)
+		a.warn(warnings)
+		if err != nil || options.DryRun {
 			return err
 		}
 		if selection.Pool != "" {
@@ -62,30 +58,42 @@ No new task starts on them. Evicted tasks run again elsewhere, without using a r
 	return command
 }
 
+func parseOptionalTime(s string) (*time.Duration, error) {
+	d, err := units.ParseTime(s)
+	return &d, err
+}
+
+func offTargetRow(t view.OffTarget) []any {
+	tasks := strings.Join(t.Tasks, " ")
+	if t.Running > len(t.Tasks) {
+		tasks += " …"
+	}
+	nodes := text.Shorten(strings.Join(t.Nodes, ","), 60)
+	return []any{unlessNil(t.Pilot), t.Pool, t.BatchID, nodes, t.Running, tasks}
+}
+
+// awaitOff is --wait.
 func (a *app) awaitOff(ctx context.Context, c *conn.Client, targets []view.OffTarget) error {
 	screen := newScreen(a)
-	defer screen.progress("")
+	defer screen.clearProgress()
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		status, err := c.Status(ctx)
-		nodes, errNodes := c.Nodes(ctx)
-		pilots, errPilots := c.Pilots(ctx)
-		if err = cmp.Or(err, errNodes, errPilots); err != nil {
+		if err != nil {
 			return err
 		}
-		targets = slices.DeleteFunc(targets, func(t view.OffTarget) bool {
-			if t.Pilot != nil {
-				return pilots[*t.Pilot-1].GivenBack
-			}
-			return !slices.ContainsFunc(nodes, func(n view.Node) bool { return n.Handle == t.Handle && n.State != "gone" })
-		})
+		targets, err = c.NotYetOff(ctx, targets)
+		if err != nil {
+			return err
+		}
 		if len(targets) == 0 {
 			return nil
 		}
+		pilots := text.Count(len(targets), "pilot")
 		if !status.Running {
-			return fmt.Errorf("the server is down, and %s yet to go: `muster up` carries on", text.Count(len(targets), "pilot"))
+			return fmt.Errorf("the server is down, and %s yet to go: `muster up` carries on", pilots)
 		}
 		screen.warn(status.Warnings)
-		screen.progress(fmt.Sprintf("waiting for %s", text.Count(len(targets), "pilot")))
+		screen.progress("waiting for " + pilots)
 		time.Sleep(pause)
 	}
 }

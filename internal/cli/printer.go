@@ -16,16 +16,32 @@ import (
 // longestHeldLine bounds the memory for one task's unfinished line. A longer one is printed in parts.
 const longestHeldLine = 64 << 20
 
-// printer writes tasks' output so that no line holds the bytes of two tasks, or of two members of a gang.
+// A printer writes tasks' output so that no line holds the bytes of two tasks, or of two members of a gang. To that
+// end it holds an unfinished line back until its end comes.
 type printer struct {
 	// label returns what a line starts with. It may be nil.
 	label func(source) string
-	// route may send a piece to another stream, or drop it by returning nil.
+	// route, if set, may send a piece to another stream, or drop it by returning nil.
 	route func(piece view.Output, usual *stream) *stream
-	// alone promises that only one process is printed at all.
-	alone bool
-	// streams are standard output and error. One with no write is dropped.
-	streams [2]stream
+	// singleSource promises that only one process is printed at all.
+	singleSource   bool
+	stdout, stderr stream
+}
+
+// A stream is the tasks' standard output, or their standard error.
+type stream struct {
+	// write is nil for a stream that is dropped.
+	write func([]byte) error
+	// inOrder promises that one attempt's output comes after another's, so that no unfinished line has to be held
+	// back or ended.
+	inOrder bool
+	// buffer has what the next flush writes.
+	buffer []byte
+	// held has the unfinished lines of each attempt's members.
+	held map[attemptID]map[string][]byte
+	// midLine is set while the last line written has not ended. lastSource is whose line that is.
+	midLine    bool
+	lastSource source
 }
 
 type attemptID struct {
@@ -34,10 +50,16 @@ type attemptID struct {
 	attempt int
 }
 
+// A source is one process. Outside a gang, its member is "".
 type source struct {
 	attemptID
 	member string
 }
+
+// outputError is a failure to print.
+type outputError struct{ error }
+
+func (e outputError) Unwrap() error { return e.error }
 
 func bracketed(label string) string {
 	if label == "" {
@@ -46,19 +68,20 @@ func bracketed(label string) string {
 	return "[" + label + "] "
 }
 
-// byTask labels every line with its task and member. A job's only gang needs no more than the member.
-func byTask(lone bool) func(source) string {
+// labelByTask labels every line with its task and member. A job's only gang needs no more than the member.
+func labelByTask(isSingleTask bool) func(source) string {
 	return func(from source) string {
-		if lone && from.member != "" {
+		if isSingleTask && from.member != "" {
 			return bracketed(from.member)
 		}
-		return bracketed(strings.TrimSpace(cmp.Or(from.name, fmt.Sprint(from.index)) + " " + from.member))
+		task := cmp.Or(from.name, fmt.Sprint(from.index))
+		return bracketed(strings.TrimSpace(task + " " + from.member))
 	}
 }
 
-// byMember labels only the lines of gangs.
-func byMember(lone bool) func(source) string {
-	label := byTask(lone)
+// labelByMember labels only the lines of gangs.
+func labelByMember(isSingleTask bool) func(source) string {
+	label := labelByTask(isSingleTask)
 	return func(from source) string {
 		if from.member == "" {
 			return ""
@@ -67,41 +90,28 @@ func byMember(lone bool) func(source) string {
 	}
 }
 
-type stream struct {
-	write func([]byte) error
-	// inOrder promises that one attempt's output comes after another's, so no unfinished line need be held back or ended.
-	inOrder bool
-	ready   []byte
-	// held has the unfinished lines of each attempt's members.
-	held map[attemptID]map[string][]byte
-	// open is set while the last line written has not ended, and writer is whose it is.
-	open   bool
-	writer source
-}
-
+// writeTo sends each stream to the screen's of the same name. A failure to write is an outputError.
 func (p *printer) writeTo(s *screen) {
-	for i, write := range []func([]byte) error{s.writeResult, s.writeError} {
-		p.streams[i].write = func(data []byte) error {
+	marked := func(write func([]byte) error) func([]byte) error {
+		return func(data []byte) error {
 			if err := write(data); err != nil {
 				return outputError{err}
 			}
 			return nil
 		}
 	}
+	p.stdout.write = marked(s.writeStdout)
+	p.stderr.write = marked(s.writeStderr)
 }
 
+// print writes the pieces, but for the unfinished lines that it holds back.
 func (p *printer) print(pieces []view.Output) error {
 	for _, piece := range pieces {
-		from, s := source{attemptID{piece.Index, piece.Name, piece.Attempt}, piece.Member}, &p.streams[0]
-		if piece.Stderr {
-			s = &p.streams[1]
-		}
-		if p.route != nil {
-			s = p.route(piece, s)
-		}
+		from := source{attemptID{piece.Index, piece.Name, piece.Attempt}, piece.Member}
+		s := p.streamOf(piece)
 		if piece.End {
-			p.releaseAll(&p.streams[0], from.attemptID)
-			p.releaseAll(&p.streams[1], from.attemptID)
+			p.releaseAll(&p.stdout, from.attemptID)
+			p.releaseAll(&p.stderr, from.attemptID)
 		} else if s != nil && s.write != nil {
 			p.add(s, from, piece.Data)
 		}
@@ -109,26 +119,73 @@ func (p *printer) print(pieces []view.Output) error {
 	return p.flush()
 }
 
+// printLogs prints all of a list in which one attempt's output comes after another's.
+func (p *printer) printLogs(logs iter.Seq2[[]view.Output, error]) error {
+	p.stdout.inOrder = true
+	p.stderr.inOrder = true
+	for pieces, err := range logs {
+		if err != nil {
+			return err
+		}
+		if err := p.print(pieces); err != nil {
+			return err
+		}
+	}
+	return p.finish()
+}
+
+// finish prints the unfinished lines of attempts that have not ended.
+func (p *printer) finish() error {
+	byIndex := func(a, b attemptID) int { return cmp.Compare(a.index, b.index) }
+	for _, s := range []*stream{&p.stdout, &p.stderr} {
+		for _, attempt := range slices.SortedFunc(maps.Keys(s.held), byIndex) {
+			p.releaseAll(s, attempt)
+		}
+	}
+	return p.flush()
+}
+
+func (p *printer) streamOf(piece view.Output) *stream {
+	usual := &p.stdout
+	if piece.Stderr {
+		usual = &p.stderr
+	}
+	if p.route == nil {
+		return usual
+	}
+	return p.route(piece, usual)
+}
+
+// add emits the whole lines in data, and holds back the rest.
 func (p *printer) add(s *stream, from source, data []byte) {
-	whole := bytes.LastIndexByte(data, '\n') + 1
-	if p.alone || s.inOrder && from.member == "" || whole == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine {
-		whole = len(data)
+	end := bytes.LastIndexByte(data, '\n') + 1
+	cannotMix := p.singleSource || s.inOrder && from.member == ""
+	isTooLong := end == 0 && len(s.held[from.attemptID][from.member]) > longestHeldLine
+	if cannotMix || isTooLong {
+		end = len(data)
 	}
-	if whole > 0 {
+	if end > 0 {
 		p.release(s, from)
-		p.emit(s, from, data[:whole])
+		p.emit(s, from, data[:end])
 	}
-	if whole < len(data) {
-		if s.held == nil {
-			s.held = map[attemptID]map[string][]byte{}
-		}
-		if s.held[from.attemptID] == nil {
-			s.held[from.attemptID] = map[string][]byte{}
-		}
-		s.held[from.attemptID][from.member] = append(s.held[from.attemptID][from.member], data[whole:]...)
+	if end < len(data) {
+		s.hold(from, data[end:])
 	}
 }
 
+func (s *stream) hold(from source, data []byte) {
+	if s.held == nil {
+		s.held = map[attemptID]map[string][]byte{}
+	}
+	members := s.held[from.attemptID]
+	if members == nil {
+		members = map[string][]byte{}
+		s.held[from.attemptID] = members
+	}
+	members[from.member] = append(members[from.member], data...)
+}
+
+// release emits what is held of a source.
 func (p *printer) release(s *stream, from source) {
 	if rest := s.held[from.attemptID][from.member]; len(rest) > 0 {
 		delete(s.held[from.attemptID], from.member)
@@ -136,70 +193,58 @@ func (p *printer) release(s *stream, from source) {
 	}
 }
 
-func (p *printer) releaseAll(s *stream, of attemptID) {
-	if members, some := s.held[of]; some {
-		for _, member := range slices.Sorted(maps.Keys(members)) {
-			p.release(s, source{of, member})
-		}
-		delete(s.held, of)
+// releaseAll emits what is held of each of an attempt's members.
+func (p *printer) releaseAll(s *stream, attempt attemptID) {
+	members, ok := s.held[attempt]
+	if !ok {
+		return
 	}
+	for _, member := range slices.Sorted(maps.Keys(members)) {
+		p.release(s, source{attempt, member})
+	}
+	delete(s.held, attempt)
 }
 
-func (p *printer) labelOf(from source) string {
-	if p.label == nil {
-		return ""
-	}
-	return p.label(from)
-}
-
-// emit adds a line end only where a label follows, or where lines that come at the same time would run together.
+// emit puts data into the buffer. It ends another source's line only where a label follows, or where lines that come
+// at the same time would run together.
 func (p *printer) emit(s *stream, from source, data []byte) {
-	isExact := s.inOrder && p.labelOf(from) == "" && s.writer.attemptID != from.attemptID
-	if s.open && s.writer != from && !isExact {
-		s.ready, s.open = append(s.ready, '\n'), false
+	label := ""
+	if p.label != nil {
+		label = p.label(from)
 	}
-	if label := p.labelOf(from); label != "" {
-		for line := range bytes.Lines(data) {
-			if !s.open {
-				s.ready = append(s.ready, label...)
-			}
-			s.ready, s.open = append(s.ready, line...), false
-		}
+	interruptsLine := s.midLine && s.lastSource != from
+	mayRunOn := s.inOrder && label == "" && s.lastSource.attemptID != from.attemptID
+	if interruptsLine && !mayRunOn {
+		s.buffer = append(s.buffer, '\n')
+		s.midLine = false
+	}
+	if label == "" {
+		s.buffer = append(s.buffer, data...)
 	} else {
-		s.ready = append(s.ready, data...)
+		s.appendLabelled(label, data)
 	}
-	s.open, s.writer = data[len(data)-1] != '\n', from
+	s.midLine = data[len(data)-1] != '\n'
+	s.lastSource = from
 }
 
-func (p *printer) flush() (err error) {
-	for i := range p.streams {
-		if s := &p.streams[i]; len(s.ready) > 0 {
-			err, s.ready = errors.Join(err, s.write(s.ready)), s.ready[:0]
+func (s *stream) appendLabelled(label string, data []byte) {
+	for line := range bytes.Lines(data) {
+		if !s.midLine {
+			s.buffer = append(s.buffer, label...)
 		}
+		s.buffer = append(s.buffer, line...)
+		s.midLine = false
 	}
+}
+
+// flush writes both streams, even if one fails.
+func (p *printer) flush() error { return errors.Join(p.stdout.flush(), p.stderr.flush()) }
+
+func (s *stream) flush() error {
+	if len(s.buffer) == 0 {
+		return nil
+	}
+	err := s.write(s.buffer)
+	s.buffer = s.buffer[:0]
 	return err
-}
-
-// finish prints the unfinished lines of attempts that have not ended.
-func (p *printer) finish() error {
-	for i := range p.streams {
-		s := &p.streams[i]
-		for _, from := range slices.SortedFunc(maps.Keys(s.held), func(a, b attemptID) int { return cmp.Compare(a.index, b.index) }) {
-			p.releaseAll(s, from)
-		}
-	}
-	return p.flush()
-}
-
-func (p *printer) printLogs(logs iter.Seq2[[]view.Output, error]) error {
-	p.streams[0].inOrder, p.streams[1].inOrder = true, true
-	for pieces, err := range logs {
-		if err == nil {
-			err = p.print(pieces)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return p.finish()
 }

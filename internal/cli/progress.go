@@ -15,25 +15,29 @@ const (
 	rateWindow = 10 * time.Second
 	rateTasks  = 50
 	barWidth   = 16
+	// mostSecondsLeft keeps an estimate within a time.Duration.
+	mostSecondsLeft = 1e9
 )
 
-// meter turns a job's counts into a line of progress.
+// A meter turns a job's counts into a line of progress.
 type meter struct{ samples []sample }
 
+// A sample is how many tasks were done at some time.
 type sample struct {
 	when time.Time
 	done int64
 }
 
 func progressBar(job view.Job) string {
-	done := job.Tasks - job.Waiting - job.Running
-	filled := int(done * barWidth / job.Tasks)
-	return fmt.Sprintf("[%s%s] %s/%s", strings.Repeat("#", filled), strings.Repeat("-", barWidth-filled), text.Number(done), text.Number(job.Tasks))
+	ended := view.Ended(job.Counts)
+	filled := int(ended * barWidth / job.Tasks)
+	bar := strings.Repeat("#", filled) + strings.Repeat("-", barWidth-filled)
+	return fmt.Sprintf("[%s] %s/%s", bar, text.Number(ended), text.Number(job.Tasks))
 }
 
 func (m *meter) line(now time.Time, job view.Job) string {
-	left := job.Waiting + job.Running
-	rate := m.rate(now, job)
+	m.record(now, job)
+	rate := m.rate(now)
 	line := progressBar(job)
 	if job.Failed > 0 {
 		line += ", " + text.Number(job.Failed) + " failed"
@@ -43,25 +47,40 @@ func (m *meter) line(now time.Time, job view.Job) string {
 	}
 	line += ", " + text.Number(job.Running) + " running"
 	if rate > 0 {
-		line += fmt.Sprintf(", %s, %s left", text.Rate(rate), units.FormatTime(time.Duration(min(float64(left)/rate+1, 1e9))*time.Second))
+		secondsLeft := min(float64(job.Waiting+job.Running)/rate+1, mostSecondsLeft)
+		line += fmt.Sprintf(", %s, %s left", text.Rate(rate), units.FormatTime(time.Duration(secondsLeft)*time.Second))
 	}
 	return line
 }
 
-// rate is in tasks a second. Cancelled tasks took no time, and waiting for a first node is not slowness.
-func (m *meter) rate(now time.Time, job view.Job) float64 {
+// record adds a sample, and drops those that the rate no longer needs. Cancelled tasks took no time, so they do not
+// count as done.
+func (m *meter) record(now time.Time, job view.Job) {
 	latest := sample{now, job.Succeeded + job.Failed}
-	switch n := len(m.samples); {
-	case n == 0 || n == 1 && job.Running == 0 && latest.done == m.samples[0].done || latest.done < m.samples[n-1].done:
+	if len(m.samples) == 0 {
 		m.samples = []sample{latest}
-	case latest.done > m.samples[n-1].done:
+		return
+	}
+	previous := m.samples[len(m.samples)-1]
+	// Waiting for a first node is not slowness.
+	hasNotBegun := len(m.samples) == 1 && job.Running == 0 && latest.done == previous.done
+	wasRetried := latest.done < previous.done
+	if hasNotBegun || wasRetried {
+		m.samples = []sample{latest}
+	} else if latest.done > previous.done {
 		m.samples = append(m.samples, latest)
 	}
-	for len(m.samples) > 2 && now.Sub(m.samples[1].when) > rateWindow && latest.done-m.samples[1].done >= rateTasks {
+	isOldEnough := func(s sample) bool { return now.Sub(s.when) > rateWindow && latest.done-s.done >= rateTasks }
+	for len(m.samples) > 2 && isOldEnough(m.samples[1]) {
 		m.samples = m.samples[1:]
 	}
-	if first := m.samples[0]; latest.done > first.done {
-		return float64(latest.done-first.done) / now.Sub(first.when).Seconds()
+}
+
+// rate is in tasks a second.
+func (m *meter) rate(now time.Time) float64 {
+	first, last := m.samples[0], m.samples[len(m.samples)-1]
+	if last.done == first.done {
+		return 0
 	}
-	return 0
+	return float64(last.done-first.done) / now.Sub(first.when).Seconds()
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -13,100 +11,138 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/history/replay"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-func (r *replaying) missing() []replay.Need {
-	if r.session == nil {
+// printPlan is --dry-run.
+func (r *replayer) printPlan(ctx context.Context) error {
+	if err := r.checkPool(ctx); err != nil {
+		return err
+	}
+	var lines []string
+	for _, pool := range r.pools {
+		lines = append(lines, describePool(pool))
+	}
+	for _, b := range r.plan.Batches {
+		lines = append(lines, r.describeBatch(b))
+	}
+	lines = append(lines, text.Count(r.plan.Tasks(), "task")+" in "+replay.Batches(len(r.plan.Batches)))
+	missing := r.missing()
+	if len(missing) > 0 {
+		lines = append(lines, describeMissing(missing))
+	}
+	r.print(newScreen(r.app), lines...)
+	if !r.asJSON {
+		return nil
+	}
+	return printJSON(r.stdout, struct {
+		replay.Counts
+		Missing []replay.Need `json:"missing"`
+	}{
+		Counts: replay.Counts{Tasks: int64(r.plan.Tasks()), Batches: len(r.plan.Batches)},
+		// JSON would show a nil list as null.
+		Missing: append([]replay.Need{}, missing...),
+	})
+}
+
+// checkPool refuses a --pool that the workspace lacks.
+func (r *replayer) checkPool(ctx context.Context) error {
+	if r.pool == "" {
+		return nil
+	}
+	c, err := conn.Open(r.workspaceFlag)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	_, err = c.Pool(ctx, r.pool)
+	return err
+}
+
+// missing lists the programs, files and folders that the tasks need, and that this host lacks.
+func (r *replayer) missing() []replay.Need {
+	if r.radical == nil {
 		return replay.Missing(r.plan.Needs())
 	}
 	var needs []replay.Need
-	for kind, names := range map[string]map[string]string{replay.Program: r.session.Programs, replay.File: r.session.Files} {
-		for _, name := range slices.Sorted(maps.Keys(names)) {
-			needs = append(needs, replay.Need{Kind: kind, Name: name, For: names[name]})
-		}
+	for name, user := range r.radical.Programs {
+		needs = append(needs, replay.Need{Kind: replay.Program, Name: name, For: user})
+	}
+	for name, user := range r.radical.Files {
+		needs = append(needs, replay.Need{Kind: replay.File, Name: name, For: user})
 	}
 	return replay.Missing(needs)
 }
 
-func describeMissing(missing []replay.Need) (lines []string) {
+func describeMissing(missing []replay.Need) string {
 	const most = 50
+	lines := []string{"missing on this host; --map OLD=NEW names another:"}
 	for _, need := range missing[:min(len(missing), most)] {
 		lines = append(lines, fmt.Sprintf("  %s %s, for %s", need.Kind, need.Name, need.For))
 	}
 	if len(missing) > most {
 		lines = append(lines, fmt.Sprintf("  and %s more", text.Number(len(missing)-most)))
 	}
-	return lines
+	return strings.Join(lines, "\n")
 }
 
-func (r *replaying) printPlan(ctx context.Context) error {
-	if r.pool != "" {
-		c, err := conn.Open(r.workspaceFlag)
-		if err != nil {
-			return err
-		}
-		defer c.Close()
-		if _, err := findPool(ctx, c, r.pool); err != nil {
-			return err
-		}
+func describePool(pool *pb.PoolSpec) string {
+	line := fmt.Sprintf("pool %s: up to %s on %s, of %s with %s", pool.Name, text.Count(pool.MaxPilots, "pilot"),
+		pool.System, text.Count(pool.Nodes, "node"), resource.From(pool.Resources))
+	if pool.TimeLimit > 0 {
+		line += " for " + units.FormatTime(time.Duration(pool.TimeLimit))
 	}
-	var lines []string
-	for _, pool := range r.pools {
-		line := fmt.Sprintf("pool %s: up to %s on %s, of %s with %s",
-			pool.Name, text.Count(pool.MaxPilots, "pilot"), pool.System, text.Count(pool.Nodes, "node"), resource.From(pool.Resources))
-		if pool.TimeLimit > 0 {
-			line += " for " + units.FormatTime(time.Duration(pool.TimeLimit))
-		}
-		lines = append(lines, strings.TrimSpace(line+" "+text.ShellJoin(maskedWords(pool.NativeArguments)...)))
-	}
-	for _, b := range r.plan.Batches {
-		lines = append(lines, r.describeBatch(b))
-	}
-	lines = append(lines, fmt.Sprintf("%s in %s", text.Count(r.plan.Tasks(), "task"), replay.Batches(len(r.plan.Batches))))
-	missing := r.missing()
-	if len(missing) > 0 {
-		lines = slices.Concat(lines, []string{"missing on this host; --map OLD=NEW names another:"}, describeMissing(missing))
-	}
-	if r.print(newScreen(r.app), lines...); !r.asJSON {
-		return nil
-	}
-	return printJSON(r.stdout, struct {
-		replay.Counts
-		Missing []replay.Need `json:"missing"`
-	}{replay.Counts{Tasks: int64(r.plan.Tasks()), Batches: len(r.plan.Batches)}, append([]replay.Need{}, missing...)})
+	return strings.TrimSpace(line + " " + text.ShellJoin(maskedWords(pool.NativeArguments)...))
 }
 
-func (r *replaying) describeBatch(b *replay.Batch) string {
-	line, widest := b.Title()+": "+text.Count(b.Tasks(), "task"), 1
-	for _, group := range b.Spec.Groups {
-		members := 0
+func (r *replayer) describeBatch(b *replay.Batch) string {
+	line := b.Title() + ": " + text.Count(b.Tasks(), "task")
+	if ranks := mostRanks(b.Spec); ranks > 1 && b.Spec.Cluster == nil {
+		line += fmt.Sprintf(" of up to %d ranks", ranks)
+	}
+	if len(b.After) > 0 {
+		line += ", after the success of job " + recordedIDs(b.After)
+	}
+	if len(b.Follows) > 0 {
+		line += ", after the end of job " + recordedIDs(b.Follows)
+	}
+	return line + ": " + text.Shorten(r.firstCommand(b.Spec), 100)
+}
+
+// mostRanks returns the number of processes in a job's widest task.
+func mostRanks(job *pb.JobSpec) int {
+	most := 0
+	for _, group := range job.Groups {
+		ranks := 0
 		for role := range spec.Templates(group.Template) {
-			members += spec.Ranks(group.Template, role)
+			ranks += spec.Ranks(group.Template, role)
 		}
-		widest = max(widest, members)
+		most = max(most, ranks)
 	}
-	if widest > 1 && b.Spec.Cluster == nil {
-		line += fmt.Sprintf(" of up to %d ranks", widest)
+	return most
+}
+
+func recordedIDs(batches []*replay.Batch) string {
+	var ids []string
+	for _, b := range batches {
+		ids = append(ids, fmt.Sprint(b.Recorded.ID))
 	}
-	for i, earlier := range [][]*replay.Batch{b.After, b.Follows} {
-		var ids []string
-		for _, other := range earlier {
-			ids = append(ids, fmt.Sprint(other.Recorded.ID))
-		}
-		if len(ids) > 0 {
-			line += fmt.Sprintf(", after the %s of job %s", []string{"success", "end"}[i], text.Shorten(strings.Join(ids, ", "), 40))
-		}
-	}
-	first := spec.Templates(b.Spec.Groups[0].Template)[0]
+	return text.Shorten(strings.Join(ids, ", "), 40)
+}
+
+// firstCommand returns the command that stands for a job, with its secrets masked.
+func (r *replayer) firstCommand(job *pb.JobSpec) string {
+	first := job.Groups[0]
 	switch {
-	case r.session != nil:
-		return line + ": " + text.Shorten(secret.Mask(r.session.Commands[b.Spec.Groups[0].Name]), 100)
-	case b.Spec.Cluster != nil:
-		return line + ": " + text.Shorten(text.ShellJoin(maskedWords(b.Spec.Cluster.Driver)...), 100)
+	case r.radical != nil:
+		return secret.Mask(r.radical.Commands[first.Name])
+	case job.Cluster != nil:
+		return text.ShellJoin(maskedWords(job.Cluster.Driver)...)
 	}
-	return line + ": " + text.Shorten(text.Printable(strings.Join(maskedWords(first.Command), " ")), 100)
+	command := spec.Templates(first.Template)[0].Command
+	return text.Printable(strings.Join(maskedWords(command), " "))
 }
 
 func maskedWords(words [][]byte) []string { return secret.MaskWords(text.Strings(words)) }

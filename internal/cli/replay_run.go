@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -19,176 +17,220 @@ import (
 	"github.com/muster-hpc/muster/internal/history/replay"
 )
 
-// A performance is a replay that really runs.
-type performance struct {
-	*replaying
+// A replayRun is a replay that really runs its tasks.
+type replayRun struct {
+	*replayer
 	bookmark *replay.Bookmark
-	site     *session.Session
+	session  *session.Session
 	screen   *screen
 	// ownsServer is set if it has started a lasting server, for its pools.
 	ownsServer bool
 }
 
-func (r *replaying) run(background context.Context) (err error) {
+func (r *replayer) run(ctx context.Context) error {
 	if gone := replay.Missing(r.plan.Folders()); len(gone) > 0 {
-		return usagef("%s ran in %s, which is not here: name another folder with --map %s", gone[0].For, gone[0].Name, text.ShellJoin(gone[0].Name+"=DIR"))
+		folder := gone[0]
+		return usagef("%s ran in %s, which is not here: name another folder with --map %s",
+			folder.For, folder.Name, text.ShellJoin(folder.Name+"=DIR"))
 	}
 	if len(r.plan.Batches) == 0 {
-		if r.say("there is nothing to replay"); r.asJSON {
+		r.say("there is nothing to replay")
+		if r.asJSON {
 			return printJSON(r.stdout, replay.Summary{})
 		}
 		return nil
 	}
 	if missing := r.missing(); len(missing) > 0 {
-		r.say("warning: missing on this host; --map OLD=NEW names another:\n%s", strings.Join(describeMissing(missing), "\n"))
+		r.say("warning: %s", describeMissing(missing))
 	}
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	ctx, stop := interruptible(background)
-	defer stop()
-	p := &performance{replaying: r, screen: newScreen(r.app)}
-	if err = p.findBookmark(); err == nil {
-		err = p.chooseSite(ctx)
-	}
-	if p.site != nil {
-		defer p.site.Close()
-		defer func() { err = errors.Join(err, p.releasePools(background)) }()
-	}
-	if err == nil {
-		err = p.prepare(p.site.Watching(ctx))
-	}
-	if received, ok := errors.AsType[signalled](err); ok {
-		return received.exit()
-	} else if err != nil {
-		return err
-	}
-	run := &replay.Run{Plan: r.plan, Client: p.site.Client, Name: p.bookmark.Name, Temporary: p.site.IsTemporary(), Await: p.await, Ended: p.ended}
-	summary, err := run.Go(p.site.Watching(ctx))
-	if p.screen.progress(""); err != nil {
-		return p.interrupted(background, run.Open(), err)
-	}
-	return p.conclude(summary)
+	run := &replayRun{replayer: r, screen: newScreen(r.app)}
+	return run.execute(ctx)
 }
 
-func (p *performance) findBookmark() error {
-	dir, _, err := p.workspace()
-	source, _ := filepath.Abs(p.dir)
-	var outdated string
-	command := fmt.Sprintf("%q %q %q %t %t", dir, source, p.pool, p.submitPilots, p.choice.Failed)
-	p.bookmark, outdated = replay.FindBookmark(command, func(out io.Writer) {
-		if p.plan.Describe(out); p.session != nil {
-			p.session.Describe(out)
-		}
-	}, p.restart)
+func (r *replayRun) execute(background context.Context) error {
+	surviveBrokenPipe()
+	ctx, stop := interruptible(background)
+	defer stop()
+	if err := r.findBookmark(); err != nil {
+		return err
+	}
+	if err := r.openSession(ctx); err != nil {
+		return exitIfSignalled(err)
+	}
+	defer r.session.Close()
+	errRun := r.runBatches(ctx, background)
+	errRelease := r.releasePools(background)
+	return errors.Join(errRun, errRelease)
+}
+
+// runBatches runs until ctx ends. It then needs background, to leave the workspace in order.
+func (r *replayRun) runBatches(ctx, background context.Context) error {
+	if err := r.prepare(r.session.Watching(ctx)); err != nil {
+		return exitIfSignalled(err)
+	}
+	run := &replay.Run{
+		Plan: r.plan, Client: r.session.Client, Name: r.bookmark.Name, Temporary: r.session.IsTemporary(),
+		Await: r.await, Ended: r.printOutcome,
+	}
+	summary, err := run.Go(r.session.Watching(ctx))
+	r.screen.clearProgress()
+	if err != nil {
+		return r.suspend(background, run.Open(), err)
+	}
+	return r.conclude(summary)
+}
+
+// findBookmark looks for an interrupted replay with the same command, and takes its workspace.
+func (r *replayRun) findBookmark() error {
+	dir, _, err := r.workspace()
+	if err != nil {
+		return err
+	}
+	source, _ := filepath.Abs(r.dir)
+	command := fmt.Sprintf("%q %q %q %t %t", dir, source, r.pool, r.submitPilots, r.choice.Failed)
+	bookmark, outdated := replay.FindBookmark(command, r.describeWork, r.restart)
+	r.bookmark = bookmark
 	if outdated != "" {
-		p.say("warning: starting anew, as the record or --map has changed since the replay in the workspace %s was interrupted", outdated)
+		r.say("warning: starting anew, as the record or --map has changed "+
+			"since the replay in the workspace %s was interrupted", outdated)
 	}
-	if p.bookmark.Workspace != nil {
-		p.workspaceFlag = string(p.bookmark.Workspace)
-		p.say("taking up the replay that was interrupted, in the workspace %s; --restart starts anew", p.workspaceFlag)
+	if bookmark.Workspace != nil {
+		r.workspaceFlag = string(bookmark.Workspace)
+		r.say("taking up the replay that was interrupted, in the workspace %s; --restart starts anew", r.workspaceFlag)
 	}
-	return err
+	return nil
+}
+
+func (r *replayRun) describeWork(out io.Writer) {
+	r.plan.Describe(out)
+	if r.radical != nil {
+		r.radical.Describe(out)
+	}
+}
+
+// saveBookmark also notes the jobs that an interruption is about to cancel.
+func (r *replayRun) saveBookmark(cancelled []int) {
+	r.bookmark.Workspace = []byte(string(r.session.Dir))
+	r.bookmark.Cancelled = cancelled
+	if err := r.bookmark.Save(); err != nil {
+		r.say("warning: the replay cannot be taken up if it is interrupted: %v", err)
+	}
 }
 
 // prepare does all that can refuse the replay.
-func (p *performance) prepare(ctx context.Context) error {
-	if err := p.fit(ctx); err != nil {
-		return err
-	}
-	if p.session != nil {
-		sandbox := p.session.Sandbox(p.bookmark.Name)
-		if err := p.session.Prepare(sandbox); err != nil {
+func (r *replayRun) prepare(ctx context.Context) error {
+	if r.submitPilots {
+		if err := r.session.PutPools(ctx, r.pools); err != nil {
 			return usage(err)
 		}
-		for _, b := range p.plan.Batches {
-			b.Spec.Directory = []byte(sandbox)
-		}
-		p.say("the tasks' sandboxes are in %s", sandbox)
 	}
-	for _, job := range p.bookmark.Cancelled {
+	if err := r.fit(ctx); err != nil {
+		return err
+	}
+	if r.radical != nil {
+		if err := r.prepareSandbox(); err != nil {
+			return usage(err)
+		}
+	}
+	for _, job := range r.bookmark.Cancelled {
 		// One that waits for a job that has failed meanwhile stays as it is.
-		if _, err := p.site.Retry(ctx, fmt.Sprint(job)); err != nil && !errors.Is(err, conn.ErrInvalid) {
+		if _, err := r.session.Retry(ctx, fmt.Sprint(job)); err != nil && !errors.Is(err, conn.ErrInvalid) {
 			return err
 		}
 	}
-	p.site.NoteJob()
-	p.saveBookmark(nil)
+	r.session.NoteJob()
+	r.saveBookmark(nil)
 	return nil
 }
 
-func (p *performance) saveBookmark(cancelled []int) {
-	p.bookmark.Workspace, p.bookmark.Cancelled = []byte(string(p.site.Dir)), cancelled
-	if err := p.bookmark.Save(); err != nil {
-		p.say("warning: the replay cannot be taken up if it is interrupted: %v", err)
+func (r *replayRun) prepareSandbox() error {
+	sandbox := r.radical.Sandbox(r.bookmark.Name)
+	if err := r.radical.Prepare(sandbox); err != nil {
+		return err
 	}
+	for _, b := range r.plan.Batches {
+		b.Spec.Directory = []byte(sandbox)
+	}
+	r.say("the tasks' sandboxes are in %s", sandbox)
+	return nil
 }
 
-func (p *performance) await(ctx context.Context, job int) error {
+// await shows a job's progress until it has ended.
+func (r *replayRun) await(ctx context.Context, job int) error {
 	var meter meter
-	for update, err := range p.site.Watch(ctx, fmt.Sprint(job), conn.WatchOptions{}) {
+	for update, err := range r.session.Watch(ctx, fmt.Sprint(job), conn.WatchOptions{}) {
 		if err != nil {
 			return err
 		}
-		if p.screen.warn(update.Warnings); update.Stranded && p.site.IsTemporary() {
+		r.screen.warn(update.Warnings)
+		if r.session.CannotFinish(update) {
 			return errStranded
 		}
-		p.screen.progress(jobTitle(update.Job) + " " + meter.line(time.Now(), update.Job))
+		r.screen.progress(jobTitle(update.Job) + " " + meter.line(time.Now(), update.Job))
 	}
 	return nil
 }
 
-func (p *performance) ended(o *replay.Outcome) {
+func (r *replayRun) printOutcome(o *replay.Outcome) {
 	heading := fmt.Sprintf("%s: %s in %s", o.Title(), describeCounts(o.Counts), units.FormatTime(o.Took()))
 	if o.Job != o.Recorded.ID {
 		heading += fmt.Sprintf(", as job %d of the workspace", o.Job)
 	}
-	p.print(p.screen, strings.Join(append([]string{heading}, o.Lines...), "\n  "))
+	r.print(r.screen, strings.Join(append([]string{heading}, o.Lines...), "\n  "))
 	if o.Counts.Failed == 0 {
 		return
 	}
-	if explanation, err := p.site.Why(context.Background(), fmt.Sprint(o.Job)); err == nil {
-		p.screen.note("muster: " + describeExplanation(explanation, true))
+	if explanation, err := r.session.Why(context.Background(), fmt.Sprint(o.Job)); err == nil {
+		r.screen.explain(explanation, true)
 	}
 }
 
-// interrupted leaves the workspace so that the same command can go on.
-func (p *performance) interrupted(ctx context.Context, open []int, cause error) error {
-	defer p.say("the replay has not finished; the same command takes it up, and --restart begins anew")
-	received, bySignal := errors.AsType[signalled](cause)
-	switch {
-	case errors.Is(cause, errStranded):
+// suspend leaves the workspace so that the same command can go on.
+func (r *replayRun) suspend(ctx context.Context, unfinished []int, cause error) error {
+	defer r.say("the replay has not finished; the same command takes it up, and --restart begins anew")
+	if errors.Is(cause, errStranded) {
 		return exitError{code: exitTasksFailed}
-	case !bySignal:
-		return p.site.Explain(cause)
-	case p.site.IsTemporary() || p.ownsServer:
+	}
+	received, bySignal := errors.AsType[signalError](cause)
+	if !bySignal {
+		return r.session.Explain(cause)
+	}
+	isCtrlC := received.Signal == syscall.SIGINT
+	switch {
+	case r.session.IsTemporary() || r.ownsServer:
 		// Its tasks wait again when the server stops.
-	case received.Signal == syscall.SIGINT || p.submitPilots:
-		p.saveBookmark(open)
-		for _, job := range open {
-			if err := cancelAndWait(ctx, p.site, fmt.Sprint(job)); err != nil {
+	case isCtrlC || r.submitPilots:
+		r.saveBookmark(unfinished)
+		for _, job := range unfinished {
+			if err := cancelAndWait(ctx, r.session, fmt.Sprint(job)); err != nil {
 				return err
 			}
 		}
 	default:
-		p.say("the jobs that it has submitted go on")
+		r.say("the jobs that it has submitted go on")
 	}
-	if received.Signal == syscall.SIGINT {
+	if isCtrlC {
 		return exitError{code: exitTasksFailed}
 	}
 	return received.exit()
 }
 
-func (p *performance) conclude(summary replay.Summary) (err error) {
-	p.bookmark.Remove()
-	if summary.Workspace = string(p.site.Dir); p.session != nil {
-		err = p.session.Finish(p.session.Sandbox(p.bookmark.Name))
+// conclude prints the summary of a replay that has run to its end.
+func (r *replayRun) conclude(summary replay.Summary) error {
+	r.bookmark.Remove()
+	summary.Workspace = string(r.session.Dir)
+	var errFinish error
+	if r.radical != nil {
+		errFinish = r.radical.Finish(r.radical.Sandbox(r.bookmark.Name))
 	}
-	if p.print(p.screen, summary.String()); p.asJSON {
-		if err := printJSON(p.stdout, summary); err != nil {
+	r.print(r.screen, summary.String())
+	if r.asJSON {
+		if err := printJSON(r.stdout, summary); err != nil {
 			return err
 		}
 	}
-	if err != nil || summary.Succeeded < summary.Tasks {
-		return exitError{exitTasksFailed, err}
+	if errFinish != nil || summary.Succeeded < summary.Tasks {
+		return exitError{exitTasksFailed, errFinish}
 	}
 	return nil
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,55 +13,66 @@ import (
 	"github.com/muster-hpc/muster/internal/model/option"
 )
 
-func (r *replaying) addNodes(list string) error {
+// asRecorded, as a number of nodes, stands for those that the record had.
+const asRecorded = 0
+
+// addNodeCounts is --nodes.
+func (r *replayer) addNodeCounts(list string) error {
 	for digits := range strings.SplitSeq(list, ",") {
-		n, err := option.Count(1)(digits)
+		nodes, err := option.Count(1)(digits)
 		if err != nil {
 			return err
 		}
-		if r.nodes = append(r.nodes, n); n > simulate.MostNodes {
+		if nodes > simulate.MostNodes {
 			return fmt.Errorf("it must be %s or less", text.Number(simulate.MostNodes))
 		}
+		r.nodes = append(r.nodes, nodes)
 	}
 	return nil
 }
 
 // simulate prints the sizes that can run the record, even if others cannot.
-func (r *replaying) simulate() error {
-	var results []simulate.Result
-	var said []string
-	var faults error
+func (r *replayer) simulate() error {
 	if r.nodes == nil {
-		r.nodes = []int{0}
+		r.nodes = []int{asRecorded}
 	}
+	var results []simulate.Result
+	var faults []error
+	said := map[string]bool{}
 	for _, nodes := range r.nodes {
-		result, notes, err := simulate.Run(replay.NewPlan(r.plan.Record, r.choice), simulate.Machine{Nodes: nodes, MilliCPUs: units.ToMilli(r.cpus)})
+		machine := simulate.Machine{Nodes: nodes, MilliCPUs: units.ToMilli(r.cpus)}
+		result, notes, err := simulate.Run(replay.NewPlan(r.plan.Record, r.choice), machine)
 		for _, note := range notes {
-			if !slices.Contains(said, note) {
+			if !said[note] {
 				r.say("%s", note)
-				said = append(said, note)
+				said[note] = true
 			}
 		}
 		switch {
-		case err == nil && result.Tasks == 0:
+		case err != nil && nodes == asRecorded:
+			faults = append(faults, err)
+		case err != nil:
+			faults = append(faults, fmt.Errorf("on %s: %w", text.Count(nodes, "node"), err))
+		case result.Tasks == 0:
 			return usagef("the record has no task that can be simulated")
-		case err == nil:
-			results = append(results, result)
-		case nodes == 0:
-			faults = err
 		default:
-			faults = errors.Join(faults, fmt.Errorf("on %s: %w", text.Count(nodes, "node"), err))
+			results = append(results, result)
 		}
 	}
+	fault := usage(errors.Join(faults...))
 	if len(results) == 0 {
-		return usage(faults)
+		return fault
 	}
 	if !r.choice.Failed {
-		r.say("the recorded makespan is %s, on up to %s", units.FormatTime(r.plan.Record.Makespan()), text.Count(len(r.plan.Record.PeakNodes()), "node"))
+		r.say("the recorded makespan is %s, on up to %s",
+			units.FormatTime(r.plan.Record.Makespan()), text.Count(len(r.plan.Record.PeakNodes()), "node"))
 	}
-	err := printList(r.app, r.asJSON, all(results, nil), "NODES CPUS MAKESPAN UTILISATION CORE-HOURS", func(result simulate.Result) []any {
-		makespan := units.FormatTime(time.Duration(result.MakespanSeconds * float64(time.Second)))
-		return []any{result.Nodes, units.FormatMilli(units.ToMilli(result.CPUs)), makespan, text.Percent(result.Utilisation), text.Figure(result.CoreHours)}
-	})
-	return errors.Join(err, usage(faults))
+	err := printList(r.app, r.asJSON, itemsOf(results), "NODES CPUS MAKESPAN UTILISATION CORE-HOURS", simulationRow)
+	return errors.Join(err, fault)
+}
+
+func simulationRow(result simulate.Result) []any {
+	cpus := units.FormatMilli(units.ToMilli(result.CPUs))
+	makespan := units.FormatTime(time.Duration(result.MakespanSeconds * float64(time.Second)))
+	return []any{result.Nodes, cpus, makespan, text.Percent(result.Utilisation), text.Figure(result.CoreHours)}
 }

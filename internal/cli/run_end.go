@@ -5,104 +5,98 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
-	"time"
 
-	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
-	"github.com/muster-hpc/muster/internal/frontend/session"
 )
 
-// conclude turns the way that following ended into a summary and an exit code.
-func (r *run) conclude(ctx context.Context, ending error) error {
-	received, bySignal := errors.AsType[signalled](ending)
-	_, unprintable := errors.AsType[outputError](ending)
-	switch {
-	case ending == nil:
+// conclude prints a summary and chooses the exit code. cause is why following has ended, or nil if the job has.
+func (r *run) conclude(ctx context.Context, cause error) error {
+	if cause == nil {
 		return r.exitCode(ctx)
-	case errors.Is(ending, syscall.EPIPE):
-		return errors.Join(cancelAndWait(ctx, r.site, r.target), signalled{syscall.SIGPIPE}.exit())
-	case unprintable:
-		return errors.Join(fmt.Errorf("cannot print the tasks' output, so job %s is cancelled: %w", r.target, ending), cancelAndWait(ctx, r.site, r.target))
-	case bySignal && received.Signal == syscall.SIGINT:
-		r.screen.note(message("cancelling job %s; press Ctrl-C again not to wait for its tasks", r.target))
-		if err := cancelAndWait(ctx, r.site, r.target); err != nil {
+	}
+	if errors.Is(cause, syscall.EPIPE) {
+		errCancel := cancelAndWait(ctx, r.session, r.target)
+		return errors.Join(errCancel, signalError{syscall.SIGPIPE}.exit())
+	}
+	if _, ok := errors.AsType[outputError](cause); ok {
+		errCancel := cancelAndWait(ctx, r.session, r.target)
+		errPrint := fmt.Errorf("cannot print the tasks' output, so job %s is cancelled: %w", r.target, cause)
+		return errors.Join(errPrint, errCancel)
+	}
+	if received, ok := errors.AsType[signalError](cause); ok {
+		return r.concludeAfterSignal(ctx, received)
+	}
+	if errors.Is(cause, errStranded) {
+		return r.suspend(ctx, exitError{code: exitTasksFailed})
+	}
+	return r.session.Explain(cause)
+}
+
+// concludeAfterSignal cancels the job after Ctrl-C. Any other signal leaves it to be continued.
+func (r *run) concludeAfterSignal(ctx context.Context, received signalError) error {
+	if received.Signal == syscall.SIGINT {
+		r.screen.say("cancelling job %s; press Ctrl-C again not to wait for its tasks", r.target)
+		if err := cancelAndWait(ctx, r.session, r.target); err != nil {
 			return err
 		}
 		return r.exitCode(ctx)
-	case bySignal && !r.site.IsTemporary():
-		r.screen.note(message("job %s goes on: follow it with `muster wait %s`", r.target, r.target))
-		return received.exit()
-	case bySignal:
-		return r.suspend(ctx, received.exit())
-	case errors.Is(ending, errStranded):
-		return r.suspend(ctx, exitError{code: exitTasksFailed})
 	}
-	return r.site.Explain(ending)
+	if r.session.IsTemporary() {
+		return r.suspend(ctx, received.exit())
+	}
+	r.screen.say("job %s goes on: follow it with `muster wait %s`", r.target, r.target)
+	return received.exit()
 }
 
-// suspend ends a temporary server with work left to do.
+// suspend ends a temporary server with work left to do, says how to continue, and returns exit.
 func (r *run) suspend(ctx context.Context, exit error) error {
-	before, err := r.site.Why(ctx, r.target)
-	r.site.Stop()
-	after, errAfter := r.site.Why(ctx, r.target)
-	if err = errors.Join(err, errAfter); err != nil {
+	// Only a running server knows why tasks wait.
+	before, err := r.session.Why(ctx, r.target)
+	r.session.Stop()
+	if err != nil {
 		return err
 	}
-	if after.Reasons = nil; before.Job.Running == 0 {
+	after, err := r.session.Why(ctx, r.target)
+	if err != nil {
+		return err
+	}
+	after.Reasons = nil
+	if before.Job.Running == 0 {
 		after.Reasons = before.Reasons
 	}
-	r.screen.note("muster: " + describeExplanation(after, false))
-	if r.job.Spec.Name != "" {
-		r.screen.note(message("to continue, run the same command with --resume and --workspace %s", string(r.site.Dir)))
+	r.screen.explain(after, false)
+	if r.request.Spec.Name != "" {
+		r.screen.say("to continue, run the same command with --resume and --workspace %s", string(r.session.Dir))
 	} else {
-		r.screen.note(message("to continue, run %s", r.site.Dir.Command("up --here")))
+		r.screen.say("to continue, run %s", r.session.Dir.Command("up --here"))
 	}
 	return exit
 }
 
+// exitCode sums up a job that has ended. A single task passes its own exit code on.
 func (r *run) exitCode(ctx context.Context) error {
-	explanation, err := r.site.Why(ctx, r.target)
+	explanation, err := r.session.Why(ctx, r.target)
 	if err != nil {
 		return err
 	}
-	task, succeeded := explanation.Task, explanation.Job.State == view.Succeeded
-	if !r.lone() || !succeeded {
-		// A lone process's standard error has just been printed.
-		only := r.job.Spec.Groups[0].Template
-		r.screen.note("muster: " + describeExplanation(explanation, !r.lone() || only.Stderr != nil || only.Gang != nil))
+	succeeded := explanation.Job.State == view.Succeeded
+	if !r.isSingleTask() || !succeeded {
+		template := r.request.Spec.Groups[0].Template
+		hasPrintedStderr := r.isSingleTask() && template.Stderr == nil && template.Gang == nil
+		r.screen.explain(explanation, !hasPrintedStderr)
 	}
 	switch {
-	case succeeded && len(r.failedOffspring) > 0:
-		return exitError{exitTasksFailed, fmt.Errorf("%s, which a task has submitted, has failed", jobTitle(r.failedOffspring[0]))}
+	case succeeded && len(r.failedChildren) > 0:
+		cause := fmt.Errorf("%s, which a task has submitted, has failed", jobTitle(r.failedChildren[0]))
+		return exitError{exitTasksFailed, cause}
 	case succeeded:
 		return nil
-	case r.lone() && task.State == view.Failed && task.ExitCode != nil && *task.ExitCode != 0:
-		return exitError{code: *task.ExitCode}
+	case r.isSingleTask() && hasFailedWithCode(explanation.Task):
+		return exitError{code: *explanation.Task.ExitCode}
 	}
 	return exitError{code: exitTasksFailed}
 }
 
-// cancelAndWait returns when the target's tasks have ended, unless another signal comes.
-func cancelAndWait(background context.Context, s *session.Session, target string) error {
-	ctx, stop := interruptible(s.Watching(background))
-	defer stop()
-	// Programs such as timeout send their signal twice, and the second must not keep the job from being cancelled.
-	sending, sent := context.WithCancel(s.Watching(background))
-	defer sent()
-	context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, sent) })
-	_, err := s.Cancel(sending, target)
-	if errors.Is(err, context.Canceled) {
-		err = context.Cause(ctx)
-	}
-	if errors.Is(err, conn.ErrNoServer) {
-		return fmt.Errorf("job %s is not cancelled: %w; then run `muster cancel %[1]s`", target, err)
-	}
-	if err == nil {
-		_, err = s.Wait(ctx, target)
-	}
-	if received, ok := errors.AsType[signalled](err); ok {
-		s.Abort()
-		return received.exit()
-	}
-	return err
+func hasFailedWithCode(task *view.Task) bool {
+	return task.State == view.Failed && task.ExitCode != nil && *task.ExitCode != 0
 }

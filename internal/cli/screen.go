@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
@@ -17,30 +18,50 @@ const (
 	eraseLine      = "\r\x1b[K"
 )
 
-// screen shares the terminal between tasks' output, messages, and a line of progress that stays below both.
+// A screen shares the terminal between tasks' output, messages, and a line of progress that stays below both.
 type screen struct {
-	mutex          sync.Mutex
 	stdout, stderr *os.File
-	// live is set if standard error is a terminal, and shared if standard output goes to the same place.
-	live, shared bool
-	drawn        bool
-	drawnAt      time.Time
-	// midLine is set while the last output on the screen has not ended its line.
-	midLine  bool
+	// showsProgress is set if standard error is a terminal.
+	showsProgress bool
+	// sameFile is set if standard output goes where standard error does.
+	sameFile bool
+	// warnings are those of the latest call of warn.
 	warnings []string
+
+	mutex sync.Mutex
+	// drawn is set while the line of progress is on the screen.
+	drawn   bool
+	drawnAt time.Time
+	// midLine is set while the last output on the screen has not ended its line.
+	midLine bool
 }
 
 func newScreen(a *app) *screen {
-	live := term.IsTerminal(int(a.stderr.Fd())) && os.Getenv("TERM") != "dumb"
-	out, errOut := a.stdout.Stat()
-	messages, errMessages := a.stderr.Stat()
-	shared := errOut == nil && errMessages == nil && os.SameFile(out, messages)
-	// The first drawing waits its turn too, so that a quick job does not flicker.
-	return &screen{stdout: a.stdout, stderr: a.stderr, live: live, shared: shared, drawnAt: time.Now()}
+	return &screen{
+		stdout: a.stdout, stderr: a.stderr, showsProgress: isTerminal(a.stderr), sameFile: isSameFile(a.stdout, a.stderr),
+		// The first drawing waits for an interval too, so that a quick job does not flicker.
+		drawnAt: time.Now(),
+	}
 }
 
-func (s *screen) writeResult(data []byte) error { return s.write(s.stdout, data) }
-func (s *screen) writeError(data []byte) error  { return s.write(s.stderr, data) }
+// isTerminal reports whether a file is one that can be redrawn.
+func isTerminal(file *os.File) bool {
+	return term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+func isSameFile(a, b *os.File) bool {
+	infoA, errA := a.Stat()
+	infoB, errB := b.Stat()
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+func isRegular(file *os.File) bool {
+	info, err := file.Stat()
+	return err == nil && info.Mode().IsRegular()
+}
+
+func (s *screen) writeStdout(data []byte) error { return s.write(s.stdout, data) }
+func (s *screen) writeStderr(data []byte) error { return s.write(s.stderr, data) }
 
 func (s *screen) write(file *os.File, data []byte) error {
 	s.mutex.Lock()
@@ -49,18 +70,14 @@ func (s *screen) write(file *os.File, data []byte) error {
 	if s.drawn && !isRegular(file) {
 		s.erase()
 	}
-	if file == s.stderr || s.shared {
+	if file == s.stderr || s.sameFile {
 		s.midLine = data[len(data)-1] != '\n'
 	}
 	_, err := file.Write(data)
 	return err
 }
 
-func isRegular(file *os.File) bool {
-	info, err := file.Stat()
-	return err == nil && info.Mode().IsRegular()
-}
-
+// erase removes the line of progress. The caller holds the mutex.
 func (s *screen) erase() {
 	if s.drawn {
 		_, _ = s.stderr.WriteString(eraseLine)
@@ -68,34 +85,42 @@ func (s *screen) erase() {
 	}
 }
 
-// note prints text that ends in a line end, on lines of its own.
+// note prints text that ends in a line end to standard error, on lines of its own.
 func (s *screen) note(lines string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if s.erase(); s.midLine && lines != "" {
-		lines, s.midLine = "\n"+lines, false
+	s.erase()
+	if s.midLine {
+		lines = "\n" + lines
+		s.midLine = false
 	}
 	_, _ = s.stderr.WriteString(lines)
+}
+
+// say is app.say for a command that has a screen.
+func (s *screen) say(format string, arguments ...any) { s.note(message(format, arguments...)) }
+
+// explain notes how a job or a task stands.
+func (s *screen) explain(explanation view.Explanation, withStderr bool) {
+	s.note("muster: " + describeExplanation(explanation, withStderr))
 }
 
 // warn prints the warnings that were not in the previous call.
 func (s *screen) warn(warnings []string) {
 	for _, warning := range warnings {
 		if !slices.Contains(s.warnings, warning) {
-			s.note(message("%s", secret.Mask(warning)))
+			s.say("%s", secret.Mask(warning))
 		}
 	}
 	s.warnings = warnings
 }
 
-// progress replaces the line of progress. "" removes it.
+// progress replaces the line of progress.
 func (s *screen) progress(line string) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if line == "" {
-		s.erase()
-	}
-	if line == "" || !s.live || s.midLine || time.Since(s.drawnAt) < redrawInterval {
+	mayDraw := s.showsProgress && !s.midLine && time.Since(s.drawnAt) >= redrawInterval
+	if !mayDraw {
 		return
 	}
 	width, _, err := term.GetSize(int(s.stderr.Fd()))
@@ -103,5 +128,12 @@ func (s *screen) progress(line string) {
 		width = 80
 	}
 	_, _ = s.stderr.WriteString(eraseLine + text.Shorten(text.Printable(line), width-1))
-	s.drawn, s.drawnAt = true, time.Now()
+	s.drawn = true
+	s.drawnAt = time.Now()
+}
+
+func (s *screen) clearProgress() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.erase()
 }

@@ -16,9 +16,15 @@ import (
 )
 
 func (a *app) statusCommand() *cobra.Command {
-	command := &cobra.Command{Use: "status", Short: "Sum up the workspace", Example: "  muster status --json", Args: noArguments}
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Sum up the workspace",
+		Example: "  muster status --json",
+		Args:    noArguments,
+	}
 	asJSON := jsonFlag(command)
-	watch := command.Flags().Bool("watch", false, "keep it up to date, with the rate and the unfinished jobs, until Ctrl-C")
+	watch := command.Flags().Bool("watch", false,
+		"keep it up to date, with the rate and the unfinished jobs, until Ctrl-C")
 	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
 		if *watch {
 			return a.watchStatus(ctx, c, *asJSON)
@@ -37,21 +43,20 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func describeStatus(s view.Status) string {
-	server := "down; " + workspace.Dir(s.Workspace).Command("up") + " starts it"
+	dir := workspace.Dir(s.Workspace)
+	var out strings.Builder
+	line := func(label, value string) { out.WriteString(statusLine(label, value)) }
+	if dir.Exists() {
+		line("workspace", s.Workspace)
+	} else {
+		line("workspace", s.Workspace+", which does not exist")
+	}
+	server := "down; " + dir.Command("up") + " starts it"
 	if s.Running {
 		server = fmt.Sprintf("up, process %d on %s", s.PID, s.Host)
 	}
 	if s.Temporary {
 		server += ", for one `muster run`"
-	}
-	var out strings.Builder
-	line := func(label, value string) {
-		fmt.Fprintf(&out, "%-10s %s\n", label, strings.Join(printableLines(value), "\n           "))
-	}
-	if workspace.Dir(s.Workspace).Exists() {
-		line("workspace", s.Workspace)
-	} else {
-		line("workspace", s.Workspace+", which does not exist")
 	}
 	line("server", server)
 	line("jobs", text.Number(s.Jobs))
@@ -64,21 +69,6 @@ func describeStatus(s view.Status) string {
 	return out.String()
 }
 
-func describeCounts(n view.Counts) string {
-	var parts []string
-	for _, part := range []struct {
-		count int64
-		state view.State
-	}{
-		{n.Succeeded, view.Succeeded}, {n.Failed, view.Failed}, {n.Cancelled, view.Cancelled},
-		{n.Running, view.Running}, {n.Waiting, view.Waiting},
-	} {
-		if part.count > 0 {
-			parts = append(parts, fmt.Sprintf("%s %s", text.Number(part.count), part.state))
-		}
-	}
-	if len(parts) == 0 {
-		return "none"
-	}
-	return strings.Join(parts, ", ")
+func statusLine(label, value string) string {
+	return fmt.Sprintf("%-10s %s\n", label, strings.Join(printableLines(value), "\n           "))
 }

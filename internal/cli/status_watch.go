@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -16,40 +14,44 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
+const mostWatchedJobs = 15
+
+// These work on a screen of their own, which leaves the terminal as it was.
 const (
-	watchedJobs = 15
-	// These work on a screen of their own, which leaves the terminal as it was.
-	enterScreen, leaveScreen = "\x1b[?1049h\x1b[?25l", "\x1b[?25h\x1b[?1049l"
-	topLeft, eraseRest       = "\x1b[H", "\x1b[J"
+	enterScreen     = "\x1b[?1049h\x1b[?25l"
+	leaveScreen     = "\x1b[?25h\x1b[?1049l"
+	topLeft         = "\x1b[H"
+	eraseRestOfLine = "\x1b[K"
+	eraseRest       = "\x1b[J"
 )
 
 // watchStatus redraws a terminal. Anywhere else it prints each new status.
 func (a *app) watchStatus(background context.Context, c *conn.Client, asJSON bool) error {
 	ctx, stop := interruptible(background)
 	defer stop()
-	live := term.IsTerminal(int(a.stdout.Fd())) && os.Getenv("TERM") != "dumb" && !asJSON
-	if live {
+	redraws := isTerminal(a.stdout) && !asJSON
+	if redraws {
 		_, _ = a.stdout.WriteString(enterScreen)
 		defer func() { _, _ = a.stdout.WriteString(leaveScreen) }()
 	}
-	for f, shown := feed.New(c), ""; ctx.Err() == nil; {
-		var out strings.Builder
-		if err := writeWatched(&out, f, asJSON); err != nil {
+	source := feed.New(c)
+	shown := ""
+	for ctx.Err() == nil {
+		page, err := statusPage(source, asJSON)
+		if err != nil {
 			return err
 		}
-		next := out.String()
-		if live {
-			next = topLeft + a.fitted(next) + eraseRest
+		if redraws {
+			page = topLeft + a.fitToTerminal(page) + eraseRest
 		}
-		if next != shown {
-			if _, err := a.stdout.WriteString(next); err != nil {
+		if page != shown {
+			if _, err := a.stdout.WriteString(page); err != nil {
 				return err
 			}
+			shown = page
 		}
-		shown = next
 		select {
 		case <-time.After(feed.NextBeat()):
 		case <-ctx.Done():
@@ -58,41 +60,56 @@ func (a *app) watchStatus(background context.Context, c *conn.Client, asJSON boo
 	return nil
 }
 
-func (a *app) fitted(screen string) string {
+func (a *app) fitToTerminal(page string) string {
 	width, height, err := term.GetSize(int(a.stdout.Fd()))
-	if err != nil || width < 2 || height < 2 {
+	if err != nil || min(width, height) < 2 {
 		width, height = 80, 24
 	}
-	lines := strings.Split(screen, "\n")
+	lines := strings.Split(page, "\n")
 	lines = lines[:min(len(lines), height)]
 	for i, line := range lines {
-		lines[i] = text.Shorten(line, width-1) + "\x1b[K"
+		lines[i] = text.Shorten(line, width-1) + eraseRestOfLine
 	}
 	return strings.Join(lines, "\n")
 }
 
-func writeWatched(out io.Writer, f *feed.Feed, asJSON bool) (err error) {
-	state := feed.State{Status: view.Status{Workspace: string(f.Client.Dir), Warnings: []string{}}}
-	var jobs []view.Job
-	if workspace.Dir(state.Workspace).Exists() {
-		if state, err = f.State(); err == nil && !asJSON {
-			jobs, err = f.Jobs()
+// statusPage shows a workspace that does not exist yet as an empty one.
+func statusPage(source *feed.Feed, asJSON bool) (_ string, err error) {
+	dir := source.Client.Dir
+	exists := dir.Exists()
+	state := feed.State{Status: view.Status{Workspace: string(dir), Warnings: []string{}}}
+	if exists {
+		state, err = source.State()
+		if err != nil {
+			return "", err
 		}
 	}
-	if err != nil {
-		return err
-	}
+	var page strings.Builder
 	if asJSON {
-		return printJSON(out, state.Status)
+		err := printJSON(&page, state.Status)
+		return page.String(), err
 	}
-	screen := describeStatus(state.Status)
+	page.WriteString(describeStatus(state.Status))
 	if rate, left := state.Outlook(); rate > 0 {
-		screen += fmt.Sprintf("%-10s %s, about %s left\n", "rate", text.Rate(rate), units.FormatTime(left))
+		page.WriteString(statusLine("rate", fmt.Sprintf("%s, about %s left", text.Rate(rate), units.FormatTime(left))))
 	}
+	if exists {
+		jobs, err := source.Jobs()
+		if err != nil {
+			return "", err
+		}
+		page.WriteString(describeUnfinished(jobs))
+	}
+	return page.String() + "\n", nil
+}
+
+func describeUnfinished(jobs []view.Job) string {
+	// The list is the feed's own, so it must stay as it is.
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job view.Job) bool { return job.State.Finished() })
-	for _, job := range jobs[:min(len(jobs), watchedJobs)] {
-		screen += fmt.Sprintf("job %-6d %s, %s  %s\n", job.ID, progressBar(job), describeCounts(job.Counts), text.Printable(job.Name))
+	var out strings.Builder
+	for _, job := range jobs[:min(len(jobs), mostWatchedJobs)] {
+		fmt.Fprintf(&out, "job %-6d %s, %s  %s\n",
+			job.ID, progressBar(job), describeCounts(job.Counts), text.Printable(job.Name))
 	}
-	_, err = io.WriteString(out, screen+"\n")
-	return err
+	return out.String()
 }

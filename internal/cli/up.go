@@ -2,12 +2,16 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/session"
 	"github.com/muster-hpc/muster/internal/server"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -15,8 +19,10 @@ import (
 
 func (a *app) upCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "up", Short: "Start the workspace's server in the background, or resume after a crash",
-		Example: "  muster up --here", Args: noArguments,
+		Use:     "up",
+		Short:   "Start the workspace's server in the background, or resume after a crash",
+		Example: "  muster up --here",
+		Args:    noArguments,
 	}
 	var options server.Options
 	var resources view.Resources
@@ -27,11 +33,10 @@ func (a *app) upCommand() *cobra.Command {
 	addNodeFlags(flags, &resources, &settings.Attributes, "with --here (default: what it was given)")
 	flags.AddFlagSet(serverFlags(&options))
 	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, _ []string) error {
-		settings.Resources = amountOf(resources)
-		if err := checkNodeSettings(settings); err != nil {
-			return usage(err)
+		if err := completeNodeSettings(&settings, resources); err != nil {
+			return err
 		}
-		if !*here && slices.ContainsFunc([]string{"cpus", "gpus", "mem", "resource", "attr"}, flags.Changed) {
+		if !*here && slices.ContainsFunc(nodeFlagNames, flags.Changed) {
 			return usagef("the flags that describe a node need --here")
 		}
 		status, started, err := session.EnsureServer(ctx, c, options)
@@ -54,4 +59,33 @@ func (a *app) upCommand() *cobra.Command {
 		return s.AddHere(ctx, settings)
 	})
 	return command
+}
+
+// serverFlags gives options their defaults, and returns the flags that change them.
+func serverFlags(options *server.Options) *pflag.FlagSet {
+	*options = session.DefaultServerOptions()
+	flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
+	flags.SortFlags = false
+	flags.Var(into("TIME", &options.Lease, timeOfAtLeast(time.Second)), "lease",
+		"run a node's tasks elsewhere when it has been silent this long (default 1m)")
+	flags.Var(into("TIME", &options.Poll, timeOfAtLeast(100*time.Millisecond)), "poll",
+		"how often to ask a batch system about pilots (default 1m)")
+	flags.Var(into("HOST[:PORT]", &options.Listen, parseString), "listen",
+		"where to listen (default: $"+session.ListenVariable+", else a free port on all interfaces)")
+	flags.StringSliceVar(&options.Advertise, "advertise", nil,
+		"the `ADDRESS,...` that other hosts try (default: all of this host's)")
+	return flags
+}
+
+func timeOfAtLeast(least time.Duration) func(string) (time.Duration, error) {
+	return func(s string) (time.Duration, error) {
+		d, err := units.ParseTime(s)
+		if err != nil {
+			return 0, err
+		}
+		if d < least {
+			return 0, fmt.Errorf("it must be %s or more", units.FormatTime(least))
+		}
+		return d, nil
+	}
 }

@@ -16,7 +16,10 @@ func version() string {
 
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print muster's version", Example: "  muster version", Args: noArguments,
+		Use:     "version",
+		Short:   "Print muster's version",
+		Example: "  muster version",
+		Args:    noArguments,
 		RunE: func(*cobra.Command, []string) error {
 			_, err := fmt.Fprintln(a.stdout, "muster", version())
 			return err

@@ -7,8 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
-	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -35,12 +34,14 @@ func (a *app) webServerFlags(command *cobra.Command, defaultPort string) *webSer
 	s := &webServer{app: a, defaultPort: defaultPort}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Var(into("PORT", &s.port, readPort), "port", "the port, or 0 for a free one (default "+defaultPort+", or a free one if that is taken)")
-	flags.StringVar(&s.address, "listen", "127.0.0.1", "the `ADDRESS` to listen on, as HOST or HOST:PORT; beyond loopback it serves HTTPS")
+	flags.Var(into("PORT", &s.port, parsePort), "port",
+		"the port, or 0 for a free one (default "+defaultPort+", or a free one if that is taken)")
+	flags.StringVar(&s.address, "listen", "127.0.0.1",
+		"the `ADDRESS` to listen on, as HOST or HOST:PORT; beyond loopback it serves HTTPS")
 	return s
 }
 
-func readPort(s string) (string, error) {
+func parsePort(s string) (string, error) {
 	if _, err := strconv.ParseUint(s, 10, 16); err != nil {
 		return "", errors.New("a port is a number from 0 to 65535")
 	}
@@ -67,8 +68,12 @@ func (s *webServer) serve(background context.Context, dir workspace.Dir, handler
 		listener = tls.NewListener(listener, config)
 		origin = "https://" + net.JoinHostPort(host, strconv.Itoa(bound.Port))
 	}
-	// It would log each browser that has yet to trust the certificate.
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: 30 * time.Second,
+		// It would log each browser that has yet to trust the certificate.
+		ErrorLog: slog.NewLogLogger(slog.DiscardHandler, slog.LevelError),
+	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	_, _ = fmt.Fprintf(s.stdout, "%s/?token=%s\n", origin, token)
 	err = server.Serve(listener)
@@ -84,21 +89,30 @@ func (s *webServer) listen() (listener net.Listener, host string, err error) {
 	if err != nil {
 		host = strings.Trim(s.address, "[]")
 	}
-	if s.port != "" && port != "" && s.port != port {
+	portsDiffer := s.port != "" && port != "" && s.port != port
+	if portsDiffer {
 		return nil, "", errors.New("--port and --listen name different ports")
 	}
-	port = cmp.Or(s.port, port)
-	listener, err = net.Listen("tcp", net.JoinHostPort(host, cmp.Or(port, s.defaultPort)))
-	if errors.Is(err, syscall.EADDRINUSE) && port != "" {
-		return nil, "", fmt.Errorf("port %s is taken: choose another, or a free one with --port 0", port)
+	listener, err = s.listenOn(host, cmp.Or(s.port, port))
+	if err != nil {
+		return nil, "", err
 	}
-	if errors.Is(err, syscall.EADDRINUSE) {
-		listener, err = net.Listen("tcp", net.JoinHostPort(host, "0"))
-	}
-	if err == nil && listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
+	if listener.Addr().(*net.TCPAddr).IP.IsUnspecified() {
 		host, err = os.Hostname()
 	}
 	return listener, host, err
+}
+
+// listenOn takes the default port, or else a free one, if the user has named none.
+func (s *webServer) listenOn(host, namedPort string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, cmp.Or(namedPort, s.defaultPort)))
+	if !errors.Is(err, syscall.EADDRINUSE) {
+		return listener, err
+	}
+	if namedPort != "" {
+		return nil, fmt.Errorf("port %s is taken: choose another, or a free one with --port 0", namedPort)
+	}
+	return net.Listen("tcp", net.JoinHostPort(host, "0"))
 }
 
 // tlsConfig offers no HTTP/2, over which the pages' WebSockets would not work.
@@ -108,16 +122,21 @@ func (s *webServer) tlsConfig(dir workspace.Dir, host string) (*tls.Config, erro
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a certificate for %s: %w", host, err)
 	}
-	s.say("the certificate to trust is %s, with the SHA-256 fingerprint\n% X", publicFile, sha256.Sum256(certificate.Leaf.Raw))
+	fingerprint := sha256.Sum256(certificate.Leaf.Raw)
+	s.say("the certificate to trust is %s, with the SHA-256 fingerprint\n% X", publicFile, fingerprint)
 	return &tls.Config{Certificates: []tls.Certificate{certificate}}, nil
 }
 
+// suggestTunnel is for a user whose browser is on another machine.
 func (s *webServer) suggestTunnel(bound *net.TCPAddr) {
-	jump := ""
-	if systems.Current() != nil {
-		jump = "-J LOGIN_NODE "
-	} else if os.Getenv("SSH_CONNECTION")+os.Getenv("SSH_CLIENT")+os.Getenv("SSH_TTY") == "" {
+	inAllocation := systems.Current() != nil
+	overSSH := os.Getenv("SSH_CONNECTION")+os.Getenv("SSH_CLIENT")+os.Getenv("SSH_TTY") != ""
+	if !inAllocation && !overSSH {
 		return
+	}
+	jump := ""
+	if inAllocation {
+		jump = "-J LOGIN_NODE "
 	}
 	host, _ := os.Hostname()
 	s.say("to reach it from your own machine, run this there, and open the address below:\nssh -N -L %d:%s %s%s@%s",

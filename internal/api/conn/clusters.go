@@ -2,6 +2,8 @@ package conn
 
 import (
 	"context"
+	"os"
+	"strconv"
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -55,4 +57,18 @@ func (c *Client) ScaleCluster(ctx context.Context, name string, workers int) (wa
 	request := &pb.ScaleClusterRequest{Request: NewRequestID(), Name: text.Valid(name), Workers: uint32(workers)}
 	response, err := change(ctx, c, c.Server.ScaleCluster, request)
 	return response.GetWarnings(), err
+}
+
+// StopCluster returns when a cluster's processes are gone, and removes the files that ClusterEnv has made for it.
+func (c *Client) StopCluster(ctx context.Context, found view.Cluster) error {
+	job := strconv.Itoa(found.Job)
+	if !found.Over() {
+		if _, err := c.Cancel(ctx, job); err != nil {
+			return err
+		}
+	}
+	if _, err := c.Wait(ctx, job); err != nil {
+		return err
+	}
+	return os.RemoveAll(c.Dir.ClusterFiles(uint32(found.Job)))
 }

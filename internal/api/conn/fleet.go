@@ -3,6 +3,7 @@ package conn
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,4 +74,23 @@ func (c *Client) Off(ctx context.Context, nodes Selection, options OffOptions) (
 	request.Selection = nodes.encode()
 	response, err := change(ctx, c, c.Server.Off, request)
 	return view.All(response.GetTargets(), view.OffTargetOf), response.GetWarnings(), err
+}
+
+// NotYetOff returns those of Off's targets that have yet to be given back or, for a node with no pilot, to leave.
+func (c *Client) NotYetOff(ctx context.Context, targets []view.OffTarget) ([]view.OffTarget, error) {
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pilots, err := c.Pilots(ctx)
+	if err != nil {
+		return nil, err
+	}
+	isOff := func(t view.OffTarget) bool {
+		if t.Pilot != nil {
+			return pilots[*t.Pilot-1].GivenBack
+		}
+		return !slices.ContainsFunc(nodes, func(n view.Node) bool { return n.Handle == t.Handle && n.State != "gone" })
+	}
+	return slices.DeleteFunc(slices.Clone(targets), isOff), nil
 }

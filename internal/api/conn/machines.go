@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/muster-hpc/muster/internal/api/view"
@@ -39,6 +40,23 @@ func (c *Client) Pilots(ctx context.Context) ([]view.Pilot, error) {
 func (c *Client) Pools(ctx context.Context) ([]view.Pool, error) {
 	list, err := read(ctx, c, reader.ListPools, &pb.Empty{})
 	return view.All(list.GetPools(), view.PoolOf), err
+}
+
+// Pool returns the pool of a name.
+func (c *Client) Pool(ctx context.Context, name string) (view.Pool, error) {
+	pools, err := c.Pools(ctx)
+	if err != nil {
+		return view.Pool{}, err
+	}
+	var names []string
+	for _, pool := range pools {
+		if pool.Name == name {
+			return pool, nil
+		}
+		names = append(names, pool.Name)
+	}
+	hint := cmp.Or(text.Suggest(name, names), ": `muster pools` lists them")
+	return view.Pool{}, Invalidf("there is no pool %q%s", name, hint)
 }
 
 // AddPool adds a pool.

@@ -140,3 +140,24 @@ func (c *Client) Wait(ctx context.Context, target string) (state view.State, _ e
 	}
 	return state, nil
 }
+
+// Current returns how a target stands, without waiting for anything.
+func (c *Client) Current(ctx context.Context, target string) (update Update, err error) {
+	for update, err = range c.Watch(ctx, target, WatchOptions{}) {
+		break
+	}
+	return update, err
+}
+
+// Resolve returns the same targets, with each job named by its number.
+func (c *Client) Resolve(ctx context.Context, names []string) ([]string, error) {
+	var targets []string
+	for _, name := range names {
+		update, err := c.Current(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, update.Target)
+	}
+	return targets, nil
+}

@@ -32,7 +32,8 @@ func (c Cluster) Over() bool { return c.State == "ended" || c.State == "failed" 
 // ClusterOf decodes one.
 func ClusterOf(v *pb.ClusterView) Cluster {
 	c := Cluster{
-		Name: v.Job.Name, Job: int(v.Job.Id), Framework: v.Framework, State: v.State, Wanted: int(v.Wanted), Node: v.Node, Reason: v.Reason,
+		Name: v.Job.Name, Job: int(v.Job.Id), Framework: v.Framework,
+		State: v.State, Wanted: int(v.Wanted), Node: v.Node, Reason: v.Reason,
 		Address: v.Notice.GetAddress(), Dashboard: v.Notice.GetDashboard(),
 		Ready: instant(v.Ready), Started: instant(v.Job.Started), Finished: instant(v.Job.Finished),
 	}

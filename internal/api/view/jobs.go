@@ -48,6 +48,9 @@ func CountsOf(n *pb.TaskCounts) Counts {
 	}
 }
 
+// Ended counts the tasks that have succeeded, failed or been cancelled.
+func Ended(n Counts) int64 { return n.Tasks - n.Waiting - n.Running }
+
 // Job is a submitted job. Times are nil until they have come.
 type Job struct {
 	ID    int    `json:"id"`
@@ -117,7 +120,10 @@ type Task struct {
 
 // TaskOf decodes one.
 func TaskOf(t *pb.Task) Task {
-	task := Task{Job: int(t.Job), Index: t.Index, Name: t.Name, Item: string(t.Item), State: StateOf(t.State), Attempts: len(t.Attempts)}
+	task := Task{
+		Job: int(t.Job), Index: t.Index, Name: t.Name, Item: string(t.Item),
+		State: StateOf(t.State), Attempts: len(t.Attempts),
+	}
 	if n := len(t.Attempts); n > 0 {
 		task.Attempt, task.Earlier = AttemptOf(t.Attempts[n-1]), All(t.Attempts[:n-1], AttemptOf)
 	}

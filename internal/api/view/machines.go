@@ -135,6 +135,24 @@ func NodeOf(n *pb.Node) Node {
 	}
 }
 
+// EncodeNode is the reverse of NodeOf, for the attributes that expressions ask of a node. It leaves out the Limits.
+func EncodeNode(n Node) *pb.Node {
+	node := &pb.Node{
+		Offer: &pb.Offer{Name: n.Name, Host: n.Host, Resources: EncodeResources(n.Resources), Attributes: n.Attributes},
+		Pool:  n.Pool, System: n.System, Handle: n.Handle, State: n.State, Connected: n.Connected, Reason: n.Reason,
+		Used: EncodeResources(n.Used), Running: uint32(n.Running),
+		Joined: encodeInstant(n.Joined), Since: encodeInstant(n.Since),
+		Retires: encodeInstant(n.Retires), Ends: encodeInstant(n.Ends),
+	}
+	if n.Pilot != nil {
+		node.Pilot = uint32(*n.Pilot)
+	}
+	return node
+}
+
+// TakesWork reports whether a node is neither draining, drained nor gone.
+func TakesWork(n Node) bool { return n.State == "idle" || n.State == "busy" }
+
 // PilotOf decodes one.
 func PilotOf(p *pb.Pilot) Pilot {
 	return Pilot{

@@ -37,3 +37,10 @@ func instant(nanoseconds int64) *time.Time {
 	}
 	return new(time.Unix(0, nanoseconds).UTC().Truncate(time.Microsecond))
 }
+
+func encodeInstant(t *time.Time) int64 {
+	if t == nil {
+		return 0
+	}
+	return t.UnixNano()
+}

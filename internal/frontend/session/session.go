@@ -36,6 +36,9 @@ func (s *Session) IsTemporary() bool { return s.server != nil }
 // CanHavePools is false of most temporary servers.
 func (s *Session) CanHavePools() bool { return s.hasPools || !s.IsTemporary() }
 
+// CannotFinish reports whether no node can hold a job's tasks, on a server that no other node will come to.
+func (s *Session) CannotFinish(update conn.Update) bool { return update.Stranded && s.IsTemporary() }
+
 // serve starts the temporary server.
 func (s *Session) serve(listen string) (err error) {
 	if err := s.Dir.Create(); err != nil {

@@ -4,6 +4,7 @@ package attribute
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/classad"
@@ -24,13 +25,22 @@ var condorState = lazy.Regexp(`(?i)\b(owner|unclaimed|matched|claimed|preempting
 // Parse reads an expression, and refuses calls that could only give an error.
 func Parse(source string) (*Filter, error) {
 	expr, err := classad.Parse(source)
-	if err == nil {
-		err = expr.Check()
-	}
 	if err != nil {
 		return nil, err
 	}
-	return &Filter{Expr: expr, condorStates: slices.ContainsFunc(expr.StringsBeside("state"), condorState().MatchString)}, nil
+	if err := expr.Check(); err != nil {
+		return nil, err
+	}
+	condorStates := slices.ContainsFunc(expr.StringsBeside("state"), condorState().MatchString)
+	return &Filter{Expr: expr, condorStates: condorStates}, nil
+}
+
+// ParseConstraint is Parse for the value of a flag. It refuses an empty one, which an unset shell variable gives.
+func ParseConstraint(source string) (*Filter, error) {
+	if strings.TrimSpace(source) == "" {
+		return nil, errors.New("it is empty")
+	}
+	return Parse(source)
 }
 
 // ErrSlowPattern is for a filter that has TimedOut, and so may have passed over what it should match.

@@ -9,23 +9,14 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/node/pilot"
-	"github.com/muster-hpc/muster/internal/store/workspace"
 )
-
-func (a *app) previewPool(dir workspace.Dir, pool *pb.PoolSpec) error {
-	preview, err := pilot.Preview(dir, pool)
-	if err != nil {
-		return usage(err)
-	}
-	_, err = io.WriteString(a.stdout, preview)
-	return err
-}
 
 // poolPreviewProcessCommand serves the Go client, which links no batch system. It reads a pb.PoolSpec.
 func (a *app) poolPreviewProcessCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "pool-preview-process", Hidden: true, Args: noArguments,
+		Use:    "pool-preview-process",
+		Hidden: true,
+		Args:   noArguments,
 		RunE: a.withClient(func(_ context.Context, c *conn.Client, _ []string) error {
 			input, err := io.ReadAll(a.stdin)
 			if err != nil {
