@@ -12,7 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// Complete checks a job's form, after giving it this process's folder and umask, and its variables unless the job has its own.
+// Complete gives a job this process's folder and umask, and its variables unless the job has its own. It then checks
+// the job's form.
 func Complete(job *pb.JobSpec) error {
 	folder, err := os.Getwd()
 	if err != nil {

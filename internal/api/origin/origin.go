@@ -1,4 +1,5 @@
-// Package origin says which script or program this process acts for, so that the monitor can list clients.
+// Package origin says who is submitting: which script or program this process acts for, so that the monitor can list
+// clients, and the folder and variables that its jobs inherit.
 package origin
 
 import (
@@ -7,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,7 +24,7 @@ const Header = "Muster-Origin"
 // Command is set by the muster command to its own name, such as "muster run".
 var Command string
 
-// Script is set by a process that acts for its parent, to the name of that.
+// Script is set by a process that acts for its parent, such as the bridge, to the parent's name.
 var Script string
 
 var interpreter = lazy.Regexp(`^(sh|bash|dash|zsh|ksh|csh|tcsh|fish|python[\d.]*|perl|ruby|julia|node)$`)
@@ -30,35 +32,37 @@ var interpreter = lazy.Regexp(`^(sh|bash|dash|zsh|ksh|csh|tcsh|fish|python[\d.]*
 // Own is the script that has called the muster command, or else this process.
 var Own = sync.OnceValue(func() *pb.Origin {
 	host, _ := os.Hostname()
-	own := &pb.Origin{Host: host, Pid: int32(os.Getpid()), Script: Command}
+	own := &pb.Origin{Host: text.Valid(host), Pid: int32(os.Getpid()), Script: Command}
 	if Command == "" {
 		own.Script, _ = os.Executable()
 	} else if script := cmp.Or(Script, scriptOf(os.Getppid())); script != "" {
-		own.Pid, own.Script = int32(os.Getppid()), script
+		own.Pid = int32(os.Getppid())
+		own.Script = script
 	}
-	own.Host, own.Script = text.Valid(own.Host), text.Shorten(text.Valid(own.Script), 1000)
+	own.Script = text.Shorten(text.Valid(own.Script), 1000)
 	return own
 })
 
+// scriptOf returns the file that a process interprets, or "" if it is no interpreter or has none.
 func scriptOf(pid int) string {
 	line, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
 	words := strings.Split(string(line), "\x00")
 	if !interpreter().MatchString(filepath.Base(words[0])) {
 		return ""
 	}
-	for _, word := range words[1:] {
-		if strings.HasPrefix(word, "-") {
-			continue
-		}
-		if folder, err := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); err == nil && !filepath.IsAbs(word) {
-			word = filepath.Join(folder, word)
-		}
-		if info, err := os.Stat(word); err == nil && info.Mode().IsRegular() {
-			return word
-		}
-		break
+	arguments := words[1:]
+	first := slices.IndexFunc(arguments, func(word string) bool { return !strings.HasPrefix(word, "-") })
+	if first < 0 {
+		return ""
 	}
-	return ""
+	path := arguments[first]
+	if folder, err := os.Readlink(fmt.Sprintf("/proc/%d/cwd", pid)); err == nil && !filepath.IsAbs(path) {
+		path = filepath.Join(folder, path)
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return path
 }
 
 // Encode gives the value of Header. It is also the origin's identity.

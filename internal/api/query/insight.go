@@ -8,7 +8,11 @@ import (
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
-const tailBytes, tailBlocks = 128 << 10, 1000
+// These bound what TailOutput returns.
+const (
+	tailBytes  = 128 << 10
+	tailBlocks = 1000
+)
 
 func (s *Service) GetHistory(ctx context.Context, _ *pb.Empty) (*pb.History, error) {
 	return read(ctx, s, (*core.Core).History)
@@ -27,13 +31,15 @@ func (s *Service) GetTimeline(ctx context.Context, request *pb.Target) (timeline
 	return timeline, err
 }
 
+// TailOutput returns the end of a target's output, with what went to a --stdout or --stderr file as ordinary output.
 func (s *Service) TailOutput(ctx context.Context, request *pb.Target) (*pb.OutputTail, error) {
 	var owner core.Target
 	var last []int64
 	var end int64
 	tail := &pb.OutputTail{}
 	err := s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) {
-		owner, end = target, c.OutputEnd()
+		owner = target
+		end = c.OutputEnd()
 		last, tail.Cut = target.LastOutput()
 	})
 	if err != nil {
@@ -43,10 +49,13 @@ func (s *Service) TailOutput(ctx context.Context, request *pb.Target) (*pb.Outpu
 	defer log.Close()
 	blocks, cut, err := log.Tail(last, tailBytes, tailBlocks)
 	for _, b := range blocks {
-		if isForFile(b) {
-			b.Stream -= pb.Stream_STREAM_STDOUT_FILE - pb.Stream_STREAM_STDOUT
+		switch b.Stream {
+		case pb.Stream_STREAM_STDOUT_FILE:
+			b.Stream = pb.Stream_STREAM_STDOUT
+		case pb.Stream_STREAM_STDERR_FILE:
+			b.Stream = pb.Stream_STREAM_STDERR
 		}
-		tail.Blocks = append(tail.Blocks, describe(owner, b))
+		tail.Blocks = append(tail.Blocks, encodeBlock(owner, b))
 	}
 	tail.Cut = tail.Cut || cut
 	return tail, dataLoss(err)

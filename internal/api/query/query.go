@@ -3,7 +3,6 @@
 package query
 
 import (
-	"cmp"
 	"context"
 
 	"connectrpc.com/connect"
@@ -13,9 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
-const (
-	errorTailBytes = 2 << 10
-)
+// errorTailBytes is how much of a failed task's standard error an explanation has.
+const errorTailBytes = 2 << 10
 
 // Source lends out the state.
 type Source interface {
@@ -25,7 +23,7 @@ type Source interface {
 	Await(ctx context.Context, ready func(*core.Core) bool)
 }
 
-// Service implements pbconnect.ReaderHandler.
+// Service implements pbconnect.ReaderHandler and pbconnect.InsightHandler.
 type Service struct {
 	Source    Source
 	OutputDir string
@@ -44,13 +42,15 @@ func read[T any](ctx context.Context, s *Service, look func(*core.Core) T) (answ
 	return answer, err
 }
 
+// readTarget calls look with the job or the tasks of a name, and refuses a name that stands for none.
 func (s *Service) readTarget(ctx context.Context, name string, look func(*core.Core, core.Target)) error {
 	notFound, err := read(ctx, s, func(c *core.Core) error {
 		target, err := c.Find(name)
-		if err == nil {
-			look(c, target)
+		if err != nil {
+			return err
 		}
-		return err
+		look(c, target)
+		return nil
 	})
 	if err != nil {
 		return err
@@ -85,7 +85,10 @@ func (s *Service) ListClusters(ctx context.Context, _ *pb.Empty) (*pb.ClusterLis
 func (s *Service) GetCluster(ctx context.Context, request *pb.Target) (view *pb.ClusterView, _ error) {
 	var notFound error
 	err := s.Source.Read(ctx, func(c *core.Core) { view, notFound = c.Cluster(request.Target) })
-	return view, cmp.Or(err, Refusal(notFound))
+	if err != nil {
+		return nil, err
+	}
+	return view, Refusal(notFound)
 }
 
 func (s *Service) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (list *pb.TaskList, err error) {
@@ -93,9 +96,14 @@ func (s *Service) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (
 	return list, err
 }
 
-func (s *Service) Explain(ctx context.Context, request *pb.Target) (explanation *pb.Explanation, err error) {
+// Explain adds the end of each example's standard error to the core's explanation.
+func (s *Service) Explain(ctx context.Context, request *pb.Target) (*pb.Explanation, error) {
+	var explanation *pb.Explanation
 	var end int64
-	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { explanation, end = c.Explain(target), c.OutputEnd() })
+	err := s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) {
+		explanation = c.Explain(target)
+		end = c.OutputEnd()
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +112,8 @@ func (s *Service) Explain(ctx context.Context, request *pb.Target) (explanation 
 	for _, failure := range explanation.Failures {
 		for _, example := range failure.Examples {
 			last := example.Task.Attempts[len(example.Task.Attempts)-1]
-			if example.StderrTail, err = log.ErrorTail(last.Output, last.Member, errorTailBytes); err != nil {
+			example.StderrTail, err = log.ErrorTail(last.Output, last.Member, errorTailBytes)
+			if err != nil {
 				example.StderrTail = []byte("(" + err.Error() + ")")
 			}
 		}

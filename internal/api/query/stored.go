@@ -26,12 +26,14 @@ type storedState struct {
 func (s *storedState) Read(_ context.Context, look func(*core.Core)) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	if fingerprint := journal.Fingerprint(s.dir); s.state == nil || fingerprint != s.fingerprint {
+	fingerprint := journal.Fingerprint(s.dir)
+	if s.state == nil || fingerprint != s.fingerprint {
 		state := core.New()
 		if err := journal.Replay(s.dir, state.Apply); err != nil {
 			return err
 		}
-		s.state, s.fingerprint = state, fingerprint
+		s.state = state
+		s.fingerprint = fingerprint
 	}
 	s.state.SetTime(time.Now())
 	look(s.state)

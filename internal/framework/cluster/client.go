@@ -14,10 +14,10 @@ import (
 // If here is set they are only for this host.
 func ClientEnv(view *pb.ClusterView, folder string, here bool) ([]string, error) {
 	kind, err := framework.ClusterNamed(view.Framework)
-	if err == nil {
-		err = os.MkdirAll(folder, 0o700)
-	}
 	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return nil, err
 	}
 	location := framework.Location{Secret: view.Secret, Head: view.Notice, Folder: folder}
@@ -35,7 +35,7 @@ func hostPort(address string) string {
 	return parsed.Host
 }
 
-// addressToward only looks up the route: nothing is sent.
+// addressToward returns this host's address on the route to another. It only looks the route up: nothing is sent.
 func addressToward(address string) string {
 	conn, err := net.Dial("udp", hostPort(address))
 	if err != nil {
@@ -48,5 +48,8 @@ func addressToward(address string) string {
 // Answers reports whether something listens at a head's address.
 func Answers(address string) bool {
 	conn, err := net.DialTimeout("tcp", hostPort(address), 5*time.Second)
-	return err == nil && conn.Close() == nil
+	if err != nil {
+		return false
+	}
+	return conn.Close() == nil
 }

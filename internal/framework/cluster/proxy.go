@@ -14,10 +14,10 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// at, then HOST:PORT, starts the path of the pages of a worker or a driver.
-const at = "/at/"
+// hostPrefix, then HOST:PORT, starts the path of the pages of a worker or a driver.
+const hostPrefix = "/at/"
 
-// link matches one in Spark's HTML, or to an executor's log in its JSON.
+// link matches a link in Spark's HTML, or one to an executor's log in its JSON.
 var link = lazy.Regexp(`(href="|"std(?:out|err)" ?: ?")https://([\w.:\[\]-]+:\d+)/?`)
 
 // Proxy puts all of a cluster's pages under one address, for a browser that lacks the cluster's certificate. It talks
@@ -37,14 +37,15 @@ func Proxy(view *pb.ClusterView) (http.Handler, error) {
 		Rewrite:        func(r *httputil.ProxyRequest) { route(r, head) },
 		ModifyResponse: func(response *http.Response) error { return rewriteLinks(response, head) },
 		ErrorHandler: func(response http.ResponseWriter, request *http.Request, err error) {
-			http.Error(response, fmt.Sprintf("The cluster's pages at %s do not answer: %v", request.URL.Host, err), http.StatusBadGateway)
+			message := fmt.Sprintf("The cluster's pages at %s do not answer: %v", request.URL.Host, err)
+			http.Error(response, message, http.StatusBadGateway)
 		},
 	}, nil
 }
 
 // splitPath returns no host for a path of the head's.
 func splitPath(path string) (host, rest string) {
-	rest, found := strings.CutPrefix(path, at)
+	rest, found := strings.CutPrefix(path, hostPrefix)
 	if !found {
 		return "", path
 	}
@@ -52,19 +53,24 @@ func splitPath(path string) (host, rest string) {
 	return host, "/" + rest
 }
 
+// route sends a request to the host that its path names, or else to the head.
 func route(r *httputil.ProxyRequest, head string) {
 	host, path := splitPath(r.In.URL.Path)
 	// The script of Spark's log page asks for more lines at the root.
-	if referrer, err := url.Parse(r.In.Referer()); err == nil && host == "" && strings.TrimSuffix(path, "/") == "/log" {
+	asksForLog := host == "" && strings.TrimSuffix(path, "/") == "/log"
+	if referrer, err := url.Parse(r.In.Referer()); err == nil && asksForLog {
 		host, _ = splitPath(referrer.Path)
 	}
 	if host == "" {
 		host = head
 	} else {
 		// Spark starts its own paths with this.
-		r.Out.Header.Set("X-Forwarded-Context", at+host)
+		r.Out.Header.Set("X-Forwarded-Context", hostPrefix+host)
 	}
-	r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path, r.Out.Host = "https", host, path, host
+	r.Out.URL.Scheme = "https"
+	r.Out.URL.Host = host
+	r.Out.URL.Path = path
+	r.Out.Host = host
 	// Tokens stay here. The origin would not match the host, and the answer must be readable for its links.
 	for _, name := range []string{"Cookie", "Authorization", "Referer", "Origin", "Accept-Encoding"} {
 		r.Out.Header.Del(name)
@@ -75,12 +81,23 @@ func route(r *httputil.ProxyRequest, head string) {
 	}
 }
 
-func rewriteLinks(response *http.Response, head string) error {
-	if target, err := response.Location(); err == nil && target.Host == head {
-		response.Header.Set("Location", target.RequestURI())
-	} else if err == nil && target.Host == response.Request.URL.Host {
-		response.Header.Set("Location", at+target.Host+target.RequestURI())
+// rewriteRedirect keeps a redirection to the head, or to the host that has answered, under the proxy's address.
+func rewriteRedirect(response *http.Response, head string) {
+	target, err := response.Location()
+	if err != nil {
+		return
 	}
+	switch target.Host {
+	case head:
+		response.Header.Set("Location", target.RequestURI())
+	case response.Request.URL.Host:
+		response.Header.Set("Location", hostPrefix+target.Host+target.RequestURI())
+	}
+}
+
+// rewriteLinks makes an answer's links to the cluster's hosts lead through the proxy.
+func rewriteLinks(response *http.Response, head string) error {
+	rewriteRedirect(response, head)
 	kind := response.Header.Get("Content-Type")
 	hasLinks := strings.Contains(kind, "html") || strings.Contains(kind, "json")
 	// The body of a WebSocket never ends.
@@ -89,7 +106,8 @@ func rewriteLinks(response *http.Response, head string) error {
 	}
 	body, err := io.ReadAll(response.Body)
 	_ = response.Body.Close()
-	response.Body = io.NopCloser(bytes.NewReader(link().ReplaceAll(body, []byte("${1}"+at+"${2}/"))))
+	body = link().ReplaceAll(body, []byte("${1}"+hostPrefix+"${2}/"))
+	response.Body = io.NopCloser(bytes.NewReader(body))
 	response.Header.Del("Content-Length")
 	return err
 }

@@ -2,200 +2,151 @@ package bridge
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
-	"time"
-
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
-	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/frontend/compat/tfrun"
 	"github.com/muster-hpc/muster/internal/frontend/session"
-	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-// A request has the fields that its operation needs.
+// A request has the fields that its operation needs. Python writes their names in lower case.
 type request struct {
-	bridge *bridge
-	site   *session.Session
+	bridge  *bridge
+	session *session.Session
 
+	// Do names the operation.
 	Do string
-	// ID makes a submission safe to repeat.
-	ID     string
+	// Target is a job, a task or a cluster.
 	Target string
+	// Name and Flags are those of a pool or a cluster.
+	Name  string
+	Flags [][2]string
 
-	// A submission is a Table, a Framework with Flags, or TensorFlow. It has the script's folder and variables.
-	Table       map[string]any
-	Framework   string
-	TensorFlow  *tfrun.Cluster
-	Items       map[string]items
-	Name        string
+	// A submission is a Table, a Framework with Flags, or TensorFlow. Its ID makes it safe to repeat.
+	ID         string
+	Table      map[string]any
+	Framework  string
+	TensorFlow *tfrun.Cluster
+	// Items has the lists that the Table names under "each".
+	Items map[string]items
+	// Folder, Environment and Umask are the script's.
 	Folder      []byte
 	Environment [][]byte
 	Umask       *uint32
 	Resume      bool
-	// Serves is "calls" or "actor" for a job whose tasks the script talks to.
+	// Serves is "calls" or "actor" for a job of interpreters.
 	Serves string
 
-	Flags     [][2]string
+	// Seconds is how long watch, results and output may wait.
+	Seconds float64
+	// Cursor is how far the script has read the output, and Seen has the slots whose results it has.
+	Cursor int64
+	Seen   ranges.Set
+	// Stderr chooses the stream of logs.
+	Stderr bool
+	// Unplaced makes cancel spare the tasks that are on a node.
+	Unplaced bool
+	// Workers is for scale.
+	Workers int
+	// Arguments and Replace are for add_pool.
 	Arguments []string
-	Seconds   float64
-	Cursor    int64
-	Seen      ranges.Set
-	Stderr    bool
-	Unplaced  bool
 	Replace   bool
-	Workers   int
 }
 
 var operations = map[string]func(*request, context.Context) (any, error){
-	"submit": (*request).submit, "add_pool": (*request).addPool, "watch": (*request).watch, "results": (*request).results,
-	"logs": (*request).logs, "cancel": (*request).cancel, "output": (*request).output, "workspace": (*request).workspace,
-	"why":         func(r *request, ctx context.Context) (any, error) { return r.site.Why(ctx, r.Target) },
-	"cluster":     func(r *request, ctx context.Context) (any, error) { return r.site.Cluster(ctx, r.Target) },
-	"cluster_env": func(r *request, ctx context.Context) (any, error) { return r.site.ClusterEnv(ctx, r.Target) },
-	"scale": func(r *request, ctx context.Context) (any, error) {
-		return r.site.ScaleCluster(ctx, r.Target, r.Workers)
-	},
+	"workspace":   (*request).workspace,
+	"add_pool":    (*request).addPool,
+	"submit":      (*request).submit,
+	"watch":       (*request).watch,
+	"results":     (*request).results,
+	"logs":        (*request).logs,
+	"output":      (*request).output,
+	"why":         (*request).why,
+	"cancel":      (*request).cancel,
+	"cluster":     (*request).cluster,
+	"cluster_env": (*request).clusterEnv,
+	"scale":       (*request).scale,
 }
 
-func (r *request) workspace(context.Context) (any, error) { return []byte(string(r.site.Dir)), nil }
+type answer struct {
+	Value any    `json:"value"`
+	Error string `json:"error,omitempty"`
+	// Kind is one of those below, or "" for any other error.
+	Kind string `json:"kind,omitempty"`
+}
 
-func (r *request) addPool(ctx context.Context) (any, error) {
-	if !r.site.CanHavePools() {
-		return nil, invalid{errors.New("this client has started a server with no pools: add pools before anything else, or run `muster up` first")}
-	}
-	pool, err := r.bridge.ReadPool(r.Name, r.Flags)
+// The kinds of error that the script tells apart.
+const (
+	// The request was wrong.
+	kindInvalid = "invalid"
+	// The request may be repeated when there is a server.
+	kindAbsent = "absent"
+	// The request may be repeated when the server's disk has room.
+	kindStalled = "stalled"
+)
+
+func (b *bridge) answer(ctx context.Context, payload []byte) answer {
+	r := &request{bridge: b}
+	value, err := r.serve(ctx, payload)
 	if err != nil {
-		return nil, invalid{err}
+		return answer{Error: err.Error(), Kind: r.kindOf(err)}
 	}
-	pool.NativeArguments = r.Arguments
-	encoded, err := session.EncodePool(pool)
+	return answer{Value: value}
+}
+
+func (r *request) serve(ctx context.Context, payload []byte) (_ any, err error) {
+	if err := json.Unmarshal(payload, r); err != nil {
+		return nil, conn.Invalid(err)
+	}
+	operation, ok := operations[r.Do]
+	if !ok {
+		return nil, conn.Invalidf("there is no operation %q", r.Do)
+	}
+	r.session, err = r.bridge.openSession(ctx, r.Do == "add_pool")
 	if err != nil {
 		return nil, err
 	}
-	existing, err := r.site.Pools(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(existing, func(other view.Pool) bool { return other.Name == pool.Name }); i >= 0 {
-		return nil, r.replacePool(ctx, existing[i].PoolSpec, encoded)
-	}
-	if err = r.site.AddPool(ctx, encoded); err == nil && r.site.IsTemporary() {
-		r.bridge.opening.Lock()
-		defer r.bridge.opening.Unlock()
-		r.bridge.pools = append(r.bridge.pools, pool.Name)
-	}
-	return nil, err
+	return operation(r, ctx)
 }
 
-// replacePool lets a script that adds its pool be run again.
-func (r *request) replacePool(ctx context.Context, old view.PoolSpec, pool *pb.PoolSpec) error {
-	if r.Replace {
-		return r.site.SetPool(ctx, pool)
+func (r *request) kindOf(err error) string {
+	_, isStalled := errors.AsType[conn.StalledError](err)
+	serverMayReturn := r.session != nil && !r.session.IsTemporary()
+	switch {
+	case isStalled:
+		return kindStalled
+	case errors.Is(err, conn.ErrInvalid):
+		return kindInvalid
+	case errors.Is(err, conn.ErrNoServer) && serverMayReturn:
+		return kindAbsent
 	}
-	pool.Paused = old.Paused
-	encoded, err := session.EncodePool(old)
-	if err == nil && !proto.Equal(encoded, pool) {
-		return invalid{fmt.Errorf("the workspace has a pool %q with other settings: pass replace=True to change it, or choose another name", pool.Name)}
-	}
-	return err
+	return ""
 }
 
-func (r *request) cancel(ctx context.Context) (any, error) {
-	if !r.Unplaced {
-		return r.site.Cancel(ctx, r.Target)
+// noServerError is a conn.ErrNoServer with the message of its cause.
+type noServerError struct{ error }
+
+func (noServerError) Is(target error) bool { return target == conn.ErrNoServer }
+
+// serverError translates the error of a call that has gone straight to the server, past conn.Client's methods.
+func serverError(err error) error {
+	if conn.Unanswered(err) {
+		return noServerError{conn.Cause(err)}
 	}
-	_, err := r.site.Server.Cancel(ctx, &pb.ChangeRequest{Target: r.Target, Unplaced: true})
-	return nil, direct(err)
+	return conn.Cause(err)
 }
 
-// follow returns the first update that is enough, or the last one within the request's time.
-func (r *request) follow(ctx context.Context, options conn.WatchOptions, enough func(conn.Update) bool) (last conn.Update, err error) {
-	deadline := time.Now().Add(time.Duration(r.Seconds * float64(time.Second)))
-	for last, err = range r.site.Watch(ctx, r.Target, options) {
-		if err != nil || enough(last) || !time.Now().Before(deadline) {
-			break
-		}
-	}
-	if err == nil && last.Stranded && r.site.IsTemporary() && !last.State.Finished() {
-		err = fmt.Errorf("job %d cannot finish: %s", last.Job.ID, strings.Join(last.Warnings, "; "))
-	}
-	return last, err
+// workspace returns bytes, since a path need not be UTF-8.
+func (r *request) workspace(context.Context) (any, error) { return []byte(string(r.session.Dir)), nil }
+
+func (r *request) cluster(ctx context.Context) (any, error) { return r.session.Cluster(ctx, r.Target) }
+
+func (r *request) clusterEnv(ctx context.Context) (any, error) {
+	return r.session.ClusterEnv(ctx, r.Target)
 }
 
-func (r *request) watch(ctx context.Context) (any, error) {
-	return r.follow(ctx, conn.WatchOptions{}, func(conn.Update) bool { return false })
-}
-
-func (r *request) results(ctx context.Context) (any, error) {
-	ended := func(update conn.Update) int { return int(update.Job.Tasks - update.Job.Waiting - update.Job.Running) }
-	update, err := r.follow(ctx, conn.WatchOptions{}, func(update conn.Update) bool { return ended(update) > r.Seen.Len() })
-	var tasks []any
-	if err == nil {
-		var found []*pb.Task
-		found, err = newlyEnded(ctx, r.site, r.Target, &r.Seen, ended(update))
-		for _, task := range found {
-			tasks = append(tasks, view.TaskOf(task))
-		}
-	}
-	return map[string]any{"tasks": tasks, "seen": r.Seen, "more": r.Seen.Len() < int(update.Job.Tasks), "warnings": update.Warnings}, err
-}
-
-// newlyEnded adds up to a few pages of tasks to those seen, until there are so many.
-func newlyEnded(ctx context.Context, site *session.Session, job string, seen *ranges.Set, ended int) (tasks []*pb.Task, _ error) {
-	const enough = 4000
-	request := &pb.ListTasksRequest{Target: job, States: []pb.TaskState{
-		pb.TaskState_TASK_STATE_SUCCEEDED, pb.TaskState_TASK_STATE_FAILED, pb.TaskState_TASK_STATE_CANCELLED,
-	}}
-	for more, count := true, seen.Len(); more && count+len(tasks) < ended && len(tasks) < enough; {
-		if seen.Contains(request.FromSlot) {
-			request.FromSlot = seen.Within(ranges.Span{Start: request.FromSlot, End: 1<<32 - 1})[0].End
-		}
-		page, err := site.Server.ListTasks(ctx, request)
-		if err != nil {
-			return tasks, direct(err)
-		}
-		for _, task := range page.Tasks {
-			if !seen.Contains(task.Slot) {
-				seen.Add(ranges.One(task.Slot))
-				tasks = append(tasks, task)
-			}
-		}
-		more, request.FromSlot = page.More, page.NextSlot
-	}
-	return tasks, nil
-}
-
-func (r *request) logs(ctx context.Context) (any, error) {
-	log := []byte{}
-	for pieces, err := range r.site.Logs(ctx, r.Target, conn.LogOptions{}) {
-		if err != nil {
-			return nil, err
-		}
-		for _, piece := range pieces {
-			if piece.Stderr == r.Stderr {
-				log = append(log, piece.Data...)
-			}
-		}
-		if len(log) > 1<<30 {
-			return nil, invalid{errors.New("the output is over 1 GiB: read it a task at a time, or with `muster logs`")}
-		}
-	}
-	return log, nil
-}
-
-// output returns what has come since the cursor.
-func (r *request) output(ctx context.Context) (any, error) {
-	response, err := r.site.Server.Watch(ctx,
-		&pb.WatchRequest{Target: r.Target, Output: true, Cursor: r.Cursor, Wait: int64(r.Seconds * float64(time.Second))})
-	if err != nil {
-		return nil, direct(err)
-	}
-	over := !response.More && response.Job.Finished != 0
-	return map[string]any{"pieces": response.Blocks, "cursor": response.Cursor, "over": over, "warnings": response.Warnings}, nil
+func (r *request) scale(ctx context.Context) (any, error) {
+	return r.session.ScaleCluster(ctx, r.Target, r.Workers)
 }

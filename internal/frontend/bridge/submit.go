@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/api/view"
@@ -23,14 +24,36 @@ type items struct {
 	Rows    [][][]byte
 }
 
-func (r *request) readItems(key string, entry *pb.Group) (err error) {
-	given := r.Items[key]
-	read := each.Items{Columns: given.Columns, Values: text.Strings(given.Values), Rows: view.All(given.Rows, text.Strings)}
-	entry.Items, err = read.Encode()
-	return err
+func (r *request) submit(ctx context.Context) (any, error) {
+	job, err := r.readJob()
+	if err != nil {
+		return nil, conn.Invalid(err)
+	}
+	isInterpreters := r.Serves != ""
+	if isInterpreters {
+		if err := r.addChannel(job); err != nil {
+			return nil, conn.Invalid(err)
+		}
+	}
+	// The script's end must not leave it unknown whether there is a job to release.
+	response, err := r.session.SubmitAsIs(context.WithoutCancel(ctx), r.onBehalfOfScript(job))
+	if err != nil {
+		return nil, err
+	}
+	r.bridge.noteJob()
+
+	id := response.Job.Id
+	isCluster := r.Table == nil
+	if isInterpreters || isCluster {
+		isNew := r.bridge.held.add(r.session, id)
+		if isNew && isInterpreters {
+			r.bridge.serveInterpreters(ctx, r.session, id, spec.NewLayout(job).Size())
+		}
+	}
+	return map[string]any{"job": id, "warnings": response.Warnings}, nil
 }
 
-func (r *request) describe() (*pb.JobSpec, error) {
+func (r *request) readJob() (*pb.JobSpec, error) {
 	switch {
 	case r.Framework != "":
 		return r.bridge.ReadCluster(r.Framework, r.Flags)
@@ -40,6 +63,7 @@ func (r *request) describe() (*pb.JobSpec, error) {
 	// The server checks the values, once the job has the script's folder and variables.
 	input := jobinput.Input{File: "the job", Unchecked: true, Table: r.Table, ReadItems: r.readItems}
 	job, err := input.Job()
+	// The script's author has written keywords, and knows of no file.
 	if unknown, ok := errors.AsType[*jobinput.UnknownKeyError](err); ok {
 		return nil, fmt.Errorf("%q is not a job flag%s", unknown.Key, unknown.Suggestion)
 	}
@@ -49,14 +73,43 @@ func (r *request) describe() (*pb.JobSpec, error) {
 	return job, err
 }
 
-func (r *request) submit(ctx context.Context) (any, error) {
-	job, err := r.describe()
-	if err == nil && r.Serves != "" {
-		err = r.addChannel(job)
+func (r *request) readItems(key string, entry *pb.Group) (err error) {
+	given := r.Items[key]
+	read := each.Items{
+		Columns: given.Columns,
+		Values:  text.Strings(given.Values),
+		Rows:    view.All(given.Rows, text.Strings),
 	}
-	if err != nil {
-		return nil, invalid{err}
+	entry.Items, err = read.Encode()
+	return err
+}
+
+// addChannel makes a job's tasks interpreters, which connect to this bridge.
+func (r *request) addChannel(job *pb.JobSpec) error {
+	group := job.Groups[0]
+	task := group.Template
+	isPlainProcess := task.Gang == nil && task.Container == nil && group.Items == nil
+	if !isPlainProcess {
+		return errors.New("an interpreter is one process outside any container, " +
+			"so it takes no flags for gangs, images or items")
 	}
+	for _, redirect := range spec.Redirects(task) {
+		if redirect == nil || spec.IsDevice(string(redirect.Path)) {
+			continue
+		}
+		if !spec.Mentions(redirect.Path, "job") {
+			return fmt.Errorf("interpreters are many jobs, each of which would replace %s: put {job} in its name",
+				redirect.Path)
+		}
+	}
+	task.Channel = &pb.Channel{Name: r.bridge.links.name, Actor: r.Serves == "actor"}
+	// The script decides what a lost interpreter means.
+	task.AtMostOnce = true
+	return spec.Check(job)
+}
+
+// onBehalfOfScript gives a job the folder and variables that the script has now, which may not be this process's.
+func (r *request) onBehalfOfScript(job *pb.JobSpec) *pb.SubmitRequest {
 	job.Directory = r.Folder
 	job.Origin = origin.Own()
 	job.Umask = r.Umask
@@ -64,36 +117,11 @@ func (r *request) submit(ctx context.Context) (any, error) {
 		job.Environment = r.Environment
 	}
 	submission := &pb.SubmitRequest{
-		Request: r.ID, Spec: job, Resume: r.Resume, MustFit: r.site.IsTemporary() || job.Cluster != nil,
+		Request: r.ID, Spec: job, Resume: r.Resume, MustFit: r.session.IsTemporary() || job.Cluster != nil,
 	}
-	if r.site.Dir.Is(taskenv.Parse(text.Strings(r.Environment))[workspace.Variable]) {
+	variables := taskenv.Parse(text.Strings(r.Environment))
+	if r.session.Dir.Is(variables[workspace.Variable]) {
 		submission.Parent = origin.EnclosingJob()
 	}
-	// The script's end must not leave it unknown whether there is a job to release.
-	response, err := r.site.SubmitAsIs(context.WithoutCancel(ctx), submission)
-	if err != nil {
-		return nil, err
-	}
-	r.bridge.opening.Lock()
-	r.site.NoteJob()
-	r.bridge.opening.Unlock()
-	if r.Serves != "" || r.Table == nil {
-		r.bridge.links.hold(ctx, r.site, response.Job.Id, spec.NewLayout(job).Size(), r.Serves != "")
-	}
-	return map[string]any{"job": response.Job.Id, "warnings": response.Warnings}, nil
-}
-
-func (r *request) addChannel(job *pb.JobSpec) error {
-	task := job.Groups[0].Template
-	if task.Gang != nil || task.Container != nil || job.Groups[0].Items != nil {
-		return errors.New("an interpreter is one process outside any container, so it takes no flags for gangs, images or items")
-	}
-	for _, redirect := range spec.Redirects(task) {
-		if path := redirect.GetPath(); redirect != nil && !spec.IsDevice(string(path)) && !spec.Mentions(path, "job") {
-			return fmt.Errorf("interpreters are many jobs, each of which would replace %s: put {job} in its name", path)
-		}
-	}
-	// The script decides what a lost interpreter means.
-	task.Channel, task.AtMostOnce = &pb.Channel{Name: r.bridge.links.name, Actor: r.Serves == "actor"}, true
-	return spec.Check(job)
+	return submission
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -29,7 +30,7 @@ const (
 	firstNodeTimeout = 5 * time.Minute
 	slowStartTime    = 5 * time.Second
 	exitTimeout      = 10 * time.Second
-	// reconnectTime is how long agents that outlived a server take to find the next, if one of their tries meets silence.
+	// reconnectTime is how long agents that outlived a server take to find the next, if one of their tries times out.
 	reconnectTime = 10 * time.Second
 )
 
@@ -63,7 +64,9 @@ func PlaceOf(allocation batch.Allocation) (Place, error) {
 // AddHere adds this allocation or machine to a server that lasts, unless that has it already.
 func (s *Session) AddHere(ctx context.Context, settings workspace.NodeSettings) error {
 	allocation := systems.Current()
-	for began := time.Now(); time.Since(began) < reconnectTime; time.Sleep(50 * time.Millisecond) {
+	// A pilot that the server knows, but that has no node connected, may have agents that are about to reconnect.
+	deadline := time.Now().Add(reconnectTime)
+	for time.Now().Before(deadline) {
 		existing, found, err := s.findAdopted(ctx, allocation)
 		if err != nil {
 			return err
@@ -75,6 +78,7 @@ func (s *Session) AddHere(ctx context.Context, settings workspace.NodeSettings) 
 			s.say("its nodes are already here, as pilot %d", existing.ID)
 			return nil
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
 	started, err := s.adopt(ctx, allocation, settings, false)
 	if err != nil {
@@ -101,15 +105,19 @@ func (s *Session) sayAdded(ctx context.Context, pilotID int) error {
 }
 
 // findAdopted returns the newest running pilot that is this allocation or machine.
-func (s *Session) findAdopted(ctx context.Context, allocation batch.Allocation) (newest view.Pilot, found bool, _ error) {
+func (s *Session) findAdopted(ctx context.Context, allocation batch.Allocation) (_ view.Pilot, found bool, _ error) {
 	place, _ := PlaceOf(allocation)
 	pilots, err := s.Pilots(ctx)
-	for _, p := range pilots {
-		if p.System == place.System && p.BatchID == place.ID && p.State == "running" {
-			newest, found = p, true
+	if err != nil {
+		return view.Pilot{}, false, err
+	}
+	for _, p := range slices.Backward(pilots) {
+		isHere := p.System == place.System && p.BatchID == place.ID
+		if isHere && p.State == "running" {
+			return p, true, nil
 		}
 	}
-	return newest, found, err
+	return view.Pilot{}, false, nil
 }
 
 // adopt starts an agent on each node, and returns when they have joined. Tied agents end with this process.
@@ -152,6 +160,7 @@ func (s *Session) register(ctx context.Context, place Place, copyBinary bool, ti
 	return response.Pilot, files, err
 }
 
+// launch registers this allocation or machine as a pilot, and starts the process that starts its agents.
 func (s *Session) launch(
 	ctx context.Context, allocation batch.Allocation, settings workspace.NodeSettings, tied bool,
 ) (*ownPilot, error) {
@@ -168,7 +177,8 @@ func (s *Session) launch(
 	words := files.Command("here")
 	var stdin *os.File
 	if tied {
-		if stdin, started.lifeline, err = os.Pipe(); err != nil {
+		stdin, started.lifeline, err = os.Pipe()
+		if err != nil {
 			return nil, err
 		}
 		defer func() { _ = stdin.Close() }()
@@ -186,6 +196,7 @@ func (s *Session) launch(
 	return started, nil
 }
 
+// awaitNodes returns when all of a pilot's nodes have joined, or when some have and the rest are late.
 func (s *Session) awaitNodes(ctx context.Context, pilotID int) error {
 	began := time.Now()
 	var lastJoin time.Time
@@ -202,6 +213,7 @@ func (s *Session) awaitNodes(ctx context.Context, pilotID int) error {
 			lastJoin = time.Now()
 		}
 		isSlow := joined == 0 && time.Since(began) > slowStartTime
+		hasMessages := p.Reason != "" && !hasWarned
 		switch {
 		case joined >= p.Nodes:
 			return nil
@@ -209,7 +221,7 @@ func (s *Session) awaitNodes(ctx context.Context, pilotID int) error {
 			return fmt.Errorf("%w: %s", errNoAgent, p.Reason)
 		case joined == 0 && time.Since(began) > firstNodeTimeout:
 			return fmt.Errorf("no agent has joined in time: %s", cmp.Or(p.Reason, "they wrote no messages"))
-		case isSlow && p.Reason != "" && !hasWarned:
+		case isSlow && hasMessages:
 			s.say("still waiting for the agents:\n%s", p.Reason)
 			hasWarned = true
 		case joined > 0 && time.Since(lastJoin) > stragglerTime:
@@ -221,6 +233,7 @@ func (s *Session) awaitNodes(ctx context.Context, pilotID int) error {
 	}
 }
 
+// disconnect makes a tied pilot's agents end, and does not wait for that.
 func (p *ownPilot) disconnect() { _ = p.lifeline.Close() }
 
 // stop returns when a tied pilot's processes have exited.

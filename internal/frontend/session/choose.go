@@ -88,11 +88,13 @@ func (o Opener) OpenForPools(ctx context.Context) (*Session, error) {
 		return s, err
 	}
 	s.hasPools = true
-	err = s.serve(os.Getenv(ListenVariable))
-	if err == nil && o.Here {
-		s.own, err = s.adopt(ctx, systems.Current(), workspace.NodeSettings{}, true)
+	if err := s.serve(os.Getenv(ListenVariable)); err != nil {
+		return s.closeOnError(err)
 	}
-	return s.closeOnError(err)
+	if !o.Here {
+		return s, nil
+	}
+	return s.closeOnError(s.adoptTied(ctx, systems.Current(), workspace.NodeSettings{}))
 }
 
 // OpenLasting takes the workspace's server, which it starts if need be. If wantsNodes is set, and the server has no
@@ -172,14 +174,17 @@ func (o Opener) joinOrMake(ctx context.Context) (s *Session, isUp bool, err erro
 
 // join returns nil if the workspace has no server that should run the job. In an allocation, that has to be one with
 // its nodes, unless the user has asked for this server.
-func (o Opener) join(ctx context.Context, dir workspace.Dir, allocation batch.Allocation, isAskedFor bool) (*Session, error) {
+func (o Opener) join(
+	ctx context.Context, dir workspace.Dir, allocation batch.Allocation, isAskedFor bool,
+) (*Session, error) {
 	if _, err := dir.Server(); errors.Is(err, workspace.ErrNoServer) {
 		return nil, nil
 	}
 	s := o.connect(dir)
 	status, err := StatusOf(ctx, s.Client)
 	isSuitable := err == nil && status.Running && !status.Temporary
-	if isSuitable && allocation != nil && !isAskedFor {
+	mustHaveAllocation := allocation != nil && !isAskedFor
+	if isSuitable && mustHaveAllocation {
 		_, isSuitable, err = s.findAdopted(ctx, allocation)
 	}
 	if !isSuitable {
@@ -189,20 +194,23 @@ func (o Opener) join(ctx context.Context, dir workspace.Dir, allocation batch.Al
 	return s, nil
 }
 
-// machineSettings spare what may be a login node.
+// machineSettings limit this machine to a few CPUs if it may be a login node.
 func (o Opener) machineSettings() (settings workspace.NodeSettings) {
 	command := systems.LoginCommand()
 	if command == "" || o.Here {
 		return settings
 	}
-	settings.Grant = resource.Grant{By: "the rule for login nodes, which --here lifts", MilliCPUs: loginNodeCPUs * units.Milli}
+	settings.Grant = resource.Grant{
+		By:        "the rule for login nodes, which --here lifts",
+		MilliCPUs: loginNodeCPUs * units.Milli,
+	}
 	o.Say("%s is installed, so this may be a login node: using %d of its CPUs (at most %d without --here)",
 		command, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)
 	return settings
 }
 
 // startOn starts the temporary server and its agents.
-func (s *Session) startOn(ctx context.Context, allocation batch.Allocation, settings workspace.NodeSettings) (err error) {
+func (s *Session) startOn(ctx context.Context, allocation batch.Allocation, settings workspace.NodeSettings) error {
 	listen := "127.0.0.1"
 	if allocation != nil {
 		listen = os.Getenv(ListenVariable)
@@ -210,7 +218,14 @@ func (s *Session) startOn(ctx context.Context, allocation batch.Allocation, sett
 	if err := s.serve(listen); err != nil {
 		return err
 	}
-	s.own, err = s.adopt(s.Watching(ctx), allocation, settings, true)
+	return s.adoptTied(s.Watching(ctx), allocation, settings)
+}
+
+// adoptTied makes the allocation, or this machine, a pilot that ends with the session.
+func (s *Session) adoptTied(ctx context.Context, allocation batch.Allocation, settings workspace.NodeSettings) error {
+	started, err := s.adopt(ctx, allocation, settings, true)
+	// Even with an error there may be a pilot to stop.
+	s.own = started
 	return err
 }
 

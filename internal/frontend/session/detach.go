@@ -26,7 +26,8 @@ const (
 	ServerProcess = "server-process"
 
 	// A detached server writes one of these, or else its error, to the process that has started it.
-	serverReady, serverRefused = "ready", "refused: "
+	serverReady   = "ready"
+	serverRefused = "refused: "
 )
 
 // DefaultServerOptions are those of `muster up` with no flags.
@@ -35,13 +36,15 @@ func DefaultServerOptions() server.Options {
 }
 
 // EnsureServer starts a detached server unless one answers.
-func EnsureServer(ctx context.Context, c *conn.Client, options server.Options) (status view.Status, started bool, _ error) {
+func EnsureServer(
+	ctx context.Context, c *conn.Client, options server.Options,
+) (status view.Status, started bool, _ error) {
 	if err := c.Dir.Create(); err != nil {
 		return status, false, conn.Invalid(err)
 	}
 	if !Answers(ctx, c.Dir) {
 		err := startDetached(c.Dir, options)
-		if err != nil && !anotherHasWon(ctx, c.Dir, err) {
+		if err != nil && !anotherHasStarted(ctx, c.Dir, err) {
 			return status, false, err
 		}
 		started = err == nil
@@ -54,8 +57,8 @@ func EnsureServer(ctx context.Context, c *conn.Client, options server.Options) (
 	return status, started, err
 }
 
-// anotherHasWon waits a little for the server of a `muster up` that ran at the same time.
-func anotherHasWon(ctx context.Context, dir workspace.Dir, failure error) bool {
+// anotherHasStarted waits a little for the server of a `muster up` that ran at the same time.
+func anotherHasStarted(ctx context.Context, dir workspace.Dir, failure error) bool {
 	const tries = 20
 	for try := 0; !Answers(ctx, dir); try++ {
 		if try == tries || !errors.Is(failure, conn.ErrInvalid) {

@@ -1,4 +1,9 @@
 // Package session decides where a run takes place, and starts the server and the agents that it needs.
+//
+// A server is lasting or temporary. A lasting one is a process of its own, as `muster up` starts it (detach.go). A
+// temporary one runs inside the command or the bridge, and ends with it. An Opener chooses between the two
+// (choose.go). Nodes then come from the allocation or machine that the process is in (adopt.go), from pilots that it
+// submits itself (pilots.go), or from the server's pools (pools.go).
 package session
 
 import (
@@ -33,7 +38,7 @@ var ErrServerStopped = errors.New("the temporary server was stopped")
 // IsTemporary reports whether the server ends with this process.
 func (s *Session) IsTemporary() bool { return s.server != nil }
 
-// CanHavePools is false of most temporary servers.
+// CanHavePools is false of a temporary server, unless OpenForPools has started it.
 func (s *Session) CanHavePools() bool { return s.hasPools || !s.IsTemporary() }
 
 // CannotFinish reports whether no node can hold a job's tasks, on a server that no other node will come to.
