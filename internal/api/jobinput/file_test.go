@@ -36,7 +36,11 @@ max-running = 3
 [task.env]
 B = "two"
 `
-	in := Input{File: "-", Stdin: strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n")), Flags: []option.Setting{flag("retries", "3"), flag("name", "flag")}}
+	in := Input{
+		File:  "-",
+		Stdin: strings.NewReader(strings.ReplaceAll(file, "\n", "\r\n")),
+		Flags: []option.Setting{flag("retries", "3"), flag("name", "flag")},
+	}
 	job, err := in.Job()
 	if err != nil {
 		t.Fatal(err)
@@ -75,12 +79,13 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		"\n[task]\nname = \"a\"\n": ":2: a job file lists its tasks under [[task]]",
 		"cpus =\u00a02\n":          "no-break space",
 		"name = \"x\"\n":           "lists its tasks under [[task]]",
-		"\nmemm = 4\n" + first:     `:2: "memm" is not a key of a job file, which has the same words as the flags; did you mean "mem"?`,
-		first:                      `:4: task "b": there is no command`,
-		first + "time = 90\n":      `:6: time: the time "90" is ambiguous`,
-		first + "cpus = [1, 2]\n":  ":6: cpus: it takes one value",
-		first + "max-fails = 1\n":  ":6: max-fails is for the whole job",
-		first + "name = \"c\"\n":   ":6: ",
+		"\nmemm = 4\n" + first: `:2: "memm" is not a key of a job file, which has the same words as the flags; ` +
+			`did you mean "mem"?`,
+		first:                     `:4: task "b": there is no command`,
+		first + "time = 90\n":     `:6: time: the time "90" is ambiguous`,
+		first + "cpus = [1, 2]\n": ":6: cpus: it takes one value",
+		first + "max-fails = 1\n": ":6: max-fails is for the whole job",
+		first + "name = \"c\"\n":  ":6: ",
 		first + "command = \"x\"\nafter = [\"z\"]\n": `:7: task "b": it comes after "z"`,
 		first + "command = \"x\"\nafter = [\"b\"]\n": `:7: task "b": the dependencies form a cycle`,
 		first + "command = \"x\"\neach = \"none\"\n": ":7: none: no such file",

@@ -101,7 +101,8 @@ func checkLateFlags(entry *pb.Group) error {
 		isJobFlag := slices.ContainsFunc(option.Table, func(o option.Option) bool { return flag == "--"+o.Name })
 		followsScript := isJobFlag && isScript && i == 0
 		if followsScript || isLone && wouldFill[flag] {
-			return fmt.Errorf("%s follows the command's first word, so it would be part of the command: put it before that", flag)
+			return fmt.Errorf("%s follows the command's first word, so it would be part of the command: put it before that",
+				flag)
 		}
 	}
 	return nil

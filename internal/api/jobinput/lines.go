@@ -51,7 +51,8 @@ func (f *jobFile) statements() iter.Seq[statement] {
 	}
 }
 
-// errorAt finds the line of a key in an entry, or else of the entry's heading. It looks among the roles for a roleError.
+// errorAt finds the line of a key in an entry, or else of the entry's heading. For a roleError, it looks among the
+// roles.
 func (f *jobFile) errorAt(entry int, key string, err error) error {
 	fault := &text.LineError{File: f.name, Err: err}
 	inRole, isOfRole := errors.AsType[roleError](err)

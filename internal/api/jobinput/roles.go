@@ -52,7 +52,8 @@ func setRoles(d *option.Draft, tables []table) error {
 // setRoleKey only checks a key that overrides the task's.
 func setRoleKey(role *option.Role, key string, value any) error {
 	if known := keysOfRoles(); !slices.Contains(known, key) {
-		return fmt.Errorf("%q is not a key of a role, which has %s%s", key, strings.Join(known, ", "), text.Suggest(key, known))
+		return fmt.Errorf("%q is not a key of a role, which has %s%s",
+			key, strings.Join(known, ", "), text.Suggest(key, known))
 	}
 	if !slices.Contains(ownKeysOfRoles, key) {
 		return applyKey(option.NewDraft(), key, value, true)

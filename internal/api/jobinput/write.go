@@ -76,7 +76,8 @@ func (w *writer) roleSettings(role *pb.Role, task *option.Draft) {
 		w.key("soft-mem", true)
 	}
 	w.command(role.Template, task.Task)
-	w.options(option.OfEntry(task.Entry, role.Template), task, func(o option.Option) bool { return o.Scope == option.OfRole })
+	isOfRole := func(o option.Option) bool { return o.Scope == option.OfRole }
+	w.options(option.OfEntry(task.Entry, role.Template), task, isOfRole)
 }
 
 // command also says whether it is for the shell.

@@ -14,8 +14,10 @@ import (
 // Filter is a constraint, or a task's --require.
 type Filter struct {
 	*classad.Expr
+	// condorStates is set if the expression compares a node's state with one of HTCondor's words.
 	condorStates bool
-	lastNode     classad.Ad
+	// lastNode is the result of Node, whose memory the next call uses again.
+	lastNode classad.Ad
 }
 
 // Names ignore case, so muster's state and HTCondor's State are one attribute. It takes the words that the
@@ -49,7 +51,7 @@ var ErrSlowPattern = errors.New("a regular expression in the constraint takes to
 // Explain says why none of the items matches. noun is what one of them is called.
 func Explain[T any](f *Filter, items []T, adOf func(T) classad.Ad, noun string, now time.Time) string {
 	return f.WhyNone(func(yield func(classad.Ad) bool) {
-		for item := range slices.Values(items) {
+		for _, item := range items {
 			if !yield(adOf(item)) {
 				return
 			}

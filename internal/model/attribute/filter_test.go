@@ -27,7 +27,8 @@ func TestANodeHasNoAttributesOfTheOneBefore(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	racked, bare := &pb.Node{Pilot: 1, Offer: &pb.Offer{Attributes: map[string]string{"rack": "7"}}}, &pb.Node{}
+	racked := &pb.Node{Pilot: 1, Offer: &pb.Offer{Attributes: map[string]string{"rack": "7"}}}
+	bare := &pb.Node{}
 	if filter.Matches(filter.Node(racked), time.Now()) || !filter.Matches(filter.Node(bare), time.Now()) {
 		t.Error("only the second node should match")
 	}

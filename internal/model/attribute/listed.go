@@ -23,20 +23,30 @@ func addFields(ad *classad.Ad, item reflect.Value) {
 		case field.Anonymous:
 			addFields(ad, value)
 		case value.Kind() == reflect.Map:
-			for key, entry := range value.Seq2() {
-				if ad.Set(key.String(), valueOf(entry)); entry.Kind() == reflect.String {
-					ad.Set(key.String(), classad.Literal(entry.String()))
-				}
-			}
+			addEntries(ad, value)
 		default:
 			ad.Set(name, valueOf(value))
 		}
 	}
 }
 
-func valueOf(value reflect.Value) (result classad.Value) {
-	switch value = reflect.Indirect(value); {
+// addEntries reads a map's text as a node's own attributes are read, so that "7" is a number.
+func addEntries(ad *classad.Ad, entries reflect.Value) {
+	for key, entry := range entries.Seq2() {
+		if entry.Kind() == reflect.String {
+			ad.Set(key.String(), classad.Literal(entry.String()))
+		} else {
+			ad.Set(key.String(), valueOf(entry))
+		}
+	}
+}
+
+// valueOf returns undefined for a nil pointer, and for a type that expressions do not have.
+func valueOf(value reflect.Value) classad.Value {
+	value = reflect.Indirect(value)
+	switch {
 	case !value.IsValid():
+		return classad.Value{}
 	case value.CanInt():
 		return classad.Int(value.Int())
 	case value.CanFloat():
@@ -54,5 +64,5 @@ func valueOf(value reflect.Value) (result classad.Value) {
 	case value.Type() == reflect.TypeFor[time.Time]():
 		return classad.Int(value.Interface().(time.Time).Unix())
 	}
-	return result
+	return classad.Value{}
 }

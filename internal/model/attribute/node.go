@@ -16,7 +16,7 @@ const frontend = "muster"
 // usualAttributes is about how many a node has.
 const usualAttributes = 48
 
-// A builder's own methods take each name once.
+// A builder adds a value under several names. Unlike Set, its methods do not look for a name that is there already.
 type builder struct{ classad.Ad }
 
 func (b *builder) text(value string, names ...string) {
@@ -31,12 +31,13 @@ func (b *builder) amount(milli int64, names ...string) {
 	}
 }
 
-// instant leaves one that has not come undefined.
+// instant adds a time in seconds. It leaves one that has not come undefined.
 func (b *builder) instant(nanoseconds int64, names ...string) {
+	if nanoseconds == 0 {
+		return
+	}
 	for _, name := range names {
-		if nanoseconds != 0 {
-			b.Add(name, classad.Int(nanoseconds/int64(time.Second)))
-		}
+		b.Add(name, classad.Int(nanoseconds/int64(time.Second)))
 	}
 }
 
@@ -51,7 +52,8 @@ func number(x float64) classad.Value {
 func Fixed(n *pb.Node) classad.Ad { return fixed(n, classad.NewAd(usualAttributes)).withOwn(n).Ad }
 
 func fixed(n *pb.Node, empty classad.Ad) *builder {
-	b, offer := &builder{empty}, n.Offer.GetResources()
+	b := &builder{empty}
+	offer := n.Offer.GetResources()
 	b.text(n.Offer.GetName(), "name")
 	b.text(n.Offer.GetHost(), "host", "Machine")
 	b.text(n.Pool, "pool")
@@ -79,7 +81,7 @@ func fixed(n *pb.Node, empty classad.Ad) *builder {
 	return b
 }
 
-// withOwn comes last, so that the user's words win.
+// withOwn adds the resources and attributes that the user has named. It comes last, so that those win.
 func (b *builder) withOwn(n *pb.Node) *builder {
 	for name, count := range n.Offer.GetResources().GetNamed() {
 		b.Set(name, classad.Int(count))
@@ -90,7 +92,8 @@ func (b *builder) withOwn(n *pb.Node) *builder {
 	return b
 }
 
-// Node returns all of a node's attributes, as the filter means them. They hold until the next call, which takes over their memory.
+// Node returns all of a node's attributes, as the filter means them. They hold until the next call, which takes over
+// their memory.
 func (f *Filter) Node(n *pb.Node) classad.Ad {
 	b := fixed(n, f.lastNode.Emptied())
 	state, activity := condorWords(n)
@@ -125,7 +128,8 @@ func condorWords(n *pb.Node) (state, activity string) {
 
 // Promised returns what is known of the nodes of a pilot that is queued. The rest is undefined.
 func Promised(pool *pb.PoolSpec, pilot uint32) classad.Ad {
-	n := &pb.Node{Offer: &pb.Offer{Resources: pool.Resources, Attributes: pool.Attributes}, Pool: pool.Name, System: pool.System, Pilot: pilot}
+	offer := &pb.Offer{Resources: pool.Resources, Attributes: pool.Attributes}
+	n := &pb.Node{Offer: offer, Pool: pool.Name, System: pool.System, Pilot: pilot}
 	b := fixed(n, classad.NewAd(usualAttributes))
 	unknown := []string{"name", "host", "Machine"}
 	if pool.Resources.GetMilliCpus() == 0 {

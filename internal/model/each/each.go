@@ -1,4 +1,5 @@
-// Package each reads the input of --each: lines, a table, or JSON.
+// Package each reads the input of --each: lines, a table, or JSON. It does not guess: a file that can be read in two
+// ways is refused, with the --each-format that chooses each.
 package each
 
 import (
@@ -20,6 +21,7 @@ const maxColumns = 1000
 
 // Items are what a file holds.
 type Items struct {
+	// Values has each whole item, which fills {}. Only a table or JSON objects have Columns and Rows.
 	Values  []string
 	Columns []string
 	Rows    [][]string
@@ -30,8 +32,8 @@ type Items struct {
 type reader struct {
 	file string
 	Format
-	// kindSaid is set if the user has named the kind.
-	kindSaid bool
+	// kindGiven is set if the user has named the kind, and not left it to the file's name.
+	kindGiven bool
 	// mentioned are the names that the command has in braces; see placeholder.Mentioned.
 	mentioned []string
 	items     Items
@@ -43,18 +45,20 @@ func (r *reader) errorAt(line int, format string, arguments ...any) error {
 
 // Read returns the items in data. The names that the command mentions show which row of a table is its header.
 func Read(file string, data []byte, format Format, mentioned []string) (Items, error) {
-	r := &reader{file: file, Format: format, kindSaid: format.kind != "", mentioned: mentioned}
+	r := &reader{file: file, Format: format, kindGiven: format.kind != "", mentioned: mentioned}
 	r.kind = cmp.Or(r.kind, kindOf(file))
-	err := r.read(data)
-	if err == nil && len(r.items.Values) == 0 {
-		err = r.errorAt(0, "there are no items in it, so there is nothing to run")
+	if err := r.read(data); err != nil {
+		return Items{}, err
 	}
-	return r.items, err
+	if len(r.items.Values) == 0 {
+		return Items{}, r.errorAt(0, "there are no items in it, so there is nothing to run")
+	}
+	return r.items, nil
 }
 
 func (r *reader) read(data []byte) error {
 	if r.kind == "nul" {
-		return r.readNames(data)
+		return r.readNulSeparated(data)
 	}
 	data, err := text.Decode(data)
 	switch {
@@ -74,7 +78,7 @@ func (r *reader) read(data []byte) error {
 	return r.readTable(data)
 }
 
-func (r *reader) readNames(data []byte) error {
+func (r *reader) readNulSeparated(data []byte) error {
 	for i, name := range bytes.Split(data, []byte{0}) {
 		if len(name) == 0 {
 			continue
@@ -88,7 +92,8 @@ func (r *reader) readNames(data []byte) error {
 
 func (r *reader) readLines(data []byte) error {
 	whole := bytes.TrimSpace(data)
-	if !r.kindSaid && bytes.Contains(whole, []byte("\n")) && json.Valid(whole) {
+	needsKind := !r.kindGiven && bytes.Contains(whole, []byte("\n"))
+	if needsKind && json.Valid(whole) {
 		return r.errorAt(0, "it could be one JSON value or plain lines: add --each-format json, or --each-format lines")
 	}
 	number := 0
@@ -102,20 +107,25 @@ func (r *reader) readLines(data []byte) error {
 			continue
 		}
 		value, err := r.trimmed(number, string(line))
-		if err = cmp.Or(err, r.add(number, value, nil)); err != nil {
+		if err != nil {
+			return err
+		}
+		if err := r.add(number, value, nil); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// trimmed is for a value that reaches the command. A space at its edge is mostly a slip, and changes the names of files.
+// trimmed applies the choice of trim to a value that reaches the command. With no choice, it refuses a space at the
+// value's edge, which is mostly a slip, and changes the names of files.
 func (r *reader) trimmed(line int, value string) (string, error) {
 	bare := strings.TrimSpace(value)
-	switch {
-	case r.trim == yes:
+	if r.trim == yes {
 		return bare, nil
-	case r.trim == no || bare == value || bare == "":
+	}
+	hasOuterSpace := bare != value && bare != ""
+	if r.trim == no || !hasOuterSpace {
 		return value, nil
 	}
 	return "", r.errorAt(line, "%q starts or ends with a space, which could be a slip or be meant: "+
@@ -124,7 +134,7 @@ func (r *reader) trimmed(line int, value string) (string, error) {
 
 func startsWithHash(line []byte) bool { return bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("#")) }
 
-// isComment is for a line that would also do as an item.
+// isComment applies the choice of comments to a line that would also do as an item.
 func (r *reader) isComment(number int, line []byte) (bool, error) {
 	if !startsWithHash(line) || r.comments == no {
 		return false, nil
@@ -137,14 +147,16 @@ func (r *reader) isComment(number int, line []byte) (bool, error) {
 }
 
 func (r *reader) add(line int, value string, row []string) error {
-	err := spec.CheckValue([]byte(value))
-	for _, cell := range row {
-		err = cmp.Or(err, spec.CheckValue([]byte(cell)))
-	}
-	if err != nil {
+	if err := spec.CheckValue([]byte(value)); err != nil {
 		return r.errorAt(line, "%w", err)
 	}
-	r.items.Values, r.items.Lines = append(r.items.Values, value), append(r.items.Lines, line)
+	for _, cell := range row {
+		if err := spec.CheckValue([]byte(cell)); err != nil {
+			return r.errorAt(line, "%w", err)
+		}
+	}
+	r.items.Values = append(r.items.Values, value)
+	r.items.Lines = append(r.items.Lines, line)
 	if row != nil {
 		r.items.Rows = append(r.items.Rows, row)
 	}
@@ -166,7 +178,8 @@ func (r *reader) isMentioned(column string) bool {
 
 // isUsed reports whether a column's cells reach the command: by name, or else in the whole item.
 func (r *reader) isUsed(column string) bool {
-	return r.isMentioned(column) || slices.Contains(r.mentioned, "") || len(r.mentioned) == 0
+	usesWholeItem := len(r.mentioned) == 0 || slices.Contains(r.mentioned, "")
+	return usesWholeItem || r.isMentioned(column)
 }
 
 // Encode returns the items as a job holds them.

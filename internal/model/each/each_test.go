@@ -1,6 +1,7 @@
 package each
 
 import (
+	"maps"
 	"strings"
 	"testing"
 
@@ -24,9 +25,14 @@ func utf16(s string, order unicode.Endianness, mark unicode.BOMPolicy) string {
 func savedForms(clean string) map[string]string {
 	windows := strings.ReplaceAll(clean, "\n", "\r\n")
 	return map[string]string{
-		"clean": clean, "BOM": "\uFEFF" + clean, "CRLF": windows, "CR": strings.ReplaceAll(clean, "\n", "\r"),
-		"UTF-16 LE": utf16(windows, unicode.LittleEndian, unicode.UseBOM), "UTF-16 BE": utf16(clean, unicode.BigEndian, unicode.UseBOM),
-		"no last line end": strings.TrimSuffix(clean, "\n"), "blank lines": "\n" + strings.ReplaceAll(clean, "\n", "\n \n"),
+		"clean":            clean,
+		"BOM":              "\uFEFF" + clean,
+		"CRLF":             windows,
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
+		"UTF-16 LE":        utf16(windows, unicode.LittleEndian, unicode.UseBOM),
+		"UTF-16 BE":        utf16(clean, unicode.BigEndian, unicode.UseBOM),
+		"no last line end": strings.TrimSuffix(clean, "\n"),
+		"blank lines":      "\n" + strings.ReplaceAll(clean, "\n", "\n \n"),
 	}
 }
 
@@ -45,18 +51,26 @@ func TestLinesAsPeopleSaveThem(t *testing.T) {
 func TestTablesAsPeopleSaveThem(t *testing.T) {
 	const rows = "Zoë,\"1,5\"\n007,\n"
 	forms := savedForms("sample,depth\n" + rows)
-	for name, data := range map[string]string{
-		"semicolons": "sample;depth\nZoë;1,5\n007;\n", "tabs": "sample\tdepth\nZoë\t1,5\n007\t\n", "sep line": "sep=;\nsample;depth\nZoë;1,5\n007;\n",
-		"title": "Run 7\n\nsample,depth\n" + rows, "padded title": "Run 7,\n,\nsample,depth\n" + rows,
-		"header's case": "Sample ,DEPTH\n" + rows, "spaces": "sample, depth\nZoë, \"1,5\"\n007 , \n",
-		"empty rows": "sample,depth\n,\n" + rows + ",\n", "empty columns": ",sample,depth,\n,Zoë,\"1,5\",\n,007,,\n",
-	} {
-		forms[name] = data
-	}
+	maps.Copy(forms, map[string]string{
+		"semicolons":    "sample;depth\nZoë;1,5\n007;\n",
+		"tabs":          "sample\tdepth\nZoë\t1,5\n007\t\n",
+		"sep line":      "sep=;\nsample;depth\nZoë;1,5\n007;\n",
+		"title":         "Run 7\n\nsample,depth\n" + rows,
+		"padded title":  "Run 7,\n,\nsample,depth\n" + rows,
+		"header's case": "Sample ,DEPTH\n" + rows,
+		"spaces":        "sample, depth\nZoë, \"1,5\"\n007 , \n",
+		"empty rows":    "sample,depth\n,\n" + rows + ",\n",
+		"empty columns": ",sample,depth,\n,Zoë,\"1,5\",\n,007,,\n",
+	})
 	for name, data := range forms {
 		for _, mentioned := range [][]string{{"sample", "depth"}, {""}} {
 			items, err := read("f", data, "csv", mentioned...)
-			want := Items{Values: []string{`Zoë,"1,5"`, "007,"}, Columns: items.Columns, Lines: items.Lines, Rows: [][]string{{"Zoë", "1,5"}, {"007", ""}}}
+			want := Items{
+				Values:  []string{`Zoë,"1,5"`, "007,"},
+				Rows:    [][]string{{"Zoë", "1,5"}, {"007", ""}},
+				Columns: items.Columns,
+				Lines:   items.Lines,
+			}
 			if difference := cmp.Diff(want, items); difference != "" || err != nil {
 				t.Errorf("%s, for %q: %v %s", name, mentioned, err, difference)
 			}
@@ -72,7 +86,10 @@ func TestCellsStayAsWritten(t *testing.T) {
 		{"csv,no-trim", "a,b\n x ,\"two\nlines\"\n", []string{" x ", "two\nlines"}},
 		{"csv", "Exported by me, today\na\nx\n", []string{"x"}},
 		{"tsv", "a\tb\n5\" disk\t\"x\" y\n", []string{`5" disk`, `"x" y`}},
-		{"jsonl", `{"a": 12345678901234567890, "b": "x\ty", "c": null, "d": {"k": [1, 2]}}`, []string{"12345678901234567890", "x\ty", "", `{"k":[1,2]}`}},
+		{
+			"jsonl", `{"a": 12345678901234567890, "b": "x\ty", "c": null, "d": {"k": [1, 2]}}`,
+			[]string{"12345678901234567890", "x\ty", "", `{"k":[1,2]}`},
+		},
 	} {
 		items, err := read("f", test.data, test.format, "a")
 		if difference := cmp.Diff([][]string{test.want}, items.Rows); difference != "" || err != nil {
@@ -106,6 +123,9 @@ func TestFaultsNameTheirLine(t *testing.T) {
 	}
 }
 
+// These are Illumina's sample sheets, of versions 1 and 2.
+const sheet1 = "[Header],,\nDate,2026-01-05,\n[Reads],,\n151,,\n[Data],,\nSample_ID,Lane,index\ns1,1,A\n,,\n"
+
 const sheet2 = "[Header]\nFileFormatVersion,2\n\n[BCLConvert_Settings]\nSoftwareVersion,4.1\n\n" +
 	"[BCLConvert_Data]\nLane,Sample_ID,Index,Index2\n1,s1,ACGT,TT\n2,s1,ACGT\n\n" +
 	"[Cloud_Data]\nSample_ID,ProjectName\ns1,p\n[Other_Data]\nSample_ID,ProjectName\ns9,q\n"
@@ -116,20 +136,27 @@ func TestFilesWithOneReading(t *testing.T) {
 		want               []string
 		lines              []int
 	}{
-		{"f.csv", "[Header],,\nDate,2026-01-05,\n[Reads],,\n151,,\n[Data],,\nSample_ID,Lane,index\ns1,1,A\n,,\n", "sample_id", []string{"s1,1,A"}, []int{7}},
+		{"f.csv", sheet1, "sample_id", []string{"s1,1,A"}, []int{7}},
 		{"f.csv", sheet2, "sample_id", []string{"1,s1,ACGT,TT", "2,s1,ACGT,"}, []int{9, 10}},
-		{"f.tsv", "##version 4\n#id\tn\na\t1\n# the rest came later, by post\nb\t2\n", "id", []string{"a,1", "b,2"}, []int{3, 5}},
+		{
+			"f.tsv", "##version 4\n#id\tn\na\t1\n# the rest came later, by post\nb\t2\n", "id",
+			[]string{"a,1", "b,2"}, []int{3, 5},
+		},
 		{"f.csv", "# id,n\nid,n\n\"#1\",\"x\n#y\"\n", "id", []string{"#1,\"x\n#y\""}, []int{3}},
 		{"f.tsv", "\"id\"\t\"n\"\n\"a\"\t1\n", "id", []string{"a,1"}, []int{2}},
 		{"f.tsv", "id\tnote\n1\t\"two\nlines\"\n", "id", []string{"1,\"two\nlines\""}, []int{2}},
 		{"f.csv", "name,depth\na,10\nb,2.5\n", "", []string{"a,10", "b,2.5"}, []int{2, 3}},
-		{"f.json", "[\n  {\n    \"id\": \"a\"\n  },\n  {\"id\": null}\n]\n", "id", []string{`{"id":"a"}`, `{"id":null}`}, []int{2, 5}},
+		{
+			"f.json", "[\n  {\n    \"id\": \"a\"\n  },\n  {\"id\": null}\n]\n", "id",
+			[]string{`{"id":"a"}`, `{"id":null}`}, []int{2, 5},
+		},
 		{"f.csv", "id\na\n\"\"\n\nb\n", "id", []string{"a", "", "b"}, []int{2, 3, 5}},
 		{"f.json", `["a b", 1.50]`, "", []string{"a b", "1.50"}, []int{1, 1}},
 		{"f.json", "{\"id\": 1}\n{\"id\": 2}\n", "id", []string{`{"id":1}`, `{"id":2}`}, []int{1, 2}},
 	} {
 		items, err := read(test.file, test.data, "", test.column)
-		if difference := cmp.Diff([]any{test.want, test.lines}, []any{items.Values, items.Lines}); difference != "" || err != nil {
+		difference := cmp.Diff([]any{test.want, test.lines}, []any{items.Values, items.Lines})
+		if difference != "" || err != nil {
 			t.Errorf("%q: %v %s", test.data, err, difference)
 		}
 	}
@@ -148,15 +175,21 @@ func TestFilesWithTwoReadings(t *testing.T) {
 			"csv,quotes": {"1,\"fresh\n2,5 cm\""}, "csv,no-quotes": {`1,"""fresh"`, `2,"5 cm"""`},
 		}},
 		{"f.tsv", "word\n\"so\"\n", "word", ":2:", map[string][]string{"tsv,quotes": {"so"}, "tsv,no-quotes": {`"so"`}}},
-		{"f.csv", "id,n\na,1\n#b,2\n", "n", ":3:", map[string][]string{"csv,comments": {"a,1"}, "csv,no-comments": {"a,1", "#b,2"}}},
+		{"f.csv", "id,n\na,1\n#b,2\n", "n", ":3:", map[string][]string{
+			"csv,comments": {"a,1"}, "csv,no-comments": {"a,1", "#b,2"},
+		}},
 		{"f", "a\n#b\n", "", ":2:", map[string][]string{"lines,comments": {"a"}, "lines,no-comments": {"a", "#b"}}},
 		{"f.csv", "a,x\nb,y\n", "", ":1:", map[string][]string{"csv": {"b,y"}, "lines": {"a,x", "b,y"}}},
 		{"f", "[\n\"a\"\n]\n", "", "f:", map[string][]string{"json": {"a"}, "lines": {"[", `"a"`, "]"}}},
 		{"f.json", `{"samples": ["a", "b"]}`, "", ":1:", map[string][]string{"json": {`{"samples":["a","b"]}`}}},
 		{"f.csv", sheet2, "projectname", ":16:", map[string][]string{"csv,section=Cloud_Data": {"s1,p"}}},
 		{"f", "a\nb \n", "", ":2:", map[string][]string{"lines,trim": {"a", "b"}, "lines,no-trim": {"a", "b "}}},
-		{"f.csv", "id,n\na,1 \nb\u00a0,2\n", "id", ":3:", map[string][]string{"csv,trim": {"a,1", "b,2"}, "csv,no-trim": {"a,1 ", "b\u00a0,2"}}},
-		{"f.csv", "id,n\na,1\nTotal,1\n", "id", ":3:", map[string][]string{"csv,footer": {"a,1"}, "csv,no-footer": {"a,1", "Total,1"}}},
+		{"f.csv", "id,n\na,1 \nb\u00a0,2\n", "id", ":3:", map[string][]string{
+			"csv,trim": {"a,1", "b,2"}, "csv,no-trim": {"a,1 ", "b\u00a0,2"},
+		}},
+		{"f.csv", "id,n\na,1\nTotal,1\n", "id", ":3:", map[string][]string{
+			"csv,footer": {"a,1"}, "csv,no-footer": {"a,1", "Total,1"},
+		}},
 		{"f.csv", "a,1\nid,n\nb,2\n", "id", ":1:", nil},
 		{"f.csv", "a\nid\nb\n", "id", ":1:", nil},
 	} {
@@ -166,9 +199,12 @@ func TestFilesWithTwoReadings(t *testing.T) {
 			continue
 		}
 		for format, want := range test.readings {
+			if !strings.Contains(refusal.Error(), format) {
+				t.Errorf("%q: the refusal does not name %s: %v", test.data, format, refusal)
+			}
 			items, err := read(test.file, test.data, format, test.column)
-			if difference := cmp.Diff(want, items.Values); difference != "" || err != nil || !strings.Contains(refusal.Error(), format) {
-				t.Errorf("%q as %s: %v %s; it was refused with %v", test.data, format, err, difference, refusal)
+			if difference := cmp.Diff(want, items.Values); difference != "" || err != nil {
+				t.Errorf("%q as %s: %v %s", test.data, format, err, difference)
 			}
 		}
 	}

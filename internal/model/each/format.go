@@ -34,7 +34,7 @@ func ParseFormat(s string) (f Format, _ error) {
 	choices := map[string]*choice{"quotes": &f.quotes, "comments": &f.comments, "footer": &f.footer, "trim": &f.trim}
 	for word := range strings.SplitSeq(strings.ToLower(s), ",") {
 		section, isSection := strings.CutPrefix(word, "section=")
-		denied := choices[strings.TrimPrefix(word, "no-")]
+		negated := choices[strings.TrimPrefix(word, "no-")]
 		switch {
 		case slices.Contains(Kinds, word) && f.kind == "":
 			f.kind = word
@@ -42,11 +42,11 @@ func ParseFormat(s string) (f Format, _ error) {
 			f.section = section
 		case choices[word] != nil:
 			*choices[word] = yes
-		case denied != nil:
-			*denied = no
+		case negated != nil:
+			*negated = no
 		default:
-			return f, fmt.Errorf("choose one of %s; after a comma may come [no-]quotes, [no-]comments, [no-]footer, [no-]trim or section=NAME",
-				strings.Join(Kinds, ", "))
+			return f, fmt.Errorf("choose one of %s; after a comma may come "+
+				"[no-]quotes, [no-]comments, [no-]footer, [no-]trim or section=NAME", strings.Join(Kinds, ", "))
 		}
 	}
 	return f, nil

@@ -9,8 +9,8 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
-// headerSearch is how many rows of titles and notes may stand above a header.
-const headerSearch = 30
+// mostRowsAbove is how many rows of titles and notes may stand above a header.
+const mostRowsAbove = 30
 
 // Excel reads, and some exports write, a first line that names the delimiter.
 var delimiterLine = lazy.Regexp(`^"?sep=([,;|\t])"?$`)
@@ -53,25 +53,22 @@ func isEmptyRow(line []byte) bool { return len(bytes.Trim(line, ",;|\t \n\"")) =
 // findHeader takes the first row that names the most of the command's placeholders. If none names any, it takes
 // the first that is as wide as the widest, which passes over titles. Its line is 0 if there is none.
 func (r *reader) findHeader(lines [][]byte) (best header) {
-	delimiters := []rune{',', ';', '\t', '|'}
-	if r.kind == "tsv" {
-		delimiters = []rune{'\t'}
-	}
-	for index, seen := 0, 0; index < len(lines) && seen <= headerSearch; index++ {
-		if match := delimiterLine().FindSubmatch(bytes.TrimSuffix(lines[index], []byte("\n"))); match != nil && index == 0 {
-			delimiters = []rune{rune(match[1][0])}
-			continue
-		}
+	delimiters, first := r.delimiters(lines)
+	rowsSeen := 0
+	for index := first; index < len(lines) && rowsSeen <= mostRowsAbove; index++ {
 		if isEmptyRow(lines[index]) {
 			continue
 		}
 		if !startsWithHash(lines[index]) {
-			seen++
+			rowsSeen++
 		}
 		for _, delimiter := range delimiters {
 			candidate := r.headerAt(lines, index, delimiter)
 			isComment := candidate.commented && candidate.matches == 0 && r.comments == yes
-			if !isComment && (best.line == 0 || candidate.beats(best)) {
+			if isComment {
+				continue
+			}
+			if best.line == 0 || candidate.beats(best) {
 				best = candidate
 			}
 		}
@@ -79,21 +76,38 @@ func (r *reader) findHeader(lines [][]byte) (best header) {
 	return best
 }
 
+// delimiters returns those to try, and the index of the first line after any that names one.
+func (r *reader) delimiters(lines [][]byte) (_ []rune, first int) {
+	if len(lines) > 0 {
+		if match := delimiterLine().FindSubmatch(bytes.TrimSuffix(lines[0], []byte("\n"))); match != nil {
+			return []rune{rune(match[1][0])}, 1
+		}
+	}
+	if r.kind == "tsv" {
+		return []rune{'\t'}, 0
+	}
+	return []rune{',', ';', '\t', '|'}, 0
+}
+
+// beats reports whether h is a better reading than one that was found before it.
 func (h header) beats(other header) bool {
-	switch {
-	case h.matches != other.matches:
+	if h.matches != other.matches {
 		return h.matches > other.matches
-	case h.matches > 0 && h.commented != other.commented:
+	}
+	if h.matches > 0 && h.commented != other.commented {
 		return other.commented
 	}
 	// A title has one cell. A wider row further down than a real header is only ragged data.
-	return h.filled() > other.filled() && (h.line == other.line || h.matches == 0 && other.filled() == 1)
+	otherIsTitle := h.matches == 0 && other.filled() == 1
+	mayReplace := h.line == other.line || otherIsTitle
+	return mayReplace && h.filled() > other.filled()
 }
 
 // checkAbove refuses to pass over a row that looks more like data than like a title.
 func (r *reader) checkAbove(lines [][]byte, head header) error {
 	for index, line := range lines[:head.line-1] {
-		if isEmptyRow(line) || startsWithHash(line) || delimiterLine().Match(bytes.TrimSpace(line)) {
+		cannotBeData := isEmptyRow(line) || startsWithHash(line) || delimiterLine().Match(bytes.TrimSpace(line))
+		if cannotBeData {
 			continue
 		}
 		filled := r.headerAt(lines, index, head.delimiter).filled()
@@ -108,23 +122,34 @@ func (r *reader) checkAbove(lines [][]byte, head header) error {
 	return nil
 }
 
-var number = lazy.Regexp(`^\s*[+-]?[\d.,]*\d(?:[eE][+-]?\d+)?\s*$`)
+var numberCell = lazy.Regexp(`^\s*[+-]?[\d.,]*\d(?:[eE][+-]?\d+)?\s*$`)
 
-// checkIsHeader is for a header that the command does not name. Then only words above a column of numbers show it.
+// checkIsHeader refuses a first row that could be an item. If neither the command nor --each-format shows it to be a
+// header, only a word above a column of numbers does.
 func (r *reader) checkIsHeader(head header, rows []row) error {
-	if head.matches > 0 || slices.ContainsFunc(r.mentioned, func(name string) bool { return name != "" }) {
+	mentionsColumn := slices.ContainsFunc(r.mentioned, func(name string) bool { return name != "" })
+	if head.matches > 0 || mentionsColumn {
 		return nil
 	}
 	if head.commented && r.comments == unsaid {
 		return r.errorAt(head.line, "the row starts with #, so it could be a comment or the header: "+
 			"add --each-format %s,comments or %[1]s,no-comments", r.kind)
 	}
+	if r.kindGiven || hasWordAboveNumbers(head, rows) {
+		return nil
+	}
+	return r.errorAt(head.line, "%q could be a header or the first item: "+
+		"add --each-format %s if it is a header, or else --each-format lines",
+		text.Shorten(JoinCells(head.cells), 60), r.kind)
+}
+
+func hasWordAboveNumbers(head header, rows []row) bool {
 	for i, name := range head.cells {
-		isWord := func(next row) bool { return i >= len(next.cells) || !number().MatchString(next.cells[i]) }
-		if r.kindSaid || !isBlank(name) && isWord(head.row) && !slices.ContainsFunc(rows, isWord) {
-			return nil
+		lacksNumber := func(next row) bool { return i >= len(next.cells) || !numberCell().MatchString(next.cells[i]) }
+		isWord := !isBlank(name) && lacksNumber(head.row)
+		if isWord && !slices.ContainsFunc(rows, lacksNumber) {
+			return true
 		}
 	}
-	return r.errorAt(head.line, "%q could be a header or the first item: add --each-format %s if it is a header, or else --each-format lines",
-		text.Shorten(JoinCells(head.cells), 60), r.kind)
+	return false
 }

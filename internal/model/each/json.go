@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/placeholder"
@@ -17,11 +18,15 @@ type value struct {
 }
 
 func (v value) isObject() bool { return v.raw[0] == '{' }
+func (v value) isArray() bool  { return v.raw[0] == '[' }
 
 // readJSON takes the elements of one array, or else values that follow each other, as in JSON lines.
 func (r *reader) readJSON(data []byte) error {
 	values, err := r.splitJSON(data, false)
-	if err == nil && len(values) == 1 && values[0].raw[0] == '[' {
+	if err != nil {
+		return err
+	}
+	if len(values) == 1 && values[0].isArray() {
 		values, err = r.splitJSON(data, true)
 	}
 	if err != nil || len(values) == 0 {
@@ -41,15 +46,20 @@ func (r *reader) readJSON(data []byte) error {
 	return nil
 }
 
+// splitJSON returns the values at the top of the data or, with inArray, the elements of the array that is there.
 func (r *reader) splitJSON(data []byte, inArray bool) (values []value, _ error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	if inArray {
 		_, _ = decoder.Token() // The whole array has been read once.
 	}
-	for line, counted := 1, 0; !inArray || decoder.More(); {
+	line := 1
+	// counted is the offset up to which line ends have been counted.
+	counted := 0
+	for !inArray || decoder.More() {
 		rest := bytes.TrimLeft(data[decoder.InputOffset():], ", \t\n")
 		start := len(data) - len(rest)
-		line, counted = line+bytes.Count(data[counted:start], []byte("\n")), start
+		line += bytes.Count(data[counted:start], []byte("\n"))
+		counted = start
 		next := value{line: line}
 		err := decoder.Decode(&next.raw)
 		if errors.Is(err, io.EOF) {
@@ -64,8 +74,9 @@ func (r *reader) splitJSON(data []byte, inArray bool) (values []value, _ error) 
 }
 
 func linesBeforeFault(invalid []byte) int {
-	fault, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(invalid, new(json.RawMessage)))
-	if fault == nil {
+	err := json.Unmarshal(invalid, new(json.RawMessage))
+	fault, ok := errors.AsType[*json.SyntaxError](err)
+	if !ok {
 		return 0
 	}
 	return bytes.Count(bytes.TrimSpace(invalid[:fault.Offset]), []byte("\n"))
@@ -73,7 +84,8 @@ func linesBeforeFault(invalid []byte) int {
 
 // addObjects makes a column of every key. A key that an object lacks gives an empty cell.
 func (r *reader) addObjects(values []value) error {
-	objects, known := make([]map[string]string, len(values)), map[string]bool{}
+	objects := make([]map[string]string, len(values))
+	known := map[string]bool{}
 	for i, v := range values {
 		objects[i] = map[string]string{}
 		for key, member := range members(v.raw) {
@@ -107,13 +119,13 @@ func (r *reader) addObjects(values []value) error {
 	return nil
 }
 
-// mayWrapItems is for a member of a file's only object, as in {"samples": [...]}.
+// mayWrapItems reports whether a member of a file's only object could hold the items, as in {"samples": [...]}.
 func (r *reader) mayWrapItems(member json.RawMessage) bool {
-	return r.kind == "json" && !r.kindSaid && member[0] == '['
+	return r.kind == "json" && !r.kindGiven && member[0] == '['
 }
 
 // members yields those of a valid object, in their order, and a key that comes twice both times.
-func members(object json.RawMessage) func(yield func(string, json.RawMessage) bool) {
+func members(object json.RawMessage) iter.Seq2[string, json.RawMessage] {
 	return func(yield func(string, json.RawMessage) bool) {
 		decoder := json.NewDecoder(bytes.NewReader(object))
 		_, _ = decoder.Token()

@@ -17,8 +17,11 @@ type row struct {
 
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
-func (r row) filled() (count int) {
-	for _, cell := range r.cells {
+// filled counts the cells that are not blank.
+func (r row) filled() int { return countFilled(r.cells) }
+
+func countFilled(cells []string) (count int) {
+	for _, cell := range cells {
 		if !isBlank(cell) {
 			count++
 		}
@@ -37,7 +40,9 @@ type table struct {
 
 func newParser(data []byte, delimiter rune) *csv.Reader {
 	parser := csv.NewReader(bytes.NewReader(data))
-	parser.Comma, parser.FieldsPerRecord = delimiter, -1
+	parser.Comma = delimiter
+	// checkWidth has a better message for a row of the wrong width.
+	parser.FieldsPerRecord = -1
 	return parser
 }
 
@@ -48,28 +53,35 @@ func (t *table) splitRows() ([]row, error) {
 	}
 	rows, err := t.quotedRows()
 	fault, isFault := errors.AsType[*csv.ParseError](err)
+	// Most tab-separated text, unlike a spreadsheet's, gives quotes no meaning.
+	mayIgnoreQuotes := t.head.delimiter == '\t' && t.quotes == unsaid
 	switch {
-	case isFault && t.head.delimiter == '\t' && t.quotes == unsaid:
-		// Most tab-separated text, unlike a spreadsheet's, gives quotes no meaning.
+	case isFault && mayIgnoreQuotes:
 		return t.plainRows()
 	case isFault:
-		return nil, t.errorAt(t.head.line-1+fault.StartLine, `%w: put a cell that holds quotes inside quotes, and double those in it ("5"" disk"), `+
-			"or add --each-format %s,no-quotes", fault.Err, t.kind)
+		return nil, t.errorAt(t.head.line-1+fault.StartLine, "%w: put a cell that holds quotes inside quotes, "+
+			`and double those in it ("5"" disk"), or add --each-format %s,no-quotes`, fault.Err, t.kind)
 	case err != nil || t.quotes == yes:
 		return rows, err
 	}
 	return rows, t.checkQuotes(rows)
 }
 
+// plainCells splits a line as if quotes were plain text.
 func (t *table) plainCells(line []byte) []string {
 	cells := strings.Split(strings.TrimSuffix(string(line), "\n"), string(t.head.delimiter))
-	for i := 0; t.padded && i < len(cells); i++ {
-		cells[i] = strings.TrimSpace(cells[i])
+	if t.padded {
+		for i := range cells {
+			cells[i] = strings.TrimSpace(cells[i])
+		}
 	}
 	return cells
 }
 
-func (t *table) fits(line []byte) bool { return len(t.plainCells(line)) == len(t.head.cells) }
+// needsQuotes reports whether a line would have the wrong number of cells if quotes were plain text.
+func (t *table) needsQuotes(line []byte) bool {
+	return !isEmptyRow(line) && len(t.plainCells(line)) != len(t.head.cells)
+}
 
 // leavesOut reports whether a line below the header is a comment. One with no delimiter can be nothing else.
 func (t *table) leavesOut(number int) (bool, error) {
@@ -77,7 +89,7 @@ func (t *table) leavesOut(number int) (bool, error) {
 	if number == t.head.line || !startsWithHash(line) {
 		return false, nil
 	}
-	isProse := t.head.filled() > 1 && (row{cells: t.plainCells(line)}).filled() == 1
+	isProse := t.head.filled() > 1 && countFilled(t.plainCells(line)) == 1
 	if isProse && t.comments == unsaid {
 		return true, nil
 	}
@@ -112,60 +124,76 @@ func (t *table) quotedRows() (rows []row, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		for i := 0; t.padded && i < len(cells); i++ {
-			number, column := parser.FieldPos(i)
-			line := t.lines[t.head.line+number-2]
-			if !bytes.HasPrefix(line[min(column-1, len(line)):], []byte(`"`)) {
-				cells[i] = strings.TrimSpace(cells[i])
-			}
+		if t.padded {
+			t.trimUnquoted(parser, cells)
 		}
 		number, _ := parser.FieldPos(0)
 		rows = append(rows, row{t.head.line - 1 + number, cells})
 	}
 }
 
+// trimUnquoted takes the padding off the cells that the parser has just read, except for those in quotes.
+func (t *table) trimUnquoted(parser *csv.Reader, cells []string) {
+	for i := range cells {
+		// Both count from 1, and the parser's first line is the header.
+		number, column := parser.FieldPos(i)
+		line := t.lines[t.head.line+number-2]
+		if !bytes.HasPrefix(line[min(column-1, len(line)):], []byte(`"`)) {
+			cells[i] = strings.TrimSpace(cells[i])
+		}
+	}
+}
+
 // withoutComments returns the text from the header on, with comments blanked. A # inside a quoted cell is none.
-func (t *table) withoutComments() (body []byte, err error) {
+func (t *table) withoutComments() ([]byte, error) {
+	var body []byte
 	inQuotes := false
 	for number := t.head.line; number <= len(t.lines); number++ {
-		line, leftOut := t.lines[number-1], false
+		line := t.lines[number-1]
 		if !inQuotes {
-			leftOut, err = t.leavesOut(number)
+			leftOut, err := t.leavesOut(number)
+			if err != nil {
+				return nil, err
+			}
+			if leftOut {
+				line = []byte("\n")
+			}
 		}
-		if err != nil {
-			return nil, err
+		body = append(body, line...)
+		if bytes.Count(line, []byte(`"`))%2 == 1 {
+			inQuotes = !inQuotes
 		}
-		if leftOut {
-			line = []byte("\n")
-		}
-		body, inQuotes = append(body, line...), inQuotes != (bytes.Count(line, []byte(`"`))%2 == 1)
 	}
 	return body, nil
 }
 
-// checkQuotes refuses rows that would also make a table if quotes were plain text, and another one.
+// checkQuotes refuses rows that would make a valid but different table if quotes were plain text.
 func (t *table) checkQuotes(rows []row) error {
 	if bytes.HasPrefix(t.lines[t.head.line-1], []byte(`"`)) {
 		return nil
 	}
-	doubtful := 0
+	firstDoubtful := 0
 	for _, next := range rows[1:] {
 		if !bytes.Contains(t.lines[next.line-1], []byte(`"`)) {
 			continue
 		}
-		spanned := t.lines[next.line-1 : next.line+strings.Count(strings.Join(next.cells, ""), "\n")]
-		if slices.ContainsFunc(spanned, func(line []byte) bool { return !isEmptyRow(line) && !t.fits(line) }) {
+		lineEnds := strings.Count(strings.Join(next.cells, ""), "\n")
+		if slices.ContainsFunc(t.lines[next.line-1:next.line+lineEnds], t.needsQuotes) {
 			return nil
 		}
-		if doubtful == 0 && (len(spanned) > 1 || t.head.delimiter == '\t' && t.losesQuotes(next)) {
-			doubtful = next.line
+		if firstDoubtful != 0 {
+			continue
+		}
+		isDoubtful := lineEnds > 0 || t.head.delimiter == '\t' && t.losesQuotes(next)
+		if isDoubtful {
+			firstDoubtful = next.line
 		}
 	}
-	if doubtful == 0 {
+	if firstDoubtful == 0 {
 		return nil
 	}
-	return t.errorAt(doubtful, `a cell starts with ", which could open a quoted cell, as a spreadsheet writes it, or be part of the text: `+
-		"add --each-format %s,quotes for the first, or %[1]s,no-quotes for the second", t.kind)
+	return t.errorAt(firstDoubtful, `a cell starts with ", which could open a quoted cell, as a spreadsheet writes it, `+
+		"or be part of the text: add --each-format %s,quotes for the first, or %[1]s,no-quotes for the second", t.kind)
 }
 
 // losesQuotes reports whether a cell that the command uses is quoted.

@@ -19,6 +19,7 @@ type section struct {
 	head  header
 }
 
+// isUsual reports whether it is the section that every sheet of its version has.
 func (s section) isUsual() bool {
 	return strings.EqualFold(s.name, "Data") || strings.EqualFold(s.name, "BCLConvert_Data")
 }
@@ -26,7 +27,7 @@ func (s section) isUsual() bool {
 // dataSections returns none for a file that is no sample sheet.
 func (r *reader) dataSections(lines [][]byte) (sections []section) {
 	first := slices.IndexFunc(lines, sectionLine().Match)
-	if first < 0 || first > headerSearch {
+	if first < 0 || first > mostRowsAbove {
 		return nil
 	}
 	for start, line := range lines {
@@ -35,14 +36,17 @@ func (r *reader) dataSections(lines [][]byte) (sections []section) {
 			continue
 		}
 		name := string(match[1])
-		if lower := strings.ToLower(name); lower != "data" && !strings.HasSuffix(lower, "_data") && lower != r.section {
+		lower := strings.ToLower(name)
+		mayHaveSamples := lower == "data" || strings.HasSuffix(lower, "_data") || lower == r.section
+		if !mayHaveSamples {
 			continue
 		}
 		own := lines[start+1:]
 		if end := slices.IndexFunc(own, sectionLine().Match); end >= 0 {
 			own = own[:end]
 		}
-		own = slices.Concat(slices.Repeat([][]byte{[]byte("\n")}, start+1), own)
+		blanked := slices.Repeat([][]byte{[]byte("\n")}, start+1)
+		own = slices.Concat(blanked, own)
 		sections = append(sections, section{name, own, r.findHeader(own)})
 	}
 	return sections
@@ -51,26 +55,29 @@ func (r *reader) dataSections(lines [][]byte) (sections []section) {
 // chooseSection takes the one that has the command's columns, and of several the one that every sheet has.
 func (r *reader) chooseSection(sections []section) (section, error) {
 	var names []string
-	most := 0
+	mostMatches := 0
 	for _, s := range sections {
 		if strings.EqualFold(s.name, r.section) {
 			return s, nil
 		}
-		names, most = append(names, s.name), max(most, s.head.matches)
+		names = append(names, s.name)
+		mostMatches = max(mostMatches, s.head.matches)
 	}
 	if r.section != "" {
 		return section{}, r.errorAt(0, "it has no section [%s]: choose from %s", r.section, strings.Join(names, ", "))
 	}
-	fitting := slices.DeleteFunc(sections, func(s section) bool { return s.head.matches < most })
+	fitting := slices.DeleteFunc(sections, func(s section) bool { return s.head.matches < mostMatches })
 	if slices.ContainsFunc(fitting, section.isUsual) {
 		fitting = slices.DeleteFunc(fitting, func(s section) bool { return !s.isUsual() })
 	}
 	if len(fitting) == 1 {
 		return fitting[0], nil
 	}
-	remedy := "choose one, as with --each-format csv,section=" + fitting[0].name
-	if strings.EqualFold(fitting[0].name, fitting[1].name) {
+	first, second := fitting[0], fitting[1]
+	remedy := "choose one, as with --each-format csv,section=" + first.name
+	if strings.EqualFold(first.name, second.name) {
 		remedy = "put all samples in one"
 	}
-	return section{}, r.errorAt(fitting[1].head.line, "the samples could be those of [%s] or of [%s]: %s", fitting[0].name, fitting[1].name, remedy)
+	return section{}, r.errorAt(second.head.line, "the samples could be those of [%s] or of [%s]: %s",
+		first.name, second.name, remedy)
 }

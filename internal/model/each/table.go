@@ -19,7 +19,8 @@ func (r *reader) readTable(data []byte) error {
 		if err != nil {
 			return err
 		}
-		t.lines, t.head = chosen.lines, chosen.head
+		t.lines = chosen.lines
+		t.head = chosen.head
 	} else {
 		t.head = r.findHeader(t.lines)
 	}
@@ -34,42 +35,60 @@ func (r *reader) readTable(data []byte) error {
 	if err != nil {
 		return err
 	}
-	names, rows := rows[0].cells, slices.DeleteFunc(rows[1:], t.isGap)
+	names := rows[0].cells
+	rows = slices.DeleteFunc(rows[1:], t.isGap)
 	if isSheet {
 		// Sequencers' software leaves out empty cells at a row's end.
-		for i := range rows {
-			rows[i].cells = append(rows[i].cells, make([]string, max(0, len(names)-len(rows[i].cells)))...)
-		}
+		padRows(rows, len(names))
 	} else if err := r.checkIsHeader(t.head, rows); err != nil {
 		return err
 	}
-	if rows, err = t.withoutFooter(rows); err != nil {
+	rows, err = t.withoutFooter(rows)
+	if err != nil {
 		return err
 	}
 	return t.addRows(names, rows)
 }
 
-// isGap is false of "", which is how a table of one column has an empty cell.
+func padRows(rows []row, width int) {
+	for i := range rows {
+		for len(rows[i].cells) < width {
+			rows[i].cells = append(rows[i].cells, "")
+		}
+	}
+}
+
+// isGap reports whether a row is blank. A lone "" is not, as that is how a table of one column has an empty cell.
 func (t *table) isGap(next row) bool {
-	return next.filled() == 0 && (len(t.head.cells) > 1 || string(bytes.TrimSpace(t.lines[next.line-1])) != `""`)
+	if next.filled() > 0 {
+		return false
+	}
+	isEmptyCell := len(t.head.cells) == 1 && string(bytes.TrimSpace(t.lines[next.line-1])) == `""`
+	return !isEmptyCell
 }
 
 var totalsLabel = lazy.Regexp(`(?i)^\s*(?:grand )?totals?:?\s*$`)
 
-// withoutFooter knows the row of totals that a spreadsheet adds.
+// withoutFooter applies the choice of footer. With no choice, it refuses the row of totals that a spreadsheet adds.
 func (t *table) withoutFooter(rows []row) ([]row, error) {
-	last := len(rows) - 1
-	switch {
-	case last >= 0 && t.footer == yes:
-		return rows[:last], nil
-	case last < 1 || t.footer == no || len(rows[last].cells) == 1 || !totalsLabel().MatchString(rows[last].cells[0]):
+	if len(rows) == 0 || t.footer == no {
 		return rows, nil
 	}
-	return nil, t.errorAt(rows[last].line, "the last row could be totals or data: add --each-format %s,footer to leave it out, "+
-		"or %[1]s,no-footer to run it", t.kind)
+	if t.footer == yes {
+		return rows[:len(rows)-1], nil
+	}
+	last := rows[len(rows)-1]
+	looksLikeTotals := len(rows) > 1 && len(last.cells) > 1 && totalsLabel().MatchString(last.cells[0])
+	if !looksLikeTotals {
+		return rows, nil
+	}
+	return nil, t.errorAt(last.line, "the last row could be totals or data: "+
+		"add --each-format %s,footer to leave it out, or %[1]s,no-footer to run it", t.kind)
 }
 
+// addRows makes an item of each row. It leaves out the columns that have no name.
 func (t *table) addRows(names []string, rows []row) error {
+	// kept has the position of each column in a row.
 	var kept []int
 	for i, name := range names {
 		if isBlank(name) {
@@ -84,11 +103,12 @@ func (t *table) addRows(names []string, rows []row) error {
 		return nil
 	}
 	isName := map[string]bool{}
-	var used []int
+	// toTrim has the columns whose outer spaces are dropped or refused.
+	var toTrim []int
 	for i, column := range t.items.Columns {
 		isName[placeholder.Canonical(column)] = true
 		if t.trim == yes || t.isUsed(column) {
-			used = append(used, i)
+			toTrim = append(toTrim, i)
 		}
 	}
 	for _, next := range rows {
@@ -102,7 +122,7 @@ func (t *table) addRows(names []string, rows []row) error {
 		if t.repeatsHeader(cells, isName) {
 			return t.errorAt(next.line, "the header appears again, as where two files have been joined: remove the row")
 		}
-		if err := t.trimCells(next.line, cells, used); err != nil {
+		if err := t.trimCells(next.line, cells, toTrim); err != nil {
 			return err
 		}
 		if err := t.add(next.line, JoinCells(cells), cells); err != nil {
@@ -112,32 +132,41 @@ func (t *table) addRows(names []string, rows []row) error {
 	return nil
 }
 
-func (t *table) trimCells(line int, cells []string, used []int) (err error) {
-	for _, i := range used {
-		if cells[i], err = t.trimmed(line, cells[i]); err != nil {
+func (t *table) trimCells(line int, cells []string, columns []int) (err error) {
+	for _, i := range columns {
+		cells[i], err = t.trimmed(line, cells[i])
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// checkWidth allows blank cells beyond the last column.
 func (t *table) checkWidth(next row, width int) error {
-	remedy := "quote a cell that holds the delimiter"
-	if len(next.cells) < width {
+	var remedy string
+	switch {
+	case len(next.cells) < width:
 		remedy = "complete the row, or remove it"
-	} else if (row{cells: next.cells[width:]}).filled() == 0 {
+	case countFilled(next.cells[width:]) > 0:
+		remedy = "quote a cell that holds the delimiter"
+	default:
 		return nil
 	}
-	return t.errorAt(next.line, "the row has %s, but the header on line %d has %d: %s", text.Count(len(next.cells), "cell"), t.head.line, width, remedy)
+	return t.errorAt(next.line, "the row has %s, but the header on line %d has %d: %s",
+		text.Count(len(next.cells), "cell"), t.head.line, width, remedy)
 }
 
-// repeatsHeader knows a row of nothing but the columns' names, in any order, and one that has a used column's own name in it.
+// repeatsHeader is true of a row of nothing but the columns' names, in any order, and of one in which a column that
+// the command mentions has its own name.
 func (t *table) repeatsHeader(cells []string, isName map[string]bool) bool {
-	const shortestTelling = 3
+	// A shorter name, such as "x", could well be a value too.
+	const shortestName = 3
 	onlyNames := true
 	for i, cell := range cells {
 		column := t.items.Columns[i]
-		if len(column) >= shortestTelling && strings.EqualFold(columnName(i, cell), column) && t.isMentioned(column) {
+		isOwnName := len(column) >= shortestName && strings.EqualFold(columnName(i, cell), column)
+		if isOwnName && t.isMentioned(column) {
 			return true
 		}
 		onlyNames = onlyNames && isName[placeholder.Canonical(columnName(i, cell))]

@@ -13,26 +13,21 @@ const Loopback = "127.0.0.1"
 // Addresses chooses one for each endpoint. Host names are of no use here: they may not resolve, or lead to another
 // network. It prefers a network that all the hosts are on.
 func Addresses(endpoints []*pb.Endpoint) []string {
-	hosts, oneHost := make([][]netip.Prefix, len(endpoints)), true
-	server := map[string]bool{}
+	hosts := make([]host, len(endpoints))
+	// An agent beside the server reaches it by loopback, so the others know better which of its addresses works.
+	reachesServer := map[string]bool{}
 	for i, endpoint := range endpoints {
-		for _, address := range endpoint.Addresses {
-			if prefix, err := netip.ParsePrefix(address); err == nil {
-				hosts[i] = append(hosts[i], prefix)
-			}
-		}
-		// An agent beside the server reaches it by loopback, so the others know better which of its addresses works.
-		server[endpoint.Via] = true
-	}
-	for i := range hosts {
-		oneHost = oneHost && sameHost(hosts[0], hosts[i])
+		hosts[i] = hostOf(endpoint)
+		reachesServer[endpoint.Via] = true
 	}
 	chosen := slices.Repeat([]string{Loopback}, len(hosts))
-	if oneHost {
+	hasSeveralHosts := slices.ContainsFunc(hosts, func(h host) bool { return !sameHost(hosts[0], h) })
+	if !hasSeveralHosts {
 		return chosen
 	}
 	for i, own := range hosts {
-		if proven := slices.IndexFunc(own, func(p netip.Prefix) bool { return server[p.Addr().String()] }); proven > 0 {
+		proven := slices.IndexFunc(own, func(p netip.Prefix) bool { return reachesServer[p.Addr().String()] })
+		if proven > 0 {
 			own[0], own[proven] = own[proven], own[0]
 		}
 		if len(own) > 0 {
@@ -47,24 +42,38 @@ func Addresses(endpoints []*pb.Endpoint) []string {
 	return chosen
 }
 
-func sameHost(a, b []netip.Prefix) bool {
+// A host is its addresses, each with its network. The most promising comes first.
+type host []netip.Prefix
+
+func hostOf(endpoint *pb.Endpoint) (h host) {
+	for _, address := range endpoint.Addresses {
+		if prefix, err := netip.ParsePrefix(address); err == nil {
+			h = append(h, prefix)
+		}
+	}
+	return h
+}
+
+func sameHost(a, b host) bool {
 	return len(a) == len(b) && !slices.ContainsFunc(a, func(p netip.Prefix) bool { return !slices.Contains(b, p) })
 }
 
 // within returns each host's address in a network, or nil. Two hosts with the same address show that the network
 // is private to each, as a container runtime's bridge is.
-func within(network netip.Prefix, hosts [][]netip.Prefix) []string {
+func within(network netip.Prefix, hosts []host) []string {
 	var addresses []string
-	owners := map[netip.Addr][]netip.Prefix{}
+	owners := map[netip.Addr]host{}
 	for _, own := range hosts {
 		i := slices.IndexFunc(own, func(p netip.Prefix) bool { return network.Contains(p.Addr()) })
 		if i < 0 {
 			return nil
 		}
-		if other, taken := owners[own[i].Addr()]; taken && !sameHost(other, own) {
+		address := own[i].Addr()
+		if other, taken := owners[address]; taken && !sameHost(other, own) {
 			return nil
 		}
-		owners[own[i].Addr()], addresses = own, append(addresses, own[i].Addr().String())
+		owners[address] = own
+		addresses = append(addresses, address.String())
 	}
 	return addresses
 }
@@ -73,13 +82,11 @@ func within(network netip.Prefix, hosts [][]netip.Prefix) []string {
 // agent has reached the server, or else the most promising.
 func OpenAddress(endpoint *pb.Endpoint, peer string, proven map[string]bool) string {
 	near, _ := netip.ParseAddr(peer)
-	best, bestScore := Loopback, -1
-	for _, address := range endpoint.Addresses {
-		prefix, err := netip.ParsePrefix(address)
+	best := Loopback
+	bestScore := -1
+	for _, prefix := range hostOf(endpoint) {
 		score := 0
 		switch {
-		case err != nil:
-			continue
 		case prefix.Addr() == near:
 			return peer
 		case prefix.Contains(near):
@@ -88,7 +95,8 @@ func OpenAddress(endpoint *pb.Endpoint, peer string, proven map[string]bool) str
 			score = 1
 		}
 		if score > bestScore {
-			best, bestScore = prefix.Addr().String(), score
+			best = prefix.Addr().String()
+			bestScore = score
 		}
 	}
 	return best

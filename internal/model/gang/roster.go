@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"iter"
 	"net"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -15,7 +13,7 @@ import (
 type Member struct {
 	// Number counts across the gang, and Rank within the role.
 	Number, Role, Rank int
-	// Peer is the place of its node.
+	// Peer is the index of its node among the gang's.
 	Peer int
 	Port uint32
 }
@@ -29,6 +27,7 @@ type Roster struct {
 	// Hosts has HOST:PORT for each member of each role.
 	Hosts [][]string
 
+	// hostLists has each role's Hosts, with commas between.
 	hostLists []string
 }
 
@@ -69,62 +68,6 @@ func Name(gang *pb.Gang, number int) string {
 	return ""
 }
 
-// hostsSuffix makes a role's name into the placeholder for its addresses.
-const hostsSuffix = "_hosts"
-
-// placeNames is how many of ofEveryGang say where a member is in the gang.
-const placeNames = 4
-
-var ofEveryGang = []string{"role", "rank", "node_rank", "nodes", "master_addr", "master_port", "hostfile"}
-
-// IsPlaceholder reports whether a name is one in some gang.
-func IsPlaceholder(name string) bool {
-	return slices.Contains(ofEveryGang, name) || strings.HasSuffix(name, hostsSuffix)
-}
-
-// IsAddress reports whether a name is a placeholder whose value only the gang's nodes know.
-func IsAddress(name string) bool {
-	return IsPlaceholder(name) && !slices.Contains(ofEveryGang[:placeNames], name)
-}
-
-// Placeholders lists those of a gang's members. gang may be nil.
-func Placeholders(gang *pb.Gang) []string {
-	if gang == nil {
-		return nil
-	}
-	names := slices.Clone(ofEveryGang)
-	for _, role := range gang.Roles {
-		names = append(names, role.Name+hostsSuffix)
-	}
-	return names
-}
-
-// Values fills the Placeholders for a member.
-func (r *Roster) Values(m Member, hostFile string) []string {
-	address, port := r.Master()
-	values := []string{r.Roles[m.Role].Name, strconv.Itoa(m.Rank), strconv.Itoa(m.Peer), strconv.Itoa(len(r.Peers)), address, port, hostFile}
-	return append(values, r.hostLists...)
-}
-
-// UnplacedValues fills the Placeholders that do not depend on placement, and leaves the others in braces.
-func UnplacedValues(gang *pb.Gang, role, rank int) []string {
-	values := Placeholders(gang)
-	for i, name := range values {
-		values[i] = "{" + name + "}"
-	}
-	if gang != nil {
-		values[0], values[1] = gang.Roles[role].Name, strconv.Itoa(rank)
-	}
-	return values
-}
-
-// PlacedValues fills all Placeholders but the addresses.
-func PlacedValues(gang *pb.Gang, m Member, nodes int) []string {
-	values := UnplacedValues(gang, m.Role, m.Rank)
-	values[2], values[3] = strconv.Itoa(m.Peer), strconv.Itoa(nodes)
-	return values
-}
-
 // Members yields those of a gang's parts or peers in the order of their numbers. They have no ports.
 func Members[P interface{ GetCounts() []uint32 }](parts []P) iter.Seq[Member] {
 	return func(yield func(Member) bool) {
@@ -136,7 +79,8 @@ func Members[P interface{ GetCounts() []uint32 }](parts []P) iter.Seq[Member] {
 					if !yield(Member{Number: number, Role: role, Rank: rank, Peer: place}) {
 						return
 					}
-					number, rank = number+1, rank+1
+					number++
+					rank++
 				}
 			}
 		}

@@ -2,6 +2,7 @@
 package gauge
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -26,7 +27,7 @@ type Log struct{ readings []reading }
 // Add takes a reading, at a time.
 func (l *Log) Add(g *pb.Gauges, when int64) {
 	if len(l.readings) == Kept {
-		l.readings = l.readings[:copy(l.readings, l.readings[1:])]
+		l.readings = slices.Delete(l.readings, 0, 1)
 	}
 	l.readings = append(l.readings, reading{
 		when, g.CpuBusy, g.Load, g.GpuBusy, g.Cpus, g.MemoryMib, g.MemoryUsedMib, g.GpuMemoryMib, g.GpuMemoryUsedMib,

@@ -43,9 +43,11 @@ type Draft struct {
 // NewDraft has every option at its default.
 func NewDraft() *Draft {
 	return &Draft{
-		Job:       &pb.JobSpec{},
-		Entry:     &pb.Group{},
-		Task:      &pb.Template{Needs: &pb.Resources{MilliCpus: units.Milli}, Grace: int64(defaultGrace), MinTime: unsaidTime},
+		Job:   &pb.JobSpec{},
+		Entry: &pb.Group{},
+		Task: &pb.Template{
+			Needs: &pb.Resources{MilliCpus: units.Milli}, Grace: int64(defaultGrace), MinTime: unsaidTime,
+		},
 		Gang:      &pb.Gang{},
 		Container: &pb.Container{},
 	}

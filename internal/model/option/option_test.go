@@ -109,7 +109,9 @@ func TestARoleStartsFromItsTask(t *testing.T) {
 	entry, err := d.Finish()
 	check(t, err)
 	plain, boxed := entry.Template.Gang.Roles[0].Template, entry.Template.Gang.Roles[1].Template
-	if plain.Container != nil || len(boxed.Container.Volumes) != 1 || plain.MinTime != plain.TimeLimit || plain.MinTime == 0 {
+	onlyOneIsBoxed := plain.Container == nil && len(boxed.Container.Volumes) == 1
+	minTimeIsLimit := plain.MinTime == plain.TimeLimit && plain.MinTime != 0
+	if !onlyOneIsBoxed || !minTimeIsLimit {
 		t.Errorf("got %v and %v", plain, boxed)
 	}
 }

@@ -60,18 +60,19 @@ func (n Names) lookUp(name string) (field, error) {
 	case column == noField:
 		return own, nil
 	case own != noField && name == Canonical(name):
-		return noField, fmt.Errorf("{%s} could be muster's own or the table's column: write {%s%[1]s} for the column, or else rename that", name, rowPrefix)
+		return noField, fmt.Errorf("{%s} could be muster's own or the table's column: "+
+			"write {%s%[1]s} for the column, or else rename that", name, rowPrefix)
 	}
 	return column, nil
 }
 
-// ownField knows the built-ins and a gang's names.
+// ownField returns the field of a built-in or of one of a gang's names, or else noField.
 func (n Names) ownField(name string) field {
 	if i := slices.Index(builtIns, name); i >= 0 {
 		return field(i)
 	}
 	if i := slices.Index(n.gang, Canonical(name)); i >= 0 {
-		return itemField + 1 + field(len(n.columns)+i)
+		return firstColumnField + field(len(n.columns)+i)
 	}
 	return noField
 }
@@ -84,15 +85,17 @@ func (n Names) columnField(name string) (field, error) {
 	case slices.Contains(n.columns[i+1:], n.columns[i]):
 		return noField, fmt.Errorf("there are two columns named %q: rename one", name)
 	}
-	return itemField + 1 + field(i), nil
+	return firstColumnField + field(i), nil
 }
 
 // isCell reports whether a field's value comes from the user's items.
 func (n Names) isCell(f field) bool {
-	return f >= itemField && int(f-itemField) <= len(n.columns) && n.hasItems
+	isItemOrColumn := f >= itemField && f < firstColumnField+field(len(n.columns))
+	return n.hasItems && isItemOrColumn
 }
 
 var (
+	// formatted matches a name with one of Python's formats.
 	formatted = lazy.Regexp(`^([^:]+):[\d.<>^]*[dfgs]?$`)
 	nameLike  = lazy.Regexp(`^\pL[\pL\pN_ -]+[\pL\pN]$`)
 )
@@ -122,12 +125,13 @@ func (n Names) nearestName(name string) string {
 	if name == "idx" {
 		return builtIns[indexField]
 	}
-	// The addresses of a role that the gang does not have.
+	// It asks for the addresses of a role that the gang does not have.
 	if len(n.gang) > 0 && strings.HasSuffix(name, "_hosts") {
 		return cmp.Or(text.Nearest(name, known), n.gang[len(n.gang)-1])
 	}
 	for _, column := range listed {
-		if len(column) > 2 && (strings.HasPrefix(column, name+"_") || strings.HasPrefix(name, column+"_")) {
+		sharesFirstWords := strings.HasPrefix(column, name+"_") || strings.HasPrefix(name, column+"_")
+		if len(column) > 2 && sharesFirstWords {
 			return column
 		}
 	}
@@ -144,3 +148,6 @@ func looksLikeColumn(name string) bool {
 	firstWord, _, _ := strings.Cut(name, " ")
 	return columnLike().MatchString(name) && !slices.Contains(awkWords, firstWord)
 }
+
+// isGNUParallels is true of the placeholders that only GNU parallel has.
+func isGNUParallels(name string) bool { return slices.Contains([]string{".", "/", "//", "/."}, name) }

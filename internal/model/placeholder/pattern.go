@@ -1,4 +1,8 @@
 // Package placeholder finds {index}, {} and {column} in users' text, and fills them in.
+//
+// Names.Parse makes a Pattern of plain text. In a shell's script a value must never be read as code, so there each
+// placeholder becomes a variable (Script). Before a job is submitted, Use refuses text and values that cannot be
+// what the user meant.
 package placeholder
 
 import (
@@ -18,6 +22,7 @@ const (
 	jobField
 	attemptField
 	itemField
+	firstColumnField
 	noField field = -1
 )
 
@@ -45,6 +50,7 @@ func (v Values) of(f field) string {
 	if column := int(f - itemField); column < len(v.Row) {
 		return string(v.Row[column])
 	}
+	// The item has its field even in a job with no items.
 	return v.Gang[int(f-itemField)-max(1, len(v.Row))]
 }
 
@@ -77,6 +83,7 @@ type piece struct {
 	reference
 }
 
+// braces matches {...}, with the \ or $ that may stand before it.
 var braces = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
 
 // Parse finds the known placeholders in s, and refuses near misses. Other braces, and ${...}, are plain text.
@@ -92,8 +99,11 @@ func (n Names) Parse(s string) (Pattern, error) {
 		unescaped, isEscaped := strings.CutPrefix(found, `\`)
 		name, fallback, hasDefault := strings.Cut(unescaped[1:len(unescaped)-1], defaultMark)
 		f, err := n.resolve(name)
-		needsEscape := n.hasItems && (looksLikeColumn(name) || isOfParallel(name))
-		if f == noField && err == nil && (!isEscaped || !needsEscape) {
+		// A backslash is dropped only where the text would be filled in or refused without it.
+		isUnknown := f == noField && err == nil
+		needsEscape := n.hasItems && (looksLikeColumn(name) || isGNUParallels(name))
+		dropsBackslash := isEscaped && needsEscape
+		if isUnknown && !dropsBackslash {
 			continue
 		}
 		literal.WriteString(s[done:match[0]])
@@ -139,7 +149,11 @@ func (p Pattern) Fill(values Values) string {
 // isPartlyFilled reports whether a pattern has both placeholders and text of its own. One that is a lone placeholder is
 // meant to be whatever its value is.
 func (p Pattern) isPartlyFilled() bool {
-	return len(p) > 2 || len(p) == 2 && p[0].literal+p[1].literal != ""
+	// The last piece has no placeholder.
+	if len(p) == 2 {
+		return p[0].literal+p[1].literal != ""
+	}
+	return len(p) > 2
 }
 
 // NeedsQuoting reports whether a shell could take one of a script's values for code. The built-ins are numbers.

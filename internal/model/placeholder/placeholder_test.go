@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 func parse(t *testing.T, s string) (Pattern, error) {
@@ -12,13 +14,20 @@ func parse(t *testing.T, s string) (Pattern, error) {
 	return NewNames(true, []string{"Sample ID", "home", "x"}, nil).Parse(s)
 }
 
+// row is an item and its cells.
+func row(cells ...string) [][]byte { return text.Bytes(cells) }
+
 func TestFill(t *testing.T) {
-	values := Values{Index: 7, Job: 2, Attempt: 3, Row: [][]byte{[]byte("{index}"), []byte("s1"), []byte("h"), []byte("ex")}}
+	const otherBraces = `${HOME} ${index} {print $1} { x } {a,b} {3} {y} \{3} {`
+	values := Values{Index: 7, Job: 2, Attempt: 3, Row: row("{index}", "s1", "h", "ex")}
 	for s, want := range map[string]string{
-		"{index}-{job}.{attempt}": "7-2.3", "{}": "{index}", "{sample_id}{SAMPLE-ID}{Sample ID}": "s1s1s1", "{{x}}": "{ex}",
-		`\{index} \{} \{indx}`: "{index} {} {indx}",
-		"${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{3} {": "${HOME} ${index} {print $1} { x } {a,b} {3} {y} \\{3} {",
-		`\{other} {x:-unused} {row.x}`:                            "{other} ex ex",
+		"{index}-{job}.{attempt}":           "7-2.3",
+		"{}":                                "{index}",
+		"{sample_id}{SAMPLE-ID}{Sample ID}": "s1s1s1",
+		"{{x}}":                             "{ex}",
+		`\{index} \{} \{indx}`:              "{index} {} {indx}",
+		otherBraces:                         otherBraces,
+		`\{other} {x:-unused} {row.x}`:      "{other} ex ex",
 	} {
 		if pattern, err := parse(t, s); err != nil || pattern.Fill(values) != want {
 			t.Errorf("%s: got %q, %v; want %q", s, pattern.Fill(values), err, want)
@@ -40,7 +49,7 @@ func TestFill(t *testing.T) {
 // The real shells judge the quoting.
 func TestScriptsKeepValuesAsText(t *testing.T) {
 	const value = `a  'b' "c" $(echo d) ` + "`echo e`" + ` * \ ; #`
-	values := Values{Index: 20, Row: [][]byte{nil, nil, []byte("4"), []byte(value)}}
+	values := Values{Index: 20, Row: row("", "", "4", value)}
 	for source, want := range map[string]string{
 		`printf %s {x}`:                                  value,
 		`printf %s "<{x}>"`:                              "<" + value + ">",
@@ -57,9 +66,12 @@ func TestScriptsKeepValuesAsText(t *testing.T) {
 	} {
 		pattern, _ := parse(t, source)
 		script, err := pattern.Script()
-		variables, errVariables := script.Variables(values)
-		if err != nil || errVariables != nil {
-			t.Fatal(source, err, errVariables)
+		if err != nil {
+			t.Fatal(source, err)
+		}
+		variables, err := script.Variables(values)
+		if err != nil {
+			t.Fatal(source, err)
 		}
 		for _, shell := range []string{"sh", "bash"} {
 			command := exec.Command(shell, "-c", script.Text)
@@ -78,26 +90,30 @@ func TestScriptsRefuseWhatCannotStayText(t *testing.T) {
 	}
 	pattern, _ = parse(t, "echo $(({} + 1))")
 	script, _ := pattern.Script()
-	if _, err := script.Variables(Values{Row: [][]byte{[]byte("a[$(reboot)]")}}); err == nil {
+	if _, err := script.Variables(Values{Row: row("a[$(echo ran)]")}); err == nil {
 		t.Error("text was let into arithmetic")
 	}
 }
 
 func TestADefaultFillsOnlyAnEmptyCell(t *testing.T) {
-	values := Values{Row: [][]byte{nil, []byte(" "), nil, []byte("ex")}}
-	const source, want = `printf '[%s]' {sample_id:-a b} {home:-} {home:-$(reboot)} {x:-no}`, "[a b][][$(reboot)][ex]"
+	values := Values{Row: row("", " ", "", "ex")}
+	const source = `printf '[%s]' {sample_id:-a b} {home:-} {home:-$(echo ran)} {x:-no}`
+	const want = "[a b][][$(echo ran)][ex]"
 	pattern, _ := parse(t, source)
 	script, _ := pattern.Script()
 	whole, err := script.WithValues(values)
-	if got, errRun := exec.Command("env", "-i", "/bin/sh", "-c", whole).Output(); string(got) != want || err != nil || errRun != nil {
-		t.Errorf("%s gave %q, %v, %v", whole, got, err, errRun)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := exec.Command("env", "-i", "/bin/sh", "-c", whole).Output(); string(got) != want || err != nil {
+		t.Errorf("%s gave %q, %v", whole, got, err)
 	}
 }
 
 func TestBashsOwnQuotesKeepValuesAsText(t *testing.T) {
 	pattern, _ := parse(t, `printf %s $'it\'s\t{x}\t' {x}`)
 	script, _ := pattern.Script()
-	whole, _ := script.WithValues(Values{Row: [][]byte{nil, nil, nil, []byte(`a\n 'b`)}})
+	whole, _ := script.WithValues(Values{Row: row("", "", "", `a\n 'b`)})
 	if got, err := exec.Command("bash", "-c", whole).Output(); string(got) != "it's\ta\\n 'b\ta\\n 'b" || err != nil {
 		t.Errorf("%s gave %q, %v", whole, got, err)
 	}
@@ -105,11 +121,14 @@ func TestBashsOwnQuotesKeepValuesAsText(t *testing.T) {
 
 func TestAColumnNamedLikeAnotherMattersOnlyWhenUsed(t *testing.T) {
 	names := NewNames(true, []string{"index", "rank", "note", "Note", "id"}, []string{"role", "rank"})
-	values := Values{Index: 7, Row: [][]byte{nil, []byte("ACGT"), []byte("genus"), nil, nil, []byte("s1")}, Gang: []string{"worker", "3"}}
-	if pattern, err := names.Parse("{id} {row.index} {Index} {row.rank} {role}"); err != nil || pattern.Fill(values) != "s1 ACGT ACGT genus worker" {
+	values := Values{Index: 7, Row: row("", "ACGT", "genus", "", "", "s1"), Gang: []string{"worker", "3"}}
+	pattern, err := names.Parse("{id} {row.index} {Index} {row.rank} {role}")
+	if err != nil || pattern.Fill(values) != "s1 ACGT ACGT genus worker" {
 		t.Errorf("got %q, %v", pattern.Fill(values), err)
 	}
-	for s, want := range map[string]string{"{index}": "write {row.index}", "{rank}": "write {row.rank}", "{note}": "two columns"} {
+	for s, want := range map[string]string{
+		"{index}": "write {row.index}", "{rank}": "write {row.rank}", "{note}": "two columns",
+	} {
 		if _, err := names.Parse(s); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", s, err)
 		}
@@ -118,8 +137,14 @@ func TestAColumnNamedLikeAnotherMattersOnlyWhenUsed(t *testing.T) {
 
 func TestTheScriptOfAShellIsFound(t *testing.T) {
 	for command, want := range map[string]int{
-		"sh -c S": 2, "/bin/bash -lc S name": 2, "bash -eo pipefail -c S": 4, "bash -c -e -- S": 4, "timeout 9 env -i zsh --norc -c S": 7,
-		"bash script.sh -c S": -1, "wc -c S": -1, "sh -e": -1,
+		"sh -c S":                          2,
+		"/bin/bash -lc S name":             2,
+		"bash -eo pipefail -c S":           4,
+		"bash -c -e -- S":                  4,
+		"timeout 9 env -i zsh --norc -c S": 7,
+		"bash script.sh -c S":              -1,
+		"wc -c S":                          -1,
+		"sh -e":                            -1,
 	} {
 		if got := ScriptArgument(strings.Fields(command)); got != want {
 			t.Errorf("%s: got %d, want %d", command, got, want)

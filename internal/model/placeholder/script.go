@@ -23,6 +23,11 @@ type variable struct {
 	reference
 }
 
+// impliedVariables are those that every task has, by the field that each carries.
+var impliedVariables = [...]string{
+	indexField: "MUSTER_INDEX", jobField: "MUSTER_JOB", attemptField: "MUSTER_ATTEMPT", itemField: "MUSTER_ITEM",
+}
+
 // isImplied reports whether every task has the variable anyway.
 func (v variable) isImplied() bool { return v.field <= itemField && !v.hasDefault }
 
@@ -39,7 +44,8 @@ func (p Pattern) Script() (Script, error) {
 		case arithmetic:
 			script.numbers = append(script.numbers, piece.reference)
 		case quotedDocument:
-			return script, errors.New("a placeholder cannot stand in a here-document whose delimiter is quoted: remove the quotes")
+			return script, errors.New("a placeholder cannot stand in a here-document whose delimiter is quoted: " +
+				"remove the quotes")
 		}
 		out.Variable(script.variableFor(piece.reference))
 	}
@@ -47,16 +53,19 @@ func (p Pattern) Script() (Script, error) {
 	return script, nil
 }
 
+// variableFor returns the name of a placeholder's variable, and adds that to the script's if it is new.
 func (s *Script) variableFor(r reference) string {
 	if i := slices.IndexFunc(s.used, func(v variable) bool { return v.reference == r }); i >= 0 {
 		return s.used[i].name
 	}
-	name := fmt.Sprintf("MUSTER_COLUMN_%d", r.field-itemField)
+	var name string
 	switch {
 	case r.hasDefault:
 		name = fmt.Sprintf("MUSTER_COLUMN_OR_DEFAULT_%d", len(s.used)+1)
 	case r.field <= itemField:
-		name = []string{"MUSTER_INDEX", "MUSTER_JOB", "MUSTER_ATTEMPT", "MUSTER_ITEM"}[r.field]
+		name = impliedVariables[r.field]
+	default:
+		name = fmt.Sprintf("MUSTER_COLUMN_%d", r.field-itemField)
 	}
 	s.used = append(s.used, variable{name, r})
 	return name
@@ -85,13 +94,17 @@ func (s Script) assignments(values Values, implied bool) []string {
 	return variables
 }
 
-// WithValues returns a script that sets its own variables first, for a shell that may not inherit the task's, as after `env -i`.
+// WithValues returns a script that sets its own variables first, for a shell that may not inherit the task's, as
+// after `env -i`.
 func (s Script) WithValues(values Values) (string, error) {
 	variables, err := s.Variables(values)
+	if err != nil {
+		return "", err
+	}
 	var script strings.Builder
 	for _, assignment := range slices.Concat(s.Implied(values), variables) {
 		name, value, _ := strings.Cut(assignment, "=")
 		script.WriteString(name + "=" + text.ShellJoin(value) + "; ")
 	}
-	return script.String() + s.Text, err
+	return script.String() + s.Text, nil
 }

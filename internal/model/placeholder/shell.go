@@ -14,29 +14,39 @@ const (
 	parenthesised
 	backquoted
 	singleQuoted
-	// escaped is bash's $'...'.
-	escaped
+	// dollarQuoted is bash's $'...'.
+	dollarQuoted
 	doubleQuoted
 	arithmetic
 	comment
+	// These are here-documents. In the second the delimiter is quoted, so nothing is expanded.
 	document
 	quotedDocument
 )
 
 // shellReader follows a script just far enough to know which context is open.
 type shellReader struct {
-	open   []context
+	// open has the contexts that have begun, innermost last.
+	open []context
+	// inWord is set in the middle of a word, where # starts no comment.
 	inWord bool
 	// delimiter ends the here-document that is open, or that begins on the next line.
 	delimiter string
-	announced context
+	// nextDocument is the here-document that begins on the next line, or else bare.
+	nextDocument context
 }
 
 var documentStart = lazy.Regexp(`^<<-?[ \t]*(['"\\]?)([\w.-]+)['"]?`)
 
-func (s *shellReader) current() context { return s.open[len(s.open)-1] }
-func (s *shellReader) enter(c context)  { s.open = append(s.open, c) }
-func (s *shellReader) leave()           { s.open = s.open[:len(s.open)-1] }
+func (s *shellReader) current() context {
+	if len(s.open) == 0 {
+		return bare
+	}
+	return s.open[len(s.open)-1]
+}
+
+func (s *shellReader) enter(c context) { s.open = append(s.open, c) }
+func (s *shellReader) leave()          { s.open = s.open[:len(s.open)-1] }
 
 func (s *shellReader) read(script string) {
 	for script != "" {
@@ -50,18 +60,20 @@ func (s *shellReader) read(script string) {
 func (s *shellReader) step(rest string) int {
 	now := s.current()
 	switch {
-	case now == escaped && rest[0] == '\\':
+	case now == dollarQuoted && rest[0] == '\\':
 		return 2
-	case now == singleQuoted || now == escaped:
+	case now == singleQuoted || now == dollarQuoted:
 		if rest[0] == '\'' {
 			s.leave()
 		}
 	case rest[0] == '\n':
 		s.endLine(rest[1:])
 	case now == comment || now == quotedDocument:
+		// Only the end of a line means anything here.
 	case rest[0] == '\\':
 		return 2
 	case strings.HasPrefix(rest, "$(("):
+		// Each of the two closing parentheses leaves one.
 		s.enter(arithmetic)
 		s.enter(arithmetic)
 		return 3
@@ -79,8 +91,9 @@ func (s *shellReader) step(rest string) int {
 }
 
 func (s *shellReader) stepUnquoted(rest string, now context) int {
+	inParentheses := now == parenthesised || now == arithmetic
 	switch {
-	case rest[0] == ')' && (now == parenthesised || now == arithmetic):
+	case rest[0] == ')' && inParentheses:
 		s.leave()
 	case now == arithmetic:
 		if rest[0] == '(' {
@@ -91,7 +104,7 @@ func (s *shellReader) stepUnquoted(rest string, now context) int {
 	case rest[0] == '\'':
 		s.enter(singleQuoted)
 	case strings.HasPrefix(rest, "$'"):
-		s.enter(escaped)
+		s.enter(dollarQuoted)
 		return 2
 	case rest[0] == '"':
 		s.enter(doubleQuoted)
@@ -101,9 +114,10 @@ func (s *shellReader) stepUnquoted(rest string, now context) int {
 		return 3
 	case rest[0] == '<':
 		if match := documentStart().FindStringSubmatch(rest); match != nil {
-			s.delimiter, s.announced = match[2], document
+			s.delimiter = match[2]
+			s.nextDocument = document
 			if match[1] != "" {
-				s.announced = quotedDocument
+				s.nextDocument = quotedDocument
 			}
 			return len(match[0])
 		}
@@ -115,13 +129,13 @@ func (s *shellReader) endLine(following string) {
 	if s.current() == comment {
 		s.leave()
 	}
-	if s.announced != bare && s.current() != doubleQuoted {
-		s.enter(s.announced)
-		s.announced = bare
+	if s.nextDocument != bare && s.current() != doubleQuoted {
+		s.enter(s.nextDocument)
+		s.nextDocument = bare
 	}
-	if now := s.current(); now == document || now == quotedDocument {
-		if line, _, _ := strings.Cut(following, "\n"); strings.TrimLeft(line, "\t") == s.delimiter {
-			s.leave()
-		}
+	inDocument := s.current() == document || s.current() == quotedDocument
+	nextLine, _, _ := strings.Cut(following, "\n")
+	if inDocument && strings.TrimLeft(nextLine, "\t") == s.delimiter {
+		s.leave()
 	}
 }

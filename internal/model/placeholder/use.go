@@ -34,7 +34,8 @@ func (u *Use) CheckRow(row [][]byte) error {
 	for _, rule := range u.rules {
 		err := rule.check(rule.value(Values{Row: row}))
 		if errors.Is(err, errEmpty) {
-			return fmt.Errorf("{%s} %w: fill it in, or write {%[1]s%[3]s} or {%[1]s%[3]sDEFAULT} to allow that", rule.name, err, defaultMark)
+			return fmt.Errorf("{%s} %w: fill it in, or write {%[1]s%[3]s} or {%[1]s%[3]sDEFAULT} to allow that",
+				rule.name, err, defaultMark)
 		}
 		if err != nil {
 			return fmt.Errorf("{%s} %w", rule.name, err)
@@ -43,13 +44,14 @@ func (u *Use) CheckRow(row [][]byte) error {
 	return nil
 }
 
+// require adds a rule, if the placeholder's value comes from the items.
 func (u *Use) require(r reference, check func(string) error) {
 	if !u.isCell(r.field) {
 		return
 	}
 	name := ""
-	if r.field > itemField {
-		name = u.spelling(int(r.field - itemField - 1))
+	if r.field >= firstColumnField {
+		name = u.spelling(int(r.field - firstColumnField))
 	}
 	u.rules = append(u.rules, rule{r, name, check})
 }
@@ -63,45 +65,9 @@ func (n Names) spelling(column int) string {
 	return name
 }
 
-var errEmpty = errors.New("is empty")
-
-func checkFilled(value string) error {
-	if isBlank(value) {
-		return errEmpty
-	}
-	return nil
-}
-
-var wholeNumber = lazy.Regexp(`^[+-]?\d+$`)
-
-func checkNumber(value string) error {
-	if !wholeNumber().MatchString(value) {
-		return fmt.Errorf("is used in the shell's arithmetic, and %q is not a whole number", text.Shorten(value, 40))
-	}
-	return nil
-}
-
-func checkInert(value string) error {
-	if strings.ContainsAny(value, "'\"`\\$;(){}|&<>\n") {
-		return fmt.Errorf("stands in the text of a program, where %q would be read as code: pass it as an argument of that program",
-			text.Shorten(value, 40))
-	}
-	return nil
-}
-
-func checkPlainWord(value string) error {
-	if strings.ContainsAny(value, " \t*?[#") || checkInert(value) != nil {
-		return fmt.Errorf("is read by a second shell, which would not take %q as text: pass it in a variable or a file", text.Shorten(value, 40))
-	}
-	return nil
-}
-
-func isOfParallel(name string) bool { return slices.Contains([]string{".", "/", "//", "/."}, name) }
-
 // AddText takes text that no shell reads.
 func (u *Use) AddText(s string) error {
-	_, err := u.add(s)
-	if err != nil {
+	if _, err := u.add(s); err != nil {
 		return err
 	}
 	for _, match := range bracedVariable().FindAllStringSubmatch(s, -1) {
@@ -114,25 +80,41 @@ func (u *Use) AddText(s string) error {
 
 var bracedVariable = lazy.Regexp(`\$\{(\w+)\}`)
 
+// add does what is the same for all text: it requires values not to be empty, and notes the unknown names.
 func (u *Use) add(s string) (Pattern, error) {
+	if err := u.noteUnknown(s); err != nil {
+		return nil, err
+	}
 	pattern, err := u.Parse(s)
+	if err != nil {
+		return nil, err
+	}
 	for _, piece := range pattern {
 		u.HasCells = u.HasCells || u.isCell(piece.field)
 		if !piece.hasDefault {
 			u.require(piece.reference, checkFilled)
 		}
 	}
+	return pattern, nil
+}
+
+func (u *Use) noteUnknown(s string) error {
+	if !u.hasItems {
+		return nil
+	}
 	for _, name := range namesIn(s) {
-		f, _ := u.lookUp(name)
-		switch {
-		case f != noField || !u.hasItems:
-		case isOfParallel(name):
-			return nil, fmt.Errorf(`{%s} is GNU parallel's, and muster does not fill it in: use --shell with basename or dirname, or write \{%[1]s}`, name)
-		case looksLikeColumn(name):
+		if f, _ := u.lookUp(name); f != noField {
+			continue
+		}
+		if isGNUParallels(name) {
+			return fmt.Errorf("{%s} is GNU parallel's, and muster does not fill it in: "+
+				`use --shell with basename or dirname, or write \{%[1]s}`, name)
+		}
+		if looksLikeColumn(name) {
 			u.Unknown = append(u.Unknown, name)
 		}
 	}
-	return pattern, err
+	return nil
 }
 
 // AddWords takes a command that runs as it is.
@@ -143,54 +125,83 @@ func (u *Use) AddWords(words []string) error {
 	script := ScriptArgument(words)
 	for i, word := range words {
 		pattern, err := u.Parse(word)
+		if err != nil {
+			return err
+		}
 		switch {
-		case err != nil:
-		case i == script && pattern.NeedsQuoting():
+		case i != script:
+			err = u.addWord(words, i, pattern)
+		case pattern.NeedsQuoting():
 			err = u.AddScript(word)
-		case i == script:
-			err = u.addFilledScript(word)
 		default:
-			err = u.AddText(word)
+			err = u.addFilledScript(word)
 		}
 		if err != nil {
 			return err
 		}
-		if check := codeCheck(words, i); check != nil && i != script && (pattern.isPartlyFilled() || isArgumentOfCode(words, i)) {
-			for _, piece := range pattern {
-				u.require(piece.reference, check)
-			}
+	}
+	return nil
+}
+
+// addWord takes one that is not the script of a shell. It may still be the text of some other program.
+func (u *Use) addWord(words []string, position int, pattern Pattern) error {
+	if err := u.AddText(words[position]); err != nil {
+		return err
+	}
+	check := codeCheck(words, position)
+	isPartOfCode := pattern.isPartlyFilled() || isArgumentOfCode(words, position)
+	if check != nil && isPartOfCode {
+		for _, piece := range pattern {
+			u.require(piece.reference, check)
 		}
 	}
 	return nil
 }
 
-var ownBraces = lazy.Regexp(`(?:\bfind\s.*\s-(?:exec|execdir|ok)\s(?:[^;|]*[^;|\\$])?|\bxargs\s(?:[^;|]*\s)?-I\s?['"]?|":\s*)\{\}`)
+// ownBraces matches up to a {} after find's -exec, after the -I of xargs, or as a value in JSON.
+var ownBraces = lazy.Regexp(`(?:\bfind\s.*\s-(?:exec|execdir|ok)\s(?:[^;|]*[^;|\\$])?|` +
+	`\bxargs\s(?:[^;|]*\s)?-I\s?['"]?|":\s*)\{\}`)
 
 // checkOwnBraces refuses a {} where find, xargs and JSON have one of their own.
 func (u *Use) checkOwnBraces(command string) error {
 	if found := ownBraces().FindString(command); found != "" && u.hasItems {
-		return fmt.Errorf(`the last {} of %q could be the item or the command's own: write {%s} for the item, or \{} for the text itself`,
-			text.Shorten(found, 60), defaultMark)
+		return fmt.Errorf("the last {} of %q could be the item or the command's own: "+
+			`write {%s} for the item, or \{} for the text itself`, text.Shorten(found, 60), defaultMark)
 	}
 	return nil
 }
 
-// ofBash are set by the shell itself.
-var ofBash = strings.Fields("PWD OLDPWD RANDOM SECONDS HOSTNAME UID EUID PPID LINENO REPLY OPTARG OPTIND GROUPS")
+// bashVariables are set by the shell itself.
+var bashVariables = strings.Fields("PWD OLDPWD RANDOM SECONDS HOSTNAME UID EUID PPID LINENO REPLY OPTARG OPTIND GROUPS")
 
 // meantBy returns the placeholder that a variable is written in place of, or "" if it is a real variable or like none.
 func (u *Use) meantBy(variable string) string {
-	const shortestMistyped = 5
-	column := slices.Index(u.columns, Canonical(variable))
-	isOwn := u.ownField(variable) != noField && variable == Canonical(variable)
-	if column < 0 && len(variable) >= shortestMistyped && variable == Canonical(variable) {
-		column = slices.Index(u.columns, text.Nearest(variable, u.columns))
-	}
-	switch {
-	case column < 0 && !isOwn, u.IsSet(variable), slices.Contains(ofBash, variable):
+	meant := u.placeholderLike(variable)
+	if meant == "" {
 		return ""
-	case column >= 0:
+	}
+	if u.IsSet(variable) || slices.Contains(bashVariables, variable) {
+		return ""
+	}
+	return meant
+}
+
+// placeholderLike returns the placeholder that has a variable's name, or the column that nearly has, or else "".
+func (u *Use) placeholderLike(variable string) string {
+	const shortestMistyped = 5
+	if column := slices.Index(u.columns, Canonical(variable)); column >= 0 {
 		return u.spelling(column)
 	}
-	return variable
+	if variable != Canonical(variable) {
+		return ""
+	}
+	if len(variable) >= shortestMistyped {
+		if column := slices.Index(u.columns, text.Nearest(variable, u.columns)); column >= 0 {
+			return u.spelling(column)
+		}
+	}
+	if u.ownField(variable) != noField {
+		return variable
+	}
+	return ""
 }

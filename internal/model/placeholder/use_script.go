@@ -1,7 +1,6 @@
 package placeholder
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,7 +16,10 @@ func (u *Use) AddScript(source string) error {
 		return err
 	}
 	script, err := pattern.Script()
-	if err = cmp.Or(err, u.checkOwnBraces(source)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := u.checkOwnBraces(source); err != nil {
 		return err
 	}
 	for _, number := range script.numbers {
@@ -26,7 +28,7 @@ func (u *Use) AddScript(source string) error {
 	return u.walk(script)
 }
 
-// addFilledScript takes one whose values need no quotes.
+// addFilledScript takes a script whose values need no quotes, and so are filled into its text.
 func (u *Use) addFilledScript(source string) error {
 	if _, err := u.add(source); err != nil {
 		return err
@@ -34,6 +36,7 @@ func (u *Use) addFilledScript(source string) error {
 	return u.walk(Script{Text: source})
 }
 
+// walk refuses a variable that stands for a placeholder, and adds rules for values that would be read as code.
 func (u *Use) walk(script Script) error {
 	tree, err := syntax.NewParser().Parse(strings.NewReader(script.Text), "")
 	if err != nil {
@@ -51,7 +54,7 @@ func (u *Use) walk(script Script) error {
 	return walk.err
 }
 
-// A scriptWalk finds the variables that a script reads and sets, and the places where it would take a value for code.
+// A scriptWalk finds the variables that a script reads and sets, and the places where it would run a value as code.
 type scriptWalk struct {
 	*Use
 	script   Script
@@ -72,17 +75,9 @@ func (w *scriptWalk) visit(node syntax.Node) bool {
 	case *syntax.ParamExp:
 		w.visitVariable(node)
 	case *syntax.Stmt:
-		for _, redirect := range node.Redirs {
-			if isShellOnInput(node) && (redirect.Hdoc != nil || redirect.Op == syntax.WordHdoc) {
-				w.requireAll(redirect, checkPlainWord)
-			}
-		}
+		w.visitRedirects(node)
 	case *syntax.BinaryCmd:
-		if call, isCall := node.X.Cmd.(*syntax.CallExpr); isCall && node.Op == syntax.Pipe && isShellOnInput(node.Y) && len(call.Args) > 1 {
-			for _, word := range slices.DeleteFunc(slices.Clone(call.Args), isOnlyVariable) {
-				w.requireAll(word, checkPlainWord)
-			}
-		}
+		w.visitPipe(node)
 	case *syntax.CallExpr:
 		w.visitCall(node)
 	case *syntax.BinaryArithm:
@@ -92,11 +87,40 @@ func (w *scriptWalk) visit(node syntax.Node) bool {
 	case *syntax.ArithmCmd, *syntax.LetClause, *syntax.CStyleLoop:
 		w.requireNumbers(node)
 	case *syntax.BinaryTest:
-		if node.Op >= syntax.TsEql && node.Op <= syntax.TsGtr {
+		comparesNumbers := node.Op >= syntax.TsEql && node.Op <= syntax.TsGtr
+		if comparesNumbers {
 			w.requireNumbers(node)
 		}
 	}
 	return true
+}
+
+// visitRedirects looks for a here-document or a here-string that is a shell's script.
+func (w *scriptWalk) visitRedirects(statement *syntax.Stmt) {
+	if !isShellOnInput(statement) {
+		return
+	}
+	for _, redirect := range statement.Redirs {
+		if redirect.Hdoc != nil || redirect.Op == syntax.WordHdoc {
+			w.requireAll(redirect, checkPlainWord)
+		}
+	}
+}
+
+// visitPipe looks for `echo TEXT | sh`.
+func (w *scriptWalk) visitPipe(node *syntax.BinaryCmd) {
+	call, isCall := node.X.Cmd.(*syntax.CallExpr)
+	if !isCall || len(call.Args) < 2 {
+		return
+	}
+	if node.Op != syntax.Pipe || !isShellOnInput(node.Y) {
+		return
+	}
+	for _, word := range call.Args {
+		if !isOnlyVariable(word) {
+			w.requireAll(word, checkPlainWord)
+		}
+	}
 }
 
 func (w *scriptWalk) visitVariable(node *syntax.ParamExp) {
@@ -111,8 +135,10 @@ func (w *scriptWalk) visitVariable(node *syntax.ParamExp) {
 	}
 }
 
+// setters are the commands that may set the variables that their arguments name.
 var setters = strings.Fields("read mapfile readarray getopts printf")
 
+// literalWords has "" for each word that is not plain text.
 func literalWords(call *syntax.CallExpr) []string {
 	words := make([]string, len(call.Args))
 	for i, word := range call.Args {
@@ -128,23 +154,30 @@ func isShellOnInput(statement *syntax.Stmt) bool {
 
 func (w *scriptWalk) visitCall(call *syntax.CallExpr) {
 	words := literalWords(call)
-	for i := 1; i < len(words) && slices.Contains(setters, words[0]); i++ {
-		w.assigned[words[i]] = true
+	if len(words) > 0 && slices.Contains(setters, words[0]) {
+		for _, name := range words[1:] {
+			w.assigned[name] = true
+		}
 	}
-	inner := ScriptArgument(words)
+	innerScript := ScriptArgument(words)
 	for i, word := range call.Args {
 		values := w.valuesIn(word)
-		switch {
-		case len(values) == 0 || isOnlyVariable(word) && !isArgumentOfCode(words, i):
-		case i == inner && slices.ContainsFunc(values, func(r reference) bool { return w.isCell(r.field) }):
+		// A lone placeholder is meant to be whatever its value is, even a whole command.
+		standsAlone := isOnlyVariable(word) && !isArgumentOfCode(words, i)
+		if len(values) == 0 || standsAlone {
+			continue
+		}
+		hasCell := slices.ContainsFunc(values, func(r reference) bool { return w.isCell(r.field) })
+		if i == innerScript && hasCell {
 			w.err = errors.New(`a placeholder stands in the script of a second shell, which would run its value as code: ` +
 				`pass it as an argument, as in sh -c 'echo "$1"' sh {}`)
-		case codeCheck(words, i) != nil:
-			w.requireAll(word, codeCheck(words, i))
+		} else if check := codeCheck(words, i); check != nil {
+			w.requireAll(word, check)
 		}
 	}
 }
 
+// isOnlyVariable is true of one thing in double quotes, which is what a lone placeholder becomes.
 func isOnlyVariable(word *syntax.Word) bool {
 	quoted, isQuoted := word.Parts[0].(*syntax.DblQuoted)
 	return len(word.Parts) == 1 && isQuoted && len(quoted.Parts) == 1
@@ -153,7 +186,9 @@ func isOnlyVariable(word *syntax.Word) bool {
 // valuesIn returns the placeholders whose values become part of a node's text. A command in it gets them as arguments.
 func (w *scriptWalk) valuesIn(root syntax.Node) (values []reference) {
 	syntax.Walk(root, func(node syntax.Node) bool {
-		if expansion, isVariable := node.(*syntax.ParamExp); isVariable && expansion.Param != nil && !expansion.Length {
+		expansion, isVariable := node.(*syntax.ParamExp)
+		givesValue := isVariable && expansion.Param != nil && !expansion.Length
+		if givesValue {
 			for _, v := range w.script.used {
 				if v.name == expansion.Param.Value {
 					values = append(values, v.reference)

@@ -16,27 +16,24 @@ func (w *ShellWriter) String() string { return w.out.String() }
 
 // Code adds shell text.
 func (w *ShellWriter) Code(s string) {
-	if w.shell.open == nil {
-		w.shell.open = []context{bare}
-	}
 	w.shell.read(s)
 	w.out.WriteString(s)
 }
 
 // Value adds text that is to stay text.
 func (w *ShellWriter) Value(s string) {
-	w.Code("")
 	inSingleQuotes := strings.ReplaceAll(s, "'", `'\''`)
 	switch w.shell.current() {
 	case singleQuoted:
 		s = inSingleQuotes
-	case escaped:
+	case dollarQuoted:
 		s = "''" + inSingleQuotes + "'$'"
 	case doubleQuoted:
 		s = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`", `"`, `\"`).Replace(s)
 	case document:
 		s = strings.NewReplacer(`\`, `\\`, `$`, `\$`, "`", "\\`").Replace(s)
 	case quotedDocument, comment:
+		// The shell takes it as it is.
 	default:
 		if !text.IsPlainWord(s) {
 			s = "'" + inSingleQuotes + "'"
@@ -48,14 +45,14 @@ func (w *ShellWriter) Value(s string) {
 
 // Variable adds a variable's value, as one word.
 func (w *ShellWriter) Variable(name string) {
-	w.Code("")
 	reference := "${" + name + "}"
 	switch w.shell.current() {
 	case singleQuoted:
 		reference = `'"` + reference + `"'`
-	case escaped:
+	case dollarQuoted:
 		reference = `'"` + reference + `"$'`
 	case doubleQuoted, document, quotedDocument, comment, arithmetic:
+		// The shell does not split it into words here.
 	default:
 		reference = `"` + reference + `"`
 	}

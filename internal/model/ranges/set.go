@@ -36,6 +36,7 @@ func (s *Set) Add(span Span) {
 	if from > 0 && set[from-1].End == span.Start {
 		from--
 	}
+	// The spans in set[from:to] overlap or touch the new one, and are merged into it.
 	to := from
 	for ; to < len(set) && set[to].Start <= span.End; to++ {
 		span = Span{min(span.Start, set[to].Start), max(span.End, set[to].End)}
@@ -50,7 +51,9 @@ func (s *Set) Remove(span Span) int {
 	}
 	set := *s
 	from := set.firstEndingAfter(span.Start)
-	to, removed := from, 0
+	// The spans in set[from:to] overlap the one to remove. Only the outer ends of the first and the last are kept.
+	to := from
+	removed := 0
 	kept := make([]Span, 0, 2)
 	for ; to < len(set) && set[to].Start < span.End; to++ {
 		removed += overlap(set[to], span).Len()
@@ -62,6 +65,7 @@ func (s *Set) Remove(span Span) int {
 		}
 	}
 	if from == 0 && len(kept) == 0 {
+		// Tasks mostly leave a set from its front, and this moves nothing.
 		*s = set[to:]
 	} else {
 		*s = slices.Replace(set, from, to, kept...)

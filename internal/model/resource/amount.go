@@ -80,6 +80,7 @@ func (a Amount) Capacity(need Amount) int {
 	return n
 }
 
+// times returns how often need fits in have.
 func times(have, need int64) int {
 	switch {
 	case need <= 0:

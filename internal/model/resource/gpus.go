@@ -33,11 +33,13 @@ func (g GPUs) Take(milli int64) (devices []int) {
 	for range units.Whole(milli) {
 		best := -1
 		for i, free := range g {
-			if free >= each && (best < 0 || free < g[best]) {
+			isFuller := best < 0 || free < g[best]
+			if free >= each && isFuller {
 				best = i
 			}
 		}
-		g[best], devices = g[best]-each, append(devices, best)
+		g[best] -= each
+		devices = append(devices, best)
 	}
 	return devices
 }

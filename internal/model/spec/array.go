@@ -39,7 +39,7 @@ func ParseArray(s string) (array []*pb.IndexRange, maxRunning uint32, err error)
 		array = append(array, indices)
 	}
 	slices.SortFunc(array, func(a, b *pb.IndexRange) int { return cmp.Compare(a.First, b.First) })
-	array, err = disentangle(array)
+	array, err = mergeRanges(array)
 	return array, maxRunning, err
 }
 
@@ -66,8 +66,8 @@ func parseRange(part string) (*pb.IndexRange, error) {
 	return &pb.IndexRange{First: first, Last: last - (last-first)%step, Step: step}, nil
 }
 
-// disentangle merges sorted ranges that reach into each other.
-func disentangle(array []*pb.IndexRange) ([]*pb.IndexRange, error) {
+// mergeRanges merges sorted ranges that reach into each other.
+func mergeRanges(array []*pb.IndexRange) ([]*pb.IndexRange, error) {
 	var merged []*pb.IndexRange
 	for _, next := range array {
 		if len(merged) == 0 || merged[len(merged)-1].Last < next.First {
@@ -76,14 +76,15 @@ func disentangle(array []*pb.IndexRange) ([]*pb.IndexRange, error) {
 		}
 		previous := merged[len(merged)-1]
 		if previous.Step != 1 || next.Step != 1 {
-			return enumerate(array)
+			return mergeByIndex(array)
 		}
 		previous.Last = max(previous.Last, next.Last)
 	}
 	return merged, nil
 }
 
-func enumerate(array []*pb.IndexRange) ([]*pb.IndexRange, error) {
+// mergeByIndex lists every index, as ranges with steps may interleave.
+func mergeByIndex(array []*pb.IndexRange) ([]*pb.IndexRange, error) {
 	var indices []int64
 	for _, r := range array {
 		if int64(len(indices))+rangeSize(r) > maxInterleaved {

@@ -2,7 +2,6 @@ package spec
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -65,21 +64,25 @@ func Check(job *pb.JobSpec) error {
 		if err := checkGroup(group, len(job.Groups) > 1); err != nil {
 			return &GroupError{Group: number, Name: group.GetName(), Err: err}
 		}
-		if size += groupSize(group); size > MaxTasks {
+		size += groupSize(group)
+		if size > MaxTasks {
 			return fmt.Errorf("a job may have at most %s tasks: split it", text.Number(MaxTasks))
 		}
 	}
-	_, err := Dependencies(job)
-	return cmp.Or(err, checkCluster(job))
+	if _, err := Dependencies(job); err != nil {
+		return err
+	}
+	return checkCluster(job)
 }
 
 func checkJobName(name string) error {
+	isPrintable := utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 	switch {
 	case name == "":
 		return nil
 	case name == "last" || strings.Trim(name, "0123456789.") == "":
 		return fmt.Errorf("a job cannot be named %q, which would read as another job: choose another name", name)
-	case len(name) > maxNameLen || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
+	case len(name) > maxNameLen || !isPrintable:
 		return fmt.Errorf("the name %q must be at most %d bytes of printable text", text.Shorten(name, 40), maxNameLen)
 	}
 	return nil
@@ -90,7 +93,8 @@ var plainName = lazy.Regexp(`^[\pL\pN_][\pL\pN_.-]*$`)
 // CheckName accepts the name of a task, a pool, a node, a resource or an attribute.
 func CheckName(kind, name string) error {
 	if len(name) > maxNameLen || !plainName().MatchString(name) {
-		return fmt.Errorf(`%q cannot name %s: use up to %d letters, digits, "_", "-" and "."`, text.Shorten(name, 40), kind, maxNameLen)
+		return fmt.Errorf(`%q cannot name %s: use up to %d letters, digits, "_", "-" and "."`,
+			text.Shorten(name, 40), kind, maxNameLen)
 	}
 	return nil
 }
@@ -119,13 +123,15 @@ func checkGroup(group *pb.Group, inGraph bool) error {
 	return checkStaging(group)
 }
 
+// checkTasks checks a group's array and its items.
 func checkTasks(group *pb.Group) error {
-	above := int64(-1)
+	previous := int64(-1)
 	for _, r := range group.Array {
-		if r.First <= above || r.Last < r.First || r.Last > largestIndex || r.Step < 1 {
+		isValid := r.First <= r.Last && r.Last <= largestIndex && r.Step >= 1
+		if !isValid || r.First <= previous {
 			return errors.New("the array's ranges must ascend without overlapping")
 		}
-		above = r.Last
+		previous = r.Last
 	}
 	items := group.Items
 	switch {
@@ -145,12 +151,13 @@ func checkTemplate(t *pb.Template) error {
 	switch {
 	case t == nil:
 		return errors.New("there is no command to run")
-	case t.TimeLimit < 0 || t.MinTime < 0 || t.Grace < 0 || t.Warning.GetLead() < 0:
+	case min(t.TimeLimit, t.MinTime, t.Grace, t.Warning.GetLead()) < 0:
 		return errors.New("a time cannot be negative")
 	case t.Retries > MaxRetries:
 		return fmt.Errorf("a task may have 0 to %s retries", text.Number(MaxRetries))
 	case t.AtMostOnce && t.Warning != nil:
-		return errors.New(`"at-most-once" and "signal" contradict each other, as a task that is warned runs again: choose one`)
+		return errors.New(`"at-most-once" and "signal" contradict each other, as a task that is warned runs again: ` +
+			"choose one")
 	case t.AtMostOnce && t.Retries > 0:
 		return errors.New(`"at-most-once" and "retries" contradict each other: choose one`)
 	}
@@ -191,10 +198,34 @@ func checkProcess(t *pb.Template) error {
 			return fmt.Errorf("the variable %q must be written NAME=VALUE", variable)
 		}
 	}
-	if err := cmp.Or(CheckResources(t.Needs), checkContainer(t.Container)); err != nil {
+	if err := CheckResources(t.Needs); err != nil {
+		return err
+	}
+	if err := checkContainer(t.Container); err != nil {
 		return err
 	}
 	return checkArguments(t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})
+}
+
+func checkContainer(container *pb.Container) error {
+	if container == nil {
+		return nil
+	}
+	if len(container.Image) == 0 {
+		return errors.New(`a volume needs an "image" to be mounted in`)
+	}
+	if bytes.HasPrefix(container.Image, []byte("-")) {
+		return fmt.Errorf("%q is no image", container.Image)
+	}
+	values := [][]byte{container.Image}
+	for _, volume := range container.Volumes {
+		if len(volume.Host) == 0 || !path.IsAbs(string(volume.Inside)) {
+			return fmt.Errorf("the volume %s:%s must be written HOST:INSIDE, and INSIDE must be an absolute path",
+				volume.Host, volume.Inside)
+		}
+		values = append(values, volume.Host, volume.Inside)
+	}
+	return checkArguments(values)
 }
 
 // CheckResources accepts what a task needs or a node offers.

@@ -24,8 +24,8 @@ func checkCluster(job *pb.JobSpec) error {
 		return nil
 	}
 	groups := job.Groups
-	if len(groups) != 2 || !IsLone(groups[0]) || groups[0].Template.Gang == nil || groups[1].Template.Gang == nil ||
-		len(groups[1].Array) != 1 || groups[1].Array[0].First != 0 || groups[1].Array[0].Step != 1 {
+	isWellFormed := len(groups) == 2 && isHeadGroup(groups[0]) && isWorkerGroup(groups[1])
+	if !isWellFormed {
 		return errors.New("a cluster's job must be a head and an array of workers")
 	}
 	if groupSize(groups[1]) > MaxWorkers {
@@ -34,17 +34,32 @@ func checkCluster(job *pb.JobSpec) error {
 	if err := CheckName("a cluster", job.Name); err != nil {
 		return err
 	}
-	return errors.Join(CheckResources(job.Cluster.Worker), CheckResources(job.Cluster.Head), checkArguments(job.Cluster.Driver))
+	cluster := job.Cluster
+	return errors.Join(CheckResources(cluster.Worker), CheckResources(cluster.Head), checkArguments(cluster.Driver))
+}
+
+func isHeadGroup(group *pb.Group) bool { return IsLone(group) && group.Template.Gang != nil }
+
+// isWorkerGroup is true of gangs that are numbered from 0, with no gaps.
+func isWorkerGroup(group *pb.Group) bool {
+	if group.Template.Gang == nil || len(group.Array) != 1 {
+		return false
+	}
+	return group.Array[0].First == 0 && group.Array[0].Step == 1
 }
 
 // Member names one of a gang, given as in pb.Result. In a cluster only the driver needs a name beside its task's.
 func (l *Layout) Member(slot, member uint32) string {
-	switch whole := l.Gang(slot); {
-	case whole == nil || l.cluster && member < 2:
+	// The driver follows the head in its gang, and pb.Result counts members from 1.
+	const driver = 2
+	whole := l.Gang(slot)
+	switch {
+	case whole == nil:
 		return ""
-	case l.cluster:
-		return DriverRole
-	default:
+	case !l.cluster:
 		return gang.Name(whole, int(member)-1)
+	case member >= driver:
+		return DriverRole
 	}
+	return ""
 }

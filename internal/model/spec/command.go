@@ -1,10 +1,10 @@
 package spec
 
 import (
-	"cmp"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
@@ -40,43 +40,87 @@ func InSh(script string) []string { return []string{"/bin/sh", "-ec", script} }
 // InEitherShell is for an image, where only a process inside can tell whether there is a bash.
 func InEitherShell(script string) []string {
 	start := func(words []string) string { return "exec " + strings.Join(words, " ") }
-	return []string{"/bin/sh", "-c", "command -v bash >/dev/null && " + start(InBash(`"$1"`)) + "; " + start(InSh(`"$1"`)), "sh", script}
+	choose := "command -v bash >/dev/null && " + start(InBash(`"$1"`)) + "; " + start(InSh(`"$1"`))
+	return []string{"/bin/sh", "-c", choose, "sh", script}
 }
 
 func scriptOf(template *pb.Template) string { return strings.Join(text.Strings(template.Command), " ") }
 
-func newRecipe(template *pb.Template, names placeholder.Names) (_ *Recipe, err error) {
-	parse := func(source []byte) (pattern placeholder.Pattern) {
-		if err == nil {
-			pattern, err = names.Parse(string(source))
+// Recipes reads the Templates of a task. Of items, which may be nil, only the columns matter.
+func Recipes(task *pb.Template, items *pb.Items) ([]*Recipe, error) {
+	names := namesOf(task, items)
+	var recipes []*Recipe
+	for role, template := range Templates(task) {
+		recipe, err := newRecipe(template, names)
+		if err != nil {
+			return nil, aboutRole(task, role, err)
 		}
-		return pattern
+		recipes = append(recipes, recipe)
 	}
-	recipe := &Recipe{
-		cwd:    parse(template.Cwd),
-		stdout: parse(template.Stdout.GetPath()),
-		stderr: parse(template.Stderr.GetPath()),
+	return recipes, nil
+}
+
+func namesOf(task *pb.Template, items *pb.Items) placeholder.Names {
+	return placeholder.NewNames(items != nil, items.GetColumns(), gang.Placeholders(task.Gang))
+}
+
+func newRecipe(template *pb.Template, names placeholder.Names) (*Recipe, error) {
+	paths, err := parseAll(names, template.Cwd, template.Stdout.GetPath(), template.Stderr.GetPath())
+	if err != nil {
+		return nil, err
 	}
-	for _, variable := range template.Env {
-		recipe.env = append(recipe.env, parse(variable))
+	recipe := &Recipe{cwd: paths[0], stdout: paths[1], stderr: paths[2]}
+	recipe.env, err = parseAll(names, template.Env...)
+	if err != nil {
+		return nil, err
 	}
 	if template.Shell {
-		source := parse([]byte(scriptOf(template)))
-		script, errScript := source.Script()
-		recipe.script = &script
-		return recipe, cmp.Or(err, errScript)
+		err = recipe.parseScript(scriptOf(template), names)
+	} else {
+		err = recipe.parseWords(template.Command, names)
 	}
-	for _, word := range template.Command {
-		recipe.words = append(recipe.words, parse(word))
+	if err != nil {
+		return nil, err
 	}
-	recipe.scriptAt = placeholder.ScriptArgument(text.Strings(template.Command))
-	if recipe.scriptAt >= 0 && recipe.words[recipe.scriptAt].NeedsQuoting() {
-		// CheckValues refuses what cannot be quoted, and a job that was stored without that check must still open.
-		if script, err := recipe.words[recipe.scriptAt].Script(); err == nil {
-			recipe.script = &script
+	return recipe, nil
+}
+
+func parseAll(names placeholder.Names, sources ...[]byte) ([]placeholder.Pattern, error) {
+	patterns := make([]placeholder.Pattern, 0, len(sources))
+	for _, source := range sources {
+		pattern, err := names.Parse(string(source))
+		if err != nil {
+			return nil, err
 		}
+		patterns = append(patterns, pattern)
 	}
-	return recipe, err
+	return patterns, nil
+}
+
+func (r *Recipe) parseScript(source string, names placeholder.Names) error {
+	pattern, err := names.Parse(source)
+	if err != nil {
+		return err
+	}
+	script, err := pattern.Script()
+	r.script = &script
+	return err
+}
+
+func (r *Recipe) parseWords(words [][]byte, names placeholder.Names) (err error) {
+	r.words, err = parseAll(names, words...)
+	if err != nil {
+		return err
+	}
+	r.scriptAt = placeholder.ScriptArgument(text.Strings(words))
+	if r.scriptAt < 0 || !r.words[r.scriptAt].NeedsQuoting() {
+		return nil
+	}
+	// CheckValues refuses what cannot be quoted, and a job that was stored without that check must still open.
+	if script, err := r.words[r.scriptAt].Script(); err == nil {
+		r.script = &script
+	}
+	return nil
 }
 
 // Command fills in one attempt's values.
@@ -86,8 +130,9 @@ func (r *Recipe) Command(values placeholder.Values) (command Command, err error)
 		command.Words = append(command.Words, word.Fill(values))
 	}
 	switch {
-	case r.words == nil:
-		command.Words, command.Script = InBash(r.script.Text), r.script.Text
+	case len(r.words) == 0:
+		command.Script = r.script.Text
+		command.Words = InBash(command.Script)
 		command.Env, err = r.script.Variables(values)
 	case r.script != nil:
 		command.Words[r.scriptAt], err = r.script.WithValues(values)
@@ -116,10 +161,11 @@ func (r *Recipe) Preview(values placeholder.Values) (string, error) {
 		words = append(words, name+"="+text.ShellJoin(value))
 	}
 	words = append(words, text.ShellJoin(command.Words...))
-	for i, file := range []string{command.Stdout, command.Stderr} {
-		if file != "" {
-			words = append(words, []string{">", "2>"}[i]+text.ShellJoin(file))
-		}
+	if command.Stdout != "" {
+		words = append(words, ">"+text.ShellJoin(command.Stdout))
+	}
+	if command.Stderr != "" {
+		words = append(words, "2>"+text.ShellJoin(command.Stderr))
 	}
 	return strings.Join(words, " "), nil
 }

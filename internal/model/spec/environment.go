@@ -24,8 +24,14 @@ func CleanEnvironment() [][]byte {
 
 // IsClean reports whether an environment is one that --clean-env gives.
 func IsClean(environment [][]byte) bool {
-	return len(environment) > 0 && string(environment[0]) == cleanPath && !slices.ContainsFunc(environment[1:], func(variable []byte) bool {
+	if len(environment) == 0 || string(environment[0]) != cleanPath {
+		return false
+	}
+	for _, variable := range environment[1:] {
 		name, _, _ := strings.Cut(string(variable), "=")
-		return !slices.Contains(cleanVariables, name)
-	})
+		if !slices.Contains(cleanVariables, name) {
+			return false
+		}
+	}
+	return true
 }

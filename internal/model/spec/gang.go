@@ -1,10 +1,8 @@
 package spec
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
@@ -43,11 +41,12 @@ var roleName = lazy.Regexp(`^[A-Za-z]([A-Za-z0-9_-]{0,62}[A-Za-z0-9])?$`)
 
 func checkGang(g *pb.Gang) error {
 	var names []string
-	members, workers := 0, 0
+	var members, workers int
 	for _, role := range g.Roles {
 		switch {
 		case !roleName().MatchString(role.Name):
-			return fmt.Errorf(`%q cannot name a role: start with a letter, and use up to 64 letters, digits, "_" and "-"`, text.Shorten(role.Name, 40))
+			return fmt.Errorf(`%q cannot name a role: start with a letter, and use up to 64 letters, digits, "_" and "-"`,
+				text.Shorten(role.Name, 40))
 		case slices.Contains(names, placeholder.Canonical(role.Name)):
 			return fmt.Errorf("there are two roles named %q", role.Name)
 		case role.Template.GetGang() != nil:
@@ -55,7 +54,9 @@ func checkGang(g *pb.Gang) error {
 		case len(names) == MaxRoles:
 			return fmt.Errorf("a gang may have at most %d roles", MaxRoles)
 		}
-		if names, members = append(names, placeholder.Canonical(role.Name)), members+int(role.Size); !role.Service {
+		names = append(names, placeholder.Canonical(role.Name))
+		members += int(role.Size)
+		if !role.Service {
 			workers += int(role.Size)
 		}
 	}
@@ -67,45 +68,13 @@ func checkGang(g *pb.Gang) error {
 	case int(g.Nodes) > members:
 		return fmt.Errorf("%s cannot be spread over %s", text.Count(members, "member"), text.Count(g.Nodes, "node"))
 	case g.Mpi && len(g.Roles) > 1:
-		return errors.New("an MPI gang has one role: to run several programs, make the command mpiexec with its own arguments")
+		return errors.New("an MPI gang has one role: " +
+			"to run several programs, make the command mpiexec with its own arguments")
 	}
 	return nil
 }
 
-func checkContainer(container *pb.Container) error {
-	if container == nil {
-		return nil
-	}
-	if len(container.Image) == 0 {
-		return errors.New(`a volume needs an "image" to be mounted in`)
-	}
-	if bytes.HasPrefix(container.Image, []byte("-")) {
-		return fmt.Errorf("%q is no image", container.Image)
-	}
-	values := [][]byte{container.Image}
-	for _, volume := range container.Volumes {
-		if len(volume.Host) == 0 || !path.IsAbs(string(volume.Inside)) {
-			return fmt.Errorf("the volume %s:%s must be written HOST:INSIDE, and INSIDE must be an absolute path", volume.Host, volume.Inside)
-		}
-		values = append(values, volume.Host, volume.Inside)
-	}
-	return checkArguments(values)
-}
-
-// Recipes reads the Templates of a task. Of items, which may be nil, only the columns matter.
-func Recipes(task *pb.Template, items *pb.Items) ([]*Recipe, error) {
-	names := namesOf(task, items)
-	var recipes []*Recipe
-	for role, template := range Templates(task) {
-		recipe, err := newRecipe(template, names)
-		if err != nil {
-			return nil, aboutRole(task, role, err)
-		}
-		recipes = append(recipes, recipe)
-	}
-	return recipes, nil
-}
-
+// aboutRole names the role in an error, if the task has several.
 func aboutRole(task *pb.Template, role int, err error) error {
 	if len(task.Gang.GetRoles()) < 2 {
 		return err

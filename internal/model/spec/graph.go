@@ -53,11 +53,13 @@ func groupNames(job *pb.JobSpec) []string {
 
 // findCycle returns a path that ends where it starts, or nil. It keeps its own stack, as chains may be very long.
 func findCycle(edges [][]int) []int {
+	// followed counts, for each group, the edges that have been followed from it.
 	followed := make([]int, len(edges))
 	onPath := make([]bool, len(edges))
 	var path []int
 	for root := range edges {
-		for path = append(path, root); len(path) > 0; {
+		path = append(path, root)
+		for len(path) > 0 {
 			at := path[len(path)-1]
 			onPath[at] = followed[at] < len(edges[at])
 			if !onPath[at] {

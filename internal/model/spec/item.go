@@ -15,7 +15,9 @@ func (l *Layout) ShownItem(slot uint32) []byte {
 	item := row[0]
 	for i, column := range l.groups[l.Group(slot)].Items.Columns {
 		if cell := row[i+1]; len(cell) > 0 && secret.IsName(column) {
-			item = bytes.ReplaceAll(item, bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`)), []byte(secret.Masked))
+			// The item is the row as CSV, where quotes are doubled.
+			inItem := bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`))
+			item = bytes.ReplaceAll(item, inItem, []byte(secret.Masked))
 		}
 	}
 	return item

@@ -1,4 +1,7 @@
 // Package spec checks jobs and pools as users describe them, and says which tasks a job has and what each one runs.
+//
+// A job has groups. A group is one task, an array, or a task for each item, and all its tasks have one template. Check
+// accepts a job, a Layout numbers its tasks, and a Recipe fills a template in for one attempt.
 package spec
 
 import (
@@ -27,7 +30,12 @@ type Layout struct {
 
 // NewLayout lays out a job that Check has accepted.
 func NewLayout(job *pb.JobSpec) *Layout {
-	l := &Layout{groups: job.Groups, cluster: job.Cluster != nil, starts: make([]uint32, 1, len(job.Groups)+1), arrayStarts: map[int][]uint32{}}
+	l := &Layout{
+		groups:      job.Groups,
+		cluster:     job.Cluster != nil,
+		starts:      make([]uint32, 1, len(job.Groups)+1),
+		arrayStarts: map[int][]uint32{},
+	}
 	for number, group := range job.Groups {
 		slot := l.starts[number]
 		l.starts = append(l.starts, slot+uint32(groupSize(group)))
@@ -39,6 +47,7 @@ func NewLayout(job *pb.JobSpec) *Layout {
 	return l
 }
 
+// groupSize counts a group's tasks. It stops just above MaxTasks, so that the sum cannot overflow.
 func groupSize(group *pb.Group) int64 {
 	if items := group.Items; items != nil {
 		return int64(len(items.Cells) / (len(items.Columns) + 1))
@@ -64,6 +73,7 @@ func (l *Layout) Span(group int) ranges.Span {
 // Group is the number of the group that holds the slot.
 func (l *Layout) Group(slot uint32) int { return containing(l.starts, slot) }
 
+// containing returns the position of the last start that is not above the slot.
 func containing(starts []uint32, slot uint32) int {
 	return sort.Search(len(starts), func(i int) bool { return starts[i] > slot }) - 1
 }
@@ -140,6 +150,7 @@ func (l *Layout) FindIn(group int, index int64) (ranges.Span, bool) {
 	return search(l.Span(group), index, l.OwnIndex)
 }
 
+// search finds the slot that has an index. Indices ascend within the span.
 func search(within ranges.Span, index int64, indexOf func(uint32) int64) (ranges.Span, bool) {
 	offset := sort.Search(within.Len(), func(i int) bool { return indexOf(within.Start+uint32(i)) >= index })
 	slot := within.Start + uint32(offset)

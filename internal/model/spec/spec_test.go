@@ -12,7 +12,12 @@ import (
 
 func TestArrays(t *testing.T) {
 	for s, want := range map[string][]int64{
-		"7": {7}, "1-3%2": {1, 2, 3}, "0-10:4": {0, 4, 8}, "9, 1-2": {1, 2, 9}, "1-3,2-5,4": {1, 2, 3, 4, 5}, "1-5:2,2-6:2,3": {1, 2, 3, 4, 5, 6},
+		"7":             {7},
+		"1-3%2":         {1, 2, 3},
+		"0-10:4":        {0, 4, 8},
+		"9, 1-2":        {1, 2, 9},
+		"1-3,2-5,4":     {1, 2, 3, 4, 5},
+		"1-5:2,2-6:2,3": {1, 2, 3, 4, 5, 6},
 	} {
 		array, _, err := ParseArray(s)
 		if err != nil {
@@ -30,7 +35,9 @@ func TestArrays(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", s, got, want)
 		}
 	}
-	for _, s := range []string{"", "a", "1-", "-1", "3-1", "1-5:0", "1,,2", "1-5%", "1-5%0", "99999999999999999999", "1-9000000:2,2-9000000:2"} {
+	for _, s := range []string{
+		"", "a", "1-", "-1", "3-1", "1-5:0", "1,,2", "1-5%", "1-5%0", "99999999999999999999", "1-9000000:2,2-9000000:2",
+	} {
 		if _, _, err := ParseArray(s); err == nil {
 			t.Errorf("%q was accepted", s)
 		}
@@ -43,7 +50,11 @@ func TestDependencies(t *testing.T) {
 		chain.Groups = append(chain.Groups, &pb.Group{Name: fmt.Sprint("t", i), After: []string{fmt.Sprint("t", i+1)}})
 	}
 	last := chain.Groups[len(chain.Groups)-1]
-	for after, want := range map[string]string{"t99998": "t99998 after t99999 after t99998", "t99999": "t99999 after t99999", "u1": `did you mean "t1"`} {
+	for after, want := range map[string]string{
+		"t99998": "t99998 after t99999 after t99998",
+		"t99999": "t99999 after t99999",
+		"u1":     `did you mean "t1"`,
+	} {
 		last.After = []string{after}
 		if _, err := Dependencies(chain); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -58,10 +69,17 @@ func TestDependencies(t *testing.T) {
 func TestOnlyFilesThatNeedItAreCollected(t *testing.T) {
 	items := &pb.Items{Columns: []string{"sample", "lab"}, Cells: text.Bytes([]string{"", "a", "x", "", "b", "x"})}
 	array := []*pb.IndexRange{{First: 1, Last: 9, Step: 1}}
-	const onNode, atEnd, live = "on its node", "when a task ends", "live"
+	overlapping := []*pb.IndexRange{{First: 9, Last: 20, Step: 1}}
+	type marks struct{ collected, live bool }
+	var (
+		onNode = marks{}
+		atEnd  = marks{collected: true}
+		live   = marks{collected: true, live: true}
+	)
 	for _, test := range []struct {
-		groups                   []*pb.Group
-		cwd, path, in, out, want string
+		groups             []*pb.Group
+		cwd, path, in, out string
+		want               marks
 	}{
 		{groups: []*pb.Group{{}}, path: "out", want: onNode},
 		{groups: []*pb.Group{{Array: array}}, path: "out", want: atEnd},
@@ -72,12 +90,16 @@ func TestOnlyFilesThatNeedItAreCollected(t *testing.T) {
 		{groups: []*pb.Group{{Array: array}}, cwd: "run{index}", path: "../out", want: atEnd},
 		{groups: []*pb.Group{{Items: items}}, path: "{sample}.out", want: onNode},
 		{groups: []*pb.Group{{Items: items}}, path: "{lab}.out", want: atEnd},
-		{groups: []*pb.Group{{Array: array}, {Array: []*pb.IndexRange{{First: 9, Last: 20, Step: 1}}}}, path: "{index}.out", want: atEnd},
+		{groups: []*pb.Group{{Array: array}, {Array: overlapping}}, path: "{index}.out", want: atEnd},
 		{groups: []*pb.Group{{Array: array}}, path: "{index}.out", in: "data", want: live},
 		{groups: []*pb.Group{{Array: array}}, path: "logs/out", out: "logs", want: onNode},
 	} {
 		for _, group := range test.groups {
-			group.Template = &pb.Template{Cwd: []byte(test.cwd), Stdout: &pb.Redirect{Path: []byte(test.path)}, Stderr: &pb.Redirect{Path: []byte(test.path)}}
+			group.Template = &pb.Template{
+				Cwd:    []byte(test.cwd),
+				Stdout: &pb.Redirect{Path: []byte(test.path)},
+				Stderr: &pb.Redirect{Path: []byte(test.path)},
+			}
 			if test.in != "" {
 				group.Template.StageIn = []*pb.Transfer{{Source: []byte(test.in)}}
 			}
@@ -88,9 +110,9 @@ func TestOnlyFilesThatNeedItAreCollected(t *testing.T) {
 		MarkCollectedFiles(&pb.JobSpec{Directory: []byte("/job"), Groups: test.groups}, true)
 		for _, group := range test.groups {
 			for _, redirect := range Redirects(group.Template) {
-				got := map[[2]bool]string{{false, false}: onNode, {true, false}: atEnd, {true, true}: live}[[2]bool{redirect.Collected, redirect.Live}]
+				got := marks{redirect.Collected, redirect.Live}
 				if got != test.want {
-					t.Errorf("%s in %q is written %s, not %s", test.path, test.cwd, got, test.want)
+					t.Errorf("%s in %q: got %+v, want %+v", test.path, test.cwd, got, test.want)
 				}
 			}
 		}
@@ -116,7 +138,9 @@ func TestValuesThatTheUserCannotHaveMeantAreRefused(t *testing.T) {
 		{[]string{"sh", "-c", "touch out_$SAMPLE"}, "write {sample}, with no $"},
 		{[]string{"sh", "-c", "train sample=${sample%.fq}"}, "write {sample}, with no $"},
 		{[]string{"sh", "-c", "touch out_${index}"}, "write {index}, with no $"},
-		{[]string{"sh", "-c", "sample={sample}; read n; for note in a; do echo $sample $n $note $HOME ${mate?} '$mate'; done"}, ""},
+		{[]string{
+			"sh", "-c", "sample={sample}; read n; for note in a; do echo $sample $n $note $HOME ${mate?} '$mate'; done",
+		}, ""},
 		{[]string{"bash", "-c", "[[ {note} -gt 1 ]]"}, "item 0: {note} is used in the shell's arithmetic"},
 		{[]string{"bash", "-c", "(( {note} ))"}, "item 0: {note} is used in the shell's arithmetic"},
 		{[]string{"bash", "-c", "echo ${list[{note}]}"}, "item 0: {note} is used in the shell's arithmetic"},
@@ -137,13 +161,20 @@ func TestValuesThatTheUserCannotHaveMeantAreRefused(t *testing.T) {
 		{[]string{"sh", "-c", "bash <<E\necho {note}\nE"}, "item 1: {note} is read by a second shell"},
 		{[]string{"flock", "lock", "-c", "echo {note}"}, "item 1: {note} is read by a second shell"},
 		{[]string{"ssh", "{sample}", "echo", "{note}"}, "item 1: {note} is read by a second shell"},
-		{[]string{"sh", "-c", `trap "rm {sample}.tmp" EXIT; eval {note}; flock lock echo {note}; echo "a {note}" | sh script`}, ""},
+		{[]string{
+			"sh", "-c", `trap "rm {sample}.tmp" EXIT; eval {note}; flock lock echo {note}; echo "a {note}" | sh script`,
+		}, ""},
 		{[]string{"python3", "-c", "print({n})", "{note}"}, ""},
 	} {
 		err := CheckValues(&pb.JobSpec{
-			Environment: text.Bytes([]string{"HOME=/home/me"}), Groups: []*pb.Group{{Items: items, Template: &pb.Template{Command: text.Bytes(test.words)}}},
+			Environment: text.Bytes([]string{"HOME=/home/me"}),
+			Groups:      []*pb.Group{{Items: items, Template: &pb.Template{Command: text.Bytes(test.words)}}},
 		})
-		if (err == nil) != (test.want == "") || err != nil && !strings.Contains(err.Error(), test.want) {
+		isAsWanted := err == nil
+		if test.want != "" {
+			isAsWanted = err != nil && strings.Contains(err.Error(), test.want)
+		}
+		if !isAsWanted {
 			t.Errorf("%q: got %v, want %q", test.words, err, test.want)
 		}
 	}

@@ -1,7 +1,7 @@
 package spec
 
 import (
-	"cmp"
+	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -18,15 +18,20 @@ const maxTransfers = 10_000
 
 // ParseTransfer reads SRC or SRC:DST. A colon in a path is written \:.
 func ParseTransfer(s string) (*pb.Transfer, error) {
-	const hidden = "\x00"
+	// CheckValue refuses a NUL, so that can stand in for an escaped colon.
+	const escapedColon = "\x00"
 	if err := CheckValue([]byte(s)); err != nil {
 		return nil, err
 	}
-	source, target, two := strings.Cut(strings.ReplaceAll(s, `\:`, hidden), ":")
-	if source == "" || two && target == "" || strings.Contains(target, ":") {
+	source, target, hasTarget := strings.Cut(strings.ReplaceAll(s, `\:`, escapedColon), ":")
+	isBadTarget := hasTarget && (target == "" || strings.Contains(target, ":"))
+	if source == "" || isBadTarget {
 		return nil, fmt.Errorf(`%q must be written SRC or SRC:DST, with \: for a colon in a path`, s)
 	}
-	return &pb.Transfer{Source: []byte(strings.ReplaceAll(source, hidden, ":")), Target: []byte(strings.ReplaceAll(target, hidden, ":"))}, nil
+	return &pb.Transfer{
+		Source: []byte(strings.ReplaceAll(source, escapedColon, ":")),
+		Target: []byte(strings.ReplaceAll(target, escapedColon, ":")),
+	}, nil
 }
 
 // FormatTransfer undoes ParseTransfer.
@@ -67,35 +72,45 @@ func (s Staged) transfers(out bool) []*pb.Transfer {
 
 // Passage fills in one transfer. It refuses a path that leads out of the sandbox.
 func (s Staged) Passage(out bool, file *pb.StagedFile) (Passage, error) {
-	task, list := s.Template, s.transfers(out)
-	if int(file.Number) >= len(list) || int(file.Role) >= len(Templates(task)) || int(file.Rank) >= max(1, Ranks(task, int(file.Role))) {
+	task := s.Template
+	transfers := s.transfers(out)
+	role, rank := int(file.Role), int(file.Rank)
+	isMember := role < len(Templates(task)) && rank < max(1, Ranks(task, role))
+	if !isMember || int(file.Number) >= len(transfers) {
 		return Passage{}, errors.New("the task has no such file to stage")
 	}
-	var err error
-	names := namesOf(task, s.Items)
-	s.Values.Gang = gang.UnplacedValues(task.Gang, int(file.Role), int(file.Rank))
-	fill := func(path []byte) string {
-		pattern, errParse := names.Parse(string(path))
-		err = cmp.Or(err, errParse)
-		return pattern.Fill(s.Values)
-	}
-	transfer := list[file.Number]
-	source, target := fill(transfer.Source), fill(transfer.Target)
-	// An empty cell must not make it the whole folder.
-	if err == nil && (source == "" || target == "" && len(transfer.Target) > 0) {
-		err = fmt.Errorf("%s names no file", FormatTransfer(transfer))
-	}
-	if target == "" || strings.HasSuffix(target, "/") {
-		target += filepath.Base(source)
+	s.Values.Gang = gang.UnplacedValues(task.Gang, role, rank)
+	source, target, err := s.fill(transfers[file.Number])
+	if err != nil {
+		return Passage{}, err
 	}
 	passage := Passage{Inside: target, Outside: source}
 	if out {
 		passage = Passage{Inside: source, Outside: target}
 	}
-	if err == nil && !filepath.IsLocal(passage.Inside) {
-		err = outsideSandbox(passage.Inside)
+	if !filepath.IsLocal(passage.Inside) {
+		return passage, outsideSandbox(passage.Inside)
 	}
-	return passage, err
+	return passage, nil
+}
+
+// fill returns a transfer's paths. A target that is left out, or that ends in a slash, gets the source's own name.
+func (s Staged) fill(transfer *pb.Transfer) (source, target string, _ error) {
+	patterns, err := parseAll(namesOf(s.Template, s.Items), transfer.Source, transfer.Target)
+	if err != nil {
+		return "", "", err
+	}
+	source = patterns[0].Fill(s.Values)
+	target = patterns[1].Fill(s.Values)
+	// An empty cell must not make it the whole folder.
+	hasLostTarget := target == "" && len(transfer.Target) > 0
+	if source == "" || hasLostTarget {
+		return "", "", fmt.Errorf("%s names no file", FormatTransfer(transfer))
+	}
+	if target == "" || strings.HasSuffix(target, "/") {
+		target += filepath.Base(source)
+	}
+	return source, target, nil
 }
 
 func outsideSandbox(path string) error {
@@ -104,8 +119,13 @@ func outsideSandbox(path string) error {
 
 // CheckSandboxed refuses a relative --cwd, --stdout or --stderr that leads out of the sandbox.
 func CheckSandboxed(c Command) error {
+	if filepath.IsAbs(c.Cwd) {
+		return nil
+	}
+	// The empty path stands for the folder itself.
 	for _, path := range []string{"", c.Stdout, c.Stderr} {
-		if inside := filepath.Join(".", c.Cwd, path); !filepath.IsAbs(c.Cwd) && !filepath.IsAbs(path) && !filepath.IsLocal(inside) {
+		inside := filepath.Join(".", c.Cwd, path)
+		if !filepath.IsAbs(path) && !filepath.IsLocal(inside) {
 			return outsideSandbox(inside)
 		}
 	}
@@ -135,32 +155,64 @@ func checkStaging(group *pb.Group) error {
 	if len(task.StageIn)+len(task.StageOut) > maxTransfers {
 		return fmt.Errorf("a task may stage at most %s paths: stage their folder", text.Number(maxTransfers))
 	}
-	sample := Staged{Template: task, Items: group.Items}
-	// A row whose own cells are at fault fails alone.
-	if group.Items != nil {
-		sample.Values.Row = slices.Repeat([][]byte{[]byte("item")}, len(group.Items.Columns)+1)
+	if !Stages(task) {
+		return nil
 	}
 	for _, t := range Templates(task) {
-		typed := Command{Cwd: string(t.Cwd), Stdout: string(t.Stdout.GetPath()), Stderr: string(t.Stderr.GetPath())}
-		if err := CheckSandboxed(typed); err != nil && Stages(task) && !strings.Contains(typed.Cwd, "{") {
+		// A folder with placeholders is checked on the node, once they are filled in.
+		if bytes.Contains(t.Cwd, []byte("{")) {
+			continue
+		}
+		written := Command{Cwd: string(t.Cwd), Stdout: string(t.Stdout.GetPath()), Stderr: string(t.Stderr.GetPath())}
+		if err := CheckSandboxed(written); err != nil {
 			return err
 		}
 	}
+	sample := Staged{Template: task, Items: group.Items}
+	// The sample has harmless cells, so that a row whose own cells are at fault fails alone.
+	if group.Items != nil {
+		sample.Values.Row = slices.Repeat([][]byte{[]byte("item")}, len(group.Items.Columns)+1)
+	}
+	if err := sample.checkTransfers(false); err != nil {
+		return fmt.Errorf("stage-in: %w", err)
+	}
+	if err := sample.checkTransfers(true); err != nil {
+		return fmt.Errorf("stage-out: %w", err)
+	}
+	return nil
+}
+
+func (s Staged) checkTransfers(out bool) error {
 	inputs := Inputs{}
-	for i, flag := range []string{"stage-in", "stage-out"} {
-		for number, transfer := range sample.transfers(i == 1) {
-			passage, err := sample.Passage(i == 1, &pb.StagedFile{Number: uint32(number)})
-			if err == nil && i == 0 && !strings.Contains(FormatTransfer(transfer), "{") {
-				err = inputs.Add(passage)
+	for number, transfer := range s.transfers(out) {
+		written := FormatTransfer(transfer)
+		if s.Template.Gang != nil {
+			if err := checkGangNames(written); err != nil {
+				return err
 			}
-			for _, name := range placeholder.Mentioned(FormatTransfer(transfer)) {
-				if task.Gang != nil && gang.IsPlaceholder(name) && name != "role" && name != "rank" {
-					err = fmt.Errorf("{%s} cannot be used here: of a gang's placeholders, only {role} and {rank} can", name)
-				}
+		}
+		passage, err := s.Passage(out, &pb.StagedFile{Number: uint32(number)})
+		if err != nil {
+			return err
+		}
+		if !out && !strings.Contains(written, "{") {
+			if err := inputs.Add(passage); err != nil {
+				return err
 			}
-			if err = cmp.Or(err, CheckValue(transfer.Source), CheckValue(transfer.Target)); err != nil {
-				return fmt.Errorf("%s: %w", flag, err)
-			}
+		}
+		if err := checkArguments([][]byte{transfer.Source, transfer.Target}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkGangNames refuses the placeholders in a transfer whose values depend on where the gang is placed.
+func checkGangNames(transfer string) error {
+	for _, name := range placeholder.Mentioned(transfer) {
+		isAllowed := name == "role" || name == "rank"
+		if gang.IsPlaceholder(name) && !isAllowed {
+			return fmt.Errorf("{%s} cannot be used here: of a gang's placeholders, only {role} and {rank} can", name)
 		}
 	}
 	return nil

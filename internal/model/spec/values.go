@@ -1,13 +1,12 @@
 package spec
 
 import (
-	"cmp"
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
@@ -22,41 +21,52 @@ func (e *RowError) Error() string { return fmt.Sprintf("item %d: %v", e.Row, e.E
 
 func (e *RowError) Unwrap() error { return e.Err }
 
-// CheckValues follows Check for a job that is about to run. It refuses one whose tasks would get other values than their user
-// meant, or would replace each other's files. Jobs that earlier releases have stored need not pass it.
+// CheckValues follows Check for a job that is about to run. It refuses one whose tasks would get other values than
+// their user meant, or would replace each other's files. Jobs that earlier releases have stored need not pass it.
 func CheckValues(job *pb.JobSpec) error {
 	if job.Cluster != nil {
 		return nil
 	}
 	for number, group := range job.Groups {
-		if err := cmp.Or(checkUse(job, group), checkRedirects(group)); err != nil {
+		if err := checkGroupValues(job, group); err != nil {
 			return &GroupError{Group: number, Name: group.Name, Err: err}
 		}
 	}
 	return checkTargets(job)
 }
 
-func namesOf(task *pb.Template, items *pb.Items) placeholder.Names {
-	return placeholder.NewNames(items != nil, items.GetColumns(), gang.Placeholders(task.Gang))
+func checkGroupValues(job *pb.JobSpec, group *pb.Group) error {
+	if err := checkUse(job, group); err != nil {
+		return err
+	}
+	return checkRedirects(group.Template)
 }
 
-// ofMembers are the variables of a gang's members that a column may be named like.
-var ofMembers = strings.Fields("RANK LOCAL_RANK NODE_RANK WORLD_SIZE MASTER_ADDR MASTER_PORT")
+// memberVariables are those of a gang's members that a column may be named like.
+var memberVariables = strings.Fields("RANK LOCAL_RANK NODE_RANK WORLD_SIZE MASTER_ADDR MASTER_PORT")
 
+func hasVariable(environment [][]byte, name string) bool {
+	prefix := []byte(name + "=")
+	return slices.ContainsFunc(environment, func(variable []byte) bool { return bytes.HasPrefix(variable, prefix) })
+}
+
+// checkUse finds out how a group's text uses its items, and checks each row against that.
 func checkUse(job *pb.JobSpec, group *pb.Group) error {
 	task := group.Template
 	use := &placeholder.Use{Names: namesOf(task, group.Items)}
 	for role, process := range Templates(task) {
 		use.IsSet = func(name string) bool {
-			sets := func(variable []byte) bool { return strings.HasPrefix(string(variable), name+"=") }
-			return slices.ContainsFunc(job.Environment, sets) || slices.ContainsFunc(process.Env, sets) || task.Gang != nil && slices.Contains(ofMembers, name)
+			if task.Gang != nil && slices.Contains(memberVariables, name) {
+				return true
+			}
+			return hasVariable(job.Environment, name) || hasVariable(process.Env, name)
 		}
 		if err := addProcess(use, process); err != nil {
 			return aboutRole(task, role, err)
 		}
 	}
 	for _, transfer := range slices.Concat(task.StageIn, task.StageOut) {
-		if err := cmp.Or(use.AddText(string(transfer.Source)), use.AddText(string(transfer.Target))); err != nil {
+		if err := addTexts(use, transfer.Source, transfer.Target); err != nil {
 			return err
 		}
 	}
@@ -74,11 +84,21 @@ func checkUse(job *pb.JobSpec, group *pb.Group) error {
 	return nil
 }
 
-func addProcess(use *placeholder.Use, t *pb.Template) error {
-	for _, s := range append(slices.Clip(t.Env), t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()) {
+func addTexts(use *placeholder.Use, texts ...[]byte) error {
+	for _, s := range texts {
 		if err := use.AddText(string(s)); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func addProcess(use *placeholder.Use, t *pb.Template) error {
+	if err := addTexts(use, t.Env...); err != nil {
+		return err
+	}
+	if err := addTexts(use, t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()); err != nil {
+		return err
 	}
 	if t.Shell {
 		return use.AddScript(scriptOf(t))
@@ -95,8 +115,8 @@ func checkUnknown(use *placeholder.Use, columns []string) error {
 		return fmt.Errorf(`{%s} is not one of the columns (%s): for the text itself, write \{%[1]s}`,
 			use.Unknown[0], text.Shorten(strings.Join(columns, ", "), 200))
 	case !use.HasCells:
-		return fmt.Errorf(`the items are plain lines, which fill only {}, not {%s}: for a table add --each-format, or for the text itself write \{%[1]s}`,
-			use.Unknown[0])
+		return fmt.Errorf("the items are plain lines, which fill only {}, not {%s}: "+
+			`for a table add --each-format, or for the text itself write \{%[1]s}`, use.Unknown[0])
 	}
 	return nil
 }

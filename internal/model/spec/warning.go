@@ -34,16 +34,20 @@ func SignalName(signal int32) string {
 // ParseWarning reads SIGNAL or SIGNAL@TIME.
 func ParseWarning(s string) (*pb.Warning, error) {
 	name, before, timed := strings.Cut(s, "@")
-	warning := &pb.Warning{Signal: warningSignals[strings.TrimPrefix(strings.ToUpper(name), "SIG")], Lead: int64(usualLead)}
-	if warning.Signal == 0 {
-		return nil, fmt.Errorf("%q must be written like USR1@5m, with one of %s", s, strings.Join(slices.Sorted(maps.Keys(warningSignals)), " "))
+	signal, ok := warningSignals[strings.TrimPrefix(strings.ToUpper(name), "SIG")]
+	if !ok {
+		known := slices.Sorted(maps.Keys(warningSignals))
+		return nil, fmt.Errorf("%q must be written like USR1@5m, with one of %s", s, strings.Join(known, " "))
 	}
 	if !timed {
-		return warning, nil
+		return &pb.Warning{Signal: signal, Lead: int64(usualLead)}, nil
 	}
 	lead, err := units.ParseTime(before)
-	if warning.Lead = int64(lead); err == nil && lead == 0 {
-		err = fmt.Errorf("%q leaves the task no time", s)
+	if err != nil {
+		return nil, err
 	}
-	return warning, err
+	if lead == 0 {
+		return nil, fmt.Errorf("%q leaves the task no time", s)
+	}
+	return &pb.Warning{Signal: signal, Lead: int64(lead)}, nil
 }

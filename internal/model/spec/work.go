@@ -8,12 +8,13 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// KeepFileMarks gives a job that is the same work as an old one that one's way of writing its files.
+// KeepFileMarks makes a job that resumes an old one write its files in the same way, on the node or by the server.
 func KeepFileMarks(old, next *pb.JobSpec) {
 	for i, group := range next.Groups {
 		before := Templates(old.Groups[i].Template)
 		for role, process := range Templates(group.Template) {
-			process.Stdout, process.Stderr = before[role].Stdout, before[role].Stderr
+			process.Stdout = before[role].Stdout
+			process.Stderr = before[role].Stderr
 		}
 	}
 }
@@ -21,5 +22,6 @@ func KeepFileMarks(old, next *pb.JobSpec) {
 // SameSettings reports whether two jobs that are the same work also have the same resources and limits.
 func SameSettings(old, next *pb.JobSpec) bool {
 	sameGroup := func(a, b *pb.Group) bool { return a.MaxRunning == b.MaxRunning && proto.Equal(a.Template, b.Template) }
-	return old.MaxRunning == next.MaxRunning && old.MaxFails == next.MaxFails && slices.EqualFunc(old.Groups, next.Groups, sameGroup)
+	sameLimits := old.MaxRunning == next.MaxRunning && old.MaxFails == next.MaxFails
+	return sameLimits && slices.EqualFunc(old.Groups, next.Groups, sameGroup)
 }
