@@ -24,7 +24,8 @@ class BinaryHook(BuildHookInterface):  # type: ignore[misc]
         subprocess.run(build, cwd=clone, env={**os.environ, "CGO_ENABLED": "0"}, check=True)
         build_data["shared_scripts"][binary] = "muster"
         build_data["pure_python"] = False
-        platform = PLATFORMS.get((os.environ.get("GOOS"), os.environ.get("GOARCH")), sysconfig.get_platform())
+        target = (os.environ.get("GOOS"), os.environ.get("GOARCH"))
+        platform = PLATFORMS.get(target, sysconfig.get_platform())
         build_data["tag"] = "py3-none-" + platform.replace("-", "_").replace(".", "_")
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

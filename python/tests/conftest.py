@@ -11,7 +11,7 @@ import pytest
 
 import muster
 
-PATIENCE_S = 90
+TIMEOUT_S = 90
 MUSTER = str(Path(sys.executable).with_name("muster"))
 
 
@@ -22,7 +22,7 @@ class User:
         self.home = home
 
     def muster(self, *words):
-        return subprocess.run([MUSTER, *words], check=True, stdout=subprocess.PIPE, text=True, timeout=PATIENCE_S).stdout
+        return subprocess.check_output([MUSTER, *words], text=True, timeout=TIMEOUT_S)
 
     def start(self, *words, **options):
         return subprocess.Popen([MUSTER, *words], **options)
@@ -34,7 +34,8 @@ class User:
         return self.list("status")[0]["tasks"]["running"]
 
     def until(self, condition):
-        deadline = time.monotonic() + PATIENCE_S
+        """Return the condition's first true value."""
+        deadline = time.monotonic() + TIMEOUT_S
         while not (value := condition()):
             assert time.monotonic() < deadline, "gave up waiting"
             time.sleep(0.02)
@@ -46,6 +47,7 @@ class User:
         return subprocess.Popen([sys.executable, name], stdout=subprocess.PIPE, text=True, **options)
 
     def processes(self):
+        """Return the ids of the processes that this user has started, which have its home folder."""
         found = []
         for environment in Path("/proc").glob("[0-9]*/environ"):
             try:

@@ -1,6 +1,7 @@
 import gc
 import os
 import subprocess
+import textwrap
 import urllib.request
 from pathlib import Path
 
@@ -96,8 +97,12 @@ def test_the_monitor_lists_it_until_its_script_is_killed(user, client):
     monitor = user.start("monitor", "--port", "0", stdout=subprocess.PIPE, text=True)
     address = monitor.stdout.readline().strip().replace("/?", "/clients?")
     browser = urllib.request.build_opener(urllib.request.HTTPCookieProcessor(), urllib.request.ProxyHandler({}))
-    page = user.until(lambda: "2 Sampler actors" in (page := browser.open(address).read().decode()) and page)
-    assert str(user.home / "script.py") in page
+
+    def page():
+        return browser.open(address).read().decode()
+
+    user.until(lambda: "2 Sampler actors" in page())
+    assert str(user.home / "script.py") in page()
     monitor.terminate()
     script.kill()
     user.until(lambda: user.running() == 0)
@@ -111,14 +116,22 @@ def test_modules_reach_a_node_that_sees_other_files(user):
     Path("project/parts/word.py").write_text("WORD = 'carried'")
     Path("project/data.txt").write_text("data")
     Path("project/model.py").write_text(
-        "import muster, parts.word\n@muster.remote_class(wait=False)\nclass Model:\n def read(self):\n"
-        "  os.mkdir('out'); open('out/made', 'w').write('result')\n"
-        "  return parts.word.WORD, open('data.txt').read(), __file__.startswith(os.environ['MUSTER_SCRATCH'])\nimport os"
+        textwrap.dedent("""
+            import os, muster, parts.word
+
+            @muster.remote_class(wait=False)
+            class Model:
+                def read(self):
+                    os.mkdir("out")
+                    open("out/made", "w").write("result")
+                    is_a_copy = __file__.startswith(os.environ["MUSTER_SCRATCH"])
+                    return parts.word.WORD, open("data.txt").read(), is_a_copy
+        """)
     )
     script = user.script(
         """
         import muster, model
-        # This stands in for a node with another file system: it will not find the files as the script describes them.
+        # As on a node with another file system, the files are not found as the script describes them.
         stamps = muster._bundles.Bundle.stamps
         muster._bundles.Bundle.stamps = lambda self: {name: (size, 0) for name, (size, _) in stamps(self).items()}
         muster.Client(files=["*.txt"])

@@ -9,10 +9,12 @@ import pytest
 
 import muster
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/python.md").read_text(), re.DOTALL)
+MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
+EXAMPLES = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+NEEDS_FRAMEWORK = re.compile("import (tensorflow|distributed)|pyspark")
 
 
-@pytest.mark.parametrize("example", [example for example in EXAMPLES if not re.search("import (tensorflow|distributed)|pyspark", example)])
+@pytest.mark.parametrize("example", [example for example in EXAMPLES if not NEEDS_FRAMEWORK.search(example)])
 def test_an_example_that_needs_no_framework(user, example):
     script = user.script(example, env={**os.environ, "MUSTER_WORKSPACE": ""})
     script.communicate()
@@ -21,9 +23,11 @@ def test_an_example_that_needs_no_framework(user, example):
 
 
 def test_results_come_as_tasks_end(client):
-    job = client.submit("test {index} != 1 || until test -e go; do sleep 0.02; done; exit $(({index} == 2))", array=[1, 2, 5])
+    script = "test {index} != 1 || until test -e go; do sleep 0.02; done; exit $(({index} == 2))"
+    job = client.submit(script, array=[1, 2, 5])
     results = job.results()
-    assert sorted((r.index, r.state, r.exit_code) for r in (next(results), next(results))) == [(2, "failed", 1), (5, "succeeded", 0)]
+    first_two = [next(results), next(results)]
+    assert sorted((r.index, r.state, r.exit_code) for r in first_two) == [(2, "failed", 1), (5, "succeeded", 0)]
     with pytest.raises(TimeoutError):
         job.wait(timeout=0)
     Path("go").touch()
@@ -32,7 +36,8 @@ def test_results_come_as_tasks_end(client):
 
 
 def test_many_results_come_once_each(client):
-    job = client.submit(["true"], array=range(9000), after=(first := client.submit(["sleep", "999"])))
+    first = client.submit(["sleep", "999"])
+    job = client.submit(["true"], array=range(9000), after=first)
     first.cancel()
     assert sorted(result.index for result in job.results()) == list(range(9000))
 
@@ -42,14 +47,20 @@ def test_text_stays_text(client, monkeypatch):
     Path("later").mkdir()
     monkeypatch.chdir("later")
     monkeypatch.setenv("LATE", odd)
-    job = client.submit('printf "%s|" {} "$A" "$LATE" > out; echo e >&2', each=[odd], env={"A": odd}, time=timedelta(minutes=1))
+    script = 'printf "%s|" {} "$A" "$LATE" > out; echo e >&2'
+    job = client.submit(script, each=[odd], env={"A": odd}, time=timedelta(minutes=1))
     assert (job.wait(), job.logs(stderr=True)) == ("succeeded", "e\n")
     assert Path("out").read_bytes() == os.fsencode(odd + "|") * 3
 
 
 @pytest.mark.parametrize(
     ("flags", "cause"),
-    [({"cpu": 1}, 'did you mean "cpus"'), ({"time": 90}, "ambiguous"), ({"each": "file"}, "items themselves"), ({"gpus": 99}, "can hold")],
+    [
+        ({"cpu": 1}, 'did you mean "cpus"'),
+        ({"time": 90}, "ambiguous"),
+        ({"each": "file"}, "items themselves"),
+        ({"gpus": 99}, "can hold"),
+    ],
 )
 def test_a_wrong_job_is_refused_with_its_cause(user, flags, cause):
     with muster.Client() as client, pytest.raises(muster.InvalidError, match=cause):
@@ -61,10 +72,13 @@ def test_it_rides_out_a_restart(user, client):
     user.until(Path("started").exists)
     user.kill_server()
     with concurrent.futures.ThreadPoolExecutor() as threads:
-        waiting, submitting = threads.submit(lambda: list(job.results())), threads.submit(client.submit, ["true"])
+        waiting = threads.submit(lambda: list(job.results()))
+        submitting = threads.submit(client.submit, ["true"])
         Path("go").touch()
         user.muster("up")
-        assert ([r.attempts for r in waiting.result()], submitting.result().wait(), job.logs()) == ([1], "succeeded", "done\n")
+        assert [result.attempts for result in waiting.result()] == [1]
+        assert submitting.result().wait() == "succeeded"
+        assert job.logs() == "done\n"
 
 
 def test_its_own_server_ends_with_a_killed_script(user):
@@ -72,7 +86,8 @@ def test_its_own_server_ends_with_a_killed_script(user):
         import os, time, muster
         muster.Client().submit("touch started; sleep 999")
         child = os.fork()
-        print(child, flush=True) if child else None
+        if child:
+            print(child, flush=True)
         time.sleep(999)
     """)
     child = int(script.stdout.readline())
@@ -91,12 +106,16 @@ def test_a_pool_comes_too_late_for_a_temporary_server(user):
 
 
 def test_a_tensorflow_cluster_of_commands(user, client, capsys):
-    jobs = [{"name": "ps", "num": 1, "cmd": "sleep 999"}, {"name": "worker", "num": 2, "cmd": "echo {job_name} {task_index} {ps_hosts} $A"}]
+    jobs = [
+        {"name": "ps", "num": 1, "cmd": "sleep 999"},
+        {"name": "worker", "num": 2, "cmd": "echo {job_name} {task_index} {ps_hosts} $A"},
+    ]
     with muster.cluster(jobs, env={"A": "b"}) as cluster:
         user.until(cluster.finished)
     assert sorted(cluster.targets) == ["/job:ps/task:0", "/job:worker/task:0", "/job:worker/task:1"]
-    assert f"[worker:1] worker 1 {cluster.targets['/job:ps/task:0'].removeprefix('grpc://')} b\n" in capsys.readouterr().out
+    ps_host = cluster.targets["/job:ps/task:0"].removeprefix("grpc://")
+    assert f"[worker:1] worker 1 {ps_host} b\n" in capsys.readouterr().out
 
-    failing = {"name": "worker", "num": 1, "cmd": "echo oops >&2; exit 3"}
-    with pytest.raises(muster.Error, match="(?s)exit code 3.*oops"), muster.cluster([{"name": "ps", "num": 0}, failing]) as cluster:
+    failing = [{"name": "ps", "num": 0}, {"name": "worker", "num": 1, "cmd": "echo oops >&2; exit 3"}]
+    with pytest.raises(muster.Error, match="(?s)exit code 3.*oops"), muster.cluster(failing) as cluster:
         user.until(cluster.finished)

@@ -15,6 +15,7 @@ import muster
 
 
 def hold(name):
+    """Add the node's name to NAME.started, and run until there is a file NAME."""
     with open(f"{name}.started", "a") as started:
         print(os.environ["MUSTER_NODE"], file=started)
     while not os.path.exists(name):
@@ -30,7 +31,8 @@ def test_with_asyncio_and_as_completed(client):
     with muster.Executor() as executor:
         assert isinstance(executor, concurrent.futures.Executor)
         assert asyncio.run(gather(executor)) == [n * n for n in range(20)]
-        slow, quick = executor.submit(hold, "go"), executor.submit(lambda: 1)
+        slow = executor.submit(hold, "go")
+        quick = executor.submit(lambda: 1)
         ending = concurrent.futures.as_completed([slow, quick])
         assert next(ending) is quick
         Path("go").touch()
@@ -43,7 +45,8 @@ def test_cancellation_and_a_map_that_times_out(user, client):
     with muster.Executor(1) as executor:
         running = executor.submit(hold, "go")
         user.until(Path("go.started").exists)
-        cancelled, kept = executor.submit(Path("cancelled").touch), executor.submit(abs, -1)
+        cancelled = executor.submit(Path("cancelled").touch)
+        kept = executor.submit(abs, -1)
         assert cancelled.cancel() and not running.cancel()
         with pytest.raises(concurrent.futures.TimeoutError):
             list(executor.map(Path.touch, [Path("a"), Path("b")], timeout=0.05))
@@ -71,7 +74,9 @@ def test_interpreters_stay_warm_and_are_given_back(user, client):
 def test_calls_spread_over_all_cpus(user, client):
     with muster.Executor() as executor:
         futures = [executor.submit(hold, "go") for _ in range(6)]
-        user.until(lambda: user.running() == 4 and Path("go.started").exists() and Path("go.started").read_text().count("\n") == 4)
+        started = Path("go.started")
+        user.until(started.exists)
+        user.until(lambda: user.running() == 4 and started.read_text().count("\n") == 4)
         Path("go").touch()
         assert len({future.result() for future in futures}) == 4
 
@@ -137,8 +142,10 @@ def test_another_python_or_none_is_reported(user, client):
     Path("other/sitecustomize.py").write_text("import sys; sys.version_info = (3, 1, 0)")
     with muster.Executor(env={"PYTHONPATH": user.home / "other"}) as executor:
         errors = [future.exception() for future in [executor.submit(int) for _ in range(200)]]
-    assert all("has a different Python version, cpython 3.1, and this script has cpython 3." in str(error) for error in errors)
-    with muster.Executor(python="absent") as executor, pytest.raises(muster.InterpreterError, match="has no Python: looked for absent"):
+    mismatch = "has a different Python version, cpython 3.1, and this script has cpython 3."
+    assert all(mismatch in str(error) for error in errors)
+    absence = "has no Python: looked for absent"
+    with muster.Executor(python="absent") as executor, pytest.raises(muster.InterpreterError, match=absence):
         executor.submit(int).result()
     with pytest.raises(muster.InvalidError, match="no flags for gangs"):
         muster.Executor(ranks=2)

@@ -1,3 +1,5 @@
+"""Actors: objects that live in an interpreter on a node, as PARL has them."""
+
 from __future__ import annotations
 
 import functools
@@ -10,7 +12,7 @@ from typing import Any, TypeVar
 
 from . import _calls, _client, _pickling
 from ._calls import Call, Function
-from ._crew import Crew
+from ._dispatcher import Dispatcher
 from ._errors import Error, RemoteError
 
 T = TypeVar("T")
@@ -28,6 +30,7 @@ _hosted: list[Any] = []
 
 
 def _host(pickled: bytes) -> None:
+    # This comes first, so that the class is an ordinary one when it is unpickled and called.
     _hosted.append(None)
     cls, arguments, keywords = pickle.loads(pickled)
     _hosted[0] = cls(*arguments, **keywords)
@@ -51,39 +54,50 @@ def _function(function: Callable[..., Any]) -> Function:
 
 
 class Actor:
-    """Stands for an object on a node."""
+    """Stands for an object on a node. Its own attributes have a prefix, as all others are that object's."""
 
     _muster_class: type
-    _muster_crew: Crew
+    _muster_dispatcher: Dispatcher
     _muster_waits: bool
 
-    def __init__(self, cls: type, waits: bool, python: str | None, flags: dict[str, Any], arguments: Any, keywords: Any) -> None:
+    def __init__(
+        self, cls: type, waits: bool, python: str | None, flags: dict[str, Any], arguments: Any, keywords: Any
+    ) -> None:
         construction = _pickling.dumps((cls, arguments, keywords))
-        made: ActorFuture[None] = ActorFuture()
-        call = Call(made, _function(_host), (construction,), {}, wraps=True)
-        crew = Crew(_client.current(), {"name": cls.__name__, **flags}, python, 1, None)
-        vars(self).update(_muster_class=cls, _muster_crew=crew, _muster_waits=waits)
-        made.add_done_callback(lambda _: crew.close(abandon=made.exception()) if made.exception() else None)
-        crew.add(call)
-        crew.start()
-        weakref.finalize(self, crew.close).atexit = False  # type: ignore[misc]
+        constructed: ActorFuture[None] = ActorFuture()
+        call = Call(constructed, _function(_host), (construction,), {}, wraps=True)
+        flags = {"name": cls.__name__, **flags}
+        dispatcher = Dispatcher(_client.current(), flags, python, most_interpreters=1, idle_s=None)
+        # An assignment would go to the node.
+        vars(self).update(_muster_class=cls, _muster_dispatcher=dispatcher, _muster_waits=waits)
+
+        def abort_if_failed(future: Future[None]) -> None:
+            if error := future.exception():
+                dispatcher.close(abort=error)
+
+        constructed.add_done_callback(abort_if_failed)
+        dispatcher.add(call)
+        dispatcher.start()
+        finalizer = weakref.finalize(self, dispatcher.close)
+        finalizer.atexit = False  # type: ignore[misc]
+        if not waits:
+            return
         try:
-            if waits:
-                made.result()
+            constructed.result()
         except KeyboardInterrupt:
-            crew.close(abandon=Error("it has been interrupted"))
+            dispatcher.close(abort=Error("it has been interrupted"))
             raise
 
     def _muster_call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         future: ActorFuture[Any] = ActorFuture()
-        self._muster_crew.add(Call(future, _function(function), arguments, {}, wraps=True))
+        self._muster_dispatcher.add(Call(future, _function(function), arguments, {}, wraps=True))
         return future.result() if self._muster_waits else future
 
     def __getattr__(self, name: str) -> Any:
-        if inspect.isroutine(getattr(self._muster_class, name, None)) and not name.startswith("__"):
-            return lambda *arguments, **keywords: self._muster_call(_invoke, name, arguments, keywords)
         if name.startswith("__"):
             raise AttributeError(name)
+        if inspect.isroutine(getattr(self._muster_class, name, None)):
+            return lambda *arguments, **keywords: self._muster_call(_invoke, name, arguments, keywords)
         try:
             return self._muster_call(_get, name)
         except RemoteError as error:
@@ -104,13 +118,25 @@ class Actor:
 class _Constructor:
     """Takes the place of a class's __new__. What it returns is no instance, so __init__ does not run here."""
 
-    def __init__(self, usual: Any, waits: bool, python: str | None, flags: dict[str, Any]) -> None:
-        self.usual, self.waits, self.python, self.flags = usual, waits, python, flags
+    def __init__(self, own_new: Any, waits: bool, python: str | None, flags: dict[str, Any]) -> None:
+        self.own_new = own_new
+        self.waits = waits
+        self.python = python
+        self.flags = flags
 
     def __call__(self, cls: type, /, *arguments: Any, **keywords: Any) -> Any:
         if not _hosted and not _calls.thread.unpickling:
             return Actor(cls, self.waits, self.python, self.flags, arguments, keywords)
-        return object.__new__(cls) if self.usual is None else self.usual(cls, *arguments, **keywords)
+        if self.own_new is None:
+            return object.__new__(cls)
+        return self.own_new(cls, *arguments, **keywords)
+
+
+def _own_new(cls: Any) -> Any:
+    """Return the __new__ that a class would have without remote_class, or None if that is object's."""
+    if isinstance(cls.__new__, _Constructor):
+        return cls.__new__.own_new
+    return None if cls.__new__ is object.__new__ else cls.__new__
 
 
 def remote_class(
@@ -125,15 +151,14 @@ def remote_class(
 ) -> Any:
     """Make each instance of a class an actor: it holds its resources on a node, and its methods run there in order.
 
-    With `wait=False`, calls return futures. The other keywords are job flags; `max_memory` and `n_gpu` are PARL's for `mem` and `gpus`.
+    With `wait=False`, calls return futures. The other keywords are job flags; `max_memory` and `n_gpu` are PARL's for
+    `mem` and `gpus`.
     """
 
     def decorate(cls: Any) -> Any:
         if not isinstance(cls, type):
             raise TypeError("remote_class decorates a class: use muster.Executor for functions")
-        usual: Any = cls.__new__
-        usual = usual.usual if isinstance(usual, _Constructor) else None if usual is object.__new__ else usual
-        constructor = _Constructor(usual, wait, python, {"mem": max_memory, "gpus": n_gpu or None, **flags})
+        constructor = _Constructor(_own_new(cls), wait, python, {"mem": max_memory, "gpus": n_gpu or None, **flags})
         type.__setattr__(cls, "__new__", staticmethod(constructor))
         return cls
 

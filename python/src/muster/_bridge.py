@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import itertools
 import json
 import logging
@@ -22,10 +23,13 @@ from typing import Any, Callable
 
 from ._errors import Error, InvalidError
 
+# The frames are described in internal/frontend/bridge/frames.go.
 PROTOCOL = "2"
 REQUEST, DATA, EVENT, END = range(4)
 HEADER = struct.Struct(">BII")
-SERVER_PATIENCE_S = 30 * 60
+# How long a request is repeated while there is no server that can take it.
+SERVER_TIMEOUT_S = 30 * 60
+RETRY_PAUSE_S = 0.2
 
 log = logging.getLogger("muster")
 
@@ -36,7 +40,10 @@ Listener = Callable[[int, int, Any], None]
 def find_binary() -> str:
     with contextlib.suppress(metadata.PackageNotFoundError):
         for file in metadata.files("muster") or ():
-            if file.name == "muster" and os.access(path := os.path.normpath(str(file.locate())), os.X_OK):
+            if file.name != "muster":
+                continue
+            path = os.path.normpath(str(file.locate()))
+            if os.access(path, os.X_OK):
                 return path
     if found := shutil.which("muster"):
         return found
@@ -49,55 +56,71 @@ def script_path() -> str | None:
 
 
 class Bridge:
+    """Any thread may use it. Its own thread reads the frames, and passes each to a caller or a job's listener."""
+
     def __init__(self, flags: list[str]) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
             words = [find_binary(), "bridge-process", *flags, "--", PROTOCOL, script_path() or sys.executable]
             # In its own session it outlives a Ctrl-C, and can clear up.
-            self._process = subprocess.Popen(words, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True)
-        self._sending, self._lock = threading.Lock(), threading.Lock()
-        self._numbers = itertools.count(1)
-        self._answers: dict[int, queue.SimpleQueue[bytes | None]] = {}
-        self._by_job: dict[int, Listener] = {}
-        self._jobs_of_links: dict[int, int] = {}
-        # A task may connect before the answer to its submission has been read.
-        self._early: dict[int, list[tuple[int, int, Any]]] = {}
+            self._process = subprocess.Popen(
+                words, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True
+            )
+        self._send_lock = threading.Lock()
         self._warned: set[str] = set()
+
+        # The lock guards all that follows.
+        self._lock = threading.Lock()
+        self._numbers = itertools.count(1)
+        # Where the answer to each open request goes, or None if the bridge has gone.
+        self._answers: dict[int, queue.SimpleQueue[bytes | None]] = {}
+        self._listeners: dict[int, Listener] = {}
+        self._jobs_of_links: dict[int, int] = {}
+        # A task may connect before the answer to its submission has been read, and so before its job has a listener.
+        self._early_frames: dict[int, list[tuple[int, int, Any]]] = {}
         self._gone = False
+
         _open_bridges.add(self)
         threading.Thread(target=self._read, name="muster bridge", daemon=True).start()
 
     def send(self, kind: int, number: int, payload: bytes = b"") -> None:
-        """A bridge that has gone shows to the listeners."""
-        with self._sending, contextlib.suppress(OSError):
+        """It ignores errors, since the listeners and the callers hear of a bridge that has gone."""
+        with self._send_lock, contextlib.suppress(OSError):
             self._socket.sendall(HEADER.pack(kind, number, len(payload)) + payload)
 
     def call(self, do: str, deadline: float | None = None, **fields: Any) -> Any:
-        """Repeat a request while the workspace's server is down, or its disk is full."""
+        """Return the value of a request. Repeat it while the workspace's server is down, or its disk is full."""
         payload = json.dumps({"do": do, **fields}).encode()
-        last_try = time.monotonic() + SERVER_PATIENCE_S
-        while (answer := self._ask(payload)).get("kind") in ("absent", "stalled") and time.monotonic() < last_try:
+        last_try = time.monotonic() + SERVER_TIMEOUT_S
+        while True:
+            answer = self._ask(payload)
+            if "error" not in answer:
+                return answer["value"]
+            kind = answer.get("kind")
+            if kind == "invalid":
+                raise InvalidError(answer["error"])
+            if kind not in ("absent", "stalled") or time.monotonic() >= last_try:
+                raise Error(answer["error"])
             if deadline is not None and time.monotonic() >= deadline:
                 raise TimeoutError(answer["error"])
-            self.warn([answer["error"] if answer["kind"] == "stalled" else "waiting for the server: `muster up` brings it back"])
-            time.sleep(0.2)
-        if "error" in answer:
-            raise (InvalidError if answer.get("kind") == "invalid" else Error)(answer["error"])
-        return answer["value"]
+            self.warn([answer["error"] if kind == "stalled" else "waiting for the server: `muster up` brings it back"])
+            time.sleep(RETRY_PAUSE_S)
 
     def _ask(self, payload: bytes) -> dict[str, Any]:
-        box: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         with self._lock:
             number = next(self._numbers)
-            self._answers[number] = box
+            self._answers[number] = answers
             if self._gone:
-                box.put(None)
+                answers.put(None)
         self.send(REQUEST, number, payload)
-        if (answer := box.get()) is None:
+        answer = answers.get()
+        if answer is None:
             raise Error("the client has been closed, or its muster process has ended")
         return dict(json.loads(answer))
 
     def warn(self, warnings: Iterable[str] | None) -> None:
+        """Log those that have not been logged before."""
         for warning in warnings or ():
             if warning not in self._warned:
                 self._warned.add(warning)
@@ -105,22 +128,23 @@ class Bridge:
 
     def listen(self, job: int, listener: Listener) -> None:
         with self._lock:
-            self._by_job[job] = listener
-            for frame in self._early.pop(job, []) + [(END, 0, None)] * self._gone:
+            self._listeners[job] = listener
+            for frame in self._early_frames.pop(job, []):
                 listener(*frame)
+            if self._gone:
+                listener(END, 0, None)
 
     def _read(self) -> None:
-        with contextlib.suppress(OSError), self._socket.makefile("rb", 1 << 16) as frames:
-            while len(header := frames.read(HEADER.size)) == HEADER.size:
-                kind, number, size = HEADER.unpack(header)
-                if len(payload := frames.read(size)) == size:
-                    with self._lock:
-                        self._route(kind, number, payload)
+        with contextlib.suppress(OSError, EOFError), self._socket.makefile("rb", 1 << 16) as frames:
+            while True:
+                frame = _read_frame(frames)
+                with self._lock:
+                    self._route(*frame)
         with self._lock:
             self._gone = True
-            for box in self._answers.values():
-                box.put(None)
-            for listener in self._by_job.values():
+            for answers in self._answers.values():
+                answers.put(None)
+            for listener in self._listeners.values():
                 listener(END, 0, None)
 
     def _route(self, kind: int, number: int, payload: Any) -> None:
@@ -131,12 +155,13 @@ class Bridge:
             payload = json.loads(payload)
             self._jobs_of_links[number] = payload["job"]
         job = self._jobs_of_links[number]
-        if job in self._by_job:
-            self._by_job[job](kind, number, payload)
+        if job in self._listeners:
+            self._listeners[job](kind, number, payload)
         else:
-            self._early.setdefault(job, []).append((kind, number, payload))
+            self._early_frames.setdefault(job, []).append((kind, number, payload))
 
     def close(self) -> None:
+        """Return when the process has released all that the script held."""
         if self in _open_bridges:
             _open_bridges.discard(self)
             with contextlib.suppress(OSError):
@@ -145,13 +170,27 @@ class Bridge:
             self._socket.close()
 
 
+def _read_frame(source: io.IOBase) -> tuple[int, int, bytes]:
+    header = source.read(HEADER.size)
+    if len(header) < HEADER.size:
+        raise EOFError
+    kind, number, size = HEADER.unpack(header)
+    payload = source.read(size)
+    if len(payload) < size:
+        raise EOFError
+    return kind, number, payload
+
+
 _open_bridges: weakref.WeakSet[Bridge] = weakref.WeakSet()
 
 
 def _leave_to_parent() -> None:
     """A forked child that kept the socket would keep the server and the actors from ending with the script."""
     for bridge in list(_open_bridges):
-        bridge._gone, bridge._lock, bridge._sending = True, threading.Lock(), threading.Lock()
+        bridge._gone = True
+        # A thread that the child lacks may have held these.
+        bridge._lock = threading.Lock()
+        bridge._send_lock = threading.Lock()
         os.close(bridge._socket.detach())
     _open_bridges.clear()
 

@@ -14,6 +14,9 @@ from . import _pickling
 from ._errors import RemoteError
 from ._worker import FUNCTION, RESULT, check_size
 
+# An interpreter keeps no function that is larger than this.
+MOST_KEPT_BYTES = 1 << 20
+
 
 class _Thread(threading.local):
     # An object that is being unpickled is a copy, and no new actor.
@@ -28,27 +31,38 @@ class Function:
 
     def __init__(self, function: Callable[..., Any]) -> None:
         pickled = _pickling.dumps(function)
-        # An interpreter keeps a plain function, so that what it puts in its globals stays warm.
-        kept = isinstance(function, types.FunctionType) and not function.__closure__ and len(pickled) < 1 << 20
         check_size("the function", len(pickled))
-        self.start = FUNCTION.pack(len(pickled), kept) + pickled
+        # An interpreter keeps a plain function, so that what it puts in its globals stays warm.
+        is_plain = isinstance(function, types.FunctionType) and not function.__closure__
+        is_kept = is_plain and len(pickled) < MOST_KEPT_BYTES
+        # The payload of each of its calls starts with this.
+        self.prefix = FUNCTION.pack(len(pickled), is_kept) + pickled
+        # Calls of one kind are expected to take about as long as each other.
         self.kind: Hashable = getattr(function, "__code__", None) or hash(pickled)
 
 
 class Call:
-    __slots__ = ("fault", "future", "kind", "losses", "payload", "started", "wraps")
+    """A function with its arguments, and the future that gets the result."""
 
-    def __init__(self, future: Future[Any], function: Function, arguments: Any, keywords: Any, wraps: bool = False) -> None:
+    __slots__ = ("files_error", "future", "kind", "losses", "payload", "started", "wraps")
+
+    def __init__(
+        self, future: Future[Any], function: Function, arguments: Any, keywords: Any, wraps: bool = False
+    ) -> None:
         """With `wraps`, any exception arrives as a RemoteError."""
-        self.future, self.kind, self.wraps = future, function.kind, wraps
-        self.payload = function.start + _pickling.dumps((arguments, keywords))
-        self.started, self.losses = False, 0
+        self.future = future
+        self.kind = function.kind
+        self.wraps = wraps
+        self.payload = function.prefix + _pickling.dumps((arguments, keywords))
+        self.started = False
+        # How many times its interpreter has ended while it ran.
+        self.losses = 0
         # It takes the place of a result whose files are lost.
-        self.fault: Exception | None = None
+        self.files_error: Exception | None = None
         check_size("the call", len(self.payload))
 
     def start(self) -> bool:
-        """Return False if it has been cancelled."""
+        """Mark it as running, or return False if it has been cancelled."""
         self.started = self.started or self.future.set_running_or_notify_cancel()
         return self.started
 
@@ -57,14 +71,19 @@ class Call:
             self.future.set_exception(error)
 
     def finish(self, kind: int, answer: bytes) -> None:
+        """Take the interpreter's answer, which is a RESULT or a FAILURE."""
+        if kind == RESULT and self.files_error:
+            self.future.set_exception(self.files_error)
+            return
         try:
-            if self.fault and kind == RESULT:
-                raise self.fault
             value = _loads(answer) if kind == RESULT else self._exception(*marshal.loads(answer))
         except BaseException as error:
             self.future.set_exception(error)
+            return
+        if kind == RESULT:
+            self.future.set_result(value)
         else:
-            (self.future.set_result if kind == RESULT else self.future.set_exception)(value)
+            self.future.set_exception(value)
 
     def _exception(self, text: str, pickled: bytes) -> BaseException:
         remote = RemoteError(text.rstrip())

@@ -1,3 +1,5 @@
+"""The client, and the jobs that it submits."""
+
 from __future__ import annotations
 
 import atexit
@@ -18,7 +20,7 @@ Path = Union[str, "os.PathLike[str]"]
 Command = Union[str, Sequence[Any], None]
 
 # A request returns this often, so that one which Ctrl-C has abandoned does not last.
-SLICE_S = 1.0
+LONGEST_WAIT_S = 1.0
 
 
 class Task:
@@ -56,10 +58,13 @@ class Job:
         return str(self.id)
 
     def _follow(self, do: str, deadline: float | None, **fields: Any) -> Any:
-        seconds = SLICE_S if deadline is None else min(SLICE_S, max(0, deadline - time.monotonic()))
+        """Make a request that waits a little for the job to change."""
+        seconds = LONGEST_WAIT_S
+        if deadline is not None:
+            seconds = min(seconds, max(0, deadline - time.monotonic()))
         return self._bridge.call(do, deadline, target=str(self.id), seconds=seconds, **fields)
 
-    def _check(self, deadline: float | None) -> None:
+    def _check_deadline(self, deadline: float | None) -> None:
         if deadline is not None and time.monotonic() >= deadline:
             raise TimeoutError(f"job {self.id} has not finished")
 
@@ -71,10 +76,12 @@ class Job:
     def wait(self, timeout: float | None = None) -> str:
         """Return the state in which it ends, or raise TimeoutError after so many seconds."""
         deadline = None if timeout is None else time.monotonic() + timeout
-        while (update := self._follow("watch", deadline))["State"] in ("waiting", "running"):
+        while True:
+            update = self._follow("watch", deadline)
+            if update["State"] not in ("waiting", "running"):
+                return str(update["State"])
             self._bridge.warn(update["Warnings"])
-            self._check(deadline)
-        return str(update["State"])
+            self._check_deadline(deadline)
 
     def results(self, timeout: float | None = None) -> Iterator[Result]:
         """Yield each task once, as it ends."""
@@ -85,7 +92,7 @@ class Job:
             page = self._follow("results", deadline, seen=page["seen"])
             self._bridge.warn(page["warnings"])
             if not page["tasks"] and page["more"]:
-                self._check(deadline)
+                self._check_deadline(deadline)
             for task in page["tasks"] or ():
                 yield Result(*(task[name] for name in names))
 
@@ -94,7 +101,8 @@ class Job:
 
     def logs(self, task: int | str | None = None, *, stderr: bool = False) -> str:
         """Return the output so far of one task, by its index or name, or of all in order."""
-        return base64.b64decode(self._bridge.call("logs", target=self._target(task), stderr=stderr)).decode(errors="replace")
+        encoded = self._bridge.call("logs", target=self._target(task), stderr=stderr)
+        return base64.b64decode(encoded).decode(errors="replace")
 
     def cancel(self, task: int | str | None = None) -> None:
         """Cancel one task, or all that have not ended."""
@@ -135,13 +143,16 @@ class Client:
     def workspace(self) -> str:
         return os.fsdecode(base64.b64decode(self._bridge.call("workspace")))
 
-    def add_pool(self, name: str, *, on: str, arguments: Sequence[str] = (), replace: bool = False, **flags: Any) -> None:
+    def add_pool(
+        self, name: str, *, on: str, arguments: Sequence[str] = (), replace: bool = False, **flags: Any
+    ) -> None:
         """Add a pool, with the flags of `muster pool add`. `arguments` are the batch system's own.
 
         If the workspace has that pool with other settings, it raises InvalidError, unless `replace` is set.
         """
         words = [_flags.word(argument) for argument in arguments]
-        self._bridge.call("add_pool", name=name, flags=_flags.pairs({"on": on, **flags}), arguments=words, replace=replace)
+        pairs = _flags.pairs({"on": on, **flags})
+        self._bridge.call("add_pool", name=name, flags=pairs, arguments=words, replace=replace)
 
     def submit(self, command: Command = None, *, resume: bool = False, **flags: Any) -> Job:
         """Submit a list of words, or a string for the shell. The keywords are the job flags."""
@@ -167,7 +178,7 @@ class Client:
 
 
 def _umask() -> int:
-    """Where it can, this does not set it for a moment, which would reach other threads' files."""
+    """Read it from /proc if possible. os.umask has to change it for a moment, which affects other threads' files."""
     with contextlib.suppress(OSError, IndexError), open("/proc/self/status", "rb") as status:
         return int(status.read().split(b"\nUmask:")[1].split()[0], 8)
     mask = os.umask(0o077)

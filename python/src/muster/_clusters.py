@@ -20,30 +20,38 @@ class Cluster:
         self.job = job
         self.address: str = view["address"]
         self.dashboard: str = view["dashboard"]
-        self.env: dict[str, str] = dict(variable.split("=", 1) for variable in job._bridge.call("cluster_env", target=str(job)))
+        variables = job._bridge.call("cluster_env", target=str(job))
+        self.env: dict[str, str] = dict(variable.split("=", 1) for variable in variables)
 
     def scale(self, workers: int) -> None:
         """Set the number of workers, and return at once."""
-        self.job._bridge.warn(self.job._bridge.call("scale", target=str(self.job), workers=workers))
+        warnings = self.job._bridge.call("scale", target=str(self.job), workers=workers)
+        self.job._bridge.warn(warnings)
 
 
 def spark(*, client: _client.Client | None = None, **flags: Any) -> contextlib.AbstractContextManager[Cluster]:
-    """Keep a Spark cluster up for a `with` block, in which a new SparkSession finds it. The keywords are the flags of `cluster start`."""
+    """Keep a Spark cluster up for a `with` block, in which a new SparkSession finds it.
+
+    The keywords are the flags of `cluster start`.
+    """
     return _running("spark", client, flags)
 
 
 def dask(*, client: _client.Client | None = None, **flags: Any) -> contextlib.AbstractContextManager[Cluster]:
-    """Keep a Dask cluster up for a `with` block, in which distributed.Client() finds it. The keywords are the flags of `cluster start`."""
+    """Keep a Dask cluster up for a `with` block, in which distributed.Client() finds it.
+
+    The keywords are the flags of `cluster start`.
+    """
     return _running("dask", client, flags)
 
 
-def own_programs_first() -> dict[str, str]:
+def activated_environment() -> dict[str, str]:
     """The script's environment, as if its virtual environment had been activated."""
     return {**os.environ, "PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ.get("PATH", os.defpath)}
 
 
 @contextlib.contextmanager
-def until_exit(job: _client.Job) -> Iterator[None]:
+def cancelling_on_exit(job: _client.Job) -> Iterator[None]:
     try:
         yield
     finally:
@@ -55,19 +63,27 @@ def until_exit(job: _client.Job) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _running(framework: str, client: _client.Client | None, flags: dict[str, Any]) -> Iterator[Cluster]:
-    job = (client or _client.current())._submit(own_programs_first(), framework=framework, flags=_flags.pairs(flags))
-    with until_exit(job):
-        while (view := job._bridge.call("cluster", target=str(job)))["state"] != "ready":
-            if view["state"] in ("ended", "failed"):
-                raise Error(f"the cluster did not get ready: {view['reason']}\n{job._explain()}")
-            job._bridge.warn(job._follow("watch", time.monotonic() + 0.2)["Warnings"])
-        ready = Cluster(job, view)
+    client = client or _client.current()
+    job = client._submit(activated_environment(), framework=framework, flags=_flags.pairs(flags))
+    with cancelling_on_exit(job):
+        ready = _await_ready(job)
         before = {name: os.environ.get(name) for name in ready.env}
         _set_variables(ready.env)
         try:
             yield ready
         finally:
             _set_variables(before)
+
+
+def _await_ready(job: _client.Job) -> Cluster:
+    while True:
+        view = job._bridge.call("cluster", target=str(job))
+        if view["state"] == "ready":
+            return Cluster(job, view)
+        if view["state"] in ("ended", "failed"):
+            raise Error(f"the cluster did not get ready: {view['reason']}\n{job._explain()}")
+        update = job._follow("watch", time.monotonic() + 0.2)
+        job._bridge.warn(update["Warnings"])
 
 
 def _set_variables(variables: dict[str, str] | dict[str, str | None]) -> None:

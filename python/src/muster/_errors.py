@@ -1,3 +1,6 @@
+"""The exceptions that muster raises."""
+
+
 class Error(RuntimeError):
     """muster could not do what it was asked to."""
 

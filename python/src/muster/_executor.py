@@ -1,3 +1,5 @@
+"""A concurrent.futures.Executor whose calls run on the nodes."""
+
 from __future__ import annotations
 
 import atexit
@@ -12,12 +14,12 @@ from typing import Any, TypeVar
 
 from . import _client
 from ._calls import Call, Function
-from ._crew import Crew
+from ._dispatcher import Dispatcher
 from ._errors import Error
 
 T = TypeVar("T")
 
-USUAL_MOST_WORKERS = 1024
+DEFAULT_MAX_WORKERS = 1024
 
 
 class Executor(concurrent.futures.Executor):
@@ -37,45 +39,63 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         if max_workers is not None and max_workers < 1:
             raise ValueError("max_workers must be greater than 0")
-        self._crew = Crew(client or _client.current(), {"name": "functions", **flags}, python, max_workers or USUAL_MOST_WORKERS, idle)
-        self._lock, self._shut = threading.Lock(), False
-        self._crew.start()
-        weakref.finalize(self, self._crew.close).atexit = False  # type: ignore[misc]
-        _crews.add(self._crew)
+        self._dispatcher = Dispatcher(
+            client or _client.current(),
+            {"name": "functions", **flags},
+            python,
+            most_interpreters=max_workers or DEFAULT_MAX_WORKERS,
+            idle_s=idle,
+        )
+        self._lock = threading.Lock()
+        self._is_shut_down = False
+        self._dispatcher.start()
+        finalizer = weakref.finalize(self, self._dispatcher.close)
+        finalizer.atexit = False  # type: ignore[misc]
+        _dispatchers.add(self._dispatcher)
 
     def _add(self, function: Function, arguments: Any, keywords: Any) -> Future[Any]:
         future: Future[Any] = Future()
         call = Call(future, function, arguments, keywords)
         with self._lock:
-            if self._shut:
+            if self._is_shut_down:
                 raise RuntimeError("cannot schedule new futures after shutdown")
-            self._crew.add(call)
+            self._dispatcher.add(call)
         return future
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return self._add(Function(fn), args, kwargs)
 
     def map(
-        self, fn: Callable[..., T], *iterables: Iterable[Any], timeout: float | None = None, chunksize: int = 1, **others: Any
+        self,
+        fn: Callable[..., T],
+        *iterables: Iterable[Any],
+        timeout: float | None = None,
+        chunksize: int = 1,
+        **others: Any,
     ) -> Iterator[T]:
         """Short calls travel together by themselves, so `chunksize` is not needed."""
         if others:
             return super().map(fn, *iterables, timeout=timeout, **others)
-        deadline, function = None if timeout is None else time.monotonic() + timeout, Function(fn)
-        return _in_order([self._add(function, arguments, {}) for arguments in zip(*iterables)][::-1], deadline)
+        deadline = None if timeout is None else time.monotonic() + timeout
+        # The inherited method would pickle the function again for each call.
+        function = Function(fn)
+        futures = [self._add(function, arguments, {}) for arguments in zip(*iterables)]
+        futures.reverse()
+        return _in_order(futures, deadline)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with self._lock:
-            self._shut = True
-        for call in self._crew.pending.copy() if cancel_futures else ():
-            call.future.cancel()
-        self._crew.close()
-        if wait and threading.current_thread() is not self._crew.thread:
-            self._crew.thread.join()
+            self._is_shut_down = True
+        if cancel_futures:
+            for call in self._dispatcher.pending.copy():
+                call.future.cancel()
+        self._dispatcher.close()
+        if wait and threading.current_thread() is not self._dispatcher.thread:
+            self._dispatcher.thread.join()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         # Ctrl-C does not reach the nodes, as it would local processes.
-        self._crew.close(abandon=_interruption(kind))
+        self._dispatcher.close(abort=_interruption(kind))
         self.shutdown()
 
 
@@ -84,6 +104,7 @@ def _interruption(kind: type[BaseException] | None) -> Error | None:
 
 
 def _in_order(last_first: list[Future[T]], deadline: float | None) -> Iterator[T]:
+    """Yield the results, and drop each future as soon as it has been used. Cancel those that are not."""
     try:
         while last_first:
             yield last_first[-1].result(None if deadline is None else deadline - time.monotonic())
@@ -93,12 +114,12 @@ def _in_order(last_first: list[Future[T]], deadline: float | None) -> Iterator[T
             future.cancel()
 
 
-_crews: weakref.WeakSet[Crew] = weakref.WeakSet()
+_dispatchers: weakref.WeakSet[Dispatcher] = weakref.WeakSet()
 
 
 @atexit.register
 def _finish_calls() -> None:
     """As with any executor, a script does not end before its calls. This runs before the clients are closed."""
-    for crew in list(_crews):
-        crew.close(abandon=_interruption(getattr(sys, "last_type", None)))
-        crew.thread.join()
+    for dispatcher in list(_dispatchers):
+        dispatcher.close(abort=_interruption(getattr(sys, "last_type", None)))
+        dispatcher.thread.join()

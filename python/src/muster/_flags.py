@@ -15,6 +15,7 @@ from ._errors import InvalidError
 
 
 def word(value: Any) -> str:
+    """Return a value as it is written on a command line."""
     if isinstance(value, timedelta):
         return f"{value.total_seconds():f}s"
     if isinstance(value, (bytes, os.PathLike)):
@@ -24,7 +25,9 @@ def word(value: Any) -> str:
 
 def raw(value: Any) -> str:
     """Any bytes, as the bridge reads them from JSON."""
-    return base64.b64encode(os.fsencode(value if isinstance(value, (bytes, os.PathLike)) else str(value))).decode()
+    if not isinstance(value, (bytes, os.PathLike)):
+        value = str(value)
+    return base64.b64encode(os.fsencode(value)).decode()
 
 
 def is_several(value: Any) -> bool:
@@ -32,6 +35,7 @@ def is_several(value: Any) -> bool:
 
 
 def _plain(value: Any) -> Any:
+    """Return a value in the types of a job file, with all that is not a table or a list as text."""
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items() if item is not None}
     if is_several(value):
@@ -47,14 +51,16 @@ def _plain(value: Any) -> Any:
 def _array(indices: Any) -> Any:
     if not is_several(indices):
         return indices
-    if isinstance(indices, range) and indices and indices.step > 0:
+    is_ascending_range = isinstance(indices, range) and indices.step > 0
+    if is_ascending_range and indices:
         return f"{indices[0]}-{indices[-1]}:{indices.step}"
     return ",".join(map(str, indices))
 
 
 def _cell(value: Any) -> str:
     """None, and the NaN that pandas has for a missing value, are empty."""
-    return raw("" if value is None or (isinstance(value, float) and math.isnan(value)) else value)
+    is_nan = isinstance(value, float) and math.isnan(value)
+    return raw("" if value is None or is_nan else value)
 
 
 def _items(each: Any) -> dict[str, Any]:
@@ -73,20 +79,32 @@ def _items(each: Any) -> dict[str, Any]:
     }
 
 
+def _command(words: Iterable[Any]) -> list[Any]:
+    listed = list(words)
+    if any(one is None for one in listed):
+        raise InvalidError("command: one of its words is None")
+    return listed
+
+
+def _assignment(name: str, value: Any) -> str:
+    if value is None:
+        raise InvalidError(f"env: {name} is None, and a variable's value must be text")
+    if isinstance(value, bytes):
+        value = os.fsdecode(value)
+    return f"{name}={value}"
+
+
 def table(flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
     """Return a table of a job file. Its `each` is added to items, and named by its key there."""
     flags = {**flags, "array": _array(flags.get("array"))}
     if flags.get("each") is not None:
         key = str(len(items))
-        items[key], flags["each"] = _items(flags["each"]), key
+        items[key] = _items(flags["each"])
+        flags["each"] = key
     if is_several(flags.get("command")):
-        flags["command"] = list(flags["command"])
-        if any(word is None for word in flags["command"]):
-            raise InvalidError("command: one of its words is None")
+        flags["command"] = _command(flags["command"])
     if isinstance(flags.get("env"), Mapping):
-        if unset := [name for name, value in flags["env"].items() if value is None]:
-            raise InvalidError(f"env: {unset[0]} is None, and a variable's value must be text")
-        flags["env"] = [f"{name}={os.fsdecode(value) if isinstance(value, bytes) else value}" for name, value in flags["env"].items()]
+        flags["env"] = [_assignment(name, value) for name, value in flags["env"].items()]
     return dict(_plain(flags))
 
 
@@ -96,5 +114,6 @@ def pairs(flags: Mapping[str, Any]) -> list[tuple[str, str]]:
     for name, value in flags.items():
         if isinstance(value, Mapping):
             value = [f"{key}={word(item)}" for key, item in value.items()]
-        found += [(name.replace("_", "-"), word(one)) for one in (value if is_several(value) else [value]) if one is not None]
+        values = value if is_several(value) else [value]
+        found += [(name.replace("_", "-"), word(one)) for one in values if one is not None]
     return found

@@ -18,8 +18,11 @@ _SHARED = {"random": "_inst", "numpy.random.mtrand": "_rand"}
 
 
 def _is_generator(value: Any) -> bool:
+    if isinstance(value, random.Random):
+        return True
+    # This does not import numpy, which the script may not have.
     kind = type(value)
-    return isinstance(value, random.Random) or (kind.__name__ in ("RandomState", "Generator") and kind.__module__.startswith("numpy."))
+    return kind.__name__ in ("RandomState", "Generator") and kind.__module__.startswith("numpy.")
 
 
 def _reseeded(pickled: bytes) -> Any:
@@ -33,7 +36,8 @@ def _reseeded(pickled: bytes) -> Any:
 
 def _data_in(value: Any) -> set[int]:
     """The ids of what a value holds as data, and not through a function, a class or a module."""
-    found, unseen = set(), [value]
+    found = set()
+    unseen = [value]
     while unseen:
         item = unseen.pop()
         if id(item) not in found and not isinstance(item, (types.FunctionType, type, types.ModuleType)):
@@ -43,8 +47,9 @@ def _data_in(value: Any) -> set[int]:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    # All that is being pickled, and the ids of what that holds as data, once they are needed.
     whole: Any = None
-    passed: set[int] | None = None
+    data_ids: set[int] | None = None
 
     def reducer_override(self, value: Any) -> Any:
         if not _is_generator(value):
@@ -52,8 +57,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         for module, name in _SHARED.items():
             if value is getattr(sys.modules.get(module), name, None):
                 return pkgutil.resolve_name, (f"{module}:{name}",)
-        self.passed = self.passed or _data_in(self.whole)
-        if id(value) in self.passed or isinstance(value, random.SystemRandom):
+        self.data_ids = self.data_ids or _data_in(self.whole)
+        if id(value) in self.data_ids or isinstance(value, random.SystemRandom):
             return NotImplemented
         return _reseeded, (pickle.dumps(value),)
 

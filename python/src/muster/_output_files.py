@@ -30,10 +30,12 @@ def receive(sender: object, folder: Path, files: dict[str, tuple[int, bytes]]) -
 
 
 def _put(sender: object, folder: Path, name: str, mode: int, content: bytes) -> None:
+    """An interpreter may replace its own file. Any other that it would replace is refused or set aside."""
     path = Path(os.path.normpath(folder / name))
     if folder not in path.parents:
         raise Error(f"it lies outside {folder}")
-    if _senders.get(path) is not sender and path.exists() and path.read_bytes() != content:
+    is_anothers = _senders.get(path) is not sender and path.exists()
+    if is_anothers and path.read_bytes() != content:
         if path in _senders:
             raise Error("a call in another interpreter has made it too, so give each call's file its own name")
         # The call may not have seen the older file, and have meant to add to it.
