@@ -46,7 +46,7 @@
 //   - [WithoutStdio], if its launcher does not carry standard input and output.
 //
 // 4. Add the system to the list named all in systems/systems.go. The first Allocator there that finds its variables
-// wins. Add its package to the rule only-batch-knows-a-system in .golangci.yml, and describe it in docs/systems.md.
+// wins. Describe it in docs/systems.md.
 //
 // 5. Run the conformance suite on it, which starts, idles, removes and fails real pilots, and crashes their server.
 // Write a test that calls conformance.Run with a conformance.System, which says what arguments work and how to count

@@ -54,7 +54,8 @@ func (c *Core) sendContext(n *node, j *job) {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Forget{Forget: id}})
 	}
 	n.outdatedContexts = n.outdatedContexts[:0]
-	context := &pb.JobContext{Job: j.id, Directory: j.spec.Directory, Wary: j.spec.MaxFails > 0, Umask: j.spec.Umask}
+	context := &pb.JobContext{Job: j.id, Directory: j.spec.Directory, Umask: j.spec.Umask}
+	context.LimitsFailures = j.spec.MaxFails > 0
 	context.SameEnvironment = len(n.environment) > 0 && slices.EqualFunc(n.environment, j.spec.Environment, bytes.Equal)
 	if !context.SameEnvironment {
 		context.Environment = j.spec.Environment

@@ -81,7 +81,7 @@ func (c *Core) checkTaskFits(class *class) error {
 	}
 	var lacks reasonList
 	if best != nil {
-		lacks.add(fmt.Sprintf("on node %s it %s", best.name(), cmp.Or(best.offer.Lack(class.Need), lackOfTime(class))))
+		lacks.add(fmt.Sprintf("on node %s it %s", best.name(), cmp.Or(best.offer.Shortfall(class.Need), lackOfTime(class))))
 	}
 	for _, pool := range c.usablePools() {
 		if pool.IsOpenTo(&class.Class, c.now) {
@@ -119,7 +119,7 @@ func lackOf(shape *provision.Shape, class *class) string {
 	if !shape.HasTimeFor(&class.Class) {
 		return lackOfTime(class)
 	}
-	return shape.Offer.Lack(class.Need)
+	return shape.Offer.Shortfall(class.Need)
 }
 
 func lackOfTime(class *class) string {

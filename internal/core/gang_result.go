@@ -75,7 +75,7 @@ func (p *part) noteStaging(report *pb.PartReport) {
 // stagingFailure is why the outputs of a gang whose members have succeeded are not all there, or nil.
 func (p *placedGang) stagingFailure() *pb.Result {
 	for _, part := range p.parts {
-		hasSandbox := spec.Stages(p.group.spec.Template) || part.endpoint.GetSandboxed()
+		hasSandbox := spec.HasSandbox(p.group.spec.Template) || part.endpoint.GetSandboxed()
 		if !hasSandbox || part.isStaged {
 			continue
 		}

@@ -133,7 +133,7 @@ func (c *Core) coversEmptyPilot(s selection, p *pilot) bool {
 	case s.filter == nil:
 		return true
 	}
-	return !p.isAdopted() && s.filter.Matches(attribute.Promised(p.pool.Spec, p.id), c.clock())
+	return !p.isAdopted() && s.filter.Matches(attribute.OfQueuedPilot(p.pool.Spec, p.id), c.clock())
 }
 
 // evictionTime never puts off an earlier order's.

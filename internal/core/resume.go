@@ -24,7 +24,7 @@ func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
 	if err != nil {
 		return err
 	}
-	spec.KeepFileMarks(j.spec, next)
+	spec.KeepRedirects(j.spec, next)
 	// Nodes account for the tasks that they hold by the old settings.
 	switch {
 	case j.onNodes() == 0:

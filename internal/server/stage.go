@@ -69,7 +69,7 @@ func (t transfer) run() error {
 
 // passages works out the paths of the request's files, which are absolute on the server's side. It fails with
 // stage.ErrUnwanted unless the node holds the attempt.
-func (t transfer) passages() ([]spec.Passage, error) {
+func (t transfer) passages() ([]spec.ResolvedTransfer, error) {
 	var staged spec.Staged
 	var folder string
 	var wanted bool
@@ -77,7 +77,7 @@ func (t transfer) passages() ([]spec.Passage, error) {
 	if !wanted {
 		return nil, stage.ErrUnwanted
 	}
-	var passages []spec.Passage
+	var passages []spec.ResolvedTransfer
 	for _, file := range t.request.Files {
 		passage, err := staged.Passage(t.request.Out, file)
 		if err != nil {
@@ -86,17 +86,17 @@ func (t transfer) passages() ([]spec.Passage, error) {
 		passage.Outside = stage.Under(folder, passage.Outside)
 		passages = append(passages, passage)
 	}
-	maySendMadeFiles := t.request.Out && spec.CarriesAll(staged.Template)
+	maySendMadeFiles := t.request.Out && spec.StagesOutAll(staged.Template)
 	for _, name := range text.Strings(t.request.Made) {
 		if !maySendMadeFiles || !filepath.IsLocal(name) {
 			return nil, fmt.Errorf("%q is not a file that the task may send", name)
 		}
-		passages = append(passages, spec.Passage{Inside: name, Outside: stage.Under(folder, name)})
+		passages = append(passages, spec.ResolvedTransfer{Inside: name, Outside: stage.Under(folder, name)})
 	}
 	return passages, nil
 }
 
-func (t transfer) sendInput(passage spec.Passage, onlyVersion bool) error {
+func (t transfer) sendInput(passage spec.ResolvedTransfer, onlyVersion bool) error {
 	tree := stage.Tree{Path: passage.Outside}
 	if !onlyVersion {
 		return t.conn.Send(tree)
@@ -109,7 +109,7 @@ func (t transfer) sendInput(passage spec.Passage, onlyVersion bool) error {
 }
 
 // receiveOutputs publishes nothing until all has arrived.
-func (t transfer) receiveOutputs(passages []spec.Passage) error {
+func (t transfer) receiveOutputs(passages []spec.ResolvedTransfer) error {
 	if err := t.conn.SendResult(nil, nil); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func (t transfer) receiveOutputs(passages []spec.Passage) error {
 	return t.conn.SendResult(nil, nil)
 }
 
-func (t transfer) receiveTree(passage spec.Passage, umask fs.FileMode) (receivedTree, error) {
+func (t transfer) receiveTree(passage spec.ResolvedTransfer, umask fs.FileMode) (receivedTree, error) {
 	draft, err := stage.NewDraft(passage.Outside, true)
 	if err != nil {
 		return receivedTree{}, err

@@ -34,7 +34,7 @@ func (c candidate) offer() resource.Amount {
 func emptyRooms(candidates []candidate) []gang.Room {
 	rooms := make([]gang.Room, len(candidates))
 	for i, c := range candidates {
-		rooms[i] = gang.Empty(c.offer())
+		rooms[i] = gang.EmptyRoom(c.offer())
 	}
 	return rooms
 }
@@ -149,7 +149,7 @@ func (r *review) foresee(class *sched.Class, candidates []candidate, present int
 		if c.node != nil {
 			left = left.Plus(-1, c.node.Used)
 		}
-		free[i] = gang.Empty(left)
+		free[i] = gang.EmptyRoom(left)
 	}
 	for range class.Backlog(mostGangsForeseen) {
 		if parts := class.Gang.Plan(free[:present]); parts != nil {

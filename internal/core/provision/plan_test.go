@@ -21,7 +21,7 @@ func cpus(n int64) resource.Amount { return resource.Amount{MilliCPUs: 1000 * n}
 // tasks are so many of one job.
 type tasks int
 
-func (t tasks) Job() sched.Job { return sched.Job{ID: 1, Headroom: resource.Plenty} }
+func (t tasks) Job() sched.Job { return sched.Job{ID: 1, Headroom: resource.Unlimited} }
 func (t tasks) Ready(int) int  { return int(t) }
 
 // A scene is a view that is being set up. It starts with the pool p, of up to two pilots of one node with four CPUs.

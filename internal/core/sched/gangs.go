@@ -80,7 +80,7 @@ func (p *pass) reserve(q *queue, rooms []*room, mayReserve bool) (hasReserved bo
 
 // planSoonest finds the room that is likely to be free first, or returns nil if the nodes could never hold the gang.
 func (p *pass) planSoonest(shape *gang.Shape, rooms []*room) []Place {
-	whenEmpty := func(r *room) gang.Room { return gang.Empty(r.Offer) }
+	whenEmpty := func(r *room) gang.Room { return gang.EmptyRoom(r.Offer) }
 	fallback := planOn(shape, rooms, whenEmpty)
 	if fallback == nil {
 		return nil
@@ -91,7 +91,7 @@ func (p *pass) planSoonest(shape *gang.Shape, rooms []*room) []Place {
 	for _, age := range ages {
 		// A cluster stays, however young it is.
 		outlooks = append(outlooks, func(r *room) gang.Room {
-			return gang.Empty(r.Offer.Plus(-1, heldByClusters(r.parts)).Plus(-1, r.usedLongerThan(age, p.Now)))
+			return gang.EmptyRoom(r.Offer.Plus(-1, heldByClusters(r.parts)).Plus(-1, r.usedLongerThan(age, p.Now)))
 		})
 	}
 	if places := planOn(shape, rooms, append(outlooks, whenEmpty)...); places != nil {

@@ -29,7 +29,7 @@ func (t *tasks) Job() Job      { return t.job }
 func (t *tasks) Ready(int) int { return t.count }
 
 func of(job uint32, count int) *tasks {
-	return &tasks{Job{ID: job, Headroom: resource.Plenty, QueueHeadroom: resource.Plenty}, count}
+	return &tasks{Job{ID: job, Headroom: resource.Unlimited, QueueHeadroom: resource.Unlimited}, count}
 }
 
 func with[T any](value *T, change func(*T)) *T {

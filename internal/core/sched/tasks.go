@@ -71,13 +71,14 @@ func (p *pass) isInDoubt(r *room, q *queue) bool {
 	hasFailedThem := func(r *room) bool { return r.Doubt != nil && r.Doubt.About == q.current() }
 	canTryThem := func(other *room) bool {
 		// What this pass has given it counts too.
-		gotSome := other.loadOf(q.Class).Queued > other.Node.queued(q.Class)
+		gotSome := other.loadOf(q.Class).Queued > other.queuedBefore(q.Class)
 		return !hasFailedThem(other) && p.suits(other, q) && (gotSome || other.fits(q.Class) > 0)
 	}
 	return hasFailedThem(r) && (r.Doubt.OthersRunThem || slices.ContainsFunc(p.rooms, canTryThem))
 }
 
-func (n *Node) queued(class *Class) int {
+// queuedBefore is what the view shows, which a pass does not change.
+func (n *Node) queuedBefore(class *Class) int {
 	for _, l := range n.Loads {
 		if l.Class == class {
 			return l.Queued

@@ -169,7 +169,7 @@ func (f taskFinder) find(task string) (slot uint32, found bool) {
 		return f.Layout.Span(group).Start, true
 	}
 	if !hasIndex {
-		return f.Layout.Span(group).Start, spec.IsLone(f.Spec.Groups[group])
+		return f.Layout.Span(group).Start, spec.IsSingleTask(f.Spec.Groups[group])
 	}
 	index, err := strconv.ParseInt(digits, 10, 64)
 	if err != nil {

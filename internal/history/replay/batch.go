@@ -85,7 +85,7 @@ func newBatch(job *record.Job, states wantedStates) *Batch {
 // narrow leaves a group its wanted tasks, with their own indices, and returns how many they are.
 func (b *Batch) narrow(group *pb.Group, span ranges.Span, wanted func(slot uint32) bool) (left int) {
 	layout := b.Recorded.Layout
-	hasIndices := !spec.IsLone(group)
+	hasIndices := !spec.IsSingleTask(group)
 	group.Array = nil
 	if group.Items != nil {
 		group.Items.Cells = nil

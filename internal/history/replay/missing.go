@@ -69,7 +69,7 @@ func (p *Plan) Needs() []Need {
 			continue
 		}
 		for number, group := range b.Spec.Groups {
-			recipes, _ := spec.Recipes(group.Template, group.Items)
+			recipes, _ := spec.CommandTemplates(group.Template, group.Items)
 			span := b.Layout.Span(number)
 			for slot := span.Start; slot < min(span.End, span.Start+mostTasks); slot++ {
 				values := placeholder.Values{Index: b.Layout.OwnIndex(slot), Attempt: 1, Row: b.Layout.Row(slot)}
@@ -117,7 +117,7 @@ func (l *needList) addFiles(b *Batch, task spec.Staged) {
 	}
 }
 
-func (l *needList) addPrograms(b *Batch, task spec.Staged, recipes []*spec.Recipe) {
+func (l *needList) addPrograms(b *Batch, task spec.Staged, recipes []*spec.CommandTemplate) {
 	folder := string(b.Spec.Directory)
 	template := task.Template
 	if template.Gang.GetMpi() {
@@ -134,7 +134,7 @@ func (l *needList) addPrograms(b *Batch, task spec.Staged, recipes []*spec.Recip
 			name = placeholder.Program(command.Script)
 		}
 		// In a sandbox, a relative path is what has been staged in.
-		isStagedIn := spec.Stages(template) && !filepath.IsAbs(name) && strings.Contains(name, "/")
+		isStagedIn := spec.HasSandbox(template) && !filepath.IsAbs(name) && strings.Contains(name, "/")
 		if name != "" && !isStagedIn {
 			l.addProgram(b, name, stage.Under(folder, command.Cwd))
 		}

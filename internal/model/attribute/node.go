@@ -126,8 +126,8 @@ func condorWords(n *pb.Node) (state, activity string) {
 	return "Drained", "Idle"
 }
 
-// Promised returns what is known of the nodes of a pilot that is queued. The rest is undefined.
-func Promised(pool *pb.PoolSpec, pilot uint32) classad.Ad {
+// OfQueuedPilot returns what is known of the nodes of a pilot that is queued. The rest is undefined.
+func OfQueuedPilot(pool *pb.PoolSpec, pilot uint32) classad.Ad {
 	offer := &pb.Offer{Resources: pool.Resources, Attributes: pool.Attributes}
 	n := &pb.Node{Offer: offer, Pool: pool.Name, System: pool.System, Pilot: pilot}
 	b := fixed(n, classad.NewAd(usualAttributes))

@@ -82,7 +82,7 @@ func TestPlans(t *testing.T) {
 	} {
 		var rooms []Room
 		for _, offer := range test.offers {
-			rooms = append(rooms, Empty(offer))
+			rooms = append(rooms, EmptyRoom(offer))
 		}
 		if difference := cmp.Diff(test.want, test.shape.Plan(rooms)); difference != "" {
 			t.Errorf("%s:\n%s", name, difference)
@@ -106,7 +106,7 @@ func drawShape(t *rapid.T) (shape Shape) {
 func drawRoom(t *rapid.T) Room {
 	cpus := rapid.IntRange(0, 7).Draw(t, "cpus")
 	gpus := rapid.IntRange(0, 2).Draw(t, "gpus")
-	return Empty(amount(float64(cpus), float64(gpus)))
+	return EmptyRoom(amount(float64(cpus), float64(gpus)))
 }
 
 func TestEveryPlanIsWholeAndFits(t *testing.T) {

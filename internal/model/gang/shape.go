@@ -86,8 +86,8 @@ type Room struct {
 	GPUs resource.GPUs
 }
 
-// Empty is the room of a node that runs nothing.
-func Empty(offer resource.Amount) Room {
+// EmptyRoom is the room of a node that runs nothing.
+func EmptyRoom(offer resource.Amount) Room {
 	// The offer of a pool that has had no pilot yet may be boundless.
 	const mostDevices = 1024
 	return Room{offer, resource.FreeGPUs(min(offer.MilliGPUs, mostDevices*units.Milli))}

@@ -9,12 +9,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -869,7 +868,7 @@ type JobContext struct {
 	Environment [][]byte               `protobuf:"bytes,2,rep,name=environment,proto3" json:"environment,omitempty"`
 	Directory   []byte                 `protobuf:"bytes,3,opt,name=directory,proto3" json:"directory,omitempty"`
 	// The job has a limit on failures: after one, give back its queued tasks.
-	Wary bool `protobuf:"varint,4,opt,name=wary,proto3" json:"wary,omitempty"`
+	LimitsFailures bool `protobuf:"varint,4,opt,name=limits_failures,json=limitsFailures,proto3" json:"limits_failures,omitempty"`
 	// The environment is left out, and is that of the previous context in this session.
 	SameEnvironment bool    `protobuf:"varint,5,opt,name=same_environment,json=sameEnvironment,proto3" json:"same_environment,omitempty"`
 	Umask           *uint32 `protobuf:"varint,6,opt,name=umask,proto3,oneof" json:"umask,omitempty"`
@@ -928,9 +927,9 @@ func (x *JobContext) GetDirectory() []byte {
 	return nil
 }
 
-func (x *JobContext) GetWary() bool {
+func (x *JobContext) GetLimitsFailures() bool {
 	if x != nil {
-		return x.Wary
+		return x.LimitsFailures
 	}
 	return false
 }
@@ -1551,13 +1550,13 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\veviction_in\x18\v \x01(\x03H\x00R\n" +
 	"evictionIn\x12(\n" +
 	"\x05evict\x18\f \x01(\v2\x10.muster.v1.SlotsH\x00R\x05evictB\x06\n" +
-	"\x04kind\"\xc2\x01\n" +
+	"\x04kind\"\xd7\x01\n" +
 	"\n" +
 	"JobContext\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12 \n" +
 	"\venvironment\x18\x02 \x03(\fR\venvironment\x12\x1c\n" +
-	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12\x12\n" +
-	"\x04wary\x18\x04 \x01(\bR\x04wary\x12)\n" +
+	"\tdirectory\x18\x03 \x01(\fR\tdirectory\x12'\n" +
+	"\x0flimits_failures\x18\x04 \x01(\bR\x0elimitsFailures\x12)\n" +
 	"\x10same_environment\x18\x05 \x01(\bR\x0fsameEnvironment\x12\x19\n" +
 	"\x05umask\x18\x06 \x01(\rH\x00R\x05umask\x88\x01\x01B\b\n" +
 	"\x06_umask\"\x9f\x01\n" +

@@ -12,8 +12,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// Plenty is what Fits returns for a need of nothing.
-const Plenty = math.MaxInt32
+// Unlimited is what Fits returns for a need of nothing.
+const Unlimited = math.MaxInt32
 
 // Amount is a value: no method changes it. What is left after subtracting may be negative.
 type Amount struct {
@@ -84,15 +84,15 @@ func (a Amount) Capacity(need Amount) int {
 func times(have, need int64) int {
 	switch {
 	case need <= 0:
-		return Plenty
+		return Unlimited
 	case have < need:
 		return 0
 	}
-	return int(min(have/need, Plenty))
+	return int(min(have/need, Unlimited))
 }
 
-// Lack names the first resource of which a has less than need, as "needs 8 CPUs, has 2". It is "" if need fits.
-func (a Amount) Lack(need Amount) string {
+// Shortfall names the first resource of which a has less than need, as "needs 8 CPUs, has 2". It is "" if need fits.
+func (a Amount) Shortfall(need Amount) string {
 	switch {
 	case times(a.MilliCPUs, need.MilliCPUs) == 0:
 		return fmt.Sprintf("needs %s, has %s", countMilli(need.MilliCPUs, "CPU"), units.FormatMilli(a.MilliCPUs))

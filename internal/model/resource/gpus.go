@@ -18,7 +18,7 @@ func FreeGPUs(milli int64) GPUs {
 // Fits returns how many times a need, a fraction of one device or whole ones, fits.
 func (g GPUs) Fits(milli int64) int {
 	if milli == 0 {
-		return Plenty
+		return Unlimited
 	}
 	parts := 0
 	for _, free := range g {

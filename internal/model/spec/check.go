@@ -117,7 +117,7 @@ func checkGroup(group *pb.Group, inGraph bool) error {
 	if err := checkTemplate(group.Template); err != nil {
 		return err
 	}
-	if _, err := Recipes(group.Template, group.Items); err != nil {
+	if _, err := CommandTemplates(group.Template, group.Items); err != nil {
 		return err
 	}
 	return checkStaging(group)

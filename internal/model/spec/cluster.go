@@ -38,7 +38,7 @@ func checkCluster(job *pb.JobSpec) error {
 	return errors.Join(CheckResources(cluster.Worker), CheckResources(cluster.Head), checkArguments(cluster.Driver))
 }
 
-func isHeadGroup(group *pb.Group) bool { return IsLone(group) && group.Template.Gang != nil }
+func isHeadGroup(group *pb.Group) bool { return IsSingleTask(group) && group.Template.Gang != nil }
 
 // isWorkerGroup is true of gangs that are numbered from 0, with no gaps.
 func isWorkerGroup(group *pb.Group) bool {

@@ -53,7 +53,7 @@ func fileUses(job *pb.JobSpec) map[string]*fileUse {
 	numbers := groupsWith(job, writesFiles)
 	for _, number := range numbers {
 		task := job.Groups[number].Template
-		recipes, _ := Recipes(task, job.Groups[number].Items)
+		recipes, _ := CommandTemplates(task, job.Groups[number].Items)
 		templates := Templates(task)
 		for p, values := range processesToCompare(layout, number, len(numbers) == 1) {
 			template := templates[p.role]
@@ -103,7 +103,7 @@ type CollectedFiles struct {
 	job    *pb.JobSpec
 	layout *Layout
 	// recipes has those of each group that has been asked for.
-	recipes map[int][]*Recipe
+	recipes map[int][]*CommandTemplate
 }
 
 // CollectedFile is where one stream of one process goes.
@@ -120,7 +120,7 @@ var fileStreams = [2]pb.Stream{pb.Stream_STREAM_STDOUT_FILE, pb.Stream_STREAM_ST
 
 // NewCollectedFiles takes a job and its number.
 func NewCollectedFiles(id uint32, job *pb.JobSpec) *CollectedFiles {
-	return &CollectedFiles{id, job, NewLayout(job), map[int][]*Recipe{}}
+	return &CollectedFiles{id, job, NewLayout(job), map[int][]*CommandTemplate{}}
 }
 
 // Of lists those of an attempt. parts are its gang's, if it has one.
@@ -128,7 +128,7 @@ func (c *CollectedFiles) Of(slot, attempt uint32, parts []*pb.Part) (files []Col
 	number := c.layout.Group(slot)
 	task := c.job.Groups[number].Template
 	if c.recipes[number] == nil {
-		c.recipes[number], _ = Recipes(task, c.job.Groups[number].Items)
+		c.recipes[number], _ = CommandTemplates(task, c.job.Groups[number].Items)
 	}
 	values := placeholder.Values{Index: c.layout.OwnIndex(slot), Job: c.id, Attempt: attempt, Row: c.layout.Row(slot)}
 	add := func(member uint32, role int) {

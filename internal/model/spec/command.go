@@ -9,8 +9,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
 
-// Recipe is a template with its placeholders found, ready to give each task's command.
-type Recipe struct {
+// CommandTemplate is a template with its placeholders found, ready to give each task's command.
+type CommandTemplate struct {
 	words []placeholder.Pattern
 	// script is the whole command if there are no words, and otherwise the word at scriptAt, which follows `sh -c`.
 	script              *placeholder.Script
@@ -46,10 +46,10 @@ func InEitherShell(script string) []string {
 
 func scriptOf(template *pb.Template) string { return strings.Join(text.Strings(template.Command), " ") }
 
-// Recipes reads the Templates of a task. Of items, which may be nil, only the columns matter.
-func Recipes(task *pb.Template, items *pb.Items) ([]*Recipe, error) {
+// CommandTemplates reads the Templates of a task. Of items, which may be nil, only the columns matter.
+func CommandTemplates(task *pb.Template, items *pb.Items) ([]*CommandTemplate, error) {
 	names := namesOf(task, items)
-	var recipes []*Recipe
+	var recipes []*CommandTemplate
 	for role, template := range Templates(task) {
 		recipe, err := newRecipe(template, names)
 		if err != nil {
@@ -64,12 +64,12 @@ func namesOf(task *pb.Template, items *pb.Items) placeholder.Names {
 	return placeholder.NewNames(items != nil, items.GetColumns(), gang.Placeholders(task.Gang))
 }
 
-func newRecipe(template *pb.Template, names placeholder.Names) (*Recipe, error) {
+func newRecipe(template *pb.Template, names placeholder.Names) (*CommandTemplate, error) {
 	paths, err := parseAll(names, template.Cwd, template.Stdout.GetPath(), template.Stderr.GetPath())
 	if err != nil {
 		return nil, err
 	}
-	recipe := &Recipe{cwd: paths[0], stdout: paths[1], stderr: paths[2]}
+	recipe := &CommandTemplate{cwd: paths[0], stdout: paths[1], stderr: paths[2]}
 	recipe.env, err = parseAll(names, template.Env...)
 	if err != nil {
 		return nil, err
@@ -97,7 +97,7 @@ func parseAll(names placeholder.Names, sources ...[]byte) ([]placeholder.Pattern
 	return patterns, nil
 }
 
-func (r *Recipe) parseScript(source string, names placeholder.Names) error {
+func (r *CommandTemplate) parseScript(source string, names placeholder.Names) error {
 	pattern, err := names.Parse(source)
 	if err != nil {
 		return err
@@ -107,7 +107,7 @@ func (r *Recipe) parseScript(source string, names placeholder.Names) error {
 	return err
 }
 
-func (r *Recipe) parseWords(words [][]byte, names placeholder.Names) (err error) {
+func (r *CommandTemplate) parseWords(words [][]byte, names placeholder.Names) (err error) {
 	r.words, err = parseAll(names, words...)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (r *Recipe) parseWords(words [][]byte, names placeholder.Names) (err error)
 }
 
 // Command fills in one attempt's values.
-func (r *Recipe) Command(values placeholder.Values) (command Command, err error) {
+func (r *CommandTemplate) Command(values placeholder.Values) (command Command, err error) {
 	command = Command{Cwd: r.cwd.Fill(values), Stdout: r.stdout.Fill(values), Stderr: r.stderr.Fill(values)}
 	for _, word := range r.words {
 		command.Words = append(command.Words, word.Fill(values))
@@ -144,7 +144,7 @@ func (r *Recipe) Command(values placeholder.Values) (command Command, err error)
 }
 
 // Preview writes an attempt's command for people to read, as a shell would take it.
-func (r *Recipe) Preview(values placeholder.Values) (string, error) {
+func (r *CommandTemplate) Preview(values placeholder.Values) (string, error) {
 	command, err := r.Command(values)
 	if err != nil {
 		return "", err

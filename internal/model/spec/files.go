@@ -23,7 +23,7 @@ func under(folder, path string) string {
 func Redirects(t *pb.Template) [2]*pb.Redirect { return [2]*pb.Redirect{t.Stdout, t.Stderr} }
 
 // Files returns where a process's Redirects lead, from the job's folder.
-func (r *Recipe) Files(folder string, values placeholder.Values) [2]string {
+func (r *CommandTemplate) Files(folder string, values placeholder.Values) [2]string {
 	folder = under(folder, r.cwd.Fill(values))
 	return [2]string{under(folder, r.stdout.Fill(values)), under(folder, r.stderr.Fill(values))}
 }
@@ -53,7 +53,7 @@ func IsDevice(path string) bool {
 
 func inSandbox(task, process *pb.Template, redirect *pb.Redirect) bool {
 	isRelative := !filepath.IsAbs(string(redirect.Path)) && !filepath.IsAbs(string(process.Cwd))
-	return Stages(task) && isRelative
+	return HasSandbox(task) && isRelative
 }
 
 // staysOnNode is true of a device, and of a file in the sandbox that --stage-out carries.
@@ -99,7 +99,7 @@ func FirstFiles(id uint32, job *pb.JobSpec, chosen func(*pb.Redirect) bool) (pat
 	layout := NewLayout(job)
 	for _, number := range numbers {
 		task := job.Groups[number].Template
-		recipes, err := Recipes(task, job.Groups[number].Items)
+		recipes, err := CommandTemplates(task, job.Groups[number].Items)
 		if err != nil {
 			continue
 		}

@@ -59,8 +59,8 @@ func groupSize(group *pb.Group) int64 {
 	return max(size, 1)
 }
 
-// IsLone reports whether the group is one task, rather than an array or items of any size.
-func IsLone(group *pb.Group) bool { return group.Items == nil && len(group.Array) == 0 }
+// IsSingleTask reports whether the group is one task, rather than an array or items of any size.
+func IsSingleTask(group *pb.Group) bool { return group.Items == nil && len(group.Array) == 0 }
 
 // Size is the number of tasks in the job.
 func (l *Layout) Size() uint32 { return l.starts[len(l.groups)] }
@@ -104,7 +104,7 @@ func (l *Layout) Index(slot uint32) int64 {
 // Name is "align" or "align[3]" for a task of a named group, else "".
 func (l *Layout) Name(slot uint32) string {
 	group := l.groups[l.Group(slot)]
-	if group.Name == "" || IsLone(group) {
+	if group.Name == "" || IsSingleTask(group) {
 		return group.Name
 	}
 	return fmt.Sprintf("%s[%d]", group.Name, l.OwnIndex(slot))

@@ -11,7 +11,7 @@ func Preview(job *pb.JobSpec) iter.Seq2[string, error] {
 	return func(yield func(string, error) bool) {
 		layout := NewLayout(job)
 		for number, group := range job.Groups {
-			recipes, _ := Recipes(group.Template, group.Items)
+			recipes, _ := CommandTemplates(group.Template, group.Items)
 			for p, values := range processesIn(layout, number, layout.Span(number)) {
 				line, err := recipes[p.role].Preview(values)
 				if !yield(line, err) || err != nil {

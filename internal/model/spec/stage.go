@@ -43,11 +43,11 @@ func FormatTransfer(t *pb.Transfer) string {
 	return source + ":" + strings.ReplaceAll(string(t.Target), ":", `\:`)
 }
 
-// CarriesAll reports whether all that a task makes in a sandbox is carried back, as it names no outputs.
-func CarriesAll(task *pb.Template) bool { return len(task.StageOut) == 0 }
+// StagesOutAll reports whether all that a task makes in a sandbox is carried back, as it names no outputs.
+func StagesOutAll(task *pb.Template) bool { return len(task.StageOut) == 0 }
 
-// Stages reports whether the task runs in a sandbox.
-func Stages(task *pb.Template) bool { return len(task.StageIn)+len(task.StageOut) > 0 }
+// HasSandbox reports whether the task runs in a sandbox.
+func HasSandbox(task *pb.Template) bool { return len(task.StageIn)+len(task.StageOut) > 0 }
 
 // Staged is what staging needs to know of an attempt.
 type Staged struct {
@@ -57,8 +57,8 @@ type Staged struct {
 	Values placeholder.Values
 }
 
-// Passage is a transfer with an attempt's values filled in.
-type Passage struct {
+// ResolvedTransfer is a transfer with an attempt's values filled in.
+type ResolvedTransfer struct {
 	// Inside is relative to the sandbox, and Outside to the job's folder unless it is absolute.
 	Inside, Outside string
 }
@@ -71,22 +71,22 @@ func (s Staged) transfers(out bool) []*pb.Transfer {
 }
 
 // Passage fills in one transfer. It refuses a path that leads out of the sandbox.
-func (s Staged) Passage(out bool, file *pb.StagedFile) (Passage, error) {
+func (s Staged) Passage(out bool, file *pb.StagedFile) (ResolvedTransfer, error) {
 	task := s.Template
 	transfers := s.transfers(out)
 	role, rank := int(file.Role), int(file.Rank)
 	isMember := role < len(Templates(task)) && rank < max(1, Ranks(task, role))
 	if !isMember || int(file.Number) >= len(transfers) {
-		return Passage{}, errors.New("the task has no such file to stage")
+		return ResolvedTransfer{}, errors.New("the task has no such file to stage")
 	}
 	s.Values.Gang = gang.UnplacedValues(task.Gang, role, rank)
 	source, target, err := s.fill(transfers[file.Number])
 	if err != nil {
-		return Passage{}, err
+		return ResolvedTransfer{}, err
 	}
-	passage := Passage{Inside: target, Outside: source}
+	passage := ResolvedTransfer{Inside: target, Outside: source}
 	if out {
-		passage = Passage{Inside: source, Outside: target}
+		passage = ResolvedTransfer{Inside: source, Outside: target}
 	}
 	if !filepath.IsLocal(passage.Inside) {
 		return passage, outsideSandbox(passage.Inside)
@@ -136,7 +136,7 @@ func CheckSandboxed(c Command) error {
 type Inputs map[string]string
 
 // Add refuses a second source for a place.
-func (i Inputs) Add(p Passage) error {
+func (i Inputs) Add(p ResolvedTransfer) error {
 	place, source := filepath.Clean(p.Inside), filepath.Clean(p.Outside)
 	if other, taken := i[place]; taken && other != source {
 		return fmt.Errorf("%s: %s would be %s in the sandbox too; write SRC:DST to name another place", source, other, place)
@@ -155,7 +155,7 @@ func checkStaging(group *pb.Group) error {
 	if len(task.StageIn)+len(task.StageOut) > maxTransfers {
 		return fmt.Errorf("a task may stage at most %s paths: stage their folder", text.Number(maxTransfers))
 	}
-	if !Stages(task) {
+	if !HasSandbox(task) {
 		return nil
 	}
 	for _, t := range Templates(task) {

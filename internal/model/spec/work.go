@@ -8,8 +8,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// KeepFileMarks makes a job that resumes an old one write its files in the same way, on the node or by the server.
-func KeepFileMarks(old, next *pb.JobSpec) {
+// KeepRedirects makes a job that resumes an old one write its files in the same way, on the node or by the server.
+func KeepRedirects(old, next *pb.JobSpec) {
 	for i, group := range next.Groups {
 		before := Templates(old.Groups[i].Template)
 		for role, process := range Templates(group.Template) {

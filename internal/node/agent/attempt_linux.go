@@ -25,7 +25,7 @@ type attempt struct {
 	job      *jobContext
 	task     runqueue.Task
 	template *pb.Template
-	recipe   *spec.Recipe
+	recipe   *spec.CommandTemplate
 	booking  runqueue.Booking
 	// ownEnv has muster's variables beyond those that every task gets.
 	ownEnv []string

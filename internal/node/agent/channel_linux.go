@@ -38,7 +38,7 @@ func (at *attempt) launchWithChannel() (*proc.Process, error) {
 	go relayChannel(a.config, hello, ours, folder)
 
 	at.ownEnv = append(at.ownEnv, taskenv.Scratch+"="+folder)
-	if at.sandbox != nil && spec.CarriesAll(at.template) {
+	if at.sandbox != nil && spec.StagesOutAll(at.template) {
 		at.ownEnv = append(at.ownEnv, taskenv.Sandbox+"="+at.folder())
 	}
 	plan, err := at.plan()

@@ -31,7 +31,7 @@ func (a *agent) newJobContext(sent *pb.JobContext) *jobContext {
 		env:            a.lastEnvironment,
 		directory:      string(sent.Directory),
 		umask:          a.umask,
-		limitsFailures: sent.Wary,
+		limitsFailures: sent.LimitsFailures,
 		programs:       programCache{},
 	}
 	if sent.Umask != nil {
@@ -57,4 +57,6 @@ func (a *agent) lacksFolder(folder string) bool {
 	return a.config.Apart && a.config.InImage && isPartOfRoot
 }
 
-func (j *jobContext) needsSandbox(task *pb.Template) bool { return j.lacksFolder || spec.Stages(task) }
+func (j *jobContext) needsSandbox(task *pb.Template) bool {
+	return j.lacksFolder || spec.HasSandbox(task)
+}

@@ -26,7 +26,7 @@ type part struct {
 	task     runqueue.Task
 	template *pb.Template
 	items    *pb.Items
-	recipes  []*spec.Recipe
+	recipes  []*spec.CommandTemplate
 	// counts and firstRanks are as in pb.PartAssignment.
 	counts, firstRanks []uint32
 	isCluster          bool
@@ -81,7 +81,7 @@ func (a *agent) addPart(assigned *pb.PartAssignment) {
 	if p.template.Gang.Mpi {
 		p.hideAllocation()
 	}
-	p.recipes, p.startErr = spec.Recipes(whole.Template, whole.Items)
+	p.recipes, p.startErr = spec.CommandTemplates(whole.Template, whole.Items)
 	a.parts = append(a.parts, p)
 	a.queue.AddPart(assigned, p)
 	if a.leaving != "" {

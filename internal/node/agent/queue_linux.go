@@ -13,7 +13,7 @@ type assignmentData struct {
 	job *jobContext
 	// items has only the columns.
 	items   *pb.Items
-	recipes []*spec.Recipe
+	recipes []*spec.CommandTemplate
 	// recipeErr is why there is no recipe.
 	recipeErr error
 }
@@ -30,7 +30,7 @@ func (a *agent) newQueue() *runqueue.Queue[assignmentData, *part] {
 
 func (a *agent) enqueue(assigned *pb.Assignment) {
 	data := assignmentData{job: a.jobs[assigned.Job]}
-	data.recipes, data.recipeErr = spec.Recipes(assigned.Template, assigned.Items)
+	data.recipes, data.recipeErr = spec.CommandTemplates(assigned.Template, assigned.Items)
 	if assigned.Items != nil {
 		data.items = &pb.Items{Columns: assigned.Items.Columns}
 	}

@@ -80,7 +80,7 @@ func (s *sandbox) hasOutputs() bool {
 		return false
 	}
 	// An interpreter that names no outputs sends its files with each call's result.
-	sendsItsOwn := s.stager.Template.Channel != nil && spec.CarriesAll(s.stager.Template)
+	sendsItsOwn := s.stager.Template.Channel != nil && spec.StagesOutAll(s.stager.Template)
 	return !sendsItsOwn
 }
 

@@ -44,7 +44,7 @@ type stager struct {
 
 // A stagedItem is one file or folder to move.
 type stagedItem struct {
-	spec.Passage
+	spec.ResolvedTransfer
 	// file is nil for one that no flag names.
 	file *pb.StagedFile
 	// perMember is set if the path differs between a gang's members.
@@ -58,7 +58,7 @@ func (s *stager) list(isOut bool, transfers []*pb.Transfer) (items []*stagedItem
 	inputs := spec.Inputs{}
 	for number, transfer := range transfers {
 		perMember := spec.Mentions(slices.Concat(transfer.Source, transfer.Target), "role", "rank")
-		seen := map[spec.Passage]bool{}
+		seen := map[spec.ResolvedTransfer]bool{}
 		for _, member := range s.members {
 			file := &pb.StagedFile{Number: uint32(number), Role: member.Role, Rank: member.Rank}
 			passage, err := s.Passage(isOut, file)
@@ -75,7 +75,7 @@ func (s *stager) list(isOut bool, transfers []*pb.Transfer) (items []*stagedItem
 				continue
 			}
 			seen[passage] = true
-			items = append(items, &stagedItem{Passage: passage, file: file, perMember: perMember})
+			items = append(items, &stagedItem{ResolvedTransfer: passage, file: file, perMember: perMember})
 		}
 	}
 	return items, nil
@@ -158,7 +158,7 @@ func (s *stager) stageIn(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", item.Outside, err)
 		}
 	}
-	if spec.CarriesAll(s.Template) || s.Template.Warning != nil {
+	if spec.StagesOutAll(s.Template) || s.Template.Warning != nil {
 		s.inputs, err = stage.TakeInventory(s.folder)
 	}
 	return err
@@ -258,7 +258,7 @@ func (s *stager) newFiles() (items []*stagedItem, _ error) {
 		return nil, fmt.Errorf("%s: %s", listNames(changed), problem)
 	}
 	for _, name := range made {
-		items = append(items, &stagedItem{Passage: spec.Passage{Inside: name}})
+		items = append(items, &stagedItem{ResolvedTransfer: spec.ResolvedTransfer{Inside: name}})
 	}
 	return items, err
 }
@@ -290,7 +290,7 @@ func (s *stager) checkOuterFolder() error {
 
 // outputs lists what to send. It may return some beside an error.
 func (s *stager) outputs() (items []*stagedItem, err error) {
-	if spec.CarriesAll(s.Template) {
+	if spec.StagesOutAll(s.Template) {
 		items, err = s.newFiles()
 	} else {
 		items, err = s.namedOutputs()
