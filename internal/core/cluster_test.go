@@ -15,7 +15,8 @@ func machine(cpus, gib int64) resource.Amount {
 }
 
 func (w *world) trySpark(request clusterjob.Request) error {
-	if request.Framework = "spark"; request.Worker == nil {
+	request.Framework = "spark"
+	if request.Worker == nil {
 		request.Worker = &pb.Resources{}
 	}
 	job := &pb.JobSpec{}
@@ -54,11 +55,20 @@ func TestWorkersGetTheirNodesLessTheHeadsShareOnOne(t *testing.T) {
 		request clusterjob.Request
 		want    []string
 	}{
-		"by default":    {clusterjob.Request{}, []string{"head 1 CPU, 512 MiB; worker 15 CPUs, 63.5 GiB", "worker 8 CPUs, 32 GiB"}},
-		"with a driver": {clusterjob.Request{Driver: []string{"x"}}, []string{"head 1 CPU, 2 GiB; worker 15 CPUs, 62 GiB", "worker 8 CPUs, 32 GiB"}},
+		"by default": {
+			clusterjob.Request{},
+			[]string{"head 1 CPU, 512 MiB; worker 15 CPUs, 63.5 GiB", "worker 8 CPUs, 32 GiB"},
+		},
+		"with a driver": {
+			clusterjob.Request{Driver: []string{"x"}},
+			[]string{"head 1 CPU, 2 GiB; worker 15 CPUs, 62 GiB", "worker 8 CPUs, 32 GiB"},
+		},
 		"more workers than nodes": {
 			clusterjob.Request{Workers: 4, Driver: []string{"x"}},
-			[]string{"head 1 CPU, 2 GiB; worker 7.5 CPUs, 31 GiB; worker 7.5 CPUs, 31 GiB", "worker 4 CPUs, 16 GiB; worker 4 CPUs, 16 GiB"},
+			[]string{
+				"head 1 CPU, 2 GiB; worker 7.5 CPUs, 31 GiB; worker 7.5 CPUs, 31 GiB",
+				"worker 4 CPUs, 16 GiB; worker 4 CPUs, 16 GiB",
+			},
 		},
 		"measured out to the last CPU": {
 			clusterjob.Request{Workers: 3, Worker: &pb.Resources{MilliCpus: 8000}, Driver: []string{"x"}},

@@ -20,7 +20,8 @@ func (c *Core) findCluster(name string) (*cluster, error) {
 	if hint := text.Suggest(name, names); hint != "" {
 		return nil, fmt.Errorf("there is no cluster %q%s", name, hint)
 	}
-	return nil, fmt.Errorf("there is no cluster %q: `muster clusters` lists them, and `muster cluster start` makes one", name)
+	return nil, fmt.Errorf("there is no cluster %q: `muster clusters` lists them, "+
+		"and `muster cluster start` makes one", name)
 }
 
 // Clusters lists all, ended ones too.

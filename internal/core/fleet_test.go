@@ -10,9 +10,11 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
+type failureRule func(node int, slot uint32) bool
+
 // runArray plays three nodes of two CPUs, on which failures take a tenth as long as successes, and returns those that
 // were drained.
-func runArray(t *testing.T, tasks int64, retries uint32, fails func(node int, slot uint32) bool) (w *world, drained []string) {
+func runArray(t *testing.T, tasks int64, retries uint32, fails failureRule) (w *world, drained []string) {
 	w = newWorld(t)
 	for range 3 {
 		w.addAgent(cpus(2), 0)
@@ -29,7 +31,8 @@ func runArray(t *testing.T, tasks int64, retries uint32, fails func(node int, sl
 			}
 			a.start()
 		}
-		if w.pass(10 * time.Millisecond); step > int(tasks)*10 {
+		w.pass(10 * time.Millisecond)
+		if step > int(tasks)*10 {
 			t.Fatalf("it has been held up: %v", w.Jobs())
 		}
 	}
@@ -77,7 +80,8 @@ func TestOffWithdrawsTheQueuedPilotsThatItCovers(t *testing.T) {
 	w.equal(w.serveBatch(3, ""), 3)
 	w.addAgent(cpus(4), 1)
 	off := func(constraint string) (pilots []uint32) {
-		response, err := w.Off(&pb.OffRequest{Selection: &pb.Selection{Constraint: constraint}, Type: pb.OffType_OFF_TYPE_PEACEFUL})
+		selection := &pb.Selection{Constraint: constraint}
+		response, err := w.Off(&pb.OffRequest{Selection: selection, Type: pb.OffType_OFF_TYPE_PEACEFUL})
 		w.check(err)
 		for _, target := range response.Targets {
 			pilots = append(pilots, target.Pilot)

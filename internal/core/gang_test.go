@@ -74,7 +74,8 @@ func TestAGangHoldsNoRoomWhileItCannotFit(t *testing.T) {
 	w.submit(gangOf(2, 2, 2))
 	w.submit(array(2, 1))
 	w.equal(a.jobsRunning(), []uint32{2, 2})
-	w.explains("1", "the gang does not fit: it needs 4 CPUs for 2 members on 2 nodes, and can have 1 node with up to 2 CPUs")
+	w.explains("1", "the gang does not fit: it needs 4 CPUs for 2 members on 2 nodes, "+
+		"and can have 1 node with up to 2 CPUs")
 }
 
 func TestTwoGangsThatEachNeedMostNodesTakeTurns(t *testing.T) {
@@ -105,7 +106,8 @@ func TestTheEarliestFailureIsReportedWhicheverArrivesFirst(t *testing.T) {
 	w := newWorld(t)
 	a, b := w.addAgent(cpus(1), 0), w.addAgent(cpus(1), 0)
 	job := w.submit(gangOf(2, 2, 1))
-	b.say(b.parts[0], &pb.PartReport{Failure: &pb.Result{Outcome: pb.Outcome_OUTCOME_EXITED, ExitCode: 3, Started: w.now - 1, Member: 2}, Left: true})
+	earlier := &pb.Result{Outcome: pb.Outcome_OUTCOME_EXITED, ExitCode: 3, Started: w.now - 1, Member: 2}
+	b.say(b.parts[0], &pb.PartReport{Failure: earlier, Left: true})
 	a.finishPart(1)
 	w.settle()
 	w.equal(w.tasks(w.Core, job)[0].Reason, "worker:1 on n1: exit code 3")

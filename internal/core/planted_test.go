@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -41,8 +42,7 @@ func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 			overlay := overlayWith(t, bug.file, bug.right, bug.wrong)
 			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-run", "^TestRandomHistories$",
 				".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
-			isCaught := strings.Contains(string(out), "[rapid] failed after") || strings.Contains(string(out), "[rapid] panic after")
-			if !isCaught {
+			if !regexp.MustCompile(`\[rapid\] (failed|panic) after`).Match(out) {
 				t.Fatalf("it was not caught:\n%.2000s", out)
 			}
 		})

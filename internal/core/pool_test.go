@@ -11,7 +11,8 @@ import (
 
 // addPool adds one whose nodes are expected to have so many CPUs; -1 is unknown.
 func (w *world) addPool(name string, cpus int64, maxPilots uint32) {
-	pool := &pb.PoolSpec{Name: name, Nodes: 1, MaxPilots: maxPilots, Idle: int64(5 * time.Minute), TimeLimit: int64(time.Hour)}
+	pool := &pb.PoolSpec{Name: name, Nodes: 1, MaxPilots: maxPilots, TimeLimit: int64(time.Hour)}
+	pool.Idle = int64(5 * time.Minute)
 	w.check(w.SetPool(&pb.SetPoolRequest{Spec: pool, Create: true}, &pb.Resources{MilliCpus: cpus * 1000}))
 }
 
@@ -20,7 +21,8 @@ func (w *world) serveBatch(seconds int, problem string) (submitted int) {
 	for range seconds {
 		for w.pass(time.Second); len(w.batch) > 0; w.commit() {
 			order := w.batch[0]
-			if w.batch = w.batch[1:]; !order.Submit {
+			w.batch = w.batch[1:]
+			if !order.Submit {
 				w.PilotCleared(order.ID, "")
 			} else {
 				w.PilotSubmitted(order.ID, fmt.Sprint(order.ID), problem)
@@ -59,7 +61,9 @@ func TestAPoolLearnsThatItsNodesAreTooSmall(t *testing.T) {
 	w.addAgent(cpus(2), 1)
 	w.equal(w.serveBatch(400, ""), 0)
 	target, _ := w.Find("1")
-	w.equal(w.Explain(target).Reasons, []string{"no node or pool can hold the task: in pool a it needs 8 CPUs, has 2. Ask for less, or for nodes that have more"})
+	w.equal(w.Explain(target).Reasons, []string{
+		"no node or pool can hold the task: in pool a it needs 8 CPUs, has 2. Ask for less, or for nodes that have more",
+	})
 	w.equal(w.Pilots()[0].Reason, "idle for 5m")
 }
 

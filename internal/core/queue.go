@@ -39,7 +39,8 @@ func (g *group) ready() int {
 // Job is part of sched.Waiting.
 func (q *jobQueue) Job() sched.Job {
 	j := q.job
-	limits := sched.Job{ID: j.id, Headroom: j.headroom(), QueueHeadroom: resource.Unlimited, HasGangOnNodes: len(j.gangs) > 0}
+	limits := sched.Job{ID: j.id, Headroom: j.headroom(), HasGangOnNodes: len(j.gangs) > 0}
+	limits.QueueHeadroom = resource.Unlimited
 	// What is queued ahead starts without asking, and would run past the limit on failures.
 	if j.spec.MaxFails > 0 && j.tasks[failed] > 0 {
 		limits.QueueHeadroom = headroom(j.spec.MaxFails, int(j.tasks[failed])+j.held)

@@ -22,7 +22,8 @@ type batchJob struct {
 }
 
 func (s *simulation) setPool(name string, nodes uint32, isNew bool) {
-	pool := &pb.PoolSpec{Name: name, Nodes: nodes, MaxPilots: mostPilots, Idle: int64(idleTime), TimeLimit: int64(pilotTime)}
+	pool := &pb.PoolSpec{Name: name, Nodes: nodes, MaxPilots: mostPilots, TimeLimit: int64(pilotTime)}
+	pool.Idle = int64(idleTime)
 	s.check(s.SetPool(&pb.SetPoolRequest{Spec: pool, Create: isNew}, ownNodes[0].Proto()))
 }
 

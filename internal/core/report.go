@@ -131,7 +131,9 @@ func (n *node) queuedAmong(tasks []*pb.Slots) ranges.Tasks {
 		return nil
 	}
 	named := ranges.TasksFrom(tasks...)
-	return n.heldWhere(func(task taskKey, g *group) bool { return named.Contains(task.job, task.slot) && isQueued(task, g) })
+	return n.heldWhere(func(task taskKey, g *group) bool {
+		return named.Contains(task.job, task.slot) && isQueued(task, g)
+	})
 }
 
 // handleResults sees to what ended attempts mean for other tasks.

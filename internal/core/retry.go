@@ -91,7 +91,7 @@ func (j *job) cancelledFor(cause pb.CancelCause, scope ranges.Set) (slots ranges
 	return slotsWhere(slots, func(slot uint32) bool { return j.phaseOf(slot) == phaseCancelled })
 }
 
-// cancelledForSakeOf lists what some of the group's tasks, which are to be retried, have kept from running in their job.
+// cancelledForSakeOf lists what the group's tasks that are to be retried have kept from running in their job.
 func (g *group) cancelledForSakeOf(retried ranges.Set) ranges.Set {
 	if len(retried) == 0 {
 		return nil

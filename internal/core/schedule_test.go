@@ -185,7 +185,10 @@ func TestASessionThatAStaleHelloDisplacedLosesNoReport(t *testing.T) {
 func TestATemporaryServerDoesNotResumeWhatItCannotSeeThrough(t *testing.T) {
 	w := newWorld(t)
 	w.addAgent(cpus(1), 0)
-	jobs := []*pb.JobSpec{{Name: "a", Groups: []*pb.Group{array(1, 1)}}, {Name: "b", After: []string{"a"}, Groups: []*pb.Group{array(1, 1)}}}
+	jobs := []*pb.JobSpec{
+		{Name: "a", Groups: []*pb.Group{array(1, 1)}},
+		{Name: "b", After: []string{"a"}, Groups: []*pb.Group{array(1, 1)}},
+	}
 	for _, job := range jobs {
 		_, err := w.Submit(&pb.SubmitRequest{Spec: job})
 		w.check(err)
@@ -196,7 +199,8 @@ func TestATemporaryServerDoesNotResumeWhatItCannotSeeThrough(t *testing.T) {
 	_, err := w.Adopt(&pb.AdoptRequest{Nodes: 1})
 	w.check(err)
 	for i, want := range []string{"may still be running", "job 1 has not finished"} {
-		if _, err := w.Submit(&pb.SubmitRequest{Spec: jobs[i], Resume: true, MustFit: true, Own: true}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := w.Submit(&pb.SubmitRequest{Spec: jobs[i], Resume: true, MustFit: true, Own: true})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -16,8 +16,11 @@ func ranOn(w *world, nodes, tasks int, random *rand.Rand) Target {
 	job := &job{layout: w.jobs[0].layout, ledger: ledger{size: uint32(tasks)}}
 	for slot := range uint32(tasks) {
 		*job.ledger.at(slot) = record{
-			started: 1e18 + int64(slot)*1e6, duration: random.Int64N(int64(1e4) << random.IntN(14)), node: 1 + random.Uint32N(uint32(nodes)),
-			outcome: uint8(pb.Outcome_OUTCOME_EXITED), exitCode: int16(random.IntN(10) / 9),
+			started:  1e18 + int64(slot)*1e6,
+			duration: random.Int64N(int64(1e4) << random.IntN(14)),
+			node:     1 + random.Uint32N(uint32(nodes)),
+			outcome:  uint8(pb.Outcome_OUTCOME_EXITED),
+			exitCode: int16(random.IntN(10) / 9),
 		}
 	}
 	return Target{job: job}

@@ -129,7 +129,8 @@ func (r *review) replaceWornPilots(class *sched.Class, candidates []candidate) {
 			worn = append(worn, p)
 		}
 	}
-	candidates = slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return slices.Contains(worn, c.pilot) })
+	isWorn := func(c candidate) bool { return slices.Contains(worn, c.pilot) }
+	candidates = slices.DeleteFunc(slices.Clone(candidates), isWorn)
 	for _, p := range worn {
 		candidates = append(candidates, r.further(p.Pool, 1, class)...)
 	}

@@ -52,7 +52,8 @@ func (s *scene) waitAsGang(members uint32) {
 }
 
 func (s *scene) queued(idle time.Duration) *Pilot {
-	p := &Pilot{ID: uint32(len(s.Pilots) + 1), Pool: s.pool, Shape: s.pool.Shape, Spec: s.pool.Spec, Awaited: 1, IdleSince: ago(idle)}
+	p := &Pilot{ID: uint32(len(s.Pilots) + 1), Pool: s.pool, Shape: s.pool.Shape, Spec: s.pool.Spec, Awaited: 1}
+	p.IdleSince = ago(idle)
 	s.Pilots = append(s.Pilots, p)
 	return p
 }
@@ -106,8 +107,12 @@ func TestPlan(t *testing.T) {
 		"but no more":                   {func(s *scene) { s.wait(5, 1); s.queued(long) }, "keep 1; submit p"},
 		"two pools share the demand":    {func(s *scene) { s.wait(4, 1); s.addPool("q") }, "submit p"},
 
-		"an idle pilot goes":   {func(s *scene) { s.running(long); s.running(time.Minute) }, "end 1: idle"},
-		"down to the least":    {func(s *scene) { s.running(long); s.running(long); s.pool.Spec.MinPilots = 1 }, "end 1: idle"},
+		"an idle pilot goes": {func(s *scene) { s.running(long); s.running(time.Minute) }, "end 1: idle"},
+		"down to the least": {func(s *scene) {
+			s.running(long)
+			s.running(long)
+			s.pool.Spec.MinPilots = 1
+		}, "end 1: idle"},
 		"a working one stays":  {func(s *scene) { s.running(long).IsWorking = true }, ""},
 		"with its pool":        {func(s *scene) { s.running(0); s.pool.IsRemoved = true }, "end 1: removed"},
 		"with its server":      {func(s *scene) { s.queued(0); s.IsStopping = true }, "end 1: stop"},

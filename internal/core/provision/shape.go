@@ -18,7 +18,7 @@ import (
 const (
 	// startUpTime is the least that a pilot has used of its time limit when its agents join.
 	startUpTime = time.Second
-	// trustedPilots is how many must agree before their time counts for more than the request: one may join late by chance.
+	// trustedPilots must agree before their time counts for more than the request: one may join late by chance.
 	trustedPilots = 3
 	// mostSamples bounds how many of its hosts a pool remembers.
 	mostSamples = 32

@@ -83,8 +83,8 @@ func (p *Pilot) ready() (count int) {
 // isOutdated is true of a pool's pilot once the pool asks for other nodes.
 func (p *Pilot) isOutdated() bool { return p.Shape != p.Pool.Shape }
 
-// isParked is true of a pilot that keeps a drained host, one of its pool's list, from getting another. It costs nothing,
-// and does not count toward --max-pilots. A change to the pool gives a faulty host a new try.
+// isParked is true of a pilot that keeps a drained host, one of its pool's list, from getting another. It costs
+// nothing, and does not count toward --max-pilots. A change to the pool gives a faulty host a new try.
 func (p *Pilot) isParked() bool {
 	isOnListedHost := p.Pool != nil && !p.Pool.IsRemoved && slices.Contains(p.Pool.Spec.Hosts, p.BatchID)
 	if !isOnListedHost || p.IsOff {

@@ -245,7 +245,8 @@ func TestClusters(t *testing.T) {
 	withHead := func(n *Node) { n.Parts = []Part{{Need: cpus(1), IsBooked: true, Cluster: 1, IsHead: true}} }
 	checkRows(t, map[string]row{
 		"the head goes where it lasts longest": {
-			ofCluster(1, Cluster{IsHead: true}), []*Node{with(node(8), func(n *Node) { n.Ends = now + int64(time.Hour) }), node(8)},
+			ofCluster(1, Cluster{IsHead: true}),
+			[]*Node{with(node(8), func(n *Node) { n.Ends = now + int64(time.Hour) }), node(8)},
 			"job 1 to n2:1(1000)",
 		},
 		"workers wait for it": {
