@@ -1,5 +1,5 @@
 // Package store is the layer of what a workspace keeps on disk. It decides nothing: the server tells it what to write.
-// docs/architecture.md describes the formats.
+// docs/workspace.md describes the formats.
 //
 //   - workspace: where each file lies, which workspace a command means, the reserve, and pilots' tickets.
 //   - journal: the facts, in one segment for each server, and the claim that makes a server the only writer.

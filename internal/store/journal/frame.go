@@ -1,5 +1,5 @@
 // Package journal stores batches of facts in one append-only segment for each server that has run on a workspace.
-// docs/architecture.md describes the format and the hand-over between servers.
+// docs/workspace.md describes the format and the hand-over between servers.
 package journal
 
 import (
