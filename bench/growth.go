@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -13,76 +12,107 @@ import (
 
 const serverTime = "server CPU ms"
 
-// growth compares the cost of some work with that of a tenth of it.
-func (b *bench) growth(title string, size int, work func(s *site, size int) (figures, error)) error {
-	at := func(size int) contender {
-		return contender{fmt.Sprint(size), func() (figures, error) {
-			return b.withServer(nil, func(s *site) (figures, error) { return work(s, size) })
-		}}
+// compareWithTenth compares the cost of some work with that of a tenth of it.
+func (b *bench) compareWithTenth(title string, size int, work func(d *deployment, size int) (figures, error)) error {
+	ofSize := func(size int) contender {
+		return b.onNewServer(fmt.Sprint(size), func(d *deployment) (figures, error) { return work(d, size) })
 	}
-	return b.compare(title, []string{elapsed, serverTime}, at(size), at(max(1, size/10)))
+	return b.compare(title, []string{elapsed, serverTime}, ofSize(size), ofSize(max(1, size/10)))
 }
 
-func (s *site) cost(tasks int, work func() error) (figures, error) {
-	result, err := s.probed(func() (figures, error) {
-		began, cpu := time.Now(), cpuSeconds(s.server)
-		err := work()
-		return figures{elapsed: milliseconds(time.Since(began)), serverTime: (cpuSeconds(s.server) - cpu) * 1000}, err
+// timeWork measures work in which so many tasks must succeed.
+func (d *deployment) timeWork(tasks int, work func() error) (figures, error) {
+	result, err := d.whileProbing(func() (figures, error) {
+		began := time.Now()
+		cpuBefore := cpuSeconds(d.serverPID)
+		if err := work(); err != nil {
+			return nil, err
+		}
+		return figures{
+			elapsed:    milliseconds(time.Since(began)),
+			serverTime: (cpuSeconds(d.serverPID) - cpuBefore) * 1000,
+		}, nil
 	})
-	return result, cmp.Or(err, s.checkSuccesses(tasks))
+	if err != nil {
+		return nil, err
+	}
+	return result, d.checkSuccesses(tasks)
 }
 
 // graph times the whole `muster run -f`, with the reading of the file.
 func (b *bench) graph() error {
 	const width = 1000
 	title := fmt.Sprintf("a graph in layers of %d, each task after two of the layer before, on hollow agents", width)
-	return b.growth(title, b.sized(1_000_000), func(s *site, tasks int) (figures, error) {
-		random := rand.New(rand.NewPCG(1, 2))
-		var file strings.Builder
-		for i := range tasks {
-			if fmt.Fprintf(&file, "[[task]]\nname = 't%d'\ncommand = ['work', '%[1]d']\n", i); i >= width {
-				layer := i/width*width - width
-				fmt.Fprintf(&file, "after = ['t%d', 't%d']\n", layer+random.IntN(width/2), layer+width/2+random.IntN(width/2))
-			}
-		}
-		if err := s.addHollow(fewAgents); err != nil {
+	return b.compareWithTenth(title, b.scaled(1_000_000), func(d *deployment, tasks int) (figures, error) {
+		file := layeredGraph(tasks, width)
+		if err := d.addHollowAgents(fewAgents); err != nil {
 			return nil, err
 		}
-		return s.cost(tasks, func() error {
-			_, err := s.runFile(file.String())
+		return d.timeWork(tasks, func() error {
+			_, err := d.runFile(file)
 			return err
 		})
 	})
 }
 
-// needs times jobs that are all in line at once, and of which no two need the same.
+// layeredGraph returns a job file in which each task follows one from each half of the layer before.
+func layeredGraph(tasks, width int) string {
+	random := rand.New(rand.NewPCG(1, 2))
+	var file strings.Builder
+	for i := range tasks {
+		fmt.Fprintf(&file, "[[task]]\nname = 't%d'\ncommand = ['work', '%[1]d']\n", i)
+		if i < width {
+			continue
+		}
+		layerBefore := i/width*width - width
+		first := layerBefore + random.IntN(width/2)
+		second := layerBefore + width/2 + random.IntN(width/2)
+		fmt.Fprintf(&file, "after = ['t%d', 't%d']\n", first, second)
+	}
+	return file.String()
+}
+
+const tasksPerJob = 1000
+
+// needs times jobs that are all queued at once, and of which no two need the same.
 func (b *bench) needs() error {
-	const each = 1000
-	title := fmt.Sprintf("so many jobs of %d tasks, each with its own needs, on as many hollow agents", each)
-	return b.growth(title, b.sized(1000), func(s *site, jobs int) (figures, error) {
-		ctx := context.Background()
-		c, err := client.Open(s.dir)
-		if err != nil {
+	title := fmt.Sprintf("so many jobs of %d tasks, each with its own needs, on as many hollow agents", tasksPerJob)
+	return b.compareWithTenth(title, b.scaled(1000), (*deployment).runUnlikeJobs)
+}
+
+// runUnlikeJobs keeps the nodes drained until all jobs are queued.
+func (d *deployment) runUnlikeJobs(jobs int) (figures, error) {
+	ctx := context.Background()
+	c, err := client.Open(d.dir)
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	if err := d.addHollowAgents(jobs); err != nil {
+		return nil, err
+	}
+	if _, err := d.muster("drain", "--all"); err != nil {
+		return nil, err
+	}
+	for i := range jobs {
+		array := client.TaskSpec{
+			Command: []string{program},
+			Array:   fmt.Sprint("1-", tasksPerJob),
+			Needs:   client.Resources{CPUs: float64(1 + i%8), MemoryMiB: int64(1000 + i*7919%8000)},
+		}
+		if _, err := c.Submit(ctx, client.JobSpec{Tasks: []client.TaskSpec{array}}); err != nil {
 			return nil, err
 		}
-		defer c.Close()
-		err = s.addHollow(jobs)
-		if _, errDrain := s.muster("drain", "--all"); cmp.Or(err, errDrain) != nil {
-			return nil, cmp.Or(err, errDrain)
-		}
-		for i := 0; i < jobs && err == nil; i++ {
-			needs := client.Resources{CPUs: float64(1 + i%8), MemoryMiB: int64(1000 + i*7919%8000)}
-			_, err = c.Submit(ctx, client.JobSpec{Tasks: []client.TaskSpec{{Command: []string{program}, Array: fmt.Sprint("1-", each), Needs: needs}}})
-		}
-		if err != nil {
-			return nil, err
-		}
-		return s.cost(jobs*each, func() error {
-			_, err := s.muster("undrain", "--all")
-			for job := jobs; job > 0 && err == nil; job-- {
-				_, err = c.Wait(ctx, fmt.Sprint(job))
-			}
+	}
+	return d.timeWork(jobs*tasksPerJob, func() error {
+		if _, err := d.muster("undrain", "--all"); err != nil {
 			return err
-		})
+		}
+		for job := jobs; job > 0; job-- {
+			if _, err := c.Wait(ctx, fmt.Sprint(job)); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }

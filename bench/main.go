@@ -1,4 +1,5 @@
-// Command bench measures muster, beside its peers where it has any. Run it with `make bench`, on an otherwise idle machine.
+// Command bench measures muster, beside its peers where it has any. Run it with `make bench`, on an otherwise idle
+// machine. docs/performance.md describes each measure.
 package main
 
 import (
@@ -11,71 +12,99 @@ import (
 	"strings"
 )
 
+// program is what tasks run where only muster's own cost is measured.
 const program = "/bin/true"
 
 type bench struct {
-	muster, scratch string
-	scale           float64
-	rounds          int
+	// binary is the muster that is measured.
+	binary string
+	// scratch is a folder that lasts for one measure.
+	scratch string
+	scale   float64
+	rounds  int
 }
 
 type measure struct {
 	name string
 	run  func(*bench) error
-	// needs is what keeps it from running unless it is named.
-	needs string
+	// inside is where it must be run, if not just anywhere. Such a measure runs only when it is named.
+	inside string
 }
 
 var measures = []measure{
-	{"spawn", (*bench).spawn, ""}, {"sync", (*bench).slowSync, ""}, {"utilisation", (*bench).utilisation, ""}, {"cold", (*bench).cold, ""},
-	{"functions", (*bench).functions, ""}, {"dispatch", (*bench).dispatch, ""}, {"array", (*bench).array, ""}, {"graph", (*bench).graph, ""},
-	{"needs", (*bench).needs, ""}, {"restart", (*bench).restart, ""}, {"output", (*bench).output, ""}, {"simulate", (*bench).simulation, ""},
-	{"monitor", (*bench).monitorCost, ""}, {"pages", (*bench).pageTimes, "test/browser/isolated.sh"},
-	{"steps", (*bench).steps, "a Slurm allocation"}, {"gang", (*bench).gang, "a Slurm allocation"},
+	{name: "spawn", run: (*bench).spawn},
+	{name: "sync", run: (*bench).slowSync},
+	{name: "utilisation", run: (*bench).utilisation},
+	{name: "cold", run: (*bench).cold},
+	{name: "functions", run: (*bench).functions},
+	{name: "dispatch", run: (*bench).dispatch},
+	{name: "array", run: (*bench).array},
+	{name: "graph", run: (*bench).graph},
+	{name: "needs", run: (*bench).needs},
+	{name: "restart", run: (*bench).restart},
+	{name: "output", run: (*bench).output},
+	{name: "simulate", run: (*bench).simulation},
+	{name: "monitor", run: (*bench).monitorCost},
+	{name: "pages", run: (*bench).pageTimes, inside: "test/browser/isolated.sh"},
+	{name: "steps", run: (*bench).steps, inside: "a Slurm allocation"},
+	{name: "gang", run: (*bench).gang, inside: "a Slurm allocation"},
 }
 
 func main() {
-	var b bench
 	var usual, others []string
 	for _, m := range measures {
-		if m.needs == "" {
+		if m.inside == "" {
 			usual = append(usual, m.name)
 		} else {
-			others = append(others, fmt.Sprintf("%s (in %s)", m.name, m.needs))
+			others = append(others, fmt.Sprintf("%s (in %s)", m.name, m.inside))
 		}
 	}
-	flag.StringVar(&b.muster, "muster", "bin/muster", "the binary to measure")
+	var b bench
+	flag.StringVar(&b.binary, "muster", "bin/muster", "the binary to measure")
 	flag.Float64Var(&b.scale, "scale", 1, "multiplies the numbers of tasks, agents and bytes")
 	flag.IntVar(&b.rounds, "rounds", 9, "how often each runs")
 	names := flag.String("measure", strings.Join(usual, ","), "some of the default, or "+strings.Join(others, ", "))
-	folder := flag.String("in", "", "where the workspaces go (default: the temporary folder); syncs in memory cost nothing")
+	folder := flag.String("in", "",
+		"where the workspaces go (default: the temporary folder); syncs in memory cost nothing")
 	flag.Parse()
+	if b.rounds < 1 || b.scale <= 0 {
+		exitWithUsage()
+	}
+
 	var chosen []measure
 	for name := range strings.SplitSeq(*names, ",") {
 		i := slices.IndexFunc(measures, func(m measure) bool { return m.name == name })
-		if i < 0 || b.rounds < 1 || b.scale <= 0 {
-			flag.Usage()
-			os.Exit(2)
+		if i < 0 {
+			exitWithUsage()
 		}
 		chosen = append(chosen, measures[i])
 	}
 	for _, m := range chosen {
-		if err := b.take(m, *folder); err != nil {
+		if err := b.runMeasure(m, *folder); err != nil {
 			fmt.Fprintf(os.Stderr, "bench: %s: %v\n", m.name, err)
 			os.Exit(1)
 		}
 	}
 }
 
-func (b *bench) take(m measure, folder string) (err error) {
+func exitWithUsage() {
+	flag.Usage()
+	os.Exit(2)
+}
+
+func (b *bench) runMeasure(m measure, folder string) (err error) {
 	fmt.Printf("\n== %s\n", m.name)
-	if b.muster, err = filepath.Abs(b.muster); err == nil {
-		b.scratch, err = os.MkdirTemp(folder, "muster-bench-")
-	}
+	b.binary, err = filepath.Abs(b.binary)
 	if err != nil {
 		return err
 	}
-	return errors.Join(m.run(b), os.RemoveAll(b.scratch))
+	b.scratch, err = os.MkdirTemp(folder, "muster-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(b.scratch)) }()
+	return m.run(b)
 }
 
-func (b *bench) sized(full int) int { return max(2, int(float64(full)*b.scale)) }
+// scaled applies -scale to a number.
+func (b *bench) scaled(full int) int { return max(2, int(float64(full)*b.scale)) }

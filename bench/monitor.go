@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
@@ -17,89 +16,141 @@ import (
 	"github.com/muster-hpc/muster/test/browser"
 )
 
-// watchedPages are ten different ones, so that they share as little as pages can. JOB is the one that runs.
-var watchedPages = []struct{ path, drawn string }{
-	{"/", ".chart .curve"}, {"/jobs", "#job-1"}, {"/jobs/JOB", "#summary"}, {`/jobs/JOB?c=state+%3D%3D+%22failed%22`, "#tasks"},
-	{"/jobs/JOB/logs", "#log"}, {"/workers", "#server"}, {"/workers?heat=cpu&c=cpus+%3E+8", "#node-1"}, {"/workers/1", "#summary"},
-	{"/pools", "#pools"}, {"/clients", "#list"},
+// The size of the workspace that the monitor shows.
+const (
+	monitoredTasks = 1_000_000
+	monitoredNodes = 2000
+)
+
+type page struct {
+	// path has JOB in place of a job's id.
+	path string
+	// selector finds an element that is there once the page has been drawn.
+	selector string
 }
 
-const watchedTasks, watchedNodes = 1_000_000, 2000
+func (p page) pathFor(job string) string { return strings.Replace(p.path, "JOB", job, 1) }
 
-// A watchedWorkspace is a real server with hollow agents, a finished job, and a monitor.
-type watchedWorkspace struct {
-	*site
-	address *url.URL
-	monitor int
+// openPages are ten different ones, so that they share as little as pages can.
+var openPages = []page{
+	{"/", ".chart .curve"},
+	{"/jobs", "#job-1"},
+	{"/jobs/JOB", "#summary"},
+	{`/jobs/JOB?c=state+%3D%3D+%22failed%22`, "#tasks"},
+	{"/jobs/JOB/logs", "#log"},
+	{"/workers", "#server"},
+	{"/workers?heat=cpu&c=cpus+%3E+8", "#node-1"},
+	{"/workers/1", "#summary"},
+	{"/pools", "#pools"},
+	{"/clients", "#list"},
 }
 
-func (b *bench) withWatched(use func(*watchedWorkspace) (figures, error)) (figures, error) {
-	return b.withServer(nil, func(s *site) (figures, error) {
-		monitor := s.command("monitor", "--port", "0")
+var timedPages = slices.Concat(openPages, []page{
+	{"/clusters", "#list"},
+	{"/jobs/JOB.1", "#attempts"},
+	{"/jobs/JOB?c=exit_code+%3D%3D+137", "#tasks"},
+})
+
+// A monitoredDeployment is a real server with hollow agents, a finished job, and a monitor.
+type monitoredDeployment struct {
+	*deployment
+	// address has the monitor's token as its query.
+	address    *url.URL
+	monitorPID int
+}
+
+func (b *bench) withMonitor(use func(*monitoredDeployment) (figures, error)) (figures, error) {
+	return b.withServer(nil, func(d *deployment) (figures, error) {
+		monitor := d.command("monitor", "--port", "0")
 		out, err := monitor.StdoutPipe()
-		if err = errors.Join(err, monitor.Start()); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		defer func() { _ = errors.Join(monitor.Process.Kill(), monitor.Wait()) }()
-		line, errLine := bufio.NewReader(out).ReadString('\n')
-		address, errAddress := url.Parse(strings.TrimSpace(line))
-		if _, err := s.dispatch(b.sized(watchedNodes), b.sized(watchedTasks)); errors.Join(errLine, errAddress, err) != nil {
-			return nil, errors.Join(errLine, errAddress, err)
+		if err := monitor.Start(); err != nil {
+			return nil, err
 		}
-		return use(&watchedWorkspace{s, address, monitor.Process.Pid})
-	})
-}
-
-// watch does to the monitor what open pages do. Their browsers would be on other machines.
-func (w *watchedWorkspace) watch(ctx context.Context, job string, updates *atomic.Int64) error {
-	for _, page := range watchedPages {
-		address := fmt.Sprintf("ws://%s/live?%s&page=%s", w.address.Host, w.address.RawQuery, url.QueryEscape(strings.Replace(page.path, "JOB", job, 1)))
-		socket, _, err := websocket.Dial(ctx, address, nil)
-		if err != nil {
-			return err
-		}
-		socket.SetReadLimit(-1)
-		if _, _, err = socket.Read(ctx); err != nil {
-			return err
-		}
-		go func() {
-			for _, _, err := socket.Read(ctx); err == nil; _, _, err = socket.Read(ctx) {
-				updates.Add(1)
-			}
+		defer func() {
+			_ = monitor.Process.Kill()
+			_ = monitor.Wait()
 		}()
-	}
-	return nil
+		line, err := bufio.NewReader(out).ReadString('\n')
+		if err != nil {
+			return nil, err
+		}
+		address, err := url.Parse(strings.TrimSpace(line))
+		if err != nil {
+			return nil, err
+		}
+		if _, err := d.dispatch(b.scaled(monitoredNodes), b.scaled(monitoredTasks)); err != nil {
+			return nil, err
+		}
+		return use(&monitoredDeployment{d, address, monitor.Process.Pid})
+	})
 }
 
 // monitorCost times the server's dispatch with and without open pages.
 func (b *bench) monitorCost() error {
-	tasks := b.sized(3 * watchedTasks)
-	run := func(pages int) func() (figures, error) {
-		return func() (figures, error) {
-			return b.withWatched(func(w *watchedWorkspace) (figures, error) {
-				ctx, cancel := context.WithCancel(context.Background())
-				defer cancel()
-				var updates atomic.Int64
-				if pages > 0 {
-					if err := w.watch(ctx, "last", &updates); err != nil {
-						return nil, err
-					}
-				}
-				server, monitor := cpuSeconds(w.server), cpuSeconds(w.monitor)
-				took, err := w.runArray(tasks)
-				// A page that had fallen silent would cost nothing.
-				if updates.Load() < int64(pages)*int64(took/(2*time.Second)) {
-					err = errors.Join(err, fmt.Errorf("the pages got %d messages in %s", updates.Load(), took))
-				}
-				return figures{
-					rate: perSecond(tasks, took), serverCost: microsecondsEach(tasks, cpuSeconds(w.server)-server),
-					"monitor, % of a core": (cpuSeconds(w.monitor) - monitor) / took.Seconds() * 100,
-				}, err
-			})
+	tasks := b.scaled(3 * monitoredTasks)
+	withPages := func(name string, pages []page) contender {
+		return contender{name, func() (figures, error) {
+			return b.withMonitor(func(m *monitoredDeployment) (figures, error) { return m.runWatched(tasks, pages) })
+		}}
+	}
+	title := fmt.Sprintf("%d tasks on %d hollow agents", tasks, b.scaled(monitoredNodes))
+	return b.compare(title, []string{rate},
+		withPages(fmt.Sprint(len(openPages), " pages"), openPages),
+		withPages("no page", nil))
+}
+
+// runWatched times an array while the pages are open.
+func (m *monitoredDeployment) runWatched(tasks int, pages []page) (figures, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var updates atomic.Int64
+	for _, page := range pages {
+		if err := m.watch(ctx, page.pathFor("last"), &updates); err != nil {
+			return nil, err
 		}
 	}
-	return b.compare(fmt.Sprintf("%d tasks on %d hollow agents", tasks, b.sized(watchedNodes)), []string{rate},
-		contender{fmt.Sprint(len(watchedPages), " pages"), run(len(watchedPages))}, contender{"no page", run(0)})
+	serverBefore := cpuSeconds(m.serverPID)
+	monitorBefore := cpuSeconds(m.monitorPID)
+	took, err := m.runArray(tasks)
+	if err != nil {
+		return nil, err
+	}
+	// A page that had fallen silent would cost nothing.
+	fewestUpdates := int64(len(pages)) * int64(took/(2*time.Second))
+	if updates.Load() < fewestUpdates {
+		return nil, fmt.Errorf("the pages got %d messages in %s", updates.Load(), took)
+	}
+	return figures{
+		rate:                   perSecond(tasks, took),
+		serverCost:             microsecondsEach(tasks, cpuSeconds(m.serverPID)-serverBefore),
+		"monitor, % of a core": (cpuSeconds(m.monitorPID) - monitorBefore) / took.Seconds() * 100,
+	}, nil
+}
+
+// watch does to the monitor what an open page does, and counts its updates. It needs no browser, as that would be
+// on another machine.
+func (m *monitoredDeployment) watch(ctx context.Context, path string, updates *atomic.Int64) error {
+	address := fmt.Sprintf("ws://%s/live?%s&page=%s", m.address.Host, m.address.RawQuery, url.QueryEscape(path))
+	socket, _, err := websocket.Dial(ctx, address, nil)
+	if err != nil {
+		return err
+	}
+	socket.SetReadLimit(-1)
+	if _, _, err := socket.Read(ctx); err != nil {
+		return err
+	}
+	go func() {
+		for {
+			if _, _, err := socket.Read(ctx); err != nil {
+				return
+			}
+			updates.Add(1)
+		}
+	}()
+	return nil
 }
 
 // pageTimes times each page in Chromium, from asking for it until it has been drawn. Nothing of it is cached.
@@ -109,31 +160,41 @@ func (b *bench) pageTimes() error {
 		return err
 	}
 	defer tab.Close()
-	_, err = b.withWatched(func(w *watchedWorkspace) (figures, error) {
-		var pages []contender
-		for _, page := range append(slices.Clone(watchedPages), []struct{ path, drawn string }{
-			{"/clusters", "#list"}, {"/jobs/JOB.1", "#attempts"}, {"/jobs/JOB?c=exit_code+%3D%3D+137", "#tasks"},
-		}...) {
-			pages = append(pages, contender{page.path, func() (figures, error) {
-				took, err := w.timePage(tab, strings.Replace(page.path, "JOB", "1", 1), page.drawn)
-				return figures{elapsed: milliseconds(took)}, err
-			}})
+	_, err = b.withMonitor(func(m *monitoredDeployment) (figures, error) {
+		var contenders []contender
+		for _, page := range timedPages {
+			contenders = append(contenders, contender{page.path, func() (figures, error) { return m.timePage(tab, page) }})
 		}
-		return nil, b.compare(fmt.Sprintf("%d tasks and %d nodes", b.sized(watchedTasks), b.sized(watchedNodes)), nil, pages...)
+		title := fmt.Sprintf("%d tasks and %d nodes", b.scaled(monitoredTasks), b.scaled(monitoredNodes))
+		return nil, b.compare(title, nil, contenders...)
 	})
 	return err
 }
 
-func (w *watchedWorkspace) timePage(tab *browser.Tab, path, drawn string) (time.Duration, error) {
-	// An action makes the monitor forget what it has read. This one changes nothing.
-	forget := `fetch("/actions", {method: "POST", body: new URLSearchParams({action: "retry", target: "1"})}).then((r) => (window.forgot = r.ok))`
-	err := tab.Do(chromedp.Navigate(fmt.Sprintf("http://%s/static/icon.svg?%s", w.address.Host, w.address.RawQuery)))
-	if _, errForget := browser.Run(tab, chromedp.Evaluate[bool]("Boolean("+forget+")")); err == nil {
-		err = errors.Join(errForget, tab.Await("window.forgot"))
+func (m *monitoredDeployment) timePage(tab *browser.Tab, page page) (figures, error) {
+	if err := m.clearCache(tab); err != nil {
+		return nil, err
 	}
 	began := time.Now()
-	if err == nil {
-		err = errors.Join(tab.Do(chromedp.Navigate("http://"+w.address.Host+path)), tab.Await(browser.Shows(drawn, "")))
+	if err := tab.Do(chromedp.Navigate("http://" + m.address.Host + page.pathFor("1"))); err != nil {
+		return nil, err
 	}
-	return time.Since(began), err
+	if err := tab.Await(browser.Shows(page.selector, "")); err != nil {
+		return nil, err
+	}
+	return figures{elapsed: milliseconds(time.Since(began))}, nil
+}
+
+// clearCache sends an action that changes nothing, as any action makes the monitor forget what it has read.
+func (m *monitoredDeployment) clearCache(tab *browser.Tab) error {
+	const retry = `fetch("/actions", {method: "POST", body: new URLSearchParams({action: "retry", target: "1"})})
+		.then((response) => (window.cleared = response.ok))`
+	icon := fmt.Sprintf("http://%s/static/icon.svg?%s", m.address.Host, m.address.RawQuery)
+	if err := tab.Do(chromedp.Navigate(icon)); err != nil {
+		return err
+	}
+	if _, err := browser.Run(tab, chromedp.Evaluate[bool]("Boolean("+retry+")")); err != nil {
+		return err
+	}
+	return tab.Await("window.cleared")
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"time"
@@ -11,42 +10,75 @@ import (
 
 // output times one task that writes much, until all of it is stored. A tenth as much shows whether memory stays flat.
 func (b *bench) output() error {
-	of := func(bytes int) contender {
-		return contender{fmt.Sprint(bytes/1e6, " MB"), func() (figures, error) {
-			return b.withServer(nil, func(s *site) (figures, error) { return s.probed(func() (figures, error) { return s.store(bytes) }) })
-		}}
+	ofSize := func(bytes int) contender {
+		return b.onNewServer(fmt.Sprint(bytes/1e6, " MB"), func(d *deployment) (figures, error) {
+			return d.whileProbing(func() (figures, error) { return d.storeOutput(bytes) })
+		})
 	}
-	return b.compare("one task's output", nil, of(b.sized(2e9)), of(b.sized(2e8)))
+	return b.compare("one task's output", nil, ofSize(b.scaled(2e9)), ofSize(b.scaled(2e8)))
 }
 
-func (s *site) store(bytes int) (figures, error) {
-	guardian := s.command("agent")
-	if err := guardian.Start(); err != nil {
+func (d *deployment) storeOutput(bytes int) (figures, error) {
+	agent, err := d.startAgent()
+	if err != nil {
 		return nil, err
 	}
-	go func() { _ = guardian.Wait() }()
-	errJoin := s.awaitNodes(1)
-	agents, err := (&process.Process{Pid: int32(guardian.Process.Pid)}).Children()
-	if err = cmp.Or(errJoin, err); err != nil || len(agents) != 1 {
-		return nil, cmp.Or(err, fmt.Errorf("the guardian has %d children", len(agents)))
-	}
 	began := time.Now()
-	_, errSubmit := s.muster("submit", "--", "dd", "if=/dev/zero", "bs=1M", "iflag=count_bytes", "status=none", fmt.Sprint("count=", bytes))
-	_, errWait := s.muster("wait", "last")
+	count := fmt.Sprint("count=", bytes)
+	_, err = d.muster("submit", "--", "dd", "if=/dev/zero", "bs=1M", "iflag=count_bytes", "status=none", count)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := d.muster("wait", "last"); err != nil {
+		return nil, err
+	}
 	took := time.Since(began)
-	peak, err := peakMB(int(agents[0].Pid))
-	return figures{"MB/s": perSecond(bytes, took) / 1e6, "agent's peak MB": peak}, cmp.Or(errSubmit, errWait, err, s.checkOutput(bytes))
+	peak, err := peakMB(agent)
+	if err != nil {
+		return nil, err
+	}
+	return figures{"MB/s": perSecond(bytes, took) / 1e6, "agent's peak MB": peak}, d.checkOutput(bytes)
 }
 
-func (s *site) checkOutput(bytes int) error {
-	logs := s.command("logs", "last")
+// startAgent returns the process that runs the tasks, which is the child of `muster agent`.
+func (d *deployment) startAgent() (pid int, err error) {
+	guardian := d.command("agent")
+	if err := guardian.Start(); err != nil {
+		return 0, err
+	}
+	go func() { _ = guardian.Wait() }()
+	if err := d.awaitNodes(1); err != nil {
+		return 0, err
+	}
+	parent := &process.Process{Pid: int32(guardian.Process.Pid)}
+	children, err := parent.Children()
+	if err != nil {
+		return 0, err
+	}
+	if len(children) != 1 {
+		return 0, fmt.Errorf("the guardian has %d children", len(children))
+	}
+	return int(children[0].Pid), nil
+}
+
+func (d *deployment) checkOutput(bytes int) error {
+	logs := d.command("logs", "last")
 	out, err := logs.StdoutPipe()
-	if err = cmp.Or(err, logs.Start()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := logs.Start(); err != nil {
 		return err
 	}
 	stored, err := io.Copy(io.Discard, out)
-	if err = cmp.Or(err, logs.Wait()); err == nil && stored != int64(bytes) {
-		err = fmt.Errorf("%d bytes are stored, not %d", stored, bytes)
+	if err != nil {
+		return err
 	}
-	return err
+	if err := logs.Wait(); err != nil {
+		return err
+	}
+	if stored != int64(bytes) {
+		return fmt.Errorf("%d bytes are stored, not %d", stored, bytes)
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -13,52 +12,65 @@ import (
 	"time"
 )
 
-var pythonPeers = []string{"hyperqueue==0.27.0", "parsl==2026.10.26", "distributed==2026.8.*"}
-
-// peerPrograms installs the peers, once, and returns the folder of their programs.
-var peerPrograms = sync.OnceValues(func() (string, error) {
+// installPeers installs the systems that muster is compared with, once, and returns the folder of their programs.
+var installPeers = sync.OnceValues(func() (bin string, err error) {
 	prefix, err := filepath.Abs(".tools/peers")
-	if _, absent := os.Stat(prefix + "/bin/pip"); absent != nil && err == nil {
-		err = runAll([]string{"micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge", "python=3.12", "pip", "parallel=20260922"})
+	if err != nil {
+		return "", err
 	}
-	return prefix + "/bin", cmp.Or(err, runAll(append([]string{prefix + "/bin/pip", "install"}, pythonPeers...)))
+	bin = prefix + "/bin"
+	if _, err := os.Stat(bin + "/pip"); err != nil {
+		err := runCommand("micromamba", "create", "--yes", "--prefix", prefix, "--channel", "conda-forge",
+			"python=3.12", "pip", "parallel=20260922")
+		if err != nil {
+			return "", err
+		}
+	}
+	return bin, runCommand(bin+"/pip", "install", "hyperqueue==0.27.0", "parsl==2026.10.26", "distributed==2026.8.*")
 })
 
-// peerCommand has the peers on its PATH, after the user's programs, and a home of its own.
-func (b *bench) peerCommand(words ...string) (*exec.Cmd, error) {
-	bin, err := peerPrograms()
-	command := exec.Command(words[0], words[1:]...)
-	command.Dir, command.Env = b.scratch, append(os.Environ(), "HOME="+b.scratch, "PATH="+bin+":"+os.Getenv("PATH"))
-	return command, err
-}
-
-// A timing is the last line that a script of bench/peers prints.
-type timing struct {
+// A scriptTiming is the last line that a script of bench/peers prints.
+type scriptTiming struct {
 	Seconds       float64
 	ServerSeconds float64 `json:"server_seconds"`
 }
 
-// runScript gives it only loopback, as peers may listen on every interface.
-func (b *bench) runScript(name string, request any) (t timing, _ error) {
-	bin, err := peerPrograms()
-	script, errPath := filepath.Abs("bench/peers/" + name)
-	command, _ := b.peerCommand("unshare", "--map-root-user", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh", bin+"/python", script)
-	input, errJSON := json.Marshal(request)
-	if err = cmp.Or(err, errPath, errJSON); err != nil {
-		return t, err
-	}
-	command.Stdin = bytes.NewReader(input)
-	f, err := timed(command)
-	err = cmp.Or(err, json.Unmarshal([]byte(f.out[strings.LastIndexByte(f.out, '\n')+1:]), &t))
-	return t, err
-}
-
-func (t timing) figures(tasks int) figures {
+func (t scriptTiming) figures(tasks int) figures {
 	result := figures{rate: perSecond(tasks, time.Duration(t.Seconds*1e9))}
 	if t.ServerSeconds > 0 {
 		result[serverCost] = microsecondsEach(tasks, t.ServerSeconds)
 	}
 	return result
+}
+
+// runScript runs a script of bench/peers, with the peers first on its PATH and a home of its own. Its network has
+// only loopback, as peers may listen on every interface.
+func (b *bench) runScript(name string, request any) (scriptTiming, error) {
+	bin, err := installPeers()
+	if err != nil {
+		return scriptTiming{}, err
+	}
+	script, err := filepath.Abs("bench/peers/" + name)
+	if err != nil {
+		return scriptTiming{}, err
+	}
+	input, err := json.Marshal(request)
+	if err != nil {
+		return scriptTiming{}, err
+	}
+	command := exec.Command("unshare", "--map-root-user", "--net", "sh", "-c", `ip link set lo up && exec "$@"`, "sh",
+		bin+"/python", script)
+	command.Dir = b.scratch
+	command.Env = append(os.Environ(), "HOME="+b.scratch, "PATH="+bin+":"+os.Getenv("PATH"))
+	command.Stdin = bytes.NewReader(input)
+	result, err := timeCommand(command)
+	if err != nil {
+		return scriptTiming{}, err
+	}
+	lastLine := result.out[strings.LastIndexByte(result.out, '\n')+1:]
+	var timing scriptTiming
+	err = json.Unmarshal([]byte(lastLine), &timing)
+	return timing, err
 }
 
 // A batch is tasks that are alike.
@@ -67,14 +79,16 @@ type batch struct {
 	Command     []string
 }
 
-func (b *bench) onHyperQueue(cpus int, batches ...batch) (timing, error) {
+func (b *bench) runOnHyperQueue(cpus int, batches ...batch) (scriptTiming, error) {
 	return b.runScript("on_hyperqueue.py", map[string]any{"cpus": cpus, "batches": batches})
 }
 
+// hyperQueueName says which HyperQueue the script will use: an hq on the PATH, or else the Python package.
 func hyperQueueName() string {
-	if version, err := timed(exec.Command("hq", "--version")); err == nil {
-		fmt.Println("with the hq on PATH:", version.out)
-		return "hq"
+	version, err := timeCommand(exec.Command("hq", "--version"))
+	if err != nil {
+		return "HyperQueue, PyPI"
 	}
-	return "HyperQueue, PyPI"
+	fmt.Println("with the hq on PATH:", version.out)
+	return "hq"
 }

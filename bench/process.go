@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"embed"
 	"fmt"
 	"os"
@@ -15,42 +14,44 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A finish is what a command has printed and cost. Its CPU time leaves out its children's.
-type finish struct {
-	out        string
-	took       time.Duration
+// A commandResult is what a command has printed and cost.
+type commandResult struct {
+	out  string
+	took time.Duration
+	// cpuSeconds leaves out the command's children.
 	cpuSeconds float64
 }
 
-func timed(command *exec.Cmd) (finish, error) {
-	var out, messages bytes.Buffer
-	command.Stdout, command.Stderr = &out, &messages
+// timeCommand runs a command that must succeed.
+func timeCommand(command *exec.Cmd) (commandResult, error) {
+	var stdout, stderr bytes.Buffer
+	command.Stdout = &stdout
+	command.Stderr = &stderr
 	began := time.Now()
 	if err := command.Start(); err != nil {
-		return finish{}, err
+		return commandResult{}, err
 	}
+	// WNOWAIT leaves the process a zombie, whose CPU time can still be read.
 	_ = unix.Waitid(unix.P_PID, command.Process.Pid, &unix.Siginfo{}, unix.WEXITED|unix.WNOWAIT, nil)
-	f := finish{took: time.Since(began), cpuSeconds: cpuSeconds(command.Process.Pid)}
+	result := commandResult{took: time.Since(began), cpuSeconds: cpuSeconds(command.Process.Pid)}
 	if err := command.Wait(); err != nil {
-		return f, fmt.Errorf("%s: %w: %s", command.Args[0], err, &messages)
+		return result, fmt.Errorf("%s: %w: %s", command.Args[0], err, &stderr)
 	}
-	f.out = strings.TrimSpace(out.String())
-	return f, nil
+	result.out = strings.TrimSpace(stdout.String())
+	return result, nil
 }
 
-func runAll(commands ...[]string) error {
-	for _, words := range commands {
-		if _, err := timed(exec.Command(words[0], words[1:]...)); err != nil {
-			return err
-		}
-	}
-	return nil
+func runCommand(name string, arguments ...string) error {
+	_, err := timeCommand(exec.Command(name, arguments...))
+	return err
 }
 
 // cpuSeconds reads the process's own clock, which is finer than /proc's ticks.
 func cpuSeconds(pid int) float64 {
+	// This is the id that clock_getcpuclockid(3) would return.
+	clock := int32(^pid<<3 | 2)
 	var used unix.Timespec
-	if unix.ClockGettime(int32(^pid<<3|2), &used) == nil {
+	if err := unix.ClockGettime(clock, &used); err == nil {
 		return time.Duration(used.Nano()).Seconds()
 	}
 	times, _ := (&process.Process{Pid: int32(pid)}).Times()
@@ -60,21 +61,29 @@ func cpuSeconds(pid int) float64 {
 // peakMB is the most memory that a process has held.
 func peakMB(pid int) (float64, error) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return 0, err
+	}
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kib float64
-	_, errScan := fmt.Sscan(rest, &kib)
-	return kib * 1024 / 1e6, cmp.Or(err, errScan)
+	if _, err := fmt.Sscan(rest, &kib); err != nil {
+		return 0, err
+	}
+	return kib * 1024 / 1e6, nil
 }
 
 //go:embed c/*.c
 var sources embed.FS
 
-// compile returns the path of the program.
+// compile builds a program of bench/c, and returns its path.
 func (b *bench) compile(name string, flags ...string) (string, error) {
 	source, err := sources.ReadFile("c/" + name + ".c")
+	if err != nil {
+		return "", err
+	}
 	path := filepath.Join(b.scratch, name)
 	compiler := exec.Command("cc", append(flags, "-O2", "-x", "c", "-o", path, "-")...)
 	compiler.Stdin = bytes.NewReader(source)
-	_, errRun := timed(compiler)
-	return path, cmp.Or(err, errRun)
+	_, err = timeCommand(compiler)
+	return path, err
 }

@@ -18,41 +18,33 @@ const (
 	statusTime = "status p99 ms"
 )
 
+// figures are what one run has measured, by name.
 type figures map[string]float64
 
-// A contender checks its own results: a fast wrong run must not count.
+// A contender is one side of a comparison. It checks its own results: a fast wrong run must not count.
 type contender struct {
 	name string
 	run  func() (figures, error)
 }
 
-// compare runs each contender once a round. It prints the medians and ranges of their figures, and for those in
-// compared, of the first one's over each other's within a round.
-func (b *bench) compare(title string, compared []string, contenders ...contender) error {
+// compare runs each contender once a round, and prints the median and the range of each of its figures. For the
+// figures named in withRatio, it also prints the first contender's over each other's, taken within a round.
+func (b *bench) compare(title string, withRatio []string, contenders ...contender) error {
 	fmt.Printf("%s; the median of %s, and the range\n", title, text.Count(b.rounds, "round"))
-	results := make([][]figures, len(contenders))
-	for round := range b.rounds {
-		for turn := range contenders {
-			// The order alternates, so that a drift in the machine's speed favours none.
-			if round%2 == 1 {
-				turn = len(contenders) - 1 - turn
-			}
-			result, err := contenders[turn].run()
-			if err != nil {
-				return fmt.Errorf("%s: %w", contenders[turn].name, err)
-			}
-			results[turn] = append(results[turn], result)
-		}
+	results, err := b.runRounds(contenders)
+	if err != nil {
+		return err
 	}
 	for i, c := range contenders {
 		for _, name := range slices.Sorted(maps.Keys(results[i][0])) {
 			var values, ratios []float64
 			for round, result := range results[i] {
-				values, ratios = append(values, result[name]), append(ratios, results[0][round][name]/result[name])
+				values = append(values, result[name])
+				ratios = append(ratios, results[0][round][name]/result[name])
 			}
-			line := fmt.Sprintf("  %-16s %-24s %s", c.name, name, spread(values))
-			if i > 0 && slices.Contains(compared, name) {
-				line = fmt.Sprintf("%-80s %s over it: %s", line, contenders[0].name, spread(ratios))
+			line := fmt.Sprintf("  %-16s %-24s %s", c.name, name, medianAndRange(values))
+			if i > 0 && slices.Contains(withRatio, name) {
+				line = fmt.Sprintf("%-80s %s over it: %s", line, contenders[0].name, medianAndRange(ratios))
 			}
 			fmt.Println(line)
 		}
@@ -60,7 +52,27 @@ func (b *bench) compare(title string, compared []string, contenders ...contender
 	return nil
 }
 
-func spread(values []float64) string {
+// runRounds returns the figures by contender, and then by round.
+func (b *bench) runRounds(contenders []contender) ([][]figures, error) {
+	results := make([][]figures, len(contenders))
+	for round := range b.rounds {
+		// The order alternates, so that a drift in the machine's speed favours none.
+		inOrder := slices.All(contenders)
+		if round%2 == 1 {
+			inOrder = slices.Backward(contenders)
+		}
+		for i, c := range inOrder {
+			result, err := c.run()
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", c.name, err)
+			}
+			results[i] = append(results[i], result)
+		}
+	}
+	return results, nil
+}
+
+func medianAndRange(values []float64) string {
 	return fmt.Sprintf("%s (%s to %s)", rounded(median(values)), rounded(slices.Min(values)), rounded(slices.Max(values)))
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -18,23 +17,36 @@ type workload struct {
 }
 
 func (b *bench) workloads() []workload {
-	random, milliseconds := rand.New(rand.NewPCG(1, 2)), b.sized(1000)
-	sleep := func() string {
-		return fmt.Sprintf("command = ['sleep', '%.0fe-3']\n", (0.5+random.Float64())*float64(milliseconds))
+	random := rand.New(rand.NewPCG(1, 2))
+	meanMilliseconds := b.scaled(1000)
+	randomSleep := func() string {
+		return fmt.Sprintf("command = ['sleep', '%.0fe-3']\n", (0.5+random.Float64())*float64(meanMilliseconds))
 	}
-	graph, mixed := "", ""
-	for i := range 72 {
-		if graph += fmt.Sprintf("[[task]]\nname = 't%d'\n%s", i, sleep()); i >= 12 {
-			graph += fmt.Sprintf("after = ['t%d', 't%d']\n", i/12*12-1-random.IntN(12), i/12*12-1-random.IntN(12))
+
+	array := fmt.Sprintf("array = '1-100'\ncommand = 'sleep $((({index} * 7 %% 10 + 5) * %d))e-4'", meanMilliseconds)
+
+	const layers, width = 6, 12
+	var graph string
+	for i := range layers * width {
+		graph += fmt.Sprintf("[[task]]\nname = 't%d'\n%s", i, randomSleep())
+		if i >= width {
+			lastOfLayerBefore := i/width*width - 1
+			first := lastOfLayerBefore - random.IntN(width)
+			second := lastOfLayerBefore - random.IntN(width)
+			graph += fmt.Sprintf("after = ['t%d', 't%d']\n", first, second)
 		}
 	}
+
+	shapes := []string{"cpus = 1", "cpus = 2", "cpus = 3", "ranks = 6", "array = '1-4'"}
+	var mixed string
 	for i := range 30 {
-		mixed += fmt.Sprintf("[[task]]\nname = 't%d'\n%s%s\n", i, sleep(), []string{"cpus = 1", "cpus = 2", "cpus = 3", "ranks = 6", "array = '1-4'"}[i%5])
+		mixed += fmt.Sprintf("[[task]]\nname = 't%d'\n%s%s\n", i, randomSleep(), shapes[i%len(shapes)])
 	}
+
 	return []workload{
-		{"array", []string{fmt.Sprintf("array = '1-100'\ncommand = 'sleep $((({index} * 7 %% 10 + 5) * %d))e-4'", milliseconds)}},
+		{"array", []string{array}},
 		{"graph", []string{graph}},
-		{"gangs and sizes", []string{mixed, "array = '1-12'\n" + sleep()}},
+		{"gangs and sizes", []string{mixed, "array = '1-12'\n" + randomSleep()}},
 	}
 }
 
@@ -42,18 +54,22 @@ func (b *bench) workloads() []workload {
 func (b *bench) simulation() error {
 	fmt.Printf("%-16s %12s %10s %10s %8s\n", "makespan of", "4-CPU nodes", "real", "simulated", "error")
 	for _, w := range b.workloads() {
-		record := ""
-		// Both are simulated from the first one's record.
+		// Both sizes are simulated from the record of the first.
+		var firstRecord string
 		for _, nodes := range []int{2, 4} {
-			own, took, err := b.runWorkload(w, nodes)
-			if record = cmp.Or(record, own); err != nil {
-				return err
-			}
-			simulated, _, err := b.simulate(record, nodes)
+			record, took, err := b.runWorkload(w, nodes)
 			if err != nil {
 				return err
 			}
-			fmt.Printf("%-16s %12d %9.2fs %9.2fs %+7.1f%%\n", w.name, nodes, took.Seconds(), simulated.Makespan, 100*(simulated.Makespan/took.Seconds()-1))
+			if firstRecord == "" {
+				firstRecord = record
+			}
+			simulated, _, err := b.simulate(firstRecord, nodes)
+			if err != nil {
+				return err
+			}
+			percentOff := 100 * (simulated.Makespan/took.Seconds() - 1)
+			fmt.Printf("%-16s %12d %9.2fs %9.2fs %+7.1f%%\n", w.name, nodes, took.Seconds(), simulated.Makespan, percentOff)
 		}
 	}
 	return b.largeSimulation()
@@ -61,56 +77,82 @@ func (b *bench) simulation() error {
 
 // runWorkload times the commands from outside, on nodes that are up.
 func (b *bench) runWorkload(w workload, nodes int) (record string, took time.Duration, err error) {
-	_, err = b.withServer(nil, func(s *site) (figures, error) {
-		_, err := s.muster("pool", "add", "p", "--on", "local", "--cpus", "4", fmt.Sprint("--min-pilots=", nodes), fmt.Sprint("--max-pilots=", nodes))
-		if err == nil {
-			err = s.awaitNodes(nodes)
+	_, err = b.withServer(nil, func(d *deployment) (figures, error) {
+		_, err := d.muster("pool", "add", "p", "--on", "local", "--cpus", "4",
+			fmt.Sprint("--min-pilots=", nodes), fmt.Sprint("--max-pilots=", nodes))
+		if err != nil {
+			return nil, err
 		}
-		for i := 0; err == nil && i < len(w.jobs); i++ {
-			var one time.Duration
-			one, err = s.runFile(w.jobs[i])
-			took += one
+		if err := d.awaitNodes(nodes); err != nil {
+			return nil, err
 		}
-		record = s.dir + ".record"
-		return nil, cmp.Or(err, s.command("record", record).Run())
+		for _, job := range w.jobs {
+			jobTime, err := d.runFile(job)
+			if err != nil {
+				return nil, err
+			}
+			took += jobTime
+		}
+		record = d.dir + ".record"
+		return nil, d.command("record", record).Run()
 	})
 	return record, took, err
 }
 
-type simulated struct {
+// A simulationSummary is what `muster replay --simulate --json` prints.
+type simulationSummary struct {
 	Tasks, Succeeded int
 	Makespan         float64 `json:"makespan_s"`
 }
 
-func (b *bench) simulate(record string, nodes int) (result simulated, took time.Duration, err error) {
-	f, err := timed(exec.Command(b.muster, "replay", record, "--simulate", "--json", fmt.Sprint("--nodes=", nodes)))
-	if err = cmp.Or(err, json.Unmarshal([]byte(f.out), &result)); err == nil && result.Succeeded != result.Tasks {
-		err = fmt.Errorf("only %d of %d simulated tasks succeeded", result.Succeeded, result.Tasks)
+func (b *bench) simulate(record string, nodes int) (summary simulationSummary, took time.Duration, err error) {
+	replay := exec.Command(b.binary, "replay", record, "--simulate", "--json", fmt.Sprint("--nodes=", nodes))
+	result, err := timeCommand(replay)
+	if err != nil {
+		return summary, 0, err
 	}
-	return result, f.took, err
+	if err := json.Unmarshal([]byte(result.out), &summary); err != nil {
+		return summary, 0, err
+	}
+	if summary.Succeeded != summary.Tasks {
+		return summary, 0, fmt.Errorf("only %d of %d simulated tasks succeeded", summary.Succeeded, summary.Tasks)
+	}
+	return summary, result.took, nil
 }
 
-// largeSimulation writes its record, as running it would take days.
 func (b *bench) largeSimulation() error {
-	random, tasks := rand.New(rand.NewPCG(3, 4)), b.sized(1_000_000)
+	if err := writeLargeRecord(b.scratch, b.scaled(1_000_000)); err != nil {
+		return err
+	}
+	for _, nodes := range []int{1, 100, 2000} {
+		summary, took, err := b.simulate(b.scratch, nodes)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("%d tasks on %d nodes of 32 CPUs: a makespan of %.1fs, simulated in %.1fs\n",
+			summary.Tasks, nodes, summary.Makespan, took.Seconds())
+	}
+	return nil
+}
+
+// writeLargeRecord makes up the record of an array, as running it would take days.
+func writeLargeRecord(dir string, tasks int) error {
+	random := rand.New(rand.NewPCG(3, 4))
 	attempts := []byte("job\ttask\tstate\texit_code\treason\tnodes\tcpus\tcpu_seconds\tpeak_kib\tstart\tseconds\n")
 	for task := range tasks {
-		attempts = fmt.Appendf(attempts, "1\t%d\tsucceeded\t0\t\t1\t1\t0.5\t1000\t%d\t%.6f\n", task+1, task/32, 0.5+random.Float64())
+		start := task / 32
+		seconds := 0.5 + random.Float64()
+		attempts = fmt.Appendf(attempts, "1\t%d\tsucceeded\t0\t\t1\t1\t0.5\t1000\t%d\t%.6f\n", task+1, start, seconds)
 	}
-	var err error
-	for name, content := range map[string]string{
+	files := map[string]string{
 		"record.toml":  "format = 1\n[[job]]\nid = 1\nfile = 'job.toml'\n[[node]]\nid = 1\nname = 'n'\ncpus = 32\n",
 		"job.toml":     fmt.Sprintf("array = '1-%d'\ncommand = ['work']\n", tasks),
 		"attempts.tsv": string(attempts),
-	} {
-		err = cmp.Or(err, os.WriteFile(filepath.Join(b.scratch, name), []byte(content), 0o600))
 	}
-	for _, nodes := range []int{1, 100, 2000} {
-		result, took, errRun := b.simulate(b.scratch, nodes)
-		if err = cmp.Or(err, errRun); err != nil {
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			return err
 		}
-		fmt.Printf("%d tasks on %d nodes of 32 CPUs: a makespan of %.1fs, simulated in %.1fs\n", result.Tasks, nodes, result.Makespan, took.Seconds())
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -18,11 +17,12 @@ func allocatedNodes() (int, error) {
 	return nodes, nil
 }
 
-// retried covers srun, which now and then loses its connection.
-func retried(c contender) contender {
+// withRetries is for srun, which now and then loses its connection.
+func withRetries(c contender) contender {
 	return contender{c.name, func() (result figures, err error) {
 		for range 3 {
-			if result, err = c.run(); err == nil {
+			result, err = c.run()
+			if err == nil {
 				break
 			}
 		}
@@ -36,10 +36,12 @@ func (b *bench) steps() error {
 	if err != nil {
 		return err
 	}
-	tasks, width := b.sized(spawnedTasks/10), strconv.Itoa(nodes*runtime.NumCPU())
-	return b.compare(fmt.Sprintf("%d runs of %s on %d nodes", tasks, program, nodes), []string{rate},
-		contender{"muster", func() (figures, error) { return b.runArray(tasks, timed) }},
-		retried(b.fedLines("srun steps", b.sized(spawnedTasks/500), "xargs", "-P", width, "-n1", "srun", "-N1", "-n1", "--overlap", program)))
+	tasks := b.scaled(spawnedTasks / 10)
+	width := strconv.Itoa(nodes * runtime.NumCPU())
+	srun := b.taskPerLine("srun steps", b.scaled(spawnedTasks/500),
+		"xargs", "-P", width, "-n1", "srun", "-N1", "-n1", "--overlap", program)
+	title := fmt.Sprintf("%d runs of %s on %d nodes", tasks, program, nodes)
+	return b.compare(title, []string{rate}, b.musterRun("muster", tasks, timeCommand), withRetries(srun))
 }
 
 // gang times a gang on nodes that are up, beside a step of Slurm's on the same nodes.
@@ -48,22 +50,31 @@ func (b *bench) gang() (err error) {
 	if err != nil {
 		return err
 	}
-	s := b.newSite()
-	if err := s.up("--here"); err != nil {
+	d := b.newDeployment()
+	if err := d.up("--here"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.command("down").Run()) }()
-	return b.compare(fmt.Sprintf("%s on each of %d nodes", program, nodes), []string{elapsed},
-		contender{"muster", func() (figures, error) {
-			took, err := s.muster("run", "--nodes", fmt.Sprint(nodes), program)
-			var task struct{ Nodes []string }
-			if err = cmp.Or(err, s.ask(&task, "tasks", "last")); err == nil && len(task.Nodes) != nodes {
-				err = fmt.Errorf("the gang ran on %v", task.Nodes)
-			}
-			return figures{elapsed: milliseconds(took)}, err
-		}},
-		retried(contender{"srun", func() (figures, error) {
-			f, err := timed(exec.Command("srun", fmt.Sprint("-N", nodes), "--overlap", program))
-			return figures{elapsed: milliseconds(f.took)}, err
-		}}))
+	defer func() { err = errors.Join(err, d.command("down").Run()) }()
+	muster := contender{"muster", func() (figures, error) { return d.runGang(nodes) }}
+	srun := contender{"srun", func() (figures, error) {
+		result, err := timeCommand(exec.Command("srun", fmt.Sprint("-N", nodes), "--overlap", program))
+		return figures{elapsed: milliseconds(result.took)}, err
+	}}
+	title := fmt.Sprintf("%s on each of %d nodes", program, nodes)
+	return b.compare(title, []string{elapsed}, muster, withRetries(srun))
+}
+
+func (d *deployment) runGang(nodes int) (figures, error) {
+	took, err := d.muster("run", "--nodes", fmt.Sprint(nodes), program)
+	if err != nil {
+		return nil, err
+	}
+	var task struct{ Nodes []string }
+	if err := d.readJSON(&task, "tasks", "last"); err != nil {
+		return nil, err
+	}
+	if len(task.Nodes) != nodes {
+		return nil, fmt.Errorf("the gang ran on %v", task.Nodes)
+	}
+	return figures{elapsed: milliseconds(took)}, nil
 }

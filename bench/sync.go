@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -10,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
@@ -17,36 +17,51 @@ const syncDelay = 20 * time.Millisecond
 
 // slowSync times spawn's job on a disk like a busy shared one.
 func (b *bench) slowSync() error {
-	tasks := b.sized(spawnedTasks)
-	return b.compare(fmt.Sprintf("%d runs of %s, with %s added to each sync", tasks, program, syncDelay), []string{rate},
-		contender{"slow syncs", func() (figures, error) { return b.runArray(tasks, withSlowSyncs) }},
-		contender{"usual syncs", func() (figures, error) { return b.runArray(tasks, timed) }})
+	tasks := b.scaled(spawnedTasks)
+	title := fmt.Sprintf("%d runs of %s, with %s added to each sync", tasks, program, syncDelay)
+	return b.compare(title, []string{rate},
+		b.musterRun("slow syncs", tasks, timeWithSlowSyncs),
+		b.musterRun("usual syncs", tasks, timeCommand))
 }
 
-// withSlowSyncs starts the command from a thread whose seccomp filter hands each sync to this process first.
-func withSlowSyncs(command *exec.Cmd) (f finish, err error) {
+// timeWithSlowSyncs starts the command from a thread whose seccomp filter hands each sync to this process first.
+func timeWithSlowSyncs(command *exec.Cmd) (commandResult, error) {
+	var result commandResult
 	var delayed atomic.Int64
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	var thread errgroup.Group
+	thread.Go(func() error {
 		runtime.LockOSThread() // The thread ends with the goroutine.
-		var listener uintptr
-		if listener, err = interceptSyncs(); err == nil {
-			go delaySyncs(listener, &delayed)
-			f, err = timed(command)
+		listener, err := interceptSyncs()
+		if err != nil {
+			return err
 		}
-	}()
-	if <-done; delayed.Load() == 0 {
-		err = cmp.Or(err, errors.New("no sync was delayed"))
+		go delaySyncs(listener, &delayed)
+		result, err = timeCommand(command)
+		return err
+	})
+	if err := thread.Wait(); err != nil {
+		return result, err
 	}
-	return f, err
+	if delayed.Load() == 0 {
+		return result, errors.New("no sync was delayed")
+	}
+	return result, nil
 }
 
+// interceptSyncs makes each sync of this thread and its children wait for an answer through the listener.
+// See seccomp_unotify(2).
 func interceptSyncs() (listener uintptr, _ error) {
-	const load, jumpIf = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, unix.BPF_JMP | unix.BPF_JEQ
+	const (
+		loadCallNumber = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
+		jumpIfEqual    = unix.BPF_JMP | unix.BPF_JEQ
+	)
+	// Jt is how many instructions a match skips.
 	filter := []unix.SockFilter{
-		{Code: load}, {Code: jumpIf, K: unix.SYS_FSYNC, Jt: 2}, {Code: jumpIf, K: unix.SYS_FDATASYNC, Jt: 1},
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}, {Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF},
+		{Code: loadCallNumber},
+		{Code: jumpIfEqual, K: unix.SYS_FSYNC, Jt: 2},
+		{Code: jumpIfEqual, K: unix.SYS_FDATASYNC, Jt: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF},
 	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return 0, err
@@ -60,26 +75,42 @@ func interceptSyncs() (listener uintptr, _ error) {
 	return listener, nil
 }
 
+// A seccompRequest is the kernel's struct seccomp_notif, of which only the id is needed.
+type seccompRequest struct {
+	id uint64
+	_  [9]uint64
+}
+
+// A seccompResponse is the kernel's struct seccomp_notif_resp.
+type seccompResponse struct {
+	id, value    uint64
+	errno, flags uint32
+}
+
+// delaySyncs lets each sync go on after syncDelay, until the filter has no process left.
 func delaySyncs(listener uintptr, delayed *atomic.Int64) {
-	type response struct {
-		id, value    uint64
-		errno, flags uint32
-	}
 	for {
-		var notice [10]uint64 // A struct seccomp_notif, which starts with its id.
-		waiting := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
-		if _, _ = unix.Poll(waiting, -1); waiting[0].Revents&unix.POLLHUP != 0 {
+		polled := []unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}
+		_, _ = unix.Poll(polled, -1)
+		if polled[0].Revents&unix.POLLHUP != 0 {
 			return
-		} else if waiting[0].Revents == 0 {
+		}
+		if polled[0].Revents == 0 {
 			continue
 		}
-		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&notice))); errno != 0 {
+		var request seccompRequest
+		if errno := ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_RECV, unsafe.Pointer(&request)); errno != 0 {
 			continue
 		}
 		delayed.Add(1)
 		time.AfterFunc(syncDelay, func() {
-			answer := response{id: notice[0], flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
-			_, _, _ = unix.Syscall(unix.SYS_IOCTL, listener, unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&answer)))
+			response := seccompResponse{id: request.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}
+			_ = ioctl(listener, unix.SECCOMP_IOCTL_NOTIF_SEND, unsafe.Pointer(&response))
 		})
 	}
+}
+
+func ioctl(fd, operation uintptr, argument unsafe.Pointer) unix.Errno {
+	_, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, operation, uintptr(argument))
+	return errno
 }

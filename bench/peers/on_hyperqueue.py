@@ -17,26 +17,35 @@ from typing import Any
 import psutil
 
 
+def cpu_seconds(pid: int) -> float:
+    times = psutil.Process(pid).cpu_times()
+    return times.user + times.system
+
+
 def with_hq(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict[str, float]:
     hq = ["hq", "--server-dir", str(folder), "--output-mode", "json"]
 
     def ask(*words: str) -> Any:
         return json.loads(subprocess.run([*hq, *words], check=True, stdout=subprocess.PIPE).stdout or "null")
 
-    start = ["server", "start", "--host", "127.0.0.1", *(f"--disable-{peer}-authentication-and-encryption" for peer in ("client", "worker"))]
-    with subprocess.Popen([*hq, *start], stdout=subprocess.DEVNULL) as server:
+    no_encryption = [f"--disable-{peer}-authentication-and-encryption" for peer in ("client", "worker")]
+    start_server = [*hq, "server", "start", "--host", "127.0.0.1", *no_encryption]
+    start_worker = [*hq, "worker", "start", "--cpus", str(cpus), "--overview-interval", "0s"]
+    with subprocess.Popen(start_server, stdout=subprocess.DEVNULL) as server:
         while server.poll() is None and not (folder / "hq-current" / "access.json").exists():
             time.sleep(0.05)
         ask("server", "info")
-        with subprocess.Popen([*hq, "worker", "start", "--cpus", str(cpus), "--overview-interval", "0s"], stdout=subprocess.DEVNULL):
+        with subprocess.Popen(start_worker, stdout=subprocess.DEVNULL):
             try:
                 ask("worker", "wait", "1")
-                before, began = sum(psutil.Process(server.pid).cpu_times()[:2]), time.perf_counter()
+                cpu_before = cpu_seconds(server.pid)
+                began = time.perf_counter()
                 for batch in batches:
                     flags = [f"--array=1-{batch['Count']}", f"--cpus={batch['CPUs']}", "--stdout=none", "--stderr=none"]
                     ask("submit", *flags, "--", *batch["Command"])
                 subprocess.run([*hq, "job", "wait", "all"], check=True, stdout=subprocess.DEVNULL)
-                took, used = time.perf_counter() - began, sum(psutil.Process(server.pid).cpu_times()[:2]) - before
+                took = time.perf_counter() - began
+                used = cpu_seconds(server.pid) - cpu_before
                 finished = sum(job["task_stats"]["finished"] for job in ask("job", "list", "--all"))
             finally:
                 subprocess.run([*hq, "server", "stop"], check=False, stdout=subprocess.DEVNULL)
@@ -63,7 +72,8 @@ def with_package(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict
     context.Process(target=serve, args=(folder, cpus, theirs), daemon=True).start()
     theirs.close()
     ours.recv()
-    client, job = Client(folder), Job(max_fails=None)
+    client = Client(folder)
+    job = Job(max_fails=None)
     for batch in batches:
         for _ in range(batch["Count"]):
             job.program(batch["Command"], stdout=None, stderr=None, resources=ResourceRequest(cpus=batch["CPUs"]))
@@ -73,6 +83,13 @@ def with_package(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict
     return {"seconds": time.perf_counter() - began}
 
 
-if __name__ == "__main__":
+def main() -> None:
+    run = with_hq if shutil.which("hq") else with_package
+    request = json.load(sys.stdin)
     with tempfile.TemporaryDirectory(dir=".") as temporary:
-        print(json.dumps((with_hq if shutil.which("hq") else with_package)(Path(temporary).resolve(), **json.load(sys.stdin))))
+        timing = run(Path(temporary).resolve(), **request)
+        print(json.dumps(timing))
+
+
+if __name__ == "__main__":
+    main()

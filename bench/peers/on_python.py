@@ -9,14 +9,17 @@ from collections.abc import Callable, Iterator
 Runner = Callable[[Callable[[int], int], range], list[int]]
 
 
-def same(x: int) -> int:
+def identity(x: int) -> int:
     return x
 
 
-def after_a_process(x: int) -> int:
+def identity_after_a_process(x: int) -> int:
+    """Return x only if the process has succeeded."""
     import os  # Parsl sends a function without its globals.
 
-    return x + os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)[1]
+    pid = os.posix_spawn("/bin/true", ["true"], {})
+    _, status = os.waitpid(pid, 0)
+    return x + status
 
 
 @contextlib.contextmanager
@@ -44,17 +47,24 @@ def on_parsl(workers: int) -> Iterator[Runner]:
     from parsl.executors import HighThroughputExecutor
 
     # Its executor is called directly, without the dataflow kernel's work for each task.
-    executor = HighThroughputExecutor(address="127.0.0.1", max_workers_per_node=workers, prefetch_capacity=200, poll_period=1)
+    executor = HighThroughputExecutor(
+        address="127.0.0.1", max_workers_per_node=workers, prefetch_capacity=200, poll_period=1
+    )
     executor.provider.init_blocks = 1
     with parsl.load(parsl.Config(executors=[executor], initialize_logging=False, strategy="none")):
         yield lambda f, xs: [future.result() for future in [executor.submit(f, {}, x) for x in xs]]
 
 
 def main(system: str, calls: int, workers: int, spawning: bool = False) -> None:
-    systems = {"muster map": on_muster, "muster submit": lambda n: on_muster(n, one_by_one=True), "Dask map": on_dask, "Parsl": on_parsl}
-    function = after_a_process if spawning else same
+    systems = {
+        "muster map": on_muster,
+        "muster submit": lambda n: on_muster(n, one_by_one=True),
+        "Dask map": on_dask,
+        "Parsl": on_parsl,
+    }
+    function = identity_after_a_process if spawning else identity
     with systems[system](workers) as run:
-        run(function, range(-500, 0))
+        run(function, range(-500, 0))  # This warms the workers up.
         began = time.perf_counter()
         results = run(function, range(calls))
         took = time.perf_counter() - began
