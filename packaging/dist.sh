@@ -7,9 +7,10 @@ read -r _ version < <(bin/muster version | tr -d "()")
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 rm -rf dist
-mkdir -p dist "$stage"/muster/{bin,share/{man/man1,doc/muster,bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}}
-
 share=$stage/muster/share
+mkdir -p dist "$stage/muster/bin" "$share"/{man/man1,doc/muster}
+mkdir -p "$share"/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
+
 go run ./packaging/manpages "$share/man/man1"
 bin/muster completion bash >"$share/bash-completion/completions/muster"
 bin/muster completion zsh >"$share/zsh/site-functions/_muster"
@@ -22,7 +23,8 @@ done
 for architecture in amd64 arm64; do
 	export GOOS=linux GOARCH=$architecture
 	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o "$stage/muster/bin/muster" ./cmd/muster
-	tar --create --gzip --owner=0 --group=0 --sort=name --file "dist/muster-$version-linux-$architecture.tar.gz" --directory "$stage" muster
+	archive=dist/muster-$version-linux-$architecture.tar.gz
+	tar --create --gzip --owner=0 --group=0 --sort=name --file "$archive" --directory "$stage" muster
 	"${PYTHON:-python3}" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./python
 done
 cd dist

@@ -4,6 +4,8 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 git grep --only-matching --extended-regexp '^func Fuzz\w+' -- '*_test.go' | while IFS=: read -r file declaration; do
-	echo "${file%/*}: ${declaration#func }"
-	go test "./${file%/*}" -run '^$' -fuzz "^${declaration#func }\$" -fuzztime "${1:-30s}" -fuzzminimizetime 2s | grep -v '^fuzz: '
+	package=${file%/*}
+	target=${declaration#func }
+	echo "$package: $target"
+	go test "./$package" -run '^$' -fuzz "^$target\$" -fuzztime "${1:-30s}" -fuzzminimizetime 2s | grep -v '^fuzz: '
 done

@@ -7,4 +7,5 @@ environment=$(mktemp -d)
 trap 'rm -rf "$environment"' EXIT
 "${PYTHON:-python3}" -m venv "$environment"
 "$environment/bin/pip" install --quiet --disable-pip-version-check ./python pytest pytest-timeout pytest-xdist
-PYTHONDONTWRITEBYTECODE=1 "$environment/bin/pytest" --quiet -p no:cacheprovider --numprocesses 2 --timeout 300 python/tests "$@"
+PYTHONDONTWRITEBYTECODE=1 "$environment/bin/pytest" --quiet -p no:cacheprovider --numprocesses 2 --timeout 300 \
+	python/tests "$@"

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The frameworks and runtimes that the lab tests run, most in a folder of $LAB_SOFTWARE. They stay installed after "down".
+# The frameworks and runtimes that the lab tests run, most in a folder of
+# $LAB_SOFTWARE. They stay installed after "down".
 #   eval "$(software.sh up)"; "$LAB_SOFTWARE/torch/bin/python" -c 'import torch'
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
