@@ -26,6 +26,7 @@ echo pbsdsh $?; exit 7`)
 	c.await("qstat 2", `\[35]`)
 	c.expect("grep -s sleep /proc/$(cat pid)/cmdline", `^\[[12]]`)
 
-	c.expect("echo sleep 600 | qsub -l walltime=1 -e late -W block=true; cat late", `job killed: walltime \d+ exceeded limit 1\n`)
+	c.expect("echo sleep 600 | qsub -l walltime=1 -e late -W block=true; cat late",
+		`job killed: walltime \d+ exceeded limit 1\n`)
 	c.expect("echo | qsub -q stopped; qstat; qdel 4 4", ` Q stopped.*qdel: Job has finished 4.*\[35]`)
 }

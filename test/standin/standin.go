@@ -1,4 +1,5 @@
-// Package standin installs stand-ins for batch systems whose servers the tests cannot have. Their jobs really run, on this machine.
+// Package standin installs stand-ins for batch systems whose servers the tests cannot have. Their jobs really run, on
+// this machine.
 //
 // The commands read these variables and pass them on to jobs:
 //
@@ -6,10 +7,11 @@
 //	STANDIN_HOSTS   the cluster's hosts, separated by spaces (default localhost)
 //	STANDIN_MINUTE  how long Cobalt takes a minute to be, such as 100ms, as its shortest job is five minutes
 //
-// Jobs also get the submitter's HOME and PATH, in place of the site's profile. Both systems start a job through a login shell,
-// where /etc/profile may reset PATH, so a test that needs its own PATH sets it in $HOME/.bash_profile.
+// Jobs also get the submitter's HOME and PATH, in place of the site's profile. Both systems start a job through a
+// login shell, where /etc/profile may reset PATH, so a test that needs its own PATH sets it in $HOME/.bash_profile.
 //
-// The queue main is the default, and jobs in the queue stopped never start. A job waits while the hosts it needs are busy.
+// The queue main is the default, and jobs in the queue stopped never start. A job waits while the hosts it needs are
+// busy.
 package standin
 
 import (
@@ -34,7 +36,8 @@ func Install(t testing.TB, system, binDir string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", program, "github.com/muster-hpc/muster/test/standin/"+system)
+	source := "github.com/muster-hpc/muster/test/standin/" + system
+	build := exec.Command("go", "build", "-buildvcs=false", "-o", program, source)
 	build.Env = startingEnvironment
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("building the %s stand-in: %v\n%s", system, err, out)

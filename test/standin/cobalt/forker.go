@@ -28,33 +28,58 @@ func (j *job) log(format string, args ...any) error {
 	if err != nil {
 		return err
 	}
+	defer func() { _ = file.Close() }()
 	_, err = fmt.Fprintf(file, format+"\n", args...)
-	return cmp.Or(err, file.Close())
+	return err
 }
 
+// schedule gives a queued job its hosts, if enough are free.
 func (j *job) schedule(all []*job) {
 	free := slices.DeleteFunc(site.Hosts(), func(host string) bool {
-		return slices.ContainsFunc(all, func(other *job) bool { return other.State != "" && slices.Contains(other.Hosts, host) })
+		return slices.ContainsFunc(all, func(other *job) bool {
+			return other.State != ended && slices.Contains(other.Hosts, host)
+		})
 	})
 	if j.State == "queued" && len(free) >= j.Nodes {
-		j.State, j.Hosts, j.Started = "starting", free[:j.Nodes], time.Now()
+		j.State = "starting"
+		j.Hosts = free[:j.Nodes]
+		j.Started = time.Now()
 	}
+}
+
+func (j *job) environment() []string {
+	return slices.Concat(site.Profile(), j.Env, []string{
+		"HOME=" + os.Getenv("HOME"),
+		"USER=" + j.User,
+		"LOGNAME=" + j.User,
+		"SHELL=/bin/bash",
+		"COBALT_JOBID=" + j.id(),
+		"COBALT_NODEFILE=" + j.nodeFile(),
+		"COBALT_PARTNAME=" + j.Hosts[0],
+		fmt.Sprint("COBALT_PARTSIZE=", j.Nodes),
+		fmt.Sprint("COBALT_JOBSIZE=", j.Procs),
+		fmt.Sprint("COBALT_STARTTIME=", j.Started.Unix()),
+		fmt.Sprint("COBALT_ENDTIME=", j.Started.Add(minutes(j.Minutes)).Unix()),
+	})
 }
 
 // start runs the command where it lies, through a login shell: qsub took no copy of it.
 func (j *job) start() (*exec.Cmd, error) {
 	syscall.Umask(j.Umask)
-	line := "exec"
+	var quoted []string
 	for _, word := range j.Command {
-		line += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		quoted = append(quoted, site.Quote(word))
 	}
-	cmd := &exec.Cmd{Path: "/bin/bash", Args: []string{"-", "-c", line}, Dir: j.Cwd, SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
-	cmd.Env = append(append(site.Profile(), j.Env...), "HOME="+os.Getenv("HOME"), "USER="+j.User, "LOGNAME="+j.User, "SHELL=/bin/bash",
-		"COBALT_JOBID="+j.id(), "COBALT_NODEFILE="+j.nodeFile(), "COBALT_PARTNAME="+j.Hosts[0],
-		fmt.Sprint("COBALT_PARTSIZE=", j.Nodes), fmt.Sprint("COBALT_JOBSIZE=", j.Procs),
-		fmt.Sprint("COBALT_STARTTIME=", j.Started.Unix()), fmt.Sprint("COBALT_ENDTIME=", j.Started.Add(minutes(j.Minutes)).Unix()))
+	line := strings.Join(quoted, " ")
+	cmd := &exec.Cmd{
+		Path:        "/bin/bash",
+		Args:        []string{"-", "-c", "exec " + line},
+		Dir:         j.Cwd,
+		Env:         j.environment(),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
 	// Cobalt really does write the environment to the log, secrets and all.
-	_ = j.log("\nCommand: %s\n\nEnvironment:\n%s\n", strings.TrimPrefix(line, "exec "), strings.Join(cmd.Env, "\n"))
+	_ = j.log("\nCommand: %s\n\nEnvironment:\n%s\n", line, strings.Join(cmd.Env, "\n"))
 	if file, err := os.Open(j.Input); err == nil {
 		cmd.Stdin = file
 	}
@@ -70,31 +95,53 @@ func (j *job) start() (*exec.Cmd, error) {
 	return cmd, cmd.Start()
 }
 
+// A forker sees one job from the queue to its end.
+type forker struct{ site.Tracker[job] }
+
 func supervise(args []string) {
-	number, _ := strconv.Atoi(args[0])
-	j := &job{State: "queued"}
-	update := func(change func(*job, []*job)) bool {
-		return site.UpdateJob(number, func(now *job, all []*job) { change(now, all); j = now })
-	}
-	for ; j.State == "queued"; time.Sleep(site.Poll) {
-		if !update((*job).schedule) || j.State == "" {
-			return
-		}
-	}
-	defer update(func(j *job, _ []*job) { j.State = "" })
-	defer func() { _ = os.Remove(j.nodeFile()) }()
-	cmd, err := j.start()
-	if err != nil {
-		_ = j.log("Error: %v", err)
+	var f forker
+	f.Number, _ = strconv.Atoi(args[0])
+	if !f.awaitHosts() {
 		return
 	}
-	defer site.Destroy("COBALT_NODEFILE="+j.nodeFile(), cmd.Process.Pid) // In place of the site's epilogue.
+	defer f.setState(ended)
+	defer func() { _ = os.Remove(f.Job.nodeFile()) }()
+	cmd, err := f.Job.start()
+	if err != nil {
+		_ = f.Job.log("Error: %v", err)
+		return
+	}
+	// This takes the place of the site's epilogue.
+	defer site.Destroy("COBALT_NODEFILE="+f.Job.nodeFile(), cmd.Process.Pid)
+	f.watch(cmd)
+}
+
+func (f *forker) setState(state string) (found bool) {
+	return f.Update(func(j *job, _ []*job) { j.State = state })
+}
+
+// awaitHosts reports false if the job is gone before it gets any.
+func (f *forker) awaitHosts() bool {
+	for {
+		found := f.Update((*job).schedule)
+		if !found || f.Job.State == ended {
+			return false
+		}
+		time.Sleep(site.Poll)
+		if f.Job.State != "queued" {
+			return true
+		}
+	}
+}
+
+// watch returns when the script has ended, or the state is gone.
+func (f *forker) watch(cmd *exec.Cmd) {
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()
 	var signalled time.Time
-	for update((*job).advance) {
+	for f.Update((*job).advance) {
 		// Only the script's process group is warned.
-		if j.State == "killing" && signalled.IsZero() {
+		if f.Job.State == "killing" && signalled.IsZero() {
 			signalled = time.Now()
 			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
 		}
@@ -103,8 +150,10 @@ func supervise(args []string) {
 		}
 		select {
 		case <-done:
-			if update(func(j *job, _ []*job) { j.State = "exiting" }) && signalled.IsZero() {
-				_ = j.log("Info: task completed normally with an exit code of %d; initiating job cleanup and removal", cmd.ProcessState.ExitCode())
+			found := f.setState("exiting")
+			if found && signalled.IsZero() {
+				_ = f.Job.log("Info: task completed normally with an exit code of %d; initiating job cleanup and removal",
+					cmd.ProcessState.ExitCode())
 			}
 			return
 		case <-time.After(site.Poll):
@@ -112,6 +161,7 @@ func supervise(args []string) {
 	}
 }
 
+// advance makes the changes of state that time brings.
 func (j *job) advance([]*job) {
 	switch {
 	case j.State == "starting":

@@ -57,12 +57,14 @@ func (s *scheduler) subscribe(info string) {
 	s.stream = ""
 	_, header, body := s.post(fmt.Sprintf(`{"type":"SUBSCRIBE","framework_id":{"value":%q},
 		"subscribe":{"framework_info":{"user":"u","name":"n","id":{"value":%[1]q},%s}}}`, s.id, info))
-	s.stream, s.events = header.Get("Mesos-Stream-Id"), bufio.NewReader(body)
+	s.stream = header.Get("Mesos-Stream-Id")
+	s.events = bufio.NewReader(body)
 }
 
 func (s *scheduler) call(want int, kind, body string, args ...any) {
 	s.Helper()
-	status, _, r := s.post(fmt.Sprintf(`{"type":%q,"framework_id":{"value":%q},%q:%s}`, kind, s.id, strings.ToLower(kind), fmt.Sprintf(body, args...)))
+	status, _, r := s.post(fmt.Sprintf(`{"type":%q,"framework_id":{"value":%q},%q:%s}`,
+		kind, s.id, strings.ToLower(kind), fmt.Sprintf(body, args...)))
 	if text, _ := io.ReadAll(r); status != want {
 		s.Fatalf("%s: %d %s, want %d", kind, status, text, want)
 	}
@@ -86,8 +88,10 @@ func (s *scheduler) next(kind string) (e event) {
 func (s *scheduler) launch(cpus int, command string) {
 	o := s.next("OFFERS").Offers.Offers[0]
 	s.call(202, "SUPPRESS", "{}")
-	s.call(202, "ACCEPT", `{"offer_ids":[{"value":%q}],"operations":[{"type":"LAUNCH","launch":{"task_infos":[{"name":"t","task_id":{"value":"t"},
-		"agent_id":{"value":%q},"resources":[{"name":"cpus","type":"SCALAR","scalar":{"value":%d}}],"command":%s}]}}]}`, o.ID.Value, o.AgentID.Value, cpus, command)
+	const accept = `{"offer_ids":[{"value":%q}],"operations":[{"type":"LAUNCH","launch":{"task_infos":[{
+		"name":"t","task_id":{"value":"t"},"agent_id":{"value":%q},
+		"resources":[{"name":"cpus","type":"SCALAR","scalar":{"value":%d}}],"command":%s}]}}]}`
+	s.call(202, "ACCEPT", accept, o.ID.Value, o.AgentID.Value, cpus, command)
 }
 
 func (s *scheduler) expect(states ...string) {
@@ -98,7 +102,8 @@ func (s *scheduler) expect(states ...string) {
 			s.Fatalf("got %+v, want %s", status, want)
 		}
 		if status.UUID != "" {
-			s.call(202, "ACKNOWLEDGE", `{"agent_id":{"value":%q},"task_id":{"value":"t"},"uuid":%q}`, status.AgentID.Value, status.UUID)
+			const acknowledge = `{"agent_id":{"value":%q},"task_id":{"value":"t"},"uuid":%q}`
+			s.call(202, "ACKNOWLEDGE", acknowledge, status.AgentID.Value, status.UUID)
 		}
 	}
 }
@@ -141,7 +146,11 @@ func TestTasks(t *testing.T) {
 
 func TestRoles(t *testing.T) {
 	s := &scheduler{T: t, address: Start(t, []string{"a"}).Address()}
-	for info, want := range map[string]string{`"role":"b"`: "--roles", `"roles":["a"]`: "not MULTI_ROLE", `"role":"a b"`: "whitespace"} {
+	for info, want := range map[string]string{
+		`"role":"b"`:    "--roles",
+		`"roles":["a"]`: "not MULTI_ROLE",
+		`"role":"a b"`:  "whitespace",
+	} {
 		s.subscribe(info)
 		if got := s.next("ERROR").Error.Message; !strings.Contains(got, want) {
 			t.Errorf("%s: got %q, want %q", info, got, want)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -25,16 +24,6 @@ type offer struct {
 type filter struct {
 	offer
 	until time.Time
-}
-
-func (a amounts) String() string {
-	var parts []string
-	for _, name := range slices.Sorted(maps.Keys(a)) {
-		if a[name] > 0 {
-			parts = append(parts, fmt.Sprintf("%s:%g", name, float64(a[name])/1000))
-		}
-	}
-	return strings.Join(parts, "; ")
 }
 
 // allocate offers all that is free. Offers never expire, so a framework that sits on one starves the others.
@@ -60,9 +49,15 @@ func (m *Master) allocate() {
 }
 
 func (f *framework) wants(a *agent, role string) bool {
+	listening := f.stream != nil && !f.suppressed[role]
 	worthOffering := a.free["cpus"] >= 10 || a.free["mem"] >= 32_000
-	return f.stream != nil && !f.suppressed[role] && worthOffering && (a.GPUs == 0 || f.can("GPU_RESOURCES")) &&
-		!slices.ContainsFunc(f.filters, func(x filter) bool { return x.agent == a && x.role == role && a.free.within(x.amounts) })
+	mayUse := a.GPUs == 0 || f.can("GPU_RESOURCES")
+	declined := slices.ContainsFunc(f.filters, func(x filter) bool { return x.holdsBack(a, role) })
+	return listening && worthOffering && mayUse && !declined
+}
+
+func (x filter) holdsBack(a *agent, role string) bool {
+	return x.agent == a && x.role == role && a.free.within(x.amounts)
 }
 
 func (m *Master) offer(o *offer) object {
@@ -72,8 +67,8 @@ func (m *Master) offer(o *offer) object {
 	allocation := object{"role": o.role}
 	var resources []object
 	for _, kind := range slices.Sorted(maps.Keys(o.amounts)) {
-		if n := o.amounts[kind]; n > 0 {
-			r := object{"name": kind, "type": "SCALAR", "scalar": object{"value": float64(n) / 1000}, "allocation_info": allocation}
+		if value := o.amounts.of(kind); value > 0 {
+			r := object{"name": kind, "type": "SCALAR", "scalar": object{"value": value}, "allocation_info": allocation}
 			if !o.framework.can("RESERVATION_REFINEMENT") {
 				r["role"] = "*"
 			}
@@ -95,12 +90,12 @@ func (m *Master) take(f *framework, name id) *offer {
 	return o
 }
 
-func (o *offer) giveBack(a *answer) {
+func (o *offer) giveBack(a *offerAnswer) {
 	wait := 5 * time.Second
 	if s := a.Filters.RefuseSeconds; s != nil && *s >= 0 {
 		wait = seconds(*s)
 	}
-	o.agent.free.add(o.amounts, 1)
+	o.agent.free.add(o.amounts)
 	o.framework.filters = append(o.framework.filters, filter{*o, time.Now().Add(wait)})
 }
 
@@ -111,26 +106,29 @@ func (f *framework) suppress(roles []string, on bool) {
 	for _, role := range roles {
 		f.suppressed[role] = on
 	}
-	f.filters = slices.DeleteFunc(f.filters, func(x filter) bool { return !on && slices.Contains(roles, x.role) })
+	if !on {
+		f.filters = slices.DeleteFunc(f.filters, func(x filter) bool { return slices.Contains(roles, x.role) })
+	}
 }
 
 // merge spends the named offers even when it fails.
 func (m *Master) merge(f *framework, names []id) (all *offer, err error) {
 	for _, name := range names {
-		switch o := m.take(f, name); {
+		o := m.take(f, name)
+		switch {
 		case o == nil:
 			err = refuse("Offer %s is no longer valid", name.Value)
 		case all == nil:
 			all = o
 		case o.agent != all.agent || o.role != all.role:
 			err = refuse("Aggregated offers must belong to one single agent and be allocated to the same role")
-			o.agent.free.add(o.amounts, 1)
+			o.agent.free.add(o.amounts)
 		default:
-			all.amounts.add(o.amounts, 1)
+			all.amounts.add(o.amounts)
 		}
 	}
 	if err != nil && all != nil {
-		all.agent.free.add(all.amounts, 1)
+		all.agent.free.add(all.amounts)
 	}
 	if names == nil {
 		err = refuse("No offers specified")
@@ -138,7 +136,7 @@ func (m *Master) merge(f *framework, names []id) (all *offer, err error) {
 	return all, err
 }
 
-func (m *Master) accept(f *framework, a *answer) {
+func (m *Master) accept(f *framework, a *offerAnswer) {
 	o, invalid := m.merge(f, a.OfferIDs)
 	for _, operation := range a.Operations {
 		if operation.Type != "LAUNCH" {
@@ -146,9 +144,12 @@ func (m *Master) accept(f *framework, a *answer) {
 		}
 		for _, info := range operation.Launch.Tasks {
 			if invalid != nil {
-				f.tell(info.reference, f.lost("TASK_DROPPED"), "REASON_INVALID_OFFERS", "Task launched with invalid offers: "+invalid.Error())
-			} else if err := m.launch(o, info); err != nil {
-				f.tell(info.reference, "TASK_ERROR", "REASON_TASK_INVALID", err.Error())
+				message := "Task launched with invalid offers: " + invalid.Error()
+				f.sendStatus(info.reference, f.preciseOrLost("TASK_DROPPED"), "REASON_INVALID_OFFERS", message)
+				continue
+			}
+			if err := m.launch(o, info); err != nil {
+				f.sendStatus(info.reference, "TASK_ERROR", "REASON_TASK_INVALID", err.Error())
 			}
 		}
 	}

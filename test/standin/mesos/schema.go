@@ -8,17 +8,18 @@ import (
 	"strings"
 )
 
-// messages is the part of the protobuf schema that calls are checked against. A field is name:type, with ! if required and * if repeated.
-// An enum lists its values between bars.
+// messages is the part of the protobuf schema that calls are checked against. A field is name:type, with ! if
+// required and * if repeated. An enum lists its values between bars.
 var messages = map[string]string{
-	"Call": "framework_id:ID type:|UNKNOWN|SUBSCRIBE|TEARDOWN|ACCEPT|DECLINE|REVIVE|KILL|ACKNOWLEDGE|RECONCILE|SUPPRESS|MESSAGE|REQUEST|SHUTDOWN " +
-		"subscribe:Subscribe accept:Accept decline:Decline revive:Roles suppress:Roles kill:Kill acknowledge:Acknowledge reconcile:Reconcile",
+	"Call": "framework_id:ID type:|UNKNOWN|SUBSCRIBE|TEARDOWN|ACCEPT|DECLINE|REVIVE|KILL|ACKNOWLEDGE|RECONCILE|" +
+		"SUPPRESS|MESSAGE|REQUEST|SHUTDOWN subscribe:Subscribe accept:Accept decline:Decline revive:Roles " +
+		"suppress:Roles kill:Kill acknowledge:Acknowledge reconcile:Reconcile",
 	"ID":        "value!:string",
 	"Subscribe": "framework_info!:Framework suppressed_roles*:string",
-	"Framework": "user!:string name!:string id:ID failover_timeout:number checkpoint:bool role:string roles*:string hostname:string " +
-		"principal:string webui_url:string capabilities*:Capability labels:Labels",
-	"Capability": "type:|REVOCABLE_RESOURCES|TASK_KILLING_STATE|GPU_RESOURCES|SHARED_RESOURCES|PARTITION_AWARE|MULTI_ROLE|" +
-		"RESERVATION_REFINEMENT|REGION_AWARE",
+	"Framework": "user!:string name!:string id:ID failover_timeout:number checkpoint:bool role:string roles*:string " +
+		"hostname:string principal:string webui_url:string capabilities*:Capability labels:Labels",
+	"Capability": "type:|REVOCABLE_RESOURCES|TASK_KILLING_STATE|GPU_RESOURCES|SHARED_RESOURCES|PARTITION_AWARE|" +
+		"MULTI_ROLE|RESERVATION_REFINEMENT|REGION_AWARE",
 	"Labels":      "labels*:Label",
 	"Label":       "key!:string value:string",
 	"Accept":      "offer_ids*:ID operations*:Operation filters:Filters",
@@ -32,8 +33,8 @@ var messages = map[string]string{
 	"Reconcile":   "tasks*:Kill",
 	"Operation":   "type:|LAUNCH launch:Launch",
 	"Launch":      "task_infos*:Task",
-	"Task": "name!:string task_id!:ID agent_id!:ID resources*:Resource executor:Executor command:Command container:Container " +
-		"kill_policy:KillPolicy max_completion_time:Duration labels:Labels data:bytes",
+	"Task": "name!:string task_id!:ID agent_id!:ID resources*:Resource executor:Executor command:Command " +
+		"container:Container kill_policy:KillPolicy max_completion_time:Duration labels:Labels data:bytes",
 	"Executor":    "executor_id!:ID",
 	"Resource":    "name!:string type!:|SCALAR|RANGES|SET|TEXT scalar:Scalar role:string allocation_info:Allocation",
 	"Scalar":      "value!:number",
@@ -45,11 +46,12 @@ var messages = map[string]string{
 	"Volume":      "mode!:|RW|RO container_path!:string host_path:string image:Image source:Source",
 	"Source":      "type:|DOCKER_VOLUME|HOST_PATH|SANDBOX_PATH host_path:Path sandbox_path:Path docker_volume:Named",
 	"Path":        "path!:string",
-	"Docker":      "image!:string network:|HOST|BRIDGE|NONE|USER privileged:bool parameters*:Parameter force_pull_image:bool",
-	"Parameter":   "key!:string value!:string",
-	"MesosInfo":   "image:Image",
-	"Image":       "type!:|APPC|DOCKER appc:Named docker:Named cached:bool",
-	"Named":       "name!:string",
+	"Docker": "image!:string network:|HOST|BRIDGE|NONE|USER privileged:bool parameters*:Parameter " +
+		"force_pull_image:bool",
+	"Parameter": "key!:string value!:string",
+	"MesosInfo": "image:Image",
+	"Image":     "type!:|APPC|DOCKER appc:Named docker:Named cached:bool",
+	"Named":     "name!:string",
 }
 
 // conform returns what protobuf would keep of a JSON value, and adds the absent required fields to missing.
@@ -62,20 +64,7 @@ func conform(value any, kind, path string, missing *[]string) (any, error) {
 		}
 		return nil, refuse("Not expecting a JSON object for field '%s'", path)
 	case string:
-		switch {
-		case kind == "string", kind[0] == '|' && slices.Contains(strings.Split(kind[1:], "|"), v):
-			return v, nil
-		case kind[0] == '|':
-			return nil, nil
-		case kind == "bytes":
-			_, err := base64.StdEncoding.DecodeString(v)
-			return v, err
-		case kind == "number":
-			return strconv.ParseFloat(v, 64)
-		case kind == "bool":
-			return strconv.ParseBool(v)
-		}
-		return nil, refuse("Not expecting a JSON string for field '%s'", path)
+		return conformString(v, kind, path)
 	case float64:
 		if kind == "number" {
 			return v, nil
@@ -90,6 +79,28 @@ func conform(value any, kind, path string, missing *[]string) (any, error) {
 		return nil, refuse("Not expecting a JSON array for field '%s'", path)
 	}
 	return nil, nil
+}
+
+func conformString(value, kind, path string) (any, error) {
+	if choices, isEnum := strings.CutPrefix(kind, "|"); isEnum {
+		if slices.Contains(strings.Split(choices, "|"), value) {
+			return value, nil
+		}
+		// An unknown value counts as absent.
+		return nil, nil
+	}
+	switch kind {
+	case "string":
+		return value, nil
+	case "bytes":
+		_, err := base64.StdEncoding.DecodeString(value)
+		return value, err
+	case "number":
+		return strconv.ParseFloat(value, 64)
+	case "bool":
+		return strconv.ParseBool(value)
+	}
+	return nil, refuse("Not expecting a JSON string for field '%s'", path)
 }
 
 func conformMessage(object map[string]any, kind, path string, missing *[]string) (any, error) {

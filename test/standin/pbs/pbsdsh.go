@@ -5,23 +5,32 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 
 	"github.com/muster-hpc/muster/test/standin/internal/site"
 )
 
-// pbsdsh exits 0 whatever becomes of its tasks. They get none of its environment, folder, input or output: the MoM starts them
-// in the home folder, with the job's variables but no PBS_NODEFILE or USER, reading /dev/null and writing to the job's own output.
+const pbsdshUsage = "Usage: pbsdsh [-c copies][-s][-v][-o] -- program [args...]\n" +
+	"       pbsdsh [-n node_index][-s][-v][-o] -- program [args...]"
+
+// pbsdsh exits 0 whatever becomes of its tasks. They get none of its environment, folder, input or output: the MoM
+// starts them in the home folder, with the job's variables but no PBS_NODEFILE or USER, reading /dev/null and writing
+// to the job's own output.
 func pbsdsh(args []string) int {
 	list, command, ok := getopt("pbsdsh", "c:n:svo", args)
+	if !ok || command == nil {
+		site.Fail(1, pbsdshUsage)
+	}
 	options := byLetter(list)
 	first, _ := strconv.Atoi(options["n"])
 	copies, _ := strconv.Atoi(options["c"])
-	if !ok || command == nil || first < 0 || copies < 0 || has(options, "n") && has(options, "c") {
-		site.Fail(1, "Usage: pbsdsh [-c copies][-s][-v][-o] -- program [args...]\n       pbsdsh [-n node_index][-s][-v][-o] -- program [args...]")
+	negative := first < 0 || copies < 0
+	conflicting := has(options, "n") && has(options, "c")
+	if negative || conflicting {
+		site.Fail(1, pbsdshUsage)
 	}
 	j := ownJob()
 	switch {
@@ -31,69 +40,96 @@ func pbsdsh(args []string) int {
 		copies = len(j.ranks())
 	}
 	// The program is looked for on the job's PATH, not on one that the script has set since.
-	for _, pair := range append(j.Profile, j.Variables...) {
-		if path, ok := strings.CutPrefix(pair, "PATH="); ok {
-			site.Check(os.Setenv("PATH", path))
-		}
+	if path, found := lastValue(slices.Concat(j.Profile, j.Variables), "PATH"); found {
+		site.Check(os.Setenv("PATH", path))
 	}
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
-	var mu sync.Mutex
-	sessions := map[int]bool{}
-	go func() {
-		s := (<-signals).(syscall.Signal)
-		mu.Lock()
-		for session := range sessions {
-			fmt.Printf("pbsdsh: killing task 0x%08X signal %d\n", session, s)
-			site.Signal("", s, session)
-		}
-		os.Exit(1)
-	}()
-	var tasks sync.WaitGroup
-	for c := range copies {
+
+	tasks := &taskSet{job: j.Number, sessions: map[int]bool{}}
+	tasks.forwardSignal()
+	var waiting sync.WaitGroup
+	for number := range copies {
 		cmd := exec.Command(command[0], command[1:]...)
-		running := false
-		mu.Lock()
-		site.UpdateJob(j.Number, func(j *job, _ []*job) {
-			// The index counts lines of the node file, and wraps around.
-			if running = j.State == "R"; running && j.start(cmd, (first+c)%len(j.ranks())) == nil {
-				sessions[cmd.Process.Pid] = true
-			}
-		})
-		mu.Unlock()
-		if !running {
+		if !tasks.start(cmd, first+number) {
 			site.Fail(2, "pbsdsh: Event poll failed, error TM_ENOTCONNECTED")
 		}
 		if has(options, "o") {
 			continue
 		}
-		tasks.Go(func() {
-			status := 254
-			if cmd.Process != nil {
-				status = exitStatus(cmd)
-				mu.Lock()
-				defer mu.Unlock()
-				site.Signal("", syscall.SIGKILL, cmd.Process.Pid)
-				delete(sessions, cmd.Process.Pid)
-			}
+		waiting.Go(func() {
+			status := tasks.wait(cmd)
 			if status != 0 || has(options, "v") {
-				fmt.Printf("pbsdsh: task 0x%08X exit status %d\n", c, status)
+				fmt.Printf("pbsdsh: task 0x%08X exit status %d\n", number, status)
 			}
 		})
 		if has(options, "s") {
-			tasks.Wait()
+			waiting.Wait()
 		}
 	}
-	tasks.Wait()
+	waiting.Wait()
 	return 0
 }
 
+// A taskSet is the tasks that one pbsdsh has started, each in a session of its own.
+type taskSet struct {
+	job      int
+	mu       sync.Mutex
+	sessions map[int]bool
+}
+
+// forwardSignal makes the first signal reach every task, and then end pbsdsh.
+func (t *taskSet) forwardSignal() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		received := (<-signals).(syscall.Signal)
+		t.mu.Lock()
+		for session := range t.sessions {
+			fmt.Printf("pbsdsh: killing task 0x%08X signal %d\n", session, received)
+			site.Signal("", received, session)
+		}
+		os.Exit(1)
+	}()
+}
+
+// start reports whether the job still runs. The index counts lines of the node file, and wraps around.
+func (t *taskSet) start(cmd *exec.Cmd, index int) (jobRuns bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	site.UpdateJob(t.job, func(j *job, _ []*job) {
+		jobRuns = j.State == running
+		if !jobRuns {
+			return
+		}
+		if err := j.start(cmd, index%len(j.ranks())); err == nil {
+			t.sessions[cmd.Process.Pid] = true
+		}
+	})
+	return jobRuns
+}
+
+// wait returns a task's exit status, and kills what is left of its session.
+func (t *taskSet) wait(cmd *exec.Cmd) int {
+	const couldNotStart = 254
+	if cmd.Process == nil {
+		return couldNotStart
+	}
+	status := exitStatus(cmd)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	site.Signal("", syscall.SIGKILL, cmd.Process.Pid)
+	delete(t.sessions, cmd.Process.Pid)
+	return status
+}
+
+// ownJob returns the job that the environment names.
 func ownJob() *job {
 	if os.Getenv("PBS_ENVIRONMENT") == "" {
 		site.Fail(1, "pbsdsh: not executing under PBS")
 	}
 	for _, j := range site.Jobs[job]() {
-		if j.id() == os.Getenv("PBS_JOBID") && j.Cookie == os.Getenv("PBS_JOBCOOKIE") && os.Getenv("PBS_TASKNUM") != "" && j.ranks() != nil {
+		named := j.id() == os.Getenv("PBS_JOBID") && j.Cookie == os.Getenv("PBS_JOBCOOKIE")
+		usable := os.Getenv("PBS_TASKNUM") != "" && j.ranks() != nil
+		if named && usable {
 			return j
 		}
 	}

@@ -12,19 +12,28 @@ import (
 	"github.com/muster-hpc/muster/test/standin/internal/site"
 )
 
+func showsHistory(options map[string]string) bool { return has(options, "x") || has(options, "H") }
+
+// selected reports whether the job passes each filter among the options of qselect or qstat.
 func (j *job) selected(options map[string]string) bool {
-	history := has(options, "x") || has(options, "H")
-	return (j.State != "F" || history) && (j.State == "F" || !has(options, "H")) &&
-		(!has(options, "u") || slices.Contains(strings.Split(options["u"], ","), j.Owner)) &&
-		(!has(options, "N") || options["N"] == j.Name) && (!has(options, "q") || options["q"] == j.Queue) &&
-		(!has(options, "s") || strings.Contains(options["s"], j.State))
+	switch {
+	case j.State == finished && !showsHistory(options),
+		j.State != finished && has(options, "H"),
+		has(options, "u") && !slices.Contains(strings.Split(options["u"], ","), j.Owner),
+		has(options, "N") && options["N"] != j.Name,
+		has(options, "q") && options["q"] != j.Queue,
+		has(options, "s") && !strings.Contains(options["s"], j.State):
+		return false
+	}
+	return true
 }
 
 func qselect(args []string) int {
 	list, operands, ok := getopt("qselect", "a:A:c:h:HJl:N:p:q:r:s:t:Tu:xP:", args)
 	options := byLetter(list)
 	if !ok || operands != nil {
-		site.Fail(2, "usage: qselect [-H] [-N name] [-q destination] [-s states] [-u user_name] [-x]\n       qselect --version")
+		site.Fail(2, "usage: qselect [-H] [-N name] [-q destination] [-s states] [-u user_name] [-x]\n"+
+			"       qselect --version")
 	}
 	unsupported(options, "aAchJlprtTP")
 	if name := options["N"]; name != "" && !matches(jobName, name) {
@@ -38,45 +47,65 @@ func qselect(args []string) int {
 	return 0
 }
 
-// qstat prints the jobs it can, and exits with the code of the last that it cannot. With no jobs it prints not even a heading.
-func qstat(args []string) (status int) {
+// qstat prints the jobs it can, and exits with the code of the last that it cannot. With no jobs it prints not even a
+// heading.
+func qstat(args []string) int {
 	list, operands, ok := getopt("qstat", "ainpqrstwxu:fGHJMQEBW:T1F:D:", args)
 	options := byLetter(list)
 	if !ok {
-		site.Fail(2, "usage: \nqstat [-f] [-w] [-x] [ job_identifier... | destination... ]\nqstat [-a|-H|-u user_name] [-w]\nqstat --version")
+		site.Fail(2, "usage: \nqstat [-f] [-w] [-x] [ job_identifier... | destination... ]\n"+
+			"qstat [-a|-H|-u user_name] [-w]\nqstat --version")
 	}
 	unsupported(options, "inpqrsGJMQBWT1FD")
-	all := site.Jobs[job]()
-	var shown []*job
-	for _, operand := range operands {
-		if operand == "main" || operand == "stopped" {
-			shown = append(shown, slices.DeleteFunc(slices.Clone(all), func(j *job) bool { return j.Queue != operand || !j.selected(options) })...)
-			continue
-		}
-		switch j, full, code := find("qstat", operand, all); {
-		case j == nil:
-			status = code
-		case j.State == "F" && !has(options, "x") && !has(options, "H"):
-			fmt.Fprintf(os.Stderr, "qstat: %s Job has finished, use -x or -H to obtain historical job information\n", full)
-			status = errFinished
-		default:
-			shown = append(shown, j)
-		}
-	}
-	if operands == nil {
-		shown = slices.DeleteFunc(all, func(j *job) bool { return !j.selected(options) })
+	shown, status := jobsToShow(options, operands)
+	wide := has(options, "w")
+	full := has(options, "f")
+	// These override -f, unless it comes with -w.
+	alternate := has(options, "u") || has(options, "a") || has(options, "H")
+	if full && wide {
+		alternate = false
 	}
 	for i, j := range shown {
-		switch wide := has(options, "w"); {
-		case (has(options, "u") || has(options, "a") || has(options, "H")) && (!wide || !has(options, "f")): // These override -f.
+		switch {
+		case alternate:
 			j.printAlternate(i == 0, wide)
-		case has(options, "f"):
+		case full:
 			j.printFull(wide)
 		default:
 			j.printRow(i == 0, wide)
 		}
 	}
 	return status
+}
+
+// jobsToShow takes each operand as a queue or an id.
+func jobsToShow(options map[string]string, operands []string) (shown []*job, status int) {
+	all := site.Jobs[job]()
+	selected := slices.DeleteFunc(slices.Clone(all), func(j *job) bool { return !j.selected(options) })
+	if operands == nil {
+		return selected, 0
+	}
+	for _, operand := range operands {
+		if site.IsQueue(operand) {
+			for _, j := range selected {
+				if j.Queue == operand {
+					shown = append(shown, j)
+				}
+			}
+			continue
+		}
+		j, full, code := find("qstat", operand, all)
+		switch {
+		case j == nil:
+			status = code
+		case j.State == finished && !showsHistory(options):
+			fmt.Fprintf(os.Stderr, "qstat: %s Job has finished, use -x or -H to obtain historical job information\n", full)
+			status = errFinished
+		default:
+			shown = append(shown, j)
+		}
+	}
+	return shown, status
 }
 
 func cut(text string, width int) string {
@@ -94,46 +123,68 @@ func (j *job) elapsed() string {
 }
 
 func (j *job) printRow(heading, wide bool) {
-	id, name, user := 17, 16, 16
+	type widths struct{ id, name, user int }
+	width := widths{id: 17, name: 16, user: 16}
 	if wide {
-		id, name, user = 30, 15, 15
+		width = widths{id: 30, name: 15, user: 15}
 	}
 	if heading {
-		fmt.Printf("%-*s %-*s %-*s  Time Use S Queue\n", id, "Job id", name, "Name", user, "User")
-		fmt.Printf("%s  %s %s  -------- - -----\n", strings.Repeat("-", id-1), strings.Repeat("-", name), strings.Repeat("-", user))
+		fmt.Printf("%-*s %-*s %-*s  Time Use S Queue\n", width.id, "Job id", width.name, "Name", width.user, "User")
+		fmt.Printf("%s  %s %s  -------- - -----\n", dashes(width.id-1), dashes(width.name), dashes(width.user))
 	}
-	short, used := strings.Join(strings.Split(j.id(), ".")[:2], "."), "0"
+	shortID := strings.Join(strings.Split(j.id(), ".")[:2], ".")
+	timeUsed := "0"
 	if !j.Started.IsZero() {
-		used = "00:00:00"
+		timeUsed = "00:00:00"
 	}
-	title := j.Name
-	if len(title) >= name { // Even a name that would just fit.
-		title = title[:name-1] + "*"
+	name := j.Name
+	if len(name) >= width.name { // Even a name that would just fit is cut.
+		name = name[:width.name-1] + "*"
 	}
-	fmt.Printf("%-*s %-*s %-*s  %8s %s %-16s\n", id, cut(short, id), name, title, user, cut(j.Owner, user), used, j.State, j.Queue)
+	fmt.Printf("%-*s %-*s %-*s  %8s %s %-16s\n", width.id, cut(shortID, width.id), width.name, name,
+		width.user, cut(j.Owner, width.user), timeUsed, j.State, j.Queue)
 }
 
+func dashes(n int) string { return strings.Repeat("-", n) }
+
 func (j *job) printAlternate(heading, wide bool) {
-	widths := []int{-15, -8, -8, -10, 6, 3, 3}
-	if wide {
-		widths = []int{-30, -15, -15, -15, 8, 4, 5}
-	}
 	session := ""
 	if j.Sessions != nil {
 		session = fmt.Sprint(j.Sessions[0])
 	}
-	r := j.Resources
+	columns := []struct {
+		title, value string
+		// As in printf, a negative width aligns to the left.
+		usualWidth, wideWidth int
+	}{
+		{"Job ID", j.id(), -15, -30},
+		{"Username", j.Owner, -8, -15},
+		{"Queue", j.Queue, -8, -15},
+		{"Jobname", j.Name, -10, -15},
+		{"SessID", session, 6, 8},
+		{"NDS", j.Resources["nodect"], 3, 4},
+		{"TSK", j.Resources["ncpus"], 3, 5},
+	}
 	var titles, rule, row string
-	for i, value := range []string{j.id(), j.Owner, j.Queue, j.Name, session, r["nodect"], r["ncpus"]} {
-		width := max(widths[i], -widths[i])
-		titles += fmt.Sprintf("%-*s ", width, []string{"Job ID", "Username", "Queue", "Jobname", "SessID", "NDS", "TSK"}[i])
-		rule += strings.Repeat("-", width) + " "
-		row += fmt.Sprintf("%*s ", widths[i], cut(cmp.Or(value, "-- "), width))
+	for _, column := range columns {
+		signedWidth := column.usualWidth
+		if wide {
+			signedWidth = column.wideWidth
+		}
+		width := max(signedWidth, -signedWidth)
+		titles += fmt.Sprintf("%-*s ", width, column.title)
+		rule += dashes(width) + " "
+		row += fmt.Sprintf("%*s ", signedWidth, cut(cmp.Or(column.value, "-- "), width))
 	}
 	if heading {
-		fmt.Printf("\n%s: \n%*sReq'd  Req'd   Elap\n%sMemory Time  S Time\n%s------ ----- - -----\n", server, len(rule), "", titles, rule)
+		fmt.Printf("\n%s: \n", server)
+		fmt.Printf("%*sReq'd  Req'd   Elap\n", len(rule), "")
+		fmt.Printf("%sMemory Time  S Time\n", titles)
+		fmt.Printf("%s------ ----- - -----\n", rule)
 	}
-	fmt.Printf("%s%6.6s %5.5s %s %5.5s\n", row, cmp.Or(r["mem"], " -- "), cmp.Or(r["walltime"], " -- "), j.State, cmp.Or(j.elapsed(), " -- "))
+	const none = " -- "
+	fmt.Printf("%s%6.6s %5.5s %s %5.5s\n",
+		row, cmp.Or(j.Resources["mem"], none), cmp.Or(j.Resources["walltime"], none), j.State, cmp.Or(j.elapsed(), none))
 }
 
 func (j *job) execVnode() string {
@@ -167,9 +218,12 @@ func (j *job) execHost() string {
 
 func (j *job) printFull(wide bool) {
 	show := func(name, value string) {
-		if value != "" && wide {
+		if value == "" {
+			return
+		}
+		if wide {
 			fmt.Printf("    %s = %s\n", name, value)
-		} else if value != "" {
+		} else {
 			fmt.Println(wrap("    "+name+" = ", value))
 		}
 	}
@@ -194,13 +248,21 @@ func (j *job) printFull(wide bool) {
 		show("exec_host", j.execHost())
 		show("exec_vnode", j.execVnode())
 	}
-	show("Hold_Types", map[bool]string{true: "u", false: "n"}[j.State == "H"])
+	holdTypes := "n"
+	if j.State == held {
+		holdTypes = "u"
+	}
+	show("Hold_Types", holdTypes)
 	show("Join_Path", cmp.Or(j.Options["j"], "n"))
 	show("Keep_Files", cmp.Or(j.Options["k"], "n"))
 	show("Mail_Points", cmp.Or(j.Options["m"], "a"))
 	show("Output_Path", server+":"+j.Output)
 	show("qtime", j.Submitted.Format(time.ANSIC))
-	show("Rerunable", map[bool]string{true: "False", false: "True"}[j.Options["r"] == "n"])
+	rerunable := "True"
+	if j.Options["r"] == "n" {
+		rerunable = "False"
+	}
+	show("Rerunable", rerunable)
 	for _, name := range slices.Sorted(maps.Keys(j.Resources)) {
 		show("Resource_List."+name, j.Resources[name])
 	}
@@ -223,26 +285,34 @@ func (j *job) printFull(wide bool) {
 	fmt.Println()
 }
 
-// wrap continues on a line that starts with a tab: after a comma if the next item does not fit, and otherwise in mid-word.
+// wrap continues on a line that starts with a tab: after a comma if the next item does not fit, and otherwise in
+// mid-word.
 func wrap(label, value string) string {
 	const limit = 78
-	out, column := []byte(label), len(label)
+	var out strings.Builder
+	out.WriteString(label)
+	column := len(label)
 	for i, item := range strings.FieldsFunc(value, func(r rune) bool { return r == ',' }) {
 		if i > 0 {
-			out = append(out, ',')
+			out.WriteByte(',')
 		}
 		if column+len(item) < limit {
-			out, column = append(out, item...), column+len(item)
+			out.WriteString(item)
+			column += len(item)
 			continue
 		}
 		if i > 0 {
-			out, column = append(out, "\n\t"...), 9
+			out.WriteString("\n\t")
+			column = 9
 		}
 		for _, c := range []byte(item) {
-			if out, column = append(out, c), column+1; column > limit {
-				out, column = append(out, "\n\t"...), 8
+			out.WriteByte(c)
+			column++
+			if column > limit {
+				out.WriteString("\n\t")
+				column = 8
 			}
 		}
 	}
-	return string(out)
+	return out.String()
 }

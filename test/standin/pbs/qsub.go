@@ -16,15 +16,25 @@ import (
 
 const (
 	qsubLetters = "a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:q:r:R:S:u:v:VW:XzP:"
-	qsubUsage   = "usage: qsub [-A account_string] [-C directive_prefix] [-e path] [-h ] [-j oe|eo] [-k keep] [-l resource_list]\n" +
+	qsubUsage   = "usage: qsub [-A account_string] [-C directive_prefix] [-e path] [-h ] [-j oe|eo] [-k keep] " +
+		"[-l resource_list]\n" +
 		"\t[-m mail_options] [-N jobname] [-o path] [-q queue] [-r y|n] [-S path] [-W otherattributes=value...]\n" +
 		"\t[-v variable_list] [-V ] [-z] [script | -- command [arg1 ...]]\n       qsub --version"
 	jobName = `[\w+.-]+`
 )
 
+// optionPatterns has the values that are legal, by the option's letter.
 var optionPatterns = map[string]string{
-	"N": jobName, "j": "oe|eo|n", "r": "y|n", "m": "n|[abej]+", "k": "n|[oed]+", "R": "[oe]+", "S": "/.*", "p": `[+-]?\d+`,
-	"o": outputPattern, "e": outputPattern,
+	"N": jobName,
+	"j": "oe|eo|n",
+	"r": "y|n",
+	"m": "n|[abej]+",
+	"k": "n|[oed]+",
+	"R": "[oe]+",
+	"S": "/.*",
+	"p": `[+-]?\d+`,
+	"o": outputPattern,
+	"e": outputPattern,
 }
 
 // What comes before a colon is a host, unless a slash comes first.
@@ -33,10 +43,18 @@ const outputPattern = `[ -9;-~]+|[A-Za-z0-9.-]*[:/][ -~]*`
 func qsub(args []string) int {
 	options, operands, ok := getopt("qsub", qsubLetters, args)
 	direct := slices.Contains(args, "--")
-	if !ok || len(operands) > 1 && !direct {
+	severalScripts := len(operands) > 1 && !direct
+	if !ok || severalScripts {
 		site.Fail(2, qsubUsage)
 	}
-	j := &job{Owner: site.User(), Name: "STDIN", State: "Q", Arguments: strings.Join(args, " "), Profile: site.Profile(), Cookie: rand.Text()}
+	j := &job{
+		Owner:     site.User(),
+		Name:      "STDIN",
+		State:     queued,
+		Arguments: strings.Join(args, " "),
+		Profile:   site.Profile(),
+		Cookie:    rand.Text(),
+	}
 	var script []byte
 	if direct {
 		j.Command = operands
@@ -50,21 +68,28 @@ func qsub(args []string) int {
 	}
 	j.apply(options)
 	site.Check(site.Update(func(jobs *[]*job) {
-		j.Number, j.Submitted = len(*jobs)+1, time.Now()
-		j.Output, j.Error = j.outputPath("o"), j.outputPath("e")
+		j.Number = len(*jobs) + 1
+		j.Submitted = time.Now()
+		j.Output = j.outputPath("o", ".OU")
+		j.Error = j.outputPath("e", ".ER")
 		site.Check(os.WriteFile(j.file(".SC"), script, 0o700))
 		*jobs = append(*jobs, j)
 	}))
-	if j.Queue == "main" && j.State == "Q" {
+	if j.Queue == "main" && j.State == queued {
 		site.Supervise(j.Number)
 	}
 	if !has(j.Options, "z") {
 		fmt.Println(j.id())
 	}
-	if !strings.EqualFold(j.Options["block"], "true") {
-		return 0
+	if strings.EqualFold(j.Options["block"], "true") {
+		return awaitEnd(j)
 	}
-	for j.State != "F" && !j.Deleted {
+	return 0
+}
+
+// awaitEnd returns the exit status of a qsub that blocks.
+func awaitEnd(j *job) int {
+	for j.State != finished && !j.Deleted {
 		time.Sleep(site.Poll)
 		if !site.UpdateJob(j.Number, func(now *job, _ []*job) { j = now }) {
 			return 3
@@ -110,18 +135,27 @@ func directives(script, prefix string) (all []option) {
 				site.Fail(1, "qsub: directive error: %s ", strings.Join(words, " "))
 			}
 			all = append(all, options...)
-		} else if text != "" && text[0] != '#' && line[0] != ':' {
+		} else if isCommand(line) {
 			break
 		}
 	}
 	return all
 }
 
-// split cuts at separators outside quotes, and drops the quotes. A backslash escapes a separator, or anything if escapeAll.
+func isCommand(line string) bool {
+	text := strings.TrimSpace(line)
+	isComment := strings.HasPrefix(text, "#") || strings.HasPrefix(line, ":")
+	return text != "" && !isComment
+}
+
+// split cuts at separators outside quotes, and drops the quotes. A backslash escapes a separator, or anything if
+// escapeAll.
 func split(text, separators string, escapeAll bool) (words []string, closed bool) {
 	var word []byte
 	var quote byte
 	started := false
+	isSeparator := func(c byte) bool { return strings.IndexByte(separators, c) >= 0 }
+	canEscape := func(i int) bool { return i < len(text) && (escapeAll || isSeparator(text[i])) }
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
 		case quote != 0 && c == quote:
@@ -130,14 +164,15 @@ func split(text, separators string, escapeAll bool) (words []string, closed bool
 			word = append(word, c)
 		case c == '"' || c == '\'':
 			quote = c
-		case c == '\\' && i+1 < len(text) && (escapeAll || strings.IndexByte(separators, text[i+1]) >= 0):
+		case c == '\\' && canEscape(i+1):
 			i++
 			word = append(word, text[i])
-		case strings.IndexByte(separators, c) >= 0:
+		case isSeparator(c):
 			if started {
 				words = append(words, string(word))
 			}
-			word, started = nil, false
+			word = nil
+			started = false
 			continue
 		default:
 			word = append(word, c)
@@ -150,28 +185,38 @@ func split(text, separators string, escapeAll bool) (words []string, closed bool
 	return words, quote == 0
 }
 
+// addPairs stores each name=value of a -l or a -W.
+func addPairs(into map[string]string, o option) {
+	pairs, closed := split(o.value, ",", false)
+	for _, pair := range pairs {
+		name, value, ok := strings.Cut(strings.TrimSpace(pair), "=")
+		if !ok || !closed {
+			site.Fail(2, "qsub: illegal -%s value\n%s", o.letter, qsubUsage)
+		}
+		if o.letter == "W" && !matches(`block=(?i:true|false)|umask=[0-7]+|group_list=.+`, name+"="+value) {
+			site.Fail(70, "stand-in: -W %s is illegal or not implemented", pair)
+		}
+		into[name] = value
+	}
+}
+
 func (j *job) apply(options []option) {
-	j.Options, j.Resources = byLetter(options), map[string]string{}
+	j.Options = byLetter(options)
+	j.Resources = map[string]string{}
 	unsupported(j.Options, "aIJXu")
 	for _, o := range options {
-		if into := map[string]map[string]string{"l": j.Resources, "W": j.Options}[o.letter]; into != nil {
-			pairs, closed := split(o.value, ",", false)
-			for _, pair := range pairs {
-				name, value, ok := strings.Cut(strings.TrimSpace(pair), "=")
-				if !ok || !closed {
-					site.Fail(2, "qsub: illegal -%s value\n%s", o.letter, qsubUsage)
-				}
-				if o.letter == "W" && !matches(`block=(?i:true|false)|umask=[0-7]+|group_list=.+`, name+"="+value) {
-					site.Fail(70, "stand-in: -W %s is illegal or not implemented", pair)
-				}
-				into[name] = value
-			}
+		switch o.letter {
+		case "l":
+			addPairs(j.Resources, o)
+		case "W":
+			addPairs(j.Options, o)
 		}
 	}
 	if !has(j.Options, "N") {
 		j.Options["N"] = j.Name
 	}
-	if j.Name = j.Options["N"]; len(j.Name) > 230 {
+	j.Name = j.Options["N"]
+	if len(j.Name) > 230 {
 		site.Fail(2, "qsub: Job name is too long ")
 	}
 	for letter, value := range j.Options {
@@ -181,11 +226,12 @@ func (j *job) apply(options []option) {
 	}
 	j.resolveResources()
 	queue, _, _ := strings.Cut(j.Options["q"], "@")
-	if j.Queue = cmp.Or(queue, "main"); j.Queue != "main" && j.Queue != "stopped" {
+	j.Queue = cmp.Or(queue, "main")
+	if !site.IsQueue(j.Queue) {
 		site.Fail(errUnknownQueue, "qsub: Unknown queue")
 	}
 	if has(j.Options, "h") {
-		j.State = "H"
+		j.State = held
 	}
 	j.collectVariables()
 }
@@ -201,7 +247,8 @@ func (j *job) collectVariables() {
 	pairs, closed := split(j.Options["v"], ",", false) // Only the last -v counts.
 	for _, pair := range pairs {
 		value, set := os.LookupEnv(pair)
-		if !closed || !set && !strings.Contains(pair, "=") {
+		hasValue := set || strings.Contains(pair, "=")
+		if !closed || !hasValue {
 			site.Fail(1, "qsub: cannot send environment with the job")
 		}
 		if set {
@@ -215,18 +262,21 @@ func (j *job) collectVariables() {
 	j.Variables = append(j.Variables, "PBS_O_QUEUE="+j.Queue, "PBS_O_HOST="+server)
 }
 
-// outputPath has no patterns to expand. Only a folder gets a file named after the job.
-func (j *job) outputPath(letter string) string {
+// outputPath has no patterns to expand. Only a folder gets a file named after the job's id, with the suffix.
+func (j *job) outputPath(letter, suffix string) string {
 	path := j.Options[letter]
 	if host, rest, ok := strings.Cut(path, ":"); ok && !strings.Contains(host, "/") {
-		if path = rest; !filepath.IsAbs(path) {
+		path = rest
+		if !filepath.IsAbs(path) {
 			path = os.Getenv("HOME") + "/" + path
 		}
 	}
-	name := fmt.Sprintf("%s.%s%d", j.Name, letter, j.Number)
-	if info, err := os.Stat(path); err == nil && info.IsDir() || strings.HasSuffix(path, "/") {
-		path = filepath.Join(path, j.id()+map[string]string{"o": ".OU", "e": ".ER"}[letter])
+	info, err := os.Stat(path)
+	isFolder := err == nil && info.IsDir()
+	if isFolder || strings.HasSuffix(path, "/") {
+		path = filepath.Join(path, j.id()+suffix)
 	}
+	name := fmt.Sprintf("%s.%s%d", j.Name, letter, j.Number)
 	if keep := j.Options["k"]; strings.Contains(keep, letter) && !strings.Contains(keep, "d") {
 		path = filepath.Join(os.Getenv("HOME"), name)
 	}

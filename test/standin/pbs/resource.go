@@ -13,8 +13,10 @@ import (
 	"github.com/muster-hpc/muster/test/standin/internal/site"
 )
 
+// capacity is what each host has.
 var capacity = map[string]int64{"ncpus": 8, "mem": 8 << 30, "ngpus": 2}
 
+// A chunk is a part of a select statement, which lies on one host.
 type chunk struct {
 	Needs          map[string]int64
 	Ranks, Threads int
@@ -28,12 +30,18 @@ const (
 	placement = `(free|pack|scatter|vscatter|excl|exclhost|shared|group=\w+)`
 )
 
+// These have the pattern of each resource's values.
 var (
 	chunkResources = map[string]string{
-		"ncpus": count, "ngpus": count, "mpiprocs": count, "ompthreads": count, "mem": size, "vmem": size, "host": ".+", "vnode": ".+", "arch": ".+",
+		"ncpus": count, "ngpus": count, "mpiprocs": count, "ompthreads": count,
+		"mem": size, "vmem": size,
+		"host": ".+", "vnode": ".+", "arch": ".+",
 	}
 	jobResources = map[string]string{
-		"walltime": clock, "cput": clock, "pmem": size, "file": size, "select": ".+", "nodes": ".+", "place": placement + "(:" + placement + ")*",
+		"walltime": clock, "cput": clock,
+		"pmem": size, "file": size,
+		"select": ".+", "nodes": ".+",
+		"place": placement + "(:" + placement + ")*",
 	}
 )
 
@@ -65,28 +73,31 @@ func amount(value string) int64 {
 }
 
 func formatSize(n int64) string {
-	unit := 0
-	for ; n > 0 && n%1024 == 0 && unit < 4; unit++ {
+	for _, unit := range []string{"b", "kb", "mb", "gb"} {
+		if n <= 0 || n%1024 != 0 {
+			return fmt.Sprint(n, unit)
+		}
 		n /= 1024
 	}
-	return fmt.Sprint(n, []string{"b", "kb", "mb", "gb", "tb"}[unit])
+	return fmt.Sprint(n, "tb")
 }
 
 // selection gives the select statement, making one from an old-style request.
 func selection(r map[string]string) string {
+	newStyle := has(r, "select") || has(r, "place")
 	old := "1"
 	for _, name := range slices.Sorted(maps.Keys(r)) {
 		checkResource(name, r[name])
 		if chunkResources[name] == "" {
 			continue
 		}
-		if has(r, "select") || has(r, "place") {
+		if newStyle {
 			site.Fail(errOnlyInSelect, `qsub: "-lresource=" cannot be used with "select" or "place", resource is: %s`, name)
 		}
 		old += ":" + name + "=" + r[name]
 	}
 	switch {
-	case has(r, "nodes") && (has(r, "select") || has(r, "place")):
+	case has(r, "nodes") && newStyle:
 		site.Fail(errNodesWithSelect, "qsub: Cannot be used with select or place")
 	case has(r, "select"):
 		return r["select"]
@@ -108,19 +119,21 @@ func parseChunk(text string) (copies int, c chunk) {
 	parts := strings.Split(text, ":")
 	copies = 1
 	if n, err := strconv.Atoi(parts[0]); err == nil {
-		copies, parts = n, parts[1:]
+		copies = n
+		parts = parts[1:]
 	}
 	given := map[string]string{}
 	for _, part := range parts {
 		name, value, ok := strings.Cut(part, "=")
 		switch {
 		case !ok:
-			copies = 0
+			copies = 0 // The chunk is refused below.
 			continue
 		case jobResources[name] != "":
 			site.Fail(errNotInSelect, `qsub: Resource invalid in "select" specification: %s`, name)
 		case has(given, name):
-			site.Fail(errDuplicate, "qsub: duplicated resource within a section of a select specification, resource is: %s", name)
+			site.Fail(errDuplicate,
+				"qsub: duplicated resource within a section of a select specification, resource is: %s", name)
 		}
 		checkResource(name, value)
 		given[name] = value
@@ -168,49 +181,6 @@ func (j *job) resolveResources() {
 		}
 		r["walltime"] = site.Clock(j.Walltime)
 	}
-}
-
-// place gives each chunk the first host with room, so chunks share a host unless scattered. On failure it names what is short.
-func (j *job) place(others []*job) (placed []chunk, short string) {
-	how := j.Resources["place"]
-	used := map[string]int64{} // by host and resource
-	for _, other := range others {
-		for _, c := range other.Chunks {
-			for name, n := range c.Needs {
-				if other.State == "R" || other.State == "E" {
-					used[c.Host+"/"+name] += n
-					if strings.Contains(how+other.Resources["place"], "excl") {
-						used[c.Host+"/"+name] += capacity[name]
-					}
-				}
-			}
-		}
-	}
-	for _, c := range j.Chunks {
-		short = "host"
-		i := slices.IndexFunc(site.Hosts(), func(host string) bool {
-			shared := slices.ContainsFunc(placed, func(p chunk) bool { return p.Host == host })
-			if c.Wanted != "" && c.Wanted != host || shared && strings.Contains(how, "scatter") || !shared && placed != nil && strings.Contains(how, "pack") {
-				return false
-			}
-			for _, name := range []string{"ncpus", "mem", "ngpus"} {
-				if used[host+"/"+name]+c.Needs[name] > capacity[name] {
-					short = name
-					return false
-				}
-			}
-			return true
-		})
-		if i < 0 {
-			return nil, short
-		}
-		c.Host = site.Hosts()[i]
-		for name, n := range c.Needs {
-			used[c.Host+"/"+name] += n
-		}
-		placed = append(placed, c)
-	}
-	return placed, ""
 }
 
 // ranks has an entry for each line of the node file.

@@ -45,6 +45,9 @@ func Path(name string) string {
 // Hosts lists the cluster's hosts.
 func Hosts() []string { return strings.Fields(cmp.Or(os.Getenv("STANDIN_HOSTS"), "localhost")) }
 
+// IsQueue reports whether the cluster has that queue.
+func IsQueue(name string) bool { return name == "main" || name == "stopped" }
+
 // User is the caller's login name.
 func User() string {
 	if u, err := user.Current(); err == nil {
@@ -63,8 +66,8 @@ func Profile() (env []string) {
 	return env
 }
 
-// Update passes the jobs to change under a lock and saves what it did. The lock is on the folder, and nothing is written
-// unless something changed, so that idle supervisors do not get in the way of a test that removes the folder.
+// Update passes the jobs to change under a lock and saves what it did. The lock is on the folder, and nothing is
+// written unless something changed, so that idle supervisors do not get in the way of a test that removes the folder.
 func Update[Job any](change func(jobs *[]*Job)) error {
 	dir, err := os.Open(Path(""))
 	if err != nil {
@@ -96,12 +99,31 @@ func Update[Job any](change func(jobs *[]*Job)) error {
 // UpdateJob is Update for the job with that number, counted from 1. It reports false once the state is gone.
 func UpdateJob[Job any](number int, change func(job *Job, all []*Job)) (found bool) {
 	err := Update(func(jobs *[]*Job) {
-		if found = number >= 1 && number <= len(*jobs); found {
+		found = number >= 1 && number <= len(*jobs)
+		if found {
 			change((*jobs)[number-1], *jobs)
 		}
 	})
 	return found && err == nil
 }
+
+// A Tracker is a supervisor's view of its job.
+type Tracker[Job any] struct {
+	Number int
+	// Job is as the latest Update has left it.
+	Job *Job
+}
+
+// Update is UpdateJob for the tracker's job.
+func (t *Tracker[Job]) Update(change func(job *Job, all []*Job)) (found bool) {
+	return UpdateJob(t.Number, func(job *Job, all []*Job) {
+		change(job, all)
+		t.Job = job
+	})
+}
+
+// Refresh reads the job again. It reports false once the state is gone.
+func (t *Tracker[Job]) Refresh() (found bool) { return t.Update(func(*Job, []*Job) {}) }
 
 // Jobs reads the state.
 func Jobs[Job any]() (all []*Job) {
@@ -122,6 +144,9 @@ func Supervise(number int) {
 func Append(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
 }
+
+// Quote makes a word safe for a shell.
+func Quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }
 
 // Clock formats a duration as HH:MM:SS.
 func Clock(d time.Duration) string {
