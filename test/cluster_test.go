@@ -10,15 +10,15 @@ import (
 
 // The lab runs the real frameworks. These tests are of what happens without them, or with a broken one.
 
-// withOnly returns the user with a PATH that has muster, the home's bin, and no framework or Java.
-func withOnly(u *harness.User) *harness.User {
+// withoutFrameworks returns the user with a PATH that has muster, the home's bin, and no framework or Java.
+func withoutFrameworks(u *harness.User) *harness.User {
 	u.Check(os.MkdirAll(u.Path("bin"), 0o755))
 	u.Check(os.Symlink(harness.Binary, u.Path("bin/muster")))
 	return u.With("PATH=" + u.Path("bin"))
 }
 
 func TestWhatIsMissingIsNamedWithItsNode(t *testing.T) {
-	u := withOnly(harness.New(t))
+	u := withoutFrameworks(harness.New(t))
 	u.Muster("up")
 	u.Agent("n7", "--mem", "4G")
 	u.Start("muster", "cluster", "start", "dask").Expect(1, "on node n7: cannot find Dask")
@@ -26,10 +26,13 @@ func TestWhatIsMissingIsNamedWithItsNode(t *testing.T) {
 	u.With("SPARK_HOME="+u.Home).Start("muster", "cluster", "start", "spark").Expect(1, "which has no bin/spark-class")
 	u.Write("spark/bin/spark-class", "")
 	u.Write("spark/jars/a", "")
-	u.With("SPARK_HOME="+u.Path("spark")).Start("muster", "cluster", "start", "spark").Expect(1, "on node n7: cannot find Java")
+	u.With("SPARK_HOME="+u.Path("spark")).Start("muster", "cluster", "start", "spark").
+		Expect(1, "on node n7: cannot find Java")
 
 	clusters := harness.List[client.Cluster](u, "clusters")
-	u.Equal([]string{clusters[0].Name, clusters[0].State, clusters[1].Name}, []string{"dask", "failed", "spark"})
+	u.Equal(clusters[0].Name, "dask")
+	u.Equal(clusters[0].State, "failed")
+	u.Equal(clusters[1].Name, "spark")
 	u.Start("muster", "cluster", "env", "dask").Expect(2, "the cluster dask is over: its head on node n7 has ended")
 	u.Start("muster", "retry", "dask").Expect(2, "is a cluster")
 }
@@ -42,11 +45,16 @@ func TestADeadlineEndsWithTheLogs(t *testing.T) {
 		Expect(1, "not ready within 3s (--timeout): its head does not answer", "| scheduler is stuck")
 	left, err := os.ReadDir(u.Path("tmp"))
 	u.Check(err)
-	u.Equal([]any{len(left), u.Run("find", ".", "-name", "ran")}, []any{0, ""})
+	u.Equal(len(left), 0)
+	u.Equal(u.Run("find", ".", "-name", "ran"), "")
 }
 
 func TestBadClusters(t *testing.T) {
 	u := harness.New(t)
+	u.Write("cores.sh", "SM_WORKER_CORES=four\n")
+	u.Write("syntax.sh", "true\nfi\n")
+	u.Write("windows.sh", "export A=1\r\n")
+	u.Write("exits.sh", "exit 3\n")
 	for message, words := range map[string][]string{
 		`did you mean "spark"`:          {"cluster", "run", "sprak", "true"},
 		"there is no command":           {"cluster", "run", "dask", "--workers", "2"},
@@ -61,14 +69,11 @@ func TestBadClusters(t *testing.T) {
 		"convert it with dos2unix":      {"sm_cluster", "startup", "w", "windows.sh"},
 		"has ended its shell (exit sta": {"sm_cluster", "startup", "w", "exits.sh"},
 	} {
-		u.Write("cores.sh", "SM_WORKER_CORES=four\n")
-		u.Write("syntax.sh", "true\nfi\n")
-		u.Write("windows.sh", "export A=1\r\n")
-		u.Write("exits.sh", "exit 3\n")
 		u.Start(append([]string{"muster"}, words...)...).Expect(2, message)
 	}
 	u.Write("nodes", "node1\n-oProxyCommand=x\n")
-	u.With("COBALT_NODEFILE=nodes").Start("muster", "run", "true").Expect(2, `nodes:2: "-oProxyCommand=x" is not a host's name`)
+	u.With("COBALT_NODEFILE=nodes").Start("muster", "run", "true").
+		Expect(2, `nodes:2: "-oProxyCommand=x" is not a host's name`)
 }
 
 func TestSmClusterRecordsItsFailureInPlaceOfAStaleStatus(t *testing.T) {
@@ -78,7 +83,8 @@ func TestSmClusterRecordsItsFailureInPlaceOfAStaleStatus(t *testing.T) {
 	u.Write("work dir/env.sh", "export SPARK_HOME=$SM_WORKDIR/absent\n")
 	u.Check(os.Symlink(harness.Binary, u.Path("sm_cluster")))
 	u.Start("./sm_cluster", "startup", "work dir").Expect(1, "SPARK_HOME is "+u.Path("work dir/absent"))
-	u.Equal([]string{u.Read("work dir/done"), u.Read("work dir/spark_master")}, []string{"1\n", ""})
+	u.Equal(u.Read("work dir/done"), "1\n")
+	u.Equal(u.Read("work dir/spark_master"), "")
 	u.With("SPARK_MASTER_PORT=99999").Start("./sm_cluster", "startup", "work dir").Expect(2, "at most 65535")
 	u.Equal(u.Read("work dir/done"), "2\n")
 	u.Start("./sm_cluster", "shutdown").Expect(0, "no cluster")

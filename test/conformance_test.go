@@ -49,7 +49,8 @@ func TestPBSConforms(t *testing.T) {
 		u := withStandIn(t, "pbs", "n1", "n2")
 		return conformance.System{
 			User: u, Name: "pbs", Native: []string{"-q", "main", "-A", "lab"},
-			Refused: []string{"-q", "absent"}, Refusal: "qsub: Unknown queue", Stuck: []string{"-q", "stopped"}, Delay: "PBS says Q",
+			Refused: []string{"-q", "absent"}, Refusal: "qsub: Unknown queue",
+			Stuck: []string{"-q", "stopped"}, Delay: "PBS says Q",
 			Jobs:   func() int { return len(strings.Fields(u.Run("qselect"))) },
 			Remove: func(p client.Pilot) { u.Run("qdel", p.BatchID) },
 		}
@@ -62,7 +63,8 @@ func TestCobaltConforms(t *testing.T) {
 		u := withStandIn(t, "cobalt", "localhost")
 		return conformance.System{
 			User: u, Name: "cobalt", Native: []string{"-q", "main", "-A", "lab"},
-			Refused: []string{"-q", "absent"}, Refusal: "absent", Stuck: []string{"-q", "stopped"}, Delay: "Cobalt says queued",
+			Refused: []string{"-q", "absent"}, Refusal: "absent",
+			Stuck: []string{"-q", "stopped"}, Delay: "Cobalt says queued",
 			Jobs:   func() int { return strings.Count(u.Try("qstat", "--header", "JobName").Stdout(), "muster-") },
 			Remove: func(p client.Pilot) { u.Run("qdel", p.BatchID) },
 		}
@@ -73,7 +75,8 @@ func TestMesosConforms(t *testing.T) {
 	t.Parallel()
 	conformance.Run(t, func(t *testing.T) conformance.System {
 		u := harness.New(t)
-		master, small := mesos.Start(t, []string{"lab"}, mesos.Agent{Host: "m1", CPUs: 4, MemoryMB: 4096}), mesos.Start(t, nil, mesos.Agent{Host: "m2", CPUs: 1, MemoryMB: 4096})
+		master := mesos.Start(t, []string{"lab"}, mesos.Agent{Host: "m1", CPUs: 4, MemoryMB: 4096})
+		small := mesos.Start(t, nil, mesos.Agent{Host: "m2", CPUs: 1, MemoryMB: 4096})
 		return conformance.System{
 			User: u, Name: "mesos", Native: []string{"--master", master.Follower(), "--role", "lab"},
 			Refused: []string{"--master", master.Address(), "--role", "absent"}, Refusal: "absent",
@@ -90,14 +93,20 @@ func TestEveryHostOfAPBSJobTakesPart(t *testing.T) {
 cd "$PBS_O_WORKDIR"
 %[1]s run --workspace ws --nodes 3 --shell 'echo $MUSTER_NODE $OMP_NUM_THREADS' >out 2>err
 `, harness.Binary))
-	u.Run("qsub", "-v", "MUSTER_LISTEN", "-W", "block=true", "-l", "select=1:ncpus=4:mpiprocs=4:mem=2gb+2:ncpus=2:mem=1gb,place=scatter,walltime=1:00:00", "job.sh")
-	u.Equal([]any{u.Lines("out"), strings.Contains(u.Read("err"), "warning")}, []any{[]string{"n1 1", "n2 1", "n3 1"}, false})
+	const resources = "select=1:ncpus=4:mpiprocs=4:mem=2gb+2:ncpus=2:mem=1gb,place=scatter,walltime=1:00:00"
+	u.Run("qsub", "-v", "MUSTER_LISTEN", "-W", "block=true", "-l", resources, "job.sh")
+	u.Equal(u.Lines("out"), []string{"n1 1", "n2 1", "n3 1"})
+	u.NotContains(u.Read("err"), "warning")
 	offers := map[string]string{}
 	for _, node := range harness.List[client.Node](u, "nodes", "--all") {
 		offers[node.Name] = fmt.Sprintf("%v %v %.0f", node.CPUs, node.MemoryMiB, node.Ends.Sub(*node.Joined).Hours())
 	}
 	cpus := func(granted int) int { return min(granted, u.Number(strings.TrimSpace(u.Run("nproc")))) }
-	u.Equal(offers, map[string]string{"n1": fmt.Sprint(cpus(4), " 2048 1"), "n2": fmt.Sprint(cpus(2), " 1024 1"), "n3": fmt.Sprint(cpus(2), " 1024 1")})
+	u.Equal(offers, map[string]string{
+		"n1": fmt.Sprint(cpus(4), " 2048 1"),
+		"n2": fmt.Sprint(cpus(2), " 1024 1"),
+		"n3": fmt.Sprint(cpus(2), " 1024 1"),
+	})
 }
 
 func TestAgentsOnPBSEndWithAKilledRun(t *testing.T) {
@@ -122,14 +131,19 @@ func TestAPBSPoolOfSeveralNodes(t *testing.T) {
 	u := withStandIn(t, "pbs", "n1", "n2")
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "pbs", "--nodes", "2", "--gpus", "1", "--time", "10m")
-	u.Equal(harness.SortedLines(u.Muster("run", "--nodes", "2", "--gpus", "1", "printenv", "MUSTER_NODE")), []string{"n1", "n2"})
+	output := u.Muster("run", "--nodes", "2", "--gpus", "1", "printenv", "MUSTER_NODE")
+	u.Equal(harness.SortedLines(output), []string{"n1", "n2"})
 }
 
 func TestTfrunOnMesos(t *testing.T) {
 	u := harness.New(t).With("MUSTER_WORKSPACE=")
-	master := mesos.Start(t, []string{"lab"}, mesos.Agent{Host: "cpu", CPUs: 2, MemoryMB: 4096}, mesos.Agent{Host: "gpu", CPUs: 8, MemoryMB: 4096, GPUs: 2})
-	script := `echo {job_name} {task_index} $MUSTER_CPUS $(echo {worker_hosts} | tr , ' ' | wc -w); test {job_name} = worker || sleep 999`
-	output := u.With("DOCKER_IMAGE=tensorflow/tensorflow").Muster("tfrun", "-m", master.Address(), "-r", "lab", "-n", "mnist", "-V", "/data:/in",
+	master := mesos.Start(t, []string{"lab"},
+		mesos.Agent{Host: "cpu", CPUs: 2, MemoryMB: 4096},
+		mesos.Agent{Host: "gpu", CPUs: 8, MemoryMB: 4096, GPUs: 2})
+	const script = `echo {job_name} {task_index} $MUSTER_CPUS $(echo {worker_hosts} | tr , ' ' | wc -w); ` +
+		`test {job_name} = worker || sleep 999`
+	output := u.With("DOCKER_IMAGE=tensorflow/tensorflow").Muster(
+		"tfrun", "-m", master.Address(), "-r", "lab", "-n", "mnist", "-V", "/data:/in",
 		"-w", "2", "-s", "1", "-Cw", "3", "-Gw", "1", "-Cs", "0.5", "--worker-logs", "*", "--", script)
 	u.Equal(harness.SortedLines(output), []string{"[worker:0] worker 0 3 2", "[worker:1] worker 1 3 2"})
 	var launched []string
@@ -137,12 +151,15 @@ func TestTfrunOnMesos(t *testing.T) {
 		launched = append(launched, fmt.Sprintln(task.FrameworkName, task.Role, task.CPUs, task.GPUs, task.MemoryMB))
 		u.Contains(string(task.Container), "tensorflow/tensorflow", `"/in"`, "/etc/passwd")
 	}
-	u.Equal(harness.SortedLines(strings.Join(launched, "")), []string{"mnist lab 0.5 0 1024", "mnist lab 3 1 1024", "mnist lab 3 1 1024"})
+	u.Equal(harness.SortedLines(strings.Join(launched, "")),
+		[]string{"mnist lab 0.5 0 1024", "mnist lab 3 1 1024", "mnist lab 3 1 1024"})
 	u.Equal(master.Frameworks(), 0)
 
-	u.With("MESOS_MASTER="+master.Address(), "DOCKER_IMAGE=tf").Start("muster", "tfrun", "-r", "lab", "-C", "docker", "-w", "1", "-s", "0", "exit 3").Expect(3)
+	u.With("MESOS_MASTER="+master.Address(), "DOCKER_IMAGE=tf").
+		Start("muster", "tfrun", "-r", "lab", "-C", "docker", "-w", "1", "-s", "0", "exit 3").Expect(3)
 	u.Start("muster", "tfrun", "-m", master.Address(), "-r", "absent", "-w", "1", "-s", "0", "true").Expect(125, "absent")
-	u.Equal([]int{len(master.Tasks()), master.Frameworks()}, []int{4, 0})
+	u.Equal(len(master.Tasks()), 4)
+	u.Equal(master.Frameworks(), 0)
 }
 
 func TestAKilledTfrunLeavesNothingOnMesos(t *testing.T) {

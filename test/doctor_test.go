@@ -2,7 +2,6 @@ package test
 
 import (
 	"os"
-	"strings"
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/batch"
@@ -30,7 +29,7 @@ func TestTheDoctorSaysWhatToChange(t *testing.T) {
 	u.Run("chmod", "g-w", "ws")
 }
 
-func TestTheDoctorMissesOutputThatIsGone(t *testing.T) {
+func TestTheDoctorNoticesOutputThatIsGone(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("run", "echo", "result")
 	u.Muster("doctor")
@@ -67,7 +66,8 @@ func TestADamagedJournalIsRepairedAndKept(t *testing.T) {
 	u.Equal(u.AwaitLines("started", 2), []string{"1", "2"})
 	open()
 	u.Equal(u.Muster("run", "--after", "2", "seq", "100000") == u.Run("seq", "100000"), true)
-	u.Equal([]string{u.Muster("logs", "1"), u.Muster("logs", "2")}, []string{"early\n", "begun\n2\n"})
+	u.Equal(u.Muster("logs", "1"), "early\n")
+	u.Equal(u.Muster("logs", "2"), "begun\n2\n")
 	u.Muster("doctor")
 }
 
@@ -77,5 +77,5 @@ func TestAPilotIsNotFailedByAnEarlierLogOfItsNumber(t *testing.T) {
 	u.Write("ws/pilots/1.log", "old trouble\n"+batch.EndMark+"\n")
 	u.Muster("pool", "add", "p", "--on", "local", "--setup", "echo new trouble >&2; false", "--min-pilots", "1")
 	u.Await("the pool's failure", func() bool { return len(u.Status().Warnings) > 0 })
-	u.Equal(strings.Contains(u.Pilots()[0].Reason, "old trouble"), false)
+	u.NotContains(u.Pilots()[0].Reason, "old trouble")
 }

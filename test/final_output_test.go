@@ -12,6 +12,7 @@ import (
 
 const failsAtFirst = "echo {index} of attempt {attempt}; echo {index} of attempt {attempt} >&2; test {attempt} = 2"
 
+// finalRows are the lines that the second attempts of failsAtFirst print, sorted.
 func finalRows(first, last int) (rows []string) {
 	for _, index := range harness.Numbers(first, last) {
 		rows = append(rows, index+" of attempt 2")
@@ -24,13 +25,15 @@ func TestOnlyFinalAttemptsArePrintedAndCollected(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")
 	run := func(flags ...string) []string {
-		return harness.SortedLines(u.Muster(slices.Concat([]string{"run", "--array", "1-30", "--retries", "1"}, flags, []string{"--shell", failsAtFirst})...))
+		words := slices.Concat([]string{"run", "--array", "1-30", "--retries", "1"}, flags, []string{"--shell", failsAtFirst})
+		return harness.SortedLines(u.Muster(words...))
 	}
 	u.Equal(run(), finalRows(1, 30))
 	u.Equal(len(run("--live")), 60)
 	for range 2 {
 		run("--stdout", "out", "--stderr", "err")
-		u.Equal([][]string{u.Lines("out"), u.Lines("err")}, [][]string{finalRows(1, 30), finalRows(1, 30)})
+		u.Equal(u.Lines("out"), finalRows(1, 30))
+		u.Equal(u.Lines("err"), finalRows(1, 30))
 	}
 	lone := u.Start("muster", "run", "--retries", "1", "--shell", failsAtFirst).Expect(0, "attempt 2 has started")
 	u.Equal(lone.Stdout(), "0 of attempt 1\n0 of attempt 2\n")
@@ -40,11 +43,14 @@ func TestATasksOutputStaysInOnePiece(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here", "--cpus", "2")
 	// Each writes its second line only after the other has written its first.
-	const script = "echo {index}; touch $MUSTER_JOB.{index}; until test -e $MUSTER_JOB.$((1-{index})); do sleep 0.01; done; printf {index}"
+	const script = "echo {index}; touch $MUSTER_JOB.{index}; " +
+		"until test -e $MUSTER_JOB.$((1-{index})); do sleep 0.01; done; printf {index}"
 	printed := u.Muster("run", "--array", "0-1", "--shell", script)
 	u.Muster("run", "--array", "0-1", "--stdout", "out", "--shell", script)
 	for _, got := range []string{printed, u.Read("out")} {
-		u.Contains(" 0\n01\n1 1\n10\n0 ", " "+got+" ")
+		if got != "0\n01\n1" && got != "1\n10\n0" {
+			t.Fatalf("the output is %q", got)
+		}
 	}
 	u.Equal(u.Muster("run", "--array", "1-3", "--keep-order", "printf", "{index}"), "123")
 	u.Equal(u.Muster("run", "--array", "1-2", "--ranks", "2", "--shell", "test {rank} = 1 || printf a"), "aa")
@@ -54,7 +60,9 @@ func TestAResumedJobsOutputIsWhole(t *testing.T) {
 	u := harness.New(t)
 	const script = "echo {index}; test {index} != 2 -o -e mended"
 	printed := []string{"muster", "run", "--name", "printed", "--resume", "--array", "1-3", "--shell", script}
-	collected := []string{"muster", "run", "--name", "collected", "--resume", "--array", "1-3", "--stdout", "out", "--shell", script}
+	collected := []string{
+		"muster", "run", "--name", "collected", "--resume", "--array", "1-3", "--stdout", "out", "--shell", script,
+	}
 	u.Start(printed...).Expect(1)
 	u.Start(collected...).Expect(1)
 	u.Write("mended", "")
@@ -74,7 +82,7 @@ func TestASharedFileIsExactThroughServerCrashes(t *testing.T) {
 	for _, lines := range []int{100, 500, 900} {
 		u.AwaitLines("out", lines)
 		killServer(u)
-		// As a write that the crash has cut short.
+		// This is what a write leaves that the crash has cut short.
 		u.Run("sh", "-c", "printf 12 >>out")
 		u.Muster("up")
 	}
@@ -86,7 +94,8 @@ func TestOneFileUnderTwoNamesHasBothStreams(t *testing.T) {
 	u := harness.New(t)
 	u.Run("sh", "-c", "mkdir real; ln -s real link")
 	for tasks, want := range map[string][]string{"1": {"e1", "o1"}, "1-2": {"e1", "e2", "o1", "o2"}} {
-		u.Muster("run", "--array", tasks, "--stdout", "real/log", "--stderr", "link/log", "--shell", "echo o{index}; echo e{index} >&2")
+		u.Muster("run", "--array", tasks, "--stdout", "real/log", "--stderr", "link/log",
+			"--shell", "echo o{index}; echo e{index} >&2")
 		u.Equal(u.Lines("real/log"), want)
 	}
 }
@@ -116,7 +125,8 @@ func TestAnAttemptOnASilentNodeCannotWriteIntoItsSuccessorsFile(t *testing.T) {
 	u.Muster("up", "--lease", "3s")
 	agent := childOf(u, u.Agent("a", "--cpus", "1").PID())
 	open := u.Gate("gate")
-	u.Muster("submit", "--stdout", "out", "--shell", `echo {attempt}; test {attempt} = 2 || { flock -s gate echo late; echo >>wrote; }`)
+	u.Muster("submit", "--stdout", "out", "--shell",
+		`echo {attempt}; test {attempt} = 2 || { flock -s gate echo late; echo >>wrote; }`)
 	u.AwaitLines("out", 1)
 	u.AwaitRunning(1)
 	u.Check(syscall.Kill(agent, syscall.SIGSTOP))
@@ -133,14 +143,16 @@ func TestAContinuationKeepsWhatItWroteBefore(t *testing.T) {
 	u.Write("trainer", trainer)
 	u.Muster("up")
 	u.Agent("a", "--cpus", "6")
-	saver := []string{"--array", "1-2", "--signal", "USR1@1h"}
-	u.Muster(slices.Concat([]string{"submit", "--name", "own", "--stdout", "own{index}"}, saver, []string{"./trainer"})...)
-	u.Muster(slices.Concat([]string{"submit", "--name", "shared", "--stdout", "shared"}, saver, []string{"./trainer"})...)
-	run := u.Start(slices.Concat([]string{"muster", "run"}, saver, []string{"./trainer"})...)
+	job := []string{"--array", "1-2", "--signal", "USR1@1h", "./trainer"}
+	u.Muster(append([]string{"submit", "--name", "own", "--stdout", "own{index}"}, job...)...)
+	u.Muster(append([]string{"submit", "--name", "shared", "--stdout", "shared"}, job...)...)
+	run := u.Start(append([]string{"muster", "run"}, job...)...)
 	u.AwaitLines("started", 6)
 	u.Muster("off", "a", "--wait", "--grace", "1m")
 	u.Agent("b")
 	u.Muster("wait", "own", "shared")
 	both := strings.Repeat("part 1\npart 2\n", 2)
-	u.Equal([]string{u.Read("own1") + u.Read("own2"), u.Read("shared"), run.Expect(0).Stdout()}, []string{both, both, both})
+	u.Equal(u.Read("own1")+u.Read("own2"), both)
+	u.Equal(u.Read("shared"), both)
+	u.Equal(run.Expect(0).Stdout(), both)
 }

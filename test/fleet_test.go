@@ -24,7 +24,8 @@ func TestDrainedNodesFinishTheirTasksAndGetNoOthers(t *testing.T) {
 	u.Muster("submit", "--require", "rack == 7", "flock", "-s", "gate", "true")
 	u.AwaitRunning(1)
 	u.Start("muster", "drain", "-c", "Rack < 8", "--reason", "too hot").Expect(0, "draining 1 node: a")
-	u.Equal([]string{nodeNamed(u, "a").State, nodeNamed(u, "a").Reason}, []string{"draining", "too hot"})
+	u.Equal(nodeNamed(u, "a").State, "draining")
+	u.Equal(nodeNamed(u, "a").Reason, "too hot")
 	u.Equal(u.Muster("run", "--array", "1-3", "printenv", "MUSTER_NODE"), "b\nb\nb\n")
 	open()
 	u.Muster("wait", "1")
@@ -52,36 +53,39 @@ func withRunningTask(t *testing.T) (u *harness.User, finish func()) {
 
 func TestEachTypeOfOffOnARunningTask(t *testing.T) {
 	for name, c := range map[string]struct {
-		// All but the last leave the task running.
-		orders  [][]string
+		// orders has the flags of each `muster off`. All but the last leave the task running.
+		orders  []string
 		evicted bool
 	}{
-		"fast":                       {[][]string{{"--type", "fast"}}, true},
-		"graceful, in time":          {[][]string{{"--grace", "1h"}}, false},
-		"graceful, too slow":         {[][]string{{"--grace", "300ms"}}, true},
-		"peaceful":                   {[][]string{{"--type", "peaceful"}}, false},
-		"graceful leaves a peaceful": {[][]string{{"--type", "peaceful"}, {"--grace", "0s"}}, false},
-		"force-graceful does not":    {[][]string{{"--type", "peaceful"}, {"--type", "force-graceful", "--grace", "0s"}}, true},
-		"fast overtakes a graceful":  {[][]string{{"--grace", "1h"}, {"--type", "fast"}}, true},
+		"fast":                       {[]string{"--type fast"}, true},
+		"graceful, in time":          {[]string{"--grace 1h"}, false},
+		"graceful, too slow":         {[]string{"--grace 300ms"}, true},
+		"peaceful":                   {[]string{"--type peaceful"}, false},
+		"graceful leaves a peaceful": {[]string{"--type peaceful", "--grace 0s"}, false},
+		"force-graceful does not":    {[]string{"--type peaceful", "--type force-graceful --grace 0s"}, true},
+		"fast overtakes a graceful":  {[]string{"--grace 1h", "--type fast"}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u, finish := withRunningTask(t)
 			for _, flags := range c.orders {
 				u.Equal(u.Nodes()[0].Running, 1)
-				u.Start(append([]string{"muster", "off", "--all"}, flags...)...).Expect(0, "pool p will refill")
+				u.Start(strings.Fields("muster off --all "+flags)...).Expect(0, "pool p will refill")
 			}
 			if !c.evicted {
 				u.Start("muster", "wait", "--timeout", "700ms", "1").Expect(124)
-				u.Equal([]string{u.Nodes()[0].State, u.Read("started")}, []string{"draining", "1\n"})
+				u.Equal(u.Nodes()[0].State, "draining")
+				u.Equal(u.Read("started"), "1\n")
 				finish()
 			}
 			u.Muster("wait", "1")
 			task := u.Tasks("1")[0]
-			if u.Equal(task.Attempts == 2, c.evicted); c.evicted {
+			u.Equal(task.Attempts == 2, c.evicted)
+			if c.evicted {
 				u.Equal(task.Earlier[0].Reason, "evicted: it was turned off")
 			}
 			u.Await("the pilot to be given back", func() bool { return u.Pilots()[0].GivenBack })
-			u.Equal([]string{u.Pilots()[0].State, u.Pilots()[0].Reason}, []string{"ended", "it was turned off"})
+			u.Equal(u.Pilots()[0].State, "ended")
+			u.Equal(u.Pilots()[0].Reason, "it was turned off")
 		})
 	}
 }
@@ -94,10 +98,13 @@ func TestOffOfAPool(t *testing.T) {
 	u.Start("muster", "off", "-c", "").Expect(2, "it is empty")
 	u.Start("muster", "off", "--all", "--type", "kind").Expect(2, "choose from graceful")
 	targets := harness.List[client.OffTarget](u, "off", "--pool", "p", "--type", "fast", "--dry-run")
-	u.Equal([]any{len(targets), targets[0].Tasks, u.Nodes()[0].State}, []any{1, []string{"1.0"}, "busy"})
+	u.Equal(len(targets), 1)
+	u.Equal(targets[0].Tasks, []string{"1.0"})
+	u.Equal(u.Nodes()[0].State, "busy")
 
 	u.Start("muster", "off", "--pool", "p", "--type", "fast", "--wait").Expect(0, "pool p is paused")
-	u.Equal([]any{len(u.Nodes()), u.Tasks("1")[0].State}, []any{1, client.Waiting})
+	u.Equal(len(u.Nodes()), 1)
+	u.Equal(u.Tasks("1")[0].State, client.Waiting)
 	u.Contains(u.Muster("why", "1"), "pool p is paused")
 	u.Muster("off", "other", "--wait")
 	bystander.Expect(0)
@@ -118,7 +125,8 @@ func TestGlideinOff(t *testing.T) {
 	nodes := harness.List[client.Node](u, "nodes", "-c", `GLIDECLIENT_Name =?= "muster.main" && State == "Unclaimed"`)
 	u.Check(os.Symlink(harness.Binary, u.Path("glidein_off")))
 	off := func(words ...string) *harness.Command {
-		return elsewhere.With("FE_WORK_DIR="+u.Workspace, "FE_GROUP_NAME=main").Start(append([]string{"./glidein_off"}, words...)...)
+		frontend := elsewhere.With("FE_WORK_DIR="+u.Workspace, "FE_GROUP_NAME=main")
+		return frontend.Start(append([]string{"./glidein_off"}, words...)...)
 	}
 	off().Expect(9, "ERROR: Exception msg no selection")
 	off("-x", "-t", "kind").Expect(9, "unknown off type")
@@ -127,11 +135,13 @@ func TestGlideinOff(t *testing.T) {
 	off("-addr", elsewhere.Nodes()[0].Handle).Expect(9, "ERROR: Exception msg No glideins matched your selection")
 
 	out := off("-fast", "-p", "1", "-a", nodes[0].Handle, "--const=false", nodes[1].Name).Expect(0).Stdout()
-	u.Equal(out, "Sending off to glidein master at "+nodes[0].Handle+"\nSending off to glidein master at "+nodes[1].Handle+"\n")
+	const sending = "Sending off to glidein master at "
+	u.Equal(out, sending+nodes[0].Handle+"\n"+sending+nodes[1].Handle+"\n")
 	u.Await("two pilots to end", func() bool { return len(u.Nodes()) == 4 })
 	u.Equal(off("-q", "-peaceful", "-constraint", `GLIDEIN_Site == "NORTH"`).Expect(0).Stdout(), "")
 	u.Await("the last to end", func() bool { return len(u.Nodes()) == 3 })
-	u.Equal([]any{u.Nodes()[0].Pool, len(elsewhere.Nodes())}, []any{"other", 3})
+	u.Equal(u.Nodes()[0].Pool, "other")
+	u.Equal(len(elsewhere.Nodes()), 3)
 }
 
 // saver counts to its argument, a step every tenth of a second, and keeps its count when it is warned.
@@ -156,7 +166,8 @@ func TestAWarningBeforeThePilotEnds(t *testing.T) {
 	u.Equal(agent.Exited(), false)
 	for _, name := range []string{"saver", "plain"} {
 		task := u.Tasks(name)[0]
-		u.Equal([]any{task.Attempts, task.Reason}, []any{1, "evicted: its pilot was about to end"})
+		u.Equal(task.Attempts, 1)
+		u.Equal(task.Reason, "evicted: its pilot was about to end")
 	}
 	u.Equal(u.Tasks("long")[0].Attempts, 0)
 }
@@ -169,7 +180,9 @@ func TestAGangThatSavesRunsOnThroughSeveralPilots(t *testing.T) {
 	// A pilot that it has used up is replaced at once, not at its time limit.
 	u.Muster("run", "--ranks", "2", "--signal", "USR1@1h", "./saver", "30")
 	attempts := u.Tasks("1")[0].Attempts
-	u.Equal([]any{attempts > 1, len(u.Pilots()) >= attempts, strings.Contains(u.Muster("status"), "warning")}, []any{true, true, false})
+	u.Equal(attempts > 1, true)
+	u.Equal(len(u.Pilots()) >= attempts, true)
+	u.NotContains(u.Muster("status"), "warning")
 }
 
 func TestAGracefulOffGivesTheWarningToo(t *testing.T) {
@@ -178,7 +191,8 @@ func TestAGracefulOffGivesTheWarningToo(t *testing.T) {
 	u.Muster("submit", "--signal", "USR1@2h", "./saver", "100000")
 	u.AwaitLines("started", 1)
 	u.Muster("off", "a", "--grace", "1h", "--wait")
-	u.Equal([]any{u.Read("warned"), u.Tasks("1")[0].State}, []any{"1\n", client.Waiting})
+	u.Equal(u.Read("warned"), "1\n")
+	u.Equal(u.Tasks("1")[0].State, client.Waiting)
 }
 
 func TestANodeThatFailsItsCheckTakesNoWork(t *testing.T) {
@@ -189,7 +203,8 @@ func TestANodeThatFailsItsCheckTakesNoWork(t *testing.T) {
 	u.Equal(u.Muster("run", "--array", "1-2", "printenv", "MUSTER_NODE"), "good\ngood\n")
 	u.Equal(nodeNamed(u, "bad").Reason, "its --check failed (exit status 3)\nno scratch disk")
 
-	u.Muster("pool", "add", "p", "--on", "local", "--setup", "export DISK=absent", "--check", `test -d "$DISK" || { echo "no $DISK"; false; }`)
+	u.Muster("pool", "add", "p", "--on", "local", "--setup", "export DISK=absent",
+		"--check", `test -d "$DISK" || { echo "no $DISK"; false; }`)
 	run := u.Start("muster", "run", "--pool", "p", "true")
 	run.AwaitStderr("no absent")
 	u.Muster("pool", "set", "p", "--check", "true")

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
+// roomTaken counts the blocks that a folder's files hold, so a hole in a file takes none.
 func roomTaken(u *harness.User, folder string) (bytes int64) {
 	u.Check(filepath.WalkDir(u.Path(folder), func(_ string, entry fs.DirEntry, err error) error {
 		if info, errInfo := entry.Info(); errInfo == nil && !entry.IsDir() {
@@ -34,13 +35,16 @@ func TestForgettingFreesRoomAndLeavesTheRest(t *testing.T) {
 	u.Start("muster", "forget", "2", "4").Expect(2, "job 4 has not finished")
 	u.Start("muster", "forget", "3").Expect(2, "job 5 depends on it")
 	u.Start("muster", "forget", "3.1").Expect(2, "only whole jobs")
-	u.Equal(roomTaken(u, "ws/journal") > 1<<20 && roomTaken(u, "ws/output") > 6<<20, true)
+	u.Equal(roomTaken(u, "ws/journal") > 1<<20, true)
+	u.Equal(roomTaken(u, "ws/output") > 6<<20, true)
 
 	u.Start("muster", "forget", "same", "3", "last").Expect(0, "forgot 3 jobs")
 	u.Equal(roomTaken(u, "ws/journal")+roomTaken(u, "ws/output") < 100<<10, true)
 	check := func() {
 		u.Start("muster", "logs", "2").Expect(2, "job 2 has been forgotten")
-		u.Equal([]any{u.Tasks("same")[0].Job, u.Tasks("last")[0].Job, u.Status().Jobs}, []any{1, 4, 2})
+		u.Equal(u.Tasks("same")[0].Job, 1)
+		u.Equal(u.Tasks("last")[0].Job, 4)
+		u.Equal(u.Status().Jobs, 2)
 	}
 	check()
 	killServer(u)

@@ -4,13 +4,15 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-// Each folder has a workspace and a record that muster once wrote, and what it then said of them. None may ever be changed.
+// Each folder has a workspace and a record that muster once wrote, and what it then said of them. None may ever be
+// changed.
 func TestEveryEarlierFormatOpens(t *testing.T) {
 	folders, _ := filepath.Glob("testdata/format-*")
 	if len(folders) == 0 {
@@ -23,14 +25,20 @@ func TestEveryEarlierFormatOpens(t *testing.T) {
 			u.Run("sh", "-c", "mv workspace ws && chmod -R go= ws")
 			answers, _ := filepath.Glob(u.Path("answers/*.jsonl"))
 			u.Equal(len(answers) > 5, true)
-			for _, server := range []string{"version", "up"} {
-				u.Muster(server)
+			checkAnswers := func() {
 				for _, answer := range answers {
+					// The file's name is the command, with _ between its words.
 					name := filepath.Base(answer)
-					checkFieldsKept(u, u.Read("answers/"+name), strings.Split(strings.TrimSuffix(name, ".jsonl"), "_"))
+					command := strings.Split(strings.TrimSuffix(name, ".jsonl"), "_")
+					checkFieldsKept(u, u.Read("answers/"+name), command)
 				}
 				u.Equal(u.Muster("logs", "rows")+u.Muster("logs", "gang"), u.Read("answers/logs.txt"))
 			}
+			// The answers are the same with no server, and with one.
+			checkAnswers()
+			u.Muster("up")
+			checkAnswers()
+
 			u.Muster("up", "--here")
 			u.Muster("wait", "left")
 			u.Equal(u.Muster("logs", "left"), "late\n")
@@ -42,7 +50,10 @@ func TestEveryEarlierFormatOpens(t *testing.T) {
 	}
 }
 
-// checkFieldsKept allows new fields, and other wording.
+// wordedFields hold sentences, whose wording may change.
+var wordedFields = []string{"reason", "earlier", "limits"}
+
+// checkFieldsKept compares what a command prints with what it once did. It allows new fields.
 func checkFieldsKept(u *harness.User, before string, command []string) {
 	now := harness.List[map[string]any](u, command...)
 	u.Equal(len(now), strings.Count(before, "\n"))
@@ -50,7 +61,7 @@ func checkFieldsKept(u *harness.User, before string, command []string) {
 		var fields map[string]any
 		u.Check(json.Unmarshal([]byte(line), &fields))
 		for name, value := range fields {
-			if name != "reason" && name != "earlier" && name != "limits" {
+			if !slices.Contains(wordedFields, name) {
 				u.Equal([]any{command, name, now[i][name]}, []any{command, name, value})
 			}
 		}

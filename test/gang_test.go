@@ -11,18 +11,6 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-// withNodes starts a server, and agents of one CPU whose temporary folder is "tmp".
-func withNodes(t *testing.T, names ...string) (*harness.User, []*harness.Command) {
-	u := harness.New(t)
-	u.Muster("up")
-	u.Check(os.Mkdir(u.Path("tmp"), 0o700))
-	var agents []*harness.Command
-	for _, name := range names {
-		agents = append(agents, u.With("TMPDIR="+u.Path("tmp")).Agent(name, "--cpus", "1"))
-	}
-	return u, agents
-}
-
 func TestAGangEndsAsOne(t *testing.T) {
 	for name, c := range map[string]struct {
 		last     string
@@ -41,13 +29,15 @@ func TestAGangEndsAsOne(t *testing.T) {
 			if c.code != 0 {
 				first = "trap '' TERM; echo bystander >&2; sleep 999"
 			}
-			run := u.Start("muster", "run", "--role", "ps=1", "--role", "worker=2", "--service", "ps", "--grace", "100ms", "--shell",
-				"echo $$ >>pids; case {role}{rank} in ps0) sleep 999;; worker0) "+first+";; *) flock -s gate true; "+c.last+";; esac")
+			script := "echo $$ >>pids; case {role}{rank} in ps0) sleep 999;; " +
+				"worker0) " + first + ";; *) flock -s gate true; " + c.last + ";; esac"
+			run := u.Start("muster", "run", "--role", "ps=1", "--role", "worker=2", "--service", "ps",
+				"--grace", "100ms", "--shell", script)
 			pids := u.AwaitLines("pids", 3)
 			open()
 			run.Expect(c.code, c.messages...)
 			u.Equal(anyAlive(u, pids), false)
-			u.Equal(strings.Contains(u.Muster("why", "1"), "bystander"), false)
+			u.NotContains(u.Muster("why", "1"), "bystander")
 			u.Equal(u.Tasks("1")[0].Nodes, []string{"a", "b", "c"})
 		})
 	}
@@ -55,7 +45,14 @@ func TestAGangEndsAsOne(t *testing.T) {
 
 func TestAMissingProgramStopsTheGang(t *testing.T) {
 	u, _ := withNodes(t, "a", "b")
-	u.Write("job.toml", "[[role]]\nname='ps'\nservice=true\ncommand=['sleep','999']\n[[role]]\nname='worker'\ncommand=['./absent']\n")
+	u.Write("job.toml", `[[role]]
+name = 'ps'
+service = true
+command = ['sleep', '999']
+[[role]]
+name = 'worker'
+command = ['./absent']
+`)
 	u.Start("muster", "run", "-f", "job.toml").Expect(127, `worker:0 on b: could not start: "./absent" does not exist`)
 }
 
@@ -75,14 +72,16 @@ func TestNoMemberStartsUntilAllCan(t *testing.T) {
 
 func TestTheLossOfANodeRestartsTheWholeGang(t *testing.T) {
 	u, agents := withNodes(t, "a", "b")
-	u.Muster("submit", "--nodes", "2", "--shell", `touch "$MUSTER_SCRATCH/file"; echo $$ >>pids{attempt}; test {attempt} = 2 || sleep 999`)
+	u.Muster("submit", "--nodes", "2", "--shell",
+		`touch "$MUSTER_SCRATCH/file"; echo $$ >>pids{attempt}; test {attempt} = 2 || sleep 999`)
 	pids := u.AwaitLines("pids1", 2)
 	u.Check(syscall.Kill(childOf(u, agents[1].PID()), syscall.SIGKILL))
 	u.Await("the other member to be stopped", func() bool { return !anyAlive(u, pids) })
 	u.Agent("c", "--cpus", "1")
 	u.Muster("wait", "1")
 	task := u.Tasks("1")[0]
-	u.Equal([]any{len(u.Lines("pids2")), task.Nodes}, []any{2, []string{"a", "c"}})
+	u.Equal(len(u.Lines("pids2")), 2)
+	u.Equal(task.Nodes, []string{"a", "c"})
 	u.Contains(task.Earlier[0].Reason, "lost with its node: node b")
 
 	u.Muster("down")

@@ -45,7 +45,7 @@ func TestAChangedPoolIsNotBlamedForItsEarlierPilot(t *testing.T) {
 	u.Write("squeue.does", "echo '1|PENDING|PartitionConfig|other'; echo '2|PENDING|Priority|other'")
 	u.Await("its failure", func() bool { return u.Pilots()[0].State == "failed" })
 	u.Contains(u.Pilots()[0].Reason, "sinfo")
-	u.Equal(strings.Contains(u.Muster("status"), "a pilot failed"), false)
+	u.NotContains(u.Muster("status"), "a pilot failed")
 
 	u.AwaitLines("sbatch.calls", 2)
 	u.Muster("off", "-c", `pool == "p"`)

@@ -30,7 +30,7 @@ func TestConnectionsWithNoKeyCannotUseUpTheServersFiles(t *testing.T) {
 		u.Check(conn.Close())
 	}
 	client.Expect(0)
-	u.Equal(strings.Contains(u.Read("ws/server.log"), "too many open files"), false)
+	u.NotContains(u.Read("ws/server.log"), "too many open files")
 }
 
 func TestAgentsWaitWhenTheServerHasTooFewFiles(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 1 && filters[os.Args[1]] != nil {
-		execFiltered(filters[os.Args[1]], os.Args[2:])
+		panic(execFiltered(filters[os.Args[1]], os.Args[2:]))
 	}
 	os.Exit(harness.Main(m))
 }

@@ -15,8 +15,10 @@ import (
 var (
 	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 	invocation = regexp.MustCompile(`muster (pool add|cluster \w+|\w+)`)
-	// These need a batch system, a framework, a runtime or certain nodes, so here only their flags are read. The lab runs their like.
-	needsLab = regexp.MustCompile(`--on |--pool |--mpi|--image|cluster |glidein_off|rp\.session|muster monitor|--require|since >`)
+	// These need a batch system, a framework, a runtime or certain nodes, so here only their flags are read. The lab
+	// runs their like.
+	needsLab = regexp.MustCompile(
+		`--on |--pool |--mpi|--image|cluster |glidein_off|rp\.session|muster monitor|--require|since >`)
 )
 
 // asTried returns a line of the manual as it is run here, or "" if it is not muster's.
@@ -68,8 +70,8 @@ func runOnStandIns(u *harness.User, script []string) {
 		u.Write(program, "#!/bin/sh\n")
 	}
 	for name, content := range map[string]string{
-		"align": "#!/bin/sh\ntouch out.bam\n", "samples.csv": "sample\na\n", "params.csv": "alpha,beta\n1,2\n", "files.txt": "data/a\n",
-		"data/a": "a", "ref/a": "a", "reads/a.fq": "a",
+		"align": "#!/bin/sh\ntouch out.bam\n", "samples.csv": "sample\na\n", "params.csv": "alpha,beta\n1,2\n",
+		"files.txt": "data/a\n", "data/a": "a", "ref/a": "a", "reads/a.fq": "a",
 	} {
 		u.Write(name, content)
 	}

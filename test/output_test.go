@@ -2,8 +2,6 @@ package test
 
 import (
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,14 +9,6 @@ import (
 
 	"github.com/muster-hpc/muster/test/harness"
 )
-
-func countFiles(u *harness.User) (count int) {
-	u.Check(filepath.WalkDir(u.Workspace, func(string, fs.DirEntry, error) error {
-		count++
-		return nil
-	}))
-	return count
-}
 
 func TestManyTasksMakeFewFiles(t *testing.T) {
 	u := harness.New(t)
@@ -42,7 +32,8 @@ func TestOutputComesBackByteForByte(t *testing.T) {
 func TestBytesThatAreNotUTF8ReachTasks(t *testing.T) {
 	u := harness.New(t).With("ODD=\xfe")
 	u.Write("d\xff/items", "caf\xe9\n")
-	u.Equal(u.Muster("run", "--each", "d\xff/items", "--cwd", "d\xff", "--shell", `printf '%s' {} "$ODD" "${PWD##*/}" `+"\xfd"), "caf\xe9\xfed\xff\xfd")
+	const script = `printf '%s' {} "$ODD" "${PWD##*/}" ` + "\xfd"
+	u.Equal(u.Muster("run", "--each", "d\xff/items", "--cwd", "d\xff", "--shell", script), "caf\xe9\xfed\xff\xfd")
 	u.Start("muster", "run", "no\xffsuch").Expect(127, "not on the node's PATH")
 	u.Contains(u.Muster("jobs"), "no\uFFFDsuch")
 }
@@ -50,7 +41,8 @@ func TestBytesThatAreNotUTF8ReachTasks(t *testing.T) {
 func TestLinesOfDifferentTasksAreNeverMixed(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here", "--cpus", "4")
-	out := u.Muster("run", "--array", "1-4", "--shell", "for i in 1 2 3; do head -c 300000 /dev/zero | tr '\\0' {index}; echo; done")
+	const script = "for i in 1 2 3; do head -c 300000 /dev/zero | tr '\\0' {index}; echo; done"
+	out := u.Muster("run", "--array", "1-4", "--shell", script)
 	lines := harness.SortedLines(out)
 	u.Equal(len(lines), 12)
 	for i, line := range lines {
@@ -61,7 +53,8 @@ func TestLinesOfDifferentTasksAreNeverMixed(t *testing.T) {
 // A limit on the size of files stands in for a full disk; the lab tests fill a real one.
 func TestAFullDiskIsReportedAndLosesNothing(t *testing.T) {
 	u := harness.New(t)
-	u.Start("sh", "-c", "ulimit -f 200; muster run --workspace small seq 1000000").Expect(125, "the workspace cannot be written", "file too large")
+	u.Start("sh", "-c", "ulimit -f 200; muster run --workspace small seq 1000000").
+		Expect(125, "the workspace cannot be written", "file too large")
 
 	u.Muster("up", "--here")
 	lift := limitFiles(u, 100_000)
@@ -99,7 +92,8 @@ func TestAJobThatWasCancelledBeforeItFilledTheDiskCanBeForgotten(t *testing.T) {
 func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
 	u := harness.New(t)
 	open := u.Gate("gate")
-	const command = "muster run --array 1-40 --cpus 0.1 --max-running 2 --shell 'test {index} -lt 40 || flock -s gate true'"
+	const command = "muster run --array 1-40 --cpus 0.1 --max-running 2 " +
+		"--shell 'test {index} -lt 40 || flock -s gate true'"
 	onTerminal := u.Start("script", "-qec", command, "/dev/null")
 	u.Await("progress", func() bool { return strings.Contains(onTerminal.Stdout(), "39/40, 1 running, ") })
 	u.Contains(onTerminal.Stdout(), " left")
@@ -116,9 +110,11 @@ func TestASubmitThatMeetsAFullDiskIsTakenOnce(t *testing.T) {
 	submit := u.Start("muster", "submit", "true")
 	u.Await("the failed write", func() bool { return len(u.Status().Warnings) > 0 })
 	lift()
-	u.Equal([]any{submit.Expect(0).Stdout(), u.Status().Jobs}, []any{"2\n", 2})
+	u.Equal(submit.Expect(0).Stdout(), "2\n")
+	u.Equal(u.Status().Jobs, 2)
 }
 
+// limitFiles limits the size of the files that the running server writes.
 func limitFiles(u *harness.User, bytes uint64) (lift func()) {
 	pid := u.Status().PID
 	var before unix.Rlimit

@@ -1,10 +1,6 @@
 package test
 
 import (
-	"bytes"
-	"fmt"
-	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,11 +9,8 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-func anyAlive(u *harness.User, pids []string) bool {
-	return slices.ContainsFunc(pids, func(pid string) bool { return harness.Alive(u.Number(pid)) })
-}
-
-// Four descendants that ignore SIGTERM: in the group, in another session, orphaned, and with no environment.
+// family starts four descendants that ignore SIGTERM: in the group, in another session, orphaned, and with no
+// environment.
 const family = `trap '' TERM
 sleep 999 & echo $! >>pids
 setsid sleep 999 & echo $! >>pids
@@ -46,7 +39,11 @@ func TestCancelEndsTheWholeTreeBeforeFreeingItsRoom(t *testing.T) {
 func TestCancelGivesEachDescendantItsGrace(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")
-	u.Write("child", "#!/bin/sh\ntrap 'flock -s gate true; echo saved >>log; exit' TERM\necho ready >>log\nsleep 999 & wait\n")
+	u.Write("child", `#!/bin/sh
+trap 'flock -s gate true; echo saved >>log; exit' TERM
+echo ready >>log
+sleep 999 & wait
+`)
 	open := u.Gate("gate")
 	u.Muster("submit", "--grace", "1h", "--shell", "setsid ./child & wait")
 	u.AwaitLines("log", 1)
@@ -83,31 +80,16 @@ func TestALeftoverThatWorksIsWaitedForAndAnIdleOneIsNamed(t *testing.T) {
 	u.Muster("wait", "1", "2", "3", "4")
 	u.Equal(u.Read("late"), "\n")
 	u.Contains(u.Muster("logs", "--stderr", "3"), "idle processes")
-	u.Equal([][]string{u.Lines("child"), u.Lines("daemon")}, [][]string{harness.Numbers(1, 15), harness.Numbers(1, 15)})
+	u.Equal(u.Lines("child"), harness.Numbers(1, 15))
+	u.Equal(u.Lines("daemon"), harness.Numbers(1, 15))
 	u.Equal(u.Tasks("1")[0].Reason, "")
 	u.Contains(u.Tasks("3")[0].Reason, "idle processes, which were ended: sleep")
 }
 
 func TestALoopThatLogsForEverDoesNotKeepItsTask(t *testing.T) {
 	u := harness.New(t)
-	u.Start("muster", "run", "--grace", "1s", "--shell", "while sleep 0.5; do echo load >>log; done &").Expect(0, "idle processes")
-}
-
-func childOf(u *harness.User, parent int) (child int) {
-	for pid := range u.Processes() {
-		if parentOf(u, pid) == parent {
-			child = pid
-		}
-	}
-	return child
-}
-
-func parentOf(u *harness.User, pid int) int {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 1 {
-		return u.Number(fields[1])
-	}
-	return 0
+	u.Start("muster", "run", "--grace", "1s", "--shell", "while sleep 0.5; do echo load >>log; done &").
+		Expect(0, "idle processes")
 }
 
 // The parent-death signal follows a thread, so tasks must outlast whatever the agent's threads do.
@@ -162,7 +144,8 @@ func TestASilentNodeLosesItsTasksAndItsLateResultIsFenced(t *testing.T) {
 	u.Muster("up", "--lease", "3s")
 	agent := childOf(u, u.Agent("a", "--cpus", "1").PID())
 	open := u.Gate("gate")
-	u.Muster("submit", "--shell", `test {attempt} = 2 || { flock -s gate true; echo late | tee log; exit 9; }; echo second`)
+	u.Muster("submit", "--shell",
+		`test {attempt} = 2 || { flock -s gate true; echo late | tee log; exit 9; }; echo second`)
 	u.AwaitRunning(1)
 	u.Check(syscall.Kill(agent, syscall.SIGSTOP))
 	u.Agent("b", "--cpus", "1")
@@ -173,7 +156,9 @@ func TestASilentNodeLosesItsTasksAndItsLateResultIsFenced(t *testing.T) {
 	u.Check(syscall.Kill(agent, syscall.SIGCONT))
 	u.Await("a to join anew", func() bool { return len(u.Nodes()) == 2 })
 	task := u.Tasks("1")[0]
-	u.Equal([]any{task.State, task.Node, task.Attempts}, []any{client.Succeeded, "b", 2})
+	u.Equal(task.State, client.Succeeded)
+	u.Equal(task.Node, "b")
+	u.Equal(task.Attempts, 2)
 	u.Contains(task.Earlier[0].Reason, "silent")
 	u.Equal(u.Muster("logs", "-f", "1"), "second\n")
 }
@@ -183,7 +168,11 @@ func TestSignalsToRun(t *testing.T) {
 		signal syscall.Signal
 		code   int
 		state  client.State
-	}{{syscall.SIGINT, 1, client.Cancelled}, {syscall.SIGTERM, 143, client.Waiting}, {syscall.SIGKILL, -1, ""}} {
+	}{
+		{syscall.SIGINT, 1, client.Cancelled},
+		{syscall.SIGTERM, 143, client.Waiting},
+		{syscall.SIGKILL, -1, ""},
+	} {
 		t.Run(test.signal.String(), func(t *testing.T) {
 			u := harness.New(t)
 			run := []string{
@@ -219,7 +208,8 @@ func TestRunsWithNoWorkspaceAreApartAndLeaveTheirHistory(t *testing.T) {
 	open := u.Gate("gate")
 	first := u.Start("muster", "run", "--shell", "echo >>started; flock -s gate echo first")
 	u.AwaitLines("started", 1)
-	second := u.Start("muster", "run", "--array", "1-1000", "--", "echo", "{index}").Expect(0, "workspace "+u.Path(".muster/runs"))
+	second := u.Start("muster", "run", "--array", "1-1000", "--", "echo", "{index}")
+	second.Expect(0, "workspace "+u.Path(".muster/runs"))
 	u.Equal(harness.SortedLines(second.Stdout()), harness.Numbers(1, 1000))
 	open()
 	u.Equal(first.Expect(0).Stdout(), "first\n")

@@ -9,16 +9,32 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
+// jobsInTurn is a record that runs the job file a, then b, then a again.
+const jobsInTurn = `format = 1
+[[job]]
+id = 1
+file = 'a'
+[[job]]
+id = 2
+file = 'b'
+follows = '1'
+[[job]]
+id = 3
+file = 'a'
+follows = '2'
+`
+
 func TestAnInterruptedReplayIsTakenUp(t *testing.T) {
-	for _, lasting := range []bool{false, true} {
+	for _, serverLasts := range []bool{false, true} {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
-			t.Run(fmt.Sprint(lasting, signal), func(t *testing.T) {
+			t.Run(fmt.Sprint(serverLasts, signal), func(t *testing.T) {
 				u := harness.New(t)
-				u.Write("record/record.toml", "format = 1\n[[job]]\nid = 1\nfile = 'a'\n[[job]]\nid = 2\nfile = 'b'\nfollows = '1'\n[[job]]\nid = 3\nfile = 'a'\nfollows = '2'\n")
+				u.Write("record/record.toml", jobsInTurn)
 				u.Write("record/a", "command = 'echo a >>ran'")
-				u.Write("record/b", "array = '1-2%1'\ncommand = 'test {index} = 1 || { echo >>blocked; flock -s gate true; }; echo b{index} >>ran'")
+				u.Write("record/b", "array = '1-2%1'\n"+
+					"command = 'test {index} = 1 || { echo >>blocked; flock -s gate true; }; echo b{index} >>ran'")
 				open := u.Gate("gate")
-				if lasting {
+				if serverLasts {
 					u.Muster("up", "--here")
 				} else {
 					u = u.With("MUSTER_WORKSPACE=")
@@ -26,7 +42,8 @@ func TestAnInterruptedReplayIsTakenUp(t *testing.T) {
 				first := u.Start("muster", "replay", "record")
 				u.AwaitLines("blocked", 1)
 				first.Signal(signal)
-				if first.Wait(); !lasting {
+				first.Wait()
+				if !serverLasts {
 					u.AwaitNoProcesses()
 				}
 				open()
@@ -53,7 +70,9 @@ func TestRecordedPilotsAreSubmittedOnlyOnRequestAndGivenBack(t *testing.T) {
 
 	u.Muster("replay", "record", "--submit-pilots")
 	pilots := u.Pilots()
-	u.Equal([]any{pilots[2].Pool, pilots[2].GivenBack, len(harness.List[client.Pool](u, "pools"))}, []any{"replay-big", true, 1})
+	u.Equal(pilots[2].Pool, "replay-big")
+	u.Equal(pilots[2].GivenBack, true)
+	u.Equal(len(harness.List[client.Pool](u, "pools")), 1)
 	u.Muster("down")
 	u.With("MUSTER_WORKSPACE=").Muster("replay", "record", "--submit-pilots")
 	u.AwaitNoProcesses()

@@ -35,8 +35,11 @@ func TestAttemptsRecordCPUTimeAndPeakMemory(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("run", "--shell", "head -c 150M /dev/zero | tail | cksum")
 	task := u.Tasks("last")[0]
-	if peak := *task.PeakMemoryMiB; peak < 150 || peak > 200 || task.CPUSeconds <= 0 {
-		t.Errorf("peak %v MiB, CPU time %v s", peak, task.CPUSeconds)
+	if peak := *task.PeakMemoryMiB; peak < 150 || peak > 200 {
+		t.Errorf("the peak is %v MiB", peak)
+	}
+	if task.CPUSeconds <= 0 {
+		t.Errorf("the CPU time is %v s", task.CPUSeconds)
 	}
 	// The agent's own size must not be taken for a small task's.
 	u.Muster("run", "--array", "1-50", "true")
@@ -67,14 +70,16 @@ func TestPinnedTasksGetDifferentCPUs(t *testing.T) {
 	width := min(2, runtime.NumCPU())
 	u.Muster("up", "--here", "--cpus", "2")
 	open := u.Gate("gate")
-	u.Muster("submit", "--pin", "--array", "1-2", "--shell", "grep Cpus_allowed_list /proc/self/status | cut -f2 >>cpus; flock -s gate true")
+	u.Muster("submit", "--pin", "--array", "1-2", "--shell",
+		"grep Cpus_allowed_list /proc/self/status | cut -f2 >>cpus; flock -s gate true")
 	cpus := u.AwaitLines("cpus", 2)
 	u.Equal(strings.ContainsAny(strings.Join(cpus, ""), "-,"), false)
 	u.Equal(len(slices.Compact(cpus)), width)
 	open()
 	// The next task is not pinned, and a node offers only its affinity mask.
 	u.Equal(u.Muster("run", "--env", "OMP_NUM_THREADS=", "nproc"), u.Run("nproc"))
-	u.Start("taskset", "-c", cpus[0], "muster", "run", "--workspace", "other", "--cpus", "2", "true").Expect(2, "needs 2 CPUs, has 1")
+	u.Start("taskset", "-c", cpus[0], "muster", "run", "--workspace", "other", "--cpus", "2", "true").
+		Expect(2, "needs 2 CPUs, has 1")
 }
 
 func TestHigherPriorityGoesFirst(t *testing.T) {
@@ -111,7 +116,8 @@ func TestQueuedTasksAreTakenBackForAnIdleNode(t *testing.T) {
 	})
 	u.Agent("b", "--cpus", "1")
 	u.Muster("wait", "1.296", "1.300")
-	u.Equal([]any{u.Tasks("1.296")[0].Node, u.Tasks("1.296")[0].Attempts}, []any{"b", 1})
+	u.Equal(u.Tasks("1.296")[0].Node, "b")
+	u.Equal(u.Tasks("1.296")[0].Attempts, 1)
 	open()
 	u.Muster("wait", "1")
 }
@@ -119,7 +125,8 @@ func TestQueuedTasksAreTakenBackForAnIdleNode(t *testing.T) {
 func TestALocalPoolGrowsShrinksAndReportsItsFailures(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up")
-	u.Muster("pool", "add", "p", "--on", "local", "--cpus", "1", "--max-pilots", "3", "--idle", "1s", "--setup", "echo no such module >&2; false")
+	u.Muster("pool", "add", "p", "--on", "local", "--cpus", "1", "--max-pilots", "3", "--idle", "1s",
+		"--setup", "echo no such module >&2; false")
 	u.Equal(len(u.Pilots()), 0)
 	open := u.Gate("gate")
 	run := u.Start("muster", "run", "--array", "1-2", "flock", "-s", "gate", "true")

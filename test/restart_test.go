@@ -16,21 +16,6 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-func killServer(u *harness.User) {
-	pid := u.Status().PID
-	if pid == 0 {
-		u.T.Fatal("no server is up")
-	}
-	u.Check(syscall.Kill(pid, syscall.SIGKILL))
-	u.Await("the server to die", func() bool { return !harness.Alive(pid) })
-}
-
-func serverFile(u *harness.User) workspace.Server {
-	server, err := workspace.Dir(u.Workspace).Server()
-	u.Check(err)
-	return server
-}
-
 func TestTasksRunOnThroughAServerCrash(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here", "--cpus", "4")
@@ -56,7 +41,8 @@ func TestTasksRunOnThroughAServerCrash(t *testing.T) {
 	u.Equal(u.Lines("started"), started)
 	u.Equal(len(harness.List[client.Node](u, "nodes", "--all")), 1)
 	for index, task := range u.Tasks("1") {
-		u.Equal([]int{*task.ExitCode, task.Attempts}, []int{index, 1})
+		u.Equal(*task.ExitCode, index)
+		u.Equal(task.Attempts, 1)
 	}
 }
 
@@ -80,7 +66,7 @@ func TestOutputIsSpooledWhileTheServerIsAway(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")
 	open := u.Gate("gate")
-	// About 30 MB, which is more than an agent holds in memory.
+	// The task writes about 30 MB, which is more than an agent holds in memory.
 	u.Muster("submit", "--shell", "flock -s gate seq 4000000; echo >>ended")
 	u.AwaitRunning(1)
 	killServer(u)
@@ -124,18 +110,20 @@ func TestAStoppedServerThatWakesAfterItsSuccessorExits(t *testing.T) {
 	u.Await("the old server to exit", func() bool { return !harness.Alive(old) })
 	u.Contains(u.Read("ws/server.log"), "another server has taken over")
 	status := u.Status()
-	u.Equal([]any{status.Running, status.Jobs}, []any{true, 1})
+	u.Equal(status.Running, true)
+	u.Equal(status.Jobs, 1)
 }
 
-func listen(u *harness.User) net.Listener {
+// silentAddress returns an address that takes connections, and never answers.
+func silentAddress(u *harness.User) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	u.Check(err)
 	u.T.Cleanup(func() { _ = listener.Close() })
-	return listener
+	return listener.Addr().String()
 }
 
-// refusing returns an address that stays ours, and refuses connections: it is bound, and does not listen.
-func refusing(u *harness.User) string {
+// refusingAddress returns an address that stays ours, and refuses connections: it is bound, and does not listen.
+func refusingAddress(u *harness.User) string {
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	u.Check(err)
 	u.T.Cleanup(func() { _ = unix.Close(fd) })
@@ -155,7 +143,9 @@ func advertise(u *harness.User, addresses ...string) {
 func TestAgentsTryEveryAddress(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up")
-	working, refused, silent := serverFile(u).Local, refusing(u), listen(u).Addr().String()
+	working := serverFile(u).Local
+	refused := refusingAddress(u)
+	silent := silentAddress(u)
 	advertise(u, refused, silent)
 	agent := u.Start("muster", "agent")
 	agent.AwaitStderr("no address of the server answered")
@@ -172,7 +162,7 @@ func TestAnAgentWaitsOutALaggingConnectionFile(t *testing.T) {
 	u.Muster("run", "true")
 	u.Write("ws/server.json", "")
 	agent.AwaitStderr("server.json is incomplete")
-	advertise(u, refusing(u))
+	advertise(u, refusingAddress(u))
 	agent.AwaitStderr("connection refused")
 	u.Muster("up")
 	u.Equal(u.Muster("run", "echo", "joined"), "joined\n")

@@ -19,7 +19,9 @@ import (
 func listJobs(address string, config *tls.Config) int {
 	transport := &http.Transport{TLSClientConfig: config}
 	defer transport.CloseIdleConnections()
-	response, err := (&http.Client{Transport: transport}).Post("https://"+address+"/muster.v1.Reader/ListJobs", "application/json", strings.NewReader("{}"))
+	client := &http.Client{Transport: transport}
+	url := "https://" + address + "/muster.v1.Reader/ListJobs"
+	response, err := client.Post(url, "application/json", strings.NewReader("{}"))
 	if err != nil {
 		return 0
 	}
@@ -30,7 +32,8 @@ func listJobs(address string, config *tls.Config) int {
 func TestOnlyTheOwnersKeyOpensTheAPI(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")
-	dir, address := workspace.Dir(u.Workspace), serverFile(u).Local
+	dir := workspace.Dir(u.Workspace)
+	address := serverFile(u).Local
 	owner, err := wire.ReadCredentials(dir.Key())
 	u.Check(err)
 	ticket, err := workspace.ReadTicket(dir.Ticket(1))
@@ -83,7 +86,7 @@ func TestASetupAndACheckAreInNoCommandLine(t *testing.T) {
 		u.AwaitLines(flag, 1)
 	}
 	for _, line := range u.Processes() {
-		u.Equal([]any{line, strings.Contains(line, "hunter2")}, []any{line, false})
+		u.NotContains(line, "hunter2")
 	}
 }
 
@@ -94,6 +97,6 @@ func TestNamesAndMessagesCannotDriveTheTerminal(t *testing.T) {
 	for _, command := range [][]string{{"jobs"}, {"tasks", "1"}, {"why", "1"}} {
 		out := u.Muster(command...)
 		u.Contains(out, `\x1b[`)
-		u.Equal(strings.Contains(out, "\x1b"), false)
+		u.NotContains(out, "\x1b")
 	}
 }

@@ -14,15 +14,24 @@ import (
 
 // These tests inject faults through stand-ins for Slurm's commands, whose jobs never start. The lab has the real Slurm.
 
-// standInSlurm logs each call. The files sbatch.does and squeue.does, if present, replace what those commands do.
+// standInScript takes a command's name, and what it usually does.
+const standInScript = `#!/bin/sh
+cd "$HOME"
+echo "$*" >>%[1]s.calls
+if test -e %[1]s.does; then . ./%[1]s.does; exit; fi
+%[2]s
+`
+
+// standInSlurm logs each call in COMMAND.calls. A file COMMAND.does, if present, replaces what that command does.
 func standInSlurm(t *testing.T) *harness.User {
 	u := harness.New(t)
 	for name, does := range map[string]string{
-		"sbatch":  `env >sbatch.env; cat >script; id=$(wc -l <sbatch.calls); echo "$id|PENDING|Priority|other" >>queue; echo $id`,
+		"sbatch": `env >sbatch.env; cat >script; id=$(wc -l <sbatch.calls); ` +
+			`echo "$id|PENDING|Priority|other" >>queue; echo $id`,
 		"squeue":  `cat queue`,
 		"scancel": ``,
 	} {
-		u.Write("bin/"+name, fmt.Sprintf("#!/bin/sh\ncd \"$HOME\"\necho \"$*\" >>%[1]s.calls\nif test -e %[1]s.does; then . ./%[1]s.does; exit; fi\n%s\n", name, does))
+		u.Write("bin/"+name, fmt.Sprintf(standInScript, name, does))
 	}
 	return u
 }
@@ -33,7 +42,10 @@ func awaitPolls(u *harness.User, n int) { u.AwaitLines("squeue.calls", calls(u, 
 
 func TestAnEnclosingAllocationDoesNotLeakIntoSbatch(t *testing.T) {
 	u := standInSlurm(t)
-	leaks := []string{"SLURM_CPU_BIND=mask_cpu:0xf", "SLURM_CPUS_PER_TASK=4", "SLURM_MEM_PER_CPU=100", "PMIX_RANK=3", "CUDA_VISIBLE_DEVICES=2"}
+	leaks := []string{
+		"SLURM_CPU_BIND=mask_cpu:0xf", "SLURM_CPUS_PER_TASK=4", "SLURM_MEM_PER_CPU=100", "PMIX_RANK=3",
+		"CUDA_VISIBLE_DEVICES=2",
+	}
 	u.With(leaks...).With("SLURM_CONF=/etc/site.conf", "SBATCH_ACCOUNT=lab").Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "1h", "--min-pilots", "1")
 	u.AwaitLines("queue", 1)
@@ -42,7 +54,7 @@ func TestAnEnclosingAllocationDoesNotLeakIntoSbatch(t *testing.T) {
 		u.Equal(slices.Contains(u.Lines("sbatch.env"), leak), false)
 	}
 	u.Contains(u.Read("sbatch.calls"), "--export=NONE")
-	u.Equal(strings.Contains(u.Read("script"), "PRIVATE KEY"), false)
+	u.NotContains(u.Read("script"), "PRIVATE KEY")
 }
 
 func TestManyPilotsAndWatchersMakeOneQueryAtATime(t *testing.T) {
@@ -75,7 +87,8 @@ func TestManyPilotsAndWatchersMakeOneQueryAtATime(t *testing.T) {
 	}
 	u.Equal(u.Read("hanging"), "\n")
 	open()
-	u.Equal([]int{u.Status().PilotsQueued, calls(u, "sbatch")}, []int{200, 200})
+	u.Equal(u.Status().PilotsQueued, 200)
+	u.Equal(calls(u, "sbatch"), 200)
 	u.Muster("down")
 	u.Equal(calls(u, "scancel"), 200)
 }
@@ -94,11 +107,14 @@ func TestOnlyAClearAnswerEndsAPilot(t *testing.T) {
 			u.Muster("submit", "true")
 			u.Await("the queue's reason", func() bool { return strings.Contains(u.Muster("why", "1"), "PENDING (Priority)") })
 			for _, unclear := range []string{
-				`echo "squeue: error: Socket timed out on send/recv operation" >&2; exit 1`, `echo '1|NEW_KIND|None|x'`, `echo gibberish`,
+				`echo "squeue: error: Socket timed out on send/recv operation" >&2; exit 1`,
+				`echo '1|NEW_KIND|None|x'`,
+				`echo gibberish`,
 			} {
 				u.Write("squeue.does", unclear)
 				awaitPolls(u, 3)
-				u.Equal([]any{u.Pilots()[0].State, calls(u, "sbatch")}, []any{"queued", 1})
+				u.Equal(u.Pilots()[0].State, "queued")
+				u.Equal(calls(u, "sbatch"), 1)
 			}
 			u.Write("squeue.does", test.answer)
 			u.AwaitLines("sbatch.calls", 2)
@@ -161,19 +177,24 @@ func TestANodeOffersWhatSlurmGranted(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up")
 	granted := u.With("SLURM_JOB_ID=5", "SLURM_CPUS_ON_NODE=4", "SLURM_MEM_PER_CPU=768")
-	for i, limit := range []string{"UNLIMITED", "INVALID", "Partition_Limit", "1-00:00:00"} {
+	joinWithLimit := func(name, limit string) (*harness.Command, client.Node) {
 		u.Write("bin/scontrol", "#!/bin/sh\necho JobId=5 RunTime=00:10:00 TimeLimit="+limit+" MinMemoryCPU=768M\n")
-		agent := granted.Agent(fmt.Sprint("n", i), "--cpus", "4")
+		agent := granted.Agent(name, "--cpus", "4")
 		node := u.Nodes()[0]
 		u.Contains(strings.Join(node.Limits, "\n"), "memory: 3 GiB (granted by Slurm)")
-		if i < 3 {
-			u.Equal(node.Ends, (*time.Time)(nil))
-			agent.Signal(syscall.SIGTERM)
-			agent.Expect(0)
-		} else if left := node.Ends.Sub(*node.Joined); left > 23*time.Hour+50*time.Minute || left < 23*time.Hour+40*time.Minute {
-			t.Fatalf("the node has %v left", left)
-		}
+		return agent, node
 	}
+	for i, noLimit := range []string{"UNLIMITED", "INVALID", "Partition_Limit"} {
+		agent, node := joinWithLimit(fmt.Sprint("n", i), noLimit)
+		u.Equal(node.Ends, (*time.Time)(nil))
+		agent.Signal(syscall.SIGTERM)
+		agent.Expect(0)
+	}
+	_, node := joinWithLimit("n3", "1-00:00:00")
+	if left := node.Ends.Sub(*node.Joined); left > 23*time.Hour+50*time.Minute || left < 23*time.Hour+40*time.Minute {
+		t.Fatalf("the node has %v left", left)
+	}
+
 	open := u.Gate("gate")
 	u.Muster("submit", "--array", "1-2", "--mem", "2G", "flock", "-s", "gate", "true")
 	u.AwaitRunning(1)

@@ -13,8 +13,8 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-// figureOf reads a number from one of a process's files in /proc.
-func figureOf(u *harness.User, pid int, file, name string) int {
+// procNumber reads a number from one of a process's files in /proc.
+func procNumber(u *harness.User, pid int, file, name string) int {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
 	u.Check(err)
 	return u.Number(string(regexp.MustCompile(name + `:\s*(\d+)`).FindSubmatch(data)[1]))
@@ -29,15 +29,16 @@ func TestASharedInputCrossesOnceForEachNode(t *testing.T) {
 	u.Agent("b", "--cpus", "3")
 	server := u.Status().PID
 	copiesSent := func(want string) int {
-		before := figureOf(u, server, "io", "wchar")
-		out := u.Muster("run", "--array", "1-18", "--stage-in", "reference", "--shell", "tail -c 1 reference; echo; echo spoilt >>reference; rm reference")
+		before := procNumber(u, server, "io", "wchar")
+		out := u.Muster("run", "--array", "1-18", "--stage-in", "reference",
+			"--shell", "tail -c 1 reference; echo; echo spoilt >>reference; rm reference")
 		u.Equal(out, strings.Repeat(want+"\n", 18))
-		return (figureOf(u, server, "io", "wchar") - before) / size
+		return (procNumber(u, server, "io", "wchar") - before) / size
 	}
 	u.Equal(copiesSent("a"), 2)
 	u.Equal(copiesSent("a"), 0)
 
-	// As rsync -t or cp -p would leave it.
+	// The file changes and keeps its size and time, as rsync -t or cp -p would leave it.
 	old, err := os.Stat(u.Path("reference"))
 	u.Check(err)
 	u.Check(os.WriteFile(u.Path("reference"), []byte(strings.Repeat("b", size)), 0))
@@ -51,7 +52,7 @@ func TestALargeFileStreams(t *testing.T) {
 	u.Muster("up", "--here")
 	u.Muster("run", "--stage-in", "large", "--stage-out", "large:back", "true")
 	u.Run("cmp", "large", "back")
-	if peak := figureOf(u, u.Status().PID, "status", "VmHWM") >> 10; peak > 200 {
+	if peak := procNumber(u, u.Status().PID, "status", "VmHWM") >> 10; peak > 200 {
 		t.Errorf("the server took %d MiB", peak)
 	}
 }
@@ -64,7 +65,8 @@ func TestOutputsWaitForAServerThatHasCrashed(t *testing.T) {
 			u.Muster("up")
 			u.With("TMPDIR=" + u.Path("tmp")).Agent("a")
 			open := u.Gate("gate")
-			script := `echo >>~/started; flock -s ~/gate true; mkdir -p out; echo made >out/$((MUSTER_INDEX + MUSTER_RANK + 0)); echo >>~/ended`
+			const script = `echo >>~/started; flock -s ~/gate true; ` +
+				`mkdir -p out; echo made >out/$((MUSTER_INDEX + MUSTER_RANK + 0)); echo >>~/ended`
 			u.Muster("submit", shape[0], shape[1], "--cpus", "0.5", "--stage-out", "out/", "--shell", script)
 			u.AwaitLines("started", 2)
 			killServer(u)
@@ -72,7 +74,9 @@ func TestOutputsWaitForAServerThatHasCrashed(t *testing.T) {
 			u.AwaitLines("ended", 2)
 			u.Muster("up")
 			u.Muster("wait", "1")
-			u.Equal([]string{u.Read("out/0"), u.Read("out/1"), u.Read("started")}, []string{"made\n", "made\n", "\n\n"})
+			u.Equal(u.Read("out/0"), "made\n")
+			u.Equal(u.Read("out/1"), "made\n")
+			u.Equal(u.Read("started"), "\n\n")
 			u.Await("the sandboxes to be removed", func() bool {
 				left, _ := filepath.Glob(u.Path("tmp/*/*"))
 				return len(left) == 0
@@ -86,7 +90,8 @@ func TestANodeThatWasGivenUpStagesNothingOut(t *testing.T) {
 	u.Muster("up", "--lease", "2s")
 	slow := u.Agent("slow")
 	open := u.Gate("gate")
-	u.Muster("submit", "--stage-out", "result", "--shell", `echo $MUSTER_NODE >result; echo $PPID >>~/agents; test {attempt} = 2 || flock -s ~/gate true`)
+	u.Muster("submit", "--stage-out", "result", "--shell",
+		`echo $MUSTER_NODE >result; echo $PPID >>~/agents; test {attempt} = 2 || flock -s ~/gate true`)
 	agent := u.Number(u.AwaitLines("agents", 1)[0])
 	u.Check(syscall.Kill(agent, syscall.SIGSTOP))
 	open()

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"slices"
 	"syscall"
 	"testing"
 
@@ -21,7 +22,9 @@ wait
 
 // Each way stops the only node.
 var waysToStop = map[string]func(u *harness.User, agent *harness.Command){
-	"off":              func(u *harness.User, _ *harness.Command) { u.Muster("off", "--all", "--type", "fast", "--wait") },
+	"off": func(u *harness.User, _ *harness.Command) {
+		u.Muster("off", "--all", "--type", "fast", "--wait")
+	},
 	"down":             func(u *harness.User, _ *harness.Command) { u.Muster("down") },
 	"SIGTERM to agent": func(_ *harness.User, agent *harness.Command) { agent.Signal(syscall.SIGTERM) },
 }
@@ -42,7 +45,7 @@ func TestAStoppedTaskHasNotSucceededAndGetsItsOwnSignalFirst(t *testing.T) {
 				u.Write("trainer", trainer)
 				u.Muster("up")
 				agent := u.Agent("a", "--cpus", "2")
-				u.Muster(append(append([]string{"submit"}, kind.flags...), "./trainer")...)
+				u.Muster(slices.Concat([]string{"submit"}, kind.flags, []string{"./trainer"})...)
 				u.AwaitLines("started", len(kind.signals))
 				u.AwaitRunning(1)
 				stop(u, agent)
@@ -63,7 +66,8 @@ func TestATaskThatSIGTERMToRunStopsIsResumed(t *testing.T) {
 	u.AwaitLines("started", 1)
 	run.Signal(syscall.SIGTERM)
 	run.Expect(143)
-	u.Equal([]any{u.Read("signals"), u.Tasks("n")[0].State}, []any{"USR1\n", client.Waiting})
+	u.Equal(u.Read("signals"), "USR1\n")
+	u.Equal(u.Tasks("n")[0].State, client.Waiting)
 	u.Run(command...)
 	u.Equal(u.Read("log"), "part 1\npart 2\n")
 }
@@ -75,20 +79,23 @@ func TestATaskThatExitsJustBeforeItsAgentIsSignalledHasNotSucceeded(t *testing.T
 	guardian := u.Agent("a")
 	agent := childOf(u, guardian.PID())
 	// The agent looks at a task's handlers once that has run for a moment.
-	u.Muster("submit", "bash", "-c", "trap 'echo TERM >>signals; exit 0' TERM; sleep 0.3; echo $$ >>started; sleep 999 & wait")
+	const script = "trap 'echo TERM >>signals; exit 0' TERM; sleep 0.3; echo $$ >>started; sleep 999 & wait"
+	u.Muster("submit", "bash", "-c", script)
 	task := u.Number(u.AwaitLines("started", 1)[0])
 	u.Check(syscall.Kill(agent, syscall.SIGCONT))
 	u.Check(syscall.Kill(-task, syscall.SIGTERM))
 	u.Await("the task's exit", func() bool { return !harness.Alive(task) })
 	u.Check(syscall.Kill(agent, syscall.SIGTERM))
 	guardian.Wait()
-	u.Equal([]any{u.Read("signals"), u.Tasks("1")[0].State}, []any{"TERM\n", client.Waiting})
+	u.Equal(u.Read("signals"), "TERM\n")
+	u.Equal(u.Tasks("1")[0].State, client.Waiting)
 }
 
 func TestATaskThatOutlastsThreePilotsFails(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "local", "--cpus", "1", "--time", "3s")
-	u.Start("muster", "run", "--retries", "5", "--shell", "trap 'exit 0' TERM; sleep 999 & wait").Expect(1, "outlasted", "--signal")
+	u.Start("muster", "run", "--retries", "5", "--shell", "trap 'exit 0' TERM; sleep 999 & wait").
+		Expect(1, "outlasted", "--signal")
 	u.Equal(u.Tasks("1")[0].State, client.Failed)
 }

@@ -16,7 +16,10 @@ import (
 func TestAnAgentOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up")
-	for protocol, advice := range map[uint32]string{wire.AgentVersion - 1: "upgrade the agent's", wire.AgentVersion + 1: "upgrade the server's"} {
+	for protocol, advice := range map[uint32]string{
+		wire.AgentVersion - 1: "upgrade the agent's",
+		wire.AgentVersion + 1: "upgrade the server's",
+	} {
 		conn, err := conn.Dial(context.Background(), workspace.Dir(u.Workspace), wire.AgentProtocol)
 		u.Check(err)
 		answer := &pb.Orders{}
@@ -27,6 +30,7 @@ func TestAnAgentOfAnotherVersionIsToldWhatToUpgrade(t *testing.T) {
 	}
 }
 
+// A laterClient claims a version of the protocol that no server has yet.
 type laterClient struct{ http.RoundTripper }
 
 func (c laterClient) Do(request *http.Request) (*http.Response, error) {
@@ -35,11 +39,13 @@ func (c laterClient) Do(request *http.Request) (*http.Response, error) {
 }
 
 func TestALaterClientCanReadAndStopAServerAndIsToldToUpgradeIt(t *testing.T) {
-	u, ctx := harness.New(t), context.Background()
+	u := harness.New(t)
+	ctx := context.Background()
 	u.Muster("up")
 	owner, err := wire.ReadCredentials(workspace.Dir(u.Workspace).Key())
 	u.Check(err)
-	later, address := laterClient{&http.Transport{TLSClientConfig: owner.TLS()}}, "https://"+serverFile(u).Local
+	later := laterClient{&http.Transport{TLSClientConfig: owner.TLS()}}
+	address := "https://" + serverFile(u).Local
 	_, err = pbconnect.NewReaderClient(later, address).GetStatus(ctx, &pb.Empty{})
 	u.Check(err)
 	_, err = pbconnect.NewControlClient(later, address).Cancel(ctx, &pb.ChangeRequest{Target: "1"})

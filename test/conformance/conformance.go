@@ -17,11 +17,15 @@ import (
 type System struct {
 	*harness.User
 	Name string
-	// Native are the arguments after -- that work, Refused are those that do not, and Stuck keep a pilot queued.
-	// The last two are nil where there are none.
-	Native, Refused, Stuck []string
-	// Refusal is the batch system's own message, and Delay its reason for keeping a pilot queued.
-	Refusal, Delay string
+	// Native are arguments after -- that work.
+	Native []string
+	// Refused are arguments that the batch system refuses, with the message Refusal. Where there are none, a --setup
+	// that fails takes their place.
+	Refused []string
+	Refusal string
+	// Stuck are arguments that keep a pilot queued, for the reason Delay. A system with no queue has none.
+	Stuck []string
+	Delay string
 	// Jobs counts what the batch system holds of the user's.
 	Jobs func() int
 	// Remove ends a pilot behind muster's back.
@@ -34,8 +38,12 @@ func Run(t *testing.T, prepare func(*testing.T) System) {
 		name string
 		run  func(System)
 	}{
-		{"JoinRunAndIdleExit", joinRunAndIdleExit}, {"Off", off}, {"RemovalFromOutside", removalFromOutside},
-		{"FailingStart", failingStart}, {"QueuedPilotIsWithdrawn", queuedPilotIsWithdrawn}, {"ServerCrash", serverCrash},
+		{"JoinRunAndIdleExit", joinRunAndIdleExit},
+		{"Off", off},
+		{"RemovalFromOutside", removalFromOutside},
+		{"FailingStart", failingStart},
+		{"QueuedPilotIsWithdrawn", queuedPilotIsWithdrawn},
+		{"ServerCrash", serverCrash},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := prepare(t)
@@ -58,8 +66,9 @@ func Run(t *testing.T, prepare func(*testing.T) System) {
 // AddPool adds the pool p, whose pilots have two CPUs.
 func (s System) AddPool(native []string, flags ...string) {
 	s.T.Helper()
-	s.Muster(slices.Concat([]string{"pool", "add", "p", "--on", s.Name, "--cpus", "2", "--mem", "512M", "--time", "20m", "--max-pilots", "1"},
-		flags, []string{"--"}, native)...)
+	add := []string{"pool", "add", "p", "--on", s.Name}
+	size := []string{"--cpus", "2", "--mem", "512M", "--time", "20m", "--max-pilots", "1"}
+	s.Muster(slices.Concat(add, size, flags, []string{"--"}, native)...)
 }
 
 func (s System) awaitNoJobs() {
@@ -77,12 +86,18 @@ func (s System) startStubborn() {
 func joinRunAndIdleExit(s System) {
 	s.AddPool(s.Native, "--idle", "1s", "--setup", `export TOOL="it's set up"`, "--attr", "rack=7")
 	s.Equal(s.Jobs(), 0)
-	output := s.With("JOB_NAME=mine").Muster("run", "--array", "1-50", "--require", "rack == 7", "--shell", `echo {index}; echo "$TOOL $JOB_NAME"`)
+	output := s.With("JOB_NAME=mine").
+		Muster("run", "--array", "1-50", "--require", "rack == 7", "--shell", `echo {index}; echo "$TOOL $JOB_NAME"`)
 	s.Equal(slices.Compact(harness.SortedLines(output)), append(harness.Numbers(1, 50), "it's set up mine"))
 	s.awaitNoJobs()
-	node, pilots := harness.List[client.Node](s.User, "nodes", "--all")[0], s.Pilots()
+	node := harness.List[client.Node](s.User, "nodes", "--all")[0]
+	pilots := s.Pilots()
 	last := pilots[len(pilots)-1]
-	s.Equal([]any{node.CPUs, node.MemoryMiB, node.Pool, last.State, last.Reason}, []any{2.0, int64(512), "p", "ended", "idle for 1s"})
+	s.Equal(node.CPUs, 2.0)
+	s.Equal(node.MemoryMiB, int64(512))
+	s.Equal(node.Pool, "p")
+	s.Equal(last.State, "ended")
+	s.Equal(last.Reason, "idle for 1s")
 	if _, err := exec.LookPath("nvidia-smi"); err != nil {
 		s.Equal(node.GPUs, 0.0)
 	}
@@ -97,7 +112,9 @@ func off(s System) {
 	s.Muster("off", "--pool", "p", "--type", "fast", "--wait")
 	s.awaitNoJobs()
 	task := s.Tasks("1")[0]
-	s.Equal([]any{task.State, task.Attempts, s.Status().PilotsRunning}, []any{client.Waiting, 1, 0})
+	s.Equal(task.State, client.Waiting)
+	s.Equal(task.Attempts, 1)
+	s.Equal(s.Status().PilotsRunning, 0)
 }
 
 func removalFromOutside(s System) {
@@ -106,7 +123,8 @@ func removalFromOutside(s System) {
 	node := s.Nodes()[0]
 	s.Remove(s.Pilots()[*node.Pilot-1])
 	s.Muster("wait", "1")
-	s.Equal([]any{s.Tasks("1")[0].Attempts, s.Pilots()[*node.Pilot-1].State != "running"}, []any{2, true})
+	s.Equal(s.Tasks("1")[0].Attempts, 2)
+	s.Equal(s.Pilots()[*node.Pilot-1].State != "running", true)
 }
 
 func failingStart(s System) {
@@ -138,7 +156,8 @@ func queuedPilotIsWithdrawn(s System) {
 	s.Await("the job", func() bool { return s.Jobs() == 1 })
 	s.Muster("off", "--pool", "p", "--wait")
 	s.awaitNoJobs()
-	s.Equal([]any{len(s.Pilots()), s.Pilots()[0].State}, []any{1, "ended"})
+	s.Equal(len(s.Pilots()), 1)
+	s.Equal(s.Pilots()[0].State, "ended")
 }
 
 func serverCrash(s System) {
@@ -149,5 +168,8 @@ func serverCrash(s System) {
 	s.Muster("up", "--poll", "1s")
 	s.Muster("run", "true")
 	task := s.Tasks("1")[0]
-	s.Equal([]any{task.State, task.Attempts, len(s.Pilots()), s.Jobs()}, []any{client.Running, 1, pilots, 1})
+	s.Equal(task.State, client.Running)
+	s.Equal(task.Attempts, 1)
+	s.Equal(len(s.Pilots()), pilots)
+	s.Equal(s.Jobs(), 1)
 }

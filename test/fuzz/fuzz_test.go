@@ -3,6 +3,7 @@ package fuzz
 
 import (
 	"bytes"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,59 +26,77 @@ import (
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
-func seeded(f *testing.F, seeds ...string) *testing.F {
+func addSeeds(f *testing.F, seeds ...string) {
 	for _, seed := range seeds {
 		f.Add(seed)
 	}
-	return f
 }
 
+// No amount that is accepted is negative.
 func FuzzAmounts(f *testing.F) {
-	seeded(f, "90m", "1h30m", "1-00:00:00", "2-12", "4GiB", "512mb", "0.5", "USR1@5m").Fuzz(func(t *testing.T, s string) {
-		duration, errTime := units.ParseTime(s)
-		size, errSize := units.ParseSize(s)
-		amount, errAmount := units.ParseAmount(s)
-		warning, errWarning := spec.ParseWarning(s)
-		if errTime == nil && duration < 0 || errSize == nil && size < 0 || errAmount == nil && !(amount >= 0) || errWarning == nil && warning.Lead < 0 {
-			t.Fatal(duration, size, amount, warning)
+	addSeeds(f, "90m", "1h30m", "1-00:00:00", "2-12", "4GiB", "512mb", "0.5", "USR1@5m")
+	f.Fuzz(func(t *testing.T, s string) {
+		if duration, err := units.ParseTime(s); err == nil && duration < 0 {
+			t.Fatal("the time is", duration)
+		}
+		if size, err := units.ParseSize(s); err == nil && size < 0 {
+			t.Fatal("the size is", size)
+		}
+		if amount, err := units.ParseAmount(s); err == nil && (amount < 0 || math.IsNaN(amount)) {
+			t.Fatal("the amount is", amount)
+		}
+		if warning, err := spec.ParseWarning(s); err == nil && warning.Lead < 0 {
+			t.Fatal("the warning is", warning)
 		}
 	})
 }
 
 func FuzzArray(f *testing.F) {
-	seeded(f, "1-1000", "0-1000:10,5000%8", "3,1-9:2").Fuzz(func(t *testing.T, s string) {
-		if array, _, err := spec.ParseArray(s); err == nil {
-			again, _, err := spec.ParseArray(spec.FormatArray(array))
-			size := func(a []*pb.IndexRange) uint32 {
-				return spec.NewLayout(&pb.JobSpec{Groups: []*pb.Group{{Array: a}}}).Size()
-			}
-			if err != nil || size(again) != size(array) {
-				t.Fatal(array, again, err)
-			}
+	size := func(array []*pb.IndexRange) uint32 {
+		return spec.NewLayout(&pb.JobSpec{Groups: []*pb.Group{{Array: array}}}).Size()
+	}
+	addSeeds(f, "1-1000", "0-1000:10,5000%8", "3,1-9:2")
+	f.Fuzz(func(t *testing.T, s string) {
+		array, _, err := spec.ParseArray(s)
+		if err != nil {
+			return
+		}
+		again, _, err := spec.ParseArray(spec.FormatArray(array))
+		if err != nil || size(again) != size(array) {
+			t.Fatal(array, again, err)
 		}
 	})
 }
 
 func FuzzTransfer(f *testing.F) {
-	seeded(f, "a", `a\:b:c/`).Fuzz(func(t *testing.T, s string) {
-		if transfer, err := spec.ParseTransfer(s); err == nil {
-			if again, err := spec.ParseTransfer(spec.FormatTransfer(transfer)); err != nil || !proto.Equal(again, transfer) {
-				t.Fatal(transfer, again, err)
-			}
+	addSeeds(f, "a", `a\:b:c/`)
+	f.Fuzz(func(t *testing.T, s string) {
+		transfer, err := spec.ParseTransfer(s)
+		if err != nil {
+			return
+		}
+		again, err := spec.ParseTransfer(spec.FormatTransfer(transfer))
+		if err != nil || !proto.Equal(again, transfer) {
+			t.Fatal(transfer, again, err)
 		}
 	})
 }
 
 func FuzzScript(f *testing.F) {
-	seeded(f, `echo {} "{name}" '{index}' $(({job} + 1)) \{name}`, "cat <<E\n{name}\nE\n`{}`").Fuzz(func(t *testing.T, s string) {
+	addSeeds(f, `echo {} "{name}" '{index}' $(({job} + 1)) \{name}`, "cat <<E\n{name}\nE\n`{}`")
+	f.Fuzz(func(t *testing.T, s string) {
 		var rules remap.Rules
-		if err := rules.Add("/old=/new"); err != nil || !strings.Contains(s, "/old") && rules.Shell(s) != s {
-			t.Fatal(err, rules.Shell(s))
+		if err := rules.Add("/old=/new"); err != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(s, "/old") && rules.Shell(s) != s {
+			t.Fatal("a rule that does not match has changed it to", rules.Shell(s))
 		}
 		placeholder.Program(s)
 		names := placeholder.NewNames(true, []string{"name"}, nil)
 		use := &placeholder.Use{Names: names, IsSet: func(string) bool { return false }}
-		_, _ = use.AddScript(s), use.AddWords(strings.Fields(s))
+		_ = use.AddScript(s)
+		_ = use.AddWords(strings.Fields(s))
 		if pattern, err := names.Parse(s); err == nil {
 			pattern.Fill(placeholder.Values{Row: [][]byte{[]byte("item"), []byte("cell")}})
 			_, _ = pattern.Script()
@@ -107,15 +126,24 @@ func FuzzJobFile(f *testing.F) {
 
 // Words are separated by |. These must only not panic or hang.
 func FuzzCommandLines(f *testing.F) {
-	seeded(f, "-w|2|-s|1|-Cw|0.5|--|train|{ps_hosts}", "-g|gpu|-peaceful|-const|a == 1", "startup|dir", "--master|zk://a:1/m|--volume=/a:/b:ro",
-		"-i|key|me@host", "--image=x|--namespace|n", "-l|select=1:ncpus=4").Fuzz(func(_ *testing.T, s string) {
+	addSeeds(f,
+		"-w|2|-s|1|-Cw|0.5|--|train|{ps_hosts}",
+		"-g|gpu|-peaceful|-const|a == 1",
+		"startup|dir",
+		"--master|zk://a:1/m|--volume=/a:/b:ro",
+		"-i|key|me@host",
+		"--image=x|--namespace|n",
+		"-l|select=1:ncpus=4")
+	f.Fuzz(func(_ *testing.T, s string) {
 		words := strings.Split(s, "|")
 		_, _ = tfrun.Parse(words)
 		_, _ = glideinoff.Parse(words)
 		_, _ = smcluster.Parse(words)
 		for _, name := range systems.Names() {
-			pool := &pb.PoolSpec{Name: "p", System: name, Nodes: 1, MaxPilots: 1, TimeLimit: 1e12, Idle: 1e9, NativeArguments: text.Bytes(words)}
-			pool.Resources = &pb.Resources{MilliCpus: 1000}
+			pool := &pb.PoolSpec{
+				Name: "p", System: name, Nodes: 1, MaxPilots: 1, TimeLimit: 1e12, Idle: 1e9,
+				Resources: &pb.Resources{MilliCpus: 1000}, NativeArguments: text.Bytes(words),
+			}
 			if system, _, err := systems.CheckPool(pool); err == nil {
 				system.Preview(batch.Launch{Pool: pool})
 			}
@@ -126,8 +154,10 @@ func FuzzCommandLines(f *testing.F) {
 func FuzzOutputLog(f *testing.F) {
 	var log output.Buffer
 	log.Position = output.Start
-	log.Append(output.Block{Job: 1, Previous: log.Append(output.Block{Job: 1, Data: []byte("one")}), Data: []byte("two")})
-	seeded(f, string(log.Data)).Fuzz(func(t *testing.T, s string) {
+	first := log.Append(output.Block{Job: 1, Data: []byte("one")})
+	log.Append(output.Block{Job: 1, Previous: first, Data: []byte("two")})
+	f.Add(string(log.Data))
+	f.Fuzz(func(t *testing.T, s string) {
 		dir := t.TempDir()
 		if err := os.WriteFile(filepath.Join(dir, "0000000000000001-000001.out"), []byte(s), 0o600); err != nil {
 			t.Fatal(err)

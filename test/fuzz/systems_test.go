@@ -20,20 +20,46 @@ func write(t testing.TB, path, content string) {
 	}
 }
 
+// batchSeeds has a usual answer and listing for each batch system.
+var batchSeeds = []struct{ system, answer, listing string }{
+	{
+		system: "slurm",
+		answer: "7|PENDING|PartitionTimeLimit|tag\nJobId=7 TimeLimit=1-00:00:00 RunTime=00:01:00 MinMemoryCPU=2G\n",
+	},
+	{
+		system: "pbs",
+		answer: "Job Id: 7\n    Job_Name = tag\n    job_state = R\n    Resource_List.walltime = 01:00:00\n" +
+			"    exec_host = localhost/0+b/0\n    exec_vnode = (localhost:ncpus=2:mem=4gb)+(b:nc\n\tpus=1)\n",
+		listing: "localhost\nb\n",
+	},
+	{
+		system:  "cobalt",
+		answer:  "JobID State JobName\n=====\n7 running tag\n",
+		listing: "localhost\nb\n",
+	},
+	{
+		system: "gridengine",
+		answer: "<job_info><queue_info><job_list><JB_job_number>7</JB_job_number><JB_name>tag</JB_name>" +
+			"<state>Eqw</state></job_list></queue_info><CE_name>h_rt</CE_name><CE_doubleval>60</CE_doubleval>" +
+			"<JAT_start_time>1700000000</JAT_start_time></job_info>",
+		listing: "localhost 2 q\nb 1 q\n",
+	},
+	{
+		system:  "htcondor",
+		answer:  `[{"ClusterId":7,"JobStatus":5,"HoldReason":"why","MusterPilot":"tag"}]`,
+		listing: "Cpus = 2\nMemory = 2048\nGLIDEIN_ToDie = 1700000000\n",
+	},
+	{
+		system: "kubernetes",
+		answer: `{"items":[{"metadata":{"name":"tag"},` +
+			`"status":{"phase":"Pending","containerStatuses":[{"state":{"waiting":{"reason":"x"}}}]}}]}`,
+	},
+}
+
 // Each of a batch system's commands prints the answer, and each of its files holds the listing.
 func FuzzBatchAnswers(f *testing.F) {
-	names := []string{"slurm", "pbs", "cobalt", "gridengine", "htcondor", "kubernetes"}
-	for i, seed := range [][2]string{
-		{"7|PENDING|PartitionTimeLimit|tag\nJobId=7 TimeLimit=1-00:00:00 RunTime=00:01:00 MinMemoryCPU=2G\n", ""},
-		{"Job Id: 7\n    Job_Name = tag\n    job_state = R\n    Resource_List.walltime = 01:00:00\n    exec_host = localhost/0+b/0\n" +
-			"    exec_vnode = (localhost:ncpus=2:mem=4gb)+(b:nc\n\tpus=1)\n", "localhost\nb\n"},
-		{"JobID State JobName\n=====\n7 running tag\n", "localhost\nb\n"},
-		{"<job_info><queue_info><job_list><JB_job_number>7</JB_job_number><JB_name>tag</JB_name><state>Eqw</state></job_list></queue_info>" +
-			"<CE_name>h_rt</CE_name><CE_doubleval>60</CE_doubleval><JAT_start_time>1700000000</JAT_start_time></job_info>", "localhost 2 q\nb 1 q\n"},
-		{`[{"ClusterId":7,"JobStatus":5,"HoldReason":"why","MusterPilot":"tag"}]`, "Cpus = 2\nMemory = 2048\nGLIDEIN_ToDie = 1700000000\n"},
-		{`{"items":[{"metadata":{"name":"tag"},"status":{"phase":"Pending","containerStatuses":[{"state":{"waiting":{"reason":"x"}}}]}}]}`, ""},
-	} {
-		f.Add(uint8(i), seed[0], seed[1])
+	for i, seed := range batchSeeds {
+		f.Add(uint8(i), seed.answer, seed.listing)
 	}
 	dir := f.TempDir()
 	for _, command := range []string{"squeue", "scontrol", "qstat", "condor_q", "kubectl"} {
@@ -43,13 +69,15 @@ func FuzzBatchAnswers(f *testing.F) {
 	for _, variable := range []string{"SLURM_JOB_ID", "SLURM_CPUS_ON_NODE", "PBS_JOBID", "JOB_ID", "SGE_JOB_SPOOL_DIR"} {
 		f.Setenv(variable, "7")
 	}
-	for _, variable := range []string{"PBS_NODEFILE", "COBALT_NODEFILE", "PE_HOSTFILE", "_CONDOR_MACHINE_AD", "_CONDOR_JOB_AD"} {
+	for _, variable := range []string{
+		"PBS_NODEFILE", "COBALT_NODEFILE", "PE_HOSTFILE", "_CONDOR_MACHINE_AD", "_CONDOR_JOB_AD",
+	} {
 		f.Setenv(variable, filepath.Join(dir, "listing"))
 	}
 	f.Fuzz(func(t *testing.T, choice uint8, answer, listing string) {
 		write(t, filepath.Join(dir, "answer"), answer)
 		write(t, filepath.Join(dir, "listing"), listing)
-		system, err := systems.Named(names[int(choice)%len(names)])
+		system, err := systems.Named(batchSeeds[int(choice)%len(batchSeeds)].system)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -60,7 +88,8 @@ func FuzzBatchAnswers(f *testing.F) {
 		if allocator, allocates := system.(batch.Allocator); allocates {
 			allocation := allocator.Current()
 			allocation.Here(t.Context())
-			if launchers, err := allocation.Spread(t.Context(), []string{"muster", "agent"}); err == nil && len(launchers) == 0 {
+			launchers, err := allocation.Spread(t.Context(), []string{"muster", "agent"})
+			if err == nil && len(launchers) == 0 {
 				t.Fatal("no node, and no error")
 			}
 		}
@@ -73,7 +102,10 @@ func FuzzCgroups(f *testing.F) {
 	root := f.TempDir()
 	f.Fuzz(func(t *testing.T, membership, mounts, limit string) {
 		for name, content := range map[string]string{
-			"proc/self/cgroup": membership, "proc/self/mountinfo": mounts, "cg/a/cpu.max": limit, "cg/memory.limit_in_bytes": limit,
+			"proc/self/cgroup":         membership,
+			"proc/self/mountinfo":      mounts,
+			"cg/a/cpu.max":             limit,
+			"cg/memory.limit_in_bytes": limit,
 		} {
 			write(t, filepath.Join(root, name), content)
 		}

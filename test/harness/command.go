@@ -40,11 +40,15 @@ func (u *User) Start(words ...string) *Command {
 	// env finds the program on the user's PATH, and keeps the process id.
 	words = slices.Concat(u.Prefix, []string{"env"}, u.Env, words)
 	c := &Command{user: u, cmd: exec.Command(words[0], words[1:]...), exited: make(chan struct{})}
-	c.cmd.Dir, c.cmd.Env, c.cmd.Stdout, c.cmd.Stderr = u.Home, []string{}, &c.stdout, &c.stderr
-	if u.Prefix != nil {
-		c.cmd.Env = nil
+	c.cmd.Dir = u.Home
+	// Only a prefix, which may need it to reach its host, gets the test's own environment.
+	if u.Prefix == nil {
+		c.cmd.Env = []string{}
 	}
-	c.cmd.SysProcAttr, c.cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
+	c.cmd.Stdout = &c.stdout
+	c.cmd.Stderr = &c.stderr
+	c.cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	c.cmd.WaitDelay = time.Second
 	u.Check(c.cmd.Start())
 	go func() {
 		_ = c.cmd.Wait()
@@ -132,14 +136,4 @@ func (u *User) Run(words ...string) string {
 func (u *User) Muster(arguments ...string) string {
 	u.T.Helper()
 	return u.Run(append([]string{"muster"}, arguments...)...)
-}
-
-// Contains checks that text holds each part.
-func (u *User) Contains(text string, parts ...string) {
-	u.T.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			u.T.Fatalf("%q is not in:\n%s", part, text)
-		}
-	}
 }

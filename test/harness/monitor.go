@@ -35,14 +35,20 @@ func (u *User) Serve(arguments ...string) Monitor {
 	}
 	trusted := x509.NewCertPool()
 	if strings.HasPrefix(origin, "https:") {
-		c.AwaitStderr("fingerprint")
-		_, rest, _ := strings.Cut(c.Stderr(), "the certificate to trust is ")
-		file, _, _ := strings.Cut(rest, ", with")
-		certificate, err := os.ReadFile(file)
-		u.Check(err)
-		trusted.AppendCertsFromPEM(certificate)
+		trusted.AppendCertsFromPEM(c.announcedCertificate())
 	}
 	return Monitor{c, origin, token, &http.Transport{TLSClientConfig: &tls.Config{RootCAs: trusted}}}
+}
+
+// announcedCertificate reads the file that a monitor with TLS tells its user to trust.
+func (c *Command) announcedCertificate() []byte {
+	c.user.T.Helper()
+	c.AwaitStderr("fingerprint")
+	_, rest, _ := strings.Cut(c.Stderr(), "the certificate to trust is ")
+	file, _, _ := strings.Cut(rest, ", with")
+	certificate, err := os.ReadFile(file)
+	c.user.Check(err)
+	return certificate
 }
 
 // Ask returns the status, and the body or where it redirects to. headers are names and values in turn.
@@ -66,6 +72,14 @@ func (m Monitor) Ask(method, path, form string, headers ...string) (int, string)
 	body, err := io.ReadAll(response.Body)
 	m.user.Check(err)
 	return response.StatusCode, string(body)
+}
+
+// AskForWebSocket returns the status that a page from the origin gets when it opens a WebSocket.
+func (m Monitor) AskForWebSocket(path, origin string) int {
+	m.user.T.Helper()
+	status, _ := m.Ask("GET", path, "", "Connection", "Upgrade", "Upgrade", "websocket", "Origin", origin,
+		"Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "dGhlIHNhbXBsZSBub25jZQ==")
+	return status
 }
 
 // Get has the token, and must succeed.

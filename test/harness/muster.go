@@ -1,14 +1,29 @@
 package harness
 
 import (
+	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
-	"strconv"
-
-	"github.com/google/go-cmp/cmp"
+	"strings"
 
 	"github.com/muster-hpc/muster/client"
 )
+
+// List runs a muster command with --json.
+func List[T any](u *User, arguments ...string) (list []T) {
+	u.T.Helper()
+	decoder := json.NewDecoder(strings.NewReader(u.Muster(append(arguments, "--json")...)))
+	for {
+		var item T
+		err := decoder.Decode(&item)
+		if err == io.EOF {
+			return list
+		}
+		u.Check(err)
+		list = append(list, item)
+	}
+}
 
 // Status is `muster status`.
 func (u *User) Status() client.Status { return List[client.Status](u, "status")[0] }
@@ -36,30 +51,4 @@ func (u *User) Agent(name string, flags ...string) *Command {
 func (u *User) AwaitRunning(n int64) {
 	u.T.Helper()
 	u.Await(fmt.Sprint(n, " running tasks"), func() bool { return u.Status().Tasks.Running == n })
-}
-
-// Equal checks a value.
-func (u *User) Equal(got, want any) {
-	u.T.Helper()
-	if difference := cmp.Diff(want, got); difference != "" {
-		u.T.Fatalf("-want +got:\n%s", difference)
-	}
-}
-
-// Number reads a whole number.
-func (u *User) Number(s string) int {
-	u.T.Helper()
-	n, err := strconv.Atoi(s)
-	u.Check(err)
-	return n
-}
-
-// Numbers returns first to last, sorted as text like SortedLines.
-func Numbers(first, last int) []string {
-	var numbers []string
-	for n := first; n <= last; n++ {
-		numbers = append(numbers, strconv.Itoa(n))
-	}
-	slices.Sort(numbers)
-	return numbers
 }
