@@ -5,6 +5,7 @@ package lab
 import (
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"os"
 	"regexp"
 	"runtime"
@@ -17,38 +18,47 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
 const (
 	campaignTasks = 100_000
+	allFaults     = 105
 	// The first faults are the server's alone, and must make nothing run twice.
-	serverFaults, allFaults = 30, 105
+	serverFaults = 30
+	gangRanks    = 3
+
 	// Each task leaves the same mark in a file and in its output. One that is stopped first exits with 0 all the same.
 	trapScript = `trap 'echo >>trapped; exit 0' TERM; `
 	markScript = `echo {job} {index} {attempt} ${RANK-0} >>marks; echo {job} {index} {attempt} ${RANK-0}`
-	gangRanks  = 3
+
 	// Two tasks leave room on their node for two trainers, which last through several faults.
-	taskCPUs, trainerCPUs, trainers = "0.9", "0.1", 6
+	taskCPUs    = "0.9"
+	trainerCPUs = "0.1"
+	trainers    = 6
 )
 
 var memberLabel = regexp.MustCompile(`\[worker:\d\] `)
 
 type campaign struct {
 	*harness.User
-	random *rand.Rand
-	lease  string
-	jobs   int
+	random     *rand.Rand
+	serverHost string
+	lease      string
+	jobs       int
 	// endTrainers lets the latest of them finish.
 	endTrainers func()
 }
 
 // submit gives every other job one file for its tasks' output.
 func (c *campaign) submit(script string, flags ...string) (job string) {
-	if c.jobs++; c.random.IntN(2) == 0 {
+	c.jobs++
+	if c.random.IntN(2) == 0 {
 		flags = append(flags, "--stdout", "out/{job}")
 	}
-	return strings.TrimSpace(c.Muster(slices.Concat([]string{"submit"}, flags, []string{"--shell", trapScript + script})...))
+	words := slices.Concat([]string{"submit"}, flags, []string{"--shell", trapScript + script})
+	return strings.TrimSpace(c.Muster(words...))
 }
 
 func (c *campaign) replaceTrainers() {
@@ -80,20 +90,23 @@ func shareSmallDisk(u *harness.User) {
 		tree, err := unix.OpenTree(unix.AT_FDCWD, u.Workspace, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 		u.Check(err)
 		done := make(chan error)
-		go func() {
-			runtime.LockOSThread() // The thread ends with the goroutine.
-			err := unix.Unshare(unix.CLONE_FS)
-			if err == nil {
-				err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS)
-			}
-			if err == nil {
-				err = unix.MoveMount(tree, "", unix.AT_FDCWD, u.Workspace, unix.MOVE_MOUNT_F_EMPTY_PATH)
-			}
-			done <- err
-		}()
+		go func() { done <- mountInNamespace(namespace, tree, u.Workspace) }()
 		u.Check(<-done)
-		_, _ = unix.Close(tree), namespace.Close()
+		_ = unix.Close(tree)
+		_ = namespace.Close()
 	}
+}
+
+// mountInNamespace needs a goroutine of its own. Its thread stays in the namespace, and ends with the goroutine.
+func mountInNamespace(namespace *os.File, tree int, path string) error {
+	runtime.LockOSThread()
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return err
+	}
+	if err := unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 // pick returns one of the user's processes whose command line holds the words, or 0.
@@ -104,9 +117,10 @@ func (c *campaign) pick(words string) int {
 			found = append(found, pid)
 		}
 	}
-	if slices.Sort(found); len(found) == 0 {
+	if len(found) == 0 {
 		return 0
 	}
+	slices.Sort(found)
 	return found[c.random.IntN(len(found))]
 }
 
@@ -118,29 +132,44 @@ func (c *campaign) signal(words string, signal syscall.Signal) (pid int) {
 	return pid
 }
 
-func (c *campaign) up(host string) {
-	on(host, c.User).Muster("up", "--lease", c.lease, "--poll", "1s")
+func (c *campaign) up() {
+	on(c.serverHost, c.User).Muster("up", "--lease", c.lease, "--poll", "1s")
 }
 
 func (c *campaign) anyNode() string { return allNodes[c.random.IntN(len(allNodes))] }
 
-// hold lets a fault last for up to a time. What must hold does not depend on it.
-func (c *campaign) hold(most time.Duration) { time.Sleep(time.Duration(c.random.Int64N(int64(most)))) }
-
-func (c *campaign) killServer(next func() string) func() {
-	return func() {
-		pid := c.signal("server-process", syscall.SIGKILL)
-		c.Await("the server's end", func() bool { return !harness.Alive(pid) })
-		c.up(next())
-	}
+// letFaultLast sleeps for a random time. What the test checks does not depend on it.
+func (c *campaign) letFaultLast(most time.Duration) {
+	time.Sleep(time.Duration(c.random.Int64N(int64(most))))
 }
 
-func (c *campaign) stop(words string, most time.Duration) func() {
-	return func() {
-		pid := c.signal(words, syscall.SIGSTOP)
-		c.hold(most)
-		_ = syscall.Kill(pid, syscall.SIGCONT)
+func (c *campaign) killServer() {
+	pid := c.signal("server-process", syscall.SIGKILL)
+	c.Await("the server's end", func() bool { return !harness.Alive(pid) })
+}
+
+func (c *campaign) restartServer() {
+	c.killServer()
+	c.up()
+}
+
+// moveServer takes it from the login node to one of the others, or back.
+func (c *campaign) moveServer() {
+	c.killServer()
+	node := c.anyNode()
+	if c.serverHost == "head" {
+		c.serverHost = node
+	} else {
+		c.serverHost = "head"
 	}
+	c.up()
+}
+
+// suspend stops a process for a while.
+func (c *campaign) suspend(words string, most time.Duration) {
+	pid := c.signal(words, syscall.SIGSTOP)
+	c.letFaultLast(most)
+	_ = syscall.Kill(pid, syscall.SIGCONT)
 }
 
 func (c *campaign) fillDisk() {
@@ -154,18 +183,23 @@ func (c *campaign) fillDisk() {
 	})
 	_ = filler.Close()
 	c.Check(os.Remove(filler.Name()))
-	c.Await("work to go on", func() bool { return !strings.Contains(fmt.Sprint(c.Status().Warnings), "cannot be written") })
+	c.Await("work to go on", func() bool {
+		return !strings.Contains(fmt.Sprint(c.Status().Warnings), "cannot be written")
+	})
 }
 
 // partition drops all that a node exchanges with the server's port, and leaves Slurm alone.
 func (c *campaign) partition() {
-	_, port, _ := strings.Cut(strings.Split(c.Read("ws/server.json"), `"local":"`)[1], ":")
-	port, _, _ = strings.Cut(port, `"`)
+	server, err := workspace.Dir(c.Workspace).Server()
+	c.Check(err)
+	_, port, err := net.SplitHostPort(server.Local)
+	c.Check(err)
 	root := asRoot(c.anyNode(), c.User)
-	root.Run("/usr/sbin/nft", fmt.Sprintf("add table inet cut; add chain inet cut out { type filter hook output priority 0; }; "+
-		"add rule inet cut out tcp dport %s drop", port))
+	root.Run("/usr/sbin/nft", "add table inet cut; "+
+		"add chain inet cut out { type filter hook output priority 0; }; "+
+		"add rule inet cut out tcp dport "+port+" drop")
 	defer root.Run("/usr/sbin/nft", "delete table inet cut")
-	c.hold(5 * time.Second)
+	c.letFaultLast(5 * time.Second)
 }
 
 func (c *campaign) cancelPilot() {
@@ -181,27 +215,37 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 	u := onHead(t)
 	shareSmallDisk(u)
 	t.Cleanup(func() { u.Try("muster", "down") })
-	c := &campaign{User: u, random: rand.New(rand.NewPCG(1, 2)), lease: "10m", endTrainers: func() {}}
-	host := "head"
-	faults := []func(){
-		c.killServer(func() string { return host }), c.stop("server-process", time.Second), c.fillDisk,
-		func() { c.signal("agent-process", syscall.SIGKILL) }, func() { c.signal(" agent --ticket", syscall.SIGKILL) },
-		c.stop("agent-process", 5*time.Second), c.partition, c.cancelPilot,
+	c := &campaign{
+		User:        u,
+		random:      rand.New(rand.NewPCG(1, 2)),
+		serverHost:  "head",
+		lease:       "10m",
+		endTrainers: func() {},
 	}
-	moveServer := c.killServer(func() string {
-		host = map[bool]string{true: c.anyNode(), false: "head"}[host == "head"]
-		return host
+	ofServer := []func(){
+		c.restartServer,
+		func() { c.suspend("server-process", time.Second) },
+		c.fillDisk,
+	}
+	faults := slices.Concat(ofServer, []func(){
+		func() { c.signal("agent-process", syscall.SIGKILL) },
+		func() { c.signal(" agent --ticket", syscall.SIGKILL) },
+		func() { c.suspend("agent-process", 5*time.Second) },
+		c.partition,
+		c.cancelPilot,
 	})
-	c.up(host)
-	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h", "--min-pilots", "3", "--max-pilots", "3")
+	c.up()
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h",
+		"--min-pilots", "3", "--max-pilots", "3")
 	// Each fault has its own share of the tasks, so that none finds the work over.
 	const share = campaignTasks/allFaults + 1
 	for fault := range allFaults {
 		if fault == serverFaults {
 			c.awaitAll()
-			u.Equal(slices.ContainsFunc(u.Lines("marks"), func(mark string) bool { return strings.Fields(mark)[2] != "1" }), false)
+			isLaterAttempt := func(mark string) bool { return strings.Fields(mark)[2] != "1" }
+			u.Equal(slices.ContainsFunc(u.Lines("marks"), isLaterAttempt), false)
 			c.lease = "3s"
-			faults[0]()
+			c.restartServer()
 		}
 		if fault%len(faults) == 2 {
 			c.replaceTrainers()
@@ -211,9 +255,9 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 		u.Await("job "+job, func() bool { return strings.Contains("\n"+u.Read("marks"), "\n"+job+" ") })
 		switch {
 		case fault%20 == 10:
-			moveServer()
+			c.moveServer()
 		case fault < serverFaults:
-			faults[fault%3]()
+			ofServer[fault%len(ofServer)]()
 		default:
 			faults[fault%len(faults)]()
 		}
@@ -222,45 +266,70 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 	u.Muster("down")
 }
 
-// checkMarks holds that each task has run, and more than once only after an attempt whose node was lost, cut off or evicted.
+// A markSet holds the marks in the file that no attempt has yet accounted for.
+type markSet map[string]bool
+
+// take removes a mark, and reports whether it was there.
+func (s markSet) take(mark string) bool {
+	found := s[mark]
+	delete(s, mark)
+	return found
+}
+
+// checkMarks checks that each task has run, and more than once only after an attempt whose node was lost, cut off or
+// evicted.
 func (c *campaign) checkMarks() {
 	jobs := c.awaitAll()
-	unexplained, tasks, repeated, inFiles := map[string]bool{}, 0, 0, 0
+	unexplained := markSet{}
 	for _, mark := range c.Lines("marks") {
 		if unexplained[mark] {
 			c.T.Fatalf("the attempt %q has run twice", mark)
 		}
 		unexplained[mark] = true
 	}
+	var tasks, repeated, inFiles int
 	for _, job := range jobs {
-		var last []string
+		ranks := 1
+		// Only a gang is a job of one task.
+		if job.Tasks == 1 {
+			ranks = gangRanks
+		}
+		var finalMarks []string
 		for _, task := range c.Tasks(fmt.Sprint(job.ID)) {
 			tasks++
-			for rank := range map[bool]int{true: gangRanks, false: 1}[job.Tasks == 1] {
-				mark := func(attempt int) string { return fmt.Sprint(job.ID, task.Index, attempt, rank) }
-				if last = append(last, mark(task.Attempts)); !unexplained[mark(task.Attempts)] {
-					c.T.Fatalf("%q is reported, and has left no mark", mark(task.Attempts))
+			for rank := range ranks {
+				markOf := func(attempt int) string { return fmt.Sprint(job.ID, task.Index, attempt, rank) }
+				final := markOf(task.Attempts)
+				if !unexplained.take(final) {
+					c.T.Fatalf("%q is reported, and has left no mark", final)
 				}
-				delete(unexplained, mark(task.Attempts))
+				finalMarks = append(finalMarks, final)
 				for i, earlier := range task.Earlier {
-					if unexplained[mark(i+1)] && (strings.HasPrefix(earlier.Reason, "lost with") || strings.HasPrefix(earlier.Reason, "evicted")) {
-						delete(unexplained, mark(i+1))
+					if mayRunAgain(earlier.Reason) && unexplained.take(markOf(i+1)) {
 						repeated++
 					}
 				}
 			}
 		}
-		slices.Sort(last)
+		slices.Sort(finalMarks)
 		output := c.Read(fmt.Sprint("out/", job.ID))
 		if output == "" {
 			output = memberLabel.ReplaceAllString(c.Muster("logs", fmt.Sprint(job.ID)), "")
 		} else {
 			inFiles++
 		}
-		c.Equal(harness.SortedLines(output), last)
+		c.Equal(harness.SortedLines(output), finalMarks)
 	}
-	c.Equal(unexplained, map[string]bool{})
+	c.Equal(unexplained, markSet{})
 	trapped := len(c.Read("trapped"))
-	c.Equal([]any{len(jobs), tasks > campaignTasks, inFiles > allFaults/2, trapped > 0}, []any{c.jobs, true, true, true})
-	c.T.Logf("%d tasks, %d of whose processes ran again; %d exited with 0 on SIGTERM; %d jobs shared a file", tasks, repeated, trapped, inFiles)
+	c.Equal(len(jobs), c.jobs)
+	c.Equal(tasks > campaignTasks, true)
+	c.Equal(inFiles > allFaults/2, true)
+	c.Equal(trapped > 0, true)
+	c.T.Logf("%d tasks, %d of whose processes ran again; %d exited with 0 on SIGTERM; %d jobs shared a file",
+		tasks, repeated, trapped, inFiles)
+}
+
+func mayRunAgain(reason string) bool {
+	return strings.HasPrefix(reason, "lost with") || strings.HasPrefix(reason, "evicted")
 }

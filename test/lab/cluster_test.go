@@ -27,13 +27,15 @@ func slow(u *harness.User) *harness.User {
 		names, _ := filepath.Glob("/tmp/*")
 		return slices.DeleteFunc(names, func(name string) bool {
 			info, err := os.Lstat(name)
-			// Every Java keeps this one.
-			return err != nil || info.Sys().(*syscall.Stat_t).Uid != labUser || strings.Contains(name, "hsperfdata")
+			isUsers := err == nil && info.Sys().(*syscall.Stat_t).Uid == labUser
+			// Every Java keeps its hsperfdata.
+			return !isUsers || strings.Contains(name, "hsperfdata")
 		})
 	}
 	before := list()
 	u.T.Cleanup(func() {
-		if u.Try("muster", "down"); !u.T.Failed() {
+		u.Try("muster", "down")
+		if !u.T.Failed() {
 			u.Await("the temporary folder to be as it was", func() bool { return slices.Equal(list(), before) })
 		}
 	})
@@ -65,7 +67,10 @@ func pagesOf(u *harness.User, name string) harness.Monitor {
 
 // statusFor returns what someone without the cluster's secret gets, or 0 if the connection is refused.
 func statusFor(address string, certificates ...tls.Certificate) int {
-	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, Certificates: certificates}, DisableKeepAlives: true}
+	transport := &http.Transport{
+		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true, Certificates: certificates},
+		DisableKeepAlives: true,
+	}
 	request, _ := http.NewRequest("GET", address, nil)
 	response, err := transport.RoundTrip(request)
 	if err != nil {
@@ -83,8 +88,10 @@ func onlyTheOwnerReads(u *harness.User, pages harness.Monitor, host, path, conte
 	certificate, err := tls.X509KeyPair(other, other)
 	u.Check(err)
 	noToken, _ := pages.Ask("GET", "/at/"+host+path, "")
-	u.Equal([]any{host, statusFor("https://" + host + path), statusFor("https://"+host+path, certificate), statusFor("http://"+host+path) == 200, noToken},
-		[]any{host, 0, 0, false, 401})
+	noCertificate := statusFor("https://" + host + path)
+	otherCertificate := statusFor("https://"+host+path, certificate)
+	noTLS := statusFor("http://" + host + path)
+	u.Equal([]any{host, noCertificate, otherCertificate, noTLS == 200, noToken}, []any{host, 0, 0, false, 401})
 	u.Contains(pages.Get("/at/"+host+path), content)
 }
 
@@ -105,12 +112,14 @@ func checkSparkDriver(u *harness.User, pages harness.Monitor, application string
 	driver := regexp.MustCompile(`href="/at/([^"/]+)/">job.py`).FindStringSubmatch(pages.Get("/"))[1]
 	onlyTheOwnerReads(u, pages, driver, "/jobs/", "job.py")
 	_, location := pages.Ask("GET", "/at/"+driver+"/?token="+pages.Token, "")
-	u.Equal([]any{location, statusFor("http://" + strings.Replace(driver, ":4440", ":4040", 1) + "/jobs/")}, []any{"/at/" + driver + "/jobs/", 302})
+	u.Equal(location, "/at/"+driver+"/jobs/")
+	u.Equal(statusFor("http://"+strings.Replace(driver, ":4440", ":4040", 1)+"/jobs/"), 302)
 	executors := pages.Await("/at/"+driver+"/api/v1/applications/"+application+"/executors", `"stderr"`)
 	log := regexp.MustCompile(`"stderr" : "/at/([^"/]+)([^"]+)`).FindStringSubmatch(executors)
 	onlyTheOwnerReads(u, pages, log[1], log[2], "Spark Executor Command")
-	// As the log page's script asks for more.
-	_, lines := pages.Ask("GET", strings.Replace(log[2], "/logPage/", "/log/", 1)+"&token="+pages.Token, "", "Referer", pages.Origin+"/at/"+log[1]+log[2])
+	// This is how the log page's script asks for more.
+	more := strings.Replace(log[2], "/logPage/", "/log/", 1)
+	_, lines := pages.Ask("GET", more+"&token="+pages.Token, "", "Referer", pages.Origin+"/at/"+log[1]+log[2])
 	u.Contains(lines, "Spark Executor Command")
 }
 
@@ -122,7 +131,8 @@ func TestOneCommandRunsAJobOnACluster(t *testing.T) {
 		t.Run(software, func(t *testing.T) {
 			u := slow(using(software, onHead(t)))
 			bring(u, words[3])
-			u.Equal(u.Run(append([]string{"salloc", "-N3", "muster", "cluster", "run"}, words...)...), "ok "+words[0]+"_sum 333328333350000\n")
+			out := u.Run(append([]string{"salloc", "-N3", "muster", "cluster", "run"}, words...)...)
+			u.Equal(out, "ok "+words[0]+"_sum 333328333350000\n")
 			u.Equal(nodesUsed(u, "1"), allNodes)
 			u.Equal(harness.List[client.Job](u, "jobs")[0].State, client.Succeeded)
 		})
@@ -136,8 +146,11 @@ func TestCtrlCLeavesNothingOfACluster(t *testing.T) {
 	} {
 		t.Run(software, func(t *testing.T) {
 			u := slow(using(software, onHead(t)))
-			u.Write("job.py", program+"\nprint('busy', file=open('busy', 'w'), flush=True)\nimport time; time.sleep(999)\n")
-			run := u.Start("salloc", "-N2", "sh", "-c", "echo $$ >pid; exec muster cluster run "+strings.TrimSuffix(software, "4")+" python job.py")
+			u.Write("job.py", program+"\nprint('busy', file=open('busy', 'w'), flush=True)\n"+
+				"import time; time.sleep(999)\n")
+			framework := strings.TrimSuffix(software, "4")
+			script := "echo $$ >pid; exec muster cluster run " + framework + " python job.py"
+			run := u.Start("salloc", "-N2", "sh", "-c", script)
 			u.AwaitLines("busy", 1)
 			u.Run("kill", "-INT", u.Lines("pid")[0])
 			run.Expect(1, "stopping the cluster")
@@ -152,7 +165,8 @@ func TestTwoSparkClustersShareNodesAndRefuseStrangers(t *testing.T) {
 	u = u.With("SPARK_CONF_DIR=" + u.Path("conf"))
 	var addresses []string
 	for _, name := range []string{"a", "b"} {
-		addresses = append(addresses, strings.TrimSpace(u.Muster("cluster", "start", "spark", "--name", name, "--cpus", "1")))
+		address := u.Muster("cluster", "start", "spark", "--name", name, "--cpus", "1")
+		addresses = append(addresses, strings.TrimSpace(address))
 		u.Equal(nodesUsed(u, name), allNodes)
 	}
 	u.Muster("run", "--nodes", "3", "true")
@@ -170,19 +184,22 @@ with pyspark.SparkContext(appName="job.py") as s:
 	stranger.Stop()
 	neighbour.Stop()
 	log := u.Muster("logs", "a.head", "--stderr")
-	u.Equal(strings.Contains(log, "Registering app"), false)
+	u.NotContains(log, "Registering app")
 
 	u.Muster("cluster", "stop", "b")
 	open := u.Gate("gate")
-	job, pages := against(u, "a", "python job.py"), pagesOf(u, "a")
+	job := against(u, "a", "python job.py")
+	pages := pagesOf(u, "a")
 	application := u.AwaitLines("application", 1)[0]
 	checkSparkDaemons(u, pages, clusterNamed(u, "a").Dashboard, 3)
 	checkSparkDriver(u, pages, application)
 	open()
 	u.Equal(job.Expect(0).Stdout(), addresses[0]+" yes 600m 45\n")
 	secret := strings.Fields(against(u, "a", `tail -1 "$SPARK_CONF_DIR/spark-defaults.conf"`).Expect(0).Stdout())[1]
-	everything := fmt.Sprint(u.Processes()) + u.Muster("logs", "a", "--stderr") + u.Muster("clusters", "--json") + u.Muster("cluster", "env", "a")
-	u.Equal([]bool{len(secret) > 32, strings.Contains(everything, secret)}, []bool{true, false})
+	everything := fmt.Sprint(u.Processes()) + u.Muster("logs", "a", "--stderr") + u.Muster("clusters", "--json") +
+		u.Muster("cluster", "env", "a")
+	u.Equal(len(secret) > 32, true)
+	u.NotContains(everything, secret)
 }
 
 func TestDaskRefusesStrangersUnlessToldNotTo(t *testing.T) {
@@ -193,7 +210,9 @@ func TestDaskRefusesStrangersUnlessToldNotTo(t *testing.T) {
 	start := func(words ...string) string {
 		return strings.TrimSpace(u.Muster(append([]string{"cluster", "start", "dask", "--cpus", "1"}, words...)...))
 	}
-	address, _, open := start(), start("--name", "other"), start("--name", "open", "--no-auth", "--workers", "1")
+	address := start()
+	start("--name", "other")
+	open := start("--name", "open", "--no-auth", "--workers", "1")
 	const connect = `python -c 'import sys, distributed; distributed.Client(sys.argv[1], timeout=2)' `
 	u.Start("sh", "-c", connect+strings.Replace(address, "tls:", "tcp:", 1)).Expect(1, "CommClosedError")
 	against(u, "other", connect+address).Expect(1, "TLS")
@@ -203,14 +222,13 @@ func TestDaskRefusesStrangersUnlessToldNotTo(t *testing.T) {
 	u.Equal(u.Lines("preloaded"), []string{"yes", "yes", "yes"})
 
 	pages := pagesOf(u, "dask")
-	onlyTheOwnerReads(u, pages, strings.TrimPrefix(clusterNamed(u, "dask").Dashboard, "https://"), "/info/main/workers.html", address)
-	socketFrom := func(origin string) int {
-		status, _ := pages.Ask("GET", "/eventstream?token="+pages.Token, "", "Connection", "Upgrade", "Upgrade", "websocket",
-			"Sec-WebSocket-Version", "13", "Sec-WebSocket-Key", "dGhlIHNhbXBsZSBub25jZQ==", "Origin", origin)
-		return status
-	}
-	u.Equal([]int{socketFrom(pages.Origin), socketFrom("https://other:9")}, []int{101, 403})
-	u.Contains(u.Monitor("--listen", headAddress()).Get("/clusters"), "muster cluster pages dask", `href="`+clusterNamed(u, "open").Dashboard)
+	dashboard := strings.TrimPrefix(clusterNamed(u, "dask").Dashboard, "https://")
+	onlyTheOwnerReads(u, pages, dashboard, "/info/main/workers.html", address)
+	events := "/eventstream?token=" + pages.Token
+	u.Equal(pages.AskForWebSocket(events, pages.Origin), 101)
+	u.Equal(pages.AskForWebSocket(events, "https://other:9"), 403)
+	listing := u.Monitor("--listen", headAddress()).Get("/clusters")
+	u.Contains(listing, "muster cluster pages dask", `href="`+clusterNamed(u, "open").Dashboard)
 	u.Equal(statusFor(clusterNamed(u, "open").Dashboard+"/json/counts.json"), 200)
 	u.Start("muster", "cluster", "pages", "open").Expect(2, "need no secret")
 	u.Write("routes.py", `import distributed, json, http.client
@@ -229,7 +247,8 @@ func TestAClusterFollowsItsPilots(t *testing.T) {
 	u := slow(using("dask", onHead(t)))
 	bring(u, "dask_sum.py")
 	u.Muster("up")
-	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "20m", "--max-pilots", "3", "--idle", "1s", "--", "--exclusive")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "20m", "--max-pilots", "3", "--idle", "1s",
+		"--", "--exclusive")
 	u.Muster("cluster", "start", "dask", "--workers", "2")
 	u.Muster("cluster", "scale", "dask", "3")
 	awaitWorkers(u, "dask", 3)
@@ -242,12 +261,14 @@ func TestAClusterFollowsItsPilots(t *testing.T) {
 	head := clusterNamed(u, "dask").Node
 	cancelPilotOf := func(isIt func(client.Node) bool) {
 		nodes := u.Nodes()
-		u.Run("scancel", u.Pilots()[*nodes[slices.IndexFunc(nodes, isIt)].Pilot-1].BatchID)
+		node := nodes[slices.IndexFunc(nodes, isIt)]
+		u.Run("scancel", u.Pilots()[*node.Pilot-1].BatchID)
 	}
 	// Attempts are not counted, as Dask itself may drop a worker while another joins.
 	awaitThreeWorkers := func(what string, isNew func(client.Task) bool) {
+		isNewAndRunning := func(w client.Task) bool { return w.State == client.Running && isNew(w) }
 		u.Await(what, func() bool {
-			return slices.ContainsFunc(u.Tasks("dask.worker"), func(w client.Task) bool { return w.State == client.Running && isNew(w) }) &&
+			return slices.ContainsFunc(u.Tasks("dask.worker"), isNewAndRunning) &&
 				against(u, "dask", "python dask_sum.py --workers 3").Wait() == 0
 		})
 	}
@@ -261,7 +282,9 @@ func TestAClusterFollowsItsPilots(t *testing.T) {
 			break
 		}
 	}
-	awaitThreeWorkers("the killed worker to be replaced", func(w client.Task) bool { return w.Started != nil && w.Started.After(killed) })
+	awaitThreeWorkers("the killed worker to be replaced", func(w client.Task) bool {
+		return w.Started != nil && w.Started.After(killed)
+	})
 
 	u.Muster("cluster", "scale", "dask", "1")
 	awaitWorkers(u, "dask", 1)
@@ -274,7 +297,8 @@ func TestAHeadThatExitsCleanlyEndsACommandThatGoesOn(t *testing.T) {
 	u := using("dask", on("node1", onHead(t)))
 	const shutDown = "import distributed, time; distributed.Client().shutdown(); time.sleep(%d)"
 	u.Muster("cluster", "run", "dask", "python", "-c", fmt.Sprintf(shutDown, 0))
-	u.Start("muster", "cluster", "run", "dask", "python", "-c", fmt.Sprintf(shutDown, 999)).Expect(1, "the head has exited, and the command has not")
+	u.Start("muster", "cluster", "run", "dask", "python", "-c", fmt.Sprintf(shutDown, 999)).
+		Expect(1, "the head has exited, and the command has not")
 }
 
 func TestAFrameworkThatOneNodeLacks(t *testing.T) {

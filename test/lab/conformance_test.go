@@ -17,9 +17,10 @@ import (
 
 // withClients returns a user on the login node who has every batch system's commands.
 func withClients(t *testing.T) *harness.User {
-	u, lab := onHead(t), os.Getenv("LAB_DIR")
+	u := onHead(t)
+	lab := os.Getenv("LAB_DIR")
 	path := strings.TrimSpace(u.Run("printenv", "PATH"))
-	u.Env = append(u.Env, fmt.Sprintf("PATH=%s:%[2]s/pkg/htcondor/bin:%[2]s/k8s/bin", path, lab), "KUBECACHEDIR="+u.Path("cache"))
+	u.Env = append(u.Env, "PATH="+path+":"+lab+"/pkg/htcondor/bin:"+lab+"/k8s/bin", "KUBECACHEDIR="+u.Path("cache"))
 	return u
 }
 
@@ -41,7 +42,8 @@ func TestSlurmConforms(t *testing.T) {
 	conformance.Run(t, func(t *testing.T) conformance.System {
 		u := onHead(t)
 		return conformance.System{
-			User: u, Name: "slurm", Refused: []string{"--partition=absent"}, Refusal: "invalid partition specified: absent",
+			User: u, Name: "slurm",
+			Refused: []string{"--partition=absent"}, Refusal: "invalid partition specified: absent",
 			Stuck: []string{"--begin=now+1hour"}, Delay: "PENDING (BeginTime)",
 			Jobs:   func() int { return lineCount(u.Run("squeue", "--noheader")) },
 			Remove: func(p client.Pilot) { u.Run("scancel", p.BatchID) },
@@ -66,7 +68,8 @@ func TestGridEngineConforms(t *testing.T) {
 	conformance.Run(t, func(t *testing.T) conformance.System {
 		u := onHead(t)
 		return conformance.System{
-			User: u, Name: "gridengine", Native: []string{"-q", "all.q"}, Refused: []string{"-q", "absent"}, Refusal: `unknown queue "absent"`,
+			User: u, Name: "gridengine", Native: []string{"-q", "all.q"},
+			Refused: []string{"-q", "absent"}, Refusal: `unknown queue "absent"`,
 			Stuck: []string{"-h"}, Delay: "Grid Engine says hqw",
 			Jobs:   func() int { return strings.Count(u.Run("qstat"), "labuser") },
 			Remove: func(p client.Pilot) { u.Run("qdel", p.BatchID) },
@@ -93,11 +96,12 @@ func TestSSHConforms(t *testing.T) {
 
 func TestKubernetesConforms(t *testing.T) {
 	conformance.Run(t, func(t *testing.T) conformance.System {
-		u, image := withClients(t), "--image="+os.Getenv("LAB_IMAGE")
+		u := withClients(t)
+		image := "--image=" + os.Getenv("LAB_IMAGE")
+		// The lab's one node may have fewer than two CPUs to spare.
+		const small = `--overrides={"spec":{"containers":[{"name":"pilot","resources":{"requests":{"cpu":"100m"}}}]}}`
 		return conformance.System{
-			User: u, Name: "kubernetes",
-			// The lab's one node may have fewer than two CPUs to spare.
-			Native:  []string{image, "-n", "default", `--overrides={"spec":{"containers":[{"name":"pilot","resources":{"requests":{"cpu":"100m"}}}]}}`},
+			User: u, Name: "kubernetes", Native: []string{image, "-n", "default", small},
 			Refused: []string{image, "--namespace=absent"}, Refusal: `namespaces "absent" not found`,
 			Stuck: []string{image, `--overrides={"spec":{"nodeSelector":{"magic":"yes"}}}`}, Delay: "Unschedulable",
 			Jobs:   func() int { return lineCount(u.Run("kubectl", "get", "pods", "-o", "name")) },
@@ -127,7 +131,11 @@ func TestOneJobSpreadsOverThreeSystems(t *testing.T) {
 func TestNodesThatCannotReachTheServerSayWhatTheyTried(t *testing.T) {
 	u := unshared(withClients(t))
 	u.Muster("up", "--advertise", "head:9")
-	for system, native := range map[string]string{"ssh": "node1", "htcondor": "priority = 1", "kubernetes": "--image=" + os.Getenv("LAB_IMAGE")} {
+	for system, native := range map[string]string{
+		"ssh":        "node1",
+		"htcondor":   "priority = 1",
+		"kubernetes": "--image=" + os.Getenv("LAB_IMAGE"),
+	} {
 		u.Muster("pool", "add", system, "--on", system, "--cpus", "1", "--time", "10m", "--", native)
 		job := strings.TrimSpace(u.Muster("submit", "--pool", system, "true"))
 		u.Await(system+"'s complaint", func() bool { return strings.Contains(u.Muster("why", job), "head:9") })
@@ -138,7 +146,8 @@ func TestNodesThatCannotReachTheServerSayWhatTheyTried(t *testing.T) {
 func TestAnImageThatIsNotThere(t *testing.T) {
 	u := withClients(t)
 	u.Muster("up")
-	u.Muster("pool", "add", "p", "--on", "kubernetes", "--time", "10m", "--", "--image=localhost/absent", "--image-pull-policy=Never")
+	u.Muster("pool", "add", "p", "--on", "kubernetes", "--time", "10m",
+		"--", "--image=localhost/absent", "--image-pull-policy=Never")
 	u.Start("muster", "run", "true").AwaitStderr("ErrImageNeverPull")
 }
 
@@ -182,17 +191,20 @@ func TestATaskThatSavesOnSlurmsOwnSignalWaitsAgain(t *testing.T) {
 	u := onHead(t)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "10m")
-	u.Muster("submit", "--array", "1-2", "--signal", "TERM@30s", "--shell", `test {attempt} = 2 || { trap "exit 0" TERM; echo >>started; sleep 999 & wait; }`)
+	u.Muster("submit", "--array", "1-2", "--signal", "TERM@30s", "--shell",
+		`test {attempt} = 2 || { trap "exit 0" TERM; echo >>started; sleep 999 & wait; }`)
 	u.AwaitLines("started", 2)
 	u.Run("scancel", u.Pilots()[0].BatchID)
 	u.Muster("wait", "1")
-	u.Equal([]int{u.Tasks("1")[0].Attempts, u.Tasks("1")[1].Attempts}, []int{2, 2})
+	u.Equal(u.Tasks("1")[0].Attempts, 2)
+	u.Equal(u.Tasks("1")[1].Attempts, 2)
 }
 
 func TestAGangsPilotWithABadNodeFails(t *testing.T) {
 	u := onHead(t)
 	u.Muster("up")
-	u.Muster("pool", "add", "p", "--on", "slurm", "--nodes", "3", "--time", "10m", "--check", `test $(hostname) != node2 || { echo no disk; false; }`)
+	u.Muster("pool", "add", "p", "--on", "slurm", "--nodes", "3", "--time", "10m",
+		"--check", `test $(hostname) != node2 || { echo no disk; false; }`)
 	u.Start("muster", "run", "--nodes", "3", "true").AwaitStderr("a pilot failed: node node2: its --check failed")
 }
 
@@ -202,7 +214,8 @@ func TestSSHHostsAreChosenByRequirementAndStayDrained(t *testing.T) {
 	u.Muster("pool", "add", "p", "--on", "ssh", "--idle", "1s", "--", "node1", "node2")
 	u.Muster("pool", "set", "p", "--idle", "1h", "--", "node1", "node2", "labuser@node3")
 	u.Equal(u.Muster("run", "--require", `host == "node3"`, "hostname"), "node3\n")
-	u.Equal([]int{len(u.Pilots()), harness.List[client.Pool](u, "pools")[0].MaxPilots}, []int{1, 3})
+	u.Equal(len(u.Pilots()), 1)
+	u.Equal(harness.List[client.Pool](u, "pools")[0].MaxPilots, 3)
 
 	u.Muster("drain", "node3", "--reason", "cooling fault")
 	u.Muster("pool", "set", "p", "--idle", "1s", "--max-pilots", "1")
@@ -216,8 +229,11 @@ func TestSSHHostsAreChosenByRequirementAndStayDrained(t *testing.T) {
 
 func TestRunInsideAnHTCondorJob(t *testing.T) {
 	u := withClients(t)
-	u.Write("job.sh", "#!/bin/sh\n"+harness.Binary+" run --array 1-2 /usr/bin/printenv OMP_NUM_THREADS >out 2>err; echo $? >status\n")
-	u.Run("sh", "-c", `printf 'executable = job.sh\nshould_transfer_files = NO\nrequest_cpus = 2\nqueue\n' | condor_submit -`)
-	u.Equal([]any{u.AwaitLines("status", 1), u.Read("out")}, []any{[]string{"0"}, "1\n1\n"})
+	u.Write("job.sh", "#!/bin/sh\n"+
+		harness.Binary+" run --array 1-2 /usr/bin/printenv OMP_NUM_THREADS >out 2>err; echo $? >status\n")
+	u.Run("sh", "-c",
+		`printf 'executable = job.sh\nshould_transfer_files = NO\nrequest_cpus = 2\nqueue\n' | condor_submit -`)
+	u.Equal(u.AwaitLines("status", 1), []string{"0"})
+	u.Equal(u.Read("out"), "1\n1\n")
 	u.Await("an empty queue", func() bool { return u.Run("condor_q", "-af", "ClusterId") == "" })
 }

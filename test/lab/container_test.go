@@ -27,22 +27,27 @@ func checkRuntime(u *harness.User, image string) {
 	u.Muster("up", "--here", "--cpus", "4")
 	u.Run("sh", "-c", "mkdir 'in,put' && echo data >'in,put/file'")
 	const value = "$(echo run) `echo run` 'a\"b"
-	out := u.Muster("run", "--image", image, "--volume", "in,put:/input:ro", "--env", "VALUE="+value, "--array", "7", "--shell",
-		`cat /etc/mark /input/file; echo "$VALUE" {index}; touch made; ! touch /input/other 2>/dev/null`)
+	out := u.Muster("run", "--image", image, "--volume", "in,put:/input:ro", "--env", "VALUE="+value, "--array", "7",
+		"--shell", `cat /etc/mark /input/file; echo "$VALUE" {index}; touch made; ! touch /input/other 2>/dev/null`)
 	u.Equal(out, "inside\ndata\n"+value+" 7\n")
 	u.Equal(u.Run("stat", "-c", "%u", "made"), fmt.Sprintln(labUser))
-	u.Muster("run", "--image", image, "--stage-in", "in,put/file", "--stage-out", "both", "--shell", "cat /etc/mark file >both")
+	u.Muster("run", "--image", image, "--stage-in", "in,put/file", "--stage-out", "both",
+		"--shell", "cat /etc/mark file >both")
 	u.Equal(u.Read("both"), "inside\ndata\n")
 	u.Start("muster", "run", "--image", image, "sh", "-c", "exit 3").Expect(3)
-	u.Equal(u.With("DOCKER_IMAGE="+image).Muster("tfrun", "-w", "1", "-s", "0", "-V", "in,put:/input", "cat /input/file $MUSTER_HOSTFILE"),
-		"[worker:0] data\n[worker:0] 127.0.0.1\n")
+	out = u.With("DOCKER_IMAGE="+image).
+		Muster("tfrun", "-w", "1", "-s", "0", "-V", "in,put:/input", "cat /input/file $MUSTER_HOSTFILE")
+	u.Equal(out, "[worker:0] data\n[worker:0] 127.0.0.1\n")
 
-	stubborn := []string{"submit", "--image", image, "--grace", "100ms", "--shell", "trap '' TERM; setsid sleep 987 & echo >>started; wait"}
+	stubborn := []string{
+		"submit", "--image", image, "--grace", "100ms",
+		"--shell", "trap '' TERM; setsid sleep 987 & echo >>started; wait",
+	}
 	u.Muster(stubborn...)
 	u.AwaitLines("started", 1)
 	u.Muster("cancel", "last")
 	u.Start("muster", "wait", "last").Expect(1, "cancelled")
-	u.Equal(strings.Contains(u.Run("ps", "-e", "-o", "args"), "sleep 987"), false)
+	u.NotContains(u.Run("ps", "-e", "-o", "args"), "sleep 987")
 
 	u.Muster(stubborn...)
 	u.AwaitLines("started", 2)
@@ -81,7 +86,8 @@ func TestMPIRanksInApptainer(t *testing.T) {
 	makeImage(plain)
 	for _, name := range []string{"openmpi5", "mpich5"} {
 		out := usingMPI(name, plain).Muster("run", "--mpi", "--nodes", "3", "--image", "image",
-			"--volume", "/lib", "--volume", "/lib64", "--volume", softwareDir(name), "--shell", "cat /etc/mark; exec ./mpi_allreduce")
+			"--volume", "/lib", "--volume", "/lib64", "--volume", softwareDir(name),
+			"--shell", "cat /etc/mark; exec ./mpi_allreduce")
 		plain.Equal(harness.SortedLines(out), []string{"inside", "inside", "inside", "ok mpi_allreduce 6"})
 	}
 }

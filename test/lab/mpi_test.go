@@ -18,7 +18,8 @@ func usingMPI(name string, u *harness.User) *harness.User {
 	dir := softwareDir(name)
 	for _, program := range []string{"mpi_allreduce", "mpi_abort"} {
 		bring(u, program+".c")
-		u.Run("cc", "-I"+dir+"/include", program+".c", "-L"+dir+"/lib", "-Wl,-rpath,"+dir+"/lib", "-lmpi", "-o", program)
+		u.Run("cc", "-I"+dir+"/include", program+".c", "-L"+dir+"/lib", "-Wl,-rpath,"+dir+"/lib", "-lmpi",
+			"-o", program)
 	}
 	// The lab's hosts have one kernel, so UCX would try to share memory between them.
 	return using(name, u).With("UCX_TLS=tcp,self", "OMPI_MCA_mca_base_component_show_load_errors=0")
@@ -30,11 +31,14 @@ func TestMPIBesideAnArray(t *testing.T) {
 		for _, name := range mpis {
 			t.Log(name)
 			u := usingMPI(name, plain)
-			u.Equal(u.Muster("run", "--mpi", "--nodes", "3", "--ranks", "5", "--label", "./mpi_allreduce", "5"), "[worker:0] ok mpi_allreduce 15\n")
+			out := u.Muster("run", "--mpi", "--nodes", "3", "--ranks", "5", "--label", "./mpi_allreduce", "5")
+			u.Equal(out, "[worker:0] ok mpi_allreduce 15\n")
 			u.Start("muster", "run", "--mpi", "--nodes", "3", "./mpi_abort").Expect(7, "rank 2 gives up")
-			u.Start("muster", "run", "--mpi", "--ranks", "2", "--shell", "$(echo mpi)exec true").Expect(126, "add --own-mpiexec")
+			u.Start("muster", "run", "--mpi", "--ranks", "2", "--shell", "$(echo mpi)exec true").
+				Expect(126, "add --own-mpiexec")
 			// MPICH alone would wait for ever for a rank that never joins.
-			u.Start("muster", "run", "--mpi", "--nodes", "3", "--shell", "test {rank} = 2 && exit 3; exec ./mpi_allreduce").Expect(3, "worker:2 on node")
+			const lastNeverJoins = "test {rank} = 2 && exit 3; exec ./mpi_allreduce"
+			u.Start("muster", "run", "--mpi", "--nodes", "3", "--shell", lastNeverJoins).Expect(3, "worker:2 on node")
 		}
 	})
 }
@@ -50,7 +54,8 @@ mpiexec ./mpi_allreduce 8 && mpiexec sh -c 'echo "own $(hostname) $MUSTER_NODE $
 run="muster run --nodes 2 --ranks 8 --cpus 0.25"
 muster up --here
 $run --mpi ./own.sh
-$run --mpi --shell 'echo "mpi $RANK ${OMPI_COMM_WORLD_RANK:-$PMI_RANK}/${OMPI_COMM_WORLD_SIZE:-$PMI_SIZE} $LOCAL_RANK$SLURM_JOB_NODELIST"'
+$run --mpi --shell 'echo "mpi $RANK ${OMPI_COMM_WORLD_RANK:-$PMI_RANK}/${OMPI_COMM_WORLD_SIZE:-$PMI_SIZE}" \
+	"$LOCAL_RANK$SLURM_JOB_NODELIST"'
 $run --shell 'echo "plain $WORLD_SIZE $(wc -l <{hostfile}) $(sort -u {hostfile} | wc -l)$SLURM_NTASKS$SLURM_PROCID"'
 muster down
 `)
@@ -61,7 +66,8 @@ muster down
 		want := append(slices.Repeat([]string{"plain 8 8 2"}, 8), "ok mpi_allreduce 36")
 		for rank := range 8 {
 			node := u.Tasks(fmt.Sprint(u.Status().Jobs - 2))[0].Nodes[rank/4]
-			want = append(want, fmt.Sprintf("own %s-ib.example %[1]s late", node), fmt.Sprintf("mpi %d %[1]d/8 %d", rank, rank%4))
+			want = append(want, fmt.Sprintf("own %s-ib.example %[1]s late", node))
+			want = append(want, fmt.Sprintf("mpi %d %[1]d/8 %d", rank, rank%4))
 		}
 		u.Equal(got, harness.SortedLines(strings.Join(want, "\n")))
 	}
@@ -74,7 +80,8 @@ func TestMPIOverPilotsThatShareAHost(t *testing.T) {
 		on(host, plain).Agent(fmt.Sprint("n", i), "--cpus", "1")
 	}
 	for _, name := range []string{"openmpi5", "mpich5"} {
-		out := usingMPI(name, plain).Muster("run", "--mpi", "--nodes", "3", "--shell", "echo {rank} $MUSTER_NODE; exec ./mpi_allreduce")
+		const script = "echo {rank} $MUSTER_NODE; exec ./mpi_allreduce"
+		out := usingMPI(name, plain).Muster("run", "--mpi", "--nodes", "3", "--shell", script)
 		plain.Equal(harness.SortedLines(out), []string{"0 n0", "1 n2", "2 n1", "ok mpi_allreduce 6"})
 	}
 }
@@ -82,7 +89,9 @@ func TestMPIOverPilotsThatShareAHost(t *testing.T) {
 func TestMPIRunsOnThroughAServerCrash(t *testing.T) {
 	u := usingMPI("mpich5", onThreeNodes(t))
 	open := u.Gate("gate")
-	u.Write("twice.sh", "#!/bin/sh\nmpiexec sh -c 'echo >>started; flock -s gate true; echo >>ended' && mpiexec ./mpi_allreduce\n")
+	u.Write("twice.sh", `#!/bin/sh
+mpiexec sh -c 'echo >>started; flock -s gate true; echo >>ended' && mpiexec ./mpi_allreduce
+`)
 	u.Muster("submit", "--mpi", "--own-mpiexec", "--nodes", "3", "./twice.sh")
 	u.AwaitLines("started", 3)
 	u.Run("kill", "-9", fmt.Sprint(u.Status().PID))
@@ -90,5 +99,6 @@ func TestMPIRunsOnThroughAServerCrash(t *testing.T) {
 	u.AwaitLines("ended", 3)
 	u.Muster("up")
 	u.Muster("wait", "1")
-	u.Equal([]any{u.Muster("logs", "1"), u.Read("started")}, []any{"[mpiexec] ok mpi_allreduce 6\n", "\n\n\n"})
+	u.Equal(u.Muster("logs", "1"), "[mpiexec] ok mpi_allreduce 6\n")
+	u.Equal(u.Read("started"), "\n\n\n")
 }

@@ -12,17 +12,22 @@ import (
 	"testing"
 )
 
-// virtualEnvironments returns a maker of new ones, each with the package and the libraries of one of software.sh's folders.
+// virtualEnvironments returns a maker of new ones, each with the package and the libraries of one of software.sh's
+// folders.
 func virtualEnvironments(t *testing.T) (python func(software string) string) {
 	root, err := os.MkdirTemp(os.Getenv("LAB_DIR"), "python-")
+	if err != nil {
+		t.Fatal(err)
+	}
 	run := func(words ...string) {
-		if out, errRun := exec.Command(words[0], words[1:]...).CombinedOutput(); errRun != nil || err != nil {
-			t.Fatalf("%v: %v %v\n%s", words, err, errRun, out)
+		if out, err := exec.Command(words[0], words[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %v\n%s", words, err, out)
 		}
 	}
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
 	run("chmod", "755", root)
-	run(softwareDir("dask")+"/bin/python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", root, "../../python")
+	run(softwareDir("dask")+"/bin/python", "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", root,
+		"../../python")
 	wheels, _ := filepath.Glob(root + "/*.whl")
 	return func(software string) string {
 		dir := filepath.Join(root, software)
@@ -36,9 +41,12 @@ func virtualEnvironments(t *testing.T) (python func(software string) string) {
 
 func TestEachPythonExample(t *testing.T) {
 	page, err := os.ReadFile("../../docs/python.md")
+	if err != nil {
+		t.Fatal(err)
+	}
 	examples := regexp.MustCompile("(?s)```python\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	if err != nil || len(examples) < 7 {
-		t.Fatal(err, len(examples))
+	if len(examples) < 7 {
+		t.Fatal("only", len(examples), "examples were found")
 	}
 	pythonOf := virtualEnvironments(t)
 	for number, example := range examples {
@@ -71,11 +79,18 @@ func TestEachPythonExample(t *testing.T) {
 		hidden := filepath.Dir(filepath.Dir(python))
 		asRoot("node1", u).Run("mount", "-t", "tmpfs", "-o", "mode=0", "hidden", hidden)
 		t.Cleanup(func() { asRoot("node1", u).Run("umount", "--lazy", hidden) })
-		u.Write("model.py", "import socket, muster\n@muster.remote_class\nclass Model:\n"+
-			"    def __init__(self):\n        with open('made', 'w') as made: made.write('there')\n"+
-			"    def where(self): return socket.gethostname(), open('data').read()\n")
+		u.Write("model.py", `import socket, muster
+@muster.remote_class
+class Model:
+    def __init__(self):
+        with open('made', 'w') as made: made.write('there')
+    def where(self): return socket.gethostname(), open('data').read()
+`)
 		u.Write("data", "carried")
-		u.Write("main.py", "import muster, model\nmuster.Client(files=['data']).add_pool('far', on='ssh', arguments=['node1'])\nprint(*model.Model().where())\n")
+		u.Write("main.py", `import muster, model
+muster.Client(files=['data']).add_pool('far', on='ssh', arguments=['node1'])
+print(*model.Model().where())
+`)
 		u.Equal(u.Run(python, "main.py"), "node1 carried\n")
 		u.Equal(u.Read("made"), "there")
 	})

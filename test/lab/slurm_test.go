@@ -32,13 +32,18 @@ func TestEveryNodeOfAnAllocationTakesPart(t *testing.T) {
 func TestARunUnderSrunIsRefused(t *testing.T) {
 	u := onHead(t).With("MUSTER_WORKSPACE=")
 	u.Start("srun", "-N2", "-n2", "muster", "run", "true").Expect(2, "one of 2 copies of muster")
-	u.Equal(strings.Contains(u.Start("salloc", "-N2", "-n2", "muster", "run", "true").Expect(0).Stderr(), "copies"), false)
+	u.NotContains(u.Start("salloc", "-N2", "-n2", "muster", "run", "true").Expect(0).Stderr(), "copies")
 }
 
 func TestATaskThatScancelStopsHasNotSucceeded(t *testing.T) {
 	u := onHead(t)
 	u.Write("plain", "#!/bin/bash\ntrap 'exit 0' TERM\necho >>started\nsleep 999 & wait\n")
-	u.Write("saver", "#!/bin/bash\ntrap : TERM\ntrap 'echo >>saved; exit 0' USR1\necho >>started\nwhile :; do sleep 999 & wait; done\n")
+	u.Write("saver", `#!/bin/bash
+trap : TERM
+trap 'echo >>saved; exit 0' USR1
+echo >>started
+while :; do sleep 999 & wait; done
+`)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h")
 	u.Muster("submit", "--array", "1-20", "--cpus", "0.05", "./plain")
@@ -47,7 +52,8 @@ func TestATaskThatScancelStopsHasNotSucceeded(t *testing.T) {
 	u.Muster("pool", "pause", "p")
 	u.Run("scancel", "--me")
 	u.Await("the node to leave", func() bool { return len(u.Nodes()) == 0 })
-	u.Equal([]any{u.Status().Tasks.Waiting, u.Read("saved")}, []any{int64(21), "\n"})
+	u.Equal(u.Status().Tasks.Waiting, int64(21))
+	u.Equal(u.Read("saved"), "\n")
 }
 
 func TestAPoolStartsEmptyAndEndsEmpty(t *testing.T) {
@@ -61,7 +67,8 @@ func TestAPoolStartsEmptyAndEndsEmpty(t *testing.T) {
 	// Now and then srun fails, and the pool replaces that pilot.
 	served := slices.DeleteFunc(u.Pilots(), func(p client.Pilot) bool { return p.State == "failed" })
 	for _, pilot := range served {
-		u.Equal([]string{pilot.State, pilot.Reason}, []string{"ended", "idle for 1s"})
+		u.Equal(pilot.State, "ended")
+		u.Equal(pilot.Reason, "idle for 1s")
 	}
 	u.Equal(len(served) > 1, true)
 }
@@ -69,16 +76,21 @@ func TestAPoolStartsEmptyAndEndsEmpty(t *testing.T) {
 func TestNodesOfferTheirGrant(t *testing.T) {
 	u := onHead(t)
 	u.Write("job.sh", `#!/bin/sh
-muster run --array 1-2 --gpus 1 --shell 'echo "$(hostname) $CUDA_VISIBLE_DEVICES $SLURM_SUBMIT_DIR $SLURM_JOB_NAME ${SLURM_PROCID-none}"' >out
+muster run --array 1-2 --gpus 1 --shell \
+	'echo "$(hostname) $CUDA_VISIBLE_DEVICES $SLURM_SUBMIT_DIR $SLURM_JOB_NAME ${SLURM_PROCID-none}"' >out
 muster run --mem 4G true 2>>out
 muster run --time 1h true 2>>out
 muster run srun --overlap -N2 -n2 hostname >steps
 `)
-	u.Run("sbatch", "--wait", "-N2", "--ntasks-per-node=1", "--cpus-per-task=2", "--gres=gpu:1", "--mem=3000", "--time=5", "job.sh")
-	u.Contains(u.Read("out"), "node1 0 "+u.Home+" job.sh none", "node2 0 "+u.Home, "needs 4 GiB of memory, has 2.93 GiB", "needs 1h of time left")
+	u.Run("sbatch", "--wait", "-N2", "--ntasks-per-node=1", "--cpus-per-task=2", "--gres=gpu:1", "--mem=3000",
+		"--time=5", "job.sh")
+	u.Contains(u.Read("out"), "node1 0 "+u.Home+" job.sh none", "node2 0 "+u.Home,
+		"needs 4 GiB of memory, has 2.93 GiB", "needs 1h of time left")
 	u.Equal(u.Lines("steps"), []string{"node1", "node2"})
 	node := harness.List[client.Node](u, "nodes", "--all")[0]
-	u.Equal([]any{node.GPUs, node.MemoryMiB, node.Ends.Sub(*node.Joined).Round(time.Minute)}, []any{1.0, int64(3000), 5 * time.Minute})
+	u.Equal(node.GPUs, 1.0)
+	u.Equal(node.MemoryMiB, int64(3000))
+	u.Equal(node.Ends.Sub(*node.Joined).Round(time.Minute), 5*time.Minute)
 }
 
 func TestACancelledScriptIsSubmittedAgainAndFinishes(t *testing.T) {

@@ -27,11 +27,12 @@ func TestTfrunWithRealTensorFlow(t *testing.T) {
 	u := using("tensorflow", onHead(t))
 	bring(u, "tf_ps.py")
 	out := u.Run("salloc", "-N3", "muster", "tfrun", "-w", "2", "-s", "1", "--", "python", "tf_ps.py",
-		"--ps_hosts", "{ps_hosts}", "--worker_hosts", "{worker_hosts}", "--job_name", "{job_name}", "--task_index", "{task_index}")
+		"--ps_hosts", "{ps_hosts}", "--worker_hosts", "{worker_hosts}",
+		"--job_name", "{job_name}", "--task_index", "{task_index}")
 	u.Contains(out, "[worker:0] ok tf_ps")
 	u.Equal(slices.Sorted(slices.Values(u.Tasks("1")[0].Nodes)), allNodes)
 	for _, words := range u.Processes() {
-		u.Equal(strings.Contains(words, "tf_ps.py"), false)
+		u.NotContains(words, "tf_ps.py")
 	}
 }
 
@@ -39,11 +40,15 @@ func TestTrainingBesideAnArray(t *testing.T) {
 	u := onThreeNodes(t)
 	bring(u, "tf_mirrored.py", "torch_allreduce.py")
 	beside(u, func() {
-		u.Contains(using("tensorflow", u).Muster("run", "--nodes", "3", "python", "tf_mirrored.py", "--workers", "3"), "ok tf_mirrored")
+		out := using("tensorflow", u).Muster("run", "--nodes", "3", "python", "tf_mirrored.py", "--workers", "3")
+		u.Contains(out, "ok tf_mirrored")
 		torch := using("torch", u)
-		u.Equal(torch.Muster("run", "--nodes", "3", "--ranks", "4", "python", "torch_allreduce.py", "--ranks", "4"), "ok torch_allreduce 10\n")
-		u.Equal(torch.Muster("run", "--nodes", "2", "torchrun", "--nnodes", "{nodes}", "--node-rank", "{node_rank}", "--nproc-per-node", "2",
-			"--master-addr", "{master_addr}", "--master-port", "{master_port}", "torch_allreduce.py", "--ranks", "4"), "ok torch_allreduce 10\n")
+		out = torch.Muster("run", "--nodes", "3", "--ranks", "4", "python", "torch_allreduce.py", "--ranks", "4")
+		u.Equal(out, "ok torch_allreduce 10\n")
+		out = torch.Muster("run", "--nodes", "2",
+			"torchrun", "--nnodes", "{nodes}", "--node-rank", "{node_rank}", "--nproc-per-node", "2",
+			"--master-addr", "{master_addr}", "--master-port", "{master_port}", "torch_allreduce.py", "--ranks", "4")
+		u.Equal(out, "ok torch_allreduce 10\n")
 	})
 }
 
@@ -60,9 +65,12 @@ func TestHostNamesThatAreNotTheSchedulers(t *testing.T) {
 	withStrangeNames(u)
 	bring(u, "torch_allreduce.py")
 	// The server is on one of the nodes, whose agent knows it only by loopback.
-	u.Write("job.sh", "#!/bin/sh\nmuster run --nodes 2 --label --shell 'echo $RANK $(hostname); python torch_allreduce.py --ranks 2'\n")
+	u.Write("job.sh", `#!/bin/sh
+muster run --nodes 2 --label --shell 'echo $RANK $(hostname); python torch_allreduce.py --ranks 2'
+`)
 	using("torch", u).Run("sbatch", "--wait", "-N2", "-o", "out", "job.sh")
-	u.Contains(u.Read("out"), "[worker:0] ok torch_allreduce 3", "[worker:0] 0 node", "[worker:1] 1 node", "node1-ib.example", "node2-ib.example")
+	u.Contains(u.Read("out"), "[worker:0] ok torch_allreduce 3", "[worker:0] 0 node", "[worker:1] 1 node",
+		"node1-ib.example", "node2-ib.example")
 	u.Equal(slices.Sorted(slices.Values(u.Tasks("1")[0].Nodes)), allNodes[:2])
 }
 
@@ -70,7 +78,8 @@ func TestHostNamesThatAreNotTheSchedulers(t *testing.T) {
 func TestGangsOfTwoWorkspacesDoNotCollide(t *testing.T) {
 	u := on("node1", onHead(t))
 	const setting = "/proc/sys/net/ipv4/ip_local_port_range"
-	root, usual := asRoot("node1", u), u.Run("cat", setting)
+	root := asRoot("node1", u)
+	usual := u.Run("cat", setting)
 	other := u.With("MUSTER_WORKSPACE=" + u.Path("other"))
 	defer other.Muster("down")
 	for _, user := range []*harness.User{u, other} {
@@ -88,14 +97,17 @@ subprocess.run(["flock", "-s", "gate", "true"])
 	u.AwaitLines("stranger", 1)
 	for i, user := range []*harness.User{u, other} {
 		// A workspace's gangs bind their ports only when both have been given them.
-		user.Muster("submit", "--array", "1-2", "--ranks", "6", "--shell",
-			"echo >>begun; until test $(wc -l <begun) -ge "+fmt.Sprint(12*(i+1))+"; do sleep 0.05; done; exec python3 hold.py held $MUSTER_PORT")
-		u.AwaitLines("held", 12*(i+1))
+		members := 12 * (i + 1)
+		script := fmt.Sprintf("echo >>begun; until test $(wc -l <begun) -ge %d; do sleep 0.05; done; "+
+			"exec python3 hold.py held $MUSTER_PORT", members)
+		user.Muster("submit", "--array", "1-2", "--ranks", "6", "--shell", script)
+		u.AwaitLines("held", members)
 	}
 	distinct := map[string]bool{}
 	for _, word := range strings.Fields(u.Read("held")) {
 		distinct[word] = true
 	}
+	// Each member has its own port, and each gang its own scratch folder.
 	u.Equal(len(distinct), 24+4)
 	u.Muster("down")
 	u.Equal(other.Status().Tasks.Running, int64(2))
@@ -106,9 +118,11 @@ subprocess.run(["flock", "-s", "gate", "true"])
 func TestAPoolOfSingleNodesServesAGang(t *testing.T) {
 	u := onHead(t)
 	u.Muster("up")
-	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "10m", "--gpus", "2", "--max-pilots", "3", "--idle", "1s", "--", "--exclusive")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "10m", "--gpus", "2", "--max-pilots", "3", "--idle", "1s",
+		"--", "--exclusive")
 	out := u.Muster("run", "--ranks", "6", "--gpus", "1", "--shell", "echo $(hostname) $LOCAL_RANK $CUDA_VISIBLE_DEVICES")
-	u.Equal(harness.SortedLines(out), []string{"node1 0 0,1", "node1 1 0,1", "node2 0 0,1", "node2 1 0,1", "node3 0 0,1", "node3 1 0,1"})
+	u.Equal(harness.SortedLines(out),
+		[]string{"node1 0 0,1", "node1 1 0,1", "node2 0 0,1", "node2 1 0,1", "node3 0 0,1", "node3 1 0,1"})
 }
 
 func TestTheGangBenchmarkWorks(t *testing.T) {
@@ -116,5 +130,7 @@ func TestTheGangBenchmarkWorks(t *testing.T) {
 	build := exec.Command("go", "build", "-o", u.Path("bench"), "../../bench")
 	build.Stderr = os.Stderr
 	u.Check(build.Run())
-	u.Contains(u.Run("salloc", "-N3", "./bench", "-measure", "gang,steps", "-scale", "0.01", "-rounds", "1", "-muster", harness.Binary, "-in", u.Home), "srun steps")
+	out := u.Run("salloc", "-N3", "./bench", "-measure", "gang,steps", "-scale", "0.01", "-rounds", "1",
+		"-muster", harness.Binary, "-in", u.Home)
+	u.Contains(out, "srun steps")
 }
