@@ -52,6 +52,7 @@ func withRunningTask(t *testing.T) (u *harness.User, finish func()) {
 }
 
 func TestEachTypeOfOffOnARunningTask(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		// orders has the flags of each `muster off`. All but the last leave the task running.
 		orders  []string

@@ -14,6 +14,7 @@ import (
 // Each folder has a workspace and a record that muster once wrote, and what it then said of them. None may ever be
 // changed.
 func TestEveryEarlierFormatOpens(t *testing.T) {
+	t.Parallel()
 	folders, _ := filepath.Glob("testdata/format-*")
 	if len(folders) == 0 {
 		t.Fatal("there are no fixtures")

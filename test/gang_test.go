@@ -12,6 +12,7 @@ import (
 )
 
 func TestAGangEndsAsOne(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		last     string
 		code     int

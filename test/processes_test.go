@@ -113,6 +113,7 @@ func TestManyTasksOutliveTheAgentsBusyThreads(t *testing.T) {
 }
 
 func TestKillingEitherAgentProcessEndsItsTasksAndMovesThem(t *testing.T) {
+	t.Parallel()
 	for _, victim := range []string{"guardian", "agent"} {
 		t.Run(victim, func(t *testing.T) {
 			u := harness.New(t)
@@ -164,6 +165,7 @@ func TestASilentNodeLosesItsTasksAndItsLateResultIsFenced(t *testing.T) {
 }
 
 func TestSignalsToRun(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		signal syscall.Signal
 		code   int

@@ -25,6 +25,7 @@ follows = '2'
 `
 
 func TestAnInterruptedReplayIsTakenUp(t *testing.T) {
+	t.Parallel()
 	for _, serverLasts := range []bool{false, true} {
 		for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
 			t.Run(fmt.Sprint(serverLasts, signal), func(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 const touch400MiB = "(head -c 400M /dev/zero; flock -s gate true) | tail >/dev/null"
 
 func TestATaskThatOutgrowsItsMemoryFailsAlone(t *testing.T) {
+	t.Parallel()
 	for name, setting := range map[string]string{"by sampling": "1", "by cgroup where one is writable": ""} {
 		t.Run(name, func(t *testing.T) {
 			u := harness.New(t).With("MUSTER_NO_CGROUPS=" + setting)

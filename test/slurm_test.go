@@ -94,6 +94,7 @@ func TestManyPilotsAndWatchersMakeOneQueryAtATime(t *testing.T) {
 }
 
 func TestOnlyAClearAnswerEndsAPilot(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct{ answer, reason string }{
 		"invalid id":   {`echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1`, "no longer lists"},
 		"not listed":   {``, "no longer lists"},

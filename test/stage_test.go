@@ -58,6 +58,7 @@ func TestALargeFileStreams(t *testing.T) {
 }
 
 func TestOutputsWaitForAServerThatHasCrashed(t *testing.T) {
+	t.Parallel()
 	for _, shape := range [][]string{{"--array", "0-1"}, {"--ranks", "2"}} {
 		t.Run(shape[0], func(t *testing.T) {
 			u := harness.New(t)

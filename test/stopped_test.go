@@ -30,6 +30,7 @@ var waysToStop = map[string]func(u *harness.User, agent *harness.Command){
 }
 
 func TestAStoppedTaskHasNotSucceededAndGetsItsOwnSignalFirst(t *testing.T) {
+	t.Parallel()
 	for way, stop := range waysToStop {
 		for name, kind := range map[string]struct {
 			flags   []string

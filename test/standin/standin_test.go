@@ -16,6 +16,7 @@ type cluster struct {
 }
 
 func newCluster(t *testing.T, system string) cluster {
+	t.Parallel()
 	bin, home := t.TempDir(), t.TempDir()
 	Install(t, system, bin)
 	path := "PATH=" + bin + ":/usr/bin:/bin"
