@@ -15,39 +15,72 @@
 package standin
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
+	"syscall"
 	"testing"
 )
 
-var commands = map[string][]string{
-	"pbs":    {"qsub", "qstat", "qselect", "qdel", "pbsdsh"},
-	"cobalt": {"qsub", "qstat", "qdel"},
+type standIn struct {
+	commands []string
+	// program builds it once, and returns the executable's content.
+	program func() ([]byte, error)
 }
 
-// Install builds the stand-in for system, pbs or cobalt, and links its commands into binDir.
+var standIns = map[string]standIn{
+	"pbs":    {[]string{"qsub", "qstat", "qselect", "qdel", "pbsdsh"}, buildOnce("pbs")},
+	"cobalt": {[]string{"qsub", "qstat", "qdel"}, buildOnce("cobalt")},
+}
+
+// A test that has changed HOME would otherwise build with an empty cache.
+var startingEnvironment = os.Environ()
+
+func buildOnce(system string) func() ([]byte, error) {
+	return sync.OnceValues(func() ([]byte, error) {
+		dir, err := os.MkdirTemp("", "muster-standin-")
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = os.RemoveAll(dir) }()
+		path := filepath.Join(dir, system)
+		source := "github.com/muster-hpc/muster/test/standin/" + system
+		build := exec.Command("go", "build", "-buildvcs=false", "-o", path, source)
+		build.Env = startingEnvironment
+		if out, err := build.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("%w\n%s", err, out)
+		}
+		return os.ReadFile(path)
+	})
+}
+
+// Install puts the stand-in for system, pbs or cobalt, into binDir, with a link for each of its commands.
 func Install(t testing.TB, system, binDir string) {
 	t.Helper()
-	if commands[system] == nil {
+	standIn, ok := standIns[system]
+	if !ok {
 		t.Fatalf("no stand-in for %q", system)
 	}
-	program, err := filepath.Abs(filepath.Join(binDir, "standin-"+system))
+	program, err := standIn.program()
 	if err != nil {
+		t.Fatalf("building the %s stand-in: %v", system, err)
+	}
+	name := "standin-" + system
+	if err := writeExecutable(filepath.Join(binDir, name), program); err != nil {
 		t.Fatal(err)
 	}
-	source := "github.com/muster-hpc/muster/test/standin/" + system
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", program, source)
-	build.Env = startingEnvironment
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building the %s stand-in: %v\n%s", system, err, out)
-	}
-	for _, name := range commands[system] {
-		if err := os.Symlink(program, filepath.Join(binDir, name)); err != nil {
+	for _, command := range standIn.commands {
+		if err := os.Symlink(name, filepath.Join(binDir, command)); err != nil {
 			t.Fatal(err)
 		}
 	}
 }
 
-// A test that has changed HOME would otherwise build with an empty cache.
-var startingEnvironment = os.Environ()
+func writeExecutable(path string, content []byte) error {
+	// A child forked by another test would hold the file open, and make it too busy to run.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(path, content, 0o755)
+}
