@@ -4,38 +4,55 @@ import (
 	"bytes"
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-// assignNext gives a node so many of a queue's tasks. One that is in doubt may get fewer.
-func (c *Core) assignNext(q *jobQueue, n *node, count int, inDoubt bool) {
-	for count > 0 {
+// assignNext may give a node that is in doubt fewer tasks than the plan has.
+func (c *Core) assignNext(planned sched.Assign) {
+	q, n := c.queueOf(planned.Queue), c.nodeOf(planned.Node)
+	for count := planned.Count; count > 0; {
 		g := q.first()
 		wanted := min(count, g.ready())
 		slots := g.unplaced.First(wanted)
-		if inDoubt && g == n.streak.group {
+		if planned.InDoubt && g == n.streak.group {
 			slots = n.streak.allowedTasks(wanted)
 		}
 		if len(slots) == 0 {
+			c.recount(g)
 			return
 		}
-		c.assign(n, g, slots)
+		c.assign(n, g, slots, g.class.numberOf(planned.As))
+		if planned.IsBooked {
+			for slot := range slots.All() {
+				g.setBooked(g.job.ledger.at(slot), true)
+			}
+		}
 		count -= slots.Len()
 	}
 }
 
-func (c *Core) assign(n *node, g *group, slots ranges.Set) {
-	assigned := &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(g.job.id)}
+func (c *Core) assign(n *node, g *group, slots ranges.Set, alternative uint32) {
+	assigned := &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(g.job.id), Alternative: alternative}
 	c.emit(&pb.Fact{Kind: &pb.Fact_TasksAssigned{TasksAssigned: assigned}})
 	c.sendContext(n, g.job)
-	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: g.assignment(slots)}})
+	assignment := g.assignment(slots)
+	if alternative > 0 {
+		assignment.Alternative = alternative
+		assignment.Template = proto.CloneOf(g.spec.Template)
+		assignment.Template.Needs = g.spec.Template.Alternatives[alternative-1]
+	}
+	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: assignment}})
 }
 
 // recall asks for the last of the node's queued tasks, which are the least likely to have started meanwhile.
 func (c *Core) recall(n *node, class *sched.Class, count int) {
-	queued := n.heldInOrder(func(task taskKey, g *group) bool { return &g.class.Class == class && isQueued(task, g) })
+	queued := n.heldInOrder(func(task taskKey, g *group) bool {
+		return isQueued(task, g) && g.classOf(g.job.ledger.at(task.slot)) == class
+	})
 	c.orderRecall(n, asSet(queued[max(0, len(queued)-count):]))
 }
 

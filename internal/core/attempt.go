@@ -6,6 +6,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // A task's steps between phases. It is assigned to a node, which either returns it, or starts and ends an attempt.
@@ -22,29 +23,51 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 	defer n.noteActivity(n.isWorking(), fact.Time)
 	for g, span := range j.byGroup(ranges.From(assigned.Tasks)) {
 		removed := g.unplaced.Remove(span)
-		if removed != span.Len() || n.isGone() {
+		as := g.class.alternative(uint8(assigned.Alternative))
+		if removed != span.Len() || n.isGone() || as == nil {
 			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", span.Start, span.End-1, j.id, n.id)
 		}
 		for slot := span.Start; slot < span.End; slot++ {
-			g.markQueued(slot, n)
+			g.markQueued(slot, n).alternative = uint8(assigned.Alternative)
 			n.held[taskKey{j.id, slot}] = g
 		}
-		c.addLoad(n, g.class, span.Len(), 0)
+		c.addLoad(n, g, as, span.Len(), 0)
+		c.recount(g)
 	}
 	return nil
 }
 
 // markQueued takes the first node of a gang.
-func (g *group) markQueued(slot uint32, n *node) {
+func (g *group) markQueued(slot uint32, n *node) *record {
 	r := g.job.ledger.at(slot)
 	r.phase = phaseQueued
 	r.node = n.id
 	g.held++
 	g.job.held++
+	g.queue.OnNodes++
+	return r
+}
+
+// setBooked counts a single task toward its job's share, or no longer.
+func (g *group) setBooked(r *record, isBooked bool) {
+	switch wasBooked := r.marks&booked != 0; {
+	case isBooked && !wasBooked:
+		r.marks |= booked
+		g.job.book(+1, g.classOf(r).Need)
+	case wasBooked && !isBooked:
+		r.marks &^= booked
+		g.job.book(-1, g.classOf(r).Need)
+	}
+}
+
+func (j *job) book(sign int, need resource.Amount) {
+	j.standing.Booked = j.standing.Booked.Plus(sign, need)
 }
 
 func (c *Core) taskReturned(n *node, g *group, slot uint32, when int64) {
-	c.addLoad(n, g.class, -1, 0)
+	r := g.job.ledger.at(slot)
+	c.addLoad(n, g, g.classOf(r), -1, 0)
+	g.setBooked(r, false)
 	n.release(taskKey{g.job.id, slot}, when)
 	c.withdraw(g, slot, when)
 }
@@ -52,7 +75,7 @@ func (c *Core) taskReturned(n *node, g *group, slot uint32, when int64) {
 // withdraw frees a task that was queued and did not begin.
 func (c *Core) withdraw(g *group, slot uint32, when int64) {
 	next := waiting
-	if g.job.ledger.peek(slot).isCancelling {
+	if g.job.ledger.peek(slot).isCancelling() {
 		next = cancelled
 	}
 	g.job.ledger.reset(slot)
@@ -64,8 +87,9 @@ func (c *Core) taskStarted(n *node, g *group, r *record, started int64) {
 	if r.phase == phaseRunning {
 		return
 	}
-	c.addLoad(n, g.class, -1, 1)
-	c.history.use(n, g.class.Need.MilliCPUs, started)
+	as := g.classOf(r)
+	c.addLoad(n, g, as, -1, 1)
+	c.history.use(n, as.Need.MilliCPUs, started)
 	c.beginAttempt(g, r, started)
 }
 
@@ -74,7 +98,7 @@ func (c *Core) beginAttempt(g *group, r *record, started int64) {
 	r.phase = phaseRunning
 	r.attempts++
 	r.started = started
-	r.revision = uint16(len(g.earlierMilliCPUs))
+	r.revision = uint16(len(g.earlierClasses))
 	if j := g.job; started != 0 {
 		j.started = min(cmp.Or(j.started, started), started)
 	}
@@ -84,8 +108,10 @@ func (c *Core) beginAttempt(g *group, r *record, started int64) {
 func (c *Core) taskEnded(n *node, g *group, result *pb.Result, when int64) {
 	r := g.job.ledger.at(result.Slot)
 	c.taskStarted(n, g, r, result.Started)
-	c.addLoad(n, g.class, 0, -1)
-	c.history.use(n, -g.class.Need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
+	as := g.classOf(r)
+	c.addLoad(n, g, as, 0, -1)
+	g.setBooked(r, false)
+	c.history.use(n, -as.Need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
 	n.release(taskKey{g.job.id, result.Slot}, when)
 	c.endAttempt(g, result, when, n)
 }
@@ -102,6 +128,9 @@ func (c *Core) endAttempt(g *group, result *pb.Result, when int64, nodes ...*nod
 		for _, n := range nodes {
 			n.pilot.noteService()
 		}
+	}
+	if result.Next == succeeded {
+		g.noteTime(result.Duration)
 	}
 	if result.Unwritten {
 		r.phase = phaseWriting
@@ -125,14 +154,10 @@ func (c *Core) stopHolding(g *group, slot uint32, from, to pb.TaskState, when in
 	j := g.job
 	g.held--
 	j.held--
+	g.queue.OnNodes--
 	if to == waiting {
 		g.unplaced.Add(ranges.One(slot))
 	}
 	c.move(g, 1, from, to, when)
-	c.enqueue(g)
-	if j.spec.MaxRunning > 0 {
-		for _, q := range j.queues {
-			c.list(q)
-		}
-	}
+	c.recount(g)
 }

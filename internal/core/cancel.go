@@ -93,7 +93,7 @@ func (j *job) unplacedAmong(slots ranges.Set) (unplaced ranges.Set) {
 // cancel completes why with the tasks that it affects, and returns how many those are.
 func (c *Core) cancel(j *job, slots ranges.Set, why *pb.TasksCancelled, request string) int {
 	affected := j.unplacedAmong(slots)
-	isAffected := func(slot uint32) bool { return why.DropsOutput || !j.ledger.peek(slot).isCancelling }
+	isAffected := func(slot uint32) bool { return why.DropsOutput || !j.ledger.peek(slot).isCancelling() }
 	for n, held := range c.holders(j, slots) {
 		onNode := slotsWhere(held, isAffected)
 		if len(onNode) > 0 {
@@ -203,15 +203,16 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 	}
 	for _, held := range c.holders(j, slots) {
 		for slot := range held.All() {
-			j.ledger.at(slot).isCancelling = true
+			j.ledger.at(slot).marks |= cancelling
 		}
 	}
 	for _, placed := range j.gangsAmong(slots) {
-		placed.record().isCancelling = true
+		placed.record().marks |= cancelling
 	}
 	for g, span := range j.byGroup(slots) {
 		g.setCancellation(span, causeOf(cancel), cancel.Reason)
 		c.move(g, g.unplaced.Remove(span), waiting, cancelled, fact.Time)
+		c.recount(g)
 	}
 	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len())})
 	return nil

@@ -19,7 +19,9 @@ type class struct {
 	cluster *cluster
 	// unfinishedGroups counts those that use it.
 	unfinishedGroups int
-	isActive         bool
+	// ready is the sum over its queues, and queued counts the tasks that are on nodes and have not started.
+	ready, queued int
+	isActive      bool
 }
 
 // A classKey is the encoding of what placementOf returns.
@@ -28,13 +30,17 @@ type classKey string
 // placementOf keeps only what placement goes by. Templates that agree in it share a class.
 func placementOf(template *pb.Template) *pb.Template {
 	placement := &pb.Template{
-		Needs:      template.Needs,
-		Pool:       template.Pool,
-		Require:    template.Require,
-		MinTime:    template.MinTime,
-		Warning:    &pb.Warning{Lead: template.Warning.GetLead()},
-		Priority:   template.Priority,
-		AtMostOnce: template.AtMostOnce,
+		Needs:        template.Needs,
+		Alternatives: template.Alternatives,
+		Pool:         template.Pool,
+		Require:      template.Require,
+		MinTime:      template.MinTime,
+		Warning:      &pb.Warning{Lead: template.Warning.GetLead()},
+		Priority:     template.Priority,
+		AtMostOnce:   template.AtMostOnce,
+	}
+	if template.TimeLimit > 0 {
+		placement.TimeLimit, placement.Grace = template.TimeLimit, template.Grace
 	}
 	if template.Gang != nil {
 		placement.Gang = &pb.Gang{Nodes: template.Gang.Nodes}
@@ -61,14 +67,40 @@ func newClass(template *pb.Template) *class {
 		Requirement: sched.NewRequirement(placement.Require),
 		MinTime:     time.Duration(placement.MinTime),
 		Lead:        time.Duration(placement.Warning.Lead),
+		Limit:       time.Duration(placement.TimeLimit + placement.Grace),
 		Priority:    placement.Priority,
 		AtMostOnce:  placement.AtMostOnce,
 	}}
 	if placement.Gang != nil {
 		made.Gang = gang.ShapeOf(placement.Gang)
 	}
+	last := &made.Class
+	for _, needs := range placement.Alternatives {
+		last.Or = &sched.Class{Need: resource.From(needs), Main: &made.Class, Limit: made.Limit, Priority: made.Priority}
+		last = last.Or
+	}
 	return made
 }
+
+// alternative is numbered as in pb.TasksAssigned. It returns nil if there is none.
+func (c *class) alternative(number uint8) *sched.Class {
+	as := &c.Class
+	for ; number > 0 && as != nil; number-- {
+		as = as.Or
+	}
+	return as
+}
+
+// numberOf is the reverse of alternative.
+func (c *class) numberOf(as *sched.Class) (number uint32) {
+	for other := &c.Class; other != as; other = other.Or {
+		number++
+	}
+	return number
+}
+
+// classOf is what a task on a node has there: its group's class, or an alternative.
+func (g *group) classOf(r *record) *sched.Class { return g.class.alternative(r.alternative) }
 
 // classFor is for a group that has unfinished tasks, and calls releaseClass when it no longer has.
 func (c *Core) classFor(template *pb.Template) *class {

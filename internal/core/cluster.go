@@ -46,7 +46,7 @@ func (cl *cluster) isReady() bool   { return cl.notice.GetReady() }
 func (cl *cluster) hasFailed() bool { return cl.failure != "" }
 
 func (cl *cluster) isOver() bool {
-	return cl.head().tasks.areFinished() || cl.job.ledger.peek(headSlot).isCancelling
+	return cl.head().tasks.areFinished() || cl.job.ledger.peek(headSlot).isCancelling()
 }
 
 // outcome is that of the head, however its workers have ended.
@@ -61,7 +61,7 @@ func (cl *cluster) outcome() pb.TaskState {
 func (cl *cluster) wantedWorkers() ranges.Set {
 	slots := slices.Clone(cl.workers().unplaced)
 	for _, placed := range cl.job.gangsAmong(ranges.Set{cl.workers().span}) {
-		if !placed.record().isCancelling {
+		if !placed.record().isCancelling() {
 			slots.Add(ranges.One(placed.slot))
 		}
 	}
@@ -141,7 +141,7 @@ func (cl *cluster) takeNotice(notice *pb.ClusterNotice, when int64) {
 // nextWorkerState replaces a worker that has ended by itself, even with exit code 0.
 func nextWorkerState(r record, result *pb.Result) pb.TaskState {
 	switch {
-	case r.isCancelling:
+	case r.isCancelling():
 		return cancelled
 	case isInterruption(result.Outcome):
 		return waiting

@@ -180,6 +180,6 @@ func (c *Core) applyClusterScaled(fact *pb.Fact, scaled *pb.ClusterScaled) error
 	j.ledger.grow(added.End)
 	g.unplaced.Add(added)
 	c.addToCounts(g, waiting, added.Len())
-	c.enqueue(g)
+	c.recount(g)
 	return nil
 }

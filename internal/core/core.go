@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
@@ -53,6 +55,7 @@ type Core struct {
 	// Machines. liveNodes have not gone, and openPilots may still be in a batch system.
 	nodes      []*node
 	liveNodes  []*node
+	totalOffer resource.Amount
 	agents     map[string]*node
 	nodeNames  map[string]bool
 	pilots     []*pilot
@@ -91,9 +94,11 @@ type server struct {
 
 	// activeClasses have tasks that wait, or that are queued on a node.
 	activeClasses []*class
-	// changedNodes are the only ones that the next pass looks at, unless lookAtAll is set.
-	changedNodes []*node
-	lookAtAll    bool
+	scheduler     sched.Scheduler
+	// The next pass is told of these changes. It looks at all nodes only if lookAtAll is set.
+	changedNodes  []*node
+	changedQueues []*jobQueue
+	lookAtAll     bool
 
 	// These have ended without success, and what depends on them is yet to be cancelled.
 	failedGroups []*group
@@ -139,7 +144,7 @@ func (c *Core) Serve(settings Settings) {
 		AgentTimeout: int64(settings.agentTimeout()),
 	}}})
 	for _, j := range c.jobs {
-		c.enqueueJob(j)
+		c.recountJob(j)
 	}
 	for _, p := range c.currentPilots() {
 		p.idleSince = c.now

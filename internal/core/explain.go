@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -58,6 +56,7 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	for g, span := range j.byGroup(t.slots()) {
 		if !reasons.isFull() && len(g.unplaced.Within(span)) > 0 {
 			reasons.add(c.whyWaiting(g, explained)...)
+			reasons.add(g.whenItsTurnComes(span))
 		}
 	}
 	if !t.isOneTask() && j.cluster == nil {
@@ -121,7 +120,7 @@ func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 	if err := c.checkFit(g.class); err != nil {
 		return []string{g.about(err.Error())}
 	}
-	reasons := []string{g.about(c.whyNoRoom(g.class))}
+	reasons := c.whyNoRoom(g)
 	for _, n := range c.liveNodes {
 		if n.isDrained() && c.admits(n, g.class) {
 			reasons = append(reasons, n.drainWarning())
@@ -131,7 +130,7 @@ func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 	for _, pool := range c.poolsFor(g.class) {
 		reasons = append(reasons, c.poolProgress(pool)...)
 	}
-	return reasons
+	return append(reasons, c.whyNotBought(g.class)...)
 }
 
 // whyNotReady returns "" for tasks that wait for nothing but room.
@@ -152,58 +151,6 @@ func (g *group) whyNotReady() string {
 	}
 	if cl := j.cluster; cl != nil && g == cl.workers() && cl.notice == nil {
 		return g.about("it waits for the head to start")
-	}
-	return ""
-}
-
-func (c *Core) whyNoRoom(class *class) string {
-	if class.Spans() {
-		return c.whyNoRoomForGang(class)
-	}
-	if cl := class.cluster; cl != nil && !class.IsHead() {
-		if err := c.checkWorkersFit(class, cl.wantedWorkers().Len()); err != nil {
-			return err.Error()
-		}
-	}
-	suitable := c.usableNodes(class)
-	nodes := text.Count(len(suitable), "node")
-	switch {
-	case len(suitable) == 0:
-		return fmt.Sprintf("it needs %s, and waits for a node that has that", class.Need)
-	case !slices.ContainsFunc(suitable, func(n *node) bool { return n.isReconciled }):
-		return fmt.Sprintf("it needs %s, and the %s that could hold it cannot be reached", class.Need, nodes)
-	}
-	return fmt.Sprintf("it needs %s, and waits for room on %s with other work", class.Need, nodes) + c.whoGoesFirst(class)
-}
-
-func (c *Core) whyNoRoomForGang(class *class) string {
-	const mostCharacters = 200
-	var names []string
-	for _, place := range class.Reservation.Places {
-		names = append(names, c.nodeOf(place.Node).name())
-	}
-	if len(names) == 0 {
-		return fmt.Sprintf("it needs %s, and waits until all of that is free at once", class.Gang) + c.whoGoesFirst(class)
-	}
-	nodes := text.Shorten(strings.Join(names, ", "), mostCharacters)
-	return fmt.Sprintf("it needs %s, and holds room on %s while the tasks there end", class.Gang, nodes)
-}
-
-func (c *Core) whoGoesFirst(class *class) string {
-	highest := class.Priority
-	for _, other := range c.activeClasses {
-		if other.Priority > highest && other.Backlog(1) > 0 {
-			highest = other.Priority
-		}
-	}
-	if highest > class.Priority {
-		return fmt.Sprintf("; tasks of priority %d go first", highest)
-	}
-	for _, other := range c.activeClasses {
-		holdsRoom := other.Reservation.Places != nil && len(other.Waiting) > 0
-		if holdsRoom && other != class && other.Priority == class.Priority {
-			return fmt.Sprintf("; room is held for a gang of job %d", other.Waiting[0].Job().ID)
-		}
 	}
 	return ""
 }

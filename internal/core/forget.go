@@ -100,7 +100,7 @@ func (c *Core) empty(j *job) {
 		c.tasks[state] -= count
 		c.history.tasks[state] -= count
 	}
-	j.emptyQueues()
+	c.emptyQueues(j)
 	j.isForgotten = true
 	j.request = ""
 	j.spec = &pb.JobSpec{}

@@ -71,7 +71,7 @@ func (p *placedGang) hasEnded() bool    { return p.group.job.gangs[p.slot] != p 
 
 // isDecided is true of a gang that has nothing more to run for.
 func (p *placedGang) isDecided() bool {
-	return p.failure != nil || p.isBroken || p.unsuccessful == 0 || p.record().isCancelling
+	return p.failure != nil || p.isBroken || p.unsuccessful == 0 || p.record().isCancelling()
 }
 
 func (p *placedGang) nodes() (nodes []*node) {
@@ -133,6 +133,7 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 		p := placed.addPart(n, given)
 		n.noteActivity(wasWorking, fact.Time)
 		c.history.use(n, p.need.MilliCPUs, fact.Time)
+		j.book(+1, p.need)
 	}
 	if j.gangs == nil {
 		j.gangs = map[uint32]*placedGang{}
@@ -140,6 +141,7 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 	j.gangs[slot] = placed
 	g.unplaced.Remove(ranges.One(slot))
 	g.markQueued(slot, placed.parts[0].node)
+	c.recount(g)
 	return nil
 }
 
@@ -185,6 +187,8 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 		p.noteLeaving(report)
 		n.release(p.gang.taskKey, when)
 		c.history.use(n, -p.need.MilliCPUs, when)
+		p.gang.group.job.book(-1, p.need)
+		c.recount(p.gang.group)
 	}
 	return nil
 }

@@ -138,7 +138,7 @@ func (c *Core) stopPart(p *part) {
 	placed := p.gang
 	slots := ranges.Set{ranges.One(placed.slot)}.Of(placed.job)
 	isEvicted := placed.failure.GetOutcome() == pb.Outcome_OUTCOME_EVICTED && placed.unsuccessful > 0
-	if isEvicted && placed.group.hasSignal() && !placed.record().isCancelling {
+	if isEvicted && placed.group.hasSignal() && !placed.record().isCancelling() {
 		c.order(p.node.session, &pb.Order{Kind: &pb.Order_Evict{Evict: slots}})
 		return
 	}

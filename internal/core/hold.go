@@ -39,7 +39,7 @@ func (j *job) stillEnding() (ending []cancellation) {
 		return nil
 	}
 	for slot, r := range j.ledger.current {
-		if !r.isCancelling || j.droppingOutput.Contains(slot) {
+		if !r.isCancelling() || j.droppingOutput.Contains(slot) {
 			continue
 		}
 		why := j.cancellationOf(slot)
@@ -107,7 +107,7 @@ func (j *job) isEnding() bool {
 		return false
 	}
 	for _, r := range j.ledger.current {
-		if r.phase.isOnNode() && !r.isCancelling {
+		if r.phase.isOnNode() && !r.isCancelling() {
 			return false
 		}
 	}

@@ -3,7 +3,9 @@ package core
 import (
 	"cmp"
 	"iter"
+	"time"
 
+	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -49,9 +51,13 @@ type job struct {
 	writers                writers
 	collection             collection
 
+	// times is nil until a task has succeeded.
+	times *times
+
 	// The rest is not stored. isOwn marks the work of a temporary server.
 	isOwn            bool
 	queues           []*jobQueue
+	standing         sched.Job
 	nodesWithContext []*node
 }
 
@@ -71,12 +77,18 @@ type group struct {
 	blockers          int
 	// These are as in package spec.
 	collects, collectsLive bool
-	// earlierMilliCPUs are what its tasks needed before each resume that changed that.
-	earlierMilliCPUs []int64
+	// earlierClasses are what it had before each resume that changed that.
+	earlierClasses []*class
+	// times is nil until a task of an array has succeeded.
+	times *times
 
-	// The rest is not stored. failures counts the tasks that this server has seen fail.
-	isEnqueued bool
-	failures   int
+	// The rest is not stored. Its queue has counted so many ready tasks. While there are any, it has a position there.
+	queue             *jobQueue
+	counted, position int
+	// path is as in sched.Next, and 0 until it is needed.
+	path time.Duration
+	// failures counts the tasks that this server has seen fail.
+	failures int
 }
 
 func (g *group) setSpec(described *pb.Group) {
@@ -163,7 +175,7 @@ func (c *Core) groupFinished(g *group) {
 	if g.tasks.state() == succeeded {
 		for _, dependent := range g.dependents {
 			dependent.blockers--
-			c.enqueue(dependent)
+			c.recount(dependent)
 		}
 	} else if c.isServing && len(g.dependents) > 0 {
 		c.failedGroups = append(c.failedGroups, g)
@@ -177,7 +189,7 @@ func (c *Core) jobFinished(j *job) {
 	if j.state() == succeeded {
 		for _, dependent := range j.dependents {
 			dependent.blockers--
-			c.enqueueJob(dependent)
+			c.recountJob(dependent)
 		}
 	} else if c.isServing {
 		c.failedJobs = append(c.failedJobs, j)

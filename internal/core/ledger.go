@@ -13,7 +13,7 @@ type record struct {
 	attempts uint32
 	detail   uint32
 	exitCode int16
-	// revision is how often its group's CPUs had changed when the attempt began.
+	// revision is how often its group's class had changed when the attempt began.
 	revision uint16
 	// failures use up retries; losses count against maxLosses, and overruns against maxOverruns.
 	failures         uint16
@@ -21,10 +21,22 @@ type record struct {
 	phase            phase
 	// outcome is a pb.Outcome, and 0 until the attempt has ended.
 	outcome uint8
-	// isCancelling marks a task that its node has been told to end.
-	isCancelling bool
+	// alternative is as in pb.TasksAssigned.
+	alternative uint8
+	marks       marks
 }
 
+// marks share a byte, which keeps a record at 64.
+type marks uint8
+
+const (
+	// cancelling is set once a task's node has been told to end it.
+	cancelling marks = 1 << iota
+	// booked is set while it counts toward its job's share.
+	booked
+)
+
+func (r record) isCancelling() bool { return r.marks&cancelling != 0 }
 func (r record) hasResult() bool    { return r.outcome != 0 }
 func (r record) ending() pb.Outcome { return pb.Outcome(r.outcome) }
 
@@ -156,7 +168,7 @@ func (l *ledger) noteResult(result *pb.Result) *record {
 	r.duration = result.Duration
 	r.cpuTime = result.CpuTime
 	r.peakKiB = result.PeakMemoryKib
-	r.isCancelling = false
+	r.marks &^= cancelling
 	if !isInterruption(result.Outcome) {
 		r.failures++
 	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {

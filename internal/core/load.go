@@ -12,9 +12,9 @@ import (
 // paceWindow is about how many of a node's latest tasks make its pace.
 const paceWindow = 16
 
-// A load counts the tasks of one class on one node.
+// A load counts the tasks of one class, or of one alternative, on one node.
 type load struct {
-	class           *class
+	class           *sched.Class
 	queued, running int
 	// So many of them have ended and left their room, as the node's last report has it. Their results are yet to come.
 	vacatedQueued, vacatedRunning int
@@ -23,24 +23,24 @@ type load struct {
 // loadOf returns nil for a class that has no task on the node.
 func (n *node) loadOf(class *sched.Class) *load {
 	for _, l := range n.loads {
-		if &l.class.Class == class {
+		if l.class == class {
 			return l
 		}
 	}
 	return nil
 }
 
-func (c *Core) addLoad(n *node, class *class, queued, running int) {
-	l := n.loadOf(&class.Class)
+func (c *Core) addLoad(n *node, g *group, class *sched.Class, queued, running int) {
+	l := n.loadOf(class)
 	if l == nil {
 		l = &load{class: class}
 		n.loads = append(n.loads, l)
 	}
 	l.queued += queued
 	l.running += running
-	class.Queued += queued
+	g.class.queued += queued
 	if queued > 0 {
-		c.activate(class)
+		c.activate(g.class)
 	}
 	if l.queued+l.running == 0 {
 		n.loads = without(n.loads, l)
@@ -54,12 +54,15 @@ func (n *node) noteVacated(vacated []*pb.Slots) {
 	for _, slots := range vacated {
 		for slot := range ranges.From(slots).All() {
 			task := taskKey{slots.Job, slot}
-			switch g := n.held[task]; {
-			case g == nil:
-			case isRunning(task, g):
-				n.loadOf(&g.class.Class).vacatedRunning++
-			default:
-				n.loadOf(&g.class.Class).vacatedQueued++
+			g := n.held[task]
+			if g == nil {
+				continue
+			}
+			r := g.job.ledger.at(slot)
+			if l := n.loadOf(g.classOf(r)); r.phase == phaseRunning {
+				l.vacatedRunning++
+			} else {
+				l.vacatedQueued++
 			}
 		}
 	}

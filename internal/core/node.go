@@ -208,7 +208,7 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 			return err
 		}
 	}
-	n.snapshot = n.newSnapshot()
+	n.snapshot = c.newSnapshot(n)
 	if n.pilot != nil {
 		n.pilot.add(n)
 	}
@@ -220,6 +220,7 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 	}
 	c.nodes = append(c.nodes, n)
 	c.liveNodes = append(c.liveNodes, n)
+	c.totalOffer = c.totalOffer.Plus(1, n.offer)
 	c.agents[joined.Agent] = n
 	c.nodeNames[n.name()] = true
 	c.history.add(heldMilliCPUs, n.offer.MilliCPUs, fact.Time)
@@ -238,6 +239,8 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 	n.left = c.history.now
 	n.held, n.parts, n.gauges = nil, nil, gauge.Log{}
 	n.refreshSnapshot()
+	c.markChanged(n)
+	c.totalOffer = c.totalOffer.Plus(-1, n.offer)
 	c.history.add(heldMilliCPUs, -n.offer.MilliCPUs, n.left)
 	c.liveNodes = without(c.liveNodes, n)
 	delete(c.nodeNames, n.name())

@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -41,14 +40,14 @@ func (c *Core) reviewPilots() {
 }
 
 // classesWorthPilots leaves out the workers of a cluster whose head can never run.
-func (c *Core) classesWorthPilots() []*sched.Class {
-	return slices.DeleteFunc(c.classSnapshots(), func(class *sched.Class) bool {
-		if class.Cluster == nil || class.Cluster.HeadIsPlaced {
-			return false
+func (c *Core) classesWorthPilots() (classes []*sched.Class) {
+	for _, class := range c.activeClasses {
+		cl := class.cluster
+		if cl == nil || class.Cluster.HeadIsPlaced || c.checkFit(cl.head().class) == nil {
+			classes = append(classes, &class.Class)
 		}
-		head := c.jobs[class.Cluster.Job-1].cluster.head()
-		return c.checkFit(head.class) != nil
-	})
+	}
+	return classes
 }
 
 // supplyView has the pools, pilots and nodes, and no demand.

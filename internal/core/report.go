@@ -59,7 +59,7 @@ func (c *Core) reconcile(n *node, held ranges.Tasks) {
 }
 
 func (c *Core) repeatCancels(n *node) {
-	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).isCancelling })
+	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).isCancelling() })
 	for _, slots := range unwanted.List() {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
 	}
@@ -200,7 +200,10 @@ func (c *Core) applyStarts(n *node, reported *pb.NodeReported, when int64) error
 		if err != nil {
 			return err
 		}
-		c.taskStarted(n, g, g.job.ledger.at(start.Slot), start.Time)
+		r := g.job.ledger.at(start.Slot)
+		c.taskStarted(n, g, r, start.Time)
+		g.setBooked(r, true)
+		c.recount(g)
 	}
 	return nil
 }

@@ -130,15 +130,17 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 		MaxRunning:  next.MaxRunning,
 		MaxFails:    next.MaxFails,
 	}
-	j.emptyQueues()
+	c.emptyQueues(j)
 	for number, g := range j.groups {
 		c.reviseGroup(g, next.Groups[number])
 		j.spec.Groups = append(j.spec.Groups, g.spec)
 	}
-	if len(revised.After) == 0 {
-		return nil
+	j.makeQueues()
+	if len(revised.After) > 0 {
+		err = c.setAfter(j, revised.After)
 	}
-	return c.setAfter(j, revised.After)
+	c.recountJob(j)
+	return err
 }
 
 func (c *Core) reviseGroup(g *group, next *pb.Group) {
@@ -157,15 +159,15 @@ func (c *Core) reviseGroup(g *group, next *pb.Group) {
 	} else {
 		c.releaseClass(old)
 	}
-	if g.class.Need.MilliCPUs != old.Need.MilliCPUs {
-		g.earlierMilliCPUs = append(g.earlierMilliCPUs, old.Need.MilliCPUs)
+	if g.class.key != old.key {
+		g.earlierClasses = append(g.earlierClasses, old)
 	}
 }
 
 // bookedMilliCPUs is what an attempt had, whatever the group's tasks need now.
 func (g *group) bookedMilliCPUs(r record) int64 {
-	if int(r.revision) < len(g.earlierMilliCPUs) {
-		return g.earlierMilliCPUs[r.revision]
+	if int(r.revision) < len(g.earlierClasses) {
+		return g.earlierClasses[r.revision].alternative(r.alternative).Need.MilliCPUs
 	}
-	return g.class.Need.MilliCPUs
+	return g.classOf(&r).Need.MilliCPUs
 }

@@ -149,7 +149,7 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 		g.unplaced.Add(span)
 		c.move(g, failures, failed, waiting, fact.Time)
 		c.move(g, span.Len()-failures, cancelled, waiting, fact.Time)
-		c.enqueue(g)
+		c.recount(g)
 	}
 	for i := range j.userCancellations {
 		j.userCancellations[i].slots.RemoveAll(slots)

@@ -1,7 +1,7 @@
 package core
 
 import (
-	"iter"
+	"cmp"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/base/classad"
@@ -10,65 +10,84 @@ import (
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// schedule shows package sched how things stand, and carries out its plan.
+// schedule tells package sched what has changed, and carries out its plan.
 func (c *Core) schedule() {
-	hasNews := len(c.changedNodes) > 0 || c.lookAtAll
+	hasNews := len(c.changedNodes)+len(c.changedQueues) > 0 || c.lookAtAll
 	if !hasNews || c.isOnHold() {
 		return
 	}
-	classes := c.classSnapshots()
-	view := sched.View{
-		Now:       c.now,
-		RoundTrip: c.roundTrip,
-		Classes:   classes,
-		Nodes:     c.nodesToLookAt(classes),
-		NodeCount: len(c.liveNodes),
-		Queuing:   c.nodesQueuing,
+	view := c.schedView()
+	view.IsReview = c.lookAtAll
+	c.lookAtAll = false
+	for _, n := range c.changedNodes {
+		n.hasChanged = false
+		view.Nodes = append(view.Nodes, &n.snapshot)
 	}
-	for _, action := range sched.Plan(view) {
+	c.changedNodes = c.changedNodes[:0]
+	for _, q := range c.changedQueues {
+		q.refresh()
+		view.Queues = append(view.Queues, &q.Queue)
+	}
+	c.changedQueues = c.changedQueues[:0]
+	c.refreshClusters()
+	for _, action := range c.scheduler.Plan(view) {
 		c.carryOut(action)
 	}
-	c.dropIdleClasses()
+	if view.IsReview {
+		c.dropIdleClasses()
+	}
+}
+
+// schedView has no news.
+func (c *Core) schedView() sched.View {
+	return sched.View{
+		Now:       c.now,
+		RoundTrip: c.roundTrip,
+		NodeCount: len(c.liveNodes),
+		Total:     c.totalOffer,
+		AllNodes: func(yield func(*sched.Node) bool) {
+			for _, n := range c.liveNodes {
+				if !yield(&n.snapshot) {
+					return
+				}
+			}
+		},
+	}
 }
 
 func (c *Core) carryOut(action sched.Action) {
 	switch a := action.(type) {
 	case sched.Assign:
-		c.assignNext(a.Tasks.(*jobQueue), c.nodeOf(a.Node), a.Count, a.InDoubt)
+		c.assignNext(a)
 	case sched.AssignGang:
-		c.assignGang(a.Tasks.(*jobQueue).first(), a.Places)
+		c.assignGang(c.queueOf(a.Queue).first(), a.Places)
 	case sched.Recall:
 		c.recall(c.nodeOf(a.Node), a.Class, a.Count)
-		a.Class.RecalledAt = c.now
-	case sched.Reserve:
-		a.Class.Reservation = a.Reservation
 	}
 }
 
 func (c *Core) nodeOf(snapshot *sched.Node) *node { return c.nodes[snapshot.ID-1] }
 
+func (c *Core) queueOf(q *sched.Queue) *jobQueue { return c.jobs[q.Job.ID-1].queues[q.Number] }
+
 func (c *Core) dropIdleClasses() {
-	for _, class := range c.activeClasses {
-		if class.first() == nil && class.Queued == 0 {
-			class.isActive = false
-			class.Reservation = sched.Reservation{}
-		}
-	}
-	c.activeClasses = slices.DeleteFunc(c.activeClasses, func(class *class) bool { return !class.isActive })
+	c.activeClasses = slices.DeleteFunc(c.activeClasses, func(class *class) bool {
+		class.isActive = class.ready+class.queued > 0
+		return !class.isActive
+	})
 }
 
-func (c *Core) classSnapshots() []*sched.Class {
-	c.dropIdleClasses()
-	snapshots := make([]*sched.Class, len(c.activeClasses))
-	for i, class := range c.activeClasses {
-		if cl := class.cluster; cl != nil {
-			class.Cluster.HeadIsPlaced = cl.head().held > 0
-			class.Cluster.HeadHasBegun = cl.notice != nil
-			class.Cluster.Avoid = cl.nodesToAvoid()
+func (c *Core) refreshClusters() {
+	for _, cl := range c.clusters {
+		if cl.job.tasks[waiting] == 0 {
+			continue
 		}
-		snapshots[i] = &class.Class
+		for _, g := range cl.job.groups {
+			g.class.Cluster.HeadIsPlaced = cl.head().held > 0
+			g.class.Cluster.HeadHasBegun = cl.notice != nil
+			g.class.Cluster.Avoid = cl.nodesToAvoid()
+		}
 	}
-	return snapshots
 }
 
 func (c *Core) markChanged(n *node) {
@@ -78,43 +97,8 @@ func (c *Core) markChanged(n *node) {
 	}
 }
 
-// nodesToLookAt uses up the news of which nodes have changed.
-func (c *Core) nodesToLookAt(classes []*sched.Class) (snapshots []*sched.Node) {
-	nodes := c.changedNodes
-	if c.lookAtAll || sched.NeedsAllNodes(classes) {
-		nodes = c.liveNodes
-	}
-	for _, n := range nodes {
-		if len(classes) > 0 && c.takesWork(n) {
-			n.refreshSnapshot()
-			n.snapshot.Doubt = c.doubtAbout(n)
-			snapshots = append(snapshots, &n.snapshot)
-		}
-	}
-	for _, n := range c.changedNodes {
-		n.hasChanged = false
-	}
-	c.changedNodes = c.changedNodes[:0]
-	c.lookAtAll = false
-	return snapshots
-}
-
-func (c *Core) nodesQueuing(class *sched.Class) iter.Seq[*sched.Node] {
-	return func(yield func(*sched.Node) bool) {
-		for _, n := range c.liveNodes {
-			if l := n.loadOf(class); l == nil || l.queued == 0 || !n.isReconciled {
-				continue
-			}
-			n.refreshSnapshot()
-			if !yield(&n.snapshot) {
-				return
-			}
-		}
-	}
-}
-
 // newSnapshot fills in what is fixed for the node's life.
-func (n *node) newSnapshot() sched.Node {
+func (c *Core) newSnapshot(n *node) sched.Node {
 	snapshot := sched.Node{
 		ID:      n.id,
 		Host:    n.info.GetHost(),
@@ -123,7 +107,12 @@ func (n *node) newSnapshot() sched.Node {
 		Joined:  n.joined,
 		Ends:    n.ends,
 		Ad:      func() classad.Ad { return attribute.Fixed(n.view()) },
-		Running: n.runningNeeds,
+		Running: func(yield func(sched.Running) bool) { n.yieldRunning(c.now, yield) },
+		Refresh: func() bool {
+			n.refreshSnapshot()
+			n.snapshot.Doubt = c.doubtAbout(n)
+			return c.takesWork(n)
+		},
 	}
 	if n.pilot != nil {
 		snapshot.Pilot = n.pilot.id
@@ -138,7 +127,7 @@ func (n *node) refreshSnapshot() {
 	s.Loads = s.Loads[:0]
 	for _, l := range n.loads {
 		s.Loads = append(s.Loads, sched.Load{
-			Class:   &l.class.Class,
+			Class:   l.class,
 			Queued:  l.queued - l.vacatedQueued,
 			Running: l.running - l.vacatedRunning,
 		})
@@ -160,18 +149,26 @@ func (p *part) snapshot() sched.Part {
 	return snapshot
 }
 
-// runningNeeds is sched.Node's Running.
-func (n *node) runningNeeds(yield func(started int64, need resource.Amount) bool) {
+func (n *node) yieldRunning(now int64, yield func(sched.Running) bool) {
 	for task, g := range n.held {
-		r := g.job.ledger.peek(task.slot)
-		if r.phase == phaseRunning && !yield(r.started, g.class.Need) {
+		r := g.job.ledger.at(task.slot)
+		if r.phase == phaseRunning && !yield(g.running(r.started, g.classOf(r).Need)) {
 			return
 		}
 	}
 	for _, p := range n.parts {
-		r := p.gang.record()
-		if r.phase == phaseRunning && p.gang.cluster() == nil && !yield(r.started, p.need) {
+		if p.gang.cluster() == nil && !yield(p.gang.group.running(cmp.Or(p.gang.record().started, now), p.need)) {
 			return
 		}
+	}
+}
+
+func (g *group) running(started int64, need resource.Amount) sched.Running {
+	return sched.Running{
+		Started: started,
+		Need:    need,
+		Limit:   g.class.Limit,
+		Typical: g.times.typical(),
+		Awaits:  len(g.job.children) > 0 || g.spec.Template.Channel != nil,
 	}
 }

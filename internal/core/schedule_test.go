@@ -93,14 +93,14 @@ func TestAFractionOfAGPUComesFromOneDevice(t *testing.T) {
 	w.equal([]any{len(a.queued()), b.jobsRunning()}, []any{0, []uint32{1, half}})
 }
 
-func TestAnOlderJobKeepsItsPlaceAgainstShortTasks(t *testing.T) {
+func TestAJobGetsItsTurnInAQueueOfShortTasks(t *testing.T) {
 	w := newWorld(t)
 	a := w.addAgent(cpus(2), 0)
 	limited := array(3, 1, func(t *pb.Template) { t.MinTime = 1 })
 	limited.MaxRunning = 1
 	w.submit(limited)
-	w.submit(array(1000, 1))
-	for range 20 {
+	w.submit(array(100_000, 1))
+	for range 500 {
 		a.finish(0)
 		w.settle()
 	}

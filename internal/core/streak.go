@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -75,11 +76,10 @@ func (c *Core) doubtAbout(n *node) *sched.Doubt {
 	if g == nil || c.since(s.latest) > time.Duration(max(1, s.count))*doubtTime {
 		return nil
 	}
-	q := g.job.queueFor(g.class)
-	if q == nil || q.first() != g {
+	if g.queue.first() != g {
 		return nil
 	}
-	return &sched.Doubt{About: q, Allowed: s.allowedTasks(g.ready()).Len(), OthersRunThem: c.othersRun(g)}
+	return &sched.Doubt{About: &g.queue.Queue, Allowed: s.allowedTasks(g.ready()).Len(), OthersRunThem: c.othersRun(g)}
 }
 
 // othersRun reports whether a node that has not just failed the group's tasks holds some.
@@ -93,7 +93,8 @@ func (c *Core) othersRun(g *group) bool {
 }
 
 func (n *node) holdsTasksOf(g *group) bool {
-	if n.loadOf(&g.class.Class) == nil {
+	isOfClass := func(l *load) bool { return l.class == &g.class.Class || l.class.Main == &g.class.Class }
+	if !slices.ContainsFunc(n.loads, isOfClass) {
 		return false
 	}
 	for _, held := range n.held {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -122,7 +123,7 @@ func (c *Core) checkAwaitable(earlier *job) error {
 // takeOn makes this server run a job, and those that its tasks have submitted, even if the server is temporary.
 func (c *Core) takeOn(j *job) {
 	j.isOwn = true
-	c.enqueueJob(j)
+	c.recountJob(j)
 	for _, child := range j.children {
 		c.takeOn(child)
 	}
@@ -141,6 +142,7 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		spec:      submitted.Spec,
 		layout:    spec.NewLayout(submitted.Spec),
 		submitted: fact.Time,
+		standing:  sched.Job{ID: submitted.Job},
 	}
 	j.ledger.size = j.layout.Size()
 	if j.spec.Cluster != nil {
@@ -190,6 +192,7 @@ func (c *Core) addGroups(j *job) error {
 		}
 		g.blockers = len(g.after)
 	}
+	j.makeQueues()
 	return nil
 }
 

@@ -28,7 +28,7 @@ func addVerdict(g *group, result *pb.Result, nodes ...*node) {
 	case g.job.droppingOutput.Contains(result.Slot):
 		// Some of its output may be missing, however it has ended.
 		result.Outcome = pb.Outcome_OUTCOME_CANCELLED
-	case overrun != nil && r.overruns+1 >= maxOverruns && !r.isCancelling:
+	case overrun != nil && r.overruns+1 >= maxOverruns && !r.isCancelling():
 		result.Outcome = pb.Outcome_OUTCOME_OUTLASTED
 		result.Detail = units.FormatTime(overrun.snapshot.Life().Round(time.Second))
 	}
@@ -60,7 +60,7 @@ func nextState(g *group, r record, result *pb.Result) pb.TaskState {
 		return nextWorkerState(r, result)
 	case result.Outcome == pb.Outcome_OUTCOME_EXITED && result.ExitCode == 0:
 		return succeeded
-	case r.isCancelling:
+	case r.isCancelling():
 		return cancelled
 	case template.AtMostOnce || result.Outcome == pb.Outcome_OUTCOME_OUTLASTED:
 		return failed

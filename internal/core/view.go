@@ -169,6 +169,7 @@ func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 		PeakMemoryKib: r.peakKiB,
 		Output:        r.output,
 		Interrupted:   isInterruption(r.ending()),
+		Alternative:   uint32(r.alternative),
 	}
 	if r.hasResult() {
 		j.describeResult(attempt, r)

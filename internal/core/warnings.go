@@ -19,7 +19,7 @@ func (c *Core) Outlook(t Target) (warnings []string, isStranded bool) {
 	if j.held > 0 || j.blockers > 0 || len(warnings) == 0 {
 		return warnings, false
 	}
-	canRun := func(q *jobQueue) bool { return q.isListed && c.checkFit(q.class) == nil }
+	canRun := func(q *jobQueue) bool { return q.Ready > 0 && c.checkFit(q.class) == nil }
 	return warnings, !slices.ContainsFunc(j.queues, canRun)
 }
 
@@ -104,12 +104,12 @@ func (c *Core) stuckWarnings() (warnings reasonList) {
 		return nil
 	}
 	for _, class := range c.activeClasses[:min(len(c.activeClasses), mostReasons)] {
-		g := class.first()
-		if g == nil {
+		q := class.First()
+		if q == nil {
 			continue
 		}
 		if err := c.checkFit(class); err != nil {
-			warnings.add(fmt.Sprintf("job %d waits: %s", g.job.id, err))
+			warnings.add(fmt.Sprintf("job %d waits: %s", q.Job.ID, err))
 		}
 	}
 	return warnings

@@ -31,13 +31,15 @@ func (v View) demand() (wants demand) {
 	return wants
 }
 
-// cover takes off the demand what so many nodes would hold, and reports whether they would be of any use.
-func (v View) cover(d demand, pool *Pool, shape *Shape, nodes int) (isUseful bool) {
+func anyClass(*sched.Class) bool { return true }
+
+// cover takes off the demand what so many nodes would hold of some classes, and reports whether that is anything.
+func (v View) cover(d demand, pool *Pool, shape *Shape, nodes int, isFor func(*sched.Class) bool) (isUseful bool) {
 	const roundingSlack = 1e-6
 	nodesLeft := float64(nodes)
 	for i := 0; i < len(d) && nodesLeft > 0; i++ {
 		w := &d[i]
-		if w.tasks == 0 || !pool.canHold(shape, w.class, v.Now) {
+		if w.tasks == 0 || !pool.canHold(shape, w.class, v.Now) || !isFor(w.class) {
 			continue
 		}
 		perNode := float64(w.class.Capacity(shape.Offer))

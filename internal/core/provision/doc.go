@@ -5,7 +5,8 @@
 //     (gangs.go).
 //  2. Pilots that are on their way take their part of it.
 //  3. Pilots that are of no use end (release.go).
-//  4. Each pool that could hold some of the rest submits one pilot (grow.go).
+//  4. Each pool that could hold some of the rest submits one pilot (grow.go), unless a less wasteful one can grow
+//     (waste.go).
 //
 // What a pool's nodes will offer is learnt from those that have joined (shape.go).
 //

@@ -103,8 +103,8 @@ func (r *review) reviewGangs() {
 			continue
 		}
 		present := r.present(class)
-		// A pool that has just failed is counted on only if the others will not do.
-		all := r.withFurther(present, class, func(p *Pool) bool { return r.Now >= p.RetryAt })
+		// A pool that has just failed, or that the gang would waste, is counted on only if the others will not do.
+		all := r.withFurther(present, class, func(p *Pool) bool { return r.Now >= p.RetryAt && r.bestFor(p)(class) })
 		if !couldHold(all, class) {
 			all = r.withFurther(present, class, func(*Pool) bool { return true })
 		}

@@ -25,7 +25,7 @@ func (r *review) grow(pool *Pool) {
 		return
 	}
 	// Even a busy pool takes its part of the demand, which it will soon ask for, so that the next pool does not.
-	isUseful := r.cover(r.unmet, pool, pool.Shape, int(spec.Nodes))
+	isUseful := r.cover(r.unmet, pool, pool.Shape, int(spec.Nodes), r.bestFor(pool))
 	if !isBusy && (isUseful || wantsAnyHost) {
 		r.Submit = append(r.Submit, Submit{pool, avoid})
 	}

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"slices"
 	"time"
 )
 
@@ -89,7 +90,12 @@ func (r *review) coverByPilots() {
 	for _, p := range r.Pilots {
 		// Nodes that are about to join, or to come back after a restart, will take their part.
 		coming := p.Awaited + len(p.Nodes) - p.ready()
-		if r.bringsNodes(p) && r.cover(r.unmet, p.Pool, p.Shape, coming) {
+		unmet := r.unmet
+		if p.Pool != nil && p.Pool.Spec.Paused && p.Started == 0 {
+			// It stays in the queue, and other pools no longer wait for it.
+			unmet = slices.Clone(unmet)
+		}
+		if r.bringsNodes(p) && r.cover(unmet, p.Pool, p.Shape, coming, anyClass) {
 			r.keep(p)
 		}
 	}

@@ -78,5 +78,5 @@ func (r *review) isOutgrown(p *Pilot) bool {
 	beyond := slices.DeleteFunc(slices.Clone(r.unmet), func(w want) bool {
 		return p.hasNode(func(n *Node) bool { return !n.IsFaulty && n.Suits(w.class, r.Now) })
 	})
-	return p.ready() > 0 && r.cover(beyond, p.Pool, p.Pool.Shape, 1)
+	return p.ready() > 0 && r.cover(beyond, p.Pool, p.Pool.Shape, 1, r.bestFor(p.Pool))
 }

@@ -95,7 +95,7 @@ func (s *Shape) Known() resource.Amount {
 func (p *Pool) CanHold(class *sched.Class, now int64) bool { return p.canHold(p.Shape, class, now) }
 
 func (p *Pool) canHold(shape *Shape, class *sched.Class, now int64) bool {
-	hasRoom := class.Spans() || shape.Offer.Fits(class.Need) > 0
+	hasRoom := class.Spans() || class.On(shape.Offer) != nil
 	return hasRoom && shape.HasTimeFor(class) && p.isOpenTo(shape, class, now)
 }
 

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -18,16 +19,15 @@ const (
 	maxAhead        = 4096
 	// More than this, over all nodes, would only take memory: it is what the server can place in a few seconds.
 	maxAheadInAll = 2 << 20
-	// Only so many classes are tried for the queue of a node that does not run them yet.
-	oldestClasses = 16
-	// recallPause gives agents time to answer before the same tasks are asked for again.
-	recallPause = 50 * time.Millisecond
+	// Only so many turns are given out for one node's queue.
+	mostTurnsAhead = 16
 )
+
+func (p *pass) longTask() time.Duration { return longTaskRoundTrips * p.RoundTrip }
 
 // depth is how many tasks to queue behind so many that run. It grows with the evidence.
 func (p *pass) depth(r *room, busy int) int {
-	long := longTaskRoundTrips * p.RoundTrip
-	areShort := r.Pace.Samples > 0 && r.Pace.Mean < long && p.since(r.Pace.Updated) < long
+	areShort := r.Pace.Samples > 0 && r.Pace.Mean < p.longTask() && p.since(r.Pace.Updated) < p.longTask()
 	if !areShort {
 		return 0
 	}
@@ -35,94 +35,107 @@ func (p *pass) depth(r *room, busy int) int {
 	return min(busy*behindEach, busy+placesPerSample*r.Pace.Samples, maxAhead, maxAheadInAll/p.NodeCount)
 }
 
-// vacancies is how many tasks on the node would, by ending, each make room for one of the class.
-func (r *room) vacancies(class *Class) (total int) {
-	for _, l := range r.loads {
-		if l.Class.Priority <= class.Priority && r.free.Plus(1, l.Class.Need).Fits(class.Need) > 0 {
-			total += l.busy()
-		}
-	}
-	return total
+// makesRoom reports whether one of a load's tasks would, by ending, let one of the class start.
+func (r *room) makesRoom(l load, class *Class) bool {
+	return l.Class.Priority <= class.Priority && r.free.Plus(1, l.Class.Need).Fits(class.Need) > 0
 }
 
-// queueAhead takes the classes of single tasks of one priority.
-func (p *pass) queueAhead(level []*queue) {
-	waiting := slices.DeleteFunc(slices.Clone(level), func(q *queue) bool { return !p.hasWaiting(q) })
-	for _, r := range p.rooms {
-		for len(waiting) > 0 && !p.hasWaiting(waiting[0]) {
-			waiting = waiting[1:]
+// vacancies returns the first alternative that some running task would make room for, and how many would.
+func (r *room) vacancies(class *Class) (as *Class, total int) {
+	for as := class; as != nil; as = as.Or {
+		for _, l := range r.loads {
+			if r.makesRoom(l, as) {
+				total += l.busy()
+			}
 		}
-		if len(waiting) == 0 {
-			return
-		}
-		if !r.isHeld && p.depth(r, 1) > 0 {
-			p.fillQueue(r, waiting)
+		if total > 0 {
+			return as, total
 		}
 	}
+	return nil, 0
 }
 
-func (p *pass) fillQueue(r *room, waiting []*queue) {
-	for _, q := range waiting[:min(len(waiting), oldestClasses)] {
-		if isFull := p.topUp(r, q); isFull {
-			break
-		}
-	}
-	// Once an older class has filled the queue, a younger one only keeps up the places that it has.
-	for _, l := range r.loads {
-		if q := p.queues[l.Class]; q != nil && l.busy() > 0 && q.Priority == waiting[0].Priority {
-			p.topUp(r, q)
-		}
-	}
-}
-
-// topUp reports whether the class has filled the node's queue.
-func (p *pass) topUp(r *room, q *queue) (isFull bool) {
-	if q.AtMostOnce || !p.hasWaiting(q) || !p.suits(r, q) {
+// mayQueue reports whether a queue's tasks may wait in a node's.
+func (p *pass) mayQueue(q *Queue, r *room) bool {
+	c := q.Class
+	if c.Gang != nil || c.AtMostOnce || q.Job.QueueHeadroom <= q.Job.taken || p.depth(r, 1) == 0 {
 		return false
 	}
-	depth := p.depth(r, r.vacancies(q.Class))
-	had := r.loadOf(q.Class).ahead()
-	p.assign(q, r, depth-had, true)
-	if had == 0 {
-		r.keepPlace(q.Class)
-	}
-	return depth > 0 && p.hasWaiting(q)
+	// What holds room stays out of the queue, where it would keep that room from being lent.
+	return r.holdOf(c) == nil && !r.keepsOut(c) && !p.isInDoubt(r, q)
 }
 
-// recallForIdle asks for tasks that are queued on busy nodes while others have room for them, and holds that room.
-func (p *pass) recallForIdle(q *queue, rooms []*room) {
-	if q.Queued == 0 || p.hasWaiting(q) {
+// canQueue also asks whether they would get their turn there, or have a place already.
+func (p *pass) canQueue(q *Queue, r *room) bool {
+	if !p.mayQueue(q, r) {
+		return false
+	}
+	as, _ := r.vacancies(q.Class)
+	return as != nil || r.loadOf(q.Class).ahead() > 0
+}
+
+func (r *room) keepsOut(c *Class) bool {
+	return slices.ContainsFunc(r.claims, func(claim claim) bool { return claim.keepsOut(c) })
+}
+
+func (p *pass) queueAhead(r *room) {
+	if p.depth(r, 1) == 0 {
+		p.recallStale(r)
 		return
 	}
-	idle := slices.DeleteFunc(slices.Clone(rooms), func(r *room) bool { return r.fits(q.Class) == 0 || !p.suits(r, q) })
-	if len(idle) == 0 {
-		return
-	}
-	for n := range p.Queuing(q.Class) {
-		busy := p.roomOf(n)
-		if busy == nil {
-			busy = roomOf(n)
-		}
-		ahead := busy.loadOf(q.Class).ahead()
-		if ahead <= 0 {
+	filler := p.fillQueue(r)
+	// The others keep up only the places that the class which has filled the queue could not take over.
+	for _, l := range r.loads {
+		c := l.Class.main()
+		isTakenOver := filler != nil && (l.Class == filler || r.makesRoom(l, filler))
+		if l.busy() == 0 || !c.isInLine || isTakenOver || !r.makesRoom(l, l.Class) {
 			continue
 		}
-		moving := 0
-		for ; len(idle) > 0 && moving < ahead; idle = idle[1:] {
-			count := min(idle[0].fits(q.Class), ahead-moving)
-			idle[0].free = idle[0].free.Plus(-count, q.Need)
-			moving += count
-		}
-		p.recall(q, n, max(moving, ahead/2))
-		if len(idle) == 0 {
-			return
+		if q := c.First(); p.mayQueue(q, r) && p.isFor(c, r) {
+			p.topUp(r, q, l.Class, l.busy())
 		}
 	}
 }
 
-// recall does nothing while an earlier pass's may still be answered.
-func (p *pass) recall(q *queue, n *Node, count int) {
-	if q.RecalledAt == p.Now || p.since(q.RecalledAt).Abs() >= recallPause {
-		p.actions = append(p.actions, Recall{Class: q.Class, Node: n, Count: count})
+// fillQueue returns the class, or the alternative, that has filled it, or nil.
+func (p *pass) fillQueue(r *room) *Class {
+	refused := len(r.refused)
+	defer func() { r.refused = r.refused[:refused] }()
+	for range mostTurnsAhead {
+		c := p.firstFor(r)
+		if c == nil {
+			return nil
+		}
+		q := c.First()
+		as, vacancies := r.vacancies(c)
+		if as == nil || !p.mayQueue(q, r) {
+			r.refused = append(r.refused, c)
+		} else if isFull := p.topUp(r, q, as, vacancies); isFull {
+			return as
+		}
 	}
+	return nil
+}
+
+// topUp queues tasks behind so many that run.
+func (p *pass) topUp(r *room, q *Queue, as *Class, busy int) (isFull bool) {
+	had := r.loadOf(as).ahead()
+	wanted := p.depth(r, busy) - had
+	count := min(q.available(), q.Job.QueueHeadroom-q.Job.taken)
+	// Tasks that may be long keep the room that they get, so they count as if they had it.
+	typical := cmp.Or(q.Next.Typical, q.Job.Typical)
+	mayBeLong := typical == 0 || typical >= p.longTask()
+	if mayBeLong {
+		wanted = min(wanted, busy-had)
+		count = min(count, p.helping(q))
+	}
+	if wanted <= 0 {
+		return true
+	}
+	count = min(count, wanted)
+	p.assign(Assign{Queue: q, As: as, Node: r.Node, Count: count, IsBooked: mayBeLong}, r)
+	if had == 0 {
+		r.keepPlace(as)
+	}
+	return count == wanted
 }

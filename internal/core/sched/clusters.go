@@ -67,18 +67,22 @@ func (r *room) own(cluster *Cluster) (head resource.Amount, workers int) {
 }
 
 // sizeFor returns what the class's next task would get on a node, if the clusters there leave it enough.
-func (p *pass) sizeFor(q *queue, r *room) (_ Part, isPossible bool) {
-	wanted := q.Cluster.Spec
-	head, workers := r.own(q.Cluster)
-	open := r.Offer.Plus(-1, heldByClusters(r.parts)).Max(resource.Amount{})
+func (p *pass) sizeFor(c *Class, r *room) (_ Part, isPossible bool) {
+	awaitsHead := !c.IsHead() && !c.Cluster.HeadHasBegun
+	if awaitsHead || c.Cluster.Avoid[r.ID] || r.Offer.Fits(c.Need) == 0 {
+		return Part{}, false
+	}
+	wanted := c.Cluster.Spec
+	head, workers := r.own(c.Cluster)
+	open := r.besideClusters().Max(resource.Amount{})
 	spare := open.Plus(-1, r.usedLongerThan(settledTime, p.Now)).Max(resource.Amount{})
-	if q.IsHead() {
+	if c.IsHead() {
 		return SizedPart(HeadShare(wanted, r.Offer, spare)), true
 	}
-	need := q.Need
+	need := c.Need
 	var memory int64
 	switch shares := int64(wanted.PerNode) - int64(workers); {
-	case !q.IsElastic():
+	case !c.IsElastic():
 		shareOfCPUs := float64(r.Offer.MemoryMiB-head.MemoryMiB) * float64(need.MilliCPUs) / float64(r.Offer.MilliCPUs)
 		memory = min(spare.MemoryMiB, int64(shareOfCPUs))
 	case shares > 0:
@@ -93,58 +97,54 @@ func (p *pass) sizeFor(q *queue, r *room) (_ Part, isPossible bool) {
 	return SizedPart(need), open.Fits(need) > 0
 }
 
-// placeCluster deals workers out over the nodes, and holds room for those that must wait for other tasks.
-func (p *pass) placeCluster(q *queue) {
-	if !q.IsHead() && !q.Cluster.HeadHasBegun {
-		return
-	}
-	rooms := p.roomsWhere(func(r *room) bool { return p.suits(r, q) && !q.Cluster.Avoid[r.ID] })
-	p.sortForCluster(q, rooms)
+// placeCluster deals workers out over the nodes.
+func (p *pass) placeCluster(q *Queue) {
+	rooms := slices.DeleteFunc(slices.Clone(p.rooms), func(r *room) bool {
+		return !p.see(r.Node).takesWork || !p.isFor(q.Class, r)
+	})
+	p.sortForCluster(q.Class, rooms)
 	for p.dealRound(q, rooms) {
-	}
-	waiting := p.backlog(q, len(rooms))
-	for _, r := range rooms {
-		if waiting == 0 {
-			return
-		}
-		if part, isPossible := p.sizeFor(q, r); isPossible {
-			r.book(part.Shape, part.Counts)
-			p.hold(r, q.Priority)
-			waiting--
-		}
 	}
 }
 
 // dealRound gives one task to each node that has room for it.
-func (p *pass) dealRound(q *queue, rooms []*room) (placedAny bool) {
+func (p *pass) dealRound(q *Queue, rooms []*room) (placedAny bool) {
+	c := q.Class
 	for _, r := range rooms {
-		if !p.hasWaiting(q) {
+		if q.available() <= 0 {
 			return false
 		}
-		part, isPossible := p.sizeFor(q, r)
-		if !isPossible || !r.holds(part.Shape, part.Counts) {
+		part, isPossible := p.sizeFor(c, r)
+		if !isPossible {
 			continue
 		}
-		place := Place{Node: r.Node, Counts: q.Gang.Sizes, Need: part.Need.Proto()}
-		p.actions = append(p.actions, AssignGang{Tasks: p.take(q, 1), Places: []Place{place}})
-		part.Cluster, part.IsHead = q.Cluster.Job, q.Cluster.IsHead
+		if _, fits := part.Shape.Take(p.openToGang(q, r), part.Counts); !fits {
+			continue
+		}
+		place := Place{Node: r.Node, Counts: c.Gang.Sizes, Need: part.Need.Proto()}
+		p.actions = append(p.actions, AssignGang{Queue: q, Places: []Place{place}})
+		part.Cluster, part.IsHead = c.Cluster.Job, c.Cluster.IsHead
 		r.parts = append(r.parts, part)
 		r.book(part.Shape, part.Counts)
+		p.fulfil(c, r)
+		p.take(q, 1, part.Need)
 		placedAny = true
 	}
 	return placedAny
 }
 
 // sortForCluster puts a head where it will last longest, and workers where their cluster has the fewest.
-func (p *pass) sortForCluster(q *queue, rooms []*room) {
+func (p *pass) sortForCluster(c *Class, rooms []*room) {
 	// Nodes whose ends are closer together than this count as equal.
 	const timeStep = 10 * time.Minute
 	key := func(r *room) int64 {
-		if q.IsHead() {
+		if c.IsHead() {
 			return -int64(r.TimeLeft(p.Now) / timeStep)
 		}
-		_, workers := r.own(q.Cluster)
+		_, workers := r.own(c.Cluster)
 		return int64(workers)
 	}
-	slices.SortStableFunc(rooms, func(a, b *room) int { return cmp.Or(cmp.Compare(key(a), key(b)), moreFreeFirst(a, b)) })
+	slices.SortStableFunc(rooms, func(a, b *room) int {
+		return cmp.Or(cmp.Compare(key(a), key(b)), cmp.Compare(a.wealth.hasGPUs, b.wealth.hasGPUs), moreFreeFirst(a, b))
+	})
 }

@@ -1,20 +1,26 @@
-// Package sched decides who runs where. Plan takes a View, changes nothing in it, and returns Actions, which the core
-// turns into facts and orders.
+// Package sched decides who runs where. A Scheduler takes a View of what has changed, and returns Actions, which the
+// core turns into facts and orders. What it keeps between passes (the line, and the room that is held) is not stored:
+// a new Scheduler finds it again.
 //
-// A pass takes one priority at a time, highest first:
+// Classes that have waiting tasks stand in one line (order.go, line.go). A pass goes through the nodes that may have
+// room, the least wasteful first (waste.go), in these steps (plan.go):
 //
-//  1. Classes are put in order, oldest job first (order.go).
-//  2. Each takes the room that is free: single tasks (tasks.go), gangs (gangs.go), or a cluster's (clusters.go).
-//  3. Nodes whose tasks are short get a queue of more (ahead.go).
-//  4. What still waits holds room against lower priorities (tasks.go).
+//  1. Each node takes the tasks that are first in line for it, for as long as they fit (tasks.go).
+//  2. What is first in line and does not fit holds room (holds.go).
+//  3. Tasks from further back take what is not held, and held room that they will leave in time (backfill.go). Gangs
+//     and clusters, which need several nodes, are placed in this step (gangs.go, clusters.go).
+//  4. Nodes whose tasks are short get a queue of more (ahead.go), and give it back for idle nodes (recall.go).
+//
+// So the cost of a pass follows the nodes that have changed, and not the tasks, jobs or classes that wait. Only a
+// review, which the core asks for a few times a second, looks at all nodes.
 //
 // To add a placement rule:
 //
 //   - If it says whether a task may use a node at all, add it to Node.Admits, in fit.go. Pools and `muster why` ask the
 //     same question, so they follow.
-//   - If it says who goes first, change order.go. If it says which node is best, change the step that picks the node.
+//   - If it says who goes first, change order.go. If it says which node is best, change waste.go.
 //
-// Put what the rule needs to know in Class or Node (view.go), fill that in in core/schedule.go, and add a row to a
+// Put what the rule needs to know in view.go, fill that in in core/schedule.go or core/queue.go, and add a row to a
 // table in plan_test.go.
 //
 // It may import only base and model.

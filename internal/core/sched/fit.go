@@ -1,7 +1,10 @@
 package sched
 
 import (
+	"cmp"
+	"iter"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,7 +23,7 @@ func (n *Node) Admits(class *Class, now int64) bool {
 
 // Suits reports whether the node could run a class's tasks if it were empty.
 func (n *Node) Suits(class *Class, now int64) bool {
-	return n.Admits(class, now) && n.Offer.Fits(class.Need) > 0
+	return n.Admits(class, now) && class.On(n.Offer) != nil
 }
 
 // TimeLeft is the longest time there is for a node with no limit.
@@ -57,7 +60,39 @@ func (c *Class) Capacity(offer resource.Amount) int {
 	if c.IsElastic() {
 		return min(offer.Capacity(c.Need), int(c.Cluster.Spec.PerNode))
 	}
-	return offer.Capacity(c.Need)
+	return offer.Capacity(cmp.Or(c.On(offer), c).Need)
+}
+
+// On returns the first of the class and its alternatives that fits an offer, or nil.
+func (c *Class) On(offer resource.Amount) *Class {
+	for as := c; as != nil; as = as.Or {
+		if offer.Fits(as.Need) > 0 {
+			return as
+		}
+	}
+	return nil
+}
+
+func (c *Class) main() *Class { return cmp.Or(c.Main, c) }
+
+// Needs yields each that a node could be asked to hold: those of the alternatives, or of a gang's roles.
+func (c *Class) Needs() iter.Seq[resource.Amount] {
+	return func(yield func(resource.Amount) bool) {
+		if c.Spans() {
+			slices.Values(c.Gang.Needs)(yield)
+			return
+		}
+		for as := c; as != nil && yield(as.Need); as = as.Or {
+		}
+	}
+}
+
+// WholeNeed is that of one task, or of all a gang's members.
+func (c *Class) WholeNeed() resource.Amount {
+	if c.Spans() {
+		return c.Gang.Need(c.Gang.Sizes)
+	}
+	return c.Need
 }
 
 // A Requirement is a class's --require. It sees only what is fixed about a node, so it keeps its answers.

@@ -6,112 +6,149 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// A gang is assigned only when all its room is free, so it never holds some while it waits for the rest, and no two
-// can deadlock. Until then a reservation keeps other tasks from the room that it is waiting for.
+// A gang is assigned only when all its room is free, so it never has some while it waits for the rest, and no two can
+// deadlock. Until then it holds room as any task does.
 
-// firstReservation is how long one stands before it is made anew. That doubles each time, so in the end a reservation
-// outlasts the tasks that it waits for.
-const firstReservation = time.Second
+// mostFailedGangs bounds the plans that come to nothing in a pass that is no review.
+const mostFailedGangs = 8
 
-// ages are the steps by which a reservation prefers to wait for young tasks, which are the likeliest to end soon.
-var ages = []time.Duration{time.Second, 10 * time.Second, 100 * time.Second, 1000 * time.Second, 10_000 * time.Second}
+// placeGang reports whether a queue's next gang has got its places.
+func (p *pass) placeGang(q *Queue) bool {
+	c := q.Class
+	places := p.planGang(q)
+	if places == nil {
+		return false
+	}
+	if len(c.holds) > 0 {
+		p.release(c.holds[0])
+	}
+	for _, place := range places {
+		r := p.see(place.Node)
+		r.book(c.Gang, place.Counts)
+		r.newParts = append(r.newParts, Running{Started: p.Now, Need: c.Gang.Need(place.Counts), Limit: c.Limit})
+	}
+	p.actions = append(p.actions, AssignGang{Queue: q, Places: places})
+	p.take(q, 1, c.WholeNeed())
+	return true
+}
 
-// placeGangs assigns as many of a class's gangs as there is room for. It may hold room for the next.
-func (p *pass) placeGangs(q *queue, mayReserve bool) (hasReserved bool) {
-	rooms := p.roomsWhere(func(r *room) bool { return p.admits(r, q) })
-	for p.hasWaiting(q) {
-		places := q.reservation.Places
-		isTaken := func(place Place) bool { return !p.roomOf(place.Node).holds(q.Gang, place.Counts) }
-		if !p.reservationStands(q) || slices.ContainsFunc(places, isTaken) {
-			places = planNearby(q.Gang, rooms)
+func (p *pass) planGang(q *Queue) []Place {
+	c := q.Class
+	if !p.IsReview && p.failedGangs >= mostFailedGangs || !p.hasSpareFor(c) {
+		return nil
+	}
+	open := func(r *room) gang.Room { return p.openToGang(q, r) }
+	isTaken := func(place Place) bool {
+		r := p.see(place.Node)
+		_, fits := c.Gang.Take(open(r), place.Counts)
+		return !fits || r.holdOf(c) == nil
+	}
+	if len(c.holds) > 0 {
+		if held := c.holds[0].Places; !slices.ContainsFunc(held, isTaken) {
+			return held
 		}
-		if places == nil {
-			return p.reserve(q, rooms, mayReserve)
+	}
+	rooms := slices.DeleteFunc(slices.Clone(p.spareRooms()), func(r *room) bool {
+		return !p.see(r.Node).takesWork || !r.Admits(c, p.Now)
+	})
+	places := onPlainest(rooms, func(rooms []*room) []Place { return planNearby(c.Gang, rooms, open) })
+	if places == nil {
+		p.failedGangs++
+	}
+	return places
+}
+
+// hasSpareFor is a quick test that looks at no node anew.
+func (p *pass) hasSpareFor(c *Class) bool {
+	lacking := c.WholeNeed()
+	for _, r := range p.spare {
+		if r.isSpare {
+			lacking.MilliCPUs -= max(0, r.free.MilliCPUs)
+			lacking.MilliGPUs -= max(0, r.free.MilliGPUs)
 		}
-		p.actions = append(p.actions, AssignGang{Tasks: p.take(q, 1), Places: places})
-		for _, place := range places {
-			p.roomOf(place.Node).book(q.Gang, place.Counts)
+		if lacking.MilliCPUs <= 0 && lacking.MilliGPUs <= 0 {
+			return true
 		}
-		p.setReservation(q, Reservation{})
 	}
 	return false
 }
 
-func (p *pass) reservationStands(q *queue) bool {
-	isLost := func(place Place) bool {
-		r := p.roomOf(place.Node)
-		return r == nil || !p.admits(r, q)
-	}
-	return q.reservation.Places != nil && !slices.ContainsFunc(q.reservation.Places, isLost)
-}
-
-func (p *pass) setReservation(q *queue, reservation Reservation) {
-	hadOne := q.reservation.Places != nil || q.reservation.Until != 0
-	if hadOne || reservation.Places != nil {
-		q.reservation = reservation
-		p.actions = append(p.actions, Reserve{q.Class, reservation})
-	}
-}
-
-func (p *pass) reserve(q *queue, rooms []*room, mayReserve bool) (hasReserved bool) {
-	if !mayReserve {
-		p.setReservation(q, Reservation{})
-		return false
-	}
-	next := q.reservation
-	hasExpired := p.Now >= next.Until
-	if hasExpired || !p.reservationStands(q) {
-		next.Places = p.planSoonest(q.Gang, rooms)
-		if hasExpired && next.Places != nil {
-			next.Duration = max(firstReservation, 2*next.Duration)
-			next.Until = p.Now + int64(next.Duration)
-		}
-		p.setReservation(q, next)
-	}
-	for _, place := range next.Places {
-		r := p.roomOf(place.Node)
-		r.book(q.Gang, place.Counts)
-		p.hold(r, q.Priority)
-	}
-	return next.Places != nil
+func (p *pass) openToGang(q *Queue, r *room) gang.Room {
+	open, _ := p.openTo(q, r)
+	return gang.Room{Free: open, GPUs: r.gpus}
 }
 
 // planSoonest finds the room that is likely to be free first, or returns nil if the nodes could never hold the gang.
-func (p *pass) planSoonest(shape *gang.Shape, rooms []*room) []Place {
+func (p *pass) planSoonest(c *Class) []Place {
+	// After so long, nodes that it would waste are better than none.
+	const choosyTime = time.Minute
+	rooms := slices.DeleteFunc(p.allRooms(), func(r *room) bool { return !r.Admits(c, p.Now) })
+	plan := func(rooms []*room) []Place { return p.planSoonestOn(c, rooms) }
+	if len(c.holds) > 0 && c.span > choosyTime {
+		return plan(rooms)
+	}
+	return onPlainest(rooms, plan)
+}
+
+func (p *pass) planSoonestOn(c *Class, rooms []*room) []Place {
+	const (
+		horizonFactor = 4
+		lastHorizon   = 24 * time.Hour
+	)
 	whenEmpty := func(r *room) gang.Room { return gang.EmptyRoom(r.Offer) }
-	fallback := planOn(shape, rooms, whenEmpty)
+	fallback := planOn(c.Gang, rooms, whenEmpty)
 	if fallback == nil {
 		return nil
 	}
 	rooms = slices.Clone(rooms)
 	slices.SortStableFunc(rooms, moreFreeFirst)
-	outlooks := []outlook{(*room).forGang}
-	for _, age := range ages {
-		// A cluster stays, however young it is.
+	tasks := make(map[*room][]Running, len(rooms))
+	for _, r := range rooms {
+		tasks[r] = r.tasks(p.Now)
+	}
+	outlooks := []outlook{func(r *room) gang.Room { return gang.Room{Free: r.free.Plus(-1, r.heldAgainst(c)), GPUs: r.gpus} }}
+	for horizon := time.Second; horizon < lastHorizon; horizon *= horizonFactor {
 		outlooks = append(outlooks, func(r *room) gang.Room {
-			return gang.EmptyRoom(r.Offer.Plus(-1, heldByClusters(r.parts)).Plus(-1, r.usedLongerThan(age, p.Now)))
+			free := r.besideClusters().Plus(-1, r.heldAgainst(c))
+			for _, task := range tasks[r] {
+				if task.guessEnd(p.Now) > p.Now+int64(horizon) {
+					free = free.Plus(-1, task.Need)
+				}
+			}
+			return gang.EmptyRoom(free)
 		})
 	}
-	if places := planOn(shape, rooms, append(outlooks, whenEmpty)...); places != nil {
+	if places := planOn(c.Gang, rooms, append(outlooks, whenEmpty)...); places != nil {
 		return places
 	}
 	return fallback
 }
 
+// heldAgainst is what other classes hold against one.
+func (r *room) heldAgainst(c *Class) (held resource.Amount) {
+	for _, claim := range r.claims {
+		if claim.keepsOut(c) {
+			held = held.Plus(1, claim.need)
+		}
+	}
+	return held
+}
+
 func moreFreeFirst(a, b *room) int { return cmp.Compare(b.free.MilliCPUs, a.free.MilliCPUs) }
 
 // planNearby prefers the nodes of one pilot, and then those of one pool, which are likelier to share a fast network.
-func planNearby(shape *gang.Shape, rooms []*room) []Place {
-	anywhere := planOn(shape, rooms, (*room).forGang)
+func planNearby(shape *gang.Shape, rooms []*room, open outlook) []Place {
+	anywhere := planOn(shape, rooms, open)
 	if len(anywhere) <= 1 {
 		return anywhere
 	}
 	byPilot := groupBy(rooms, func(r *room) uint32 { return r.Pilot })
 	byPool := groupBy(rooms, func(r *room) string { return r.Pool })
 	for _, nearby := range slices.Concat(byPilot, byPool) {
-		if places := planOn(shape, nearby, (*room).forGang); places != nil {
+		if places := planOn(shape, nearby, open); places != nil {
 			return places
 		}
 	}
@@ -151,4 +188,11 @@ func planOn(shape *gang.Shape, rooms []*room, outlooks ...outlook) []Place {
 		places = append(places, Place{Node: rooms[part.Room].Node, Counts: part.Counts})
 	}
 	return slices.Concat(groupBy(places, func(place Place) string { return place.Node.Host })...)
+}
+
+func (s *Scheduler) retryTooLarge() {
+	for _, c := range s.tooLarge {
+		c.isTooLarge = false
+	}
+	s.tooLarge, s.hasNewNode = nil, false
 }

@@ -1,41 +1,248 @@
 package sched
 
 import (
-	"cmp"
-	"math"
+	"container/heap"
 	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// queuesInOrder sorts the classes by priority, and then by their oldest job. A gang whose job has none on its nodes
-// goes before other tasks, or it would wait out every older array. It does not pass older gangs.
-func (p *pass) queuesInOrder() []*queue {
-	all := make([]queue, len(p.Classes))
-	queues := make([]*queue, len(p.Classes))
-	var newestUrgent uint32
-	for i, class := range p.Classes {
-		q := &all[i]
-		*q = newQueue(class)
-		queues[i], p.queues[class] = q, q
-		if q.Gang != nil && (!q.job.HasGangOnNodes || q.Cluster != nil) {
-			newestUrgent = max(newestUrgent, q.job.ID)
-		}
-	}
-	rank := func(q *queue) int64 {
-		if q.Gang != nil && len(q.Waiting) > 0 && q.job.ID <= newestUrgent {
-			return math.MinInt64 + int64(q.job.ID)
-		}
-		return int64(q.job.ID)
-	}
-	slices.SortStableFunc(queues, func(a, b *queue) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(rank(a), rank(b)))
-	})
-	return queues
+// A rank is a queue's place in the line. Its fields count in their order.
+type rank struct {
+	priority int32
+	// share is its job's dominant share: the largest fraction that it has of any one resource. The least goes first.
+	share float64
+	// turn says when its job last got a task, or began to wait. No two jobs have the same.
+	turn uint64
+	// Within a job the longest path goes first, and then the largest task, which leaves small ones to fill the gaps.
+	path time.Duration
+	size float64
+	// serial makes each rank differ from all others.
+	serial uint64
 }
 
-func splitAtPriority(queues []*queue) (highest, rest []*queue) {
-	lower := slices.IndexFunc(queues, func(q *queue) bool { return q.Priority < queues[0].Priority })
-	if lower < 0 {
-		return queues, nil
+func (a *rank) isBefore(b *rank) bool {
+	switch {
+	case a.priority != b.priority:
+		return a.priority > b.priority
+	case a.share != b.share:
+		return a.share < b.share
+	case a.turn != b.turn:
+		return a.turn < b.turn
+	case a.path != b.path:
+		return a.path > b.path
+	case a.size != b.size:
+		return a.size > b.size
 	}
-	return queues[:lower], queues[lower:]
+	return a.serial < b.serial
+}
+
+// standing is a queue's place among those of its class and of its job.
+type standing struct {
+	rank rank
+	// position is its index in its class's heap, plus 1. It is 0 for a queue that does not wait.
+	position int
+	isListed bool
+}
+
+// jobStanding is what the ranks of all a job's queues go by.
+type jobStanding struct {
+	// queues are those that have ready tasks, and some that no longer have.
+	queues   []*Queue
+	isListed bool
+	share    float64
+	turn     uint64
+	isOpen   bool
+	// nextTurn, and so many other changes, are not in the ranks yet.
+	nextTurn uint64
+	changes  int
+}
+
+func (q *Queue) available() int { return min(q.Ready-q.taken, q.Job.Headroom-q.Job.taken) }
+
+func (q *Queue) hasNoneOnNodes() bool { return q.OnNodes+q.taken == 0 }
+
+// First returns the queue whose turn it is, or nil.
+func (c *Class) First() *Queue {
+	if len(c.queues) == 0 {
+		return nil
+	}
+	return c.queues[0]
+}
+
+// Backlog counts the class's tasks that are on no node and wait for nothing but room, up to enough.
+func (c *Class) Backlog(enough int) int { return c.sum(enough, (*Queue).available) }
+
+func (c *Class) sum(enough int, count func(*Queue) int) (total int) {
+	for i := 0; i < len(c.queues) && total < enough; i++ {
+		total += max(0, count(c.queues[i]))
+	}
+	return min(total, enough)
+}
+
+func (s *Scheduler) nextSerial() uint64 {
+	s.serial++
+	return s.serial
+}
+
+// update puts a queue that has changed, and the others of its job, where they now belong.
+func (p *pass) update(q *Queue) {
+	j := q.Job
+	if q.Ready > q.taken && !q.isListed {
+		p.list(q)
+	}
+	j.changes++
+	// A job of many classes is ranked anew less often, so that a change costs the same however many it has.
+	const queuesPerChange = 8
+	isOpen := j.Headroom > j.taken
+	if isOpen != j.isOpen || j.changes >= len(j.queues)/queuesPerChange {
+		p.rankJob(j)
+	} else {
+		p.rankQueue(q)
+	}
+}
+
+func (p *pass) list(q *Queue) {
+	j := q.Job
+	if len(j.queues) == 0 {
+		p.waitingJobs++
+		j.nextTurn = p.nextSerial()
+	}
+	if !j.isListed {
+		j.isListed = true
+		p.jobs = append(p.jobs, j)
+	}
+	q.isListed = true
+	q.rank.serial = p.nextSerial()
+	j.queues = append(j.queues, q)
+}
+
+func (p *pass) rankJob(j *Job) {
+	if len(j.queues) == 0 {
+		return
+	}
+	j.share = p.shareOfJob(j)
+	j.turn = j.nextTurn
+	j.isOpen = j.Headroom > j.taken
+	j.changes = 0
+	for _, q := range j.queues {
+		p.rankQueue(q)
+		q.isListed = q.Ready > q.taken
+	}
+	j.queues = slices.DeleteFunc(j.queues, func(q *Queue) bool { return !q.isListed })
+	if len(j.queues) == 0 {
+		p.waitingJobs--
+	}
+}
+
+// rankAll catches up with the changes that update has put off, and with those of the nodes' total.
+func (p *pass) rankAll() {
+	hasNewTotal := !p.rankedTotal.Equal(p.Total)
+	p.rankedTotal = p.Total
+	for _, j := range p.jobs {
+		if j.changes > 0 || hasNewTotal {
+			p.rankJob(j)
+		}
+		j.isListed = len(j.queues) > 0
+	}
+	p.jobs = slices.DeleteFunc(p.jobs, func(j *Job) bool { return !j.isListed })
+}
+
+func (p *pass) rankQueue(q *Queue) {
+	c := q.Class
+	q.rank = rank{c.Priority, q.Job.share, q.Job.turn, q.Next.Path, p.sizeOf(c), q.rank.serial}
+	if c.Cluster != nil {
+		// People wait at a cluster's prompt, and its size is what they have asked for.
+		q.rank.share = -1
+	}
+	switch waits := q.available() > 0; {
+	case waits && q.position == 0:
+		heap.Push(&c.queues, q)
+	case waits:
+		heap.Fix(&c.queues, q.position-1)
+	case q.position != 0:
+		heap.Remove(&c.queues, q.position-1)
+	}
+	p.rankClass(c)
+	p.trimHolds(c)
+}
+
+func (p *pass) rankClass(c *Class) {
+	wasInLine, waits := c.isInLine, len(c.queues) > 0
+	if wasInLine && waits && c.rank == c.First().rank {
+		return
+	}
+	if wasInLine {
+		p.line.remove(c)
+	}
+	if !waits {
+		return
+	}
+	isNew := c.weight == 0
+	p.line.add(c, c.First().rank)
+	p.hasNewWork = p.hasNewWork || !wasInLine
+	if isNew && (c.Gang != nil || c.Priority > p.line.lowestPriority()) {
+		p.mayHoldFullNodes = true
+	}
+}
+
+func (p *pass) shareOfJob(j *Job) float64 { return j.Booked.Plus(1, j.given).ShareOf(p.Total) }
+
+// sizeOf is the share that one of the class's tasks takes.
+func (p *pass) sizeOf(c *Class) float64 { return c.WholeNeed().ShareOf(p.Total) }
+
+// withinShare is how many more of a queue's tasks its job can have before it has more than an equal part.
+func (p *pass) withinShare(q *Queue) int {
+	const roundingSlack = 1e-9
+	left := 1/float64(max(1, p.waitingJobs)) - p.shareOfJob(q.Job)
+	return int(min(max(0, left/max(p.sizeOf(q.Class), roundingSlack)+roundingSlack), resource.Unlimited))
+}
+
+// helping is how many tasks a queue gets in one turn. To give them one by one would spread each job over all nodes.
+func (p *pass) helping(q *Queue) int {
+	const steps = 16
+	if p.waitingJobs <= 1 {
+		return resource.Unlimited
+	}
+	return max(1, p.withinShare(q), (q.OnNodes+q.taken)/steps)
+}
+
+// take is for tasks that are available.
+func (p *pass) take(q *Queue, count int, booked resource.Amount) {
+	if q.taken == 0 {
+		p.served = append(p.served, q)
+	}
+	q.taken += count
+	j := q.Job
+	j.taken += count
+	j.given = j.given.Plus(1, booked)
+	j.nextTurn = p.nextSerial()
+	p.update(q)
+}
+
+// A queueHeap has the queue that ranks first on top.
+type queueHeap []*Queue
+
+func (h *queueHeap) Len() int           { return len(*h) }
+func (h *queueHeap) Less(i, j int) bool { return (*h)[i].rank.isBefore(&(*h)[j].rank) }
+
+func (h *queueHeap) Swap(i, j int) {
+	(*h)[i], (*h)[j] = (*h)[j], (*h)[i]
+	(*h)[i].position, (*h)[j].position = i+1, j+1
+}
+
+func (h *queueHeap) Push(item any) {
+	q := item.(*Queue)
+	*h = append(*h, q)
+	q.position = len(*h)
+}
+
+func (h *queueHeap) Pop() any {
+	last := len(*h) - 1
+	q := (*h)[last]
+	(*h)[last] = nil
+	*h = (*h)[:last]
+	q.position = 0
+	return q
 }

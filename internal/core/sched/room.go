@@ -8,15 +8,30 @@ import (
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// A room is a node during a pass: what is free on it once all that can start has started.
+// A room is what the Scheduler knows of a node: above all, what is free on it once all that can start has started.
 type room struct {
 	*Node
-	free  resource.Amount
-	gpus  resource.GPUs
-	loads []load
-	parts []Part
-	// isHeld is set if some of it is kept for a task that waits.
-	isHeld bool
+	wealth wealth
+	// claims are in the order of Hold.compare.
+	claims []claim
+	// recalledIn is the pass that has recalled some classes' tasks, until the node answers.
+	recalledIn                                  uint64
+	recalled                                    []*Class
+	isSpare, isListedAsSpare, isListedAsQueuing bool
+
+	// The rest is as of a pass.
+	pass      uint64
+	takesWork bool
+	free      resource.Amount
+	gpus      resource.GPUs
+	loads     []load
+	parts     []Part
+	// newParts are those of the gangs that the pass has placed.
+	newParts []Running
+	// refused classes get nothing more here.
+	refused []*Class
+	// soonest is for sorting.
+	soonest int64
 }
 
 // A load also knows how many of its queued tasks there is room for.
@@ -29,30 +44,11 @@ type load struct {
 func (l load) busy() int  { return l.Running + l.starting }
 func (l load) ahead() int { return l.Queued - l.starting }
 
-// roomsOf takes the memory for all at once, as a pass may have thousands.
-func roomsOf(nodes []*Node) []*room {
-	total := 0
-	for _, n := range nodes {
-		total += len(n.Loads) + 1
-	}
-	all := make([]room, len(nodes))
-	loads := make([]load, total)
-	rooms := make([]*room, len(nodes))
-	for i, n := range nodes {
-		size := len(n.Loads) + 1
-		all[i] = room{Node: n, loads: loads[:0:size]}
-		all[i].foresee()
-		rooms[i], loads = &all[i], loads[size:]
-	}
-	return rooms
-}
-
-func roomOf(n *Node) *room { return roomsOf([]*Node{n})[0] }
-
 // foresee works out which of the queued tasks the agent can start, and what is free after that.
 func (r *room) foresee() {
 	r.free = r.Offer
-	r.gpus = slices.Clone(r.FreeGPUs)
+	r.gpus = append(r.gpus[:0], r.FreeGPUs...)
+	r.loads, r.newParts, r.refused = r.loads[:0], r.newParts[:0], r.refused[:0]
 	r.parts = slices.Clip(r.Parts)
 	for _, l := range r.Loads {
 		r.free = r.free.Plus(-l.Running, l.Class.Need)
@@ -114,24 +110,24 @@ func (r *room) keepPlace(class *Class) {
 	}
 }
 
-func (r *room) forGang() gang.Room { return gang.Room{Free: r.free, GPUs: r.gpus} }
-
-func (r *room) holds(shape *gang.Shape, counts []uint32) bool {
-	_, fits := shape.Take(r.forGang(), counts)
-	return fits
+func (r *room) hasAhead() bool {
+	return slices.ContainsFunc(r.loads, func(l load) bool { return l.ahead() > 0 })
 }
+
+// besideClusters is the most that can come free, as a cluster stays.
+func (r *room) besideClusters() resource.Amount { return r.Offer.Plus(-1, heldByClusters(r.parts)) }
 
 // book takes the room of some members, even if it is not free yet.
 func (r *room) book(shape *gang.Shape, counts []uint32) {
-	left, _ := shape.Take(r.forGang(), counts)
+	left, _ := shape.Take(gang.Room{Free: r.free, GPUs: r.gpus}, counts)
 	r.free, r.gpus = left.Free, left.GPUs
 }
 
 // usedLongerThan leaves out clusters.
 func (n *Node) usedLongerThan(age time.Duration, now int64) (used resource.Amount) {
-	for started, need := range n.Running {
-		if time.Duration(now-started) > age {
-			used = used.Plus(1, need)
+	for task := range n.Running {
+		if time.Duration(now-task.Started) > age {
+			used = used.Plus(1, task.Need)
 		}
 	}
 	return used
@@ -140,9 +136,11 @@ func (n *Node) usedLongerThan(age time.Duration, now int64) (used resource.Amoun
 // QueuedAhead counts, by class, the tasks that are queued on the nodes and have no room there yet.
 func QueuedAhead(nodes []*Node) map[*Class]int {
 	counts := map[*Class]int{}
-	for _, r := range roomsOf(nodes) {
+	var r room
+	for _, r.Node = range nodes {
+		r.foresee()
 		for _, l := range r.loads {
-			counts[l.Class] += l.ahead()
+			counts[l.Class.main()] += l.ahead()
 		}
 	}
 	return counts

@@ -1,78 +1,130 @@
 package sched
 
 import (
-	"cmp"
-	"math"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// placeTasks packs nodes in order, which leaves whole nodes for large tasks and lets pools give pilots back. It returns
-// the rooms less those that it has found too full for any class, so that a pass does not cost classes times nodes.
-func (p *pass) placeTasks(q *queue, rooms []*room, least resource.Amount) []*room {
-	kept, seen := 0, 0
-	for ; seen < len(rooms) && p.hasWaiting(q); seen++ {
-		r := rooms[seen]
-		if fits := r.fits(q.Class); fits > 0 && p.suits(r, q) {
-			if assigned := p.assign(q, r, fits, false); assigned > 0 {
-				r.expectStart(q.Class, assigned)
+// serveFirstInLine lets no task pass another. It returns the rooms that something still waits for.
+func (p *pass) serveFirstInLine() (wanted []*room) {
+	for i, r := range p.rooms {
+		if p.line.isEmpty() {
+			return nil
+		}
+		if !p.see(r.Node).takesWork {
+			continue
+		}
+		first := p.firstFor(r)
+		for first != nil && first.Gang == nil && p.placeFrom(i, first) {
+			first = p.firstFor(r)
+		}
+		if first != nil {
+			wanted = append(wanted, r)
+		}
+	}
+	return wanted
+}
+
+// placeFrom gives a class's first queue the first room, from a position on, in which it fits and is first in line. An
+// alternative is used only if those before it fit nowhere.
+func (p *pass) placeFrom(position int, c *Class) bool {
+	q := c.First()
+	for as := c; as != nil; as = as.Or {
+		progress := p.progressOf(as)
+		for i := max(position, progress.nextRoom); i < len(p.rooms); i++ {
+			progress.nextRoom = i
+			r := p.see(p.rooms[i].Node)
+			if fits := p.fits(q, as, r); fits > 0 && (i == position || r.takesWork && p.firstFor(r) == c) {
+				p.place(q, as, r, min(fits, p.helping(q)))
+				return true
 			}
 		}
-		if r.free.Fits(least) > 0 {
-			rooms[kept] = r
-			kept++
-		}
+		progress.nextRoom = len(p.rooms)
 	}
-	// Those that are kept move up to the ones that were not seen.
-	copy(rooms[seen-kept:], rooms[:kept])
-	return rooms[seen-kept:]
+	return false
 }
 
-// leastNeed is what each class of single tasks needs at least.
-func leastNeed(classes []*Class) resource.Amount {
-	least := resource.Amount{MilliCPUs: math.MaxInt32, MilliGPUs: math.MaxInt32, MemoryMiB: math.MaxInt32}
-	for _, class := range classes {
-		if class.Gang == nil {
-			least.MilliCPUs = min(least.MilliCPUs, class.Need.MilliCPUs)
-			least.MilliGPUs = min(least.MilliGPUs, class.Need.MilliGPUs)
-			least.MemoryMiB = min(least.MemoryMiB, class.Need.MemoryMiB)
-		}
+// isFor reports whether a class could use a node, once the tasks there have ended.
+func (p *pass) isFor(c *Class, r *room) bool {
+	switch {
+	case !r.Admits(c, p.Now) || slices.Contains(r.refused, c):
+		return false
+	case c.Cluster != nil:
+		_, isPossible := p.sizeFor(c, r)
+		return isPossible
+	case c.Gang != nil:
+		fits := func(member resource.Amount) bool { return r.Offer.Fits(member) > 0 }
+		return !c.isTooLarge && slices.ContainsFunc(c.Gang.Needs, fits)
 	}
-	return least
+	return c.On(r.Offer) != nil
 }
 
-// assign gives a node up to so many tasks, job after job, and returns how many it gave.
-func (p *pass) assign(q *queue, r *room, wanted int, ahead bool) (assigned int) {
-	for inDoubt := false; assigned < wanted && !inDoubt; {
-		count := p.available(q, wanted-assigned)
-		if count == 0 {
-			break
-		}
-		if ahead {
-			count = min(count, q.job.QueueHeadroom-p.assigned[q.job.ID])
-		}
-		inDoubt = p.isInDoubt(r, q)
-		if inDoubt {
-			count = min(count, r.Doubt.Allowed)
-		}
-		if count <= 0 || inDoubt && ahead {
-			break
-		}
-		p.actions = append(p.actions, Assign{Tasks: p.take(q, count), Node: r.Node, Count: count, InDoubt: inDoubt})
-		r.changeLoad(q.Class).Queued += count
-		assigned += count
+// fits is how many of a queue's tasks could start on a node now, as its class or as an alternative.
+func (p *pass) fits(q *Queue, as *Class, r *room) int {
+	fits := r.fits(as)
+	if fits == 0 || len(r.claims) == 0 {
+		return fits
 	}
-	return assigned
+	open, most := p.openTo(q, r)
+	return min(fits, open.Fits(as.Need), most)
+}
+
+// fitting returns the first alternative of a queue's class that fits, and how often. It returns nil if none does.
+func (p *pass) fitting(q *Queue, r *room) (as *Class, fits int) {
+	for as := q.Class; as != nil; as = as.Or {
+		if fits := p.fits(q, as, r); fits > 0 {
+			return as, fits
+		}
+	}
+	return nil, 0
+}
+
+// place gives a node up to so many tasks that have room there.
+func (p *pass) place(q *Queue, as *Class, r *room, count int) {
+	assigned := Assign{Queue: q, As: as, Node: r.Node, Count: min(count, q.available()), IsBooked: true}
+	if p.isInDoubt(r, q) {
+		assigned.InDoubt = true
+		assigned.Count = min(assigned.Count, r.Doubt.Allowed)
+		r.refused = append(r.refused, q.Class)
+	}
+	if assigned.Count > 0 {
+		p.fulfil(q.Class, r)
+		p.assign(assigned, r)
+		r.expectStart(as, assigned.Count)
+	}
+}
+
+func (p *pass) assign(assigned Assign, r *room) {
+	var booked resource.Amount
+	if assigned.IsBooked {
+		booked = booked.Plus(assigned.Count, assigned.As.Need)
+	}
+	r.changeLoad(assigned.As).Queued += assigned.Count
+	p.take(assigned.Queue, assigned.Count, booked)
+
+	if last := len(p.actions) - 1; last >= 0 {
+		earlier, _ := p.actions[last].(Assign)
+		count := earlier.Count
+		earlier.Count = assigned.Count
+		if earlier == assigned {
+			assigned.Count += count
+			p.actions = p.actions[:last]
+		}
+	}
+	p.actions = append(p.actions, assigned)
 }
 
 // isInDoubt reports whether a node has just failed the tasks whose turn it is, while another can try them.
-func (p *pass) isInDoubt(r *room, q *queue) bool {
-	hasFailedThem := func(r *room) bool { return r.Doubt != nil && r.Doubt.About == q.current() }
+func (p *pass) isInDoubt(r *room, q *Queue) bool {
+	hasFailedThem := func(r *room) bool { return r.Doubt != nil && r.Doubt.About == q }
 	canTryThem := func(other *room) bool {
+		if !p.see(other.Node).takesWork || hasFailedThem(other) || !p.isFor(q.Class, other) {
+			return false
+		}
 		// What this pass has given it counts too.
-		gotSome := other.loadOf(q.Class).Queued > other.queuedBefore(q.Class)
-		return !hasFailedThem(other) && p.suits(other, q) && (gotSome || other.fits(q.Class) > 0)
+		as := q.Class.On(other.Offer)
+		return other.loadOf(as).Queued > other.queuedBefore(as) || other.fits(as) > 0
 	}
 	return hasFailedThem(r) && (r.Doubt.OthersRunThem || slices.ContainsFunc(p.rooms, canTryThem))
 }
@@ -85,30 +137,4 @@ func (n *Node) queuedBefore(class *Class) int {
 		}
 	}
 	return 0
-}
-
-// holdRoom keeps lower priorities from taking what a class's waiting tasks need, on the nodes nearest to having it.
-func (p *pass) holdRoom(q *queue) {
-	if !p.hasWaiting(q) {
-		return
-	}
-	useful := p.roomsWhere(func(r *room) bool {
-		return p.suits(r, q) && r.loadOf(q.Class).busy() < r.Offer.Capacity(q.Need)
-	})
-	freeOfNeed := func(r *room) int64 { return min(r.free.MilliCPUs, q.Need.MilliCPUs) }
-	slices.SortStableFunc(useful, func(a, b *room) int { return cmp.Compare(freeOfNeed(b), freeOfNeed(a)) })
-	for _, r := range useful[:p.backlog(q, len(useful))] {
-		r.free = r.free.Plus(-1, q.Need)
-		p.hold(r, q.Priority-1)
-	}
-}
-
-// hold keeps a node's queue empty of tasks up to a priority, which would take the room that is held.
-func (p *pass) hold(r *room, priority int32) {
-	r.isHeld = true
-	for _, l := range r.loads {
-		if l.Class.Priority <= priority && l.ahead() > 0 {
-			p.recall(p.queues[l.Class], r.Node, l.ahead())
-		}
-	}
 }

@@ -10,27 +10,31 @@ import (
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// View is what a pass knows. Instants are nanoseconds since 1970.
+// The caller writes the exported fields of these types, and the Scheduler only reads them. The others are its own.
+
+// View is what a pass is told. Instants are nanoseconds since 1970.
 type View struct {
 	Now int64
 	// RoundTrip is how long it takes from a task's end until its node has an order in reply.
 	RoundTrip time.Duration
-	// Classes have tasks that wait, or that are queued on a node.
-	Classes []*Class
-	// Nodes take work, and may have room that they did not have in the last pass. They are all that take work if
-	// NeedsAllNodes says so.
-	Nodes []*Node
-	// NodeCount is how many nodes there are in all.
+	// Queues and Nodes are those that are new or have changed since the last pass.
+	Queues []*Queue
+	Nodes  []*Node
+	// AllNodes yields those that have not gone. There are NodeCount of them, and together they offer Total.
+	AllNodes  iter.Seq[*Node]
 	NodeCount int
-	// Queuing yields each connected node on which tasks of a class are queued, whether it is among Nodes or not.
-	Queuing func(*Class) iter.Seq[*Node]
+	Total     resource.Amount
+	// IsReview asks for a look at all nodes and all held room, as time alone changes what is best.
+	IsReview bool
 }
 
-// A Class is all tasks that are alike to placement. So the cost of a pass follows the number of classes, not of tasks.
+// A Class is all tasks that are alike to placement.
 type Class struct {
 	// Need is each task's. A gang's is in Gang, unless it belongs to a cluster.
 	Need resource.Amount
-	Gang *gang.Shape
+	// Or is the next alternative to Need. It is a class too, and its Main is the one whose tasks it is for.
+	Or, Main *Class
+	Gang     *gang.Shape
 	// Cluster is set for a cluster's head or workers, which are gangs on one node.
 	Cluster *Cluster
 	Pool    string
@@ -38,32 +42,59 @@ type Class struct {
 	Requirement *Requirement
 	// MinTime is --min-time, and Lead is that of --signal.
 	MinTime, Lead time.Duration
-	Priority      int32
-	AtMostOnce    bool
+	// Limit is --time with its --grace, or 0.
+	Limit      time.Duration
+	Priority   int32
+	AtMostOnce bool
 
-	// Waiting has the tasks that are on no node, oldest job first.
-	Waiting []Waiting
-	// Queued counts those that are on nodes and have not started.
-	Queued int
-
-	// These come from the actions of earlier passes.
-	RecalledAt  int64
-	Reservation Reservation
+	// queues have tasks that wait for nothing but room.
+	queues queueHeap
+	entry
+	holding
+	progress
 }
 
-// Waiting is one job's tasks of one class that are on no node.
-type Waiting interface {
-	Job() Job
-	// Ready counts those that wait for nothing but room. It may stop counting at enough.
-	Ready(enough int) int
+// A Queue is one job's tasks of one class.
+type Queue struct {
+	Job   *Job
+	Class *Class
+	// Number tells it from its job's others.
+	Number int
+	// Ready counts those that wait for nothing but room, leaving the job's limit aside.
+	Ready   int
+	OnNodes int
+	Next    Next
+
+	standing
+	// taken is how many this pass has placed.
+	taken int
 }
 
-// Job has the limits that a job's classes share.
+// Next is about a queue's next so many tasks, which have one template.
+type Next struct {
+	Count int
+	// Path is how long they and the longest chain of tasks after them may take. It orders a job's queues.
+	Path time.Duration
+	// Typical is how long such tasks have taken, and Longest a cautious estimate. Both are 0 if none has finished.
+	Typical, Longest time.Duration
+}
+
+// A Job is what its queues share.
 type Job struct {
 	ID uint32
+	// Booked is what its tasks have room for.
+	Booked resource.Amount
 	// Headroom is how many more of its tasks may be on nodes, and QueueHeadroom how many may be queued ahead.
 	Headroom, QueueHeadroom int
-	HasGangOnNodes          bool
+	// Typical is how long its tasks have taken, or 0.
+	Typical time.Duration
+	// IsAwaited is set if a running task may be waiting for it.
+	IsAwaited bool
+
+	jobStanding
+	// taken and given are what this pass has placed, and what it has booked for that.
+	taken int
+	given resource.Amount
 }
 
 // Cluster is what a cluster's class knows of its cluster.
@@ -86,8 +117,10 @@ type Node struct {
 	Joined, Ends int64
 	// Ad has what a requirement may ask of it.
 	Ad func() classad.Ad
-	// Running yields the start and the need of each running task, and of each part of a gang outside a cluster.
-	Running iter.Seq2[int64, resource.Amount]
+	// Running yields each running task, and each part of a gang outside a cluster.
+	Running iter.Seq[Running]
+	// Refresh brings the next group of fields up to date.
+	Refresh func() (takesWork bool)
 
 	Loads []Load
 	Parts []Part
@@ -96,9 +129,21 @@ type Node struct {
 	Pace     Pace
 	// Doubt is set if it has just failed some tasks.
 	Doubt *Doubt
+
+	room room
 }
 
-// A Load counts the tasks of one class on one node.
+// Running is a task that has room on a node.
+type Running struct {
+	Started int64
+	Need    resource.Amount
+	// Limit is as in Class, and Typical as in Next.
+	Limit, Typical time.Duration
+	// Awaits is set if it may be waiting for a job that IsAwaited.
+	Awaits bool
+}
+
+// A Load counts the tasks of one class, or of one alternative, on one node.
 type Load struct {
 	Class           *Class
 	Queued, Running int
@@ -126,19 +171,11 @@ type Pace struct {
 // A Doubt is about a node that may be broken, as it has failed the tasks that are next in line. If other nodes can
 // show whether the tasks are at fault, it gets only a few, and none that it has failed.
 type Doubt struct {
-	About Waiting
+	About *Queue
 	// Allowed is how many it may get then.
 	Allowed int
 	// OthersRunThem is set if a node that is not in doubt holds some already.
 	OthersRunThem bool
-}
-
-// A Reservation is the room that a gang waits for.
-type Reservation struct {
-	Places []Place
-	// At Until it is made anew, for twice its Duration.
-	Until    int64
-	Duration time.Duration
 }
 
 // A Place is where some of a gang's members go.

@@ -159,13 +159,7 @@ func (w *world) tick() {
 
 // settle passes reports and orders until there are none.
 func (w *world) settle() {
-	// Messages take no time here, and the core's pause between recalls holds only once its clock has moved. Without that
-	// pause, the core may recall and assign the same tasks for ever.
-	const roundsPerInstant = 100
-	for round := 1; ; round++ {
-		if round%roundsPerInstant == 0 {
-			w.setTime(w.now + time.Nanosecond)
-		}
+	for {
 		for _, n := range w.reporting {
 			n.sendReport()
 		}

@@ -9,11 +9,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -954,7 +955,9 @@ type Assignment struct {
 	Template *Template              `protobuf:"bytes,2,opt,name=template,proto3" json:"template,omitempty"`
 	Runs     []*TaskRun             `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
 	// A row for each task of the runs, when the group has items.
-	Items         *Items `protobuf:"bytes,4,opt,name=items,proto3" json:"items,omitempty"`
+	Items *Items `protobuf:"bytes,4,opt,name=items,proto3" json:"items,omitempty"`
+	// As in TasksAssigned. The template's needs are those of this alternative.
+	Alternative   uint32 `protobuf:"varint,5,opt,name=alternative,proto3" json:"alternative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1015,6 +1018,13 @@ func (x *Assignment) GetItems() *Items {
 		return x.Items
 	}
 	return nil
+}
+
+func (x *Assignment) GetAlternative() uint32 {
+	if x != nil {
+		return x.Alternative
+	}
+	return 0
 }
 
 // Tasks in consecutive slots, with evenly spaced indices and the same attempt number.
@@ -1559,13 +1569,14 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x0flimits_failures\x18\x04 \x01(\bR\x0elimitsFailures\x12)\n" +
 	"\x10same_environment\x18\x05 \x01(\bR\x0fsameEnvironment\x12\x19\n" +
 	"\x05umask\x18\x06 \x01(\rH\x00R\x05umask\x88\x01\x01B\b\n" +
-	"\x06_umask\"\x9f\x01\n" +
+	"\x06_umask\"\xc1\x01\n" +
 	"\n" +
 	"Assignment\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12/\n" +
 	"\btemplate\x18\x02 \x01(\v2\x13.muster.v1.TemplateR\btemplate\x12&\n" +
 	"\x04runs\x18\x03 \x03(\v2\x12.muster.v1.TaskRunR\x04runs\x12&\n" +
-	"\x05items\x18\x04 \x01(\v2\x10.muster.v1.ItemsR\x05items\"\xb4\x01\n" +
+	"\x05items\x18\x04 \x01(\v2\x10.muster.v1.ItemsR\x05items\x12 \n" +
+	"\valternative\x18\x05 \x01(\rR\valternative\"\xb4\x01\n" +
 	"\aTaskRun\x12\x12\n" +
 	"\x04slot\x18\x01 \x01(\rR\x04slot\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x14\n" +

@@ -10,11 +10,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -599,7 +600,9 @@ type Attempt struct {
 	Member     uint32   `protobuf:"varint,11,opt,name=member,proto3" json:"member,omitempty"`
 	MemberName string   `protobuf:"bytes,12,opt,name=member_name,json=memberName,proto3" json:"member_name,omitempty"`
 	// Its node ended or was lost.
-	Interrupted   bool `protobuf:"varint,13,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	Interrupted bool `protobuf:"varint,13,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
+	// Which of its template's alternatives it had, counting from 1; 0 for its needs.
+	Alternative   uint32 `protobuf:"varint,14,opt,name=alternative,proto3" json:"alternative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -723,6 +726,13 @@ func (x *Attempt) GetInterrupted() bool {
 		return x.Interrupted
 	}
 	return false
+}
+
+func (x *Attempt) GetAlternative() uint32 {
+	if x != nil {
+		return x.Alternative
+	}
+	return 0
 }
 
 type Task struct {
@@ -3477,7 +3487,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bfinished\x18\b \x01(\x03R\bfinished\x12\x16\n" +
 	"\x06parent\x18\t \x01(\rR\x06parent\"-\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xff\x02\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xa1\x03\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -3493,7 +3503,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06member\x18\v \x01(\rR\x06member\x12\x1f\n" +
 	"\vmember_name\x18\f \x01(\tR\n" +
 	"memberName\x12 \n" +
-	"\vinterrupted\x18\r \x01(\bR\vinterruptedB\f\n" +
+	"\vinterrupted\x18\r \x01(\bR\vinterrupted\x12 \n" +
+	"\valternative\x18\x0e \x01(\rR\valternativeB\f\n" +
 	"\n" +
 	"_exit_code\"\xde\x01\n" +
 	"\x04Task\x12\x10\n" +

@@ -10,11 +10,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -828,9 +829,11 @@ func (x *JobRevised) GetAfter() []uint32 {
 }
 
 type TasksAssigned struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Node          uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
-	Tasks         *Slots                 `protobuf:"bytes,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  uint32                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
+	Tasks *Slots                 `protobuf:"bytes,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// Which of their template's alternatives they get, counting from 1; 0 for its needs.
+	Alternative   uint32 `protobuf:"varint,3,opt,name=alternative,proto3" json:"alternative,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -877,6 +880,13 @@ func (x *TasksAssigned) GetTasks() *Slots {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *TasksAssigned) GetAlternative() uint32 {
+	if x != nil {
+		return x.Alternative
+	}
+	return 0
 }
 
 // What happened to the tasks that a node holds, in the order of the fields.
@@ -2481,10 +2491,11 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"JobRevised\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x14\n" +
-	"\x05after\x18\x03 \x03(\rR\x05after\"K\n" +
+	"\x05after\x18\x03 \x03(\rR\x05after\"m\n" +
 	"\rTasksAssigned\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12&\n" +
-	"\x05tasks\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"\xd8\x02\n" +
+	"\x05tasks\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12 \n" +
+	"\valternative\x18\x03 \x01(\rR\valternative\"\xd8\x02\n" +
 	"\fNodeReported\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12,\n" +

@@ -12,11 +12,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -872,9 +873,11 @@ type Template struct {
 	// Without one, a task gets SIGTERM shortly before its pilot ends.
 	Warning *Warning `protobuf:"bytes,20,opt,name=warning,proto3" json:"warning,omitempty"`
 	// With either, the task runs in a sandbox on its node.
-	StageIn       []*Transfer `protobuf:"bytes,21,rep,name=stage_in,json=stageIn,proto3" json:"stage_in,omitempty"`
-	StageOut      []*Transfer `protobuf:"bytes,22,rep,name=stage_out,json=stageOut,proto3" json:"stage_out,omitempty"`
-	Channel       *Channel    `protobuf:"bytes,23,opt,name=channel,proto3" json:"channel,omitempty"`
+	StageIn  []*Transfer `protobuf:"bytes,21,rep,name=stage_in,json=stageIn,proto3" json:"stage_in,omitempty"`
+	StageOut []*Transfer `protobuf:"bytes,22,rep,name=stage_out,json=stageOut,proto3" json:"stage_out,omitempty"`
+	Channel  *Channel    `protobuf:"bytes,23,opt,name=channel,proto3" json:"channel,omitempty"`
+	// What will do instead of needs, the better first. Each is complete.
+	Alternatives  []*Resources `protobuf:"bytes,24,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1066,6 +1069,13 @@ func (x *Template) GetStageOut() []*Transfer {
 func (x *Template) GetChannel() *Channel {
 	if x != nil {
 		return x.Channel
+	}
+	return nil
+}
+
+func (x *Template) GetAlternatives() []*Resources {
+	if x != nil {
+		return x.Alternatives
 	}
 	return nil
 }
@@ -2581,7 +2591,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
 	"\x05Items\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05cells\x18\x02 \x03(\fR\x05cells\"\x84\x06\n" +
+	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xbe\x06\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\bR\x05shell\x12*\n" +
@@ -2609,7 +2619,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\awarning\x18\x14 \x01(\v2\x12.muster.v1.WarningR\awarning\x12.\n" +
 	"\bstage_in\x18\x15 \x03(\v2\x13.muster.v1.TransferR\astageIn\x120\n" +
 	"\tstage_out\x18\x16 \x03(\v2\x13.muster.v1.TransferR\bstageOut\x12,\n" +
-	"\achannel\x18\x17 \x01(\v2\x12.muster.v1.ChannelR\achannel\"3\n" +
+	"\achannel\x18\x17 \x01(\v2\x12.muster.v1.ChannelR\achannel\x128\n" +
+	"\falternatives\x18\x18 \x03(\v2\x14.muster.v1.ResourcesR\falternatives\"3\n" +
 	"\aChannel\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\bR\x05actor\":\n" +
@@ -2841,24 +2852,25 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	12, // 16: muster.v1.Template.stage_in:type_name -> muster.v1.Transfer
 	12, // 17: muster.v1.Template.stage_out:type_name -> muster.v1.Transfer
 	11, // 18: muster.v1.Template.channel:type_name -> muster.v1.Channel
-	15, // 19: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	10, // 20: muster.v1.Role.template:type_name -> muster.v1.Template
-	17, // 21: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	19, // 22: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 23: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 24: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	24, // 25: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	22, // 26: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 27: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 28: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	30, // 29: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 30: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	31, // 31: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	3,  // 19: muster.v1.Template.alternatives:type_name -> muster.v1.Resources
+	15, // 20: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 21: muster.v1.Role.template:type_name -> muster.v1.Template
+	17, // 22: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	19, // 23: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 24: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 25: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	24, // 26: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	22, // 27: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 28: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 29: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	30, // 30: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 31: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	31, // 32: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }

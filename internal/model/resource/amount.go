@@ -60,6 +60,24 @@ func (a Amount) combineNamed(b Amount, combine func(have, other int64) int64) Am
 	return a
 }
 
+// Equal takes a named resource that is missing as different from one of which there is none.
+func (a Amount) Equal(b Amount) bool {
+	return a.MilliCPUs == b.MilliCPUs && a.MilliGPUs == b.MilliGPUs && a.MemoryMiB == b.MemoryMiB &&
+		maps.Equal(a.Named, b.Named)
+}
+
+// ShareOf is the largest fraction that a has of any resource in a total.
+func (a Amount) ShareOf(total Amount) float64 {
+	part := func(have, all int64) float64 { return float64(have) / float64(max(1, all)) }
+	share := max(part(a.MilliCPUs, total.MilliCPUs), part(a.MilliGPUs, total.MilliGPUs), part(a.MemoryMiB, total.MemoryMiB))
+	if len(a.Named) > 0 {
+		for name, count := range a.Named {
+			share = max(share, part(count, total.Named[name]))
+		}
+	}
+	return share
+}
+
 // Fits returns how many times need fits in a.
 func (a Amount) Fits(need Amount) int {
 	n := min(times(a.MilliCPUs, need.MilliCPUs), times(a.MilliGPUs, need.MilliGPUs), times(a.MemoryMiB, need.MemoryMiB))

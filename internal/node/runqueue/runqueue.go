@@ -3,7 +3,8 @@
 // The server sends a node more tasks than fit, so that the next can start without a round trip. The rules are:
 //
 //   - The parts of gangs go first, in the order of their arrival. While one waits for room, no task starts.
-//   - Tasks go by priority, then by the age of their job. One that does not fit lets later ones pass.
+//   - Tasks go by priority, and then in the order of their arrival, as the server has decided whose turn it is. But a
+//     job's larger tasks go before its smaller ones. One that does not fit lets later ones pass.
 //   - A task that has not started can be given back to the server.
 //
 // The package has no clock, process or socket, so the agent and whatever stands in for one follow the same rules.
@@ -53,6 +54,8 @@ func TasksOf(assigned *pb.Assignment) []Task {
 type Assignment[A any] struct {
 	Job      uint32
 	Template *pb.Template
+	// Alternative is as in pb.Assignment.
+	Alternative uint32
 	// Data is what was given to Add.
 	Data A
 
@@ -60,11 +63,9 @@ type Assignment[A any] struct {
 	tasks []Task
 }
 
-func (a *Assignment[A]) goesBefore(other *Assignment[A]) bool {
-	if a.Template.Priority != other.Template.Priority {
-		return a.Template.Priority > other.Template.Priority
-	}
-	return a.Job < other.Job
+// yieldsTo reports whether the tasks are only to fill the gaps that another assignment's leave.
+func (a *Assignment[A]) yieldsTo(other *Assignment[A]) bool {
+	return a.Job == other.Job && a.Template.Priority == other.Template.Priority && a.need.MilliCPUs < other.need.MilliCPUs
 }
 
 // Hooks are how a Queue tells its owner what it has decided. Start and PartBooked may call Release and Recall, as when
@@ -104,17 +105,27 @@ func New[A any, P comparable](offer resource.Amount, cpus []int, hooks Hooks[A, 
 // Add queues tasks that are not gangs.
 func (q *Queue[A, P]) Add(assigned *pb.Assignment, data A) {
 	added := &Assignment[A]{
-		Job:      assigned.Job,
-		Template: assigned.Template,
-		Data:     data,
-		need:     resource.From(assigned.Template.Needs),
-		tasks:    TasksOf(assigned),
+		Job:         assigned.Job,
+		Template:    assigned.Template,
+		Alternative: assigned.Alternative,
+		Data:        data,
+		need:        resource.From(assigned.Template.Needs),
+		tasks:       TasksOf(assigned),
 	}
 	if len(added.tasks) == 0 {
 		return
 	}
-	place := sort.Search(len(q.assignments), func(i int) bool { return added.goesBefore(q.assignments[i]) })
-	q.assignments = slices.Insert(q.assignments, place, added)
+	// Smaller tasks move back, rather than the larger forward, so that other jobs keep their places.
+	moved := []*Assignment[A]{added}
+	q.assignments = slices.DeleteFunc(q.assignments, func(a *Assignment[A]) bool {
+		if a.yieldsTo(added) {
+			moved = append(moved, a)
+		}
+		return a.yieldsTo(added)
+	})
+	priority := added.Template.Priority
+	place := sort.Search(len(q.assignments), func(i int) bool { return q.assignments[i].Template.Priority < priority })
+	q.assignments = slices.Insert(q.assignments, place, moved...)
 }
 
 // StartWhatFits hands over all the parts and tasks whose turn it is and that have room.

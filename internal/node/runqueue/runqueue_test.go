@@ -149,12 +149,12 @@ func TestQueue(t *testing.T) {
 			steps: []step{add(1, 0, 4, needs(2)), run, run, end("1.0"), run},
 			want:  "1.0 1.1 ; ; 1.2 ;", left: "1.3",
 		},
-		"higher priority goes first, then the older job, then what came first": {
+		"higher priority goes first, then what came first": {
 			steps: []step{
 				add(3, 5, 1, needs(1)), add(3, 0, 1, needs(1)), add(2, 0, 1, needs(1)),
 				add(4, 0, 1, needs(1, priority(1))), add(1, 0, 1, needs(1, priority(-1))), run,
 			},
-			want: "4.0 2.0 3.5 3.0 ;", left: "1.0",
+			want: "4.0 3.5 3.0 2.0 ;", left: "1.0",
 		},
 		"a small task passes one that does not fit": {
 			steps: []step{add(1, 0, 2, needs(3)), add(2, 0, 2, needs(1)), run},

@@ -1,0 +1,112 @@
+package sched
+
+import "slices"
+
+// Between reviews, so many nodes' queues are looked at for each idle node, and at least so many in all.
+const (
+	queuesPerIdleNode = 4
+	leastQueuesAsked  = 16
+)
+
+func (p *pass) noteQueuing(r *room) {
+	if !r.isListedAsQueuing && r.hasAhead() {
+		r.isListedAsQueuing = true
+		p.queuing = append(p.queuing, r)
+	}
+}
+
+// recallForIdle asks for tasks that are queued on busy nodes while others have room for them.
+func (p *pass) recallForIdle(rooms []*room) {
+	for _, r := range p.seen {
+		p.noteQueuing(r)
+	}
+	if len(p.queuing) == 0 {
+		return
+	}
+	var idle []idleRoom
+	for _, r := range rooms {
+		if p.see(r.Node).takesWork && r.free.MilliCPUs > 0 && len(r.claims) == 0 && r.Doubt == nil {
+			idle = append(idle, idleRoom{r, *r})
+		}
+	}
+	asked := len(p.queuing)
+	if !p.IsReview {
+		asked = min(asked, max(leastQueuesAsked, queuesPerIdleNode*len(idle)))
+	}
+	// Those that have been asked go to the back, and those that have no queue any more leave.
+	for ; asked > 0 && (len(idle) > 0 || p.IsReview); asked-- {
+		busy := p.queuing[0]
+		p.queuing = p.queuing[1:]
+		busy.isListedAsQueuing = false
+		p.noteQueuing(busy)
+		for _, l := range busy.loads {
+			idle = p.recallLoad(busy, l, idle)
+		}
+	}
+}
+
+// An idleRoom has what would be left of a room once the recalled tasks have moved there.
+type idleRoom struct {
+	*room
+	left room
+}
+
+// recallLoad goes by the busy node as it was last seen. It returns the rooms that are still idle.
+func (p *pass) recallLoad(busy *room, l load, idle []idleRoom) []idleRoom {
+	ahead, c := l.ahead(), l.Class.main()
+	moving := 0
+	for i := 0; i < len(idle) && moving < ahead; i++ {
+		to := &idle[i]
+		for as := c; as != nil && to.room != busy; as = as.Or {
+			if count := min(to.left.fits(as), ahead-moving); count > 0 && to.Admits(c, p.Now) {
+				to.left.free = to.left.free.Plus(-count, as.Need)
+				moving += count
+			}
+		}
+	}
+	if moving == 0 {
+		return idle
+	}
+	if !p.recall(l.Class, busy, max(moving, ahead/2)) {
+		p.hasNewWork = true
+	}
+	return slices.DeleteFunc(idle, func(r idleRoom) bool { return r.left.free.MilliCPUs <= 0 })
+}
+
+// recallKeptOut empties a node's queue of the tasks that would take room that is held.
+func (p *pass) recallKeptOut(r *room) {
+	for _, l := range r.loads {
+		if l.ahead() > 0 && r.keepsOut(l.Class.main()) {
+			p.recall(l.Class, r, l.ahead())
+		}
+	}
+}
+
+// recallStale empties the queue of a node whose tasks have turned out to be long, so that they take their turn with the
+// others that wait.
+func (p *pass) recallStale(r *room) {
+	if r.Pace.Samples == 0 && p.since(r.Pace.Updated) < p.longTask() {
+		return
+	}
+	for _, l := range r.loads {
+		if l.ahead() > 0 {
+			p.recall(l.Class, r, l.ahead())
+		}
+	}
+}
+
+// recall does nothing while the node has yet to answer an earlier pass's.
+func (p *pass) recall(c *Class, r *room, count int) (isAsked bool) {
+	if r.recalledIn != 0 && r.recalledIn != p.number {
+		return false
+	}
+	if r.recalledIn == 0 {
+		r.recalled = r.recalled[:0]
+	}
+	if !slices.Contains(r.recalled, c) {
+		r.recalledIn = p.number
+		r.recalled = append(r.recalled, c)
+		p.actions = append(p.actions, Recall{Class: c, Node: r.Node, Count: count})
+	}
+	return true
+}
