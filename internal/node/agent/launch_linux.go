@@ -118,6 +118,9 @@ func (at *attempt) variables(dir string) []string {
 	if memory := at.booking.Need.MemoryMiB; memory > 0 {
 		variables = append(variables, taskenv.Memory+"="+strconv.FormatInt(memory, 10))
 	}
+	if len(at.template.Alternatives) > 0 {
+		variables = append(variables, taskenv.Alternative+"="+strconv.FormatUint(uint64(at.task.Alternative), 10))
+	}
 	variables = append(variables, a.share.Visibility(at.gpuIDs())...)
 	return append(variables, at.ownEnv...)
 }

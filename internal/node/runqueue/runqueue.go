@@ -27,6 +27,8 @@ type Task struct {
 	// Row is the task's item, or nil.
 	Row          [][]byte
 	Continuation pb.Continuation
+	// Alternative is as in pb.Assignment.
+	Alternative uint32
 }
 
 // TasksOf lists the tasks of an assignment.
@@ -44,6 +46,7 @@ func TasksOf(assigned *pb.Assignment) []Task {
 				Index:        run.Index + int64(i)*run.Step,
 				Row:          spec.Row(assigned.Items, len(tasks)),
 				Continuation: run.Continuation,
+				Alternative:  assigned.Alternative,
 			})
 		}
 	}
@@ -54,8 +57,6 @@ func TasksOf(assigned *pb.Assignment) []Task {
 type Assignment[A any] struct {
 	Job      uint32
 	Template *pb.Template
-	// Alternative is as in pb.Assignment.
-	Alternative uint32
 	// Data is what was given to Add.
 	Data A
 
@@ -105,12 +106,11 @@ func New[A any, P comparable](offer resource.Amount, cpus []int, hooks Hooks[A, 
 // Add queues tasks that are not gangs.
 func (q *Queue[A, P]) Add(assigned *pb.Assignment, data A) {
 	added := &Assignment[A]{
-		Job:         assigned.Job,
-		Template:    assigned.Template,
-		Alternative: assigned.Alternative,
-		Data:        data,
-		need:        resource.From(assigned.Template.Needs),
-		tasks:       TasksOf(assigned),
+		Job:      assigned.Job,
+		Template: assigned.Template,
+		Data:     data,
+		need:     resource.From(assigned.Template.Needs),
+		tasks:    TasksOf(assigned),
 	}
 	if len(added.tasks) == 0 {
 		return

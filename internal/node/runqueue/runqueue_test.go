@@ -156,6 +156,10 @@ func TestQueue(t *testing.T) {
 			},
 			want: "4.0 3.5 3.0 2.0 ;", left: "1.0",
 		},
+		"a job's smaller tasks move behind its larger ones, and other jobs keep their places": {
+			steps: []step{add(1, 0, 1, needs(1)), add(2, 0, 1, needs(1)), add(1, 1, 1, needs(2)), run},
+			want:  "2.0 1.1 1.0 ;",
+		},
 		"a small task passes one that does not fit": {
 			steps: []step{add(1, 0, 2, needs(3)), add(2, 0, 2, needs(1)), run},
 			want:  "1.0 2.0 ;", left: "1.1 2.1",

@@ -24,6 +24,8 @@ const (
 	CPUs    = "MUSTER_CPUS"
 	// Memory is in MiB, and is set only for a task that asked for some.
 	Memory = "MUSTER_MEM"
+	// Alternative is set only for a task that has some: 0 for its own needs, and 1 for its first --or.
+	Alternative = "MUSTER_ALTERNATIVE"
 
 	// Sandbox names a folder whose new files an interpreter has to send to its script.
 	Sandbox = "MUSTER_SANDBOX"
@@ -44,7 +46,7 @@ const (
 var (
 	// identity says which task a process is. No task inherits these.
 	identity = []string{
-		Job, Index, Attempt, Item, Node, CPUs, Memory,
+		Job, Index, Attempt, Item, Node, CPUs, Memory, Alternative,
 		Role, Rank, Size, Address, Port, HostFile, Scratch, Sandbox, chosen, "MUSTER_MARK",
 		"RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE", "LOCAL_WORLD_SIZE", "TF_CONFIG",
 	}
