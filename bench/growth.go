@@ -76,12 +76,19 @@ const tasksPerJob = 1000
 
 // needs times jobs that are all queued at once, and of which no two need the same.
 func (b *bench) needs() error {
-	title := fmt.Sprintf("so many jobs of %d tasks, each with its own needs, on as many hollow agents", tasksPerJob)
-	return b.compareWithTenth(title, b.scaled(1000), (*deployment).runUnlikeJobs)
+	for _, priorities := range []int{1, 5} {
+		title := fmt.Sprintf("so many jobs of %d tasks, each with its own needs, on as many hollow agents; priorities: %d",
+			tasksPerJob, priorities)
+		run := func(d *deployment, jobs int) (figures, error) { return d.runUnlikeJobs(jobs, priorities) }
+		if err := b.compareWithTenth(title, b.scaled(1000), run); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // runUnlikeJobs keeps the nodes drained until all jobs are queued.
-func (d *deployment) runUnlikeJobs(jobs int) (figures, error) {
+func (d *deployment) runUnlikeJobs(jobs, priorities int) (figures, error) {
 	ctx := context.Background()
 	c, err := client.Open(d.dir)
 	if err != nil {
@@ -96,9 +103,10 @@ func (d *deployment) runUnlikeJobs(jobs int) (figures, error) {
 	}
 	for i := range jobs {
 		array := client.TaskSpec{
-			Command: []string{program},
-			Array:   fmt.Sprint("1-", tasksPerJob),
-			Needs:   client.Resources{CPUs: float64(1 + i%8), MemoryMiB: int64(1000 + i*7919%8000)},
+			Command:  []string{program},
+			Priority: i % priorities,
+			Array:    fmt.Sprint("1-", tasksPerJob),
+			Needs:    client.Resources{CPUs: float64(1 + i%8), MemoryMiB: int64(1000 + i*7919%8000)},
 		}
 		if _, err := c.Submit(ctx, client.JobSpec{Tasks: []client.TaskSpec{array}}); err != nil {
 			return nil, err

@@ -41,6 +41,8 @@ var measures = []measure{
 	{name: "array", run: (*bench).array},
 	{name: "graph", run: (*bench).graph},
 	{name: "needs", run: (*bench).needs},
+	{name: "schedule", run: (*bench).schedule},
+	{name: "schedule-real", run: (*bench).scheduleForReal},
 	{name: "restart", run: (*bench).restart},
 	{name: "output", run: (*bench).output},
 	{name: "simulate", run: (*bench).simulation},

@@ -77,6 +77,8 @@ func (b *bench) runScript(name string, request any) (scriptTiming, error) {
 type batch struct {
 	Count, CPUs int
 	Command     []string
+	// Values, if there are any, has what stands for {} in each task's command.
+	Values []string
 }
 
 func (b *bench) runOnHyperQueue(cpus int, batches ...batch) (scriptTiming, error) {

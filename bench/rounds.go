@@ -80,7 +80,7 @@ func rounded(value float64) string {
 	if value >= 999.5 {
 		return text.Number(int64(value + 0.5))
 	}
-	return strconv.FormatFloat(value, 'g', 3, 64)
+	return strconv.FormatFloat(value, 'g', 4, 64)
 }
 
 func median(values []float64) float64 {

@@ -76,28 +76,42 @@ func jobFileOf(batches []batch) string {
 	return file.String()
 }
 
-// takeUtilisation reads the log that c/nap.c writes, and removes it for the next run.
 func takeUtilisation(log string, tasks int) (figures, error) {
-	lines, err := os.ReadFile(log)
+	naps, err := takeNaps(log, tasks)
 	if err != nil {
 		return nil, err
 	}
-	firstStart := math.Inf(1)
-	var lastEnd, cpuSecondsHeld float64
+	share := naps.cpuSeconds / nodeCPUs / naps.seconds
+	if share > 1 {
+		return nil, fmt.Errorf("the tasks have run on %.2f of the CPUs", share)
+	}
+	return figures{busyShare: 100 * share}, nil
+}
+
+// naps have held so many CPU seconds, within so many seconds from the first start to the last end.
+type naps struct{ cpuSeconds, seconds float64 }
+
+// takeNaps reads the log that c/nap.c writes, and removes it for the next run.
+func takeNaps(log string, tasks int) (taken naps, _ error) {
+	lines, err := os.ReadFile(log)
+	if err != nil {
+		return naps{}, err
+	}
+	firstStart, lastEnd := math.Inf(1), 0.0
 	count := 0
 	for line := range strings.Lines(string(lines)) {
 		var start, end, cpus float64
 		if _, err := fmt.Sscan(line, &start, &end, &cpus); err != nil {
-			return nil, err
+			return naps{}, err
 		}
 		firstStart = min(firstStart, start)
 		lastEnd = max(lastEnd, end)
-		cpuSecondsHeld += cpus * (end - start)
+		taken.cpuSeconds += cpus * (end - start)
 		count++
 	}
-	share := cpuSecondsHeld / nodeCPUs / (lastEnd - firstStart)
-	if count != tasks || share > 1 {
-		return nil, fmt.Errorf("%d of %d tasks have run, on %.2f of the CPUs", count, tasks, share)
+	if count != tasks {
+		return naps{}, fmt.Errorf("%d of %d tasks have run", count, tasks)
 	}
-	return figures{busyShare: 100 * share}, os.Remove(log)
+	taken.seconds = lastEnd - firstStart
+	return taken, os.Remove(log)
 }

@@ -5,6 +5,7 @@ It gets its fastest settings: no output, journal or encryption. A task that fail
 
 import json
 import multiprocessing
+import shlex
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,20 @@ import psutil
 def cpu_seconds(pid: int) -> float:
     times = psutil.Process(pid).cpu_times()
     return times.user + times.system
+
+
+def commands(batch: dict[str, Any]) -> list[list[str]]:
+    values = batch["Values"] or ["{}"] * batch["Count"]
+    return [[value if word == "{}" else word for word in batch["Command"]] for value in values]
+
+
+def hq_array(folder: Path, batch: dict[str, Any]) -> list[str]:
+    if not batch["Values"]:
+        return [f"--array=1-{batch['Count']}", "--", *batch["Command"]]
+    lines = folder / "values"
+    lines.write_text("\n".join(batch["Values"]))
+    script = " ".join('"$HQ_ENTRY"' if word == "{}" else shlex.quote(word) for word in batch["Command"])
+    return [f"--each-line={lines}", "--", "sh", "-c", "exec " + script]
 
 
 def with_hq(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict[str, float]:
@@ -41,8 +56,8 @@ def with_hq(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict[str,
                 cpu_before = cpu_seconds(server.pid)
                 began = time.perf_counter()
                 for batch in batches:
-                    flags = [f"--array=1-{batch['Count']}", f"--cpus={batch['CPUs']}", "--stdout=none", "--stderr=none"]
-                    ask("submit", *flags, "--", *batch["Command"])
+                    flags = [f"--cpus={batch['CPUs']}", "--stdout=none", "--stderr=none"]
+                    ask("submit", *flags, *hq_array(folder, batch))
                 subprocess.run([*hq, "job", "wait", "all"], check=True, stdout=subprocess.DEVNULL)
                 took = time.perf_counter() - began
                 used = cpu_seconds(server.pid) - cpu_before
@@ -75,8 +90,8 @@ def with_package(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict
     client = Client(folder)
     job = Job(max_fails=None)
     for batch in batches:
-        for _ in range(batch["Count"]):
-            job.program(batch["Command"], stdout=None, stderr=None, resources=ResourceRequest(cpus=batch["CPUs"]))
+        for command in commands(batch):
+            job.program(command, stdout=None, stderr=None, resources=ResourceRequest(cpus=batch["CPUs"]))
     submitted = client.submit(job)
     began = time.perf_counter()
     client.wait_for_jobs([submitted])

@@ -167,6 +167,9 @@ func (n *node) begin(at *attempt, delay time.Duration) {
 	at.start = w.now + delay
 	at.end = at.start + at.duration
 	heap.Push(&w.running, at)
+	if w.started != nil {
+		w.started(at)
+	}
 }
 
 func (n *node) finish(at *attempt) {

@@ -50,18 +50,48 @@ func Run(plan *replay.Plan, machine Machine) (result Result, notes []string, err
 	if err != nil {
 		return Result{}, notes, err
 	}
-	if err := w.run(plan.Batches); err != nil {
+	guessed, err := w.run(plan.Batches)
+	if err != nil {
 		return Result{}, notes, err
-	}
-	guessed := 0
-	for _, j := range w.jobs {
-		guessed += j.guessed
 	}
 	if guessed > 0 {
 		const note = " had not finished in the record; each is given the mean time of those like it"
 		notes = append(notes, text.Count(guessed, "task")+note)
 	}
 	return w.result(plan), notes, nil
+}
+
+// run submits each batch once those that it follows have ended. When all have, it returns how many of the attempts'
+// times were guessed.
+func (w *world) run(batches []*replay.Batch) (guessed int, err error) {
+	ids := map[*replay.Batch]string{}
+	awaitAll := func(some []*replay.Batch) error {
+		for _, b := range some {
+			if err := w.await(ids[b]); err != nil {
+				return fmt.Errorf("%s %w", b.Title(), err)
+			}
+		}
+		return nil
+	}
+	jobs := make([]*job, len(batches))
+	for i, b := range batches {
+		if err := awaitAll(b.Follows); err != nil {
+			return 0, err
+		}
+		b.Spec.After = nil
+		for _, earlier := range b.After {
+			b.Spec.After = append(b.Spec.After, ids[earlier])
+		}
+		jobs[i] = newJob(b)
+		if ids[b], err = w.submit(b.Spec, jobs[i]); err != nil {
+			return 0, fmt.Errorf("%s: %w", b.Title(), err)
+		}
+	}
+	err = awaitAll(batches)
+	for _, j := range jobs {
+		guessed += j.guessed
+	}
+	return guessed, err
 }
 
 func (w *world) result(plan *replay.Plan) Result {

@@ -21,14 +21,20 @@ const (
 	roundTrip = wire.ReportDelay + 10*time.Millisecond + turnaround
 )
 
+// outcomes say how each attempt of a job's tasks goes.
+type outcomes interface {
+	outcomeOf(slot, attempt uint32) outcome
+}
+
 // A world stands in for the server: it keeps the clock, and passes reports and orders between the core and the nodes.
 type world struct {
 	core *core.Core
 	now  time.Duration
 	// A node's session, and a job's id, is its place in the list plus 1.
 	nodes []*node
-	jobs  []*job
-	ids   map[*replay.Batch]string
+	jobs  []outcomes
+	// started, unless it is nil, sees each attempt begin.
+	started func(*attempt)
 	// reporting has the nodes with a report to send.
 	reporting []*node
 	running   byEnd
@@ -42,7 +48,7 @@ type world struct {
 }
 
 func newWorld() *world {
-	w := &world{core: core.New(), ids: map[*replay.Batch]string{}}
+	w := &world{core: core.New()}
 	w.setTime(0)
 	w.core.SetRoundTrip(roundTrip)
 	w.core.Serve(core.Settings{Lease: time.Minute})
@@ -79,50 +85,28 @@ func (w *world) refuses(job *pb.JobSpec) error {
 	return nil
 }
 
-// run submits each batch once those that it follows have ended, and returns when all have.
-func (w *world) run(batches []*replay.Batch) error {
-	for _, b := range batches {
-		if err := w.await(b.Follows); err != nil {
-			return err
-		}
-		if err := w.submit(b); err != nil {
-			return err
-		}
-	}
-	return w.await(batches)
-}
-
-func (w *world) submit(b *replay.Batch) error {
-	b.Spec.After = nil
-	for _, earlier := range b.After {
-		b.Spec.After = append(b.Spec.After, w.ids[earlier])
-	}
-	response, err := w.core.Submit(&pb.SubmitRequest{Spec: b.Spec})
+// submit returns the job's id.
+func (w *world) submit(job *pb.JobSpec, how outcomes) (string, error) {
+	response, err := w.core.Submit(&pb.SubmitRequest{Spec: job})
 	if err != nil {
-		return fmt.Errorf("%s: %w", b.Title(), err)
+		return "", err
 	}
-	w.ids[b] = strconv.Itoa(int(response.Job.Id))
-	w.jobs = append(w.jobs, newJob(b))
+	w.jobs = append(w.jobs, how)
 	w.settle()
-	return nil
+	return strconv.Itoa(int(response.Job.Id)), nil
 }
 
-func (w *world) await(batches []*replay.Batch) error {
-	for _, b := range batches {
-		for !w.hasEnded(b) {
-			if !w.step() {
-				target, _ := w.core.Find(w.ids[b])
-				return fmt.Errorf("%s cannot finish: %v", b.Title(), w.core.Explain(target).Reasons)
-			}
+// await lets time pass until a job has ended.
+func (w *world) await(id string) error {
+	for {
+		target, _ := w.core.Find(id)
+		if state := target.State(); state != pb.TaskState_TASK_STATE_WAITING && state != pb.TaskState_TASK_STATE_RUNNING {
+			return nil
+		}
+		if !w.step() {
+			return fmt.Errorf("cannot finish: %v", w.core.Explain(target).Reasons)
 		}
 	}
-	return nil
-}
-
-func (w *world) hasEnded(b *replay.Batch) bool {
-	target, _ := w.core.Find(w.ids[b])
-	state := target.State()
-	return state != pb.TaskState_TASK_STATE_WAITING && state != pb.TaskState_TASK_STATE_RUNNING
 }
 
 // step moves to the next end of a task, and reports whether there was one.
