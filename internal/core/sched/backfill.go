@@ -16,7 +16,7 @@ const (
 	// and the next in line may hold room elsewhere.
 	hopelessTime = 10 * time.Minute
 	// Between reviews, only so many classes are asked whether they can pass.
-	mostPassers = 256
+	mostPassers = 1024
 	// Only so many of a class's jobs are asked whether their tasks are short enough.
 	mostJobsAsked = 8
 )
