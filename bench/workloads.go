@@ -53,7 +53,8 @@ var generators = []generator{
 	{name: "gangs among short tasks", draw: gangsAmongShortTasks},
 	{name: "long tails", draw: longTails, isRunForReal: true},
 	{name: "a graph", draw: layersOfUnlikeTasks},
-	{name: "Lublin and Feitelson's model", draw: lublinFeitelson},
+	{name: "Lublin and Feitelson's model, as a job file", draw: asOneJob(lublinFeitelson)},
+	{name: "Lublin and Feitelson's model, as a job for each task", draw: lublinFeitelson},
 }
 
 // logNormal draws durations whose logarithms have a deviation of sigma.
@@ -156,6 +157,17 @@ func lublinFeitelson(random *rand.Rand, nodes int) load {
 		l.jobs = append(l.jobs, jobOf(task))
 	}
 	return l
+}
+
+func asOneJob(draw func(*rand.Rand, int) load) func(*rand.Rand, int) load {
+	return func(random *rand.Rand, nodes int) load {
+		l := draw(random, nodes)
+		var all loadJob
+		for _, job := range l.jobs {
+			all.steps = append(all.steps, job.steps...)
+		}
+		return load{l.nodes, []loadJob{all}}
+	}
 }
 
 func lublinSize(random *rand.Rand) int {

@@ -29,6 +29,8 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"a gang gets no pilots", "provision/gangs.go", "r.gangs.grow[c.pool] = true", ""},
 	{"a pilot is left behind", "provision.go", "c.clearIfDue(p)", "_ = p"},
 	{"workers outlive their head", "cluster.go", "if result.Slot == headSlot {", "if false {"},
+	{"no room is held", "sched/holds.go", "if w.mayBeFirm || c.Priority > w.lowest {", "if false {"},
+	{"room is lent for too long", "sched/backfill.go", "limit <= window:", "limit <= 2*window:"},
 	{"a class is kept for ever", "resume.go", "c.releaseClass(old)", ""},
 }
 
@@ -40,7 +42,7 @@ func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
 			overlay := overlayWith(t, bug.file, bug.right, bug.wrong)
-			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-run", "^TestRandomHistories$",
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-run", "^TestRandomHistories", "-failfast",
 				".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
 			if !regexp.MustCompile(`\[rapid\] (failed|panic) after`).Match(out) {
 				t.Fatalf("it was not caught:\n%.2000s", out)

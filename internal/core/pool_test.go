@@ -11,9 +11,13 @@ import (
 
 // addPool adds one whose nodes are expected to have so many CPUs; -1 is unknown.
 func (w *world) addPool(name string, cpus int64, maxPilots uint32) {
+	w.addPoolOf(name, &pb.Resources{MilliCpus: cpus * 1000}, maxPilots)
+}
+
+func (w *world) addPoolOf(name string, expected *pb.Resources, maxPilots uint32) {
 	pool := &pb.PoolSpec{Name: name, Nodes: 1, MaxPilots: maxPilots, TimeLimit: int64(time.Hour)}
 	pool.Idle = int64(5 * time.Minute)
-	w.check(w.SetPool(&pb.SetPoolRequest{Spec: pool, Create: true}, &pb.Resources{MilliCpus: cpus * 1000}))
+	w.check(w.SetPool(&pb.SetPoolRequest{Spec: pool, Create: true}, expected))
 }
 
 // serveBatch plays the batch system for some seconds, and returns how many pilots were submitted.
@@ -159,4 +163,18 @@ func TestATaskThatOutlastsItsPilotIsPointedOut(t *testing.T) {
 	a.report()
 	a.disconnect()
 	w.equal(strings.Contains(w.Status().Warnings[0], "longer --time"), true)
+}
+
+func TestWhyNamesAPoolThatWouldBeWasted(t *testing.T) {
+	w := newWorld(t)
+	w.addPool("cpu", 4, 1)
+	w.addPoolOf("a-gpu", &pb.Resources{MilliCpus: 4000, MilliGpus: 1000}, 1)
+	w.submit(array(100, 1))
+	w.equal(w.serveBatch(5, ""), 1)
+	w.equal(w.Pilots()[0].Pool, "cpu")
+	w.explains("1", "pool a-gpu is not used, as its GPUs would idle, and pool cpu has pilots in the queue. "+
+		"To allow it, give the job --pool a-gpu, or run `muster pool pause cpu`")
+	// The fitting pool can grow no further once its pilot runs.
+	w.addAgent(cpus(4), 1)
+	w.equal(w.serveBatch(5, ""), 1)
 }

@@ -160,4 +160,7 @@ func (s *simulation) checkThatNothingIsLeft() {
 	s.goWell(time.Second)
 	s.equal([]int{len(s.batchJobs), len(s.openPilots)}, []int{0, 0})
 	s.equal([]int{len(s.classes), len(s.activeClasses)}, []int{0, 0})
+	for _, j := range s.jobs {
+		s.equal(j.standing.Booked.String(), resource.Amount{}.String())
+	}
 }

@@ -63,6 +63,7 @@ func (d draws) group() *pb.Group {
 	task.AtMostOnce = task.Retries == 0 && d.oneIn(5)
 	task.Needs.MilliGpus = pick[int64](d, 0, 0, 0, 500, 2000)
 	task.MinTime = int64(pick(d, 0, 0, 0, time.Minute))
+	task.TimeLimit = int64(pick(d, 0, 0, time.Second, time.Minute))
 	if d.oneIn(4) {
 		task.Stdout = &pb.Redirect{Path: []byte("out{job}"), Collected: true, Live: d.oneIn(2)}
 	}
@@ -72,6 +73,8 @@ func (d draws) group() *pb.Group {
 	if d.oneIn(4) {
 		group.Array[0].Last = int64(d.below(3))
 		task.Gang = d.gang()
+	} else if d.oneIn(4) {
+		task.Alternatives = []*pb.Resources{cpus(pick[int64](d, 1, 3)).Proto()}
 	}
 	return group
 }

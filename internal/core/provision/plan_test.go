@@ -18,12 +18,6 @@ func ago(d time.Duration) int64 { return now - int64(d) }
 
 func cpus(n int64) resource.Amount { return resource.Amount{MilliCPUs: 1000 * n} }
 
-// tasks are so many of one job.
-type tasks int
-
-func (t tasks) Job() sched.Job { return sched.Job{ID: 1, Headroom: resource.Unlimited} }
-func (t tasks) Ready(int) int  { return int(t) }
-
 // A scene is a view that is being set up. It starts with the pool p, of up to two pilots of one node with four CPUs.
 type scene struct {
 	View
@@ -43,9 +37,27 @@ func (s *scene) addPool(name string) *Pool {
 }
 
 func (s *scene) wait(count int, size int64) *sched.Class {
-	s.Classes = append(s.Classes, &sched.Class{Need: cpus(size), Waiting: []sched.Waiting{tasks(count)}})
-	return s.Classes[len(s.Classes)-1]
+	class := &sched.Class{Need: cpus(size)}
+	s.Classes = append(s.Classes, class)
+	// A scheduler with no nodes leaves them waiting.
+	queue := &sched.Queue{Job: &sched.Job{Headroom: resource.Unlimited}, Class: class, Ready: count}
+	new(sched.Scheduler).Plan(sched.View{Queues: []*sched.Queue{queue}})
+	return class
 }
+
+// richFirst gives p more, and adds the plain pool q, to which the scene's pilots then belong.
+func (s *scene) richFirst(more resource.Amount) {
+	rich := s.pool
+	s.pool = s.addPool("q")
+	s.pool.Shape.Offer.MemoryMiB = 4000
+	rich.Shape.Offer = s.pool.Shape.Offer.Plus(1, more)
+}
+
+var (
+	aGPU       = resource.Amount{MilliGPUs: 1000}
+	aLicence   = resource.Amount{Named: map[string]int64{"licence": 1}}
+	muchMemory = resource.Amount{MemoryMiB: 60_000}
+)
 
 func (s *scene) waitAsGang(members uint32) {
 	s.wait(1, 1).Gang = &gang.Shape{Needs: []resource.Amount{cpus(1)}, Sizes: []uint32{members}}
@@ -106,6 +118,38 @@ func TestPlan(t *testing.T) {
 		"a queued pilot covers its own": {func(s *scene) { s.wait(4, 1); s.queued(long) }, "keep 1"},
 		"but no more":                   {func(s *scene) { s.wait(5, 1); s.queued(long) }, "keep 1; submit p"},
 		"two pools share the demand":    {func(s *scene) { s.wait(4, 1); s.addPool("q") }, "submit p"},
+
+		"no GPUs for CPU tasks":  {func(s *scene) { s.richFirst(aGPU); s.wait(99, 1) }, "submit q"},
+		"nor for a gang of them": {func(s *scene) { s.richFirst(aGPU); s.waitAsGang(8) }, "submit q"},
+		"nor a licence":          {func(s *scene) { s.richFirst(aLicence); s.wait(99, 1) }, "submit q"},
+		"nor large memory":       {func(s *scene) { s.richFirst(muchMemory); s.wait(99, 1) }, "submit q"},
+		"but for those that use it": {func(s *scene) {
+			s.richFirst(muchMemory)
+			s.wait(4, 1).Need.MemoryMiB = 4000
+		}, "submit p"},
+		"nor while the fitting pool's are queued": {func(s *scene) {
+			s.richFirst(aGPU)
+			s.wait(99, 1)
+			s.queued(0)
+			s.queued(0)
+		}, "keep 1; keep 2"},
+		"unless that is paused": {func(s *scene) {
+			s.richFirst(aGPU)
+			s.wait(1, 1)
+			s.queued(0)
+			s.pool.Spec.Paused = true
+		}, "keep 1; submit p"},
+		"or has all that it may": {func(s *scene) {
+			s.richFirst(aGPU)
+			s.wait(99, 1)
+			s.running(0)
+			s.running(0)
+		}, "submit p"},
+		"a task's first choice is bought first": {func(s *scene) {
+			s.richFirst(aGPU)
+			class := s.wait(99, 1)
+			class.Need.MilliGPUs, class.Or = 1000, &sched.Class{Need: cpus(4), Main: class}
+		}, "submit p"},
 
 		"an idle pilot goes": {func(s *scene) { s.running(long); s.running(time.Minute) }, "end 1: idle"},
 		"down to the least": {func(s *scene) {

@@ -38,12 +38,21 @@ func (a *rank) isBefore(b *rank) bool {
 	return a.serial < b.serial
 }
 
+func (a *rank) compare(b *rank) int {
+	if a.isBefore(b) {
+		return -1
+	}
+	return +1
+}
+
 // standing is a queue's place among those of its class and of its job.
 type standing struct {
 	rank rank
 	// position is its index in its class's heap, plus 1. It is 0 for a queue that does not wait.
 	position int
 	isListed bool
+	// isOverdue ranks it as if its job had nothing, for one turn.
+	isOverdue bool
 }
 
 // jobStanding is what the ranks of all a job's queues go by.
@@ -149,9 +158,33 @@ func (p *pass) rankAll() {
 	p.jobs = slices.DeleteFunc(p.jobs, func(j *Job) bool { return !j.isListed })
 }
 
+// promoteOverdue keeps a stream of new jobs, which all have nothing, from passing for ever a job that runs one kind of
+// task and waits with another.
+func (p *pass) promoteOverdue() {
+	newest := map[int32]uint64{}
+	for _, j := range p.jobs {
+		if priority := j.queues[0].Class.Priority; j.share == 0 {
+			newest[priority] = max(newest[priority], j.turn)
+		}
+	}
+	for _, j := range p.jobs {
+		if j.share == 0 {
+			continue
+		}
+		first := slices.MinFunc(j.queues, func(a, b *Queue) int { return a.rank.compare(&b.rank) })
+		if first.hasNoneOnNodes() && !first.isOverdue && j.turn < newest[first.Class.Priority] {
+			first.isOverdue = true
+			p.rankQueue(first)
+		}
+	}
+}
+
 func (p *pass) rankQueue(q *Queue) {
 	c := q.Class
 	q.rank = rank{c.Priority, q.Job.share, q.Job.turn, q.Next.Path, p.sizeOf(c), q.rank.serial}
+	if q.isOverdue {
+		q.rank.share = 0
+	}
 	if c.Cluster != nil {
 		// People wait at a cluster's prompt, and its size is what they have asked for.
 		q.rank.share = -1
@@ -214,6 +247,7 @@ func (p *pass) take(q *Queue, count int, booked resource.Amount) {
 		p.served = append(p.served, q)
 	}
 	q.taken += count
+	q.isOverdue = false
 	j := q.Job
 	j.taken += count
 	j.given = j.given.Plus(1, booked)

@@ -75,6 +75,7 @@ func (s *Scheduler) Plan(view View) []Action {
 	}
 	if view.IsReview {
 		p.rankAll()
+		p.promoteOverdue()
 		p.reviewHolds()
 	}
 	rooms := p.roomsToFill()

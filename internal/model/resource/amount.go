@@ -69,7 +69,11 @@ func (a Amount) Equal(b Amount) bool {
 // ShareOf is the largest fraction that a has of any resource in a total.
 func (a Amount) ShareOf(total Amount) float64 {
 	part := func(have, all int64) float64 { return float64(have) / float64(max(1, all)) }
-	share := max(part(a.MilliCPUs, total.MilliCPUs), part(a.MilliGPUs, total.MilliGPUs), part(a.MemoryMiB, total.MemoryMiB))
+	share := max(
+		part(a.MilliCPUs, total.MilliCPUs),
+		part(a.MilliGPUs, total.MilliGPUs),
+		part(a.MemoryMiB, total.MemoryMiB),
+	)
 	if len(a.Named) > 0 {
 		for name, count := range a.Named {
 			share = max(share, part(count, total.Named[name]))

@@ -1,0 +1,285 @@
+package core
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/resource"
+)
+
+// A timedWorld runs each single task for a set number of seconds. Gangs do not end.
+type timedWorld struct {
+	*world
+	// seconds has each job's, which its tasks take in turn.
+	seconds map[uint32][]int
+}
+
+func newTimedWorld(t rapid.TB, nodes ...resource.Amount) *timedWorld {
+	w := &timedWorld{newWorld(t), map[uint32][]int{}}
+	for _, offer := range nodes {
+		w.addAgent(offer, 0)
+	}
+	return w
+}
+
+func (w *timedWorld) submitTimed(group *pb.Group, seconds ...int) uint32 {
+	job := w.submit(group)
+	w.seconds[job] = seconds
+	return job
+}
+
+func (w *timedWorld) passSecond() {
+	w.advance(time.Second)
+	for _, a := range w.agents {
+		for _, task := range slices.Clone(a.running) {
+			seconds := w.seconds[task.job]
+			if w.since(task.started) >= time.Duration(seconds[int(task.slot)%len(seconds)])*time.Second {
+				a.end(task.taskKey, pb.Outcome_OUTCOME_EXITED, 0)
+			}
+		}
+		a.start()
+	}
+	w.settle()
+	w.Tick(0)
+	w.settle()
+}
+
+func (w *timedWorld) passSeconds(count int) {
+	for range count {
+		w.passSecond()
+	}
+}
+
+// secondsUntilStart returns more than most if the job has not started by then.
+func (w *timedWorld) secondsUntilStart(job uint32, most int) (seconds int) {
+	for ; seconds <= most && w.jobs[job-1].started == 0; seconds++ {
+		w.passSecond()
+	}
+	return seconds
+}
+
+func (w *timedWorld) runningOf(job uint32) int { return int(w.jobs[job-1].tasks[running]) }
+
+func limit(seconds int) func(*pb.Template) {
+	return func(t *pb.Template) { t.TimeLimit = int64(seconds) * int64(time.Second) }
+}
+
+func needing(need resource.Amount) func(*pb.Template) {
+	return func(t *pb.Template) { t.Needs = need.Proto() }
+}
+
+var richNode = resource.Amount{MilliCPUs: 8000, MilliGPUs: 2000, MemoryMiB: 8000, Named: map[string]int64{"licence": 4}}
+
+func (d draws) smallNeed() resource.Amount {
+	need := resource.Amount{
+		MilliCPUs: pick[int64](d, 500, 1000, 1000, 2000),
+		MilliGPUs: pick[int64](d, 0, 0, 500, 1000),
+		MemoryMiB: pick[int64](d, 0, 1000, 2500),
+	}
+	if d.oneIn(3) {
+		need.Named = map[string]int64{"licence": 1}
+	}
+	return need
+}
+
+// largeTask needs all of one of a rich node's resources, or is a gang for all CPUs of so many.
+func (d draws) largeTask(nodes int, changes ...func(*pb.Template)) *pb.Group {
+	need := cpus(1)
+	switch d.below(5) {
+	case 0:
+		need.MilliCPUs = richNode.MilliCPUs
+	case 1:
+		need.MilliGPUs = richNode.MilliGPUs
+	case 2:
+		need.MemoryMiB = richNode.MemoryMiB
+	case 3:
+		need.Named = richNode.Named
+	default:
+		return gangOf(uint32(nodes), uint32(nodes), 8, changes...)
+	}
+	return array(1, 1, append(changes, needing(need))...)
+}
+
+func TestRandomHistoriesStarveNoTask(t *testing.T) {
+	const longest = 9
+	rapid.Check(t, func(t *rapid.T) {
+		d := draws{t}
+		nodes := 1 + d.below(3)
+		w := newTimedWorld(t, slices.Repeat([]resource.Amount{richNode}, nodes)...)
+		someSeconds := func() int { return 1 + d.below(longest) }
+		for range 1 + d.below(3) {
+			sweep := array(1_000_000, 1, needing(d.smallNeed()), priority(pick[int32](d, 0, 0, -1)))
+			w.submitTimed(sweep, someSeconds(), someSeconds(), someSeconds())
+			w.passSeconds(d.below(5))
+		}
+		large := w.submitTimed(d.largeTask(1+d.below(nodes)), 1)
+		// It may wait for a turn in a node's queue, for what runs, and for one wrong estimate.
+		for range 4 * longest {
+			if w.jobs[large-1].started != 0 {
+				return
+			}
+			w.submitTimed(array(1, 1, needing(d.smallNeed())), someSeconds())
+			w.passSecond()
+		}
+		t.Fatalf("job %d starves: %v", large, w.Jobs())
+	})
+}
+
+// The same history runs with and without the tasks that may use the held room.
+func TestRandomHistoriesBackfillByTimeDelaysNoHolder(t *testing.T) {
+	const longest = 20
+	backfilled := 0
+	rapid.Check(t, func(t *rapid.T) {
+		d := draws{t}
+		nodes := slices.Repeat([]resource.Amount{richNode}, 1+d.below(3))
+		alone, crowded := newTimedWorld(t, nodes...), newTimedWorld(t, nodes...)
+		for range len(nodes) * (1 + d.below(5)) {
+			seconds, need := 1+d.below(longest), d.smallNeed()
+			for _, w := range []*timedWorld{alone, crowded} {
+				w.submitTimed(array(1, 1, needing(need), limit(seconds), priority(1)), seconds)
+			}
+		}
+		group := d.largeTask(len(nodes), priority(1))
+		holder := alone.submitTimed(group, 1)
+		crowded.submitTimed(group, 1)
+		var fillers []uint32
+		for range 1 + d.below(4) {
+			seconds := 1 + d.below(longest)
+			filler := array(1000, 1, needing(d.smallNeed()), limit(seconds))
+			fillers = append(fillers, crowded.submitTimed(filler, seconds, 1+d.below(seconds)))
+		}
+		due := alone.secondsUntilStart(holder, 1000)
+		if got := crowded.secondsUntilStart(holder, due); got > due {
+			t.Fatalf("it could have started after %d s", due)
+		}
+		if group.Template.Gang != nil && slices.ContainsFunc(fillers, func(job uint32) bool {
+			return crowded.jobs[job-1].tasks[succeeded] > 0
+		}) {
+			backfilled++
+		}
+	})
+	if backfilled == 0 && !t.Failed() {
+		t.Error("no history has had a task in room that a gang held")
+	}
+}
+
+func TestAnArraysOwnTimesLetItUseHeldRoom(t *testing.T) {
+	w := newTimedWorld(t, cpus(4))
+	w.submitTimed(array(1, 1, limit(60)), 60)
+	short := w.submitTimed(array(1000, 1), 5)
+	w.passSeconds(6)
+	holder := w.submitTimed(array(1, 4), 1)
+	w.passSeconds(30)
+	w.equal(w.runningOf(short), 3)
+	w.explains("3", "holds room on n0")
+	w.explains("3", "it should have its room in about 24s")
+	w.equal(w.secondsUntilStart(holder, 99), 24)
+}
+
+func TestTasksOfUnknownLengthStayOutOfHeldRoom(t *testing.T) {
+	w := newTimedWorld(t, cpus(4))
+	w.submitTimed(array(1, 1, limit(60)), 60)
+	w.submitTimed(array(1, 4), 1)
+	unknown := w.submitTimed(array(9, 1), 1)
+	w.passSeconds(10)
+	w.equal(w.runningOf(unknown), 0)
+	w.explains("3", "on n0, room is held for a task of job 2, which should start in about 50s; "+
+		"a task whose --time and --grace add up to under 50s may use it meanwhile")
+}
+
+func TestAWrongEstimateDelaysTheHolderOnlyOnce(t *testing.T) {
+	w := newTimedWorld(t, cpus(4))
+	w.submitTimed(array(1, 1, limit(20)), 20)
+	// One of those that are lent the room takes 50 s, and so do others after it.
+	seconds := slices.Repeat([]int{5}, 12)
+	seconds[6], seconds[11] = 50, 50
+	misjudged := w.submitTimed(array(1000, 1), seconds...)
+	w.passSeconds(6)
+	holder := w.submitTimed(array(1, 4), 1)
+	w.equal(w.secondsUntilStart(holder, 200), 54)
+	w.equal(w.jobs[misjudged-1].tasks[failed]+w.jobs[misjudged-1].tasks[cancelled], int64(0))
+}
+
+func TestAHoldThatMayLastForEverLetsOthersIn(t *testing.T) {
+	const forever = 1e6
+	w := newTimedWorld(t, cpus(4))
+	w.submitTimed(array(1, 1), forever)
+	w.submitTimed(array(1, 4), 1)
+	brief, unknown := w.submitTimed(array(1, 1, limit(5)), 1), w.submitTimed(array(1, 1), 1)
+	w.explains("2", "when it will start is not known")
+	w.equal([]int{w.secondsUntilStart(brief, 999), w.secondsUntilStart(unknown, 999)}, []int{50, 550})
+}
+
+func TestATasksOwnJobsUseTheRoomThatWaitsForIt(t *testing.T) {
+	w := newTimedWorld(t, cpus(4))
+	parent := w.submitTimed(array(1, 1), 999)
+	w.submitTimed(array(1, 4), 1)
+	_, err := w.Submit(&pb.SubmitRequest{Parent: parent, Spec: &pb.JobSpec{Groups: []*pb.Group{array(9, 1)}}})
+	w.check(err)
+	w.settle()
+	w.equal(w.runningOf(3), 3)
+}
+
+func TestAJobThatRunsSomethingIsNotStarvedByNewOnes(t *testing.T) {
+	w := newTimedWorld(t, cpus(8))
+	service, large := array(1, 1), array(1, 7)
+	service.Name, large.Name = "service", "large"
+	first := array(1, 1)
+	first.Name, large.After = "first", []string{"first"}
+	job := w.submit(service, first, large)
+	w.seconds[job] = []int{999, 5, 999}
+	for range 40 {
+		for range 3 {
+			w.submitTimed(array(1, 1), 5)
+		}
+		w.passSecond()
+	}
+	w.equal(w.tasks(w.Core, job)[2].State, running)
+}
+
+func TestJobsComeToEqualShares(t *testing.T) {
+	for name, test := range map[string]struct {
+		cpus    [2]int64
+		seconds [2][]int
+		want    [2]int
+	}{
+		"alike":           {[2]int64{1, 1}, [2][]int{{5, 7, 9}, {5, 7, 9}}, [2]int{16, 16}},
+		"short and long":  {[2]int64{1, 1}, [2][]int{{1, 2}, {50, 70}}, [2]int{16, 16}},
+		"small and large": {[2]int64{1, 8}, [2][]int{{5, 7, 9}, {20, 30}}, [2]int{16, 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newTimedWorld(t, cpus(8), cpus(8), cpus(8), cpus(8))
+			var jobs [2]uint32
+			for i := range jobs {
+				jobs[i] = w.submitTimed(array(1_000_000, test.cpus[i]), test.seconds[i]...)
+				w.passSeconds(20)
+			}
+			const samples = 200
+			var sums [2]int
+			for range samples {
+				w.passSecond()
+				sums[0] += w.runningOf(jobs[0])
+				sums[1] += w.runningOf(jobs[1])
+			}
+			for i, sum := range sums {
+				if got := float64(sum) / float64(samples*test.want[i]); got < 0.8 || got > 1.2 {
+					t.Errorf("job %d has had %.2f of its share", jobs[i], got)
+				}
+			}
+		})
+	}
+}
+
+func TestWhyTellsOfSharesAndOfATasksTurn(t *testing.T) {
+	w := newTimedWorld(t, cpus(4))
+	w.submitTimed(array(100, 1), 10)
+	w.passSeconds(11)
+	w.submitTimed(array(100, 1), 10)
+	w.explains("1", "job 2 goes first, as it has 0% of the nodes and this job has 100%")
+	w.explains("1.48", "it comes after 40 tasks of its array, and should start in about 1m40s")
+	w.explains("2", "it should have its room in about 9s")
+}
