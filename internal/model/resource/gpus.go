@@ -44,7 +44,32 @@ func (g GPUs) Take(milli int64) (devices []int) {
 	return devices
 }
 
-// Release undoes Take.
+// Choices returns the devices that are as full as those that Take would pick. Whichever of them a need gets, the same
+// amounts stay free, so what the server has foreseen still holds.
+func (g GPUs) Choices(milli int64) (devices []int) {
+	if milli == 0 {
+		return nil
+	}
+	for i, free := range g {
+		switch {
+		case free < min(milli, units.Milli):
+		case len(devices) == 0 || free < g[devices[0]]:
+			devices = append(devices[:0], i)
+		case free == g[devices[0]]:
+			devices = append(devices, i)
+		}
+	}
+	return devices
+}
+
+// TakeFrom books a need on devices that the caller has picked from its Choices.
+func (g GPUs) TakeFrom(milli int64, devices []int) {
+	for _, i := range devices {
+		g[i] -= min(milli, units.Milli)
+	}
+}
+
+// Release undoes Take or TakeFrom.
 func (g GPUs) Release(milli int64, devices []int) {
 	for _, i := range devices {
 		g[i] += min(milli, units.Milli)

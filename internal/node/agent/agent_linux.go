@@ -81,6 +81,7 @@ type agent struct {
 	transferSlots   chan struct{}
 	sandboxRemovals sync.WaitGroup
 	gauges          gauges
+	topology        topology
 
 	// leaving is why the agent is stopping, or "". leftAt is when it made its last report.
 	leaving string

@@ -9,6 +9,7 @@
 //	link      brings the server's order
 //	orders    acts on it
 //	queue     keeps the task in the run queue until it fits
+//	topology  finds out which CPUs and GPUs are close, if the task is pinned
 //	sandbox   stages its inputs in, if it has any
 //	launch    makes its command, variables and files into a process
 //	attempt   follows the process to its end

@@ -22,7 +22,8 @@ const (
 type gauges struct {
 	meter host.Meter
 	// due is zero before the meter has been started.
-	due  time.Time
+	due time.Time
+	// The output of gpus goes into the next reading.
 	gpus gpuQuery
 }
 
@@ -41,27 +42,29 @@ func (a *agent) readGauges(now time.Time) {
 		a.outbox.setReading(reading)
 	}
 	if len(a.share.GPUs) > 0 && a.leaving == "" {
-		g.gpus.start(a.supervisor)
+		g.gpus.start(a.supervisor, host.GPUQuery)
 	}
 }
 
-// A gpuQuery runs nvidia-smi in the background. Its output goes into the next reading.
+// A gpuQuery runs nvidia-smi in the background.
 type gpuQuery struct {
 	running    bool
 	output     strings.Builder
 	lastOutput string
+	// ended, unless it is nil, is called once lastOutput is set.
+	ended func(proc.Exit)
 }
 
 // start needs the supervisor, since that reaps all children and ends those that it does not know.
-func (q *gpuQuery) start(supervisor *proc.Supervisor) {
+func (q *gpuQuery) start(supervisor *proc.Supervisor, command []string) {
 	if q.running {
 		return
 	}
-	path, err := exec.LookPath(host.GPUQuery[0])
+	path, err := exec.LookPath(command[0])
 	if err != nil {
 		return
 	}
-	process := &proc.Spec{Path: path, Dir: "/", Args: host.GPUQuery, Env: os.Environ(), TimeLimit: time.Minute}
+	process := &proc.Spec{Path: path, Dir: "/", Args: command, Env: os.Environ(), TimeLimit: time.Minute}
 	_, err = supervisor.Start(process, q)
 	q.running = err == nil
 }
@@ -77,8 +80,11 @@ func (q *gpuQuery) Output(stream int, data []byte) {
 func (*gpuQuery) Lingering([]string) {}
 
 // Ended implements proc.Observer.
-func (q *gpuQuery) Ended(proc.Exit) {
+func (q *gpuQuery) Ended(exit proc.Exit) {
 	q.running = false
 	q.lastOutput = q.output.String()
 	q.output.Reset()
+	if q.ended != nil {
+		q.ended(exit)
+	}
 }

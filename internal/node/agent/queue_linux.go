@@ -19,7 +19,7 @@ type assignmentData struct {
 }
 
 func (a *agent) newQueue() *runqueue.Queue[assignmentData, *part] {
-	return runqueue.New(a.share.Resources, a.share.CPUs, runqueue.Hooks[assignmentData, *part]{
+	return runqueue.New(a.share.Resources, a.pinningTopology, runqueue.Hooks[assignmentData, *part]{
 		Start:      a.startTask,
 		PartBooked: (*part).booked,
 		Returned:   a.pending.addReturned,

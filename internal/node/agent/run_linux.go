@@ -83,6 +83,7 @@ func newAgent(config *Config) *agent {
 	return &agent{
 		config:        config,
 		umask:         int(disk.Umask()),
+		topology:      topology{root: os.DirFS("/"), maxWait: maxLocationWait},
 		outbox:        newOutbox(),
 		noServerSince: time.Now(),
 		jobs:          map[uint32]*jobContext{},

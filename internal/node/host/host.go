@@ -1,4 +1,4 @@
-// Package host works out what this node was given, and reads how busy it is.
+// Package host works out what this node was given and how it is laid out, and reads how busy it is.
 package host
 
 import (

@@ -1,9 +1,6 @@
 package runqueue
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
@@ -21,32 +18,32 @@ type Booking struct {
 type room struct {
 	free resource.Amount
 	gpus resource.GPUs
-	cpus []int
+	// topology is as given to New.
+	topology func() *Topology
 	// pinned has the thousandths of each CPU that pinned tasks hold.
 	pinned map[int]int64
 }
 
-func newRoom(offer resource.Amount, cpus []int) room {
-	return room{free: offer, gpus: resource.FreeGPUs(offer.MilliGPUs), cpus: cpus, pinned: map[int]int64{}}
+func newRoom(offer resource.Amount, topology func() *Topology) room {
+	return room{free: offer, gpus: resource.FreeGPUs(offer.MilliGPUs), topology: topology, pinned: map[int]int64{}}
 }
 
 func (r *room) book(need resource.Amount, pin bool) (b Booking, fits bool) {
 	if r.free.Fits(need) == 0 || r.gpus.Fits(need.MilliGPUs) == 0 {
 		return Booking{}, false
 	}
-	b = Booking{Need: need, GPUs: r.gpus.Take(need.MilliGPUs)}
-	if pin {
-		b.CPUs = r.leastUsedCPUs(units.Whole(need.MilliCPUs))
+	if pin && r.topology != nil {
+		topology := r.topology()
+		if topology == nil {
+			return Booking{}, false
+		}
+		b = r.choose(topology, need)
+		r.gpus.TakeFrom(need.MilliGPUs, b.GPUs)
+	} else {
+		b = Booking{Need: need, GPUs: r.gpus.Take(need.MilliGPUs)}
 	}
 	r.account(b, +1)
 	return b, true
-}
-
-// leastUsedCPUs returns fewer than count on a node that offers more CPUs than it has.
-func (r *room) leastUsedCPUs(count int) []int {
-	cpus := slices.Clone(r.cpus)
-	slices.SortStableFunc(cpus, func(x, y int) int { return cmp.Compare(r.pinned[x], r.pinned[y]) })
-	return cpus[:min(count, len(cpus))]
 }
 
 func (r *room) release(b Booking) {

@@ -6,6 +6,7 @@
 //   - Tasks go by priority, and then in the order of their arrival, as the server has decided whose turn it is. But a
 //     job's larger tasks go before its smaller ones. One that does not fit lets later ones pass.
 //   - A task that has not started can be given back to the server.
+//   - A pinned task gets CPUs and GPUs that are close to each other, by the rules at Topology.
 //
 // The package has no clock, process or socket, so the agent and whatever stands in for one follow the same rules.
 package runqueue
@@ -98,9 +99,12 @@ type Queue[A any, P comparable] struct {
 	emptied bool
 }
 
-// New returns the queue of an idle node. cpus are the numbers of those that tasks can be pinned to.
-func New[A any, P comparable](offer resource.Amount, cpus []int, hooks Hooks[A, P]) *Queue[A, P] {
-	return &Queue[A, P]{hooks: hooks, room: newRoom(offer, cpus)}
+// New returns the queue of an idle node.
+//
+// topology is called for each pinned task or member that has room, and for no other. While it returns nil, they wait
+// as if they did not fit. If topology itself is nil, nothing is pinned.
+func New[A any, P comparable](offer resource.Amount, topology func() *Topology, hooks Hooks[A, P]) *Queue[A, P] {
+	return &Queue[A, P]{hooks: hooks, room: newRoom(offer, topology)}
 }
 
 // Add queues tasks that are not gangs.

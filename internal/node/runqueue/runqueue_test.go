@@ -14,6 +14,7 @@ import (
 // A node writes down what its queue decides. It knows a task as "JOB.SLOT", and a part by the name that a step gives.
 type node struct {
 	queue    *Queue[struct{}, string]
+	topology *Topology
 	bookings map[string][]Booking
 	events   []string
 	// failing is a task that cannot be started, which makes the node give back the rest of its job.
@@ -26,7 +27,8 @@ type node struct {
 func newNode() *node {
 	n := &node{bookings: map[string][]Booking{}}
 	offer := resource.Amount{MilliCPUs: 4000, MilliGPUs: 2000, MemoryMiB: 1000, Named: map[string]int64{"licence": 1}}
-	n.queue = New(offer, []int{10, 11, 12, 13}, Hooks[struct{}, string]{
+	n.topology = &Topology{Domains: []Domain{{Cores: [][]int{{10}, {11}, {12}, {13}}}}}
+	n.queue = New(offer, func() *Topology { return n.topology }, Hooks[struct{}, string]{
 		Start:      n.start,
 		PartBooked: n.partBooked,
 		Returned:   func(job, slot uint32) { n.record("return %d.%d", job, slot) },
@@ -179,6 +181,25 @@ func TestQueue(t *testing.T) {
 		"pinned tasks get the least used CPUs": {
 			steps: []step{add(1, 0, 3, needs(2, pin)), run, end("1.1"), run},
 			want:  "1.0 cpus[10 11] 1.1 cpus[12 13] ; 1.2 cpus[12 13] ;",
+		},
+		"pinned tasks and parts wait for the topology, and others pass": {
+			steps: []step{
+				func(n *node) { n.topology = nil }, add(1, 0, 1, needs(1, pin)), add(2, 0, 1, needs(1)), run,
+				addPart("g", needs(1), needs(1, pin)), run,
+				func(n *node) { n.topology = &Topology{Domains: []Domain{{Cores: [][]int{{5}, {6}}}}} }, run,
+			},
+			want: "2.0 ; ; g (role 0) (role 1 cpus[5]) 1.0 cpus[6] ;",
+		},
+		"a part's pinned members are each next to their GPU": {
+			steps: []step{
+				func(n *node) {
+					n.topology.Domains = []Domain{
+						{Cores: [][]int{{10}, {12}}, GPUs: []int{1}}, {Cores: [][]int{{11}, {13}}, GPUs: []int{0}},
+					}
+				},
+				addPart("g", needs(1, gpus(1), pin), needs(1, gpus(1), pin)), run,
+			},
+			want: "g (role 0 gpus[1] cpus[10]) (role 1 gpus[0] cpus[11]) ;",
 		},
 		"only a queued task is recalled": {
 			steps: []step{add(1, 0, 3, needs(4)), run, recall(1, 0), recall(1, 1), end("1.0"), run},
