@@ -16,7 +16,11 @@ dist: build
 
 # The end-to-end tests build the binary themselves, so Go's test cache cannot tell when they are stale.
 test:
+ifdef RACE
+	test/race.sh -count=1 -parallel=6
+else
 	go test -count=1 -parallel=6 ./...
+endif
 	test/python.sh
 
 test-planted:

@@ -100,7 +100,8 @@ func onThreeNodes(t *testing.T) *harness.User {
 	u := onHead(t)
 	u.Muster("up")
 	end := u.Gate("allocation")
-	allocation := u.Start("salloc", "-N3", "--exclusive", "--mem=0", "--gres=gpu:2", "sh", "-c", "muster up --here --cpus 8 && flock -s allocation true")
+	const join = "muster up --here --cpus 8 && flock -s allocation true"
+	allocation := u.Start("salloc", "-N3", "--exclusive", "--mem=0", "--gres=gpu:2", "sh", "-c", join)
 	t.Cleanup(func() {
 		u.Try("muster", "down")
 		end()

@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Runs the Go tests, and the binary that they start, with the race detector. It needs a C compiler.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+reports=$(mktemp -d)
+trap 'rm -rf "$reports"' EXIT
+
+# The core has no goroutines, and its histories would take ten times as long.
+go test "$@" ./internal/core/...
+mapfile -t others < <(go list ./... | grep -v /internal/core)
+status=0
+CGO_ENABLED=1 MUSTER_TEST_RACE=$reports/race go test -race "$@" "${others[@]}" || status=$?
+
+# Servers and agents run in the background, where no test would see what the detector prints.
+if [[ -n $(ls -A "$reports") ]]; then
+	cat "$reports"/*
+	exit 1
+fi
+exit "$status"
