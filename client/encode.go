@@ -54,6 +54,7 @@ func (j JobSpec) fill(top *option.Draft) error {
 func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 	d.Task.Command = text.Bytes(t.Command)
 	d.Task.Needs = encodeNeeds(t.Needs)
+	d.Alternatives = view.All(t.Alternatives, encodeAlternative)
 	if err := setTagged(d, t); err != nil {
 		return nil, err
 	}
@@ -74,6 +75,15 @@ func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 func encodeNeeds(needs Resources) *pb.Resources {
 	needs.CPUs = cmp.Or(needs.CPUs, 1)
 	return view.EncodeResources(needs)
+}
+
+func encodeAlternative(r Resources) option.Alternative {
+	given := view.EncodeResources(r)
+	alternative := option.Alternative{MilliCPUs: given.MilliCpus, MilliGPUs: given.MilliGpus, Named: given.Named}
+	if given.MemoryMib != 0 {
+		alternative.MemoryMiB = &given.MemoryMib
+	}
+	return alternative
 }
 
 func (g Gang) fill(d *option.Draft) error {

@@ -41,7 +41,10 @@ type TaskSpec struct {
 	MaxRunning int      `flag:"max-running"`
 	// Needs with no CPUs stands for one.
 	Needs Resources
-	Pin   bool `flag:"pin"`
+	// Alternatives will do instead of Needs, the better first. As with --or, what one leaves at zero is as in Needs,
+	// except for GPUs. A count of 0 in Named drops that resource.
+	Alternatives []Resources
+	Pin          bool `flag:"pin"`
 	// Time is no limit at 0. MinTime defaults to Time, and Grace to five seconds.
 	Time       time.Duration  `flag:"time"`
 	MinTime    *time.Duration `flag:"min-time"`

@@ -68,6 +68,10 @@ func (in *Input) Job() (*pb.JobSpec, error) {
 }
 
 func (in *Input) applyFlags(d *option.Draft) error {
+	// They take the place of those at the top of a job file.
+	if slices.ContainsFunc(in.Flags, isAlternative) {
+		d.Alternatives = nil
+	}
 	for _, flag := range in.Flags {
 		if err := flag.Apply(d); err != nil {
 			return err

@@ -43,6 +43,11 @@ func applyKey(d *option.Draft, key string, value any, inEntry bool) error {
 		return fmt.Errorf("%s is for the whole job: put it above the first [[task]]", key)
 	}
 	values, err := flatten(value, o.Repeats)
+	if o.Name == option.Or {
+		// Their order is their rank, so they take the place of inherited ones.
+		d.Alternatives = nil
+		values, err = flattenAlternatives(value)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}

@@ -25,10 +25,11 @@ type Draft struct {
 	Job   *pb.JobSpec
 	Entry *pb.Group
 	// Finish puts these into the Entry.
-	Task      *pb.Template
-	Gang      *pb.Gang
-	Container *pb.Container
-	Roles     []Role
+	Task         *pb.Template
+	Gang         *pb.Gang
+	Container    *pb.Container
+	Roles        []Role
+	Alternatives []Alternative
 
 	// Each names the file of items, which the caller reads into the Entry.
 	Each       string
@@ -62,6 +63,7 @@ func (d *Draft) ForEntry() *Draft {
 	entry.Gang = proto.CloneOf(d.Gang)
 	entry.Container = proto.CloneOf(d.Container)
 	entry.Roles = slices.Clone(d.Roles)
+	entry.Alternatives = slices.Clone(d.Alternatives)
 	entry.services = slices.Clone(d.services)
 	return &entry
 }
@@ -92,7 +94,12 @@ func (d *Draft) Finish() (*pb.Group, error) {
 	if err != nil {
 		return nil, err
 	}
+	alternatives, err := d.finishAlternatives()
+	if err != nil {
+		return nil, err
+	}
 	d.Entry.Template = d.finishTask()
+	d.Entry.Template.Alternatives = alternatives
 	d.Entry.Template.Gang = gang
 	return d.Entry, nil
 }
@@ -128,6 +135,9 @@ func OfEntry(entry *pb.Group, template *pb.Template) *Draft {
 	d.Entry = entry
 	d.Task = proto.CloneOf(template)
 	d.Task.Needs = cmp.Or(d.Task.Needs, &pb.Resources{})
+	for _, whole := range template.Alternatives {
+		d.Alternatives = append(d.Alternatives, alternativeOf(whole, d.Task.Needs))
+	}
 	if template.MinTime == template.TimeLimit {
 		d.Task.MinTime = unsaidTime
 	}

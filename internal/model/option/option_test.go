@@ -17,6 +17,7 @@ func sample(option Option) string {
 	byKind := map[string]string{
 		"": "true", "N": "3", "TIME": "90.5s", "SIZE": "1537M", "RANGES": "1-9:2,20", "NAME=N": "a=2", "NAME=VALUE": "A=b",
 		"NAME@TIME": "USR1@5m", "HOST:INSIDE": "a:/b:ro", "SRC[:DST]": "a:b", "EXPR": "rack == 7", "FORMAT": "csv",
+		"NAME=VALUE,...": "cpus=16,a=0",
 	}
 	if value, known := byKind[option.Value]; known {
 		return value
@@ -88,7 +89,7 @@ func TestWhatIsGotCanBeSetAgain(t *testing.T) {
 
 func TestOnlyChangedWorkKeepsAJobFromResuming(t *testing.T) {
 	for changed, want := range map[string]string{
-		"mem": "", "retries": "", "time": "", "pull": "", "clean-env": "",
+		"mem": "", "or": "", "retries": "", "time": "", "pull": "", "clean-env": "",
 		"env": "its --env", "array": "its --array", "stage-out": "its --stage-out", "volume": "its --volume",
 		"service": "the gang", "after": "the list of tasks",
 	} {

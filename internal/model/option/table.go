@@ -46,6 +46,12 @@ var Table = []Option{
 		field: field{addResource, getResources},
 	},
 	{
+		Name: Or, Value: "NAME=VALUE,...",
+		Help:    "cpus, gpus, mem or named resources that will do instead, with no GPU unless named; repeats",
+		Repeats: true,
+		field:   field{addAlternative, getAlternatives},
+	},
+	{
 		Name: "pin", Help: "bind each task to its own CPUs",
 		field: one(yesOrNo, func(d *Draft) *bool { return &d.Task.Pin }),
 	},

@@ -64,6 +64,9 @@ func Check(job *pb.JobSpec) error {
 		if err := checkGroup(group, len(job.Groups) > 1); err != nil {
 			return &GroupError{Group: number, Name: group.GetName(), Err: err}
 		}
+		if err := checkAlternatives(group.Template, job.Cluster != nil); err != nil {
+			return &GroupError{Group: number, Name: group.Name, Key: "or", Err: err}
+		}
 		size += groupSize(group)
 		if size > MaxTasks {
 			return fmt.Errorf("a job may have at most %s tasks: split it", text.Number(MaxTasks))
@@ -185,26 +188,31 @@ func checkTemplate(t *pb.Template) error {
 }
 
 func checkProcess(t *pb.Template) error {
-	switch {
-	case len(t.GetCommand()) == 0 || len(t.Command[0]) == 0:
+	if len(t.GetCommand()) == 0 || len(t.Command[0]) == 0 {
 		return errors.New("there is no command to run")
-	case t.Needs.GetMilliCpus() == 0:
-		return errors.New("a task needs more than 0 CPUs")
-	case t.Needs.MilliGpus > units.Milli && t.Needs.MilliGpus%units.Milli != 0:
-		return fmt.Errorf("%s GPUs: ask for a fraction of one, or for whole ones", units.FormatMilli(t.Needs.MilliGpus))
+	}
+	if err := checkNeeds(t.Needs); err != nil {
+		return err
 	}
 	for _, variable := range t.Env {
 		if bytes.IndexByte(variable, '=') < 1 {
 			return fmt.Errorf("the variable %q must be written NAME=VALUE", variable)
 		}
 	}
-	if err := CheckResources(t.Needs); err != nil {
-		return err
-	}
 	if err := checkContainer(t.Container); err != nil {
 		return err
 	}
 	return checkArguments(t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})
+}
+
+func checkNeeds(needs *pb.Resources) error {
+	switch {
+	case needs.GetMilliCpus() == 0:
+		return errors.New("a task needs more than 0 CPUs")
+	case needs.MilliGpus > units.Milli && needs.MilliGpus%units.Milli != 0:
+		return fmt.Errorf("%s GPUs: ask for a fraction of one, or for whole ones", units.FormatMilli(needs.MilliGpus))
+	}
+	return CheckResources(needs)
 }
 
 func checkContainer(container *pb.Container) error {
