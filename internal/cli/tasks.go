@@ -45,6 +45,15 @@ func (a *app) tasksCommand() *cobra.Command {
 func taskRow(t view.Task) []any {
 	return []any{
 		t.Index, t.State, unlessNil(t.ExitCode), t.Attempts, nodesOf(t.Attempt), elapsed(t.Started, t.Finished),
-		formatSeconds(t.CPUSeconds), peakMemory(t.Attempt), text.Shorten(cmp.Or(t.Name, t.Item), 60), oneLine(t.Reason),
+		formatSeconds(t.CPUSeconds), peakMemory(t.Attempt), text.Shorten(cmp.Or(t.Name, t.Item), 60), reasonCell(t),
 	}
+}
+
+// reasonCell also has the alternative, so that the columns are the same for all jobs.
+func reasonCell(t view.Task) string {
+	reason := oneLine(t.Reason)
+	if t.Alternative == nil {
+		return reason
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s (alternative %d)", reason, *t.Alternative))
 }

@@ -87,6 +87,8 @@ type Attempt struct {
 	CPUSeconds   float64 `json:"cpu_seconds"`
 	// PeakMemoryMiB is nil for an attempt that was too short and too small to measure.
 	PeakMemoryMiB *float64 `json:"peak_memory_mib"`
+	// Alternative is 0 if it got the task's own needs, and 1 for the first --or. It is nil if there was no choice.
+	Alternative *int `json:"alternative,omitempty"`
 }
 
 // AttemptOf decodes one.
@@ -101,6 +103,9 @@ func AttemptOf(a *pb.Attempt) Attempt {
 	}
 	if a.PeakMemoryKib > 0 {
 		attempt.PeakMemoryMiB = new(float64((a.PeakMemoryKib*10+1023)/1024) / 10)
+	}
+	if a.HasAlternatives || a.Alternative > 0 {
+		attempt.Alternative = new(int(a.Alternative))
 	}
 	return attempt
 }

@@ -10,12 +10,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -602,9 +601,11 @@ type Attempt struct {
 	// Its node ended or was lost.
 	Interrupted bool `protobuf:"varint,13,opt,name=interrupted,proto3" json:"interrupted,omitempty"`
 	// Which of its template's alternatives it had, counting from 1; 0 for its needs.
-	Alternative   uint32 `protobuf:"varint,14,opt,name=alternative,proto3" json:"alternative,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Alternative uint32 `protobuf:"varint,14,opt,name=alternative,proto3" json:"alternative,omitempty"`
+	// Its template had some, which tells an alternative of 0 from none.
+	HasAlternatives bool `protobuf:"varint,15,opt,name=has_alternatives,json=hasAlternatives,proto3" json:"has_alternatives,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Attempt) Reset() {
@@ -733,6 +734,13 @@ func (x *Attempt) GetAlternative() uint32 {
 		return x.Alternative
 	}
 	return 0
+}
+
+func (x *Attempt) GetHasAlternatives() bool {
+	if x != nil {
+		return x.HasAlternatives
+	}
+	return false
 }
 
 type Task struct {
@@ -3487,7 +3495,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bfinished\x18\b \x01(\x03R\bfinished\x12\x16\n" +
 	"\x06parent\x18\t \x01(\rR\x06parent\"-\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xa1\x03\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xcc\x03\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -3504,7 +3512,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\vmember_name\x18\f \x01(\tR\n" +
 	"memberName\x12 \n" +
 	"\vinterrupted\x18\r \x01(\bR\vinterrupted\x12 \n" +
-	"\valternative\x18\x0e \x01(\rR\valternativeB\f\n" +
+	"\valternative\x18\x0e \x01(\rR\valternative\x12)\n" +
+	"\x10has_alternatives\x18\x0f \x01(\bR\x0fhasAlternativesB\f\n" +
 	"\n" +
 	"_exit_code\"\xde\x01\n" +
 	"\x04Task\x12\x10\n" +
