@@ -119,3 +119,23 @@ def test_a_tensorflow_cluster_of_commands(user, client, capsys):
     failing = [{"name": "ps", "num": 0}, {"name": "worker", "num": 1, "cmd": "echo oops >&2; exit 3"}]
     with pytest.raises(muster.Error, match="(?s)exit code 3.*oops"), muster.cluster(failing) as cluster:
         user.until(cluster.finished)
+
+
+def test_alternatives(client):
+    show = "echo $MUSTER_ALTERNATIVE $MUSTER_CPUS"
+    tasks = [
+        muster.Task("inherits", show),
+        muster.Task("own", show, alternatives=[{"cpus": 99}, {"cpus": 3, "resource": {"fpga": 0}}]),
+        muster.Task("none", "true", resource={"fpga": 0}, alternatives=[]),
+    ]
+    job = client.submit_graph(tasks, resource={"fpga": 1}, alternatives=[{"cpus": 2, "fpga": 0}])
+    assert {result.name: result.alternative for result in job.results()} == {"inherits": 1, "own": 2, "none": None}
+    assert job.logs() == "1 2\n2 3\n"
+    with muster.Executor(gpus=99, alternatives={"cpus": 2}) as executor:
+        assert executor.submit(os.getenv, "MUSTER_ALTERNATIVE").result() == "1"
+    with pytest.raises(muster.InvalidError, match=r"^alternatives: cpus: "):
+        client.submit("true", alternatives=[{"cpus": "many"}])
+    with pytest.raises(muster.InvalidError, match="a gang cannot have alternatives"):
+        client.submit("true", ranks=2, alternatives=[{"cpus": 2}])
+    with pytest.raises(muster.InvalidError, match="not one of its flags"), muster.dask(alternatives=[{"cpus": 2}]):
+        pass

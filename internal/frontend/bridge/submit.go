@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/jobinput"
@@ -11,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/each"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
@@ -68,6 +70,9 @@ func (r *request) readJob() (*pb.JobSpec, error) {
 		return nil, fmt.Errorf("%q is not a job flag%s", unknown.Key, unknown.Suggestion)
 	}
 	if placed, ok := errors.AsType[*text.LineError](err); ok {
+		if fault, isOfOr := strings.CutPrefix(placed.Err.Error(), option.Or+": "); isOfOr {
+			return nil, errors.New("alternatives: " + fault)
+		}
 		return nil, placed.Err
 	}
 	return job, err

@@ -42,6 +42,7 @@ class Result:
     reason: str
     node: str
     attempts: int
+    alternative: int | None = None
 
 
 class Job:
@@ -94,7 +95,7 @@ class Job:
             if not page["tasks"] and page["more"]:
                 self._check_deadline(deadline)
             for task in page["tasks"] or ():
-                yield Result(*(task[name] for name in names))
+                yield Result(*(task.get(name) for name in names))
 
     def _target(self, task: int | str | None) -> str:
         return str(self.id) if task is None else f"{self.id}.{task}"
@@ -155,7 +156,10 @@ class Client:
         self._bridge.call("add_pool", name=name, flags=pairs, arguments=words, replace=replace)
 
     def submit(self, command: Command = None, *, resume: bool = False, **flags: Any) -> Job:
-        """Submit a list of words, or a string for the shell. The keywords are the job flags."""
+        """Submit a list of words, or a string for the shell. The keywords are the job flags.
+
+        `alternatives` stands for `--or`, as in `gpus=1, alternatives=[{"cpus": 16}]`.
+        """
         items: dict[str, Any] = {}
         return self._submit(table=_flags.table({"command": command, **flags}, items), items=items, resume=resume)
 

@@ -105,6 +105,11 @@ def table(flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
         flags["command"] = _command(flags["command"])
     if isinstance(flags.get("env"), Mapping):
         flags["env"] = [_assignment(name, value) for name, value in flags["env"].items()]
+    # The flag's own name is a keyword of Python.
+    if (alternatives := flags.pop("alternatives", None)) is not None:
+        if flags.get("or") is not None:
+            raise InvalidError("alternatives and or are one flag: keep one")
+        flags["or"] = alternatives
     return dict(_plain(flags))
 
 
