@@ -33,12 +33,13 @@ func (r Refusal) Unwrap() error { return r.Err }
 // demandOf copies those parts of a task that decide where it fits.
 func demandOf(task *pb.Template) *pb.Template {
 	demand := &pb.Template{
-		Command: [][]byte{[]byte("task")},
-		Needs:   task.Needs,
-		MinTime: task.MinTime,
-		Warning: task.Warning,
-		Pool:    task.Pool,
-		Require: task.Require,
+		Command:      [][]byte{[]byte("task")},
+		Needs:        task.Needs,
+		Alternatives: task.Alternatives,
+		MinTime:      task.MinTime,
+		Warning:      task.Warning,
+		Pool:         task.Pool,
+		Require:      task.Require,
 	}
 	if task.Gang != nil {
 		demand.Gang = &pb.Gang{Nodes: task.Gang.Nodes, Mpi: task.Gang.Mpi}
@@ -86,6 +87,7 @@ func setDemand(task, demand *pb.Template) {
 	for role, t := range spec.Templates(task) {
 		t.Needs = spec.Templates(demand)[role].Needs
 	}
+	task.Alternatives = demand.Alternatives
 	task.Require = demand.Require
 	if task.Gang != nil {
 		task.Gang.Nodes = demand.Gang.Nodes
@@ -94,22 +96,33 @@ func setDemand(task, demand *pb.Template) {
 
 // fit changes a demand step by step, until the site takes it. A step returns what it has changed, or "".
 func (s Site) fit(demand *pb.Template) (changes []string, err error) {
-	job := &pb.JobSpec{Directory: []byte("/"), Groups: []*pb.Group{{Template: demand}}}
 	steps := []func(*pb.Template) string{s.useFewerNodes, s.shareCPUs}
+	if len(demand.Alternatives) > 0 {
+		steps = []func(*pb.Template) string{s.shareCPUsOfOneChoice}
+	}
 	if s.Virtual {
 		steps = []func(*pb.Template) string{s.useFewerNodes, dropRequirement}
 	}
-	err = s.Refuses(job)
+	err = s.ask(demand)
 	for _, step := range steps {
-		if _, refused := errors.AsType[Refusal](err); !refused || len(s.MilliCPUs) == 0 {
+		if !isRefusal(err) || len(s.MilliCPUs) == 0 {
 			break
 		}
 		if change := step(demand); change != "" {
 			changes = append(changes, change)
-			err = s.Refuses(job)
+			err = s.ask(demand)
 		}
 	}
 	return changes, err
+}
+
+func (s Site) ask(demand *pb.Template) error {
+	return s.Refuses(&pb.JobSpec{Directory: []byte("/"), Groups: []*pb.Group{{Template: demand}}})
+}
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[Refusal](err)
+	return refused
 }
 
 func (s Site) useFewerNodes(demand *pb.Template) string {
@@ -144,6 +157,32 @@ func (s Site) shareCPUs(demand *pb.Template) string {
 	}
 	return fmt.Sprintf("it asks for %s CPUs on a node, and shares the %s that there are",
 		units.FormatMilli(need), units.FormatMilli(room))
+}
+
+// shareCPUsOfOneChoice scales down the best of a task's needs and alternatives that lacks only CPUs. The others stay,
+// though they fit nowhere, so that MUSTER_ALTERNATIVE keeps its meaning.
+func (s Site) shareCPUsOfOneChoice(demand *pb.Template) string {
+	// The largest node may not be the one with the GPUs.
+	sizes := slices.Compact(slices.Sorted(slices.Values(s.MilliCPUs)))
+	for number, needs := range spec.Choices(demand) {
+		asked := needs.MilliCpus
+		for _, room := range slices.Backward(sizes) {
+			needs.MilliCpus = min(asked, room)
+			if room < asked && !isRefusal(s.ask(demand)) {
+				return fmt.Sprintf("%s asks for %s CPUs on a node, and shares the %s that there are",
+					choiceName(number), units.FormatMilli(asked), units.FormatMilli(room))
+			}
+		}
+		needs.MilliCpus = asked
+	}
+	return ""
+}
+
+func choiceName(number int) string {
+	if number == 0 {
+		return "it"
+	}
+	return fmt.Sprint("its alternative ", number)
 }
 
 func dropRequirement(demand *pb.Template) string {

@@ -124,6 +124,40 @@ func TestFittingToASmallerSite(t *testing.T) {
 	}
 }
 
+func TestFittingATaskWithAlternatives(t *testing.T) {
+	// One node has 8 CPUs, and the other 2 CPUs and a GPU.
+	site := Site{MilliCPUs: []int64{8000, 2000}, Refuses: func(job *pb.JobSpec) error {
+		for _, needs := range spec.Choices(job.Groups[0].Template) {
+			if needs.MilliCpus <= 8000 && needs.MilliGpus == 0 || needs.MilliCpus <= 2000 && needs.MilliGpus == 1000 {
+				return spec.Check(job)
+			}
+		}
+		return Refusal{errors.New("no room")}
+	}}
+	const like = "job 1, and any like it: "
+	for _, c := range []struct {
+		gpus       int
+		or         []any
+		cpus, said string
+	}{
+		{1, []any{"cpus=16", "cpus=8"}, "[4 16 8]", "[] <nil>"},
+		{1, []any{"cpus=16"}, "[2 16]",
+			"[" + like + "it asks for 4 CPUs on a node, and shares the 2 that there are] <nil>"},
+		{2, []any{"gpus=3", "cpus=32", "cpus=16"}, "[4 4 8 16]",
+			"[" + like + "its alternative 2 asks for 32 CPUs on a node, and shares the 8 that there are] <nil>"},
+		{2, []any{"gpus=3"}, "[4 4]", "[] job 1: no room"},
+	} {
+		plan := planOf(t, table{"command": "true", "cpus": 4, "gpus": c.gpus, "or": c.or})
+		notes, err := plan.Fit(site)
+		equal(t, fmt.Sprint(notes, err), c.said)
+		var cpus []int64
+		for _, needs := range spec.Choices(plan.Batches[0].Spec.Groups[0].Template) {
+			cpus = append(cpus, needs.MilliCpus/1000)
+		}
+		equal(t, fmt.Sprint(cpus), c.cpus)
+	}
+}
+
 func TestTasksThatNeedTheSameAreFittedOnce(t *testing.T) {
 	graph := table{"task": []any{
 		table{"name": "a", "command": "one", "cpus": 8},

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/history/record"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
@@ -62,6 +63,14 @@ func TestTheFigures(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAskedMemoryIsThatOfTheLargestAlternative(t *testing.T) {
+	r := sample(t)
+	r.Jobs[0].Spec.Groups[0].Template.Alternatives = []*pb.Resources{{MilliCpus: 1000, MemoryMib: 8192}}
+	if rows, _ := usageOf(r); rows[0].AskedMemory != "8 GiB" {
+		t.Errorf("got %s", rows[0].AskedMemory)
 	}
 }
 

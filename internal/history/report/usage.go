@@ -115,7 +115,9 @@ func (u *usage) measureMemory(groups []*pb.Group, attempts []record.Attempt) {
 	var askedMiB int64
 	for _, group := range groups {
 		for _, process := range spec.Templates(group.Template) {
-			askedMiB = max(askedMiB, process.Needs.MemoryMib)
+			for _, needs := range spec.Choices(process) {
+				askedMiB = max(askedMiB, needs.MemoryMib)
+			}
 		}
 	}
 	if askedMiB > 0 {
