@@ -29,7 +29,6 @@ func gpuOrCPUs(command string, more ...string) []string {
 func choicesOf(u *harness.User, target string) map[string]int {
 	choices := map[string]int{}
 	for _, task := range u.Tasks(target) {
-		choices[task.Node] = 0
 		if task.Alternative != nil {
 			choices[task.Node] = *task.Alternative
 		}
@@ -58,7 +57,7 @@ func TestAGPUNodeAndACPUNodeBothGetWork(t *testing.T) {
 	open()
 	u.Muster("wait", "1")
 	u.Equal(choicesOf(u, "1"), map[string]int{"gpu": 0, "cpu": 1})
-	u.Contains(u.Muster("tasks", "1"), "(alternative 1)")
+	u.Contains(u.Muster("tasks", "1"), "(alternative 0)", "(alternative 1)")
 	onCPUs := harness.List[client.Task](u, "tasks", "1", "-c", "alternative == 1")
 	u.Equal(len(onCPUs), 1)
 	monitor := u.Monitor()

@@ -166,8 +166,13 @@ func (c *Core) reviseGroup(g *group, next *pb.Group) {
 
 // bookedMilliCPUs is what an attempt had, whatever the group's tasks need now.
 func (g *group) bookedMilliCPUs(r record) int64 {
+	return g.classAt(r).alternative(r.alternative).Need.MilliCPUs
+}
+
+// classAt is the class that the group had for an attempt.
+func (g *group) classAt(r record) *class {
 	if int(r.revision) < len(g.earlierClasses) {
-		return g.earlierClasses[r.revision].alternative(r.alternative).Need.MilliCPUs
+		return g.earlierClasses[r.revision]
 	}
-	return g.classOf(&r).Need.MilliCPUs
+	return g.class
 }

@@ -154,7 +154,10 @@ func TestRandomHistoriesBackfillByTimeDelaysNoHolder(t *testing.T) {
 		}
 		due := alone.secondsUntilStart(holder, 1000)
 		if got := crowded.secondsUntilStart(holder, due); got > due {
-			t.Fatalf("it could have started after %d s", due)
+			for _, j := range crowded.jobs {
+				t.Log(j.id, j.groups[0].class.describeNeed(), j.groups[0].class.Limit, j.tasks)
+			}
+			t.Fatalf("job %d could have started after %d s on %d nodes", holder, due, len(nodes))
 		}
 		if group.Template.Gang != nil && slices.ContainsFunc(fillers, func(job uint32) bool {
 			return crowded.jobs[job-1].tasks[succeeded] > 0

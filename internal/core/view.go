@@ -171,6 +171,7 @@ func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 		Interrupted:   isInterruption(r.ending()),
 		Alternative:   uint32(r.alternative),
 	}
+	attempt.HasAlternatives = j.groupOf(slot).classAt(r).Or != nil
 	if r.hasResult() {
 		j.describeResult(attempt, r)
 	}

@@ -358,7 +358,7 @@ func TestQueuesOnNodes(t *testing.T) {
 		},
 		"and for others, once they have turned out to be long": {
 			[]waiting{class(1, of(2, 1))}, []*Node{node(1, Load{Class: last.Class, Running: 1, Queued: 10})},
-			"recall 10 from n1",
+			"recall 10 from n1; job 2 holds n1",
 		},
 	})
 }
