@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/core/provision"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // checkFit says why no node or pool can ever hold the class's tasks. The words stay the same for as long as the cause
@@ -81,7 +82,7 @@ func (c *Core) checkTaskFits(class *class) error {
 	}
 	var lacks reasonList
 	if best != nil {
-		lacks.add(fmt.Sprintf("on node %s it %s", best.name(), cmp.Or(best.offer.Shortfall(class.Need), lackOfTime(class))))
+		lacks.add(fmt.Sprintf("on node %s it %s", best.name(), cmp.Or(shortfall(best.offer, class), lackOfTime(class))))
 	}
 	for _, pool := range c.usablePools() {
 		if pool.IsOpenTo(&class.Class, c.now) {
@@ -119,7 +120,19 @@ func lackOf(shape *provision.Shape, class *class) string {
 	if !shape.HasTimeFor(&class.Class) {
 		return lackOfTime(class)
 	}
-	return shape.Offer.Shortfall(class.Need)
+	return shortfall(shape.Offer, class)
+}
+
+// shortfall says what each of a class's alternatives lacks. It is "" if one fits.
+func shortfall(offer resource.Amount, class *class) string {
+	if class.On(offer) != nil {
+		return ""
+	}
+	var lacks []string
+	for need := range class.Needs() {
+		lacks = append(lacks, offer.Shortfall(need))
+	}
+	return strings.Join(lacks, ", or else ")
 }
 
 func lackOfTime(class *class) string {

@@ -16,6 +16,8 @@ const paceWindow = 16
 type load struct {
 	class           *sched.Class
 	queued, running int
+	// moved is as in sched.Load.
+	moved int64
 	// So many of them have ended and left their room, as the node's last report has it. Their results are yet to come.
 	vacatedQueued, vacatedRunning int
 }
@@ -35,6 +37,9 @@ func (c *Core) addLoad(n *node, g *group, class *sched.Class, queued, running in
 	if l == nil {
 		l = &load{class: class}
 		n.loads = append(n.loads, l)
+	}
+	if l.moved == 0 || running != 0 {
+		l.moved = max(1, c.now)
 	}
 	l.queued += queued
 	l.running += running

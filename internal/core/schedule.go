@@ -130,6 +130,7 @@ func (n *node) refreshSnapshot() {
 			Class:   l.class,
 			Queued:  l.queued - l.vacatedQueued,
 			Running: l.running - l.vacatedRunning,
+			Moved:   l.moved,
 		})
 	}
 	s.Parts = s.Parts[:0]

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -64,6 +65,15 @@ func (w *timedWorld) secondsUntilStart(job uint32, most int) (seconds int) {
 
 func (w *timedWorld) runningOf(job uint32) int { return int(w.jobs[job-1].tasks[running]) }
 
+func (w *timedWorld) describeJobs() (lines string) {
+	for _, j := range w.jobs {
+		class := j.groups[0].class
+		lines += fmt.Sprintf("%d: %s; priority %d; limit %s; takes %v s; tasks by state %v\n",
+			j.id, class.describeNeed(), class.Priority, class.Limit, w.seconds[j.id], j.tasks[waiting:])
+	}
+	return fmt.Sprint(lines, len(w.agents), " nodes")
+}
+
 func limit(seconds int) func(*pb.Template) {
 	return func(t *pb.Template) { t.TimeLimit = int64(seconds) * int64(time.Second) }
 }
@@ -125,7 +135,7 @@ func TestRandomHistoriesStarveNoTask(t *testing.T) {
 			w.submitTimed(array(1, 1, needing(d.smallNeed())), someSeconds())
 			w.passSecond()
 		}
-		t.Fatalf("job %d starves: %v", large, w.Jobs())
+		t.Fatalf("job %d starves:\n%s", large, w.describeJobs())
 	})
 }
 
@@ -140,7 +150,13 @@ func TestRandomHistoriesBackfillByTimeDelaysNoHolder(t *testing.T) {
 		for range len(nodes) * (1 + d.below(5)) {
 			seconds, need := 1+d.below(longest), d.smallNeed()
 			for _, w := range []*timedWorld{alone, crowded} {
-				w.submitTimed(array(1, 1, needing(need), limit(seconds), priority(1)), seconds)
+				job := w.submitTimed(array(1, 1, needing(need), limit(seconds), priority(1)), seconds)
+				// One that waits would go before the holder, on a node that depends on the others.
+				if w.runningOf(job) == 0 {
+					_, err := w.Cancel(&pb.ChangeRequest{Target: jobName(job)})
+					w.check(err)
+					w.settle()
+				}
 			}
 		}
 		group := d.largeTask(len(nodes), priority(1))
@@ -154,10 +170,7 @@ func TestRandomHistoriesBackfillByTimeDelaysNoHolder(t *testing.T) {
 		}
 		due := alone.secondsUntilStart(holder, 1000)
 		if got := crowded.secondsUntilStart(holder, due); got > due {
-			for _, j := range crowded.jobs {
-				t.Log(j.id, j.groups[0].class.describeNeed(), j.groups[0].class.Limit, j.tasks)
-			}
-			t.Fatalf("job %d could have started after %d s on %d nodes", holder, due, len(nodes))
+			t.Fatalf("job %d could have started after %d s:\n%s", holder, due, crowded.describeJobs())
 		}
 		if group.Template.Gang != nil && slices.ContainsFunc(fillers, func(job uint32) bool {
 			return crowded.jobs[job-1].tasks[succeeded] > 0
@@ -285,4 +298,17 @@ func TestWhyTellsOfSharesAndOfATasksTurn(t *testing.T) {
 	w.explains("1", "job 2 goes first, as it has 0% of the nodes and this job has 100%")
 	w.explains("1.48", "it comes after 40 tasks of its array, and should start in about 1m40s")
 	w.explains("2", "it should have its room in about 9s")
+}
+
+func TestATaskIsNotLeftInAQueueBehindALongOne(t *testing.T) {
+	withGPU := resource.Amount{MilliCPUs: 4000, MilliGPUs: 1000}
+	w := newTimedWorld(t, withGPU, withGPU)
+	w.submitTimed(array(1_000_000, 1), 1)
+	w.passSeconds(3)
+	w.submitTimed(array(1, 1, gpus(1000)), 999)
+	w.submitTimed(array(1, 1, gpus(1000)), 20)
+	third := w.submitTimed(array(1, 1, gpus(1000)), 1)
+	if seconds := w.secondsUntilStart(third, 99); seconds > 25 {
+		t.Errorf("it has waited %d s", seconds)
+	}
 }

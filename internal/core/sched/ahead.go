@@ -25,6 +25,9 @@ const (
 
 func (p *pass) longTask() time.Duration { return longTaskRoundTrips * p.RoundTrip }
 
+// isStale is true of tasks that have turned out to be long, whatever the others on their node are.
+func (p *pass) isStale(l load) bool { return l.Moved != 0 && p.since(l.Moved) >= p.longTask() }
+
 // depth is how many tasks to queue behind so many that run. It grows with the evidence.
 func (p *pass) depth(r *room, busy int) int {
 	areShort := r.Pace.Samples > 0 && r.Pace.Mean < p.longTask() && p.since(r.Pace.Updated) < p.longTask()
@@ -40,11 +43,11 @@ func (r *room) makesRoom(l load, class *Class) bool {
 	return l.Class.Priority <= class.Priority && r.free.Plus(1, l.Class.Need).Fits(class.Need) > 0
 }
 
-// vacancies returns the first alternative that some running task would make room for, and how many would.
-func (r *room) vacancies(class *Class) (as *Class, total int) {
+// vacancies returns the first alternative that some short task would make room for, and how many would.
+func (p *pass) vacancies(r *room, class *Class) (as *Class, total int) {
 	for as := class; as != nil; as = as.Or {
 		for _, l := range r.loads {
-			if r.makesRoom(l, as) {
+			if r.makesRoom(l, as) && !p.isStale(l) {
 				total += l.busy()
 			}
 		}
@@ -62,7 +65,8 @@ func (p *pass) mayQueue(q *Queue, r *room) bool {
 		return false
 	}
 	// What holds room stays out of the queue, where it would keep that room from being lent.
-	return r.holdOf(c) == nil && !r.keepsOut(c) && !p.isInDoubt(r, q)
+	isHolder := r.holdOf(c) != nil || len(c.holds) > 0 && c.Backlog(len(c.holds)+1) <= len(c.holds)
+	return !isHolder && !r.keepsOut(c) && !p.isInDoubt(r, q)
 }
 
 // canQueue also asks whether they would get their turn there, or have a place already.
@@ -70,7 +74,7 @@ func (p *pass) canQueue(q *Queue, r *room) bool {
 	if !p.mayQueue(q, r) {
 		return false
 	}
-	as, _ := r.vacancies(q.Class)
+	as, _ := p.vacancies(r, q.Class)
 	return as != nil || r.loadOf(q.Class).ahead() > 0
 }
 
@@ -79,8 +83,8 @@ func (r *room) keepsOut(c *Class) bool {
 }
 
 func (p *pass) queueAhead(r *room) {
+	p.recallStale(r)
 	if p.depth(r, 1) == 0 {
-		p.recallStale(r)
 		return
 	}
 	filler := p.fillQueue(r)
@@ -88,7 +92,7 @@ func (p *pass) queueAhead(r *room) {
 	for _, l := range r.loads {
 		c := l.Class.main()
 		isTakenOver := filler != nil && (l.Class == filler || r.makesRoom(l, filler))
-		if l.busy() == 0 || !c.isInLine || isTakenOver || !r.makesRoom(l, l.Class) {
+		if l.busy() == 0 || !c.isInLine || isTakenOver || p.isStale(l) || !r.makesRoom(l, l.Class) {
 			continue
 		}
 		if q := c.First(); p.mayQueue(q, r) && p.isFor(c, r) {
@@ -107,7 +111,7 @@ func (p *pass) fillQueue(r *room) *Class {
 			return nil
 		}
 		q := c.First()
-		as, vacancies := r.vacancies(c)
+		as, vacancies := p.vacancies(r, c)
 		if as == nil || !p.mayQueue(q, r) {
 			r.refused = append(r.refused, c)
 		} else if isFull := p.topUp(r, q, as, vacancies); isFull {
@@ -122,6 +126,9 @@ func (p *pass) topUp(r *room, q *Queue, as *Class, busy int) (isFull bool) {
 	had := r.loadOf(as).ahead()
 	wanted := p.depth(r, busy) - had
 	count := min(q.available(), q.Job.QueueHeadroom-q.Job.taken)
+	if holds := len(q.Class.holds); holds > 0 {
+		count = min(count, q.Class.Backlog(holds+count)-holds)
+	}
 	// Tasks that may be long keep the room that they get, so they count as if they had it.
 	typical := cmp.Or(q.Next.Typical, q.Job.Typical)
 	mayBeLong := typical == 0 || typical >= p.longTask()

@@ -109,10 +109,14 @@ func (p *pass) openTo(q *Queue, r *room) (open resource.Amount, most int) {
 		if !c.keepsOut(q.Class) {
 			continue
 		}
-		if lent := p.lends(c, r, q); lent > 0 {
+		switch lent := p.lends(c, r, q); {
+		case lent > 0:
 			most = min(most, lent)
-		} else {
+		case i == 0:
 			open = open.Plus(-1, p.forecastOf(c, r).kept)
+		default:
+			// Two holders cannot both count on what the same tasks will free.
+			open = open.Plus(-1, p.forecastOf(c, r).kept.Max(c.need))
 		}
 	}
 	return open, most

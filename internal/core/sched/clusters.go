@@ -74,8 +74,8 @@ func (p *pass) sizeFor(c *Class, r *room) (_ Part, isPossible bool) {
 	}
 	wanted := c.Cluster.Spec
 	head, workers := r.own(c.Cluster)
-	open := r.besideClusters().Max(resource.Amount{})
-	spare := open.Plus(-1, r.usedLongerThan(settledTime, p.Now)).Max(resource.Amount{})
+	open := r.besideClusters().AtLeastZero()
+	spare := open.Plus(-1, r.usedLongerThan(settledTime, p.Now)).AtLeastZero()
 	if c.IsHead() {
 		return SizedPart(HeadShare(wanted, r.Offer, spare)), true
 	}

@@ -107,7 +107,7 @@ func (p *pass) forecastOf(c *claim, r *room) *forecast {
 		f.start = 0
 	}
 	freed := r.freedInAnyCase(c.need, tasks).Max(freedBy(f.start, tasks))
-	f.kept = c.need.Plus(-1, freed).Max(resource.Amount{})
+	f.kept = c.need.Plus(-1, freed).AtLeastZero()
 	if isScattered := r.gpus.Fits(c.need.MilliGPUs) == 0 && r.free.MilliGPUs >= c.need.MilliGPUs; isScattered {
 		f.kept.MilliGPUs = r.Offer.MilliGPUs
 	}

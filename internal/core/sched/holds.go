@@ -257,6 +257,8 @@ func (p *pass) hold(c *Class, r *room, mayBeFirm bool) {
 		p.detach(own)
 		own.isFirm = true
 		p.attach(own)
+	case own == nil && count > 0 && !c.Spans():
+		p.moveIfSooner(c.holds[count-1], r)
 	}
 }
 

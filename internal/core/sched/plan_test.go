@@ -357,7 +357,8 @@ func TestQueuesOnNodes(t *testing.T) {
 			"recall 5 from n1",
 		},
 		"and for others, once they have turned out to be long": {
-			[]waiting{class(1, of(2, 1))}, []*Node{node(1, Load{Class: last.Class, Running: 1, Queued: 10})},
+			[]waiting{class(1, of(2, 1))},
+			[]*Node{with(node(1, Load{Class: last.Class, Running: 1, Queued: 10, Moved: now - int64(time.Minute)}), quick)},
 			"recall 10 from n1; job 2 holds n1",
 		},
 	})

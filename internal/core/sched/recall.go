@@ -82,14 +82,10 @@ func (p *pass) recallKeptOut(r *room) {
 	}
 }
 
-// recallStale empties the queue of a node whose tasks have turned out to be long, so that they take their turn with the
-// others that wait.
+// recallStale takes back tasks that are queued behind long ones, so that they take their turn with the others that wait.
 func (p *pass) recallStale(r *room) {
-	if r.Pace.Samples == 0 && p.since(r.Pace.Updated) < p.longTask() {
-		return
-	}
 	for _, l := range r.loads {
-		if l.ahead() > 0 {
+		if l.ahead() > 0 && p.isStale(l) {
 			p.recall(l.Class, r, l.ahead())
 		}
 	}

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -62,12 +63,27 @@ func (p *pass) planAgain(c *Class, rooms []*room) {
 	slices.SortStableFunc(choices, func(a, b choice) int { return cmp.Compare(a.wait, b.wait) })
 	for _, h := range slices.Clone(c.holds) {
 		if len(choices) > 0 && choices[0].wait < p.choiceOf(c, h.Places).wait/2 {
-			p.release(h)
-			h.Places, h.since = choices[0].places, p.Now
-			p.attach(h)
+			p.move(h, choices[0].places)
 			choices = choices[1:]
 		}
 	}
+}
+
+// moveIfSooner takes a hold to a node on which the tasks' --time promises room before the hold can have it.
+func (p *pass) moveIfSooner(h *Hold, r *room) {
+	if h.whole.start <= p.Now || len(r.claims) > 0 {
+		return
+	}
+	atTheLatest := func(t *Running) int64 { return cmp.Or(t.lastMoment(), math.MaxInt64) }
+	if start, _ := whenFits(p.needOn(h.Class, r), r.free, r.tasks(p.Now), atTheLatest); start < h.whole.start {
+		p.move(h, []Place{{Node: r.Node}})
+	}
+}
+
+func (p *pass) move(h *Hold, to []Place) {
+	p.release(h)
+	h.Places, h.since = to, p.Now
+	p.attach(h)
 }
 
 // A choice is room that could be held, and about how long it would take to come free.

@@ -147,6 +147,8 @@ type Running struct {
 type Load struct {
 	Class           *Class
 	Queued, Running int
+	// Moved is when it came to the node, or one of its tasks last started or ended. It is 0 for just now.
+	Moved int64
 }
 
 // A Part is the members of a gang on one node.

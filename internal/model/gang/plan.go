@@ -46,7 +46,7 @@ func (s *Shape) tryOtherWays(views [][]Room) []Part {
 	// choices has, for each role, the number of rooms that can hold a member.
 	choices := make([]int, len(s.Sizes))
 	for _, room := range widest {
-		total = total.Plus(1, room.Free.Max(resource.Amount{}))
+		total = total.Plus(1, room.Free.AtLeastZero())
 		for role, need := range s.Needs {
 			choices[role] += min(room.fits(need), 1)
 		}

@@ -47,6 +47,11 @@ func (a Amount) Max(b Amount) Amount {
 	return a.combineNamed(b, func(have, other int64) int64 { return max(have, other) })
 }
 
+// AtLeastZero raises what is negative.
+func (a Amount) AtLeastZero() Amount {
+	return a.Max(Amount{}).combineNamed(a, func(have, _ int64) int64 { return max(0, have) })
+}
+
 func (a Amount) combineNamed(b Amount, combine func(have, other int64) int64) Amount {
 	if len(b.Named) == 0 {
 		return a
