@@ -61,7 +61,7 @@ func TestTasksSeeOnlyTheirOwnGPUs(t *testing.T) {
 	u.Muster("submit", "--gpus", "0.5", "--array", "1-3", "--shell", show)
 	u.With("CUDA_VISIBLE_DEVICES=0").Muster("submit", "--shell", show)
 	u.Equal(u.AwaitLines("seen", 4), []string{"1:GPU-aa,MIG-b/1/0", "2:7", "2:7", "3:"})
-	u.Contains(u.Muster("why", "2.3"), "waits for room")
+	u.Contains(u.Muster("why", "2.3"), "holds room on a")
 	open()
 	u.Muster("wait", "1", "2", "3")
 }

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// mostExplained bounds the nodes whose running tasks an explanation goes through.
+const mostExplained = 64
+
 // An Outlook says how a queue's next task stands. Any part of it may be missing.
 type Outlook struct {
 	// Held has the nodes on which its class holds room.
@@ -38,13 +41,16 @@ func (s *Scheduler) Explain(view View, q *Queue) (outlook Outlook) {
 		return outlook
 	}
 	rooms := slices.DeleteFunc(p.allRooms(), func(r *room) bool { return !p.isFor(c, r) })
-	for _, h := range c.holds {
+	for i, h := range c.holds {
 		for _, place := range h.Places {
 			outlook.Held = append(outlook.Held, place.Node)
 		}
-		outlook.Wait = shorter(outlook.Wait, p.waitFor(c, h.Places))
+		if i < mostExplained {
+			outlook.Wait = shorter(outlook.Wait, p.waitFor(c, h.Places))
+		}
 	}
-	for _, r := range rooms {
+	slices.SortStableFunc(rooms, moreFreeFirst)
+	for _, r := range rooms[:min(len(rooms), mostExplained)] {
 		if len(c.holds) == 0 && !c.Spans() && !r.keepsOut(c) {
 			outlook.Wait = shorter(outlook.Wait, p.waitFor(c, []Place{{Node: r.Node}}))
 		}

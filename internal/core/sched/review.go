@@ -53,7 +53,7 @@ func (p *pass) planAgain(c *Class, rooms []*room) {
 	var choices []choice
 	if !c.Spans() {
 		for _, r := range rooms {
-			if len(r.claims) == 0 && p.isFor(c, r) && p.needsHold(c, r) {
+			if r.holdOf(c) == nil && !r.keepsOut(c) && p.isFor(c, r) && p.needsHold(c, r) {
 				choices = append(choices, p.choiceOf(c, []Place{{Node: r.Node}}))
 			}
 		}
@@ -71,7 +71,7 @@ func (p *pass) planAgain(c *Class, rooms []*room) {
 
 // moveIfSooner takes a hold to a node on which the tasks' --time promises room before the hold can have it.
 func (p *pass) moveIfSooner(h *Hold, r *room) {
-	if h.whole.start <= p.Now || len(r.claims) > 0 {
+	if h.whole.start <= p.Now || r.keepsOut(h.Class) {
 		return
 	}
 	atTheLatest := func(t *Running) int64 { return cmp.Or(t.lastMoment(), math.MaxInt64) }
