@@ -147,7 +147,7 @@ func (l load) lowerBound() float64 {
 	return bound
 }
 
-// scheduleForReal runs loads on one node, with tasks that sleep. Time is shrunk until the lower bound is a minute.
+// scheduleForReal runs loads on one node, with tasks that sleep. Time is shrunk until the lower bound is 20 seconds.
 func (b *bench) scheduleForReal() error {
 	nap, err := b.compile("nap", "-static")
 	if err != nil {
@@ -159,7 +159,7 @@ func (b *bench) scheduleForReal() error {
 			continue
 		}
 		l := g.draw(rand.New(rand.NewPCG(1, 0)), 1)
-		bound := 60 * b.scale
+		bound := 20 * b.scale
 		jobs, tasks := l.asNaps(bound/l.lowerBound(), nap, log)
 		measured := func(err error) (figures, error) {
 			if err != nil {

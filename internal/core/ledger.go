@@ -34,6 +34,8 @@ const (
 	cancelling marks = 1 << iota
 	// booked is set while it counts toward its job's share.
 	booked
+	// resultTaken is set from when its result is put into a fact until that is applied, so that a report counts it once.
+	resultTaken
 )
 
 func (r record) isCancelling() bool { return r.marks&cancelling != 0 }
@@ -168,7 +170,7 @@ func (l *ledger) noteResult(result *pb.Result) *record {
 	r.duration = result.Duration
 	r.cpuTime = result.CpuTime
 	r.peakKiB = result.PeakMemoryKib
-	r.marks &^= cancelling
+	r.marks &^= cancelling | resultTaken
 	if !isInterruption(result.Outcome) {
 		r.failures++
 	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {

@@ -53,9 +53,9 @@ func (l *outputLog) close(task taskKey) int64 {
 }
 
 // marks leaves out the tasks that have ended, whose results say the same.
-func (l *outputLog) marks(ended map[taskKey]bool) (marks []*pb.OutputMark) {
+func (l *outputLog) marks() (marks []*pb.OutputMark) {
 	for _, task := range l.order {
-		if !ended[task] {
+		if l.core.jobs[task.job-1].ledger.peek(task.slot).marks&resultTaken == 0 {
 			marks = append(marks, &pb.OutputMark{Job: task.job, Slot: task.slot, Position: l.newest[task]})
 		}
 	}

@@ -109,17 +109,21 @@ func (c *Core) reportAsFact(n *node, report *pb.Report) (fact *pb.NodeReported, 
 			log.close(placed.taskKey)
 		}
 	}
-	ended := make(map[taskKey]bool, len(report.Results))
+	fact.Results = make([]*pb.Result, 0, len(report.Results))
 	for _, result := range report.Results {
 		task := taskKey{result.Job, result.Slot}
-		if holds(task) && !ended[task] {
-			ended[task] = true
+		g := n.held[task]
+		if g == nil || returned.Contains(task.job, task.slot) {
+			continue
+		}
+		if r := g.job.ledger.at(task.slot); r.marks&resultTaken == 0 {
+			r.marks |= resultTaken
 			result.Output = log.close(task)
-			addVerdict(n.held[task], result, n)
+			addVerdict(g, result, n)
 			fact.Results = append(fact.Results, result)
 		}
 	}
-	fact.Output = log.marks(ended)
+	fact.Output = log.marks()
 	if end := c.effects.Output.End(); end > c.outputEnd {
 		fact.OutputEnd = end
 	}

@@ -1,6 +1,11 @@
 package sched
 
-import "slices"
+import (
+	"slices"
+	"time"
+
+	"github.com/muster-hpc/muster/internal/model/resource"
+)
 
 // Between reviews, so many nodes' queues are looked at for each idle node, and at least so many in all.
 const (
@@ -26,7 +31,7 @@ func (p *pass) recallForIdle(rooms []*room) {
 	var idle []idleRoom
 	for _, r := range rooms {
 		if p.see(r.Node).takesWork && r.free.MilliCPUs > 0 && len(r.claims) == 0 && r.Doubt == nil {
-			idle = append(idle, idleRoom{r, *r})
+			idle = append(idle, idleRoom{r, r.free})
 		}
 	}
 	asked := len(p.queuing)
@@ -48,18 +53,21 @@ func (p *pass) recallForIdle(rooms []*room) {
 // An idleRoom has what would be left of a room once the recalled tasks have moved there.
 type idleRoom struct {
 	*room
-	left room
+	left resource.Amount
 }
 
 // recallLoad goes by the busy node as it was last seen. It returns the rooms that are still idle.
 func (p *pass) recallLoad(busy *room, l load, idle []idleRoom) []idleRoom {
 	ahead, c := l.ahead(), l.Class.main()
+	if ahead <= 0 || p.startsBeforeRecall(busy, l) {
+		return idle
+	}
 	moving := 0
 	for i := 0; i < len(idle) && moving < ahead; i++ {
 		to := &idle[i]
 		for as := c; as != nil && to.room != busy; as = as.Or {
-			if count := min(to.left.fits(as), ahead-moving); count > 0 && to.Admits(c, p.Now) {
-				to.left.free = to.left.free.Plus(-count, as.Need)
+			if count := min(to.fits(as), to.left.Fits(as.Need), ahead-moving); count > 0 && to.Admits(c, p.Now) {
+				to.left = to.left.Plus(-count, as.Need)
 				moving += count
 			}
 		}
@@ -67,10 +75,23 @@ func (p *pass) recallLoad(busy *room, l load, idle []idleRoom) []idleRoom {
 	if moving == 0 {
 		return idle
 	}
-	if !p.recall(l.Class, busy, max(moving, ahead/2)) {
+	isAsked := p.recall(l.Class, busy, max(moving, ahead/2))
+	if !isAsked && len(p.queuing) <= leastQueuesAsked {
+		// With few queues to choose from, the idle rooms wait for this one's answer and not for the next review.
 		p.hasNewWork = true
 	}
-	return slices.DeleteFunc(idle, func(r idleRoom) bool { return r.left.free.MilliCPUs <= 0 })
+	for len(idle) > 0 && idle[0].left.MilliCPUs <= 0 {
+		idle = idle[1:]
+	}
+	return idle
+}
+
+// startsBeforeRecall reports whether a node is working off its queue faster than an order could reach it.
+func (p *pass) startsBeforeRecall(r *room, l load) bool {
+	// A busy server hears from each node less often than once in a round trip.
+	const silentRoundTrips = 10
+	isMoving := r.Pace.Samples > 0 && p.since(r.Pace.Updated) < silentRoundTrips*p.RoundTrip
+	return isMoving && r.Pace.Mean*time.Duration(l.ahead()) < p.RoundTrip*time.Duration(l.busy())
 }
 
 // recallKeptOut empties a node's queue of the tasks that would take room that is held.
