@@ -143,8 +143,9 @@ func generousLimit(random *rand.Rand, duration time.Duration) time.Duration {
 	return time.Duration(float64(duration)*(1+random.Float64())).Truncate(time.Minute) + time.Minute
 }
 
-// lublinFeitelson draws sizes and durations from the model that Lublin and Feitelson fitted to three supercomputers' logs
-// ("The workload on parallel supercomputers", 2003), for all types of job and 128 CPUs. The jobs are all there at once.
+// lublinFeitelson draws sizes and durations from the model that Lublin and Feitelson fitted to three supercomputers'
+// logs ("The workload on parallel supercomputers", 2003), for all types of job and 128 CPUs. The jobs are all there at
+// once.
 func lublinFeitelson(random *rand.Rand, nodes int) load {
 	l := load{nodes: nodesOf(128/cpusPerNode, 0)}
 	for range 125 * nodes {

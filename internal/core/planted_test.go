@@ -42,8 +42,8 @@ func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
 			overlay := overlayWith(t, bug.file, bug.right, bug.wrong)
-			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-run", "^TestRandomHistories", "-failfast",
-				".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-failfast",
+				"-run", "^TestRandomHistories", ".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
 			if !regexp.MustCompile(`\[rapid\] (failed|panic) after`).Match(out) {
 				t.Fatalf("it was not caught:\n%.2000s", out)
 			}

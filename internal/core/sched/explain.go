@@ -82,7 +82,7 @@ func (p *pass) waitFor(c *Class, places []Place) (wait time.Duration) {
 	for _, place := range places {
 		r := p.see(place.Node)
 		known := slices.DeleteFunc(r.tasks(p.Now), func(t Running) bool { return t.end(p.Now)+t.lastMoment() == 0 })
-		start, _ := whenFits(p.needAt(c, place), r.free, known, func(t *Running) int64 { return max(t.end(p.Now), p.Now) })
+		start := whenFits(p.needAt(c, place), r.free, known, func(t *Running) int64 { return max(t.end(p.Now), p.Now) })
 		if start == math.MaxInt64 {
 			return 0
 		}

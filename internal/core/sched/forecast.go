@@ -57,9 +57,9 @@ func (r *room) tasks(now int64) []Running {
 	return append(tasks, r.newParts...)
 }
 
-// whenFits ends tasks in the order of their times, until a need fits. It returns the last of those times, and what is
-// free then. The time is 0 if none has to end, and the latest there is if the need never fits.
-func whenFits(need, free resource.Amount, tasks []Running, timeOf func(*Running) int64) (int64, resource.Amount) {
+// whenFits ends tasks in the order of their times, until a need fits. It returns the last of those times: 0 if none
+// has to end, and the latest there is if the need never fits.
+func whenFits(need, free resource.Amount, tasks []Running, timeOf func(*Running) int64) int64 {
 	slices.SortStableFunc(tasks, func(a, b Running) int { return cmp.Compare(timeOf(&a), timeOf(&b)) })
 	var when int64
 	for i := range tasks {
@@ -71,15 +71,14 @@ func whenFits(need, free resource.Amount, tasks []Running, timeOf func(*Running)
 		free = free.Plus(1, tasks[i].Need)
 	}
 	if free.Fits(need) == 0 {
-		return math.MaxInt64, free
+		return math.MaxInt64
 	}
-	return when, free
+	return when
 }
 
 // guessStart is for choosing between nodes.
 func (p *pass) guessStart(r *room, need resource.Amount) int64 {
-	start, _ := whenFits(need, r.free, r.tasks(p.Now), func(t *Running) int64 { return t.guessEnd(p.Now) })
-	return start
+	return whenFits(need, r.free, r.tasks(p.Now), func(t *Running) int64 { return t.guessEnd(p.Now) })
 }
 
 // forecastOf is made once in a pass.
@@ -102,7 +101,7 @@ func (p *pass) forecastOf(c *claim, r *room) *forecast {
 		isStuck:      blocksIt(func(t *Running) bool { return isOld(t) && t.Limit == 0 && t.end(p.Now) == 0 }),
 		awaitsOthers: blocksIt(func(t *Running) bool { return isOld(t) && t.Awaits }),
 	}
-	f.start, _ = whenFits(c.need, r.free, tasks, func(t *Running) int64 { return t.end(p.Now) })
+	f.start = whenFits(c.need, r.free, tasks, func(t *Running) int64 { return t.end(p.Now) })
 	if f.start == math.MaxInt64 {
 		f.start = 0
 	}

@@ -109,7 +109,9 @@ func (p *pass) planSoonestOn(c *Class, rooms []*room) []Place {
 	for _, r := range rooms {
 		tasks[r] = r.tasks(p.Now)
 	}
-	outlooks := []outlook{func(r *room) gang.Room { return gang.Room{Free: r.free.Plus(-1, r.heldAgainst(c)), GPUs: r.gpus} }}
+	outlooks := []outlook{func(r *room) gang.Room {
+		return gang.Room{Free: r.free.Plus(-1, r.heldAgainst(c)), GPUs: r.gpus}
+	}}
 	for horizon := time.Second; horizon < lastHorizon; horizon *= horizonFactor {
 		outlooks = append(outlooks, func(r *room) gang.Room {
 			free := r.besideClusters().Plus(-1, r.heldAgainst(c))

@@ -1,8 +1,6 @@
 package sched
 
 import (
-	"math/rand/v2"
-
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
@@ -10,8 +8,8 @@ import (
 // and the most that they need, so a search for what fits passes over most of what does not.
 type line struct {
 	root *Class
-	// weights are the same in each run, so that a simulation can be repeated.
-	weights rand.PCG
+	// lastWeight makes the next. Weights only have to look random, and the core draws no random numbers.
+	lastWeight uint64
 }
 
 // An entry is a class's place in the line.
@@ -70,7 +68,9 @@ func (l *line) isEmpty() bool { return l.root == nil }
 
 func (l *line) add(c *Class, at rank) {
 	if c.weight == 0 {
-		c.weight = l.weights.Uint64() | 1
+		// This is Knuth's linear congruential generator.
+		l.lastWeight = l.lastWeight*6364136223846793005 + 1442695040888963407
+		c.weight = l.lastWeight | 1
 		c.own = spanOfClass(c)
 	}
 	c.isInLine, c.rank = true, at

@@ -103,7 +103,7 @@ func (p *pass) recallKeptOut(r *room) {
 	}
 }
 
-// recallStale takes back tasks that are queued behind long ones, so that they take their turn with the others that wait.
+// recallStale takes back tasks that are queued behind long ones, so that they take their turn in the line.
 func (p *pass) recallStale(r *room) {
 	for _, l := range r.loads {
 		if l.ahead() > 0 && p.isStale(l) {

@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A hold may wait for a task that never ends, so it is planned again from time to time. That time doubles, so in the end
-// a hold outlasts the tasks that it waits for.
+// A hold may wait for a task that never ends, so it is planned again from time to time. That time doubles, so in the
+// end a hold outlasts the tasks that it waits for.
 
 const (
 	shortestPatience = time.Second
@@ -75,7 +75,7 @@ func (p *pass) moveIfSooner(h *Hold, r *room) {
 		return
 	}
 	atTheLatest := func(t *Running) int64 { return cmp.Or(t.lastMoment(), math.MaxInt64) }
-	if start, _ := whenFits(p.needOn(h.Class, r), r.free, r.tasks(p.Now), atTheLatest); start < h.whole.start {
+	if start := whenFits(p.needOn(h.Class, r), r.free, r.tasks(p.Now), atTheLatest); start < h.whole.start {
 		p.move(h, []Place{{Node: r.Node}})
 	}
 }

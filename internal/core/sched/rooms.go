@@ -57,8 +57,8 @@ func (p *pass) spareRooms() []*room {
 	return inOrder(p.spare)
 }
 
-// inOrder sorts rooms: the least wasteful first, and then the fullest. That leaves whole nodes for large tasks, and lets
-// pools give pilots back.
+// inOrder sorts rooms: the least wasteful first, and then the fullest. That leaves whole nodes for large tasks, and
+// lets pools give pilots back.
 func inOrder(rooms []*room) []*room {
 	slices.SortFunc(rooms, func(a, b *room) int {
 		if a.wealth != b.wealth {
