@@ -117,20 +117,27 @@ func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
 		return nil
 	}
 	explained[g.class] = true
-	if err := c.checkFit(g.class); err != nil {
+	switch err := c.checkFit(g.class); {
+	case err != nil && g.class.Spans():
+		return []string{g.about(err.Error()), c.drainedFor(g.class)}
+	case err != nil:
 		return []string{g.about(err.Error())}
 	}
-	reasons := c.whyNoRoom(g)
-	for _, n := range c.liveNodes {
-		if n.isDrained() && c.admits(n, g.class) {
-			reasons = append(reasons, n.drainWarning())
-			break
-		}
-	}
+	reasons := append(c.whyNoRoom(g), c.drainedFor(g.class))
 	for _, pool := range c.poolsFor(g.class) {
 		reasons = append(reasons, c.poolProgress(pool)...)
 	}
 	return append(reasons, c.whyNotBought(g.class)...)
+}
+
+// drainedFor names a drained node that would admit the class, or returns "".
+func (c *Core) drainedFor(class *class) string {
+	for _, n := range c.liveNodes {
+		if n.isDrained() && c.admits(n, class) {
+			return n.drainWarning()
+		}
+	}
+	return ""
 }
 
 // whyNotReady returns "" for tasks that wait for nothing but room.

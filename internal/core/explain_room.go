@@ -31,7 +31,7 @@ func (c *Core) whyNoRoom(g *group) []string {
 	}
 	switch {
 	case outlook.Wait > 0 && outlook.Ahead == nil:
-		reasons = append(reasons, g.about("it should have its room in "+about(outlook.Wait)))
+		reasons = append(reasons, g.about("it should have its room within "+about(outlook.Wait)))
 	case outlook.Held != nil && outlook.Wait == 0:
 		reasons = append(reasons, g.about("when it will start is not known: the tasks that it waits for have no --time"))
 	}
@@ -101,7 +101,7 @@ func (c *Core) whyKeptOut(kept *sched.KeptOut) string {
 	}
 	reason := fmt.Sprintf("on %s, room is held for a %s of job %d", c.nodeOf(kept.Node).name(), noun, kept.Holder.Job.ID)
 	if kept.Wait > 0 {
-		reason += ", which should start in " + about(kept.Wait)
+		reason += ", which should start within " + about(kept.Wait)
 	}
 	if kept.Window >= time.Second {
 		reason += fmt.Sprintf("; a task whose --time and --grace add up to under %s may use it meanwhile",

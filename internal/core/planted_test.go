@@ -29,7 +29,7 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"a gang gets no pilots", "provision/gangs.go", "r.gangs.grow[c.pool] = true", ""},
 	{"a pilot is left behind", "provision.go", "c.clearIfDue(p)", "_ = p"},
 	{"workers outlive their head", "cluster.go", "if result.Slot == headSlot {", "if false {"},
-	{"no room is held", "sched/holds.go", "if w.mayBeFirm || c.Priority > w.lowest {", "if false {"},
+	{"no room is held", "sched/holds.go", "if mayBeFirm || c.Priority > w.lowest {", "if false {"},
 	{"room is lent for too long", "sched/backfill.go", "limit <= window:", "limit <= 2*window:"},
 	{"a class is kept for ever", "resume.go", "c.releaseClass(old)", ""},
 }

@@ -192,7 +192,7 @@ func TestAnArraysOwnTimesLetItUseHeldRoom(t *testing.T) {
 	w.passSeconds(30)
 	w.equal(w.runningOf(short), 3)
 	w.explains("3", "holds room on n0")
-	w.explains("3", "it should have its room in about 24s")
+	w.explains("3", "it should have its room within about 24s")
 	w.equal(w.secondsUntilStart(holder, 99), 24)
 }
 
@@ -203,7 +203,7 @@ func TestTasksOfUnknownLengthStayOutOfHeldRoom(t *testing.T) {
 	unknown := w.submitTimed(array(9, 1), 1)
 	w.passSeconds(10)
 	w.equal(w.runningOf(unknown), 0)
-	w.explains("3", "on n0, room is held for a task of job 2, which should start in about 50s; "+
+	w.explains("3", "on n0, room is held for a task of job 2, which should start within about 50s; "+
 		"a task whose --time and --grace add up to under 50s may use it meanwhile")
 }
 
@@ -297,7 +297,7 @@ func TestWhyTellsOfSharesAndOfATasksTurn(t *testing.T) {
 	w.submitTimed(array(100, 1), 10)
 	w.explains("1", "job 2 goes first, as it has 0% of the nodes and this job has 100%")
 	w.explains("1.48", "it comes after 40 tasks of its array, and should start in about 1m40s")
-	w.explains("2", "it should have its room in about 9s")
+	w.explains("2", "it should have its room within about 9s")
 }
 
 func TestATaskIsNotLeftInAQueueBehindALongOne(t *testing.T) {
@@ -308,7 +308,53 @@ func TestATaskIsNotLeftInAQueueBehindALongOne(t *testing.T) {
 	w.submitTimed(array(1, 1, gpus(1000)), 999)
 	w.submitTimed(array(1, 1, gpus(1000)), 20)
 	third := w.submitTimed(array(1, 1, gpus(1000)), 1)
-	if seconds := w.secondsUntilStart(third, 99); seconds > 25 {
-		t.Errorf("it has waited %d s", seconds)
+	w.startsWithin(third, 25)
+}
+
+func TestJobsThatCannotGrowTakeNothingFromOthersShares(t *testing.T) {
+	w := newTimedWorld(t, slices.Repeat([]resource.Amount{cpus(8)}, 16)...)
+	for range 20 {
+		w.submit(array(1, 1, gpus(1000)))
 	}
+	w.submitTimed(array(1_000_000, 1), 5, 7, 9)
+	large := w.submitTimed(array(1_000_000, 8), 20, 30)
+	w.passSeconds(100)
+	if got := w.runningOf(large); got < 7 || got > 9 {
+		t.Errorf("it has %d of 16 nodes", got)
+	}
+}
+
+// behindAHolder has a sweep, on nodes that a long task keeps a large one from.
+func behindAHolder(t *testing.T, nodes int, level int32) *timedWorld {
+	w := newTimedWorld(t, slices.Repeat([]resource.Amount{cpus(8)}, nodes)...)
+	w.submitTimed(array(int64(nodes), 5, limit(3600)), 3600)
+	w.submitTimed(array(1_000_000, 1, limit(10)), 5, 7, 9)
+	w.submitTimed(array(1, 8, priority(level)), 1)
+	return w
+}
+
+func (w *timedWorld) startsWithin(job uint32, most int) {
+	w.t.Helper()
+	if w.secondsUntilStart(job, most) > most {
+		w.t.Fatalf("job %d has not started within %d s:\n%s", job, most, w.describeJobs())
+	}
+}
+
+func TestLowerPrioritiesDoNotPassATaskThatMayUseHeldRoom(t *testing.T) {
+	w := behindAHolder(t, 1, 1)
+	w.startsWithin(w.submitTimed(array(1, 3, priority(1), limit(10)), 1), 10)
+}
+
+func TestAHolderThatWaitsLongDoesNotKeepTheNextWaiting(t *testing.T) {
+	w := behindAHolder(t, 4, 0)
+	w.startsWithin(w.submitTimed(array(1, 3), 1), 100)
+}
+
+func TestATaskHoldsRoomForTheAlternativeThatIsNearest(t *testing.T) {
+	w := newTimedWorld(t, resource.Amount{MilliCPUs: 8000, MilliGPUs: 1000})
+	w.submitTimed(array(1, 1, gpus(1000), limit(3600)), 3600)
+	w.submitTimed(array(1_000_000, 1), 5, 7, 9)
+	either := array(1, 1, gpus(1000), priority(1))
+	either.Template.Alternatives = []*pb.Resources{cpus(4).Proto()}
+	w.startsWithin(w.submitTimed(either, 1), 10)
 }

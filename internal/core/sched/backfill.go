@@ -12,11 +12,10 @@ import (
 const (
 	// A hold that is stuck lends its room for a tenth of the time that it has waited.
 	stuckDivisor = 10
-	// A hold that has been stuck so long may wait for ever. It lets one task of each waiting job in, whatever its length,
-	// and the next in line may hold room elsewhere.
+	// A hold that has been stuck so long may wait for ever. It lets one task of each waiting job in, whatever its length.
 	hopelessTime = 10 * time.Minute
-	// Between reviews, only so many classes are asked whether they can pass.
-	mostPassers = 1024
+	// So many classes are asked whether they can use a node. Once a pass has asked so many in all, it asks only a few.
+	mostPassers, mostPassersInAll, fewPassers = 1024, 32 << 10, 8
 	// Only so many of a class's jobs are asked whether their tasks are short enough.
 	mostJobsAsked = 8
 )
@@ -68,7 +67,8 @@ func (p *pass) passer(r *room) (found *Queue) {
 			}
 		}
 		asked++
-		return found == nil && (p.IsReview || asked < mostPassers)
+		p.passersAsked++
+		return found == nil && (asked < fewPassers || asked < mostPassers && p.passersAsked < mostPassersInAll)
 	})
 	return found
 }
@@ -93,8 +93,24 @@ func (p *pass) start(q *Queue, r *room, most int) {
 		p.progressOf(c).hasFailed = !isPlaced
 	default:
 		as, fits := p.fitting(q, r)
-		p.place(q, as, r, min(fits, most))
+		if !p.fillBetterGap(q, as, most) {
+			p.place(q, as, r, min(fits, most))
+		}
 	}
+}
+
+// fillBetterGap places tasks on any node as an alternative that comes before the given one, if there is room for that.
+func (p *pass) fillBetterGap(q *Queue, worse *Class, most int) bool {
+	for as := q.Class; as != worse; as = as.Or {
+		for progress := p.progressOf(as); progress.nextGap < len(p.rooms); progress.nextGap++ {
+			r := p.see(p.rooms[progress.nextGap].Node)
+			if fits := p.fits(q, as, r); fits > 0 && r.takesWork && p.isFor(q.Class, r) {
+				p.place(q, as, r, min(fits, most))
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // openTo returns the room that the holds on a node leave to a queue, and for how many of its tasks at most.
@@ -156,13 +172,8 @@ func (p *pass) lends(c *claim, r *room, q *Queue) int {
 		return q.Next.Count - q.taken
 	}
 	isHopeless := f.isStuck && p.since(c.since) >= hopelessTime
-	isUnknown := limit == 0 && q.Next.Longest == 0
-	if isHopeless && isUnknown && q.Class.Priority == c.Class.Priority && q.hasNoneOnNodes() {
+	if isHopeless && q.Class.Priority == c.Class.Priority && q.hasNoneOnNodes() {
 		return 1
 	}
 	return 0
-}
-
-func (p *pass) isHopeless(c *Class) bool {
-	return len(c.holds) > 0 && c.holds[0].whole.isStuck && p.since(c.holds[0].since) >= hopelessTime
 }

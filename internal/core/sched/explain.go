@@ -41,7 +41,12 @@ func (s *Scheduler) Explain(view View, q *Queue) (outlook Outlook) {
 		return outlook
 	}
 	rooms := slices.DeleteFunc(p.allRooms(), func(r *room) bool { return !p.isFor(c, r) })
-	for i, h := range c.holds {
+	holds := c.holds
+	if c.First() != q && len(holds) <= c.First().available() {
+		// They are all for the job before it.
+		holds = nil
+	}
+	for i, h := range holds {
 		for _, place := range h.Places {
 			outlook.Held = append(outlook.Held, place.Node)
 		}
@@ -97,7 +102,11 @@ func (p *pass) keptOut(q *Queue, r *room) *KeptOut {
 		return nil
 	}
 	for i := range r.claims {
-		if c := &r.claims[i]; c.keepsOut(q.Class) && c.Class.isInLine {
+		c := &r.claims[i]
+		if c.Class == q.Class {
+			break
+		}
+		if c.keepsOut(q.Class) && c.Class.isInLine && p.lends(c, r, q) == 0 {
 			window := p.window(c.Hold, p.outlook(c, r))
 			return &KeptOut{Holder: c.Class.First(), Node: r.Node, Window: window, Wait: p.waitFor(c.Class, c.Places)}
 		}

@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
@@ -10,12 +11,18 @@ import (
 // What is first in line for a node and does not fit holds room there, so that smaller tasks cannot pass it for ever.
 // The hold lasts until one of the class's tasks has the room, whatever happens to the line meanwhile.
 
+// These bound the work of looking for holders.
+const (
+	mostClaims = 4
+	// So many after the first in line for a node, and so many in a pass, are asked if they have earned a hold.
+	mostEarners, mostEarnersAsked = 8, 64
+)
+
 // A Hold is the room that one task or gang waits for.
 type Hold struct {
 	Class  *Class
 	Places []Place
-	// A firm hold keeps out its own priority too. Only the first in line gets one: if all that wait did, no gap would
-	// ever be filled.
+	// A firm hold keeps out its own priority too. Few get one: if all that wait did, no gap would ever be filled.
 	isFirm bool
 	since  int64
 	serial uint64
@@ -104,7 +111,7 @@ func (p *pass) holdRoom(r *room) (next *Class) {
 	if first == nil || first.Gang == nil && !p.isContested(r) {
 		return nil
 	}
-	w := holdWalk{pass: p, r: r, ceiling: r.Offer, mayBeFirm: true, lowest: p.lowestPriority(r)}
+	w := holdWalk{pass: p, r: r, ceiling: r.Offer, isFirst: true, lowest: p.lowestPriority(r)}
 	if w.visit(first) {
 		p.line.walk(func(s *span) bool { return s.mayFit(&w.ceiling) }, func(c *Class) bool {
 			return c == first || !p.isFor(c, r) || w.visit(c)
@@ -119,10 +126,12 @@ type holdWalk struct {
 	r *room
 	// ceiling is the most that those further back may need. One that waits for GPUs does not stand in the way of those
 	// that need none.
-	ceiling   resource.Amount
-	mayBeFirm bool
-	lowest    int32
-	next      *Class
+	ceiling resource.Amount
+	// isFirst is set until one has been passed that lacks only CPUs, and passed counts those.
+	isFirst bool
+	passed  int
+	lowest  int32
+	next    *Class
 }
 
 func (w *holdWalk) visit(c *Class) (goOn bool) {
@@ -135,8 +144,9 @@ func (w *holdWalk) visit(c *Class) (goOn bool) {
 		w.next = c
 		return false
 	}
-	if w.mayBeFirm || c.Priority > w.lowest {
-		w.hold(c, r, w.mayBeFirm)
+	mayBeFirm := w.isFirst || w.hasEarnedHold(c)
+	if mayBeFirm || c.Priority > w.lowest {
+		w.hold(c, r, mayBeFirm)
 	}
 	if c.isTooLarge {
 		return true
@@ -145,11 +155,35 @@ func (w *holdWalk) visit(c *Class) (goOn bool) {
 		w.ceiling = lowered
 		return true
 	}
-	if w.isHopeless(c) && r.holdOf(c) == nil {
-		return true
+	w.isFirst = false
+	w.passed++
+	if r.holdOf(c) != nil {
+		// Only smaller tasks can do anything with the room before this one has it.
+		w.ceiling.MilliCPUs = w.claimOf(c).MilliCPUs - 1
 	}
-	w.mayBeFirm = false
-	return c.Priority > w.lowest && r.holdOf(c) == nil && !w.canQueue(c.First(), r)
+	hasLowerPriority := c.Priority > w.lowest && !w.canQueue(c.First(), r)
+	return len(r.claims) < mostClaims && w.passed < mostPassers && (hasLowerPriority || w.mayAskEarned())
+}
+
+func (w *holdWalk) claimOf(c *Class) resource.Amount {
+	return w.r.claims[slices.IndexFunc(w.r.claims, func(own claim) bool { return own.Class == c })].need
+}
+
+func (w *holdWalk) mayAskEarned() bool {
+	return w.passed <= mostEarners && w.earnersAsked < mostEarnersAsked
+}
+
+// hasEarnedHold reports whether one that is not first has waited far longer than its hold would. So a holder that waits
+// for hours does not keep others waiting too, and holds cost little of the time that they save.
+func (w *holdWalk) hasEarnedHold(c *Class) bool {
+	const waitFactor = 10
+	q := c.First()
+	affordable := w.since(q.Job.turnAt) / waitFactor
+	if affordable < time.Second || !w.mayAskEarned() || c.Gang != nil || c.firm > 0 || !q.hasNoneOnNodes() {
+		return false
+	}
+	w.earnersAsked++
+	return -w.since(w.guessStart(w.r, w.needOn(c, w.r))) <= affordable
 }
 
 // lowerToFree lowers a ceiling to what is free, for each resource but CPUs of which that is less than a need.
@@ -195,7 +229,17 @@ func (p *pass) needOn(c *Class, r *room) resource.Amount {
 			}
 		}
 	}
-	return c.On(r.Offer).Need
+	return r.nearest(c).Need
+}
+
+// nearest returns the first of a class's alternatives that lacks only CPUs on the node, or else the first that suits.
+func (r *room) nearest(c *Class) *Class {
+	for as := c; as != nil && c.Or != nil; as = as.Or {
+		if _, lacksMore := r.lowerToFree(r.Offer, as.Need); !lacksMore && r.Offer.Fits(as.Need) > 0 {
+			return as
+		}
+	}
+	return c.On(r.Offer)
 }
 
 func (p *pass) needAt(c *Class, place Place) resource.Amount {
@@ -205,27 +249,45 @@ func (p *pass) needAt(c *Class, place Place) resource.Amount {
 	return p.needOn(c, p.see(place.Node))
 }
 
-// needsHold is false where the class has all that the node can give, or gets its turn through the node's queue.
+// needsHold is false where the class has all that the node can give, gets its turn through the node's queue, or has to
+// wait for another holder.
 func (p *pass) needsHold(c *Class, r *room) bool {
 	if c.Gang != nil {
 		return true
 	}
-	as := c.On(r.Offer)
-	return r.loadOf(as).busy() < r.besideClusters().Capacity(as.Need) && !p.canQueue(c.First(), r)
+	as := r.nearest(c)
+	isSaturated := r.loadOf(as).busy() >= r.besideClusters().Capacity(as.Need)
+	return !isSaturated && !p.canQueue(c.First(), r) && p.mayGetPast(c.First(), as.Need, r)
+}
+
+// mayGetPast reports whether a task could start on a node before those that hold room against it.
+func (p *pass) mayGetPast(q *Queue, need resource.Amount, r *room) bool {
+	left := r.besideClusters()
+	for i := range r.claims {
+		c := &r.claims[i]
+		if c.Class == q.Class {
+			break
+		}
+		if c.keepsOut(q.Class) && p.lends(c, r, q) == 0 {
+			left = left.Plus(-1, c.need)
+		}
+	}
+	return left.Fits(need) > 0
 }
 
 // mayHoldMore reports whether a class may have one more firm hold. Each job may hold for one task if it has none of the
 // class on a node, and else up to its share. What would let a GPU idle need not ask.
 func (p *pass) mayHoldMore(c *Class, r *room) bool {
 	isUrgent := c.Cluster != nil || p.usesScarce(c, r)
+	rival := r.rivalShare()
 	entitled := func(q *Queue) int {
 		if isUrgent {
 			return q.available()
 		}
 		if q.hasNoneOnNodes() {
-			return min(q.available(), max(1, p.withinShare(q)))
+			return min(q.available(), max(1, p.withinShare(q, rival)))
 		}
-		return min(q.available(), p.withinShare(q))
+		return min(q.available(), p.withinShare(q, rival))
 	}
 	return c.firm < c.mostHolds() && c.sum(c.firm+1, entitled) > c.firm
 }
@@ -336,7 +398,8 @@ func (p *pass) trimHolds(c *Class) {
 	}
 }
 
-// dropLostHolds releases those that a node can no longer serve. A cluster's task is sized anew.
+// dropLostHolds releases those that a node can no longer serve. A cluster's task is sized anew, and an alternative
+// is chosen anew.
 func (p *pass) dropLostHolds(r *room) {
 	for i := 0; i < len(r.claims); {
 		claim := &r.claims[i]
@@ -345,7 +408,7 @@ func (p *pass) dropLostHolds(r *room) {
 			i = 0
 			continue
 		}
-		if claim.Class.Cluster != nil {
+		if claim.Class.Cluster != nil || claim.Class.Or != nil {
 			claim.need = p.needOn(claim.Class, r)
 		}
 		i++

@@ -66,6 +66,8 @@ type jobStanding struct {
 	// nextTurn, and so many other changes, are not in the ranks yet.
 	nextTurn uint64
 	changes  int
+	// turnAt is when its turn was.
+	turnAt int64
 }
 
 func (q *Queue) available() int { return min(q.Ready-q.taken, q.Job.Headroom-q.Job.taken) }
@@ -116,7 +118,7 @@ func (p *pass) list(q *Queue) {
 	j := q.Job
 	if len(j.queues) == 0 {
 		p.waitingJobs++
-		j.nextTurn = p.nextSerial()
+		j.nextTurn, j.turnAt = p.nextSerial(), p.Now
 	}
 	if !j.isListed {
 		j.isListed = true
@@ -225,11 +227,24 @@ func (p *pass) shareOfJob(j *Job) float64 { return j.Booked.Plus(1, j.given).Sha
 // sizeOf is the share that one of the class's tasks takes.
 func (p *pass) sizeOf(c *Class) float64 { return c.WholeNeed().ShareOf(p.Total) }
 
-// withinShare is how many more of a queue's tasks its job can have before it has more than an equal part.
-func (p *pass) withinShare(q *Queue) int {
+// withinShare is how many more of a queue's tasks its job can have before it has more than an equal part. Some jobs
+// cannot use theirs, so it may also come level with a rival that has so large a share.
+func (p *pass) withinShare(q *Queue, rival float64) int {
 	const roundingSlack = 1e-9
-	left := 1/float64(max(1, p.waitingJobs)) - p.shareOfJob(q.Job)
+	own := p.shareOfJob(q.Job)
+	left := max(1/float64(max(1, p.waitingJobs))-own, (rival-own)/2)
 	return int(min(max(0, left/max(p.sizeOf(q.Class), roundingSlack)+roundingSlack), resource.Unlimited))
+}
+
+// rivalShare is the largest among the jobs that wait for more of what runs on a node.
+func (r *room) rivalShare() (share float64) {
+	for _, l := range r.loads {
+		queues := l.Class.main().queues
+		for _, q := range queues[:min(len(queues), mostJobsAsked)] {
+			share = max(share, q.Job.share)
+		}
+	}
+	return share
 }
 
 // helping is how many tasks a queue gets in one turn. To give them one by one would spread each job over all nodes.
@@ -238,7 +253,7 @@ func (p *pass) helping(q *Queue) int {
 	if p.waitingJobs <= 1 {
 		return resource.Unlimited
 	}
-	return max(1, p.withinShare(q), (q.OnNodes+q.taken)/steps)
+	return max(1, p.withinShare(q, 0), (q.OnNodes+q.taken)/steps)
 }
 
 // take is for tasks that are available.
@@ -251,7 +266,7 @@ func (p *pass) take(q *Queue, count int, booked resource.Amount) {
 	j := q.Job
 	j.taken += count
 	j.given = j.given.Plus(1, booked)
-	j.nextTurn = p.nextSerial()
+	j.nextTurn, j.turnAt = p.nextSerial(), p.Now
 	p.update(q)
 }
 

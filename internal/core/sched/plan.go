@@ -46,7 +46,8 @@ type pass struct {
 	freed []*room
 	// mayHoldFullNodes is set for new work that should not wait for a node to change before it holds room there.
 	mayHoldFullNodes bool
-	failedGangs      int
+	// These count searches, which are bounded.
+	passersAsked, earnersAsked, failedGangs int
 	// isOnlyAsking is set for an explanation.
 	isOnlyAsking bool
 }
@@ -54,8 +55,8 @@ type pass struct {
 // progress is how far a round has come with a class.
 type progress struct {
 	round uint64
-	// nextRoom is the first of the pass's that may still fit it.
-	nextRoom int
+	// nextRoom is the first of the pass's that may still fit it, and nextGap the same for backfill.
+	nextRoom, nextGap int
 	// hasFailed is set for a gang that has been tried.
 	hasFailed bool
 }

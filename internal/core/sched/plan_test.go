@@ -326,6 +326,11 @@ func TestHeldRoom(t *testing.T) {
 			[]*Node{node(4, endingIn(time.Minute, 1))},
 			"1 of job 4 to n1; job 1 holds n1",
 		},
+		"it is lent as the best alternative that fits anywhere": {
+			[]waiting{class(8, of(1, 1)), class(1, of(2, 1)).but(gpus(1000), orCPUs(2), limit(time.Minute))},
+			[]*Node{node(8, endingIn(time.Hour, 5)), with(node(8, endingIn(time.Hour, 5)), withGPUs(1000))},
+			"1 of job 2 to n2 as 1 CPU, 1 GPU; job 1 holds n1",
+		},
 		"what the holder will not need is open to all": {
 			[]waiting{class(6, of(1, 1)), class(1, of(2, 9))}, []*Node{node(8, endingIn(time.Minute, 4), one())},
 			"1 of job 2 to n1; job 1 holds n1",
