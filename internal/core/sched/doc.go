@@ -20,9 +20,9 @@
 //     same question, so they follow.
 //   - If it says who goes first, change order.go. If it says which node is best, change waste.go.
 //
-// Put what the rule needs to know in view.go, and add a row to a table in plan_test.go. The core fills the view in: what
-// is about tasks in class.go (in placementOf too, or unlike tasks share a class), about jobs in queue.go, and about nodes
-// in schedule.go.
+// Put what the rule needs to know in view.go, and add a row to a table in plan_test.go. The core fills the view in.
+// What is about tasks goes in its class.go (in placementOf too, or unlike tasks share a class), what is about jobs in
+// queue.go, and what is about nodes in schedule.go.
 //
 // It may import only base and model.
 package sched
