@@ -168,17 +168,22 @@ func (b *bench) scheduleForReal() error {
 			naps, err := takeNaps(log, tasks)
 			return figures{overBound: naps.seconds / bound}, err
 		}
-		muster := contender{"muster", func() (figures, error) {
-			return b.withServer([]string{"--here", "--cpus", strconv.Itoa(cpusPerNode)}, func(d *deployment) (figures, error) {
-				return measured(d.runBatches(jobs))
-			})
-		}}
+		muster := func(name string, jobs ...[]batch) contender {
+			run := func(d *deployment) (figures, error) { return measured(d.runBatches(jobs)) }
+			flags := []string{"--here", "--cpus", strconv.Itoa(cpusPerNode)}
+			return contender{name, func() (figures, error) { return b.withServer(flags, run) }}
+		}
 		peer := contender{hyperQueueName(), func() (figures, error) {
 			_, err := b.runOnHyperQueue(cpusPerNode, slices.Concat(jobs...)...)
 			return measured(err)
 		}}
 		title := fmt.Sprintf("%s, for real: %d tasks on a node of %d CPUs", g.name, tasks, cpusPerNode)
-		if err := b.compare(title, []string{overBound}, muster, peer); err != nil {
+		// HyperQueue's package gets all tasks as one job, and so does muster. Several jobs also pay for their fair shares.
+		contenders := []contender{muster("muster", slices.Concat(jobs...)), peer}
+		if len(jobs) > 1 {
+			contenders = append(contenders, muster("muster, as jobs", jobs...))
+		}
+		if err := b.compare(title, []string{overBound}, contenders...); err != nil {
 			return err
 		}
 	}

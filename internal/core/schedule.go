@@ -151,10 +151,20 @@ func (p *part) snapshot() sched.Part {
 }
 
 func (n *node) yieldRunning(now int64, yield func(sched.Running) bool) {
+	left := 0
+	for _, l := range n.loads {
+		left += l.running
+	}
 	for task, g := range n.held {
-		r := g.job.ledger.at(task.slot)
-		if r.phase == phaseRunning && !yield(g.running(r.started, g.classOf(r).Need)) {
-			return
+		// Thousands may be queued.
+		if left == 0 {
+			break
+		}
+		if r := g.job.ledger.at(task.slot); r.phase == phaseRunning {
+			left--
+			if !yield(g.running(r.started, g.classOf(r).Need)) {
+				return
+			}
 		}
 	}
 	for _, p := range n.parts {

@@ -158,6 +158,9 @@ func (r *room) freedInAnyCase(need resource.Amount, tasks []Running) (freed reso
 // forecastWhole finds when the last of a gang's places will be free. Until then the others can be lent.
 func (p *pass) forecastWhole(h *Hold) {
 	h.whole = forecast{}
+	if len(h.Places) == 1 {
+		return
+	}
 	for _, place := range h.Places {
 		r := p.see(place.Node)
 		for i := range r.claims {

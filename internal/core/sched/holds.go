@@ -26,7 +26,7 @@ type Hold struct {
 	isFirm bool
 	since  int64
 	serial uint64
-	// whole is the forecast over all a gang's places, as of the last review.
+	// whole is the forecast over all its places, if it has several, as of the last review.
 	whole forecast
 }
 
@@ -65,12 +65,19 @@ func (h *Hold) compare(other *Hold) int {
 		cmp.Compare(h.serial, other.serial))
 }
 
-// holdOf returns nil if the class holds nothing there.
-func (r *room) holdOf(c *Class) *Hold {
+// claimOf and holdOf return nil if the class holds nothing there.
+func (r *room) claimOf(c *Class) *claim {
 	for i := range r.claims {
 		if r.claims[i].Class == c {
-			return r.claims[i].Hold
+			return &r.claims[i]
 		}
+	}
+	return nil
+}
+
+func (r *room) holdOf(c *Class) *Hold {
+	if own := r.claimOf(c); own != nil {
+		return own.Hold
 	}
 	return nil
 }
@@ -159,14 +166,11 @@ func (w *holdWalk) visit(c *Class) (goOn bool) {
 	w.passed++
 	if r.holdOf(c) != nil {
 		// Only smaller tasks can do anything with the room before this one has it.
-		w.ceiling.MilliCPUs = w.claimOf(c).MilliCPUs - 1
+		w.ceiling.MilliCPUs = r.claimOf(c).need.MilliCPUs - 1
 	}
-	hasLowerPriority := c.Priority > w.lowest && !w.canQueue(c.First(), r)
-	return len(r.claims) < mostClaims && w.passed < mostPassers && (hasLowerPriority || w.mayAskEarned())
-}
-
-func (w *holdWalk) claimOf(c *Class) resource.Amount {
-	return w.r.claims[slices.IndexFunc(w.r.claims, func(own claim) bool { return own.Class == c })].need
+	isBounded := len(r.claims) >= mostClaims || w.passed >= mostPassers
+	// If it joins the node's queue, it keeps its place there against all behind it.
+	return !isBounded && (c.Priority > w.lowest || w.mayAskEarned()) && !w.canQueue(c.First(), r)
 }
 
 func (w *holdWalk) mayAskEarned() bool {

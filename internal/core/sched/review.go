@@ -69,13 +69,19 @@ func (p *pass) planAgain(c *Class, rooms []*room) {
 	}
 }
 
-// moveIfSooner takes a hold to a node on which the tasks' --time promises room before the hold can have it.
+// moveIfSooner takes a task's hold to a node on which the tasks' --time promises room before the hold can have it.
 func (p *pass) moveIfSooner(h *Hold, r *room) {
-	if h.whole.start <= p.Now || r.keepsOut(h.Class) {
+	hasLimit := func(l load) bool { return l.Class.Limit > 0 }
+	if len(r.parts) == 0 && !slices.ContainsFunc(r.loads, hasLimit) || r.keepsOut(h.Class) {
+		return
+	}
+	held := p.see(h.Places[0].Node)
+	if held.holdOf(h.Class) != h {
 		return
 	}
 	atTheLatest := func(t *Running) int64 { return cmp.Or(t.lastMoment(), math.MaxInt64) }
-	if start := whenFits(p.needOn(h.Class, r), r.free, r.tasks(p.Now), atTheLatest); start < h.whole.start {
+	start := whenFits(p.needOn(h.Class, r), r.free, r.tasks(p.Now), atTheLatest)
+	if start < p.forecastOf(held.claimOf(h.Class), held).start {
 		p.move(h, []Place{{Node: r.Node}})
 	}
 }
