@@ -69,6 +69,9 @@ func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 			return nil, err
 		}
 	}
+	if _, err := d.Gather(nil); err != nil {
+		return nil, err
+	}
 	return d.Finish()
 }
 

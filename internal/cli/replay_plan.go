@@ -105,8 +105,11 @@ func (r *replayer) describeBatch(b *replay.Batch) string {
 	if len(b.After) > 0 {
 		line += ", after the success of job " + recordedIDs(b.After)
 	}
-	if len(b.Follows) > 0 {
-		line += ", after the end of job " + recordedIDs(b.Follows)
+	if len(b.AfterEach) > 0 {
+		line += ", item by item after job " + recordedIDs(b.AfterEach)
+	}
+	if ended := slices.Concat(b.AfterAny, b.Follows); len(ended) > 0 {
+		line += ", after the end of job " + recordedIDs(ended)
 	}
 	return line + ": " + text.Shorten(r.firstCommand(b.Spec), 100)
 }

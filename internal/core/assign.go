@@ -17,7 +17,7 @@ func (c *Core) assignNext(planned sched.Assign) {
 	for count := planned.Count; count > 0; {
 		g := q.first()
 		wanted := min(count, g.ready())
-		slots := g.unplaced.First(wanted)
+		slots := g.runnable().First(wanted)
 		if planned.InDoubt && g == n.streak.group {
 			slots = n.streak.allowedTasks(wanted)
 		}

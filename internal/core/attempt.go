@@ -22,7 +22,7 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 	}
 	defer n.noteActivity(n.isWorking(), fact.Time)
 	for g, span := range j.byGroup(ranges.From(assigned.Tasks)) {
-		removed := g.unplaced.Remove(span)
+		removed := g.removeUnplaced(span)
 		as := g.class.alternative(uint8(assigned.Alternative))
 		if removed != span.Len() || n.isGone() || as == nil {
 			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", span.Start, span.End-1, j.id, n.id)
@@ -156,7 +156,9 @@ func (c *Core) stopHolding(g *group, slot uint32, from, to pb.TaskState, when in
 	j.held--
 	g.queue.OnNodes--
 	if to == waiting {
-		g.unplaced.Add(ranges.One(slot))
+		g.addUnplaced(ranges.One(slot))
+	} else if g.links != nil {
+		c.itemEnded(g, slot, to)
 	}
 	c.move(g, 1, from, to, when)
 	c.recount(g)

@@ -133,8 +133,8 @@ func slotsWhere(slots ranges.Set, keep func(slot uint32) bool) (kept ranges.Set)
 // holders returns, by node, those of the slots that a node holds.
 func (c *Core) holders(j *job, slots ranges.Set) map[*node]ranges.Set {
 	anyHeld := false
-	for g := range j.byGroup(slots) {
-		anyHeld = anyHeld || g.held > 0
+	for g, span := range j.byGroup(slots) {
+		anyHeld = anyHeld || g.held > 0 && g.unplaced.Within(span).Len() < span.Len()
 	}
 	if !anyHeld {
 		return nil
@@ -156,11 +156,14 @@ func (c *Core) cancelAtMaxFails(j *job) {
 	}
 }
 
-// cancelDependents cancels what depends on groups and jobs that have ended without success.
+// cancelDependents cancels what depends on tasks, groups and jobs that have ended without success.
 func (c *Core) cancelDependents() {
-	for len(c.failedGroups)+len(c.failedJobs) > 0 {
-		groups, jobs := c.failedGroups, c.failedJobs
-		c.failedGroups, c.failedJobs = nil, nil
+	for len(c.failedItems)+len(c.failedGroups)+len(c.failedJobs) > 0 {
+		items, groups, jobs := c.failedItems, c.failedGroups, c.failedJobs
+		c.failedItems, c.failedGroups, c.failedJobs = nil, nil, nil
+		for _, ended := range items {
+			c.cancelLaterItems(ended)
+		}
 		for _, g := range groups {
 			dependents := g.downstream(func(later *group) bool { return !later.tasks.areFinished() })
 			c.cancel(g.job, dependents, dependencyFailed("task "+g.spec.Name), "")
@@ -211,7 +214,10 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 	}
 	for g, span := range j.byGroup(slots) {
 		g.setCancellation(span, causeOf(cancel), cancel.Reason)
-		c.move(g, g.unplaced.Remove(span), waiting, cancelled, fact.Time)
+		if g.links != nil {
+			c.noteUnsuccessful(g, g.unplaced.Within(span))
+		}
+		c.move(g, g.removeUnplaced(span), waiting, cancelled, fact.Time)
 		c.recount(g)
 	}
 	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len())})

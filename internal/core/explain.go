@@ -55,7 +55,8 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	explained := map[*class]bool{}
 	for g, span := range j.byGroup(t.slots()) {
 		if !reasons.isFull() && len(g.unplaced.Within(span)) > 0 {
-			reasons.add(c.whyWaiting(g, explained)...)
+			reasons.add(c.whyWaiting(g, span, explained)...)
+			reasons.add(g.whyBlocked(span))
 			reasons.add(g.whenItsTurnComes(span))
 		}
 	}
@@ -109,7 +110,13 @@ func (g *group) about(reason string) string {
 }
 
 // whyWaiting says nothing of the room for a class that has been explained.
-func (c *Core) whyWaiting(g *group, explained map[*class]bool) []string {
+func (c *Core) whyWaiting(g *group, span ranges.Span, explained map[*class]bool) []string {
+	if reason := c.whyAwaitingEnd(g); reason != "" {
+		return []string{reason}
+	}
+	if len(g.runnable().Within(span)) == 0 {
+		return nil
+	}
 	if reason := g.whyNotReady(); reason != "" {
 		return []string{reason}
 	}

@@ -112,7 +112,7 @@ func (c *Core) whyKeptOut(kept *sched.KeptOut) string {
 
 // whenItsTurnComes goes by the rate at which an array's tasks have been running. It returns "" if that does not tell.
 func (g *group) whenItsTurnComes(span ranges.Span) string {
-	if g.times == nil || g.tasks[running] == 0 || g.ready() == 0 {
+	if g.times == nil || g.tasks[running] == 0 || g.items != nil || g.ready() == 0 {
 		return ""
 	}
 	before := g.unplaced.Within(ranges.Span{Start: g.span.Start, End: span.End}).Len() - 1

@@ -48,7 +48,7 @@ func (j *job) checkForgettable(together map[*job]bool) error {
 	if !j.tasks.areFinished() {
 		return fmt.Errorf("job %d has not finished: cancel it, or wait for it", j.id)
 	}
-	for _, later := range j.dependents {
+	for _, later := range slices.Concat(j.dependents, j.laterSteps()) {
 		if j.state() != succeeded && !later.isForgotten && !together[later] {
 			return fmt.Errorf("job %d did not succeed, and job %d depends on it: forget both, or neither", j.id, later.id)
 		}
@@ -118,6 +118,13 @@ func (c *Core) unlinkForgotten() {
 	clear(c.jobsByName)
 	for _, j := range c.jobs {
 		j.dependents = slices.DeleteFunc(j.dependents, isForgotten)
+		j.followers = slices.DeleteFunc(j.followers, isForgotten)
+		for _, g := range j.groups {
+			g.links = slices.DeleteFunc(g.links, func(l *link) bool { return l.later.job.isForgotten })
+			if g.items != nil {
+				g.items.links = slices.DeleteFunc(g.items.links, func(l *link) bool { return l.earlier.job.isForgotten })
+			}
+		}
 		if j.spec.Name != "" {
 			c.jobsByName[j.spec.Name] = j
 		}

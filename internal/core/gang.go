@@ -139,7 +139,7 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 		j.gangs = map[uint32]*placedGang{}
 	}
 	j.gangs[slot] = placed
-	g.unplaced.Remove(ranges.One(slot))
+	g.removeUnplaced(ranges.One(slot))
 	g.markQueued(slot, placed.parts[0].node)
 	c.recount(g)
 	return nil

@@ -12,7 +12,7 @@ import (
 )
 
 func (c *Core) assignGang(g *group, places []sched.Place) {
-	slots := g.unplaced.First(1)
+	slots := g.runnable().First(1)
 	assigned := &pb.GangAssigned{Job: g.job.id, Slot: slots[0].Start}
 	for _, place := range places {
 		assigned.Parts = append(assigned.Parts, &pb.Part{Node: place.Node.ID, Counts: place.Counts, Need: place.Need})

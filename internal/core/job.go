@@ -34,6 +34,11 @@ type job struct {
 	awaits            []uint32
 	after, dependents []*job
 	blockers          int
+	// These have the numbers that --after-each and --after-any named. awaitedEnds is how many of the latter have
+	// unfinished tasks, and followers are the jobs that name this one so.
+	awaitsEach, awaitsAny []uint32
+	awaitedEnds int
+	followers []*job
 
 	userCancellations []userCancellation
 	// droppingOutput has the tasks that were cancelled on a full disk.
@@ -75,6 +80,12 @@ type group struct {
 	held              int
 	after, dependents []*group
 	blockers          int
+	// awaitedEnds and followers are as in a job too.
+	awaitedEnds int
+	followers []*group
+	// links lead to later groups, item by item. items is nil unless some lead to this one.
+	links []*link
+	items *itemWait
 	// These are as in package spec.
 	collects, collectsLive bool
 	// earlierClasses are what it had before each resume that changed that.
@@ -154,6 +165,10 @@ func (c *Core) move(g *group, count int, from, to pb.TaskState, when int64) {
 	}
 	if g.tasks.areFinished() {
 		g.class.unfinishedGroups++
+		c.changeAwaitedEnds(g, +1)
+	}
+	if g.job.tasks.areFinished() {
+		c.changeAwaitedJobEnds(g.job, +1)
 	}
 	c.addToCounts(g, from, -count)
 	c.addToCounts(g, to, count)
@@ -172,6 +187,7 @@ func (c *Core) move(g *group, count int, from, to pb.TaskState, when int64) {
 // Nothing undoes a success, so each dependency stops blocking exactly once.
 func (c *Core) groupFinished(g *group) {
 	c.releaseClass(g.class)
+	c.changeAwaitedEnds(g, -1)
 	if g.tasks.state() == succeeded {
 		for _, dependent := range g.dependents {
 			dependent.blockers--
@@ -183,6 +199,7 @@ func (c *Core) groupFinished(g *group) {
 }
 
 func (c *Core) jobFinished(j *job) {
+	c.changeAwaitedJobEnds(j, -1)
 	if j.collection.unwritten != nil {
 		c.toCollect[j] = true
 	}

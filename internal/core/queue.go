@@ -47,10 +47,10 @@ func (j *job) headroom() int { return headroom(j.spec.MaxRunning, j.held) }
 
 // ready is how many of the group's tasks wait for nothing but room, leaving its job's limit aside.
 func (g *group) ready() int {
-	if g.blockers > 0 || g.job.blockers > 0 {
+	if g.blockers+g.awaitedEnds+g.job.blockers+g.job.awaitedEnds > 0 {
 		return 0
 	}
-	return min(g.unplacedCount(), headroom(g.spec.MaxRunning, g.held))
+	return min(g.runnableCount(), headroom(g.spec.MaxRunning, g.held))
 }
 
 // first returns the group whose turn it is, or nil.
@@ -148,6 +148,14 @@ func (g *group) findPath() time.Duration {
 	var after time.Duration
 	for _, dependent := range g.dependents {
 		after = max(after, dependent.findPath())
+	}
+	for _, follower := range g.followers {
+		after = max(after, follower.findPath())
+	}
+	for _, l := range g.links {
+		if l.later.job == g.job {
+			after = max(after, l.later.findPath())
+		}
 	}
 	g.path = min(after, longestTime) + min(cmp.Or(g.class.Limit, unknownTime), longestTime)
 	return g.path

@@ -88,8 +88,19 @@ func (s *simulation) checkTasks() {
 			if len(task.Attempts) > 0 && j.groupOf(task.Slot).blockers+j.blockers > 0 {
 				s.t.Fatalf("task %d.%d ran before what it depends on", j.id, task.Slot)
 			}
+			s.checkItem(j, task)
 		}
 		s.equal(counted, j.tasks)
+	}
+}
+
+// checkItem goes by the job's description, so that it does not share a mistake with the links.
+func (s *simulation) checkItem(j *job, task *pb.Task) {
+	for _, name := range j.groupOf(task.Slot).spec.AfterEach {
+		earlier, _ := j.layout.Find(fmt.Sprintf("%s[%d]", name, j.layout.OwnIndex(task.Slot)))
+		if len(task.Attempts) > 0 && j.stateOf(earlier.Start) != succeeded {
+			s.t.Fatalf("task %d.%d ran before its item in %s", j.id, task.Slot, name)
+		}
 	}
 }
 

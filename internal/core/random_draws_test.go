@@ -45,8 +45,14 @@ func (d draws) job() *pb.JobSpec {
 		group := d.group()
 		group.Name = fmt.Sprint("g", number)
 		for _, earlier := range job.Groups {
-			if d.oneIn(2) {
+			hasAllItems := earlier.Array[0].Last >= group.Array[0].Last
+			switch way := d.below(6); {
+			case way >= 4:
 				group.After = append(group.After, earlier.Name)
+			case way == 3:
+				group.AfterAny = append(group.AfterAny, earlier.Name)
+			case way >= 1 && hasAllItems:
+				group.AfterEach = append(group.AfterEach, earlier.Name)
 			}
 		}
 		job.Groups = append(job.Groups, group)

@@ -88,7 +88,7 @@ func (c *Core) findDependencies(j *job, names []string) (after []*job, _ error) 
 			for _, id := range j.awaits {
 				after = append(after, c.jobs[id-1])
 			}
-		case earlier.dependsOn(j, map[*job]bool{}):
+		case c.dependsOn(earlier, j, map[*job]bool{}):
 			return nil, fmt.Errorf("--after: job %d would wait for itself", j.id)
 		default:
 			after = append(after, earlier)
@@ -98,7 +98,7 @@ func (c *Core) findDependencies(j *job, names []string) (after []*job, _ error) 
 }
 
 // dependsOn is true of the job itself too.
-func (j *job) dependsOn(other *job, seen map[*job]bool) bool {
+func (c *Core) dependsOn(j, other *job, seen map[*job]bool) bool {
 	if j == other {
 		return true
 	}
@@ -106,7 +106,15 @@ func (j *job) dependsOn(other *job, seen map[*job]bool) bool {
 		return false
 	}
 	seen[j] = true
-	return slices.ContainsFunc(j.after, func(earlier *job) bool { return earlier.dependsOn(other, seen) })
+	return slices.ContainsFunc(c.earlierJobs(j), func(earlier *job) bool { return c.dependsOn(earlier, other, seen) })
+}
+
+func (c *Core) earlierJobs(j *job) []*job {
+	earlier := slices.Clone(j.after)
+	for _, id := range slices.Concat(j.awaitsEach, j.awaitsAny) {
+		earlier = append(earlier, c.jobs[id-1])
+	}
+	return earlier
 }
 
 func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
@@ -123,6 +131,8 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 		Name:        j.spec.Name,
 		Directory:   j.spec.Directory,
 		After:       j.spec.After,
+		AfterEach: j.spec.AfterEach,
+		AfterAny: j.spec.AfterAny,
 		ReplayOf:    j.spec.ReplayOf,
 		Origin:      next.Origin,
 		Environment: next.Environment,
@@ -149,6 +159,8 @@ func (c *Core) reviseGroup(g *group, next *pb.Group) {
 		Array:      g.spec.Array,
 		Items:      g.spec.Items,
 		After:      g.spec.After,
+		AfterEach: g.spec.AfterEach,
+		AfterAny: g.spec.AfterAny,
 		Template:   next.Template,
 		MaxRunning: next.MaxRunning,
 	})

@@ -30,6 +30,9 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 		if err := g.checkDependencies(); err != nil {
 			return nil, err
 		}
+		if err := g.checkItem(target.span.Start); err != nil && target.isOneTask() {
+			return nil, err
+		}
 		slots.AddAll(g.cancelledForSakeOf(slots))
 	}
 	c.retryWithDependents(j, slots, request.Request)
@@ -97,7 +100,7 @@ func (g *group) cancelledForSakeOf(retried ranges.Set) ranges.Set {
 		return nil
 	}
 	j := g.job
-	slots := j.cancelledFor(byDependency, g.downstream(func(later *group) bool { return later.blockers > 0 }))
+	slots := j.cancelledFor(byDependency, g.keptWaitingBy(retried))
 	failures := slotsWhere(retried, func(slot uint32) bool { return j.phaseOf(slot) == phaseFailed }).Len()
 	fallsBelowLimit := failures > 0 && j.tasks[failed]-int64(failures) < int64(j.spec.MaxFails)
 	if fallsBelowLimit {
@@ -106,13 +109,41 @@ func (g *group) cancelledForSakeOf(retried ranges.Set) ranges.Set {
 	return slots
 }
 
+// keptWaitingBy returns the slots of the group's job that wait for some of its tasks, directly or through others.
+func (g *group) keptWaitingBy(slots ranges.Set) (waiting ranges.Set) {
+	reach := func(later ranges.Set) (added ranges.Set) {
+		for _, span := range later {
+			fresh := ranges.Set{span}
+			fresh.RemoveAll(waiting.Within(span))
+			added.AddAll(fresh)
+		}
+		waiting.AddAll(added)
+		return added
+	}
+	for pending := []ranges.Set{slots}; len(pending) > 0; pending = pending[1:] {
+		for earlier, span := range g.job.byGroup(pending[0]) {
+			for _, later := range earlier.dependents {
+				if later.blockers > 0 {
+					pending = append(pending, reach(ranges.Set{later.span}))
+				}
+			}
+			for _, l := range earlier.links {
+				if l.later.job == g.job {
+					pending = append(pending, reach(l.after(ranges.Set{span})))
+				}
+			}
+		}
+	}
+	return waiting
+}
+
 // retryWithDependents also retries what was cancelled in later jobs because this one had not succeeded.
 func (c *Core) retryWithDependents(j *job, slots ranges.Set, request string) {
 	c.retry(j, slots, request)
 	for retried := []*job{j}; len(retried) > 0; retried = retried[1:] {
-		for _, dependent := range retried[0].dependents {
-			hasFailedDependency := slices.ContainsFunc(dependent.after, (*job).endedWithoutSuccess)
-			if dependent.cluster != nil || dependent.blockers == 0 || hasFailedDependency {
+		blocked := slices.DeleteFunc(slices.Clone(retried[0].dependents), func(later *job) bool { return later.blockers == 0 })
+		for _, dependent := range append(blocked, retried[0].laterSteps()...) {
+			if dependent.cluster != nil || slices.ContainsFunc(dependent.after, (*job).endedWithoutSuccess) {
 				continue
 			}
 			if skipped := dependent.cancelledFor(byDependency, dependent.allSlots()); len(skipped) > 0 {
@@ -133,6 +164,7 @@ func (c *Core) retry(j *job, slots ranges.Set, request string) {
 		if g.endedWithoutSuccess() {
 			c.failedGroups = append(c.failedGroups, g)
 		}
+		c.noteUnsuccessfulBefore(g)
 	}
 	c.cancelDependents()
 }
@@ -146,7 +178,7 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 	for g, span := range j.byGroup(slots) {
 		failures := j.ledger.startAfresh(span)
 		g.clearCancellation(span)
-		g.unplaced.Add(span)
+		g.addUnplaced(span)
 		c.move(g, failures, failed, waiting, fact.Time)
 		c.move(g, span.Len()-failures, cancelled, waiting, fact.Time)
 		c.recount(g)

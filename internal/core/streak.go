@@ -112,7 +112,7 @@ func (s *streak) allowedTasks(count int) ranges.Set {
 	if s.count >= suspectStreak && g.tasks[succeeded] == s.successes {
 		return nil
 	}
-	fresh := g.unplaced.First(count + s.slots.Len())
+	fresh := g.runnable().First(count + s.slots.Len())
 	fresh.RemoveAll(s.slots)
 	return fresh.First(count)
 }

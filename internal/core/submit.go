@@ -67,6 +67,9 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		}
 		submitted.After = append(submitted.After, earlier.id)
 	}
+	if err := c.findSteps(submitted); err != nil {
+		return answer{}, err
+	}
 	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_JobSubmitted{JobSubmitted: submitted}})
 	j := c.jobs[submitted.Job-1]
 	c.takeOn(j)
@@ -74,6 +77,9 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		if earlier.endedWithoutSuccess() {
 			c.failedJobs = append(c.failedJobs, earlier)
 		}
+	}
+	for _, g := range j.groups {
+		c.noteUnsuccessfulBefore(g)
 	}
 	c.cancelDependents()
 	return answer{subject: j.id}, nil
@@ -154,6 +160,9 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 	if err := c.setAfter(j, submitted.After); err != nil {
 		return err
 	}
+	if err := c.addSteps(j, submitted); err != nil {
+		return err
+	}
 	if parent, err := numbered(c.jobs, "job", submitted.Parent); err == nil {
 		j.parent = parent.id
 		parent.children = append(parent.children, j)
@@ -185,12 +194,21 @@ func (c *Core) addGroups(j *job) error {
 		j.groups = append(j.groups, g)
 	}
 	for number, g := range j.groups {
-		for _, position := range after[number] {
+		for _, position := range after[number].After {
 			earlier := j.groups[position]
 			g.after = append(g.after, earlier)
 			earlier.dependents = append(earlier.dependents, g)
 		}
 		g.blockers = len(g.after)
+		for _, position := range after[number].AfterAny {
+			j.groups[position].followers = append(j.groups[position].followers, g)
+			g.awaitedEnds++
+		}
+		for _, position := range after[number].AfterEach {
+			if err := c.addLink(j.groups[position], g); err != nil {
+				return err
+			}
+		}
 	}
 	j.makeQueues()
 	return nil

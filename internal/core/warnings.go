@@ -16,7 +16,7 @@ func (c *Core) Outlook(t Target) (warnings []string, isStranded bool) {
 		return nil, false
 	}
 	warnings = c.warnings(j)
-	if j.held > 0 || j.blockers > 0 || len(warnings) == 0 {
+	if j.held > 0 || c.awaitsOtherJobs(j) || len(warnings) == 0 {
 		return warnings, false
 	}
 	canRun := func(q *jobQueue) bool { return q.Ready > 0 && c.checkFit(q.class) == nil }

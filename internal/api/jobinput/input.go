@@ -30,6 +30,8 @@ type Input struct {
 	Stdin   io.Reader
 	// Unchecked leaves out spec.CheckValues, for a job that is not about to run as it is.
 	Unchecked bool
+	// ReplayOf is the job's. A replay's steps may lack items that had succeeded before.
+	ReplayOf string
 	// ReadItems, if set, takes the place of the readers of --each. It puts the file's items into the entry.
 	ReadItems func(file string, entry *pb.Group) error
 	// Files holds those that have been read, by name.
@@ -81,6 +83,7 @@ func (in *Input) applyFlags(d *option.Draft) error {
 }
 
 func (in *Input) complete(job *pb.JobSpec) error {
+	job.ReplayOf = in.ReplayOf
 	if err := origin.Complete(job); err != nil || in.Unchecked {
 		return err
 	}

@@ -31,6 +31,19 @@ func (s itemSource) locate(err error) error {
 
 // readItems is for a draft that is finished.
 func (in *Input) readItems(d *option.Draft) (itemSource, error) {
+	source, err := in.readTable(d)
+	if err != nil {
+		return source, err
+	}
+	isGathered, err := d.Gather(mentionedColumns(d.Entry.Template))
+	if isGathered {
+		// A gathered item stands on several lines.
+		source.lines = nil
+	}
+	return source, err
+}
+
+func (in *Input) readTable(d *option.Draft) (itemSource, error) {
 	source := itemSource{file: displayName(d.Each)}
 	if d.Each == "" {
 		return source, nil

@@ -25,7 +25,7 @@ func Format(job *pb.JobSpec, itemsFile func(entry int) string) ([]byte, error) {
 	w := &writer{}
 	top := option.OfWholeJob(job)
 	w.options(top, option.NewDraft(), func(o option.Option) bool {
-		return (o.Scope == option.OfJob || o.Scope == option.OfJobOrTask) && o.Name != "after"
+		return (o.Scope == option.OfJob || o.Scope == option.OfJobOrTask) && !strings.HasPrefix(o.Name, "after")
 	})
 	for number, entry := range job.Groups {
 		d := option.OfEntry(entry, entry.Template)

@@ -91,6 +91,12 @@ func (r *Record) exportJob(j core.PastJob) *Job {
 	for _, id := range j.After {
 		job.After.Add(ranges.One(id))
 	}
+	for _, id := range j.AfterEach {
+		job.AfterEach.Add(ranges.One(id))
+	}
+	for _, id := range j.AfterAny {
+		job.AfterAny.Add(ranges.One(id))
+	}
 	for a := range j.Attempts {
 		job.Attempts = append(job.Attempts, Attempt{
 			Slot:      a.Slot,

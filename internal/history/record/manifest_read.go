@@ -87,6 +87,8 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 	job := &Job{
 		ID:          entry.ID,
 		After:       e.jobs("after", entry.After, r.lastJob+1),
+		AfterEach: e.jobs("after-each", entry.AfterEach, entry.ID),
+		AfterAny: e.jobs("after-any", entry.AfterAny, entry.ID),
 		Follows:     e.jobs("follows", entry.Follows, entry.ID),
 		Parent:      entry.SubmittedBy,
 		Cancelled:   entry.Cancelled,
@@ -107,7 +109,7 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 	if isCluster {
 		job.Spec = readCluster(e, entry.Cluster)
 	} else {
-		job.Spec = r.readJobFile(e, entry.File)
+		job.Spec = r.readJobFile(e, entry.File, entry.ReplayOf)
 	}
 	if e.err != nil {
 		return
@@ -124,7 +126,7 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 	r.Jobs = append(r.Jobs, job)
 }
 
-func (r *reader) readJobFile(e *entryReader, file string) *pb.JobSpec {
+func (r *reader) readJobFile(e *entryReader, file, replayOf string) *pb.JobSpec {
 	name, data, err := r.read(file)
 	if err != nil {
 		e.check("file", err)
@@ -134,6 +136,7 @@ func (r *reader) readJobFile(e *entryReader, file string) *pb.JobSpec {
 		File:      name,
 		Files:     map[string][]byte{name: data},
 		Unchecked: true,
+		ReplayOf: replayOf,
 		ReadItems: func(table string, group *pb.Group) error {
 			return r.readItems(path.Join(path.Dir(file), table), group)
 		},
@@ -144,7 +147,8 @@ func (r *reader) readJobFile(e *entryReader, file string) *pb.JobSpec {
 		e.err = err
 		return nil
 	}
-	e.require("file", len(job.After) == 0, `%s names jobs to come after: put their ids here, as after = "1"`, name)
+	namesJobs := len(job.After)+len(job.AfterEach)+len(job.AfterAny) > 0
+	e.require("file", !namesJobs, `%s names jobs to come after: put their ids here, as after = "1"`, name)
 	return job
 }
 

@@ -51,6 +51,8 @@ func jobEntryOf(job *Job) jobEntry {
 		ID:          job.ID,
 		Folder:      tomlfile.FromText(job.Spec.Directory),
 		After:       formatJobs(job.After),
+		AfterEach: formatJobs(job.AfterEach),
+		AfterAny: formatJobs(job.AfterAny),
 		Follows:     formatJobs(job.Follows),
 		SubmittedBy: job.Parent,
 		ReplayOf:    job.Spec.ReplayOf,

@@ -15,8 +15,9 @@ func (r *Record) InOrder() (ordered []*Job) {
 	for _, job := range r.Jobs {
 		unplaced.Add(ranges.One(uint32(job.ID)))
 	}
+	isUnplaced := func(span ranges.Span) bool { return len(unplaced.Within(span)) > 0 }
 	isReady := func(job *Job) bool {
-		return !slices.ContainsFunc(job.After, func(span ranges.Span) bool { return len(unplaced.Within(span)) > 0 })
+		return !slices.ContainsFunc(slices.Concat(job.After, job.AfterEach, job.AfterAny), isUnplaced)
 	}
 	var waiting []*Job
 	for _, job := range r.Jobs {

@@ -66,6 +66,8 @@ type Job struct {
 	Layout *spec.Layout
 	// After has the jobs that had to succeed first, and Follows those that had ended when it was submitted.
 	After, Follows ranges.Set
+	// AfterEach and AfterAny have the jobs that those flags named.
+	AfterEach, AfterAny ranges.Set
 	// Parent is the job whose task submitted it, or 0.
 	Parent int
 	// Cancelled is set if the user cancelled any of it.

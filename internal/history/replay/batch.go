@@ -19,6 +19,8 @@ type Batch struct {
 	Layout   *spec.Layout
 	// After must succeed before it starts, and Follows must end before it is submitted.
 	After, Follows []*Batch
+	// AfterEach and AfterAny are as the flags of those names.
+	AfterEach, AfterAny []*Batch
 	// slots has the recorded slot of each task, or is nil if all tasks run again.
 	slots []uint32
 	// hasOutcomes is set if any task of the whole record has run, so that there is something to compare with.
@@ -75,8 +77,11 @@ func newBatch(job *record.Job, states wantedStates) *Batch {
 	if len(kept) == 0 {
 		return nil
 	}
+	isLeftOut := func(name string) bool { return !kept[name] }
 	for _, group := range b.Spec.Groups {
-		group.After = slices.DeleteFunc(group.After, func(name string) bool { return !kept[name] })
+		group.After = slices.DeleteFunc(group.After, isLeftOut)
+		group.AfterEach = slices.DeleteFunc(group.AfterEach, isLeftOut)
+		group.AfterAny = slices.DeleteFunc(group.AfterAny, isLeftOut)
 	}
 	b.Layout = spec.NewLayout(b.Spec)
 	return b
@@ -104,6 +109,19 @@ func (b *Batch) narrow(group *pb.Group, span ranges.Span, wanted func(slot uint3
 		}
 	}
 	return left
+}
+
+// NameEarlier puts into the Spec the jobs that it comes after, given the id that each batch has got.
+func (b *Batch) NameEarlier(idOf func(*Batch) string) {
+	names := func(earlier []*Batch) (ids []string) {
+		for _, other := range earlier {
+			ids = append(ids, idOf(other))
+		}
+		return ids
+	}
+	b.Spec.After = names(b.After)
+	b.Spec.AfterEach = names(b.AfterEach)
+	b.Spec.AfterAny = names(b.AfterAny)
 }
 
 // RecordedSlot is where a task of the batch was in its job.

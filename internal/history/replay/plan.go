@@ -70,6 +70,8 @@ func NewPlan(r *record.Record, choice Choice) *Plan {
 		b.hasOutcomes = hasOutcomes
 		b.Spec.ReplayOf = r.Lineage(job)
 		b.After = planned.among(job.After)
+		b.AfterEach = planned.among(job.AfterEach)
+		b.AfterAny = planned.among(job.AfterAny)
 		b.Follows = planned.among(follows)
 		follows = nil
 		p.Batches = append(p.Batches, b)

@@ -55,10 +55,7 @@ func (r *Run) submit(ctx context.Context, b *Batch) error {
 		return err
 	}
 	b.Spec.Origin = origin.Own()
-	b.Spec.After = nil
-	for _, earlier := range b.After {
-		b.Spec.After = append(b.Spec.After, fmt.Sprint(r.jobs[earlier]))
-	}
+	b.NameEarlier(func(earlier *Batch) string { return fmt.Sprint(r.jobs[earlier]) })
 	request := &pb.SubmitRequest{
 		Request: fmt.Sprint(r.Name, "-", b.Recorded.ID),
 		Spec:    b.Spec,

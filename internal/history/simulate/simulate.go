@@ -78,10 +78,7 @@ func (w *world) run(batches []*replay.Batch) (guessed int, err error) {
 		if err := awaitAll(b.Follows); err != nil {
 			return 0, err
 		}
-		b.Spec.After = nil
-		for _, earlier := range b.After {
-			b.Spec.After = append(b.Spec.After, ids[earlier])
-		}
+		b.NameEarlier(func(earlier *replay.Batch) string { return ids[earlier] })
 		jobs[i] = newJob(b)
 		if ids[b], err = w.submit(b.Spec, jobs[i]); err != nil {
 			return 0, fmt.Errorf("%s: %w", b.Title(), err)

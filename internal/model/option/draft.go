@@ -39,6 +39,7 @@ type Draft struct {
 	inEntry  bool
 	ranks    uint32
 	services []string
+	gather []string
 }
 
 // NewDraft has every option at its default.
@@ -65,6 +66,7 @@ func (d *Draft) ForEntry() *Draft {
 	entry.Roles = slices.Clone(d.Roles)
 	entry.Alternatives = slices.Clone(d.Alternatives)
 	entry.services = slices.Clone(d.services)
+	entry.gather = slices.Clone(d.gather)
 	return &entry
 }
 
@@ -102,6 +104,26 @@ func (d *Draft) Finish() (*pb.Group, error) {
 	d.Entry.Template.Alternatives = alternatives
 	d.Entry.Template.Gang = gang
 	return d.Entry, nil
+}
+
+// Gather makes the entry's items, once they have been read, what --gather asks for. mentioned has the columns that its
+// placeholders name.
+func (d *Draft) Gather(mentioned []string) (isGathered bool, _ error) {
+	if len(d.gather) == 0 {
+		return false, nil
+	}
+	gathered, dropped, err := spec.Gather(d.Entry.Items, d.gather)
+	if err != nil {
+		return false, fmt.Errorf("gather: %w", err)
+	}
+	for _, column := range dropped {
+		if slices.Contains(mentioned, column) {
+			return false, fmt.Errorf("{%s} has several values for one %s, so a task that gathers them cannot use it",
+				column, strings.Join(d.gather, " and "))
+		}
+	}
+	d.Entry.Items = gathered
+	return true, nil
 }
 
 // FinishJob returns a job whose only entry is the draft's.

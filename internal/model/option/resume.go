@@ -16,6 +16,9 @@ func Difference(old, next *pb.JobSpec) string {
 	if len(old.Groups) != len(next.Groups) || old.Cluster != nil || next.Cluster != nil {
 		return "the list of tasks"
 	}
+	if !slices.Equal(old.AfterEach, next.AfterEach) || !slices.Equal(old.AfterAny, next.AfterAny) {
+		return "its --after-each or --after-any"
+	}
 	if !bytes.Equal(old.Directory, next.Directory) {
 		return fmt.Sprintf("the folder (it was %q)", old.Directory)
 	}

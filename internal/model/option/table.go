@@ -23,6 +23,11 @@ var Table = []Option{
 		field: field{set: setEachFormat},
 	},
 	{
+		Name: "gather", Value: "COLUMN", Help: "one task for all rows of --each that agree in that column; repeats",
+		Repeats: true,
+		field:   many(validWord, func(d *Draft) *[]string { return &d.gather }),
+	},
+	{
 		Name: "shell", Help: "run the command with bash -eo pipefail; values travel in variables",
 		Scope: OfRole, IsWork: true,
 		field: one(yesOrNo, func(d *Draft) *bool { return &d.Task.Shell }),
@@ -146,6 +151,16 @@ var Table = []Option{
 		Name: "after", Value: "JOB", Help: "start only when that job has succeeded; repeats",
 		Scope: OfJobOrTask, Repeats: true,
 		field: many(validWord, func(d *Draft) *[]string { return ofJobOrEntry(d, &d.Job.After, &d.Entry.After) }),
+	},
+	{
+		Name: "after-each", Value: "JOB", Help: "start each task when that job's task for the same item has succeeded; repeats",
+		Scope: OfJobOrTask, Repeats: true, IsWork: true,
+		field: many(validWord, func(d *Draft) *[]string { return ofJobOrEntry(d, &d.Job.AfterEach, &d.Entry.AfterEach) }),
+	},
+	{
+		Name: "after-any", Value: "JOB", Help: "start only when that job has ended, in any way; repeats",
+		Scope: OfJobOrTask, Repeats: true, IsWork: true,
+		field: many(validWord, func(d *Draft) *[]string { return ofJobOrEntry(d, &d.Job.AfterAny, &d.Entry.AfterAny) }),
 	},
 	{
 		Name: "priority", Value: "N", Help: "higher goes first (default 0)",

@@ -701,7 +701,10 @@ type JobSubmitted struct {
 	// The spec's "after", as numbers.
 	After []uint32 `protobuf:"varint,3,rep,packed,name=after,proto3" json:"after,omitempty"`
 	// The job whose task submitted it.
-	Parent        uint32 `protobuf:"varint,4,opt,name=parent,proto3" json:"parent,omitempty"`
+	Parent uint32 `protobuf:"varint,4,opt,name=parent,proto3" json:"parent,omitempty"`
+	// These are the spec's too, as numbers.
+	AfterEach     []uint32 `protobuf:"varint,5,rep,packed,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
+	AfterAny      []uint32 `protobuf:"varint,6,rep,packed,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -762,6 +765,20 @@ func (x *JobSubmitted) GetParent() uint32 {
 		return x.Parent
 	}
 	return 0
+}
+
+func (x *JobSubmitted) GetAfterEach() []uint32 {
+	if x != nil {
+		return x.AfterEach
+	}
+	return nil
+}
+
+func (x *JobSubmitted) GetAfterAny() []uint32 {
+	if x != nil {
+		return x.AfterAny
+	}
+	return nil
 }
 
 // A resumed job takes new settings for the same work.
@@ -2480,12 +2497,15 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1c\n" +
 	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12#\n" +
-	"\ragent_timeout\x18\x04 \x01(\x03R\fagentTimeout\"v\n" +
+	"\ragent_timeout\x18\x04 \x01(\x03R\fagentTimeout\"\xb2\x01\n" +
 	"\fJobSubmitted\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x14\n" +
 	"\x05after\x18\x03 \x03(\rR\x05after\x12\x16\n" +
-	"\x06parent\x18\x04 \x01(\rR\x06parent\"\\\n" +
+	"\x06parent\x18\x04 \x01(\rR\x06parent\x12\x1d\n" +
+	"\n" +
+	"after_each\x18\x05 \x03(\rR\tafterEach\x12\x1b\n" +
+	"\tafter_any\x18\x06 \x03(\rR\bafterAny\"\\\n" +
 	"\n" +
 	"JobRevised\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +

@@ -313,7 +313,10 @@ type JobSpec struct {
 	// The submitter's. Without it, tasks have their agent's.
 	Umask *uint32 `protobuf:"varint,10,opt,name=umask,proto3,oneof" json:"umask,omitempty"`
 	// Names the recorded job that this one runs again.
-	ReplayOf      string `protobuf:"bytes,11,opt,name=replay_of,json=replayOf,proto3" json:"replay_of,omitempty"`
+	ReplayOf string `protobuf:"bytes,11,opt,name=replay_of,json=replayOf,proto3" json:"replay_of,omitempty"`
+	// Jobs, as in after, that stand to each of its groups as a Group's after_each and after_any do.
+	AfterEach     []string `protobuf:"bytes,12,rep,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
+	AfterAny      []string `protobuf:"bytes,13,rep,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -423,6 +426,20 @@ func (x *JobSpec) GetReplayOf() string {
 		return x.ReplayOf
 	}
 	return ""
+}
+
+func (x *JobSpec) GetAfterEach() []string {
+	if x != nil {
+		return x.AfterEach
+	}
+	return nil
+}
+
+func (x *JobSpec) GetAfterAny() []string {
+	if x != nil {
+		return x.AfterAny
+	}
+	return nil
 }
 
 // A cluster's job has two groups of gangs on one node: its head, with the driver if any, and an array of workers.
@@ -654,8 +671,12 @@ type Group struct {
 	Array []*IndexRange `protobuf:"bytes,3,rep,name=array,proto3" json:"array,omitempty"`
 	Items *Items        `protobuf:"bytes,4,opt,name=items,proto3" json:"items,omitempty"`
 	// Names of the groups that must succeed first.
-	After         []string `protobuf:"bytes,5,rep,name=after,proto3" json:"after,omitempty"`
-	MaxRunning    uint32   `protobuf:"varint,6,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	After      []string `protobuf:"bytes,5,rep,name=after,proto3" json:"after,omitempty"`
+	MaxRunning uint32   `protobuf:"varint,6,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	// Groups of which only the tasks for the same item must succeed first.
+	AfterEach []string `protobuf:"bytes,7,rep,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
+	// Groups that must end first, in any way.
+	AfterAny      []string `protobuf:"bytes,8,rep,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -730,6 +751,20 @@ func (x *Group) GetMaxRunning() uint32 {
 		return x.MaxRunning
 	}
 	return 0
+}
+
+func (x *Group) GetAfterEach() []string {
+	if x != nil {
+		return x.AfterEach
+	}
+	return nil
+}
+
+func (x *Group) GetAfterAny() []string {
+	if x != nil {
+		return x.AfterAny
+	}
+	return nil
 }
 
 type IndexRange struct {
@@ -2536,7 +2571,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf6\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb2\x03\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -2550,7 +2585,10 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06origin\x18\t \x01(\v2\x11.muster.v1.OriginR\x06origin\x12\x19\n" +
 	"\x05umask\x18\n" +
 	" \x01(\rH\x00R\x05umask\x88\x01\x01\x12\x1b\n" +
-	"\treplay_of\x18\v \x01(\tR\breplayOfB\b\n" +
+	"\treplay_of\x18\v \x01(\tR\breplayOf\x12\x1d\n" +
+	"\n" +
+	"after_each\x18\f \x03(\tR\tafterEach\x12\x1b\n" +
+	"\tafter_any\x18\r \x03(\tR\bafterAnyB\b\n" +
 	"\x06_umask\"\xe9\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
@@ -2574,7 +2612,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x02up\x18\x03 \x01(\bR\x02up\x12\x14\n" +
 	"\x05ready\x18\x04 \x01(\bR\x05ready\x12\x18\n" +
 	"\aworkers\x18\x05 \x01(\rR\aworkers\x12(\n" +
-	"\x10least_memory_mib\x18\x06 \x01(\x03R\x0eleastMemoryMib\"\xd8\x01\n" +
+	"\x10least_memory_mib\x18\x06 \x01(\x03R\x0eleastMemoryMib\"\x94\x02\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\btemplate\x18\x02 \x01(\v2\x13.muster.v1.TemplateR\btemplate\x12+\n" +
@@ -2582,7 +2620,10 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05items\x18\x04 \x01(\v2\x10.muster.v1.ItemsR\x05items\x12\x14\n" +
 	"\x05after\x18\x05 \x03(\tR\x05after\x12\x1f\n" +
 	"\vmax_running\x18\x06 \x01(\rR\n" +
-	"maxRunning\"J\n" +
+	"maxRunning\x12\x1d\n" +
+	"\n" +
+	"after_each\x18\a \x03(\tR\tafterEach\x12\x1b\n" +
+	"\tafter_any\x18\b \x03(\tR\bafterAny\"J\n" +
 	"\n" +
 	"IndexRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +

@@ -72,7 +72,7 @@ func Check(job *pb.JobSpec) error {
 			return fmt.Errorf("a job may have at most %s tasks: split it", text.Number(MaxTasks))
 		}
 	}
-	if _, err := Dependencies(job); err != nil {
+	if err := checkDependencies(job); err != nil {
 		return err
 	}
 	return checkCluster(job)

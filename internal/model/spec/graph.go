@@ -10,8 +10,11 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// Dependencies returns, for each group, the groups that it comes after. It refuses unknown names and cycles.
-func Dependencies(job *pb.JobSpec) ([][]int, error) {
+// Earlier has the numbers of the groups that one comes after, in each of the three ways.
+type Earlier struct{ After, AfterEach, AfterAny []int }
+
+// Dependencies returns what each group comes after. It refuses unknown names and cycles.
+func Dependencies(job *pb.JobSpec) ([]Earlier, error) {
 	numbers := make(map[string]int, len(job.Groups))
 	for number, group := range job.Groups {
 		if _, taken := numbers[group.Name]; taken {
@@ -19,20 +22,28 @@ func Dependencies(job *pb.JobSpec) ([][]int, error) {
 		}
 		numbers[group.Name] = number
 	}
-	after := make([][]int, len(job.Groups))
+	all := make([]Earlier, len(job.Groups))
+	edges := make([][]int, len(job.Groups))
 	for number, group := range job.Groups {
-		for _, name := range group.After {
-			earlier, known := numbers[name]
-			if !known {
-				err := fmt.Errorf("it comes after %q, but no task has that name%s", name, text.Suggest(name, groupNames(job)))
-				return nil, &GroupError{number, group.Name, "after", err}
+		earlier := &all[number]
+		for _, way := range []struct {
+			key     string
+			names   []string
+			numbers *[]int
+		}{
+			{"after", group.After, &earlier.After},
+			{"after-each", group.AfterEach, &earlier.AfterEach},
+			{"after-any", group.AfterAny, &earlier.AfterAny},
+		} {
+			found, err := findGroups(job, numbers, way.names)
+			if err != nil {
+				return nil, &GroupError{number, group.Name, way.key, err}
 			}
-			after[number] = append(after[number], earlier)
+			*way.numbers = found
+			edges[number] = append(edges[number], found...)
 		}
-		slices.Sort(after[number])
-		after[number] = slices.Compact(after[number])
 	}
-	if cycle := findCycle(after); cycle != nil {
+	if cycle := findCycle(edges); cycle != nil {
 		names := make([]string, len(cycle))
 		for i, number := range cycle {
 			names[i] = job.Groups[number].Name
@@ -40,7 +51,33 @@ func Dependencies(job *pb.JobSpec) ([][]int, error) {
 		err := fmt.Errorf("the dependencies form a cycle: %s", text.Shorten(strings.Join(names, " after "), 300))
 		return nil, &GroupError{cycle[0], names[0], "after", err}
 	}
-	return after, nil
+	return all, nil
+}
+
+func findGroups(job *pb.JobSpec, numbers map[string]int, names []string) (found []int, _ error) {
+	for _, name := range names {
+		number, known := numbers[name]
+		if !known {
+			return nil, fmt.Errorf("it comes after %q, but no task has that name%s", name, text.Suggest(name, groupNames(job)))
+		}
+		found = append(found, number)
+	}
+	slices.Sort(found)
+	return slices.Compact(found), nil
+}
+
+func checkDependencies(job *pb.JobSpec) error {
+	all, err := Dependencies(job)
+	for number, earlier := range all {
+		later := job.Groups[number]
+		for _, other := range earlier.AfterEach {
+			if err := CheckMatch(later, job.Groups[other], job.ReplayOf != ""); err != nil {
+				err = fmt.Errorf("it cannot come after each of %q: %w", job.Groups[other].Name, err)
+				return &GroupError{number, later.Name, "after-each", err}
+			}
+		}
+	}
+	return err
 }
 
 func groupNames(job *pb.JobSpec) []string {

@@ -1,0 +1,109 @@
+package test
+
+import (
+	"testing"
+
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+// A lane fails until the file "fixed" is there. The slow one waits for a gate.
+const study = `
+[[task]]
+name = "align"
+each = "lanes.csv"
+command = "test {lane} != slow || flock -s gate true; test {lane} != bad -o -e fixed; echo {sample}.{lane} >>aligned"
+
+[[task]]
+name = "merge"
+each = "lanes.csv"
+gather = "sample"
+after-each = ["align"]
+command = "echo {sample} {tissue} $(grep -c ^{sample} aligned) >>merged"
+
+[[task]]
+name = "report"
+after-any = ["merge"]
+command = "wc -l <merged >>report"
+`
+
+func withStudy(t *testing.T) *harness.User {
+	u := harness.New(t)
+	u.Write("study.toml", study)
+	u.Write("lanes.csv", "sample,tissue,lane\na,liver,slow\nb,lung,1\nc,skin,bad\na,liver,2\nb,lung,2\nc,skin,2\n")
+	u.Write("merged", "")
+	u.Muster("up", "--here", "--cpus", "4")
+	return u
+}
+
+func TestEachSampleGoesOnByItself(t *testing.T) {
+	u := withStudy(t)
+	open := u.Gate("gate")
+	u.Muster("submit", "-f", "study.toml")
+	u.Await("the quick sample", func() bool { return u.Read("merged") == "b lung 2\n" })
+	u.Contains(u.Muster("why", "1.merge[0]"), "it waits for the same item in task align to succeed")
+	u.Contains(u.Muster("why", "1.report"), "it waits for task merge to end")
+	open()
+	u.Start("muster", "wait", "1").Expect(1, "depends on its item in task align")
+	u.Equal([]string{u.Read("merged"), u.Read("report")}, []string{"b lung 2\na liver 2\n", "2\n"})
+
+	u.Start("muster", "retry", "1.merge[2]").Expect(2, "retry that one first")
+	u.Write("fixed", "")
+	u.Muster("retry", "1.align[2]")
+	u.Muster("wait", "1")
+	u.Equal(u.Read("merged"), "b lung 2\na liver 2\nc skin 2\n")
+}
+
+func TestStepsReplayWhatHasFailed(t *testing.T) {
+	u := withStudy(t)
+	u.Write("gate", "")
+	u.Start("muster", "run", "-f", "study.toml").Expect(1)
+	u.Muster("record", "first")
+	u.Write("fixed", "")
+	u.Write("merged", "")
+	u.Muster("replay", "first", "--failed")
+	u.Equal(u.Read("merged"), "c skin 2\n")
+}
+
+func TestJobsFollowEachOtherItemByItem(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here", "--cpus", "4")
+	open := u.Gate("gate")
+	u.Write("second", "")
+	u.Muster("submit", "--array", "1-3", "--shell", "test {index} != 1 || flock -s gate true; test {index} != 3 -o -e fixed")
+	u.Muster("submit", "--array", "1-3", "--after-each", "1", "--shell", "echo {index} >>second")
+	u.Muster("submit", "--after-any", "2", "cp", "second", "seen")
+	u.Await("the quick item", func() bool { return u.Read("second") == "2\n" })
+	open()
+	u.Muster("wait", "3")
+	u.Equal(u.Read("seen"), "2\n1\n")
+	u.Start("muster", "forget", "1").Expect(2, "job 2 depends on it")
+	u.Start("muster", "submit", "--array", "1-4", "--after-each", "1", "true").Expect(2, "no earlier task has index 4")
+
+	u.Muster("record", "past")
+	u.Contains(u.Read("past/record.toml"), `after-each = '1'`)
+	u.Write("fixed", "")
+	u.Muster("retry", "1")
+	u.Muster("wait", "2")
+	u.Equal(u.Read("second"), "2\n1\n3\n")
+	u.Write("second", "")
+	u.Muster("replay", "past", "--failed")
+	u.Equal(u.Read("second"), "3\n")
+}
+
+func TestStepsThatCannotBeMatchedAreRefused(t *testing.T) {
+	u := harness.New(t)
+	u.Write("lanes.csv", "sample,lane\na,1\na,2\n")
+	u.Write("samples.csv", "sample\na\nb\n")
+	u.Write("other.csv", "name\na\n")
+	const first = "[[task]]\nname = 'first'\neach = 'lanes.csv'\ncommand = 'true'\n[[task]]\nname = 'second'\n"
+	for second, message := range map[string]string{
+		"command = 'true'":                      "single task",
+		"command = 'true'\neach = 'samples.csv'": `no earlier task has sample "b"`,
+		"command = 'true'\neach = 'other.csv'":   "no column in common",
+		"command = 'echo {lane}'\neach = 'lanes.csv'\ngather = 'sample'": "{lane} has several values for one sample",
+		"command = 'true'\neach = 'lanes.csv'\ngather = 'sampel'":        `no column "sampel"`,
+	} {
+		u.Write("job.toml", first+"after-each = 'first'\n"+second)
+		u.Start("muster", "run", "-f", "job.toml").Expect(2, "job.toml", message)
+	}
+}
