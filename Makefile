@@ -14,10 +14,11 @@ build:
 dist: build
 	packaging/dist.sh
 
+# The linter runs vet, so the run with the race detector leaves it out.
 # The end-to-end tests build the binary themselves, so Go's test cache cannot tell when they are stale.
 test:
 ifdef RACE
-	test/race.sh -count=1 -parallel=6
+	test/race.sh -vet=off -count=1 -parallel=6
 else
 	go test -count=1 -parallel=6 ./...
 endif

@@ -6,11 +6,14 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 reports=$(mktemp -d)
 trap 'rm -rf "$reports"' EXIT
 
-# The core has no goroutines, and its histories would take ten times as long.
-go test "$@" ./internal/core/...
-mapfile -t others < <(go list ./... | grep -v /internal/core)
+# These have no goroutines, and their property tests would take ten times as long.
+pure='/internal/(base/classad|core|model|history/record)'
+mapfile -t packages < <(go list ./... | grep -E "$pure")
+go test "$@" "${packages[@]}"
+
+mapfile -t packages < <(go list ./... | grep -vE "$pure")
 status=0
-CGO_ENABLED=1 MUSTER_TEST_RACE=$reports/race go test -race "$@" "${others[@]}" || status=$?
+CGO_ENABLED=1 MUSTER_TEST_RACE=$reports/race go test -race "$@" "${packages[@]}" || status=$?
 
 # Servers and agents run in the background, where no test would see what the detector prints.
 if [[ -n $(ls -A "$reports") ]]; then

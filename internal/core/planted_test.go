@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -34,6 +35,12 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"a class is kept for ever", "resume.go", "c.releaseClass(old)", ""},
 }
 
+// caughtBy names the test for the bugs that show only as tasks take their time.
+var caughtBy = map[string]string{
+	"no room is held":           "TestRandomHistoriesStarveNoTask",
+	"room is lent for too long": "TestRandomHistoriesBackfillByTimeDelaysNoHolder",
+}
+
 func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 	if !*planted {
 		t.Skip("it compiles the core many times: run make test-planted")
@@ -42,8 +49,9 @@ func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
 			overlay := overlayWith(t, bug.file, bug.right, bug.wrong)
-			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-failfast",
-				"-run", "^TestRandomHistories", ".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
+			test := cmp.Or(caughtBy[bug.name], "TestRandomHistories")
+			out, _ := exec.Command("go", "test", "-overlay", overlay, "-vet=off", "-timeout=5m", "-ldflags=-w",
+				"-run", "^"+test+"$", ".", "-rapid.checks=1000", "-rapid.shrinktime=0").CombinedOutput()
 			if !regexp.MustCompile(`\[rapid\] (failed|panic) after`).Match(out) {
 				t.Fatalf("it was not caught:\n%.2000s", out)
 			}
