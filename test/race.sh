@@ -7,7 +7,7 @@ reports=$(mktemp -d)
 trap 'rm -rf "$reports"' EXIT
 
 # These have no goroutines, and their property tests would take ten times as long.
-pure='/internal/(base/classad|core|model|history/record)'
+pure='/internal/(core|model|history/record)'
 mapfile -t packages < <(go list ./... | grep -E "$pure")
 go test "$@" "${packages[@]}"
 
