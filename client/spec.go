@@ -20,7 +20,7 @@ type JobSpec struct {
 	After []string `flag:"after"`
 	// AfterEach and AfterAny name jobs, and mean what they do in a TaskSpec.
 	AfterEach []string `flag:"after-each"`
-	AfterAny []string `flag:"after-any"`
+	AfterAny  []string `flag:"after-any"`
 	// MaxRunning and MaxFails are no limit at 0.
 	MaxRunning int `flag:"max-running"`
 	MaxFails   int `flag:"max-fails"`
@@ -42,11 +42,11 @@ type TaskSpec struct {
 	// Gather makes one task of all the rows of Each that agree in these columns.
 	Gather []string `flag:"gather"`
 	// After names other entries of the job, whose tasks must all succeed first.
-	After      []string `flag:"after"`
+	After []string `flag:"after"`
 	// AfterEach names entries of which only the tasks for the same item must succeed first.
 	AfterEach []string `flag:"after-each"`
 	// AfterAny names entries that must end first, in any way.
-	AfterAny []string `flag:"after-any"`
+	AfterAny   []string `flag:"after-any"`
 	MaxRunning int      `flag:"max-running"`
 	// Needs with no CPUs stands for one.
 	Needs Resources

@@ -97,9 +97,9 @@ func TestStepsThatCannotBeMatchedAreRefused(t *testing.T) {
 	u.Write("other.csv", "name\na\n")
 	const first = "[[task]]\nname = 'first'\neach = 'lanes.csv'\ncommand = 'true'\n[[task]]\nname = 'second'\n"
 	for second, message := range map[string]string{
-		"command = 'true'":                      "single task",
-		"command = 'true'\neach = 'samples.csv'": `no earlier task has sample "b"`,
-		"command = 'true'\neach = 'other.csv'":   "no column in common",
+		"command = 'true'":                                               "single task",
+		"command = 'true'\neach = 'samples.csv'":                         `no earlier task has sample "b"`,
+		"command = 'true'\neach = 'other.csv'":                           "no column in common",
 		"command = 'echo {lane}'\neach = 'lanes.csv'\ngather = 'sample'": "{lane} has several values for one sample",
 		"command = 'true'\neach = 'lanes.csv'\ngather = 'sampel'":        `no column "sampel"`,
 	} {

@@ -103,7 +103,7 @@ type server struct {
 	// These have ended without success, and what depends on them is yet to be cancelled.
 	failedGroups []*group
 	failedJobs   []*job
-	failedItems []unsuccessful
+	failedItems  []unsuccessful
 }
 
 // New returns the state of an empty workspace, ready for Apply.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
 // mostReasons bounds each list in an explanation.

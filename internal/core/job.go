@@ -37,8 +37,8 @@ type job struct {
 	// These have the numbers that --after-each and --after-any named. awaitedEnds is how many of the latter have
 	// unfinished tasks, and followers are the jobs that name this one so.
 	awaitsEach, awaitsAny []uint32
-	awaitedEnds int
-	followers []*job
+	awaitedEnds           int
+	followers             []*job
 
 	userCancellations []userCancellation
 	// droppingOutput has the tasks that were cancelled on a full disk.
@@ -82,7 +82,7 @@ type group struct {
 	blockers          int
 	// awaitedEnds and followers are as in a job too.
 	awaitedEnds int
-	followers []*group
+	followers   []*group
 	// links lead to later groups, item by item. items is nil unless some lead to this one.
 	links []*link
 	items *itemWait

@@ -24,11 +24,11 @@ type Past struct {
 // PastJob is a job with its attempts.
 type PastJob struct {
 	*pb.Job
-	Spec            *pb.JobSpec
-	Layout          *spec.Layout
+	Spec                       *pb.JobSpec
+	Layout                     *spec.Layout
 	After, AfterEach, AfterAny []uint32
-	FirstFinished   int64
-	CancelledByUser bool
+	FirstFinished              int64
+	CancelledByUser            bool
 	// Attempts are in the order of their tasks. Those that were never seen to start are left out.
 	Attempts iter.Seq[PastAttempt]
 }
@@ -86,8 +86,8 @@ func (c *Core) pastJob(j *job) PastJob {
 		Spec:            j.spec,
 		Layout:          j.layout,
 		After:           slices.DeleteFunc(slices.Clone(j.awaits), isLeftOut),
-		AfterEach: slices.DeleteFunc(slices.Clone(j.awaitsEach), isLeftOut),
-		AfterAny: slices.DeleteFunc(slices.Clone(j.awaitsAny), isLeftOut),
+		AfterEach:       slices.DeleteFunc(slices.Clone(j.awaitsEach), isLeftOut),
+		AfterAny:        slices.DeleteFunc(slices.Clone(j.awaitsAny), isLeftOut),
 		FirstFinished:   j.firstFinished,
 		CancelledByUser: j.tasks[cancelled] > 0 && len(j.cancelledByUser()) > 0,
 		Attempts:        c.pastAttempts(j),

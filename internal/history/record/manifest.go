@@ -22,8 +22,8 @@ type jobEntry struct {
 	File        string        `toml:"file,omitempty"`
 	Folder      any           `toml:"folder,inline"`
 	After       string        `toml:"after,omitempty"`
-	AfterEach string `toml:"after-each,omitempty"`
-	AfterAny string `toml:"after-any,omitempty"`
+	AfterEach   string        `toml:"after-each,omitempty"`
+	AfterAny    string        `toml:"after-any,omitempty"`
 	Follows     string        `toml:"follows,omitempty"`
 	SubmittedBy int           `toml:"submitted-by,omitempty"`
 	ReplayOf    string        `toml:"replay-of,omitempty"`

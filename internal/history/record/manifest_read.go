@@ -87,8 +87,8 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 	job := &Job{
 		ID:          entry.ID,
 		After:       e.jobs("after", entry.After, r.lastJob+1),
-		AfterEach: e.jobs("after-each", entry.AfterEach, entry.ID),
-		AfterAny: e.jobs("after-any", entry.AfterAny, entry.ID),
+		AfterEach:   e.jobs("after-each", entry.AfterEach, entry.ID),
+		AfterAny:    e.jobs("after-any", entry.AfterAny, entry.ID),
 		Follows:     e.jobs("follows", entry.Follows, entry.ID),
 		Parent:      entry.SubmittedBy,
 		Cancelled:   entry.Cancelled,
@@ -136,7 +136,7 @@ func (r *reader) readJobFile(e *entryReader, file, replayOf string) *pb.JobSpec 
 		File:      name,
 		Files:     map[string][]byte{name: data},
 		Unchecked: true,
-		ReplayOf: replayOf,
+		ReplayOf:  replayOf,
 		ReadItems: func(table string, group *pb.Group) error {
 			return r.readItems(path.Join(path.Dir(file), table), group)
 		},

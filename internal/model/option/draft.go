@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -12,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 const (
@@ -39,7 +41,7 @@ type Draft struct {
 	inEntry  bool
 	ranks    uint32
 	services []string
-	gather []string
+	gather   []string
 }
 
 // NewDraft has every option at its default.

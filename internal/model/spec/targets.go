@@ -60,14 +60,17 @@ func isFolder(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-func areOrdered(after [][]int, a, b int) bool {
+func areOrdered(after []Earlier, a, b int) bool {
 	return comesAfter(after, b, a) || comesAfter(after, a, b)
 }
 
+// whole has the groups of which all tasks have ended before any of the later group starts.
+func (e Earlier) whole() []int { return slices.Concat(e.After, e.AfterAny) }
+
 // comesAfter reports whether one group depends on another, directly or not.
-func comesAfter(after [][]int, later, earlier int) bool {
+func comesAfter(after []Earlier, later, earlier int) bool {
 	seen := map[int]bool{}
-	queue := slices.Clone(after[later])
+	queue := after[later].whole()
 	for len(queue) > 0 {
 		group := queue[0]
 		queue = queue[1:]
@@ -76,7 +79,7 @@ func comesAfter(after [][]int, later, earlier int) bool {
 		}
 		if !seen[group] {
 			seen[group] = true
-			queue = append(queue, after[group]...)
+			queue = append(queue, after[group].whole()...)
 		}
 	}
 	return false
