@@ -120,9 +120,9 @@ func (c *Core) unlinkForgotten() {
 		j.dependents = slices.DeleteFunc(j.dependents, isForgotten)
 		j.followers = slices.DeleteFunc(j.followers, isForgotten)
 		for _, g := range j.groups {
-			g.links = slices.DeleteFunc(g.links, func(l *link) bool { return l.later.job.isForgotten })
+			g.links = slices.DeleteFunc(g.links, func(l *itemLink) bool { return l.later.job.isForgotten })
 			if g.items != nil {
-				g.items.links = slices.DeleteFunc(g.items.links, func(l *link) bool { return l.earlier.job.isForgotten })
+				g.items.links = slices.DeleteFunc(g.items.links, func(l *itemLink) bool { return l.earlier.job.isForgotten })
 			}
 		}
 		if j.spec.Name != "" {

@@ -84,7 +84,7 @@ type group struct {
 	awaitedEnds int
 	followers   []*group
 	// links lead to later groups, item by item. items is nil unless some lead to this one.
-	links []*link
+	links []*itemLink
 	items *itemWait
 	// These are as in package spec.
 	collects, collectsLive bool

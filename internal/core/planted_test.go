@@ -32,7 +32,7 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"workers outlive their head", "cluster.go", "if result.Slot == headSlot {", "if false {"},
 	{"no room is held", "sched/holds.go", "if mayBeFirm || c.Priority > w.lowest {", "if false {"},
 	{"room is lent for too long", "sched/backfill.go", "limit <= window:", "limit <= 2*window:"},
-	{"a retried task forgets its item", "link.go", "free.RemoveAll(l.blocked.Within(span))", "_ = l"},
+	{"a retried task forgets its item", "item_link.go", "free.RemoveAll(l.blocked.Within(span))", "_ = l"},
 	{"a class is kept for ever", "resume.go", "c.releaseClass(old)", ""},
 }
 

@@ -9,9 +9,9 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// A link makes each task of a later group wait for the tasks of an earlier one that are for the same item. The two may
+// An itemLink makes each task of a later group wait for the tasks of an earlier one that are for the same item. The two may
 // be of different jobs. Tasks end in about their order, so what still waits is a few ranges.
-type link struct {
+type itemLink struct {
 	earlier, later *group
 	match          *spec.Match
 	// blocked has the later slots whose earlier tasks have not all succeeded.
@@ -22,7 +22,7 @@ type link struct {
 
 // itemWait is the part of a group that has links to earlier ones.
 type itemWait struct {
-	links []*link
+	links []*itemLink
 	// runnable has those of its unplaced tasks that no link blocks.
 	runnable ranges.Set
 	count    int
@@ -40,7 +40,7 @@ func (c *Core) addLink(earlier, later *group) error {
 	if err != nil {
 		return err
 	}
-	l := &link{earlier: earlier, later: later, match: match, blocked: ranges.Set{later.span}, left: match.Sizes}
+	l := &itemLink{earlier: earlier, later: later, match: match, blocked: ranges.Set{later.span}, left: match.Sizes}
 	l.blocked.RemoveAll(shifted(match.Unmatched, later.span.Start))
 	if later.items == nil {
 		later.items = &itemWait{runnable: ranges.Set{later.span}, count: later.span.Len()}
@@ -67,7 +67,7 @@ func shifted(set ranges.Set, by uint32) ranges.Set {
 }
 
 // noteSuccess frees the later tasks that have waited only for an earlier one.
-func (l *link) noteSuccess(slot uint32) {
+func (l *itemLink) noteSuccess(slot uint32) {
 	task := slot - l.earlier.span.Start
 	if l.match.IsOneToOne {
 		l.unblock(l.later.span.Start + task)
@@ -82,10 +82,10 @@ func (l *link) noteSuccess(slot uint32) {
 	}
 }
 
-func (l *link) unblock(slot uint32) {
+func (l *itemLink) unblock(slot uint32) {
 	l.blocked.Remove(ranges.One(slot))
 	items := l.later.items
-	isBlocked := func(other *link) bool { return other.blocked.Contains(slot) }
+	isBlocked := func(other *itemLink) bool { return other.blocked.Contains(slot) }
 	if !slices.ContainsFunc(items.links, isBlocked) && l.later.unplaced.Contains(slot) {
 		items.runnable.Add(ranges.One(slot))
 		items.count++
@@ -93,7 +93,7 @@ func (l *link) unblock(slot uint32) {
 }
 
 // after returns the later slots that go with some earlier ones.
-func (l *link) after(slots ranges.Set) (later ranges.Set) {
+func (l *itemLink) after(slots ranges.Set) (later ranges.Set) {
 	slots = slots.Within(l.earlier.span)
 	if l.match.IsOneToOne {
 		return shifted(slots, l.later.span.Start-l.earlier.span.Start)
@@ -108,7 +108,7 @@ func (l *link) after(slots ranges.Set) (later ranges.Set) {
 	return shifted(later, l.later.span.Start)
 }
 
-func (l *link) earlierName() string {
+func (l *itemLink) earlierName() string {
 	if l.earlier.job != l.later.job {
 		return fmt.Sprint("job ", l.earlier.job.id)
 	}
