@@ -93,8 +93,8 @@ func TestJobsFollowEachOtherItemByItem(t *testing.T) {
 func TestStepsThatCannotBeMatchedAreRefused(t *testing.T) {
 	u := harness.New(t)
 	u.Write("lanes.csv", "sample,lane\na,1\na,2\n")
-	u.Write("samples.csv", "sample\na\nb\n")
-	u.Write("other.csv", "name\na\n")
+	u.Write("samples.csv", "sample,size\na,1\nb,2\n")
+	u.Write("other.csv", "name,size\na,1\n")
 	const first = "[[task]]\nname = 'first'\neach = 'lanes.csv'\ncommand = 'true'\n[[task]]\nname = 'second'\n"
 	for second, message := range map[string]string{
 		"command = 'true'":                                               "single task",
