@@ -40,7 +40,7 @@ func (p *pass) serveHolder(r *room) bool {
 	for _, claim := range r.claims {
 		if c := claim.Class; claim.isFirm && c.isInLine && p.isFor(c, r) && p.mayStart(c.First(), r) {
 			// A higher priority may have come since, and wants the same room.
-			if p.firstFor(r).Priority > c.Priority && (p.holdRoom(r) != c || !p.mayStart(c.First(), r)) {
+			if p.firstFor(r).Priority > c.Priority && p.holdRoom(r) != c {
 				return false
 			}
 			p.start(c.First(), r, 1)
@@ -116,19 +116,11 @@ func (p *pass) fillBetterGap(q *Queue, worse *Class, most int) bool {
 // openTo returns the room that the holds on a node leave to a queue, and for how many of its tasks at most.
 func (p *pass) openTo(q *Queue, r *room) (open resource.Amount, most int) {
 	open, most = r.free, resource.Unlimited
-	for i := range r.claims {
-		c := &r.claims[i]
-		if c.Class == q.Class {
-			// The later ones wait for it.
-			break
-		}
-		if !c.keepsOut(q.Class) {
-			continue
-		}
+	for c := range r.claimsAgainst(q.Class) {
 		switch lent := p.lends(c, r, q); {
 		case lent > 0:
 			most = min(most, lent)
-		case i == 0:
+		case c == &r.claims[0]:
 			open = open.Plus(-1, p.forecastOf(c, r).kept)
 		default:
 			// Two holders cannot both count on what the same tasks will free.

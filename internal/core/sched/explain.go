@@ -101,12 +101,8 @@ func (p *pass) keptOut(q *Queue, r *room) *KeptOut {
 	if r.free.Fits(p.needOn(q.Class, r)) == 0 && !wouldBeQueued {
 		return nil
 	}
-	for i := range r.claims {
-		c := &r.claims[i]
-		if c.Class == q.Class {
-			break
-		}
-		if c.keepsOut(q.Class) && c.Class.isInLine && p.lends(c, r, q) == 0 {
+	for c := range r.claimsAgainst(q.Class) {
+		if c.Class.isInLine && p.lends(c, r, q) == 0 {
 			window := p.window(c.Hold, p.outlook(c, r))
 			return &KeptOut{Holder: c.Class.First(), Node: r.Node, Window: window, Wait: p.waitFor(c.Class, c.Places)}
 		}

@@ -2,6 +2,7 @@ package sched
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -80,6 +81,17 @@ func (r *room) holdOf(c *Class) *Hold {
 		return own.Hold
 	}
 	return nil
+}
+
+// claimsAgainst yields those that keep a class out. It stops at the class's own, as the later ones wait for that.
+func (r *room) claimsAgainst(c *Class) iter.Seq[*claim] {
+	return func(yield func(*claim) bool) {
+		for i := 0; i < len(r.claims) && r.claims[i].Class != c; i++ {
+			if other := &r.claims[i]; other.keepsOut(c) && !yield(other) {
+				return
+			}
+		}
+	}
 }
 
 // holdSoonest gives those that may hold only some of the nodes the ones that will have room first.
@@ -267,12 +279,8 @@ func (p *pass) needsHold(c *Class, r *room) bool {
 // mayGetPast reports whether a task could start on a node before those that hold room against it.
 func (p *pass) mayGetPast(q *Queue, need resource.Amount, r *room) bool {
 	left := r.besideClusters()
-	for i := range r.claims {
-		c := &r.claims[i]
-		if c.Class == q.Class {
-			break
-		}
-		if c.keepsOut(q.Class) && p.lends(c, r, q) == 0 {
+	for c := range r.claimsAgainst(q.Class) {
+		if p.lends(c, r, q) == 0 {
 			left = left.Plus(-1, c.need)
 		}
 	}
