@@ -86,6 +86,15 @@ func TestALeftoverThatWorksIsWaitedForAndAnIdleOneIsNamed(t *testing.T) {
 	u.Contains(u.Tasks("3")[0].Reason, "idle processes, which were ended: sleep")
 }
 
+// Each is born, leaves its group and calls exec while muster looks at its task's end.
+func TestEveryDaemonIsWaitedFor(t *testing.T) {
+	u := harness.New(t)
+	u.Write("work", "#!/bin/sh\nsleep 0.3; echo $1 >>done\n")
+	u.Muster("run", "--array", "1-400", "--cpus", "0.05",
+		"--shell", "(setsid env env env ./work {index} >/dev/null 2>&1 &)")
+	u.Equal(u.Lines("done"), harness.Numbers(1, 400))
+}
+
 func TestALoopThatLogsForEverDoesNotKeepItsTask(t *testing.T) {
 	u := harness.New(t)
 	u.Start("muster", "run", "--grace", "1s", "--shell", "while sleep 0.5; do echo load >>log; done &").

@@ -3,7 +3,9 @@ package proc
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -68,11 +70,11 @@ func takeSample(tree []entry) sample {
 	s := sample{used: make(map[int]counters, len(tree))}
 	for _, process := range tree {
 		s.used[process.pid] = readCounters(process)
-		if process.state == stateRunning || process.state == stateDiskWait {
+		if process.isRunnable() {
 			s.runnable = true
 		}
 		if !s.midway {
-			s.midway = waitsForChildOrLock(process)
+			s.midway = waitsForChildOrLock(process, tree)
 		}
 	}
 	return s
@@ -86,9 +88,17 @@ func readCounters(process entry) counters {
 	return counters{process.ticks, read, written}
 }
 
-func waitsForChildOrLock(process entry) bool {
+func waitsForChildOrLock(process entry, tree []entry) bool {
 	var buffer [64]byte
-	waitsIn := readProc(process.pid, "wchan", buffer[:])
+	return isMidway(process, tree, readProc(process.pid, "wchan", buffer[:]))
+}
+
+// isMidway goes by the kernel function that the process waits in.
+func isMidway(process entry, tree []entry, waitsIn []byte) bool {
+	// Some kernels never tell, and none does of a sleeper that is still on a busy CPU's queue.
+	if len(waitsIn) == 0 || string(waitsIn) == "0" {
+		return slices.ContainsFunc(tree, func(other entry) bool { return other.parent == process.pid })
+	}
 	return bytes.HasPrefix(waitsIn, []byte("do_wait")) || bytes.Contains(waitsIn, []byte("lock_inode_wait"))
 }
 
@@ -123,12 +133,15 @@ func (l *leftovers) add(s sample, idleTime time.Duration, now time.Time) {
 	previous := l.previous
 	l.previous = s.used
 	if previous == nil {
+		// On a busy node the first sample comes late, and nothing is known of the time before it.
+		l.restartClocks(now)
 		return
 	}
 	var change counters
 	for pid, used := range s.used {
 		change = change.plus(used.minus(previous[pid]))
 	}
+	sameProcesses := maps.EqualFunc(s.used, previous, func(counters, counters) bool { return true })
 	if now.Sub(l.recentFrom) > idleTime {
 		l.restartRecent(now)
 	}
@@ -140,7 +153,7 @@ func (l *leftovers) add(s sample, idleTime time.Duration, now time.Time) {
 	}
 
 	working := l.recent.isWork(idleTime) || l.runnableSamples >= workingSamples
-	active := s.runnable || s.midway || change.written > 0 || change.ticks >= activeTicks
+	active := s.runnable || s.midway || !sameProcesses || change.written > 0 || change.ticks >= activeTicks
 	if working {
 		l.workedAt = now
 		l.restartRecent(now)
@@ -169,6 +182,10 @@ func (s *Supervisor) outputIsOver(p *Process, since, now time.Time) bool {
 // watchLeftovers is what a sweep does with a process that has exited.
 func (s *Supervisor) watchLeftovers(p *Process, tree []entry, now time.Time) {
 	l := &p.leftovers
+	if len(tree) == 0 && s.mayOwnOneInExec(p) {
+		s.sweepAfter(now, busyInterval)
+		return
+	}
 	if len(tree) == 0 && s.outputIsOver(p, l.activeAt, now) {
 		s.finish(p)
 		return
@@ -210,7 +227,7 @@ func openOrphans() int {
 
 // mayHaveLeftovers is a cheap test that spares the usual exit a sweep.
 func (s *Supervisor) mayHaveLeftovers(p *Process) bool {
-	if p.hasDescendants {
+	if p.hasDescendants || s.mayOwnOneInExec(p) {
 		return true
 	}
 	// Signal 0 only asks whether the process group has members.

@@ -43,6 +43,10 @@ func TestLeftoversAreEndedByWhatTheyDo(t *testing.T) {
 			func(int64) sample { return sample{used: map[int]counters{}, midway: true} },
 			activeIdleTimes * idleTime, true,
 		},
+		"starting an idle process now and then": {
+			func(n int64) sample { return sample{used: map[int]counters{int(n / 4): {}}} },
+			activeIdleTimes * idleTime, true,
+		},
 		"computing for five seconds": {
 			func(n int64) sample { return using(counters{ticks: 25 * min(n, 20)}) }, 5*time.Second + idleTime, true,
 		},
@@ -68,5 +72,36 @@ func TestLeftoversAreEndedByWhatTheyDo(t *testing.T) {
 					endedAfter, l.everActive, test.endedAfter, test.everActive)
 			}
 		})
+	}
+}
+
+func TestLeftoversAreNotIdleBeforeTheyHaveBeenWatched(t *testing.T) {
+	exited := time.Unix(1e9, 0)
+	firstSample := exited.Add(time.Minute)
+	var l leftovers
+	l.restartClocks(exited)
+	l.add(sample{used: map[int]counters{1: {}}}, time.Second, firstSample)
+	if l.areIdle(time.Second, firstSample) {
+		t.Error("one sample has shown them idle")
+	}
+}
+
+func TestAParentIsMidwayUnlessItIsKnownToWaitForSomethingElse(t *testing.T) {
+	parent, child := entry{pid: 1}, entry{pid: 2, parent: 1}
+	for _, test := range []struct {
+		process entry
+		waitsIn string
+		want    bool
+	}{
+		{parent, "do_wait", true},
+		{parent, "0", true},
+		{parent, "", true},
+		{parent, "do_epoll_wait", false},
+		{child, "0", false},
+		{child, "locks_lock_inode_wait", true},
+	} {
+		if got := isMidway(test.process, []entry{parent, child}, []byte(test.waitsIn)); got != test.want {
+			t.Errorf("process %d in %q: got %v", test.process.pid, test.waitsIn, got)
+		}
 	}
 }

@@ -97,7 +97,7 @@ type Process struct {
 	sentTerm bool
 	// warning is for the next sweep to send.
 	warning unix.Signal
-	// hasDescendants is set if the last sweep found more than one process in the tree.
+	// hasDescendants is set if the last sweep found any in the tree but the process itself.
 	hasDescendants bool
 }
 

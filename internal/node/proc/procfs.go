@@ -19,6 +19,9 @@ type entry struct {
 	handlesTerm bool
 }
 
+// isRunnable reports whether the process runs, or waits for a CPU or a disk.
+func (e entry) isRunnable() bool { return e.state == stateRunning || e.state == stateDiskWait }
+
 // These are states of a process.
 const (
 	stateRunning  = 'R'

@@ -53,7 +53,9 @@ type Supervisor struct {
 	sweepAt, sweptAt time.Time
 	sweepCost        time.Duration
 	descendants      map[int]descendant
-	ownPeakKiB       int64
+	// latestOwnerInExec is the highest latestOwner of the descendants that may be in an exec, or 0.
+	latestOwnerInExec uint64
+	ownPeakKiB        int64
 
 	cgroups                       *cgroup.Parent
 	triedCgroups, warnedOfCgroups bool

@@ -22,6 +22,8 @@ const (
 	busyInterval  = 20 * time.Millisecond
 	// Sweeps that nothing waits for take at most one part in this many of a CPU.
 	sweepShare = 30
+	// execTimeout is how long a running process with no mark is taken to be in the middle of an exec.
+	execTimeout = 5 * time.Second
 )
 
 // A descendant is remembered from sweep to sweep, as it may lose its parent and clear its environment.
@@ -31,6 +33,9 @@ type descendant struct {
 	owner uint64
 	// With no known owner, it belongs to one of the processes up to this serial number.
 	latestOwner uint64
+	firstSeen   time.Time
+	// mayBeInExec is set if its mark could not be read, but may show in the next sweep.
+	mayBeInExec bool
 	// spared is set for one that was there before the supervisor.
 	spared bool
 }
@@ -113,8 +118,12 @@ func (s *Supervisor) sortDescendants(table processTable) (trees map[*Process][]e
 	}
 	trees = make(map[*Process][]entry, len(s.processes))
 	descendants := make(map[int]descendant, len(s.descendants))
+	s.latestOwnerInExec = 0
 	for _, child := range table[os.Getpid()] {
 		origin := s.identify(child, ownerOfGroup)
+		if origin.mayBeInExec {
+			s.latestOwnerInExec = max(s.latestOwnerInExec, origin.latestOwner)
+		}
 		tree := table.trees(child)
 		for _, process := range tree {
 			origin.birth = process.birth
@@ -147,18 +156,25 @@ func (s *Supervisor) identify(child entry, ownerOfGroup map[int]uint64) descenda
 	if serial, found := ownerOfGroup[child.group]; found {
 		return descendant{owner: serial}
 	}
-	if serial, found := s.readMark(child.pid); found {
+	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", child.pid))
+	if serial, found := s.markIn(environment); found {
 		return descendant{owner: serial}
 	}
-	if seenBefore {
-		return earlier
+	unowned := earlier
+	if !seenBefore {
+		unowned = descendant{latestOwner: s.serial, firstSeen: s.sweptAt}
 	}
-	return descendant{latestOwner: s.serial}
+	// An exec cuts the reading of the environment short.
+	stillStarting := child.isRunnable() && s.sweptAt.Sub(unowned.firstSeen) < execTimeout
+	unowned.mayBeInExec = !seenBefore || stillStarting
+	return unowned
 }
 
-// readMark returns the serial number in a process's MarkVariable, if this supervisor has set that.
-func (s *Supervisor) readMark(pid int) (serial uint64, found bool) {
-	environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
+// mayOwnOneInExec reports whether the next sweep may find that the process has a descendant after all.
+func (s *Supervisor) mayOwnOneInExec(p *Process) bool { return p.serial <= s.latestOwnerInExec }
+
+// markIn returns the serial number in an environment's MarkVariable, if this supervisor has set that.
+func (s *Supervisor) markIn(environment []byte) (serial uint64, found bool) {
 	for variable := range bytes.SplitSeq(environment, []byte{0}) {
 		digits, marked := bytes.CutPrefix(variable, []byte(s.markPrefix))
 		if !marked {
@@ -181,7 +197,7 @@ func (s *Supervisor) measure(p *Process, tree []entry) {
 		}
 	}
 	p.raisePeak(residentKiB)
-	p.hasDescendants = len(tree) > 1
+	p.hasDescendants = slices.ContainsFunc(tree, func(process entry) bool { return process.pid != p.pid })
 	if !p.ending && p.exceedsMemoryLimit(tree, residentKiB) {
 		s.end(p, ByMemoryLimit, 0)
 	}
