@@ -38,7 +38,7 @@ func (s *Server) changeOnHold(ctx context.Context, request func(*core.Core)) err
 func (s *Server) request(ctx context.Context, request func(*core.Core), evenOnHold bool) error {
 	var pending *commit
 	var refusal error
-	s.withCore(func(c *core.Core) {
+	s.withSettledCore(func(c *core.Core) {
 		switch {
 		case s.problem != nil:
 			refusal = s.problem

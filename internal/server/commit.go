@@ -126,9 +126,7 @@ func (s *Server) store(effects core.Effects, current *commit) error {
 		if s.Temporary {
 			return errors.Join(fmt.Errorf("the workspace cannot be written: %w", err), s.dropUnstored(effects))
 		}
-		reason := holdReason(err)
-		s.stall(current, reason)
-		if s.hold == nil && s.rollBack(effects, reason) {
+		if s.putOnHold(effects, current, holdReason(err)) {
 			return errRolledBack
 		}
 		if !s.sleep(retryInterval) {

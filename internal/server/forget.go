@@ -66,17 +66,16 @@ func (a api) Forget(ctx context.Context, request *pb.ForgetRequest) (*pb.ForgetR
 	return response, err
 }
 
-// awaitEnds goes on through a failed commit, as the tasks' last output may be what fills the disk.
+// awaitEnds waits until the ends are stored. It goes on through a failed commit, as the tasks' last output may be what
+// fills the disk.
 func (s *Server) awaitEnds(ctx context.Context, jobs []uint32) {
 	ctx, cancel := context.WithTimeout(ctx, endingTimeout)
 	defer cancel()
 	for ctx.Err() == nil {
+		s.Await(ctx, func(c *core.Core) bool { return !c.Ending(jobs) })
 		var ended bool
-		s.Await(ctx, func(c *core.Core) bool {
-			ended = !c.Ending(jobs)
-			return ended
-		})
-		if ended || !s.sleep(gatherTime) {
+		err := s.Read(ctx, func(c *core.Core) { ended = !c.Ending(jobs) })
+		if ended && err == nil || !s.sleep(gatherTime) {
 			return
 		}
 	}
@@ -87,7 +86,7 @@ func (s *Server) freeWhileStalled(ctx context.Context, jobs []uint32) error {
 	var isStalled bool
 	var refusal error
 	var gaps output.Gaps
-	s.withCore(func(c *core.Core) {
+	s.withSettledCore(func(c *core.Core) {
 		isStalled = s.problem != nil
 		if isStalled {
 			refusal = c.Forget(jobs)

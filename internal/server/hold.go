@@ -28,6 +28,22 @@ func holdReason(cause error) error {
 		"Free some room, or `muster cancel` a job and `muster forget` it", cause)
 }
 
+// putOnHold follows a failed commit. It reports false if work is on hold already, or the commit cannot be undone. The
+// server is then stalled.
+func (s *Server) putOnHold(failed core.Effects, current *commit, reason error) bool {
+	s.goingOnHold.Lock()
+	defer s.goingOnHold.Unlock()
+	s.stall(current, reason)
+	return s.hold == nil && s.rollBack(failed, reason)
+}
+
+// withSettledCore is withCore for the ways out of a full disk. They must not take the moment before a hold for a stall.
+func (s *Server) withSettledCore(use func(*core.Core)) {
+	s.goingOnHold.RLock()
+	defer s.goingOnHold.RUnlock()
+	s.withCore(use)
+}
+
 // stall fails those who wait for a commit that cannot be stored, or for the one after it, and refuses new requests.
 func (s *Server) stall(current *commit, problem error) {
 	if current.err != nil {

@@ -104,6 +104,9 @@ type Server struct {
 	channels  rendezvous
 	published *publishedFiles
 
+	// goingOnHold is locked from a failed commit until that has been undone. Take it before mutex.
+	goingOnHold sync.RWMutex
+
 	// mutex guards the fields below it. Take it with withCore.
 	mutex sync.Mutex
 	core  *core.Core
