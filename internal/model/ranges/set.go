@@ -144,16 +144,51 @@ func From(slots *pb.Slots) Set {
 	return set
 }
 
+// manySpans is from how many on it pays to write a set anew, and not to move its tail for each.
+const manySpans = 256
+
 // AddAll adds another set.
 func (s *Set) AddAll(other Set) {
+	if len(other) >= manySpans && s.firstEndingAfter(other[0].Start) < len(*s) {
+		*s = union(*s, other)
+		return
+	}
 	for _, span := range other {
 		s.Add(span)
 	}
 }
 
-// RemoveAll removes another set.
-func (s *Set) RemoveAll(other Set) {
-	for _, span := range other {
-		s.Remove(span)
+func union(a, b Set) (both Set) {
+	for len(a)+len(b) > 0 {
+		if len(a) == 0 || len(b) > 0 && b[0].Start < a[0].Start {
+			a, b = b, a
+		}
+		both.Add(a[0])
+		a = a[1:]
 	}
+	return both
+}
+
+func difference(a, b Set) (rest Set) {
+	for _, span := range a {
+		for _, gap := range b.Within(span) {
+			rest.Add(Span{span.Start, gap.Start})
+			span.Start = gap.End
+		}
+		rest.Add(span)
+	}
+	return rest
+}
+
+// RemoveAll removes another set, and returns how many numbers went.
+func (s *Set) RemoveAll(other Set) (removed int) {
+	if len(other) >= manySpans {
+		before := s.Len()
+		*s = difference(*s, other)
+		return before - s.Len()
+	}
+	for _, span := range other {
+		removed += s.Remove(span)
+	}
+	return removed
 }
