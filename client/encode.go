@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/each"
+	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -69,10 +70,35 @@ func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 			return nil, err
 		}
 	}
-	if _, err := d.Gather(nil); err != nil {
+	if t.Commands != nil {
+		return t.encodeCommands(d)
+	}
+	if _, err := d.Finish(); err != nil {
 		return nil, err
 	}
-	return d.Finish()
+	if err := d.Cross(); err != nil {
+		return nil, err
+	}
+	_, err = d.Gather(nil)
+	return d.Entry, err
+}
+
+func (t TaskSpec) encodeCommands(d *option.Draft) (*pb.Group, error) {
+	if len(t.Command) > 0 || len(t.Gather) > 0 {
+		return nil, errors.New("a task with Commands takes neither Command nor Gather")
+	}
+	// The draft asks only whether there are any.
+	d.Commands = option.Commands
+	entry, err := d.Finish()
+	if err != nil {
+		return nil, err
+	}
+	items, err := each.Commands(t.Commands, gang.Placeholders(entry.Template.Gang))
+	if err != nil {
+		return nil, err
+	}
+	entry.Items, err = items.Encode()
+	return entry, err
 }
 
 func encodeNeeds(needs Resources) *pb.Resources {

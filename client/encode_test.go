@@ -11,8 +11,8 @@ import (
 )
 
 func TestEveryJobOptionHasAField(t *testing.T) {
-	// Needs, Alternatives, Each and Roles stand for these.
-	covered := strings.Fields("cpus gpus mem resource or each each-format ranks role service")
+	// Needs, Alternatives, Each, Commands and Roles stand for these.
+	covered := strings.Fields("cpus gpus mem resource or each each-format commands ranks role service")
 	for _, settings := range []any{JobSpec{}, TaskSpec{}, Gang{}} {
 		for field := range reflect.TypeOf(settings).Fields() {
 			covered = append(covered, field.Tag.Get("flag"))

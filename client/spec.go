@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
@@ -32,13 +33,17 @@ type JobSpec struct {
 	MustFit bool
 }
 
-// TaskSpec describes one task or, with Array or Each, many.
+// TaskSpec describes one task or, with Array, Each, Grid or Commands, many.
 type TaskSpec struct {
 	Name    string `flag:"name"`
 	Command []string
 	Shell   bool   `flag:"shell"`
 	Array   string `flag:"array"`
 	Each    *Items
+	// Grid holds NAME=VALUES, such as "seed=1-5". Axis writes one from a list.
+	Grid []string `flag:"grid"`
+	// Commands takes the place of Command. Each is one task's script for the shell.
+	Commands []string
 	// Gather makes one task of all the rows of Each that agree in these columns.
 	Gather []string `flag:"gather"`
 	// After names other entries of the job, whose tasks must all succeed first.
@@ -87,6 +92,9 @@ type Items struct {
 	Columns []string
 	Rows    [][]string
 }
+
+// Axis returns an entry of Grid whose values are taken as they are, even with commas or like a range.
+func Axis(name string, values ...string) string { return each.FormatAxis(name, values) }
 
 // DefaultRole is the role of a gang that is given only by its number of ranks or nodes.
 const DefaultRole = option.DefaultRole

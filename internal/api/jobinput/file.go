@@ -41,6 +41,9 @@ func (in *Input) fromFile() (*pb.JobSpec, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := file.respellGrids(top, entries); err != nil {
+		return nil, err
+	}
 	defaults := option.NewDraft()
 	if err := file.apply(defaults, topLevel, top); err != nil {
 		return nil, err
@@ -59,7 +62,7 @@ func (in *Input) fromFile() (*pb.JobSpec, error) {
 			return nil, file.errorAt(number, roleKey, err)
 		}
 		if sources[number], err = in.readItems(d); err != nil {
-			return nil, file.errorAt(number, "each", err)
+			return nil, file.errorAt(number, itemsKey(d), err)
 		}
 		job.Groups = append(job.Groups, d.Entry)
 	}
@@ -99,7 +102,7 @@ func (f *jobFile) parse(in *Input) (top table, _ error) {
 // takeEntries leaves only the top level's own keys.
 func (f *jobFile) takeEntries(top table) ([]table, error) {
 	listed, hasTasks := top[taskKey]
-	isOneTask := top[commandKey] != nil || top[roleKey] != nil
+	isOneTask := top[commandKey] != nil || top[option.Commands] != nil || top[roleKey] != nil
 	if !hasTasks && isOneTask {
 		return []table{{}}, nil
 	}
@@ -113,6 +116,9 @@ func (f *jobFile) takeEntries(top table) ([]table, error) {
 }
 
 func (f *jobFile) apply(d *option.Draft, entry int, keys table) error {
+	if keys[commandKey] != nil && keys[option.Commands] != nil {
+		return f.errorAt(entry, option.Commands, errors.New(`"command" and "commands" cannot be combined: choose one`))
+	}
 	// In this order "command" comes before "shell", which may overrule it.
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		other := strings.ReplaceAll(key, "_", "-")

@@ -32,7 +32,7 @@ type Input struct {
 	Unchecked bool
 	// ReplayOf is the job's. A replay's steps may lack items that had succeeded before.
 	ReplayOf string
-	// ReadItems, if set, takes the place of the readers of --each. It puts the file's items into the entry.
+	// ReadItems, if set, takes the place of the files of --each and --commands. It puts their items into the entry.
 	ReadItems func(file string, entry *pb.Group) error
 	// Files holds those that have been read, by name.
 	Files map[string][]byte
@@ -43,13 +43,16 @@ func (in *Input) Job() (*pb.JobSpec, error) {
 	if in.File != "" {
 		return in.fromFile()
 	}
-	if len(in.Command) == 0 {
-		return nil, errors.New("there is no command: put it after --, or name a job file with -f")
-	}
 	d := option.NewDraft()
 	d.Task.Command = text.Bytes(in.Command)
 	if err := in.applyFlags(d); err != nil {
 		return nil, err
+	}
+	if len(in.Command) == 0 && d.Commands == "" {
+		return nil, errors.New("there is no command: put it after --, or name a job file with -f")
+	}
+	if len(in.Command) > 0 && d.Commands != "" {
+		return nil, errors.New("give either --commands or a command, not both")
 	}
 	job, err := d.FinishJob()
 	if err != nil {
@@ -74,11 +77,14 @@ func (in *Input) applyFlags(d *option.Draft) error {
 	if slices.ContainsFunc(in.Flags, isAlternative) {
 		d.Alternatives = nil
 	}
+	inherited := d.Grid
+	d.Grid = nil
 	for _, flag := range in.Flags {
 		if err := flag.Apply(d); err != nil {
 			return err
 		}
 	}
+	d.InheritGrid(inherited)
 	return nil
 }
 
@@ -102,6 +108,7 @@ func checkLateFlags(entry *pb.Group) error {
 	wouldFill := map[string]bool{
 		"--array": strings.Contains(strings.Join(command, " "), "{index}"),
 		"--each":  len(mentionedColumns(entry.Template)) > 0,
+		"--grid":  len(mentionedColumns(entry.Template)) > 0,
 	}
 	for i, word := range command[1:] {
 		flag, _, _ := strings.Cut(word, "=")

@@ -18,6 +18,8 @@ import (
 type itemSource struct {
 	file  string
 	lines []int
+	// tasks is a multiple of the lines, if there is a grid.
+	tasks int
 }
 
 // locate gives a fault in one item the place where that stands. It returns nil for any other.
@@ -26,15 +28,23 @@ func (s itemSource) locate(err error) error {
 	if !inRow || s.lines == nil {
 		return nil
 	}
-	return &text.LineError{File: s.file, Line: s.lines[fault.Row], Err: fault.Err}
+	return &text.LineError{File: s.file, Line: s.lines[fault.Row/(s.tasks/len(s.lines))], Err: fault.Err}
 }
 
 // readItems is for a draft that is finished.
 func (in *Input) readItems(d *option.Draft) (itemSource, error) {
-	source, err := in.readTable(d)
+	read := in.readTable
+	if d.Commands != "" {
+		read = in.readCommands
+	}
+	source, err := read(d)
 	if err != nil {
 		return source, err
 	}
+	if err := d.Cross(); err != nil {
+		return source, err
+	}
+	source.tasks = each.Count(d.Entry.Items)
 	isGathered, err := d.Gather(mentionedColumns(d.Entry.Template))
 	if isGathered {
 		// A gathered item stands on several lines.
@@ -55,13 +65,50 @@ func (in *Input) readTable(d *option.Draft) (itemSource, error) {
 	if err != nil {
 		return source, err
 	}
-	items, err := each.Read(source.file, data, d.EachFormat, mentionedColumns(d.Entry.Template))
+	mentioned := slices.DeleteFunc(mentionedColumns(d.Entry.Template), d.IsAxis)
+	items, err := each.Read(source.file, data, d.EachFormat, mentioned)
 	if err != nil {
 		return source, err
 	}
 	source.lines = items.Lines
 	d.Entry.Items, err = items.Encode()
 	return source, err
+}
+
+func (in *Input) readCommands(d *option.Draft) (itemSource, error) {
+	items, err := in.commands(d)
+	if err != nil {
+		return itemSource{}, err
+	}
+	d.Entry.Items, err = items.Encode()
+	return itemSource{file: displayName(d.Commands), lines: items.Lines}, err
+}
+
+func (in *Input) commands(d *option.Draft) (each.Items, error) {
+	ofGang := gang.Placeholders(d.Entry.Template.Gang)
+	if in.ReadItems != nil {
+		listed := &pb.Group{}
+		if err := in.ReadItems(d.Commands, listed); err != nil {
+			return each.Items{}, err
+		}
+		return each.Commands(text.Strings(listed.Items.GetCells()), ofGang)
+	}
+	data, err := in.read(d.Commands)
+	if err != nil {
+		return each.Items{}, err
+	}
+	return each.ReadCommands(displayName(d.Commands), data, ofGang)
+}
+
+// itemsKey is the key of a job file to which a fault in an entry's items is put down.
+func itemsKey(d *option.Draft) string {
+	switch {
+	case d.Commands != "":
+		return option.Commands
+	case d.Each == "" && len(d.Grid) > 0:
+		return option.Grid
+	}
+	return "each"
 }
 
 // mentionedColumns lists the names in braces that could be columns.

@@ -48,6 +48,10 @@ func applyKey(d *option.Draft, key string, value any, inEntry bool) error {
 		d.Alternatives = nil
 		values, err = flattenAlternatives(value)
 	}
+	if o.Name == option.Grid {
+		// An inherited axis that the command does not use would only repeat its tasks.
+		d.Grid = nil
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", key, err)
 	}
@@ -66,6 +70,7 @@ func setCommand(d *option.Draft, value any) error {
 	if err != nil {
 		return fmt.Errorf("command: %w", err)
 	}
+	d.Commands = ""
 	d.Task.Command = text.Bytes(words)
 	d.Task.Shell = d.Task.Shell || !isList
 	return nil

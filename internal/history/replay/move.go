@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/history/remap"
+	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -67,7 +68,7 @@ func (p *Plan) Move(rules *remap.Rules) error {
 		move.one(&b.Spec.Directory)
 		moveWords(b.Spec.Cluster.GetDriver(), rules)
 		for _, group := range b.Spec.Groups {
-			move.each(group.Items.GetCells())
+			moveItems(group, rules)
 			for _, t := range templates(group.Template) {
 				moveTemplate(t, rules)
 			}
@@ -77,6 +78,15 @@ func (p *Plan) Move(rules *remap.Rules) error {
 		}
 	}
 	return nil
+}
+
+// moveItems treats the items of --commands as shell text.
+func moveItems(group *pb.Group, rules *remap.Rules) {
+	move := rewrite(rules.Text)
+	if command := group.Template.Command; len(command) == 1 && string(command[0]) == each.RunItem {
+		move = rules.Shell
+	}
+	move.each(group.Items.GetCells())
 }
 
 // moveWords treats the script in `sh -c SCRIPT` as shell text, and other words as plain text.

@@ -1,5 +1,5 @@
 // Package each reads the input of --each: lines, a table, or JSON. It does not guess: a file that can be read in two
-// ways is refused, with the --each-format that chooses each.
+// ways is refused, with the --each-format that chooses each. It also makes items of --grid and --commands.
 package each
 
 import (

@@ -36,6 +36,9 @@ type Draft struct {
 	// Each names the file of items, which the caller reads into the Entry.
 	Each       string
 	EachFormat each.Format
+	// Grid multiplies those items. Commands names a file whose lines are the items, and are run.
+	Grid     []each.Axis
+	Commands string
 
 	// inEntry is set once options are no longer the whole job's.
 	inEntry  bool
@@ -93,6 +96,9 @@ func (d *Draft) Finish() (*pb.Group, error) {
 	hasItems := d.Each != "" || d.Entry.Items != nil
 	if hasItems && len(d.Entry.Array) > 0 {
 		return nil, errors.New(`"array" and "each" cannot be combined: choose one`)
+	}
+	if err := d.finishSweep(); err != nil {
+		return nil, err
 	}
 	gang, err := d.finishGang()
 	if err != nil {

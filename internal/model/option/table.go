@@ -23,6 +23,15 @@ var Table = []Option{
 		field: field{set: setEachFormat},
 	},
 	{
+		Name: Grid, Value: "NAME=VALUES", Help: "a task for each combination of values such as a,b or 1-5: {NAME}; repeats",
+		Repeats: true, Keyed: true,
+		field: field{set: addAxis},
+	},
+	{
+		Name: Commands, Value: "FILE", Help: "a task for each line, which is run as with --shell; - is standard input",
+		field: field{set: one(word, func(d *Draft) *string { return &d.Commands }).set},
+	},
+	{
 		Name: "gather", Value: "COLUMN", Help: "one task for all rows of --each that agree in that column; repeats",
 		Repeats: true,
 		field:   many(validWord, func(d *Draft) *[]string { return &d.gather }),
