@@ -1,12 +1,14 @@
 // Package client drives a muster workspace from Go.
 //
-// A target names a job by its number, its name or "last", or some of its tasks as JOB.INDEX or JOB.NAME.
+// A target names a job by its number, its name or "last", or some of its tasks as JOB.INDEX or JOB.NAME. Ranges may
+// stand for an index, as in "3.10-20,25" and "pipeline.square[1-5]".
 // Methods that only read also work when the workspace's server is down.
 package client
 
 import (
 	"context"
 	"iter"
+	"strconv"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -67,6 +69,16 @@ func (c *Client) Retry(ctx context.Context, target string) (int64, error) {
 	return c.conn.Retry(ctx, target)
 }
 
+// CancelWhere is Cancel for the target's tasks for which a ClassAd expression holds, such as "rate > 0.01".
+func (c *Client) CancelWhere(ctx context.Context, target, constraint string) (int64, error) {
+	return c.conn.CancelWhere(ctx, target, constraint)
+}
+
+// RetryWhere is Retry for the target's tasks for which a ClassAd expression holds.
+func (c *Client) RetryWhere(ctx context.Context, target, constraint string) (int64, error) {
+	return c.conn.RetryWhere(ctx, target, constraint)
+}
+
 // Forget drops finished jobs and their output for good, all or none. It describes any room that it could not free.
 func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, err error) {
 	return c.conn.Forget(ctx, jobs...)
@@ -94,6 +106,19 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 // Wait returns the state in which the target finishes.
 func (c *Client) Wait(ctx context.Context, target string) (State, error) {
 	return c.conn.Wait(ctx, target)
+}
+
+// WaitAll waits as `muster wait` does with no job, and returns how each job has ended, oldest first.
+func (c *Client) WaitAll(ctx context.Context) ([]Job, error) {
+	return c.conn.AwaitAll(ctx, func(job Job) (Job, error) {
+		for update, err := range c.conn.Watch(ctx, strconv.Itoa(job.ID), WatchOptions{}) {
+			if err != nil {
+				return job, err
+			}
+			job = update.Job
+		}
+		return job, nil
+	})
 }
 
 // Logs yields the output of each task's latest attempt, in index order, a batch of pieces at a time.

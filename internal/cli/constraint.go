@@ -25,42 +25,64 @@ func both(earlier, next string) string {
 	return "(" + earlier + ") && (" + next + ")"
 }
 
-// A listing has the flags that every list has.
-type listing struct {
-	*app
-	// noun is what one item is called.
-	noun   string
-	asJSON *bool
-	// constraint is all of the -c flags in one expression. filter is nil if there are none.
-	constraint string
+// A constraint is all of a command's -c flags in one expression. filter is nil if there are none.
+type constraint struct {
+	expression string
 	filter     *attribute.Filter
 }
 
-func (a *app) listFlags(command *cobra.Command, noun string) *listing {
-	l := &listing{app: a, noun: noun, asJSON: jsonFlag(command)}
-	command.Flags().VarP(repeating("EXPR", l.addConstraint), "constraint", "c",
-		"list only those for which this ClassAd expression holds")
-	return l
+func (c *constraint) addFlag(command *cobra.Command, help string) {
+	command.Flags().VarP(repeating("EXPR", c.add), "constraint", "c", help)
 }
 
-func (l *listing) addConstraint(expression string) (err error) {
+func (c *constraint) add(expression string) (err error) {
 	// On its own, so that an error points into what the user has written.
 	if _, err := attribute.ParseConstraint(expression); err != nil {
 		return err
 	}
-	l.constraint = both(l.constraint, expression)
-	l.filter, err = attribute.ParseConstraint(l.constraint)
+	c.expression = both(c.expression, expression)
+	c.filter, err = attribute.ParseConstraint(c.expression)
 	return err
+}
+
+// A listing has the flags that every list has.
+type listing struct {
+	*app
+	constraint
+	// noun is what one item is called.
+	noun   string
+	asJSON *bool
+}
+
+func (a *app) listFlags(command *cobra.Command, noun string) *listing {
+	l := &listing{app: a, noun: noun, asJSON: jsonFlag(command)}
+	l.addFlag(command, "list only those for which this ClassAd expression holds")
+	return l
 }
 
 // list is printList for the items that match. If none does, it says why.
 func list[T any](l *listing, items iter.Seq2[T, error], headings string, row func(T) []any) error {
+	adOf := func(item T) classad.Ad {
+		if node, ok := any(item).(view.Node); ok {
+			return l.filter.Node(view.EncodeNode(node))
+		}
+		return attribute.Listed(item)
+	}
+	return listWith(l, items, adOf, func(matching iter.Seq2[T, error]) error {
+		return printList(l.app, *l.asJSON, matching, headings, row)
+	})
+}
+
+// listWith is list for items that have their own attributes, or their own way to be shown.
+func listWith[T any](
+	l *listing, items iter.Seq2[T, error], adOf func(T) classad.Ad, show func(iter.Seq2[T, error]) error,
+) error {
 	items = masked(items)
 	if l.filter == nil {
-		return printList(l.app, *l.asJSON, items, headings, row)
+		return show(items)
 	}
-	m := &matcher[T]{filter: l.filter, now: time.Now()}
-	if err := printList(l.app, *l.asJSON, m.matching(items), headings, row); err != nil {
+	m := &matcher[T]{filter: l.filter, adOf: adOf, now: time.Now()}
+	if err := show(m.matching(items)); err != nil {
 		return err
 	}
 	if l.filter.TimedOut() {
@@ -86,16 +108,10 @@ func masked[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
 // A matcher applies a filter to a list, and keeps the items that it rejects until one matches.
 type matcher[T any] struct {
 	filter     *attribute.Filter
+	adOf       func(T) classad.Ad
 	now        time.Time
 	hasMatched bool
 	rejected   []T
-}
-
-func (m *matcher[T]) adOf(item T) classad.Ad {
-	if node, ok := any(item).(view.Node); ok {
-		return m.filter.Node(view.EncodeNode(node))
-	}
-	return attribute.Listed(item)
 }
 
 func (m *matcher[T]) matching(items iter.Seq2[T, error]) iter.Seq2[T, error] {

@@ -22,7 +22,7 @@ type logsOptions struct {
 
 func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "logs JOB[.INDEX]",
+		Use:     "logs JOB[.RANGES]",
 		Short:   "Print what tasks wrote: each one's latest attempt, in index order",
 		Example: "  muster logs last\n  muster logs 7.12 --stderr -f\n  muster logs last --member worker:0",
 		Args:    needs("a job or a task", 1, 1),

@@ -13,13 +13,14 @@ import (
 )
 
 func (a *app) retryCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "retry JOB[.INDEX]...",
+	retry := retryChange()
+	return retry.addTo(&cobra.Command{
+		Use:     "retry JOB[.RANGES]...",
 		Short:   "Run again what failed or was cancelled",
-		Example: "  muster retry last && muster wait last",
+		Example: "  muster retry last && muster wait last\n  muster retry 7.10-20,25 -c 'exit_code == 137'",
 		Args:    needs("a job", 1, anyNumber),
 		RunE: a.withHistory(func(ctx context.Context, c *conn.Client, names []string) error {
-			last, err := a.changeEach(ctx, c, names, c.Retry, "will run again")
+			last, err := a.changeEach(ctx, c, names, retry)
 			if errors.Is(err, conn.ErrNoServer) {
 				return fmt.Errorf("%w\nAdd --here to that, to run the tasks on this machine or allocation", err)
 			}
@@ -31,7 +32,7 @@ func (a *app) retryCommand() *cobra.Command {
 			newScreen(a).warn(last.Warnings)
 			return nil
 		}),
-	}
+	})
 }
 
 func (a *app) sayIfStillCancelled(job view.Job) {

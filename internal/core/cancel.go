@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -29,7 +30,7 @@ type cancellation struct {
 // A userCancellation is what the user has named, and which of those tasks have not been retried since. It includes
 // tasks that had already been cancelled for another cause.
 type userCancellation struct {
-	named ranges.Span
+	named ranges.Set
 	slots ranges.Set
 }
 
@@ -61,21 +62,21 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, isRepeated := c.answers.find(request.Request); isRepeated {
 		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
 	}
-	target, err := c.Find(request.Target)
+	target, err := c.findChanged(request)
 	if err != nil {
 		return nil, err
 	}
 	j := target.job
 	// A cluster cannot go on without its head.
-	if j.cluster != nil && target.span.Start == headSlot {
-		target.span = j.span()
+	if j.cluster != nil && target.Includes(j.id, headSlot) {
+		target = target.listing(j.allSlots())
 	}
 	var count int
 	if request.Unplaced {
 		count = c.cancel(j, j.unplacedAmong(target.slots()), because(asUnneeded, "no longer needed"), request.Request)
 	} else {
 		why := because(byUser, "cancelled by the user")
-		why.Named = &pb.SlotSpan{Start: target.span.Start, End: target.span.End}
+		why.Named = target.slots().Of(j.id).Spans
 		why.DropsOutput = c.isOnHold()
 		count = c.cancel(j, target.slots(), why, request.Request)
 	}
@@ -108,7 +109,7 @@ func (c *Core) cancel(j *job, slots ranges.Set, why *pb.TasksCancelled, request 
 		}
 	}
 	// What is cancelled already for another's sake is not to come back either.
-	namesCancelledTasks := why.Named != nil && j.tasks[cancelled] > 0
+	namesCancelledTasks := len(why.Named) > 0 && j.tasks[cancelled] > 0
 	if len(affected) > 0 || namesCancelledTasks {
 		why.Tasks = affected.Of(j.id)
 		c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksCancelled{TasksCancelled: why}})
@@ -119,6 +120,19 @@ func (c *Core) cancel(j *job, slots ranges.Set, why *pb.TasksCancelled, request 
 		}
 	}
 	return affected.Len()
+}
+
+// setsByGroup gives each group all its slots at once, as a set that is changed span by span is moved for each.
+func (j *job) setsByGroup(slots ranges.Set) iter.Seq2[*group, ranges.Set] {
+	return func(yield func(*group, ranges.Set) bool) {
+		var previous *group
+		for g := range j.byGroup(slots) {
+			if g != previous && !yield(g, slots.Within(g.span)) {
+				return
+			}
+			previous = g
+		}
+	}
 }
 
 func slotsWhere(slots ranges.Set, keep func(slot uint32) bool) (kept ranges.Set) {
@@ -212,12 +226,12 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 	for _, placed := range j.gangsAmong(slots) {
 		placed.record().marks |= cancelling
 	}
-	for g, span := range j.byGroup(slots) {
-		g.setCancellation(span, causeOf(cancel), cancel.Reason)
+	for g, some := range j.setsByGroup(slots) {
+		g.setCancellation(some, causeOf(cancel), cancel.Reason)
 		if g.links != nil {
-			c.noteUnsuccessful(g, g.unplaced.Within(span))
+			c.noteUnsuccessful(g, j.unplacedAmong(some))
 		}
-		c.move(g, g.removeUnplaced(span), waiting, cancelled, fact.Time)
+		c.move(g, g.removeUnplaced(some...), waiting, cancelled, fact.Time)
 		c.recount(g)
 	}
 	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len())})
@@ -226,29 +240,29 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 
 func (j *job) noteUserCancellation(cancel *pb.TasksCancelled) {
 	switch {
-	case cancel.Named != nil:
-		named := ranges.Span{Start: cancel.Named.Start, End: cancel.Named.End}
-		j.userCancellations = append(j.userCancellations, userCancellation{named, ranges.Set{named}})
+	case len(cancel.Named) > 0:
+		named := ranges.From(&pb.Slots{Spans: cancel.Named})
+		j.userCancellations = append(j.userCancellations, userCancellation{named, slices.Clone(named)})
 	case causeOf(cancel) == byUser && !cancel.DropsOutput:
 		// Format 1 did not store what was named.
-		j.userCancellations = append(j.userCancellations, userCancellation{j.span(), ranges.From(cancel.Tasks)})
+		j.userCancellations = append(j.userCancellations, userCancellation{j.allSlots(), ranges.From(cancel.Tasks)})
 	}
 }
 
-func (g *group) setCancellation(span ranges.Span, cause pb.CancelCause, reason string) {
-	g.clearCancellation(span)
+func (g *group) setCancellation(slots ranges.Set, cause pb.CancelCause, reason string) {
+	g.clearCancellation(slots...)
 	for i, alike := range g.cancellations {
 		if alike.cause == cause && alike.reason == reason {
-			g.cancellations[i].slots.Add(span)
+			g.cancellations[i].slots.AddAll(slots)
 			return
 		}
 	}
-	g.cancellations = append(g.cancellations, cancellation{ranges.Set{span}, cause, reason})
+	g.cancellations = append(g.cancellations, cancellation{slices.Clone(slots), cause, reason})
 }
 
-func (g *group) clearCancellation(span ranges.Span) {
+func (g *group) clearCancellation(spans ...ranges.Span) {
 	for i := range g.cancellations {
-		g.cancellations[i].slots.Remove(span)
+		g.cancellations[i].slots.RemoveAll(spans)
 	}
 	g.cancellations = slices.DeleteFunc(g.cancellations, func(c cancellation) bool { return len(c.slots) == 0 })
 }

@@ -33,7 +33,7 @@ func (c *Core) failures(t Target) (failures []*pb.Failure) {
 	summaries := map[way]*failureSummary{}
 	for slot, left := t.span.Start, j.tasks[failed]; slot < t.span.End && left > 0; slot++ {
 		r := j.ledger.peek(slot)
-		if r.phase != phaseFailed {
+		if r.phase != phaseFailed || !t.Includes(j.id, slot) {
 			continue
 		}
 		left--

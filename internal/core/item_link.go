@@ -130,25 +130,29 @@ func (g *group) runnableCount() int {
 	return g.items.count
 }
 
-func (g *group) addUnplaced(span ranges.Span) {
-	g.unplaced.Add(span)
+func (g *group) addUnplaced(spans ...ranges.Span) {
+	g.unplaced.AddAll(spans)
 	if g.items == nil {
 		return
 	}
-	free := ranges.Set{span}
-	for _, l := range g.items.links {
-		free.RemoveAll(l.blocked.Within(span))
+	var free ranges.Set
+	for _, span := range spans {
+		unblocked := ranges.Set{span}
+		for _, l := range g.items.links {
+			unblocked.RemoveAll(l.blocked.Within(span))
+		}
+		free.AddAll(unblocked)
 	}
 	g.items.runnable.AddAll(free)
 	g.items.count += free.Len()
 }
 
 // removeUnplaced returns how many were unplaced.
-func (g *group) removeUnplaced(span ranges.Span) int {
+func (g *group) removeUnplaced(spans ...ranges.Span) int {
 	if g.items != nil {
-		g.items.count -= g.items.runnable.Remove(span)
+		g.items.count -= g.items.runnable.RemoveAll(spans)
 	}
-	return g.unplaced.Remove(span)
+	return g.unplaced.RemoveAll(spans)
 }
 
 // itemEnded sees to what waits for one of the group's tasks.

@@ -13,7 +13,7 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, isRepeated := c.answers.find(request.Request); isRepeated {
 		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
 	}
-	target, err := c.Find(request.Target)
+	target, err := c.findChanged(request)
 	if err != nil {
 		return nil, err
 	}
@@ -24,10 +24,10 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if err := j.checkDependencies(j.after); err != nil {
 		return nil, err
 	}
-	slots := j.retriable(target.span)
+	slots := target.retriable()
 	if !target.isWholeJob() {
 		g := j.groupOf(target.span.Start)
-		if err := g.checkDependencies(); err != nil {
+		if err := g.checkDependencies(); err != nil && target.isWithin(g) {
 			return nil, err
 		}
 		if err := g.checkItem(target.span.Start); err != nil && target.isOneTask() {
@@ -63,7 +63,7 @@ func (g *group) checkDependencies() error {
 func (j *job) retriable(named ranges.Span) (slots ranges.Set) {
 	var withheld ranges.Set
 	for _, c := range j.userCancellations {
-		isAsWide := c.named.Start <= named.Start && c.named.End >= named.End
+		isAsWide := c.named.Within(named).Len() == named.Len()
 		if !isAsWide {
 			withheld.AddAll(c.slots)
 		}
@@ -175,12 +175,15 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 		return err
 	}
 	slots := ranges.From(retried.Tasks)
-	for g, span := range j.byGroup(slots) {
-		failures := j.ledger.startAfresh(span)
-		g.clearCancellation(span)
-		g.addUnplaced(span)
+	for g, some := range j.setsByGroup(slots) {
+		failures := 0
+		for _, span := range some {
+			failures += j.ledger.startAfresh(span)
+		}
+		g.clearCancellation(some...)
+		g.addUnplaced(some...)
 		c.move(g, failures, failed, waiting, fact.Time)
-		c.move(g, span.Len()-failures, cancelled, waiting, fact.Time)
+		c.move(g, some.Len()-failures, cancelled, waiting, fact.Time)
 		c.recount(g)
 	}
 	for i := range j.userCancellations {

@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,16 +20,20 @@ type Target struct {
 	job *job
 	// layout is the job's as it was found: a cluster's changes.
 	layout *spec.Layout
+	// chosen has its tasks, and span reaches from the first of them to the last.
+	chosen ranges.Set
 	span   ranges.Span
+	// isListed is set if ranges or a constraint have picked the tasks, which is as if each had been named.
+	isListed bool
 	// suffix is what followed the job's name.
 	suffix string
 }
 
-// Find reads JOB, JOB.INDEX or JOB.NAME.
+// Find reads JOB, JOB.RANGES, JOB.NAME or JOB.NAME[RANGES].
 func (c *Core) Find(name string) (Target, error) {
 	j, err := c.findJob(name)
 	if err == nil {
-		return Target{job: j, layout: j.layout, span: j.span()}, nil
+		return Target{job: j, layout: j.layout, chosen: j.allSlots(), span: j.span()}, nil
 	}
 	// Names of jobs and of tasks may both hold dots.
 	for dot := strings.LastIndexByte(name, '.'); dot > 0; dot = strings.LastIndexByte(name[:dot], '.') {
@@ -40,11 +45,52 @@ func (c *Core) Find(name string) (Target, error) {
 }
 
 func (j *job) findTasks(name string) (Target, error) {
-	span, isFound := j.layout.Find(name)
-	if !isFound {
+	target := Target{job: j, layout: j.layout, suffix: name}
+	if span, isFound := j.layout.Find(name); isFound {
+		target.chosen, target.span = ranges.Set{span}, span
+		return target, nil
+	}
+	slots, err := j.layout.FindRanges(name)
+	if errors.Is(err, spec.ErrNoTask) {
 		return Target{}, fmt.Errorf("job %d has no task %q: `muster tasks %d` lists them", j.id, name, j.id)
 	}
-	return Target{job: j, layout: j.layout, span: span, suffix: name}, nil
+	if err != nil {
+		return Target{}, fmt.Errorf("tasks %d.%s: %w", j.id, text.Shorten(name, 60), err)
+	}
+	return target.listing(slots), nil
+}
+
+// listing returns the target with other tasks, of which there may be none.
+func (t Target) listing(slots ranges.Set) Target {
+	t.chosen, t.span, t.isListed = slots, ranges.Span{}, true
+	if len(slots) > 0 {
+		t.span = ranges.Span{Start: slots[0].Start, End: slots[len(slots)-1].End}
+	}
+	return t
+}
+
+// findChanged returns the tasks that a cancel or a retry is for.
+func (c *Core) findChanged(request *pb.ChangeRequest) (Target, error) {
+	target, err := c.Find(request.Target)
+	if err != nil || request.Only == nil {
+		return target, err
+	}
+	var slots ranges.Set
+	for _, span := range ranges.From(request.Only) {
+		slots.AddAll(target.chosen.Within(span))
+	}
+	return target.listing(slots), nil
+}
+
+// retriable lists the target's tasks that a retry runs again.
+func (t Target) retriable() ranges.Set {
+	if !t.isListed {
+		return t.job.retriable(t.span)
+	}
+	return slotsWhere(t.chosen, func(slot uint32) bool {
+		phase := t.job.phaseOf(slot)
+		return phase == phaseFailed || phase == phaseCancelled
+	})
 }
 
 // findJob reads a job's number, its name, or "last".
@@ -74,9 +120,14 @@ func (c *Core) findJob(name string) (*job, error) {
 	return j, nil
 }
 
-func (t Target) isWholeJob() bool  { return t.suffix == "" }
+func (t Target) isWholeJob() bool  { return t.suffix == "" && !t.isListed }
 func (t Target) isOneTask() bool   { return t.span.Len() == 1 }
-func (t Target) slots() ranges.Set { return ranges.Set{t.span} }
+func (t Target) slots() ranges.Set { return t.chosen }
+
+// isWithin reports whether the target has tasks, and all of them are the group's.
+func (t Target) isWithin(g *group) bool {
+	return t.span.Len() > 0 && t.span.Start >= g.span.Start && t.span.End <= g.span.End
+}
 
 // Job describes the target's job.
 func (t Target) Job() *pb.Job { return t.job.view() }
@@ -97,12 +148,34 @@ func (t Target) State() pb.TaskState {
 	case t.isOneTask():
 		return t.job.stateOf(t.span.Start)
 	}
-	return t.job.groupOf(t.span.Start).tasks.state()
+	var tasks counts
+	for g, span := range t.job.byGroup(t.chosen) {
+		if span == g.span {
+			tasks[g.tasks.state()]++
+			continue
+		}
+		for slot := span.Start; slot < span.End; slot++ {
+			tasks[t.job.stateOf(slot)]++
+		}
+	}
+	return tasks.state()
+}
+
+// IsFinished reports whether all its tasks have ended. While many of a range wait, it is much quicker than State.
+func (t Target) IsFinished() bool {
+	if t.isListed {
+		last := t.span.End - 1
+		if t.job.stateOf(last) == waiting {
+			return false
+		}
+	}
+	state := t.State()
+	return state != waiting && state != running
 }
 
 // Includes reports whether a task is part of the target. Like Layout, it may be used while the core moves on.
 func (t Target) Includes(job, slot uint32) bool {
-	return job == t.job.id && slot >= t.span.Start && slot < t.span.End
+	return job == t.job.id && t.chosen.Contains(slot)
 }
 
 // Layout numbers the tasks of the target's job.

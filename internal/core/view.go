@@ -3,10 +3,12 @@ package core
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -53,7 +55,9 @@ func (c *Core) Status() *pb.Status {
 // Jobs lists all jobs.
 func (c *Core) Jobs() (jobs []*pb.Job) {
 	for _, j := range c.keptJobs() {
-		jobs = append(jobs, j.view())
+		listed := j.view()
+		listed.Suspended = c.isServing && !c.runs(j)
+		jobs = append(jobs, listed)
 	}
 	return jobs
 }
@@ -74,7 +78,16 @@ func (j *job) view() *pb.Job {
 		Started:   j.started,
 		Finished:  j.finished,
 		Parent:    j.parent,
+		Service:   j.isService(),
 	}
+}
+
+// isService reports whether the job stays up until it is stopped.
+func (j *job) isService() bool {
+	if j.cluster != nil {
+		return len(j.spec.Cluster.Driver) == 0
+	}
+	return j.groups[0].spec.Template.Channel != nil
 }
 
 func (j *job) command() [][]byte {
@@ -115,7 +128,7 @@ func (c *Core) Clients() (clients []*pb.Client) {
 
 // Tasks returns a page of the target's tasks.
 func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
-	list := &pb.TaskList{Target: t.String()}
+	list := &pb.TaskList{Target: t.String(), Columns: t.columns()}
 	slot := max(t.span.Start, request.FromSlot)
 	isFiltered := len(request.States) > 0
 	if isFiltered && !request.FinishedPrefix && !t.job.tasks.hasAny(request.States) {
@@ -123,6 +136,9 @@ func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 	}
 	most := min(pageTasks, int(cmp.Or(request.Limit, pageTasks)))
 	for end := min(t.span.End, slot+pageScan); slot < end && len(list.Tasks) < most; slot++ {
+		if !t.chosen.Contains(slot) {
+			continue
+		}
 		phase := t.job.phaseOf(slot)
 		if request.FinishedPrefix && !phase.isFinal() {
 			break
@@ -136,15 +152,44 @@ func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 	return list
 }
 
+// columns lists those that any of the target's tasks has.
+func (t Target) columns() (columns []string) {
+	isListed := map[string]bool{}
+	for number, g := range t.job.groups {
+		names := t.layout.Columns(number)
+		if len(names) == 0 || len(t.chosen.Within(g.span)) == 0 {
+			continue
+		}
+		for _, name := range names {
+			if !isListed[name] {
+				isListed[name] = true
+				columns = append(columns, name)
+			}
+		}
+	}
+	return columns
+}
+
+// TasksNotIn yields those of some tasks of the target's job that are not in a state.
+func (c *Core) TasksNotIn(state pb.TaskState, t Target, slots ranges.Set) iter.Seq[*pb.Task] {
+	return func(yield func(*pb.Task) bool) {
+		for slot := range slots.All() {
+			if t.job.stateOf(slot) != state && !yield(c.task(t.job, slot)) {
+				return
+			}
+		}
+	}
+}
+
 func (c *Core) task(j *job, slot uint32) *pb.Task {
 	task := &pb.Task{
 		Job:   j.id,
 		Slot:  slot,
 		Index: j.layout.Index(slot),
 		Name:  j.layout.Name(slot),
-		Item:  j.layout.ShownItem(slot),
 		State: j.stateOf(slot),
 	}
+	task.Item, task.Cells = j.layout.ShownItem(slot)
 	for _, earlier := range j.ledger.earlier[slot] {
 		task.Attempts = append(task.Attempts, c.attempt(j, slot, earlier))
 	}

@@ -73,12 +73,22 @@ func (a api) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitR
 }
 
 func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	cancel := func(c *core.Core) (*pb.ChangeResponse, error) { return c.Cancel(request) }
+	// A task that is cancelled for another's sake is chosen too, so that it does not come back with that one.
+	choice, err := a.Choose(ctx, request,
+		pb.TaskState_TASK_STATE_WAITING, pb.TaskState_TASK_STATE_RUNNING, pb.TaskState_TASK_STATE_CANCELLED)
+	if err != nil {
+		return nil, err
+	}
+	cancel := func(c *core.Core) (*pb.ChangeResponse, error) { return c.Cancel(choice.Request(c)) }
 	return decideBy(ctx, a.server.changeOnHold, cancel)
 }
 
 func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Retry(request) })
+	choice, err := a.Choose(ctx, request, pb.TaskState_TASK_STATE_FAILED, pb.TaskState_TASK_STATE_CANCELLED)
+	if err != nil {
+		return nil, err
+	}
+	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Retry(choice.Request(c)) })
 }
 
 func (a api) SetPool(ctx context.Context, request *pb.SetPoolRequest) (*pb.Empty, error) {

@@ -1,7 +1,7 @@
 // Package conn connects to a workspace as its owner. It asks whichever server the workspace has at the time, reads
 // the stored journal when there is none, and repeats a request whose answer was lost.
 //
-// A target names a job by its number, its name or "last", or some of its tasks as JOB.INDEX or JOB.NAME.
+// A target names a job by its number, its name or "last", or some of its tasks as JOB.RANGES or JOB.NAME.
 package conn
 
 import (

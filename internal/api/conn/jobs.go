@@ -60,6 +60,23 @@ func (c *Client) Retry(ctx context.Context, target string) (int64, error) {
 	return response.GetTasks(), err
 }
 
+func changeWhere(target, constraint string) *pb.ChangeRequest {
+	where := &pb.Where{Target: text.Valid(target), Constraint: text.Valid(constraint)}
+	return &pb.ChangeRequest{Request: NewRequestID(), Where: where}
+}
+
+// CancelWhere is Cancel for the target's tasks for which a ClassAd expression holds.
+func (c *Client) CancelWhere(ctx context.Context, target, constraint string) (int64, error) {
+	response, err := change(ctx, c, c.Server.Cancel, changeWhere(target, constraint))
+	return response.GetTasks(), err
+}
+
+// RetryWhere is Retry for the target's tasks for which a ClassAd expression holds.
+func (c *Client) RetryWhere(ctx context.Context, target, constraint string) (int64, error) {
+	response, err := change(ctx, c, c.Server.Retry, changeWhere(target, constraint))
+	return response.GetTasks(), err
+}
+
 // Forget drops finished jobs and their output, all or none. It describes any room that it could not free.
 func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, err error) {
 	if !view.AreCounts(jobs...) {
@@ -98,6 +115,12 @@ func (c *Client) Tasks(ctx context.Context, target string, states ...view.State)
 			}
 		}
 	}
+}
+
+// Columns returns the target with its job as a number, and the columns that any of its tasks has, in order.
+func (c *Client) Columns(ctx context.Context, target string) (resolved string, columns []string, _ error) {
+	page, err := read(ctx, c, reader.ListTasks, &pb.ListTasksRequest{Target: text.Valid(target), Limit: 1})
+	return page.GetTarget(), page.GetColumns(), err
 }
 
 func (c *Client) pages(ctx context.Context, request *pb.ListTasksRequest) iter.Seq2[*pb.TaskList, error] {

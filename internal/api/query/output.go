@@ -13,10 +13,6 @@ import (
 
 const longestWatch = 30 * time.Second
 
-func isFinished(state pb.TaskState) bool {
-	return state != pb.TaskState_TASK_STATE_WAITING && state != pb.TaskState_TASK_STATE_RUNNING
-}
-
 // Watch says how a target stands, and may add its output since the cursor. It first waits, for as long as the request
 // allows, until the target has finished or has new output.
 func (s *Service) Watch(ctx context.Context, request *pb.WatchRequest) (*pb.WatchResponse, error) {
@@ -76,7 +72,7 @@ func (s *Service) awaitChange(ctx context.Context, request *pb.WatchRequest) {
 		}
 		_, end := target.Output()
 		hasNewOutput := request.Output && end > request.Cursor
-		return hasNewOutput || isFinished(target.State())
+		return hasNewOutput || target.IsFinished()
 	})
 }
 

@@ -116,7 +116,9 @@ type Task struct {
 	Index int64  `json:"index"`
 	Name  string `json:"name"`
 	Item  string `json:"item"`
-	State State  `json:"state"`
+	// Columns has the task's row of its table or grid, as text.
+	Columns map[string]string `json:"columns,omitempty" attribute:"-" secret:"cells"`
+	State   State             `json:"state"`
 	Attempt
 	Attempts int `json:"attempts"`
 	// Earlier has the attempts before the latest.
@@ -133,6 +135,12 @@ func TaskOf(t *pb.Task) Task {
 		task.Attempt, task.Earlier = AttemptOf(t.Attempts[n-1]), All(t.Attempts[:n-1], AttemptOf)
 	}
 	task.Reason = t.Reason
+	if len(t.Cells) > 0 {
+		task.Columns = make(map[string]string, len(t.Cells))
+	}
+	for _, cell := range t.Cells {
+		task.Columns[cell.Column] = string(cell.Value)
+	}
 	return task
 }
 

@@ -72,6 +72,8 @@ type node struct {
 	// name is that of an attribute or a function.
 	name     string
 	ofTarget bool
+	// hasScope is set after MY or TARGET.
+	hasScope bool
 	function *function
 	fault    *fault
 	// pattern is the regular expression that the call used last.
@@ -125,6 +127,17 @@ func (n *node) bind() {
 		n.function = f
 		if f.optionsAt > 0 {
 			n.precompile()
+		}
+	}
+}
+
+// References yields each attribute that the expression reads, and whether MY or TARGET stands before it.
+func (e *Expr) References() iter.Seq2[string, bool] {
+	return func(yield func(string, bool) bool) {
+		for n := range e.root.all() {
+			if n.form == referenceForm && !yield(n.name, n.hasScope) {
+				return
+			}
 		}
 	}
 }

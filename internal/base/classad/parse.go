@@ -287,6 +287,7 @@ func (p *parser) callOrReference() *node {
 	}
 	reference := &node{form: referenceForm, name: first.text}
 	if p.accept(".") {
+		reference.hasScope = true
 		reference.ofTarget = equalFold(first.text, "TARGET")
 		if !reference.ofTarget && !equalFold(first.text, "MY") {
 			return p.fail(first.start, "only MY and TARGET can stand before a dot, and "+quotesHint)

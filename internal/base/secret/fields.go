@@ -6,6 +6,7 @@ import (
 )
 
 // MaskFields returns a copy of an item in which all exported text is masked, so that a new field cannot be forgotten.
+// A map that is tagged `secret:"cells"` is a row of a table.
 func MaskFields[T any](item T) T {
 	maskInPlace(reflect.ValueOf(&item).Elem())
 	return item
@@ -21,7 +22,11 @@ func maskInPlace(v reflect.Value) {
 		v.SetString(Mask(v.String()))
 	case reflect.Struct:
 		for i := range v.NumField() {
-			maskInPlace(v.Field(i))
+			if v.Type().Field(i).Tag.Get("secret") == "cells" {
+				v.Field(i).Set(reflect.ValueOf(maskedCells(v.Field(i).Interface().(map[string]string))))
+			} else {
+				maskInPlace(v.Field(i))
+			}
 		}
 	case reflect.Pointer:
 		clone := reflect.New(v.Type().Elem())
@@ -53,6 +58,17 @@ func maskedAttributes(attributes map[string]string) map[string]string {
 	shown := maps.Clone(attributes)
 	for name, value := range attributes {
 		shown[name] = MaskWords([]string{"--" + name, value})[1]
+	}
+	return shown
+}
+
+func maskedCells(row map[string]string) map[string]string {
+	shown := maps.Clone(row)
+	for column, cell := range row {
+		if cell != "" && IsName(column) {
+			cell = Masked
+		}
+		shown[column] = Mask(cell)
 	}
 	return shown
 }

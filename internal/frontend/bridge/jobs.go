@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,11 +26,27 @@ func (r *request) timeout() time.Duration { return time.Duration(r.Seconds * flo
 func (r *request) why(ctx context.Context) (any, error) { return r.session.Why(ctx, r.Target) }
 
 func (r *request) cancel(ctx context.Context) (any, error) {
+	if r.Constraint != nil {
+		return r.session.CancelWhere(ctx, r.Target, *r.Constraint)
+	}
 	if !r.Unplaced {
 		return r.session.Cancel(ctx, r.Target)
 	}
 	_, err := r.session.Server.Cancel(ctx, &pb.ChangeRequest{Target: r.Target, Unplaced: true})
 	return nil, serverError(err)
+}
+
+func (r *request) retry(ctx context.Context) (any, error) {
+	if r.Constraint != nil {
+		return r.session.RetryWhere(ctx, r.Target, *r.Constraint)
+	}
+	return r.session.Retry(ctx, r.Target)
+}
+
+// batch lists the jobs that a script waits for when it waits for all.
+func (r *request) batch(ctx context.Context) (any, error) {
+	jobs, _, err := r.session.Batch(ctx)
+	return view.All(slices.DeleteFunc(jobs, (*pb.Job).GetSuspended), view.JobOf), err
 }
 
 // watch returns how the target stands when it has finished, or when the request's time is up.

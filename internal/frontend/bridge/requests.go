@@ -29,7 +29,7 @@ type request struct {
 	Table      map[string]any
 	Framework  string
 	TensorFlow *tfrun.Cluster
-	// Items has the lists that the Table names under "each".
+	// Items has the lists that the Table names under "each" and "commands".
 	Items map[string]items
 	// Folder, Environment and Umask are the script's.
 	Folder      []byte
@@ -48,6 +48,8 @@ type request struct {
 	Stderr bool
 	// Unplaced makes cancel spare the tasks that are on a node.
 	Unplaced bool
+	// Constraint, if set, narrows cancel and retry.
+	Constraint *string
 	// Workers is for scale.
 	Workers int
 	// Arguments and Replace are for add_pool.
@@ -65,6 +67,8 @@ var operations = map[string]func(*request, context.Context) (any, error){
 	"output":      (*request).output,
 	"why":         (*request).why,
 	"cancel":      (*request).cancel,
+	"retry":       (*request).retry,
+	"batch":       (*request).batch,
 	"cluster":     (*request).cluster,
 	"cluster_env": (*request).clusterEnv,
 	"scale":       (*request).scale,

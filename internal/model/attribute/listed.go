@@ -9,7 +9,8 @@ import (
 )
 
 // Listed returns the attributes of a struct that muster prints as JSON: its fields, by those names. Times are
-// seconds since 1970, what is null is undefined, and the entries of a map are attributes themselves.
+// seconds since 1970, what is null is undefined, and the entries of a map are attributes themselves. A field
+// that is tagged `attribute:"-"` is left out.
 func Listed(item any) classad.Ad {
 	var ad classad.Ad
 	addFields(&ad, reflect.ValueOf(item))
@@ -20,6 +21,7 @@ func addFields(ad *classad.Ad, item reflect.Value) {
 	for field, value := range item.Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
+		case field.Tag.Get("attribute") == "-":
 		case field.Anonymous:
 			addFields(ad, value)
 		case value.Kind() == reflect.Map:

@@ -1430,7 +1430,7 @@ type TasksCancelled struct {
 	// Format 1 has only the reason.
 	Cause CancelCause `protobuf:"varint,3,opt,name=cause,proto3,enum=muster.v1.CancelCause" json:"cause,omitempty"`
 	// What the user named, which may be more than was left to cancel.
-	Named *SlotSpan `protobuf:"bytes,4,opt,name=named,proto3" json:"named,omitempty"`
+	Named []*SlotSpan `protobuf:"bytes,4,rep,name=named,proto3" json:"named,omitempty"`
 	// The disk was full, so what their attempts have yet to report of their output is dropped.
 	DropsOutput   bool `protobuf:"varint,5,opt,name=drops_output,json=dropsOutput,proto3" json:"drops_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1488,7 +1488,7 @@ func (x *TasksCancelled) GetCause() CancelCause {
 	return CancelCause_CANCEL_CAUSE_UNSPECIFIED
 }
 
-func (x *TasksCancelled) GetNamed() *SlotSpan {
+func (x *TasksCancelled) GetNamed() []*SlotSpan {
 	if x != nil {
 		return x.Named
 	}
@@ -2558,7 +2558,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12,\n" +
 	"\x05cause\x18\x03 \x01(\x0e2\x16.muster.v1.CancelCauseR\x05cause\x12)\n" +
-	"\x05named\x18\x04 \x01(\v2\x13.muster.v1.SlotSpanR\x05named\x12!\n" +
+	"\x05named\x18\x04 \x03(\v2\x13.muster.v1.SlotSpanR\x05named\x12!\n" +
 	"\fdrops_output\x18\x05 \x01(\bR\vdropsOutput\"I\n" +
 	"\tFileFound\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +

@@ -2,23 +2,57 @@ package spec
 
 import (
 	"bytes"
+	"fmt"
 
 	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
 
-// ShownItem is a task's item, or nil, with *** for the cell of a column that is named like a secret.
-func (l *Layout) ShownItem(slot uint32) []byte {
+// A shownColumn is a column as lists have it.
+type shownColumn struct {
+	name     string
+	isSecret bool
+}
+
+// shownColumns numbers a name that comes again, which a table may have as long as no placeholder uses it.
+func shownColumns(items *pb.Items) (columns []shownColumn) {
+	isTaken := map[string]bool{}
+	for _, column := range items.GetColumns() {
+		name := column
+		for n := 2; isTaken[placeholder.Canonical(name)]; n++ {
+			name = fmt.Sprint(column, "_", n)
+		}
+		isTaken[placeholder.Canonical(name)] = true
+		columns = append(columns, shownColumn{name, secret.IsName(column)})
+	}
+	return columns
+}
+
+// Columns names those of a group, as ShownItem does.
+func (l *Layout) Columns(group int) (names []string) {
+	for _, column := range l.columns[group] {
+		names = append(names, column.name)
+	}
+	return names
+}
+
+// ShownItem is a task's item and cells, or nil, with *** for the cell of a column that is named like a secret.
+func (l *Layout) ShownItem(slot uint32) (item []byte, cells []*pb.Cell) {
 	row := l.Row(slot)
 	if row == nil {
-		return nil
+		return nil, nil
 	}
-	item := row[0]
-	for i, column := range l.groups[l.Group(slot)].Items.Columns {
-		if cell := row[i+1]; len(cell) > 0 && secret.IsName(column) {
+	item = row[0]
+	for i, column := range l.columns[l.Group(slot)] {
+		cell := row[i+1]
+		if len(cell) > 0 && column.isSecret {
 			// The item is the row as CSV, where quotes are doubled.
 			inItem := bytes.ReplaceAll(cell, []byte(`"`), []byte(`""`))
-			item = bytes.ReplaceAll(item, inItem, []byte(secret.Masked))
+			cell = []byte(secret.Masked)
+			item = bytes.ReplaceAll(item, inItem, cell)
 		}
+		cells = append(cells, &pb.Cell{Column: column.name, Value: cell})
 	}
-	return item
+	return item, cells
 }

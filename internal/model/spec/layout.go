@@ -26,6 +26,8 @@ type Layout struct {
 	starts []uint32
 	// arrayStarts has, for groups with an array, the first slot of each range.
 	arrayStarts map[int][]uint32
+	// columns has each group's.
+	columns [][]shownColumn
 }
 
 // NewLayout lays out a job that Check has accepted.
@@ -39,6 +41,7 @@ func NewLayout(job *pb.JobSpec) *Layout {
 	for number, group := range job.Groups {
 		slot := l.starts[number]
 		l.starts = append(l.starts, slot+uint32(groupSize(group)))
+		l.columns = append(l.columns, shownColumns(group.Items))
 		for _, r := range group.Array {
 			l.arrayStarts[number] = append(l.arrayStarts[number], slot)
 			slot += uint32(rangeSize(r))

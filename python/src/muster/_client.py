@@ -18,6 +18,8 @@ from ._bridge import Bridge
 
 Path = Union[str, "os.PathLike[str]"]
 Command = Union[str, Sequence[Any], None]
+# An index, several, or what follows the dot in JOB.RANGES or JOB.NAME.
+Tasks = Union[int, str, Iterable[int], None]
 
 # A request returns this often, so that one which Ctrl-C has abandoned does not last.
 LONGEST_WAIT_S = 1.0
@@ -43,6 +45,7 @@ class Result:
     node: str
     attempts: int
     alternative: int | None = None
+    columns: dict[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
 
 class Job:
@@ -95,19 +98,28 @@ class Job:
             if not page["tasks"] and page["more"]:
                 self._check_deadline(deadline)
             for task in page["tasks"] or ():
+                task.setdefault("columns", {})
                 yield Result(*(task.get(name) for name in names))
 
-    def _target(self, task: int | str | None) -> str:
-        return str(self.id) if task is None else f"{self.id}.{task}"
-
-    def logs(self, task: int | str | None = None, *, stderr: bool = False) -> str:
-        """Return the output so far of one task, by its index or name, or of all in order."""
-        encoded = self._bridge.call("logs", target=self._target(task), stderr=stderr)
+    def logs(self, task: Tasks = None, *, stderr: bool = False) -> str:
+        """Return the output so far of some tasks, by their indices or name, or of all in order."""
+        target = _flags.target(self.id, task)
+        if target is None:
+            return ""
+        encoded = self._bridge.call("logs", target=target, stderr=stderr)
         return base64.b64decode(encoded).decode(errors="replace")
 
-    def cancel(self, task: int | str | None = None) -> None:
-        """Cancel one task, or all that have not ended."""
-        self._bridge.call("cancel", target=self._target(task))
+    def cancel(self, task: Tasks = None, *, constraint: str | None = None) -> int:
+        """Cancel some tasks, or all that have not ended, and return how many. `constraint` is as for `-c`."""
+        return self._change("cancel", task, constraint)
+
+    def retry(self, task: Tasks = None, *, constraint: str | None = None) -> int:
+        """Run again what has failed or was cancelled, and return how many tasks. It chooses as `cancel` does."""
+        return self._change("retry", task, constraint)
+
+    def _change(self, do: str, task: Tasks, constraint: str | None) -> int:
+        target = _flags.target(self.id, task)
+        return 0 if target is None else int(self._bridge.call(do, target=target, constraint=constraint))
 
     def _explain(self) -> str:
         why = self._bridge.call("why", target=str(self.id))
@@ -172,6 +184,17 @@ class Client:
     def job(self, name: int | str) -> Job:
         """Find a job by its number, its name or "last"."""
         return Job(self._bridge, self._bridge.call("watch", target=str(name))["Job"]["id"])
+
+    def wait(self, timeout: float | None = None) -> dict[int, str]:
+        """Wait as `muster wait` does with no job, and return each job's final state by its number."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while True:
+            states = {job["id"]: job["state"] for job in self._bridge.call("batch")}
+            unfinished = [number for number, state in states.items() if state in ("waiting", "running")]
+            if not unfinished:
+                return states
+            for number in unfinished:
+                Job(self._bridge, number).wait(None if deadline is None else max(0, deadline - time.monotonic()))
 
     def _submit(self, variables: Mapping[str, str] = os.environ, **fields: Any) -> Job:
         environment = [_flags.raw(f"{name}={value}") for name, value in variables.items()]

@@ -57,6 +57,14 @@ def _array(indices: Any) -> Any:
     return ",".join(map(str, indices))
 
 
+def target(job: int, tasks: Any) -> str | None:
+    """Name a job, or some of its tasks. It returns None for a list of no tasks."""
+    if tasks is None:
+        return str(job)
+    named = _array(tasks)
+    return None if is_several(tasks) and not named else f"{job}.{named}"
+
+
 def _cell(value: Any) -> str:
     """None, and the NaN that pandas has for a missing value, are empty."""
     is_nan = isinstance(value, float) and math.isnan(value)
@@ -79,6 +87,29 @@ def _items(each: Any) -> dict[str, Any]:
     }
 
 
+def _axis(name: Any, values: Any) -> str:
+    """Return a value of --grid. A string is as for the flag, and each element of a list is one value."""
+    if isinstance(values, str):
+        return f"{name}={values}"
+    if isinstance(values, range) and values.step > 0 and values:
+        return f"{name}={_array(values)}"
+    if isinstance(values, Mapping):
+        raise InvalidError(f"grid: {name} takes a list of values, not a dictionary")
+    listed = values if is_several(values) else [values]
+    texts = [os.fsdecode(base64.b64decode(_cell(value))) for value in listed]
+    # A set's order differs from run to run, and the tasks' indices must not.
+    if isinstance(values, (set, frozenset)):
+        texts.sort()
+    return f"{name}=" + ",".join('"' + text.replace('"', '""') + '"' for text in texts)
+
+
+def _commands(commands: Any) -> dict[str, Any]:
+    listed = list(commands) if is_several(commands) and not isinstance(commands, Mapping) else None
+    if listed is None or not all(isinstance(command, (str, bytes)) for command in listed):
+        raise InvalidError("commands takes the commands themselves: a list of strings for the shell")
+    return {"values": [raw(command) for command in listed]}
+
+
 def _command(words: Iterable[Any]) -> list[Any]:
     listed = list(words)
     if any(one is None for one in listed):
@@ -95,12 +126,15 @@ def _assignment(name: str, value: Any) -> str:
 
 
 def table(flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
-    """Return a table of a job file. Its `each` is added to items, and named by its key there."""
+    """Return a table of a job file. Its `each` and `commands` are added to items, and named by their keys there."""
     flags = {**flags, "array": _array(flags.get("array"))}
-    if flags.get("each") is not None:
-        key = str(len(items))
-        items[key] = _items(flags["each"])
-        flags["each"] = key
+    for name, read in (("each", _items), ("commands", _commands)):
+        if flags.get(name) is not None:
+            key = str(len(items))
+            items[key] = read(flags[name])
+            flags[name] = key
+    if isinstance(flags.get("grid"), Mapping):
+        flags["grid"] = [_axis(name, values) for name, values in flags["grid"].items()]
     if is_several(flags.get("command")):
         flags["command"] = _command(flags["command"])
     if isinstance(flags.get("env"), Mapping):

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/taskfilter"
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/internal/base/lazy"
@@ -78,6 +79,7 @@ func (f *Feed) search(
 ) (page TaskPage, fetched int, _ error) {
 	page = TaskPage{Next: request.FromSlot, More: true}
 	var rejected []view.Task
+	var adOf func(view.Task) classad.Ad
 	began := time.Now()
 	for page.More && time.Since(began) < searchTime {
 		request.FromSlot = page.Next
@@ -86,12 +88,15 @@ func (f *Feed) search(
 		if err != nil {
 			return page, fetched, err
 		}
+		if filter != nil && adOf == nil {
+			adOf = taskfilter.New(filter, list.Columns).Ad
+		}
 		fetched += len(list.Tasks)
 		page.Next = list.NextSlot
 		page.More = list.More
 		for i, stored := range list.Tasks {
 			task := secret.MaskFields(view.TaskOf(stored))
-			if filter == nil || filter.Matches(attribute.Listed(task), began) {
+			if filter == nil || filter.Matches(adOf(task), began) {
 				page.Tasks = append(page.Tasks, task)
 			} else if len(rejected) < mostRejected {
 				rejected = append(rejected, task)
@@ -108,7 +113,6 @@ func (f *Feed) search(
 	}
 	rejectedAll := fetched > 0 && len(rejected) == fetched
 	if rejectedAll && !page.More {
-		adOf := func(task view.Task) classad.Ad { return attribute.Listed(task) }
 		page.WhyNone = attribute.Explain(filter, rejected, adOf, "task", time.Now())
 	}
 	return page, fetched, nil
