@@ -102,7 +102,8 @@ func moveTemplate(t *pb.Template, rules *remap.Rules) {
 	for _, transfer := range t.StageIn {
 		if before := string(transfer.Source); len(transfer.Target) == 0 && move(before) != before {
 			// It keeps its name in the sandbox.
-			transfer.Target = []byte(path.Base(before))
+			name := path.Base(placeholder.HideSlashes(before))
+			transfer.Target = []byte(placeholder.RestoreSlashes(name))
 		}
 	}
 	move.surroundings(t)

@@ -66,6 +66,24 @@ func (n Names) lookUp(name string) (field, error) {
 	return column, nil
 }
 
+// find is lookUp for a name that may end in a part. A column whose own name ends like that, such as "No.", comes first.
+func (n Names) find(written string) (reference, error) {
+	f, err := n.lookUp(written)
+	name, p := cutPart(written)
+	if f != noField || err != nil || p == wholeValue {
+		return reference{field: f}, err
+	}
+	f, err = n.lookUp(name)
+	if !n.isCell(f) {
+		return reference{field: noField}, err
+	}
+	// The item of a table may have quotes around its only cell.
+	if f == itemField && len(n.columns) == 1 {
+		f = firstColumnField
+	}
+	return reference{field: f, part: p}, nil
+}
+
 // ownField returns the field of a built-in or of one of a gang's names, or else noField.
 func (n Names) ownField(name string) field {
 	if i := slices.Index(builtIns, name); i >= 0 {
@@ -149,5 +167,17 @@ func looksLikeColumn(name string) bool {
 	return columnLike().MatchString(name) && !slices.Contains(awkWords, firstWord)
 }
 
-// isGNUParallels is true of the placeholders that only GNU parallel has.
-func isGNUParallels(name string) bool { return slices.Contains([]string{".", "/", "//", "/."}, name) }
+// looksLikePlaceholder is for an unknown name. Prose ends in a dot too, as in \caption{Done.}, so there it takes a
+// name that is nearly a column's.
+func (n Names) looksLikePlaceholder(written string) bool {
+	name, p := cutPart(written)
+	if p == noExtension && !n.isNearlyColumn(Canonical(name)) {
+		return false
+	}
+	return looksLikeColumn(name)
+}
+
+func (n Names) isNearlyColumn(name string) bool {
+	startsWithName := func(column string) bool { return strings.HasPrefix(column, name+"_") }
+	return text.Nearest(name, n.columns) != "" || slices.ContainsFunc(n.columns, startsWithName)
+}

@@ -1,4 +1,4 @@
-// Package placeholder finds {index}, {} and {column} in users' text, and fills them in.
+// Package placeholder finds {index}, {}, {column} and parts of paths such as {/.} in users' text, and fills them in.
 //
 // Names.Parse makes a Pattern of plain text. In a shell's script a value must never be read as code, so there each
 // placeholder becomes a variable (Script). Before a job is submitted, Use refuses text and values that cannot be
@@ -60,6 +60,7 @@ const defaultMark = ":-"
 // A reference is one placeholder.
 type reference struct {
 	field      field
+	part       part
 	hasDefault bool
 	fallback   string
 }
@@ -67,7 +68,7 @@ type reference struct {
 func isBlank(value string) bool { return strings.TrimSpace(value) == "" }
 
 func (r reference) value(values Values) string {
-	value := values.of(r.field)
+	value := r.part.of(values.of(r.field))
 	if r.hasDefault && isBlank(value) {
 		return r.fallback
 	}
@@ -98,10 +99,10 @@ func (n Names) Parse(s string) (Pattern, error) {
 		}
 		unescaped, isEscaped := strings.CutPrefix(found, `\`)
 		name, fallback, hasDefault := strings.Cut(unescaped[1:len(unescaped)-1], defaultMark)
-		f, err := n.resolve(name)
+		r, err := n.resolve(name)
 		// A backslash is dropped only where the text would be filled in or refused without it.
-		isUnknown := f == noField && err == nil
-		needsEscape := n.hasItems && (looksLikeColumn(name) || isGNUParallels(name))
+		isUnknown := r.field == noField && err == nil
+		needsEscape := n.hasItems && n.looksLikePlaceholder(name)
 		dropsBackslash := isEscaped && needsEscape
 		if isUnknown && !dropsBackslash {
 			continue
@@ -114,23 +115,23 @@ func (n Names) Parse(s string) (Pattern, error) {
 		case err != nil:
 			return nil, err
 		default:
-			pattern = append(pattern, piece{literal.String(), reference{f, hasDefault, fallback}})
+			pattern = append(pattern, piece{literal.String(), reference{r.field, r.part, hasDefault, fallback}})
 			literal.Reset()
 		}
 	}
 	return append(pattern, piece{literal.String() + s[done:], reference{field: noField}}), nil
 }
 
-// resolve is lookUp, and refuses a near miss too.
-func (n Names) resolve(name string) (field, error) {
-	f, err := n.lookUp(name)
-	if f != noField || err != nil {
-		return f, err
+// resolve is find, and refuses a near miss too.
+func (n Names) resolve(name string) (reference, error) {
+	r, err := n.find(name)
+	if r.field != noField || err != nil {
+		return r, err
 	}
 	if nearest := n.nearest(name); nearest != "" {
-		return f, fmt.Errorf(`{%s} is not a placeholder: did you mean %s? For the text itself, write \{%[1]s}`, name, nearest)
+		return r, fmt.Errorf(`{%s} is not a placeholder: did you mean %s? For the text itself, write \{%[1]s}`, name, nearest)
 	}
-	return f, nil
+	return r, nil
 }
 
 // Fill puts in one task's values.
@@ -172,11 +173,19 @@ func namesIn(s string) (names []string) {
 	return names
 }
 
-// Mentioned returns the canonical names in braces in s that could be columns. {} is among them as "".
+// Mentioned returns the canonical names in braces in s that could be columns. {} and its parts are among them
+// as "". A name that ends in a part is there both with it and without.
 func Mentioned(s string) (names []string) {
-	for _, name := range namesIn(s) {
+	add := func(name string) {
 		if !slices.Contains(builtIns, name) {
 			names = append(names, Canonical(strings.TrimPrefix(name, rowPrefix)))
+		}
+	}
+	for _, written := range namesIn(s) {
+		name, p := cutPart(written)
+		add(name)
+		if p != wholeValue && name != "" {
+			add(written)
 		}
 	}
 	return names

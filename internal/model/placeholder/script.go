@@ -29,7 +29,9 @@ var impliedVariables = [...]string{
 }
 
 // isImplied reports whether every task has the variable anyway.
-func (v variable) isImplied() bool { return v.field <= itemField && !v.hasDefault }
+func (v variable) isImplied() bool {
+	return v.field <= itemField && v.part == wholeValue && !v.hasDefault
+}
 
 // Script rewrites each placeholder as a variable, quoted to suit the place where it stands.
 func (p Pattern) Script() (Script, error) {
@@ -62,6 +64,8 @@ func (s *Script) variableFor(r reference) string {
 	switch {
 	case r.hasDefault:
 		name = fmt.Sprintf("MUSTER_COLUMN_OR_DEFAULT_%d", len(s.used)+1)
+	case r.part != wholeValue:
+		name = fmt.Sprintf("MUSTER_COLUMN_PART_%d", len(s.used)+1)
 	case r.field <= itemField:
 		name = impliedVariables[r.field]
 	default:

@@ -32,16 +32,25 @@ type rule struct {
 // CheckRow refuses a row that the text cannot take.
 func (u *Use) CheckRow(row [][]byte) error {
 	for _, rule := range u.rules {
-		err := rule.check(rule.value(Values{Row: row}))
+		values := Values{Row: row}
+		err := rule.check(rule.value(values))
 		if errors.Is(err, errEmpty) {
-			return fmt.Errorf("{%s} %w: fill it in, or write {%[1]s%[3]s} or {%[1]s%[3]sDEFAULT} to allow that",
-				rule.name, err, defaultMark)
+			return rule.emptyError(values.of(rule.field))
 		}
 		if err != nil {
 			return fmt.Errorf("{%s} %w", rule.name, err)
 		}
 	}
 	return nil
+}
+
+// emptyError takes the whole cell, of which only the part may be empty.
+func (r rule) emptyError(cell string) error {
+	allow := fmt.Sprintf("write {%s%s} or {%[1]s%[2]sDEFAULT} to allow that", r.name, defaultMark)
+	if isBlank(cell) {
+		return fmt.Errorf("{%s} %w: fill it in, or %s", r.name, errEmpty, allow)
+	}
+	return fmt.Errorf("{%s} %w for %q: correct the path, or %s", r.name, errEmpty, text.Shorten(cell, 60), allow)
 }
 
 // require adds a rule, if the placeholder's value comes from the items.
@@ -53,7 +62,7 @@ func (u *Use) require(r reference, check func(string) error) {
 	if r.field >= firstColumnField {
 		name = u.spelling(int(r.field - firstColumnField))
 	}
-	u.rules = append(u.rules, rule{r, name, check})
+	u.rules = append(u.rules, rule{r, name + string(r.part), check})
 }
 
 // spelling is how a column is written in braces.
@@ -103,14 +112,13 @@ func (u *Use) noteUnknown(s string) error {
 		return nil
 	}
 	for _, name := range namesIn(s) {
-		if f, _ := u.lookUp(name); f != noField {
-			continue
+		r, _ := u.find(name)
+		isPartOfRow := r.field == itemField && r.part != wholeValue && len(u.columns) > 0
+		if isPartOfRow {
+			return fmt.Errorf("{%s} would cut the whole row, which has several columns: name one, as in {%s%[1]s}",
+				name, u.spelling(len(u.columns)-1))
 		}
-		if isGNUParallels(name) {
-			return fmt.Errorf("{%s} is GNU parallel's, and muster does not fill it in: "+
-				`use --shell with basename or dirname, or write \{%[1]s}`, name)
-		}
-		if looksLikeColumn(name) {
+		if r.field == noField && u.looksLikePlaceholder(name) {
 			u.Unknown = append(u.Unknown, name)
 		}
 	}

@@ -61,8 +61,9 @@ func staysOnNode(task, process *pb.Template, redirect *pb.Redirect) bool {
 	if IsDevice(string(redirect.Path)) {
 		return true
 	}
+	asPath := func(written []byte) string { return placeholder.HideSlashes(string(written)) }
 	carries := func(transfer *pb.Transfer) bool {
-		inside, _ := filepath.Rel(string(transfer.Source), filepath.Join(string(process.Cwd), string(redirect.Path)))
+		inside, _ := filepath.Rel(asPath(transfer.Source), filepath.Join(asPath(process.Cwd), asPath(redirect.Path)))
 		return filepath.IsLocal(inside)
 	}
 	return inSandbox(task, process, redirect) && slices.ContainsFunc(task.StageOut, carries)
