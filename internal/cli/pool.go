@@ -34,13 +34,21 @@ func (a *app) poolCommand() *cobra.Command {
 
 func (a *app) poolAddCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "add NAME --on SYSTEM [flags] [-- the batch system's own arguments]",
-		Short:   "Add a pool",
-		Example: poolAddExample,
+		Use:   "add NAME --on SYSTEM [flags] [-- the batch system's own arguments]",
+		Short: "Add a pool, or those of a file",
+		Long: `Add a pool, or those of a file.
+
+With -f, it adds the pools that you name, or else all of the file's. Flags override the file.
+A pool that is there already gets the file's settings.`,
+		Example: poolAddExample + "\n  muster pool add -f site.toml\n  muster pool add -f site.toml gpu --max-pilots 2",
 	}
 	settings := addPoolSettings(command)
+	command.Flags().StringVarP(&settings.file, "file", "f", "", "read pools from a TOML `FILE`")
 	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, arguments []string) error {
-		pool, err := settings.apply(view.PoolSpec{Name: arguments[0]}, arguments)
+		if settings.file != "" {
+			return a.addPoolFile(ctx, c, settings, arguments)
+		}
+		pool, err := settings.applyAll(view.PoolSpec{Name: arguments[0]}, arguments)
 		if err != nil {
 			return err
 		}
@@ -50,13 +58,17 @@ func (a *app) poolAddCommand() *cobra.Command {
 		if err := c.AddPool(ctx, pool); err != nil {
 			return err
 		}
-		mayAskForCPUs := pool.Resources.MilliCpus > 0 || len(pool.NativeArguments) > 0
-		if !mayAskForCPUs && systems.Allocates(pool.System) {
-			a.say("with no --cpus, each node gets the batch system's default, which may be one CPU")
-		}
+		a.sayIfFewCPUs(pool)
 		return nil
 	})
 	return command
+}
+
+func (a *app) sayIfFewCPUs(pool *pb.PoolSpec) {
+	mayAskForCPUs := pool.Resources.MilliCpus > 0 || len(pool.NativeArguments) > 0
+	if !mayAskForCPUs && systems.Allocates(pool.System) {
+		a.say("with no --cpus, each node gets the batch system's default, which may be one CPU")
+	}
 }
 
 // poolSetCommand leaves queued pilots alone, as their place in the queue may have taken hours.
@@ -76,7 +88,7 @@ func (a *app) poolSetCommand() *cobra.Command {
 			// It goes back to the default, so that it also uses all of any other hosts that it is given.
 			old.MaxPilots = 0
 		}
-		pool, err := settings.apply(old.PoolSpec, arguments)
+		pool, err := settings.applyAll(old.PoolSpec, arguments)
 		if err != nil {
 			return err
 		}
@@ -90,13 +102,18 @@ func (a *app) poolSetCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if changed.PilotsQueued > 0 {
-			a.say("pilots that were queued before keep their settings; "+
-				"to replace all of the pool's, run `muster off -c 'pool == %q'`", pool.Name)
-		}
+		a.sayIfQueued(changed)
 		return nil
 	})
 	return command
+}
+
+// sayIfQueued is for a pool whose settings have changed.
+func (a *app) sayIfQueued(pool view.Pool) {
+	if pool.PilotsQueued > 0 {
+		a.say("pilots that were queued before keep their settings; "+
+			"to replace all of the pool's, run `muster off -c 'pool == %q'`", pool.Name)
+	}
 }
 
 func (a *app) poolRemoveCommand() *cobra.Command {

@@ -55,6 +55,8 @@ type poolSettings struct {
 	// given has the name and the value of each flag.
 	given  [][2]string
 	dryRun bool
+	// file is the -f of `pool add`.
+	file string
 }
 
 func addPoolSettings(command *cobra.Command) *poolSettings {
@@ -64,10 +66,11 @@ func addPoolSettings(command *cobra.Command) *poolSettings {
 	poolFlags(&view.PoolSpec{}).VisitAll(func(flag *pflag.Flag) { flags.Var(s.recording(flag), flag.Name, flag.Usage) })
 	flags.BoolVar(&s.dryRun, "dry-run", false, "print how a pilot would be submitted, and change nothing")
 	command.Args = func(command *cobra.Command, arguments []string) error {
-		if dash := command.ArgsLenAtDash(); dash >= 0 {
-			arguments = arguments[:dash]
+		if s.file != "" {
+			return nil
 		}
-		return needs("a pool", 1, 1)(command, arguments)
+		names, _ := s.split(arguments)
+		return needs("a pool", 1, 1)(command, names)
 	}
 	command.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		if _, isUnknown := errors.AsType[*pflag.NotExistError](err); isUnknown {
@@ -90,16 +93,29 @@ func (s *poolSettings) recording(flag *pflag.Flag) pflag.Value {
 	return flagValue{flag.Value.Type(), record}
 }
 
-// apply returns the pool with the flags and the batch system's arguments applied, and checked.
-func (s *poolSettings) apply(pool view.PoolSpec, arguments []string) (*pb.PoolSpec, error) {
-	if err := setFlags(poolFlags(&pool), s.given); err != nil {
-		return nil, err
+// split returns the arguments before --, and those after it.
+func (s *poolSettings) split(arguments []string) (names, nativeArguments []string) {
+	if dash := s.command.ArgsLenAtDash(); dash >= 0 {
+		return arguments[:dash], arguments[dash:]
 	}
+	return arguments, nil
+}
+
+// applyAll is apply, and also replaces the batch system's arguments if there is a --.
+func (s *poolSettings) applyAll(pool view.PoolSpec, arguments []string) (*pb.PoolSpec, error) {
 	if s.command.ArgsLenAtDash() >= 0 {
-		pool.NativeArguments = arguments[1:]
+		_, pool.NativeArguments = s.split(arguments)
 		if err := checkNativeArguments(pool.NativeArguments); err != nil {
 			return nil, err
 		}
+	}
+	return s.apply(pool)
+}
+
+// apply returns the pool with the flags applied, and checked.
+func (s *poolSettings) apply(pool view.PoolSpec) (*pb.PoolSpec, error) {
+	if err := setFlags(poolFlags(&pool), s.given); err != nil {
+		return nil, err
 	}
 	if pool.System == "" {
 		return nil, usagef("name the batch system with --on: %s", strings.Join(systems.Names(), ", "))
@@ -107,14 +123,21 @@ func (s *poolSettings) apply(pool view.PoolSpec, arguments []string) (*pb.PoolSp
 	return session.EncodePool(pool)
 }
 
-// checkNativeArguments refuses flags that no batch system has, and that would otherwise fail only with the first pilot.
 func checkNativeArguments(arguments []string) error {
+	if flag := ownFlagAmong(arguments); flag != "" {
+		return usagef("%s is a flag of muster's, but after -- it would go to the batch system: put it before that", flag)
+	}
+	return nil
+}
+
+// ownFlagAmong finds a flag that no batch system has, and that would otherwise fail only with the first pilot.
+func ownFlagAmong(arguments []string) string {
 	for _, word := range arguments {
 		name, _, _ := strings.Cut(word, "=")
 		switch name {
 		case "--cpus", "--min-pilots", "--max-pilots", "--idle", "--setup":
-			return usagef("%s is a flag of muster's, but after -- it would go to the batch system: put it before that", name)
+			return name
 		}
 	}
-	return nil
+	return ""
 }
