@@ -26,6 +26,7 @@ type printer struct {
 	// singleSource promises that only one process is printed at all.
 	singleSource   bool
 	stdout, stderr stream
+	receipt        receipt
 }
 
 // A stream is the tasks' standard output, or their standard error.
@@ -100,8 +101,8 @@ func (p *printer) writeTo(s *screen) {
 			return nil
 		}
 	}
-	p.stdout.write = marked(s.writeStdout)
-	p.stderr.write = marked(s.writeStderr)
+	p.stdout.write = marked(p.receipt.keeping(s.stdout, s.writeStdout))
+	p.stderr.write = marked(p.receipt.keeping(s.stderr, s.writeStderr))
 }
 
 // print writes the pieces, but for the unfinished lines that it holds back.
@@ -114,6 +115,7 @@ func (p *printer) print(pieces []view.Output) error {
 			p.releaseAll(&p.stderr, from.attemptID)
 		} else if s != nil && s.write != nil {
 			p.add(s, from, piece.Data)
+			p.receipt.Bytes += int64(len(piece.Data))
 		}
 	}
 	return p.flush()

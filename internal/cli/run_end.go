@@ -12,6 +12,7 @@ import (
 // conclude prints a summary and chooses the exit code. cause is why following has ended, or nil if the job has.
 func (r *run) conclude(ctx context.Context, cause error) error {
 	if cause == nil {
+		r.printer.receipt.handTo(r.session)
 		return r.exitCode(ctx)
 	}
 	if errors.Is(cause, syscall.EPIPE) {

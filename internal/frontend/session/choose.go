@@ -155,6 +155,7 @@ func (o Opener) newSession(dir workspace.Dir, keep bool) (*Session, error) {
 	}
 	s := o.connect(dir)
 	s.isFresh = true
+	s.startSweep()
 	return s, nil
 }
 

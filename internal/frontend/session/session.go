@@ -3,7 +3,8 @@
 // A server is lasting or temporary. A lasting one is a process of its own, as `muster up` starts it (detach.go). A
 // temporary one runs inside the command or the bridge, and ends with it. An Opener chooses between the two
 // (choose.go). Nodes then come from the allocation or machine that the process is in (adopt.go), from pilots that it
-// submits itself (pilots.go), or from the server's pools (pools.go).
+// submits itself (pilots.go), or from the server's pools (pools.go). A workspace that was made for one run is removed
+// by a later run, once nothing in it is needed (spent.go).
 package session
 
 import (
@@ -30,6 +31,9 @@ type Session struct {
 	submitted []submittedPilot
 	// isFresh is set for a workspace that was made for this run. That is removed again unless it comes to hold a job.
 	isFresh, hasJob bool
+	printed         Printed
+	// swept gives the result of the sweep of old runs, which starts with a fresh workspace.
+	swept <-chan bool
 }
 
 // ErrServerStopped means that `muster down` has ended a temporary server.
@@ -116,7 +120,11 @@ func (s *Session) Stop() {
 func (s *Session) Close() {
 	s.Stop()
 	s.Client.Close()
-	if s.isFresh && !s.hasJob {
+	switch {
+	case s.isFresh && !s.hasJob:
 		_ = os.RemoveAll(string(s.Dir))
+	case s.isFresh && s.IsTemporary():
+		s.markIfSpent()
 	}
+	s.finishSweep()
 }

@@ -61,10 +61,22 @@ type Buffer struct {
 	// Position is where Data goes in the log.
 	Position int64
 	Data     []byte
+	volume   Volume
 }
+
+// Volume counts the bytes that tasks have written, by where they are meant to go.
+type Volume struct{ ForPrinting, ForFiles int64 }
 
 // Append adds a block, and returns its position.
 func (b *Buffer) Append(block Block) int64 {
+	switch block.Stream {
+	case pb.Stream_STREAM_STDOUT_FILE, pb.Stream_STREAM_STDERR_FILE:
+		b.volume.ForFiles += int64(len(block.Data))
+	case pb.Stream_STREAM_STDERR_EXCERPT:
+		// It is a copy from a file.
+	default:
+		b.volume.ForPrinting += int64(len(block.Data))
+	}
 	position := b.End()
 	b.Data = block.appendTo(b.Data)
 	return position

@@ -16,10 +16,11 @@ const uncachedBytes = 1 << 20
 
 // Writer appends to one epoch's file, which it creates when the first output arrives.
 type Writer struct {
-	dir   string
-	epoch uint64
-	file  *os.File
-	start int64
+	dir    string
+	epoch  uint64
+	file   *os.File
+	start  int64
+	stored Volume
 }
 
 // NewWriter returns the writer for an epoch.
@@ -42,8 +43,13 @@ func (w *Writer) Store(buffer Buffer) error {
 	if len(buffer.Data) >= uncachedBytes {
 		uncache(w.file, offset, int64(len(buffer.Data)))
 	}
+	w.stored.ForPrinting += buffer.volume.ForPrinting
+	w.stored.ForFiles += buffer.volume.ForFiles
 	return nil
 }
+
+// Stored counts what Store has taken. What had to be stored twice counts twice.
+func (w *Writer) Stored() Volume { return w.stored }
 
 func (w *Writer) create(start int64) error {
 	path := filepath.Join(w.dir, fmt.Sprintf(fileName, start, w.epoch))

@@ -80,9 +80,12 @@ func NewRun() (Dir, error) {
 }
 
 // NewIn returns an unused workspace in a folder. Names sort by age.
-func NewIn(folder string) Dir {
-	name := time.Now().UTC().Format("20060102-150405.000-") + strings.ToLower(rand.Text()[:4])
-	return Dir(filepath.Join(folder, name))
+func NewIn(folder string) Dir { return Dir(filepath.Join(folder, newName(time.Now()))) }
+
+const nameTime = "20060102-150405.000-"
+
+func newName(now time.Time) string {
+	return now.UTC().Format(nameTime) + strings.ToLower(rand.Text()[:4])
 }
 
 // NewestRun returns the latest workspace made by NewRun, if there is one.
