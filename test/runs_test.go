@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/test/harness"
+	"github.com/muster-hpc/muster/test/standin"
 )
 
 // ageRun makes the only run of today an old one, and returns its new path.
@@ -24,6 +25,12 @@ func ageRun(u *harness.User, number int) string {
 	// Not every run has a mark.
 	_ = os.Chtimes(filepath.Join(path, "spent"), then, then)
 	return path
+}
+
+func addNewerRuns(u *harness.User) {
+	for number := range workspace.KeptRuns {
+		u.Check(os.Mkdir(u.Path(fmt.Sprintf(".muster/runs/20020101-%06d.000-abcd", number)), 0o700))
+	}
 }
 
 func TestOnlySpentRunsAreRemoved(t *testing.T) {
@@ -59,9 +66,7 @@ func TestOnlySpentRunsAreRemoved(t *testing.T) {
 		u.AwaitNoProcesses()
 		paths = append(paths, ageRun(u, len(paths)))
 	}
-	for number := range workspace.KeptRuns {
-		u.Check(os.Mkdir(u.Path(fmt.Sprintf(".muster/runs/20020101-%06d.000-abcd", number)), 0o700))
-	}
+	addNewerRuns(u)
 
 	u.Start("muster", "run", "true").Expect(0, "old runs are removed", u.Path(".muster/printed"))
 	u.NotContains(u.Start("muster", "run", "true").Expect(0).Stderr(), "old runs")
@@ -74,4 +79,21 @@ func TestOnlySpentRunsAreRemoved(t *testing.T) {
 	printed := u.Run("sh", "-c", "cat .muster/printed/*")
 	u.Contains(printed, "echo only", "<==\nonly 42\n")
 	u.Equal(strings.Count(printed, "==>"), 1)
+}
+
+// Its pilot has a ticket and a copy of the binary in the workspace, which would keep the run if they were left.
+func TestARunInAnAllocationIsSpentToo(t *testing.T) {
+	u := harness.New(t)
+	u.Run("mkdir", "bin", "site")
+	standin.Install(t, "pbs", u.Path("bin"))
+	u = u.With("MUSTER_WORKSPACE=", "STANDIN_DIR="+u.Path("site"))
+	u.Write("job.sh", fmt.Sprintf("#!/bin/sh\ncd\nexport PATH=%s:$PATH MUSTER_LISTEN=127.0.0.1\n"+
+		"%s run printenv PBS_JOBID >id\necho $? >ended\n", u.Path("bin"), harness.Binary))
+	id := u.Run("qsub", "-l", "walltime=00:10:00", "job.sh")
+	u.Equal(u.AwaitLines("ended", 1), []string{"0"})
+	u.Equal(u.Read("id"), id)
+	path := ageRun(u, 0)
+	addNewerRuns(u)
+	u.Muster("run", "true")
+	u.Equal(workspace.Dir(path).Exists(), false)
 }
