@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -58,6 +59,19 @@ func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
 	return c.conn.Submit(ctx, &pb.SubmitRequest{Spec: encoded, Resume: job.Resume, MustFit: job.MustFit})
 }
 
+// DryRun yields the tasks that Submit would run, each with its reason, and changes nothing.
+func (c *Client) DryRun(ctx context.Context, job JobSpec) (iter.Seq2[PlannedTask, error], error) {
+	encoded, err := job.encode()
+	if err != nil {
+		return nil, err
+	}
+	plan, err := c.conn.Plan(ctx, &pb.SubmitRequest{Spec: encoded, Resume: job.Resume})
+	if err != nil {
+		return nil, err
+	}
+	return plan.Tasks(), nil
+}
+
 // Cancel cancels the target's unfinished tasks, and returns how many there were. Running ones may take their grace
 // time to end.
 func (c *Client) Cancel(ctx context.Context, target string) (int64, error) {
@@ -66,7 +80,7 @@ func (c *Client) Cancel(ctx context.Context, target string) (int64, error) {
 
 // Retry runs the target's failed and cancelled tasks again, and returns how many there were.
 func (c *Client) Retry(ctx context.Context, target string) (int64, error) {
-	return c.conn.Retry(ctx, target)
+	return c.RetryWith(ctx, target, RetryOptions{})
 }
 
 // CancelWhere is Cancel for the target's tasks for which a ClassAd expression holds, such as "rate > 0.01".
@@ -74,9 +88,16 @@ func (c *Client) CancelWhere(ctx context.Context, target, constraint string) (in
 	return c.conn.CancelWhere(ctx, target, constraint)
 }
 
-// RetryWhere is Retry for the target's tasks for which a ClassAd expression holds.
-func (c *Client) RetryWhere(ctx context.Context, target, constraint string) (int64, error) {
-	return c.conn.RetryWhere(ctx, target, constraint)
+// RetryWith is Retry with options.
+func (c *Client) RetryWith(ctx context.Context, target string, options RetryOptions) (int64, error) {
+	amendment, err := option.Amendment(append(settingsOf(options.Requests), settingsOf(options)...))
+	if err != nil {
+		return 0, conn.Invalid(err)
+	}
+	retried, err := c.conn.Retry(ctx, conn.Retry{
+		Target: target, Constraint: options.Constraint, Succeeded: options.Succeeded, Amendment: amendment,
+	})
+	return retried.GetTasks(), err
 }
 
 // Forget drops finished jobs and their output for good, all or none. It describes any room that it could not free.

@@ -56,7 +56,7 @@ func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 	d.Task.Command = text.Bytes(t.Command)
 	d.Task.Needs = encodeNeeds(t.Needs)
 	d.Alternatives = view.All(t.Alternatives, encodeAlternative)
-	if err := setTagged(d, t); err != nil {
+	if err := errors.Join(setTagged(d, t), setTagged(d, t.Requests)); err != nil {
 		return nil, err
 	}
 	if t.Each != nil {
@@ -144,20 +144,28 @@ func (r Role) override(member *option.Draft) error {
 	return setTagged(member, r)
 }
 
-// setTagged applies a struct's fields that are tagged with a flag and are not zero.
-func setTagged(d *option.Draft, settings any) error {
-	for field, value := range reflect.ValueOf(settings).Fields() {
-		name := field.Tag.Get("flag")
-		if name == "" || value.IsZero() {
-			continue
-		}
-		for _, word := range flagValues(reflect.Indirect(value).Interface()) {
-			if err := d.Set(name, word); err != nil {
-				return err
-			}
+// setTagged applies a struct's settings.
+func setTagged(d *option.Draft, tagged any) error {
+	for _, setting := range settingsOf(tagged) {
+		if err := setting.Apply(d); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// settingsOf lists a struct's fields that are tagged with a flag and are not zero.
+func settingsOf(tagged any) (settings []option.Setting) {
+	for field, value := range reflect.ValueOf(tagged).Fields() {
+		o, isFlag := option.Named(field.Tag.Get("flag"))
+		if !isFlag || value.IsZero() {
+			continue
+		}
+		for _, word := range flagValues(reflect.Indirect(value).Interface()) {
+			settings = append(settings, option.Setting{Option: o, Value: word})
+		}
+	}
+	return settings
 }
 
 func flagValues(value any) []string {

@@ -23,8 +23,11 @@ type JobSpec struct {
 	AfterEach []string `flag:"after-each"`
 	AfterAny  []string `flag:"after-any"`
 	// MaxRunning and MaxFails are no limit at 0.
-	MaxRunning int `flag:"max-running"`
-	MaxFails   int `flag:"max-fails"`
+	MaxRunning    int  `flag:"max-running"`
+	MaxFails      int  `flag:"max-fails"`
+	FinishRunning bool `flag:"finish-running"`
+	// OnFinish is a script for the shell.
+	OnFinish string `flag:"on-finish"`
 	// Tasks get this process's folder and umask and, unless CleanEnv is set, its environment.
 	CleanEnv bool `flag:"clean-env"`
 	// Resume continues the newest job of the same name, if there is one.
@@ -45,7 +48,9 @@ type TaskSpec struct {
 	// Commands takes the place of Command. Each is one task's script for the shell.
 	Commands []string
 	// Gather makes one task of all the rows of Each that agree in these columns.
-	Gather []string `flag:"gather"`
+	Gather  []string `flag:"gather"`
+	Key     []string `flag:"key"`
+	Creates []string `flag:"creates"`
 	// After names other entries of the job, whose tasks must all succeed first.
 	After []string `flag:"after"`
 	// AfterEach names entries of which only the tasks for the same item must succeed first.
@@ -55,6 +60,8 @@ type TaskSpec struct {
 	MaxRunning int      `flag:"max-running"`
 	// Needs with no CPUs stands for one.
 	Needs Resources
+	// Requests go before Needs and Time.
+	Requests Requests
 	// Alternatives will do instead of Needs, the better first. As with --or, what one leaves at zero is as in Needs,
 	// except for GPUs. A count of 0 in Named drops that resource.
 	Alternatives []Resources
@@ -82,6 +89,26 @@ type TaskSpec struct {
 	Pull     bool     `flag:"pull"`
 	StageIn  []string `flag:"stage-in"`
 	StageOut []string `flag:"stage-out"`
+}
+
+// Requests are written as for the flags. So they may be tiers, such as "8G,32G", columns, or "auto" for memory.
+type Requests struct {
+	CPUs   string `flag:"cpus"`
+	GPUs   string `flag:"gpus"`
+	Memory string `flag:"mem"`
+	Time   string `flag:"time"`
+	// Named holds NAME=N.
+	Named []string `flag:"resource"`
+}
+
+// RetryOptions mean what the flags of `muster retry` do.
+type RetryOptions struct {
+	// Constraint is a ClassAd expression, as for -c.
+	Constraint string
+	Succeeded  bool
+	Requests   Requests
+	// Env holds NAME=VALUE.
+	Env []string `flag:"env"`
 }
 
 // Items are the inputs of an array.

@@ -47,6 +47,8 @@ type (
 type (
 	// Submission is the answer to Submit.
 	Submission = conn.Submission
+	// PlannedTask is a task that a submission would run.
+	PlannedTask = conn.PlannedTask
 	// WatchOptions choose what Watch yields.
 	WatchOptions = conn.WatchOptions
 	// Update is how a target stands.

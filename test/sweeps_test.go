@@ -154,7 +154,7 @@ func TestTheGoClientSweeps(t *testing.T) {
 	u.Equal(count(c.CancelWhere(ctx, "1.1-5999", `seed % 2 == 1`)), 2999)
 	u.Equal(count(c.Retry(ctx, "1")), 0)
 	u.Equal(count(c.Cancel(ctx, "1.2-5999")), 2999)
-	u.Equal(count(c.RetryWhere(ctx, "1", `size == "1-2" && seed <= 2`)), 2)
+	u.Equal(count(c.RetryWith(ctx, "1", client.RetryOptions{Constraint: `size == "1-2" && seed <= 2`})), 2)
 
 	u.Agent("one", "--cpus", "1")
 	jobs, err := c.WaitAll(ctx)

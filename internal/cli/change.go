@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/taskfilter"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/attribute"
 )
@@ -16,19 +17,20 @@ import (
 // A change is what cancel or retry does to the tasks that the user names.
 type change struct {
 	constraint
-	// all and where change a target's tasks, and return how many there were.
-	all     func(c *conn.Client, ctx context.Context, target string) (int64, error)
-	where   func(c *conn.Client, ctx context.Context, target, constraint string) (int64, error)
+	// apply changes a target's tasks, and returns how many there were. Its constraint is "" for none.
+	apply   func(ctx context.Context, c *conn.Client, target, constraint string) (int64, error)
 	verb    string
 	outcome string
 }
 
 func cancelChange() *change {
-	return &change{all: (*conn.Client).Cancel, where: (*conn.Client).CancelWhere, verb: "cancel", outcome: "cancelled"}
-}
-
-func retryChange() *change {
-	return &change{all: (*conn.Client).Retry, where: (*conn.Client).RetryWhere, verb: "retry", outcome: "will run again"}
+	cancel := func(ctx context.Context, c *conn.Client, target, constraint string) (int64, error) {
+		if constraint == "" {
+			return c.Cancel(ctx, target)
+		}
+		return c.CancelWhere(ctx, target, constraint)
+	}
+	return &change{apply: cancel, verb: "cancel", outcome: "cancelled"}
 }
 
 // addTo adds -c to a command, and returns that.
@@ -49,7 +51,7 @@ func (a *app) changeEach(ctx context.Context, c *conn.Client, names []string, ch
 		return conn.Update{}, err
 	}
 	for _, target := range targets {
-		tasks, err := ch.apply(ctx, c, target)
+		tasks, err := ch.apply(ctx, c, target, ch.expression)
 		if err != nil {
 			return conn.Update{}, err
 		}
@@ -78,13 +80,6 @@ func checkConstraint(ctx context.Context, c *conn.Client, targets []string, filt
 	return nil
 }
 
-func (ch *change) apply(ctx context.Context, c *conn.Client, target string) (int64, error) {
-	if ch.filter == nil {
-		return ch.all(c, ctx, target)
-	}
-	return ch.where(c, ctx, target, ch.expression)
-}
-
 // describe takes a target that names its job by number.
 func (ch *change) describe(ctx context.Context, c *conn.Client, target string, tasks int64) string {
 	if !strings.Contains(target, ".") {
@@ -94,6 +89,8 @@ func (ch *change) describe(ctx context.Context, c *conn.Client, target string, t
 	switch {
 	case explanation.Task == nil:
 		return fmt.Sprintf("tasks %s: %s %s", target, text.Number(tasks), ch.outcome)
+	case tasks == 0 && ch.verb == "retry" && explanation.Task.State == view.Succeeded:
+		return fmt.Sprintf("task %s has succeeded: add --succeeded to run it again", target)
 	case tasks == 0:
 		return fmt.Sprintf("task %s (%s): nothing to %s", target, explanation.Task.State, ch.verb)
 	case tasks == 1:

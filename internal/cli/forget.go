@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -62,15 +63,18 @@ func jobsNamed(ctx context.Context, c *conn.Client, names []string) ([]int, erro
 	return ids, nil
 }
 
-func jobsOlderThan(ctx context.Context, c *conn.Client, age time.Duration) ([]int, error) {
-	jobs, err := c.Jobs(ctx)
+// jobsOlderThan leaves out those whose results a newer one has taken over.
+func jobsOlderThan(ctx context.Context, c *conn.Client, age time.Duration) (ids []int, _ error) {
+	jobs, err := c.StoredJobs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var ids []int
-	for _, job := range jobs {
-		if job.Finished != nil && time.Since(*job.Finished) > age {
-			ids = append(ids, job.ID)
+	goes := map[uint32]bool{}
+	for _, job := range slices.Backward(jobs) {
+		isOld := job.Finished != 0 && time.Since(time.Unix(0, job.Finished)) > age
+		if isOld && !slices.ContainsFunc(job.Heirs, func(heir uint32) bool { return !goes[heir] }) {
+			goes[job.Id] = true
+			ids = append(ids, int(job.Id))
 		}
 	}
 	return ids, nil

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"fmt"
 	"io"
 	"strings"
 
@@ -13,7 +11,6 @@ import (
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // jobFlags are those of run and submit.
@@ -29,15 +26,16 @@ func (f *jobFlags) addTo(command *cobra.Command) {
 	flags.SortFlags = false
 	flags.StringVarP(&f.input.File, "file", "f", "", "read the job from a TOML `FILE`")
 	for _, o := range option.Table {
-		f.addOption(flags, o)
+		addOption(flags, o, &f.input.Flags)
 	}
-	flags.BoolVar(&f.resume, "resume", false, "continue the job of this --name, skipping what has succeeded")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "print the commands, and run nothing")
+	flags.BoolVar(&f.resume, "resume", false, "go on from the job of this --name: run what is new, changed or not done")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the commands, with --resume also why, and run nothing")
 }
 
-func (f *jobFlags) addOption(flags *pflag.FlagSet, o option.Option) {
+// addOption makes a flag whose values are added to settings.
+func addOption(flags *pflag.FlagSet, o option.Option, settings *[]option.Setting) {
 	set := func(value string) error {
-		f.input.Flags = append(f.input.Flags, option.Setting{Option: o, Value: value})
+		*settings = append(*settings, option.Setting{Option: o, Value: value})
 		return o.Check(value)
 	}
 	switch {
@@ -71,25 +69,16 @@ func (f *jobFlags) submitRequest(command []string, stdin io.Reader) (*pb.SubmitR
 	return &pb.SubmitRequest{Spec: job, Resume: f.resume}, nil
 }
 
-// printCommands is --dry-run.
-func (a *app) printCommands(job *pb.JobSpec) error {
-	out := bufio.NewWriter(a.stdout)
-	for line, err := range spec.Preview(job) {
-		if err != nil {
-			return usage(err)
-		}
-		if _, err := fmt.Fprintln(out, line); err != nil {
-			return err
-		}
-	}
-	return out.Flush()
-}
-
 // sayIfResumed tells what --resume has found.
 func (a *app) sayIfResumed(submission conn.Submission) {
-	if !submission.Resumed {
-		return
+	job := submission.Job
+	switch {
+	case !submission.Resumed:
+	case submission.IsEdit:
+		a.say("%s takes the place of job %d, which it is an edit of: %s", jobTitle(job), job.Replaces,
+			describeCounts(job.Counts))
+	default:
+		a.say("resuming %s: %s", jobTitle(job), describeCounts(job.Counts))
+		a.sayIfStillCancelled(job)
 	}
-	a.say("resuming %s: %s", jobTitle(submission.Job), describeCounts(submission.Job.Counts))
-	a.sayIfStillCancelled(submission.Job)
 }

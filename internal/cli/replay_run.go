@@ -134,7 +134,8 @@ func (r *replayRun) prepare(ctx context.Context) error {
 	}
 	for _, job := range r.bookmark.Cancelled {
 		// One that waits for a job that has failed meanwhile stays as it is.
-		if _, err := r.session.Retry(ctx, fmt.Sprint(job)); err != nil && !errors.Is(err, conn.ErrInvalid) {
+		_, err := r.session.Retry(ctx, conn.Retry{Target: fmt.Sprint(job)})
+		if err != nil && !errors.Is(err, conn.ErrInvalid) {
 			return err
 		}
 	}

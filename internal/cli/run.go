@@ -15,7 +15,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-// A run follows one job from its submission to its exit code. `muster run` and `muster tfrun` are each one.
+// A run follows one job from its submission to its exit code. `muster run` and `muster tfrun` are each one, and
+// `muster retry` with no server has one whose request has no tasks.
 type run struct {
 	*app
 	request *pb.SubmitRequest
@@ -69,7 +70,7 @@ that you are in, else on this machine. Ctrl-C cancels the job.`,
 			return usagef("--live and --keep-order contradict each other: choose one")
 		}
 		if job.dryRun {
-			return a.printCommands(r.request.Spec)
+			return a.dryRun(command.Context(), r.request)
 		}
 		if *label {
 			r.printer.label = labelByTask(r.isSingleTask())
@@ -85,8 +86,8 @@ func (r *run) isSingleTask() bool {
 	return len(groups) == 1 && len(groups[0].Array) == 0 && groups[0].Items == nil
 }
 
-// execute takes the job from its submission to its exit code.
-func (r *run) execute(background context.Context) (err error) {
+// inSession calls work with a server and a screen. The first of its contexts ends on a signal.
+func (r *run) inSession(background context.Context, work func(ctx, background context.Context) error) (err error) {
 	surviveBrokenPipe()
 	ctx, stop := interruptible(background)
 	defer stop()
@@ -97,7 +98,15 @@ func (r *run) execute(background context.Context) (err error) {
 		return exitIfSignalled(err)
 	}
 	defer r.session.Close()
+	return work(ctx, background)
+}
 
+// execute takes the job from its submission to its exit code.
+func (r *run) execute(background context.Context) error {
+	return r.inSession(background, r.submitAndFollow)
+}
+
+func (r *run) submitAndFollow(ctx, background context.Context) error {
 	r.request.MustFit = r.session.IsTemporary()
 	// A signal must not leave it unknown whether there is a job to cancel.
 	submission, err := r.session.Submit(r.session.Watching(background), r.request)
@@ -108,7 +117,12 @@ func (r *run) execute(background context.Context) (err error) {
 	r.session.NoteJob()
 	r.sayIfResumed(submission)
 
-	err = r.follow(r.session.Watching(ctx), submission.Cursor)
+	err = r.follow(r.session.Watching(ctx), conn.WatchOptions{Cursor: submission.Cursor, Earlier: true})
+	return r.finish(ctx, background, err)
+}
+
+// finish takes what follow has returned.
+func (r *run) finish(ctx, background context.Context, err error) error {
 	if err == nil && r.session.IsTemporary() {
 		err = r.awaitChildJobs(r.session.Watching(ctx))
 	}
@@ -123,14 +137,14 @@ func (r *run) openSession(ctx context.Context) (*session.Session, error) {
 	return r.opener(r.here).Open(ctx, session.NeedsOf(r.request))
 }
 
-// follow prints the job's output and progress until it has ended. The cursor is the submission's.
-func (r *run) follow(ctx context.Context, cursor int64) error {
+// follow prints the job's output and progress until it has ended. The options say from where on.
+func (r *run) follow(ctx context.Context, options conn.WatchOptions) error {
 	// Of several tasks, each one's standard output is printed whole when it has ended, unless there is --live.
 	onlyFinal := !r.isSingleTask() && !r.live
 	r.printer.stdout.inOrder = r.isSingleTask() || onlyFinal
 	r.printer.stderr.inOrder = r.isSingleTask()
 	r.printer.writeTo(r.screen)
-	options := conn.WatchOptions{Output: !r.keepOrder, Cursor: cursor, Earlier: true, Final: onlyFinal}
+	options.Output, options.Final = !r.keepOrder, onlyFinal
 	if r.keepOrder {
 		return r.followInIndexOrder(ctx, options)
 	}

@@ -76,15 +76,13 @@ func (r *run) suspend(ctx context.Context, exit error) error {
 
 // exitCode sums up a job that has ended. A single task passes its own exit code on.
 func (r *run) exitCode(ctx context.Context) error {
-	explanation, err := r.session.Why(ctx, r.target)
+	explanation, err := r.session.WhyEnded(ctx, r.target)
 	if err != nil {
 		return err
 	}
 	succeeded := explanation.Job.State == view.Succeeded
-	if !r.isSingleTask() || !succeeded {
-		template := r.request.Spec.Groups[0].Template
-		hasPrintedStderr := r.isSingleTask() && template.Stderr == nil && template.Gang == nil
-		r.screen.explain(explanation, !hasPrintedStderr)
+	if !r.isSingleTask() || !succeeded || len(explanation.Reasons) > 0 {
+		r.screen.explain(explanation, !r.hasPrintedStderr())
 	}
 	switch {
 	case succeeded && len(r.failedChildren) > 0:
@@ -96,6 +94,14 @@ func (r *run) exitCode(ctx context.Context) error {
 		return exitError{code: *explanation.Task.ExitCode}
 	}
 	return exitError{code: exitTasksFailed}
+}
+
+func (r *run) hasPrintedStderr() bool {
+	if !r.isSingleTask() {
+		return false
+	}
+	task := r.request.Spec.Groups[0].Template
+	return task.Stderr == nil && task.Gang == nil
 }
 
 func hasFailedWithCode(task *view.Task) bool {

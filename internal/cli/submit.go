@@ -23,7 +23,7 @@ func (a *app) submitCommand() *cobra.Command {
 			return err
 		}
 		if job.dryRun {
-			return a.printCommands(request.Spec)
+			return a.dryRun(ctx, request)
 		}
 		submission, err := c.Submit(ctx, request)
 		if err != nil {

@@ -22,12 +22,6 @@ func (c *Core) applyToWork(fact *pb.Fact) error {
 	case *pb.Fact_ServerStarted:
 		c.agentTimeout = time.Duration(kind.ServerStarted.AgentTimeout)
 		return nil
-	case *pb.Fact_JobSubmitted:
-		return c.applyJobSubmitted(fact, kind.JobSubmitted)
-	case *pb.Fact_JobRevised:
-		return c.applyJobRevised(kind.JobRevised)
-	case *pb.Fact_JobsForgotten:
-		return c.applyJobsForgotten(fact, kind.JobsForgotten)
 	case *pb.Fact_TasksAssigned:
 		return c.applyTasksAssigned(fact, kind.TasksAssigned)
 	case *pb.Fact_NodeReported:
@@ -50,6 +44,24 @@ func (c *Core) applyToWork(fact *pb.Fact) error {
 		return c.applyOutputWritten(fact, kind.OutputWritten)
 	case *pb.Fact_TasksRetried:
 		return c.applyTasksRetried(fact, kind.TasksRetried)
+	}
+	return c.applyToJobs(fact)
+}
+
+func (c *Core) applyToJobs(fact *pb.Fact) error {
+	switch kind := fact.Kind.(type) {
+	case *pb.Fact_JobSubmitted:
+		return c.applyJobSubmitted(fact, kind.JobSubmitted)
+	case *pb.Fact_JobRevised:
+		return c.applyJobRevised(kind.JobRevised)
+	case *pb.Fact_JobsForgotten:
+		return c.applyJobsForgotten(fact, kind.JobsForgotten)
+	case *pb.Fact_JobReplaced:
+		return c.applyJobReplaced(kind.JobReplaced)
+	case *pb.Fact_HookRan:
+		return c.applyHookRan(kind.HookRan)
+	case *pb.Fact_MemoryLearned:
+		return c.applyMemoryLearned(kind.MemoryLearned)
 	}
 	return c.applyToMachines(fact)
 }

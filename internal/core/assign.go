@@ -11,21 +11,28 @@ import (
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-// assignNext may give a node that is in doubt fewer tasks than the plan has.
+// assignNext may give a node fewer tasks than the plan has: one that is in doubt, or if a group's demands together have
+// reached its --max-running.
 func (c *Core) assignNext(planned sched.Assign) {
 	q, n := c.queueOf(planned.Queue), c.nodeOf(planned.Node)
 	for count := planned.Count; count > 0; {
-		g := q.first()
-		wanted := min(count, g.ready())
-		slots := g.runnable().First(wanted)
-		if planned.InDoubt && g == n.streak.group {
+		d := q.first()
+		if d == nil {
+			c.markChanged(n)
+			return
+		}
+		g := d.group
+		wanted := min(count, d.ready())
+		slots := d.runnable.First(wanted)
+		if planned.InDoubt && d == n.streak.demand {
 			slots = n.streak.allowedTasks(wanted)
 		}
 		if len(slots) == 0 {
+			d.noteChange()
 			c.recount(g)
 			return
 		}
-		c.assign(n, g, slots, g.class.numberOf(planned.As))
+		c.assign(n, d, slots, d.class.numberOf(planned.As))
 		if planned.IsBooked {
 			for slot := range slots.All() {
 				g.setBooked(g.job.ledger.at(slot), true)
@@ -35,15 +42,16 @@ func (c *Core) assignNext(planned sched.Assign) {
 	}
 }
 
-func (c *Core) assign(n *node, g *group, slots ranges.Set, alternative uint32) {
-	assigned := &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(g.job.id), Alternative: alternative}
+func (c *Core) assign(n *node, d *demand, slots ranges.Set, alternative uint32) {
+	j := d.group.job
+	assigned := &pb.TasksAssigned{Node: n.id, Tasks: slots.Of(j.id), Alternative: alternative}
 	c.emit(&pb.Fact{Kind: &pb.Fact_TasksAssigned{TasksAssigned: assigned}})
-	c.sendContext(n, g.job)
-	assignment := g.assignment(slots)
+	c.sendContext(n, j)
+	assignment := d.assignment(slots)
 	if alternative > 0 {
 		assignment.Alternative = alternative
-		assignment.Template = proto.CloneOf(g.spec.Template)
-		assignment.Template.Needs = g.spec.Template.Alternatives[alternative-1]
+		assignment.Template = proto.CloneOf(d.template)
+		assignment.Template.Needs = d.template.Alternatives[alternative-1]
 	}
 	c.order(n.session, &pb.Order{Kind: &pb.Order_Assign{Assign: assignment}})
 }
@@ -94,9 +102,9 @@ func (c *Core) forgetContext(j *job) {
 	j.nodesWithContext = nil
 }
 
-func (g *group) assignment(slots ranges.Set) *pb.Assignment {
-	j := g.job
-	assignment := &pb.Assignment{Job: j.id, Template: g.spec.Template}
+func (d *demand) assignment(slots ranges.Set) *pb.Assignment {
+	g, j := d.group, d.group.job
+	assignment := &pb.Assignment{Job: j.id, Template: d.template}
 	if g.spec.Items != nil {
 		assignment.Items = &pb.Items{Columns: g.spec.Items.Columns}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // A task's steps between phases. It is assigned to a node, which either returns it, or starts and ends an attempt.
@@ -23,28 +24,31 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 	defer n.noteActivity(n.isWorking(), fact.Time)
 	for g, span := range j.byGroup(ranges.From(assigned.Tasks)) {
 		removed := g.removeUnplaced(span)
-		as := g.class.alternative(uint8(assigned.Alternative))
+		d := g.demandOf(span.Start)
+		as := d.class.alternative(uint8(assigned.Alternative))
 		if removed != span.Len() || n.isGone() || as == nil {
 			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", span.Start, span.End-1, j.id, n.id)
 		}
 		for slot := span.Start; slot < span.End; slot++ {
-			g.markQueued(slot, n).alternative = uint8(assigned.Alternative)
+			d.markQueued(slot, n).alternative = uint8(assigned.Alternative)
 			n.held[taskKey{j.id, slot}] = g
 		}
-		c.addLoad(n, g, as, span.Len(), 0)
+		c.addLoad(n, d, as, span.Len(), 0)
 		c.recount(g)
 	}
 	return nil
 }
 
 // markQueued takes the first node of a gang.
-func (g *group) markQueued(slot uint32, n *node) *record {
+func (d *demand) markQueued(slot uint32, n *node) *record {
+	g := d.group
 	r := g.job.ledger.at(slot)
 	r.phase = phaseQueued
 	r.node = n.id
+	r.demand = d.number
 	g.held++
 	g.job.held++
-	g.queue.OnNodes++
+	d.queue.OnNodes++
 	return r
 }
 
@@ -66,7 +70,7 @@ func (j *job) book(sign int, need resource.Amount) {
 
 func (c *Core) taskReturned(n *node, g *group, slot uint32, when int64) {
 	r := g.job.ledger.at(slot)
-	c.addLoad(n, g, g.classOf(r), -1, 0)
+	c.addLoad(n, g.demandAt(*r), g.classOf(r), -1, 0)
 	g.setBooked(r, false)
 	n.release(taskKey{g.job.id, slot}, when)
 	c.withdraw(g, slot, when)
@@ -74,12 +78,13 @@ func (c *Core) taskReturned(n *node, g *group, slot uint32, when int64) {
 
 // withdraw frees a task that was queued and did not begin.
 func (c *Core) withdraw(g *group, slot uint32, when int64) {
+	r := g.job.ledger.peek(slot)
 	next := waiting
-	if g.job.ledger.peek(slot).isCancelling() {
+	if r.isCancelling() {
 		next = cancelled
 	}
 	g.job.ledger.reset(slot)
-	c.stopHolding(g, slot, waiting, next, when)
+	c.stopHolding(g.demandAt(r), slot, waiting, next, when)
 }
 
 // taskStarted does nothing if the start is known already.
@@ -88,7 +93,7 @@ func (c *Core) taskStarted(n *node, g *group, r *record, started int64) {
 		return
 	}
 	as := g.classOf(r)
-	c.addLoad(n, g, as, -1, 1)
+	c.addLoad(n, g.demandAt(*r), as, -1, 1)
 	c.history.use(n, as.Need.MilliCPUs, started)
 	c.beginAttempt(g, r, started)
 }
@@ -98,7 +103,6 @@ func (c *Core) beginAttempt(g *group, r *record, started int64) {
 	r.phase = phaseRunning
 	r.attempts++
 	r.started = started
-	r.revision = uint16(len(g.earlierClasses))
 	if j := g.job; started != 0 {
 		j.started = min(cmp.Or(j.started, started), started)
 	}
@@ -109,7 +113,7 @@ func (c *Core) taskEnded(n *node, g *group, result *pb.Result, when int64) {
 	r := g.job.ledger.at(result.Slot)
 	c.taskStarted(n, g, r, result.Started)
 	as := g.classOf(r)
-	c.addLoad(n, g, as, 0, -1)
+	c.addLoad(n, g.demandAt(*r), as, 0, -1)
 	g.setBooked(r, false)
 	c.history.use(n, -as.Need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
 	n.release(taskKey{g.job.id, result.Slot}, when)
@@ -130,7 +134,11 @@ func (c *Core) endAttempt(g *group, result *pb.Result, when int64, nodes ...*nod
 		}
 	}
 	if result.Next == succeeded {
-		g.noteTime(result.Duration)
+		g.demandAt(*r).noteTime(result.Duration)
+	}
+	if grows(result) {
+		grown := spec.Grown(g.demandAt(*r).template, result.NextMemoryMib, result.NextTimeLimit)
+		g.setDemand(result.Slot, c.demandFor(g, grown))
 	}
 	if result.Unwritten {
 		r.phase = phaseWriting
@@ -142,19 +150,22 @@ func (c *Core) endAttempt(g *group, result *pb.Result, when int64, nodes ...*nod
 
 // finishAttempt is the last step of a task that has run: it ends, or waits again.
 func (c *Core) finishAttempt(g *group, slot uint32, next pb.TaskState, when int64) {
-	g.job.ledger.at(slot).phase = phaseAfterAttempt[next]
+	r := g.job.ledger.at(slot)
+	r.phase = phaseAfterAttempt[next]
+	d := g.demandAt(*r)
 	if next == waiting {
 		g.job.ledger.reset(slot)
 	}
-	c.stopHolding(g, slot, running, next, when)
+	c.stopHolding(d, slot, running, next, when)
 }
 
 // stopHolding frees a task's place under --max-running.
-func (c *Core) stopHolding(g *group, slot uint32, from, to pb.TaskState, when int64) {
-	j := g.job
+func (c *Core) stopHolding(d *demand, slot uint32, from, to pb.TaskState, when int64) {
+	g, j := d.group, d.group.job
 	g.held--
 	j.held--
-	g.queue.OnNodes--
+	d.queue.OnNodes--
+	d.noteChange()
 	if to == waiting {
 		g.addUnplaced(ranges.One(slot))
 	} else if g.links != nil {

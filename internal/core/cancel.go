@@ -68,7 +68,7 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	}
 	j := target.job
 	// A cluster cannot go on without its head.
-	if j.cluster != nil && target.Includes(j.id, headSlot) {
+	if j.cluster != nil && target.chosen.Contains(headSlot) {
 		target = target.listing(j.allSlots())
 	}
 	var count int
@@ -163,10 +163,24 @@ func (c *Core) holders(j *job, slots ranges.Set) map[*node]ranges.Set {
 	return holders
 }
 
+// cancelAtMaxFails follows a failure and, under --finish-running, each task that waits again.
 func (c *Core) cancelAtMaxFails(j *job) {
 	limit := j.spec.MaxFails
-	if limit > 0 && j.tasks[failed] >= int64(limit) {
-		c.cancel(j, j.allSlots(), because(byMaxFails, "the job reached its limit of "+text.Count(limit, "failure")), "")
+	if limit == 0 || j.tasks[failed] < int64(limit) {
+		return
+	}
+	why := because(byMaxFails, "the job reached its limit of "+text.Count(limit, "failure"))
+	if !j.spec.FinishRunning {
+		c.cancel(j, j.allSlots(), why, "")
+		return
+	}
+	c.cancel(j, j.unplacedAmong(j.allSlots()), why, "")
+	// A task that is queued may have started meanwhile, so it is only asked for back.
+	for n, held := range c.holders(j, j.allSlots()) {
+		queued := slotsWhere(held, func(slot uint32) bool { return j.ledger.peek(slot).phase == phaseQueued })
+		if len(queued) > 0 {
+			c.orderRecall(n, ranges.Tasks{j.id: queued})
+		}
 	}
 }
 

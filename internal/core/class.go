@@ -3,8 +3,6 @@ package core
 import (
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -52,11 +50,7 @@ func placementOf(template *pb.Template) *pb.Template {
 	return placement
 }
 
-func keyOf(template *pb.Template) classKey {
-	// It fails only for text that is not UTF-8, which no template that has been decoded holds.
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(placementOf(template))
-	return classKey(encoded)
-}
+func keyOf(template *pb.Template) classKey { return classKey(encode(placementOf(template))) }
 
 // newClass reads only what is in the key.
 func newClass(template *pb.Template) *class {
@@ -98,9 +92,6 @@ func (c *class) numberOf(as *sched.Class) (number uint32) {
 	}
 	return number
 }
-
-// classOf is what a task on a node has there: its group's class, or an alternative.
-func (g *group) classOf(r *record) *sched.Class { return g.class.alternative(r.alternative) }
 
 // classFor is for a group that has unfinished tasks, and calls releaseClass when it no longer has.
 func (c *Core) classFor(template *pb.Template) *class {

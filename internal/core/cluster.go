@@ -221,7 +221,7 @@ func (c *Core) awaitReadiness(cl *cluster, elapsed time.Duration) {
 		progress = cl.progress(int(cl.spec.MinWorkers))
 	}
 	if cl.notice.GetUp() && cl.workers().tasks[running] < int64(cl.spec.MinWorkers) {
-		err := c.checkWorkersFit(cl.workers().class, int(cl.spec.MinWorkers))
+		err := c.checkWorkersFit(cl.workers().first().class, int(cl.spec.MinWorkers))
 		if err == nil {
 			return
 		}

@@ -80,7 +80,7 @@ func (c *Core) workerCapacity(workers *class) (capacity int) {
 func (n *node) roomForWorkers(workers *class) resource.Amount {
 	room := n.offer
 	for _, p := range n.parts {
-		if p.gang.cluster() != nil && p.gang.group.class != workers {
+		if p.gang.cluster() != nil && p.gang.demand.class != workers {
 			room = room.Plus(-1, p.need)
 		}
 	}
@@ -110,7 +110,7 @@ func (c *Core) checkWorkersFit(workers *class, wanted int) error {
 func (c *Core) growOntoIdleNodes(cl *cluster) {
 	scaled := &pb.ClusterScaled{Job: cl.job.id, Everywhere: true}
 	avoid := cl.nodesToAvoid()
-	for _, n := range c.usableNodes(cl.workers().class) {
+	for _, n := range c.usableNodes(cl.workers().first().class) {
 		if c.takesWork(n) && !n.isWorking() && !avoid[n.id] {
 			scaled.Added++
 		}
@@ -144,7 +144,7 @@ func (c *Core) ScaleCluster(request *pb.ScaleClusterRequest) (*pb.ScaleClusterRe
 		c.cancel(cl.job, cl.workersToEnd(surplus), because(asUnneeded, "the cluster was scaled down"), "")
 	}
 	var warnings reasonList
-	warnings.addError(c.checkWorkersFit(cl.workers().class, int(request.Workers)))
+	warnings.addError(c.checkWorkersFit(cl.workers().first().class, int(request.Workers)))
 	return &pb.ScaleClusterResponse{Warnings: warnings}, nil
 }
 
@@ -178,7 +178,7 @@ func (c *Core) applyClusterScaled(fact *pb.Fact, scaled *pb.ClusterScaled) error
 	added := ranges.Span{Start: g.span.End, End: g.span.End + scaled.Added}
 	g.span.End = added.End
 	j.ledger.grow(added.End)
-	g.unplaced.Add(added)
+	g.addUnplaced(added)
 	c.addToCounts(g, waiting, added.Len())
 	c.recount(g)
 	return nil

@@ -169,10 +169,11 @@ func (c *Core) claimFiles(j *job) {
 	}
 }
 
-// checkFiles refuses a new job that would replace the output of one that is still at work.
-func (c *Core) checkFiles(next *pb.JobSpec) error {
+// checkFiles refuses a new job that would replace the output of one that is still at work, other than the
+// job that it replaces.
+func (c *Core) checkFiles(next *pb.JobSpec, replaced *job) error {
 	for _, path := range spec.FirstFiles(uint32(len(c.jobs)+1), next, isGiven) {
-		if owner := c.fileOwners[path]; owner != nil && !owner.tasks.areFinished() && c.runs(owner) {
+		if owner := c.fileOwners[path]; owner != nil && owner != replaced && !owner.tasks.areFinished() && c.runs(owner) {
 			return fmt.Errorf("job %d has not finished, and writes %s too: name another file, or put {job} in its name",
 				owner.id, path)
 		}

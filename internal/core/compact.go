@@ -33,6 +33,9 @@ func (c *Core) Compaction() *Compaction {
 func jobOf(fact *pb.Fact) uint32 {
 	return cmp.Or(
 		fact.GetJobRevised().GetJob(),
+		fact.GetJobReplaced().GetJob(),
+		fact.GetMemoryLearned().GetJob(),
+		fact.GetHookRan().GetJob(),
 		fact.GetTasksAssigned().GetTasks().GetJob(),
 		fact.GetTasksCancelled().GetTasks().GetJob(),
 		fact.GetTasksRetried().GetTasks().GetJob(),

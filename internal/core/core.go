@@ -72,6 +72,9 @@ type Core struct {
 	// toCollect are the jobs whose collected files have news.
 	toCollect map[*job]bool
 
+	// hooks has the jobs whose --on-finish is owed, or runs.
+	hooks map[*job]bool
+
 	answers answers
 	history history
 
@@ -116,6 +119,7 @@ func New() *Core {
 		pools:      map[string]*pool{},
 		fileOwners: map[string]*job{},
 		toCollect:  map[*job]bool{},
+		hooks:      map[*job]bool{},
 		outputEnd:  output.Start,
 		answers:    answers{byRequest: map[string]answer{}},
 		history:    newHistory(),
@@ -147,6 +151,7 @@ func (c *Core) Serve(settings Settings) {
 	for _, j := range c.jobs {
 		c.recountJob(j)
 	}
+	c.giveUpHooks()
 	for _, p := range c.currentPilots() {
 		p.idleSince = c.now
 		if p.request.Temporary {

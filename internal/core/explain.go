@@ -42,6 +42,9 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	if !c.runs(j) && t.State() == waiting || !c.isServing && t.State() == running {
 		reasons.add("no server is running this job: `muster up` continues it")
 	}
+	if j.replacedBy != 0 {
+		reasons.add(fmt.Sprintf("it has been edited, and job %d has taken its place", j.replacedBy))
+	}
 	if t.isOneTask() {
 		explanation.Task = c.task(j, t.span.Start)
 		reasons.add(c.whyQueued(j, t.span.Start))
@@ -49,7 +52,7 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	if !j.tasks.areFinished() {
 		reasons.add(c.holdReason)
 	}
-	reasons.add(j.overrunWarning())
+	reasons.add(j.overrunWarning(), j.hookWarning())
 	if j.cluster != nil && t.isWholeJob() {
 		reasons.add(c.clusterProgress(j.cluster))
 	}
@@ -115,27 +118,32 @@ func (c *Core) whyWaiting(g *group, span ranges.Span, explained map[*class]bool)
 	if reason := c.whyAwaitingEnd(g); reason != "" {
 		return []string{reason}
 	}
-	if len(g.runnable().Within(span)) == 0 {
-		return nil
-	}
-	if reason := g.whyNotReady(); reason != "" {
+	demands := g.demandsWithin(span)
+	if reason := g.whyNotReady(); reason != "" && len(demands) > 0 {
 		return []string{reason}
 	}
-	if explained[g.class] {
-		return nil
+	var reasons reasonList
+	for _, d := range demands {
+		if !explained[d.class] && !reasons.isFull() {
+			explained[d.class] = true
+			reasons.add(c.whyNotPlaced(d)...)
+		}
 	}
-	explained[g.class] = true
-	switch err := c.checkFit(g.class); {
-	case err != nil && g.class.Spans():
-		return []string{g.about(err.Error()), c.drainedFor(g.class)}
+	return reasons
+}
+
+func (c *Core) whyNotPlaced(d *demand) []string {
+	switch err := c.checkFit(d.class); {
+	case err != nil && d.class.Spans():
+		return []string{d.group.about(err.Error()), c.drainedFor(d.class)}
 	case err != nil:
-		return []string{g.about(err.Error())}
+		return []string{d.group.about(err.Error())}
 	}
-	reasons := append(c.whyNoRoom(g), c.drainedFor(g.class))
-	for _, pool := range c.poolsFor(g.class) {
+	reasons := append(c.whyNoRoom(d), c.drainedFor(d.class))
+	for _, pool := range c.poolsFor(d.class) {
 		reasons = append(reasons, c.poolProgress(pool)...)
 	}
-	return append(reasons, c.whyNotBought(g.class)...)
+	return append(reasons, c.whyNotBought(d.class)...)
 }
 
 // drainedFor names a drained node that would admit the class, or returns "".
@@ -161,7 +169,7 @@ func (g *group) whyNotReady() string {
 			return g.about(fmt.Sprintf("it waits for task %s to succeed", earlier.spec.Name))
 		}
 	}
-	if j.headroom() == 0 || g.ready() == 0 {
+	if j.headroom() == 0 || g.limit() == 0 {
 		return g.about(fmt.Sprintf("it is at its --max-running limit of %d", cmp.Or(g.spec.MaxRunning, j.spec.MaxRunning)))
 	}
 	if cl := j.cluster; cl != nil && g == cl.workers() && cl.notice == nil {

@@ -13,18 +13,18 @@ import (
 )
 
 // whyNoRoom is for tasks that wait for nothing else, and that some node or pool could hold.
-func (c *Core) whyNoRoom(g *group) []string {
-	class := g.class
+func (c *Core) whyNoRoom(d *demand) []string {
+	g, class := d.group, d.class
 	if cl := class.cluster; cl != nil && !class.IsHead() {
 		if err := c.checkWorkersFit(class, cl.wantedWorkers().Len()); err != nil {
 			return []string{g.about(err.Error())}
 		}
 	}
-	outlook := c.scheduler.Explain(c.schedView(), &g.queue.Queue)
+	outlook := c.scheduler.Explain(c.schedView(), &d.queue.Queue)
 	state := fmt.Sprintf("it needs %s, and %s", class.describeNeed(), c.whatItWaitsFor(class, outlook))
 	reasons := []string{g.about(state)}
 	if outlook.Ahead != nil {
-		reasons = append(reasons, g.about(c.whyAhead(g.queue, outlook)))
+		reasons = append(reasons, g.about(c.whyAhead(d.queue, outlook)))
 	}
 	if outlook.KeptOut != nil {
 		reasons = append(reasons, g.about(c.whyKeptOut(outlook.KeptOut)))
@@ -112,7 +112,7 @@ func (c *Core) whyKeptOut(kept *sched.KeptOut) string {
 
 // whenItsTurnComes goes by the rate at which an array's tasks have been running. It returns "" if that does not tell.
 func (g *group) whenItsTurnComes(span ranges.Span) string {
-	if g.times == nil || g.tasks[running] == 0 || g.items != nil || g.ready() == 0 {
+	if g.times == nil || g.tasks[running] == 0 || g.inLinks != nil || g.limit() == 0 {
 		return ""
 	}
 	before := g.unplaced.Within(ranges.Span{Start: g.span.Start, End: span.End}).Len() - 1

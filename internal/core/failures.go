@@ -33,7 +33,7 @@ func (c *Core) failures(t Target) (failures []*pb.Failure) {
 	summaries := map[way]*failureSummary{}
 	for slot, left := t.span.Start, j.tasks[failed]; slot < t.span.End && left > 0; slot++ {
 		r := j.ledger.peek(slot)
-		if r.phase != phaseFailed || !t.Includes(j.id, slot) {
+		if r.phase != phaseFailed || !t.chosen.Contains(slot) {
 			continue
 		}
 		left--
@@ -80,6 +80,8 @@ func (j *job) reason(r record) string {
 			"or have it save its progress and add --signal", maxOverruns, detail)
 	case pb.Outcome_OUTCOME_NOT_WRITTEN:
 		return "its output could not be written: " + detail
+	case pb.Outcome_OUTCOME_NOT_CREATED:
+		return "exited with 0, but " + detail
 	case pb.Outcome_OUTCOME_NOT_STARTED:
 		return "could not start: " + detail
 	case pb.Outcome_OUTCOME_NOT_STAGED:

@@ -48,6 +48,11 @@ func (j *job) checkForgettable(together map[*job]bool) error {
 	if !j.tasks.areFinished() {
 		return fmt.Errorf("job %d has not finished: cancel it, or wait for it", j.id)
 	}
+	for _, heir := range j.heirs {
+		if !together[heir] {
+			return fmt.Errorf("job %d has taken over results of job %d: forget both, or neither", heir.id, j.id)
+		}
+	}
 	for _, later := range slices.Concat(j.dependents, j.laterSteps()) {
 		if j.state() != succeeded && !later.isForgotten && !together[later] {
 			return fmt.Errorf("job %d did not succeed, and job %d depends on it: forget both, or neither", j.id, later.id)
@@ -109,6 +114,10 @@ func (c *Core) empty(j *job) {
 	j.writers = writers{}
 	j.collection = collection{}
 	j.layout, j.groups, j.queues, j.gangs, j.cluster = nil, nil, nil, nil, nil
+	j.queueOfClass = nil
+	j.inheritance = inheritance{}
+	j.hook = hook{}
+	delete(c.hooks, j)
 	j.userCancellations, j.droppingOutput = nil, nil
 }
 
@@ -119,11 +128,10 @@ func (c *Core) unlinkForgotten() {
 	for _, j := range c.jobs {
 		j.dependents = slices.DeleteFunc(j.dependents, isForgotten)
 		j.followers = slices.DeleteFunc(j.followers, isForgotten)
+		j.heirs = slices.DeleteFunc(j.heirs, isForgotten)
 		for _, g := range j.groups {
 			g.links = slices.DeleteFunc(g.links, func(l *itemLink) bool { return l.later.job.isForgotten })
-			if g.items != nil {
-				g.items.links = slices.DeleteFunc(g.items.links, func(l *itemLink) bool { return l.earlier.job.isForgotten })
-			}
+			g.inLinks = slices.DeleteFunc(g.inLinks, func(l *itemLink) bool { return l.earlier.job.isForgotten })
 		}
 		if j.spec.Name != "" {
 			c.jobsByName[j.spec.Name] = j

@@ -18,6 +18,7 @@ import (
 type placedGang struct {
 	taskKey
 	group      *group
+	demand     *demand
 	parts      []*part
 	isLaunched bool
 	// address is set in a cluster.
@@ -123,10 +124,10 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 		return fmt.Errorf("slot %d of job %d is no gang that waits", slot, j.id)
 	}
 	g := j.groupOf(slot)
-	placed := &placedGang{taskKey: taskKey{j.id, slot}, group: g}
+	placed := &placedGang{taskKey: taskKey{j.id, slot}, group: g, demand: g.demandOf(slot)}
 	for _, given := range assigned.Parts {
 		n, err := numbered(c.nodes, "node", given.Node)
-		if err != nil || n.isGone() || len(given.Counts) != len(g.class.Gang.Sizes) {
+		if err != nil || n.isGone() || len(given.Counts) != len(placed.demand.class.Gang.Sizes) {
 			return fmt.Errorf("slot %d of job %d cannot have that part on node %d", slot, j.id, given.Node)
 		}
 		wasWorking := n.isWorking()
@@ -140,13 +141,13 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 	}
 	j.gangs[slot] = placed
 	g.removeUnplaced(ranges.One(slot))
-	g.markQueued(slot, placed.parts[0].node)
+	placed.demand.markQueued(slot, placed.parts[0].node)
 	c.recount(g)
 	return nil
 }
 
 func (p *placedGang) addPart(n *node, given *pb.Part) *part {
-	added := &part{gang: p, node: n, counts: given.Counts, need: p.group.class.Gang.Need(given.Counts)}
+	added := &part{gang: p, node: n, counts: given.Counts, need: p.demand.class.Gang.Need(given.Counts)}
 	if given.Need != nil {
 		added.need = resource.From(given.Need)
 	}

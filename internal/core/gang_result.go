@@ -15,7 +15,7 @@ func (c *Core) endGang(placed *placedGang) {
 		result.PeakMemoryKib = placed.peakKiB
 		result.Output = r.output
 		placed.fillOutcome(result)
-		addVerdict(placed.group, result, placed.nodes()...)
+		c.addVerdict(placed.group, result, placed.nodes()...)
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_GangEnded{GangEnded: &pb.GangEnded{Result: result}}})
 	c.handleResults([]*pb.Result{result})

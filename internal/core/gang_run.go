@@ -11,14 +11,19 @@ import (
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
-func (c *Core) assignGang(g *group, places []sched.Place) {
-	slots := g.runnable().First(1)
+func (c *Core) assignGang(d *demand, places []sched.Place) {
+	// Another demand of its group has used up the --max-running.
+	if d == nil {
+		return
+	}
+	g := d.group
+	slots := d.runnable.First(1)
 	assigned := &pb.GangAssigned{Job: g.job.id, Slot: slots[0].Start}
 	for _, place := range places {
 		assigned.Parts = append(assigned.Parts, &pb.Part{Node: place.Node.ID, Counts: place.Counts, Need: place.Need})
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_GangAssigned{GangAssigned: assigned}})
-	task := g.assignment(slots)
+	task := d.assignment(slots)
 	ranks := make([]uint32, len(places[0].Counts))
 	for _, place := range places {
 		n := c.nodeOf(place.Node)

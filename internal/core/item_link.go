@@ -9,8 +9,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// An itemLink makes each task of a later group wait for the tasks of an earlier one that are for the same item. The two may
-// be of different jobs. Tasks end in about their order, so what still waits is a few ranges.
+// An itemLink makes each task of a later group wait for the tasks of an earlier one that are for the same item. The two
+// may be of different jobs. Tasks end in about their order, so what still waits is a few ranges.
 type itemLink struct {
 	earlier, later *group
 	match          *spec.Match
@@ -18,14 +18,6 @@ type itemLink struct {
 	blocked ranges.Set
 	// left counts, for each key of the match, the earlier tasks that have not.
 	left []uint32
-}
-
-// itemWait is the part of a group that has links to earlier ones.
-type itemWait struct {
-	links []*itemLink
-	// runnable has those of its unplaced tasks that no link blocks.
-	runnable ranges.Set
-	count    int
 }
 
 // An unsuccessful is some tasks that have failed or been cancelled.
@@ -41,29 +33,16 @@ func (c *Core) addLink(earlier, later *group) error {
 		return err
 	}
 	l := &itemLink{earlier: earlier, later: later, match: match, blocked: ranges.Set{later.span}, left: match.Sizes}
-	l.blocked.RemoveAll(shifted(match.Unmatched, later.span.Start))
-	if later.items == nil {
-		later.items = &itemWait{runnable: ranges.Set{later.span}, count: later.span.Len()}
-	}
-	later.items.links = append(later.items.links, l)
+	l.blocked.RemoveAll(match.Unmatched.Shifted(later.span.Start))
+	later.inLinks = append(later.inLinks, l)
 	earlier.links = append(earlier.links, l)
-	for _, span := range l.blocked {
-		later.items.count -= later.items.runnable.Remove(span)
-	}
+	later.removeRunnable(l.blocked...)
 	for slot := earlier.span.Start; slot < earlier.span.End && earlier.tasks[succeeded] > 0; slot++ {
 		if earlier.job.ledger.peek(slot).phase == phaseSucceeded {
 			l.noteSuccess(slot)
 		}
 	}
 	return nil
-}
-
-func shifted(set ranges.Set, by uint32) ranges.Set {
-	moved := slices.Clone(set)
-	for i, span := range set {
-		moved[i] = ranges.Span{Start: span.Start + by, End: span.End + by}
-	}
-	return moved
 }
 
 // noteSuccess frees the later tasks that have waited only for an earlier one.
@@ -84,28 +63,27 @@ func (l *itemLink) noteSuccess(slot uint32) {
 
 func (l *itemLink) unblock(slot uint32) {
 	l.blocked.Remove(ranges.One(slot))
-	items := l.later.items
 	isBlocked := func(other *itemLink) bool { return other.blocked.Contains(slot) }
-	if !slices.ContainsFunc(items.links, isBlocked) && l.later.unplaced.Contains(slot) {
-		items.runnable.Add(ranges.One(slot))
-		items.count++
+	if !slices.ContainsFunc(l.later.inLinks, isBlocked) && l.later.unplaced.Contains(slot) {
+		l.later.addRunnable(ranges.One(slot))
 	}
 }
 
-// after returns the later slots that go with some earlier ones.
-func (l *itemLink) after(slots ranges.Set) (later ranges.Set) {
-	slots = slots.Within(l.earlier.span)
-	if l.match.IsOneToOne {
-		return shifted(slots, l.later.span.Start-l.earlier.span.Start)
-	}
-	seen := map[uint32]bool{}
-	for slot := range slots.All() {
-		if key := l.match.Keys[slot-l.earlier.span.Start]; !seen[key] {
-			seen[key] = true
-			later.AddAll(l.match.Later[key])
+// noteReruns undoes noteSuccess.
+func (l *itemLink) noteReruns(slots ranges.Set) {
+	if !l.match.IsOneToOne {
+		for slot := range slots.All() {
+			l.left[l.match.Keys[slot-l.earlier.span.Start]]++
 		}
 	}
-	return shifted(later, l.later.span.Start)
+	later := l.after(slots)
+	l.blocked.AddAll(later)
+	l.later.removeRunnable(later...)
+}
+
+// after returns the later slots that go with some earlier ones.
+func (l *itemLink) after(slots ranges.Set) ranges.Set {
+	return l.match.After(slots.Within(l.earlier.span), l.earlier.span.Start, l.later.span.Start)
 }
 
 func (l *itemLink) earlierName() string {
@@ -115,43 +93,22 @@ func (l *itemLink) earlierName() string {
 	return "task " + l.earlier.spec.Name
 }
 
-// runnable has the unplaced tasks that wait for no earlier task of their item.
-func (g *group) runnable() ranges.Set {
-	if g.items == nil {
-		return g.unplaced
-	}
-	return g.items.runnable
-}
-
-func (g *group) runnableCount() int {
-	if g.items == nil {
-		return g.unplacedCount()
-	}
-	return g.items.count
-}
-
 func (g *group) addUnplaced(spans ...ranges.Span) {
 	g.unplaced.AddAll(spans)
-	if g.items == nil {
-		return
+	g.addIfUnblocked(spans)
+}
+
+func (g *group) addIfUnblocked(slots ranges.Set) {
+	free := slices.Clone(slots)
+	for _, l := range g.inLinks {
+		free.RemoveAll(l.blocked.Common(slots))
 	}
-	var free ranges.Set
-	for _, span := range spans {
-		unblocked := ranges.Set{span}
-		for _, l := range g.items.links {
-			unblocked.RemoveAll(l.blocked.Within(span))
-		}
-		free.AddAll(unblocked)
-	}
-	g.items.runnable.AddAll(free)
-	g.items.count += free.Len()
+	g.addRunnable(free...)
 }
 
 // removeUnplaced returns how many were unplaced.
 func (g *group) removeUnplaced(spans ...ranges.Span) int {
-	if g.items != nil {
-		g.items.count -= g.items.runnable.RemoveAll(spans)
-	}
+	g.removeRunnable(spans...)
 	return g.unplaced.RemoveAll(spans)
 }
 
@@ -191,10 +148,7 @@ func (g *group) unsuccessfulSlots() ranges.Set {
 
 // noteUnsuccessfulBefore is for a group whose tasks have begun to wait, anew or for the first time.
 func (c *Core) noteUnsuccessfulBefore(g *group) {
-	if g.items == nil {
-		return
-	}
-	for _, l := range g.items.links {
+	for _, l := range g.inLinks {
 		c.noteUnsuccessful(l.earlier, l.earlier.unsuccessfulSlots())
 	}
 }
@@ -208,10 +162,7 @@ func (c *Core) cancelLaterItems(ended unsuccessful) {
 
 // checkItem refuses to retry a task that would only be cancelled again.
 func (g *group) checkItem(slot uint32) error {
-	if g.items == nil {
-		return nil
-	}
-	for _, l := range g.items.links {
+	for _, l := range g.inLinks {
 		if l.after(l.earlier.unsuccessfulSlots()).Contains(slot) {
 			return fmt.Errorf("it depends on its item in %s, which did not succeed: retry that one first", l.earlierName())
 		}
@@ -221,11 +172,8 @@ func (g *group) checkItem(slot uint32) error {
 
 // whyBlocked returns "" unless some of the tasks wait for earlier ones of their items.
 func (g *group) whyBlocked(span ranges.Span) string {
-	if g.items == nil {
-		return ""
-	}
 	waiting := g.unplaced.Within(span)
-	for _, l := range g.items.links {
+	for _, l := range g.inLinks {
 		isBlocked := func(some ranges.Span) bool { return len(l.blocked.Within(some)) > 0 }
 		if slices.ContainsFunc(waiting, isBlocked) {
 			return g.about(fmt.Sprintf("it waits for the same item in %s to succeed", l.earlierName()))

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/core/memory"
 	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
@@ -29,8 +30,7 @@ type job struct {
 	// parent is the job whose task submitted it, or 0.
 	parent   uint32
 	children []*job
-	// awaits has the numbers that --after named. after has those jobs that had not succeeded by then, and blockers is
-	// how many of them still have not.
+	// awaits has the numbers that --after named. after has those jobs, and blockers is how many have not succeeded.
 	awaits            []uint32
 	after, dependents []*job
 	blockers          int
@@ -39,6 +39,11 @@ type job struct {
 	awaitsEach, awaitsAny []uint32
 	awaitedEnds           int
 	followers             []*job
+
+	// outdated has the tasks that began before work of an earlier job, which they come after, was run again.
+	outdated ranges.Set
+	inheritance
+	hook hook
 
 	userCancellations []userCancellation
 	// droppingOutput has the tasks that were cancelled on a full disk.
@@ -62,6 +67,7 @@ type job struct {
 	// The rest is not stored. isOwn marks the work of a temporary server.
 	isOwn            bool
 	queues           []*jobQueue
+	queueOfClass     map[*class]*jobQueue
 	standing         sched.Job
 	nodesWithContext []*node
 }
@@ -71,8 +77,10 @@ type group struct {
 	job   *job
 	spec  *pb.Group
 	span  ranges.Span
-	class *class
 	tasks counts
+	// demands only grow, as records have their numbers. variety is nil while there is one.
+	demands []*demand
+	variety *variety
 	// unplaced tasks wait, and are on no node.
 	unplaced      ranges.Set
 	cancellations []cancellation
@@ -83,21 +91,17 @@ type group struct {
 	// awaitedEnds and followers are as in a job too.
 	awaitedEnds int
 	followers   []*group
-	// links lead to later groups, item by item. items is nil unless some lead to this one.
-	links []*itemLink
-	items *itemWait
+	// links lead to later groups, item by item, and inLinks to this one.
+	links, inLinks []*itemLink
 	// These are as in package spec.
 	collects, collectsLive bool
-	// earlierClasses are what it had before each resume that changed that.
-	earlierClasses []*class
 	// times is nil until a task of an array has succeeded.
 	times *times
 
-	// The rest is not stored. Its queue has counted so many ready tasks. While there are any, it has a position there.
-	queue             *jobQueue
-	counted, position int
-	// path is as in sched.Next, and 0 until it is needed.
+	// The rest is not stored. path is as in sched.Next, and 0 until it is needed.
 	path time.Duration
+	// memory is nil until --mem auto has needed it.
+	memory *memory.Use
 	// failures counts the tasks that this server has seen fail.
 	failures int
 }
@@ -164,11 +168,10 @@ func (c *Core) move(g *group, count int, from, to pb.TaskState, when int64) {
 		return
 	}
 	if g.tasks.areFinished() {
-		g.class.unfinishedGroups++
-		c.changeAwaitedEnds(g, +1)
+		c.groupReopens(g)
 	}
 	if g.job.tasks.areFinished() {
-		c.changeAwaitedJobEnds(g.job, +1)
+		c.jobReopens(g.job)
 	}
 	c.addToCounts(g, from, -count)
 	c.addToCounts(g, to, count)
@@ -184,9 +187,36 @@ func (c *Core) move(g *group, count int, from, to pb.TaskState, when int64) {
 	}
 }
 
-// Nothing undoes a success, so each dependency stops blocking exactly once.
+// groupReopens undoes groupFinished.
+func (c *Core) groupReopens(g *group) {
+	for _, d := range g.demands {
+		d.class.unfinishedGroups++
+	}
+	c.changeAwaitedEnds(g, +1)
+	if g.tasks.state() == succeeded {
+		for _, dependent := range g.dependents {
+			dependent.blockers++
+			c.recount(dependent)
+		}
+	}
+}
+
+// jobReopens undoes jobFinished.
+func (c *Core) jobReopens(j *job) {
+	c.changeAwaitedJobEnds(j, +1)
+	c.dropHook(j)
+	if j.state() == succeeded {
+		for _, dependent := range j.dependents {
+			dependent.blockers++
+			c.recountJob(dependent)
+		}
+	}
+}
+
 func (c *Core) groupFinished(g *group) {
-	c.releaseClass(g.class)
+	for _, d := range g.demands {
+		c.releaseClass(d.class)
+	}
 	c.changeAwaitedEnds(g, -1)
 	if g.tasks.state() == succeeded {
 		for _, dependent := range g.dependents {
@@ -200,6 +230,7 @@ func (c *Core) groupFinished(g *group) {
 
 func (c *Core) jobFinished(j *job) {
 	c.changeAwaitedJobEnds(j, -1)
+	c.oweHook(j)
 	if j.collection.unwritten != nil {
 		c.toCollect[j] = true
 	}

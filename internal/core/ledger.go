@@ -13,8 +13,8 @@ type record struct {
 	attempts uint32
 	detail   uint32
 	exitCode int16
-	// revision is how often its group's class had changed when the attempt began.
-	revision uint16
+	// demand is the number of the one that it was placed with, in its group.
+	demand uint16
 	// failures use up retries; losses count against maxLosses, and overruns against maxOverruns.
 	failures         uint16
 	losses, overruns uint8
@@ -36,8 +36,11 @@ const (
 	booked
 	// resultTaken is set from when its result is put into a fact until that is applied, so that a report counts it once.
 	resultTaken
+	// reused is set in the copy of an attempt that an earlier job has run.
+	reused
 )
 
+func (r record) isReused() bool     { return r.marks&reused != 0 }
 func (r record) isCancelling() bool { return r.marks&cancelling != 0 }
 func (r record) hasResult() bool    { return r.outcome != 0 }
 func (r record) ending() pb.Outcome { return pb.Outcome(r.outcome) }
@@ -149,14 +152,28 @@ func (l *ledger) grow(size uint32) {
 	l.size = size
 }
 
+func (l *ledger) addEarlier(slot uint32, r record) {
+	if l.earlier == nil {
+		l.earlier = map[uint32][]record{}
+	}
+	l.earlier[slot] = append(l.earlier[slot], r)
+}
+
+// attempt returns the one of that number, which the task must have had.
+func (l *ledger) attempt(slot, number uint32) record {
+	for _, r := range l.earlier[slot] {
+		if r.attempts == number {
+			return r
+		}
+	}
+	return l.peek(slot)
+}
+
 // reset clears the record for another attempt, and keeps the last one if it took place.
 func (l *ledger) reset(slot uint32) {
 	r := l.at(slot)
 	if r.hasResult() {
-		if l.earlier == nil {
-			l.earlier = map[uint32][]record{}
-		}
-		l.earlier[slot] = append(l.earlier[slot], *r)
+		l.addEarlier(slot, *r)
 	}
 	*r = record{attempts: r.attempts, failures: r.failures, losses: r.losses, overruns: r.overruns}
 }
@@ -171,7 +188,7 @@ func (l *ledger) noteResult(result *pb.Result) *record {
 	r.cpuTime = result.CpuTime
 	r.peakKiB = result.PeakMemoryKib
 	r.marks &^= cancelling | resultTaken
-	if !isInterruption(result.Outcome) {
+	if !isInterruption(result.Outcome) && !grows(result) {
 		r.failures++
 	} else if result.Outcome == pb.Outcome_OUTCOME_LOST && r.started != 0 {
 		r.losses++

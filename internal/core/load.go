@@ -32,7 +32,7 @@ func (n *node) loadOf(class *sched.Class) *load {
 	return nil
 }
 
-func (c *Core) addLoad(n *node, g *group, class *sched.Class, queued, running int) {
+func (c *Core) addLoad(n *node, d *demand, class *sched.Class, queued, running int) {
 	l := n.loadOf(class)
 	if l == nil {
 		l = &load{class: class}
@@ -43,9 +43,9 @@ func (c *Core) addLoad(n *node, g *group, class *sched.Class, queued, running in
 	}
 	l.queued += queued
 	l.running += running
-	g.class.queued += queued
+	d.class.queued += queued
 	if queued > 0 {
-		c.activate(g.class)
+		c.activate(d.class)
 	}
 	if l.queued+l.running == 0 {
 		n.loads = without(n.loads, l)

@@ -79,14 +79,19 @@ func (c *Core) noteOutput(g *group, slot uint32, position, end int64) {
 
 // Once a task that has a --signal has been evicted, each of its attempts adds to the output of the one before.
 
-// continuedFrom returns the number of the attempt that the task's current or next one goes on from, or 0.
-func (j *job) continuedFrom(slot uint32) uint32 {
+// continuedFrom returns the number of the attempt that the task's current or next one goes on from, or 0. What follows
+// a success starts over.
+func (j *job) continuedFrom(slot uint32) (number uint32) {
 	for _, r := range j.ledger.earlier[slot] {
-		if r.ending() == pb.Outcome_OUTCOME_EVICTED && r.started != 0 && j.groupOf(slot).hasSignal() {
-			return r.attempts
+		hasSavedWork := r.ending() == pb.Outcome_OUTCOME_EVICTED && (r.started != 0 || r.isReused())
+		switch {
+		case r.phase == phaseSucceeded:
+			number = 0
+		case number == 0 && hasSavedWork && j.groupOf(slot).hasSignal():
+			number = r.attempts
 		}
 	}
-	return 0
+	return number
 }
 
 // outputOf is the newest block that the task's current or next attempt has written or goes on from.
@@ -159,7 +164,7 @@ func (t Target) LastOutput() (positions []int64, hasMore bool) {
 		if len(j.ledger.earlier[slot]) > 0 && j.stateOf(slot) == waiting {
 			position = j.ledger.previous(slot).output
 		}
-		if position != 0 && t.Includes(j.id, slot) {
+		if position != 0 && t.chosen.Contains(slot) {
 			positions = append(positions, position)
 		}
 	}

@@ -27,8 +27,10 @@ type PastJob struct {
 	Spec                       *pb.JobSpec
 	Layout                     *spec.Layout
 	After, AfterEach, AfterAny []uint32
-	FirstFinished              int64
-	CancelledByUser            bool
+	// LastEdit is the job that has taken its place in the end, or 0. That one has the attempts that it took over.
+	LastEdit        uint32
+	FirstFinished   int64
+	CancelledByUser bool
 	// Attempts are in the order of their tasks. Those that were never seen to start are left out.
 	Attempts iter.Seq[PastAttempt]
 }
@@ -88,6 +90,7 @@ func (c *Core) pastJob(j *job) PastJob {
 		After:           slices.DeleteFunc(slices.Clone(j.awaits), isLeftOut),
 		AfterEach:       slices.DeleteFunc(slices.Clone(j.awaitsEach), isLeftOut),
 		AfterAny:        slices.DeleteFunc(slices.Clone(j.awaitsAny), isLeftOut),
+		LastEdit:        c.lastEdit(j),
 		FirstFinished:   j.firstFinished,
 		CancelledByUser: j.tasks[cancelled] > 0 && len(j.cancelledByUser()) > 0,
 		Attempts:        c.pastAttempts(j),
@@ -98,11 +101,40 @@ func (c *Core) pastJob(j *job) PastJob {
 	return past
 }
 
+func (c *Core) lastEdit(j *job) uint32 {
+	last := j
+	for last.replacedBy != 0 {
+		last = c.jobs[last.replacedBy-1]
+	}
+	if last == j || last.isForgotten {
+		return 0
+	}
+	return last.id
+}
+
+// countsFor gives an attempt that edits have taken over to the last of them alone.
+func (c *Core) countsFor(j *job, slot uint32, r record) bool {
+	if r.isReused() {
+		return j.replacedBy == 0 && r.phase == phaseSucceeded
+	}
+	isTakenBy := func(heir *job) bool {
+		_, isTaken := heir.slotFor(taskKey{j.id, slot})
+		return isTaken && heir.replacedBy == 0
+	}
+	isLastSuccess := r.phase == phaseSucceeded && r.attempts == j.ledger.peek(slot).attempts
+	return r.started != 0 && (!isLastSuccess || !slices.ContainsFunc(j.heirs, isTakenBy))
+}
+
 func (c *Core) pastAttempts(j *job) iter.Seq[PastAttempt] {
 	return func(yield func(PastAttempt) bool) {
 		for slot, current := range j.ledger.current {
 			for _, r := range append(slices.Clip(j.ledger.earlier[slot]), *current) {
-				if r.started != 0 && !yield(c.pastAttempt(j, slot, r)) {
+				if !c.countsFor(j, slot, r) {
+					continue
+				}
+				attempt := c.pastAttempt(c.original(j, slot, r))
+				attempt.Slot = slot
+				if attempt.Started != 0 && !yield(attempt) {
 					return
 				}
 			}
@@ -120,7 +152,7 @@ func (c *Core) pastAttempt(j *job, slot uint32, r record) PastAttempt {
 		Duration: r.duration,
 		CPUTime:  r.cpuTime,
 		PeakKiB:  r.peakKiB,
-		Booked:   j.groupOf(slot).bookedMilliCPUs(r),
+		Booked:   j.groupOf(slot).classOf(&r).Need.MilliCPUs,
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
 		attempt.Booked = kept.milliCPUs

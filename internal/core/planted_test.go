@@ -19,7 +19,7 @@ var planted = flag.Bool("planted", false, "check that the random histories catch
 var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"a repeated report counts twice", "report.go", "report.Sequence <= n.sequence", "report.Sequence == 0"},
 	{"lost orders are not made up", "report.go", "len(neverArrived) > 0", "len(neverArrived) < 0"},
-	{"a repeated request is new", "submit.go", "c.answers.keep(j.request, answer{subject: j.id})", ""},
+	{"a repeated request is new", "submit.go", "c.answers.keep(j.request,", "c.answers.keep(\"\","},
 	{"a node that is given up stays", "session.go", "case hello.Node != 0:", "case false:"},
 	{"a gang starts before its parts", "gang_run.go", "placed.unready == 0", "placed.unready <= 1"},
 	{"gangs get the same room", "sched/room.go", "r.free = r.free.Plus(-1, part.Need)", ""},
@@ -32,8 +32,8 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"workers outlive their head", "cluster.go", "if result.Slot == headSlot {", "if false {"},
 	{"no room is held", "sched/holds.go", "if mayBeFirm || c.Priority > w.lowest {", "if false {"},
 	{"room is lent for too long", "sched/backfill.go", "limit <= window:", "limit <= 2*window:"},
-	{"a retried task forgets its item", "item_link.go", "free.RemoveAll(l.blocked.Within(span))", "_ = l"},
-	{"a class is kept for ever", "resume.go", "c.releaseClass(old)", ""},
+	{"a retried task forgets its item", "item_link.go", "free.RemoveAll(l.blocked.Common(slots))", "_ = l"},
+	{"a class is kept for ever", "demand.go", "c.releaseClass(v.byTemplate[key].class)", ""},
 }
 
 // caughtBy names the test for the bugs that show only as tasks take their time.

@@ -43,7 +43,7 @@ func (c *Core) reviewPilots() {
 func (c *Core) classesWorthPilots() (classes []*sched.Class) {
 	for _, class := range c.activeClasses {
 		cl := class.cluster
-		if cl == nil || class.Cluster.HeadIsPlaced || c.checkFit(cl.head().class) == nil {
+		if cl == nil || class.Cluster.HeadIsPlaced || c.checkFit(cl.head().first().class) == nil {
 			classes = append(classes, &class.Class)
 		}
 	}

@@ -10,30 +10,34 @@ import (
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// A jobQueue is one job's groups of one class.
+// A jobQueue is one job's demands of one class.
 type jobQueue struct {
 	sched.Queue
 	job   *job
 	class *class
-	// groups have ready tasks.
-	groups     groupHeap
+	// demands have ready tasks.
+	demands    demandHeap
 	hasChanged bool
 }
 
-// makeQueues is for a job whose groups have their classes, and no task on a node.
-func (j *job) makeQueues() {
-	j.queues = nil
-	byClass := map[*class]*jobQueue{}
-	for _, g := range j.groups {
-		g.path = 0
-		g.queue = byClass[g.class]
-		if g.queue == nil {
-			g.queue = &jobQueue{job: j, class: g.class}
-			g.queue.Queue = sched.Queue{Job: &j.standing, Class: &g.class.Class, Number: len(j.queues)}
-			byClass[g.class] = g.queue
-			j.queues = append(j.queues, g.queue)
-		}
+func (j *job) queueFor(shared *class) *jobQueue {
+	if len(j.queues) > 0 && j.queues[0].class == shared {
+		return j.queues[0]
 	}
+	if q := j.queueOfClass[shared]; q != nil {
+		return q
+	}
+	q := &jobQueue{job: j, class: shared}
+	q.Queue = sched.Queue{Job: &j.standing, Class: &shared.Class, Number: len(j.queues)}
+	j.queues = append(j.queues, q)
+	// Most jobs have one queue, and need no map.
+	if len(j.queues) == 2 {
+		j.queueOfClass = map[*class]*jobQueue{}
+	}
+	if len(j.queues) > 1 {
+		j.queueOfClass[shared] = q
+	}
+	return q
 }
 
 func headroom(limit uint32, held int) int {
@@ -45,27 +49,45 @@ func headroom(limit uint32, held int) int {
 
 func (j *job) headroom() int { return headroom(j.spec.MaxRunning, j.held) }
 
-// ready is how many of the group's tasks wait for nothing but room, leaving its job's limit aside.
-func (g *group) ready() int {
+// limit is how many more of the group's tasks may be placed, leaving its job's limit aside.
+func (g *group) limit() int {
 	if g.blockers+g.awaitedEnds+g.job.blockers+g.job.awaitedEnds > 0 {
 		return 0
 	}
-	return min(g.runnableCount(), headroom(g.spec.MaxRunning, g.held))
+	return headroom(g.spec.MaxRunning, g.held)
 }
 
-// first returns the group whose turn it is, or nil.
-func (q *jobQueue) first() *group {
-	if len(q.groups) == 0 {
+// ready is how many of the demand's tasks wait for nothing but room.
+func (d *demand) ready() int { return min(d.count, d.group.limit()) }
+
+// first returns the demand whose turn it is, or nil.
+func (q *jobQueue) first() *demand {
+	if len(q.demands) == 0 {
 		return nil
 	}
-	return q.groups[0]
+	return q.demands[0]
 }
 
 // recount must follow each change to a group's tasks, or to what they wait for.
 func (c *Core) recount(g *group) {
-	if c.runs(g.job) {
-		c.setReady(g, g.ready())
+	if !c.runs(g.job) {
+		return
 	}
+	c.setReady(g.first(), g.first().ready())
+	v := g.variety
+	if v == nil {
+		return
+	}
+	changed := v.changed
+	if v.limit != g.limit() {
+		v.limit = g.limit()
+		changed = g.demands
+	}
+	for _, d := range changed {
+		d.hasChanged = false
+		c.setReady(d, d.ready())
+	}
+	v.changed = v.changed[:0]
 }
 
 func (c *Core) recountJob(j *job) {
@@ -77,28 +99,31 @@ func (c *Core) recountJob(j *job) {
 	}
 }
 
-// emptyQueues is for a job whose queues are about to go.
+// emptyQueues is for a job that is about to go, or to get another order.
 func (c *Core) emptyQueues(j *job) {
 	for _, g := range j.groups {
-		if g.counted > 0 {
-			c.setReady(g, 0)
+		for _, d := range g.demands {
+			if d.counted > 0 {
+				c.setReady(d, 0)
+				d.noteChange()
+			}
 		}
 	}
 }
 
-func (c *Core) setReady(g *group, ready int) {
-	q := g.queue
+func (c *Core) setReady(d *demand, ready int) {
+	q := d.queue
 	switch {
-	case ready > 0 && g.counted == 0:
-		g.findPath()
-		heap.Push(&q.groups, g)
+	case ready > 0 && d.counted == 0:
+		d.group.findPath()
+		heap.Push(&q.demands, d)
 		c.activate(q.class)
-	case ready == 0 && g.counted > 0:
-		heap.Remove(&q.groups, g.position)
+	case ready == 0 && d.counted > 0:
+		heap.Remove(&q.demands, d.position)
 	}
-	q.Ready += ready - g.counted
-	q.class.ready += ready - g.counted
-	g.counted = ready
+	q.Ready += ready - d.counted
+	q.class.ready += ready - d.counted
+	d.counted = ready
 	if !q.hasChanged {
 		q.hasChanged = true
 		c.changedQueues = append(c.changedQueues, q)
@@ -124,8 +149,9 @@ func (q *jobQueue) refresh() {
 	}
 	j.standing.Typical = j.times.typical()
 	q.Next = sched.Next{}
-	if g := q.first(); g != nil {
-		q.Next = sched.Next{Count: g.counted, Path: g.path, Typical: g.times.typical(), Longest: g.times.longest()}
+	if d := q.first(); d != nil {
+		g := d.group
+		q.Next = sched.Next{Count: d.counted, Path: g.path, Typical: g.times.typical(), Longest: g.times.longest()}
 		j.standing.IsAwaited = j.parent != 0 || g.spec.Template.Channel != nil
 	}
 }
@@ -157,30 +183,31 @@ func (g *group) findPath() time.Duration {
 			after = max(after, l.later.findPath())
 		}
 	}
-	g.path = min(after, longestTime) + min(cmp.Or(g.class.Limit, unknownTime), longestTime)
+	g.path = min(after, longestTime) + min(cmp.Or(g.demandOf(g.span.Start).class.Limit, unknownTime), longestTime)
 	return g.path
 }
 
 // noteTime takes that of an attempt that has succeeded.
-func (g *group) noteTime(duration int64) {
+func (d *demand) noteTime(duration int64) {
+	g := d.group
 	g.job.times = g.job.times.with(duration)
 	if g.span.Len() == 1 {
 		return
 	}
 	g.times = g.times.with(duration)
-	if g.counted > 0 && len(g.queue.groups) > 1 {
-		heap.Fix(&g.queue.groups, g.position)
+	if d.counted > 0 && len(d.queue.demands) > 1 {
+		heap.Fix(&d.queue.demands, d.position)
 	}
 }
 
-// A groupHeap has the longest path first, then the longest tasks, and then the lowest slots. That leaves short tasks
+// A demandHeap has the longest path first, then the longest tasks, and then the lowest slots. That leaves short tasks
 // for the end of a job, when nodes fall idle. Tasks of unknown length count as the longest.
-type groupHeap []*group
+type demandHeap []*demand
 
-func (h *groupHeap) Len() int { return len(*h) }
+func (h *demandHeap) Len() int { return len(*h) }
 
-func (h *groupHeap) Less(i, j int) bool {
-	a, b := (*h)[i], (*h)[j]
+func (h *demandHeap) Less(i, j int) bool {
+	a, b := (*h)[i].group, (*h)[j].group
 	if a.path != b.path {
 		return a.path > b.path
 	}
@@ -188,18 +215,18 @@ func (h *groupHeap) Less(i, j int) bool {
 	return cmp.Or(cmp.Compare(length(b), length(a)), cmp.Compare(a.span.Start, b.span.Start)) < 0
 }
 
-func (h *groupHeap) Swap(i, j int) {
+func (h *demandHeap) Swap(i, j int) {
 	(*h)[i], (*h)[j] = (*h)[j], (*h)[i]
 	(*h)[i].position, (*h)[j].position = i, j
 }
 
-func (h *groupHeap) Push(item any) {
-	g := item.(*group)
-	g.position = len(*h)
-	*h = append(*h, g)
+func (h *demandHeap) Push(item any) {
+	d := item.(*demand)
+	d.position = len(*h)
+	*h = append(*h, d)
 }
 
-func (h *groupHeap) Pop() any {
+func (h *demandHeap) Pop() any {
 	last := (*h)[len(*h)-1]
 	*h = (*h)[:len(*h)-1]
 	return last

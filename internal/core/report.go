@@ -75,6 +75,11 @@ func (c *Core) takeReport(n *node, report *pb.Report) {
 		}
 	}
 	c.recordFailureStreak(n, fact.Results)
+	for _, returned := range fact.Returned {
+		if j := c.jobs[returned.Job-1]; j.spec.FinishRunning {
+			c.cancelAtMaxFails(j)
+		}
+	}
 	c.handleResults(fact.Results)
 	for _, placed := range gangs {
 		if !placed.hasEnded() {
@@ -119,7 +124,7 @@ func (c *Core) reportAsFact(n *node, report *pb.Report) (fact *pb.NodeReported, 
 		if r := g.job.ledger.at(task.slot); r.marks&resultTaken == 0 {
 			r.marks |= resultTaken
 			result.Output = log.close(task)
-			addVerdict(g, result, n)
+			c.addVerdict(g, result, n)
 			fact.Results = append(fact.Results, result)
 		}
 	}
@@ -144,9 +149,11 @@ func (n *node) queuedAmong(tasks []*pb.Slots) ranges.Tasks {
 func (c *Core) handleResults(results []*pb.Result) {
 	for _, result := range results {
 		j := c.jobs[result.Job-1]
-		if result.Next == failed {
+		mayWaitAgain := result.Next == waiting || result.Outcome == 0
+		if result.Next == failed || mayWaitAgain && j.spec.FinishRunning {
 			c.cancelAtMaxFails(j)
 		}
+		c.learnMemory(j, result)
 		if j.cluster != nil {
 			c.handleClusterResult(j.cluster, result)
 		}

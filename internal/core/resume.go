@@ -4,48 +4,90 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster-hpc/muster/internal/model/option"
+	"google.golang.org/protobuf/proto"
+
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// resume takes a job's new settings, and retries what has not succeeded.
-func (c *Core) resume(j *job, request *pb.SubmitRequest) error {
-	next := request.Spec
-	if changed := option.Difference(j.spec, next); changed != "" {
-		return fmt.Errorf("cannot resume job %d (%s): %s has changed. Choose another --name to start a new job",
-			j.id, j.spec.Name, changed)
-	}
-	if j.state() == succeeded {
+// A resume of the same work goes on with the old job. A resume of an edit makes a new job, which replaces the old one
+// and takes over what still holds of it.
+
+// resumed returns the job that a request goes on from, or nil.
+func (c *Core) resumed(request *pb.SubmitRequest) *job {
+	old := c.jobsByName[request.Spec.Name]
+	// If its edit has been forgotten, nothing tells which of its results that has overwritten.
+	if !request.Resume || old == nil || old.replacedBy != 0 {
 		return nil
 	}
-	newAfter, err := c.newDependencies(j, next.After)
+	return old
+}
+
+// PlanResume says what a request would run, and changes nothing.
+func (c *Core) PlanResume(request *pb.SubmitRequest) (*pb.ResumePlan, error) {
+	old := c.resumed(request)
+	if old == nil {
+		return &pb.ResumePlan{}, nil
+	}
+	p, err := c.planResume(old, request)
 	if err != nil {
+		return nil, err
+	}
+	return &pb.ResumePlan{Job: old.id, Reruns: p.reruns}, nil
+}
+
+func (c *Core) resume(old *job, request *pb.SubmitRequest) (answer, error) {
+	p, err := c.planResume(old, request)
+	if err != nil {
+		return answer{}, err
+	}
+	if p.isEdit {
+		return c.replace(old, request, p)
+	}
+	return answer{subject: old.id, isResumed: true}, c.goOn(old, request, p)
+}
+
+// goOn takes a job's new settings, and runs again what the plan has.
+func (c *Core) goOn(j *job, request *pb.SubmitRequest, p *resumePlan) error {
+	next := request.Spec
+	if j.state() == succeeded && len(p.runs) == 0 {
+		return nil
+	}
+	if err := j.checkDependencies(c.jobsNumbered(p.next.After)); err != nil {
+		return err
+	}
+	again := slotsWhere(p.again, func(slot uint32) bool { return j.phaseOf(slot).isFinal() })
+	if err := j.checkNotUnderWay(p.later); err != nil {
 		return err
 	}
 	spec.KeepRedirects(j.spec, next)
+	hasNewAfter := !slices.Equal(p.next.After, j.awaits)
 	// Nodes account for the tasks that they hold by the old settings.
 	switch {
 	case j.onNodes() == 0:
-		c.revise(j, next, newAfter)
+		c.revise(j, next, p.next.After)
 	case c.settings.Temporary:
-		return fmt.Errorf("tasks of job %d may still be running on the nodes of a server that crashed: "+
-			"`muster up` brings it back", j.id)
-	case newAfter != nil || !spec.SameSettings(j.spec, next):
+		return errMayStillRun(j)
+	case hasNewAfter || !spec.SameSettings(j.spec, next):
 		return fmt.Errorf("job %d (%s) has tasks on nodes, so its settings and --after cannot change now: "+
 			"wait for it or cancel it, and then resume it", j.id, j.spec.Name)
 	}
 	c.takeOn(j)
-	c.retryWithDependents(j, j.resumable(), request.Request)
+	c.retryWithDependents(j, &pb.TasksRetried{Tasks: again.Of(j.id)}, request.Request)
+	c.recallMemory(j)
 	return nil
 }
 
-// resumable leaves out at-most-once tasks that have had their attempt: only an explicit retry repeats those.
-func (j *job) resumable() ranges.Set {
-	return slotsWhere(j.retriable(j.span()), func(slot uint32) bool {
-		return !j.ledger.peek(slot).hasResult() || !j.groupOf(slot).spec.Template.AtMostOnce
-	})
+func errMayStillRun(j *job) error {
+	return fmt.Errorf("tasks of job %d may still be running on the nodes of a server that crashed: "+
+		"`muster up` brings it back", j.id)
+}
+
+func (c *Core) jobsNumbered(ids []uint32) (jobs []*job) {
+	for _, id := range ids {
+		jobs = append(jobs, c.jobs[id-1])
+	}
+	return jobs
 }
 
 func (c *Core) revise(j *job, next *pb.JobSpec, after []uint32) {
@@ -55,66 +97,6 @@ func (c *Core) revise(j *job, next *pb.JobSpec, after []uint32) {
 	}
 	c.emit(&pb.Fact{Kind: &pb.Fact_JobRevised{JobRevised: &pb.JobRevised{Job: j.id, Spec: next, After: after}}})
 	c.forgetContext(j)
-}
-
-// newDependencies checks the jobs that a resumed one is to wait for. It returns nil if they are the same as before.
-func (c *Core) newDependencies(j *job, names []string) (ids []uint32, err error) {
-	after := j.after
-	if len(names) > 0 {
-		if after, err = c.findDependencies(j, names); err != nil {
-			return nil, err
-		}
-	}
-	for _, earlier := range after {
-		if err := c.checkAwaitable(earlier); err != nil {
-			return nil, err
-		}
-		ids = append(ids, earlier.id)
-	}
-	if len(names) == 0 || slices.Equal(ids, j.awaits) {
-		ids = nil
-	}
-	return ids, j.checkDependencies(after)
-}
-
-func (c *Core) findDependencies(j *job, names []string) (after []*job, _ error) {
-	for _, name := range names {
-		earlier, err := c.findJob(name)
-		switch {
-		case err != nil:
-			return nil, fmt.Errorf("--after: %w", err)
-		case earlier == j && name == "last":
-			// The same command line named another job when it submitted this one.
-			for _, id := range j.awaits {
-				after = append(after, c.jobs[id-1])
-			}
-		case c.dependsOn(earlier, j, map[*job]bool{}):
-			return nil, fmt.Errorf("--after: job %d would wait for itself", j.id)
-		default:
-			after = append(after, earlier)
-		}
-	}
-	return after, nil
-}
-
-// dependsOn is true of the job itself too.
-func (c *Core) dependsOn(j, other *job, seen map[*job]bool) bool {
-	if j == other {
-		return true
-	}
-	if seen[j] {
-		return false
-	}
-	seen[j] = true
-	return slices.ContainsFunc(c.earlierJobs(j), func(earlier *job) bool { return c.dependsOn(earlier, other, seen) })
-}
-
-func (c *Core) earlierJobs(j *job) []*job {
-	earlier := slices.Clone(j.after)
-	for _, id := range slices.Concat(j.awaitsEach, j.awaitsAny) {
-		earlier = append(earlier, c.jobs[id-1])
-	}
-	return earlier
 }
 
 func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
@@ -128,24 +110,27 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 	}
 	// The old spec may be in a fact that is still being written, so it is replaced, not changed.
 	j.spec = &pb.JobSpec{
-		Name:        j.spec.Name,
-		Directory:   j.spec.Directory,
-		After:       j.spec.After,
-		AfterEach:   j.spec.AfterEach,
-		AfterAny:    j.spec.AfterAny,
-		ReplayOf:    j.spec.ReplayOf,
-		Origin:      next.Origin,
-		Environment: next.Environment,
-		Umask:       next.Umask,
-		MaxRunning:  next.MaxRunning,
-		MaxFails:    next.MaxFails,
+		Name:          j.spec.Name,
+		Directory:     j.spec.Directory,
+		After:         j.spec.After,
+		AfterEach:     j.spec.AfterEach,
+		AfterAny:      j.spec.AfterAny,
+		ReplayOf:      j.spec.ReplayOf,
+		Origin:        next.Origin,
+		Environment:   next.Environment,
+		Umask:         next.Umask,
+		MaxRunning:    next.MaxRunning,
+		MaxFails:      next.MaxFails,
+		FinishRunning: next.FinishRunning,
+		OnFinish:      next.OnFinish,
 	}
 	c.emptyQueues(j)
 	for number, g := range j.groups {
-		c.reviseGroup(g, next.Groups[number])
+		if err := c.reviseGroup(g, next.Groups[number]); err != nil {
+			return err
+		}
 		j.spec.Groups = append(j.spec.Groups, g.spec)
 	}
-	j.makeQueues()
 	if len(revised.After) > 0 {
 		err = c.setAfter(j, revised.After)
 	}
@@ -153,7 +138,8 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 	return err
 }
 
-func (c *Core) reviseGroup(g *group, next *pb.Group) {
+func (c *Core) reviseGroup(g *group, next *pb.Group) error {
+	old := g.spec.Template
 	g.setSpec(&pb.Group{
 		Name:       g.spec.Name,
 		Array:      g.spec.Array,
@@ -163,28 +149,12 @@ func (c *Core) reviseGroup(g *group, next *pb.Group) {
 		AfterAny:   g.spec.AfterAny,
 		Template:   next.Template,
 		MaxRunning: next.MaxRunning,
+		Key:        next.Key,
 	})
-	old := g.class
-	g.class = c.classFor(next.Template)
-	if g.tasks.areFinished() {
-		c.releaseClass(g.class)
-	} else {
-		c.releaseClass(old)
+	g.path = 0
+	if proto.Equal(old, next.Template) {
+		// Its tasks keep what they have grown to.
+		return nil
 	}
-	if g.class.key != old.key {
-		g.earlierClasses = append(g.earlierClasses, old)
-	}
-}
-
-// bookedMilliCPUs is what an attempt had, whatever the group's tasks need now.
-func (g *group) bookedMilliCPUs(r record) int64 {
-	return g.classAt(r).alternative(r.alternative).Need.MilliCPUs
-}
-
-// classAt is the class that the group had for an attempt.
-func (g *group) classAt(r record) *class {
-	if int(r.revision) < len(g.earlierClasses) {
-		return g.earlierClasses[r.revision]
-	}
-	return g.class
+	return c.setUsualDemands(g)
 }

@@ -1,42 +1,121 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// Retry makes the target's failed and cancelled tasks wait again, with those that were cancelled for their sake.
+// Retry makes the target's failed and cancelled tasks wait again, with those that were cancelled for their sake. What
+// has run after any of them runs again too.
 func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, isRepeated := c.answers.find(request.Request); isRepeated {
-		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
+		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks, Cursor: c.outputEnd}, nil
 	}
 	target, err := c.findChanged(request)
 	if err != nil {
 		return nil, err
 	}
 	j := target.job
-	if j.cluster != nil {
-		return nil, fmt.Errorf("job %d is a cluster: start a new one, or use `muster cluster scale` for more workers", j.id)
-	}
-	if err := j.checkDependencies(j.after); err != nil {
+	if err := c.checkRetry(target, request); err != nil {
 		return nil, err
 	}
 	slots := target.retriable()
-	if !target.isWholeJob() {
-		g := j.groupOf(target.span.Start)
-		if err := g.checkDependencies(); err != nil && target.isWithin(g) {
-			return nil, err
-		}
-		if err := g.checkItem(target.span.Start); err != nil && target.isOneTask() {
-			return nil, err
-		}
-		slots.AddAll(g.cancelledForSakeOf(slots))
+	if request.Succeeded {
+		slots.AddAll(j.slotsIn(phaseSucceeded, target.slots()))
 	}
-	c.retryWithDependents(j, slots, request.Request)
-	return &pb.ChangeResponse{Job: j.id, Tasks: int64(slots.Len())}, nil
+	retried := &pb.TasksRetried{}
+	if err := j.amend(retried, slots, request.Amendment); err != nil {
+		return nil, err
+	}
+	if !target.isWholeJob() {
+		slots.AddAll(j.groupOf(target.span.Start).cancelledForSakeOf(slots))
+	}
+	if len(j.groups) > 1 {
+		later := spec.NewFlow(j.spec).Later(slots)
+		if err := j.checkNotUnderWay(later); err != nil {
+			return nil, err
+		}
+		slots.AddAll(j.slotsIn(phaseSucceeded, later))
+		slots.AddAll(j.slotsIn(phaseFailed, later))
+		slots.AddAll(j.cancelledFor(byDependency, later))
+	}
+	if request.Own && len(slots) > 0 {
+		c.takeOn(j)
+	}
+	retried.Tasks = slots.Of(j.id)
+	c.retryWithDependents(j, retried, request.Request)
+	return &pb.ChangeResponse{Job: j.id, Tasks: int64(slots.Len()), Cursor: c.outputEnd}, nil
+}
+
+func (c *Core) checkRetry(target Target, request *pb.ChangeRequest) error {
+	j := target.job
+	switch {
+	case j.cluster != nil:
+		return fmt.Errorf("job %d is a cluster: start a new one, or use `muster cluster scale` for more workers", j.id)
+	case j.replacedBy != 0:
+		return fmt.Errorf("job %d has been edited, and job %d has taken its place: retry that one", j.id, j.replacedBy)
+	case request.Own && !c.runs(j) && j.onNodes() > 0:
+		return errMayStillRun(j)
+	}
+	if err := j.checkDependencies(j.after); err != nil || target.isWholeJob() {
+		return err
+	}
+	g := j.groupOf(target.span.Start)
+	if err := g.checkDependencies(); err != nil && target.isWithin(g) {
+		return err
+	}
+	if target.isOneTask() {
+		return g.checkItem(target.span.Start)
+	}
+	return nil
+}
+
+// slotsIn takes a phase that only a task with a record has.
+func (j *job) slotsIn(wanted phase, among ranges.Set) (slots ranges.Set) {
+	for g, span := range j.byGroup(among) {
+		if g.tasks[wanted.state()] > 0 {
+			slots.AddAll(slotsWhere(ranges.Set{span}, func(slot uint32) bool { return j.ledger.peek(slot).phase == wanted }))
+		}
+	}
+	return slots
+}
+
+// checkNotUnderWay refuses to run tasks again while one that comes after them is at work on what they had made.
+func (j *job) checkNotUnderWay(later ranges.Set) error {
+	for g, span := range j.byGroup(later) {
+		for slot := span.Start; slot < span.End && g.held > 0; slot++ {
+			if phase := j.ledger.peek(slot).phase; phase != phaseUnplaced && !phase.isFinal() {
+				return fmt.Errorf("task %d.%s is running, and comes after what would run again: wait for it, or cancel it",
+					j.id, j.layout.Name(slot))
+			}
+		}
+	}
+	return nil
+}
+
+// amend gives a retry its new requests and variables, which may be nil. They are not for the tasks that only come back
+// with another.
+func (j *job) amend(retried *pb.TasksRetried, named ranges.Set, amendment *pb.Amendment) (err error) {
+	if amendment == nil {
+		return nil
+	}
+	slots := slices.Clone(named)
+	slots.RemoveAll(j.cancelledFor(byDependency, named))
+	retried.Amendment, retried.Amended = amendment, slots.Of(j.id)
+	for g, some := range j.setsByGroup(slots) {
+		if len(g.demands) > mostDemands/2 {
+			return fmt.Errorf("job %d has had too many different requests: resume it with the new ones", j.id)
+		}
+		g.byDemand(some, func(d *demand, _ ranges.Set) {
+			err = cmp.Or(err, spec.CheckAmendment(d.template, g.spec.Items, amendment))
+		})
+	}
+	return err
 }
 
 func (j *job) checkDependencies(after []*job) error {
@@ -138,27 +217,29 @@ func (g *group) keptWaitingBy(slots ranges.Set) (waiting ranges.Set) {
 }
 
 // retryWithDependents also retries what was cancelled in later jobs because this one had not succeeded.
-func (c *Core) retryWithDependents(j *job, slots ranges.Set, request string) {
-	c.retry(j, slots, request)
+func (c *Core) retryWithDependents(j *job, first *pb.TasksRetried, request string) {
+	c.retry(j, first, request)
 	for retried := []*job{j}; len(retried) > 0; retried = retried[1:] {
-		blocked := slices.DeleteFunc(slices.Clone(retried[0].dependents), func(later *job) bool { return later.blockers == 0 })
-		for _, dependent := range append(blocked, retried[0].laterSteps()...) {
-			if dependent.cluster != nil || slices.ContainsFunc(dependent.after, (*job).endedWithoutSuccess) {
+		earlier := retried[0]
+		blocked := slices.DeleteFunc(slices.Clone(earlier.dependents), func(later *job) bool { return later.blockers == 0 })
+		for _, dependent := range append(blocked, earlier.laterSteps()...) {
+			isOver := dependent.cluster != nil || dependent.replacedBy != 0
+			if isOver || slices.ContainsFunc(dependent.after, (*job).endedWithoutSuccess) {
 				continue
 			}
 			if skipped := dependent.cancelledFor(byDependency, dependent.allSlots()); len(skipped) > 0 {
-				c.retry(dependent, skipped, "")
+				c.retry(dependent, &pb.TasksRetried{Tasks: skipped.Of(dependent.id)}, "")
 				retried = append(retried, dependent)
 			}
 		}
 	}
 }
 
-func (c *Core) retry(j *job, slots ranges.Set, request string) {
-	if len(slots) == 0 {
+func (c *Core) retry(j *job, retried *pb.TasksRetried, request string) {
+	if len(retried.Tasks.Spans) == 0 {
 		return
 	}
-	c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksRetried{TasksRetried: &pb.TasksRetried{Tasks: slots.Of(j.id)}}})
+	c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_TasksRetried{TasksRetried: retried}})
 	// A retried task may also depend on one that stays failed.
 	for _, g := range j.groups {
 		if g.endedWithoutSuccess() {
@@ -167,45 +248,4 @@ func (c *Core) retry(j *job, slots ranges.Set, request string) {
 		c.noteUnsuccessfulBefore(g)
 	}
 	c.cancelDependents()
-}
-
-func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error {
-	j, err := numbered(c.jobs, "job", retried.Tasks.GetJob())
-	if err != nil {
-		return err
-	}
-	slots := ranges.From(retried.Tasks)
-	for g, some := range j.setsByGroup(slots) {
-		failures := 0
-		for _, span := range some {
-			failures += j.ledger.startAfresh(span)
-		}
-		g.clearCancellation(some...)
-		g.addUnplaced(some...)
-		c.move(g, failures, failed, waiting, fact.Time)
-		c.move(g, some.Len()-failures, cancelled, waiting, fact.Time)
-		c.recount(g)
-	}
-	for i := range j.userCancellations {
-		j.userCancellations[i].slots.RemoveAll(slots)
-	}
-	j.droppingOutput.RemoveAll(slots)
-	j.collection.round++
-	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len()), isResumed: true})
-	return nil
-}
-
-// startAfresh gives finished tasks all their retries back, and returns how many of them had failed.
-func (l *ledger) startAfresh(span ranges.Span) (failures int) {
-	for slot := span.Start; slot < span.End; slot++ {
-		r := l.peek(slot)
-		if r.phase == phaseFailed {
-			failures++
-		}
-		if r.attempts > 0 {
-			l.reset(slot)
-			*l.at(slot) = record{attempts: r.attempts}
-		}
-	}
-	return failures
 }

@@ -83,9 +83,10 @@ func (c *Core) refreshClusters() {
 			continue
 		}
 		for _, g := range cl.job.groups {
-			g.class.Cluster.HeadIsPlaced = cl.head().held > 0
-			g.class.Cluster.HeadHasBegun = cl.notice != nil
-			g.class.Cluster.Avoid = cl.nodesToAvoid()
+			seen := g.first().class.Cluster
+			seen.HeadIsPlaced = cl.head().held > 0
+			seen.HeadHasBegun = cl.notice != nil
+			seen.Avoid = cl.nodesToAvoid()
 		}
 	}
 }
@@ -140,7 +141,7 @@ func (n *node) refreshSnapshot() {
 }
 
 func (p *part) snapshot() sched.Part {
-	snapshot := sched.Part{Shape: p.gang.group.class.Gang, Counts: p.counts, Need: p.need}
+	snapshot := sched.Part{Shape: p.gang.demand.class.Gang, Counts: p.counts, Need: p.need}
 	if p.gang.cluster() != nil {
 		snapshot = sched.SizedPart(p.need)
 		snapshot.Cluster = p.gang.job
@@ -162,23 +163,24 @@ func (n *node) yieldRunning(now int64, yield func(sched.Running) bool) {
 		}
 		if r := g.job.ledger.at(task.slot); r.phase == phaseRunning {
 			left--
-			if !yield(g.running(r.started, g.classOf(r).Need)) {
+			if !yield(g.demandAt(*r).running(r.started, g.classOf(r).Need)) {
 				return
 			}
 		}
 	}
 	for _, p := range n.parts {
-		if p.gang.cluster() == nil && !yield(p.gang.group.running(cmp.Or(p.gang.record().started, now), p.need)) {
+		if p.gang.cluster() == nil && !yield(p.gang.demand.running(cmp.Or(p.gang.record().started, now), p.need)) {
 			return
 		}
 	}
 }
 
-func (g *group) running(started int64, need resource.Amount) sched.Running {
+func (d *demand) running(started int64, need resource.Amount) sched.Running {
+	g := d.group
 	return sched.Running{
 		Started: started,
 		Need:    need,
-		Limit:   g.class.Limit,
+		Limit:   d.class.Limit,
 		Typical: g.times.typical(),
 		Awaits:  len(g.job.children) > 0 || g.spec.Template.Channel != nil,
 	}

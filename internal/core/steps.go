@@ -1,45 +1,81 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// This file has --after-each and --after-any between jobs. Within a job, addGroups sees to them.
+// This file has what a job comes after: --after, --after-each and --after-any. Within a job, addGroups sees to them.
 
-// findSteps fills in the numbers of the jobs that a new one names.
-func (c *Core) findSteps(submitted *pb.JobSubmitted) error {
-	for _, name := range submitted.Spec.AfterAny {
-		earlier, err := c.findAwaitable(name)
-		if err != nil {
-			return fmt.Errorf("--after-any: %w", err)
-		}
-		submitted.AfterAny = append(submitted.AfterAny, earlier.id)
+// findEarlierJobs fills in the numbers of the jobs that a spec names. resumed is the job that it goes on from, or nil.
+func (c *Core) findEarlierJobs(submitted *pb.JobSubmitted, resumed *job) (err error) {
+	next, before := submitted.Spec, cmp.Or(resumed, &job{})
+	if submitted.After, err = c.findAwaited(next.After, resumed, before.awaits); err != nil {
+		return fmt.Errorf("--after: %w", err)
 	}
-	for _, name := range submitted.Spec.AfterEach {
-		earlier, err := c.findAwaitable(name)
-		if err == nil {
-			err = checkStep(submitted.Spec, earlier)
-		}
-		if err != nil {
-			return fmt.Errorf("--after-each: %w", err)
-		}
-		submitted.AfterEach = append(submitted.AfterEach, earlier.id)
+	if submitted.AfterAny, err = c.findAwaited(next.AfterAny, resumed, before.awaitsAny); err != nil {
+		return fmt.Errorf("--after-any: %w", err)
+	}
+	submitted.AfterEach, err = c.findAwaited(next.AfterEach, resumed, before.awaitsEach)
+	for i := 0; i < len(submitted.AfterEach) && err == nil; i++ {
+		err = checkStep(next, c.jobs[submitted.AfterEach[i]-1])
+	}
+	if err != nil {
+		return fmt.Errorf("--after-each: %w", err)
 	}
 	return nil
 }
 
-func (c *Core) findAwaitable(name string) (*job, error) {
-	earlier, err := c.findJob(name)
-	if err == nil && !c.runs(earlier) && earlier.finished == 0 {
-		return nil, fmt.Errorf("job %d has not finished, and no server is running it: use `muster up`", earlier.id)
+// findAwaited takes the numbers that a resumed job has had for the same flag.
+func (c *Core) findAwaited(names []string, resumed *job, before []uint32) (ids []uint32, _ error) {
+	for _, name := range names {
+		earlier, err := c.findJob(name)
+		switch {
+		case err != nil:
+			return nil, err
+		case earlier == resumed && name == "last":
+			// The same command line named another job when it submitted this one.
+			ids = append(ids, before...)
+		case resumed != nil && c.dependsOn(earlier, resumed, map[*job]bool{}):
+			return nil, fmt.Errorf("job %d would wait for itself", resumed.id)
+		default:
+			ids = append(ids, earlier.id)
+		}
 	}
-	return earlier, err
+	return ids, c.checkAwaitable(ids)
 }
 
+func (c *Core) checkAwaitable(ids []uint32) error {
+	for _, id := range ids {
+		if earlier := c.jobs[id-1]; c.isServing && !c.runs(earlier) && earlier.finished == 0 {
+			return fmt.Errorf("job %d has not finished, and no server is running it: use `muster up`", id)
+		}
+	}
+	return nil
+}
+
+// dependsOn is true of the job itself too.
+func (c *Core) dependsOn(j, other *job, seen map[*job]bool) bool {
+	if j == other {
+		return true
+	}
+	if seen[j] {
+		return false
+	}
+	seen[j] = true
+	return slices.ContainsFunc(j.allAwaited(), func(id uint32) bool { return c.dependsOn(c.jobs[id-1], other, seen) })
+}
+
+func (j *job) allAwaited() []uint32 { return slices.Concat(j.awaits, j.awaitsEach, j.awaitsAny) }
+
 func checkStep(next *pb.JobSpec, earlier *job) error {
+	if earlier.isForgotten {
+		return nil
+	}
 	if len(earlier.groups) > 1 || earlier.cluster != nil {
 		return fmt.Errorf("job %d has several steps: put this one into its job file, and name the step there", earlier.id)
 	}

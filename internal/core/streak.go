@@ -31,8 +31,10 @@ const (
 // A streak is a node's failures of one group's tasks, since it last had a success. It is not stored.
 type streak struct {
 	group *group
-	count int
-	slots ranges.Set
+	// demand is that of the latest.
+	demand *demand
+	count  int
+	slots  ranges.Set
 	// latest is when the last of them came, and longest how long the slowest took.
 	latest  int64
 	longest time.Duration
@@ -47,7 +49,7 @@ func (c *Core) recordFailureStreak(n *node, results []*pb.Result) {
 			if n.streak.count > 0 {
 				n.streak = streak{}
 			}
-		case result.Next != cancelled && !isInterruption(result.Outcome):
+		case result.Next != cancelled && !isInterruption(result.Outcome) && !grows(result):
 			n.streak.add(c.jobs[result.Job-1].groupOf(result.Slot), result, c.now)
 		}
 	}
@@ -59,6 +61,7 @@ func (s *streak) add(g *group, failure *pb.Result, now int64) {
 		*s = streak{group: g}
 	}
 	s.slots.Add(ranges.One(failure.Slot))
+	s.demand = g.demandOf(failure.Slot)
 	s.latest = now
 	s.successes = g.tasks[succeeded]
 	s.longest = max(s.longest, time.Duration(failure.Duration))
@@ -76,29 +79,30 @@ func (c *Core) doubtAbout(n *node) *sched.Doubt {
 	if g == nil || c.since(s.latest) > time.Duration(max(1, s.count))*doubtTime {
 		return nil
 	}
-	if g.queue.first() != g {
+	d := s.demand
+	if d.queue.first() != d {
 		return nil
 	}
-	return &sched.Doubt{About: &g.queue.Queue, Allowed: s.allowedTasks(g.ready()).Len(), OthersRunThem: c.othersRun(g)}
+	return &sched.Doubt{About: &d.queue.Queue, Allowed: s.allowedTasks(d.ready()).Len(), OthersRunThem: c.othersRun(d)}
 }
 
-// othersRun reports whether a node that has not just failed the group's tasks holds some.
-func (c *Core) othersRun(g *group) bool {
+// othersRun reports whether a node that has not just failed the tasks of the demand's group holds some.
+func (c *Core) othersRun(d *demand) bool {
 	for _, n := range c.liveNodes {
-		if n.streak.group != g && c.takesWork(n) && c.suits(n, g.class) && n.holdsTasksOf(g) {
+		if n.streak.group != d.group && c.takesWork(n) && c.suits(n, d.class) && n.holdsTasksOf(d) {
 			return true
 		}
 	}
 	return false
 }
 
-func (n *node) holdsTasksOf(g *group) bool {
-	isOfClass := func(l *load) bool { return l.class == &g.class.Class || l.class.Main == &g.class.Class }
+func (n *node) holdsTasksOf(d *demand) bool {
+	isOfClass := func(l *load) bool { return l.class == &d.class.Class || l.class.Main == &d.class.Class }
 	if !slices.ContainsFunc(n.loads, isOfClass) {
 		return false
 	}
 	for _, held := range n.held {
-		if held == g {
+		if held == d.group {
 			return true
 		}
 	}
@@ -112,7 +116,7 @@ func (s *streak) allowedTasks(count int) ranges.Set {
 	if s.count >= suspectStreak && g.tasks[succeeded] == s.successes {
 		return nil
 	}
-	fresh := g.runnable().First(count + s.slots.Len())
+	fresh := s.demand.runnable.First(count + s.slots.Len())
 	fresh.RemoveAll(s.slots)
 	return fresh.First(count)
 }

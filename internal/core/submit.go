@@ -2,11 +2,9 @@ package core
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -39,6 +37,7 @@ func (c *Core) Submit(request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	response := &pb.SubmitResponse{Job: j.view(), Resumed: outcome.isResumed, Warnings: c.warnings(j)}
 	if outcome.isResumed {
 		response.Cursor = j.outputEnd
+		response.IsEdit = j.request == request.Request && j.replaces != 0
 	}
 	return response, nil
 }
@@ -47,28 +46,22 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 	if err := c.admit(request); err != nil {
 		return answer{}, err
 	}
-	if old := c.jobsByName[request.Spec.Name]; request.Resume && old != nil {
-		return answer{subject: old.id, isResumed: true}, c.resume(old, request)
+	if old := c.resumed(request); old != nil {
+		return c.resume(old, request)
 	}
-	if err := c.checkFiles(request.Spec); err != nil {
+	if err := c.checkFiles(request.Spec, nil); err != nil {
 		return answer{}, err
 	}
 	submitted := &pb.JobSubmitted{Job: uint32(len(c.jobs) + 1), Spec: request.Spec}
+	if err := c.findEarlierJobs(submitted, nil); err != nil {
+		return answer{}, err
+	}
+	return c.addJob(request, submitted), nil
+}
+
+func (c *Core) addJob(request *pb.SubmitRequest, submitted *pb.JobSubmitted) answer {
 	if parent, err := numbered(c.jobs, "job", request.Parent); err == nil && parent.held > 0 {
 		submitted.Parent = parent.id
-	}
-	for _, name := range request.Spec.After {
-		earlier, err := c.findJob(name)
-		if err != nil {
-			return answer{}, fmt.Errorf("--after: %w", err)
-		}
-		if err := c.checkAwaitable(earlier); err != nil {
-			return answer{}, err
-		}
-		submitted.After = append(submitted.After, earlier.id)
-	}
-	if err := c.findSteps(submitted); err != nil {
-		return answer{}, err
 	}
 	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_JobSubmitted{JobSubmitted: submitted}})
 	j := c.jobs[submitted.Job-1]
@@ -82,7 +75,8 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 		c.noteUnsuccessfulBefore(g)
 	}
 	c.cancelDependents()
-	return answer{subject: j.id}, nil
+	c.recallMemory(j)
+	return answer{subject: j.id, isResumed: submitted.Replaces != 0}
 }
 
 // admit changes nothing but the request.
@@ -107,21 +101,18 @@ func (c *Core) admit(request *pb.SubmitRequest) error {
 func (c *Core) checkGroupsFit(groups []*pb.Group) error {
 	checked := map[classKey]bool{}
 	for number, group := range groups {
-		key := keyOf(group.Template)
-		if checked[key] {
-			continue
+		// spec.Check has seen to the error.
+		templates, _, _ := spec.RowSizes(group)
+		for _, template := range templates {
+			key := keyOf(template)
+			if checked[key] {
+				continue
+			}
+			checked[key] = true
+			if err := c.checkFit(newClass(template)); err != nil {
+				return &spec.GroupError{Group: number, Name: group.Name, Err: err}
+			}
 		}
-		checked[key] = true
-		if err := c.checkFit(newClass(group.Template)); err != nil {
-			return &spec.GroupError{Group: number, Name: group.Name, Err: err}
-		}
-	}
-	return nil
-}
-
-func (c *Core) checkAwaitable(earlier *job) error {
-	if !c.runs(earlier) && earlier.finished == 0 {
-		return fmt.Errorf("--after: job %d has not finished, and no server is running it: use `muster up`", earlier.id)
 	}
 	return nil
 }
@@ -172,8 +163,8 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		c.jobsByName[j.spec.Name] = j
 	}
 	c.claimFiles(j)
-	c.answers.keep(j.request, answer{subject: j.id})
-	return nil
+	c.answers.keep(j.request, answer{subject: j.id, isResumed: submitted.Replaces != 0})
+	return c.inherit(j, submitted, fact.Time)
 }
 
 func (c *Core) addGroups(j *job) error {
@@ -183,14 +174,15 @@ func (c *Core) addGroups(j *job) error {
 	}
 	for number, described := range j.spec.Groups {
 		span := j.layout.Span(number)
-		g := &group{job: j, span: span, unplaced: ranges.Set{span}}
+		g := &group{job: j, span: span}
 		g.setSpec(described)
-		if j.cluster != nil {
-			g.class = j.cluster.newClass(described.Template, span.Start == headSlot)
-		} else {
-			g.class = c.classFor(described.Template)
-		}
 		c.addToCounts(g, waiting, span.Len())
+		if j.cluster != nil {
+			g.addDemand(described.Template, j.cluster.newClass(described.Template, span.Start == headSlot))
+		} else if err := c.setUsualDemands(g); err != nil {
+			return err
+		}
+		g.addUnplaced(span)
 		j.groups = append(j.groups, g)
 	}
 	for number, g := range j.groups {
@@ -210,7 +202,6 @@ func (c *Core) addGroups(j *job) error {
 			}
 		}
 	}
-	j.makeQueues()
 	return nil
 }
 
@@ -219,18 +210,18 @@ func (c *Core) setAfter(j *job, ids []uint32) error {
 	for _, earlier := range j.after {
 		earlier.dependents = without(earlier.dependents, j)
 	}
-	j.after = nil
+	j.after, j.blockers = nil, 0
 	j.awaits = ids
 	for _, id := range ids {
 		earlier, err := numbered(c.jobs, "job", id)
 		if err != nil {
 			return err
 		}
+		j.after = append(j.after, earlier)
+		earlier.dependents = append(earlier.dependents, j)
 		if earlier.state() != succeeded {
-			j.after = append(j.after, earlier)
-			earlier.dependents = append(earlier.dependents, j)
+			j.blockers++
 		}
 	}
-	j.blockers = len(j.after)
 	return nil
 }

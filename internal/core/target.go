@@ -13,13 +13,15 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/store/output"
 )
 
 // Target is a job, or some of its tasks.
 type Target struct {
 	job *job
 	// layout is the job's as it was found: a cluster's changes.
-	layout *spec.Layout
+	layout  *spec.Layout
+	aliases []*pb.Reuse
 	// chosen has its tasks, and span reaches from the first of them to the last.
 	chosen ranges.Set
 	span   ranges.Span
@@ -33,7 +35,7 @@ type Target struct {
 func (c *Core) Find(name string) (Target, error) {
 	j, err := c.findJob(name)
 	if err == nil {
-		return Target{job: j, layout: j.layout, chosen: j.allSlots(), span: j.span()}, nil
+		return Target{job: j, layout: j.layout, aliases: j.aliases, chosen: j.allSlots(), span: j.span()}, nil
 	}
 	// Names of jobs and of tasks may both hold dots.
 	for dot := strings.LastIndexByte(name, '.'); dot > 0; dot = strings.LastIndexByte(name[:dot], '.') {
@@ -45,7 +47,7 @@ func (c *Core) Find(name string) (Target, error) {
 }
 
 func (j *job) findTasks(name string) (Target, error) {
-	target := Target{job: j, layout: j.layout, suffix: name}
+	target := Target{job: j, layout: j.layout, aliases: j.aliases, suffix: name}
 	if span, isFound := j.layout.Find(name); isFound {
 		target.chosen, target.span = ranges.Set{span}, span
 		return target, nil
@@ -173,9 +175,17 @@ func (t Target) IsFinished() bool {
 	return state != waiting && state != running
 }
 
-// Includes reports whether a task is part of the target. Like Layout, it may be used while the core moves on.
-func (t Target) Includes(job, slot uint32) bool {
-	return job == t.job.id && t.chosen.Contains(slot)
+// Own returns a block of the log with the slot that its task has in the target's job, and whether that task is part of
+// the target. Like Layout, it may be used while the core moves on.
+func (t Target) Own(b output.Block) (_ output.Block, isIncluded bool) {
+	if b.Job != t.job.id {
+		slot, isReused := slotFor(t.aliases, taskKey{b.Job, b.Slot})
+		if !isReused {
+			return b, false
+		}
+		b.Job, b.Slot = t.job.id, slot
+	}
+	return b, t.chosen.Contains(b.Slot)
 }
 
 // Layout numbers the tasks of the target's job.

@@ -67,7 +67,7 @@ func (w *timedWorld) runningOf(job uint32) int { return int(w.jobs[job-1].tasks[
 
 func (w *timedWorld) describeJobs() (lines string) {
 	for _, j := range w.jobs {
-		class := j.groups[0].class
+		class := j.groups[0].first().class
 		lines += fmt.Sprintf("%d: %s; priority %d; limit %s; takes %v s; tasks by state %v\n",
 			j.id, class.describeNeed(), class.Priority, class.Limit, w.seconds[j.id], j.tasks[waiting:])
 	}

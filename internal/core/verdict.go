@@ -21,7 +21,7 @@ func isInterruption(outcome pb.Outcome) bool {
 }
 
 // addVerdict fills in the server's part of the result of an attempt on these nodes.
-func addVerdict(g *group, result *pb.Result, nodes ...*node) {
+func (c *Core) addVerdict(g *group, result *pb.Result, nodes ...*node) {
 	r := g.job.ledger.peek(result.Slot)
 	overrun := g.overrunNode(result, nodes)
 	switch {
@@ -32,6 +32,7 @@ func addVerdict(g *group, result *pb.Result, nodes ...*node) {
 		result.Outcome = pb.Outcome_OUTCOME_OUTLASTED
 		result.Detail = units.FormatTime(overrun.snapshot.Life().Round(time.Second))
 	}
+	c.addGrowth(g.demandAt(r), r, result)
 	result.Next = nextState(g, r, result)
 	result.Unwritten = g.collects && result.Next != waiting
 }
@@ -66,7 +67,7 @@ func nextState(g *group, r record, result *pb.Result) pb.TaskState {
 		return failed
 	case result.Outcome == pb.Outcome_OUTCOME_LOST && r.phase == phaseRunning && r.losses+1 >= maxLosses:
 		return failed
-	case isInterruption(result.Outcome) || uint32(r.failures) < template.Retries:
+	case isInterruption(result.Outcome) || grows(result) || uint32(r.failures) < template.Retries:
 		return waiting
 	}
 	return failed

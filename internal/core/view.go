@@ -68,17 +68,25 @@ func (j *job) view() *pb.Job {
 	if state == waiting && j.held > 0 && j.started != 0 {
 		state = running
 	}
+	var heirs []uint32
+	for _, heir := range j.heirs {
+		heirs = append(heirs, heir.id)
+	}
 	return &pb.Job{
-		Id:        j.id,
-		Name:      j.spec.Name,
-		State:     state,
-		Tasks:     j.tasks.view(),
-		Command:   j.command(),
-		Submitted: j.submitted,
-		Started:   j.started,
-		Finished:  j.finished,
-		Parent:    j.parent,
-		Service:   j.isService(),
+		Id:         j.id,
+		Name:       j.spec.Name,
+		State:      state,
+		Tasks:      j.tasks.view(),
+		Command:    j.command(),
+		Submitted:  j.submitted,
+		Started:    j.started,
+		Finished:   j.finished,
+		Parent:     j.parent,
+		Service:    j.isService(),
+		Replaces:   j.replaces,
+		ReplacedBy: j.replacedBy,
+		Heirs:      heirs,
+		Finishing:  j.hook.isOwed || j.hook.isRunning,
 	}
 }
 
@@ -206,17 +214,19 @@ func (c *Core) task(j *job, slot uint32) *pb.Task {
 }
 
 func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
+	output := r.output
+	j, slot, r = c.original(j, slot, r)
 	attempt := &pb.Attempt{
 		Number:        r.attempts,
 		Node:          c.nodes[r.node-1].name(),
 		Started:       r.started,
 		CpuTime:       r.cpuTime,
 		PeakMemoryKib: r.peakKiB,
-		Output:        r.output,
+		Output:        output,
 		Interrupted:   isInterruption(r.ending()),
 		Alternative:   uint32(r.alternative),
 	}
-	attempt.HasAlternatives = j.groupOf(slot).classAt(r).Or != nil
+	attempt.HasAlternatives = j.groupOf(slot).demandAt(r).class.Or != nil
 	if r.hasResult() {
 		j.describeResult(attempt, r)
 	}

@@ -45,19 +45,21 @@ func (c *Core) warnings(j *job) (warnings reasonList) {
 	}
 	checked := map[*class]bool{}
 	for _, g := range j.groups {
-		if g.unplacedCount() > 0 && !checked[g.class] {
-			checked[g.class] = true
-			warnings.add(c.roomWarnings(g)...)
+		for _, d := range g.waitingDemands() {
+			if !checked[d.class] && !warnings.isFull() {
+				checked[d.class] = true
+				warnings.add(c.roomWarnings(d)...)
+			}
 		}
 	}
 	return warnings
 }
 
-func (c *Core) roomWarnings(g *group) (warnings []string) {
-	if err := c.checkFit(g.class); err != nil {
-		warnings = append(warnings, g.about(err.Error()))
+func (c *Core) roomWarnings(d *demand) (warnings []string) {
+	if err := c.checkFit(d.class); err != nil {
+		warnings = append(warnings, d.group.about(err.Error()))
 	}
-	for _, pool := range c.poolsFor(g.class) {
+	for _, pool := range c.poolsFor(d.class) {
 		if pool.isFailing() {
 			warnings = append(warnings, pool.failureWarning())
 		} else if pool.Spec.Paused && len(c.liveNodes) == 0 {

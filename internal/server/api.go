@@ -84,7 +84,11 @@ func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeR
 }
 
 func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	choice, err := a.Choose(ctx, request, pb.TaskState_TASK_STATE_FAILED, pb.TaskState_TASK_STATE_CANCELLED)
+	states := []pb.TaskState{pb.TaskState_TASK_STATE_FAILED, pb.TaskState_TASK_STATE_CANCELLED}
+	if request.Succeeded {
+		states = append(states, pb.TaskState_TASK_STATE_SUCCEEDED)
+	}
+	choice, err := a.Choose(ctx, request, states...)
 	if err != nil {
 		return nil, err
 	}

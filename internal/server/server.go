@@ -211,6 +211,7 @@ func (s *Server) run() {
 	s.startPollers()
 	go s.readPilotLogs()
 	go s.collectFiles()
+	go s.runHooks()
 
 	s.end(s.commitLoop())
 
@@ -271,6 +272,7 @@ func (s *Server) Stop(reason string) (left []string, err error) {
 		return nil, err
 	}
 	left = s.awaitStopped(batchStopTimeout)
+	s.awaitHooks()
 
 	var hasPilots bool
 	if err := s.changeOnHold(s.ctx, func(c *core.Core) { hasPilots = c.HasPilots() }); err != nil {

@@ -14,7 +14,8 @@ import (
 )
 
 // Batch lists the jobs that end by themselves, and apart from them those that stay up until they are stopped. Inside
-// a task it lists only what the task's job has led to, since that job and those after it wait for the caller.
+// a task it lists only what the task's job has led to, since that job and those after it wait for the caller. A job
+// that an edit has replaced is left out.
 func (c *Client) Batch(ctx context.Context) (batch, services []*pb.Job, _ error) {
 	list, err := read(ctx, c, reader.ListJobs, &pb.Empty{})
 	if err != nil {
@@ -28,9 +29,10 @@ func (c *Client) Batch(ctx context.Context) (batch, services []*pb.Job, _ error)
 			continue
 		}
 		family[job.Id] = true
-		if job.Service {
+		switch {
+		case job.Service:
 			services = append(services, job)
-		} else {
+		case job.ReplacedBy == 0:
 			batch = append(batch, job)
 		}
 	}

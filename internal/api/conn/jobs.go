@@ -9,13 +9,15 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
 // Submission is the answer to Submit.
 type Submission struct {
-	Job     view.Job
-	Resumed bool
+	Job view.Job
+	// IsEdit is set if it was Resumed with changes, and so is a new job.
+	Resumed, IsEdit bool
 	// Warnings say why tasks cannot run as things stand.
 	Warnings []string
 	// Cursor makes Watch leave out what a resumed job wrote before.
@@ -33,12 +35,15 @@ func (c *Client) Submit(ctx context.Context, request *pb.SubmitRequest) (Submiss
 	if err != nil {
 		return Submission{}, err
 	}
-	return Submission{view.JobOf(response.Job), response.Resumed, response.Warnings, response.Cursor}, nil
+	return Submission{view.JobOf(response.Job), response.Resumed, response.IsEdit, response.Warnings, response.Cursor}, nil
 }
 
 // SubmitAsIs is for a caller that has the request's id, origin and parent from elsewhere.
 func (c *Client) SubmitAsIs(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	request.Own = c.Server.Own
+	if request.Resume {
+		request.Missing = spec.Missing(request.Spec).Of(0)
+	}
 	return change(ctx, c, c.Server.Submit, request)
 }
 
@@ -54,12 +59,6 @@ func (c *Client) Cancel(ctx context.Context, target string) (int64, error) {
 	return response.GetTasks(), err
 }
 
-// Retry runs the target's failed and cancelled tasks again, and returns how many there were.
-func (c *Client) Retry(ctx context.Context, target string) (int64, error) {
-	response, err := change(ctx, c, c.Server.Retry, changeOf(target))
-	return response.GetTasks(), err
-}
-
 func changeWhere(target, constraint string) *pb.ChangeRequest {
 	where := &pb.Where{Target: text.Valid(target), Constraint: text.Valid(constraint)}
 	return &pb.ChangeRequest{Request: NewRequestID(), Where: where}
@@ -71,10 +70,24 @@ func (c *Client) CancelWhere(ctx context.Context, target, constraint string) (in
 	return response.GetTasks(), err
 }
 
-// RetryWhere is Retry for the target's tasks for which a ClassAd expression holds.
-func (c *Client) RetryWhere(ctx context.Context, target, constraint string) (int64, error) {
-	response, err := change(ctx, c, c.Server.Retry, changeWhere(target, constraint))
-	return response.GetTasks(), err
+// Retry is what to run again.
+type Retry struct {
+	// Constraint, unless it is "", is a ClassAd expression that the tasks must meet.
+	Target, Constraint string
+	// Succeeded also runs those that have, and all that come after them.
+	Succeeded bool
+	// Amendment may be nil.
+	Amendment *pb.Amendment
+}
+
+// Retry runs the target's failed and cancelled tasks again. Its answer says how many there were.
+func (c *Client) Retry(ctx context.Context, retry Retry) (*pb.ChangeResponse, error) {
+	request := changeOf(retry.Target)
+	if retry.Constraint != "" {
+		request = changeWhere(retry.Target, retry.Constraint)
+	}
+	request.Succeeded, request.Amendment, request.Own = retry.Succeeded, retry.Amendment, c.Server.Own
+	return change(ctx, c, c.Server.Retry, request)
 }
 
 // Forget drops finished jobs and their output, all or none. It describes any room that it could not free.
@@ -89,8 +102,14 @@ func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, er
 
 // Jobs lists all jobs, oldest first.
 func (c *Client) Jobs(ctx context.Context) ([]view.Job, error) {
+	jobs, err := c.StoredJobs(ctx)
+	return view.All(jobs, view.JobOf), err
+}
+
+// StoredJobs is Jobs with what users are not shown.
+func (c *Client) StoredJobs(ctx context.Context) ([]*pb.Job, error) {
 	list, err := read(ctx, c, reader.ListJobs, &pb.Empty{})
-	return view.All(list.GetJobs(), view.JobOf), err
+	return list.GetJobs(), err
 }
 
 // Tasks yields the target's tasks in index order: all, or those in the given states.
@@ -147,4 +166,18 @@ func (c *Client) Why(ctx context.Context, target string) (view.Explanation, erro
 		return view.Explanation{}, err
 	}
 	return view.ExplanationOf(answer), nil
+}
+
+// WhyEnded is Why for a job that has ended. It first waits for the job's --on-finish.
+func (c *Client) WhyEnded(ctx context.Context, target string) (view.Explanation, error) {
+	for {
+		answer, absence, err := ask(ctx, c, reader.Explain, named(target))
+		if err != nil {
+			return view.Explanation{}, err
+		}
+		if absence != nil || !answer.Job.Finishing {
+			return view.ExplanationOf(answer), nil
+		}
+		sleep(ctx, retryPause/4)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/tomlfile"
 	"github.com/muster-hpc/muster/internal/model/option"
 )
 
@@ -28,11 +29,11 @@ func flattenAlternatives(value any) (values []string, _ error) {
 func pairsOf(alternative any) ([]string, error) {
 	keys, isTable := alternative.(table)
 	if !isTable {
-		return flatten(alternative, false)
+		return tomlfile.FlagValues(alternative, false)
 	}
 	named, hasNamed := keys["resource"].(table)
 	if !hasNamed {
-		return flatten(keys, true)
+		return tomlfile.FlagValues(keys, true)
 	}
 	keys = maps.Clone(keys)
 	delete(keys, "resource")
@@ -42,7 +43,7 @@ func pairsOf(alternative any) ([]string, error) {
 		}
 		keys[name] = count
 	}
-	return flatten(keys, true)
+	return tomlfile.FlagValues(keys, true)
 }
 
 func isAlternative(flag option.Setting) bool { return flag.Option.Name == option.Or }

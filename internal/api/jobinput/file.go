@@ -107,7 +107,7 @@ func (f *jobFile) takeEntries(top table) ([]table, error) {
 		return []table{{}}, nil
 	}
 	delete(top, taskKey)
-	entries := asTables(listed)
+	entries := tomlfile.Tables(listed)
 	if entries == nil {
 		err := errors.New("a job file lists its tasks under [[task]] headings, each with a name and a command")
 		return nil, f.errorAt(topLevel, taskKey, err)

@@ -65,7 +65,7 @@ func (in *Input) readTable(d *option.Draft) (itemSource, error) {
 	if err != nil {
 		return source, err
 	}
-	mentioned := slices.DeleteFunc(mentionedColumns(d.Entry.Template), d.IsAxis)
+	mentioned := slices.DeleteFunc(append(mentionedColumns(d.Entry.Template), d.Entry.Key...), d.IsAxis)
 	items, err := each.Read(source.file, data, d.EachFormat, mentioned)
 	if err != nil {
 		return source, err
@@ -114,6 +114,7 @@ func itemsKey(d *option.Draft) string {
 // mentionedColumns lists the names in braces that could be columns.
 func mentionedColumns(task *pb.Template) (names []string) {
 	words := [][]byte{task.Cwd, task.Stdout.GetPath(), task.Stderr.GetPath()}
+	words = slices.Concat(words, task.Creates, text.Bytes(spec.SizingTexts(task.Sizing)))
 	for _, process := range append(spec.Templates(task), task) {
 		words = slices.Concat(words, process.Command, process.Env)
 	}

@@ -1,11 +1,7 @@
 package jobinput
 
 import (
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -32,7 +28,7 @@ func applyKey(d *option.Draft, key string, value any, inEntry bool) error {
 	if key == commandKey {
 		return setCommand(d, value)
 	}
-	if tables := asTables(value); key == roleKey && tables != nil {
+	if tables := tomlfile.Tables(value); key == roleKey && tables != nil {
 		return setRoles(d, tables)
 	}
 	o, known := option.Named(strings.ReplaceAll(key, "_", "-"))
@@ -42,7 +38,12 @@ func applyKey(d *option.Draft, key string, value any, inEntry bool) error {
 	if o.Scope == option.OfJob && inEntry {
 		return fmt.Errorf("%s is for the whole job: put it above the first [[task]]", key)
 	}
-	values, err := flatten(value, o.Repeats)
+	_, isList := value.([]any)
+	isTiers := isList && (o.Name == "mem" || o.Name == "time")
+	values, err := tomlfile.FlagValues(value, o.Repeats || isTiers)
+	if isTiers {
+		values = []string{strings.Join(values, ",")}
+	}
 	if o.Name == option.Or {
 		// Their order is their rank, so they take the place of inherited ones.
 		d.Alternatives = nil
@@ -66,7 +67,7 @@ func applyKey(d *option.Draft, key string, value any, inEntry bool) error {
 // setCommand takes a list as words, and a string as a line for the shell.
 func setCommand(d *option.Draft, value any) error {
 	_, isList := value.([]any)
-	words, err := flatten(value, isList)
+	words, err := tomlfile.FlagValues(value, isList)
 	if err != nil {
 		return fmt.Errorf("command: %w", err)
 	}
@@ -74,57 +75,4 @@ func setCommand(d *option.Draft, value any) error {
 	d.Task.Command = text.Bytes(words)
 	d.Task.Shell = d.Task.Shell || !isList
 	return nil
-}
-
-// asTables returns the tables under [[...]] headings, or nil if the value is anything else.
-func asTables(value any) (tables []table) {
-	list, _ := value.([]any)
-	for _, item := range list {
-		one, isTable := item.(table)
-		if !isTable {
-			return nil
-		}
-		tables = append(tables, one)
-	}
-	return tables
-}
-
-// flatten writes a value as the values of a flag. A table gives NAME=VALUE for each key.
-func flatten(value any, allowsSeveral bool) (values []string, _ error) {
-	items, prefixes := []any{value}, []string{""}
-	switch value := value.(type) {
-	case []any:
-		if allowsSeveral {
-			items, prefixes = value, make([]string, len(value))
-		}
-	case table:
-		if allowsSeveral {
-			items, prefixes = nil, nil
-			for _, name := range slices.Sorted(maps.Keys(value)) {
-				items = append(items, value[name])
-				prefixes = append(prefixes, name+"=")
-			}
-		}
-	}
-	for i, item := range items {
-		word, err := scalar(item)
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, prefixes[i]+word)
-	}
-	return values, nil
-}
-
-func scalar(value any) (string, error) {
-	if s, isText := tomlfile.Text(value); isText {
-		return s, nil
-	}
-	switch value := value.(type) {
-	case []any, table:
-		return "", errors.New("it takes one value here, not a list or a table")
-	case float64:
-		return strconv.FormatFloat(value, 'f', -1, 64), nil
-	}
-	return fmt.Sprint(value), nil
 }

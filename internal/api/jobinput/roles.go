@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/tomlfile"
 	"github.com/muster-hpc/muster/internal/model/option"
 )
 
@@ -58,7 +59,7 @@ func setRoleKey(role *option.Role, key string, value any) error {
 	if !slices.Contains(ownKeysOfRoles, key) {
 		return applyKey(option.NewDraft(), key, value, true)
 	}
-	word, err := scalar(value)
+	word, err := tomlfile.Scalar(value)
 	switch {
 	case err != nil:
 	case key == "name":

@@ -86,5 +86,6 @@ func (c *Choice) Request(state *core.Core) *pb.ChangeRequest {
 	}
 	return &pb.ChangeRequest{
 		Request: c.request.Request, Target: c.target, Unplaced: c.request.Unplaced, Only: c.matched.Of(0),
+		Succeeded: c.request.Succeeded, Amendment: c.request.Amendment, Own: c.request.Own,
 	}
 }

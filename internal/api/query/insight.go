@@ -48,7 +48,7 @@ func (s *Service) TailOutput(ctx context.Context, request *pb.Target) (*pb.Outpu
 	log := output.NewReader(s.OutputDir, end)
 	defer log.Close()
 	blocks, cut, err := log.Tail(last, tailBytes, tailBlocks)
-	for _, b := range blocks {
+	for _, b := range ownBlocks(owner, blocks) {
 		switch b.Stream {
 		case pb.Stream_STREAM_STDOUT_FILE:
 			b.Stream = pb.Stream_STREAM_STDOUT

@@ -39,11 +39,13 @@ func (s *Service) Watch(ctx context.Context, request *pb.WatchRequest) (*pb.Watc
 	defer log.Close()
 	log.Gaps = gaps
 	blocks, next, err := log.Scan(max(start, request.Cursor), func(b output.Block) bool {
-		return watched.Includes(b.Job, b.Slot) && mayWant(request, b)
+		_, isIncluded := watched.Own(b)
+		return isIncluded && mayWant(request, b)
 	})
 	if err != nil {
 		return nil, dataLoss(err)
 	}
+	blocks = ownBlocks(watched, blocks)
 	hasEarlier := len(blocks) > 0 && blocks[0].Position < request.EarlierEnd
 	mayHaveFinal := len(blocks) > 0 && request.Final
 	if hasEarlier || mayHaveFinal {
@@ -124,8 +126,8 @@ func (s *Service) ReadOutput(ctx context.Context, request *pb.ReadOutputRequest)
 	defer log.Close()
 	blocks, rest, err := log.Read(request.Spans)
 	response := &pb.ReadOutputResponse{Rest: rest}
-	for _, b := range blocks {
-		if owner.Includes(b.Job, b.Slot) && wantsStream(request, b) {
+	for _, b := range ownBlocks(owner, blocks) {
+		if wantsStream(request, b) {
 			response.Blocks = append(response.Blocks, encodeBlock(owner, b))
 		}
 	}
@@ -137,6 +139,17 @@ func wantsStream(request *pb.ReadOutputRequest, b output.Block) bool {
 		return b.Stream == pb.Stream_STREAM_STDOUT || b.Stream == pb.Stream_STREAM_END
 	}
 	return !isForFile(b)
+}
+
+// ownBlocks keeps those of the target's tasks, which may have been written in an earlier job that it is an edit of.
+func ownBlocks(target core.Target, blocks []output.Block) []output.Block {
+	kept := blocks[:0]
+	for _, b := range blocks {
+		if own, isIncluded := target.Own(b); isIncluded {
+			kept = append(kept, own)
+		}
+	}
+	return kept
 }
 
 // encodeBlock names a block's task and member as users know them.

@@ -62,6 +62,9 @@ type Job struct {
 	Submitted *time.Time `json:"submitted"`
 	Started   *time.Time `json:"started"`
 	Finished  *time.Time `json:"finished"`
+	// Replaces is the job that it is an edit of, and ReplacedBy the edit that has taken its place. Either may be 0.
+	Replaces   int `json:"replaces,omitempty"`
+	ReplacedBy int `json:"replaced_by,omitempty"`
 }
 
 // JobOf decodes one.
@@ -69,6 +72,7 @@ func JobOf(j *pb.Job) Job {
 	return Job{
 		ID: int(j.Id), Name: j.Name, State: StateOf(j.State), Counts: CountsOf(j.Tasks), Command: text.Strings(j.Command),
 		Submitted: instant(j.Submitted), Started: instant(j.Started), Finished: instant(j.Finished),
+		Replaces: int(j.Replaces), ReplacedBy: int(j.ReplacedBy),
 	}
 }
 

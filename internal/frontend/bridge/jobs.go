@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
@@ -37,10 +39,23 @@ func (r *request) cancel(ctx context.Context) (any, error) {
 }
 
 func (r *request) retry(ctx context.Context) (any, error) {
+	retry := conn.Retry{Target: r.Target, Succeeded: r.Succeeded}
 	if r.Constraint != nil {
-		return r.session.RetryWhere(ctx, r.Target, *r.Constraint)
+		// One that is empty is a mistake, and must not stand for all.
+		retry.Constraint = cmp.Or(*r.Constraint, " ")
 	}
-	return r.session.Retry(ctx, r.Target)
+	var settings []option.Setting
+	for _, flag := range r.Flags {
+		o, _ := option.Named(flag[0])
+		o.Name = flag[0]
+		settings = append(settings, option.Setting{Option: o, Value: flag[1]})
+	}
+	var err error
+	if retry.Amendment, err = option.Amendment(settings); err != nil {
+		return nil, conn.Invalid(err)
+	}
+	retried, err := r.session.Retry(ctx, retry)
+	return retried.GetTasks(), err
 }
 
 // batch lists the jobs that a script waits for when it waits for all.

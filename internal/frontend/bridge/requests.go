@@ -20,7 +20,7 @@ type request struct {
 	Do string
 	// Target is a job, a task or a cluster.
 	Target string
-	// Name and Flags are those of a pool or a cluster.
+	// Name and Flags are those of a pool or a cluster. A retry has Flags too.
 	Name  string
 	Flags [][2]string
 
@@ -50,6 +50,8 @@ type request struct {
 	Unplaced bool
 	// Constraint, if set, narrows cancel and retry.
 	Constraint *string
+	// Succeeded is for retry.
+	Succeeded bool
 	// Workers is for scale.
 	Workers int
 	// Arguments and Replace are for add_pool.
@@ -61,6 +63,7 @@ var operations = map[string]func(*request, context.Context) (any, error){
 	"workspace":   (*request).workspace,
 	"add_pool":    (*request).addPool,
 	"submit":      (*request).submit,
+	"dry_run":     (*request).dryRun,
 	"watch":       (*request).watch,
 	"results":     (*request).results,
 	"logs":        (*request).logs,

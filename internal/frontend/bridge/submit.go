@@ -55,6 +55,30 @@ func (r *request) submit(ctx context.Context) (any, error) {
 	return map[string]any{"job": id, "warnings": response.Warnings}, nil
 }
 
+// dryRun lists the tasks that a submission would run.
+func (r *request) dryRun(ctx context.Context) (any, error) {
+	job, err := r.readJob()
+	if err != nil {
+		return nil, conn.Invalid(err)
+	}
+	request := r.onBehalfOfScript(job)
+	if err := spec.CheckValues(job); err != nil {
+		return nil, conn.Invalid(err)
+	}
+	plan, err := r.session.Plan(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	tasks := []conn.PlannedTask{}
+	for task, err := range plan.Tasks() {
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, task)
+	}
+	return tasks, nil
+}
+
 func (r *request) readJob() (*pb.JobSpec, error) {
 	switch {
 	case r.Framework != "":

@@ -43,8 +43,8 @@ func (m *monitor) act(ctx context.Context, field func(string) string) (string, e
 		tasks, err := c.Cancel(ctx, field("target"))
 		return "Cancelled " + text.Count(tasks, "task") + ".", err
 	case "retry":
-		tasks, err := c.Retry(ctx, field("target"))
-		return text.Count(tasks, "task") + " will run again.", err
+		retried, err := c.Retry(ctx, conn.Retry{Target: field("target")})
+		return text.Count(retried.GetTasks(), "task") + " will run again.", err
 	case "drain":
 		names, err := c.Drain(ctx, nodes, "drained from the monitor")
 		return "Drained " + describeNodes(names) + ".", err

@@ -62,8 +62,13 @@ func Export(dir workspace.Dir) (*Record, error) {
 			Limit:      time.Duration(max(0, n.Ends-n.Joined)).Round(time.Second),
 		})
 	}
+	lastEdits := map[uint32]uint32{}
 	for _, j := range past.Jobs {
+		lastEdits[j.Id] = j.LastEdit
 		r.Jobs = append(r.Jobs, r.exportJob(j))
+	}
+	for i, j := range past.Jobs {
+		r.Jobs[i].setEarlier(j, lastEdits)
 	}
 	r.setFollows(past.Jobs)
 	return r, nil
@@ -83,19 +88,11 @@ func (r *Record) exportJob(j core.PastJob) *Job {
 		Spec:        j.Spec,
 		Layout:      j.Layout,
 		Parent:      int(j.Parent),
+		ReplacedBy:  int(j.LastEdit),
 		Cancelled:   j.CancelledByUser,
 		Interactive: j.Spec.Groups[0].Template.Channel != nil,
 		Submitted:   r.since(j.Submitted),
 		Finished:    r.since(j.Finished),
-	}
-	for _, id := range j.After {
-		job.After.Add(ranges.One(id))
-	}
-	for _, id := range j.AfterEach {
-		job.AfterEach.Add(ranges.One(id))
-	}
-	for _, id := range j.AfterAny {
-		job.AfterAny.Add(ranges.One(id))
 	}
 	for a := range j.Attempts {
 		job.Attempts = append(job.Attempts, Attempt{
@@ -112,6 +109,17 @@ func (r *Record) exportJob(j core.PastJob) *Job {
 		})
 	}
 	return job
+}
+
+// setEarlier makes a job come after the last edit of each that it has named, since only that one is replayed.
+func (j *Job) setEarlier(past core.PastJob, lastEdits map[uint32]uint32) {
+	edited := func(ids []uint32) (set ranges.Set) {
+		for _, id := range ids {
+			set.Add(ranges.One(cmp.Or(lastEdits[id], id)))
+		}
+		return set
+	}
+	j.After, j.AfterEach, j.AfterAny = edited(past.After), edited(past.AfterEach), edited(past.AfterAny)
 }
 
 // setFollows assumes that whoever submitted a job had waited for all jobs that had ended by then. It leaves out those

@@ -26,6 +26,7 @@ type jobEntry struct {
 	AfterAny    string        `toml:"after-any,omitempty"`
 	Follows     string        `toml:"follows,omitempty"`
 	SubmittedBy int           `toml:"submitted-by,omitempty"`
+	ReplacedBy  int           `toml:"replaced-by,omitempty"`
 	ReplayOf    string        `toml:"replay-of,omitempty"`
 	AddsTo      []any         `toml:"adds-to,inline,omitempty"`
 	Cancelled   bool          `toml:"cancelled,omitempty"`

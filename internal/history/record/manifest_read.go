@@ -87,16 +87,19 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 	job := &Job{
 		ID:          entry.ID,
 		After:       e.jobs("after", entry.After, r.lastJob+1),
-		AfterEach:   e.jobs("after-each", entry.AfterEach, entry.ID),
-		AfterAny:    e.jobs("after-any", entry.AfterAny, entry.ID),
+		AfterEach:   e.jobs("after-each", entry.AfterEach, r.lastJob+1),
+		AfterAny:    e.jobs("after-any", entry.AfterAny, r.lastJob+1),
 		Follows:     e.jobs("follows", entry.Follows, entry.ID),
 		Parent:      entry.SubmittedBy,
+		ReplacedBy:  entry.ReplacedBy,
 		Cancelled:   entry.Cancelled,
 		Interactive: entry.Interactive,
 		Submitted:   e.instant("submitted", entry.Submitted, 0),
 		Finished:    e.instant("finished", entry.Finished, Never),
 	}
 	e.require("submitted-by", job.Parent >= 0 && job.Parent < job.ID, "it can name only a job before job %d", job.ID)
+	isLater := job.ReplacedBy > job.ID && job.ReplacedBy <= r.lastJob
+	e.require("replaced-by", job.ReplacedBy == 0 || isLater, "it can name only a job after job %d", job.ID)
 	folder := e.text("folder", entry.Folder)
 	e.require("folder", len(folder) == 0 || folder[0] == '/', "%q is not an absolute path", folder)
 	e.check("folder", spec.CheckValue(folder))

@@ -55,6 +55,7 @@ func jobEntryOf(job *Job) jobEntry {
 		AfterAny:    formatJobs(job.AfterAny),
 		Follows:     formatJobs(job.Follows),
 		SubmittedBy: job.Parent,
+		ReplacedBy:  job.ReplacedBy,
 		ReplayOf:    job.Spec.ReplayOf,
 		AddsTo:      tomlfile.FromTexts(addedTo(job.Spec)),
 		Cancelled:   job.Cancelled,

@@ -70,6 +70,8 @@ type Job struct {
 	AfterEach, AfterAny ranges.Set
 	// Parent is the job whose task submitted it, or 0.
 	Parent int
+	// ReplacedBy is the last edit of it, or 0. That one has the successes that it has taken over.
+	ReplacedBy int
 	// Cancelled is set if the user cancelled any of it.
 	Cancelled bool
 	// Interactive jobs took their work from a script as they ran.
@@ -153,6 +155,8 @@ func (j *Job) Span() (span Span, known bool) {
 			span = Span{j.Submitted, a.Start, a.End()}
 		}
 		span.Started = min(span.Started, a.Start)
+		// An edit has attempts from before it was submitted.
+		span.Submitted = min(span.Submitted, a.Start)
 		span.Finished = max(span.Finished, a.End())
 	}
 	return span, len(j.Attempts) > 0

@@ -54,13 +54,15 @@ func newBatch(job *record.Job, states wantedStates) *Batch {
 	// A task that runs again alone must not empty a file that it shared.
 	spec.MarkCollectedFiles(recorded, states.succeeded)
 	b := &Batch{Recorded: job, Spec: &pb.JobSpec{
-		Name:        recorded.Name,
-		Environment: job.Spec.Environment,
-		Directory:   recorded.Directory,
-		MaxRunning:  recorded.MaxRunning,
-		MaxFails:    recorded.MaxFails,
-		Cluster:     recorded.Cluster,
-		Umask:       recorded.Umask,
+		Name:          recorded.Name,
+		Environment:   job.Spec.Environment,
+		Directory:     recorded.Directory,
+		MaxRunning:    recorded.MaxRunning,
+		MaxFails:      recorded.MaxFails,
+		FinishRunning: recorded.FinishRunning,
+		OnFinish:      recorded.OnFinish,
+		Cluster:       recorded.Cluster,
+		Umask:         recorded.Umask,
 	}}
 	keepsAll := isCluster || states.all()
 	kept := map[string]bool{}

@@ -31,6 +31,7 @@ func (change rewrite) each(values [][]byte) {
 // surroundings changes a task's variables, folder and files, other than those in its sandbox.
 func (change rewrite) surroundings(t *pb.Template) {
 	change.each(t.Env)
+	change.each(t.Creates)
 	change.one(&t.Cwd)
 	for _, redirect := range []*pb.Redirect{t.Stdout, t.Stderr} {
 		if redirect != nil {
@@ -66,6 +67,7 @@ func (p *Plan) Move(rules *remap.Rules) error {
 	move := rewrite(rules.Text)
 	for _, b := range p.Batches {
 		move.one(&b.Spec.Directory)
+		move.one(&b.Spec.OnFinish)
 		moveWords(b.Spec.Cluster.GetDriver(), rules)
 		for _, group := range b.Spec.Groups {
 			moveItems(group, rules)

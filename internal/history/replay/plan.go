@@ -96,6 +96,8 @@ func (c Choice) whyLeftOut(job *record.Job) string {
 		return "left out, as a cluster's time depends on its size in a way that the record does not show"
 	case cluster != nil && len(cluster.Driver) == 0:
 		return "left out, as it is a cluster whose work came from outside muster"
+	case job.ReplacedBy != 0:
+		return "left out, as an edit has taken its place"
 	case job.Interactive:
 		return "left out, as it ran the functions or the actor of a script"
 	case job.Parent != 0 && !c.Simulated:

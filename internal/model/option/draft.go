@@ -30,6 +30,7 @@ type Draft struct {
 	Task         *pb.Template
 	Gang         *pb.Gang
 	Container    *pb.Container
+	Sizing       *pb.Sizing
 	Roles        []Role
 	Alternatives []Alternative
 
@@ -41,10 +42,10 @@ type Draft struct {
 	Commands string
 
 	// inEntry is set once options are no longer the whole job's.
-	inEntry  bool
-	ranks    uint32
-	services []string
-	gather   []string
+	inEntry, hasOwnKey bool
+	ranks              uint32
+	services           []string
+	gather             []string
 }
 
 // NewDraft has every option at its default.
@@ -57,6 +58,7 @@ func NewDraft() *Draft {
 		},
 		Gang:      &pb.Gang{},
 		Container: &pb.Container{},
+		Sizing:    &pb.Sizing{},
 	}
 }
 
@@ -68,6 +70,7 @@ func (d *Draft) ForEntry() *Draft {
 	entry.Task = proto.CloneOf(d.Task)
 	entry.Gang = proto.CloneOf(d.Gang)
 	entry.Container = proto.CloneOf(d.Container)
+	entry.Sizing = proto.CloneOf(d.Sizing)
 	entry.Roles = slices.Clone(d.Roles)
 	entry.Alternatives = slices.Clone(d.Alternatives)
 	entry.services = slices.Clone(d.services)
@@ -117,6 +120,7 @@ func (d *Draft) Finish() (*pb.Group, error) {
 // Gather makes the entry's items, once they have been read, what --gather asks for. mentioned has the columns that its
 // placeholders name.
 func (d *Draft) Gather(mentioned []string) (isGathered bool, _ error) {
+	defer d.suitKey()
 	if len(d.gather) == 0 {
 		return false, nil
 	}
@@ -149,6 +153,9 @@ func (d *Draft) finishTask() *pb.Template {
 	if len(d.Container.Image) > 0 || len(d.Container.Volumes) > 0 {
 		task.Container = d.Container
 	}
+	if proto.Size(d.Sizing) > 0 {
+		task.Sizing = d.Sizing
+	}
 	return task
 }
 
@@ -173,6 +180,7 @@ func OfEntry(entry *pb.Group, template *pb.Template) *Draft {
 	}
 	d.Gang = cmp.Or(entry.Template.Gang, d.Gang)
 	d.Container = cmp.Or(d.Task.Container, d.Container)
+	d.Sizing = cmp.Or(d.Task.Sizing, d.Sizing)
 	// Where only roles have images, only their templates say whether to pull.
 	for _, role := range d.Gang.Roles {
 		d.Container.Pull = d.Container.Pull || role.Template.Container.GetPull()

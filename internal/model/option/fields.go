@@ -1,6 +1,7 @@
 package option
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,6 +47,15 @@ func WithResource(named map[string]int64, s string) (map[string]int64, error) {
 }
 
 func addResource(d *Draft, s string) (err error) {
+	name, count, _ := strings.Cut(s, "=")
+	delete(d.Sizing.Named, name)
+	if spec.HasPlaceholder(count) {
+		if d.Sizing.Named == nil {
+			d.Sizing.Named = map[string]string{}
+		}
+		d.Sizing.Named[name] = text.Valid(count)
+		s = name + "=0"
+	}
 	d.Task.Needs.Named, err = WithResource(d.Task.Needs.Named, s)
 	return err
 }
@@ -53,7 +63,7 @@ func addResource(d *Draft, s string) (err error) {
 func getResources(d *Draft) (values []any) {
 	named := d.Task.Needs.Named
 	for _, name := range slices.Sorted(maps.Keys(named)) {
-		values = append(values, fmt.Sprint(name, "=", named[name]))
+		values = append(values, name+"="+cmp.Or(d.Sizing.Named[name], fmt.Sprint(named[name])))
 	}
 	return values
 }

@@ -181,8 +181,6 @@ func FormatSize(mib int64) string {
 	return fmt.Sprint(mib, "M")
 }
 
-var size = kind[int64]{units.ParseSize, func(mib int64) any { return FormatSize(mib) }}
-
 // FormatTime is as short as it can be without rounding.
 func FormatTime(d time.Duration) string {
 	short := units.FormatTime(d)

@@ -37,7 +37,7 @@ type Option struct {
 	Scope       Scope
 	// Repeats is set if values add up, and Keyed if they are NAME=VALUE.
 	Repeats, Keyed bool
-	// IsWork is set if another value makes another job, which cannot be resumed. Other options are only settings.
+	// IsWork is set if another value makes other tasks, so that a resume is an edit. Other options are only settings.
 	IsWork bool
 
 	field field

@@ -87,14 +87,14 @@ func TestWhatIsGotCanBeSetAgain(t *testing.T) {
 	}
 }
 
-func TestOnlyChangedWorkKeepsAJobFromResuming(t *testing.T) {
-	for changed, want := range map[string]string{
-		"mem": "", "or": "", "retries": "", "time": "", "pull": "", "clean-env": "",
-		"env": "its --env", "array": "its --array", "stage-out": "its --stage-out", "volume": "its --volume",
-		"service": "the gang", "after": "the list of tasks",
+func TestOnlyChangedWorkMakesAResumeAnEdit(t *testing.T) {
+	for changed, want := range map[string]bool{
+		"mem": true, "or": true, "retries": true, "time": true, "pull": true, "clean-env": true, "on-finish": true,
+		"env": false, "array": false, "stage-out": false, "volume": false, "service": false, "after": false,
+		"creates": false,
 	} {
-		if got := Difference(withAll(t, ""), withAll(t, changed)); got != want {
-			t.Errorf("without --%s: got %q, want %q", changed, got, want)
+		if got := SameWork(withAll(t, ""), withAll(t, changed)); got != want {
+			t.Errorf("without --%s: got %v, want %v", changed, got, want)
 		}
 	}
 }

@@ -37,6 +37,11 @@ var Table = []Option{
 		field:   many(validWord, func(d *Draft) *[]string { return &d.gather }),
 	},
 	{
+		Name: "key", Value: "COLUMN", Help: "the column that names each task, also from one --resume to the next; repeats",
+		Repeats: true,
+		field:   field{addKey, getKey},
+	},
+	{
 		Name: "shell", Help: "run the command with bash -eo pipefail; values travel in variables",
 		Scope: OfRole, IsWork: true,
 		field: one(yesOrNo, func(d *Draft) *bool { return &d.Task.Shell }),
@@ -44,15 +49,15 @@ var Table = []Option{
 
 	{
 		Name: "cpus", Value: "N", Help: "CPUs for each task or member; may be a fraction (default 1)", Scope: OfRole,
-		field: one(amount(ParseCPUs), func(d *Draft) *int64 { return &d.Task.Needs.MilliCpus }),
+		field: cpusField,
 	},
 	{
 		Name: "gpus", Value: "N", Help: "GPUs for each task: whole ones, or a fraction of one", Scope: OfRole,
-		field: one(anyAmount, func(d *Draft) *int64 { return &d.Task.Needs.MilliGpus }),
+		field: gpusField,
 	},
 	{
-		Name: "mem", Value: "SIZE", Help: "memory for each task, such as 4G; a task that outgrows it fails", Scope: OfRole,
-		field: one(size, func(d *Draft) *int64 { return &d.Task.Needs.MemoryMib }),
+		Name: "mem", Value: "SIZE", Help: "memory for each task: a limit such as 4G, tiers such as 4G,16G, or auto", Scope: OfRole,
+		field: memoryField,
 	},
 	{
 		Name: "resource", Value: "NAME=N", Help: "a named resource for each task; repeats",
@@ -127,8 +132,8 @@ var Table = []Option{
 	},
 
 	{
-		Name: "time", Value: "TIME", Help: "the limit of an attempt, such as 90m or 1-00:00:00",
-		field: one(duration, func(d *Draft) *int64 { return &d.Task.TimeLimit }),
+		Name: "time", Value: "TIME", Help: "the limit of an attempt, such as 90m or 1-00:00:00, or tiers such as 1h,4h",
+		field: timeField,
 	},
 	{
 		Name: "min-time", Value: "TIME", Help: "the time that a node must have left (default: --time)",
@@ -152,6 +157,19 @@ var Table = []Option{
 		field: one(failureLimit, func(d *Draft) *uint32 { return &d.Job.MaxFails }),
 	},
 	{
+		Name: "finish-running", Help: "at --max-fails, let the tasks that have started finish", Scope: OfJob,
+		field: one(yesOrNo, func(d *Draft) *bool { return &d.Job.FinishRunning }),
+	},
+	{
+		Name: "on-finish", Value: "SCRIPT", Help: "run this on the server's host when the job has ended", Scope: OfJob,
+		field: one(rawWord, func(d *Draft) *[]byte { return &d.Job.OnFinish }),
+	},
+	{
+		Name: "creates", Value: "PATH", Help: "a result that each task must make, and --resume makes again; repeats",
+		Repeats: true, IsWork: true,
+		field: many(rawWord, func(d *Draft) *[][]byte { return &d.Task.Creates }),
+	},
+	{
 		Name: "at-most-once", Help: "fail a task whose node is lost, instead of running it again",
 		field: one(yesOrNo, func(d *Draft) *bool { return &d.Task.AtMostOnce }),
 	},
@@ -162,7 +180,8 @@ var Table = []Option{
 		field: many(validWord, func(d *Draft) *[]string { return ofJobOrEntry(d, &d.Job.After, &d.Entry.After) }),
 	},
 	{
-		Name: "after-each", Value: "JOB", Help: "start each task when that job's task for the same item has succeeded; repeats",
+		Name: "after-each", Value: "JOB",
+		Help:  "start each task when that job's task for the same item has succeeded; repeats",
 		Scope: OfJobOrTask, Repeats: true, IsWork: true,
 		field: many(validWord, func(d *Draft) *[]string { return ofJobOrEntry(d, &d.Job.AfterEach, &d.Entry.AfterEach) }),
 	},

@@ -10,11 +10,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -444,7 +445,14 @@ type Job struct {
 	// It stays up until it is stopped: a cluster with no command, or a script's interpreters.
 	Service bool `protobuf:"varint,10,opt,name=service,proto3" json:"service,omitempty"`
 	// The server is temporary, and does not run it.
-	Suspended     bool `protobuf:"varint,11,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	Suspended bool `protobuf:"varint,11,opt,name=suspended,proto3" json:"suspended,omitempty"`
+	// The job that it is an edit of, and the edit that has taken its own place.
+	Replaces   uint32 `protobuf:"varint,14,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	ReplacedBy uint32 `protobuf:"varint,15,opt,name=replaced_by,json=replacedBy,proto3" json:"replaced_by,omitempty"`
+	// The jobs that have taken over some of its results.
+	Heirs []uint32 `protobuf:"varint,12,rep,packed,name=heirs,proto3" json:"heirs,omitempty"`
+	// Its --on-finish is due, or runs.
+	Finishing     bool `protobuf:"varint,13,opt,name=finishing,proto3" json:"finishing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -552,6 +560,34 @@ func (x *Job) GetService() bool {
 func (x *Job) GetSuspended() bool {
 	if x != nil {
 		return x.Suspended
+	}
+	return false
+}
+
+func (x *Job) GetReplaces() uint32 {
+	if x != nil {
+		return x.Replaces
+	}
+	return 0
+}
+
+func (x *Job) GetReplacedBy() uint32 {
+	if x != nil {
+		return x.ReplacedBy
+	}
+	return 0
+}
+
+func (x *Job) GetHeirs() []uint32 {
+	if x != nil {
+		return x.Heirs
+	}
+	return nil
+}
+
+func (x *Job) GetFinishing() bool {
+	if x != nil {
+		return x.Finishing
 	}
 	return false
 }
@@ -2398,7 +2434,9 @@ type SubmitRequest struct {
 	// Only say whether it would be refused.
 	DryRun bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// It comes from the process whose temporary server this is.
-	Own           bool `protobuf:"varint,7,opt,name=own,proto3" json:"own,omitempty"`
+	Own bool `protobuf:"varint,7,opt,name=own,proto3" json:"own,omitempty"`
+	// For a resume: the tasks that lack some of what --creates names.
+	Missing       *Slots `protobuf:"bytes,8,opt,name=missing,proto3" json:"missing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2482,20 +2520,136 @@ func (x *SubmitRequest) GetOwn() bool {
 	return false
 }
 
+func (x *SubmitRequest) GetMissing() *Slots {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+// What a resume would do.
+type ResumePlan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job that it goes on from. At 0 there is none, and all tasks run.
+	Job uint32 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	// The other tasks are left as they are.
+	Reruns        []*Rerun `protobuf:"bytes,2,rep,name=reruns,proto3" json:"reruns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumePlan) Reset() {
+	*x = ResumePlan{}
+	mi := &file_muster_v1_api_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumePlan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumePlan) ProtoMessage() {}
+
+func (x *ResumePlan) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumePlan.ProtoReflect.Descriptor instead.
+func (*ResumePlan) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *ResumePlan) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *ResumePlan) GetReruns() []*Rerun {
+	if x != nil {
+		return x.Reruns
+	}
+	return nil
+}
+
+type Rerun struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tasks         *Slots                 `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Rerun) Reset() {
+	*x = Rerun{}
+	mi := &file_muster_v1_api_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Rerun) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Rerun) ProtoMessage() {}
+
+func (x *Rerun) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Rerun.ProtoReflect.Descriptor instead.
+func (*Rerun) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Rerun) GetTasks() *Slots {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *Rerun) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type SubmitResponse struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Job      *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
 	Resumed  bool                   `protobuf:"varint,2,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	Warnings []string               `protobuf:"bytes,3,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// A Watch cursor that leaves out the output written so far.
-	Cursor        int64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Cursor int64 `protobuf:"varint,4,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// The job is new, and has taken the place of the one that was resumed.
+	IsEdit        bool `protobuf:"varint,5,opt,name=is_edit,json=isEdit,proto3" json:"is_edit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2507,7 +2661,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2520,7 +2674,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -2551,6 +2705,13 @@ func (x *SubmitResponse) GetCursor() int64 {
 	return 0
 }
 
+func (x *SubmitResponse) GetIsEdit() bool {
+	if x != nil {
+		return x.IsEdit
+	}
+	return false
+}
+
 type ChangeRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Request string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
@@ -2560,14 +2721,19 @@ type ChangeRequest struct {
 	// It takes the place of the target. So a server that does not know it refuses, and does not change the whole job.
 	Where *Where `protobuf:"bytes,4,opt,name=where,proto3" json:"where,omitempty"`
 	// The server's answer to where: only these of the target's tasks.
-	Only          *Slots `protobuf:"bytes,5,opt,name=only,proto3" json:"only,omitempty"`
+	Only *Slots `protobuf:"bytes,5,opt,name=only,proto3" json:"only,omitempty"`
+	// These are for a retry. With succeeded, it also runs the tasks that have, and all that come after them.
+	Succeeded bool       `protobuf:"varint,6,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	Amendment *Amendment `protobuf:"bytes,7,opt,name=amendment,proto3" json:"amendment,omitempty"`
+	// As in SubmitRequest.
+	Own           bool `protobuf:"varint,8,opt,name=own,proto3" json:"own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2579,7 +2745,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2592,7 +2758,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -2630,6 +2796,27 @@ func (x *ChangeRequest) GetOnly() *Slots {
 	return nil
 }
 
+func (x *ChangeRequest) GetSucceeded() bool {
+	if x != nil {
+		return x.Succeeded
+	}
+	return false
+}
+
+func (x *ChangeRequest) GetAmendment() *Amendment {
+	if x != nil {
+		return x.Amendment
+	}
+	return nil
+}
+
+func (x *ChangeRequest) GetOwn() bool {
+	if x != nil {
+		return x.Own
+	}
+	return false
+}
+
 // The tasks of a target for which a ClassAd expression holds.
 type Where struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2641,7 +2828,7 @@ type Where struct {
 
 func (x *Where) Reset() {
 	*x = Where{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2653,7 +2840,7 @@ func (x *Where) String() string {
 func (*Where) ProtoMessage() {}
 
 func (x *Where) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2666,7 +2853,7 @@ func (x *Where) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Where.ProtoReflect.Descriptor instead.
 func (*Where) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Where) GetTarget() string {
@@ -2684,16 +2871,18 @@ func (x *Where) GetConstraint() string {
 }
 
 type ChangeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	Tasks         int64                  `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Tasks int64                  `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// As in SubmitResponse.
+	Cursor        int64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2705,7 +2894,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2718,7 +2907,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -2735,6 +2924,13 @@ func (x *ChangeResponse) GetTasks() int64 {
 	return 0
 }
 
+func (x *ChangeResponse) GetCursor() int64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 // It can be repeated: a job that has been forgotten is passed over.
 type ForgetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2745,7 +2941,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2757,7 +2953,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2770,7 +2966,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -2790,7 +2986,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2802,7 +2998,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2815,7 +3011,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -2836,7 +3032,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2848,7 +3044,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2861,7 +3057,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -2895,7 +3091,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2907,7 +3103,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2920,7 +3116,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -2948,7 +3144,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2960,7 +3156,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2973,7 +3169,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -3006,7 +3202,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3018,7 +3214,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3031,7 +3227,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -3054,7 +3250,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3066,7 +3262,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3079,7 +3275,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -3122,7 +3318,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3134,7 +3330,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3147,7 +3343,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -3188,7 +3384,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3200,7 +3396,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3213,7 +3409,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -3243,7 +3439,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3255,7 +3451,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3268,7 +3464,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -3322,7 +3518,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3334,7 +3530,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3347,7 +3543,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -3409,7 +3605,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3421,7 +3617,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3434,7 +3630,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -3464,7 +3660,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3476,7 +3672,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3489,7 +3685,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -3529,7 +3725,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3541,7 +3737,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3554,7 +3750,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -3574,7 +3770,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3586,7 +3782,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3599,7 +3795,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -3642,7 +3838,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rpilots_queued\x18\v \x01(\rR\fpilotsQueued\x12%\n" +
 	"\x0epilots_running\x18\f \x01(\rR\rpilotsRunning\x12\x14\n" +
 	"\x05pools\x18\r \x01(\rR\x05pools\x12\x1a\n" +
-	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\xc0\x02\n" +
+	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\xb1\x03\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
@@ -3655,7 +3851,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06parent\x18\t \x01(\rR\x06parent\x12\x18\n" +
 	"\aservice\x18\n" +
 	" \x01(\bR\aservice\x12\x1c\n" +
-	"\tsuspended\x18\v \x01(\bR\tsuspended\"-\n" +
+	"\tsuspended\x18\v \x01(\bR\tsuspended\x12\x1a\n" +
+	"\breplaces\x18\x0e \x01(\rR\breplaces\x12\x1f\n" +
+	"\vreplaced_by\x18\x0f \x01(\rR\n" +
+	"replacedBy\x12\x14\n" +
+	"\x05heirs\x18\f \x03(\rR\x05heirs\x12\x1c\n" +
+	"\tfinishing\x18\r \x01(\bR\tfinishing\"-\n" +
 	"\aJobList\x12\"\n" +
 	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xcc\x03\n" +
 	"\aAttempt\x12\x16\n" +
@@ -3812,7 +4013,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"onlyStdout\"i\n" +
 	"\x12ReadOutputResponse\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12)\n" +
-	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xc7\x01\n" +
+	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xf3\x01\n" +
 	"\rSubmitRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x16\n" +
@@ -3820,26 +4021,39 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bmust_fit\x18\x04 \x01(\bR\amustFit\x12\x16\n" +
 	"\x06parent\x18\x05 \x01(\rR\x06parent\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x10\n" +
-	"\x03own\x18\a \x01(\bR\x03own\"\x80\x01\n" +
+	"\x03own\x18\a \x01(\bR\x03own\x12*\n" +
+	"\amissing\x18\b \x01(\v2\x10.muster.v1.SlotsR\amissing\"H\n" +
+	"\n" +
+	"ResumePlan\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12(\n" +
+	"\x06reruns\x18\x02 \x03(\v2\x10.muster.v1.RerunR\x06reruns\"G\n" +
+	"\x05Rerun\x12&\n" +
+	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x99\x01\n" +
 	"\x0eSubmitResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x18\n" +
 	"\aresumed\x18\x02 \x01(\bR\aresumed\x12\x1a\n" +
 	"\bwarnings\x18\x03 \x03(\tR\bwarnings\x12\x16\n" +
-	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\"\xab\x01\n" +
+	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\x12\x17\n" +
+	"\ais_edit\x18\x05 \x01(\bR\x06isEdit\"\x8f\x02\n" +
 	"\rChangeRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12\x1a\n" +
 	"\bunplaced\x18\x03 \x01(\bR\bunplaced\x12&\n" +
 	"\x05where\x18\x04 \x01(\v2\x10.muster.v1.WhereR\x05where\x12$\n" +
-	"\x04only\x18\x05 \x01(\v2\x10.muster.v1.SlotsR\x04only\"?\n" +
+	"\x04only\x18\x05 \x01(\v2\x10.muster.v1.SlotsR\x04only\x12\x1c\n" +
+	"\tsucceeded\x18\x06 \x01(\bR\tsucceeded\x122\n" +
+	"\tamendment\x18\a \x01(\v2\x14.muster.v1.AmendmentR\tamendment\x12\x10\n" +
+	"\x03own\x18\b \x01(\bR\x03own\"?\n" +
 	"\x05Where\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n" +
 	"\n" +
 	"constraint\x18\x02 \x01(\tR\n" +
-	"constraint\"8\n" +
+	"constraint\"P\n" +
 	"\x0eChangeResponse\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
-	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\"#\n" +
+	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\x12\x16\n" +
+	"\x06cursor\x18\x03 \x01(\x03R\x06cursor\"#\n" +
 	"\rForgetRequest\x12\x12\n" +
 	"\x04jobs\x18\x01 \x03(\rR\x04jobs\",\n" +
 	"\x0eForgetResponse\x12\x1a\n" +
@@ -3904,7 +4118,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x11OFF_TYPE_GRACEFUL\x10\x01\x12\x11\n" +
 	"\rOFF_TYPE_FAST\x10\x02\x12\x15\n" +
 	"\x11OFF_TYPE_PEACEFUL\x10\x03\x12\x1b\n" +
-	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xf9\x04\n" +
+	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xb8\x05\n" +
 	"\x06Reader\x120\n" +
 	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
 	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
@@ -3919,7 +4133,9 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\aExplain\x12\x11.muster.v1.Target\x1a\x16.muster.v1.Explanation\x12:\n" +
 	"\x05Watch\x12\x17.muster.v1.WatchRequest\x1a\x18.muster.v1.WatchResponse\x12I\n" +
 	"\n" +
-	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse2\xf0\x05\n" +
+	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse\x12=\n" +
+	"\n" +
+	"PlanResume\x12\x18.muster.v1.SubmitRequest\x1a\x15.muster.v1.ResumePlan2\xf0\x05\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
@@ -3948,7 +4164,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -3981,52 +4197,55 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*ReadOutputRequest)(nil),    // 28: muster.v1.ReadOutputRequest
 	(*ReadOutputResponse)(nil),   // 29: muster.v1.ReadOutputResponse
 	(*SubmitRequest)(nil),        // 30: muster.v1.SubmitRequest
-	(*SubmitResponse)(nil),       // 31: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 32: muster.v1.ChangeRequest
-	(*Where)(nil),                // 33: muster.v1.Where
-	(*ChangeResponse)(nil),       // 34: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 35: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 36: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 37: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 38: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 39: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 40: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 41: muster.v1.Selection
-	(*DrainRequest)(nil),         // 42: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 43: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 44: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 45: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 46: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 47: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 48: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 49: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 50: muster.v1.TaskState
-	(*Offer)(nil),                // 51: muster.v1.Offer
-	(*Resources)(nil),            // 52: muster.v1.Resources
-	(*PoolSpec)(nil),             // 53: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 54: muster.v1.ClusterNotice
-	(Stream)(0),                  // 55: muster.v1.Stream
-	(*JobSpec)(nil),              // 56: muster.v1.JobSpec
-	(*Slots)(nil),                // 57: muster.v1.Slots
+	(*ResumePlan)(nil),           // 31: muster.v1.ResumePlan
+	(*Rerun)(nil),                // 32: muster.v1.Rerun
+	(*SubmitResponse)(nil),       // 33: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 34: muster.v1.ChangeRequest
+	(*Where)(nil),                // 35: muster.v1.Where
+	(*ChangeResponse)(nil),       // 36: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 37: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 38: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 39: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 40: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 41: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 42: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 43: muster.v1.Selection
+	(*DrainRequest)(nil),         // 44: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 45: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 46: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 47: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 48: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 49: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 50: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 51: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 52: muster.v1.TaskState
+	(*Offer)(nil),                // 53: muster.v1.Offer
+	(*Resources)(nil),            // 54: muster.v1.Resources
+	(*PoolSpec)(nil),             // 55: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 56: muster.v1.ClusterNotice
+	(Stream)(0),                  // 57: muster.v1.Stream
+	(*JobSpec)(nil),              // 58: muster.v1.JobSpec
+	(*Slots)(nil),                // 59: muster.v1.Slots
+	(*Amendment)(nil),            // 60: muster.v1.Amendment
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	50, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	52, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	4,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
 	6,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	50, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	52, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
 	8,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
 	10, // 6: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	50, // 7: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	52, // 7: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
 	9,  // 8: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	51, // 9: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	52, // 10: muster.v1.Node.used:type_name -> muster.v1.Resources
+	53, // 9: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	54, // 10: muster.v1.Node.used:type_name -> muster.v1.Resources
 	13, // 11: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
 	15, // 12: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	53, // 13: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	55, // 13: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
 	17, // 14: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
 	6,  // 15: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	54, // 16: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	56, // 16: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
 	19, // 17: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
 	6,  // 18: muster.v1.Explanation.job:type_name -> muster.v1.Job
 	9,  // 19: muster.v1.Explanation.task:type_name -> muster.v1.Task
@@ -4034,73 +4253,79 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	23, // 21: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
 	9,  // 22: muster.v1.FailedTask.task:type_name -> muster.v1.Task
 	6,  // 23: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	50, // 24: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	52, // 24: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
 	26, // 25: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
 	27, // 26: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	55, // 27: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	57, // 27: muster.v1.Block.stream:type_name -> muster.v1.Stream
 	27, // 28: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
 	26, // 29: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
 	27, // 30: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	56, // 31: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	6,  // 32: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	33, // 33: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	57, // 34: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	53, // 35: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	41, // 36: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	41, // 37: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,  // 38: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	45, // 39: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	1,  // 40: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	1,  // 41: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	11, // 42: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,  // 43: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,  // 44: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,  // 45: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 46: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,  // 47: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,  // 48: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	24, // 49: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	28, // 50: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	30, // 51: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	32, // 52: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	32, // 53: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	35, // 54: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	37, // 55: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	53, // 56: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	38, // 57: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	39, // 58: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	42, // 59: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	44, // 60: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	47, // 61: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 62: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,  // 63: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	7,  // 64: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	12, // 65: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	14, // 66: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	16, // 67: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	18, // 68: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	20, // 69: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	19, // 70: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	21, // 71: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	25, // 72: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	29, // 73: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	31, // 74: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	34, // 75: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	34, // 76: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	36, // 77: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,  // 78: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,  // 79: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,  // 80: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	40, // 81: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	43, // 82: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	46, // 83: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	48, // 84: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	49, // 85: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	63, // [63:86] is the sub-list for method output_type
-	40, // [40:63] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	58, // 31: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	59, // 32: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	32, // 33: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	59, // 34: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	6,  // 35: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	35, // 36: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	59, // 37: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	60, // 38: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	55, // 39: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	43, // 40: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	43, // 41: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,  // 42: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	47, // 43: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	1,  // 44: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	1,  // 45: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	11, // 46: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,  // 47: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,  // 48: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,  // 49: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,  // 50: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,  // 51: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,  // 52: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	24, // 53: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	28, // 54: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	30, // 55: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	30, // 56: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	34, // 57: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	34, // 58: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	37, // 59: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	39, // 60: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	55, // 61: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	40, // 62: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	41, // 63: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	44, // 64: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	46, // 65: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	49, // 66: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 67: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,  // 68: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	7,  // 69: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	12, // 70: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	14, // 71: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	16, // 72: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	18, // 73: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	20, // 74: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	19, // 75: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	21, // 76: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	25, // 77: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	29, // 78: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	31, // 79: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	33, // 80: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	36, // 81: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	36, // 82: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	38, // 83: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,  // 84: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,  // 85: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,  // 86: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	42, // 87: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	45, // 88: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	48, // 89: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	50, // 90: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	51, // 91: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	68, // [68:92] is the sub-list for method output_type
+	44, // [44:68] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -4116,7 +4341,7 @@ func file_muster_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   49,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -10,11 +10,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -160,6 +161,9 @@ type Fact struct {
 	//	*Fact_JobsForgotten
 	//	*Fact_FileFound
 	//	*Fact_OutputWritten
+	//	*Fact_MemoryLearned
+	//	*Fact_JobReplaced
+	//	*Fact_HookRan
 	Kind          isFact_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -459,6 +463,33 @@ func (x *Fact) GetOutputWritten() *OutputWritten {
 	return nil
 }
 
+func (x *Fact) GetMemoryLearned() *MemoryLearned {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_MemoryLearned); ok {
+			return x.MemoryLearned
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetJobReplaced() *JobReplaced {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_JobReplaced); ok {
+			return x.JobReplaced
+		}
+	}
+	return nil
+}
+
+func (x *Fact) GetHookRan() *HookRan {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_HookRan); ok {
+			return x.HookRan
+		}
+	}
+	return nil
+}
+
 type isFact_Kind interface {
 	isFact_Kind()
 }
@@ -571,6 +602,18 @@ type Fact_OutputWritten struct {
 	OutputWritten *OutputWritten `protobuf:"bytes,29,opt,name=output_written,json=outputWritten,proto3,oneof"`
 }
 
+type Fact_MemoryLearned struct {
+	MemoryLearned *MemoryLearned `protobuf:"bytes,30,opt,name=memory_learned,json=memoryLearned,proto3,oneof"`
+}
+
+type Fact_JobReplaced struct {
+	JobReplaced *JobReplaced `protobuf:"bytes,31,opt,name=job_replaced,json=jobReplaced,proto3,oneof"`
+}
+
+type Fact_HookRan struct {
+	HookRan *HookRan `protobuf:"bytes,32,opt,name=hook_ran,json=hookRan,proto3,oneof"`
+}
+
 func (*Fact_ServerStarted) isFact_Kind() {}
 
 func (*Fact_JobSubmitted) isFact_Kind() {}
@@ -624,6 +667,12 @@ func (*Fact_JobsForgotten) isFact_Kind() {}
 func (*Fact_FileFound) isFact_Kind() {}
 
 func (*Fact_OutputWritten) isFact_Kind() {}
+
+func (*Fact_MemoryLearned) isFact_Kind() {}
+
+func (*Fact_JobReplaced) isFact_Kind() {}
+
+func (*Fact_HookRan) isFact_Kind() {}
 
 type ServerStarted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -703,8 +752,11 @@ type JobSubmitted struct {
 	// The job whose task submitted it.
 	Parent uint32 `protobuf:"varint,4,opt,name=parent,proto3" json:"parent,omitempty"`
 	// These are the spec's too, as numbers.
-	AfterEach     []uint32 `protobuf:"varint,5,rep,packed,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
-	AfterAny      []uint32 `protobuf:"varint,6,rep,packed,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	AfterEach []uint32 `protobuf:"varint,5,rep,packed,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
+	AfterAny  []uint32 `protobuf:"varint,6,rep,packed,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	// The job that it is an edit of, and the tasks that it takes over from that one and from those before it.
+	Replaces      uint32   `protobuf:"varint,7,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Reused        []*Reuse `protobuf:"bytes,8,rep,name=reused,proto3" json:"reused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -781,6 +833,275 @@ func (x *JobSubmitted) GetAfterAny() []uint32 {
 	return nil
 }
 
+func (x *JobSubmitted) GetReplaces() uint32 {
+	if x != nil {
+		return x.Replaces
+	}
+	return 0
+}
+
+func (x *JobSubmitted) GetReused() []*Reuse {
+	if x != nil {
+		return x.Reused
+	}
+	return nil
+}
+
+// Tasks of an earlier job that stand for as many of a later one, slot by slot.
+type Reuse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	From  uint32                 `protobuf:"varint,2,opt,name=from,proto3" json:"from,omitempty"`
+	To    uint32                 `protobuf:"varint,3,opt,name=to,proto3" json:"to,omitempty"`
+	Count uint32                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	// They have saved their work and not ended, and go on from there. Other tasks keep the end that they had.
+	Continues     bool `protobuf:"varint,5,opt,name=continues,proto3" json:"continues,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reuse) Reset() {
+	*x = Reuse{}
+	mi := &file_muster_v1_fact_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reuse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reuse) ProtoMessage() {}
+
+func (x *Reuse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reuse.ProtoReflect.Descriptor instead.
+func (*Reuse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Reuse) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Reuse) GetFrom() uint32 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *Reuse) GetTo() uint32 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *Reuse) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Reuse) GetContinues() bool {
+	if x != nil {
+		return x.Continues
+	}
+	return false
+}
+
+// An edit has taken the job's place, and none of its tasks will run again.
+type JobReplaced struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	By            uint32                 `protobuf:"varint,2,opt,name=by,proto3" json:"by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobReplaced) Reset() {
+	*x = JobReplaced{}
+	mi := &file_muster_v1_fact_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobReplaced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobReplaced) ProtoMessage() {}
+
+func (x *JobReplaced) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobReplaced.ProtoReflect.Descriptor instead.
+func (*JobReplaced) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *JobReplaced) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *JobReplaced) GetBy() uint32 {
+	if x != nil {
+		return x.By
+	}
+	return 0
+}
+
+// The waiting tasks of a group that has --mem auto start with so much.
+type MemoryLearned struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	// Any of the group's.
+	Slot          uint32 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	MemoryMib     int64  `protobuf:"varint,3,opt,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryLearned) Reset() {
+	*x = MemoryLearned{}
+	mi := &file_muster_v1_fact_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryLearned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryLearned) ProtoMessage() {}
+
+func (x *MemoryLearned) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryLearned.ProtoReflect.Descriptor instead.
+func (*MemoryLearned) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *MemoryLearned) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *MemoryLearned) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *MemoryLearned) GetMemoryMib() int64 {
+	if x != nil {
+		return x.MemoryMib
+	}
+	return 0
+}
+
+// The job's --on-finish is about to start, or has ended.
+type HookRan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Ended bool                   `protobuf:"varint,2,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Empty if it has succeeded.
+	Problem       string `protobuf:"bytes,3,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HookRan) Reset() {
+	*x = HookRan{}
+	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HookRan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HookRan) ProtoMessage() {}
+
+func (x *HookRan) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HookRan.ProtoReflect.Descriptor instead.
+func (*HookRan) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *HookRan) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *HookRan) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
+func (x *HookRan) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 // A resumed job takes new settings for the same work.
 type JobRevised struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -795,7 +1116,7 @@ type JobRevised struct {
 
 func (x *JobRevised) Reset() {
 	*x = JobRevised{}
-	mi := &file_muster_v1_fact_proto_msgTypes[4]
+	mi := &file_muster_v1_fact_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +1128,7 @@ func (x *JobRevised) String() string {
 func (*JobRevised) ProtoMessage() {}
 
 func (x *JobRevised) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[4]
+	mi := &file_muster_v1_fact_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +1141,7 @@ func (x *JobRevised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRevised.ProtoReflect.Descriptor instead.
 func (*JobRevised) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobRevised) GetJob() uint32 {
@@ -856,7 +1177,7 @@ type TasksAssigned struct {
 
 func (x *TasksAssigned) Reset() {
 	*x = TasksAssigned{}
-	mi := &file_muster_v1_fact_proto_msgTypes[5]
+	mi := &file_muster_v1_fact_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +1189,7 @@ func (x *TasksAssigned) String() string {
 func (*TasksAssigned) ProtoMessage() {}
 
 func (x *TasksAssigned) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[5]
+	mi := &file_muster_v1_fact_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +1202,7 @@ func (x *TasksAssigned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksAssigned.ProtoReflect.Descriptor instead.
 func (*TasksAssigned) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TasksAssigned) GetNode() uint32 {
@@ -926,7 +1247,7 @@ type NodeReported struct {
 
 func (x *NodeReported) Reset() {
 	*x = NodeReported{}
-	mi := &file_muster_v1_fact_proto_msgTypes[6]
+	mi := &file_muster_v1_fact_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1259,7 @@ func (x *NodeReported) String() string {
 func (*NodeReported) ProtoMessage() {}
 
 func (x *NodeReported) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[6]
+	mi := &file_muster_v1_fact_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1272,7 @@ func (x *NodeReported) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReported.ProtoReflect.Descriptor instead.
 func (*NodeReported) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeReported) GetNode() uint32 {
@@ -1029,7 +1350,7 @@ type GangAssigned struct {
 
 func (x *GangAssigned) Reset() {
 	*x = GangAssigned{}
-	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	mi := &file_muster_v1_fact_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1362,7 @@ func (x *GangAssigned) String() string {
 func (*GangAssigned) ProtoMessage() {}
 
 func (x *GangAssigned) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[7]
+	mi := &file_muster_v1_fact_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1375,7 @@ func (x *GangAssigned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GangAssigned.ProtoReflect.Descriptor instead.
 func (*GangAssigned) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GangAssigned) GetJob() uint32 {
@@ -1091,7 +1412,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_muster_v1_fact_proto_msgTypes[8]
+	mi := &file_muster_v1_fact_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1424,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[8]
+	mi := &file_muster_v1_fact_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1437,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Part) GetNode() uint32 {
@@ -1153,7 +1474,7 @@ type GangLaunched struct {
 
 func (x *GangLaunched) Reset() {
 	*x = GangLaunched{}
-	mi := &file_muster_v1_fact_proto_msgTypes[9]
+	mi := &file_muster_v1_fact_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1486,7 @@ func (x *GangLaunched) String() string {
 func (*GangLaunched) ProtoMessage() {}
 
 func (x *GangLaunched) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[9]
+	mi := &file_muster_v1_fact_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1499,7 @@ func (x *GangLaunched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GangLaunched.ProtoReflect.Descriptor instead.
 func (*GangLaunched) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GangLaunched) GetJob() uint32 {
@@ -1212,7 +1533,7 @@ type GangEnded struct {
 
 func (x *GangEnded) Reset() {
 	*x = GangEnded{}
-	mi := &file_muster_v1_fact_proto_msgTypes[10]
+	mi := &file_muster_v1_fact_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1545,7 @@ func (x *GangEnded) String() string {
 func (*GangEnded) ProtoMessage() {}
 
 func (x *GangEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[10]
+	mi := &file_muster_v1_fact_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1558,7 @@ func (x *GangEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GangEnded.ProtoReflect.Descriptor instead.
 func (*GangEnded) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GangEnded) GetResult() *Result {
@@ -1259,7 +1580,7 @@ type ClusterScaled struct {
 
 func (x *ClusterScaled) Reset() {
 	*x = ClusterScaled{}
-	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	mi := &file_muster_v1_fact_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1592,7 @@ func (x *ClusterScaled) String() string {
 func (*ClusterScaled) ProtoMessage() {}
 
 func (x *ClusterScaled) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[11]
+	mi := &file_muster_v1_fact_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1605,7 @@ func (x *ClusterScaled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterScaled.ProtoReflect.Descriptor instead.
 func (*ClusterScaled) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ClusterScaled) GetJob() uint32 {
@@ -1319,7 +1640,7 @@ type ClusterFailed struct {
 
 func (x *ClusterFailed) Reset() {
 	*x = ClusterFailed{}
-	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1652,7 @@ func (x *ClusterFailed) String() string {
 func (*ClusterFailed) ProtoMessage() {}
 
 func (x *ClusterFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[12]
+	mi := &file_muster_v1_fact_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1665,7 @@ func (x *ClusterFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterFailed.ProtoReflect.Descriptor instead.
 func (*ClusterFailed) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClusterFailed) GetJob() uint32 {
@@ -1373,7 +1694,7 @@ type OutputMark struct {
 
 func (x *OutputMark) Reset() {
 	*x = OutputMark{}
-	mi := &file_muster_v1_fact_proto_msgTypes[13]
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1706,7 @@ func (x *OutputMark) String() string {
 func (*OutputMark) ProtoMessage() {}
 
 func (x *OutputMark) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[13]
+	mi := &file_muster_v1_fact_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1719,7 @@ func (x *OutputMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputMark.ProtoReflect.Descriptor instead.
 func (*OutputMark) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *OutputMark) GetJob() uint32 {
@@ -1439,7 +1760,7 @@ type TasksCancelled struct {
 
 func (x *TasksCancelled) Reset() {
 	*x = TasksCancelled{}
-	mi := &file_muster_v1_fact_proto_msgTypes[14]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1451,7 +1772,7 @@ func (x *TasksCancelled) String() string {
 func (*TasksCancelled) ProtoMessage() {}
 
 func (x *TasksCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[14]
+	mi := &file_muster_v1_fact_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1464,7 +1785,7 @@ func (x *TasksCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksCancelled.ProtoReflect.Descriptor instead.
 func (*TasksCancelled) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TasksCancelled) GetTasks() *Slots {
@@ -1514,7 +1835,7 @@ type FileFound struct {
 
 func (x *FileFound) Reset() {
 	*x = FileFound{}
-	mi := &file_muster_v1_fact_proto_msgTypes[15]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1847,7 @@ func (x *FileFound) String() string {
 func (*FileFound) ProtoMessage() {}
 
 func (x *FileFound) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[15]
+	mi := &file_muster_v1_fact_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1860,7 @@ func (x *FileFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileFound.ProtoReflect.Descriptor instead.
 func (*FileFound) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FileFound) GetJob() uint32 {
@@ -1574,7 +1895,7 @@ type OutputWritten struct {
 
 func (x *OutputWritten) Reset() {
 	*x = OutputWritten{}
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1907,7 @@ func (x *OutputWritten) String() string {
 func (*OutputWritten) ProtoMessage() {}
 
 func (x *OutputWritten) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[16]
+	mi := &file_muster_v1_fact_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1920,7 @@ func (x *OutputWritten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputWritten.ProtoReflect.Descriptor instead.
 func (*OutputWritten) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OutputWritten) GetTasks() *Slots {
@@ -1617,15 +1938,18 @@ func (x *OutputWritten) GetProblem() string {
 }
 
 type TasksRetried struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Tasks         *Slots                 `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tasks *Slots                 `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// It holds for these of them.
+	Amendment     *Amendment `protobuf:"bytes,2,opt,name=amendment,proto3" json:"amendment,omitempty"`
+	Amended       *Slots     `protobuf:"bytes,3,opt,name=amended,proto3" json:"amended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TasksRetried) Reset() {
 	*x = TasksRetried{}
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +1961,7 @@ func (x *TasksRetried) String() string {
 func (*TasksRetried) ProtoMessage() {}
 
 func (x *TasksRetried) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[17]
+	mi := &file_muster_v1_fact_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,12 +1974,26 @@ func (x *TasksRetried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TasksRetried.ProtoReflect.Descriptor instead.
 func (*TasksRetried) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TasksRetried) GetTasks() *Slots {
 	if x != nil {
 		return x.Tasks
+	}
+	return nil
+}
+
+func (x *TasksRetried) GetAmendment() *Amendment {
+	if x != nil {
+		return x.Amendment
+	}
+	return nil
+}
+
+func (x *TasksRetried) GetAmended() *Slots {
+	if x != nil {
+		return x.Amended
 	}
 	return nil
 }
@@ -1672,7 +2010,7 @@ type JobsForgotten struct {
 
 func (x *JobsForgotten) Reset() {
 	*x = JobsForgotten{}
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1684,7 +2022,7 @@ func (x *JobsForgotten) String() string {
 func (*JobsForgotten) ProtoMessage() {}
 
 func (x *JobsForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[18]
+	mi := &file_muster_v1_fact_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1697,7 +2035,7 @@ func (x *JobsForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobsForgotten.ProtoReflect.Descriptor instead.
 func (*JobsForgotten) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *JobsForgotten) GetJobs() []uint32 {
@@ -1724,7 +2062,7 @@ type Extent struct {
 
 func (x *Extent) Reset() {
 	*x = Extent{}
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1736,7 +2074,7 @@ func (x *Extent) String() string {
 func (*Extent) ProtoMessage() {}
 
 func (x *Extent) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[19]
+	mi := &file_muster_v1_fact_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1749,7 +2087,7 @@ func (x *Extent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extent.ProtoReflect.Descriptor instead.
 func (*Extent) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Extent) GetStart() int64 {
@@ -1779,7 +2117,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +2129,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[20]
+	mi := &file_muster_v1_fact_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +2142,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NodeJoined) GetNode() uint32 {
@@ -1852,7 +2190,7 @@ type NodeGone struct {
 
 func (x *NodeGone) Reset() {
 	*x = NodeGone{}
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +2202,7 @@ func (x *NodeGone) String() string {
 func (*NodeGone) ProtoMessage() {}
 
 func (x *NodeGone) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[21]
+	mi := &file_muster_v1_fact_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +2215,7 @@ func (x *NodeGone) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGone.ProtoReflect.Descriptor instead.
 func (*NodeGone) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *NodeGone) GetNode() uint32 {
@@ -1907,7 +2245,7 @@ type NodesDrained struct {
 
 func (x *NodesDrained) Reset() {
 	*x = NodesDrained{}
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1919,7 +2257,7 @@ func (x *NodesDrained) String() string {
 func (*NodesDrained) ProtoMessage() {}
 
 func (x *NodesDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[22]
+	mi := &file_muster_v1_fact_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1932,7 +2270,7 @@ func (x *NodesDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodesDrained.ProtoReflect.Descriptor instead.
 func (*NodesDrained) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *NodesDrained) GetNodes() []uint32 {
@@ -1969,7 +2307,7 @@ type OffOrdered struct {
 
 func (x *OffOrdered) Reset() {
 	*x = OffOrdered{}
-	mi := &file_muster_v1_fact_proto_msgTypes[23]
+	mi := &file_muster_v1_fact_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1981,7 +2319,7 @@ func (x *OffOrdered) String() string {
 func (*OffOrdered) ProtoMessage() {}
 
 func (x *OffOrdered) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[23]
+	mi := &file_muster_v1_fact_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1994,7 +2332,7 @@ func (x *OffOrdered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffOrdered.ProtoReflect.Descriptor instead.
 func (*OffOrdered) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *OffOrdered) GetPilot() uint32 {
@@ -2027,7 +2365,7 @@ type PoolPaused struct {
 
 func (x *PoolPaused) Reset() {
 	*x = PoolPaused{}
-	mi := &file_muster_v1_fact_proto_msgTypes[24]
+	mi := &file_muster_v1_fact_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2039,7 +2377,7 @@ func (x *PoolPaused) String() string {
 func (*PoolPaused) ProtoMessage() {}
 
 func (x *PoolPaused) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[24]
+	mi := &file_muster_v1_fact_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2052,7 +2390,7 @@ func (x *PoolPaused) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolPaused.ProtoReflect.Descriptor instead.
 func (*PoolPaused) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *PoolPaused) GetName() string {
@@ -2073,7 +2411,7 @@ type PoolSet struct {
 
 func (x *PoolSet) Reset() {
 	*x = PoolSet{}
-	mi := &file_muster_v1_fact_proto_msgTypes[25]
+	mi := &file_muster_v1_fact_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2085,7 +2423,7 @@ func (x *PoolSet) String() string {
 func (*PoolSet) ProtoMessage() {}
 
 func (x *PoolSet) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[25]
+	mi := &file_muster_v1_fact_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2098,7 +2436,7 @@ func (x *PoolSet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSet.ProtoReflect.Descriptor instead.
 func (*PoolSet) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *PoolSet) GetSpec() *PoolSpec {
@@ -2124,7 +2462,7 @@ type PoolRemoved struct {
 
 func (x *PoolRemoved) Reset() {
 	*x = PoolRemoved{}
-	mi := &file_muster_v1_fact_proto_msgTypes[26]
+	mi := &file_muster_v1_fact_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2136,7 +2474,7 @@ func (x *PoolRemoved) String() string {
 func (*PoolRemoved) ProtoMessage() {}
 
 func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[26]
+	mi := &file_muster_v1_fact_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2149,7 +2487,7 @@ func (x *PoolRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolRemoved.ProtoReflect.Descriptor instead.
 func (*PoolRemoved) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PoolRemoved) GetName() string {
@@ -2176,7 +2514,7 @@ type PilotRequested struct {
 
 func (x *PilotRequested) Reset() {
 	*x = PilotRequested{}
-	mi := &file_muster_v1_fact_proto_msgTypes[27]
+	mi := &file_muster_v1_fact_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2526,7 @@ func (x *PilotRequested) String() string {
 func (*PilotRequested) ProtoMessage() {}
 
 func (x *PilotRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[27]
+	mi := &file_muster_v1_fact_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2539,7 @@ func (x *PilotRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotRequested.ProtoReflect.Descriptor instead.
 func (*PilotRequested) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PilotRequested) GetPilot() uint32 {
@@ -2256,7 +2594,7 @@ type PilotSubmitted struct {
 
 func (x *PilotSubmitted) Reset() {
 	*x = PilotSubmitted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[28]
+	mi := &file_muster_v1_fact_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2268,7 +2606,7 @@ func (x *PilotSubmitted) String() string {
 func (*PilotSubmitted) ProtoMessage() {}
 
 func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[28]
+	mi := &file_muster_v1_fact_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2281,7 +2619,7 @@ func (x *PilotSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotSubmitted.ProtoReflect.Descriptor instead.
 func (*PilotSubmitted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PilotSubmitted) GetPilot() uint32 {
@@ -2307,7 +2645,7 @@ type PilotStarted struct {
 
 func (x *PilotStarted) Reset() {
 	*x = PilotStarted{}
-	mi := &file_muster_v1_fact_proto_msgTypes[29]
+	mi := &file_muster_v1_fact_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2657,7 @@ func (x *PilotStarted) String() string {
 func (*PilotStarted) ProtoMessage() {}
 
 func (x *PilotStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[29]
+	mi := &file_muster_v1_fact_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2670,7 @@ func (x *PilotStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotStarted.ProtoReflect.Descriptor instead.
 func (*PilotStarted) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PilotStarted) GetPilot() uint32 {
@@ -2353,7 +2691,7 @@ type PilotEnded struct {
 
 func (x *PilotEnded) Reset() {
 	*x = PilotEnded{}
-	mi := &file_muster_v1_fact_proto_msgTypes[30]
+	mi := &file_muster_v1_fact_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2365,7 +2703,7 @@ func (x *PilotEnded) String() string {
 func (*PilotEnded) ProtoMessage() {}
 
 func (x *PilotEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[30]
+	mi := &file_muster_v1_fact_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2378,7 +2716,7 @@ func (x *PilotEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotEnded.ProtoReflect.Descriptor instead.
 func (*PilotEnded) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *PilotEnded) GetPilot() uint32 {
@@ -2412,7 +2750,7 @@ type PilotCleared struct {
 
 func (x *PilotCleared) Reset() {
 	*x = PilotCleared{}
-	mi := &file_muster_v1_fact_proto_msgTypes[31]
+	mi := &file_muster_v1_fact_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2424,7 +2762,7 @@ func (x *PilotCleared) String() string {
 func (*PilotCleared) ProtoMessage() {}
 
 func (x *PilotCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_fact_proto_msgTypes[31]
+	mi := &file_muster_v1_fact_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2437,7 +2775,7 @@ func (x *PilotCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotCleared.ProtoReflect.Descriptor instead.
 func (*PilotCleared) Descriptor() ([]byte, []int) {
-	return file_muster_v1_fact_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *PilotCleared) GetPilot() uint32 {
@@ -2453,7 +2791,7 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xd2\r\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\x83\x0f\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
@@ -2491,13 +2829,16 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x0ejobs_forgotten\x18\x1b \x01(\v2\x18.muster.v1.JobsForgottenH\x00R\rjobsForgotten\x125\n" +
 	"\n" +
 	"file_found\x18\x1c \x01(\v2\x14.muster.v1.FileFoundH\x00R\tfileFound\x12A\n" +
-	"\x0eoutput_written\x18\x1d \x01(\v2\x18.muster.v1.OutputWrittenH\x00R\routputWrittenB\x06\n" +
+	"\x0eoutput_written\x18\x1d \x01(\v2\x18.muster.v1.OutputWrittenH\x00R\routputWritten\x12A\n" +
+	"\x0ememory_learned\x18\x1e \x01(\v2\x18.muster.v1.MemoryLearnedH\x00R\rmemoryLearned\x12;\n" +
+	"\fjob_replaced\x18\x1f \x01(\v2\x16.muster.v1.JobReplacedH\x00R\vjobReplaced\x12/\n" +
+	"\bhook_ran\x18  \x01(\v2\x12.muster.v1.HookRanH\x00R\ahookRanB\x06\n" +
 	"\x04kind\"|\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1c\n" +
 	"\ttemporary\x18\x03 \x01(\bR\ttemporary\x12#\n" +
-	"\ragent_timeout\x18\x04 \x01(\x03R\fagentTimeout\"\xb2\x01\n" +
+	"\ragent_timeout\x18\x04 \x01(\x03R\fagentTimeout\"\xf8\x01\n" +
 	"\fJobSubmitted\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x14\n" +
@@ -2505,7 +2846,27 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x06parent\x18\x04 \x01(\rR\x06parent\x12\x1d\n" +
 	"\n" +
 	"after_each\x18\x05 \x03(\rR\tafterEach\x12\x1b\n" +
-	"\tafter_any\x18\x06 \x03(\rR\bafterAny\"\\\n" +
+	"\tafter_any\x18\x06 \x03(\rR\bafterAny\x12\x1a\n" +
+	"\breplaces\x18\a \x01(\rR\breplaces\x12(\n" +
+	"\x06reused\x18\b \x03(\v2\x10.muster.v1.ReuseR\x06reused\"q\n" +
+	"\x05Reuse\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\rR\x04from\x12\x0e\n" +
+	"\x02to\x18\x03 \x01(\rR\x02to\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\rR\x05count\x12\x1c\n" +
+	"\tcontinues\x18\x05 \x01(\bR\tcontinues\"/\n" +
+	"\vJobReplaced\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x0e\n" +
+	"\x02by\x18\x02 \x01(\rR\x02by\"T\n" +
+	"\rMemoryLearned\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x1d\n" +
+	"\n" +
+	"memory_mib\x18\x03 \x01(\x03R\tmemoryMib\"K\n" +
+	"\aHookRan\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
+	"\x05ended\x18\x02 \x01(\bR\x05ended\x12\x18\n" +
+	"\aproblem\x18\x03 \x01(\tR\aproblem\"\\\n" +
 	"\n" +
 	"JobRevised\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12&\n" +
@@ -2566,9 +2927,11 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x06length\x18\x03 \x01(\x03R\x06length\"Q\n" +
 	"\rOutputWritten\x12&\n" +
 	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"6\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x96\x01\n" +
 	"\fTasksRetried\x12&\n" +
-	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\"L\n" +
+	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x122\n" +
+	"\tamendment\x18\x02 \x01(\v2\x14.muster.v1.AmendmentR\tamendment\x12*\n" +
+	"\aamended\x18\x03 \x01(\v2\x10.muster.v1.SlotsR\aamended\"L\n" +
 	"\rJobsForgotten\x12\x12\n" +
 	"\x04jobs\x18\x01 \x03(\rR\x04jobs\x12'\n" +
 	"\x05freed\x18\x02 \x03(\v2\x11.muster.v1.ExtentR\x05freed\"0\n" +
@@ -2641,105 +3004,116 @@ func file_muster_v1_fact_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_muster_v1_fact_proto_goTypes = []any{
 	(CancelCause)(0),       // 0: muster.v1.CancelCause
 	(*Batch)(nil),          // 1: muster.v1.Batch
 	(*Fact)(nil),           // 2: muster.v1.Fact
 	(*ServerStarted)(nil),  // 3: muster.v1.ServerStarted
 	(*JobSubmitted)(nil),   // 4: muster.v1.JobSubmitted
-	(*JobRevised)(nil),     // 5: muster.v1.JobRevised
-	(*TasksAssigned)(nil),  // 6: muster.v1.TasksAssigned
-	(*NodeReported)(nil),   // 7: muster.v1.NodeReported
-	(*GangAssigned)(nil),   // 8: muster.v1.GangAssigned
-	(*Part)(nil),           // 9: muster.v1.Part
-	(*GangLaunched)(nil),   // 10: muster.v1.GangLaunched
-	(*GangEnded)(nil),      // 11: muster.v1.GangEnded
-	(*ClusterScaled)(nil),  // 12: muster.v1.ClusterScaled
-	(*ClusterFailed)(nil),  // 13: muster.v1.ClusterFailed
-	(*OutputMark)(nil),     // 14: muster.v1.OutputMark
-	(*TasksCancelled)(nil), // 15: muster.v1.TasksCancelled
-	(*FileFound)(nil),      // 16: muster.v1.FileFound
-	(*OutputWritten)(nil),  // 17: muster.v1.OutputWritten
-	(*TasksRetried)(nil),   // 18: muster.v1.TasksRetried
-	(*JobsForgotten)(nil),  // 19: muster.v1.JobsForgotten
-	(*Extent)(nil),         // 20: muster.v1.Extent
-	(*NodeJoined)(nil),     // 21: muster.v1.NodeJoined
-	(*NodeGone)(nil),       // 22: muster.v1.NodeGone
-	(*NodesDrained)(nil),   // 23: muster.v1.NodesDrained
-	(*OffOrdered)(nil),     // 24: muster.v1.OffOrdered
-	(*PoolPaused)(nil),     // 25: muster.v1.PoolPaused
-	(*PoolSet)(nil),        // 26: muster.v1.PoolSet
-	(*PoolRemoved)(nil),    // 27: muster.v1.PoolRemoved
-	(*PilotRequested)(nil), // 28: muster.v1.PilotRequested
-	(*PilotSubmitted)(nil), // 29: muster.v1.PilotSubmitted
-	(*PilotStarted)(nil),   // 30: muster.v1.PilotStarted
-	(*PilotEnded)(nil),     // 31: muster.v1.PilotEnded
-	(*PilotCleared)(nil),   // 32: muster.v1.PilotCleared
-	(*JobSpec)(nil),        // 33: muster.v1.JobSpec
-	(*Slots)(nil),          // 34: muster.v1.Slots
-	(*Start)(nil),          // 35: muster.v1.Start
-	(*Result)(nil),         // 36: muster.v1.Result
-	(*PartReport)(nil),     // 37: muster.v1.PartReport
-	(*Resources)(nil),      // 38: muster.v1.Resources
-	(*SlotSpan)(nil),       // 39: muster.v1.SlotSpan
-	(*Offer)(nil),          // 40: muster.v1.Offer
-	(*PoolSpec)(nil),       // 41: muster.v1.PoolSpec
+	(*Reuse)(nil),          // 5: muster.v1.Reuse
+	(*JobReplaced)(nil),    // 6: muster.v1.JobReplaced
+	(*MemoryLearned)(nil),  // 7: muster.v1.MemoryLearned
+	(*HookRan)(nil),        // 8: muster.v1.HookRan
+	(*JobRevised)(nil),     // 9: muster.v1.JobRevised
+	(*TasksAssigned)(nil),  // 10: muster.v1.TasksAssigned
+	(*NodeReported)(nil),   // 11: muster.v1.NodeReported
+	(*GangAssigned)(nil),   // 12: muster.v1.GangAssigned
+	(*Part)(nil),           // 13: muster.v1.Part
+	(*GangLaunched)(nil),   // 14: muster.v1.GangLaunched
+	(*GangEnded)(nil),      // 15: muster.v1.GangEnded
+	(*ClusterScaled)(nil),  // 16: muster.v1.ClusterScaled
+	(*ClusterFailed)(nil),  // 17: muster.v1.ClusterFailed
+	(*OutputMark)(nil),     // 18: muster.v1.OutputMark
+	(*TasksCancelled)(nil), // 19: muster.v1.TasksCancelled
+	(*FileFound)(nil),      // 20: muster.v1.FileFound
+	(*OutputWritten)(nil),  // 21: muster.v1.OutputWritten
+	(*TasksRetried)(nil),   // 22: muster.v1.TasksRetried
+	(*JobsForgotten)(nil),  // 23: muster.v1.JobsForgotten
+	(*Extent)(nil),         // 24: muster.v1.Extent
+	(*NodeJoined)(nil),     // 25: muster.v1.NodeJoined
+	(*NodeGone)(nil),       // 26: muster.v1.NodeGone
+	(*NodesDrained)(nil),   // 27: muster.v1.NodesDrained
+	(*OffOrdered)(nil),     // 28: muster.v1.OffOrdered
+	(*PoolPaused)(nil),     // 29: muster.v1.PoolPaused
+	(*PoolSet)(nil),        // 30: muster.v1.PoolSet
+	(*PoolRemoved)(nil),    // 31: muster.v1.PoolRemoved
+	(*PilotRequested)(nil), // 32: muster.v1.PilotRequested
+	(*PilotSubmitted)(nil), // 33: muster.v1.PilotSubmitted
+	(*PilotStarted)(nil),   // 34: muster.v1.PilotStarted
+	(*PilotEnded)(nil),     // 35: muster.v1.PilotEnded
+	(*PilotCleared)(nil),   // 36: muster.v1.PilotCleared
+	(*JobSpec)(nil),        // 37: muster.v1.JobSpec
+	(*Slots)(nil),          // 38: muster.v1.Slots
+	(*Start)(nil),          // 39: muster.v1.Start
+	(*Result)(nil),         // 40: muster.v1.Result
+	(*PartReport)(nil),     // 41: muster.v1.PartReport
+	(*Resources)(nil),      // 42: muster.v1.Resources
+	(*SlotSpan)(nil),       // 43: muster.v1.SlotSpan
+	(*Amendment)(nil),      // 44: muster.v1.Amendment
+	(*Offer)(nil),          // 45: muster.v1.Offer
+	(*PoolSpec)(nil),       // 46: muster.v1.PoolSpec
 }
 var file_muster_v1_fact_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.Batch.facts:type_name -> muster.v1.Fact
 	3,  // 1: muster.v1.Fact.server_started:type_name -> muster.v1.ServerStarted
 	4,  // 2: muster.v1.Fact.job_submitted:type_name -> muster.v1.JobSubmitted
-	5,  // 3: muster.v1.Fact.job_revised:type_name -> muster.v1.JobRevised
-	6,  // 4: muster.v1.Fact.tasks_assigned:type_name -> muster.v1.TasksAssigned
-	7,  // 5: muster.v1.Fact.node_reported:type_name -> muster.v1.NodeReported
-	15, // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
-	18, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
-	21, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
-	22, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
-	26, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
-	27, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
-	28, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
-	29, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
-	30, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
-	31, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
-	32, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
-	8,  // 17: muster.v1.Fact.gang_assigned:type_name -> muster.v1.GangAssigned
-	10, // 18: muster.v1.Fact.gang_launched:type_name -> muster.v1.GangLaunched
-	11, // 19: muster.v1.Fact.gang_ended:type_name -> muster.v1.GangEnded
-	12, // 20: muster.v1.Fact.cluster_scaled:type_name -> muster.v1.ClusterScaled
-	13, // 21: muster.v1.Fact.cluster_failed:type_name -> muster.v1.ClusterFailed
-	23, // 22: muster.v1.Fact.nodes_drained:type_name -> muster.v1.NodesDrained
-	24, // 23: muster.v1.Fact.off_ordered:type_name -> muster.v1.OffOrdered
-	25, // 24: muster.v1.Fact.pool_paused:type_name -> muster.v1.PoolPaused
-	19, // 25: muster.v1.Fact.jobs_forgotten:type_name -> muster.v1.JobsForgotten
-	16, // 26: muster.v1.Fact.file_found:type_name -> muster.v1.FileFound
-	17, // 27: muster.v1.Fact.output_written:type_name -> muster.v1.OutputWritten
-	33, // 28: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
-	33, // 29: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
-	34, // 30: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
-	34, // 31: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
-	35, // 32: muster.v1.NodeReported.started:type_name -> muster.v1.Start
-	14, // 33: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
-	36, // 34: muster.v1.NodeReported.results:type_name -> muster.v1.Result
-	37, // 35: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
-	9,  // 36: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
-	38, // 37: muster.v1.Part.need:type_name -> muster.v1.Resources
-	36, // 38: muster.v1.GangEnded.result:type_name -> muster.v1.Result
-	34, // 39: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
-	0,  // 40: muster.v1.TasksCancelled.cause:type_name -> muster.v1.CancelCause
-	39, // 41: muster.v1.TasksCancelled.named:type_name -> muster.v1.SlotSpan
-	34, // 42: muster.v1.OutputWritten.tasks:type_name -> muster.v1.Slots
-	34, // 43: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
-	20, // 44: muster.v1.JobsForgotten.freed:type_name -> muster.v1.Extent
-	40, // 45: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
-	41, // 46: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
-	38, // 47: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	9,  // 3: muster.v1.Fact.job_revised:type_name -> muster.v1.JobRevised
+	10, // 4: muster.v1.Fact.tasks_assigned:type_name -> muster.v1.TasksAssigned
+	11, // 5: muster.v1.Fact.node_reported:type_name -> muster.v1.NodeReported
+	19, // 6: muster.v1.Fact.tasks_cancelled:type_name -> muster.v1.TasksCancelled
+	22, // 7: muster.v1.Fact.tasks_retried:type_name -> muster.v1.TasksRetried
+	25, // 8: muster.v1.Fact.node_joined:type_name -> muster.v1.NodeJoined
+	26, // 9: muster.v1.Fact.node_gone:type_name -> muster.v1.NodeGone
+	30, // 10: muster.v1.Fact.pool_set:type_name -> muster.v1.PoolSet
+	31, // 11: muster.v1.Fact.pool_removed:type_name -> muster.v1.PoolRemoved
+	32, // 12: muster.v1.Fact.pilot_requested:type_name -> muster.v1.PilotRequested
+	33, // 13: muster.v1.Fact.pilot_submitted:type_name -> muster.v1.PilotSubmitted
+	34, // 14: muster.v1.Fact.pilot_started:type_name -> muster.v1.PilotStarted
+	35, // 15: muster.v1.Fact.pilot_ended:type_name -> muster.v1.PilotEnded
+	36, // 16: muster.v1.Fact.pilot_cleared:type_name -> muster.v1.PilotCleared
+	12, // 17: muster.v1.Fact.gang_assigned:type_name -> muster.v1.GangAssigned
+	14, // 18: muster.v1.Fact.gang_launched:type_name -> muster.v1.GangLaunched
+	15, // 19: muster.v1.Fact.gang_ended:type_name -> muster.v1.GangEnded
+	16, // 20: muster.v1.Fact.cluster_scaled:type_name -> muster.v1.ClusterScaled
+	17, // 21: muster.v1.Fact.cluster_failed:type_name -> muster.v1.ClusterFailed
+	27, // 22: muster.v1.Fact.nodes_drained:type_name -> muster.v1.NodesDrained
+	28, // 23: muster.v1.Fact.off_ordered:type_name -> muster.v1.OffOrdered
+	29, // 24: muster.v1.Fact.pool_paused:type_name -> muster.v1.PoolPaused
+	23, // 25: muster.v1.Fact.jobs_forgotten:type_name -> muster.v1.JobsForgotten
+	20, // 26: muster.v1.Fact.file_found:type_name -> muster.v1.FileFound
+	21, // 27: muster.v1.Fact.output_written:type_name -> muster.v1.OutputWritten
+	7,  // 28: muster.v1.Fact.memory_learned:type_name -> muster.v1.MemoryLearned
+	6,  // 29: muster.v1.Fact.job_replaced:type_name -> muster.v1.JobReplaced
+	8,  // 30: muster.v1.Fact.hook_ran:type_name -> muster.v1.HookRan
+	37, // 31: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
+	5,  // 32: muster.v1.JobSubmitted.reused:type_name -> muster.v1.Reuse
+	37, // 33: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
+	38, // 34: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
+	38, // 35: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
+	39, // 36: muster.v1.NodeReported.started:type_name -> muster.v1.Start
+	18, // 37: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
+	40, // 38: muster.v1.NodeReported.results:type_name -> muster.v1.Result
+	41, // 39: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
+	13, // 40: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
+	42, // 41: muster.v1.Part.need:type_name -> muster.v1.Resources
+	40, // 42: muster.v1.GangEnded.result:type_name -> muster.v1.Result
+	38, // 43: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
+	0,  // 44: muster.v1.TasksCancelled.cause:type_name -> muster.v1.CancelCause
+	43, // 45: muster.v1.TasksCancelled.named:type_name -> muster.v1.SlotSpan
+	38, // 46: muster.v1.OutputWritten.tasks:type_name -> muster.v1.Slots
+	38, // 47: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
+	44, // 48: muster.v1.TasksRetried.amendment:type_name -> muster.v1.Amendment
+	38, // 49: muster.v1.TasksRetried.amended:type_name -> muster.v1.Slots
+	24, // 50: muster.v1.JobsForgotten.freed:type_name -> muster.v1.Extent
+	45, // 51: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
+	46, // 52: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
+	42, // 53: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fact_proto_init() }
@@ -2776,6 +3150,9 @@ func file_muster_v1_fact_proto_init() {
 		(*Fact_JobsForgotten)(nil),
 		(*Fact_FileFound)(nil),
 		(*Fact_OutputWritten)(nil),
+		(*Fact_MemoryLearned)(nil),
+		(*Fact_JobReplaced)(nil),
+		(*Fact_HookRan)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2783,7 +3160,7 @@ func file_muster_v1_fact_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fact_proto_rawDesc), len(file_muster_v1_fact_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

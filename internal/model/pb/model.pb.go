@@ -12,11 +12,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -103,6 +104,8 @@ const (
 	Outcome_OUTCOME_OUTLASTED Outcome = 10
 	// It succeeded, and its --stdout or --stderr file could not be written.
 	Outcome_OUTCOME_NOT_WRITTEN Outcome = 11
+	// It exited with 0, and has not made what --creates names.
+	Outcome_OUTCOME_NOT_CREATED Outcome = 12
 )
 
 // Enum value maps for Outcome.
@@ -120,6 +123,7 @@ var (
 		9:  "OUTCOME_NOT_STAGED",
 		10: "OUTCOME_OUTLASTED",
 		11: "OUTCOME_NOT_WRITTEN",
+		12: "OUTCOME_NOT_CREATED",
 	}
 	Outcome_value = map[string]int32{
 		"OUTCOME_UNSPECIFIED":   0,
@@ -134,6 +138,7 @@ var (
 		"OUTCOME_NOT_STAGED":    9,
 		"OUTCOME_OUTLASTED":     10,
 		"OUTCOME_NOT_WRITTEN":   11,
+		"OUTCOME_NOT_CREATED":   12,
 	}
 )
 
@@ -315,8 +320,12 @@ type JobSpec struct {
 	// Names the recorded job that this one runs again.
 	ReplayOf string `protobuf:"bytes,11,opt,name=replay_of,json=replayOf,proto3" json:"replay_of,omitempty"`
 	// Jobs, as in after, that stand to each of its groups as a Group's after_each and after_any do.
-	AfterEach     []string `protobuf:"bytes,12,rep,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
-	AfterAny      []string `protobuf:"bytes,13,rep,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	AfterEach []string `protobuf:"bytes,12,rep,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
+	AfterAny  []string `protobuf:"bytes,13,rep,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	// At max_fails, tasks that have started go on to their ends.
+	FinishRunning bool `protobuf:"varint,14,opt,name=finish_running,json=finishRunning,proto3" json:"finish_running,omitempty"`
+	// A script that the server runs each time the job has ended.
+	OnFinish      []byte `protobuf:"bytes,15,opt,name=on_finish,json=onFinish,proto3" json:"on_finish,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -438,6 +447,20 @@ func (x *JobSpec) GetAfterEach() []string {
 func (x *JobSpec) GetAfterAny() []string {
 	if x != nil {
 		return x.AfterAny
+	}
+	return nil
+}
+
+func (x *JobSpec) GetFinishRunning() bool {
+	if x != nil {
+		return x.FinishRunning
+	}
+	return false
+}
+
+func (x *JobSpec) GetOnFinish() []byte {
+	if x != nil {
+		return x.OnFinish
 	}
 	return nil
 }
@@ -676,7 +699,9 @@ type Group struct {
 	// Groups of which only the tasks for the same item must succeed first.
 	AfterEach []string `protobuf:"bytes,7,rep,name=after_each,json=afterEach,proto3" json:"after_each,omitempty"`
 	// Groups that must end first, in any way.
-	AfterAny      []string `protobuf:"bytes,8,rep,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	AfterAny []string `protobuf:"bytes,8,rep,name=after_any,json=afterAny,proto3" json:"after_any,omitempty"`
+	// Columns whose cells together name a task.
+	Key           []string `protobuf:"bytes,9,rep,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -763,6 +788,13 @@ func (x *Group) GetAfterEach() []string {
 func (x *Group) GetAfterAny() []string {
 	if x != nil {
 		return x.AfterAny
+	}
+	return nil
+}
+
+func (x *Group) GetKey() []string {
+	if x != nil {
+		return x.Key
 	}
 	return nil
 }
@@ -911,7 +943,10 @@ type Template struct {
 	StageOut []*Transfer `protobuf:"bytes,22,rep,name=stage_out,json=stageOut,proto3" json:"stage_out,omitempty"`
 	Channel  *Channel    `protobuf:"bytes,23,opt,name=channel,proto3" json:"channel,omitempty"`
 	// What will do instead of needs, the better first. Each is complete.
-	Alternatives  []*Resources `protobuf:"bytes,24,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
+	Alternatives []*Resources `protobuf:"bytes,24,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
+	Sizing       *Sizing      `protobuf:"bytes,25,opt,name=sizing,proto3" json:"sizing,omitempty"`
+	// Paths that a success must leave.
+	Creates       [][]byte `protobuf:"bytes,26,rep,name=creates,proto3" json:"creates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1114,6 +1149,151 @@ func (x *Template) GetAlternatives() []*Resources {
 	return nil
 }
 
+func (x *Template) GetSizing() *Sizing {
+	if x != nil {
+		return x.Sizing
+	}
+	return nil
+}
+
+func (x *Template) GetCreates() [][]byte {
+	if x != nil {
+		return x.Creates
+	}
+	return nil
+}
+
+// Requests that are more than one fixed amount, as the user wrote them. Each may have placeholders. Memory and time
+// may be tiers, as in "8G,16G", and memory may be "auto". Without placeholders, the template has the first amount.
+type Sizing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cpus          string                 `protobuf:"bytes,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	Gpus          string                 `protobuf:"bytes,2,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	Memory        string                 `protobuf:"bytes,3,opt,name=memory,proto3" json:"memory,omitempty"`
+	Time          string                 `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	Named         map[string]string      `protobuf:"bytes,5,rep,name=named,proto3" json:"named,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sizing) Reset() {
+	*x = Sizing{}
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sizing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sizing) ProtoMessage() {}
+
+func (x *Sizing) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sizing.ProtoReflect.Descriptor instead.
+func (*Sizing) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Sizing) GetCpus() string {
+	if x != nil {
+		return x.Cpus
+	}
+	return ""
+}
+
+func (x *Sizing) GetGpus() string {
+	if x != nil {
+		return x.Gpus
+	}
+	return ""
+}
+
+func (x *Sizing) GetMemory() string {
+	if x != nil {
+		return x.Memory
+	}
+	return ""
+}
+
+func (x *Sizing) GetTime() string {
+	if x != nil {
+		return x.Time
+	}
+	return ""
+}
+
+func (x *Sizing) GetNamed() map[string]string {
+	if x != nil {
+		return x.Named
+	}
+	return nil
+}
+
+// What a retry changes for its tasks.
+type Amendment struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sizing        *Sizing                `protobuf:"bytes,1,opt,name=sizing,proto3" json:"sizing,omitempty"`
+	Env           [][]byte               `protobuf:"bytes,2,rep,name=env,proto3" json:"env,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amendment) Reset() {
+	*x = Amendment{}
+	mi := &file_muster_v1_model_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amendment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amendment) ProtoMessage() {}
+
+func (x *Amendment) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
+func (*Amendment) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Amendment) GetSizing() *Sizing {
+	if x != nil {
+		return x.Sizing
+	}
+	return nil
+}
+
+func (x *Amendment) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
 // The task's descriptor 3 is a stream of bytes, through the server, to the client that listens under this name.
 type Channel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1126,7 +1306,7 @@ type Channel struct {
 
 func (x *Channel) Reset() {
 	*x = Channel{}
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1318,7 @@ func (x *Channel) String() string {
 func (*Channel) ProtoMessage() {}
 
 func (x *Channel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[8]
+	mi := &file_muster_v1_model_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1331,7 @@ func (x *Channel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Channel.ProtoReflect.Descriptor instead.
 func (*Channel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Channel) GetName() string {
@@ -1179,7 +1359,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1191,7 +1371,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[9]
+	mi := &file_muster_v1_model_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1204,7 +1384,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Transfer) GetSource() []byte {
@@ -1232,7 +1412,7 @@ type Warning struct {
 
 func (x *Warning) Reset() {
 	*x = Warning{}
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1244,7 +1424,7 @@ func (x *Warning) String() string {
 func (*Warning) ProtoMessage() {}
 
 func (x *Warning) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[10]
+	mi := &file_muster_v1_model_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1257,7 +1437,7 @@ func (x *Warning) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Warning.ProtoReflect.Descriptor instead.
 func (*Warning) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Warning) GetSignal() int32 {
@@ -1292,7 +1472,7 @@ type Gang struct {
 
 func (x *Gang) Reset() {
 	*x = Gang{}
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1484,7 @@ func (x *Gang) String() string {
 func (*Gang) ProtoMessage() {}
 
 func (x *Gang) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[11]
+	mi := &file_muster_v1_model_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1497,7 @@ func (x *Gang) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gang.ProtoReflect.Descriptor instead.
 func (*Gang) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Gang) GetRoles() []*Role {
@@ -1374,7 +1554,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1386,7 +1566,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[12]
+	mi := &file_muster_v1_model_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1399,7 +1579,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Role) GetName() string {
@@ -1442,7 +1622,7 @@ type Container struct {
 
 func (x *Container) Reset() {
 	*x = Container{}
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1634,7 @@ func (x *Container) String() string {
 func (*Container) ProtoMessage() {}
 
 func (x *Container) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[13]
+	mi := &file_muster_v1_model_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1647,7 @@ func (x *Container) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Container.ProtoReflect.Descriptor instead.
 func (*Container) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Container) GetImage() []byte {
@@ -1502,7 +1682,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1694,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[14]
+	mi := &file_muster_v1_model_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1707,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Volume) GetHost() []byte {
@@ -1566,7 +1746,7 @@ type Redirect struct {
 
 func (x *Redirect) Reset() {
 	*x = Redirect{}
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1758,7 @@ func (x *Redirect) String() string {
 func (*Redirect) ProtoMessage() {}
 
 func (x *Redirect) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[15]
+	mi := &file_muster_v1_model_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1771,7 @@ func (x *Redirect) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redirect.ProtoReflect.Descriptor instead.
 func (*Redirect) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Redirect) GetPath() []byte {
@@ -1633,7 +1813,7 @@ type SlotSpan struct {
 
 func (x *SlotSpan) Reset() {
 	*x = SlotSpan{}
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1825,7 @@ func (x *SlotSpan) String() string {
 func (*SlotSpan) ProtoMessage() {}
 
 func (x *SlotSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[16]
+	mi := &file_muster_v1_model_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1838,7 @@ func (x *SlotSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SlotSpan.ProtoReflect.Descriptor instead.
 func (*SlotSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SlotSpan) GetStart() uint32 {
@@ -1685,7 +1865,7 @@ type Slots struct {
 
 func (x *Slots) Reset() {
 	*x = Slots{}
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1877,7 @@ func (x *Slots) String() string {
 func (*Slots) ProtoMessage() {}
 
 func (x *Slots) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[17]
+	mi := &file_muster_v1_model_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1890,7 @@ func (x *Slots) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Slots.ProtoReflect.Descriptor instead.
 func (*Slots) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Slots) GetJob() uint32 {
@@ -1738,7 +1918,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1930,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[18]
+	mi := &file_muster_v1_model_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1943,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Start) GetJob() uint32 {
@@ -1806,14 +1986,17 @@ type Result struct {
 	// In a gang, 1 plus the number of the member that ended in this way; 0 if it was none in particular.
 	Member uint32 `protobuf:"varint,12,opt,name=member,proto3" json:"member,omitempty"`
 	// The task goes on running, on no node, until its output is in its collected files. Then it is as next says.
-	Unwritten     bool `protobuf:"varint,13,opt,name=unwritten,proto3" json:"unwritten,omitempty"`
+	Unwritten bool `protobuf:"varint,13,opt,name=unwritten,proto3" json:"unwritten,omitempty"`
+	// It has outgrown its request, and waits again with so much, at the cost of no retry.
+	NextMemoryMib int64 `protobuf:"varint,14,opt,name=next_memory_mib,json=nextMemoryMib,proto3" json:"next_memory_mib,omitempty"`
+	NextTimeLimit int64 `protobuf:"varint,15,opt,name=next_time_limit,json=nextTimeLimit,proto3" json:"next_time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1825,7 +2008,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[19]
+	mi := &file_muster_v1_model_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1838,7 +2021,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Result) GetJob() uint32 {
@@ -1932,6 +2115,20 @@ func (x *Result) GetUnwritten() bool {
 	return false
 }
 
+func (x *Result) GetNextMemoryMib() int64 {
+	if x != nil {
+		return x.NextMemoryMib
+	}
+	return 0
+}
+
+func (x *Result) GetNextTimeLimit() int64 {
+	if x != nil {
+		return x.NextTimeLimit
+	}
+	return 0
+}
+
 // What a node says of its part of a gang.
 type PartReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1960,7 +2157,7 @@ type PartReport struct {
 
 func (x *PartReport) Reset() {
 	*x = PartReport{}
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2169,7 @@ func (x *PartReport) String() string {
 func (*PartReport) ProtoMessage() {}
 
 func (x *PartReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[20]
+	mi := &file_muster_v1_model_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2182,7 @@ func (x *PartReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
 func (*PartReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *PartReport) GetJob() uint32 {
@@ -2091,7 +2288,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_muster_v1_model_proto_msgTypes[21]
+	mi := &file_muster_v1_model_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2103,7 +2300,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[21]
+	mi := &file_muster_v1_model_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2116,7 +2313,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Endpoint) GetAddresses() []string {
@@ -2169,7 +2366,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2181,7 +2378,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2194,7 +2391,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Offer) GetName() string {
@@ -2256,7 +2453,7 @@ type PoolSpec struct {
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2268,7 +2465,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2281,7 +2478,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -2394,7 +2591,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_muster_v1_model_proto_msgTypes[24]
+	mi := &file_muster_v1_model_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2406,7 +2603,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[24]
+	mi := &file_muster_v1_model_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2419,7 +2616,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Origin) GetHost() string {
@@ -2464,7 +2661,7 @@ type Gauges struct {
 
 func (x *Gauges) Reset() {
 	*x = Gauges{}
-	mi := &file_muster_v1_model_proto_msgTypes[25]
+	mi := &file_muster_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2476,7 +2673,7 @@ func (x *Gauges) String() string {
 func (*Gauges) ProtoMessage() {}
 
 func (x *Gauges) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[25]
+	mi := &file_muster_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2489,7 +2686,7 @@ func (x *Gauges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gauges.ProtoReflect.Descriptor instead.
 func (*Gauges) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Gauges) GetTime() int64 {
@@ -2571,7 +2768,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xb2\x03\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf6\x03\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -2588,7 +2785,9 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\treplay_of\x18\v \x01(\tR\breplayOf\x12\x1d\n" +
 	"\n" +
 	"after_each\x18\f \x03(\tR\tafterEach\x12\x1b\n" +
-	"\tafter_any\x18\r \x03(\tR\bafterAnyB\b\n" +
+	"\tafter_any\x18\r \x03(\tR\bafterAny\x12%\n" +
+	"\x0efinish_running\x18\x0e \x01(\bR\rfinishRunning\x12\x1b\n" +
+	"\ton_finish\x18\x0f \x01(\fR\bonFinishB\b\n" +
 	"\x06_umask\"\xe9\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
@@ -2612,7 +2811,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x02up\x18\x03 \x01(\bR\x02up\x12\x14\n" +
 	"\x05ready\x18\x04 \x01(\bR\x05ready\x12\x18\n" +
 	"\aworkers\x18\x05 \x01(\rR\aworkers\x12(\n" +
-	"\x10least_memory_mib\x18\x06 \x01(\x03R\x0eleastMemoryMib\"\x94\x02\n" +
+	"\x10least_memory_mib\x18\x06 \x01(\x03R\x0eleastMemoryMib\"\xa6\x02\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\btemplate\x18\x02 \x01(\v2\x13.muster.v1.TemplateR\btemplate\x12+\n" +
@@ -2623,7 +2822,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"maxRunning\x12\x1d\n" +
 	"\n" +
 	"after_each\x18\a \x03(\tR\tafterEach\x12\x1b\n" +
-	"\tafter_any\x18\b \x03(\tR\bafterAny\"J\n" +
+	"\tafter_any\x18\b \x03(\tR\bafterAny\x12\x10\n" +
+	"\x03key\x18\t \x03(\tR\x03key\"J\n" +
 	"\n" +
 	"IndexRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
@@ -2631,7 +2831,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
 	"\x05Items\x12\x18\n" +
 	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
-	"\x05cells\x18\x02 \x03(\fR\x05cells\"\xbe\x06\n" +
+	"\x05cells\x18\x02 \x03(\fR\x05cells\"\x83\a\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +
 	"\x05shell\x18\x02 \x01(\bR\x05shell\x12*\n" +
@@ -2660,7 +2860,22 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\bstage_in\x18\x15 \x03(\v2\x13.muster.v1.TransferR\astageIn\x120\n" +
 	"\tstage_out\x18\x16 \x03(\v2\x13.muster.v1.TransferR\bstageOut\x12,\n" +
 	"\achannel\x18\x17 \x01(\v2\x12.muster.v1.ChannelR\achannel\x128\n" +
-	"\falternatives\x18\x18 \x03(\v2\x14.muster.v1.ResourcesR\falternatives\"3\n" +
+	"\falternatives\x18\x18 \x03(\v2\x14.muster.v1.ResourcesR\falternatives\x12)\n" +
+	"\x06sizing\x18\x19 \x01(\v2\x11.muster.v1.SizingR\x06sizing\x12\x18\n" +
+	"\acreates\x18\x1a \x03(\fR\acreates\"\xca\x01\n" +
+	"\x06Sizing\x12\x12\n" +
+	"\x04cpus\x18\x01 \x01(\tR\x04cpus\x12\x12\n" +
+	"\x04gpus\x18\x02 \x01(\tR\x04gpus\x12\x16\n" +
+	"\x06memory\x18\x03 \x01(\tR\x06memory\x12\x12\n" +
+	"\x04time\x18\x04 \x01(\tR\x04time\x122\n" +
+	"\x05named\x18\x05 \x03(\v2\x1c.muster.v1.Sizing.NamedEntryR\x05named\x1a8\n" +
+	"\n" +
+	"NamedEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"H\n" +
+	"\tAmendment\x12)\n" +
+	"\x06sizing\x18\x01 \x01(\v2\x11.muster.v1.SizingR\x06sizing\x12\x10\n" +
+	"\x03env\x18\x02 \x03(\fR\x03env\"3\n" +
 	"\aChannel\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05actor\x18\x02 \x01(\bR\x05actor\":\n" +
@@ -2706,7 +2921,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\x82\x03\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xd2\x03\n" +
 	"\x06Result\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12,\n" +
@@ -2721,7 +2936,9 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	" \x01(\x03R\x06output\x12(\n" +
 	"\x04next\x18\v \x01(\x0e2\x14.muster.v1.TaskStateR\x04next\x12\x16\n" +
 	"\x06member\x18\f \x01(\rR\x06member\x12\x1c\n" +
-	"\tunwritten\x18\r \x01(\bR\tunwritten\"\xf5\x02\n" +
+	"\tunwritten\x18\r \x01(\bR\tunwritten\x12&\n" +
+	"\x0fnext_memory_mib\x18\x0e \x01(\x03R\rnextMemoryMib\x12&\n" +
+	"\x0fnext_time_limit\x18\x0f \x01(\x03R\rnextTimeLimit\"\xf5\x02\n" +
 	"\n" +
 	"PartReport\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -2799,7 +3016,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x12TASK_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14TASK_STATE_SUCCEEDED\x10\x03\x12\x15\n" +
 	"\x11TASK_STATE_FAILED\x10\x04\x12\x18\n" +
-	"\x14TASK_STATE_CANCELLED\x10\x05*\x9d\x02\n" +
+	"\x14TASK_STATE_CANCELLED\x10\x05*\xb6\x02\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eOUTCOME_EXITED\x10\x01\x12\x14\n" +
@@ -2813,7 +3030,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x12OUTCOME_NOT_STAGED\x10\t\x12\x15\n" +
 	"\x11OUTCOME_OUTLASTED\x10\n" +
 	"\x12\x17\n" +
-	"\x13OUTCOME_NOT_WRITTEN\x10\v*\xa1\x01\n" +
+	"\x13OUTCOME_NOT_WRITTEN\x10\v\x12\x17\n" +
+	"\x13OUTCOME_NOT_CREATED\x10\f*\xa1\x01\n" +
 	"\x06Stream\x12\x16\n" +
 	"\x12STREAM_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTREAM_STDOUT\x10\x01\x12\x11\n" +
@@ -2837,7 +3055,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -2850,33 +3068,36 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*IndexRange)(nil),    // 8: muster.v1.IndexRange
 	(*Items)(nil),         // 9: muster.v1.Items
 	(*Template)(nil),      // 10: muster.v1.Template
-	(*Channel)(nil),       // 11: muster.v1.Channel
-	(*Transfer)(nil),      // 12: muster.v1.Transfer
-	(*Warning)(nil),       // 13: muster.v1.Warning
-	(*Gang)(nil),          // 14: muster.v1.Gang
-	(*Role)(nil),          // 15: muster.v1.Role
-	(*Container)(nil),     // 16: muster.v1.Container
-	(*Volume)(nil),        // 17: muster.v1.Volume
-	(*Redirect)(nil),      // 18: muster.v1.Redirect
-	(*SlotSpan)(nil),      // 19: muster.v1.SlotSpan
-	(*Slots)(nil),         // 20: muster.v1.Slots
-	(*Start)(nil),         // 21: muster.v1.Start
-	(*Result)(nil),        // 22: muster.v1.Result
-	(*PartReport)(nil),    // 23: muster.v1.PartReport
-	(*Endpoint)(nil),      // 24: muster.v1.Endpoint
-	(*Offer)(nil),         // 25: muster.v1.Offer
-	(*PoolSpec)(nil),      // 26: muster.v1.PoolSpec
-	(*Origin)(nil),        // 27: muster.v1.Origin
-	(*Gauges)(nil),        // 28: muster.v1.Gauges
-	nil,                   // 29: muster.v1.Resources.NamedEntry
-	nil,                   // 30: muster.v1.Offer.AttributesEntry
-	nil,                   // 31: muster.v1.PoolSpec.AttributesEntry
+	(*Sizing)(nil),        // 11: muster.v1.Sizing
+	(*Amendment)(nil),     // 12: muster.v1.Amendment
+	(*Channel)(nil),       // 13: muster.v1.Channel
+	(*Transfer)(nil),      // 14: muster.v1.Transfer
+	(*Warning)(nil),       // 15: muster.v1.Warning
+	(*Gang)(nil),          // 16: muster.v1.Gang
+	(*Role)(nil),          // 17: muster.v1.Role
+	(*Container)(nil),     // 18: muster.v1.Container
+	(*Volume)(nil),        // 19: muster.v1.Volume
+	(*Redirect)(nil),      // 20: muster.v1.Redirect
+	(*SlotSpan)(nil),      // 21: muster.v1.SlotSpan
+	(*Slots)(nil),         // 22: muster.v1.Slots
+	(*Start)(nil),         // 23: muster.v1.Start
+	(*Result)(nil),        // 24: muster.v1.Result
+	(*PartReport)(nil),    // 25: muster.v1.PartReport
+	(*Endpoint)(nil),      // 26: muster.v1.Endpoint
+	(*Offer)(nil),         // 27: muster.v1.Offer
+	(*PoolSpec)(nil),      // 28: muster.v1.PoolSpec
+	(*Origin)(nil),        // 29: muster.v1.Origin
+	(*Gauges)(nil),        // 30: muster.v1.Gauges
+	nil,                   // 31: muster.v1.Resources.NamedEntry
+	nil,                   // 32: muster.v1.Sizing.NamedEntry
+	nil,                   // 33: muster.v1.Offer.AttributesEntry
+	nil,                   // 34: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	29, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	31, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
-	27, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
+	29, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
 	3,  // 4: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
 	3,  // 5: muster.v1.Cluster.head:type_name -> muster.v1.Resources
 	6,  // 6: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
@@ -2884,33 +3105,36 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	8,  // 8: muster.v1.Group.array:type_name -> muster.v1.IndexRange
 	9,  // 9: muster.v1.Group.items:type_name -> muster.v1.Items
 	3,  // 10: muster.v1.Template.needs:type_name -> muster.v1.Resources
-	18, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
-	18, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
-	14, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
-	16, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
-	13, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
-	12, // 16: muster.v1.Template.stage_in:type_name -> muster.v1.Transfer
-	12, // 17: muster.v1.Template.stage_out:type_name -> muster.v1.Transfer
-	11, // 18: muster.v1.Template.channel:type_name -> muster.v1.Channel
+	20, // 11: muster.v1.Template.stdout:type_name -> muster.v1.Redirect
+	20, // 12: muster.v1.Template.stderr:type_name -> muster.v1.Redirect
+	16, // 13: muster.v1.Template.gang:type_name -> muster.v1.Gang
+	18, // 14: muster.v1.Template.container:type_name -> muster.v1.Container
+	15, // 15: muster.v1.Template.warning:type_name -> muster.v1.Warning
+	14, // 16: muster.v1.Template.stage_in:type_name -> muster.v1.Transfer
+	14, // 17: muster.v1.Template.stage_out:type_name -> muster.v1.Transfer
+	13, // 18: muster.v1.Template.channel:type_name -> muster.v1.Channel
 	3,  // 19: muster.v1.Template.alternatives:type_name -> muster.v1.Resources
-	15, // 20: muster.v1.Gang.roles:type_name -> muster.v1.Role
-	10, // 21: muster.v1.Role.template:type_name -> muster.v1.Template
-	17, // 22: muster.v1.Container.volumes:type_name -> muster.v1.Volume
-	19, // 23: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
-	1,  // 24: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
-	0,  // 25: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	24, // 26: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	22, // 27: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 28: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 29: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	30, // 30: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 31: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	31, // 32: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	11, // 20: muster.v1.Template.sizing:type_name -> muster.v1.Sizing
+	32, // 21: muster.v1.Sizing.named:type_name -> muster.v1.Sizing.NamedEntry
+	11, // 22: muster.v1.Amendment.sizing:type_name -> muster.v1.Sizing
+	17, // 23: muster.v1.Gang.roles:type_name -> muster.v1.Role
+	10, // 24: muster.v1.Role.template:type_name -> muster.v1.Template
+	19, // 25: muster.v1.Container.volumes:type_name -> muster.v1.Volume
+	21, // 26: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
+	1,  // 27: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
+	0,  // 28: muster.v1.Result.next:type_name -> muster.v1.TaskState
+	26, // 29: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	24, // 30: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 31: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	3,  // 32: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	33, // 33: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 34: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	34, // 35: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -2919,14 +3143,14 @@ func file_muster_v1_model_proto_init() {
 		return
 	}
 	file_muster_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
-	file_muster_v1_model_proto_msgTypes[11].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   29,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -192,3 +192,20 @@ func (s *Set) RemoveAll(other Set) (removed int) {
 	}
 	return removed
 }
+
+// Shifted returns a copy with the same added to all numbers. That wraps around, so it can also take away.
+func (s Set) Shifted(by uint32) Set {
+	moved := make(Set, len(s))
+	for i, span := range s {
+		moved[i] = Span{span.Start + by, span.End + by}
+	}
+	return moved
+}
+
+// Common returns the numbers that are in both sets.
+func (s Set) Common(other Set) (common Set) {
+	for _, span := range other {
+		common = append(common, s.Within(span)...)
+	}
+	return common
+}

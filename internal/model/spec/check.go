@@ -59,6 +59,12 @@ func Check(job *pb.JobSpec) error {
 	if err := checkArguments(job.Environment, [][]byte{job.Directory}); err != nil {
 		return fmt.Errorf("the environment: %w", err)
 	}
+	if err := CheckValue(job.OnFinish); err != nil {
+		return fmt.Errorf("--on-finish: %w", err)
+	}
+	if job.FinishRunning && job.MaxFails == 0 {
+		return errors.New(`"finish-running" needs "max-fails", which says when to stop`)
+	}
 	var size int64
 	for number, group := range job.Groups {
 		if err := checkGroup(group, len(job.Groups) > 1); err != nil {
@@ -117,10 +123,16 @@ func checkGroup(group *pb.Group, inGraph bool) error {
 	if err := checkTasks(group); err != nil {
 		return err
 	}
+	if err := checkKey(group); err != nil {
+		return err
+	}
 	if err := checkTemplate(group.Template); err != nil {
 		return err
 	}
 	if _, err := CommandTemplates(group.Template, group.Items); err != nil {
+		return err
+	}
+	if err := checkSizing(group); err != nil {
 		return err
 	}
 	return checkStaging(group)
@@ -202,7 +214,7 @@ func checkProcess(t *pb.Template) error {
 	if err := checkContainer(t.Container); err != nil {
 		return err
 	}
-	return checkArguments(t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})
+	return checkArguments(t.Command, t.Env, t.Creates, [][]byte{t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()})
 }
 
 func checkNeeds(needs *pb.Resources) error {

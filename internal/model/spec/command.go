@@ -15,7 +15,7 @@ type CommandTemplate struct {
 	// script is the whole command if there are no words, and otherwise the word at scriptAt, which follows `sh -c`.
 	script              *placeholder.Script
 	scriptAt            int
-	env                 []placeholder.Pattern
+	env, creates        []placeholder.Pattern
 	cwd, stdout, stderr placeholder.Pattern
 }
 
@@ -71,6 +71,10 @@ func newRecipe(template *pb.Template, names placeholder.Names) (*CommandTemplate
 	}
 	recipe := &CommandTemplate{cwd: paths[0], stdout: paths[1], stderr: paths[2]}
 	recipe.env, err = parseAll(names, template.Env...)
+	if err != nil {
+		return nil, err
+	}
+	recipe.creates, err = parseAll(names, template.Creates...)
 	if err != nil {
 		return nil, err
 	}

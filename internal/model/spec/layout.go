@@ -104,10 +104,16 @@ func (l *Layout) Index(slot uint32) int64 {
 	return l.OwnIndex(slot)
 }
 
-// Name is "align" or "align[3]" for a task of a named group, else "".
+// Name is "align", "align[3]" or "align[liver]" for a task of a named group. In any other it is the task's key, or "".
 func (l *Layout) Name(slot uint32) string {
-	group := l.groups[l.Group(slot)]
-	if group.Name == "" || IsSingleTask(group) {
+	number := l.Group(slot)
+	group := l.groups[number]
+	switch {
+	case len(group.Key) > 0 && group.Name == "":
+		return keyName(group, int(slot-l.starts[number]))
+	case len(group.Key) > 0:
+		return fmt.Sprintf("%s[%s]", group.Name, keyName(group, int(slot-l.starts[number])))
+	case group.Name == "" || IsSingleTask(group):
 		return group.Name
 	}
 	return fmt.Sprintf("%s[%d]", group.Name, l.OwnIndex(slot))
@@ -128,7 +134,7 @@ func Row(items *pb.Items, row int) [][]byte {
 	return items.Cells[row*width : (row+1)*width]
 }
 
-// Find returns the tasks that an index, a group's name or name[index] stands for.
+// Find returns the tasks that an index, a group's name, name[index] or a task's Name stands for.
 func (l *Layout) Find(reference string) (ranges.Span, bool) {
 	if index, err := strconv.ParseInt(reference, 10, 64); err == nil {
 		return search(ranges.Span{End: l.Size()}, index, l.Index)
@@ -144,6 +150,10 @@ func (l *Layout) Find(reference string) (ranges.Span, bool) {
 		if index, err := strconv.ParseInt(strings.TrimSuffix(subscript, "]"), 10, 64); err == nil {
 			return l.FindIn(number, index)
 		}
+		return l.findKey(number, strings.TrimSuffix(subscript, "]"))
+	}
+	if len(l.groups) == 1 {
+		return l.findKey(0, reference)
 	}
 	return ranges.Span{}, false
 }

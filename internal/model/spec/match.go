@@ -2,6 +2,7 @@ package spec
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,7 +34,8 @@ type Match struct {
 	describe func(task int) string
 }
 
-// MatchItems goes by the columns that both steps have, by the whole item if neither has columns, and else by {index}.
+// MatchItems goes by the key or else the columns that both steps have, by the whole item if neither has columns, and
+// else by {index}.
 func MatchItems(later, earlier *pb.Group) (*Match, error) {
 	if IsSingleTask(later) || IsSingleTask(earlier) {
 		return nil, errors.New(`one of the two is a single task, which has no items: use "after"`)
@@ -86,6 +88,9 @@ func keysOf(later, earlier *pb.Group) (laterKey, earlierKey func(task int) strin
 	shared := slices.DeleteFunc(slices.Clone(later.Items.Columns), func(column string) bool {
 		return !slices.Contains(earlier.Items.Columns, column)
 	})
+	if len(later.Key) > 0 && slices.Equal(later.Key, earlier.Key) {
+		shared = later.Key
+	}
 	hasColumns := len(later.Items.Columns)+len(earlier.Items.Columns) > 0
 	if hasColumns && len(shared) == 0 {
 		return nil, nil, errors.New("the two have no column in common to match their items by")
@@ -122,4 +127,41 @@ func CheckMatch(later, earlier *pb.Group, isReplay bool) error {
 	const mostCharacters = 300
 	key := text.Shorten(m.describe(int(m.Unmatched[0].Start)), mostCharacters)
 	return fmt.Errorf("no earlier task has %s", key)
+}
+
+// After returns the later slots that go with some earlier ones. The two steps start at the given slots.
+func (m *Match) After(slots ranges.Set, earlierStart, laterStart uint32) (later ranges.Set) {
+	if m.IsOneToOne {
+		return slots.Shifted(laterStart - earlierStart)
+	}
+	seen := map[uint32]bool{}
+	var spans []ranges.Span
+	for slot := range slots.All() {
+		if key := m.Keys[slot-earlierStart]; !seen[key] {
+			seen[key] = true
+			spans = append(spans, m.Later[key]...)
+		}
+	}
+	slices.SortFunc(spans, func(a, b ranges.Span) int { return cmp.Compare(a.Start, b.Start) })
+	later.AddAll(spans)
+	return later.Shifted(laterStart)
+}
+
+// addSums adds to each later task's number those of its earlier ones.
+func (m *Match) addSums(later []uint64, ofEarlier func(task uint32) uint64) {
+	if m.IsOneToOne {
+		for task := range later {
+			later[task] += ofEarlier(uint32(task))
+		}
+		return
+	}
+	sums := make([]uint64, len(m.Later))
+	for task, key := range m.Keys {
+		sums[key] += ofEarlier(uint32(task))
+	}
+	for key, tasks := range m.Later {
+		for task := range tasks.All() {
+			later[task] += sums[key]
+		}
+	}
 }

@@ -32,6 +32,9 @@ func CheckValues(job *pb.JobSpec) error {
 			return &GroupError{Group: number, Name: group.Name, Err: err}
 		}
 	}
+	if err := checkCreates(job); err != nil {
+		return err
+	}
 	return checkTargets(job)
 }
 
@@ -94,7 +97,7 @@ func addTexts(use *placeholder.Use, texts ...[]byte) error {
 }
 
 func addProcess(use *placeholder.Use, t *pb.Template) error {
-	if err := addTexts(use, t.Env...); err != nil {
+	if err := addTexts(use, slices.Concat(t.Env, t.Creates)...); err != nil {
 		return err
 	}
 	if err := addTexts(use, t.Cwd, t.Stdout.GetPath(), t.Stderr.GetPath()); err != nil {

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"bytes"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -22,6 +23,7 @@ func KeepRedirects(old, next *pb.JobSpec) {
 // SameSettings reports whether two jobs that are the same work also have the same resources and limits.
 func SameSettings(old, next *pb.JobSpec) bool {
 	sameGroup := func(a, b *pb.Group) bool { return a.MaxRunning == b.MaxRunning && proto.Equal(a.Template, b.Template) }
-	sameLimits := old.MaxRunning == next.MaxRunning && old.MaxFails == next.MaxFails
+	sameLimits := old.MaxRunning == next.MaxRunning && old.MaxFails == next.MaxFails &&
+		old.FinishRunning == next.FinishRunning && bytes.Equal(old.OnFinish, next.OnFinish)
 	return sameLimits && slices.EqualFunc(old.Groups, next.Groups, sameGroup)
 }

@@ -32,6 +32,8 @@ type attempt struct {
 	// removal is set if it runs in a container that would outlive its process.
 	removal *containerRemoval
 	sandbox *sandbox
+	// declared has the results that are yet to be checked.
+	declared []declaredResult
 	// channel is an interpreter's connection to its script.
 	channel *net.UnixConn
 
@@ -162,6 +164,10 @@ func (at *attempt) conclude(exit proc.Exit) {
 // deliver sees to the files of an attempt whose result is sure, and then finishes it.
 func (at *attempt) deliver() {
 	result := at.result
+	if succeeded(result) && at.declared != nil {
+		at.checkResults()
+		return
+	}
 	if succeeded(result) && at.sandbox.hasOutputs() {
 		at.stageOut()
 		return

@@ -45,13 +45,15 @@ func (at *attempt) holdBack(until time.Time) {
 	a := at.agent
 	at.heldBackUntil = until
 	a.heldBack = append(a.heldBack, at)
-	// One with a sandbox keeps its room until its outputs are staged.
-	if at.sandbox == nil {
+	if !at.keepsRoom() {
 		at.release()
 		a.pending.vacated = true
 		a.pending.sendSoon()
 	}
 }
+
+// keepsRoom is true of an attempt that counts as running until its outputs are staged, or its results checked.
+func (at *attempt) keepsRoom() bool { return at.sandbox != nil || at.declared != nil }
 
 // deliverHeldBack delivers the results that have become sure, and returns when the next is due.
 func (a *agent) deliverHeldBack(now time.Time) (next time.Time) {
@@ -78,7 +80,7 @@ func (a *agent) deliverHeldBack(now time.Time) (next time.Time) {
 func (a *agent) vacated() ranges.Tasks {
 	var vacated ranges.Tasks
 	for _, at := range a.heldBack {
-		if at.part != nil || at.sandbox != nil {
+		if at.part != nil || at.keepsRoom() {
 			continue
 		}
 		if vacated == nil {

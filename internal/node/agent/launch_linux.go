@@ -82,6 +82,7 @@ func (at *attempt) command() (spec.Command, error) {
 	if err != nil {
 		return command, err
 	}
+	at.noteResults(values)
 	if at.isSandboxed() {
 		return command, spec.CheckSandboxed(command)
 	}

@@ -1,7 +1,7 @@
 """Run commands, functions, actors and clusters on the nodes of a muster workspace."""
 
 from ._actor import ActorFuture, remote_class
-from ._client import Client, Job, Result, Task
+from ._client import Client, Job, Planned, Result, Task
 from ._clusters import Cluster, dask, spark
 from ._errors import Error, InterpreterError, InvalidError, RemoteError, TooLargeError
 from ._executor import Executor
@@ -16,6 +16,7 @@ __all__ = [
     "InterpreterError",
     "InvalidError",
     "Job",
+    "Planned",
     "RemoteError",
     "Result",
     "Task",

@@ -48,6 +48,16 @@ class Result:
     columns: dict[str, str] = dataclasses.field(default_factory=dict, hash=False)
 
 
+@dataclasses.dataclass(frozen=True)
+class Planned:
+    """A task that would run, and why. `commands` has a line for a shell, or one for each member of a gang."""
+
+    index: int
+    name: str
+    commands: list[str]
+    reason: str
+
+
 class Job:
     """A submitted job."""
 
@@ -111,15 +121,21 @@ class Job:
 
     def cancel(self, task: Tasks = None, *, constraint: str | None = None) -> int:
         """Cancel some tasks, or all that have not ended, and return how many. `constraint` is as for `-c`."""
-        return self._change("cancel", task, constraint)
+        return self._change("cancel", task, constraint=constraint)
 
-    def retry(self, task: Tasks = None, *, constraint: str | None = None) -> int:
-        """Run again what has failed or was cancelled, and return how many tasks. It chooses as `cancel` does."""
-        return self._change("retry", task, constraint)
+    def retry(self, task: Tasks = None, *, constraint: str | None = None, succeeded: bool = False, **flags: Any) -> int:
+        """Run again what has failed or was cancelled, and return how many tasks. It chooses as `cancel` does.
 
-    def _change(self, do: str, task: Tasks, constraint: str | None) -> int:
+        `succeeded` also runs those that have. The other keywords are the flags of `muster retry`, such as `mem`.
+        """
+        for name in ("mem", "time"):
+            if _flags.is_several(flags.get(name)):
+                flags[name] = ",".join(map(_flags.word, flags[name]))
+        return self._change("retry", task, constraint=constraint, succeeded=succeeded, flags=_flags.pairs(flags))
+
+    def _change(self, do: str, task: Tasks, **fields: Any) -> int:
         target = _flags.target(self.id, task)
-        return 0 if target is None else int(self._bridge.call(do, target=target, constraint=constraint))
+        return 0 if target is None else int(self._bridge.call(do, target=target, **fields))
 
     def _explain(self) -> str:
         why = self._bridge.call("why", target=str(self.id))
@@ -178,8 +194,18 @@ class Client:
     def submit_graph(self, tasks: Iterable[Task], *, resume: bool = False, **flags: Any) -> Job:
         """Submit tasks that depend on each other. The keywords are the job's, and the tasks' defaults."""
         items: dict[str, Any] = {}
-        table = {**_flags.table(flags, items), "task": [_flags.table(task._flags, items) for task in tasks]}
-        return self._submit(table=table, items=items, resume=resume)
+        return self._submit(table=_graph_table(tasks, flags, items), items=items, resume=resume)
+
+    def dry_run(self, command: Command | Iterable[Task] = None, *, resume: bool = False, **flags: Any) -> list[Planned]:
+        """Return the tasks that `submit` would run, or `submit_graph` for a list of Task, and change nothing."""
+        items: dict[str, Any] = {}
+        listed: list[Any] = list(command) if command is not None and _flags.is_several(command) else []
+        if listed and isinstance(listed[0], Task):
+            table = _graph_table(listed, flags, items)
+        else:
+            table = _flags.table({"command": listed or command, **flags}, items)
+        tasks = self._bridge.call("dry_run", table=table, items=items, resume=resume, **_surroundings(os.environ))
+        return [Planned(**task) for task in tasks]
 
     def job(self, name: int | str) -> Job:
         """Find a job by its number, its name or "last"."""
@@ -197,11 +223,18 @@ class Client:
                 Job(self._bridge, number).wait(None if deadline is None else max(0, deadline - time.monotonic()))
 
     def _submit(self, variables: Mapping[str, str] = os.environ, **fields: Any) -> Job:
-        environment = [_flags.raw(f"{name}={value}") for name, value in variables.items()]
-        fields.update(folder=_flags.raw(os.getcwd()), environment=environment, umask=_umask())
-        answer = self._bridge.call("submit", id=uuid.uuid4().hex, **fields)
+        answer = self._bridge.call("submit", id=uuid.uuid4().hex, **fields, **_surroundings(variables))
         self._bridge.warn(answer["warnings"])
         return Job(self._bridge, answer["job"])
+
+
+def _graph_table(tasks: Iterable[Task], flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
+    return {**_flags.table(flags, items), "task": [_flags.table(task._flags, items) for task in tasks]}
+
+
+def _surroundings(variables: Mapping[str, str]) -> dict[str, Any]:
+    environment = [_flags.raw(f"{name}={value}") for name, value in variables.items()]
+    return {"folder": _flags.raw(os.getcwd()), "environment": environment, "umask": _umask()}
 
 
 def _umask() -> int:

@@ -62,6 +62,8 @@ const (
 	ReaderWatchProcedure = "/muster.v1.Reader/Watch"
 	// ReaderReadOutputProcedure is the fully-qualified name of the Reader's ReadOutput RPC.
 	ReaderReadOutputProcedure = "/muster.v1.Reader/ReadOutput"
+	// ReaderPlanResumeProcedure is the fully-qualified name of the Reader's PlanResume RPC.
+	ReaderPlanResumeProcedure = "/muster.v1.Reader/PlanResume"
 	// ControlSubmitProcedure is the fully-qualified name of the Control's Submit RPC.
 	ControlSubmitProcedure = "/muster.v1.Control/Submit"
 	// ControlCancelProcedure is the fully-qualified name of the Control's Cancel RPC.
@@ -101,6 +103,7 @@ type ReaderClient interface {
 	Explain(context.Context, *pb.Target) (*pb.Explanation, error)
 	Watch(context.Context, *pb.WatchRequest) (*pb.WatchResponse, error)
 	ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error)
+	PlanResume(context.Context, *pb.SubmitRequest) (*pb.ResumePlan, error)
 }
 
 // NewReaderClient constructs a client for the muster.v1.Reader service. By default, it uses the
@@ -180,6 +183,12 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(readerMethods.ByName("ReadOutput")),
 			connect.WithClientOptions(opts...),
 		),
+		planResume: connect.NewClient[pb.SubmitRequest, pb.ResumePlan](
+			httpClient,
+			baseURL+ReaderPlanResumeProcedure,
+			connect.WithSchema(readerMethods.ByName("PlanResume")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -196,6 +205,7 @@ type readerClient struct {
 	explain      *connect.Client[pb.Target, pb.Explanation]
 	watch        *connect.Client[pb.WatchRequest, pb.WatchResponse]
 	readOutput   *connect.Client[pb.ReadOutputRequest, pb.ReadOutputResponse]
+	planResume   *connect.Client[pb.SubmitRequest, pb.ResumePlan]
 }
 
 // GetStatus calls muster.v1.Reader.GetStatus.
@@ -297,6 +307,15 @@ func (c *readerClient) ReadOutput(ctx context.Context, req *pb.ReadOutputRequest
 	return nil, err
 }
 
+// PlanResume calls muster.v1.Reader.PlanResume.
+func (c *readerClient) PlanResume(ctx context.Context, req *pb.SubmitRequest) (*pb.ResumePlan, error) {
+	response, err := c.planResume.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReaderHandler is an implementation of the muster.v1.Reader service.
 type ReaderHandler interface {
 	GetStatus(context.Context, *pb.Empty) (*pb.Status, error)
@@ -310,6 +329,7 @@ type ReaderHandler interface {
 	Explain(context.Context, *pb.Target) (*pb.Explanation, error)
 	Watch(context.Context, *pb.WatchRequest) (*pb.WatchResponse, error)
 	ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error)
+	PlanResume(context.Context, *pb.SubmitRequest) (*pb.ResumePlan, error)
 }
 
 // NewReaderHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -385,6 +405,12 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 		connect.WithSchema(readerMethods.ByName("ReadOutput")),
 		connect.WithHandlerOptions(opts...),
 	)
+	readerPlanResumeHandler := connect.NewUnaryHandlerSimple(
+		ReaderPlanResumeProcedure,
+		svc.PlanResume,
+		connect.WithSchema(readerMethods.ByName("PlanResume")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/muster.v1.Reader/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ReaderGetStatusProcedure:
@@ -409,6 +435,8 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 			readerWatchHandler.ServeHTTP(w, r)
 		case ReaderReadOutputProcedure:
 			readerReadOutputHandler.ServeHTTP(w, r)
+		case ReaderPlanResumeProcedure:
+			readerPlanResumeHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -460,6 +488,10 @@ func (UnimplementedReaderHandler) Watch(context.Context, *pb.WatchRequest) (*pb.
 
 func (UnimplementedReaderHandler) ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ReadOutput is not implemented"))
+}
+
+func (UnimplementedReaderHandler) PlanResume(context.Context, *pb.SubmitRequest) (*pb.ResumePlan, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.PlanResume is not implemented"))
 }
 
 // ControlClient is a client for the muster.v1.Control service.

@@ -1,0 +1,43 @@
+package option
+
+import (
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
+)
+
+// addKey lets an entry's own key take the place of the one that it inherits.
+func addKey(d *Draft, s string) error {
+	column, err := parseWord(text.Valid(s))
+	if d.inEntry && !d.hasOwnKey {
+		d.Entry.Key = nil
+		d.hasOwnKey = true
+	}
+	d.Entry.Key = append(d.Entry.Key, placeholder.Canonical(column))
+	return err
+}
+
+func getKey(d *Draft) (values []any) {
+	for _, column := range d.Entry.Key {
+		values = append(values, column)
+	}
+	return values
+}
+
+// suitKey is for an entry that has its items. An inherited key does not hold for one that has no columns, and one that
+// gathers goes by what it gathers.
+func (d *Draft) suitKey() {
+	columns := d.Entry.Items.GetColumns()
+	lacks := func(column string) bool { return !slices.Contains(columns, column) }
+	switch {
+	case d.hasOwnKey || !slices.ContainsFunc(d.Entry.Key, lacks):
+	case len(d.gather) > 0:
+		d.Entry.Key = nil
+		for _, column := range d.gather {
+			d.Entry.Key = append(d.Entry.Key, placeholder.Canonical(column))
+		}
+	case d.inEntry && len(columns) == 0:
+		d.Entry.Key = nil
+	}
+}
