@@ -160,7 +160,7 @@ func (d *deployment) whileProbing(work func() (figures, error)) (figures, error)
 	}
 	slices.Sort(times)
 	result[statusTime] = milliseconds(times[len(times)*99/100])
-	result["server's peak MB"] = peak
+	result[serverPeak] = peak
 	return result, nil
 }
 

@@ -40,6 +40,8 @@ var measures = []measure{
 	{name: "dispatch", run: (*bench).dispatch},
 	{name: "array", run: (*bench).array},
 	{name: "graph", run: (*bench).graph},
+	{name: "items", run: (*bench).itemSteps},
+	{name: "resume", run: (*bench).resume},
 	{name: "needs", run: (*bench).needs},
 	{name: "schedule", run: (*bench).schedule},
 	{name: "schedule-real", run: (*bench).scheduleForReal},

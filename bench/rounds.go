@@ -15,6 +15,7 @@ const (
 	rate       = "tasks/s"
 	elapsed    = "ms"
 	serverCost = "server µs/task"
+	serverPeak = "server's peak MB"
 	statusTime = "status p99 ms"
 )
 

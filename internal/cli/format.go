@@ -91,7 +91,12 @@ func jobTitle(job view.Job) string {
 
 func taskTitle(task view.Task) string {
 	title := fmt.Sprintf("task %d.%d", task.Job, task.Index)
-	if label := strings.TrimSpace(task.Name + " " + task.Item); label != "" {
+	label := strings.TrimSpace(task.Name + " " + task.Item)
+	// A name that is a key would only repeat a cell.
+	if task.Columns != nil && strings.Contains(task.Item, task.Name) {
+		label = task.Item
+	}
+	if label != "" {
 		title += " (" + text.Shorten(label, 80) + ")"
 	}
 	return title

@@ -6,8 +6,11 @@
 //
 // Where things are:
 //
-//   - State: job.go, task.go, ledger.go, class.go, queue.go, node.go, gang.go, cluster.go, pool.go, pilot.go.
-//   - Requests: submit.go, resume.go, cancel.go, retry.go, forget.go, drain.go, off.go, stop.go.
+//   - State: job.go, task.go, ledger.go, demand.go, class.go, queue.go,
+//     node.go, gang.go, cluster.go, pool.go, pilot.go.
+//   - Requests: submit.go, resume.go, cancel.go, retry.go, forget.go, drain.go, off.go, stop.go. A resume is planned
+//     in resume_plan.go, and edit_match.go and edit.go see to a job that has changed.
+//   - After an attempt: verdict.go, growth.go for the next tier, item_link.go for later steps, hook.go.
 //   - Agents: session.go and report.go take their messages, and assign.go and gang_run.go give them orders.
 //   - Who runs where is decided by package sched, which schedule.go calls. Which pilots to buy is decided by package
 //     provision, which provision.go calls.

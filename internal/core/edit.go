@@ -97,7 +97,9 @@ func (c *Core) inherit(j *job, submitted *pb.JobSubmitted, when int64) error {
 		}
 	}
 	slices.SortFunc(j.aliases, func(a, b *pb.Reuse) int { return taskKey{a.Job, a.From}.compare(taskKey{b.Job, b.From}) })
-	c.recountJob(j)
+	for i := 0; i < len(j.groups) && len(j.reused) > 0; i++ {
+		c.recount(j.groups[i])
+	}
 	return nil
 }
 

@@ -2,6 +2,7 @@ package core
 
 import (
 	"slices"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/core/memory"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -93,25 +94,32 @@ func (j *job) groupNamed(name string) *group {
 	return nil
 }
 
-// teach reports whether the group had anything to tell.
+// teach reports whether the group had any success to tell of.
 func (g *group) teach(use *memory.Use) bool {
-	before := use.Samples()
+	before := use.Successes()
 	for slot := g.span.Start; slot < g.span.End && g.job.started != 0; slot++ {
-		for _, r := range g.job.ledger.earlier[slot] {
-			g.addSample(use, r)
-		}
-		g.addSample(use, g.job.ledger.peek(slot))
+		g.addSample(use, slot)
 	}
-	return use.Samples() > before
+	return use.Successes() > before
 }
 
-func (g *group) addSample(use *memory.Use, r record) {
-	switch {
-	case r.started == 0:
-	case r.ending() == pb.Outcome_OUTCOME_OUT_OF_MEMORY:
-		use.AddOverrun(g.classOf(&r).Need.MemoryMiB, r.duration)
-	case r.ending() == pb.Outcome_OUTCOME_EXITED && r.exitCode == 0:
-		use.AddSuccess(r.peakKiB, r.duration)
+// addSample adds what a task's attempts have shown so far.
+func (g *group) addSample(use *memory.Use, slot uint32) {
+	var overruns []memory.Attempt
+	last := g.job.ledger.peek(slot)
+	for _, r := range append(slices.Clip(g.job.ledger.earlier[slot]), last) {
+		if r.started != 0 && r.ending() == pb.Outcome_OUTCOME_OUT_OF_MEMORY {
+			request := g.classOf(&r).Need.MemoryMiB
+			overruns = append(overruns, memory.Attempt{MiB: float64(request), Seconds: time.Duration(r.duration).Seconds()})
+		}
+	}
+	hasSucceeded := last.started != 0 && last.ending() == pb.Outcome_OUTCOME_EXITED && last.exitCode == 0
+	if !hasSucceeded && len(overruns) > 0 {
+		use.AddOverrun(int64(overruns[len(overruns)-1].MiB))
+	}
+	if hasSucceeded {
+		success := memory.Attempt{MiB: float64(last.peakKiB) / 1024, Seconds: time.Duration(last.duration).Seconds()}
+		use.AddSuccess(success, overruns)
 	}
 }
 
@@ -125,10 +133,8 @@ func (c *Core) learnMemory(j *job, result *pb.Result) {
 		return
 	}
 	// A Use that is made now has the result already.
-	if r := j.ledger.peek(result.Slot); g.memory != nil && r.hasResult() {
-		g.addSample(g.memory, r)
-	} else if g.memory != nil {
-		g.addSample(g.memory, j.ledger.previous(result.Slot))
+	if g.memory != nil {
+		g.addSample(g.memory, result.Slot)
 	}
 	if g.unplacedCount() > 0 && c.memoryOf(g).HasNews() {
 		c.setLearnedMemory(g)

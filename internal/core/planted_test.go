@@ -33,13 +33,17 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"no room is held", "sched/holds.go", "if mayBeFirm || c.Priority > w.lowest {", "if false {"},
 	{"room is lent for too long", "sched/backfill.go", "limit <= window:", "limit <= 2*window:"},
 	{"a retried task forgets its item", "item_link.go", "free.RemoveAll(l.blocked.Common(slots))", "_ = l"},
+	{"a success after a changed task stands", "resume_plan.go", "p.add(p.kept.Common(consequence.Slots), reason)", "_ = reason"},
+	{"an overwritten success is found again", "edit_match.go", "|| isOverwritten(from)", "|| isOverwritten == nil"},
 	{"a class is kept for ever", "demand.go", "c.releaseClass(v.byTemplate[key].class)", ""},
 }
 
 // caughtBy names the test for the bugs that show only as tasks take their time.
 var caughtBy = map[string]string{
-	"no room is held":           "TestRandomHistoriesStarveNoTask",
-	"room is lent for too long": "TestRandomHistoriesBackfillByTimeDelaysNoHolder",
+	"a success after a changed task stands": "TestRandomHistoriesOfEditsLeaveNoStaleSuccess",
+	"an overwritten success is found again": "TestRandomHistoriesOfEditsLeaveNoStaleSuccess",
+	"no room is held":                       "TestRandomHistoriesStarveNoTask",
+	"room is lent for too long":             "TestRandomHistoriesBackfillByTimeDelaysNoHolder",
 }
 
 func TestRandomHistoriesCatchPlantedBugs(t *testing.T) {

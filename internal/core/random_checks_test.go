@@ -74,6 +74,16 @@ func (s *simulation) checkBookings() {
 		if j.spec.MaxRunning > 0 && j.onNodes() > int(j.spec.MaxRunning) {
 			s.t.Fatalf("job %d has %d tasks on nodes", j.id, j.held)
 		}
+		for _, g := range j.groups {
+			for _, d := range g.demands {
+				if d.counted != d.ready() || d.count != d.runnable.Len() {
+					s.t.Fatalf("job %d has %d tasks ready, and its queue has counted %d", j.id, d.ready(), d.counted)
+				}
+			}
+			if onNodes := g.held - len(j.collection.unwritten); g.spec.MaxRunning > 0 && onNodes > int(g.spec.MaxRunning) {
+				s.t.Fatalf("a group of job %d has %d tasks on nodes", j.id, onNodes)
+			}
+		}
 	}
 }
 
@@ -86,7 +96,8 @@ func (s *simulation) checkTasks() {
 			if task.State == cancelled && j.cancellationOf(task.Slot).cause == 0 {
 				s.t.Fatalf("task %d.%d is cancelled for no cause", j.id, task.Slot)
 			}
-			if len(task.Attempts) > 0 && j.groupOf(task.Slot).blockers+j.blockers > 0 {
+			// An earlier job may have been retried since.
+			if j.hasBegun(task.Slot) && j.groupOf(task.Slot).blockers > 0 {
 				s.t.Fatalf("task %d.%d ran before what it depends on", j.id, task.Slot)
 			}
 			s.checkItem(j, task)
@@ -95,11 +106,17 @@ func (s *simulation) checkTasks() {
 	}
 }
 
+// hasBegun is of the task's current attempt, and false of an at-most-once task's failure that an edit has taken over.
+func (j *job) hasBegun(slot uint32) bool {
+	r := j.ledger.peek(slot)
+	return r.phase == phaseSucceeded || r.phase.hasBegun() && !r.isReused() && r.attempts > 0
+}
+
 // checkItem goes by the job's description, so that it does not share a mistake with the links.
 func (s *simulation) checkItem(j *job, task *pb.Task) {
 	for _, name := range j.groupOf(task.Slot).spec.AfterEach {
 		earlier, _ := j.layout.Find(fmt.Sprintf("%s[%d]", name, j.layout.OwnIndex(task.Slot)))
-		if len(task.Attempts) > 0 && j.stateOf(earlier.Start) != succeeded {
+		if j.hasBegun(task.Slot) && j.stateOf(earlier.Start) != succeeded {
 			s.t.Fatalf("task %d.%d ran before its item in %s", j.id, task.Slot, name)
 		}
 	}
@@ -112,6 +129,9 @@ func (s *simulation) checkAttempts(j *job, task *pb.Task) {
 	}
 	records := append(slices.Clip(j.ledger.earlier[task.Slot]), j.ledger.peek(task.Slot))
 	for i, attempt := range task.Attempts {
+		if _, wasTaken := j.takenFrom(task.Slot); wasTaken {
+			return
+		}
 		if attempt.Number != uint32(i+1) || attempt.CpuTime != 0 && attempt.CpuTime != int64(attempt.Number) {
 			s.t.Fatalf("task %v has another attempt's result: %v", key, task.Attempts)
 		}

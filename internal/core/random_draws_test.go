@@ -41,6 +41,10 @@ func (d draws) limit() uint32 { return pick[uint32](d, 0, 0, 0, 0, 0, 1, 2, 3) }
 
 func (d draws) job() *pb.JobSpec {
 	job := &pb.JobSpec{MaxRunning: d.limit(), MaxFails: d.limit()}
+	job.FinishRunning = job.MaxFails > 0 && d.oneIn(2)
+	if d.oneIn(8) {
+		job.OnFinish = []byte("x")
+	}
 	for number := range 1 + d.below(4) {
 		group := d.group()
 		group.Name = fmt.Sprint("g", number)
@@ -81,6 +85,8 @@ func (d draws) group() *pb.Group {
 		task.Gang = d.gang()
 	} else if d.oneIn(4) {
 		task.Alternatives = []*pb.Resources{cpus(pick[int64](d, 1, 3)).Proto()}
+	} else if d.oneIn(3) {
+		withMemory(pick(d, "auto", "512M,1G,2G"), 512)(task)
 	}
 	return group
 }

@@ -69,16 +69,36 @@ func (s *simulation) repeatSubmission() {
 	}
 }
 
-// resumeJob gives a job's first group other needs.
+// resumeJob gives a job's first group other needs, or its last one another command.
 func (s *simulation) resumeJob() {
 	if len(s.submissions) == 0 {
 		return
 	}
 	submitted := pick(s.draw, s.submissions...)
 	job := proto.CloneOf(submitted.request.Spec)
-	if job.Cluster == nil && s.jobsByName[job.Name] != nil {
-		job.Groups[0].Template.Needs.MilliCpus = pick[int64](s.draw, 1000, 2000)
-		_, _ = s.Submit(&pb.SubmitRequest{Spec: job, Resume: true})
+	if job.Cluster != nil || s.jobsByName[job.Name] == nil {
+		return
+	}
+	job.Groups[0].Template.Needs.MilliCpus = pick[int64](s.draw, 1000, 2000)
+	if s.draw.oneIn(2) {
+		job.Groups[len(job.Groups)-1].Template.Cwd = []byte("edited")
+	}
+	_, _ = s.Submit(&pb.SubmitRequest{Spec: job, Resume: true})
+}
+
+func (s *simulation) retryTasks() {
+	request := &pb.ChangeRequest{Target: s.randomTarget(), Succeeded: s.draw.oneIn(3)}
+	if s.draw.oneIn(4) {
+		request.Amendment = &pb.Amendment{Sizing: &pb.Sizing{Memory: "100M"}}
+	}
+	_, _ = s.Retry(request)
+}
+
+func (s *simulation) runHooks() {
+	for _, order := range s.StartHooks() {
+		if !s.draw.oneIn(4) {
+			s.HookEnded(order.Job.Id, "")
+		}
 	}
 }
 
@@ -150,7 +170,11 @@ func (s *simulation) exitCode() int32 {
 func (s *simulation) endTask() {
 	s.onAgent(func(a *fakeAgent) {
 		if len(a.running) > 0 {
-			a.end(pick(s.draw, a.running...).taskKey, pb.Outcome_OUTCOME_EXITED, s.exitCode())
+			outcome := pb.Outcome_OUTCOME_EXITED
+			if s.draw.oneIn(12) {
+				outcome = pb.Outcome_OUTCOME_OUT_OF_MEMORY
+			}
+			a.end(pick(s.draw, a.running...).taskKey, outcome, s.exitCode())
 			a.start()
 		}
 	})

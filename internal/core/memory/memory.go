@@ -5,32 +5,48 @@
 // memory-hours for the tasks that it has seen.
 package memory
 
-import "math"
+import (
+	"math"
+)
 
 const (
 	// Sizes are smallestMiB, and then stepsPerDoubling to each doubling, up to 64 TiB.
 	smallestMiB      = 32
 	stepsPerDoubling = 8
 	sizes            = 21*stepsPerDoubling + 1
-	// headroom allows for a peak that was only sampled. It is larger while there are few samples.
-	headroom    = 1.02
-	extraForOne = 0.25
-	// An attempt that overruns is taken to have used this share of a whole one's time, until some have shown otherwise.
-	firstWaste = 0.5
-	// leastWaste stands for what else a restart costs.
-	leastWaste = 0.05
+	// headroom allows for a peak that was only sampled.
+	headroom = 1.02
+	// Beside the tasks that it has seen, it reckons with so many unseen ones that are larger than most. Twice the size is
+	// a third as likely among them.
+	unseenTasks = 3
+	unseenDecay = 3
+	// firstRise stands in until a task has overrun and then succeeded.
+	firstRise = 0.5
+	// restartCost is what an overrun costs beside its memory, as a share of the task's time.
+	restartCost = 0.04
 )
 
 // Use is what the tasks of one step have used.
 type Use struct {
 	// seconds has, for each size, the time of the successes that it is the smallest for.
-	seconds                        [sizes]float64
-	successes, overruns            int
-	successSeconds, overrunSeconds float64
-	// leastOutgrown is the smallest request that a task has outgrown.
-	leastOutgrown int64
-	// toldAt is how many samples there were at the last news.
+	seconds        [sizes]float64
+	successes      int
+	successSeconds float64
+	// A task's rise is the share of its time in which it reaches its peak, if it does so evenly. riseSum adds up those
+	// that overruns have shown.
+	riseSum float64
+	rises   int
+	// mostOutgrown is the largest request that a task has outgrown.
+	mostOutgrown int64
+	// toldAt is how many successes there were at the last news.
 	toldAt int
+}
+
+// An Attempt is one that has succeeded, or has outgrown its request.
+type Attempt struct {
+	// MiB is the peak of a success, and the request of an overrun.
+	MiB     float64
+	Seconds float64
 }
 
 func sizeOf(step int) int64 {
@@ -43,85 +59,91 @@ func stepFor(mib float64) int {
 	return min(int(step), sizes-1)
 }
 
-func inSeconds(nanoseconds int64) float64 { return float64(max(1, nanoseconds)) / 1e9 }
-
-// AddSuccess takes an attempt's peak and duration.
-func (u *Use) AddSuccess(peakKiB, nanoseconds int64) {
-	u.seconds[stepFor(headroom*float64(peakKiB)/1024)] += inSeconds(nanoseconds)
+// AddSuccess also takes the overruns that the task has had before.
+func (u *Use) AddSuccess(success Attempt, overruns []Attempt) {
+	const shortest = 0.001
+	seconds := max(success.Seconds, shortest)
+	u.seconds[stepFor(headroom*success.MiB)] += seconds
 	u.successes++
-	u.successSeconds += inSeconds(nanoseconds)
-}
-
-// AddOverrun takes the request that an attempt has outgrown, and how long that took.
-func (u *Use) AddOverrun(requestMiB, nanoseconds int64) {
-	if u.overruns == 0 || requestMiB < u.leastOutgrown {
-		u.leastOutgrown = requestMiB
+	u.successSeconds += seconds
+	if len(overruns) > 0 {
+		last := overruns[len(overruns)-1]
+		u.riseSum += min(1, last.Seconds/seconds*success.MiB/max(1, last.MiB))
+		u.rises++
 	}
-	u.overruns++
-	u.overrunSeconds += inSeconds(nanoseconds)
 }
 
-// Samples counts the attempts that it has seen.
-func (u *Use) Samples() int { return u.successes + u.overruns }
+// AddOverrun takes the request that an attempt has outgrown.
+func (u *Use) AddOverrun(requestMiB int64) { u.mostOutgrown = max(u.mostOutgrown, requestMiB) }
 
-// HasNews reports whether First is worth asking again, which is less often as the samples grow.
+// Successes counts those that it has seen.
+func (u *Use) Successes() int { return u.successes }
+
+// HasNews reports whether First is worth asking again, which is less often as the successes grow.
 func (u *Use) HasNews() bool {
-	if u.Samples() <= u.toldAt+u.toldAt/8 {
+	if u.successes > 0 && u.successes <= u.toldAt+u.toldAt/8 {
 		return false
 	}
-	u.toldAt = u.Samples()
+	u.toldAt = u.successes
 	return true
 }
 
 // First is what a task should start with, or 0 if nothing is known.
-func (u *Use) First() int64 { return u.After(u.outgrownByAll()) }
-
-func (u *Use) outgrownByAll() int64 {
+func (u *Use) First() int64 {
 	if u.successes > 0 {
-		return 0
+		return u.After(0)
 	}
-	return u.leastOutgrown
+	return u.After(u.mostOutgrown)
 }
 
-// After is the next rung for a task that has outgrown a request. Above all that has succeeded, it is twice as much.
+// After is the next rung for a task that has outgrown a request. Until a task has succeeded, it is twice as much.
 func (u *Use) After(outgrownMiB int64) int64 {
-	var steps []int
-	for step, seconds := range u.seconds {
-		if seconds > 0 && sizeOf(step) > outgrownMiB {
-			steps = append(steps, step)
-		}
+	lowest := 0
+	for lowest < sizes && sizeOf(lowest) <= outgrownMiB {
+		lowest++
 	}
-	if len(steps) == 0 {
+	if u.successes == 0 || lowest == sizes {
 		return 2 * outgrownMiB
 	}
-	best := float64(sizeOf(u.bestRung(steps)))
-	extra := math.Floor(stepsPerDoubling * math.Log2(1+extraForOne/float64(u.successes)))
-	return int64(math.Ceil(best * math.Exp2(extra/stepsPerDoubling)))
+	return sizeOf(lowest + u.bestRung(lowest, u.expected()[lowest:]))
 }
 
-// bestRung returns the first of the cheapest ladder for the tasks of those steps.
-func (u *Use) bestRung(steps []int) (best int) {
-	waste := u.waste()
-	// For the tasks from steps[i] up, above[i] is their time, and cost[i] what their cheapest ladder books.
-	above := make([]float64, len(steps)+1)
-	cost := make([]float64, len(steps)+1)
-	for i := len(steps) - 1; i >= 0; i-- {
-		above[i] = above[i+1] + u.seconds[steps[i]]
+// expected adds the unseen tasks to the seconds of each size.
+func (u *Use) expected() []float64 {
+	seconds := u.seconds
+	median, below := 0, seconds[0]
+	for below < u.successSeconds/2 {
+		median++
+		below += seconds[median]
+	}
+	decay := math.Pow(unseenDecay, -1.0/stepsPerDoubling)
+	unseen := unseenTasks * u.successSeconds / float64(u.successes) * (1 - decay)
+	for step := median; step < sizes; step++ {
+		seconds[step] += unseen
+		unseen *= decay
+	}
+	return seconds[:]
+}
+
+// bestRung returns the position of the cheapest ladder's first rung, for tasks of those seconds from the lowest size up.
+func (u *Use) bestRung(lowest int, seconds []float64) (best int) {
+	rise := (u.riseSum + firstRise) / float64(u.rises+1)
+	// These are of the tasks from each position up: their time, their time over their size, and what their cheapest
+	// ladder books.
+	above, perMiB, cost := make([]float64, len(seconds)+1), make([]float64, len(seconds)+1), make([]float64, len(seconds)+1)
+	size := make([]float64, len(seconds))
+	for i := len(seconds) - 1; i >= 0; i-- {
+		size[i] = float64(sizeOf(lowest + i))
+		above[i] = above[i+1] + seconds[i]
+		perMiB[i] = perMiB[i+1] + seconds[i]/size[i]
 		cost[i] = math.Inf(1)
-		for rung := i; rung < len(steps); rung++ {
-			tooLarge := above[rung+1]
-			booked := float64(sizeOf(steps[rung]))*(above[i]-tooLarge+waste*tooLarge) + cost[rung+1]
-			if booked < cost[i] {
-				cost[i], best = booked, steps[rung]
+		for rung := i; rung < len(seconds); rung++ {
+			fitting := above[i] - above[rung+1]
+			wasted := rise*size[rung]*perMiB[rung+1] + restartCost*above[rung+1]
+			if booked := size[rung]*(fitting+wasted) + cost[rung+1]; booked < cost[i] {
+				cost[i], best = booked, rung
 			}
 		}
 	}
 	return best
-}
-
-// waste is the time of an attempt that overruns, over that of one that succeeds.
-func (u *Use) waste() float64 {
-	typical := u.successSeconds / float64(u.successes)
-	seen := (u.overrunSeconds/typical + firstWaste) / float64(u.overruns+1)
-	return min(max(seen, leastWaste), 1)
 }

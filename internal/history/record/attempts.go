@@ -21,9 +21,9 @@ var attemptColumns = []string{
 
 func formatSeconds(d time.Duration) string { return strconv.FormatFloat(*inSeconds(d), 'f', -1, 64) }
 
-// TaskName is a task's name within its job, or else its index.
+// TaskName is a task's name within its job, or else its index. It has no key, since users edit a record's items.
 func TaskName(layout *spec.Layout, slot uint32) string {
-	if name := layout.Name(slot); name != "" {
+	if name := layout.IndexedName(slot); name != "" {
 		return name
 	}
 	return strconv.FormatInt(layout.Index(slot), 10)

@@ -41,6 +41,9 @@ func withAll(t *testing.T, changed string) *pb.JobSpec {
 		if option.Name == "min-time" {
 			value = "1m"
 		}
+		if option.Name == "mem" {
+			value += ",4G"
+		}
 		if !slices.Contains([]string{"each", Grid, Commands, "ranks", changed}, option.Name) {
 			check(t, option.Set(top, value))
 			check(t, option.Set(entry, value))

@@ -104,16 +104,24 @@ func (l *Layout) Index(slot uint32) int64 {
 	return l.OwnIndex(slot)
 }
 
-// Name is "align", "align[3]" or "align[liver]" for a task of a named group. In any other it is the task's key, or "".
+// Name is the IndexedName of a task that has no key. Otherwise it is "align[liver]", or "liver" in a group with no name.
 func (l *Layout) Name(slot uint32) string {
 	number := l.Group(slot)
 	group := l.groups[number]
-	switch {
-	case len(group.Key) > 0 && group.Name == "":
-		return keyName(group, int(slot-l.starts[number]))
-	case len(group.Key) > 0:
-		return fmt.Sprintf("%s[%s]", group.Name, keyName(group, int(slot-l.starts[number])))
-	case group.Name == "" || IsSingleTask(group):
+	if len(group.Key) == 0 {
+		return l.IndexedName(slot)
+	}
+	key := keyName(group, int(slot-l.starts[number]))
+	if group.Name == "" {
+		return key
+	}
+	return fmt.Sprintf("%s[%s]", group.Name, key)
+}
+
+// IndexedName is "align" or "align[3]" for a task of a named group, else "".
+func (l *Layout) IndexedName(slot uint32) string {
+	group := l.groups[l.Group(slot)]
+	if group.Name == "" || IsSingleTask(group) {
 		return group.Name
 	}
 	return fmt.Sprintf("%s[%d]", group.Name, l.OwnIndex(slot))

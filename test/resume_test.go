@@ -1,0 +1,230 @@
+package test
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+const editedStudy = `
+name = "study"
+key = "sample"
+
+[[task]]
+name = "first"
+each = "sheet.csv"
+creates = "{sample}.1"
+command = "echo first {sample} >>runs; test {input} != bad; echo {input} >{sample}.1; echo {sample}"
+
+[[task]]
+name = "second"
+each = "sheet.csv"
+after-each = ["first"]
+command = "echo second {sample} >>runs; cp {sample}.1 {sample}.2"
+
+[[task]]
+name = "sum"
+after-any = ["second"]
+command = "echo sum >>runs; cat *.2 >sum"
+`
+
+// resumeStudy returns what has run, and the output, each sorted.
+func resumeStudy(u *harness.User, sheet string, code int) (runs, output string) {
+	u.T.Helper()
+	u.Write("sheet.csv", "sample,input,note\n"+sheet)
+	u.Write("runs", "")
+	stdout := u.Start("muster", "run", "-f", "study.toml", "--resume").Expect(code).Stdout()
+	return strings.Join(u.Lines("runs"), ","), strings.Join(harness.SortedLines(stdout), ",")
+}
+
+func TestAStudyIsEditedAndRunAgain(t *testing.T) {
+	u := harness.New(t)
+	u.Write("study.toml", editedStudy)
+	for _, round := range []struct {
+		sheet        string
+		code         int
+		runs, output string
+	}{
+		{"a,1,\nb,bad,\n", 1, "first a,first b,second a,sum", "a"},
+		{"c,3,\nb,2,\na,1,\n", 0, "first b,first c,second b,second c,sum", "a,b,c"},
+		{"a,1,unused\nb,2,\nc,3,\n", 0, "", "a,b,c"},
+		{"a,9,\nb,2,\nc,3,\n", 0, "first a,second a,sum", "a,b,c"},
+		{"a,1,\nb,2,\nc,3,\n", 0, "first a,second a,sum", "a,b,c"},
+	} {
+		runs, output := resumeStudy(u, round.sheet, round.code)
+		u.Equal([]string{round.sheet, runs, output}, []string{round.sheet, round.runs, round.output})
+	}
+	u.Equal(u.Read("sum"), "1\n2\n3\n")
+	u.Equal(u.Muster("logs", "study.first[c]"), "c\n")
+	u.Equal(u.Tasks("study")[1].Name, "first[b]")
+
+	u.Check(os.Remove(u.Path("b.1")))
+	dry := u.Start("muster", "run", "-f", "study.toml", "--resume", "--dry-run").Expect(0, "3 of 7 tasks would run")
+	u.Contains(dry.Stdout(), "# first[b]: what it creates is missing\n", "# second[b]: it comes after first, which runs\n")
+	runs, _ := resumeStudy(u, "a,1,\nb,2,\nc,3,\n", 0)
+	u.Equal(runs, "first b,second b,sum")
+
+	u.Start("muster", "retry", "1").Expect(2, "job 2 has taken its place")
+	u.Muster("up")
+	u.Start("muster", "forget", "2").Expect(2, "has taken over results of job 2")
+	u.Muster("forget", "4")
+	u.Equal(harness.SortedLines(u.Muster("logs", "study")), []string{"a", "b", "c"})
+}
+
+func TestAReplayOfAnEditedStudyRunsItsLastFormOnce(t *testing.T) {
+	u := harness.New(t)
+	u.Write("study.toml", editedStudy)
+	resumeStudy(u, "a,1,\nb,bad,\n", 1)
+	resumeStudy(u, "a,1,\nb,2,\nc,bad,\n", 1)
+	u.Muster("record", "record")
+	u.Write("runs", "")
+	u.Start("muster", "replay", "record", "--failed", "--here", "--workspace", "failed").Expect(1)
+	u.Equal(u.Lines("runs"), []string{"first c"})
+	u.Write("runs", "")
+	u.Start("muster", "replay", "record", "--here", "--workspace", "all").Expect(1, "an edit has taken its place")
+	u.Equal(strings.Join(u.Lines("runs"), ","), "first a,first b,first c,second a,second b,sum")
+}
+
+func TestASharedFileFollowsAnEdit(t *testing.T) {
+	u := harness.New(t)
+	resume := func(items string) []string {
+		u.Write("items", items)
+		u.Muster("run", "--name", "n", "--resume", "--each", "items", "--stdout", "all", "--shell", "echo {} | tee -a runs")
+		return u.Lines("all")
+	}
+	u.Equal(resume("a\nb\n"), []string{"a", "b"})
+	u.Equal(resume("c\nb\na\n"), []string{"a", "b", "c"})
+	u.Equal(resume("c\na\n"), []string{"a", "c"})
+	u.Equal(u.Lines("runs"), []string{"a", "b", "c"})
+}
+
+func TestAResultThatAnotherJobHasOverwrittenIsMadeAgain(t *testing.T) {
+	u := harness.New(t)
+	first := []string{"run", "--name", "first", "--resume", "--stdout", "result", "echo", "mine"}
+	u.Muster(first...)
+	u.Muster("run", "--creates", "result", "--shell", "echo other >result")
+	u.Muster(first...)
+	u.Equal(u.Read("result"), "mine\n")
+}
+
+func TestALaterJobFollowsAnEditOfTheOneBefore(t *testing.T) {
+	u := harness.New(t)
+	resume := func(sheet string) []string {
+		u.Write("sheet.csv", "sample,input\n"+sheet)
+		u.Write("runs", "")
+		u.Muster("run", "--name", "first", "--resume", "--each", "sheet.csv", "true", "{sample}", "{input}")
+		u.Muster("run", "--name", "each", "--resume", "--each", "sheet.csv", "--after-each", "first",
+			"--shell", "echo {sample} >>runs")
+		u.Muster("run", "--name", "sum", "--resume", "--after", "each", "--shell", "echo sum >>runs")
+		return u.Lines("runs")
+	}
+	u.Equal(resume("a,1\nb,2\n"), []string{"a", "b", "sum"})
+	u.Equal(resume("a,1\nb,3\n"), []string{"b", "sum"})
+	u.Equal(len(resume("a,1\nb,3\n")), 0)
+	u.Muster("retry", "first.0", "--succeeded")
+	u.Equal(resume("a,1\nb,3\n"), []string{"a", "sum"})
+}
+
+func TestADeclaredResultMustBeMadeByItsAttempt(t *testing.T) {
+	u := harness.New(t)
+	u.Start("muster", "run", "--creates", "out", "true").Expect(1, "exited with 0, but did not create")
+	u.Muster("run", "--creates", "out", "touch", "out")
+	u.Start("muster", "run", "--creates", "out", "true").Expect(1, "which is from before")
+	u.Muster("run", "--creates", "out", "--shell", "echo again >out")
+	u.Muster("run", "--creates", "late", "--retries", "1", "--shell", "test {attempt} = 1 || touch late")
+	u.Start("muster", "run", "--array", "1-2", "--creates", "out", "true").Expect(2, "would both create")
+
+	gang := []string{"muster", "run", "--ranks", "2", "--cpus", "0.5", "--creates", "model", "--creates", "part{rank}"}
+	u.Start(append(gang, "--shell", "test {rank} = 1 || touch model part0")...).Expect(1, "part1")
+	u.Start(append(gang, "--shell", "touch part{rank}; test {rank} = 1 || touch model")...).Expect(0)
+}
+
+func TestARetryTakesNewRequestsAndNeedsNoServer(t *testing.T) {
+	u := harness.New(t)
+	const script = `echo {index} $MUSTER_CPUS ${MODE:-plain}; test {index} = 1 -o "${MODE:-}" = fixed`
+	u.Start("muster", "run", "--array", "1-2", "--shell", script).Expect(1)
+	u.Equal(u.Muster("retry", "1", "--cpus", "2", "--env", "MODE=fixed"), "2 2 fixed\n")
+	u.Start("muster", "retry", "1.1").Expect(0, "add --succeeded")
+	u.Equal(u.Muster("retry", "1.1", "--succeeded"), "1 1 plain\n")
+	u.Equal(u.Muster("logs", "1"), "1 1 plain\n2 2 fixed\n")
+}
+
+func TestRequestsComeFromColumnsAndGrow(t *testing.T) {
+	u := harness.New(t)
+	u.Write("sheet.csv", "sample,threads,memory\na,1,100\nb,2,\n")
+	u.Equal(u.Muster("run", "--keep-order", "--each", "sheet.csv", "--cpus", "{threads}", "--mem", "{memory:-300}M",
+		"--shell", "echo $MUSTER_CPUS $MUSTER_MEM"), "1 100\n2 300\n")
+	u.Start("muster", "run", "--each", "sheet.csv", "--mem", "{memory}", "true", "{sample}").
+		Expect(2, "sheet.csv:3", "is empty")
+	u.Start("muster", "run", "--each", "sheet.csv", "--cpus", "{sample}", "true").Expect(2, "sheet.csv:2", "--cpus")
+	u.Start("muster", "run", "--mem", "1,5G", "true").Expect(2, "tiers or a fraction")
+
+	u.Muster("run", "--time", "100ms,1h", "--shell", "test {attempt} = 2 || sleep 999")
+	u.Contains(u.Tasks("last")[0].Earlier[0].Reason, "timed out")
+	u.Muster("record", "record")
+	u.Contains(u.Run("sh", "-c", "cat record/jobs/*.toml"), "{memory:-300}M", "100ms,1h")
+}
+
+func TestOnFinishRunsOnceForEachEnd(t *testing.T) {
+	u := harness.New(t)
+	const hook = "echo $MUSTER_JOB $MUSTER_NAME $MUSTER_STATE $MUSTER_SUCCEEDED $MUSTER_FAILED >>ends"
+	u.Start("muster", "run", "--name", "n", "--on-finish", hook, "--array", "1-2", "test", "-e", "ok", "-o", "{index}", "=", "1").
+		Expect(1)
+	u.Equal(u.Read("ends"), "1 n failed 1 1\n")
+	u.Write("ok", "")
+	u.Muster("up", "--here")
+	u.Muster("retry", "1")
+	u.Muster("wait", "1")
+	u.Muster("down")
+	u.Equal(u.Read("ends"), "1 n failed 1 1\n1 n succeeded 2 0\n")
+	u.Start("muster", "run", "--on-finish", "echo no mail >&2; exit 3", "true").Expect(0, "--on-finish failed", "no mail")
+}
+
+func TestFinishRunningStopsOnlyWhatHasNotStarted(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here", "--cpus", "2")
+	open := u.Gate("gate")
+	u.Muster("submit", "--array", "1-50", "--max-fails", "1", "--finish-running",
+		"--shell", "test {index} != 2; flock -s gate true")
+	u.Await("the rest to be cancelled", func() bool { return u.Status().Tasks.Cancelled == 48 })
+	open()
+	u.Start("muster", "wait", "1").Expect(1, "1 succeeded, 1 failed, 48 cancelled")
+}
+
+func TestAProgramEditsAndRetriesAJob(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	c, err := client.Open(u.Path("ws"))
+	u.Check(err)
+	defer c.Close()
+	ctx := context.Background()
+	job := func(samples ...string) client.JobSpec {
+		items := &client.Items{Columns: []string{"sample"}}
+		for _, sample := range samples {
+			items.Values, items.Rows = append(items.Values, sample), append(items.Rows, []string{sample})
+		}
+		return client.JobSpec{Name: "n", Resume: true, Tasks: []client.TaskSpec{{
+			Command: []string{"echo {sample} $MUSTER_MEM"}, Shell: true, Each: items, Key: []string{"sample"},
+			Requests: client.Requests{Memory: "100M,1G"},
+		}}}
+	}
+	_, err = c.Submit(ctx, job("a"))
+	u.Check(err)
+	u.Muster("wait", "n")
+	planned, err := c.DryRun(ctx, job("b", "a"))
+	u.Check(err)
+	var reasons []string
+	for task, err := range planned {
+		u.Check(err)
+		reasons = append(reasons, task.Name+": "+task.Reason)
+	}
+	u.Equal(reasons, []string{"b: it is new"})
+	_, err = c.RetryWith(ctx, "n.a", client.RetryOptions{Succeeded: true, Requests: client.Requests{Memory: "200M"}})
+	u.Check(err)
+	u.Muster("wait", "n")
+	u.Equal(u.Muster("logs", "n"), "a 200\n")
+}
