@@ -172,8 +172,8 @@ func TestRequestsComeFromColumnsAndGrow(t *testing.T) {
 func TestOnFinishRunsOnceForEachEnd(t *testing.T) {
 	u := harness.New(t)
 	const hook = "echo $MUSTER_JOB $MUSTER_NAME $MUSTER_STATE $MUSTER_SUCCEEDED $MUSTER_FAILED >>ends"
-	u.Start("muster", "run", "--name", "n", "--on-finish", hook, "--array", "1-2", "test", "-e", "ok", "-o", "{index}", "=", "1").
-		Expect(1)
+	u.Start("muster", "run", "--name", "n", "--on-finish", hook, "--array", "1-2",
+		"test", "-e", "ok", "-o", "{index}", "=", "1").Expect(1)
 	u.Equal(u.Read("ends"), "1 n failed 1 1\n")
 	u.Write("ok", "")
 	u.Muster("up", "--here")

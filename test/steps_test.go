@@ -69,7 +69,8 @@ func TestJobsFollowEachOtherItemByItem(t *testing.T) {
 	u.Muster("up", "--here", "--cpus", "4")
 	open := u.Gate("gate")
 	u.Write("second", "")
-	u.Muster("submit", "--array", "1-3", "--shell", "test {index} != 1 || flock -s gate true; test {index} != 3 -o -e fixed")
+	u.Muster("submit", "--array", "1-3",
+		"--shell", "test {index} != 1 || flock -s gate true; test {index} != 3 -o -e fixed")
 	u.Muster("submit", "--array", "1-3", "--after-each", "1", "--shell", "echo {index} >>second")
 	u.Muster("submit", "--after-any", "2", "cp", "second", "seen")
 	u.Await("the quick item", func() bool { return u.Read("second") == "2\n" })

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
@@ -172,7 +171,9 @@ func (c *Core) endAsBefore(g *group, slot uint32, when int64) {
 
 // takenFrom returns the task that one was taken over from, if it was.
 func (j *job) takenFrom(slot uint32) (_ taskKey, wasTaken bool) {
-	i := sort.Search(len(j.reused), func(i int) bool { return j.reused[i].To+j.reused[i].Count > slot })
+	i, _ := slices.BinarySearchFunc(j.reused, slot, func(r *pb.Reuse, slot uint32) int {
+		return cmp.Compare(r.To+r.Count-1, slot)
+	})
 	if i == len(j.reused) || j.reused[i].To > slot {
 		return taskKey{}, false
 	}
@@ -204,8 +205,8 @@ func (j *job) bySource() map[uint32]ranges.Set {
 func (j *job) slotFor(source taskKey) (slot uint32, wasTaken bool) { return slotFor(j.aliases, source) }
 
 func slotFor(aliases []*pb.Reuse, source taskKey) (slot uint32, wasTaken bool) {
-	i := sort.Search(len(aliases), func(i int) bool {
-		return taskKey{aliases[i].Job, aliases[i].From + aliases[i].Count}.compare(source) > 0
+	i, _ := slices.BinarySearchFunc(aliases, source, func(r *pb.Reuse, source taskKey) int {
+		return taskKey{r.Job, r.From + r.Count - 1}.compare(source)
 	})
 	if i == len(aliases) || aliases[i].Job != source.job || aliases[i].From > source.slot {
 		return 0, false

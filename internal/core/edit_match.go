@@ -144,8 +144,8 @@ func (m *matcher) match(old *job, from uint32, had identity) {
 	}
 }
 
-// lookBack finds successes that an edit has left out, as when a few rows are tried alone. It returns the tasks that have
-// got one, by its job.
+// lookBack finds successes that an edit has left out, as when a few rows are tried alone. It returns the tasks that
+// have got one, by its job.
 func (c *Core) lookBack(newest *job, m *matcher) map[uint32][]uint32 {
 	recovered := map[uint32][]uint32{}
 	var since []*job

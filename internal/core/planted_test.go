@@ -33,7 +33,7 @@ var plantedBugs = []struct{ name, file, right, wrong string }{
 	{"no room is held", "sched/holds.go", "if mayBeFirm || c.Priority > w.lowest {", "if false {"},
 	{"room is lent for too long", "sched/backfill.go", "limit <= window:", "limit <= 2*window:"},
 	{"a retried task forgets its item", "item_link.go", "free.RemoveAll(l.blocked.Common(slots))", "_ = l"},
-	{"a success after a changed task stands", "resume_plan.go", "p.add(p.kept.Common(consequence.Slots), reason)", "_ = reason"},
+	{"a success after a changed task stands", "resume_plan.go", "p.kept.Common(consequence.Slots)", "nil"},
 	{"an overwritten success is found again", "edit_match.go", "|| isOverwritten(from)", "|| isOverwritten == nil"},
 	{"a class is kept for ever", "demand.go", "c.releaseClass(v.byTemplate[key].class)", ""},
 }

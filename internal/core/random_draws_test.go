@@ -80,12 +80,13 @@ func (d draws) group() *pb.Group {
 	if d.oneIn(8) {
 		task.Warning = &pb.Warning{Lead: int64(10 * time.Second)}
 	}
-	if d.oneIn(4) {
+	switch {
+	case d.oneIn(4):
 		group.Array[0].Last = int64(d.below(3))
 		task.Gang = d.gang()
-	} else if d.oneIn(4) {
+	case d.oneIn(4):
 		task.Alternatives = []*pb.Resources{cpus(pick[int64](d, 1, 3)).Proto()}
-	} else if d.oneIn(3) {
+	case d.oneIn(3):
 		withMemory(pick(d, "auto", "512M,1G,2G"), 512)(task)
 	}
 	return group

@@ -125,12 +125,12 @@ func (u *Use) expected() []float64 {
 	return seconds[:]
 }
 
-// bestRung returns the position of the cheapest ladder's first rung, for tasks of those seconds from the lowest size up.
+// bestRung returns the position of the cheapest ladder's first rung, given the seconds of each size from lowest up.
 func (u *Use) bestRung(lowest int, seconds []float64) (best int) {
 	rise := (u.riseSum + firstRise) / float64(u.rises+1)
 	// These are of the tasks from each position up: their time, their time over their size, and what their cheapest
 	// ladder books.
-	above, perMiB, cost := make([]float64, len(seconds)+1), make([]float64, len(seconds)+1), make([]float64, len(seconds)+1)
+	var above, perMiB, cost [sizes + 1]float64
 	size := make([]float64, len(seconds))
 	for i := len(seconds) - 1; i >= 0; i-- {
 		size[i] = float64(sizeOf(lowest + i))

@@ -56,7 +56,7 @@ var Table = []Option{
 		field: gpusField,
 	},
 	{
-		Name: "mem", Value: "SIZE", Help: "memory for each task: a limit such as 4G, tiers such as 4G,16G, or auto", Scope: OfRole,
+		Name: "mem", Value: "SIZE", Help: "memory for each task: 4G, tiers such as 4G,16G, or auto", Scope: OfRole,
 		field: memoryField,
 	},
 	{

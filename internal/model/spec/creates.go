@@ -32,7 +32,8 @@ func isOwnFile(redirect *pb.Redirect) bool {
 
 // HasResults reports whether All yields anything for a task.
 func HasResults(task *pb.Template) bool {
-	return len(task.Creates) > 0 || slices.ContainsFunc(Templates(task), func(t *pb.Template) bool { return isOwnFile(t.Stdout) })
+	hasOwnFile := func(t *pb.Template) bool { return isOwnFile(t.Stdout) }
+	return declaresResults(task) || slices.ContainsFunc(Templates(task), hasOwnFile)
 }
 
 // Declared yields what --creates names for a task, as absolute paths.

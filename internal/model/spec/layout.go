@@ -104,7 +104,7 @@ func (l *Layout) Index(slot uint32) int64 {
 	return l.OwnIndex(slot)
 }
 
-// Name is the IndexedName of a task that has no key. Otherwise it is "align[liver]", or "liver" in a group with no name.
+// Name is the IndexedName of a task that has no key. Otherwise it is "align[liver]", or "liver" in an unnamed group.
 func (l *Layout) Name(slot uint32) string {
 	number := l.Group(slot)
 	group := l.groups[number]

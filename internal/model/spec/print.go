@@ -105,7 +105,8 @@ func (w *work) usesCells(items *pb.Items) bool {
 func (w *work) print(values placeholder.Values) Print {
 	values.Gang = w.gang
 	// No text holds a NUL.
-	data := append(w.buffer[:0], w.fixed...)
+	data := w.buffer[:0]
+	data = append(data, w.fixed...)
 	for _, pattern := range w.texts {
 		data = append(append(data, 0), pattern.Fill(values)...)
 	}
