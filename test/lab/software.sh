@@ -9,7 +9,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 DIR=$LAB_DIR/software
 
 up() {
-	need_apt busybox-static podman runc uidmap zookeeper
+	need_apt bcftools busybox-static minimap2 podman runc samtools uidmap zookeeper
 	need_conda "$DIR/openmpi4" openmpi=4.1
 	need_conda "$DIR/openmpi5" openmpi=5.0
 	need_conda "$DIR/mpich4" mpich=4
