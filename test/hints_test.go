@@ -24,7 +24,7 @@ func TestANewcomersMistakesGetHints(t *testing.T) {
 	try("pool add p --on slurm --time 1h --dry-run -- --max-pilots 3").Expect(2, "--max-pilots is a flag of muster's")
 	try("run ls absent").Expect(2)
 	try("logs 1").Expect(0, "add --stderr")
-	try("retry 1").Expect(125, "Add --here")
+	try("forget 1").Expect(125, "start one with `muster up`")
 
 	u.Muster("up")
 	host, _ := os.Hostname()

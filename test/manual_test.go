@@ -66,12 +66,13 @@ func TestTheManualsCommandsWork(t *testing.T) {
 
 // runOnStandIns has two large nodes, three finished jobs, and programs that do nothing.
 func runOnStandIns(u *harness.User, script []string) {
-	for _, program := range []string{"bin/python", "bin/torchrun", "simulate", "step", "fit", "train"} {
+	for _, program := range []string{"bin/python", "bin/torchrun", "bin/mail", "simulate", "step", "fit", "train"} {
 		u.Write(program, "#!/bin/sh\n")
 	}
 	for name, content := range map[string]string{
-		"align": "#!/bin/sh\ntouch out.bam\n", "samples.csv": "sample\na\n", "params.csv": "alpha,beta\n1,2\n",
-		"files.txt": "data/a\n", "data/a": "a", "ref/a": "a", "reads/a.fq": "a",
+		"align": "#!/bin/sh\nmkdir -p out; touch out.bam out/$1.bam\n", "samples.csv": "sample,threads\nliver,1\n",
+		"params.csv": "alpha,beta\n1,2\n",
+		"files.txt":  "data/a\n", "data/a": "a", "ref/a": "a", "reads/liver.fq": "a",
 	} {
 		u.Write(name, content)
 	}

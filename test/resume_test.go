@@ -135,6 +135,7 @@ func TestADeclaredResultMustBeMadeByItsAttempt(t *testing.T) {
 	u.Muster("run", "--creates", "out", "touch", "out")
 	u.Start("muster", "run", "--creates", "out", "true").Expect(1, "which is from before")
 	u.Muster("run", "--creates", "out", "--shell", "echo again >out")
+	u.Muster("run", "--creates", "new/folder/out", "touch", "new/folder/out")
 	u.Muster("run", "--creates", "late", "--retries", "1", "--shell", "test {attempt} = 1 || touch late")
 	u.Start("muster", "run", "--array", "1-2", "--creates", "out", "true").Expect(2, "would both create")
 
@@ -151,6 +152,11 @@ func TestARetryTakesNewRequestsAndNeedsNoServer(t *testing.T) {
 	u.Start("muster", "retry", "1.1").Expect(0, "add --succeeded")
 	u.Equal(u.Muster("retry", "1.1", "--succeeded"), "1 1 plain\n")
 	u.Equal(u.Muster("logs", "1"), "1 1 plain\n2 2 fixed\n")
+
+	resume := []string{"run", "--name", "n", "--resume", "--shell", `test -z "${BREAK:-}"`}
+	u.Muster(resume...)
+	u.Start("muster", "retry", "n", "--succeeded", "--env", "BREAK=1").Expect(1)
+	u.Muster(resume...)
 }
 
 func TestRequestsComeFromColumnsAndGrow(t *testing.T) {
@@ -163,7 +169,7 @@ func TestRequestsComeFromColumnsAndGrow(t *testing.T) {
 	u.Start("muster", "run", "--each", "sheet.csv", "--cpus", "{sample}", "true").Expect(2, "sheet.csv:2", "--cpus")
 	u.Start("muster", "run", "--mem", "1,5G", "true").Expect(2, "tiers or a fraction")
 
-	u.Muster("run", "--time", "100ms,1h", "--shell", "test {attempt} = 2 || sleep 999")
+	u.Start("muster", "run", "--time", "100ms,1h", "--shell", "test {attempt} = 2 || sleep 999").Expect(0, "next tier")
 	u.Contains(u.Tasks("last")[0].Earlier[0].Reason, "timed out")
 	u.Muster("record", "record")
 	u.Contains(u.Run("sh", "-c", "cat record/jobs/*.toml"), "{memory:-300}M", "100ms,1h")
@@ -179,8 +185,8 @@ func TestOnFinishRunsOnceForEachEnd(t *testing.T) {
 	u.Muster("up", "--here")
 	u.Muster("retry", "1")
 	u.Muster("wait", "1")
-	u.Muster("down")
 	u.Equal(u.Read("ends"), "1 n failed 1 1\n1 n succeeded 2 0\n")
+	u.Muster("down")
 	u.Start("muster", "run", "--on-finish", "echo no mail >&2; exit 3", "true").Expect(0, "--on-finish failed", "no mail")
 }
 

@@ -76,7 +76,7 @@ func (o *outline) addTask(task view.Task) {
 		line := describeAttempt(attempt)
 		isRepeated := i < len(task.Earlier) || task.State == view.Waiting
 		if isRepeated {
-			line += ", " + attempt.Reason
+			line += ", " + cmp.Or(attempt.Reason, "succeeded")
 		}
 		o.add(1, "attempt %d: %s", i+1, line)
 	}

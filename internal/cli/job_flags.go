@@ -75,8 +75,7 @@ func (a *app) sayIfResumed(submission conn.Submission) {
 	switch {
 	case !submission.Resumed:
 	case submission.IsEdit:
-		a.say("%s takes the place of job %d, which it is an edit of: %s", jobTitle(job), job.Replaces,
-			describeCounts(job.Counts))
+		a.say("job %d has been edited, and %s takes its place: %s", job.Replaces, jobTitle(job), describeCounts(job.Counts))
 	default:
 		a.say("resuming %s: %s", jobTitle(job), describeCounts(job.Counts))
 		a.sayIfStillCancelled(job)

@@ -81,7 +81,7 @@ func (r *run) exitCode(ctx context.Context) error {
 		return err
 	}
 	succeeded := explanation.Job.State == view.Succeeded
-	if !r.isSingleTask() || !succeeded || len(explanation.Reasons) > 0 {
+	if !r.isSingleTask() || !succeeded || r.hasFailedHook(explanation) {
 		r.screen.explain(explanation, !r.hasPrintedStderr())
 	}
 	switch {
@@ -94,6 +94,11 @@ func (r *run) exitCode(ctx context.Context) error {
 		return exitError{code: *explanation.Task.ExitCode}
 	}
 	return exitError{code: exitTasksFailed}
+}
+
+// hasFailedHook is for a job that has succeeded, of which there is little else to say.
+func (r *run) hasFailedHook(explanation view.Explanation) bool {
+	return len(r.request.Spec.OnFinish) > 0 && len(explanation.Reasons) > 0
 }
 
 func (r *run) hasPrintedStderr() bool {

@@ -76,7 +76,7 @@ func (w *waiter) awaitNamed(ctx context.Context, names []string) error {
 
 // sumUp says how a target has ended, and returns its job.
 func (w *waiter) sumUp(ctx context.Context, target string) (view.Job, error) {
-	explanation, err := w.client.Why(ctx, target)
+	explanation, err := w.client.WhyEnded(ctx, target)
 	if err == nil {
 		w.screen.explain(explanation, true)
 	}

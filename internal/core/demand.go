@@ -41,6 +41,8 @@ type variety struct {
 	// own has those of tasks that have outgrown theirs, or were given another by a retry.
 	own      map[uint32]*demand
 	ownSlots ranges.Set
+	// amended has those of them that a retry has changed.
+	amended ranges.Set
 	// byTemplate has all that were added after the first, by their encoding.
 	byTemplate map[string]*demand
 
@@ -100,7 +102,7 @@ func (c *Core) setUsualDemands(g *group) error {
 	if len(g.demands) > 1 {
 		v := g.varied()
 		v.usual, v.ofRow = usual, ofRow
-		v.own, v.ownSlots = nil, nil
+		v.own, v.ownSlots, v.amended = nil, nil, nil
 		g.sortRunnable()
 	}
 	return nil
@@ -128,6 +130,16 @@ func (g *group) setDemand(slot uint32, d *demand) {
 	}
 	v.own[slot] = d
 	v.ownSlots.Add(ranges.One(slot))
+}
+
+// dropAmendments is for tasks that are not runnable just now.
+func (v *variety) dropAmendments(slots ranges.Set) {
+	slots = v.amended.Common(slots)
+	for slot := range slots.All() {
+		delete(v.own, slot)
+	}
+	v.ownSlots.RemoveAll(slots)
+	v.amended.RemoveAll(slots)
 }
 
 // demandAt is what an attempt asked for.

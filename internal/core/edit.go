@@ -223,3 +223,19 @@ func (c *Core) original(j *job, slot uint32, r record) (*job, uint32, record) {
 	}
 	return j, slot, r
 }
+
+// attemptsLeftBehind lists those that a task had in an earlier job, before the first that it has a copy of.
+func (c *Core) attemptsLeftBehind(j *job, slot uint32) (attempts []*pb.Attempt) {
+	source, wasTaken := j.takenFrom(slot)
+	if !wasTaken {
+		return nil
+	}
+	first := j.ledger.peek(slot)
+	if earlier := j.ledger.earlier[slot]; len(earlier) > 0 {
+		first = earlier[0]
+	}
+	if first.attempts > 1 {
+		attempts = c.task(c.jobs[source.job-1], source.slot).Attempts
+	}
+	return slices.DeleteFunc(attempts, func(attempt *pb.Attempt) bool { return attempt.Number >= first.attempts })
+}

@@ -18,10 +18,10 @@ const mostEdited = 10_000_000
 
 // These say why a resume runs a task of an edit.
 const (
-	hasChanged      = "what it runs has changed"
-	isNewOrChanged  = "it is new, or its row has changed"
-	followsChange   = "what it comes after has changed"
-	mayBeOverridden = "a later run of its step may have overwritten its result"
+	hasChanged       = "what it runs has changed"
+	isNewOrChanged   = "it is new, or its row has changed"
+	followsChange    = "what it comes after has changed"
+	mayBeOverwritten = "a later run of its step may have overwritten its result"
 )
 
 // An identity is what a task runs, and what those run that it comes directly after.
@@ -52,6 +52,8 @@ type matcher struct {
 	sources   []taskKey
 	// why has the tasks that run, by their reason.
 	why map[string][]uint32
+	// overwritten have a success in a job before the last, which may no longer hold.
+	overwritten []uint32
 }
 
 // matchTasks starts the plan for an edit.
@@ -165,7 +167,7 @@ func (c *Core) lookBack(newest *job, m *matcher) map[uint32][]uint32 {
 			case j.outdated.Contains(from):
 				m.note(slot, isOutdated)
 			case c.jobs[j.sourceOf(from).job-1].isForgotten || isOverwritten(from):
-				m.note(slot, mayBeOverridden)
+				m.overwritten = append(m.overwritten, slot)
 			default:
 				m.sources[slot] = j.sourceOf(from)
 				recovered[j.id] = append(recovered[j.id], slot)
@@ -227,7 +229,7 @@ func (m *matcher) dropOvertaken(recovered map[uint32][]uint32) {
 
 // explainRest gives a reason to the tasks that no earlier one is the same as.
 func (m *matcher) explainRest(old *job, had []identity) {
-	if len(m.unmatched) == 0 {
+	if len(m.unmatched)+len(m.overwritten) == 0 {
 		return
 	}
 	type task struct{ step, name string }
@@ -246,19 +248,25 @@ func (m *matcher) explainRest(old *job, had []identity) {
 		name := nameOf(old.spec, old.layout, uint32(slot))
 		prints[identity.own], names[name], steps[name.step] = true, true, true
 	}
-	for wanted, slots := range m.unmatched {
+	explain := func(slot uint32, otherwise string) {
+		name, wanted := nameOf(m.next.Spec, m.flow.Layout, slot), m.wanted[slot]
+		switch {
+		case prints[wanted.own] && wanted.before != 0:
+			m.note(slot, followsChange)
+		case names[name]:
+			m.note(slot, hasChanged)
+		case otherwise == isNew && steps[name.step] && m.flow.Row(slot) != nil && m.flow.Key(slot) == "":
+			m.note(slot, isNewOrChanged)
+		default:
+			m.note(slot, otherwise)
+		}
+	}
+	for _, slot := range m.overwritten {
+		explain(slot, mayBeOverwritten)
+	}
+	for _, slots := range m.unmatched {
 		for _, slot := range slots {
-			name := nameOf(m.next.Spec, m.flow.Layout, slot)
-			switch {
-			case prints[wanted.own] && wanted.before != 0:
-				m.note(slot, followsChange)
-			case names[name]:
-				m.note(slot, hasChanged)
-			case steps[name.step] && m.flow.Row(slot) != nil && m.flow.Key(slot) == "":
-				m.note(slot, isNewOrChanged)
-			default:
-				m.note(slot, isNew)
-			}
+			explain(slot, isNew)
 		}
 	}
 }

@@ -48,6 +48,9 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	if t.isOneTask() {
 		explanation.Task = c.task(j, t.span.Start)
 		reasons.add(c.whyQueued(j, t.span.Start))
+		if source := j.sourceOf(t.span.Start); source.job != j.id {
+			reasons.add(fmt.Sprintf("it ran in job %d, before an edit", source.job))
+		}
 	}
 	if !j.tasks.areFinished() {
 		reasons.add(c.holdReason)

@@ -73,7 +73,7 @@ func (c *Core) goOn(j *job, request *pb.SubmitRequest, p *resumePlan) error {
 			"wait for it or cancel it, and then resume it", j.id, j.spec.Name)
 	}
 	c.takeOn(j)
-	c.retryWithDependents(j, &pb.TasksRetried{Tasks: again.Of(j.id)}, request.Request)
+	c.retryWithDependents(j, &pb.TasksRetried{Tasks: again.Of(j.id), AsWritten: true}, request.Request)
 	c.recallMemory(j)
 	return nil
 }

@@ -25,6 +25,9 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 			g.links[i].noteReruns(undone)
 			c.recount(g.links[i].later)
 		}
+		if retried.AsWritten && g.variety != nil {
+			g.variety.dropAmendments(some)
+		}
 		failures := j.ledger.startAfresh(some)
 		g.clearCancellation(some...)
 		g.addUnplaced(some...)
@@ -55,6 +58,7 @@ func (c *Core) applyAmendment(j *job, retried *pb.TasksRetried) (err error) {
 			for slot := range slots.All() {
 				g.setDemand(slot, amended)
 			}
+			g.variety.amended.AddAll(slots)
 		})
 	}
 	return err

@@ -198,6 +198,7 @@ func (c *Core) task(j *job, slot uint32) *pb.Task {
 		State: j.stateOf(slot),
 	}
 	task.Item, task.Cells = j.layout.ShownItem(slot)
+	task.Attempts = c.attemptsLeftBehind(j, slot)
 	for _, earlier := range j.ledger.earlier[slot] {
 		task.Attempts = append(task.Attempts, c.attempt(j, slot, earlier))
 	}

@@ -3,6 +3,7 @@ package option
 import (
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
@@ -30,12 +31,16 @@ func getKey(d *Draft) (values []any) {
 func (d *Draft) suitKey() {
 	columns := d.Entry.Items.GetColumns()
 	lacks := func(column string) bool { return !slices.Contains(columns, column) }
+	suits := len(d.Entry.Key) > 0 && !slices.ContainsFunc(d.Entry.Key, lacks)
 	switch {
-	case d.hasOwnKey || !slices.ContainsFunc(d.Entry.Key, lacks):
+	case d.hasOwnKey || suits:
 	case len(d.gather) > 0:
 		d.Entry.Key = nil
 		for _, column := range d.gather {
 			d.Entry.Key = append(d.Entry.Key, placeholder.Canonical(column))
+		}
+		if slices.ContainsFunc(d.Entry.Key, secret.IsName) {
+			d.Entry.Key = nil
 		}
 	case d.inEntry && len(columns) == 0:
 		d.Entry.Key = nil

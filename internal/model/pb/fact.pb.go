@@ -1941,8 +1941,10 @@ type TasksRetried struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tasks *Slots                 `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// It holds for these of them.
-	Amendment     *Amendment `protobuf:"bytes,2,opt,name=amendment,proto3" json:"amendment,omitempty"`
-	Amended       *Slots     `protobuf:"bytes,3,opt,name=amended,proto3" json:"amended,omitempty"`
+	Amendment *Amendment `protobuf:"bytes,2,opt,name=amendment,proto3" json:"amendment,omitempty"`
+	Amended   *Slots     `protobuf:"bytes,3,opt,name=amended,proto3" json:"amended,omitempty"`
+	// The tasks lose what earlier retries have amended.
+	AsWritten     bool `protobuf:"varint,4,opt,name=as_written,json=asWritten,proto3" json:"as_written,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1996,6 +1998,13 @@ func (x *TasksRetried) GetAmended() *Slots {
 		return x.Amended
 	}
 	return nil
+}
+
+func (x *TasksRetried) GetAsWritten() bool {
+	if x != nil {
+		return x.AsWritten
+	}
+	return false
 }
 
 // Only the jobs' numbers stay. In a compacted journal this stands in the place of a job's submission.
@@ -2927,11 +2936,13 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x06length\x18\x03 \x01(\x03R\x06length\"Q\n" +
 	"\rOutputWritten\x12&\n" +
 	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12\x18\n" +
-	"\aproblem\x18\x02 \x01(\tR\aproblem\"\x96\x01\n" +
+	"\aproblem\x18\x02 \x01(\tR\aproblem\"\xb5\x01\n" +
 	"\fTasksRetried\x12&\n" +
 	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x122\n" +
 	"\tamendment\x18\x02 \x01(\v2\x14.muster.v1.AmendmentR\tamendment\x12*\n" +
-	"\aamended\x18\x03 \x01(\v2\x10.muster.v1.SlotsR\aamended\"L\n" +
+	"\aamended\x18\x03 \x01(\v2\x10.muster.v1.SlotsR\aamended\x12\x1d\n" +
+	"\n" +
+	"as_written\x18\x04 \x01(\bR\tasWritten\"L\n" +
 	"\rJobsForgotten\x12\x12\n" +
 	"\x04jobs\x18\x01 \x03(\rR\x04jobs\x12'\n" +
 	"\x05freed\x18\x02 \x03(\v2\x11.muster.v1.ExtentR\x05freed\"0\n" +

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -40,6 +41,15 @@ func (at *attempt) noteResults(values placeholder.Values) {
 			result.old = oldFile(path)
 		}
 		at.declared = append(at.declared, result)
+	}
+}
+
+// makeResultFolders makes those above the results, but not the task's own. A failure shows when the task writes there.
+func (at *attempt) makeResultFolders(dir string) {
+	for _, result := range at.declared {
+		if checkFolder(dir) == nil {
+			_ = os.MkdirAll(filepath.Dir(result.path), 0o777)
+		}
 	}
 }
 

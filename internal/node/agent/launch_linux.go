@@ -183,6 +183,7 @@ func (p *launchPlan) spawn() (*proc.Process, error) {
 		unix.Umask(at.job.umask)
 		defer unix.Umask(at.agent.umask)
 	}
+	at.makeResultFolders(process.Dir)
 	if !p.noRedirects {
 		if err := at.openFiles(process, p.command); err != nil {
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/proc"
 )
 
@@ -49,9 +50,16 @@ func (at *attempt) verdict(exit proc.Exit, writeErr error) *pb.Result {
 	case exit.Cause == proc.ByTimeLimit:
 		result.Outcome = pb.Outcome_OUTCOME_TIMED_OUT
 		result.Detail = units.FormatTime(time.Duration(at.template.TimeLimit))
+		tiers, _ := spec.TimeTiers(at.template.Sizing.GetTime())
+		at.tellOfNextTier("--time", result.Detail, spec.NextTier(tiers, at.template.TimeLimit))
 	case exit.Cause == proc.ByMemoryLimit:
 		result.Outcome = pb.Outcome_OUTCOME_OUT_OF_MEMORY
 		result.Detail = units.FormatSize(at.booking.Need.MemoryMiB)
+		// With --mem auto there is one tier here. It overruns too often to say so each time.
+		tiers, _ := spec.MemoryTiers(at.template.Sizing.GetMemory())
+		if len(tiers) > 1 {
+			at.tellOfNextTier("--mem", result.Detail, spec.NextTier(tiers, at.booking.Need.MemoryMiB))
+		}
 	case exit.Cause == proc.ByCaller && at.wasEnded():
 		result.Outcome = at.endedAs
 	case at.warned:
@@ -69,6 +77,14 @@ func (at *attempt) verdict(exit proc.Exit, writeErr error) *pb.Result {
 		at.tellUser(fmt.Sprintf("task %d.%d: %s", at.job.id, at.task.Index, result.Detail))
 	}
 	return result
+}
+
+// tellOfNextTier explains what a program may have said as it was killed.
+func (at *attempt) tellOfNextTier(flag, outgrown string, next int64) {
+	if next > 0 && !at.template.AtMostOnce {
+		at.tellUser(fmt.Sprintf("task %d.%d has outgrown its %s of %s, and goes on to the next tier",
+			at.job.id, at.task.Index, flag, outgrown))
+	}
 }
 
 // judgeWarned changes the result of an attempt that has ended after its warning. It may have saved its work and exited
