@@ -79,7 +79,7 @@ func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 	if err := d.Cross(); err != nil {
 		return nil, err
 	}
-	_, err = d.Gather(nil)
+	_, err = d.Gather()
 	return d.Entry, err
 }
 

@@ -101,10 +101,32 @@ func TestStepsThatCannotBeMatchedAreRefused(t *testing.T) {
 		"command = 'true'":                                               "single task",
 		"command = 'true'\neach = 'samples.csv'":                         `no earlier task has sample "b"`,
 		"command = 'true'\neach = 'other.csv'":                           "no column in common",
-		"command = 'echo {lane}'\neach = 'lanes.csv'\ngather = 'sample'": "{lane} has several values for one sample",
+		"command = 'echo {lane}'\neach = 'lanes.csv'\ngather = 'sample'": "{lane} has several values for the sample",
 		"command = 'true'\neach = 'lanes.csv'\ngather = 'sampel'":        `no column "sampel"`,
 	} {
 		u.Write("job.toml", first+"after-each = 'first'\n"+second)
 		u.Start("muster", "run", "-f", "job.toml").Expect(2, "job.toml", message)
 	}
+}
+
+func TestAGatheringTaskGetsAWordForEachRow(t *testing.T) {
+	u := harness.New(t)
+	u.Write("lanes.csv", "sample,lane,run\na,1,x\nb,$(touch ran) 2,y\na,*,z\n")
+	gather := []string{"muster", "run", "--keep-order", "--each", "lanes.csv", "--gather", "sample"}
+	const want = "<a.1.x><a.*.z><b.$(touch ran) 2.y>"
+	for _, command := range [][]string{
+		{"printf", "<%s>", "{sample}.{lane...}.{run...}"},
+		{"--shell", "printf '<%s>' {sample}.{lane...}.{run...}|cat"},
+		{"sh", "-c", `for f in "{sample}.{lane...}.{run...}"; do printf '<%s>' "$f"; done`},
+	} {
+		u.Equal(u.Run(append(gather, command...)...), want)
+	}
+	u.Start(append(gather, "echo", "{lane}")...).Expect(2, `several values for the sample "a": {lane...}`)
+	u.Start(append(gather, "--shell", `echo "lanes {lane...}"`)...).Expect(2, "must stand alone")
+	u.Start(append(gather, "--stdout", "{lane...}", "true")...).Expect(2, "only in the command")
+	u.Start("muster", "run", "--each", "lanes.csv", "echo", "{lane...}").Expect(2, "only a task with --gather")
+
+	u.Muster("record", "record")
+	u.Muster("replay", "record", "--here", "--workspace", "again")
+	u.Equal(u.Muster("logs", "--workspace", "again", "2"), want)
 }

@@ -107,8 +107,8 @@ func checkLateFlags(entry *pb.Group) error {
 	isScript := entry.Template.Shell && strings.Contains(command[0], " ")
 	wouldFill := map[string]bool{
 		"--array": strings.Contains(strings.Join(command, " "), "{index}"),
-		"--each":  len(mentionedColumns(entry.Template)) > 0,
-		"--grid":  len(mentionedColumns(entry.Template)) > 0,
+		"--each":  len(spec.MentionedColumns(entry.Template)) > 0,
+		"--grid":  len(spec.MentionedColumns(entry.Template)) > 0,
 	}
 	for i, word := range command[1:] {
 		flag, _, _ := strings.Cut(word, "=")

@@ -3,14 +3,12 @@ package jobinput
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -45,7 +43,7 @@ func (in *Input) readItems(d *option.Draft) (itemSource, error) {
 		return source, err
 	}
 	source.tasks = each.Count(d.Entry.Items)
-	isGathered, err := d.Gather(mentionedColumns(d.Entry.Template))
+	isGathered, err := d.Gather()
 	if isGathered {
 		// A gathered item stands on several lines.
 		source.lines = nil
@@ -65,7 +63,7 @@ func (in *Input) readTable(d *option.Draft) (itemSource, error) {
 	if err != nil {
 		return source, err
 	}
-	mentioned := slices.DeleteFunc(append(mentionedColumns(d.Entry.Template), d.Entry.Key...), d.IsAxis)
+	mentioned := slices.DeleteFunc(append(spec.MentionedColumns(d.Entry.Template), d.Entry.Key...), d.IsAxis)
 	items, err := each.Read(source.file, data, d.EachFormat, mentioned)
 	if err != nil {
 		return source, err
@@ -109,21 +107,4 @@ func itemsKey(d *option.Draft) string {
 		return option.Grid
 	}
 	return "each"
-}
-
-// mentionedColumns lists the names in braces that could be columns.
-func mentionedColumns(task *pb.Template) (names []string) {
-	words := [][]byte{task.Cwd, task.Stdout.GetPath(), task.Stderr.GetPath()}
-	words = slices.Concat(words, task.Creates, text.Bytes(spec.SizingTexts(task.Sizing)))
-	for _, process := range append(spec.Templates(task), task) {
-		words = slices.Concat(words, process.Command, process.Env)
-	}
-	for _, transfer := range slices.Concat(task.StageIn, task.StageOut) {
-		words = append(words, transfer.Source, transfer.Target)
-	}
-	all := strings.Join(text.Strings(words), "\n")
-	return slices.DeleteFunc(placeholder.Mentioned(all), func(name string) bool {
-		isGangsOwn := task.Gang != nil && gang.IsPlaceholder(name)
-		return isGangsOwn && !strings.Contains(all, "{row."+name)
-	})
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -13,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -117,24 +117,20 @@ func (d *Draft) Finish() (*pb.Group, error) {
 	return d.Entry, nil
 }
 
-// Gather makes the entry's items, once they have been read, what --gather asks for. mentioned has the columns that its
-// placeholders name.
-func (d *Draft) Gather(mentioned []string) (isGathered bool, _ error) {
+// Gather makes the entry's items, once they have been read, what --gather asks for.
+func (d *Draft) Gather() (isGathered bool, err error) {
 	defer d.suitKey()
 	if len(d.gather) == 0 {
 		return false, nil
 	}
-	gathered, dropped, err := spec.Gather(d.Entry.Items, d.gather)
+	by := make([]string, len(d.gather))
+	for i, column := range d.gather {
+		by[i] = placeholder.Canonical(column)
+	}
+	d.Entry.Items, err = spec.Gather(d.Entry.Items, by, spec.MentionedColumns(d.Entry.Template))
 	if err != nil {
 		return false, fmt.Errorf("gather: %w", err)
 	}
-	for _, column := range dropped {
-		if slices.Contains(mentioned, column) {
-			return false, fmt.Errorf("{%s} has several values for one %s, so a task that gathers them cannot use it",
-				column, strings.Join(d.gather, " and "))
-		}
-	}
-	d.Entry.Items = gathered
 	return true, nil
 }
 

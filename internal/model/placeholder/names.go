@@ -71,7 +71,10 @@ func (n Names) find(written string) (reference, error) {
 	f, err := n.lookUp(written)
 	name, p := cutPart(written)
 	if f != noField || err != nil || p == wholeValue {
-		return reference{field: f}, err
+		return reference{field: f, isList: f != noField && strings.HasSuffix(written, ListMark)}, err
+	}
+	if column, isList := strings.CutSuffix(written, ListMark); isList && slices.Contains(n.columns, Canonical(column)) {
+		return reference{field: noField}, fmt.Errorf("{%s} is a list, which only a task with --gather has", written)
 	}
 	f, err = n.lookUp(name)
 	if !n.isCell(f) {

@@ -63,11 +63,17 @@ type reference struct {
 	part       part
 	hasDefault bool
 	fallback   string
+	// isList is set for a list as a whole. element is set in its place once one value has been chosen, and none is empty.
+	isList  bool
+	element string
 }
 
 func isBlank(value string) bool { return strings.TrimSpace(value) == "" }
 
 func (r reference) value(values Values) string {
+	if r.element != "" {
+		return r.element
+	}
 	value := r.part.of(values.of(r.field))
 	if r.hasDefault && isBlank(value) {
 		return r.fallback
@@ -115,7 +121,8 @@ func (n Names) Parse(s string) (Pattern, error) {
 		case err != nil:
 			return nil, err
 		default:
-			pattern = append(pattern, piece{literal.String(), reference{r.field, r.part, hasDefault, fallback}})
+			r.hasDefault, r.fallback = hasDefault, fallback
+			pattern = append(pattern, piece{literal.String(), r})
 			literal.Reset()
 		}
 	}

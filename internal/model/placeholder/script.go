@@ -64,7 +64,7 @@ func (s *Script) variableFor(r reference) string {
 	switch {
 	case r.hasDefault:
 		name = fmt.Sprintf("MUSTER_COLUMN_OR_DEFAULT_%d", len(s.used)+1)
-	case r.part != wholeValue:
+	case r.part != wholeValue || r.element != "":
 		name = fmt.Sprintf("MUSTER_COLUMN_PART_%d", len(s.used)+1)
 	case r.field <= itemField:
 		name = impliedVariables[r.field]

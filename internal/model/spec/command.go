@@ -1,6 +1,9 @@
 package spec
 
 import (
+	"cmp"
+	"errors"
+	"slices"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -13,8 +16,10 @@ import (
 type CommandTemplate struct {
 	words []placeholder.Pattern
 	// script is the whole command if there are no words, and otherwise the word at scriptAt, which follows `sh -c`.
-	script              *placeholder.Script
-	scriptAt            int
+	script   *placeholder.Script
+	scriptAt int
+	// source is what a script that is the whole command was made of.
+	source              placeholder.Pattern
 	env, creates        []placeholder.Pattern
 	cwd, stdout, stderr placeholder.Pattern
 }
@@ -78,6 +83,9 @@ func newRecipe(template *pb.Template, names placeholder.Names) (*CommandTemplate
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(slices.Concat(paths, recipe.env, recipe.creates), placeholder.Pattern.HasList) {
+		return nil, errors.New("a list such as {column...} gives several words, so it can stand only in the command")
+	}
 	if template.Shell {
 		err = recipe.parseScript(scriptOf(template), names)
 	} else {
@@ -107,8 +115,8 @@ func (r *CommandTemplate) parseScript(source string, names placeholder.Names) er
 		return err
 	}
 	script, err := pattern.Script()
-	r.script = &script
-	return err
+	r.script, r.source = &script, pattern
+	return cmp.Or(err, pattern.CheckScriptLists())
 }
 
 func (r *CommandTemplate) parseWords(words [][]byte, names placeholder.Names) (err error) {
@@ -124,11 +132,40 @@ func (r *CommandTemplate) parseWords(words [][]byte, names placeholder.Names) (e
 	if script, err := r.words[r.scriptAt].Script(); err == nil {
 		r.script = &script
 	}
-	return nil
+	return r.words[r.scriptAt].CheckScriptLists()
+}
+
+// withListsRepeated returns the template of one task, in which no list is left.
+func (r *CommandTemplate) withListsRepeated(values placeholder.Values) *CommandTemplate {
+	if !r.source.HasList() && !slices.ContainsFunc(r.words, placeholder.Pattern.HasList) {
+		return r
+	}
+	own := *r
+	own.words = nil
+	repeatIn := func(pattern placeholder.Pattern) placeholder.Pattern {
+		repeated := pattern.WithListsRepeated(values)
+		// Repeating a word adds no fault to a script.
+		script, _ := repeated.Script()
+		own.script = &script
+		return repeated
+	}
+	if r.source != nil {
+		own.source = repeatIn(r.source)
+	}
+	for i, word := range r.words {
+		if i == r.scriptAt && r.script != nil {
+			own.scriptAt = len(own.words)
+			own.words = append(own.words, repeatIn(word))
+		} else {
+			own.words = append(own.words, word.Repeated(values)...)
+		}
+	}
+	return &own
 }
 
 // Command fills in one attempt's values.
 func (r *CommandTemplate) Command(values placeholder.Values) (command Command, err error) {
+	r = r.withListsRepeated(values)
 	command = Command{Cwd: r.cwd.Fill(values), Stdout: r.stdout.Fill(values), Stderr: r.stderr.Fill(values)}
 	for _, word := range r.words {
 		command.Words = append(command.Words, word.Fill(values))
@@ -149,6 +186,7 @@ func (r *CommandTemplate) Command(values placeholder.Values) (command Command, e
 
 // Preview writes an attempt's command for people to read, as a shell would take it.
 func (r *CommandTemplate) Preview(values placeholder.Values) (string, error) {
+	r = r.withListsRepeated(values)
 	command, err := r.Command(values)
 	if err != nil {
 		return "", err

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
@@ -122,4 +123,21 @@ func checkUnknown(use *placeholder.Use, columns []string) error {
 			`for a table add --each-format, or for the text itself write \{%[1]s}`, use.Unknown[0])
 	}
 	return nil
+}
+
+// MentionedColumns lists the names in braces that could be columns.
+func MentionedColumns(task *pb.Template) (names []string) {
+	words := [][]byte{task.Cwd, task.Stdout.GetPath(), task.Stderr.GetPath()}
+	words = slices.Concat(words, task.Creates, text.Bytes(SizingTexts(task.Sizing)))
+	for _, process := range append(Templates(task), task) {
+		words = slices.Concat(words, process.Command, process.Env)
+	}
+	for _, transfer := range slices.Concat(task.StageIn, task.StageOut) {
+		words = append(words, transfer.Source, transfer.Target)
+	}
+	all := strings.Join(text.Strings(words), "\n")
+	return slices.DeleteFunc(placeholder.Mentioned(all), func(name string) bool {
+		isGangsOwn := task.Gang != nil && gang.IsPlaceholder(name)
+		return isGangsOwn && !strings.Contains(all, "{row."+name)
+	})
 }
