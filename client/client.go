@@ -118,6 +118,16 @@ func (c *Client) Why(ctx context.Context, target string) (Explanation, error) {
 	return c.conn.Why(ctx, target)
 }
 
+// Show describes a target of one task: what it runs, and each of its attempts.
+func (c *Client) Show(ctx context.Context, target string) (TaskDetails, error) {
+	return c.conn.Show(ctx, target)
+}
+
+// Usage sums up what some jobs, or all, have cost, and says what their steps should ask for.
+func (c *Client) Usage(ctx context.Context, jobs ...string) (Usage, error) {
+	return c.conn.Usage(ctx, jobs...)
+}
+
 // Watch yields updates, several a second, until the target has finished. It waits for a server that has crashed to
 // come back, and fails with ErrNoServer if the server was stopped on purpose.
 func (c *Client) Watch(ctx context.Context, target string, options WatchOptions) iter.Seq2[Update, error] {

@@ -23,6 +23,26 @@ type (
 	Failure = view.Failure
 	// FailedTask is a task with the end of its standard error.
 	FailedTask = view.FailedTask
+	// TaskDetails is a task as its latest attempt had it.
+	TaskDetails = view.TaskDetails
+	// Process is what a task, or one member of a gang, runs.
+	Process = view.Process
+	// Request is what an attempt has asked for.
+	Request = view.Request
+	// AttemptDetails is an attempt with the end of its output.
+	AttemptDetails = view.AttemptDetails
+	// Usage is what work has cost, and what to ask for next time.
+	Usage = view.Usage
+	// JobUsage is one job's part of a Usage.
+	JobUsage = view.JobUsage
+	// PoolUsage is one pool's part of a Usage.
+	PoolUsage = view.PoolUsage
+	// Cost is that of some attempts.
+	Cost = view.Cost
+	// Hours are amounts times their durations.
+	Hours = view.Hours
+	// Advice is what a step's tasks should ask for.
+	Advice = view.Advice
 	// Output is a piece of what an attempt wrote.
 	Output = view.Output
 	// Status sums up a workspace.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"iter"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -23,9 +25,28 @@ func jsonFlag(command *cobra.Command) *bool {
 }
 
 func printJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
+	encoder := json.NewEncoder(controlEscaper{out})
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
+}
+
+// A controlEscaper takes whole lines of JSON, and escapes the control characters that JSON allows in a string.
+type controlEscaper struct{ io.Writer }
+
+func (e controlEscaper) Write(line []byte) (int, error) {
+	isHighControl := func(r rune) bool { return r >= 0x7f && r <= 0x9f }
+	rest := line
+	var escaped []byte
+	for i := bytes.IndexFunc(rest, isHighControl); i >= 0; i = bytes.IndexFunc(rest, isHighControl) {
+		r, size := utf8.DecodeRune(rest[i:])
+		escaped = fmt.Appendf(escaped, `%s\u%04x`, rest[:i], r)
+		rest = rest[i+size:]
+	}
+	if escaped != nil {
+		rest = append(escaped, rest...)
+	}
+	_, err := e.Writer.Write(rest)
+	return len(line), err
 }
 
 // itemsOf gives a whole list the form of one that is read a page at a time.

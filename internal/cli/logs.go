@@ -18,14 +18,16 @@ type logsOptions struct {
 	// labelGiven tells --label=false from no flag.
 	label, labelGiven bool
 	member            string
+	attempt           int
 }
 
 func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "logs JOB[.RANGES]",
-		Short:   "Print what tasks wrote: each one's latest attempt, in index order",
-		Example: "  muster logs last\n  muster logs 7.12 --stderr -f\n  muster logs last --member worker:0",
-		Args:    needs("a job or a task", 1, 1),
+		Use:   "logs JOB[.RANGES]",
+		Short: "Print what tasks wrote: each one's latest attempt, in index order",
+		Example: "  muster logs last\n  muster logs 7.12 --stderr -f\n  muster logs 7.12 --attempt 1\n" +
+			"  muster logs last --member worker:0",
+		Args: needs("a job or a task", 1, 1),
 	}
 	var options logsOptions
 	flags := command.Flags()
@@ -35,8 +37,15 @@ func (a *app) logsCommand() *cobra.Command {
 	flags.BoolVar(&options.label, "label", false,
 		"start each line with its task; the lines of gangs are labelled unless you give --label=false")
 	flags.StringVar(&options.member, "member", "", "print only that `ROLE[:RANK]` of a gang")
+	flags.IntVar(&options.attempt, "attempt", 0, "print attempt `N`, counting from 1, instead of the latest")
 	command.RunE = a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
 		options.labelGiven = flags.Changed("label")
+		switch {
+		case flags.Changed("attempt") && options.attempt < 1:
+			return usagef("--attempt counts from 1")
+		case options.attempt > 0 && options.follow:
+			return usagef("--follow prints all attempts, so it cannot go with --attempt")
+		}
 		return a.logs(ctx, c, arguments[0], options)
 	})
 	return command
@@ -66,7 +75,7 @@ func (a *app) logs(ctx context.Context, c *conn.Client, name string, options log
 	}
 
 	if !options.follow {
-		return printer.printLogs(c.Logs(ctx, current.Target, conn.LogOptions{}))
+		return printer.printLogs(c.Logs(ctx, current.Target, conn.LogOptions{Attempt: options.attempt}))
 	}
 	printer.stdout.inOrder = isSingleTask
 	printer.stderr.inOrder = isSingleTask

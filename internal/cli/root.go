@@ -65,7 +65,8 @@ func (a *app) rootCommand() *cobra.Command {
 
 	addGroup(root, "Work:",
 		a.runCommand(), a.submitCommand(), a.waitCommand(), a.cancelCommand(), a.retryCommand(), a.forgetCommand(),
-		a.logsCommand(), a.whyCommand(), a.jobsCommand(), a.tasksCommand(), a.statusCommand(), a.monitorCommand())
+		a.logsCommand(), a.whyCommand(), a.showCommand(), a.shellCommand(), a.jobsCommand(), a.tasksCommand(),
+		a.usageCommand(), a.statusCommand(), a.monitorCommand())
 	addGroup(root, "Machines:",
 		a.upCommand(), a.downCommand(), a.agentCommand(), a.poolCommand(), a.poolsCommand(), a.pilotsCommand(),
 		a.nodesCommand(), a.drainCommand(), a.undrainCommand(), a.offCommand())

@@ -102,7 +102,7 @@ func (s *screen) say(format string, arguments ...any) { s.note(message(format, a
 
 // explain notes how a job or a task stands.
 func (s *screen) explain(explanation view.Explanation, withStderr bool) {
-	s.note("muster: " + describeExplanation(explanation, withStderr))
+	s.note("muster: " + describeExplanation(explanation, withStderr) + pointToShow(explanation))
 }
 
 // warn prints the warnings that were not in the previous call.

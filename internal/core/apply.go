@@ -10,6 +10,9 @@ import (
 
 // Apply changes the stored state by one fact. It decides nothing, so facts from any release mean the same.
 func (c *Core) Apply(fact *pb.Fact) error {
+	if fact.GetServerStarted() != nil {
+		c.outages = append(c.outages, outage{c.history.now, fact.Time})
+	}
 	c.history.advance(fact.Time)
 	c.answers.expire(fact.Time)
 	err := c.applyToWork(fact)

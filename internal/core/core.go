@@ -77,6 +77,7 @@ type Core struct {
 
 	answers answers
 	history history
+	outages []outage
 
 	server
 }
@@ -102,6 +103,10 @@ type server struct {
 	changedNodes  []*node
 	changedQueues []*jobQueue
 	lookAtAll     bool
+
+	// shells are by name. changedShells is like changedQueues.
+	shells        map[string]*shell
+	changedShells []*sched.Queue
 
 	// These have ended without success, and what depends on them is yet to be cancelled.
 	failedGroups []*group

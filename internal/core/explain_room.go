@@ -81,6 +81,8 @@ func (c *Core) whyAhead(q *jobQueue, outlook sched.Outlook) string {
 	switch {
 	case class.Priority > q.class.Priority:
 		return fmt.Sprintf("tasks of priority %d go first", class.Priority)
+	case job.ID == shellJob:
+		return workOf(job) + " goes first"
 	case outlook.IsNeedier:
 		return fmt.Sprintf("job %d goes first, as it needs %s, which would otherwise idle", job.ID, class.WholeNeed())
 	case job == q.Job:
@@ -99,7 +101,7 @@ func (c *Core) whyKeptOut(kept *sched.KeptOut) string {
 	if kept.Holder.Class.Gang != nil {
 		noun = "gang"
 	}
-	reason := fmt.Sprintf("on %s, room is held for a %s of job %d", c.nodeOf(kept.Node).name(), noun, kept.Holder.Job.ID)
+	reason := fmt.Sprintf("on %s, room is held for a %s of %s", c.nodeOf(kept.Node).name(), noun, workOf(kept.Holder.Job))
 	if kept.Wait > 0 {
 		reason += ", which should start within " + about(kept.Wait)
 	}

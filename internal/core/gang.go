@@ -59,9 +59,18 @@ type part struct {
 // A gangAttempt is what the ledger keeps of an attempt beside its record.
 type gangAttempt struct {
 	parts []*pb.Part
+	// needs has that of each part.
+	needs []resource.Amount
 	// member is the one that its result is about, counting from 1.
 	member    uint32
 	milliCPUs int64
+}
+
+func (a *gangAttempt) need() (total resource.Amount) {
+	for _, need := range a.needs {
+		total = total.Plus(1, need)
+	}
+	return total
 }
 
 func (p *placedGang) spec() *pb.Gang    { return p.group.spec.Template.Gang }
@@ -236,6 +245,7 @@ func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error
 	attempt := &gangAttempt{}
 	for _, p := range placed.parts {
 		attempt.parts = append(attempt.parts, &pb.Part{Node: p.node.id, Counts: p.counts})
+		attempt.needs = append(attempt.needs, p.need)
 		attempt.milliCPUs += p.need.MilliCPUs
 	}
 	placed.group.job.ledger.noteGang(placed.slot, attempt)

@@ -63,7 +63,7 @@ func (n *node) stateName() string {
 		return "draining"
 	case n.isDraining():
 		return "drained"
-	case n.isWorking():
+	case n.isWorking() || len(n.shells) > 0:
 		return "busy"
 	}
 	return "idle"

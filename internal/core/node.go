@@ -30,8 +30,9 @@ type node struct {
 	off *offOrder
 	// since is when it last became idle or busy, or was drained.
 	since int64
-	// sequence is the last report that was applied.
+	// sequence is the last report that was applied, and heard is when.
 	sequence uint64
+	heard    int64
 	// held has its single tasks, which loads count, and parts its members of gangs.
 	held  map[taskKey]*group
 	loads []*load
@@ -46,6 +47,8 @@ type node struct {
 	streak        streak
 	pace          pace
 	gauges        gauge.Log
+	// shells are those that have room of their own here. They count in its loads too.
+	shells []sched.Running
 	// freeGPUs is what its running tasks leave, as last reported.
 	freeGPUs   resource.GPUs
 	hasChanged bool

@@ -68,7 +68,7 @@ func (c *Core) supplyView() provision.View {
 			Pilot:     pilots[n.pilot],
 			Used:      used,
 			IsReady:   n.isReconciled,
-			IsWorking: n.isWorking(),
+			IsWorking: n.isWorking() || len(n.shells) > 0 && !n.isDraining(),
 			IsOpen:    c.isOpen(n),
 			IsDrained: n.isDrained(),
 			IsFaulty:  n.isFaulty,

@@ -182,6 +182,9 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 	if reported.Served {
 		n.pilot.noteService()
 	}
+	if reported.Sequence != 0 {
+		n.heard = max(n.heard, fact.Time)
+	}
 	n.sequence = max(n.sequence, reported.Sequence)
 	c.outputEnd = max(c.outputEnd, reported.OutputEnd)
 	c.markChanged(n)

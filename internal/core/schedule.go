@@ -12,7 +12,7 @@ import (
 
 // schedule tells package sched what has changed, and carries out its plan.
 func (c *Core) schedule() {
-	hasNews := len(c.changedNodes)+len(c.changedQueues) > 0 || c.lookAtAll
+	hasNews := len(c.changedNodes)+len(c.changedQueues)+len(c.changedShells) > 0 || c.lookAtAll
 	if !hasNews || c.isOnHold() {
 		return
 	}
@@ -29,6 +29,8 @@ func (c *Core) schedule() {
 		view.Queues = append(view.Queues, &q.Queue)
 	}
 	c.changedQueues = c.changedQueues[:0]
+	view.Queues = append(view.Queues, c.changedShells...)
+	c.changedShells = nil
 	c.refreshClusters()
 	for _, action := range c.scheduler.Plan(view) {
 		c.carryOut(action)
@@ -58,7 +60,11 @@ func (c *Core) schedView() sched.View {
 func (c *Core) carryOut(action sched.Action) {
 	switch a := action.(type) {
 	case sched.Assign:
-		c.assignNext(a)
+		if a.Queue.Job.ID == shellJob {
+			c.placeShell(a)
+		} else {
+			c.assignNext(a)
+		}
 	case sched.AssignGang:
 		c.assignGang(c.queueOf(a.Queue).first(), a.Places)
 	case sched.Recall:
@@ -152,7 +158,12 @@ func (p *part) snapshot() sched.Part {
 }
 
 func (n *node) yieldRunning(now int64, yield func(sched.Running) bool) {
-	left := 0
+	for _, shell := range n.shells {
+		if !yield(shell) {
+			return
+		}
+	}
+	left := -len(n.shells)
 	for _, l := range n.loads {
 		left += l.running
 	}

@@ -9,6 +9,9 @@ import (
 // Staging describes an attempt whose files a node asks to carry, with its job's folder. It is not wanted if the node
 // has lost the attempt, or if its outputs are those of a gang that has not succeeded. pilotID is as for Join.
 func (c *Core) Staging(pilotID uint32, request *pb.StageRequest) (staged spec.Staged, folder string, isWanted bool) {
+	if request.Shell != "" {
+		return c.shellStaging(pilotID, request)
+	}
 	g := c.groupToStage(pilotID, request)
 	if g == nil {
 		return staged, "", false

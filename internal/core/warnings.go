@@ -107,7 +107,7 @@ func (c *Core) stuckWarnings() (warnings reasonList) {
 	}
 	for _, class := range c.activeClasses[:min(len(c.activeClasses), mostReasons)] {
 		q := class.First()
-		if q == nil {
+		if q == nil || q.Job.ID == shellJob {
 			continue
 		}
 		if err := c.checkFit(class); err != nil {

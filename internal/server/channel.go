@@ -69,6 +69,12 @@ func (s *Server) serveChannel(conn *tls.Conn, pilot uint32) {
 	stop := s.closeAtEnd(conn)
 	defer stop()
 	switch {
+	case hello.OpenShell != nil:
+		if pilot == 0 {
+			s.serveShellClient(hello.OpenShell, conn)
+		}
+	case hello.Shell != "":
+		s.serveShellAgent(pilot, taskConn{hello: hello, conn: conn, done: make(chan struct{})})
 	case hello.Listen == "":
 		s.serveTaskEnd(pilot, taskConn{hello: hello, conn: conn, done: make(chan struct{})})
 	case pilot == 0:

@@ -6,7 +6,8 @@ import (
 )
 
 // MaskFields returns a copy of an item in which all exported text is masked, so that a new field cannot be forgotten.
-// A map that is tagged `secret:"cells"` is a row of a table.
+// A map that is tagged `secret:"cells"` is a row of a table. Text that is tagged `secret:"masked"` has been masked
+// already, and would lose its quoting by being masked again.
 func MaskFields[T any](item T) T {
 	maskInPlace(reflect.ValueOf(&item).Elem())
 	return item
@@ -22,9 +23,11 @@ func maskInPlace(v reflect.Value) {
 		v.SetString(Mask(v.String()))
 	case reflect.Struct:
 		for i := range v.NumField() {
-			if v.Type().Field(i).Tag.Get("secret") == "cells" {
+			switch v.Type().Field(i).Tag.Get("secret") {
+			case "masked":
+			case "cells":
 				v.Field(i).Set(reflect.ValueOf(maskedCells(v.Field(i).Interface().(map[string]string))))
-			} else {
+			default:
 				maskInPlace(v.Field(i))
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"net"
 	"sync"
 
+	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/session"
@@ -88,6 +89,16 @@ func (b *bridge) openSession(ctx context.Context, forPools bool) (_ *session.Ses
 		b.session, err = b.Opener.Open(ctx, session.Needs{})
 	}
 	return b.session, err
+}
+
+// reader returns a new client for the session's workspace or, before there is a session, for the chosen one.
+func (b *bridge) reader() (*conn.Client, error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.session != nil {
+		return conn.New(b.session.Dir), nil
+	}
+	return conn.Open(b.Opener.Workspace)
 }
 
 func (b *bridge) noteJob() {

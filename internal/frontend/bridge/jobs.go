@@ -148,7 +148,7 @@ func firstUnseen(seen ranges.Set, from uint32) uint32 {
 func (r *request) logs(ctx context.Context) (any, error) {
 	// JSON would show a nil slice as null.
 	log := []byte{}
-	for pieces, err := range r.session.Logs(ctx, r.Target, conn.LogOptions{}) {
+	for pieces, err := range r.session.Logs(ctx, r.Target, conn.LogOptions{Attempt: r.Attempt}) {
 		if err != nil {
 			return nil, err
 		}

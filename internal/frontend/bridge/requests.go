@@ -44,8 +44,11 @@ type request struct {
 	// Cursor is how far the script has read the output, and Seen has the slots whose results it has.
 	Cursor int64
 	Seen   ranges.Set
-	// Stderr chooses the stream of logs.
-	Stderr bool
+	// Stderr chooses the stream of logs, and Attempt one that is not the latest.
+	Stderr  bool
+	Attempt int
+	// Jobs are for usage.
+	Jobs []string
 	// Unplaced makes cancel spare the tasks that are on a node.
 	Unplaced bool
 	// Constraint, if set, narrows cancel and retry.
@@ -77,6 +80,12 @@ var operations = map[string]func(*request, context.Context) (any, error){
 	"scale":       (*request).scale,
 }
 
+// readings need no server, and start none.
+var readings = map[string]func(*request, context.Context, *conn.Client) (any, error){
+	"show":  func(r *request, ctx context.Context, c *conn.Client) (any, error) { return c.Show(ctx, r.Target) },
+	"usage": func(r *request, ctx context.Context, c *conn.Client) (any, error) { return c.Usage(ctx, r.Jobs...) },
+}
+
 type answer struct {
 	Value any    `json:"value"`
 	Error string `json:"error,omitempty"`
@@ -106,6 +115,14 @@ func (b *bridge) answer(ctx context.Context, payload []byte) answer {
 func (r *request) serve(ctx context.Context, payload []byte) (_ any, err error) {
 	if err := json.Unmarshal(payload, r); err != nil {
 		return nil, conn.Invalid(err)
+	}
+	if reading, ok := readings[r.Do]; ok {
+		c, err := r.bridge.reader()
+		if err != nil {
+			return nil, err
+		}
+		defer c.Close()
+		return reading(r, ctx, c)
 	}
 	operation, ok := operations[r.Do]
 	if !ok {

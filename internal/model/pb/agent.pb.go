@@ -628,6 +628,7 @@ type Order struct {
 	//	*Order_Relay
 	//	*Order_EvictionIn
 	//	*Order_Evict
+	//	*Order_Shell
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -778,6 +779,15 @@ func (x *Order) GetEvict() *Slots {
 	return nil
 }
 
+func (x *Order) GetShell() *ShellOrder {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Shell); ok {
+			return x.Shell
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -837,6 +847,10 @@ type Order_Evict struct {
 	Evict *Slots `protobuf:"bytes,12,opt,name=evict,proto3,oneof"`
 }
 
+type Order_Shell struct {
+	Shell *ShellOrder `protobuf:"bytes,13,opt,name=shell,proto3,oneof"`
+}
+
 func (*Order_Context) isOrder_Kind() {}
 
 func (*Order_Assign) isOrder_Kind() {}
@@ -861,6 +875,87 @@ func (*Order_EvictionIn) isOrder_Kind() {}
 
 func (*Order_Evict) isOrder_Kind() {}
 
+func (*Order_Shell) isOrder_Kind() {}
+
+// Open a channel for a shell, and run that for as long as the connection lasts.
+type ShellOrder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Shell *Shell                 `protobuf:"bytes,2,opt,name=shell,proto3" json:"shell,omitempty"`
+	// It shares the room of its task, which runs here.
+	Beside bool `protobuf:"varint,3,opt,name=beside,proto3" json:"beside,omitempty"`
+	// Otherwise it books this, which is that alternative.
+	Needs         *Resources `protobuf:"bytes,4,opt,name=needs,proto3" json:"needs,omitempty"`
+	Alternative   uint32     `protobuf:"varint,5,opt,name=alternative,proto3" json:"alternative,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShellOrder) Reset() {
+	*x = ShellOrder{}
+	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShellOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShellOrder) ProtoMessage() {}
+
+func (x *ShellOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShellOrder.ProtoReflect.Descriptor instead.
+func (*ShellOrder) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ShellOrder) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ShellOrder) GetShell() *Shell {
+	if x != nil {
+		return x.Shell
+	}
+	return nil
+}
+
+func (x *ShellOrder) GetBeside() bool {
+	if x != nil {
+		return x.Beside
+	}
+	return false
+}
+
+func (x *ShellOrder) GetNeeds() *Resources {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *ShellOrder) GetAlternative() uint32 {
+	if x != nil {
+		return x.Alternative
+	}
+	return 0
+}
+
 // What all tasks of a job share. It is sent once a connection.
 type JobContext struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -878,7 +973,7 @@ type JobContext struct {
 
 func (x *JobContext) Reset() {
 	*x = JobContext{}
-	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	mi := &file_muster_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +985,7 @@ func (x *JobContext) String() string {
 func (*JobContext) ProtoMessage() {}
 
 func (x *JobContext) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	mi := &file_muster_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +998,7 @@ func (x *JobContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobContext.ProtoReflect.Descriptor instead.
 func (*JobContext) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobContext) GetJob() uint32 {
@@ -963,7 +1058,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_muster_v1_agent_proto_msgTypes[8]
+	mi := &file_muster_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1070,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[8]
+	mi := &file_muster_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1083,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Assignment) GetJob() uint32 {
@@ -1041,7 +1136,7 @@ type TaskRun struct {
 
 func (x *TaskRun) Reset() {
 	*x = TaskRun{}
-	mi := &file_muster_v1_agent_proto_msgTypes[9]
+	mi := &file_muster_v1_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1148,7 @@ func (x *TaskRun) String() string {
 func (*TaskRun) ProtoMessage() {}
 
 func (x *TaskRun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[9]
+	mi := &file_muster_v1_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1161,7 @@ func (x *TaskRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRun.ProtoReflect.Descriptor instead.
 func (*TaskRun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskRun) GetSlot() uint32 {
@@ -1126,7 +1221,7 @@ type PartAssignment struct {
 
 func (x *PartAssignment) Reset() {
 	*x = PartAssignment{}
-	mi := &file_muster_v1_agent_proto_msgTypes[10]
+	mi := &file_muster_v1_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1233,7 @@ func (x *PartAssignment) String() string {
 func (*PartAssignment) ProtoMessage() {}
 
 func (x *PartAssignment) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[10]
+	mi := &file_muster_v1_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1246,7 @@ func (x *PartAssignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartAssignment.ProtoReflect.Descriptor instead.
 func (*PartAssignment) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *PartAssignment) GetTask() *Assignment {
@@ -1199,7 +1294,7 @@ type Launch struct {
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_muster_v1_agent_proto_msgTypes[11]
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1306,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[11]
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1319,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Launch) GetJob() uint32 {
@@ -1282,7 +1377,7 @@ type ClusterLocation struct {
 
 func (x *ClusterLocation) Reset() {
 	*x = ClusterLocation{}
-	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1389,7 @@ func (x *ClusterLocation) String() string {
 func (*ClusterLocation) ProtoMessage() {}
 
 func (x *ClusterLocation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1402,7 @@ func (x *ClusterLocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterLocation.ProtoReflect.Descriptor instead.
 func (*ClusterLocation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ClusterLocation) GetCluster() *Cluster {
@@ -1343,7 +1438,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	mi := &file_muster_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1450,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	mi := &file_muster_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1463,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Peer) GetCounts() []uint32 {
@@ -1417,7 +1512,7 @@ type Relay struct {
 
 func (x *Relay) Reset() {
 	*x = Relay{}
-	mi := &file_muster_v1_agent_proto_msgTypes[14]
+	mi := &file_muster_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1524,7 @@ func (x *Relay) String() string {
 func (*Relay) ProtoMessage() {}
 
 func (x *Relay) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[14]
+	mi := &file_muster_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1537,7 @@ func (x *Relay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relay.ProtoReflect.Descriptor instead.
 func (*Relay) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Relay) GetJob() uint32 {
@@ -1543,7 +1638,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x18\n" +
-	"\atimeout\x18\x06 \x01(\x03R\atimeout\"\xea\x03\n" +
+	"\atimeout\x18\x06 \x01(\x03R\atimeout\"\x99\x04\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +
@@ -1558,8 +1653,16 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	" \x01(\v2\x10.muster.v1.RelayH\x00R\x05relay\x12!\n" +
 	"\veviction_in\x18\v \x01(\x03H\x00R\n" +
 	"evictionIn\x12(\n" +
-	"\x05evict\x18\f \x01(\v2\x10.muster.v1.SlotsH\x00R\x05evictB\x06\n" +
-	"\x04kind\"\xd7\x01\n" +
+	"\x05evict\x18\f \x01(\v2\x10.muster.v1.SlotsH\x00R\x05evict\x12-\n" +
+	"\x05shell\x18\r \x01(\v2\x15.muster.v1.ShellOrderH\x00R\x05shellB\x06\n" +
+	"\x04kind\"\xae\x01\n" +
+	"\n" +
+	"ShellOrder\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
+	"\x05shell\x18\x02 \x01(\v2\x10.muster.v1.ShellR\x05shell\x12\x16\n" +
+	"\x06beside\x18\x03 \x01(\bR\x06beside\x12*\n" +
+	"\x05needs\x18\x04 \x01(\v2\x14.muster.v1.ResourcesR\x05needs\x12 \n" +
+	"\valternative\x18\x05 \x01(\rR\valternative\"\xd7\x01\n" +
 	"\n" +
 	"JobContext\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12 \n" +
@@ -1632,7 +1735,7 @@ func file_muster_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_muster_v1_agent_proto_goTypes = []any{
 	(Continuation)(0),       // 0: muster.v1.Continuation
 	(*Hello)(nil),           // 1: muster.v1.Hello
@@ -1642,65 +1745,70 @@ var file_muster_v1_agent_proto_goTypes = []any{
 	(*Orders)(nil),          // 5: muster.v1.Orders
 	(*Welcome)(nil),         // 6: muster.v1.Welcome
 	(*Order)(nil),           // 7: muster.v1.Order
-	(*JobContext)(nil),      // 8: muster.v1.JobContext
-	(*Assignment)(nil),      // 9: muster.v1.Assignment
-	(*TaskRun)(nil),         // 10: muster.v1.TaskRun
-	(*PartAssignment)(nil),  // 11: muster.v1.PartAssignment
-	(*Launch)(nil),          // 12: muster.v1.Launch
-	(*ClusterLocation)(nil), // 13: muster.v1.ClusterLocation
-	(*Peer)(nil),            // 14: muster.v1.Peer
-	(*Relay)(nil),           // 15: muster.v1.Relay
-	(*Offer)(nil),           // 16: muster.v1.Offer
-	(*Slots)(nil),           // 17: muster.v1.Slots
-	(*Start)(nil),           // 18: muster.v1.Start
-	(*Result)(nil),          // 19: muster.v1.Result
-	(*PartReport)(nil),      // 20: muster.v1.PartReport
-	(*Gauges)(nil),          // 21: muster.v1.Gauges
-	(Stream)(0),             // 22: muster.v1.Stream
-	(*Template)(nil),        // 23: muster.v1.Template
-	(*Items)(nil),           // 24: muster.v1.Items
+	(*ShellOrder)(nil),      // 8: muster.v1.ShellOrder
+	(*JobContext)(nil),      // 9: muster.v1.JobContext
+	(*Assignment)(nil),      // 10: muster.v1.Assignment
+	(*TaskRun)(nil),         // 11: muster.v1.TaskRun
+	(*PartAssignment)(nil),  // 12: muster.v1.PartAssignment
+	(*Launch)(nil),          // 13: muster.v1.Launch
+	(*ClusterLocation)(nil), // 14: muster.v1.ClusterLocation
+	(*Peer)(nil),            // 15: muster.v1.Peer
+	(*Relay)(nil),           // 16: muster.v1.Relay
+	(*Offer)(nil),           // 17: muster.v1.Offer
+	(*Slots)(nil),           // 18: muster.v1.Slots
+	(*Start)(nil),           // 19: muster.v1.Start
+	(*Result)(nil),          // 20: muster.v1.Result
+	(*PartReport)(nil),      // 21: muster.v1.PartReport
+	(*Gauges)(nil),          // 22: muster.v1.Gauges
+	(Stream)(0),             // 23: muster.v1.Stream
+	(*Shell)(nil),           // 24: muster.v1.Shell
 	(*Resources)(nil),       // 25: muster.v1.Resources
-	(*Cluster)(nil),         // 26: muster.v1.Cluster
-	(*ClusterNotice)(nil),   // 27: muster.v1.ClusterNotice
+	(*Template)(nil),        // 26: muster.v1.Template
+	(*Items)(nil),           // 27: muster.v1.Items
+	(*Cluster)(nil),         // 28: muster.v1.Cluster
+	(*ClusterNotice)(nil),   // 29: muster.v1.ClusterNotice
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
-	16, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
-	17, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
-	18, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
+	17, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
+	18, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
+	19, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
 	3,  // 3: muster.v1.Report.output:type_name -> muster.v1.Chunk
-	19, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
+	20, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
 	4,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
-	20, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
-	15, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
-	21, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
-	17, // 9: muster.v1.Report.vacated:type_name -> muster.v1.Slots
-	22, // 10: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
-	17, // 11: muster.v1.Inventory.held:type_name -> muster.v1.Slots
+	21, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
+	16, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
+	22, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
+	18, // 9: muster.v1.Report.vacated:type_name -> muster.v1.Slots
+	23, // 10: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
+	18, // 11: muster.v1.Inventory.held:type_name -> muster.v1.Slots
 	6,  // 12: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
 	7,  // 13: muster.v1.Orders.orders:type_name -> muster.v1.Order
-	8,  // 14: muster.v1.Order.context:type_name -> muster.v1.JobContext
-	9,  // 15: muster.v1.Order.assign:type_name -> muster.v1.Assignment
-	17, // 16: muster.v1.Order.recall:type_name -> muster.v1.Slots
-	17, // 17: muster.v1.Order.cancel:type_name -> muster.v1.Slots
-	11, // 18: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
-	12, // 19: muster.v1.Order.launch:type_name -> muster.v1.Launch
-	15, // 20: muster.v1.Order.relay:type_name -> muster.v1.Relay
-	17, // 21: muster.v1.Order.evict:type_name -> muster.v1.Slots
-	23, // 22: muster.v1.Assignment.template:type_name -> muster.v1.Template
-	10, // 23: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
-	24, // 24: muster.v1.Assignment.items:type_name -> muster.v1.Items
-	0,  // 25: muster.v1.TaskRun.continuation:type_name -> muster.v1.Continuation
-	9,  // 26: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
-	25, // 27: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
-	14, // 28: muster.v1.Launch.peers:type_name -> muster.v1.Peer
-	13, // 29: muster.v1.Launch.location:type_name -> muster.v1.ClusterLocation
-	26, // 30: muster.v1.ClusterLocation.cluster:type_name -> muster.v1.Cluster
-	27, // 31: muster.v1.ClusterLocation.head:type_name -> muster.v1.ClusterNotice
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	9,  // 14: muster.v1.Order.context:type_name -> muster.v1.JobContext
+	10, // 15: muster.v1.Order.assign:type_name -> muster.v1.Assignment
+	18, // 16: muster.v1.Order.recall:type_name -> muster.v1.Slots
+	18, // 17: muster.v1.Order.cancel:type_name -> muster.v1.Slots
+	12, // 18: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
+	13, // 19: muster.v1.Order.launch:type_name -> muster.v1.Launch
+	16, // 20: muster.v1.Order.relay:type_name -> muster.v1.Relay
+	18, // 21: muster.v1.Order.evict:type_name -> muster.v1.Slots
+	8,  // 22: muster.v1.Order.shell:type_name -> muster.v1.ShellOrder
+	24, // 23: muster.v1.ShellOrder.shell:type_name -> muster.v1.Shell
+	25, // 24: muster.v1.ShellOrder.needs:type_name -> muster.v1.Resources
+	26, // 25: muster.v1.Assignment.template:type_name -> muster.v1.Template
+	11, // 26: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
+	27, // 27: muster.v1.Assignment.items:type_name -> muster.v1.Items
+	0,  // 28: muster.v1.TaskRun.continuation:type_name -> muster.v1.Continuation
+	10, // 29: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
+	25, // 30: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
+	15, // 31: muster.v1.Launch.peers:type_name -> muster.v1.Peer
+	14, // 32: muster.v1.Launch.location:type_name -> muster.v1.ClusterLocation
+	28, // 33: muster.v1.ClusterLocation.cluster:type_name -> muster.v1.Cluster
+	29, // 34: muster.v1.ClusterLocation.head:type_name -> muster.v1.ClusterNotice
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_agent_proto_init() }
@@ -1722,15 +1830,16 @@ func file_muster_v1_agent_proto_init() {
 		(*Order_Relay)(nil),
 		(*Order_EvictionIn)(nil),
 		(*Order_Evict)(nil),
+		(*Order_Shell)(nil),
 	}
-	file_muster_v1_agent_proto_msgTypes[7].OneofWrappers = []any{}
+	file_muster_v1_agent_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_agent_proto_rawDesc), len(file_muster_v1_agent_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

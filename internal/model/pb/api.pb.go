@@ -10,12 +10,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -959,6 +958,736 @@ func (x *Cell) GetValue() []byte {
 	return nil
 }
 
+// One task, as its latest attempt had it. A task that waits is as its next attempt will have it.
+type TaskDetails struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// One for each member of a gang. Of a large gang, only the first and the one that has failed.
+	Processes []*Process `protobuf:"bytes,2,rep,name=processes,proto3" json:"processes,omitempty"`
+	// 0 if it is no gang.
+	Members uint32   `protobuf:"varint,3,opt,name=members,proto3" json:"members,omitempty"`
+	Request *Request `protobuf:"bytes,4,opt,name=request,proto3" json:"request,omitempty"`
+	// One for each of the task's.
+	Attempts      []*AttemptDetails `protobuf:"bytes,5,rep,name=attempts,proto3" json:"attempts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TaskDetails) Reset() {
+	*x = TaskDetails{}
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TaskDetails) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TaskDetails) ProtoMessage() {}
+
+func (x *TaskDetails) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TaskDetails.ProtoReflect.Descriptor instead.
+func (*TaskDetails) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *TaskDetails) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *TaskDetails) GetProcesses() []*Process {
+	if x != nil {
+		return x.Processes
+	}
+	return nil
+}
+
+func (x *TaskDetails) GetMembers() uint32 {
+	if x != nil {
+		return x.Members
+	}
+	return 0
+}
+
+func (x *TaskDetails) GetRequest() *Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *TaskDetails) GetAttempts() []*AttemptDetails {
+	if x != nil {
+		return x.Attempts
+	}
+	return nil
+}
+
+// What one process runs, with its values filled in and its secrets masked.
+type Process struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As ROLE:RANK.
+	Member string `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Node   string `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	// A line for bash.
+	Command       string   `protobuf:"bytes,3,opt,name=command,proto3" json:"command,omitempty"`
+	Folder        []byte   `protobuf:"bytes,4,opt,name=folder,proto3" json:"folder,omitempty"`
+	Env           [][]byte `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty"`
+	Image         []byte   `protobuf:"bytes,6,opt,name=image,proto3" json:"image,omitempty"`
+	Stdout        []byte   `protobuf:"bytes,7,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr        []byte   `protobuf:"bytes,8,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	Creates       [][]byte `protobuf:"bytes,9,rep,name=creates,proto3" json:"creates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Process) Reset() {
+	*x = Process{}
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Process) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Process) ProtoMessage() {}
+
+func (x *Process) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Process.ProtoReflect.Descriptor instead.
+func (*Process) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Process) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *Process) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Process) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Process) GetFolder() []byte {
+	if x != nil {
+		return x.Folder
+	}
+	return nil
+}
+
+func (x *Process) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *Process) GetImage() []byte {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *Process) GetStdout() []byte {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *Process) GetStderr() []byte {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+func (x *Process) GetCreates() [][]byte {
+	if x != nil {
+		return x.Creates
+	}
+	return nil
+}
+
+// A gang's is that of all its members.
+type Request struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Needs         *Resources             `protobuf:"bytes,1,opt,name=needs,proto3" json:"needs,omitempty"`
+	TimeLimit     int64                  `protobuf:"varint,2,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Request) Reset() {
+	*x = Request{}
+	mi := &file_muster_v1_api_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Request) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Request) ProtoMessage() {}
+
+func (x *Request) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Request.ProtoReflect.Descriptor instead.
+func (*Request) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Request) GetNeeds() *Resources {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *Request) GetTimeLimit() int64 {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return 0
+}
+
+type AttemptDetails struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job that has run it, which may be one that the task's own is an edit of.
+	Job     uint32   `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Request *Request `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// Those of its first process.
+	Env           [][]byte `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty"`
+	StdoutTail    []byte   `protobuf:"bytes,4,opt,name=stdout_tail,json=stdoutTail,proto3" json:"stdout_tail,omitempty"`
+	StderrTail    []byte   `protobuf:"bytes,5,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttemptDetails) Reset() {
+	*x = AttemptDetails{}
+	mi := &file_muster_v1_api_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttemptDetails) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttemptDetails) ProtoMessage() {}
+
+func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttemptDetails.ProtoReflect.Descriptor instead.
+func (*AttemptDetails) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AttemptDetails) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *AttemptDetails) GetRequest() *Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *AttemptDetails) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *AttemptDetails) GetStdoutTail() []byte {
+	if x != nil {
+		return x.StdoutTail
+	}
+	return nil
+}
+
+func (x *AttemptDetails) GetStderrTail() []byte {
+	if x != nil {
+		return x.StderrTail
+	}
+	return nil
+}
+
+type PlanShellRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Target string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
+	// ROLE or ROLE:RANK. Without it, a gang's first member that is no service.
+	Member        string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanShellRequest) Reset() {
+	*x = PlanShellRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanShellRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanShellRequest) ProtoMessage() {}
+
+func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanShellRequest.ProtoReflect.Descriptor instead.
+func (*PlanShellRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *PlanShellRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *PlanShellRequest) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+type UsageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All when empty.
+	Jobs          []string `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRequest) Reset() {
+	*x = UsageRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRequest) ProtoMessage() {}
+
+func (x *UsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
+func (*UsageRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *UsageRequest) GetJobs() []string {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type Usage struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Jobs   []*UsageRow            `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	Pools  []*UsageRow            `protobuf:"bytes,2,rep,name=pools,proto3" json:"pools,omitempty"`
+	Advice []*Advice              `protobuf:"bytes,3,rep,name=advice,proto3" json:"advice,omitempty"`
+	// Jobs that count in what was held, and in nothing else.
+	Forgotten     uint32 `protobuf:"varint,4,opt,name=forgotten,proto3" json:"forgotten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_muster_v1_api_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Usage) GetJobs() []*UsageRow {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Usage) GetPools() []*UsageRow {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
+}
+
+func (x *Usage) GetAdvice() []*Advice {
+	if x != nil {
+		return x.Advice
+	}
+	return nil
+}
+
+func (x *Usage) GetForgotten() uint32 {
+	if x != nil {
+		return x.Forgotten
+	}
+	return 0
+}
+
+type UsageRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 for a pool.
+	Job      uint32 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Name     string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Attempts int64  `protobuf:"varint,3,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// So many of them still run. What they use is not known yet.
+	Running int64 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
+	// Only for a pool.
+	Held          *Hours `protobuf:"bytes,5,opt,name=held,proto3" json:"held,omitempty"`
+	Booked        *Hours `protobuf:"bytes,6,opt,name=booked,proto3" json:"booked,omitempty"`
+	Used          *Hours `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRow) Reset() {
+	*x = UsageRow{}
+	mi := &file_muster_v1_api_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRow) ProtoMessage() {}
+
+func (x *UsageRow) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
+func (*UsageRow) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *UsageRow) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *UsageRow) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UsageRow) GetAttempts() int64 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *UsageRow) GetRunning() int64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *UsageRow) GetHeld() *Hours {
+	if x != nil {
+		return x.Held
+	}
+	return nil
+}
+
+func (x *UsageRow) GetBooked() *Hours {
+	if x != nil {
+		return x.Booked
+	}
+	return nil
+}
+
+func (x *UsageRow) GetUsed() *Hours {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+type Hours struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cores         float64                `protobuf:"fixed64,1,opt,name=cores,proto3" json:"cores,omitempty"`
+	Gpus          float64                `protobuf:"fixed64,2,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	MemoryGib     float64                `protobuf:"fixed64,3,opt,name=memory_gib,json=memoryGib,proto3" json:"memory_gib,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hours) Reset() {
+	*x = Hours{}
+	mi := &file_muster_v1_api_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hours) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hours) ProtoMessage() {}
+
+func (x *Hours) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hours.ProtoReflect.Descriptor instead.
+func (*Hours) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Hours) GetCores() float64 {
+	if x != nil {
+		return x.Cores
+	}
+	return 0
+}
+
+func (x *Hours) GetGpus() float64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *Hours) GetMemoryGib() float64 {
+	if x != nil {
+		return x.MemoryGib
+	}
+	return 0
+}
+
+// What the tasks of a step should ask for. What is left at 0 has not been measured well enough.
+type Advice struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Job       uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Step      string                 `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	Succeeded int64                  `protobuf:"varint,3,opt,name=succeeded,proto3" json:"succeeded,omitempty"`
+	Cpus      int64                  `protobuf:"varint,4,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	// One amount, or tiers.
+	MemoryMib     []int64 `protobuf:"varint,5,rep,packed,name=memory_mib,json=memoryMib,proto3" json:"memory_mib,omitempty"`
+	TimeLimit     int64   `protobuf:"varint,6,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Advice) Reset() {
+	*x = Advice{}
+	mi := &file_muster_v1_api_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Advice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Advice) ProtoMessage() {}
+
+func (x *Advice) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Advice.ProtoReflect.Descriptor instead.
+func (*Advice) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Advice) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Advice) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Advice) GetSucceeded() int64 {
+	if x != nil {
+		return x.Succeeded
+	}
+	return 0
+}
+
+func (x *Advice) GetCpus() int64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Advice) GetMemoryMib() []int64 {
+	if x != nil {
+		return x.MemoryMib
+	}
+	return nil
+}
+
+func (x *Advice) GetTimeLimit() int64 {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return 0
+}
+
 type ListTasksRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Target   string                 `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
@@ -975,7 +1704,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1716,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1729,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListTasksRequest) GetTarget() string {
@@ -1053,7 +1782,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1794,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1807,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -1141,7 +1870,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1882,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1895,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Node) GetId() uint32 {
@@ -1283,7 +2012,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1295,7 +2024,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1308,7 +2037,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NodeList) GetNodes() []*Node {
@@ -1338,7 +2067,7 @@ type Pilot struct {
 
 func (x *Pilot) Reset() {
 	*x = Pilot{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +2079,7 @@ func (x *Pilot) String() string {
 func (*Pilot) ProtoMessage() {}
 
 func (x *Pilot) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +2092,7 @@ func (x *Pilot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pilot.ProtoReflect.Descriptor instead.
 func (*Pilot) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Pilot) GetId() uint32 {
@@ -1459,7 +2188,7 @@ type PilotList struct {
 
 func (x *PilotList) Reset() {
 	*x = PilotList{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +2200,7 @@ func (x *PilotList) String() string {
 func (*PilotList) ProtoMessage() {}
 
 func (x *PilotList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1484,7 +2213,7 @@ func (x *PilotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotList.ProtoReflect.Descriptor instead.
 func (*PilotList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *PilotList) GetPilots() []*Pilot {
@@ -1508,7 +2237,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +2249,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +2262,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Pool) GetSpec() *PoolSpec {
@@ -1580,7 +2309,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1592,7 +2321,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1605,7 +2334,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PoolList) GetPools() []*Pool {
@@ -1633,7 +2362,7 @@ type ClusterView struct {
 
 func (x *ClusterView) Reset() {
 	*x = ClusterView{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +2374,7 @@ func (x *ClusterView) String() string {
 func (*ClusterView) ProtoMessage() {}
 
 func (x *ClusterView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +2387,7 @@ func (x *ClusterView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
 func (*ClusterView) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ClusterView) GetJob() *Job {
@@ -1733,7 +2462,7 @@ type ClusterList struct {
 
 func (x *ClusterList) Reset() {
 	*x = ClusterList{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1745,7 +2474,7 @@ func (x *ClusterList) String() string {
 func (*ClusterList) ProtoMessage() {}
 
 func (x *ClusterList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1758,7 +2487,7 @@ func (x *ClusterList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
 func (*ClusterList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ClusterList) GetClusters() []*ClusterView {
@@ -1782,7 +2511,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2523,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2536,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -1852,7 +2581,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1864,7 +2593,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1877,7 +2606,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Failure) GetReason() string {
@@ -1918,7 +2647,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1930,7 +2659,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1943,7 +2672,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -1978,7 +2707,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1990,7 +2719,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2003,7 +2732,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -2072,7 +2801,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2084,7 +2813,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2097,7 +2826,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -2185,7 +2914,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2197,7 +2926,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2210,7 +2939,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -2266,7 +2995,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +3007,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +3020,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -2319,7 +3048,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +3060,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +3073,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -2379,7 +3108,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2391,7 +3120,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2404,7 +3133,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -2443,7 +3172,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2455,7 +3184,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2468,7 +3197,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -2540,7 +3269,7 @@ type ResumePlan struct {
 
 func (x *ResumePlan) Reset() {
 	*x = ResumePlan{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2552,7 +3281,7 @@ func (x *ResumePlan) String() string {
 func (*ResumePlan) ProtoMessage() {}
 
 func (x *ResumePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2565,7 +3294,7 @@ func (x *ResumePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePlan.ProtoReflect.Descriptor instead.
 func (*ResumePlan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ResumePlan) GetJob() uint32 {
@@ -2592,7 +3321,7 @@ type Rerun struct {
 
 func (x *Rerun) Reset() {
 	*x = Rerun{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2604,7 +3333,7 @@ func (x *Rerun) String() string {
 func (*Rerun) ProtoMessage() {}
 
 func (x *Rerun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2617,7 +3346,7 @@ func (x *Rerun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rerun.ProtoReflect.Descriptor instead.
 func (*Rerun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Rerun) GetTasks() *Slots {
@@ -2649,7 +3378,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2661,7 +3390,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2674,7 +3403,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -2733,7 +3462,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2745,7 +3474,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2758,7 +3487,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -2828,7 +3557,7 @@ type Where struct {
 
 func (x *Where) Reset() {
 	*x = Where{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2840,7 +3569,7 @@ func (x *Where) String() string {
 func (*Where) ProtoMessage() {}
 
 func (x *Where) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2853,7 +3582,7 @@ func (x *Where) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Where.ProtoReflect.Descriptor instead.
 func (*Where) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Where) GetTarget() string {
@@ -2882,7 +3611,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2894,7 +3623,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2907,7 +3636,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -2941,7 +3670,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2953,7 +3682,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2966,7 +3695,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -2986,7 +3715,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2998,7 +3727,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3011,7 +3740,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -3032,7 +3761,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3044,7 +3773,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3057,7 +3786,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -3091,7 +3820,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3103,7 +3832,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3116,7 +3845,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -3144,7 +3873,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3156,7 +3885,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3169,7 +3898,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -3202,7 +3931,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3214,7 +3943,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3227,7 +3956,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -3250,7 +3979,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3262,7 +3991,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3275,7 +4004,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -3318,7 +4047,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3330,7 +4059,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3343,7 +4072,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -3384,7 +4113,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3396,7 +4125,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3409,7 +4138,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -3439,7 +4168,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3451,7 +4180,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3464,7 +4193,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -3518,7 +4247,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3530,7 +4259,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3543,7 +4272,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -3605,7 +4334,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3617,7 +4346,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3630,7 +4359,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -3660,7 +4389,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3672,7 +4401,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3685,7 +4414,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -3725,7 +4454,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3737,7 +4466,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3750,7 +4479,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -3770,7 +4499,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3782,7 +4511,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3795,7 +4524,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -3891,7 +4620,67 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05cells\x18\t \x03(\v2\x0f.muster.v1.CellR\x05cells\"4\n" +
 	"\x04Cell\x12\x16\n" +
 	"\x06column\x18\x01 \x01(\tR\x06column\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\xb4\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\xe3\x01\n" +
+	"\vTaskDetails\x12#\n" +
+	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x120\n" +
+	"\tprocesses\x18\x02 \x03(\v2\x12.muster.v1.ProcessR\tprocesses\x12\x18\n" +
+	"\amembers\x18\x03 \x01(\rR\amembers\x12,\n" +
+	"\arequest\x18\x04 \x01(\v2\x12.muster.v1.RequestR\arequest\x125\n" +
+	"\battempts\x18\x05 \x03(\v2\x19.muster.v1.AttemptDetailsR\battempts\"\xd9\x01\n" +
+	"\aProcess\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\tR\x06member\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
+	"\acommand\x18\x03 \x01(\tR\acommand\x12\x16\n" +
+	"\x06folder\x18\x04 \x01(\fR\x06folder\x12\x10\n" +
+	"\x03env\x18\x05 \x03(\fR\x03env\x12\x14\n" +
+	"\x05image\x18\x06 \x01(\fR\x05image\x12\x16\n" +
+	"\x06stdout\x18\a \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\b \x01(\fR\x06stderr\x12\x18\n" +
+	"\acreates\x18\t \x03(\fR\acreates\"T\n" +
+	"\aRequest\x12*\n" +
+	"\x05needs\x18\x01 \x01(\v2\x14.muster.v1.ResourcesR\x05needs\x12\x1d\n" +
+	"\n" +
+	"time_limit\x18\x02 \x01(\x03R\ttimeLimit\"\xa4\x01\n" +
+	"\x0eAttemptDetails\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12,\n" +
+	"\arequest\x18\x02 \x01(\v2\x12.muster.v1.RequestR\arequest\x12\x10\n" +
+	"\x03env\x18\x03 \x03(\fR\x03env\x12\x1f\n" +
+	"\vstdout_tail\x18\x04 \x01(\fR\n" +
+	"stdoutTail\x12\x1f\n" +
+	"\vstderr_tail\x18\x05 \x01(\fR\n" +
+	"stderrTail\"B\n" +
+	"\x10PlanShellRequest\x12\x16\n" +
+	"\x06target\x18\x01 \x01(\tR\x06target\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06member\"\"\n" +
+	"\fUsageRequest\x12\x12\n" +
+	"\x04jobs\x18\x01 \x03(\tR\x04jobs\"\xa4\x01\n" +
+	"\x05Usage\x12'\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x13.muster.v1.UsageRowR\x04jobs\x12)\n" +
+	"\x05pools\x18\x02 \x03(\v2\x13.muster.v1.UsageRowR\x05pools\x12)\n" +
+	"\x06advice\x18\x03 \x03(\v2\x11.muster.v1.AdviceR\x06advice\x12\x1c\n" +
+	"\tforgotten\x18\x04 \x01(\rR\tforgotten\"\xdc\x01\n" +
+	"\bUsageRow\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\battempts\x18\x03 \x01(\x03R\battempts\x12\x18\n" +
+	"\arunning\x18\x04 \x01(\x03R\arunning\x12$\n" +
+	"\x04held\x18\x05 \x01(\v2\x10.muster.v1.HoursR\x04held\x12(\n" +
+	"\x06booked\x18\x06 \x01(\v2\x10.muster.v1.HoursR\x06booked\x12$\n" +
+	"\x04used\x18\a \x01(\v2\x10.muster.v1.HoursR\x04used\"P\n" +
+	"\x05Hours\x12\x14\n" +
+	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12\x12\n" +
+	"\x04gpus\x18\x02 \x01(\x01R\x04gpus\x12\x1d\n" +
+	"\n" +
+	"memory_gib\x18\x03 \x01(\x01R\tmemoryGib\"\x9e\x01\n" +
+	"\x06Advice\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\tR\x04step\x12\x1c\n" +
+	"\tsucceeded\x18\x03 \x01(\x03R\tsucceeded\x12\x12\n" +
+	"\x04cpus\x18\x04 \x01(\x03R\x04cpus\x12\x1d\n" +
+	"\n" +
+	"memory_mib\x18\x05 \x03(\x03R\tmemoryMib\x12\x1d\n" +
+	"\n" +
+	"time_limit\x18\x06 \x01(\x03R\ttimeLimit\"\xb4\x01\n" +
 	"\x10ListTasksRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1b\n" +
 	"\tfrom_slot\x18\x02 \x01(\rR\bfromSlot\x12,\n" +
@@ -4118,7 +4907,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x11OFF_TYPE_GRACEFUL\x10\x01\x12\x11\n" +
 	"\rOFF_TYPE_FAST\x10\x02\x12\x15\n" +
 	"\x11OFF_TYPE_PEACEFUL\x10\x03\x12\x1b\n" +
-	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xb8\x05\n" +
+	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xe2\x06\n" +
 	"\x06Reader\x120\n" +
 	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
 	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
@@ -4135,7 +4924,10 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"ReadOutput\x12\x1c.muster.v1.ReadOutputRequest\x1a\x1d.muster.v1.ReadOutputResponse\x12=\n" +
 	"\n" +
-	"PlanResume\x12\x18.muster.v1.SubmitRequest\x1a\x15.muster.v1.ResumePlan2\xf0\x05\n" +
+	"PlanResume\x12\x18.muster.v1.SubmitRequest\x1a\x15.muster.v1.ResumePlan\x125\n" +
+	"\bShowTask\x12\x11.muster.v1.Target\x1a\x16.muster.v1.TaskDetails\x12:\n" +
+	"\tPlanShell\x12\x1b.muster.v1.PlanShellRequest\x1a\x10.muster.v1.Shell\x125\n" +
+	"\bGetUsage\x12\x17.muster.v1.UsageRequest\x1a\x10.muster.v1.Usage2\xf0\x05\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
@@ -4164,7 +4956,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -4177,155 +4969,184 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*Attempt)(nil),              // 8: muster.v1.Attempt
 	(*Task)(nil),                 // 9: muster.v1.Task
 	(*Cell)(nil),                 // 10: muster.v1.Cell
-	(*ListTasksRequest)(nil),     // 11: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 12: muster.v1.TaskList
-	(*Node)(nil),                 // 13: muster.v1.Node
-	(*NodeList)(nil),             // 14: muster.v1.NodeList
-	(*Pilot)(nil),                // 15: muster.v1.Pilot
-	(*PilotList)(nil),            // 16: muster.v1.PilotList
-	(*Pool)(nil),                 // 17: muster.v1.Pool
-	(*PoolList)(nil),             // 18: muster.v1.PoolList
-	(*ClusterView)(nil),          // 19: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 20: muster.v1.ClusterList
-	(*Explanation)(nil),          // 21: muster.v1.Explanation
-	(*Failure)(nil),              // 22: muster.v1.Failure
-	(*FailedTask)(nil),           // 23: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 24: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 25: muster.v1.WatchResponse
-	(*Block)(nil),                // 26: muster.v1.Block
-	(*OutputSpan)(nil),           // 27: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 28: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 29: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 30: muster.v1.SubmitRequest
-	(*ResumePlan)(nil),           // 31: muster.v1.ResumePlan
-	(*Rerun)(nil),                // 32: muster.v1.Rerun
-	(*SubmitResponse)(nil),       // 33: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 34: muster.v1.ChangeRequest
-	(*Where)(nil),                // 35: muster.v1.Where
-	(*ChangeResponse)(nil),       // 36: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 37: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 38: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 39: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 40: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 41: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 42: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 43: muster.v1.Selection
-	(*DrainRequest)(nil),         // 44: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 45: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 46: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 47: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 48: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 49: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 50: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 51: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 52: muster.v1.TaskState
-	(*Offer)(nil),                // 53: muster.v1.Offer
-	(*Resources)(nil),            // 54: muster.v1.Resources
-	(*PoolSpec)(nil),             // 55: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 56: muster.v1.ClusterNotice
-	(Stream)(0),                  // 57: muster.v1.Stream
-	(*JobSpec)(nil),              // 58: muster.v1.JobSpec
-	(*Slots)(nil),                // 59: muster.v1.Slots
-	(*Amendment)(nil),            // 60: muster.v1.Amendment
+	(*TaskDetails)(nil),          // 11: muster.v1.TaskDetails
+	(*Process)(nil),              // 12: muster.v1.Process
+	(*Request)(nil),              // 13: muster.v1.Request
+	(*AttemptDetails)(nil),       // 14: muster.v1.AttemptDetails
+	(*PlanShellRequest)(nil),     // 15: muster.v1.PlanShellRequest
+	(*UsageRequest)(nil),         // 16: muster.v1.UsageRequest
+	(*Usage)(nil),                // 17: muster.v1.Usage
+	(*UsageRow)(nil),             // 18: muster.v1.UsageRow
+	(*Hours)(nil),                // 19: muster.v1.Hours
+	(*Advice)(nil),               // 20: muster.v1.Advice
+	(*ListTasksRequest)(nil),     // 21: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 22: muster.v1.TaskList
+	(*Node)(nil),                 // 23: muster.v1.Node
+	(*NodeList)(nil),             // 24: muster.v1.NodeList
+	(*Pilot)(nil),                // 25: muster.v1.Pilot
+	(*PilotList)(nil),            // 26: muster.v1.PilotList
+	(*Pool)(nil),                 // 27: muster.v1.Pool
+	(*PoolList)(nil),             // 28: muster.v1.PoolList
+	(*ClusterView)(nil),          // 29: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 30: muster.v1.ClusterList
+	(*Explanation)(nil),          // 31: muster.v1.Explanation
+	(*Failure)(nil),              // 32: muster.v1.Failure
+	(*FailedTask)(nil),           // 33: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 34: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 35: muster.v1.WatchResponse
+	(*Block)(nil),                // 36: muster.v1.Block
+	(*OutputSpan)(nil),           // 37: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 38: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 39: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 40: muster.v1.SubmitRequest
+	(*ResumePlan)(nil),           // 41: muster.v1.ResumePlan
+	(*Rerun)(nil),                // 42: muster.v1.Rerun
+	(*SubmitResponse)(nil),       // 43: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 44: muster.v1.ChangeRequest
+	(*Where)(nil),                // 45: muster.v1.Where
+	(*ChangeResponse)(nil),       // 46: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 47: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 48: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 49: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 50: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 51: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 52: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 53: muster.v1.Selection
+	(*DrainRequest)(nil),         // 54: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 55: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 56: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 57: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 58: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 59: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 60: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 61: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 62: muster.v1.TaskState
+	(*Resources)(nil),            // 63: muster.v1.Resources
+	(*Offer)(nil),                // 64: muster.v1.Offer
+	(*PoolSpec)(nil),             // 65: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 66: muster.v1.ClusterNotice
+	(Stream)(0),                  // 67: muster.v1.Stream
+	(*JobSpec)(nil),              // 68: muster.v1.JobSpec
+	(*Slots)(nil),                // 69: muster.v1.Slots
+	(*Amendment)(nil),            // 70: muster.v1.Amendment
+	(*Shell)(nil),                // 71: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	52, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	62, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	4,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
 	6,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	52, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	62, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
 	8,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
 	10, // 6: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	52, // 7: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	9,  // 8: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	53, // 9: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	54, // 10: muster.v1.Node.used:type_name -> muster.v1.Resources
-	13, // 11: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	15, // 12: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	55, // 13: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	17, // 14: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,  // 15: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	56, // 16: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	19, // 17: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,  // 18: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	9,  // 19: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	22, // 20: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	23, // 21: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	9,  // 22: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,  // 23: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	52, // 24: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	26, // 25: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	27, // 26: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	57, // 27: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	27, // 28: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	26, // 29: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	27, // 30: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	58, // 31: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	59, // 32: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	32, // 33: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	59, // 34: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,  // 35: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	35, // 36: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	59, // 37: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	60, // 38: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	55, // 39: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	43, // 40: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	43, // 41: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,  // 42: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	47, // 43: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	1,  // 44: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	1,  // 45: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	11, // 46: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,  // 47: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,  // 48: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,  // 49: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 50: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,  // 51: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,  // 52: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	24, // 53: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	28, // 54: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	30, // 55: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	30, // 56: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	34, // 57: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	34, // 58: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	37, // 59: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	39, // 60: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	55, // 61: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	40, // 62: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	41, // 63: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	44, // 64: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	46, // 65: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	49, // 66: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 67: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,  // 68: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	7,  // 69: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	12, // 70: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	14, // 71: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	16, // 72: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	18, // 73: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	20, // 74: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	19, // 75: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	21, // 76: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	25, // 77: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	29, // 78: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	31, // 79: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	33, // 80: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	36, // 81: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	36, // 82: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	38, // 83: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,  // 84: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,  // 85: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,  // 86: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	42, // 87: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	45, // 88: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	48, // 89: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	50, // 90: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	51, // 91: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	68, // [68:92] is the sub-list for method output_type
-	44, // [44:68] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	9,  // 7: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	12, // 8: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	13, // 9: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	14, // 10: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	63, // 11: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	13, // 12: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	18, // 13: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	18, // 14: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	20, // 15: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	19, // 16: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	19, // 17: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	19, // 18: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	62, // 19: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	9,  // 20: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	64, // 21: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	63, // 22: muster.v1.Node.used:type_name -> muster.v1.Resources
+	23, // 23: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	25, // 24: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	65, // 25: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	27, // 26: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	6,  // 27: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	66, // 28: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	29, // 29: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	6,  // 30: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	9,  // 31: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	32, // 32: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	33, // 33: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	9,  // 34: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	6,  // 35: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	62, // 36: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	36, // 37: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	37, // 38: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	67, // 39: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	37, // 40: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	36, // 41: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	37, // 42: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	68, // 43: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	69, // 44: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	42, // 45: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	69, // 46: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	6,  // 47: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	45, // 48: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	69, // 49: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	70, // 50: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	65, // 51: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	53, // 52: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	53, // 53: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,  // 54: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	57, // 55: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	1,  // 56: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	1,  // 57: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	21, // 58: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,  // 59: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,  // 60: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,  // 61: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,  // 62: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,  // 63: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,  // 64: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	34, // 65: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	38, // 66: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	40, // 67: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,  // 68: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	15, // 69: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	16, // 70: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	40, // 71: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	44, // 72: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	44, // 73: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	47, // 74: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	49, // 75: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	65, // 76: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	50, // 77: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	51, // 78: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	54, // 79: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	56, // 80: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	59, // 81: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 82: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,  // 83: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	7,  // 84: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	22, // 85: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	24, // 86: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	26, // 87: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	28, // 88: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	30, // 89: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	29, // 90: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	31, // 91: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	35, // 92: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	39, // 93: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	41, // 94: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	11, // 95: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	71, // 96: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	17, // 97: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	43, // 98: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	46, // 99: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	46, // 100: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	48, // 101: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,  // 102: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,  // 103: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,  // 104: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	52, // 105: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	55, // 106: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	58, // 107: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	60, // 108: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	61, // 109: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	83, // [83:110] is the sub-list for method output_type
+	56, // [56:83] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -4341,7 +5162,7 @@ func file_muster_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   51,
+			NumMessages:   61,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

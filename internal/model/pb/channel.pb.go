@@ -27,11 +27,14 @@ const (
 type ChannelHello struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Set by a client.
-	Listen        string `protobuf:"bytes,1,opt,name=listen,proto3" json:"listen,omitempty"`
-	Node          uint32 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
-	Job           uint32 `protobuf:"varint,3,opt,name=job,proto3" json:"job,omitempty"`
-	Slot          uint32 `protobuf:"varint,4,opt,name=slot,proto3" json:"slot,omitempty"`
-	Attempt       uint32 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Listen  string `protobuf:"bytes,1,opt,name=listen,proto3" json:"listen,omitempty"`
+	Node    uint32 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
+	Job     uint32 `protobuf:"varint,3,opt,name=job,proto3" json:"job,omitempty"`
+	Slot    uint32 `protobuf:"varint,4,opt,name=slot,proto3" json:"slot,omitempty"`
+	Attempt uint32 `protobuf:"varint,5,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// A client asks for a shell, and an agent answers with the name in its ShellOrder. ShellFrames follow.
+	OpenShell     *Shell `protobuf:"bytes,6,opt,name=open_shell,json=openShell,proto3" json:"open_shell,omitempty"`
+	Shell         string `protobuf:"bytes,7,opt,name=shell,proto3" json:"shell,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -101,6 +104,204 @@ func (x *ChannelHello) GetAttempt() uint32 {
 	return 0
 }
 
+func (x *ChannelHello) GetOpenShell() *Shell {
+	if x != nil {
+		return x.OpenShell
+	}
+	return nil
+}
+
+func (x *ChannelHello) GetShell() string {
+	if x != nil {
+		return x.Shell
+	}
+	return ""
+}
+
+// An empty one is a heartbeat. Until an agent has connected, the server speaks in its place.
+type ShellFrame struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the client, once the shell has started.
+	Input     []byte    `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
+	InputEnds bool      `protobuf:"varint,2,opt,name=input_ends,json=inputEnds,proto3" json:"input_ends,omitempty"`
+	Resize    *Terminal `protobuf:"bytes,3,opt,name=resize,proto3" json:"resize,omitempty"`
+	// To the client. A note is for the user.
+	Note    string `protobuf:"bytes,4,opt,name=note,proto3" json:"note,omitempty"`
+	Started bool   `protobuf:"varint,5,opt,name=started,proto3" json:"started,omitempty"`
+	Stdout  []byte `protobuf:"bytes,6,opt,name=stdout,proto3" json:"stdout,omitempty"`
+	Stderr  []byte `protobuf:"bytes,7,opt,name=stderr,proto3" json:"stderr,omitempty"`
+	// So many more frames of input have been passed on.
+	Taken         uint32    `protobuf:"varint,8,opt,name=taken,proto3" json:"taken,omitempty"`
+	End           *ShellEnd `protobuf:"bytes,9,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShellFrame) Reset() {
+	*x = ShellFrame{}
+	mi := &file_muster_v1_channel_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShellFrame) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShellFrame) ProtoMessage() {}
+
+func (x *ShellFrame) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_channel_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShellFrame.ProtoReflect.Descriptor instead.
+func (*ShellFrame) Descriptor() ([]byte, []int) {
+	return file_muster_v1_channel_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ShellFrame) GetInput() []byte {
+	if x != nil {
+		return x.Input
+	}
+	return nil
+}
+
+func (x *ShellFrame) GetInputEnds() bool {
+	if x != nil {
+		return x.InputEnds
+	}
+	return false
+}
+
+func (x *ShellFrame) GetResize() *Terminal {
+	if x != nil {
+		return x.Resize
+	}
+	return nil
+}
+
+func (x *ShellFrame) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+func (x *ShellFrame) GetStarted() bool {
+	if x != nil {
+		return x.Started
+	}
+	return false
+}
+
+func (x *ShellFrame) GetStdout() []byte {
+	if x != nil {
+		return x.Stdout
+	}
+	return nil
+}
+
+func (x *ShellFrame) GetStderr() []byte {
+	if x != nil {
+		return x.Stderr
+	}
+	return nil
+}
+
+func (x *ShellFrame) GetTaken() uint32 {
+	if x != nil {
+		return x.Taken
+	}
+	return 0
+}
+
+func (x *ShellFrame) GetEnd() *ShellEnd {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+type ShellEnd struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As a shell gives it, or -1 if there is none.
+	ExitCode int32 `protobuf:"zigzag32,1,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
+	// Why it has not started, or what has ended it.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The task that it was to run beside is not there.
+	Missed bool `protobuf:"varint,3,opt,name=missed,proto3" json:"missed,omitempty"`
+	// The request cannot be met as things stand.
+	Refused       bool `protobuf:"varint,4,opt,name=refused,proto3" json:"refused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ShellEnd) Reset() {
+	*x = ShellEnd{}
+	mi := &file_muster_v1_channel_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ShellEnd) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ShellEnd) ProtoMessage() {}
+
+func (x *ShellEnd) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_channel_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ShellEnd.ProtoReflect.Descriptor instead.
+func (*ShellEnd) Descriptor() ([]byte, []int) {
+	return file_muster_v1_channel_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ShellEnd) GetExitCode() int32 {
+	if x != nil {
+		return x.ExitCode
+	}
+	return 0
+}
+
+func (x *ShellEnd) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ShellEnd) GetMissed() bool {
+	if x != nil {
+		return x.Missed
+	}
+	return false
+}
+
+func (x *ShellEnd) GetRefused() bool {
+	if x != nil {
+		return x.Refused
+	}
+	return false
+}
+
 // The first on a connection has no data, and says where the other end is to go on.
 type Parcel struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -116,7 +317,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_muster_v1_channel_proto_msgTypes[1]
+	mi := &file_muster_v1_channel_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -128,7 +329,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_channel_proto_msgTypes[1]
+	mi := &file_muster_v1_channel_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -141,7 +342,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_channel_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_channel_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Parcel) GetData() []byte {
@@ -176,13 +377,33 @@ var File_muster_v1_channel_proto protoreflect.FileDescriptor
 
 const file_muster_v1_channel_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/channel.proto\x12\tmuster.v1\"z\n" +
+	"\x17muster/v1/channel.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\xc1\x01\n" +
 	"\fChannelHello\x12\x16\n" +
 	"\x06listen\x18\x01 \x01(\tR\x06listen\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\rR\x04node\x12\x10\n" +
 	"\x03job\x18\x03 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x04 \x01(\rR\x04slot\x12\x18\n" +
-	"\aattempt\x18\x05 \x01(\rR\aattempt\"d\n" +
+	"\aattempt\x18\x05 \x01(\rR\aattempt\x12/\n" +
+	"\n" +
+	"open_shell\x18\x06 \x01(\v2\x10.muster.v1.ShellR\topenShell\x12\x14\n" +
+	"\x05shell\x18\a \x01(\tR\x05shell\"\x89\x02\n" +
+	"\n" +
+	"ShellFrame\x12\x14\n" +
+	"\x05input\x18\x01 \x01(\fR\x05input\x12\x1d\n" +
+	"\n" +
+	"input_ends\x18\x02 \x01(\bR\tinputEnds\x12+\n" +
+	"\x06resize\x18\x03 \x01(\v2\x13.muster.v1.TerminalR\x06resize\x12\x12\n" +
+	"\x04note\x18\x04 \x01(\tR\x04note\x12\x18\n" +
+	"\astarted\x18\x05 \x01(\bR\astarted\x12\x16\n" +
+	"\x06stdout\x18\x06 \x01(\fR\x06stdout\x12\x16\n" +
+	"\x06stderr\x18\a \x01(\fR\x06stderr\x12\x14\n" +
+	"\x05taken\x18\b \x01(\rR\x05taken\x12%\n" +
+	"\x03end\x18\t \x01(\v2\x13.muster.v1.ShellEndR\x03end\"q\n" +
+	"\bShellEnd\x12\x1b\n" +
+	"\texit_code\x18\x01 \x01(\x11R\bexitCode\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06missed\x18\x03 \x01(\bR\x06missed\x12\x18\n" +
+	"\arefused\x18\x04 \x01(\bR\arefused\"d\n" +
 	"\x06Parcel\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x1a\n" +
 	"\breceived\x18\x02 \x01(\x03R\breceived\x12\x10\n" +
@@ -201,17 +422,24 @@ func file_muster_v1_channel_proto_rawDescGZIP() []byte {
 	return file_muster_v1_channel_proto_rawDescData
 }
 
-var file_muster_v1_channel_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_muster_v1_channel_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_muster_v1_channel_proto_goTypes = []any{
 	(*ChannelHello)(nil), // 0: muster.v1.ChannelHello
-	(*Parcel)(nil),       // 1: muster.v1.Parcel
+	(*ShellFrame)(nil),   // 1: muster.v1.ShellFrame
+	(*ShellEnd)(nil),     // 2: muster.v1.ShellEnd
+	(*Parcel)(nil),       // 3: muster.v1.Parcel
+	(*Shell)(nil),        // 4: muster.v1.Shell
+	(*Terminal)(nil),     // 5: muster.v1.Terminal
 }
 var file_muster_v1_channel_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	4, // 0: muster.v1.ChannelHello.open_shell:type_name -> muster.v1.Shell
+	5, // 1: muster.v1.ShellFrame.resize:type_name -> muster.v1.Terminal
+	2, // 2: muster.v1.ShellFrame.end:type_name -> muster.v1.ShellEnd
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_channel_proto_init() }
@@ -219,13 +447,14 @@ func file_muster_v1_channel_proto_init() {
 	if File_muster_v1_channel_proto != nil {
 		return
 	}
+	file_muster_v1_model_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_channel_proto_rawDesc), len(file_muster_v1_channel_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

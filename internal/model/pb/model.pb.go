@@ -12,12 +12,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -2752,6 +2751,248 @@ func (x *Gauges) GetGpuMemoryUsedMib() uint32 {
 	return 0
 }
 
+// A process in the surroundings of a task, for the user to work in. It is no job, and is never stored.
+type Shell struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The task. Its job may be of another workspace than the server's.
+	Workspace []byte `protobuf:"bytes,1,opt,name=workspace,proto3" json:"workspace,omitempty"`
+	Job       uint32 `protobuf:"varint,2,opt,name=job,proto3" json:"job,omitempty"`
+	Slot      uint32 `protobuf:"varint,3,opt,name=slot,proto3" json:"slot,omitempty"`
+	// As JOB.INDEX.
+	Title    string    `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
+	Index    int64     `protobuf:"varint,5,opt,name=index,proto3" json:"index,omitempty"`
+	Attempt  uint32    `protobuf:"varint,6,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Template *Template `protobuf:"bytes,7,opt,name=template,proto3" json:"template,omitempty"`
+	// It has only the task's row.
+	Items *Items `protobuf:"bytes,8,opt,name=items,proto3" json:"items,omitempty"`
+	// The member of a gang: its number counts from 1, as in Result.
+	Member uint32 `protobuf:"varint,9,opt,name=member,proto3" json:"member,omitempty"`
+	Role   uint32 `protobuf:"varint,10,opt,name=role,proto3" json:"role,omitempty"`
+	Rank   uint32 `protobuf:"varint,11,opt,name=rank,proto3" json:"rank,omitempty"`
+	// As in JobSpec.
+	Environment [][]byte `protobuf:"bytes,12,rep,name=environment,proto3" json:"environment,omitempty"`
+	Directory   []byte   `protobuf:"bytes,13,opt,name=directory,proto3" json:"directory,omitempty"`
+	Umask       *uint32  `protobuf:"varint,14,opt,name=umask,proto3,oneof" json:"umask,omitempty"`
+	// The client fills in the rest. Without a command it is bash, or else sh.
+	Command [][]byte `protobuf:"bytes,15,rep,name=command,proto3" json:"command,omitempty"`
+	// Without one, its three streams are pipes.
+	Terminal *Terminal `protobuf:"bytes,16,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	// It takes room of its own even if the task runs.
+	Apart         bool `protobuf:"varint,17,opt,name=apart,proto3" json:"apart,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shell) Reset() {
+	*x = Shell{}
+	mi := &file_muster_v1_model_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shell) ProtoMessage() {}
+
+func (x *Shell) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shell.ProtoReflect.Descriptor instead.
+func (*Shell) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *Shell) GetWorkspace() []byte {
+	if x != nil {
+		return x.Workspace
+	}
+	return nil
+}
+
+func (x *Shell) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Shell) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Shell) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *Shell) GetIndex() int64 {
+	if x != nil {
+		return x.Index
+	}
+	return 0
+}
+
+func (x *Shell) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Shell) GetTemplate() *Template {
+	if x != nil {
+		return x.Template
+	}
+	return nil
+}
+
+func (x *Shell) GetItems() *Items {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *Shell) GetMember() uint32 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+func (x *Shell) GetRole() uint32 {
+	if x != nil {
+		return x.Role
+	}
+	return 0
+}
+
+func (x *Shell) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *Shell) GetEnvironment() [][]byte {
+	if x != nil {
+		return x.Environment
+	}
+	return nil
+}
+
+func (x *Shell) GetDirectory() []byte {
+	if x != nil {
+		return x.Directory
+	}
+	return nil
+}
+
+func (x *Shell) GetUmask() uint32 {
+	if x != nil && x.Umask != nil {
+		return *x.Umask
+	}
+	return 0
+}
+
+func (x *Shell) GetCommand() [][]byte {
+	if x != nil {
+		return x.Command
+	}
+	return nil
+}
+
+func (x *Shell) GetTerminal() *Terminal {
+	if x != nil {
+		return x.Terminal
+	}
+	return nil
+}
+
+func (x *Shell) GetApart() bool {
+	if x != nil {
+		return x.Apart
+	}
+	return false
+}
+
+type Terminal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As $TERM.
+	Kind          []byte `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Rows          uint32 `protobuf:"varint,2,opt,name=rows,proto3" json:"rows,omitempty"`
+	Columns       uint32 `protobuf:"varint,3,opt,name=columns,proto3" json:"columns,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Terminal) Reset() {
+	*x = Terminal{}
+	mi := &file_muster_v1_model_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Terminal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Terminal) ProtoMessage() {}
+
+func (x *Terminal) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
+func (*Terminal) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Terminal) GetKind() []byte {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Terminal) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *Terminal) GetColumns() uint32 {
+	if x != nil {
+		return x.Columns
+	}
+	return 0
+}
+
 var File_muster_v1_model_proto protoreflect.FileDescriptor
 
 const file_muster_v1_model_proto_rawDesc = "" +
@@ -3009,7 +3250,31 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x0fmemory_used_mib\x18\x06 \x01(\rR\rmemoryUsedMib\x12\x19\n" +
 	"\bgpu_busy\x18\a \x01(\x02R\agpuBusy\x12$\n" +
 	"\x0egpu_memory_mib\x18\b \x01(\rR\fgpuMemoryMib\x12-\n" +
-	"\x13gpu_memory_used_mib\x18\t \x01(\rR\x10gpuMemoryUsedMib*\xa2\x01\n" +
+	"\x13gpu_memory_used_mib\x18\t \x01(\rR\x10gpuMemoryUsedMib\"\xf0\x03\n" +
+	"\x05Shell\x12\x1c\n" +
+	"\tworkspace\x18\x01 \x01(\fR\tworkspace\x12\x10\n" +
+	"\x03job\x18\x02 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x03 \x01(\rR\x04slot\x12\x14\n" +
+	"\x05title\x18\x04 \x01(\tR\x05title\x12\x14\n" +
+	"\x05index\x18\x05 \x01(\x03R\x05index\x12\x18\n" +
+	"\aattempt\x18\x06 \x01(\rR\aattempt\x12/\n" +
+	"\btemplate\x18\a \x01(\v2\x13.muster.v1.TemplateR\btemplate\x12&\n" +
+	"\x05items\x18\b \x01(\v2\x10.muster.v1.ItemsR\x05items\x12\x16\n" +
+	"\x06member\x18\t \x01(\rR\x06member\x12\x12\n" +
+	"\x04role\x18\n" +
+	" \x01(\rR\x04role\x12\x12\n" +
+	"\x04rank\x18\v \x01(\rR\x04rank\x12 \n" +
+	"\venvironment\x18\f \x03(\fR\venvironment\x12\x1c\n" +
+	"\tdirectory\x18\r \x01(\fR\tdirectory\x12\x19\n" +
+	"\x05umask\x18\x0e \x01(\rH\x00R\x05umask\x88\x01\x01\x12\x18\n" +
+	"\acommand\x18\x0f \x03(\fR\acommand\x12/\n" +
+	"\bterminal\x18\x10 \x01(\v2\x13.muster.v1.TerminalR\bterminal\x12\x14\n" +
+	"\x05apart\x18\x11 \x01(\bR\x05apartB\b\n" +
+	"\x06_umask\"L\n" +
+	"\bTerminal\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\fR\x04kind\x12\x12\n" +
+	"\x04rows\x18\x02 \x01(\rR\x04rows\x12\x18\n" +
+	"\acolumns\x18\x03 \x01(\rR\acolumns*\xa2\x01\n" +
 	"\tTaskState\x12\x1a\n" +
 	"\x16TASK_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12TASK_STATE_WAITING\x10\x01\x12\x16\n" +
@@ -3055,7 +3320,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -3088,13 +3353,15 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*PoolSpec)(nil),      // 28: muster.v1.PoolSpec
 	(*Origin)(nil),        // 29: muster.v1.Origin
 	(*Gauges)(nil),        // 30: muster.v1.Gauges
-	nil,                   // 31: muster.v1.Resources.NamedEntry
-	nil,                   // 32: muster.v1.Sizing.NamedEntry
-	nil,                   // 33: muster.v1.Offer.AttributesEntry
-	nil,                   // 34: muster.v1.PoolSpec.AttributesEntry
+	(*Shell)(nil),         // 31: muster.v1.Shell
+	(*Terminal)(nil),      // 32: muster.v1.Terminal
+	nil,                   // 33: muster.v1.Resources.NamedEntry
+	nil,                   // 34: muster.v1.Sizing.NamedEntry
+	nil,                   // 35: muster.v1.Offer.AttributesEntry
+	nil,                   // 36: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	31, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	33, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
 	29, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
@@ -3115,7 +3382,7 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	13, // 18: muster.v1.Template.channel:type_name -> muster.v1.Channel
 	3,  // 19: muster.v1.Template.alternatives:type_name -> muster.v1.Resources
 	11, // 20: muster.v1.Template.sizing:type_name -> muster.v1.Sizing
-	32, // 21: muster.v1.Sizing.named:type_name -> muster.v1.Sizing.NamedEntry
+	34, // 21: muster.v1.Sizing.named:type_name -> muster.v1.Sizing.NamedEntry
 	11, // 22: muster.v1.Amendment.sizing:type_name -> muster.v1.Sizing
 	17, // 23: muster.v1.Gang.roles:type_name -> muster.v1.Role
 	10, // 24: muster.v1.Role.template:type_name -> muster.v1.Template
@@ -3127,14 +3394,17 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	24, // 30: muster.v1.PartReport.failure:type_name -> muster.v1.Result
 	6,  // 31: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
 	3,  // 32: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	33, // 33: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	35, // 33: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
 	3,  // 34: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	34, // 35: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	36, // 35: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	10, // 36: muster.v1.Shell.template:type_name -> muster.v1.Template
+	9,  // 37: muster.v1.Shell.items:type_name -> muster.v1.Items
+	32, // 38: muster.v1.Shell.terminal:type_name -> muster.v1.Terminal
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -3144,13 +3414,14 @@ func file_muster_v1_model_proto_init() {
 	}
 	file_muster_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
 	file_muster_v1_model_proto_msgTypes[13].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[28].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -34,7 +34,9 @@ type StageRequest struct {
 	Out     bool                   `protobuf:"varint,5,opt,name=out,proto3" json:"out,omitempty"`
 	Files   []*StagedFile          `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
 	// In place of files, for a task with no --stage-out: what it has made in its sandbox, which goes into the job's folder.
-	Made          [][]byte `protobuf:"bytes,7,rep,name=made,proto3" json:"made,omitempty"`
+	Made [][]byte `protobuf:"bytes,7,rep,name=made,proto3" json:"made,omitempty"`
+	// The inputs are for the shell of this name.
+	Shell         string `protobuf:"bytes,8,opt,name=shell,proto3" json:"shell,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +118,13 @@ func (x *StageRequest) GetMade() [][]byte {
 		return x.Made
 	}
 	return nil
+}
+
+func (x *StageRequest) GetShell() string {
+	if x != nil {
+		return x.Shell
+	}
+	return ""
 }
 
 type StagedFile struct {
@@ -402,7 +411,7 @@ var File_muster_v1_stage_proto protoreflect.FileDescriptor
 
 const file_muster_v1_stage_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/stage.proto\x12\tmuster.v1\"\xb5\x01\n" +
+	"\x15muster/v1/stage.proto\x12\tmuster.v1\"\xcb\x01\n" +
 	"\fStageRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\rR\x04node\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\rR\x03job\x12\x12\n" +
@@ -410,7 +419,8 @@ const file_muster_v1_stage_proto_rawDesc = "" +
 	"\aattempt\x18\x04 \x01(\rR\aattempt\x12\x10\n" +
 	"\x03out\x18\x05 \x01(\bR\x03out\x12+\n" +
 	"\x05files\x18\x06 \x03(\v2\x15.muster.v1.StagedFileR\x05files\x12\x12\n" +
-	"\x04made\x18\a \x03(\fR\x04made\"`\n" +
+	"\x04made\x18\a \x03(\fR\x04made\x12\x14\n" +
+	"\x05shell\x18\b \x01(\tR\x05shell\"`\n" +
 	"\n" +
 	"StagedFile\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +

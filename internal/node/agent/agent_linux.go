@@ -67,6 +67,7 @@ type agent struct {
 	// parts has each part of a gang from its arrival until it has left.
 	parts   []*part
 	running map[*attempt]bool
+	shells  []*shell
 	// heldBack attempts have ended, and their results are not yet sure. None becomes sure before holdBackUntil.
 	heldBack      []*attempt
 	holdBackUntil time.Time
@@ -178,11 +179,13 @@ func latest(a, b time.Time) time.Time {
 func (a *agent) hasAttempts() bool { return len(a.running) > 0 || len(a.heldBack) > 0 }
 
 func (a *agent) holdsNothing() bool {
-	return !a.hasAttempts() && !a.queue.HasTasks() && len(a.parts) == 0
+	return !a.hasAttempts() && !a.queue.HasTasks() && len(a.parts)+len(a.shells) == 0
 }
 
 // isBusy leaves out the parts that have no process, as they can do nothing without the server.
-func (a *agent) isBusy() bool { return a.hasAttempts() || a.queue.HasTasks() && !a.awaitsServer }
+func (a *agent) isBusy() bool {
+	return a.hasAttempts() || len(a.shells) > 0 || a.queue.HasTasks() && !a.awaitsServer
+}
 
 // finishIfIdle does what has to wait for the agent's work to end: leaving, joining anew, or giving up on the server.
 func (a *agent) finishIfIdle(now time.Time) (done bool, _ error) {
@@ -225,6 +228,7 @@ func (a *agent) startOver(reason string, done chan<- struct{}) {
 
 func (a *agent) evictAll(grace time.Duration) {
 	a.queue.Recall(runqueue.Every)
+	a.endShells(nil, "its node is leaving")
 	for _, p := range slices.Clone(a.parts) {
 		p.evict(grace)
 	}

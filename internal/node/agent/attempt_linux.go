@@ -95,6 +95,7 @@ func (at *attempt) release() {
 		at.agent.queue.Release(at.booking)
 	}
 	delete(at.agent.running, at)
+	at.agent.endShells(at, "its task has")
 }
 
 func (at *attempt) grace() time.Duration { return time.Duration(at.template.Grace) }
@@ -141,7 +142,7 @@ func listNames(names []string) string {
 func (at *attempt) Ended(exit proc.Exit) {
 	at.process = nil
 	if at.removal != nil {
-		at.removeContainer(exit)
+		at.removeContainer(exit, func() { at.conclude(exit) })
 	} else {
 		at.conclude(exit)
 	}

@@ -49,7 +49,7 @@ func runCheck(ctx context.Context, script string) string {
 
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	command := exec.CommandContext(ctx, shell(), "-c", `eval "$(cat <&3)" 3<&-`)
+	command := exec.CommandContext(ctx, setupShell(), "-c", `eval "$(cat <&3)" 3<&-`)
 	command.ExtraFiles = []*os.File{source}
 	command.Stdout = output
 	command.Stderr = output

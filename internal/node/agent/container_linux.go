@@ -70,6 +70,8 @@ func (at *attempt) containerRequest(process *proc.Spec, userEnv []string) (conta
 		MemoryMiB:       process.MemoryLimitMiB,
 		CPUs:            process.CPUs,
 		KeepsDescriptor: process.Extra != nil,
+		Input:           process.Stdin != nil,
+		Terminal:        process.Terminal,
 	}, nil
 }
 
@@ -171,12 +173,16 @@ func runStoredRemoval(file string) {
 	_ = command.Run()
 }
 
-// removeContainer concludes the attempt once its container is gone. exit is that of the runtime's command.
-func (at *attempt) removeContainer(exit proc.Exit) {
+// removeContainer calls done once the attempt has no container. exit is that of the runtime's command.
+func (at *attempt) removeContainer(exit proc.Exit, done func()) {
 	r := at.removal
+	if r == nil {
+		done()
+		return
+	}
 	removed := func() {
 		_ = os.Remove(r.file)
-		at.conclude(exit)
+		done()
 	}
 	// A runtime that exits by itself has removed its container.
 	if exit.Cause == proc.ByItself && exit.Signal == 0 {

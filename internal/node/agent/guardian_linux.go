@@ -143,15 +143,15 @@ func setupCommand(binary string, inImage bool) *exec.Cmd {
 		// A login shell would replace an image's PATH.
 		options = "-c"
 	}
-	command := exec.Command(shell(), options, setupScript, "setup", binary)
+	command := exec.Command(setupShell(), options, setupScript, "setup", binary)
 	if home, _ := os.UserHomeDir(); isFolder(home) {
 		command.Dir = home
 	}
 	return command
 }
 
-// shell is sh in an image that has no bash.
-func shell() string {
+// setupShell is sh in an image that has no bash.
+func setupShell() string {
 	if _, err := exec.LookPath("bash"); err != nil {
 		return "sh"
 	}

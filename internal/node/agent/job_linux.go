@@ -26,9 +26,13 @@ func (a *agent) newJobContext(sent *pb.JobContext) *jobContext {
 	if !sent.SameEnvironment {
 		a.lastEnvironment = a.site.Base(text.Strings(sent.Environment))
 	}
+	return a.jobContextWith(sent, a.lastEnvironment)
+}
+
+func (a *agent) jobContextWith(sent *pb.JobContext, env *taskenv.Base) *jobContext {
 	job := &jobContext{
 		id:             sent.Job,
-		env:            a.lastEnvironment,
+		env:            env,
 		directory:      string(sent.Directory),
 		umask:          a.umask,
 		limitsFailures: sent.LimitsFailures,

@@ -24,6 +24,8 @@ type launchPlan struct {
 	program program
 	// noRedirects sends the output to the server whatever the template says.
 	noRedirects bool
+	// shell is set if the process is one, and the attempt only its model.
+	shell *shell
 }
 
 // launch is the usual launchFunc.
@@ -148,7 +150,7 @@ func (p *launchPlan) start() (*proc.Process, error) {
 // findProgram sets the process's path: to the program, or to the runtime that will look for it in a container.
 func (p *launchPlan) findProgram() error {
 	at := p.attempt
-	if at.isInCluster() {
+	if at.isInCluster() && p.shell == nil {
 		p.runMusterItself()
 		return nil
 	}
@@ -188,12 +190,16 @@ func (p *launchPlan) spawn() (*proc.Process, error) {
 			return nil, err
 		}
 	}
-	started, err := at.agent.supervisor.Start(process, at)
+	var observer proc.Observer = at
+	if p.shell != nil {
+		observer = p.shell
+	}
+	started, err := at.agent.supervisor.Start(process, observer)
 	if errors.Is(err, unix.ENOEXEC) && isText(under(process.Dir, process.Path)) {
 		// It is a script with no #! line, which shells run too.
 		process.Args = append([]string{"/bin/sh", process.Path}, process.Args[1:]...)
 		process.Path = "/bin/sh"
-		started, err = at.agent.supervisor.Start(process, at)
+		started, err = at.agent.supervisor.Start(process, observer)
 	}
 	if err == nil {
 		return started, nil

@@ -56,6 +56,8 @@ func (a *agent) handleOrder(order *pb.Order) {
 		now := time.Now()
 		a.evictionAt = now.Add(time.Duration(kind.EvictionIn))
 		a.nextWarning = now
+	case *pb.Order_Shell:
+		go a.connectShell(a.node, kind.Shell)
 	case *pb.Order_Stop:
 		a.leave(kind.Stop, maxGrace)
 	}

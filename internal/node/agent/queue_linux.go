@@ -43,7 +43,9 @@ func (a *agent) enqueue(assigned *pb.Assignment) {
 func (a *agent) startWhatFits() {
 	a.awaitsServer = false
 	a.retryLaunches()
-	a.queue.StartWhatFits()
+	if a.bookShells() {
+		a.queue.StartWhatFits()
+	}
 }
 
 func (a *agent) startTask(from *runqueue.Assignment[assignmentData], task runqueue.Task, booking runqueue.Booking) {

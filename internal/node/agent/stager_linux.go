@@ -34,6 +34,8 @@ type stager struct {
 	// folder is the sandbox.
 	folder          string
 	node, job, slot uint32
+	// shell is the name of the one that the sandbox is for, if any.
+	shell string
 	// members have only a role and a rank. A task that is no gang has one.
 	members []*pb.StagedFile
 	// leads is set on the node of the first member that is no service.
@@ -91,6 +93,7 @@ var errNoServer = errors.New("no server has answered while its files were being 
 // fault.
 func (s *stager) request(ctx context.Context, isOut bool, items []*stagedItem, exchange exchangeFunc) error {
 	request := &pb.StageRequest{Node: s.node, Job: s.job, Slot: s.slot, Attempt: s.Values.Attempt, Out: isOut}
+	request.Shell = s.shell
 	for _, item := range items {
 		if item.file == nil {
 			request.Made = append(request.Made, []byte(item.Inside))

@@ -39,6 +39,8 @@ type Request struct {
 	CPUs        []int
 	// KeepsDescriptor is set if the process needs its descriptor 3.
 	KeepsDescriptor bool
+	// Input is set if it reads its standard input, and Terminal if that is one.
+	Input, Terminal bool
 }
 
 // Command runs a Request.

@@ -36,6 +36,12 @@ func engine(r Request, path string) Command {
 	if r.KeepsDescriptor {
 		args = append(args, "--preserve-fds", "1")
 	}
+	if r.Input {
+		args = append(args, "--interactive")
+	}
+	if r.Terminal {
+		args = append(args, "--tty")
+	}
 	if r.Pull {
 		args = append(args, "--pull", "always")
 	}

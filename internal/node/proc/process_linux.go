@@ -16,6 +16,9 @@ const FirstSample = 30 * time.Millisecond
 type Spec struct {
 	Path, Dir string
 	Args, Env []string
+	// Stdin is /dev/null if it is nil. With Terminal, it controls a session that the process leads.
+	Stdin    *os.File
+	Terminal bool
 	// Files are standard output and error. A nil one is captured.
 	Files [2]*os.File
 	// MergeOutput sends standard error wherever standard output goes.

@@ -13,8 +13,8 @@ import (
 // MarkVariable ties a descendant to its process after it has left the process group and lost its parent.
 const MarkVariable = "MUSTER_MARK"
 
-// Start starts a process in a group of its own, with /dev/null as its input. This is the hot path: it makes no
-// file, goroutine or wrapper process. An error from the program's start is a syscall.Errno.
+// Start starts a process in a group of its own. This is the hot path: it makes no file,
+// goroutine or wrapper process. An error from the program's start is a syscall.Errno.
 func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 	s.serial++
 	p := &Process{
@@ -60,12 +60,18 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 		return err
 	}
 	files := []uintptr{s.devNull.Fd(), stdout, stderr}
+	if spec.Stdin != nil {
+		files[0] = spec.Stdin.Fd()
+	}
 	if spec.Extra != nil {
 		files = append(files, spec.Extra.Fd())
 	}
 	// The signal follows the spawning thread, which lives as long as the supervisor. It is only a last resort,
 	// for when the guardian dies at the same moment.
 	attributes := &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
+	if spec.Terminal {
+		attributes.Setpgid, attributes.Setsid, attributes.Setctty = false, true, true
+	}
 	if s.hasPidfds {
 		attributes.PidFD = &p.pidfd
 	}

@@ -49,7 +49,7 @@ func newStarter() *starter {
 
 // start takes only the attributes that Supervisor.spawn sets. It leaves all but the usual case to syscall.ForkExec.
 func (s *starter) start(path string, words []string, launch *syscall.ProcAttr) (pid int, _ error) {
-	isUsual := len(launch.Files) == 3 && !launch.Sys.UseCgroupFD && launch.Sys.PidFD != nil
+	isUsual := len(launch.Files) == 3 && !launch.Sys.UseCgroupFD && !launch.Sys.Setsid && launch.Sys.PidFD != nil
 	if s.unsupported || !isUsual {
 		return syscall.ForkExec(path, words, launch)
 	}

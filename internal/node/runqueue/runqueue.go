@@ -168,6 +168,11 @@ func (q *Queue[A, P]) startFrom(assignment *Assignment[A]) {
 	q.emptied = true
 }
 
+// Book takes room for what is neither a task nor a part, if that is free.
+func (q *Queue[A, P]) Book(need resource.Amount, pin bool) (_ Booking, fits bool) {
+	return q.room.book(need, pin)
+}
+
 // Release frees the room of a task or a member that has ended. The next StartWhatFits uses it.
 func (q *Queue[A, P]) Release(bookings ...Booking) {
 	for _, b := range bookings {

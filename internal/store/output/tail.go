@@ -43,6 +43,21 @@ func (r *Reader) Tail(last []int64, maxBytes, maxBlocks int) (blocks []Block, cu
 // ErrorTail returns the last limit bytes of the standard error of the attempt whose last block is given: that of
 // one member, or all of it if member is 0.
 func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error) {
+	isWanted := func(b Block) bool { return (member == 0 || b.Member == member) && isStderr(b.Stream) }
+	return r.tailWhere(last, 0, limit, isWanted)
+}
+
+// AttemptTail returns the last limit bytes that an attempt itself has written to one stream. If a member has failed it,
+// they are that member's.
+func (r *Reader) AttemptTail(attempt *pb.Attempt, stderr bool, limit int) ([]byte, error) {
+	return r.tailWhere(attempt.Output, attempt.Number, limit, func(b Block) bool {
+		isOfMember := attempt.Member == 0 || b.Member == attempt.Member
+		return isOfMember && isStderr(b.Stream) == stderr
+	})
+}
+
+// tailWhere goes back no further than to the attempt of that number.
+func (r *Reader) tailWhere(last int64, first uint32, limit int, isWanted func(Block) bool) ([]byte, error) {
 	var tail []byte
 	position := last
 	for range maxErrorTailBlocks {
@@ -53,8 +68,10 @@ func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error)
 		if err != nil {
 			return nil, err
 		}
-		isOfMember := member == 0 || block.Member == member
-		if isOfMember && isStderr(block.Stream) {
+		if block.Attempt < first {
+			break
+		}
+		if isWanted(block) {
 			data, err := r.data(position, length)
 			if err != nil {
 				return nil, err

@@ -15,6 +15,7 @@ from typing import Any, Union
 
 from . import _flags
 from ._bridge import Bridge
+from ._errors import InvalidError
 
 Path = Union[str, "os.PathLike[str]"]
 Command = Union[str, Sequence[Any], None]
@@ -111,13 +112,26 @@ class Job:
                 task.setdefault("columns", {})
                 yield Result(*(task.get(name) for name in names))
 
-    def logs(self, task: Tasks = None, *, stderr: bool = False) -> str:
-        """Return the output so far of some tasks, by their indices or name, or of all in order."""
+    def logs(self, task: Tasks = None, *, stderr: bool = False, attempt: int | None = None) -> str:
+        """Return the output so far of some tasks, by their indices or name, or of all in order.
+
+        `attempt`, counting from 1, takes the place of the latest.
+        """
+        if attempt is not None and attempt < 1:
+            raise InvalidError("attempts are numbered from 1")
         target = _flags.target(self.id, task)
         if target is None:
             return ""
-        encoded = self._bridge.call("logs", target=target, stderr=stderr)
+        encoded = self._bridge.call("logs", target=target, stderr=stderr, attempt=attempt)
         return base64.b64decode(encoded).decode(errors="replace")
+
+    def show(self, task: int | str | None = None) -> dict[str, Any]:
+        """Describe a task, by its index or name, as `muster show --json` does. A job of one task needs neither."""
+        return dict(self._bridge.call("show", target=_flags.target(self.id, task)))
+
+    def usage(self) -> dict[str, Any]:
+        """Return what it has cost, as `muster usage --json` does."""
+        return dict(self._bridge.call("usage", jobs=[str(self.id)]))
 
     def cancel(self, task: Tasks = None, *, constraint: str | None = None) -> int:
         """Cancel some tasks, or all that have not ended, and return how many. `constraint` is as for `-c`."""
@@ -210,6 +224,14 @@ class Client:
     def job(self, name: int | str) -> Job:
         """Find a job by its number, its name or "last"."""
         return Job(self._bridge, self._bridge.call("watch", target=str(name))["Job"]["id"])
+
+    def show(self, task: str) -> dict[str, Any]:
+        """Describe the task JOB.INDEX, as `muster show --json` does. It starts no server."""
+        return dict(self._bridge.call("show", target=str(task)))
+
+    def usage(self, *jobs: Job | int | str) -> dict[str, Any]:
+        """Return what some jobs, or all, have cost, as `muster usage --json` does. It starts no server."""
+        return dict(self._bridge.call("usage", jobs=[str(job) for job in jobs]))
 
     def wait(self, timeout: float | None = None) -> dict[int, str]:
         """Wait as `muster wait` does with no job, and return each job's final state by its number."""

@@ -8,14 +8,12 @@
 package pbconnect
 
 import (
+	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
+	pb "github.com/muster-hpc/muster/internal/model/pb"
 	http "net/http"
 	strings "strings"
-
-	connect "connectrpc.com/connect"
-
-	pb "github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -64,6 +62,12 @@ const (
 	ReaderReadOutputProcedure = "/muster.v1.Reader/ReadOutput"
 	// ReaderPlanResumeProcedure is the fully-qualified name of the Reader's PlanResume RPC.
 	ReaderPlanResumeProcedure = "/muster.v1.Reader/PlanResume"
+	// ReaderShowTaskProcedure is the fully-qualified name of the Reader's ShowTask RPC.
+	ReaderShowTaskProcedure = "/muster.v1.Reader/ShowTask"
+	// ReaderPlanShellProcedure is the fully-qualified name of the Reader's PlanShell RPC.
+	ReaderPlanShellProcedure = "/muster.v1.Reader/PlanShell"
+	// ReaderGetUsageProcedure is the fully-qualified name of the Reader's GetUsage RPC.
+	ReaderGetUsageProcedure = "/muster.v1.Reader/GetUsage"
 	// ControlSubmitProcedure is the fully-qualified name of the Control's Submit RPC.
 	ControlSubmitProcedure = "/muster.v1.Control/Submit"
 	// ControlCancelProcedure is the fully-qualified name of the Control's Cancel RPC.
@@ -104,6 +108,9 @@ type ReaderClient interface {
 	Watch(context.Context, *pb.WatchRequest) (*pb.WatchResponse, error)
 	ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error)
 	PlanResume(context.Context, *pb.SubmitRequest) (*pb.ResumePlan, error)
+	ShowTask(context.Context, *pb.Target) (*pb.TaskDetails, error)
+	PlanShell(context.Context, *pb.PlanShellRequest) (*pb.Shell, error)
+	GetUsage(context.Context, *pb.UsageRequest) (*pb.Usage, error)
 }
 
 // NewReaderClient constructs a client for the muster.v1.Reader service. By default, it uses the
@@ -189,6 +196,24 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(readerMethods.ByName("PlanResume")),
 			connect.WithClientOptions(opts...),
 		),
+		showTask: connect.NewClient[pb.Target, pb.TaskDetails](
+			httpClient,
+			baseURL+ReaderShowTaskProcedure,
+			connect.WithSchema(readerMethods.ByName("ShowTask")),
+			connect.WithClientOptions(opts...),
+		),
+		planShell: connect.NewClient[pb.PlanShellRequest, pb.Shell](
+			httpClient,
+			baseURL+ReaderPlanShellProcedure,
+			connect.WithSchema(readerMethods.ByName("PlanShell")),
+			connect.WithClientOptions(opts...),
+		),
+		getUsage: connect.NewClient[pb.UsageRequest, pb.Usage](
+			httpClient,
+			baseURL+ReaderGetUsageProcedure,
+			connect.WithSchema(readerMethods.ByName("GetUsage")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -206,6 +231,9 @@ type readerClient struct {
 	watch        *connect.Client[pb.WatchRequest, pb.WatchResponse]
 	readOutput   *connect.Client[pb.ReadOutputRequest, pb.ReadOutputResponse]
 	planResume   *connect.Client[pb.SubmitRequest, pb.ResumePlan]
+	showTask     *connect.Client[pb.Target, pb.TaskDetails]
+	planShell    *connect.Client[pb.PlanShellRequest, pb.Shell]
+	getUsage     *connect.Client[pb.UsageRequest, pb.Usage]
 }
 
 // GetStatus calls muster.v1.Reader.GetStatus.
@@ -316,6 +344,33 @@ func (c *readerClient) PlanResume(ctx context.Context, req *pb.SubmitRequest) (*
 	return nil, err
 }
 
+// ShowTask calls muster.v1.Reader.ShowTask.
+func (c *readerClient) ShowTask(ctx context.Context, req *pb.Target) (*pb.TaskDetails, error) {
+	response, err := c.showTask.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// PlanShell calls muster.v1.Reader.PlanShell.
+func (c *readerClient) PlanShell(ctx context.Context, req *pb.PlanShellRequest) (*pb.Shell, error) {
+	response, err := c.planShell.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetUsage calls muster.v1.Reader.GetUsage.
+func (c *readerClient) GetUsage(ctx context.Context, req *pb.UsageRequest) (*pb.Usage, error) {
+	response, err := c.getUsage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReaderHandler is an implementation of the muster.v1.Reader service.
 type ReaderHandler interface {
 	GetStatus(context.Context, *pb.Empty) (*pb.Status, error)
@@ -330,6 +385,9 @@ type ReaderHandler interface {
 	Watch(context.Context, *pb.WatchRequest) (*pb.WatchResponse, error)
 	ReadOutput(context.Context, *pb.ReadOutputRequest) (*pb.ReadOutputResponse, error)
 	PlanResume(context.Context, *pb.SubmitRequest) (*pb.ResumePlan, error)
+	ShowTask(context.Context, *pb.Target) (*pb.TaskDetails, error)
+	PlanShell(context.Context, *pb.PlanShellRequest) (*pb.Shell, error)
+	GetUsage(context.Context, *pb.UsageRequest) (*pb.Usage, error)
 }
 
 // NewReaderHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -411,6 +469,24 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 		connect.WithSchema(readerMethods.ByName("PlanResume")),
 		connect.WithHandlerOptions(opts...),
 	)
+	readerShowTaskHandler := connect.NewUnaryHandlerSimple(
+		ReaderShowTaskProcedure,
+		svc.ShowTask,
+		connect.WithSchema(readerMethods.ByName("ShowTask")),
+		connect.WithHandlerOptions(opts...),
+	)
+	readerPlanShellHandler := connect.NewUnaryHandlerSimple(
+		ReaderPlanShellProcedure,
+		svc.PlanShell,
+		connect.WithSchema(readerMethods.ByName("PlanShell")),
+		connect.WithHandlerOptions(opts...),
+	)
+	readerGetUsageHandler := connect.NewUnaryHandlerSimple(
+		ReaderGetUsageProcedure,
+		svc.GetUsage,
+		connect.WithSchema(readerMethods.ByName("GetUsage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/muster.v1.Reader/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ReaderGetStatusProcedure:
@@ -437,6 +513,12 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 			readerReadOutputHandler.ServeHTTP(w, r)
 		case ReaderPlanResumeProcedure:
 			readerPlanResumeHandler.ServeHTTP(w, r)
+		case ReaderShowTaskProcedure:
+			readerShowTaskHandler.ServeHTTP(w, r)
+		case ReaderPlanShellProcedure:
+			readerPlanShellHandler.ServeHTTP(w, r)
+		case ReaderGetUsageProcedure:
+			readerGetUsageHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -492,6 +574,18 @@ func (UnimplementedReaderHandler) ReadOutput(context.Context, *pb.ReadOutputRequ
 
 func (UnimplementedReaderHandler) PlanResume(context.Context, *pb.SubmitRequest) (*pb.ResumePlan, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.PlanResume is not implemented"))
+}
+
+func (UnimplementedReaderHandler) ShowTask(context.Context, *pb.Target) (*pb.TaskDetails, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ShowTask is not implemented"))
+}
+
+func (UnimplementedReaderHandler) PlanShell(context.Context, *pb.PlanShellRequest) (*pb.Shell, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.PlanShell is not implemented"))
+}
+
+func (UnimplementedReaderHandler) GetUsage(context.Context, *pb.UsageRequest) (*pb.Usage, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.GetUsage is not implemented"))
 }
 
 // ControlClient is a client for the muster.v1.Control service.

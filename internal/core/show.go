@@ -1,0 +1,167 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/gang"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/spec"
+)
+
+// mostMembersShown bounds the description of a gang.
+const mostMembersShown = 1000
+
+// A run is an attempt in the job that has run it, or the attempt that a task waits for.
+type run struct {
+	job    *job
+	slot   uint32
+	record record
+	demand *demand
+	// gang is nil unless it is one that has been launched.
+	gang *gangAttempt
+}
+
+func (c *Core) runOf(j *job, slot uint32, r record) run {
+	j, slot, r = c.original(j, slot, r)
+	return run{j, slot, r, j.groupOf(slot).demandAt(r), j.ledger.gangOf(slot, r)}
+}
+
+// attemptsOf is in the order of a Task's.
+func (j *job) attemptsOf(slot uint32) []record {
+	attempts := slices.Clone(j.ledger.earlier[slot])
+	if current := j.ledger.peek(slot); current.phase.hasBegun() {
+		attempts = append(attempts, current)
+	}
+	return attempts
+}
+
+// latestRun is the next one of a task that waits, or that has never run.
+func (c *Core) latestRun(j *job, slot uint32) run {
+	attempts := j.attemptsOf(slot)
+	if len(attempts) > 0 && j.stateOf(slot) != waiting {
+		return c.runOf(j, slot, attempts[len(attempts)-1])
+	}
+	next := record{attempts: j.ledger.peek(slot).attempts + 1}
+	return run{job: j, slot: slot, record: next, demand: j.groupOf(slot).demandOf(slot)}
+}
+
+// checkOneTask says how to choose one of several. command is the one that needs it.
+func (t Target) checkOneTask(command string) error {
+	if t.isOneTask() {
+		return nil
+	}
+	if t.span.Len() == 0 {
+		return fmt.Errorf("%s has no tasks", t)
+	}
+	example, which := t.span.Start, ""
+	for _, state := range []pb.TaskState{failed, running} {
+		if slot, isFound := t.firstIn(state); isFound {
+			example, which = slot, ", which is running"
+			if state == failed {
+				which = ", which has failed"
+			}
+			break
+		}
+	}
+	return fmt.Errorf("%s is %s: name one, as in `muster %s %d.%d`%s; `muster tasks %d` lists them",
+		t.title(), text.Count(t.chosen.Len(), "task"), command, t.job.id, t.layout.Index(example), which, t.job.id)
+}
+
+func (t Target) title() string {
+	if t.isWholeJob() {
+		return "job " + t.String()
+	}
+	return t.String()
+}
+
+func (t Target) firstIn(state pb.TaskState) (slot uint32, isFound bool) {
+	if t.job.tasks[state] == 0 {
+		return 0, false
+	}
+	for slot, r := range t.job.ledger.current {
+		if r.phase.state() == state && t.chosen.Contains(slot) {
+			return slot, true
+		}
+	}
+	return 0, false
+}
+
+// Show describes a target of one task. It leaves the ends of its output to the caller.
+func (c *Core) Show(t Target) (*pb.TaskDetails, error) {
+	if err := t.checkOneTask("show"); err != nil {
+		return nil, err
+	}
+	j, slot := t.job, t.span.Start
+	latest := c.latestRun(j, slot)
+	details := &pb.TaskDetails{Task: c.task(j, slot), Request: latest.request()}
+	for _, r := range j.attemptsOf(slot) {
+		ran := c.runOf(j, slot, r)
+		details.Attempts = append(details.Attempts, &pb.AttemptDetails{
+			Job: ran.job.id, Request: ran.request(), Env: ran.process(gang.Member{}).Env,
+		})
+	}
+	members := latest.members()
+	if latest.demand.template.Gang != nil {
+		details.Members = uint32(len(members))
+	}
+	for _, member := range members {
+		hasFailed := latest.gang != nil && int(latest.gang.member) == member.Number+1
+		if member.Number >= mostMembersShown && !hasFailed {
+			continue
+		}
+		process := latest.process(member)
+		if id := latest.nodeOf(member); id != 0 {
+			process.Node = c.nodes[id-1].name()
+		}
+		details.Processes = append(details.Processes, process)
+	}
+	return details, nil
+}
+
+func (r run) request() *pb.Request {
+	need := r.demand.class.alternative(r.record.alternative).WholeNeed()
+	if r.gang != nil {
+		need = r.gang.need()
+	}
+	return &pb.Request{Needs: need.Proto(), TimeLimit: r.demand.template.TimeLimit}
+}
+
+// members has one for a task that is no gang.
+func (r run) members() []gang.Member {
+	if r.gang != nil {
+		return slices.Collect(gang.Members(r.gang.parts))
+	}
+	whole := &pb.Part{}
+	for role := range spec.Templates(r.demand.template) {
+		whole.Counts = append(whole.Counts, uint32(spec.Ranks(r.demand.template, role)))
+	}
+	return slices.Collect(gang.Members([]*pb.Part{whole}))
+}
+
+// nodeOf returns 0 for a run that has not begun.
+func (r run) nodeOf(member gang.Member) uint32 {
+	if r.gang != nil {
+		return r.gang.parts[member.Peer].Node
+	}
+	return r.record.node
+}
+
+func (r run) process(member gang.Member) *pb.Process {
+	j, task := r.job, r.demand.template
+	values := placeholder.Values{
+		Index:   j.layout.OwnIndex(r.slot),
+		Job:     j.id,
+		Attempt: r.record.attempts,
+		Row:     j.layout.ShownRow(r.slot),
+		Gang:    gang.UnplacedValues(task.Gang, member.Role, member.Rank),
+	}
+	if r.gang != nil {
+		values.Gang = gang.PlacedValues(task.Gang, member, len(r.gang.parts))
+	}
+	process := spec.ShownProcess(task, r.demand.group.spec.Items, member.Role, string(j.spec.Directory), values)
+	process.Member = gang.Name(task.Gang, member.Number)
+	return process
+}
