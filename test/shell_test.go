@@ -2,6 +2,7 @@ package test
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"os"
 	"os/exec"
 	"slices"
@@ -13,8 +14,9 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/muster-hpc/muster/client"
-	"github.com/muster-hpc/muster/internal/store/journal"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/store/workspace"
+	"github.com/muster-hpc/muster/internal/transport/wire"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
@@ -23,7 +25,8 @@ func TestShellWithNoServerLeavesTheWorkspaceAlone(t *testing.T) {
 	u.Write("d/t.txt", "liver\n")
 	u.With("OWN=stored").Muster("run", "--each", "d/t.txt", "--cwd", "d", "--env", "MODE={}", "--stdout", "out",
 		"--time", "1m", "--", "echo", "result")
-	before := journal.Fingerprint(workspace.Dir(u.Workspace).Journal())
+	const sums = "find ws -type f -exec cksum {} + | sort"
+	before := u.Run("sh", "-c", sums)
 
 	const variables = "echo $OWN $MODE $MUSTER_ITEM $MUSTER_INDEX $PWD $MUSTER_WORKSPACE"
 	got := u.Muster("shell", "1", "--", "sh", "-c", variables)
@@ -39,7 +42,7 @@ func TestShellWithNoServerLeavesTheWorkspaceAlone(t *testing.T) {
 	u.Run("sh", "-c", "muster shell 1 -- yes </dev/zero | head -n 1")
 
 	u.Equal(u.Read("d/out"), "result\n")
-	u.Equal(journal.Fingerprint(workspace.Dir(u.Workspace).Journal()), before)
+	u.Equal(u.Run("sh", "-c", sums), before)
 }
 
 func TestShellGoesBesideItsTaskOrWaitsForRoom(t *testing.T) {
@@ -155,4 +158,38 @@ func TestShellIsARealTerminal(t *testing.T) {
 	typeAndSee("sleep 1000 & exit 5\r", "")
 	_ = command.Wait()
 	u.Equal(command.ProcessState.ExitCode(), 5)
+}
+
+func TestShellKeepsItsInputInAContainer(t *testing.T) {
+	u := harness.New(t)
+	u.Write("bin/podman", "#!/bin/sh\necho \"$*\"\n")
+	u.With("MUSTER_CONTAINER_RUNTIME=podman").Muster("run", "--image", "tools:1", "--", "align")
+	u.NotContains(u.Muster("logs", "1"), "--interactive")
+	u.Contains(u.Muster("shell", "1", "--", "ls", "-l"), "--interactive", "tools:1 ls -l\n")
+}
+
+func TestOnlyTheOwnerGetsAShell(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	dir := workspace.Dir(u.Workspace)
+	owner, err := wire.ReadCredentials(dir.Key())
+	u.Check(err)
+	ticket, err := workspace.ReadTicket(dir.Ticket(1))
+	u.Check(err)
+	pilot, err := wire.ParseCredentials(ticket.Credentials)
+	u.Check(err)
+	command := [][]byte{[]byte("true")}
+	shell := &pb.Shell{
+		Template: &pb.Template{Command: command, Needs: &pb.Resources{MilliCpus: 1}},
+		Command:  command, Directory: []byte(u.Home),
+	}
+	isAnswered := func(config *tls.Config) bool {
+		conn, err := wire.Dial(t.Context(), serverFile(u).Reachable(), config)
+		u.Check(err)
+		defer func() { _ = conn.Close() }()
+		u.Check(wire.Send(conn, &pb.ChannelHello{OpenShell: shell}))
+		return wire.Receive(conn, &pb.ShellFrame{}, u.Timeout) == nil
+	}
+	u.Equal(isAnswered(owner.TLS(wire.ChannelProtocol)), true)
+	u.Equal(isAnswered(pilot.TLS(wire.ChannelProtocol)), false)
 }

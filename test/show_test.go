@@ -45,8 +45,8 @@ func TestShowHasEachAttemptAsItRan(t *testing.T) {
 func TestShowHidesSecretsAndControlCharacters(t *testing.T) {
 	u := harness.New(t)
 	u.Write("t.csv", "name,password\n\x1b[2J\u009b,hunter2\n")
-	u.Muster("run", "--each", "t.csv", "--env", "API_TOKEN=two hunter2", "--env", "P={password}", "--stderr", "{password}.err",
-		"--shell", `: {password} --token hunter2; echo {name} secret=hunter2`)
+	u.Muster("run", "--each", "t.csv", "--env", "API_TOKEN=two hunter2", "--env", "P={password}",
+		"--stderr", "{password}.err", "--shell", `: {password} --token hunter2; echo {name} secret=hunter2`)
 	for _, shown := range []string{u.Muster("show", "1"), u.Muster("show", "1", "--json")} {
 		u.Contains(shown, "***")
 		for _, hidden := range []string{"hunter2", "\x1b", "\u009b"} {

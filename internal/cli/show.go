@@ -222,5 +222,6 @@ func pointToShow(e view.Explanation) string {
 		return ""
 	}
 	task := e.Failures[0].Examples[0]
-	return fmt.Sprintf("  see `muster show %d.%d`, or try it by hand in `muster shell %[1]d.%[2]d`\n", task.Job, task.Index)
+	name := fmt.Sprintf("%d.%d", task.Job, task.Index)
+	return fmt.Sprintf("  see `muster show %s`, or try it by hand in `muster shell %[1]s`\n", name)
 }

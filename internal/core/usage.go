@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -37,7 +36,7 @@ type tally struct {
 	heldFrom, heldUntil int64
 }
 
-// Usage sums up the jobs of those names, or all. For named jobs, it has what their pools held while they were under way.
+// Usage sums up the jobs of those names, or all. Named jobs get what their pools held while they were under way.
 func (c *Core) Usage(names []string) (*pb.Usage, error) {
 	t := tally{Core: c, pools: map[string]*pb.UsageRow{}, until: c.history.now, heldUntil: math.MaxInt64}
 	if c.isServing {
@@ -157,7 +156,8 @@ func (t *tally) endOf(n *node) int64 {
 
 // beforeOutage moves an end that a later server has recorded back to the last fact of the server that saw it alive.
 func (t *tally) beforeOutage(alive, end int64) int64 {
-	i := sort.Search(len(t.outages), func(i int) bool { return t.outages[i].to > alive })
+	byEnd := func(o outage, when int64) int { return cmp.Compare(o.to, when) }
+	i, _ := slices.BinarySearchFunc(t.outages, alive+1, byEnd)
 	if i < len(t.outages) && t.outages[i].to <= end {
 		return max(alive, t.outages[i].from)
 	}

@@ -62,7 +62,8 @@ func TestShownScriptsAreReadableAndMasked(t *testing.T) {
 		{"gzip -c {v} > {v}.gz", "a.fq", `'gzip -c a.fq > a.fq.gz'`},
 		{"wc {v}", "a b", `"wc 'a b'"`},
 		{"login --password {v}", "open sesame", `'login --password ***'`},
-		{"echo {v}x {v}", "a token=b", `'MUSTER_COLUMN_1='\''a token=***'\''; echo "${MUSTER_COLUMN_1}"x "${MUSTER_COLUMN_1}"'`},
+		{"echo {v}x {v}", "a token=b",
+			`'MUSTER_COLUMN_1='\''a token=***'\''; echo "${MUSTER_COLUMN_1}"x "${MUSTER_COLUMN_1}"'`},
 	} {
 		items, values := oneRow(test.value)
 		got := ShownProcess(script(test.script), items, 0, "/", values).Command
