@@ -83,3 +83,14 @@ func TestATaskThatWasTakenOverCountsOnce(t *testing.T) {
 	u.Equal(len(harness.List[client.Usage](u, "usage", "s", "2")[0].Jobs), 1)
 	u.Contains(u.Muster("usage"), "held", "booked", "used")
 }
+
+func TestShowAndDryRunHaveAGatheringTasksWords(t *testing.T) {
+	u := harness.New(t)
+	u.Write("t.csv", "sample,lane\nleft lung,1\nleft lung,2\n")
+	job := []string{"run", "--each", "t.csv", "--gather", "sample", "--shell"}
+	const script, filled = "echo {sample} l{lane...}.bam", "echo 'left lung' l1.bam l2.bam"
+	u.Contains(u.Run("sh", "-c", `eval "printf '%s\n' $(muster "$@")"`, "sh", "run", "--dry-run",
+		"--each", "t.csv", "--gather", "sample", "--shell", script), filled+"\n")
+	u.Equal(u.Muster(append(job, script)...), "left lung l1.bam l2.bam\n")
+	u.Contains(u.Muster("show", "1"), filled)
+}

@@ -76,7 +76,7 @@ func (m *successes) add(r record) {
 	m.count++
 	m.longest = max(m.longest, r.duration)
 	m.highestKiB = max(m.highestKiB, r.peakKiB)
-	m.memory.AddSuccess(r.peakKiB, r.duration)
+	m.memory.AddSuccess(memory.Attempt{MiB: float64(r.peakKiB) / 1024, Seconds: time.Duration(r.duration).Seconds()}, nil)
 	if time.Duration(r.duration) >= leastMeasured {
 		m.longEnough++
 		m.busy = append(m.busy, float64(r.cpuTime)/float64(r.duration))

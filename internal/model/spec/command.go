@@ -195,12 +195,14 @@ func (r *CommandTemplate) Preview(values placeholder.Values) (string, error) {
 	if command.Cwd != "" {
 		words = append(words, "cd", text.ShellJoin(command.Cwd), "&&")
 	}
-	if command.Script != "" {
-		command.Env = append(r.script.Implied(values), command.Env...)
+	for _, variable := range r.env {
+		words = append(words, assignment(variable.Fill(values)))
 	}
-	for _, variable := range command.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		words = append(words, name+"="+text.ShellJoin(value))
+	switch {
+	case len(r.words) == 0:
+		command.Words = InBash(readableScript(r.source, values))
+	case r.script != nil:
+		command.Words[r.scriptAt] = readableScript(r.words[r.scriptAt], values)
 	}
 	words = append(words, text.ShellJoin(command.Words...))
 	if command.Stdout != "" {
@@ -210,4 +212,19 @@ func (r *CommandTemplate) Preview(values placeholder.Values) (string, error) {
 		words = append(words, "2>"+text.ShellJoin(command.Stderr))
 	}
 	return strings.Join(words, " "), nil
+}
+
+// readableScript starts with the variables that carry those values which cannot stand in their places.
+func readableScript(pattern placeholder.Pattern, values placeholder.Values) string {
+	script, variables := pattern.Readable(values, false)
+	var lines []string
+	for _, variable := range variables {
+		lines = append(lines, assignment(variable))
+	}
+	return strings.Join(append(lines, script), "; ")
+}
+
+func assignment(variable string) string {
+	name, value, _ := strings.Cut(variable, "=")
+	return name + "=" + text.ShellJoin(value)
 }

@@ -33,10 +33,9 @@ func ShownProcess(task *pb.Template, items *pb.Items, role int, folder string, v
 		process.Command = text.PasteJoin(secret.MaskWords(text.Strings(template.Command))...)
 		return process
 	}
+	recipe = recipe.withListsRepeated(values)
 	if template.Shell {
-		// newRecipe has parsed the same text.
-		script, _ := names.Parse(scriptOf(template))
-		process.Command = text.PasteJoin(InBash(shownScript(script, values))...)
+		process.Command = text.PasteJoin(InBash(shownScript(recipe.source, values))...)
 	} else {
 		process.Command = text.PasteJoin(recipe.shownWords(values)...)
 	}
