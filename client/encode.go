@@ -35,12 +35,19 @@ func (j JobSpec) fill(top *option.Draft) error {
 	if err := setTagged(top, j); err != nil {
 		return err
 	}
+	drafts := make([]*option.Draft, len(j.Tasks))
 	for number, task := range j.Tasks {
-		entry, err := task.encode(top.ForEntry())
+		drafts[number] = top.ForEntry()
+		entry, err := task.encode(drafts[number])
 		if err != nil {
 			return &spec.GroupError{Group: number, Name: task.Name, Err: err}
 		}
 		top.Job.Groups = append(top.Job.Groups, entry)
+	}
+	for number, d := range drafts {
+		if err := d.FitLists(top.Job); err != nil {
+			return &spec.GroupError{Group: number, Name: d.Entry.Name, Err: err}
+		}
 	}
 	c := j.Cluster
 	if c == nil {

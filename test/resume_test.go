@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -233,4 +234,21 @@ func TestAProgramEditsAndRetriesAJob(t *testing.T) {
 	u.Check(err)
 	u.Muster("wait", "n")
 	u.Equal(u.Muster("logs", "n"), "a 200\n")
+}
+
+func TestARetrysVariablesAreNotTheJobs(t *testing.T) {
+	u := harness.New(t)
+	resume := func(values string, flags ...string) string {
+		job := []string{"run", "--name", "e", "--resume", "--grid", "x=" + values, "--env", "V=good", "--retries", "1"}
+		return u.Muster(slices.Concat(job, flags, []string{"--shell", "echo $V >> o{x}; test {attempt} != 1"})...)
+	}
+	resume("1-2")
+	u.Muster("retry", "e.0", "--succeeded", "--env", "V=debug")
+	u.Contains(resume("1-2", "--dry-run"), "a retry has run it with other variables")
+	// Declaring a result that is there runs nothing.
+	resume("1-3", "--creates", "o{x}")
+	u.Equal(u.Read("o1"), "good\ngood\ndebug\ngood\ngood\n")
+	u.Equal(u.Read("o2"), "good\ngood\n")
+	u.Contains(u.Muster("show", "e.1"), "attempt 1 on", "attempt 2 on")
+	u.Equal(strings.Count(u.Muster("usage", "e", "--json"), `"name":"e"`), 2)
 }

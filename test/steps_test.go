@@ -130,3 +130,57 @@ func TestAGatheringTaskGetsAWordForEachRow(t *testing.T) {
 	u.Muster("replay", "record", "--here", "--workspace", "again")
 	u.Equal(u.Muster("logs", "--workspace", "again", "2"), want)
 }
+
+func TestAListHasAWordForEachEarlierTask(t *testing.T) {
+	u := harness.New(t)
+	u.Write("sets.csv", "Data Set,Size\na,5\nb,5\n")
+	u.Write("job.toml", `each = "sets.csv"
+grid = {seed = "1-2"}
+[[task]]
+name = "all"
+gather = "Size"
+after-each = "mean"
+command = "echo {data_set...} {size...}"
+[[task]]
+name = "fit"
+key = ["Data Set", "seed"]
+command = "true {data_set} {seed}"
+[[task]]
+name = "mean"
+gather = "data-set"
+after-each = "fit"
+command = "echo {size...}"
+[[task]]
+name = "report"
+each = false
+grid = {}
+command = "echo once"
+`)
+	u.Equal(harness.SortedLines(u.Muster("run", "-f", "job.toml")), []string{"5 5", "5 5", "a b 5 5", "once"})
+	u.Equal(u.Muster("logs", "1.mean[data_set=b]"), "5 5\n")
+	u.Start("muster", "run", "--after", "1", "--each", "sets.csv", "--grid", "seed=1-2", "--gather", "size",
+		"echo", "{data_set...}").Expect(2, `"a" would stand twice`)
+}
+
+func TestAGridFlagReachesAStepsOwnGrid(t *testing.T) {
+	u := harness.New(t)
+	u.Write("job.toml", `task = [{name = "fit", grid = {rate = [1]}, command = "echo {rate}"},
+		{name = "report", command = "echo report"}]`)
+	u.Equal(harness.SortedLines(u.Muster("run", "-f", "job.toml", "--grid", "rate=7,8")), []string{"7", "8", "report"})
+}
+
+func TestACancelledTaskNamesWhatFailedAndShowsNoOldSuccess(t *testing.T) {
+	u := harness.New(t)
+	u.Write("job.toml", `grid = {x = "a,b"}
+key = "x"
+task = [{name = "one", command = "test ! -e {x}"}, {name = "two", after-each = "one", command = "true"},
+		{name = "three", after-each = "two", command = "true"}]`)
+	u.Muster("run", "-f", "job.toml")
+	u.Write("b", "")
+	u.Start("muster", "retry", "1.one[b]", "--succeeded").Expect(1)
+	u.Contains(u.Muster("why", "1.three[b]"), "stopped at task 1.one[b]")
+	u.Start("muster", "retry", "1.three[b]").Expect(2, "depends on task 1.one[b]")
+	task := u.Tasks("1.three[b]")[0]
+	u.Equal(task.ExitCode == nil, true)
+	u.Equal(*task.Earlier[0].ExitCode, 0)
+}

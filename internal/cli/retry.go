@@ -61,6 +61,9 @@ With a server up, it returns at once. Without one it runs the tasks as run does,
 		if err != nil {
 			return err
 		}
+		if len(r.changed) == 0 && r.expression != "" && !r.retry.Succeeded {
+			a.say("without --succeeded, only tasks that failed or were cancelled run again")
+		}
 		a.sayIfStillCancelled(last.Job)
 		// Tasks that wait again may have nowhere to run.
 		newScreen(a).warn(last.Warnings)
@@ -104,8 +107,7 @@ func (r *retrying) runWithoutServer(ctx context.Context, dir workspace.Dir, name
 
 func (a *app) sayIfStillCancelled(job view.Job) {
 	if job.Cancelled > 0 {
-		a.say("job %d still has %s: `muster why %[1]d` says why, "+
-			"and `muster retry %[1]d.INDEX` runs one that you have cancelled",
+		a.say("job %d still has %s: `muster why %[1]d` says why, and `muster retry %[1]d.INDEX` takes one by name",
 			job.ID, text.Count(job.Cancelled, "cancelled task"))
 	}
 }

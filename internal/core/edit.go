@@ -224,18 +224,21 @@ func (c *Core) original(j *job, slot uint32, r record) (*job, uint32, record) {
 	return j, slot, r
 }
 
-// attemptsLeftBehind lists those that a task had in an earlier job, before the first that it has a copy of.
-func (c *Core) attemptsLeftBehind(j *job, slot uint32) (attempts []*pb.Attempt) {
+// leftBehindIn says where a task has had attempts of which it has no copy. Those are numbered below first.
+func (j *job) leftBehindIn(slot uint32) (source taskKey, first uint32, hasLeftSome bool) {
 	source, wasTaken := j.takenFrom(slot)
-	if !wasTaken {
+	first = j.ledger.peek(slot).attempts
+	if earlier := j.ledger.earlier[slot]; len(earlier) > 0 {
+		first = earlier[0].attempts
+	}
+	return source, first, wasTaken && first > 1
+}
+
+func (c *Core) attemptsLeftBehind(j *job, slot uint32) []*pb.Attempt {
+	source, first, hasLeftSome := j.leftBehindIn(slot)
+	if !hasLeftSome {
 		return nil
 	}
-	first := j.ledger.peek(slot)
-	if earlier := j.ledger.earlier[slot]; len(earlier) > 0 {
-		first = earlier[0]
-	}
-	if first.attempts > 1 {
-		attempts = c.task(c.jobs[source.job-1], source.slot).Attempts
-	}
-	return slices.DeleteFunc(attempts, func(attempt *pb.Attempt) bool { return attempt.Number >= first.attempts })
+	attempts := c.task(c.jobs[source.job-1], source.slot).Attempts
+	return slices.DeleteFunc(attempts, func(attempt *pb.Attempt) bool { return attempt.Number >= first })
 }

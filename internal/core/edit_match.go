@@ -206,7 +206,7 @@ func (j *job) overwrittenBy(edits []*job) func(slot uint32) bool {
 			switch g := same[later]; {
 			case g == nil:
 				return func(uint32) bool { return true }
-			case len(g.spec.Key) > 0 && slices.Equal(g.spec.Key, later.spec.Key):
+			case spec.SameKey(g.spec, later.spec):
 				single[task{g, edit.layout.Key(slot)}] = true
 			case len(g.spec.Template.Creates) == 0 || len(later.spec.Template.Creates) == 0:
 				whole[g] = true

@@ -45,7 +45,7 @@ func (s *study) job() *pb.JobSpec {
 		rows = append(rows, row[:])
 	}
 	lanes := table([]string{"sample", "lane", "input"}, rows)
-	samples, err := spec.Gather(lanes, []string{"sample"}, nil)
+	samples, err := spec.Gather(lanes, []string{"sample"}, nil, nil)
 	s.check(err)
 	groups := []*pb.Group{
 		{Name: "align", Items: lanes, Key: []string{"sample", "lane"}},

@@ -48,6 +48,11 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 	if t.isOneTask() {
 		explanation.Task = c.task(j, t.span.Start)
 		reasons.add(c.whyQueued(j, t.span.Start))
+		if explanation.Task.State == cancelled {
+			if cause := j.groupOf(t.span.Start).stoppedBy(t.span.Start); cause != "" {
+				reasons.add(fmt.Sprintf("its item has stopped at task %s", cause))
+			}
+		}
 		if source := j.sourceOf(t.span.Start); source.job != j.id {
 			reasons.add(fmt.Sprintf("it ran in job %d, before an edit", source.job))
 		}

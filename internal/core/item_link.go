@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -162,12 +163,25 @@ func (c *Core) cancelLaterItems(ended unsuccessful) {
 
 // checkItem refuses to retry a task that would only be cancelled again.
 func (g *group) checkItem(slot uint32) error {
-	for _, l := range g.inLinks {
-		if l.after(l.earlier.unsuccessfulSlots()).Contains(slot) {
-			return fmt.Errorf("it depends on its item in %s, which did not succeed: retry that one first", l.earlierName())
-		}
+	if cause := g.stoppedBy(slot); cause != "" {
+		return fmt.Errorf("it depends on task %s, which did not succeed: retry that one first", cause)
 	}
 	return nil
+}
+
+// stoppedBy names the first task of a task's item that has not succeeded, or returns "".
+func (g *group) stoppedBy(slot uint32) string {
+	for _, l := range g.inLinks {
+		for earlier := range l.earlier.unsuccessfulSlots().All() {
+			if !l.match.Joins(earlier-l.earlier.span.Start, slot-g.span.Start) {
+				continue
+			}
+			j := l.earlier.job
+			name := cmp.Or(j.layout.Name(earlier), fmt.Sprint(j.layout.Index(earlier)))
+			return cmp.Or(l.earlier.stoppedBy(earlier), fmt.Sprintf("%d.%s", j.id, name))
+		}
+	}
+	return ""
 }
 
 // whyBlocked returns "" unless some of the tasks wait for earlier ones of their items.

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -18,6 +19,7 @@ const (
 	wasCancelled   = "it was cancelled"
 	lacksResult    = "what it creates is missing"
 	wasOverwritten = "a later run has overwritten its result"
+	wasAmended     = "a retry has run it with other variables"
 	isOutdated     = "a job that it comes after has run again"
 )
 
@@ -75,6 +77,7 @@ func (c *Core) planResume(old *job, request *pb.SubmitRequest) (*resumePlan, err
 	successes := slices.Clone(p.kept)
 	p.add(p.kept.Common(ranges.From(request.Missing)), lacksResult)
 	p.add(c.overwritten(p), wasOverwritten)
+	p.add(c.withOtherVariables(p), wasAmended)
 	p.add(c.afterRenewedJobs(p), isOutdated)
 	p.addConsequences(successes)
 	successes.RemoveAll(p.kept)
@@ -144,6 +147,21 @@ func (p *resumePlan) checkAtMostOnce(repeated ranges.Set) error {
 			p.flow.Index(slot), p.reruns[why].Reason)
 	}
 	return nil
+}
+
+// withOtherVariables finds the kept tasks that have succeeded with a retry's --env, which is not what the job says.
+func (c *Core) withOtherVariables(p *resumePlan) ranges.Set {
+	sameEnv := func(a, b *pb.Template) bool { return slices.EqualFunc(a.Env, b.Env, bytes.Equal) }
+	return slotsWhere(p.kept, func(slot uint32) bool {
+		source := p.sourceOf(slot)
+		j := c.jobs[source.job-1]
+		g := j.groupOf(source.slot)
+		if len(g.demands) == 1 {
+			return false
+		}
+		ran := g.demandAt(j.ledger.peek(source.slot)).template
+		return !slices.EqualFunc(spec.Templates(ran), spec.Templates(g.spec.Template), sameEnv)
+	})
 }
 
 // overwritten finds the kept tasks that have a result which a task of a later job has also set out to make.

@@ -29,20 +29,27 @@ func (c *Core) runOf(j *job, slot uint32, r record) run {
 	return run{j, slot, r, j.groupOf(slot).demandAt(r), j.ledger.gangOf(slot, r)}
 }
 
-// attemptsOf is in the order of a Task's.
-func (j *job) attemptsOf(slot uint32) []record {
-	attempts := slices.Clone(j.ledger.earlier[slot])
+// runsOf is in the order of a Task's attempts.
+func (c *Core) runsOf(j *job, slot uint32) (runs []run) {
+	own := slices.Clone(j.ledger.earlier[slot])
 	if current := j.ledger.peek(slot); current.phase.hasBegun() {
-		attempts = append(attempts, current)
+		own = append(own, current)
 	}
-	return attempts
+	if source, first, hasLeftSome := j.leftBehindIn(slot); hasLeftSome {
+		runs = c.runsOf(c.jobs[source.job-1], source.slot)
+		runs = slices.DeleteFunc(runs, func(r run) bool { return r.record.attempts >= first })
+	}
+	for _, r := range own {
+		runs = append(runs, c.runOf(j, slot, r))
+	}
+	return runs
 }
 
 // latestRun is the next one of a task that waits, or that has never run.
 func (c *Core) latestRun(j *job, slot uint32) run {
-	attempts := j.attemptsOf(slot)
-	if len(attempts) > 0 && j.stateOf(slot) != waiting {
-		return c.runOf(j, slot, attempts[len(attempts)-1])
+	runs := c.runsOf(j, slot)
+	if len(runs) > 0 && j.stateOf(slot) != waiting {
+		return runs[len(runs)-1]
 	}
 	next := record{attempts: j.ledger.peek(slot).attempts + 1}
 	return run{job: j, slot: slot, record: next, demand: j.groupOf(slot).demandOf(slot)}
@@ -97,8 +104,7 @@ func (c *Core) Show(t Target) (*pb.TaskDetails, error) {
 	j, slot := t.job, t.span.Start
 	latest := c.latestRun(j, slot)
 	details := &pb.TaskDetails{Task: c.task(j, slot), Request: latest.request()}
-	for _, r := range j.attemptsOf(slot) {
-		ran := c.runOf(j, slot, r)
+	for _, ran := range c.runsOf(j, slot) {
 		details.Attempts = append(details.Attempts, &pb.AttemptDetails{
 			Job: ran.job.id, Request: ran.request(), Env: ran.process(gang.Member{}).Env,
 		})

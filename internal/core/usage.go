@@ -58,7 +58,7 @@ func (c *Core) Usage(names []string) (*pb.Usage, error) {
 	}
 	for _, j := range jobs {
 		usage.Jobs = append(usage.Jobs, t.addJob(j))
-		if j.replacedBy == 0 || len(names) > 0 {
+		if j.replacedBy == 0 || len(jobs) == 1 {
 			usage.Advice = append(usage.Advice, c.adviceFor(j)...)
 		}
 	}
@@ -81,6 +81,11 @@ func (c *Core) findJobs(names []string) (jobs []*job, _ error) {
 			return nil, err
 		}
 		jobs = append(jobs, j)
+		// A name stands for the whole study, with all its edits.
+		for j.spec.Name == name && j.replaces != 0 && !c.jobs[j.replaces-1].isForgotten {
+			j = c.jobs[j.replaces-1]
+			jobs = append(jobs, j)
+		}
 	}
 	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Compare(a.id, b.id) })
 	return slices.Compact(jobs), nil

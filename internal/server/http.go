@@ -80,9 +80,17 @@ func (s *Server) newAPIHandler() http.Handler {
 			http.NotFound(response, request)
 			return
 		}
+		hasReturned := false
+		defer func() {
+			// An empty answer would be read as a success.
+			if !hasReturned {
+				panic(http.ErrAbortHandler)
+			}
+		}()
 		defer s.endOnPanic()
 		s.callers.add(request)
 		routes.ServeHTTP(response, request)
+		hasReturned = true
 	})
 }
 

@@ -48,16 +48,21 @@ func (in *Input) fromFile() (*pb.JobSpec, error) {
 	if err := file.apply(defaults, topLevel, top); err != nil {
 		return nil, err
 	}
-	if err := in.applyFlags(defaults); err != nil {
+	written := defaults.Grid
+	flagged, err := in.applyFlags(defaults)
+	if err != nil {
 		return nil, err
 	}
+	defaults.InheritGrid(written, ownAxes(entries))
 	job := defaults.Job
 	sources := make([]itemSource, len(entries))
+	gathering := map[int]*option.Draft{}
 	for number, entry := range entries {
 		d := defaults.ForEntry()
 		if err := file.apply(d, number, entry); err != nil {
 			return nil, err
 		}
+		d.ReplaceAxes(flagged)
 		if _, err := d.Finish(); err != nil {
 			return nil, file.errorAt(number, roleKey, err)
 		}
@@ -65,6 +70,14 @@ func (in *Input) fromFile() (*pb.JobSpec, error) {
 			return nil, file.errorAt(number, itemsKey(d), err)
 		}
 		job.Groups = append(job.Groups, d.Entry)
+		if d.HasGathered() {
+			gathering[number] = d
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(gathering)) {
+		if err := gathering[number].FitLists(job); err != nil {
+			return nil, file.errorAt(number, "gather", err)
+		}
 	}
 	if err := in.complete(job); err != nil {
 		return nil, file.locate(err, sources)

@@ -116,3 +116,16 @@ func spellAxis(name string, value *unstable.Node) (axis string, isAxis bool) {
 	}
 	return each.FormatAxis(name, values), true
 }
+
+// ownAxes lists those that entries have in grids of their own.
+func ownAxes(entries []table) (axes []each.Axis) {
+	for _, entry := range entries {
+		if grid, hasOwn := entry[option.Grid]; hasOwn {
+			d := option.NewDraft()
+			// A fault is reported when the whole entry is applied.
+			_ = applyKey(d, option.Grid, grid, true)
+			axes = append(axes, d.Grid...)
+		}
+	}
+	return axes
+}

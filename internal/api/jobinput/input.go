@@ -2,6 +2,7 @@
 package jobinput
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/option"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -45,7 +47,7 @@ func (in *Input) Job() (*pb.JobSpec, error) {
 	}
 	d := option.NewDraft()
 	d.Task.Command = text.Bytes(in.Command)
-	if err := in.applyFlags(d); err != nil {
+	if _, err := in.applyFlags(d); err != nil {
 		return nil, err
 	}
 	if len(in.Command) == 0 && d.Commands == "" {
@@ -62,7 +64,7 @@ func (in *Input) Job() (*pb.JobSpec, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := checkLateFlags(job.Groups[0]); err != nil {
+	if err := cmp.Or(d.FitLists(job), checkLateFlags(job.Groups[0])); err != nil {
 		return nil, err
 	}
 	err = in.complete(job)
@@ -72,20 +74,19 @@ func (in *Input) Job() (*pb.JobSpec, error) {
 	return job, err
 }
 
-func (in *Input) applyFlags(d *option.Draft) error {
+// applyFlags leaves only the flags' own axes in the draft's grid, and returns them.
+func (in *Input) applyFlags(d *option.Draft) ([]each.Axis, error) {
 	// They take the place of those at the top of a job file.
 	if slices.ContainsFunc(in.Flags, isAlternative) {
 		d.Alternatives = nil
 	}
-	inherited := d.Grid
 	d.Grid = nil
 	for _, flag := range in.Flags {
 		if err := flag.Apply(d); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	d.InheritGrid(inherited)
-	return nil
+	return d.Grid, nil
 }
 
 func (in *Input) complete(job *pb.JobSpec) error {

@@ -38,6 +38,10 @@ func applyKey(d *option.Draft, key string, value any, inEntry bool) error {
 	if o.Scope == option.OfJob && inEntry {
 		return fmt.Errorf("%s is for the whole job: put it above the first [[task]]", key)
 	}
+	if o.Name == "each" && value == false {
+		d.Each = ""
+		return nil
+	}
 	_, isList := value.([]any)
 	isTiers := isList && (o.Name == "mem" || o.Name == "time")
 	values, err := tomlfile.FlagValues(value, o.Repeats || isTiers)

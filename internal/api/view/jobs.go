@@ -138,6 +138,11 @@ func TaskOf(t *pb.Task) Task {
 	if n := len(t.Attempts); n > 0 {
 		task.Attempt, task.Earlier = AttemptOf(t.Attempts[n-1]), All(t.Attempts[:n-1], AttemptOf)
 	}
+	// A success that a retry has undone is not how the task stands.
+	hasExitedWell := task.ExitCode != nil && *task.ExitCode == 0
+	if hasExitedWell && (task.State == Waiting || task.State == Cancelled) && !t.Attempts[task.Attempts-1].Interrupted {
+		task.Attempt, task.Earlier = Attempt{}, append(task.Earlier, task.Attempt)
+	}
 	task.Reason = t.Reason
 	if len(t.Cells) > 0 {
 		task.Columns = make(map[string]string, len(t.Cells))

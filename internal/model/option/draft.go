@@ -12,8 +12,6 @@ import (
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"github.com/muster-hpc/muster/internal/model/placeholder"
-	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 const (
@@ -46,6 +44,8 @@ type Draft struct {
 	ranks              uint32
 	services           []string
 	gather             []string
+	// ungathered has the items as they were before Gather.
+	ungathered *pb.Items
 }
 
 // NewDraft has every option at its default.
@@ -115,23 +115,6 @@ func (d *Draft) Finish() (*pb.Group, error) {
 	d.Entry.Template.Alternatives = alternatives
 	d.Entry.Template.Gang = gang
 	return d.Entry, nil
-}
-
-// Gather makes the entry's items, once they have been read, what --gather asks for.
-func (d *Draft) Gather() (isGathered bool, err error) {
-	defer d.suitKey()
-	if len(d.gather) == 0 {
-		return false, nil
-	}
-	by := make([]string, len(d.gather))
-	for i, column := range d.gather {
-		by[i] = placeholder.Canonical(column)
-	}
-	d.Entry.Items, err = spec.Gather(d.Entry.Items, by, spec.MentionedColumns(d.Entry.Template))
-	if err != nil {
-		return false, fmt.Errorf("gather: %w", err)
-	}
-	return true, nil
 }
 
 // FinishJob returns a job whose only entry is the draft's.

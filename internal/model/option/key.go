@@ -6,6 +6,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // addKey lets an entry's own key take the place of the one that it inherits.
@@ -29,20 +30,23 @@ func getKey(d *Draft) (values []any) {
 // suitKey is for an entry that has its items. An inherited key does not hold for one that has no columns, and one that
 // gathers goes by what it gathers.
 func (d *Draft) suitKey() {
-	columns := d.Entry.Items.GetColumns()
-	lacks := func(column string) bool { return !slices.Contains(columns, column) }
+	items := d.Entry.Items
+	lacks := func(column string) bool { return spec.ColumnNamed(items, column) < 0 }
 	suits := len(d.Entry.Key) > 0 && !slices.ContainsFunc(d.Entry.Key, lacks)
 	switch {
 	case d.hasOwnKey || suits:
 	case len(d.gather) > 0:
-		d.Entry.Key = nil
-		for _, column := range d.gather {
-			d.Entry.Key = append(d.Entry.Key, placeholder.Canonical(column))
-		}
+		d.Entry.Key = slices.Clone(d.gather)
 		if slices.ContainsFunc(d.Entry.Key, secret.IsName) {
 			d.Entry.Key = nil
 		}
-	case d.inEntry && len(columns) == 0:
+	case d.inEntry && len(items.GetColumns()) == 0:
 		d.Entry.Key = nil
+	}
+	// It is stored as the table spells it.
+	for i, column := range d.Entry.Key {
+		if position := spec.ColumnNamed(items, column); position >= 0 {
+			d.Entry.Key[i] = items.Columns[position]
+		}
 	}
 }

@@ -31,15 +31,26 @@ func addAxis(d *Draft, s string) error {
 	return nil
 }
 
-// InheritGrid puts defaults before the draft's own axes. One of the same name takes a default's place.
-func (d *Draft) InheritGrid(defaults []each.Axis) {
+// InheritGrid puts defaults before the draft's own axes. One of the same name takes a default's place, and one that
+// only single entries have is left to those.
+func (d *Draft) InheritGrid(defaults, ofEntries []each.Axis) {
 	own := d.Grid
-	d.Grid = slices.Clone(defaults)
+	d.Grid = defaults
+	d.ReplaceAxes(own)
+	entries := &Draft{Grid: ofEntries}
 	for _, axis := range own {
+		if !d.IsAxis(axis.Name) && !entries.IsAxis(axis.Name) {
+			d.Grid = append(d.Grid, axis)
+		}
+	}
+}
+
+// ReplaceAxes takes those of the axes whose names the grid has.
+func (d *Draft) ReplaceAxes(axes []each.Axis) {
+	d.Grid = slices.Clone(d.Grid)
+	for _, axis := range axes {
 		if i := d.axisNamed(axis.Name); i >= 0 {
 			d.Grid[i] = axis
-		} else {
-			d.Grid = append(d.Grid, axis)
 		}
 	}
 }

@@ -6,20 +6,28 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
 
+// ColumnNamed returns the position of a column however it is spelled, or -1.
+func ColumnNamed(items *pb.Items, name string) int {
+	name = placeholder.Canonical(name)
+	return slices.IndexFunc(items.GetColumns(), func(column string) bool { return placeholder.Canonical(column) == name })
+}
+
 // Gather returns a table that has one row for all those that agree in some columns. It keeps the columns in which they
-// always agree, and adds the lists among the names that a task has mentioned.
-func Gather(items *pb.Items, by, mentioned []string) (*pb.Items, error) {
+// always agree, and adds the lists among the names that a task has mentioned. Rows that agree in the lists and in the
+// columns of earlier, unless that is nil, stand for one earlier task and are listed once.
+func Gather(items *pb.Items, by, mentioned, earlier []string) (*pb.Items, error) {
 	if len(items.GetColumns()) == 0 {
 		return nil, errors.New(`it needs a table, which "each" names`)
 	}
 	for _, column := range by {
-		if !slices.Contains(items.Columns, column) {
+		if ColumnNamed(items, column) < 0 {
 			return nil, fmt.Errorf("the table has no column %q%s", column, text.Suggest(column, items.Columns))
 		}
 	}
@@ -27,27 +35,28 @@ func Gather(items *pb.Items, by, mentioned []string) (*pb.Items, error) {
 	gathered := &pb.Items{}
 	var kept, listed []int
 	for i, column := range items.Columns {
+		name := placeholder.Canonical(column)
 		varied := slices.IndexFunc(groups, func(rows [][][]byte) bool { return varies(rows, i) })
 		if varied < 0 {
 			kept = append(kept, i)
 			gathered.Columns = append(gathered.Columns, column)
-		} else if slices.Contains(mentioned, column) {
-			key := groups[varied][0][slices.Index(items.Columns, by[0])]
+		} else if slices.Contains(mentioned, name) {
+			key := groups[varied][0][ColumnNamed(items, by[0])]
 			return nil, fmt.Errorf("{%s} has several values for the %s %q: {%[1]s...} gives a word for each",
-				column, by[0], text.Shorten(string(key), 60))
+				name, by[0], text.Shorten(string(key), 60))
 		}
-		if slices.Contains(mentioned, column+placeholder.ListMark) {
+		if slices.Contains(mentioned, name+placeholder.ListMark) {
 			listed = append(listed, i)
 		}
 	}
 	for _, i := range listed {
-		gathered.Columns = append(gathered.Columns, items.Columns[i]+placeholder.ListMark)
+		gathered.Columns = append(gathered.Columns, placeholder.Canonical(items.Columns[i])+placeholder.ListMark)
 	}
 	for _, rows := range groups {
-		var cells [][]byte
-		for _, i := range kept {
-			cells = append(cells, rows[0][i])
+		if earlier != nil {
+			rows = distinctRows(rows, slices.Concat(listed, positionsOf(items, earlier)))
 		}
+		cells := cellsAt(rows[0], kept)
 		gathered.Cells = append(append(gathered.Cells, asCSV(cells)), cells...)
 		for _, i := range listed {
 			list, err := listOf(rows, i)
@@ -58,6 +67,61 @@ func Gather(items *pb.Items, by, mentioned []string) (*pb.Items, error) {
 		}
 	}
 	return gathered, nil
+}
+
+// positionsOf leaves out the columns that the table lacks.
+func positionsOf(items *pb.Items, columns []string) (positions []int) {
+	for _, column := range columns {
+		if i := ColumnNamed(items, column); i >= 0 {
+			positions = append(positions, i)
+		}
+	}
+	return positions
+}
+
+func cellsAt(row [][]byte, positions []int) (cells [][]byte) {
+	for _, i := range positions {
+		cells = append(cells, row[i])
+	}
+	return cells
+}
+
+// distinctRows keeps the first of those that agree at some positions.
+func distinctRows(rows [][][]byte, positions []int) [][][]byte {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(rows, func(row [][]byte) bool {
+		key := string(bytes.Join(cellsAt(row, positions), []byte{0}))
+		isRepeat := seen[key]
+		seen[key] = true
+		return isRepeat
+	})
+}
+
+// RepeatedWord returns a value that stands twice in a gathered row's lists, beside the same values of the others.
+func RepeatedWord(items *pb.Items) (word string, isRepeated bool) {
+	var lists []int
+	for i, column := range items.GetColumns() {
+		if strings.HasSuffix(column, placeholder.ListMark) {
+			lists = append(lists, i)
+		}
+	}
+	for row := 0; len(lists) > 0 && row < len(items.Cells)/(len(items.Columns)+1); row++ {
+		var words []string
+		for _, list := range cellsAt(Row(items, row)[1:], lists) {
+			values := strings.Split(string(list), "\n")
+			words = append(words, make([]string, max(0, len(values)-len(words)))...)
+			for i, value := range values {
+				words[i] += value + " "
+			}
+		}
+		slices.Sort(words)
+		for i := 1; i < len(words); i++ {
+			if words[i] == words[i-1] {
+				return strings.TrimSpace(words[i]), true
+			}
+		}
+	}
+	return "", false
 }
 
 // groupRows returns the cells of the rows of each key, in the order of the table.

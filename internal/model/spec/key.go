@@ -9,6 +9,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
 
@@ -21,6 +22,12 @@ func keyOf(group *pb.Group, row int) string {
 	return strings.Join(cells, "/")
 }
 
+// SameKey reports whether two groups have a key, and of the same columns.
+func SameKey(a, b *pb.Group) bool {
+	isSame := func(x, y string) bool { return placeholder.Canonical(x) == placeholder.Canonical(y) }
+	return len(a.Key) > 0 && slices.EqualFunc(a.Key, b.Key, isSame)
+}
+
 // Key is a task's cells in the columns of --key, or "".
 func (l *Layout) Key(slot uint32) string {
 	number := l.Group(slot)
@@ -31,20 +38,31 @@ func (l *Layout) Key(slot uint32) string {
 func keyName(group *pb.Group, row int) string {
 	key := text.Valid(keyOf(group, row))
 	if strings.Trim(key, "0123456789,:%- ") == "" {
-		return strings.Join(group.Key, "/") + "=" + key
+		return keyPrefix(group) + key
 	}
 	return key
 }
 
-// findKey returns the task of a group that has that keyName.
+func keyPrefix(group *pb.Group) string {
+	return placeholder.Canonical(strings.Join(group.Key, "/")) + "="
+}
+
+// findKey returns the task of a group that has that keyName. Any key may have its column in front.
 func (l *Layout) findKey(number int, name string) (ranges.Span, bool) {
 	group, span := l.groups[number], l.Span(number)
-	for row := 0; row < span.Len() && len(group.Key) > 0; row++ {
-		if keyName(group, row) == name {
-			return ranges.One(span.Start + uint32(row)), true
+	find := func(isNamed func(row int) bool) (ranges.Span, bool) {
+		for row := 0; row < span.Len() && len(group.Key) > 0; row++ {
+			if isNamed(row) {
+				return ranges.One(span.Start + uint32(row)), true
+			}
 		}
+		return ranges.Span{}, false
 	}
-	return ranges.Span{}, false
+	if found, isFound := find(func(row int) bool { return keyName(group, row) == name }); isFound {
+		return found, true
+	}
+	key, hasPrefix := strings.CutPrefix(name, keyPrefix(group))
+	return find(func(row int) bool { return hasPrefix && keyOf(group, row) == key })
 }
 
 // checkKey follows checkTasks.

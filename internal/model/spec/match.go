@@ -86,9 +86,9 @@ func keysOf(later, earlier *pb.Group) (laterKey, earlierKey func(task int) strin
 		return byIndex(later), byIndex(earlier), nil
 	}
 	shared := slices.DeleteFunc(slices.Clone(later.Items.Columns), func(column string) bool {
-		return !slices.Contains(earlier.Items.Columns, column)
+		return ColumnNamed(earlier.Items, column) < 0
 	})
-	if len(later.Key) > 0 && slices.Equal(later.Key, earlier.Key) {
+	if SameKey(later, earlier) {
 		shared = later.Key
 	}
 	hasColumns := len(later.Items.Columns)+len(earlier.Items.Columns) > 0
@@ -105,6 +105,7 @@ func byIndex(group *pb.Group) func(int) string {
 
 // byColumns takes no columns for the whole item.
 func byColumns(items *pb.Items, columns []string) func(int) string {
+	positions := positionsOf(items, columns)
 	return func(task int) string {
 		row := Row(items, task)
 		if len(columns) == 0 {
@@ -112,7 +113,7 @@ func byColumns(items *pb.Items, columns []string) func(int) string {
 		}
 		cells := make([]string, len(columns))
 		for i, column := range columns {
-			cells[i] = column + " " + strconv.Quote(string(row[1+slices.Index(items.Columns, column)]))
+			cells[i] = column + " " + strconv.Quote(string(row[1+positions[i]]))
 		}
 		return strings.Join(cells, " and ")
 	}
@@ -127,6 +128,14 @@ func CheckMatch(later, earlier *pb.Group, isReplay bool) error {
 	const mostCharacters = 300
 	key := text.Shorten(m.describe(int(m.Unmatched[0].Start)), mostCharacters)
 	return fmt.Errorf("no earlier task has %s", key)
+}
+
+// Joins reports whether two tasks go with each other.
+func (m *Match) Joins(earlier, later uint32) bool {
+	if m.IsOneToOne {
+		return earlier == later
+	}
+	return m.Later[m.Keys[earlier]].Contains(later)
 }
 
 // After returns the later slots that go with some earlier ones. The two steps start at the given slots.

@@ -63,12 +63,12 @@ func workOf(job *pb.JobSpec, group *pb.Group) *work {
 			described := task.Gang.Roles[role]
 			w.fixed = fmt.Appendf(w.fixed, " %q %d %v", described.Name, described.Size, described.Service)
 		}
-		w.fixed = fmt.Appendf(w.fixed, " %v %q %d %d %d %v %v", t.Shell, t.Container.GetImage(),
-			len(t.Command), len(t.Env), len(t.Creates), isShared(t.Stdout), isShared(t.Stderr))
+		w.fixed = fmt.Appendf(w.fixed, " %v %q %d %d %v %v", t.Shell, t.Container.GetImage(),
+			len(t.Command), len(t.Env), isShared(t.Stdout), isShared(t.Stderr))
 		for _, volume := range t.Container.GetVolumes() {
 			w.fixed = fmt.Appendf(w.fixed, " %q %q %v", volume.Host, volume.Inside, volume.ReadOnly)
 		}
-		texts = slices.Concat(texts, t.Command, t.Env, t.Creates, [][]byte{t.Cwd, t.Stdout.GetPath()})
+		texts = slices.Concat(texts, t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath()})
 		logs = append(logs, t.Stderr.GetPath())
 	}
 	w.fixed = fmt.Appendf(w.fixed, " %d", len(task.StageIn))

@@ -251,6 +251,9 @@ class Client:
 
 
 def _graph_table(tasks: Iterable[Task], flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
+    tasks = list(tasks)
+    if not all(isinstance(task, Task) for task in tasks):
+        raise InvalidError("a graph is a list of muster.Task; to submit a job file, run `muster submit -f FILE`")
     return {**_flags.table(flags, items), "task": [_flags.table(task._flags, items) for task in tasks]}
 
 
