@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -251,4 +252,112 @@ func TestARetrysVariablesAreNotTheJobs(t *testing.T) {
 	u.Equal(u.Read("o2"), "good\ngood\n")
 	u.Contains(u.Muster("show", "e.1"), "attempt 1 on", "attempt 2 on")
 	u.Equal(strings.Count(u.Muster("usage", "e", "--json"), `"name":"e"`), 2)
+}
+
+func TestTwoJobsThatMakeOneFileTakeTurns(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	resume := func(name string) {
+		u.Muster("run", "--name", name, "--resume", "--creates", "x", "--shell", "echo "+name+" | tee x >>log")
+		u.Equal(u.Read("x"), name+"\n")
+	}
+	for _, name := range []string{"A", "B", "A", "B", "B"} {
+		resume(name)
+	}
+	u.Muster("forget", "B")
+	resume("A")
+	resume("A")
+	u.Equal(u.Read("log"), "A\nB\nA\nB\nA\n")
+}
+
+func TestAProgramThatIsToldNothingIsKnownByItsWholeRow(t *testing.T) {
+	u := harness.New(t)
+	u.Write("p", "#!/bin/sh\necho $MUSTER_ITEM | tee -a log\n")
+	for _, rows := range []string{"a,1\nb,1\n", "b,1\na,2\n"} {
+		u.Write("t.csv", "s,v\n"+rows)
+		u.Muster("run", "--name", "j", "--resume", "--each", "t.csv", "--stdout", "{s}", "./p")
+	}
+	u.Equal(u.Lines("log"), []string{"a,1", "a,2", "b,1"})
+}
+
+func TestALaterJobRunsAgainWhenWhatItRanAfterIsGone(t *testing.T) {
+	u := harness.New(t)
+	u.Write("samples.csv", "s,n\na,1\nb,1\n")
+	for _, lanes := range []string{"a,1\na,2\nb,1\n", "b,1\na,1\n", "b,1\na,1\n"} {
+		u.Write("lanes.csv", "s,l\n"+lanes)
+		u.Muster("run", "--name", "A", "--resume", "--each", "lanes.csv", "true", "{s}", "{l}")
+		u.Muster("run", "--name", "B", "--resume", "--each", "samples.csv", "--after-each", "A", "--shell", "echo {s} >>log")
+	}
+	u.Equal(u.Lines("log"), []string{"a", "a", "b"})
+
+	for _, word := range []string{"one", "two"} {
+		u.Muster("run", "--name", "C", "--stdout", "x", "echo", word)
+		u.Equal(u.Muster("run", "--name", "D", "--resume", "--after", "C", "cat", "x"), word+"\n")
+	}
+}
+
+func TestAStaleTaskStaysSoWhenTheCauseIsForgotten(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up", "--here")
+	u.Muster("run", "--name", "P", "true")
+	u.Muster("run", "--name", "Q", "--after", "P", "true")
+	u.Muster("retry", "P", "--succeeded")
+	u.Muster("wait", "P")
+	u.Muster("forget", "P")
+	u.Muster("down")
+	u.Contains(u.Muster("run", "--name", "Q", "--resume", "--dry-run", "true"), "has run again")
+}
+
+func TestAResumeWritesALostSharedFileAnewAndTakesAKey(t *testing.T) {
+	u := harness.New(t)
+	u.Write("t.csv", "s,n\na,1\nb,1\n")
+	resume := []string{"run", "--name", "A", "--resume", "--each", "t.csv", "--stdout", "all"}
+	const script = "echo {s} | tee -a log"
+	u.Muster(append(resume, "--shell", script)...)
+	u.Run("rm", "all")
+	u.Muster(append(resume, "--shell", script)...)
+	u.Equal(u.Lines("all"), []string{"a", "b"})
+	u.Muster("run", "--array", "1-2", "--stdout", "all", "echo", "other")
+	u.Muster(append(resume, "--shell", script)...)
+	u.Equal(u.Lines("all"), []string{"a", "b"})
+	u.Muster(append(resume, "--key", "s", "--shell", script)...)
+	u.Equal(u.Tasks("A.b")[0].Index, int64(1))
+	u.Equal(u.Lines("log"), []string{"a", "b"})
+
+	u.Muster("record", "record")
+	u.Muster("replay", "record", "--simulate")
+}
+
+func TestNoResumeRepeatsAnAtMostOnceTask(t *testing.T) {
+	u := harness.New(t)
+	const steps = `name = "j"
+task = [{name = "a", command = "true %d"}, {name = "pay", after = "a", at-most-once = true, command = "echo >>paid"}]`
+	u.Write("j.toml", fmt.Sprintf(steps, 1))
+	u.Muster("run", "-f", "j.toml", "--resume")
+	u.Write("j.toml", fmt.Sprintf(steps, 2))
+	u.Start("muster", "run", "-f", "j.toml", "--resume").Expect(2, "is at-most-once")
+
+	after := []string{"muster", "run", "--name", "B", "--resume", "--after", "j", "--at-most-once", "true"}
+	u.Run(after...)
+	u.Muster("run", "--name", "j", "true")
+	u.Start(after...).Expect(2, "is at-most-once")
+
+	rows := func(values string) *harness.Command {
+		return u.Start("muster", "run", "--name", "C", "--resume", "--at-most-once", "--grid", "x="+values, "echo", "{x}")
+	}
+	rows("a,b").Expect(0)
+	rows("c").Expect(0)
+	rows("a,b,c").Expect(2, "is at-most-once")
+	u.Equal(u.Read("paid"), "\n")
+}
+
+func TestListsAndReasonsHideSecretCells(t *testing.T) {
+	u := harness.New(t)
+	u.Write("t.csv", "user,password\nbob,hunter2\n")
+	u.Muster("run", "--each", "t.csv", "--gather", "user", "true", "{password...}")
+	failed := u.Start("muster", "run", "--each", "t.csv", "--creates", "{password}", "true").Expect(1)
+	u.NotContains(failed.Stderr(), "hunter2")
+	for _, command := range []string{"tasks", "show", "why"} {
+		u.NotContains(u.Muster(command, "1")+u.Muster(command, "2"), "hunter2")
+	}
 }

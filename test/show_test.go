@@ -80,7 +80,8 @@ func TestATaskThatWasTakenOverCountsOnce(t *testing.T) {
 	sums := harness.List[client.Usage](u, "usage")[0]
 	u.Equal([]int64{sums.Jobs[0].Attempts, sums.Jobs[1].Attempts, sums.Pools[0].Attempts}, []int64{2, 1, 3})
 	u.Equal(len(sums.Advice), 0)
-	u.Equal(len(harness.List[client.Usage](u, "usage", "s", "2")[0].Jobs), 1)
+	u.Equal(len(harness.List[client.Usage](u, "usage", "2")[0].Jobs), 1)
+	u.Equal(len(harness.List[client.Usage](u, "usage", "s", "2")[0].Jobs), 2)
 	u.Contains(u.Muster("usage"), "held", "booked", "used")
 }
 

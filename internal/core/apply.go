@@ -59,6 +59,8 @@ func (c *Core) applyToJobs(fact *pb.Fact) error {
 		return c.applyJobRevised(kind.JobRevised)
 	case *pb.Fact_JobsForgotten:
 		return c.applyJobsForgotten(fact, kind.JobsForgotten)
+	case *pb.Fact_TasksOutdated:
+		return c.applyTasksOutdated(kind.TasksOutdated)
 	case *pb.Fact_JobReplaced:
 		return c.applyJobReplaced(kind.JobReplaced)
 	case *pb.Fact_HookRan:

@@ -122,7 +122,7 @@ func (c *Core) taskEnded(n *node, g *group, result *pb.Result, when int64) {
 
 func (c *Core) endAttempt(g *group, result *pb.Result, when int64, nodes ...*node) {
 	j := g.job
-	r := j.ledger.noteResult(result)
+	r := j.ledger.noteResult(result, j.layout.MaskCells(result.Slot, result.Detail))
 	if g.overrunNode(result, nodes) != nil {
 		r.overruns = min(r.overruns+1, maxOverruns)
 		j.hasOverrun = true

@@ -39,6 +39,7 @@ func jobOf(fact *pb.Fact) uint32 {
 		fact.GetTasksAssigned().GetTasks().GetJob(),
 		fact.GetTasksCancelled().GetTasks().GetJob(),
 		fact.GetTasksRetried().GetTasks().GetJob(),
+		fact.GetTasksOutdated().GetTasks().GetJob(),
 		fact.GetGangAssigned().GetJob(),
 		fact.GetGangLaunched().GetJob(),
 		fact.GetGangEnded().GetResult().GetJob(),

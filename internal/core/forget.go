@@ -38,6 +38,7 @@ func (c *Core) Forget(ids []uint32) error {
 		}
 	}
 	if len(chosen) > 0 {
+		c.keepStaleness(chosen)
 		forgotten.Freed = c.unneededOutput(chosen)
 		c.emit(&pb.Fact{Kind: &pb.Fact_JobsForgotten{JobsForgotten: forgotten}})
 	}

@@ -42,6 +42,8 @@ type job struct {
 
 	// outdated has the tasks that began before work of an earlier job, which they come after, was run again.
 	outdated ranges.Set
+	// overwritten has the tasks whose results a job that has been forgotten made anew.
+	overwritten ranges.Set
 	inheritance
 	hook hook
 

@@ -178,12 +178,12 @@ func (l *ledger) reset(slot uint32) {
 	*r = record{attempts: r.attempts, failures: r.failures, losses: r.losses, overruns: r.overruns}
 }
 
-// noteResult returns the task's record.
-func (l *ledger) noteResult(result *pb.Result) *record {
+// noteResult takes the result's detail as it may be shown, and returns the task's record.
+func (l *ledger) noteResult(result *pb.Result, detail string) *record {
 	r := l.at(result.Slot)
 	r.outcome = uint8(result.Outcome)
 	r.exitCode = int16(result.ExitCode)
-	r.detail = l.noteDetail(result.Detail)
+	r.detail = l.noteDetail(detail)
 	r.duration = result.Duration
 	r.cpuTime = result.CpuTime
 	r.peakKiB = result.PeakMemoryKib

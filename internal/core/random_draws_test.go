@@ -84,7 +84,7 @@ func (d draws) group() *pb.Group {
 	case d.oneIn(4):
 		group.Array[0].Last = int64(d.below(3))
 		task.Gang = d.gang()
-	case d.oneIn(4):
+	case d.below(4) == 0:
 		task.Alternatives = []*pb.Resources{cpus(pick[int64](d, 1, 3)).Proto()}
 	case d.oneIn(3):
 		withMemory(pick(d, "auto", "512M,1G,2G"), 512)(task)

@@ -50,7 +50,11 @@ func (c *Core) resume(old *job, request *pb.SubmitRequest) (answer, error) {
 // goOn takes a job's new settings, and runs again what the plan has.
 func (c *Core) goOn(j *job, request *pb.SubmitRequest, p *resumePlan) error {
 	next := request.Spec
+	spec.KeepRedirects(j.spec, next)
 	if j.state() == succeeded && len(p.runs) == 0 {
+		if !spec.SameSettings(j.spec, next) {
+			c.revise(j, next, nil)
+		}
 		return nil
 	}
 	if err := j.checkDependencies(c.jobsNumbered(p.next.After)); err != nil {
@@ -60,7 +64,6 @@ func (c *Core) goOn(j *job, request *pb.SubmitRequest, p *resumePlan) error {
 	if err := j.checkNotUnderWay(p.later); err != nil {
 		return err
 	}
-	spec.KeepRedirects(j.spec, next)
 	hasNewAfter := !slices.Equal(p.next.After, j.awaits)
 	// Nodes account for the tasks that they hold by the old settings.
 	switch {
@@ -131,6 +134,7 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 		}
 		j.spec.Groups = append(j.spec.Groups, g.spec)
 	}
+	j.layout = spec.NewLayout(j.spec)
 	if len(revised.After) > 0 {
 		err = c.setAfter(j, revised.After)
 	}

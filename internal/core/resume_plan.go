@@ -1,7 +1,7 @@
 package core
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -63,7 +63,7 @@ func (c *Core) planResume(old *job, request *pb.SubmitRequest) (*resumePlan, err
 	if err := c.findEarlierJobs(p.next, old); err != nil {
 		return nil, err
 	}
-	p.isEdit = !option.SameWork(old.spec, next) || old.hasManyDemands() ||
+	p.isEdit = !option.SameWork(old.spec, next) || old.hasManyDemands() || c.hasLostSharedFile(old, request) ||
 		!slices.Equal(old.awaitsEach, p.next.AfterEach) || !slices.Equal(old.awaitsAny, p.next.AfterAny)
 	var err error
 	if p.isEdit {
@@ -80,13 +80,18 @@ func (c *Core) planResume(old *job, request *pb.SubmitRequest) (*resumePlan, err
 	p.add(c.withOtherVariables(p), wasAmended)
 	p.add(c.afterRenewedJobs(p), isOutdated)
 	p.addConsequences(successes)
-	successes.RemoveAll(p.kept)
-	return p, p.checkAtMostOnce(successes)
+	return p, c.checkAtMostOnce(old, p)
 }
 
 // hasManyDemands is true of a job whose records might not be able to number those of another revision.
 func (j *job) hasManyDemands() bool {
 	return slices.ContainsFunc(j.groups, func(g *group) bool { return len(g.demands) > mostDemands/2 })
+}
+
+// hasLostSharedFile is true of a job that has no task left whose end would write such a file anew. An edit's do.
+func (c *Core) hasLostSharedFile(j *job, request *pb.SubmitRequest) bool {
+	isAnothers := func(path string) bool { return cmp.Or(c.fileOwners[path], j) != j }
+	return j.state() == succeeded && (request.LacksSharedFile || slices.ContainsFunc(spec.SharedFiles(j.spec), isAnothers))
 }
 
 // takeStock starts the plan for a job whose tasks are the same as before.
@@ -135,13 +140,17 @@ func (p *resumePlan) addConsequences(successes ranges.Set) {
 	p.later = p.flow.Later(p.again)
 }
 
-func (p *resumePlan) checkAtMostOnce(repeated ranges.Set) error {
+// checkAtMostOnce refuses to run such a task again.
+func (c *Core) checkAtMostOnce(old *job, p *resumePlan) error {
 	for number, group := range p.next.Spec.Groups {
-		within := repeated.Within(p.flow.Span(number))
-		if !group.Template.AtMostOnce || len(within) == 0 {
+		if !group.Template.AtMostOnce {
 			continue
 		}
-		slot := within[0].Start
+		repeated := c.repeatedIn(old, p, number)
+		if len(repeated) == 0 {
+			continue
+		}
+		slot := repeated[0].Start
 		why := slices.IndexFunc(p.reruns, func(r *pb.Rerun) bool { return ranges.From(r.Tasks).Contains(slot) })
 		return fmt.Errorf("task %d has run, and is at-most-once, but %s: to run it again, resume without at-most-once",
 			p.flow.Index(slot), p.reruns[why].Reason)
@@ -149,89 +158,33 @@ func (p *resumePlan) checkAtMostOnce(repeated ranges.Set) error {
 	return nil
 }
 
-// withOtherVariables finds the kept tasks that have succeeded with a retry's --env, which is not what the job says.
-func (c *Core) withOtherVariables(p *resumePlan) ranges.Set {
-	sameEnv := func(a, b *pb.Template) bool { return slices.EqualFunc(a.Env, b.Env, bytes.Equal) }
-	return slotsWhere(p.kept, func(slot uint32) bool {
-		source := p.sourceOf(slot)
-		j := c.jobs[source.job-1]
-		g := j.groupOf(source.slot)
-		if len(g.demands) == 1 {
-			return false
-		}
-		ran := g.demandAt(j.ledger.peek(source.slot)).template
-		return !slices.EqualFunc(spec.Templates(ran), spec.Templates(g.spec.Template), sameEnv)
-	})
-}
-
-// overwritten finds the kept tasks that have a result which a task of a later job has also set out to make.
-func (c *Core) overwritten(p *resumePlan) (slots ranges.Set) {
-	next := p.next.Spec
-	var candidates ranges.Set
-	for number, group := range next.Groups {
-		if spec.HasResults(group.Template) {
-			candidates.AddAll(p.kept.Within(p.flow.Span(number)))
-		}
+// repeatedIn finds the tasks of a step that the plan runs, and whose work has had an attempt in any form of the job.
+func (c *Core) repeatedIn(old *job, p *resumePlan, number int) ranges.Set {
+	span := p.flow.Span(number)
+	runs := p.runs.Within(span)
+	if !p.isEdit {
+		return old.slotsIn(phaseSucceeded, runs)
 	}
-	oldest := uint32(len(c.jobs))
-	for slot := range candidates.All() {
-		oldest = min(oldest, p.sourceOf(slot).job)
-	}
-	makers := latestMakers(c.jobs[oldest:])
-	if len(makers) == 0 {
-		return nil
-	}
-	results := spec.NewResults(next, p.flow.Layout)
-	return slotsWhere(candidates, func(slot uint32) bool {
-		source := p.sourceOf(slot).job
-		for path := range results.All(slot, source) {
-			if makers[path] > source {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-// latestMakers returns, for each known result of the jobs, the last of them in which a task that makes it has begun.
-func latestMakers(jobs []*job) map[string]uint32 {
-	makers := map[string]uint32{}
-	for _, j := range jobs {
-		if !slices.ContainsFunc(j.groups, func(g *group) bool { return spec.HasResults(g.spec.Template) }) {
-			continue
-		}
-		results := spec.NewResults(j.spec, j.layout)
-		for slot := range j.ledger.attempts {
-			for path := range results.All(slot, j.id) {
-				makers[path] = j.id
+	runs = slices.Clone(runs)
+	runs.RemoveAll(p.continuing)
+	tried := map[spec.Print]bool{}
+	for _, j := range c.lineage(old) {
+		for number, g := range j.groups {
+			for i, work := range spec.Prints(j.spec, j.id, j.layout, number) {
+				tried[work] = tried[work] || j.ledger.peek(g.span.Start+uint32(i)).hasResult()
 			}
 		}
 	}
-	return makers
+	prints := spec.Prints(p.next.Spec, p.next.Job, p.flow.Layout, number)
+	return slotsWhere(runs, func(slot uint32) bool { return tried[prints[slot-span.Start]] })
 }
 
-// afterRenewedJobs finds the kept tasks that ran before work which the job now comes after: an edit of a job, or their
-// own item in any job.
-func (c *Core) afterRenewedJobs(p *resumePlan) (slots ranges.Set) {
-	ranBefore := func(among ranges.Set, id uint32) {
-		slots.AddAll(slotsWhere(p.kept.Common(among), func(slot uint32) bool {
-			source := c.jobs[p.sourceOf(slot).job-1]
-			return source.id < id && !slices.ContainsFunc(source.allAwaited(), func(seen uint32) bool { return seen >= id })
-		}))
+// lineage has a job and those that it is an edit of, newest first.
+func (c *Core) lineage(j *job) []*job {
+	all := []*job{j}
+	for j.replaces != 0 && !c.jobs[j.replaces-1].isForgotten {
+		j = c.jobs[j.replaces-1]
+		all = append(all, j)
 	}
-	for _, earlier := range c.jobsNumbered(slices.Concat(p.next.After, p.next.AfterAny)) {
-		if earlier.replaces != 0 {
-			ranBefore(p.kept, earlier.id)
-		}
-	}
-	for _, earlier := range c.jobsNumbered(p.next.AfterEach) {
-		for id, ran := range earlier.bySource() {
-			for number, group := range p.next.Spec.Groups {
-				// findEarlierJobs has seen to the error.
-				match, _ := spec.MatchItems(group, earlier.groups[0].spec)
-				ranBefore(match.After(ran, 0, p.flow.Span(number).Start), id)
-			}
-		}
-	}
-	return slots
+	return all
 }

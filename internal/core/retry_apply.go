@@ -41,6 +41,7 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 	}
 	j.droppingOutput.RemoveAll(slots)
 	j.outdated.RemoveAll(slots)
+	j.overwritten.RemoveAll(slots)
 	j.collection.round++
 	c.answers.remember(fact, answer{subject: j.id, tasks: int64(slots.Len()), isResumed: true})
 	return nil

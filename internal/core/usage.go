@@ -81,10 +81,8 @@ func (c *Core) findJobs(names []string) (jobs []*job, _ error) {
 			return nil, err
 		}
 		jobs = append(jobs, j)
-		// A name stands for the whole study, with all its edits.
-		for j.spec.Name == name && j.replaces != 0 && !c.jobs[j.replaces-1].isForgotten {
-			j = c.jobs[j.replaces-1]
-			jobs = append(jobs, j)
+		if j.spec.Name == name {
+			jobs = append(jobs, c.lineage(j)...)
 		}
 	}
 	slices.SortFunc(jobs, func(a, b *job) int { return cmp.Compare(a.id, b.id) })

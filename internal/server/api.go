@@ -66,6 +66,7 @@ func (a api) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitR
 		return nil, query.Refusal(err)
 	}
 	spec.MarkCollectedFiles(request.Spec, true)
+	request.LacksSharedFile = request.Resume && spec.LacksSharedFile(request.Spec)
 	if err := collect.CheckPlaces(request.Spec); err != nil {
 		return nil, query.Refusal(err)
 	}

@@ -111,6 +111,10 @@ func writeJob(dir string, job *Job, mode fs.FileMode) error {
 // MayHoldSecrets reports whether the record has variables' values, a pool's scripts or a password in a command.
 func (r *Record) MayHoldSecrets() bool {
 	for _, job := range r.Jobs {
+		// A script that sends a notice has its address, which is often a key.
+		if len(job.Spec.OnFinish) > 0 {
+			return true
+		}
 		for _, group := range job.Spec.Groups {
 			if slices.ContainsFunc(spec.Templates(group.Template), processMayHoldSecrets) {
 				return true

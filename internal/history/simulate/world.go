@@ -148,9 +148,19 @@ func (w *world) settle() {
 			n.sendReport()
 		}
 		w.reporting = w.reporting[:0]
+		w.writeSharedFiles()
 		w.deliverOrders()
 		if len(w.reporting) == 0 {
 			return
+		}
+	}
+}
+
+// writeSharedFiles ends the tasks that wait for a --stdout file, as if it had been written.
+func (w *world) writeSharedFiles() {
+	for w.core.HasCollecting() {
+		for _, update := range w.core.Collect(func(uint32, int) bool { return true }) {
+			w.core.Written(update.Job, update.Ended, "")
 		}
 	}
 }

@@ -3165,9 +3165,11 @@ type SubmitRequest struct {
 	// It comes from the process whose temporary server this is.
 	Own bool `protobuf:"varint,7,opt,name=own,proto3" json:"own,omitempty"`
 	// For a resume: the tasks that lack some of what --creates names.
-	Missing       *Slots `protobuf:"bytes,8,opt,name=missing,proto3" json:"missing,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Missing *Slots `protobuf:"bytes,8,opt,name=missing,proto3" json:"missing,omitempty"`
+	// For a resume, and set by the server: a --stdout or --stderr file that tasks share is gone.
+	LacksSharedFile bool `protobuf:"varint,9,opt,name=lacks_shared_file,json=lacksSharedFile,proto3" json:"lacks_shared_file,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *SubmitRequest) Reset() {
@@ -3254,6 +3256,13 @@ func (x *SubmitRequest) GetMissing() *Slots {
 		return x.Missing
 	}
 	return nil
+}
+
+func (x *SubmitRequest) GetLacksSharedFile() bool {
+	if x != nil {
+		return x.LacksSharedFile
+	}
+	return false
 }
 
 // What a resume would do.
@@ -4802,7 +4811,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"onlyStdout\"i\n" +
 	"\x12ReadOutputResponse\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12)\n" +
-	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\xf3\x01\n" +
+	"\x04rest\x18\x02 \x03(\v2\x15.muster.v1.OutputSpanR\x04rest\"\x9f\x02\n" +
 	"\rSubmitRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x12&\n" +
 	"\x04spec\x18\x02 \x01(\v2\x12.muster.v1.JobSpecR\x04spec\x12\x16\n" +
@@ -4811,7 +4820,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06parent\x18\x05 \x01(\rR\x06parent\x12\x17\n" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x10\n" +
 	"\x03own\x18\a \x01(\bR\x03own\x12*\n" +
-	"\amissing\x18\b \x01(\v2\x10.muster.v1.SlotsR\amissing\"H\n" +
+	"\amissing\x18\b \x01(\v2\x10.muster.v1.SlotsR\amissing\x12*\n" +
+	"\x11lacks_shared_file\x18\t \x01(\bR\x0flacksSharedFile\"H\n" +
 	"\n" +
 	"ResumePlan\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12(\n" +

@@ -163,6 +163,7 @@ type Fact struct {
 	//	*Fact_MemoryLearned
 	//	*Fact_JobReplaced
 	//	*Fact_HookRan
+	//	*Fact_TasksOutdated
 	Kind          isFact_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -489,6 +490,15 @@ func (x *Fact) GetHookRan() *HookRan {
 	return nil
 }
 
+func (x *Fact) GetTasksOutdated() *TasksOutdated {
+	if x != nil {
+		if x, ok := x.Kind.(*Fact_TasksOutdated); ok {
+			return x.TasksOutdated
+		}
+	}
+	return nil
+}
+
 type isFact_Kind interface {
 	isFact_Kind()
 }
@@ -613,6 +623,10 @@ type Fact_HookRan struct {
 	HookRan *HookRan `protobuf:"bytes,32,opt,name=hook_ran,json=hookRan,proto3,oneof"`
 }
 
+type Fact_TasksOutdated struct {
+	TasksOutdated *TasksOutdated `protobuf:"bytes,33,opt,name=tasks_outdated,json=tasksOutdated,proto3,oneof"`
+}
+
 func (*Fact_ServerStarted) isFact_Kind() {}
 
 func (*Fact_JobSubmitted) isFact_Kind() {}
@@ -672,6 +686,8 @@ func (*Fact_MemoryLearned) isFact_Kind() {}
 func (*Fact_JobReplaced) isFact_Kind() {}
 
 func (*Fact_HookRan) isFact_Kind() {}
+
+func (*Fact_TasksOutdated) isFact_Kind() {}
 
 type ServerStarted struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -2793,13 +2809,68 @@ func (x *PilotCleared) GetPilot() uint32 {
 	return 0
 }
 
+// What made some results stale is about to be forgotten, and they stay so.
+type TasksOutdated struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These began before work that they come after was run again.
+	Tasks *Slots `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// Another job has overwritten the results of these, which are of the same job.
+	Overwritten   *Slots `protobuf:"bytes,2,opt,name=overwritten,proto3" json:"overwritten,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TasksOutdated) Reset() {
+	*x = TasksOutdated{}
+	mi := &file_muster_v1_fact_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TasksOutdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TasksOutdated) ProtoMessage() {}
+
+func (x *TasksOutdated) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_fact_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TasksOutdated.ProtoReflect.Descriptor instead.
+func (*TasksOutdated) Descriptor() ([]byte, []int) {
+	return file_muster_v1_fact_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *TasksOutdated) GetTasks() *Slots {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *TasksOutdated) GetOverwritten() *Slots {
+	if x != nil {
+		return x.Overwritten
+	}
+	return nil
+}
+
 var File_muster_v1_fact_proto protoreflect.FileDescriptor
 
 const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\x83\x0f\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xc6\x0f\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
@@ -2840,7 +2911,8 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x0eoutput_written\x18\x1d \x01(\v2\x18.muster.v1.OutputWrittenH\x00R\routputWritten\x12A\n" +
 	"\x0ememory_learned\x18\x1e \x01(\v2\x18.muster.v1.MemoryLearnedH\x00R\rmemoryLearned\x12;\n" +
 	"\fjob_replaced\x18\x1f \x01(\v2\x16.muster.v1.JobReplacedH\x00R\vjobReplaced\x12/\n" +
-	"\bhook_ran\x18  \x01(\v2\x12.muster.v1.HookRanH\x00R\ahookRanB\x06\n" +
+	"\bhook_ran\x18  \x01(\v2\x12.muster.v1.HookRanH\x00R\ahookRan\x12A\n" +
+	"\x0etasks_outdated\x18! \x01(\v2\x18.muster.v1.TasksOutdatedH\x00R\rtasksOutdatedB\x06\n" +
 	"\x04kind\"|\n" +
 	"\rServerStarted\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x12\n" +
@@ -2993,7 +3065,10 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x06failed\x18\x02 \x01(\bR\x06failed\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\"$\n" +
 	"\fPilotCleared\x12\x14\n" +
-	"\x05pilot\x18\x01 \x01(\rR\x05pilot*\x96\x01\n" +
+	"\x05pilot\x18\x01 \x01(\rR\x05pilot\"k\n" +
+	"\rTasksOutdated\x12&\n" +
+	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x122\n" +
+	"\voverwritten\x18\x02 \x01(\v2\x10.muster.v1.SlotsR\voverwritten*\x96\x01\n" +
 	"\vCancelCause\x12\x1c\n" +
 	"\x18CANCEL_CAUSE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11CANCEL_CAUSE_USER\x10\x01\x12\x1b\n" +
@@ -3014,7 +3089,7 @@ func file_muster_v1_fact_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_fact_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_muster_v1_fact_proto_msgTypes = make([]protoimpl.MessageInfo, 37)
 var file_muster_v1_fact_proto_goTypes = []any{
 	(CancelCause)(0),       // 0: muster.v1.CancelCause
 	(*Batch)(nil),          // 1: muster.v1.Batch
@@ -3053,16 +3128,17 @@ var file_muster_v1_fact_proto_goTypes = []any{
 	(*PilotStarted)(nil),   // 34: muster.v1.PilotStarted
 	(*PilotEnded)(nil),     // 35: muster.v1.PilotEnded
 	(*PilotCleared)(nil),   // 36: muster.v1.PilotCleared
-	(*JobSpec)(nil),        // 37: muster.v1.JobSpec
-	(*Slots)(nil),          // 38: muster.v1.Slots
-	(*Start)(nil),          // 39: muster.v1.Start
-	(*Result)(nil),         // 40: muster.v1.Result
-	(*PartReport)(nil),     // 41: muster.v1.PartReport
-	(*Resources)(nil),      // 42: muster.v1.Resources
-	(*SlotSpan)(nil),       // 43: muster.v1.SlotSpan
-	(*Amendment)(nil),      // 44: muster.v1.Amendment
-	(*Offer)(nil),          // 45: muster.v1.Offer
-	(*PoolSpec)(nil),       // 46: muster.v1.PoolSpec
+	(*TasksOutdated)(nil),  // 37: muster.v1.TasksOutdated
+	(*JobSpec)(nil),        // 38: muster.v1.JobSpec
+	(*Slots)(nil),          // 39: muster.v1.Slots
+	(*Start)(nil),          // 40: muster.v1.Start
+	(*Result)(nil),         // 41: muster.v1.Result
+	(*PartReport)(nil),     // 42: muster.v1.PartReport
+	(*Resources)(nil),      // 43: muster.v1.Resources
+	(*SlotSpan)(nil),       // 44: muster.v1.SlotSpan
+	(*Amendment)(nil),      // 45: muster.v1.Amendment
+	(*Offer)(nil),          // 46: muster.v1.Offer
+	(*PoolSpec)(nil),       // 47: muster.v1.PoolSpec
 }
 var file_muster_v1_fact_proto_depIdxs = []int32{
 	2,  // 0: muster.v1.Batch.facts:type_name -> muster.v1.Fact
@@ -3096,34 +3172,37 @@ var file_muster_v1_fact_proto_depIdxs = []int32{
 	7,  // 28: muster.v1.Fact.memory_learned:type_name -> muster.v1.MemoryLearned
 	6,  // 29: muster.v1.Fact.job_replaced:type_name -> muster.v1.JobReplaced
 	8,  // 30: muster.v1.Fact.hook_ran:type_name -> muster.v1.HookRan
-	37, // 31: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
-	5,  // 32: muster.v1.JobSubmitted.reused:type_name -> muster.v1.Reuse
-	37, // 33: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
-	38, // 34: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
-	38, // 35: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
-	39, // 36: muster.v1.NodeReported.started:type_name -> muster.v1.Start
-	18, // 37: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
-	40, // 38: muster.v1.NodeReported.results:type_name -> muster.v1.Result
-	41, // 39: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
-	13, // 40: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
-	42, // 41: muster.v1.Part.need:type_name -> muster.v1.Resources
-	40, // 42: muster.v1.GangEnded.result:type_name -> muster.v1.Result
-	38, // 43: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
-	0,  // 44: muster.v1.TasksCancelled.cause:type_name -> muster.v1.CancelCause
-	43, // 45: muster.v1.TasksCancelled.named:type_name -> muster.v1.SlotSpan
-	38, // 46: muster.v1.OutputWritten.tasks:type_name -> muster.v1.Slots
-	38, // 47: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
-	44, // 48: muster.v1.TasksRetried.amendment:type_name -> muster.v1.Amendment
-	38, // 49: muster.v1.TasksRetried.amended:type_name -> muster.v1.Slots
-	24, // 50: muster.v1.JobsForgotten.freed:type_name -> muster.v1.Extent
-	45, // 51: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
-	46, // 52: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
-	42, // 53: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	37, // 31: muster.v1.Fact.tasks_outdated:type_name -> muster.v1.TasksOutdated
+	38, // 32: muster.v1.JobSubmitted.spec:type_name -> muster.v1.JobSpec
+	5,  // 33: muster.v1.JobSubmitted.reused:type_name -> muster.v1.Reuse
+	38, // 34: muster.v1.JobRevised.spec:type_name -> muster.v1.JobSpec
+	39, // 35: muster.v1.TasksAssigned.tasks:type_name -> muster.v1.Slots
+	39, // 36: muster.v1.NodeReported.returned:type_name -> muster.v1.Slots
+	40, // 37: muster.v1.NodeReported.started:type_name -> muster.v1.Start
+	18, // 38: muster.v1.NodeReported.output:type_name -> muster.v1.OutputMark
+	41, // 39: muster.v1.NodeReported.results:type_name -> muster.v1.Result
+	42, // 40: muster.v1.NodeReported.parts:type_name -> muster.v1.PartReport
+	13, // 41: muster.v1.GangAssigned.parts:type_name -> muster.v1.Part
+	43, // 42: muster.v1.Part.need:type_name -> muster.v1.Resources
+	41, // 43: muster.v1.GangEnded.result:type_name -> muster.v1.Result
+	39, // 44: muster.v1.TasksCancelled.tasks:type_name -> muster.v1.Slots
+	0,  // 45: muster.v1.TasksCancelled.cause:type_name -> muster.v1.CancelCause
+	44, // 46: muster.v1.TasksCancelled.named:type_name -> muster.v1.SlotSpan
+	39, // 47: muster.v1.OutputWritten.tasks:type_name -> muster.v1.Slots
+	39, // 48: muster.v1.TasksRetried.tasks:type_name -> muster.v1.Slots
+	45, // 49: muster.v1.TasksRetried.amendment:type_name -> muster.v1.Amendment
+	39, // 50: muster.v1.TasksRetried.amended:type_name -> muster.v1.Slots
+	24, // 51: muster.v1.JobsForgotten.freed:type_name -> muster.v1.Extent
+	46, // 52: muster.v1.NodeJoined.offer:type_name -> muster.v1.Offer
+	47, // 53: muster.v1.PoolSet.spec:type_name -> muster.v1.PoolSpec
+	43, // 54: muster.v1.PoolSet.expected:type_name -> muster.v1.Resources
+	39, // 55: muster.v1.TasksOutdated.tasks:type_name -> muster.v1.Slots
+	39, // 56: muster.v1.TasksOutdated.overwritten:type_name -> muster.v1.Slots
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_fact_proto_init() }
@@ -3163,6 +3242,7 @@ func file_muster_v1_fact_proto_init() {
 		(*Fact_MemoryLearned)(nil),
 		(*Fact_JobReplaced)(nil),
 		(*Fact_HookRan)(nil),
+		(*Fact_TasksOutdated)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -3170,7 +3250,7 @@ func file_muster_v1_fact_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_fact_proto_rawDesc), len(file_muster_v1_fact_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   36,
+			NumMessages:   37,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// A task that gathers rows has a list for each column in which those differ, as in {lane...}. That is a column whose name
-// ends in ListMark, and whose cell has a value on each line. A word that holds a list is repeated for each value.
+// A task that gathers rows has a list for each column in which those differ, as in {lane...}. That is a column whose
+// name ends in ListMark, and whose cell has a value on each line. A word that holds a list is repeated for each value.
 
 // ListMark ends the name of a list.
 const ListMark = "..."

@@ -94,6 +94,37 @@ func Missing(job *pb.JobSpec) (slots ranges.Set) {
 	return slots
 }
 
+// SharedFiles lists the --stdout and --stderr files that the server makes of several tasks' output, less those that have
+// {job} in their names.
+func SharedFiles(job *pb.JobSpec) (paths []string) {
+	isLasting := func(redirect *pb.Redirect) bool { return isShared(redirect) && !namesRun().Match(redirect.Path) }
+	layout := NewLayout(job)
+	for number, group := range job.Groups {
+		redirects := Redirects(Templates(group.Template)[0])
+		if !isLasting(redirects[0]) && !isLasting(redirects[1]) {
+			continue
+		}
+		recipes, _ := CommandTemplates(group.Template, group.Items)
+		for p, values := range processesToCompare(layout, number, true) {
+			for stream, path := range recipes[p.role].Files(string(job.Directory), values) {
+				if isLasting(Redirects(Templates(group.Template)[p.role])[stream]) {
+					paths = append(paths, path)
+				}
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// LacksSharedFile reports whether one of a checked job's SharedFiles is gone just now.
+func LacksSharedFile(job *pb.JobSpec) bool {
+	return slices.ContainsFunc(SharedFiles(job), func(path string) bool {
+		_, err := os.Stat(path)
+		return err != nil
+	})
+}
+
 // checkCreates refuses results that would not tell one task's work from another's.
 func checkCreates(job *pb.JobSpec) error {
 	numbers := groupsWith(job, declaresResults)

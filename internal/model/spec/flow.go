@@ -105,7 +105,7 @@ func (f *Flow) Before(prints []Print) []uint64 {
 		}
 		for i, other := range f.earlier[number].AfterEach {
 			start := f.Span(other).Start
-			f.matches[number][i].addSums(before[span.Start:span.End], func(task uint32) uint64 { return own(start + task) })
+			f.matches[number][i].AddSums(before[span.Start:span.End], func(task uint32) uint64 { return own(start + task) })
 		}
 	}
 	return before

@@ -3,6 +3,7 @@ package spec
 import (
 	"bytes"
 	"fmt"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -24,7 +25,7 @@ func shownColumns(items *pb.Items) (columns []shownColumn) {
 			name = fmt.Sprint(column, "_", n)
 		}
 		isTaken[placeholder.Canonical(name)] = true
-		columns = append(columns, shownColumn{name, secret.IsName(column)})
+		columns = append(columns, shownColumn{name, secret.IsName(strings.TrimSuffix(column, placeholder.ListMark))})
 	}
 	return columns
 }
@@ -55,4 +56,22 @@ func (l *Layout) ShownItem(slot uint32) (item []byte, cells []*pb.Cell) {
 		cells = append(cells, &pb.Cell{Column: column.name, Value: cell})
 	}
 	return item, cells
+}
+
+// MaskCells hides, in a text about a task, the cells that ShownItem would.
+func (l *Layout) MaskCells(slot uint32, s string) string {
+	if s == "" {
+		return ""
+	}
+	for i, column := range l.columns[l.Group(slot)] {
+		if !column.isSecret {
+			continue
+		}
+		for value := range strings.Lines(string(l.Row(slot)[i+1])) {
+			if value = strings.TrimSpace(value); value != "" {
+				s = strings.ReplaceAll(s, value, secret.Masked)
+			}
+		}
+	}
+	return s
 }

@@ -156,8 +156,8 @@ func (m *Match) After(slots ranges.Set, earlierStart, laterStart uint32) (later 
 	return later.Shifted(laterStart)
 }
 
-// addSums adds to each later task's number those of its earlier ones.
-func (m *Match) addSums(later []uint64, ofEarlier func(task uint32) uint64) {
+// AddSums adds to each later task's number those of its earlier ones.
+func (m *Match) AddSums(later []uint64, ofEarlier func(task uint32) uint64) {
 	if m.IsOneToOne {
 		for task := range later {
 			later[task] += ofEarlier(uint32(task))

@@ -3,6 +3,7 @@ package spec
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
@@ -57,7 +58,7 @@ func workOf(job *pb.JobSpec, group *pb.Group) *work {
 	task := group.Template
 	w := &work{gang: gang.UnplacedValues(task.Gang, 0, 0)}
 	w.fixed = fmt.Appendf(nil, "%q %v", job.Directory, task.Gang.GetMpi())
-	var texts, logs [][]byte
+	var told, outputs, logs [][]byte
 	for role, t := range Templates(task) {
 		if task.Gang != nil {
 			described := task.Gang.Roles[role]
@@ -68,24 +69,31 @@ func workOf(job *pb.JobSpec, group *pb.Group) *work {
 		for _, volume := range t.Container.GetVolumes() {
 			w.fixed = fmt.Appendf(w.fixed, " %q %q %v", volume.Host, volume.Inside, volume.ReadOnly)
 		}
-		texts = slices.Concat(texts, t.Command, t.Env, [][]byte{t.Cwd, t.Stdout.GetPath()})
+		told = slices.Concat(told, t.Command, t.Env, [][]byte{t.Cwd})
+		outputs = append(outputs, t.Stdout.GetPath())
 		logs = append(logs, t.Stderr.GetPath())
 	}
 	w.fixed = fmt.Appendf(w.fixed, " %d", len(task.StageIn))
-	for _, transfer := range slices.Concat(task.StageIn, task.StageOut) {
-		texts = append(texts, transfer.Source, transfer.Target)
+	for _, transfer := range task.StageIn {
+		told = append(told, transfer.Source, transfer.Target)
+	}
+	for _, transfer := range task.StageOut {
+		outputs = append(outputs, transfer.Source, transfer.Target)
 	}
 	// Check has seen to the errors.
 	names := namesOf(task, group.Items)
-	w.texts, _ = parseAll(names, texts...)
+	w.texts, _ = parseAll(names, told...)
+	isToldCells := w.usesCells(group.Items)
+	w.texts, _ = parseAll(names, slices.Concat(told, outputs)...)
 	w.logs, _ = parseAll(names, logs...)
+	hasOnlyIndex := !w.usesCells(group.Items)
 
-	all := bytes.Join(texts, nil)
+	all := bytes.Join(told, nil)
 	readsItem := bytes.Contains(all, []byte("MUSTER_ITEM"))
 	// A program that is told nothing of its task must read that from its variables.
-	isToldNothing := !readsItem && !IsSingleTask(group) && !w.usesCells(group.Items)
+	isToldNothing := !readsItem && !IsSingleTask(group) && !isToldCells
 	w.byItem = group.Items != nil && (readsItem || isToldNothing)
-	w.byIndex = isToldNothing || bytes.Contains(all, []byte("MUSTER_INDEX"))
+	w.byIndex = isToldNothing && hasOnlyIndex || bytes.Contains(all, []byte("MUSTER_INDEX"))
 	return w
 }
 
@@ -122,4 +130,10 @@ func (w *work) print(values placeholder.Values) Print {
 	}
 	w.buffer = data
 	return printOf(data)
+}
+
+// Scatter hashes a number, so that the sums of different sets of them differ.
+func Scatter(n uint64) uint64 {
+	hashed := printOf(binary.BigEndian.AppendUint64(nil, n))
+	return binary.BigEndian.Uint64(hashed[:])
 }

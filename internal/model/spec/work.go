@@ -22,7 +22,9 @@ func KeepRedirects(old, next *pb.JobSpec) {
 
 // SameSettings reports whether two jobs that are the same work also have the same resources and limits.
 func SameSettings(old, next *pb.JobSpec) bool {
-	sameGroup := func(a, b *pb.Group) bool { return a.MaxRunning == b.MaxRunning && proto.Equal(a.Template, b.Template) }
+	sameGroup := func(a, b *pb.Group) bool {
+		return a.MaxRunning == b.MaxRunning && slices.Equal(a.Key, b.Key) && proto.Equal(a.Template, b.Template)
+	}
 	sameLimits := old.MaxRunning == next.MaxRunning && old.MaxFails == next.MaxFails &&
 		old.FinishRunning == next.FinishRunning && bytes.Equal(old.OnFinish, next.OnFinish)
 	return sameLimits && slices.EqualFunc(old.Groups, next.Groups, sameGroup)
