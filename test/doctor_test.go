@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/test/harness"
 )
@@ -78,4 +79,20 @@ func TestAPilotIsNotFailedByAnEarlierLogOfItsNumber(t *testing.T) {
 	u.Muster("pool", "add", "p", "--on", "local", "--setup", "echo new trouble >&2; false", "--min-pilots", "1")
 	u.Await("the pool's failure", func() bool { return len(u.Status().Warnings) > 0 })
 	u.NotContains(u.Pilots()[0].Reason, "old trouble")
+}
+
+func TestDoctorTriesAPoolAndLeavesNothing(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "local", "--cpus", "2")
+	u.Muster("pool", "pause", "p")
+	u.Muster("submit", "true")
+	u.Contains(u.Muster("doctor", "--pool", "p"), "1 node connected", "2 on each node", "run those in that folder")
+	u.Equal(u.Tasks("last")[0].State, client.Waiting)
+	u.Equal([]int{u.Status().Jobs, u.Status().Pools, u.Status().PilotsRunning}, []int{1, 1, 0})
+	u.NotContains(u.Run("ls", "-a"), "doctor")
+
+	u.Muster("pool", "set", "p", "--check", "echo no licence; false")
+	u.Contains(u.Start("muster", "doctor", "--pool", "p").Expect(1).Stdout(), "no licence", "pool set p --check")
+	u.Start("muster", "doctor", "--pool", "q").Expect(2, `no pool "q"`)
 }

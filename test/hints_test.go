@@ -42,7 +42,7 @@ func TestAChangedPoolIsNotBlamedForItsEarlierPilot(t *testing.T) {
 	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "999", "--time", "1h", "--min-pilots", "1")
 	u.AwaitLines("queue", 1)
 	u.Start("muster", "pool", "set", "p", "--cpus", "2").Expect(0, "keep their settings")
-	u.Write("squeue.does", "echo '1|PENDING|PartitionConfig|other'; echo '2|PENDING|Priority|other'")
+	u.Write("squeue.does", "echo '1|PENDING|PartitionConfig|main|other'; echo '2|PENDING|Priority|main|other'")
 	u.Await("its failure", func() bool { return u.Pilots()[0].State == "failed" })
 	u.Contains(u.Pilots()[0].Reason, "sinfo")
 	u.NotContains(u.Muster("status"), "a pilot failed")

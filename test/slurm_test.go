@@ -27,7 +27,7 @@ func standInSlurm(t *testing.T) *harness.User {
 	u := harness.New(t)
 	for name, does := range map[string]string{
 		"sbatch": `env >sbatch.env; cat >script; id=$(wc -l <sbatch.calls); ` +
-			`echo "$id|PENDING|Priority|other" >>queue; echo $id`,
+			`echo "$id|PENDING|Priority|main|other" >>queue; echo $id`,
 		"squeue":  `cat queue`,
 		"scancel": ``,
 	} {
@@ -98,8 +98,8 @@ func TestOnlyAClearAnswerEndsAPilot(t *testing.T) {
 	for name, test := range map[string]struct{ answer, reason string }{
 		"invalid id":   {`echo "slurm_load_jobs error: Invalid job id specified" >&2; exit 1`, "no longer lists"},
 		"not listed":   {``, "no longer lists"},
-		"preempted":    {`echo '1|PREEMPTED|None|x'`, "PREEMPTED"},
-		"node failure": {`echo '1|NODE_FAIL|NodeDown|x'`, "NODE_FAIL (NodeDown)"},
+		"preempted":    {`echo '1|PREEMPTED|None|main|x'`, "PREEMPTED"},
+		"node failure": {`echo '1|NODE_FAIL|NodeDown|main|x'`, "NODE_FAIL (NodeDown)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := standInSlurm(t)
@@ -109,7 +109,7 @@ func TestOnlyAClearAnswerEndsAPilot(t *testing.T) {
 			u.Await("the queue's reason", func() bool { return strings.Contains(u.Muster("why", "1"), "PENDING (Priority)") })
 			for _, unclear := range []string{
 				`echo "squeue: error: Socket timed out on send/recv operation" >&2; exit 1`,
-				`echo '1|NEW_KIND|None|x'`,
+				`echo '1|NEW_KIND|None|main|x'`,
 				`echo gibberish`,
 			} {
 				u.Write("squeue.does", unclear)
@@ -148,7 +148,7 @@ func TestAFailingSubmitIsShownAndRecoversUnaided(t *testing.T) {
 func TestAPilotWhoseIDWasLostIsFoundByItsTag(t *testing.T) {
 	u := standInSlurm(t)
 	open := u.Gate("gate")
-	u.Write("sbatch.does", `echo "4242|PENDING|None|${2#--job-name=}" >>queue; flock -s gate true`)
+	u.Write("sbatch.does", `echo "4242|PENDING|None|main|${2#--job-name=}" >>queue; flock -s gate true`)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "1h", "--min-pilots", "1")
 	u.AwaitLines("queue", 1)

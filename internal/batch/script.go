@@ -16,11 +16,21 @@ func (f Files) Beside(extension string) string {
 	return strings.TrimSuffix(f.Log, filepath.Ext(f.Log)) + extension
 }
 
-// Script is a login shell, which finds the batch system's commands where the site's profile puts them. It writes to
-// the log itself, since some systems hold back a job's output until it has ended.
+// ReadProfile is bash that does what a login does. A profile may end in `exec zsh` or `zsh; exit`, which would swallow
+// all that follows, so those commands do nothing meanwhile.
+const ReadProfile = `exec() { :; }; exit() { :; }; logout() { :; }
+[ ! -r /etc/profile ] || . /etc/profile </dev/null
+for muster_profile in ~/.bash_profile ~/.bash_login ~/.profile; do
+	[ ! -r "$muster_profile" ] || { . "$muster_profile" </dev/null; break; }
+done
+unset muster_profile; unset -f exec exit logout
+`
+
+// Script logs in, to find the batch system's commands where the site's profile puts them. It writes to the log
+// itself, since some systems hold back a job's output until it has ended.
 func (l Launch) Script() string {
-	return fmt.Sprintf("#!/bin/bash -l\nexec >>%s 2>&1\n%s || echo %s\n",
-		text.ShellJoin(l.Log), text.ShellJoin(l.Command(l.Tag)...), text.ShellJoin(EndMark))
+	return fmt.Sprintf("#!/bin/bash\nexec >>%s 2>&1\n%s%s || echo %s\n",
+		text.ShellJoin(l.Log), ReadProfile, text.ShellJoin(FromRunnableCopy(l.Command(l.Tag))...), text.ShellJoin(EndMark))
 }
 
 // HereDocument is the shell text of a command that reads input.

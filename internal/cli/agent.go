@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/node/agent"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
@@ -37,6 +38,7 @@ func (a *app) agentCommand() *cobra.Command {
 
 	command.RunE = func(*cobra.Command, []string) (err error) {
 		if *ticket != "" {
+			defer batch.RemoveOwnCopy()
 			config.Ticket, err = workspace.ReadTicket(*ticket)
 			if err != nil {
 				return err

@@ -36,14 +36,21 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check the workspace, the batch system and the way to the server",
 		Long: "Check the workspace, the batch system and the way to the server, and say what to change. " +
 			"It exits with 1 if anything is wrong.",
-		Example: "  muster doctor\n  srun muster doctor    # as a compute node sees it",
-		Args:    noArguments,
+		Example: "  muster doctor\n  muster doctor --pool gpu    # tries the pool in one short pilot\n" +
+			"  srun muster doctor          # as a compute node sees it",
+		Args: noArguments,
 	}
 	repair := command.Flags().Bool("repair", false,
 		"take a damaged journal back to just before the damage, and keep its files")
+	pool := command.Flags().String("pool", "", "try the pool of that `NAME` in one short pilot, which waits in its queue")
+	command.MarkFlagsMutuallyExclusive("repair", "pool")
 	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, _ []string) error {
 		d := &doctor{app: a, client: c, dir: c.Dir, repair: *repair}
-		d.checkAll(ctx)
+		if *pool == "" {
+			d.checkAll(ctx)
+		} else if err := d.tryPool(ctx, *pool); err != nil {
+			return exitIfSignalled(err)
+		}
 		if d.problems > 0 {
 			return exitError{exitTasksFailed, errors.New(text.Count(d.problems, "problem"))}
 		}

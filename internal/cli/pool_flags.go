@@ -32,7 +32,7 @@ func poolFlags(pool *view.PoolSpec) *pflag.FlagSet {
 	flags.Var(into("TIME", &pool.IdleSeconds, parseIdleSeconds), "idle",
 		"give back a pilot that has had no work for this long (default 5m)")
 	flags.Var(into("CMD", &pool.Setup, parseString), "setup",
-		"run this in bash -l on each node first; tasks get the variables that it sets")
+		"run this in bash on each node first, after a login; tasks get the variables that it sets")
 	flags.Var(into("CMD", &pool.Check, parseString), "check", "then run this; a node on which it fails takes no work")
 	return flags
 }

@@ -198,6 +198,9 @@ func (c *Core) poolProgress(pool *pool) (reasons []string) {
 	switch {
 	case pool.Spec.Paused:
 		return append(reasons, pool.pausedWarning())
+	case pool.limitRefusal != "":
+		return append(reasons, fmt.Sprintf("pool %s is at your limit on jobs, and tries again when one has ended: %s",
+			pool.name(), pool.limitRefusal))
 	case pool.RetryAt > c.now:
 		wait := units.FormatTime(time.Duration(pool.RetryAt - c.now))
 		return append(reasons,

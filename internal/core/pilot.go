@@ -146,6 +146,16 @@ func (c *Core) PilotSubmitted(id uint32, batchID, problem string) {
 	c.Tick(0)
 }
 
+// PilotAtLimit answers a BatchOrder that has been refused because the user has as many jobs as the site allows.
+func (c *Core) PilotAtLimit(id uint32, refusal string) {
+	p := c.pilots[id-1]
+	p.isBusy = false
+	if !p.hasEnded() {
+		c.emit(&pb.Fact{Kind: &pb.Fact_PilotEnded{PilotEnded: &pb.PilotEnded{Pilot: id, Reason: refusal, AtLimit: true}}})
+	}
+	c.Tick(0)
+}
+
 // PilotCleared answers a BatchOrder. problem is "" if the batch system no longer holds the pilot.
 func (c *Core) PilotCleared(id uint32, problem string) {
 	p := c.pilots[id-1]
@@ -271,6 +281,9 @@ func (p *pilot) end(when int64, ended *pb.PilotEnded) {
 	p.ended = when
 	p.hasFailed = ended.Failed
 	p.endReason = ended.Reason
+	if ended.AtLimit {
+		p.pool.noteLimit(ended.Reason, when)
+	}
 	// Settings that have been changed since are not the pool's fault.
 	if p.hasFailed && !p.isAdopted() && p.shape == p.pool.Shape {
 		p.pool.noteFailure(ended.Reason, when)
@@ -280,4 +293,10 @@ func (p *pilot) end(when int64, ended *pb.PilotEnded) {
 func (c *Core) clearPilot(p *pilot) {
 	p.isCleared = true
 	c.openPilots = without(c.openPilots, p)
+	for _, pool := range c.pools {
+		// A job of the user's has left the queue.
+		if pool.limitRefusal != "" && p.batchID != "" && pool.Spec.System == p.request.System {
+			pool.resetBackOff()
+		}
+	}
 }

@@ -19,6 +19,8 @@ import (
 const (
 	firstBackOff   = 5 * time.Second
 	longestBackOff = time.Hour
+	// longestLimitWait is how late a pool at its site's limit notices that one of the user's other jobs has ended.
+	longestLimitWait = 5 * time.Minute
 )
 
 type pool struct {
@@ -26,6 +28,8 @@ type pool struct {
 	// backOff is its latest wait, or 0 if no pilot has failed since one last did any work.
 	backOff   time.Duration
 	lastError string
+	// limitRefusal is set if its wait is for the site's limit on jobs.
+	limitRefusal string
 }
 
 func (p *pool) name() string    { return p.Spec.Name }
@@ -40,11 +44,19 @@ func (p *pool) noteFailure(reason string, when int64) {
 	p.backOff = nextBackOff(p.backOff)
 	p.RetryAt = when + int64(p.backOff)
 	p.lastError = reason
+	p.limitRefusal = ""
+}
+
+func (p *pool) noteLimit(refusal string, when int64) {
+	p.backOff = min(nextBackOff(p.backOff), longestLimitWait)
+	p.RetryAt = when + int64(p.backOff)
+	p.limitRefusal = refusal
 }
 
 func (p *pool) resetBackOff() {
 	p.backOff = 0
 	p.RetryAt = 0
+	p.limitRefusal = ""
 }
 
 func (c *Core) poolsInOrder() (pools []*pool) {

@@ -42,6 +42,10 @@ func (s *Server) submitPilot(order core.BatchOrder) {
 	} else {
 		s.Log.Info("submitted a pilot", "pool", order.Pool.Name, "pilot", order.ID, "batch_id", batchID)
 	}
+	if batch.IsAtLimit(err) {
+		s.notify(func(c *core.Core) { c.PilotAtLimit(order.ID, errorText(err)) })
+		return
+	}
 	s.notify(func(c *core.Core) { c.PilotSubmitted(order.ID, batchID, errorText(err)) })
 	signal(s.submitted[order.System])
 }

@@ -24,7 +24,7 @@ func write(t testing.TB, path, content string) {
 var batchSeeds = []struct{ system, answer, listing string }{
 	{
 		system: "slurm",
-		answer: "7|PENDING|PartitionTimeLimit|tag\nJobId=7 TimeLimit=1-00:00:00 RunTime=00:01:00 MinMemoryCPU=2G\n",
+		answer: "7|PENDING|PartitionTimeLimit|main|tag\nJobId=7 TimeLimit=1-00:00:00 RunTime=00:01:00 MinMemoryCPU=2G\n",
 	},
 	{
 		system: "pbs",

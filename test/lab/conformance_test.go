@@ -39,16 +39,17 @@ func unshared(u *harness.User) *harness.User {
 func lineCount(s string) int { return strings.Count(s, "\n") }
 
 func TestSlurmConforms(t *testing.T) {
-	conformance.Run(t, func(t *testing.T) conformance.System {
-		u := onHead(t)
-		return conformance.System{
-			User: u, Name: "slurm",
-			Refused: []string{"--partition=absent"}, Refusal: "invalid partition specified: absent",
-			Stuck: []string{"--begin=now+1hour"}, Delay: "PENDING (BeginTime)",
-			Jobs:   func() int { return lineCount(u.Run("squeue", "--noheader")) },
-			Remove: func(p client.Pilot) { u.Run("scancel", p.BatchID) },
-		}
-	})
+	conformance.Run(t, func(t *testing.T) conformance.System { return slurmSystem(onHead(t)) })
+}
+
+func slurmSystem(u *harness.User) conformance.System {
+	return conformance.System{
+		User: u, Name: "slurm",
+		Refused: []string{"--partition=absent"}, Refusal: "invalid partition specified: absent",
+		Stuck: []string{"--begin=now+1hour"}, Delay: "PENDING (BeginTime)",
+		Jobs:   func() int { return lineCount(u.Run("squeue", "--noheader")) },
+		Remove: func(p client.Pilot) { u.Run("scancel", p.BatchID) },
+	}
 }
 
 func TestHTCondorConforms(t *testing.T) {

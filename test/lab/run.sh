@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
 # A lab that was killed leaves its queue on disk.
-systems=(gridengine k8s htcondor sshd slurm)
+systems=(gridengine k8s htcondor sshd slurm_site slurm)
 down() { for system in "${systems[@]}"; do "./$system.sh" down; done; }
 down
 trap down EXIT

@@ -170,10 +170,10 @@ func TestAPilotThatFailsToStartShowsItsErrors(t *testing.T) {
 	run := u.Start("muster", "run", "printenv", "TOOL")
 	run.AwaitStderr("invalid partition specified: absent")
 
-	u.Muster("pool", "set", "p", "--setup", "module load tool", "--")
-	run.AwaitStderr("module: command not found")
-	u.Contains(u.Muster("pilots"), "module: command not found")
-	u.Contains(u.Muster("why", "1"), "module: command not found")
+	u.Muster("pool", "set", "p", "--setup", "modul load tool", "--")
+	run.AwaitStderr("modul: command not found")
+	u.Contains(u.Muster("pilots"), "modul: command not found")
+	u.Contains(u.Muster("why", "1"), "modul: command not found")
 
 	u.Muster("pool", "set", "p", "--setup", `export TOOL="it's $(hostname)"`)
 	u.Contains(run.Expect(0).Stdout(), "it's node")

@@ -100,20 +100,13 @@ func submitCommand(launch batch.Launch) []string {
 	return append(words, native...)
 }
 
-// script starts its own login shell, since whether Grid Engine does is up to the site.
-func script(launch batch.Launch) string {
-	runAndMark := `"$@" || echo "` + batch.EndMark + `"`
-	return fmt.Sprintf("#!/bin/sh\nexec /bin/bash -l -c %s pilot %s >>%s 2>&1\n",
-		text.ShellJoin(runAndMark), text.ShellJoin(launch.Command(launch.Tag)...), text.ShellJoin(launch.Log))
-}
-
 func (System) Preview(launch batch.Launch) string {
-	return batch.HereDocument(submitCommand(launch), script(launch))
+	return batch.HereDocument(submitCommand(launch), launch.Script())
 }
 
 var submittedID = lazy.Regexp(`(?m)^(\d+)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(script(launch)), Variables: "-v"}
+	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script()), Variables: "-v"}
 	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }

@@ -48,7 +48,7 @@ func (System) Submit(_ context.Context, launch batch.Launch) (string, error) {
 	})
 	env = append(env, "PATH=/usr/local/bin:/usr/bin:/bin")
 	env = append(env, batch.Without(os.Environ(), func(name string) bool { return !resource.IsGPUVariable(name) })...)
-	command, err := batch.Detach(launch.Command(launch.Tag), env, nil, launch.Log)
+	command, err := batch.Detach(batch.RunnableHere(launch.Command(launch.Tag)), env, nil, launch.Log)
 	if err != nil {
 		return "", err
 	}

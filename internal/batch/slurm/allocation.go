@@ -5,17 +5,14 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
-
-// limitsVariable carries the job's limits to the agents, so that a thousand nodes do not each ask the controller.
-const limitsVariable = "SLURM_MUSTER_TERMS"
 
 func (System) Scope(name string) batch.Scope {
 	switch name {
@@ -33,6 +30,8 @@ func (System) Scope(name string) batch.Scope {
 	return batch.Unrelated
 }
 
+const hetSize = "SLURM_HET_SIZE"
+
 type allocation struct{ id string }
 
 var _ batch.Repeating = allocation{}
@@ -47,8 +46,32 @@ func (System) Current() batch.Allocation {
 func (allocation) System() string { return System{}.Name() }
 func (a allocation) ID() string   { return a.id }
 
-func (allocation) Nodes() (int, error) {
-	return int(max(1, cmp.Or(envNumber("SLURM_JOB_NUM_NODES"), envNumber("SLURM_NNODES")))), nil
+// A component is one of the jobs of a heterogeneous allocation, or the only job of any other.
+type component struct {
+	id    string
+	nodes int
+	// suffix ends the names of its own variables.
+	suffix string
+}
+
+func (a allocation) components() (all []component) {
+	for group := range envNumber(hetSize) {
+		suffix := fmt.Sprint("_HET_GROUP_", group)
+		if id := os.Getenv("SLURM_JOB_ID" + suffix); id != "" {
+			all = append(all, component{id, int(max(1, envNumber("SLURM_JOB_NUM_NODES"+suffix))), suffix})
+		}
+	}
+	if all != nil {
+		return all
+	}
+	return []component{{id: a.id, nodes: int(max(1, cmp.Or(envNumber("SLURM_JOB_NUM_NODES"), envNumber("SLURM_NNODES"))))}}
+}
+
+func (a allocation) Nodes() (nodes int, _ error) {
+	for _, c := range a.components() {
+		nodes += c.nodes
+	}
+	return nodes, nil
 }
 
 func (allocation) Copies() int { return int(envNumber("SLURM_STEP_NUM_TASKS")) }
@@ -58,21 +81,33 @@ func envNumber(variable string) int64 {
 	return n
 }
 
-// Spread drops the variables of the job's own task layout, which srun would take for options.
-func (a allocation) Spread(ctx context.Context, words []string) ([]batch.Launcher, error) {
-	nodes, err := a.Nodes()
-	env := batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) == batch.OfStep })
-	l := a.limits(ctx)
-	env = append(env, fmt.Sprintf("%s=%d %d %d", limitsVariable, l.ends, l.memoryPerNode, l.memoryPerCPU))
-	command := []string{
-		"srun", fmt.Sprintf("--nodes=%d", nodes), fmt.Sprintf("--ntasks=%d", nodes), "--ntasks-per-node=1",
-		// The step has all of the job's resources, and still lets tasks start steps of their own.
-		"--overlap", "--whole", "--mem=0", "--cpu-bind=none",
-		// One node's end is not the end of the others.
-		"--no-kill", "--kill-on-bad-exit=0", "--wait=0",
-		"--mpi=none", "--export=ALL", "--input=all", "--quiet",
+// withoutStepVariables drops those of the job's own task layout, which Slurm's commands would take for options.
+func withoutStepVariables() []string {
+	return batch.Without(os.Environ(), func(name string) bool { return System{}.Scope(name) == batch.OfStep })
+}
+
+func (a allocation) Spread(ctx context.Context, words []string) (launchers []batch.Launcher, _ error) {
+	for group, c := range a.components() {
+		t := c.terms(ctx)
+		// From 24.11 a site may have one process's overrun end the whole step. Earlier releases pass over the variable.
+		env := append(withoutStepVariables(), termsVariable+"="+t.encode(), "SLURM_OOM_KILL_STEP=0")
+		command := []string{
+			"srun", "--ntasks-per-node=1",
+			// The step has all of the job's resources, and still lets tasks start steps of their own.
+			"--overlap", "--whole", "--mem=0", "--cpu-bind=none",
+			// One node's end is not the end of the others.
+			"--no-kill", "--kill-on-bad-exit=0", "--wait=0",
+			"--mpi=none", "--export=ALL", "--input=all", "--quiet",
+		}
+		if c.suffix != "" {
+			env = append(env, hetSize+"="+os.Getenv(hetSize))
+			command = append(command, fmt.Sprint("--het-group=", group))
+		}
+		for _, step := range t.steps(c.nodes) {
+			launchers = append(launchers, batch.Launcher{Words: slices.Concat(command, step, words), Env: env})
+		}
 	}
-	return []batch.Launcher{{Words: append(command, words...), Env: env}}, err
+	return launchers, nil
 }
 
 func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
@@ -81,52 +116,14 @@ func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
 	if name == "" && cpus == 0 {
 		return batch.Part{}, false
 	}
-	l := a.limits(ctx)
-	part := batch.Part{Name: name, Grant: resource.Grant{
-		By: "Slurm", MilliCPUs: cpus * units.Milli, MemoryMiB: cmp.Or(l.memoryPerNode, l.memoryPerCPU*cpus),
-	}}
-	if l.ends != 0 {
-		part.Ends = time.Unix(l.ends, 0)
+	t, isGiven := givenTerms()
+	if !isGiven {
+		t = component{id: a.id}.terms(ctx)
+	}
+	memory := t.memoryOf(name, cpus, envNumber("SLURM_GPUS_ON_NODE"))
+	part := batch.Part{Name: name, Grant: resource.Grant{By: "Slurm", MilliCPUs: cpus * units.Milli, MemoryMiB: memory}}
+	if t.Ends != 0 {
+		part.Ends = time.Unix(t.Ends, 0)
 	}
 	return part, true
-}
-
-// limits are when a job ends, in seconds since 1970, and its memory, in MiB. 0 is no limit, or not known.
-type limits struct{ ends, memoryPerNode, memoryPerCPU int64 }
-
-func (a allocation) limits(ctx context.Context) limits {
-	var l limits
-	if _, err := fmt.Sscan(os.Getenv(limitsVariable), &l.ends, &l.memoryPerNode, &l.memoryPerCPU); err == nil {
-		return l
-	}
-	// Before 23.02 Slurm exports no end time, and it may not export the memory that a job gets by default.
-	l = limits{envNumber("SLURM_JOB_END_TIME"), envNumber("SLURM_MEM_PER_NODE"), envNumber("SLURM_MEM_PER_CPU")}
-	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
-	defer cancel()
-	asked := time.Now()
-	out, err := batch.Run(ctx, os.Environ(), "", "scontrol", "show", "job", "--oneliner", a.id)
-	if err != nil {
-		return l
-	}
-	return l.complete(out, asked)
-}
-
-// complete reads scontrol's description. It adds up durations, since a date would depend on the time zone. Words
-// such as UNLIMITED, INVALID and Partition_Limit do not parse, and change nothing.
-func (l limits) complete(description string, now time.Time) limits {
-	fields := map[string]string{}
-	for _, field := range strings.Fields(description) {
-		if name, value, ok := strings.Cut(field, "="); ok {
-			fields[name] = value
-		}
-	}
-	if limit, err := units.ParseTime(fields["TimeLimit"]); err == nil && limit > 0 {
-		used, _ := units.ParseTime(fields["RunTime"])
-		l.ends = now.Add(limit - used).Unix()
-	}
-	if l.memoryPerNode == 0 && l.memoryPerCPU == 0 {
-		l.memoryPerNode, _ = units.ParseSize(fields["MinMemoryNode"])
-		l.memoryPerCPU, _ = units.ParseSize(fields["MinMemoryCPU"])
-	}
-	return l
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -38,7 +39,6 @@ var reserved = []batch.Reserved{
 	{Names: []string{"-e", "--error"}, Why: batch.ForOutput},
 	{Names: []string{"-D", "--chdir"}, Why: batch.ForFolder},
 	{Names: []string{"-a", "--array"}, Why: batch.ForArray},
-	{Names: []string{"-M", "--clusters"}, Why: "start muster on that cluster"},
 	{Names: []string{"-W", "--wait"}, Why: batch.ForWait},
 	{Names: []string{"--wrap"}, Why: "use --setup"},
 }
@@ -50,7 +50,8 @@ func (System) Expect(pool *pb.PoolSpec) (*pb.Resources, error) {
 	if expected.MilliGpus == 0 && slices.ContainsFunc(native, mayGrantGPUs) {
 		expected.MilliGpus = batch.Unknown
 	}
-	return expected, errors.Join(rules.Check("Slurm", pool), batch.CheckNative("sbatch", native, true, reserved))
+	_, err := withGPUs(pool)
+	return expected, errors.Join(err, rules.Check("Slurm", pool), batch.CheckNative("sbatch", native, true, reserved))
 }
 
 func mayGrantGPUs(argument string) bool {
@@ -58,13 +59,19 @@ func mayGrantGPUs(argument string) bool {
 }
 
 func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
-	return &pb.Resources{Named: pool.Resources.GetNamed()}, 0
+	settings := &pb.Resources{Named: pool.Resources.GetNamed()}
+	if statesGPUsOnly(pool) {
+		settings.MilliGpus = pool.Resources.GetMilliGpus()
+	}
+	return settings, 0
 }
 
 // submitCommand puts every value on the command line, where none is read as a directive or as shell text.
 func submitCommand(launch batch.Launch) []string {
 	pool := launch.Pool
-	native := text.Strings(pool.NativeArguments)
+	// Expect has seen to the error.
+	native, _ := withGPUs(pool)
+	_, native = takeOption(native, "-M", "--clusters")
 	words := []string{
 		"sbatch", "--parsable", "--job-name=" + launch.Tag,
 		fmt.Sprintf("--nodes=%d", pool.Nodes), fmt.Sprintf("--time=%d", batch.Minutes(pool)),
@@ -79,20 +86,33 @@ func submitCommand(launch batch.Launch) []string {
 	if !slices.ContainsFunc(native, func(argument string) bool { return batch.HasPrefix(argument, "-n", "--ntasks") }) {
 		words = append(words, "--ntasks-per-node=1")
 	}
-	return slices.Concat(words, batch.Requests(pool, "--cpus-per-task=%d", "--gres=gpu:%d", "--mem=%dM"), native)
+	if clusters := clustersOf(pool); clusters != "" {
+		words = append(words, "--clusters="+clusters)
+	}
+	if cpus := pool.Resources.GetMilliCpus() / units.Milli; cpus > 0 {
+		words = append(words, fmt.Sprint("--cpus-per-task=", cpus))
+	}
+	if memory := pool.Resources.GetMemoryMib(); memory > 0 {
+		words = append(words, fmt.Sprintf("--mem=%dM", memory))
+	}
+	return append(words, native...)
 }
 
 func (System) Preview(launch batch.Launch) string {
 	return batch.HereDocument(submitCommand(launch), launch.Script())
 }
 
-// Sites print notices around the id, which may end in ";cluster".
-var submittedID = lazy.Regexp(`(?m)^(?:Submitted batch job )?(\d+)(?:;\S+)?\s*$`)
+// Sites print notices around the id, which may end in ";cluster". That is kept, so that any later server finds the job.
+var submittedID = lazy.Regexp(`(?m)^(?:Submitted batch job )?(\d+(?:;\S+)?)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
 	env := batch.Without(launch.Env, func(name string) bool {
 		return batch.HasPrefix(name, "SBATCH_ARRAY", "SBATCH_ERROR", "SBATCH_CLUSTERS") || name == "SBATCH_WAIT"
 	})
 	call := batch.Call{Env: env, Input: strings.NewReader(launch.Script()), Variables: "--export"}
-	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
+	id, err := call.Submit(ctx, submittedID(), submitCommand(launch)...)
+	if clustersOf(launch.Pool) == "" {
+		id, _, _ = strings.Cut(id, ";")
+	}
+	return id, err
 }

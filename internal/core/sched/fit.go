@@ -38,7 +38,9 @@ func (n *Node) TimeLeft(now int64) time.Duration {
 func (n *Node) Life() time.Duration { return n.TimeLeft(n.Joined) }
 
 // AllowsPool takes "" for nodes of no pool.
-func (c *Class) AllowsPool(name string) bool { return c.Pool == "" || c.Pool == name }
+func (c *Class) AllowsPool(name string) bool {
+	return c.Pool == name || c.Pool == "" && !strings.HasPrefix(name, spec.TrialPrefix)
+}
 
 // LeastTime is how long a node with so long a life must have left, so that no task starts only to be warned at once.
 func (c *Class) LeastTime(life time.Duration) time.Duration {

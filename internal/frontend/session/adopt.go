@@ -174,7 +174,7 @@ func (s *Session) launch(
 		return nil, err
 	}
 	started := &ownPilot{id: int(id), exited: make(chan struct{})}
-	words := files.Command("here")
+	words := batch.RunnableHere(files.Command("here"))
 	var stdin *os.File
 	if tied {
 		stdin, started.lifeline, err = os.Pipe()

@@ -2705,10 +2705,12 @@ func (x *PilotStarted) GetPilot() uint32 {
 }
 
 type PilotEnded struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Pilot         uint32                 `protobuf:"varint,1,opt,name=pilot,proto3" json:"pilot,omitempty"`
-	Failed        bool                   `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
-	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Pilot  uint32                 `protobuf:"varint,1,opt,name=pilot,proto3" json:"pilot,omitempty"`
+	Failed bool                   `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
+	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// It was refused, as the user has as many jobs as the site allows. That is no failure.
+	AtLimit       bool `protobuf:"varint,4,opt,name=at_limit,json=atLimit,proto3" json:"at_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2762,6 +2764,13 @@ func (x *PilotEnded) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *PilotEnded) GetAtLimit() bool {
+	if x != nil {
+		return x.AtLimit
+	}
+	return false
 }
 
 // The batch system no longer holds the pilot's job.
@@ -3058,12 +3067,13 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\x12\x19\n" +
 	"\bbatch_id\x18\x02 \x01(\tR\abatchId\"$\n" +
 	"\fPilotStarted\x12\x14\n" +
-	"\x05pilot\x18\x01 \x01(\rR\x05pilot\"R\n" +
+	"\x05pilot\x18\x01 \x01(\rR\x05pilot\"m\n" +
 	"\n" +
 	"PilotEnded\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\x12\x16\n" +
 	"\x06failed\x18\x02 \x01(\bR\x06failed\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"$\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x19\n" +
+	"\bat_limit\x18\x04 \x01(\bR\aatLimit\"$\n" +
 	"\fPilotCleared\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\"k\n" +
 	"\rTasksOutdated\x12&\n" +

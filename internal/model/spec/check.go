@@ -177,7 +177,7 @@ func checkTemplate(t *pb.Template) error {
 		return errors.New(`"at-most-once" and "retries" contradict each other: choose one`)
 	}
 	if t.Pool != "" {
-		if err := CheckName("a pool", t.Pool); err != nil {
+		if err := checkPoolName(t.Pool); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
@@ -16,7 +17,7 @@ const (
 
 // CheckPool returns the first fault in a pool that does not depend on its batch system.
 func CheckPool(pool *pb.PoolSpec) error {
-	if err := CheckName("a pool", pool.GetName()); err != nil {
+	if err := checkPoolName(pool.GetName()); err != nil {
 		return err
 	}
 	switch {
@@ -49,4 +50,11 @@ func CheckOffer(resources *pb.Resources, attributes map[string]string) error {
 		}
 	}
 	return CheckResources(resources)
+}
+
+// TrialPrefix starts the name of a pool's copy that `doctor` tries out. That takes only the tasks that name it.
+const TrialPrefix = "doctor:"
+
+func checkPoolName(name string) error {
+	return CheckName("a pool", strings.TrimPrefix(name, TrialPrefix))
 }

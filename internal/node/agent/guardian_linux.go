@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/node/cgroup"
 	"github.com/muster-hpc/muster/internal/node/proc"
@@ -138,12 +139,16 @@ func startChild(config Config, scratchNote *os.File) (child *os.Process, lifelin
 
 // setupCommand runs setupScript in the user's home.
 func setupCommand(binary string, inImage bool) *exec.Cmd {
-	options := "-lc"
-	if inImage {
-		// A login shell would replace an image's PATH.
-		options = "-c"
+	options, script := "-c", setupScript
+	switch {
+	case inImage:
+		// A login would replace an image's PATH.
+	case setupShell() == "bash":
+		script = batch.ReadProfile + script
+	default:
+		options = "-lc"
 	}
-	command := exec.Command(setupShell(), options, setupScript, "setup", binary)
+	command := exec.Command(setupShell(), options, script, "setup", binary)
 	if home, _ := os.UserHomeDir(); isFolder(home) {
 		command.Dir = home
 	}

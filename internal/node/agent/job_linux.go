@@ -38,6 +38,9 @@ func (a *agent) jobContextWith(sent *pb.JobContext, env *taskenv.Base) *jobConte
 		limitsFailures: sent.LimitsFailures,
 		programs:       programCache{},
 	}
+	if a.config.InPool {
+		job.env = env.SubmittedFrom(job.directory)
+	}
 	if sent.Umask != nil {
 		job.umask = int(*sent.Umask)
 	}

@@ -33,6 +33,7 @@ func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace
 		System:    pool.System,
 		Setup:     string(pool.Setup),
 		InImage:   mayBeContained && contained.InImage(pool),
+		InPool:    true,
 		NodeSettings: workspace.NodeSettings{
 			Resources:  resource.From(resources),
 			Attributes: pool.Attributes,
@@ -156,12 +157,13 @@ func endedPilotOf(dir workspace.Dir, name string) (id uint32, found bool) {
 	return uint32(number), err != nil
 }
 
-// Messages returns the last lines of a pilot's log, each once, and whether the pilot has exited.
+// Messages returns the lines at the end of a pilot's log, each once, and whether the pilot has exited.
 func Messages(dir workspace.Dir, id uint32) (messages string, exited bool) {
 	const (
-		readBytes  = 8 << 10
-		readLines  = 50
-		shownLines = 12
+		readBytes = 32 << 10
+		readLines = 200
+		// Of many lines, the first have the cause and the last the outcome.
+		firstLines, lastLines = 8, 8
 	)
 	tail, _ := disk.Tail(dir.PilotLog(id), readBytes)
 	var lines []string
@@ -172,5 +174,8 @@ func Messages(dir workspace.Dir, id uint32) (messages string, exited bool) {
 			lines = append(lines, line)
 		}
 	}
-	return strings.Join(lines[max(0, len(lines)-shownLines):], "\n"), exited
+	if len(lines) > firstLines+lastLines {
+		lines = slices.Replace(lines, firstLines, len(lines)-lastLines, "...")
+	}
+	return strings.Join(lines, "\n"), exited
 }

@@ -27,6 +27,7 @@ func Run(ticketPath string, tied bool) {
 	if err := run(ticketPath, tied); err != nil {
 		fmt.Fprintln(os.Stderr, "muster:", err)
 	}
+	batch.RemoveOwnCopy()
 	fmt.Fprintln(os.Stderr, batch.EndMark)
 }
 
@@ -81,11 +82,10 @@ func runInAllocation(allocation batch.Allocation, ticketPath string, tied bool) 
 
 // agentLaunchers gives each agent its standard input from this process where it can, so that none outlives it.
 func agentLaunchers(ctx context.Context, allocation batch.Allocation, ticketPath string) ([]batch.Launcher, error) {
-	binary, err := os.Executable()
+	words, err := batch.Again("agent", "--ticket", ticketPath)
 	if err != nil {
 		return nil, err
 	}
-	words := []string{binary, "agent", "--ticket", ticketPath}
 	if _, withoutStdio := allocation.(batch.WithoutStdio); !withoutStdio {
 		return allocation.Spread(ctx, append(words, "--tied"))
 	}

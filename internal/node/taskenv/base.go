@@ -16,6 +16,8 @@ type Base struct {
 	// names are sorted, and list has NAME=VALUE in the same order.
 	names, list []string
 	path        string
+	// defaults are those that all of its tasks have.
+	defaults []string
 }
 
 func newBase(variables Variables) *Base {
@@ -31,6 +33,22 @@ func (b *Base) WithoutAllocation() *Base {
 	variables := Parse(b.list)
 	maps.DeleteFunc(variables, func(name, _ string) bool { return systems.Scope(name) != batch.Unrelated })
 	return newBase(variables)
+}
+
+// submitFolders name the folder from which a batch job was submitted.
+var submitFolders = []string{"SLURM_SUBMIT_DIR", "PBS_O_WORKDIR", "SGE_O_WORKDIR", "LS_SUBCWD"}
+
+// SubmittedFrom returns the base of a job in a pool. Ported scripts start with a cd to where they were submitted, and the
+// pilot's folder is not that.
+func (b *Base) SubmittedFrom(folder string) *Base {
+	own := *b
+	for _, name := range submitFolders {
+		if i, found := slices.BinarySearch(b.names, name); found {
+			own.list = slices.Clone(own.list)
+			own.list[i] = name + "=" + folder
+		}
+	}
+	return &own
 }
 
 // Lookup reads one variable.
@@ -55,7 +73,7 @@ type Layers struct {
 // for each task, so it builds no map.
 func (b *Base) Task(layers Layers) (env []string, path string) {
 	threadCount := strconv.FormatInt(max(1, layers.MilliCPUs/units.Milli), 10)
-	defaults := append([]string{threads + "=" + threadCount}, layers.Defaults...)
+	defaults := slices.Concat([]string{threads + "=" + threadCount}, b.defaults, layers.Defaults)
 	defaults = slices.DeleteFunc(defaults, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		value, _ := b.Lookup(name)

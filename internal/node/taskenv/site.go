@@ -34,7 +34,19 @@ func (s Site) Base(submitted []string) *Base {
 	maps.DeleteFunc(variables, func(name, _ string) bool {
 		return belongsToOneTask(name) || strings.HasPrefix(name, "MUSTER_COLUMN_")
 	})
-	return newBase(variables)
+	base := newBase(variables)
+	if slices.ContainsFunc(base.names, func(name string) bool { return systems.Scope(name) == batch.OfAllocation }) {
+		base.defaults = mpiOnThisNode
+	}
+	return base
+}
+
+// mpiOnThisNode keeps an mpirun that a task calls from taking the whole batch job for its own. The job's variables stay,
+// since scripts build paths from them. Open MPI would also bind the ranks of all such tasks to the same cores.
+var mpiOnThisNode = []string{
+	"OMPI_MCA_ras=^slurm,tm,gridengine,lsf", "OMPI_MCA_plm=rsh", "OMPI_MCA_hwloc_base_binding_policy=none",
+	"PRTE_MCA_ras=^slurm,pbs,gridengine,lsf", "PRTE_MCA_plm=ssh", "PRTE_MCA_hwloc_default_binding_policy=none",
+	"HYDRA_RMK=user", "HYDRA_LAUNCHER=ssh", "I_MPI_HYDRA_RMK=user", "I_MPI_HYDRA_BOOTSTRAP=ssh",
 }
 
 // dropSubmittersPlace removes what describes the task, batch job or machine from which the job was submitted.

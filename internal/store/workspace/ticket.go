@@ -24,7 +24,9 @@ type Ticket struct {
 	Credentials []byte
 	Setup       string
 	// InImage makes the agent's own variables count as a set-up's.
-	InImage      bool
+	InImage bool
+	// InPool is set if muster has submitted the batch job.
+	InPool       bool
 	NodeSettings NodeSettings
 }
 
