@@ -361,3 +361,18 @@ func TestListsAndReasonsHideSecretCells(t *testing.T) {
 		u.NotContains(u.Muster(command, "1")+u.Muster(command, "2"), "hunter2")
 	}
 }
+
+func TestAReplayRepeatsWhatRetriesChanged(t *testing.T) {
+	u := harness.New(t)
+	resume := func(last string) *harness.Command {
+		return u.Start("muster", "run", "--name", "j", "--resume", "--array", "1-"+last, "--shell",
+			`case {index} in 2) test "$MUSTER_MEM" = 90;; 4) test "$V" = "a b";; esac`)
+	}
+	resume("3").Expect(1)
+	u.Muster("retry", "j", "--mem", "90M")
+	resume("4").Expect(1)
+	u.Muster("retry", "j", "--env", "V=a b")
+	u.Muster("record", "record")
+	u.Contains(u.Muster("replay", "record", "--here", "--workspace", "again"), "every outcome is as recorded")
+	u.Equal(u.Run("stat", "-c", "%a", "record"), "700\n")
+}

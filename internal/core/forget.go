@@ -118,6 +118,7 @@ func (c *Core) empty(j *job) {
 	j.queueOfClass = nil
 	j.inheritance = inheritance{}
 	j.hook = hook{}
+	j.amendments = nil
 	delete(c.hooks, j)
 	j.userCancellations, j.droppingOutput = nil, nil
 }

@@ -44,6 +44,8 @@ type job struct {
 	outdated ranges.Set
 	// overwritten has the tasks whose results a job that has been forgotten made anew.
 	overwritten ranges.Set
+	// amendments has what retries have changed and still holds, oldest first.
+	amendments []PastAmendment
 	inheritance
 	hook hook
 

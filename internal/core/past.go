@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -31,8 +32,15 @@ type PastJob struct {
 	LastEdit        uint32
 	FirstFinished   int64
 	CancelledByUser bool
+	Amendments      []PastAmendment
 	// Attempts are in the order of their tasks. Those that were never seen to start are left out.
 	Attempts iter.Seq[PastAttempt]
+}
+
+// PastAmendment is what a retry has changed in some tasks.
+type PastAmendment struct {
+	Slots ranges.Set
+	*pb.Amendment
 }
 
 // PastNode is a node, and when it left. One that has not is counted up to the newest fact.
@@ -93,12 +101,29 @@ func (c *Core) pastJob(j *job) PastJob {
 		LastEdit:        c.lastEdit(j),
 		FirstFinished:   j.firstFinished,
 		CancelledByUser: j.tasks[cancelled] > 0 && len(j.cancelledByUser()) > 0,
+		Amendments:      c.pastAmendments(j),
 		Attempts:        c.pastAttempts(j),
 	}
 	if isLeftOut(j.parent) {
 		past.Parent = 0
 	}
 	return past
+}
+
+// pastAmendments includes those with which the tasks that it has taken over have run.
+func (c *Core) pastAmendments(j *job) (all []PastAmendment) {
+	for _, source := range slices.Backward(c.lineage(j)[1:]) {
+		for _, amended := range source.amendments {
+			var own []uint32
+			for from := range amended.Slots.All() {
+				if slot, isTaken := j.slotFor(taskKey{source.id, from}); isTaken && j.ledger.peek(slot).isReused() {
+					own = append(own, slot)
+				}
+			}
+			all = append(all, PastAmendment{sorted(own), amended.Amendment})
+		}
+	}
+	return slices.DeleteFunc(append(all, j.amendments...), func(a PastAmendment) bool { return len(a.Slots) == 0 })
 }
 
 func (c *Core) lastEdit(j *job) uint32 {

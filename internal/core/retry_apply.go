@@ -40,6 +40,12 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 		j.userCancellations[i].slots.RemoveAll(slots)
 	}
 	j.droppingOutput.RemoveAll(slots)
+	for i := 0; i < len(j.amendments) && retried.AsWritten; i++ {
+		j.amendments[i].Slots.RemoveAll(slots)
+	}
+	if retried.Amendment != nil {
+		j.amendments = append(j.amendments, PastAmendment{ranges.From(retried.Amended), retried.Amendment})
+	}
 	j.outdated.RemoveAll(slots)
 	j.overwritten.RemoveAll(slots)
 	j.collection.round++

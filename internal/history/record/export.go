@@ -93,6 +93,7 @@ func (r *Record) exportJob(j core.PastJob) *Job {
 		Interactive: j.Spec.Groups[0].Template.Channel != nil,
 		Submitted:   r.since(j.Submitted),
 		Finished:    r.since(j.Finished),
+		Retries:     exportRetries(j),
 	}
 	for a := range j.Attempts {
 		job.Attempts = append(job.Attempts, Attempt{

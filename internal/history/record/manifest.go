@@ -34,6 +34,7 @@ type jobEntry struct {
 	Submitted   *float64      `toml:"submitted"`
 	Finished    *float64      `toml:"finished"`
 	Cluster     *clusterEntry `toml:"cluster"`
+	Retries     []retryEntry  `toml:"retry,omitempty"`
 }
 
 type clusterEntry struct {

@@ -125,6 +125,7 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 	}
 	job.Spec.ReplayOf = entry.ReplayOf
 	markAddedTo(job.Spec, e.texts("adds-to", entry.AddsTo))
+	job.Retries = e.retries(entry.Retries)
 	job.Layout = spec.NewLayout(job.Spec)
 	r.Jobs = append(r.Jobs, job)
 }

@@ -62,6 +62,7 @@ func jobEntryOf(job *Job) jobEntry {
 		Interactive: job.Interactive,
 		Submitted:   inSeconds(job.Submitted),
 		Finished:    inSeconds(job.Finished),
+		Retries:     retryEntries(job.Retries),
 	}
 	if job.Spec.Cluster != nil {
 		entry.Cluster = clusterEntryOf(job.Spec)

@@ -77,6 +77,7 @@ type Job struct {
 	// Interactive jobs took their work from a script as they ran.
 	Interactive         bool
 	Submitted, Finished time.Duration
+	Retries             []Retry
 	// Attempts are by slot, and then oldest first.
 	Attempts []Attempt
 }

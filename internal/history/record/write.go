@@ -112,7 +112,7 @@ func writeJob(dir string, job *Job, mode fs.FileMode) error {
 func (r *Record) MayHoldSecrets() bool {
 	for _, job := range r.Jobs {
 		// A script that sends a notice has its address, which is often a key.
-		if len(job.Spec.OnFinish) > 0 {
+		if len(job.Spec.OnFinish) > 0 || slices.ContainsFunc(job.Retries, Retry.setsVariables) {
 			return true
 		}
 		for _, group := range job.Spec.Groups {

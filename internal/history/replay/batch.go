@@ -134,6 +134,16 @@ func (b *Batch) RecordedSlot(slot uint32) uint32 {
 	return b.slots[slot]
 }
 
+// ownIndices returns the batch's for those of some recorded ones that run again.
+func (b *Batch) ownIndices(recorded []int64) (indices []string) {
+	for slot := range b.Layout.Size() {
+		if _, isAmong := slices.BinarySearch(recorded, b.Recorded.Layout.Index(b.RecordedSlot(slot))); isAmong {
+			indices = append(indices, fmt.Sprint(b.Layout.Index(slot)))
+		}
+	}
+	return indices
+}
+
 // Tasks counts a cluster as one.
 func (b *Batch) Tasks() int {
 	if b.Spec.Cluster != nil {

@@ -68,6 +68,9 @@ func (p *Plan) Move(rules *remap.Rules) error {
 	for _, b := range p.Batches {
 		move.one(&b.Spec.Directory)
 		move.one(&b.Spec.OnFinish)
+		for _, retry := range b.Recorded.Retries {
+			move.each(retry.Amendment.Env)
+		}
 		moveWords(b.Spec.Cluster.GetDriver(), rules)
 		for _, group := range b.Spec.Groups {
 			moveItems(group, rules)

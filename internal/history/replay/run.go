@@ -2,7 +2,9 @@ package replay
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/origin"
@@ -78,12 +80,39 @@ func (r *Run) awaitAll(ctx context.Context, batches []*Batch) error {
 		if err := r.awaitWithChildren(ctx, b); err != nil {
 			return err
 		}
+		if err := r.repeatRetries(ctx, b); err != nil {
+			return err
+		}
 		outcome, err := compare(ctx, r.Client, b, r.jobs[b])
 		if err != nil {
 			return err
 		}
 		r.outcomes[b] = outcome
 		r.Ended(outcome)
+	}
+	return nil
+}
+
+// repeatRetries gives the tasks of a batch that has ended what recorded retries gave them. Other requests are only for
+// those that need them here too.
+func (r *Run) repeatRetries(ctx context.Context, b *Batch) error {
+	for _, retry := range b.Recorded.Retries {
+		indices := b.ownIndices(retry.Indices)
+		if len(indices) == 0 {
+			continue
+		}
+		_, err := r.Client.Retry(ctx, conn.Retry{
+			Target:    fmt.Sprint(r.jobs[b], ".", strings.Join(indices, ",")),
+			Succeeded: len(retry.Amendment.Env) > 0,
+			Amendment: retry.Amendment,
+		})
+		// It is refused if what the tasks come after has failed, which the comparison shows.
+		if err != nil && !errors.Is(err, conn.ErrInvalid) {
+			return err
+		}
+		if err := r.awaitWithChildren(ctx, b); err != nil {
+			return err
+		}
 	}
 	return nil
 }
