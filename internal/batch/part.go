@@ -17,7 +17,8 @@ func (p Part) Wrap(words []string) []string {
 	if !p.Ends.IsZero() {
 		ends = p.Ends.Unix()
 	}
-	value := fmt.Sprintf("%s %d %d %d %s", p.Name, ends, p.Grant.MilliCPUs, p.Grant.MemoryMiB, p.Grant.By)
+	grant := p.Grant
+	value := fmt.Sprintf("%s %d %d %d %d %s", p.Name, ends, grant.MilliCPUs, grant.MemoryMiB, grant.GPUs, grant.By)
 	// env would take a program with = in its path for a variable.
 	return slices.Concat([]string{"/usr/bin/env", partVariable + "=" + value, "/bin/sh", "-c", `exec "$@"`, "sh"}, words)
 }
@@ -26,15 +27,15 @@ func (p Part) Wrap(words []string) []string {
 func GivenPart() (p Part, given bool) {
 	value := os.Getenv(partVariable)
 	var ends int64
-	if _, err := fmt.Sscan(value, &p.Name, &ends, &p.Grant.MilliCPUs, &p.Grant.MemoryMiB); err != nil {
+	if _, err := fmt.Sscan(value, &p.Name, &ends, &p.Grant.MilliCPUs, &p.Grant.MemoryMiB, &p.Grant.GPUs); err != nil {
 		return Part{}, false
 	}
 	// The last field may hold spaces.
-	fields := strings.SplitN(value, " ", 5)
-	if len(fields) < 5 {
+	fields := strings.SplitN(value, " ", 6)
+	if len(fields) < 6 {
 		return Part{}, false
 	}
-	p.Grant.By = fields[4]
+	p.Grant.By = fields[5]
 	if ends != 0 {
 		p.Ends = time.Unix(ends, 0)
 	}

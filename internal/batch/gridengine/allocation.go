@@ -24,7 +24,7 @@ const (
 // Scope claims the plain names only inside a job: elsewhere they are the user's.
 func (s System) Scope(name string) batch.Scope {
 	switch {
-	case batch.HasPrefix(name, "SGE_O_", "SGE_JOB_", "SGE_STD", "SGE_CWD_PATH", "SGE_BINDING", hostFile):
+	case batch.HasPrefix(name, "SGE_O_", "SGE_JOB_", "SGE_STD", "SGE_CWD_PATH", "SGE_BINDING", "SGE_HGR_", hostFile):
 		return batch.OfAllocation
 	case name == "JOB_ID" && s.Current() != nil:
 		return batch.OfAllocation
@@ -94,15 +94,34 @@ func readParts() (parts []batch.Part, _ error) {
 }
 
 var (
-	timeLimit = lazy.Regexp(`<CE_name>[hs]_rt</CE_name>(?s:.*?)<CE_doubleval>(\d+)`)
-	startTime = lazy.Regexp(`<JAT_start_time>(\d+)<`)
+	timeLimit    = lazy.Regexp(`<CE_name>[hs]_rt</CE_name>(?s:.*?)<CE_doubleval>(\d+)`)
+	startTime    = lazy.Regexp(`<JAT_start_time>(\d+)<`)
+	hardRequests = lazy.Regexp(`(?s)_hard_resource_list>.*?_hard_resource_list>`)
+	gpuRequest   = lazy.Regexp(`<CE_name>(?i:n?gpus?|gpu_card)</CE_name>(?s:.*?)<CE_doubleval>(\d{1,3})\b`)
 )
 
-// ends is zero if the job asked for no limit: its queue's is not known.
-func (a allocation) ends(ctx context.Context) (ends time.Time) {
+// parts adds what qstat says to what the host file does.
+func (a allocation) parts(ctx context.Context) ([]batch.Part, error) {
+	parts, err := readParts()
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	description, _ := batch.Run(ctx, os.Environ(), "", "qstat", "-xml", "-j", a.id)
+	ends := endOf(description)
+	for i := range parts {
+		parts[i].Ends = ends
+	}
+	// Sites count a resource for each slot, each host or the whole job. In each case the job's own host has this many.
+	if match := gpuRequest().FindStringSubmatch(hardRequests().FindString(description)); match != nil {
+		parts[0].Grant.GPUs, _ = strconv.Atoi(match[1])
+	}
+	return parts, nil
+}
+
+// endOf is zero if the job asked for no limit: its queue's is not known.
+func endOf(description string) (ends time.Time) {
 	started := startOf(description)
 	for _, match := range timeLimit().FindAllStringSubmatch(description, -1) {
 		seconds, err := strconv.ParseInt(match[1], 10, 32)
@@ -133,10 +152,8 @@ func startOf(description string) time.Time {
 
 // Spread needs a parallel environment with control_slaves. qrsh hands its words to a shell.
 func (a allocation) Spread(ctx context.Context, words []string) (launchers []batch.Launcher, _ error) {
-	parts, err := readParts()
-	ends := a.ends(ctx)
+	parts, err := a.parts(ctx)
 	for i, part := range parts {
-		part.Ends = ends
 		launcher := batch.Directly(part.Wrap(words))
 		if i > 0 {
 			launcher.Words = []string{"qrsh", "-inherit", part.Name, "exec " + text.ShellJoin(launcher.Words...)}
@@ -150,8 +167,6 @@ func (a allocation) Spread(ctx context.Context, words []string) (launchers []bat
 }
 
 func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
-	parts, _ := readParts()
-	part, has := batch.OwnPart(parts)
-	part.Ends = a.ends(ctx)
-	return part, has
+	parts, _ := a.parts(ctx)
+	return batch.OwnPart(parts)
 }

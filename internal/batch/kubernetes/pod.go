@@ -160,6 +160,22 @@ func completeContainer(own object, launch batch.Launch) {
 			amounts["nvidia.com/gpu"] = requested.MilliGpus / units.Milli
 		}
 	}
+	if !asksForDevices(within(own, "resources")) {
+		// NVIDIA's runtime shows a CUDA image all the host's GPUs, which are other pods'. The user's own variables come
+		// later, and so win.
+		variables, _ := own["env"].([]any)
+		own["env"] = append([]any{object{"name": "CUDA_VISIBLE_DEVICES", "value": ""}}, variables...)
+	}
+}
+
+// asksForDevices reports whether a container has a claim, or a limit on a resource of some maker's.
+func asksForDevices(resources object) bool {
+	for name := range within(resources, "limits") {
+		if strings.Contains(name, "/") {
+			return true
+		}
+	}
+	return resources["claims"] != nil
 }
 
 func (System) Preview(launch batch.Launch) string {

@@ -202,8 +202,9 @@ func (o Opener) machineSettings() (settings workspace.NodeSettings) {
 		return settings
 	}
 	settings.Grant = resource.Grant{
-		By:        "the rule for login nodes, which --here lifts",
-		MilliCPUs: loginNodeCPUs * units.Milli,
+		By:         "the rule for login nodes, which --here lifts",
+		MilliCPUs:  loginNodeCPUs * units.Milli,
+		SharesHost: true,
 	}
 	o.Say("%s is installed, so this may be a login node: using %d of its CPUs (at most %d without --here)",
 		command, min(loginNodeCPUs, runtime.NumCPU()), loginNodeCPUs)

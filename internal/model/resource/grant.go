@@ -7,13 +7,20 @@ type Grant struct {
 	// By completes "granted by ...".
 	By                   string
 	MilliCPUs, MemoryMiB int64
+	// GPUs counts devices that are granted, whether or not a variable names them.
+	GPUs int
+	// SharesHost is set if others use the host too, even though the grant may cover all its CPUs.
+	SharesHost bool
 }
 
 // GPUVariables name the GPUs that a process may use. A batch system may set several; the first that is set counts,
 // unless the machine has AMD's driver.
 var GPUVariables = []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}
 
+// GPUMapVariables hold what Grid Engine has granted of a resource, under the names that sites give their GPUs.
+var GPUMapVariables = []string{"SGE_HGR_gpu", "SGE_HGR_gpus", "SGE_HGR_GPU", "SGE_HGR_gpu_card", "SGE_HGR_cuda"}
+
 // IsGPUVariable reports whether a variable selects GPUs, and so means nothing on another node.
 func IsGPUVariable(name string) bool {
-	return slices.Contains(GPUVariables, name) || name == "GPU_DEVICE_ORDINAL"
+	return slices.Contains(GPUVariables, name) || slices.Contains(GPUMapVariables, name) || name == "GPU_DEVICE_ORDINAL"
 }

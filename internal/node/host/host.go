@@ -19,6 +19,8 @@ type Machine struct {
 	// CPUs is the affinity mask.
 	CPUs      []int
 	LookupEnv func(string) (string, bool)
+	// Access says why this process could not open a device, if it could not.
+	Access func(path string) error
 }
 
 // Share is what the node can offer.
@@ -29,6 +31,8 @@ type Share struct {
 	GPUs []string
 	// GPUVariable is the one that names a task's GPUs.
 	GPUVariable string
+	// gpuList has what else is known of them.
+	gpuList gpuList
 	// Limits says what bounds each resource.
 	Limits []string
 }
@@ -70,10 +74,7 @@ func (m Machine) Share(grant resource.Grant, settings resource.Amount) Share {
 		bound{memoryLimit, "the cgroup's limit"},
 		bound{grant.MemoryMiB, granted},
 	)
-	gpus := m.gpus(grant)
-	if count := units.Whole(settings.MilliGPUs); count > 0 {
-		gpus.resize(count)
-	}
+	gpus := m.gpus(grant, units.Whole(settings.MilliGPUs))
 	share := Share{
 		Resources: resource.Amount{
 			MilliCPUs: cpus.amount,
@@ -84,6 +85,7 @@ func (m Machine) Share(grant resource.Grant, settings resource.Amount) Share {
 		CPUs:        m.CPUs,
 		GPUs:        gpus.ids,
 		GPUVariable: gpus.variable,
+		gpuList:     gpus,
 		Limits: []string{
 			fmt.Sprintf("CPUs: %s (%s)", units.FormatMilli(cpus.amount), cpus.source),
 			fmt.Sprintf("memory: %s (%s)", units.FormatSize(memory.amount), memory.source),

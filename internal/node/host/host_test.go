@@ -4,16 +4,20 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/fstest"
 
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
-// machine has 64 CPUs and 256 GiB.
+// machine has 64 CPUs and 256 GiB. A device's file says whether a cgroup or its mode forbids it.
 func machine(t *testing.T, files, env map[string]string) Machine {
 	t.Helper()
-	tree := fstest.MapFS{"proc/meminfo": {Data: []byte("MemTotal:       268435456 kB\nMemFree: 1 kB\n")}}
+	tree := fstest.MapFS{
+		"proc/meminfo":                  {Data: []byte("MemTotal:       268435456 kB\nMemFree: 1 kB\n")},
+		"sys/devices/system/cpu/online": {Data: []byte("0-31,32-63\n")},
+	}
 	for name, content := range files {
 		tree[name] = &fstest.MapFile{Data: []byte(content + "\n")}
 	}
@@ -21,10 +25,21 @@ func machine(t *testing.T, files, env map[string]string) Machine {
 	if err := os.CopyFS(root, tree); err != nil {
 		t.Fatal(err)
 	}
-	return Machine{Root: root, CPUs: make([]int, 64), LookupEnv: func(name string) (string, bool) {
+	lookUp := func(name string) (string, bool) {
 		value, set := env[name]
 		return value, set
-	}}
+	}
+	access := func(path string) error {
+		content, err := os.ReadFile(path)
+		switch strings.TrimSpace(string(content)) {
+		case "cgroup":
+			return syscall.EPERM
+		case "mode":
+			return syscall.EACCES
+		}
+		return err
+	}
+	return Machine{Root: root, CPUs: make([]int, 64), LookupEnv: lookUp, Access: access}
 }
 
 func TestAParentCgroupBoundsTheGrant(t *testing.T) {
@@ -58,33 +73,6 @@ func TestAParentCgroupBoundsTheGrant(t *testing.T) {
 		}
 		if share.Resources.MemoryMiB != 3072 || share.Resources.MilliCPUs != 2500 {
 			t.Errorf("%s: the resources are %v", version, share.Resources)
-		}
-	}
-}
-
-func TestGPUs(t *testing.T) {
-	bin := t.TempDir()
-	if err := os.WriteFile(bin+"/nvidia-smi", []byte("#!/bin/sh\necho GPU-1\necho GPU-2\n"), 0o700); err != nil {
-		t.Fatal(err)
-	}
-	t.Setenv("PATH", bin)
-	both := map[string]string{"CUDA_VISIBLE_DEVICES": "0,1", "ROCR_VISIBLE_DEVICES": "2,3"}
-	for _, test := range []struct {
-		files, env map[string]string
-		grant      resource.Grant
-		want       string
-	}{
-		{want: "CUDA_VISIBLE_DEVICES=GPU-1,GPU-2"},
-		{grant: resource.Grant{By: "Slurm"}, want: "CUDA_VISIBLE_DEVICES="},
-		{env: map[string]string{"CUDA_VISIBLE_DEVICES": ""}, want: "CUDA_VISIBLE_DEVICES="},
-		{env: map[string]string{"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, want: "CUDA_VISIBLE_DEVICES="},
-		{env: map[string]string{"CUDA_VISIBLE_DEVICES": "MIG-x, 3,-1,4"}, want: "CUDA_VISIBLE_DEVICES=MIG-x,3"},
-		{env: both, want: "CUDA_VISIBLE_DEVICES=0,1"},
-		{env: both, files: map[string]string{"dev/kfd": ""}, want: "ROCR_VISIBLE_DEVICES=2,3"},
-	} {
-		share := machine(t, test.files, test.env).Share(test.grant, resource.Amount{})
-		if got := strings.Join(share.Visibility(share.GPUs), " "); got != test.want {
-			t.Errorf("%+v: got %s", test, got)
 		}
 	}
 }

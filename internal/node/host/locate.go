@@ -90,7 +90,11 @@ func indicesAreSure(cards []card, ids []string) bool {
 			return false
 		}
 	}
-	// An index beyond the list shows that whoever wrote the ids has counted other cards.
+	return indicesFit(cards, ids)
+}
+
+// indicesFit is false if an index lies beyond the list, which shows that whoever wrote the ids has counted other cards.
+func indicesFit(cards []card, ids []string) bool {
 	return !slices.ContainsFunc(ids, func(id string) bool {
 		index, err := strconv.Atoi(id)
 		return err == nil && (index < 0 || index >= len(cards))

@@ -9,8 +9,11 @@ import (
 
 // This returns the machine as this process sees it.
 func This() Machine {
-	return Machine{Root: "/", CPUs: allowedCPUs(), LookupEnv: os.LookupEnv}
+	return Machine{Root: "/", CPUs: allowedCPUs(), LookupEnv: os.LookupEnv, Access: access}
 }
+
+// access obeys a device cgroup as open does, and does not wake the device.
+func access(path string) error { return unix.Access(path, unix.R_OK|unix.W_OK) }
 
 func allowedCPUs() (cpus []int) {
 	var mask unix.CPUSet
