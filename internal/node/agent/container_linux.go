@@ -66,6 +66,7 @@ func (at *attempt) containerRequest(process *proc.Spec, userEnv []string) (conta
 		Env:             process.Env,
 		Overrides:       variableNames(slices.Concat(share.Visibility(at.gpuIDs()), userEnv)),
 		GPUs:            at.gpuIDs(),
+		HostWideGPUs:    share.HostWideIDs(at.gpuIDs()),
 		GPUVariable:     share.GPUVariable,
 		MemoryMiB:       process.MemoryLimitMiB,
 		CPUs:            process.CPUs,

@@ -9,7 +9,7 @@ import (
 // apptainer serves Singularity too. Either shares the node's network, devices and variables by itself.
 func apptainer(r Request, path string) Command {
 	args := append([]string{path, "exec", "--pwd", r.Dir}, mountFlags(r.Mounts)...)
-	if len(r.GPUs) > 0 {
+	if len(r.GPUs) > 0 && !r.hasIntel() {
 		if r.hasAMD() {
 			args = append(args, "--rocm")
 		} else {

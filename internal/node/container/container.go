@@ -35,8 +35,10 @@ type Request struct {
 	// GPUs are ids as GPUVariable spells them.
 	GPUs        []string
 	GPUVariable string
-	MemoryMiB   int64
-	CPUs        []int
+	// HostWideGPUs name the same devices to an engine, which is outside the node's cgroup.
+	HostWideGPUs []string
+	MemoryMiB    int64
+	CPUs         []int
 	// KeepsDescriptor is set if the process needs its descriptor 3.
 	KeepsDescriptor bool
 	// Input is set if it reads its standard input, and Terminal if that is one.
@@ -132,3 +134,5 @@ func mountFlags(mounts []Mount) (flags []string) {
 func (r Request) hasAMD() bool {
 	return strings.HasPrefix(r.GPUVariable, "ROCR_") || strings.HasPrefix(r.GPUVariable, "HIP_")
 }
+
+func (r Request) hasIntel() bool { return strings.HasPrefix(r.GPUVariable, "ZE_") }

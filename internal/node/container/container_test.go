@@ -1,11 +1,13 @@
 package container
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func wrap(request Request, installed ...string) (Command, error) {
@@ -17,17 +19,18 @@ func wrap(request Request, installed ...string) (Command, error) {
 // No Docker engine and no GPU can be had in the lab, so these are checked against the runtimes' manuals alone.
 func TestWhatEachRuntimeIsAskedFor(t *testing.T) {
 	request := Request{
-		Image:       "python:3",
-		Pull:        true,
-		Name:        "c1",
-		Words:       []string{"train", "--rm"},
-		Dir:         "/",
-		Mounts:      []Mount{{Host: "/", Inside: "/a,b", ReadOnly: true}},
-		Env:         []string{"PATH=/mine", "TOKEN=secret", "CUDA_VISIBLE_DEVICES=10,3"},
-		GPUs:        []string{"10", "3"},
-		GPUVariable: "CUDA_VISIBLE_DEVICES",
-		MemoryMiB:   512,
-		CPUs:        []int{2, 3},
+		Image:        "python:3",
+		Pull:         true,
+		Name:         "c1",
+		Words:        []string{"train", "--rm"},
+		Dir:          "/",
+		Mounts:       []Mount{{Host: "/", Inside: "/a,b", ReadOnly: true}},
+		Env:          []string{"PATH=/mine", "TOKEN=secret", "CUDA_VISIBLE_DEVICES=10,3"},
+		GPUs:         []string{"10", "3"},
+		HostWideGPUs: []string{"10", "3"},
+		GPUVariable:  "CUDA_VISIBLE_DEVICES",
+		MemoryMiB:    512,
+		CPUs:         []int{2, 3},
 	}
 	const mount = `--mount|type=bind,source=/,"destination=/a,b",readonly`
 	for runtime, parts := range map[string][]string{
@@ -61,6 +64,34 @@ func TestWhatEachRuntimeIsAskedFor(t *testing.T) {
 			if !strings.Contains(all, part) {
 				t.Errorf("%s: %q is not in %q", runtime, part, all)
 			}
+		}
+	}
+}
+
+func TestEnginesGetTheUUIDsOfGPUs(t *testing.T) {
+	request := Request{GPUs: []string{"1", "0"}, HostWideGPUs: []string{"GPU-d", "GPU-c"}}
+	flags, visible := request.engineGPUs(false, "/dev")
+	if got := strings.Join(slices.Concat(flags, visible), " "); got != `--gpus "device=GPU-d,GPU-c" GPU-d GPU-c` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestDockerGetsTheGroupOfRenderDevices(t *testing.T) {
+	dev := t.TempDir()
+	if err := os.CopyFS(dev, fstest.MapFS{"kfd": {}, "dri/renderD129": {}, "dri/card0": {}}); err != nil {
+		t.Fatal(err)
+	}
+	group := cmp.Or(os.Getgid(), 109)
+	if err := os.Chown(dev+"/dri/renderD129", -1, group); err != nil {
+		t.Fatal(err)
+	}
+	for variable, want := range map[string]string{
+		"ROCR_VISIBLE_DEVICES": "--device /dri/renderD129 --device /kfd --group-add %d 0",
+		"ZE_AFFINITY_MASK":     "--device /dri/renderD129 --group-add %d 0",
+	} {
+		flags, visible := Request{GPUs: []string{"0"}, GPUVariable: variable}.engineGPUs(false, dev)
+		if got := strings.Join(slices.Concat(flags, visible), " "); strings.ReplaceAll(got, dev, "") != fmt.Sprintf(want, group) {
+			t.Errorf("%s: got %s", variable, got)
 		}
 	}
 }

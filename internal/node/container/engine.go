@@ -1,7 +1,6 @@
 package container
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -52,12 +51,12 @@ func engine(r Request, path string) Command {
 		args = append(args, "--cpuset-cpus", cpuList(r.CPUs))
 	}
 	args = append(args, mountFlags(r.Mounts)...)
-	gpuFlags, visible := r.engineGPUs(podman)
+	gpuFlags, visible := r.engineGPUs(podman, "/dev")
 	args = append(args, gpuFlags...)
 	env := slices.Clone(r.Env)
 	for i, variable := range env {
 		name, _, _ := strings.Cut(variable, "=")
-		if name == r.GPUVariable {
+		if name == r.GPUVariable && len(visible) > 0 {
 			env[i] = name + "=" + strings.Join(visible, ",")
 		}
 		// Only the name is an argument, so that other users cannot read the value.
@@ -88,29 +87,4 @@ func (r Request) passesIn(name string) bool {
 		return false
 	}
 	return !slices.Contains(hostOnly, name) || slices.Contains(r.Overrides, name)
-}
-
-// engineGPUs returns the flags that pass GPUs in, and their ids inside, where those passed in are numbered from 0.
-func (r Request) engineGPUs(podman bool) (flags, visible []string) {
-	switch {
-	case len(r.GPUs) == 0:
-		return nil, nil
-	case r.hasAMD():
-		return []string{"--device", "/dev/kfd", "--device", "/dev/dri"}, r.GPUs
-	case podman:
-		for _, id := range r.GPUs {
-			flags = append(flags, "--device", "nvidia.com/gpu="+id)
-		}
-	default:
-		flags = []string{"--gpus", `"device=` + strings.Join(r.GPUs, ",") + `"`}
-	}
-	asNumbers := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-	ascending := slices.SortedFunc(slices.Values(r.GPUs), asNumbers)
-	for _, id := range r.GPUs {
-		if _, err := strconv.Atoi(id); err == nil {
-			id = strconv.Itoa(slices.Index(ascending, id))
-		}
-		visible = append(visible, id)
-	}
-	return flags, visible
 }
