@@ -24,18 +24,20 @@ type MPIHost struct {
 // MPISetup returns the files that mpiexec needs, by their names in the folder, and its variables. The user's own may
 // replace the defaults.
 func MPISetup(hosts []MPIHost, folder, rsh string) (files map[string]string, own, defaults []string) {
-	const hydraHosts, openMPIHosts = "hosts.mpich", "hosts.openmpi"
-	var hydra, openMPI strings.Builder
+	const hydraHosts, openMPIHosts, intelHosts = "hosts.mpich", "hosts.openmpi", "hosts.intel"
+	var hydra, openMPI, intel strings.Builder
 	for _, host := range hosts {
 		fmt.Fprintf(&hydra, "%s:%d\n", host.Address, host.Ranks)
 		fmt.Fprintf(&openMPI, "%s slots=%d\n", host.Address, host.Ranks)
+		intel.WriteString(strings.Repeat(host.Address+"\n", host.Ranks))
 	}
-	own = []string{
-		"HYDRA_RMK=user", "HYDRA_LAUNCHER=rsh", "HYDRA_LAUNCHER_EXEC=" + rsh,
-		"HYDRA_HOST_FILE=" + filepath.Join(folder, hydraHosts),
+	own, defaults = intelVariables(filepath.Join(folder, intelHosts), rsh)
+	own = append(own,
+		"HYDRA_RMK=user", "HYDRA_LAUNCHER=rsh", "HYDRA_LAUNCHER_EXEC="+rsh,
+		"HYDRA_HOST_FILE="+filepath.Join(folder, hydraHosts),
 		// Its daemons get mpiexec's variables from muster, fitted to their own nodes, and it must not overwrite them.
 		"HYDRA_ENV=none",
-	}
+	)
 	// Open MPI 4, and then 5.
 	for _, names := range []struct{ prefix, launcher, runtime string }{
 		{"OMPI_MCA_", "rsh", "orte"},
@@ -52,8 +54,9 @@ func MPISetup(hosts []MPIHost, folder, rsh string) (files map[string]string, own
 		)
 	}
 	// Open MPI takes the node for its own, and would bind the first rank of every gang to the same core.
-	defaults = []string{"OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none"}
-	return map[string]string{hydraHosts: hydra.String(), openMPIHosts: openMPI.String()}, own, defaults
+	defaults = append(defaults, "OMPI_MCA_hwloc_base_binding_policy=none", "PRTE_MCA_hwloc_default_binding_policy=none")
+	files = map[string]string{hydraHosts: hydra.String(), openMPIHosts: openMPI.String(), intelHosts: intel.String()}
+	return files, own, defaults
 }
 
 // MpiexecCommand starts words once for each rank.
@@ -74,8 +77,8 @@ func MPIRank(getenv func(string) string) (rank int, descriptors []int, err error
 			return rank, descriptors, nil
 		}
 	}
-	return 0, nil, fmt.Errorf("this %s gives its processes no rank that muster knows: use that of Open MPI or MPICH",
-		Mpiexec)
+	return 0, nil, fmt.Errorf("this %s gives its processes no rank that muster knows: "+
+		"use that of Open MPI, MPICH or Intel MPI", Mpiexec)
 }
 
 // RankVariables returns those of a process that takes the place of one that mpiexec started. If that had a
@@ -101,6 +104,10 @@ func RemoteCommand(arguments []string, own string) (host, script string, err err
 		if _, port, err := net.SplitHostPort(words[i]); err == nil {
 			words[i] = own + ":" + port
 		}
+	}
+	// So does Intel MPI.
+	if i := slices.Index(words, "--upstream-host") + 1; i > 0 && i < len(words) {
+		words[i] = own
 	}
 	return arguments[0], strings.Join(words, " "), nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-var mpis = []string{"openmpi4", "openmpi5", "mpich4", "mpich5"}
+var mpis = []string{"openmpi4", "openmpi5", "mpich4", "mpich5", "intelmpi"}
 
 // usingMPI builds the workloads with one MPI.
 func usingMPI(name string, u *harness.User) *harness.User {
@@ -22,6 +22,11 @@ func usingMPI(name string, u *harness.User) *harness.User {
 			"-o", program)
 	}
 	// The lab's hosts have one kernel, so UCX would try to share memory between them.
+	if name == "intelmpi" {
+		// Its module would say where its parts are. The last variable is one that Slurm sets from 23.11.
+		u = u.With("I_MPI_ROOT="+dir, "LD_LIBRARY_PATH="+dir+"/lib", "FI_PROVIDER_PATH="+dir+"/lib", "FI_PROVIDER=tcp",
+			"I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher")
+	}
 	return using(name, u).With("UCX_TLS=tcp,self", "OMPI_MCA_mca_base_component_show_load_errors=0")
 }
 
@@ -79,11 +84,25 @@ func TestMPIOverPilotsThatShareAHost(t *testing.T) {
 	for i, host := range []string{"node1", "node2", "node1"} {
 		on(host, plain).Agent(fmt.Sprint("n", i), "--cpus", "1")
 	}
-	for _, name := range []string{"openmpi5", "mpich5"} {
+	for _, name := range []string{"openmpi5", "mpich5", "intelmpi"} {
 		const script = "echo {rank} $MUSTER_NODE; exec ./mpi_allreduce"
 		out := usingMPI(name, plain).Muster("run", "--mpi", "--nodes", "3", "--shell", script)
 		plain.Equal(harness.SortedLines(out), []string{"0 n0", "1 n2", "2 n1", "ok mpi_allreduce 6"})
 	}
+}
+
+func TestAScriptThatFindsIntelMPIByItself(t *testing.T) {
+	plain := onThreeNodes(t)
+	u := usingMPI("intelmpi", plain)
+	u.Equal(u.Muster("run", "--mpi", "--ranks", "2", "mpirun", "./mpi_allreduce", "2"), "ok mpi_allreduce 3\n")
+	u.Write("own.sh", `#!/bin/sh
+PATH=$I_MPI_ROOT/bin:$PATH
+mpirun "$@" sh -c 'test -d "$TMPDIR" && echo $(hostname) $MUSTER_NODE'
+`)
+	u = u.With("PATH=" + strings.TrimSpace(plain.Run("printenv", "PATH")))
+	u.Start("muster", "run", "--mpi", "--nodes", "3", "./own.sh").Expect(255, "give it -genvnone")
+	out := u.Muster("run", "--mpi", "--nodes", "3", "./own.sh", "-genvnone")
+	u.Equal(harness.SortedLines(out), []string{"node1 node1", "node2 node2", "node3 node3"})
 }
 
 func TestMPIRunsOnThroughAServerCrash(t *testing.T) {

@@ -14,6 +14,9 @@ up() {
 	need_conda "$DIR/openmpi5" openmpi=5.0
 	need_conda "$DIR/mpich4" mpich=4
 	need_conda "$DIR/mpich5" mpich=5
+	# conda-forge's Intel MPI has no headers.
+	need_conda "$DIR/intelmpi" python=3.12 pip
+	"$DIR/intelmpi/bin/pip" install --quiet --root-user-action=ignore impi-devel==2021.17.0 >&2
 	need_conda "$DIR/apptainer" apptainer=1.4
 	need_conda "$DIR/torch" pytorch-cpu=2.14.1 numpy
 	need_conda "$DIR/tensorflow" tensorflow-cpu=2.19.1

@@ -56,6 +56,9 @@ func rankLink(folder string, number int) string {
 
 // Rsh is RshProgram: it runs a command on one of its gang's nodes, and returns the exit code.
 func Rsh(words []string) int {
+	if err := checkCallingMpiexec(words); err != nil {
+		return callAnswer{callFailure, err.Error()}.print()
+	}
 	return callPart(filepath.Dir(words[0]), callRequest{Arguments: words}, nil).print()
 }
 

@@ -6,8 +6,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/node/proc"
@@ -243,6 +245,9 @@ func (m *mpiPart) launchMpiexec(at *attempt) (*proc.Process, error) {
 		}
 	}
 	if m.ownLauncher {
+		if err := m.wrapLaunchers(&plan); err != nil {
+			return nil, err
+		}
 		return plan.start()
 	}
 
@@ -260,7 +265,36 @@ func (m *mpiPart) launchMpiexec(at *attempt) (*proc.Process, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--mpi needs your MPI's launcher, so load its module first: %w", err)
 	}
+	options := framework.LauncherOptions(under(process.Dir, process.Path))
+	process.Args = slices.Insert(process.Args, 1, options...)
 	return plan.spawn()
+}
+
+// wrapLaunchers puts a script in front of each launcher on the PATH that needs options.
+func (m *mpiPart) wrapLaunchers(plan *launchPlan) error {
+	folder := filepath.Join(m.folder, "launchers")
+	dir := plan.process.Dir
+	for _, name := range append([]string{"mpiexec.hydra"}, framework.Launchers...) {
+		path, err := m.job.programs.find(program{name, plan.program.searchPath, dir})
+		path = under(dir, path)
+		options := framework.LauncherOptions(path)
+		if err != nil || options == nil {
+			continue
+		}
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return err
+		}
+		script := fmt.Sprintf("#!/bin/sh\nexec %s %s \"$@\"\n", text.ShellJoin(path), text.ShellJoin(options...))
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(script), 0o700); err != nil {
+			return err
+		}
+	}
+	if isFolder(folder) {
+		plan.program.searchPath = folder + ":" + plan.program.searchPath
+		isPath := func(variable string) bool { return strings.HasPrefix(variable, "PATH=") }
+		plan.process.Env = append(slices.DeleteFunc(plan.process.Env, isPath), "PATH="+plan.program.searchPath)
+	}
+	return nil
 }
 
 // endHelpers ends muster's mpiexec and its daemons. It does nothing while a rank runs, as the ranks need MPI for as

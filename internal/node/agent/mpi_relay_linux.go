@@ -1,7 +1,10 @@
 package agent
 
 import (
+	"fmt"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework"
@@ -12,6 +15,12 @@ import (
 
 // A command of mpiexec's goes from the first part, through the server, to the part that runs it. Its exit code comes
 // back the same way.
+
+// checkCallingMpiexec runs in RshProgram, whose parent is mpiexec.
+func checkCallingMpiexec(words []string) error {
+	parent, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", os.Getppid()))
+	return framework.CheckLauncher(words, strings.Split(string(parent), "\x00"))
+}
 
 // forward takes a call from RshProgram.
 func (m *mpiPart) forward(c *call) {
