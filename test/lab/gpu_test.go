@@ -1,0 +1,58 @@
+//go:build lab
+
+package lab
+
+import (
+	"testing"
+
+	"github.com/muster-hpc/muster/test/harness"
+)
+
+// withTwoGPUs gives node1 a stand-in for nvidia-smi, and shows it the eight CPUs that it claims to have.
+func withTwoGPUs(u *harness.User) {
+	const online = "/sys/devices/system/cpu/online"
+	u.Write("online", "0-7\n")
+	asRoot("node1", u).Run("mount", "--bind", u.Path("online"), online)
+	u.T.Cleanup(func() { asRoot("node1", u).Run("umount", "--lazy", online) })
+	u.Write("bin/nvidia-smi", `#!/bin/sh
+echo "GPU-$(hostname)-a, 00000000:07:00.0, Disabled, NVIDIA A100"
+echo "GPU-$(hostname)-b, 00000000:0F:00.0, Disabled, NVIDIA A100"
+`)
+}
+
+// As at sites that give GPU nodes whole, the job asks for none, and so Slurm sets no variable.
+func TestOnlyAWholeSlurmNodeOffersItsGPUs(t *testing.T) {
+	u := onHead(t)
+	withTwoGPUs(u)
+	const run = "muster run --gpus 2 printenv CUDA_VISIBLE_DEVICES"
+	u.Equal(u.Run("salloc", "-w", "node1", "--exclusive", "sh", "-c", run), "GPU-node1-a,GPU-node1-b\n")
+	u.Start("salloc", "-w", "node1", "--cpus-per-task=4", "sh", "-c", run).Expect(2, "GPU")
+}
+
+func TestAGridEngineJobTakesNoOtherJobsGPU(t *testing.T) {
+	u := onHead(t)
+	withTwoGPUs(u)
+	u.Write("job.sh", `PATH=$PWD/bin:$PATH
+muster="`+harness.Binary+` --workspace ws"
+$muster run true
+$muster nodes --all --limits >limits
+$muster run --gpus 1 printenv CUDA_VISIBLE_DEVICES >seen
+true
+`)
+	run := func(flags ...string) (limits, seen string) {
+		words := append([]string{"qsub", "-sync", "y", "-cwd", "-S", "/bin/sh", "-q", "all.q@node1"}, flags...)
+		u.Run(append(words, "job.sh")...)
+		return u.Read("limits"), u.Read("seen")
+	}
+	limits, seen := run()
+	u.Contains(limits, "none is granted")
+	u.Equal(seen, "")
+	limits, seen = run("-l", "gpu=1")
+	u.Contains(limits, "which 1 of its 2")
+	u.Equal(seen, "")
+	_, seen = run("-l", "gpu=2")
+	u.Equal(seen, "GPU-node1-a\n")
+	// This Grid Engine has no resource maps, so the test sets what one would.
+	_, seen = run("-l", "gpu=1", "-v", "SGE_HGR_gpu=gpu1")
+	u.Equal(seen, "GPU-node1-b\n")
+}
