@@ -69,28 +69,6 @@ func handles(status []byte, signal unix.Signal) bool {
 	return mask&(1<<(signal-1)) != 0
 }
 
-// unreclaimableKiB counts shared pages once, and leaves out mapped files, which the kernel can drop at any time.
-func unreclaimableKiB(tree []entry) int64 {
-	var buffer [4096]byte
-	total := int64(0)
-	for _, process := range tree {
-		var file []byte
-		// The proportional figures are slow to read, and a process that is alone shares nothing with its tree.
-		if len(tree) > 1 {
-			file = readProc(process.pid, "smaps_rollup", buffer[:])
-		}
-		prefix := "Pss_"
-		if _, found := numberField(file, "Pss_Anon"); !found {
-			file = readProc(process.pid, "status", buffer[:])
-			prefix = "Rss"
-		}
-		anonymous, _ := numberField(file, prefix+"Anon")
-		shared, _ := numberField(file, prefix+"Shmem")
-		total += anonymous + shared
-	}
-	return total
-}
-
 // namesOf lists the names of the programs in a tree, each once.
 func namesOf(tree []entry) (names []string) {
 	for _, process := range tree {
