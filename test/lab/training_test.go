@@ -40,6 +40,8 @@ func TestTrainingBesideAnArray(t *testing.T) {
 	u := onThreeNodes(t)
 	bring(u, "tf_mirrored.py", "torch_allreduce.py")
 	beside(u, func() {
+		// Nothing listens at the proxy's address.
+		u := u.With("http_proxy=http://127.0.0.1:9", "no_proxy=.example.org")
 		out := using("tensorflow", u).Muster("run", "--nodes", "3", "python", "tf_mirrored.py", "--workers", "3")
 		u.Contains(out, "ok tf_mirrored")
 		torch := using("torch", u)

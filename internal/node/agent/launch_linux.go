@@ -67,7 +67,7 @@ func (at *attempt) plan() (launchPlan, error) {
 		Defaults:  at.defaultEnv,
 		User:      command.Env,
 	})
-	process.Env = env
+	process.Env = at.bypassProxy(env)
 	return launchPlan{
 		attempt: at,
 		command: command,
