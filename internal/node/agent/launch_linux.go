@@ -55,6 +55,7 @@ func (at *attempt) plan() (launchPlan, error) {
 	if at.waitsForLeftovers() {
 		process.IdleTime = max(at.grace(), 1)
 	}
+	process.ReservedMiB = at.booking.Need.MemoryMiB
 	if !at.template.SoftMemory {
 		process.MemoryLimitMiB = at.booking.Need.MemoryMiB
 	}

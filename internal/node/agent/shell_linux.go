@@ -275,6 +275,8 @@ func (s *shell) Ended(exit proc.Exit) {
 		end.ExitCode, end.Reason = -1, exit.Err.Error()
 	case exit.Cause == proc.ByMemoryLimit:
 		end.Reason = "out of memory: limit " + units.FormatSize(s.model.booking.Need.MemoryMiB)
+	case exit.Cause == proc.ByNodeMemory:
+		end.Reason = "out of memory: the node's tasks have used all of it"
 	case exit.Cause == proc.ByCaller:
 		end.ExitCode, end.Reason = -1, "the shell has ended, as "+s.endReason
 	}

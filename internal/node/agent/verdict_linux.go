@@ -60,6 +60,9 @@ func (at *attempt) verdict(exit proc.Exit, writeErr error) *pb.Result {
 		if len(tiers) > 1 {
 			at.tellOfNextTier("--mem", result.Detail, spec.NextTier(tiers, at.booking.Need.MemoryMiB))
 		}
+	case exit.Cause == proc.ByNodeMemory:
+		result.Outcome = pb.Outcome_OUTCOME_OUT_OF_MEMORY
+		result.Detail = units.FormatSize(exit.NodeLimitMiB) + " for all the node's tasks"
 	case exit.Cause == proc.ByCaller && at.wasEnded():
 		result.Outcome = at.endedAs
 	case at.warned:

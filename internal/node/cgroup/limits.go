@@ -17,9 +17,7 @@ func Limits(root string) (milliCPUs, memoryMiB int64) {
 		}
 		return number(quota) * units.Milli / max(number(period), 1)
 	})
-	memoryMiB = tightest(root, "memory", func(dir string) int64 {
-		return max(number(read(dir, "memory.max")), number(read(dir, "memory.limit_in_bytes"))) >> 20
-	})
+	memoryMiB = tightest(root, "memory", func(dir string) int64 { return memoryLimit(dir) >> 20 })
 	return milliCPUs, memoryMiB
 }
 
@@ -31,10 +29,8 @@ func tightest(root, controller string, limitOf func(dir string) int64) int64 {
 	least := int64(0)
 	for dir := own.dir; ; dir = filepath.Dir(dir) {
 		limit := limitOf(dir)
-		// Version 1 writes "no limit" as -1, or as a huge number.
-		isLimit := limit > 0 && limit <= units.Largest
 		isTighter := least == 0 || limit < least
-		if isLimit && isTighter {
+		if isLimit(limit) && isTighter {
 			least = limit
 		}
 		if dir == own.mount {

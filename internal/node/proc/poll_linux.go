@@ -27,6 +27,7 @@ func (s *Supervisor) Poll(deadline time.Time, reading bool) error {
 			s.checkDeadlines(p, now)
 		}
 	}
+	s.watchCeilings(now)
 	if isDue(s.sweepAt, now) {
 		s.sweep()
 	}

@@ -29,6 +29,8 @@ type Spec struct {
 	CPUs           []int
 	MemoryLimitMiB int64
 	TimeLimit      time.Duration
+	// ReservedMiB is the memory that is booked for it, which need not be a limit.
+	ReservedMiB int64
 	// Grace is the time between SIGTERM and SIGKILL at the time limit.
 	Grace time.Duration
 	// IdleTime is how long its leftovers may do nothing. At 0 they are not waited for.
@@ -54,6 +56,7 @@ const (
 	ByCaller
 	ByTimeLimit
 	ByMemoryLimit
+	ByNodeMemory
 )
 
 // Exit is how a process ended, and what its tree used.
@@ -66,6 +69,8 @@ type Exit struct {
 	CPUTime time.Duration
 	// PeakKiB is 0 if the process was too short and too small to measure.
 	PeakKiB int64
+	// NodeLimitMiB is set for ByNodeMemory, and is the limit that all processes together had come to.
+	NodeLimitMiB int64
 	// HandlesTerm is set if any of the tree was seen to have a handler for SIGTERM.
 	HandlesTerm  bool
 	HadLeftovers bool
@@ -87,6 +92,7 @@ type Process struct {
 	pidfd            int
 
 	limitMiB        int64
+	reservedMiB     int64
 	cgroup          *cgroup.Group
 	grace, idleTime time.Duration
 	leftovers       leftovers

@@ -26,6 +26,7 @@ func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 		writeEnds: [2]int{-1, -1},
 		pidfd:     -1,
 	}
+	p.reservedMiB = max(spec.ReservedMiB, spec.MemoryLimitMiB)
 	if spec.IdleTime > 0 {
 		p.idleTime = max(spec.IdleTime, minIdleTime)
 	}

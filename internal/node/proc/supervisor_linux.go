@@ -61,6 +61,7 @@ type Supervisor struct {
 	triedCgroups, warnedOfCgroups bool
 	// occupiedGroups could not be removed when their processes finished. Each sweep tries again.
 	occupiedGroups []*cgroup.Group
+	ceilingWatch   ceilingWatch
 }
 
 // Supervise calls run on a thread of its own, and then kills whatever is left. It takes over the children and the

@@ -90,6 +90,7 @@ func (s *Supervisor) sweep() {
 		p.deliverWarning(trees[p])
 	}
 	s.sweepCost = time.Since(began)
+	s.makeRoom(trees, began)
 
 	for _, p := range s.processes {
 		switch {
