@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"os"
 	"testing"
 
 	"github.com/muster-hpc/muster/test/harness"
@@ -55,4 +56,16 @@ true
 	// This Grid Engine has no resource maps, so the test sets what one would.
 	_, seen = run("-l", "gpu=1", "-v", "SGE_HGR_gpu=gpu1")
 	u.Equal(seen, "GPU-node1-b\n")
+}
+
+// The stand-in plays a runtime that shows an image all the host's GPUs.
+func TestAPodThatAskedForNoGPUOffersNone(t *testing.T) {
+	u := withClients(t)
+	u.Muster("up")
+	const installNvidiaSMI = `printf '#!/bin/sh\necho "GPU-a, 0, Disabled, A100"' >/tmp/nvidia-smi &&
+chmod +x /tmp/nvidia-smi && PATH=/tmp:$PATH`
+	u.Muster("pool", "add", "p", "--on", "kubernetes", "--cpus", "0.1", "--time", "10m", "--setup", installNvidiaSMI,
+		"--", "--image="+os.Getenv("LAB_IMAGE"))
+	u.Equal(u.Muster("run", "--cpus", "0.1", "nvidia-smi"), "GPU-a, 0, Disabled, A100\n")
+	u.Equal(u.Nodes()[0].GPUs, 0.0)
 }
