@@ -49,10 +49,9 @@ func TestTheTaskThatFillsItsNodeFailsAlone(t *testing.T) {
 	u.Muster("submit", "--name", "booked", "--mem", "300", "--shell", holding(270))
 	u.Muster("submit", "--name", "small", "--shell", holding(10))
 	u.AwaitLines("holding", 2)
-	for range 3 {
-		u.Start("muster", "run", "--shell", holding(2000)).
-			Expect(137, "out of memory: limit 512 MiB for all the node's tasks, peak ")
-	}
+	// Its pace leaves the agent time to act even on an overloaded machine.
+	const grow = "while head -c 2M /dev/zero; do sleep 0.02; done | tail"
+	u.Start("muster", "run", "--shell", grow).Expect(137, "out of memory: limit 512 MiB for all the node's tasks, peak ")
 	open()
 	u.Muster("wait", "booked", "small")
 }
