@@ -38,8 +38,8 @@ func LauncherOptions(path string) []string {
 	return nil
 }
 
-// CheckLauncher takes the arguments that rsh got, and those of the mpiexec that has called it. It refuses one that lacks
-// its LauncherOptions.
+// CheckLauncher takes the arguments that rsh got, and those of the mpiexec that has called it. It refuses one that
+// lacks its LauncherOptions.
 func CheckLauncher(rshArguments, mpiexecArguments []string) error {
 	isIntel := slices.ContainsFunc(rshArguments, func(word string) bool { return filepath.Base(word) == intelDaemon })
 	if isIntel && !slices.Contains(mpiexecArguments, keepHostVariables) {

@@ -90,7 +90,8 @@ func TestDockerGetsTheGroupOfRenderDevices(t *testing.T) {
 		"ZE_AFFINITY_MASK":     "--device /dri/renderD129 --group-add %d 0",
 	} {
 		flags, visible := Request{GPUs: []string{"0"}, GPUVariable: variable}.engineGPUs(false, dev)
-		if got := strings.Join(slices.Concat(flags, visible), " "); strings.ReplaceAll(got, dev, "") != fmt.Sprintf(want, group) {
+		got := strings.ReplaceAll(strings.Join(slices.Concat(flags, visible), " "), dev, "")
+		if got != fmt.Sprintf(want, group) {
 			t.Errorf("%s: got %s", variable, got)
 		}
 	}

@@ -64,6 +64,7 @@ func TestWhichGPUsAreOurs(t *testing.T) {
 	const cuda, rocr, mask = "CUDA_VISIBLE_DEVICES=", "ROCR_VISIBLE_DEVICES=", "ZE_AFFINITY_MASK="
 	whole := func(gpus int) resource.Grant { return resource.Grant{By: "PBS", MilliCPUs: 64000, GPUs: gpus} }
 	half := func(gpus int) resource.Grant { return resource.Grant{By: "PBS", MilliCPUs: 32000, GPUs: gpus} }
+	login := resource.Grant{By: "a rule", MilliCPUs: 64000, SharesHost: true}
 	four := queried("abcd")
 	narrowed := table{"dev/nvidia0": "cgroup", "dev/nvidia1": "cgroup", "dev/nvidia2": "", "dev/nvidia3": ""}
 	both := table{nvidiaVariable: "0,1", amdVariable: "2,3"}
@@ -78,7 +79,7 @@ func TestWhichGPUsAreOurs(t *testing.T) {
 		"no allocation":      {query: queried("ab"), want: cuda + "GPU-a,GPU-b"},
 		"a whole host":       {query: queried("ab"), grant: whole(0), want: cuda + "GPU-a,GPU-b"},
 		"a shared host":      {query: four, grant: half(0), want: cuda, why: "the host has 4, but is shared"},
-		"a small login node": {query: four, grant: resource.Grant{By: "a rule", MilliCPUs: 64000, SharesHost: true}, want: cuda},
+		"a small login node": {query: four, grant: login, want: cuda},
 		"left by a cgroup":   {query: queried("cd"), files: narrowed, grant: half(0), want: cuda + "GPU-c,GPU-d"},
 		"left by modes": {
 			query: queried("b"), files: table{"dev/nvidia0": "mode", "dev/nvidia1": ""}, grant: half(0), want: cuda,
