@@ -56,6 +56,10 @@ true
 	// This Grid Engine has no resource maps, so the test sets what one would.
 	_, seen = run("-l", "gpu=1", "-v", "SGE_HGR_gpu=gpu1")
 	u.Equal(seen, "GPU-node1-b\n")
+	// A job's hosts may all be told the names of one.
+	u.Run("qsub", "-sync", "y", "-cwd", "-S", "/bin/sh", "-pe", "mpi", "2", "-masterq", "all.q@node2",
+		"-q", "all.q@node1,all.q@node2", "-v", "SGE_HGR_gpu=gpu1,PATH="+u.Path("bin")+":/usr/bin:/bin", "job.sh")
+	u.Equal(u.Read("seen"), "")
 }
 
 // The stand-in plays a runtime that shows an image all the host's GPUs.

@@ -156,7 +156,9 @@ func (a allocation) Spread(ctx context.Context, words []string) (launchers []bat
 	for i, part := range parts {
 		launcher := batch.Directly(part.Wrap(words))
 		if i > 0 {
-			launcher.Words = []string{"qrsh", "-inherit", part.Name, "exec " + text.ShellJoin(launcher.Words...)}
+			// qrsh would say that there is one host, and an agent trusts the names of GPUs only then.
+			script := fmt.Sprintf("exec env NHOSTS=%d %s", len(parts), text.ShellJoin(launcher.Words...))
+			launcher.Words = []string{"qrsh", "-inherit", part.Name, script}
 			launcher.Host = part.Name
 			launcher.Direct = false
 			launcher.Unwatched = true
