@@ -55,6 +55,7 @@ func (at *attempt) plan() (launchPlan, error) {
 	if at.waitsForLeftovers() {
 		process.IdleTime = max(at.grace(), 1)
 	}
+	process.ReservedMiB = at.booking.Need.MemoryMiB
 	if !at.template.SoftMemory {
 		process.MemoryLimitMiB = at.booking.Need.MemoryMiB
 	}
@@ -67,7 +68,7 @@ func (at *attempt) plan() (launchPlan, error) {
 		Defaults:  at.defaultEnv,
 		User:      command.Env,
 	})
-	process.Env = env
+	process.Env = at.bypassProxy(env)
 	return launchPlan{
 		attempt: at,
 		command: command,
