@@ -3,6 +3,7 @@ package framework
 import (
 	"encoding/json"
 	"strconv"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -13,6 +14,8 @@ type Local struct {
 	Rank, Size int
 	// Interface is the one that has the node's address.
 	Interface string
+	// The member's own GPUs start at FirstGPU among those that it sees.
+	FirstGPU, GPUs int
 }
 
 // Training tells the members of one gang how to find each other.
@@ -51,5 +54,10 @@ func (t Training) Variables(m gang.Member, local Local) (own, defaults []string)
 	if local.Interface != "" {
 		defaults = []string{"GLOO_SOCKET_IFNAME=" + local.Interface}
 	}
-	return own, defaults
+	// Without this, JAX asks the batch system's variables, which describe no step of its own.
+	devices := make([]string, max(1, local.GPUs))
+	for i := range devices {
+		devices[i] = strconv.Itoa(local.FirstGPU + i)
+	}
+	return own, append(defaults, "JAX_LOCAL_DEVICE_IDS="+strings.Join(devices, ","))
 }

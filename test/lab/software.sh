@@ -20,6 +20,9 @@ up() {
 	need_conda "$DIR/apptainer" apptainer=1.4
 	need_conda "$DIR/torch" pytorch-cpu=2.14.1 numpy
 	need_conda "$DIR/tensorflow" tensorflow-cpu=2.19.1
+	# The last release that takes half of Slurm's variables for a step of srun's.
+	need_conda "$DIR/jax" python=3.12 pip
+	"$DIR/jax/bin/pip" install --quiet --root-user-action=ignore jax==0.6.2 >&2
 	need_conda "$DIR/spark4" python=3.12 pyspark=4.1 openjdk=17
 	need_conda "$DIR/spark3" python=3.11 pyspark=3.5 openjdk=17
 	need_conda "$DIR/dask" python=3.12 distributed=2026.8

@@ -36,6 +36,12 @@ func TestTfrunWithRealTensorFlow(t *testing.T) {
 	}
 }
 
+func TestJAXInAnAllocation(t *testing.T) {
+	u := using("jax", onHead(t))
+	bring(u, "jax_sum.py")
+	u.Contains(u.Run("salloc", "-N3", "muster", "run", "--nodes", "3", "python", "jax_sum.py"), "ok jax_sum 3")
+}
+
 func TestTrainingBesideAnArray(t *testing.T) {
 	u := onThreeNodes(t)
 	bring(u, "tf_mirrored.py", "torch_allreduce.py")

@@ -180,10 +180,17 @@ func (p *part) newMember(member gang.Member, booking runqueue.Booking) *attempt 
 func (p *part) setVariables(members []*attempt) {
 	address := p.roster.Peers[p.here].Address
 	training := framework.NewTraining(p.roster)
+	gpusBefore := 0
 	for localRank, at := range members {
 		member := p.roster.Members[at.member-1]
 		if !p.isCluster {
-			local := framework.Local{Rank: localRank, Size: len(members), Interface: p.interfaces[address]}
+			local := framework.Local{
+				Rank: localRank, Size: len(members), Interface: p.interfaces[address], GPUs: len(at.booking.GPUs),
+			}
+			if at.sharedGPUs != nil {
+				local.FirstGPU = gpusBefore
+				gpusBefore += local.GPUs
+			}
 			at.ownEnv, at.defaultEnv = training.Variables(member, local)
 		}
 		at.ownEnv = append(at.ownEnv,

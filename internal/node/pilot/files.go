@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/store/workspace"
@@ -28,6 +29,11 @@ const (
 func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace.Ticket {
 	resources, limit := system.NodeSettings(pool)
 	contained, mayBeContained := system.(batch.Contained)
+	var grant resource.Grant
+	// Such a pilot gets none of the batch job's variables, and must not take the host's GPUs for its own.
+	if system == systems.Local && systems.Current() != nil {
+		grant = resource.Grant{By: "the server's batch job", SharesHost: true}
+	}
 	return workspace.Ticket{
 		Workspace: dir,
 		System:    pool.System,
@@ -39,6 +45,7 @@ func Ticket(dir workspace.Dir, system batch.System, pool *pb.PoolSpec) workspace
 			Attributes: pool.Attributes,
 			Time:       limit,
 			Check:      string(pool.Check),
+			Grant:      grant,
 		},
 	}
 }
