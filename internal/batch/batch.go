@@ -37,6 +37,12 @@ type Commanded interface {
 	SubmitCommand() string
 }
 
+// Probed is a Commanded whose command may be installed where the system cannot be used.
+type Probed interface {
+	// Probe says why it cannot.
+	Probe() error
+}
+
 // Charged is a System that has queues, and projects to charge.
 type Charged interface {
 	// ChargeFlags are the native flags that name each.

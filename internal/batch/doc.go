@@ -2,7 +2,7 @@
 // the helpers that several share. Each system has a folder, which nothing outside this layer imports:
 //
 //   - systems: lists the systems, and answers what concerns all of them. Other layers go through it.
-//   - slurm, pbs, cobalt, gridengine, htcondor: submit pilots, and read the allocation that muster runs in.
+//   - slurm, flux, lsf, pbs, cobalt, gridengine, htcondor: submit pilots, and read the allocation that muster runs in.
 //   - kubernetes: runs each pilot as a pod, through kubectl.
 //   - mesos: runs each pilot as a framework, through the scheduler's HTTP API.
 //   - ssh: runs a pilot on each of a list of hosts.
@@ -30,6 +30,7 @@
 // `var _ batch.Commanded = System{}` for each, or a mistyped method goes unnoticed.
 //
 //   - [Commanded], if it is used through commands. `pool add` and `doctor` then check that they are installed.
+//   - [Probed], if its command may be installed where it cannot be used. It must be Commanded too.
 //   - [Charged], if jobs name a queue and a project. It must be Commanded too.
 //   - [Prompt], if asking is cheap and a pilot's messages arrive only that way ([Files.KeepLog]).
 //   - [Listed], if a pool names its hosts.
@@ -56,6 +57,8 @@
 //
 //	test/lab/run.sh -run TestSlurmConforms
 //	go test ./test -run TestPBSConforms
+//
+// A system that has no package gets both: a stand-in, and lab tests with the build tag built, as Flux has.
 //
 // 6. Add its arguments after -- to systems/preview_test.go, and its commands' answers to test/fuzz/systems_test.go.
 package batch

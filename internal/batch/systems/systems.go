@@ -10,10 +10,12 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/batch/cobalt"
+	"github.com/muster-hpc/muster/internal/batch/flux"
 	"github.com/muster-hpc/muster/internal/batch/gridengine"
 	"github.com/muster-hpc/muster/internal/batch/htcondor"
 	"github.com/muster-hpc/muster/internal/batch/kubernetes"
 	"github.com/muster-hpc/muster/internal/batch/local"
+	"github.com/muster-hpc/muster/internal/batch/lsf"
 	"github.com/muster-hpc/muster/internal/batch/mesos"
 	"github.com/muster-hpc/muster/internal/batch/pbs"
 	"github.com/muster-hpc/muster/internal/batch/slurm"
@@ -26,10 +28,13 @@ import (
 // Local is the system of a pilot that is just this machine.
 var Local batch.System = local.System{}
 
-// all is where a new system is listed. Slurm comes before PBS, whose variables some Slurm sites set too.
+// all is where a new system is listed. Flux comes first, as it is started inside the others' jobs. Slurm comes before
+// LSF and PBS, whose variables some Slurm sites set too.
 var all = []batch.System{
 	Local,
+	flux.System{},
 	slurm.System{},
+	lsf.System{},
 	pbs.System{},
 	cobalt.System{},
 	gridengine.System{},
@@ -122,6 +127,9 @@ func CheckInstalled(system batch.System) error {
 	command := commanded.SubmitCommand()
 	if _, err := exec.LookPath(command); err != nil {
 		return fmt.Errorf("the server cannot find %s on its PATH: run `muster up` where that works", command)
+	}
+	if probed, ok := system.(batch.Probed); ok {
+		return probed.Probe()
 	}
 	return nil
 }
