@@ -71,6 +71,34 @@ func TestCobaltConforms(t *testing.T) {
 	})
 }
 
+func TestLSFConforms(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, func(t *testing.T) conformance.System {
+		u := withStandIn(t, "lsf", "n1", "n2")
+		return conformance.System{
+			User: u, Name: "lsf", Native: []string{"-q", "main", "-P", "lab"},
+			Refused: []string{"-q", "absent"}, Refusal: "absent: No such queue",
+			Stuck: []string{"-q", "stopped"}, Delay: "LSF says PEND (The queue is inactivated by the administrator)",
+			Jobs:   func() int { return strings.Count(u.Run("bjobs", "-noheader"), "\n") },
+			Remove: func(p client.Pilot) { u.Run("bkill", p.BatchID) },
+		}
+	})
+}
+
+func TestFluxConforms(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, func(t *testing.T) conformance.System {
+		u := withStandIn(t, "flux", "n1", "n2")
+		return conformance.System{
+			User: u, Name: "flux", Native: []string{"-q", "main"},
+			Refused: []string{"-q", "absent"}, Refusal: "Invalid queue 'absent'",
+			Stuck: []string{"--urgency=hold"}, Delay: "Flux says SCHED (held)",
+			Jobs:   func() int { return strings.Count(u.Run("flux", "jobs", "--json"), "jobid") },
+			Remove: func(p client.Pilot) { u.Run("flux", "cancel", p.BatchID) },
+		}
+	})
+}
+
 func TestMesosConforms(t *testing.T) {
 	t.Parallel()
 	conformance.Run(t, func(t *testing.T) conformance.System {

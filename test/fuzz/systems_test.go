@@ -54,6 +54,21 @@ var batchSeeds = []struct{ system, answer, listing string }{
 		answer: `{"items":[{"metadata":{"name":"tag"},` +
 			`"status":{"phase":"Pending","containerStatuses":[{"state":{"waiting":{"reason":"x"}}}]}}]}`,
 	},
+	{
+		system: "flux",
+		answer: `{"jobs":[{"jobid":"ƒ7","name":"tag","status":"SCHED","urgency":0}],` +
+			`"execution":{"R_lite":[{"rank":"0-1,7","children":{"core":"0-3","gpu":"1"}}],"expiration":1700000000.5}}`,
+	},
+	{
+		system:  "lsf",
+		answer:  "7|0|PEND|-|Not enough job slot(s): 1 host;|tag\n",
+		listing: "localhost\nlocalhost\nb\n",
+	},
+	{
+		system:  "lsf",
+		answer:  "60.0/b|12 second(s)|0:59 L\n",
+		listing: "localhost\n",
+	},
 }
 
 // Each of a batch system's commands prints the answer, and each of its files holds the listing.
@@ -62,15 +77,18 @@ func FuzzBatchAnswers(f *testing.F) {
 		f.Add(uint8(i), seed.answer, seed.listing)
 	}
 	dir := f.TempDir()
-	for _, command := range []string{"squeue", "scontrol", "qstat", "condor_q", "kubectl"} {
+	for _, command := range []string{"squeue", "scontrol", "qstat", "condor_q", "kubectl", "bjobs"} {
 		write(f, filepath.Join(dir, command), "#!/bin/sh\nexec /bin/cat \"${0%/*}/answer\"\n")
 	}
+	write(f, filepath.Join(dir, "flux"), "#!/bin/sh\n[ $1 = getattr ] && echo 7 || exec /bin/cat \"${0%/*}/answer\"\n")
 	f.Setenv("PATH", dir)
-	for _, variable := range []string{"SLURM_JOB_ID", "SLURM_CPUS_ON_NODE", "PBS_JOBID", "JOB_ID", "SGE_JOB_SPOOL_DIR"} {
+	for _, variable := range []string{
+		"SLURM_JOB_ID", "SLURM_CPUS_ON_NODE", "PBS_JOBID", "JOB_ID", "SGE_JOB_SPOOL_DIR", "FLUX_URI", "LSB_JOBID",
+	} {
 		f.Setenv(variable, "7")
 	}
 	for _, variable := range []string{
-		"PBS_NODEFILE", "COBALT_NODEFILE", "PE_HOSTFILE", "_CONDOR_MACHINE_AD", "_CONDOR_JOB_AD",
+		"PBS_NODEFILE", "COBALT_NODEFILE", "PE_HOSTFILE", "_CONDOR_MACHINE_AD", "_CONDOR_JOB_AD", "LSB_DJOB_HOSTFILE",
 	} {
 		f.Setenv(variable, filepath.Join(dir, "listing"))
 	}

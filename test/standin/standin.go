@@ -5,9 +5,9 @@
 //
 //	STANDIN_DIR     an existing folder for the state; removing it ends all jobs
 //	STANDIN_HOSTS   the cluster's hosts, separated by spaces (default localhost)
-//	STANDIN_MINUTE  how long Cobalt takes a minute to be, such as 100ms, as its shortest job is five minutes
+//	STANDIN_MINUTE  how long a minute of a job's time limit lasts, such as 100ms; PBS ignores it
 //
-// Jobs also get the submitter's HOME and PATH, in place of the site's profile. Both systems start a job through a
+// Jobs also get the submitter's HOME and PATH, in place of the site's profile. A pilot starts through a
 // login shell, where /etc/profile may reset PATH, so a test that needs its own PATH sets it in $HOME/.bash_profile.
 //
 // The queue main is the default, and jobs in the queue stopped never start. A job waits while the hosts it needs are
@@ -33,6 +33,8 @@ type standIn struct {
 var standIns = map[string]standIn{
 	"pbs":    {[]string{"qsub", "qstat", "qselect", "qdel", "pbsdsh"}, buildOnce("pbs")},
 	"cobalt": {[]string{"qsub", "qstat", "qdel"}, buildOnce("cobalt")},
+	"lsf":    {[]string{"bsub", "bjobs", "bkill", "bmod", "blaunch", "bparams"}, buildOnce("lsf")},
+	"flux":   {[]string{"flux"}, buildOnce("flux")},
 }
 
 // A test that has changed HOME would otherwise build with an empty cache.
@@ -56,7 +58,7 @@ func buildOnce(system string) func() ([]byte, error) {
 	})
 }
 
-// Install puts the stand-in for system, pbs or cobalt, into binDir, with a link for each of its commands.
+// Install puts the stand-in for a system into binDir, with a link for each of its commands.
 func Install(t testing.TB, system, binDir string) {
 	t.Helper()
 	standIn, ok := standIns[system]
