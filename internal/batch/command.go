@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
@@ -128,6 +129,8 @@ func Detach(words, env []string, stdin *os.File, log string) (*exec.Cmd, error) 
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
+	// A job of Flux's lasts while anything holds the socket that its task got for MPI.
+	disk.HideInherited()
 	command := exec.Command(words[0], words[1:]...)
 	command.Dir = "/"
 	command.Env = env

@@ -127,6 +127,25 @@ func TestRunAsTheTaskOfAFluxJob(t *testing.T) {
 	u.Start("flux", "run", "-N2", "muster", "run", "true").Expect(2, "one of 2 copies")
 }
 
+func TestUpHereDoesNotKeepAFluxJobAlive(t *testing.T) {
+	u := withFlux(t)
+	u.Muster("up")
+	u.Start("flux", "run", "-N1", "muster", "up", "--here").Expect(0, "added 1 node")
+	u.Await("only the server to be left", func() bool { return len(u.Processes()) == 1 })
+}
+
+func TestAFluxPilotOutlivesOneAgent(t *testing.T) {
+	u := withFlux(t)
+	u.Muster("up")
+	// The set-up takes flux off PATH.
+	u.Muster("pool", "add", "p", "--on", "flux", "--nodes", "3", "--cpus", "1", "--time", "10m", "--setup", "PATH=/bin")
+	u.Muster("run", "--nodes", "3", "true")
+	u.Muster("run", "--shell", "test {attempt} = 2 || { kill -9 $PPID; sleep 999; }")
+	u.Muster("run", "--nodes", "2", "true")
+	u.Equal(len(u.Pilots()), 1)
+	u.Equal(offers(u), []string{"flux node1 1 0 10", "flux node2 1 0 10", "flux node3 1 0 10"})
+}
+
 func TestATaskInAFluxJobCanCallMpirun(t *testing.T) {
 	plain := withFlux(t)
 	for _, name := range []string{"openmpi4", "mpich4"} {
@@ -151,30 +170,39 @@ func TestFluxsLoginNodeIsNoAllocation(t *testing.T) {
 
 func TestTheInnermostOfFluxAndSlurmWins(t *testing.T) {
 	u := withFlux(t)
-	u.Run("salloc", "-N3", "--exclusive", "--time=20", "srun", "--mpi=pmi2", "flux", "start",
-		"muster", "run", "--workspace", "ws", "--nodes", "3", "true")
+	// Flux asks squeue when the job ends, with Slurm's variables removed, and the lab's Slurm needs one.
+	slurmConf := "SLURM_CONF=" + os.Getenv("SLURM_CONF")
+	u.Write("bin/squeue", "#!/bin/sh\n"+slurmConf+` exec /usr/bin/squeue "$@"`)
+	u.Run("salloc", "-N3", "--exclusive", "--time=20", "srun", "--mpi=pmi2", "flux", "start", "sh", "-c",
+		`until test "$(flux job timeleft)" -le 1200; do sleep 0.1; done; muster run --workspace ws --nodes 3 true`)
 	u.Equal(len(offers(u)), 3)
 	for _, offer := range offers(u) {
 		u.Contains(offer, "flux node", " 0 20")
 	}
 
-	output := u.Run("flux", "start", "salloc", "-N2", "muster", "run", "--nodes", "2", "hostname")
+	output := u.Run("flux", "start", "env", slurmConf, "salloc", "-N2", "muster", "run", "--nodes", "2", "hostname")
 	u.Equal(harness.SortedLines(output), []string{"node1", "node2"})
+}
+
+func expireSoon(u *harness.User, id string) {
+	seconds := u.Number(strings.TrimSpace(u.Run("flux", "jobs", "-no", "{runtime:.0f}", id)))
+	u.Run("flux", "update", id, fmt.Sprintf("duration=%ds", seconds+5))
 }
 
 func TestAnEndedFluxJobLeavesNoAgentAndNoSuccess(t *testing.T) {
 	for name, end := range map[string]func(u *harness.User, id string){
 		"Cancelled":   func(u *harness.User, id string) { u.Run("flux", "cancel", id) },
+		"TimeLimit":   expireSoon,
 		"ScriptEnded": func(u *harness.User, _ string) { u.Write("end", "") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			u := withFlux(t)
 			u.Muster("up")
 			u.Write("job.sh", "#!/bin/sh\nmuster up --here && until test -e end; do sleep 0.1; done\n")
-			id := strings.TrimSpace(u.Run("flux", "batch", "-N3", "-n3", "job.sh"))
+			id := strings.TrimSpace(u.Run("flux", "batch", "-N3", "-n3", "-t1h", "job.sh"))
 			u.Await("three nodes", func() bool { return len(u.Nodes()) == 3 })
 			u.Equal(u.Pilots()[0].BatchID, strings.Replace(id, "ƒ", "f", 1))
-			u.Muster("submit", "--array", "1-3", "--shell", `trap "exit 0" TERM; setsid sleep 999 & echo >>started; wait`)
+			u.Muster("submit", "--array", "1-3", "--shell", `trap "exit 0" TERM ALRM; setsid sleep 999 & echo >>started; wait`)
 			u.AwaitLines("started", 3)
 			end(u, id)
 			u.Await("only the server to be left", func() bool { return len(u.Processes()) == 1 })
