@@ -52,6 +52,7 @@ func configOf(label, schema string) resourceConfig {
 var systemOfScheme = map[string]string{
 	"fork":   "local",
 	"slurm":  "slurm",
+	"lsf":    "lsf",
 	"pbs":    "pbs",
 	"pbspro": "pbs",
 	"torque": "pbs",

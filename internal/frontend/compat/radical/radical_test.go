@@ -109,7 +109,8 @@ func TestAPilotBecomesAPool(t *testing.T) {
 	const hosts = `# ours
 		{"big": {"default_schema": "ssh", "schemas": {"ssh": {"job_manager_endpoint": "slurm+ssh://login/"}},
 		         "cores_per_node": 16},
-		 "lsf": {"job_manager_endpoint": "lsf://localhost/"}}`
+		 "lsf": {"job_manager_endpoint": "lsf://localhost/"},
+		 "old": {"job_manager_endpoint": "loadl://localhost/"}}`
 	if err := os.MkdirAll(filepath.Dir(config), 0o700); err != nil {
 		t.Fatal(err)
 	}
@@ -124,7 +125,8 @@ func TestAPilotBecomesAPool(t *testing.T) {
 		},
 		{`"resource": "uni.big", "nodes": 2`, "slurm 2 16000 600 []"},
 		{`"resource": "local.localhost", "cores": 64`, "local 1 64000 600 []"},
-		{`"resource": "uni.lsf", "cores": 1`, "cannot submit to lsf://localhost/"},
+		{`"resource": "uni.lsf", "cores": 1, "queue": "q"`, "lsf 1 1000 600 [-q q]"},
+		{`"resource": "uni.old", "cores": 1`, "cannot submit to loadl://localhost/"},
 	} {
 		s, err := read("pilot.0000.batch.000.json", "{"+c.fields+"}")
 		if err != nil {
