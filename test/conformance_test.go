@@ -138,13 +138,16 @@ cd "$PBS_O_WORKDIR"
 }
 
 func TestAgentsOnPBSEndWithAKilledRun(t *testing.T) {
-	u := withStandIn(t, "pbs", "n1", "n2")
+	agentsEndWithAKilledRun(withStandIn(t, "pbs", "n1", "n2"), "qsub -v MUSTER_LISTEN -l select=2,place=scatter job.sh")
+}
+
+// agentsEndWithAKilledRun submits job.sh, for two nodes, with a shell command.
+func agentsEndWithAKilledRun(u *harness.User, submit string) {
 	open := u.Gate("gate")
-	u.Write("job.sh", fmt.Sprintf(`#!/bin/sh
-cd "$PBS_O_WORKDIR"
-%s run --nodes 2 --shell 'setsid sleep 999 & echo >>started; wait' & echo $! >pid; wait; flock -s gate true
-`, harness.Binary))
-	job := u.Start("qsub", "-v", "MUSTER_LISTEN", "-W", "block=true", "-l", "select=2,place=scatter", "job.sh")
+	u.Write("job.sh", "#!/bin/sh\n"+harness.Binary+` run --nodes 2 --shell 'setsid sleep 999 & echo >>started; wait' &
+echo $! >pid; wait; flock -s gate echo >ended
+`)
+	u.Run("sh", "-c", submit)
 	u.AwaitLines("started", 2)
 	u.Run("kill", "-9", u.AwaitLines("pid", 1)[0])
 	u.Await("the agents and tasks to end while the job lasts", func() bool {
@@ -152,7 +155,7 @@ cd "$PBS_O_WORKDIR"
 		return !strings.Contains(all, "sleep 999") && !strings.Contains(all, "agent")
 	})
 	open()
-	job.Expect(0)
+	u.AwaitLines("ended", 1)
 }
 
 func TestAPBSPoolOfSeveralNodes(t *testing.T) {

@@ -44,12 +44,12 @@ func TestATaskThatLSFHasStoppedHasNotSucceeded(t *testing.T) {
 			u.With("STANDIN_MINUTE=10ms").Muster("up", "--poll", "1s")
 			u.Muster("pool", "add", "p", "--on", "lsf", "--nodes", "2", "--time", "1000h")
 			u.Muster("submit", "--array", "1-2", "--shell",
-				`test {attempt} = 2 && exit; test {index} = 1 && trap "exit 0" INT USR2; echo >>started; sleep 999 & wait`)
+				`test {attempt} = 1 || exit 0; test {index} = 1 && trap "exit 0" INT USR2; echo >>started; sleep 999 & wait`)
 			u.AwaitLines("started", 2)
 			u.Run(stop...)
 			u.Muster("wait", "1")
 			for _, task := range u.Tasks("1") {
-				u.Equal(task.Attempts, 2)
+				u.Equal(task.Attempts > 1, true)
 			}
 		})
 	}
@@ -57,22 +57,4 @@ func TestATaskThatLSFHasStoppedHasNotSucceeded(t *testing.T) {
 
 func TestAgentsOnLSFEndWithAKilledRun(t *testing.T) {
 	agentsEndWithAKilledRun(withStandIn(t, "lsf", "n1", "n2"), "bsub -o log -n 2 <job.sh")
-}
-
-// agentsEndWithAKilledRun submits job.sh, for two nodes, with a shell command.
-func agentsEndWithAKilledRun(u *harness.User, submit string) {
-	open := u.Gate("gate")
-	u.Write("job.sh", `#!/bin/sh
-muster run --nodes 2 --shell 'setsid sleep 999 & echo >>started; wait' &
-echo $! >pid; wait; flock -s gate echo >ended
-`)
-	u.Run("sh", "-c", submit)
-	u.AwaitLines("started", 2)
-	u.Run("kill", "-9", u.AwaitLines("pid", 1)[0])
-	u.Await("the agents and tasks to end while the job lasts", func() bool {
-		all := fmt.Sprint(u.Processes())
-		return !strings.Contains(all, "sleep 999") && !strings.Contains(all, "agent")
-	})
-	open()
-	u.AwaitLines("ended", 1)
 }

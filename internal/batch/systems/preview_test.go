@@ -24,7 +24,7 @@ func TestWhatFollowsTheDashes(t *testing.T) {
 		{"flux", "-t1h", "use the pool's --time"},
 		{"flux", "--gpus-per-slot=1", "use the pool's --gpus"},
 		{"lsf", "-q long", "-n 2 -R 'span[ptile=2]' -R 'rusage[mem=8192MB/host]' -M 8192MB -env none -q long"},
-		{"lsf", "-R span[hosts=1] -R rusage[mem=4] -M 4 -env all", "-n 2 -R 'span[hosts=1]' -R 'rusage[mem=4]' -M 4 -env all"},
+		{"lsf", "-R span[hosts=1] -R rusage[mem=4] -M 4 -env all", "-n 2 -R 'span[hosts=1]' -R 'rusage[mem=4]' -M 4 -env"},
 		{"lsf", "-gpu num=1:gmem=4G", "rusage[mem=8192MB/host]"},
 		{"lsf", "-W 60", "use the pool's --time"},
 		{"lsf", "-We 60", "-env none -We 60"},

@@ -76,7 +76,9 @@ func main() {
 }
 
 func getattr(instance *site.Job, rank int, name string) {
-	attributes := map[string]any{"broker.boot-method": "config", "jobid-path": "/", "rank": rank, "size": len(site.Hosts())}
+	attributes := map[string]any{
+		"broker.boot-method": "config", "jobid-path": "/", "rank": rank, "size": len(site.Hosts()),
+	}
 	if instance != nil {
 		attributes["broker.boot-method"] = "simple"
 		attributes["jobid-path"] = "/f" + digits(instance.Number)
@@ -116,8 +118,8 @@ func span(first, count int) string {
 	return fmt.Sprint(first, "-", first+count-1)
 }
 
-// execute gives each process the caller's variables, with its own broker. They share the caller's input, of which muster
-// uses only the end.
+// execute gives each process the caller's variables, with its own broker. They share the caller's input, of which
+// muster uses only the end.
 func execute(j *site.Job, arguments []string) {
 	flags := newFlags("exec")
 	flags.SetInterspersed(false)
