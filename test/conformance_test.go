@@ -71,6 +71,34 @@ func TestCobaltConforms(t *testing.T) {
 	})
 }
 
+func TestLSFConforms(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, func(t *testing.T) conformance.System {
+		u := withStandIn(t, "lsf", "n1", "n2")
+		return conformance.System{
+			User: u, Name: "lsf", Native: []string{"-q", "main", "-P", "lab"},
+			Refused: []string{"-q", "absent"}, Refusal: "absent: No such queue",
+			Stuck: []string{"-q", "stopped"}, Delay: "LSF says PEND (The queue is inactivated by the administrator)",
+			Jobs:   func() int { return strings.Count(u.Run("bjobs", "-noheader"), "\n") },
+			Remove: func(p client.Pilot) { u.Run("bkill", p.BatchID) },
+		}
+	})
+}
+
+func TestFluxConforms(t *testing.T) {
+	t.Parallel()
+	conformance.Run(t, func(t *testing.T) conformance.System {
+		u := withStandIn(t, "flux", "n1", "n2")
+		return conformance.System{
+			User: u, Name: "flux", Native: []string{"-q", "main"},
+			Refused: []string{"-q", "absent"}, Refusal: "Invalid queue 'absent'",
+			Stuck: []string{"--urgency=hold"}, Delay: "Flux says SCHED (held)",
+			Jobs:   func() int { return strings.Count(u.Run("flux", "jobs", "--json"), "jobid") },
+			Remove: func(p client.Pilot) { u.Run("flux", "cancel", p.BatchID) },
+		}
+	})
+}
+
 func TestMesosConforms(t *testing.T) {
 	t.Parallel()
 	conformance.Run(t, func(t *testing.T) conformance.System {
@@ -110,13 +138,16 @@ cd "$PBS_O_WORKDIR"
 }
 
 func TestAgentsOnPBSEndWithAKilledRun(t *testing.T) {
-	u := withStandIn(t, "pbs", "n1", "n2")
+	agentsEndWithAKilledRun(withStandIn(t, "pbs", "n1", "n2"), "qsub -v MUSTER_LISTEN -l select=2,place=scatter job.sh")
+}
+
+// agentsEndWithAKilledRun submits job.sh, for two nodes, with a shell command.
+func agentsEndWithAKilledRun(u *harness.User, submit string) {
 	open := u.Gate("gate")
-	u.Write("job.sh", fmt.Sprintf(`#!/bin/sh
-cd "$PBS_O_WORKDIR"
-%s run --nodes 2 --shell 'setsid sleep 999 & echo >>started; wait' & echo $! >pid; wait; flock -s gate true
-`, harness.Binary))
-	job := u.Start("qsub", "-v", "MUSTER_LISTEN", "-W", "block=true", "-l", "select=2,place=scatter", "job.sh")
+	u.Write("job.sh", "#!/bin/sh\n"+harness.Binary+` run --nodes 2 --shell 'setsid sleep 999 & echo >>started; wait' &
+echo $! >pid; wait; flock -s gate echo >ended
+`)
+	u.Run("sh", "-c", submit)
 	u.AwaitLines("started", 2)
 	u.Run("kill", "-9", u.AwaitLines("pid", 1)[0])
 	u.Await("the agents and tasks to end while the job lasts", func() bool {
@@ -124,7 +155,7 @@ cd "$PBS_O_WORKDIR"
 		return !strings.Contains(all, "sleep 999") && !strings.Contains(all, "agent")
 	})
 	open()
-	job.Expect(0)
+	u.AwaitLines("ended", 1)
 }
 
 func TestAPBSPoolOfSeveralNodes(t *testing.T) {
