@@ -67,7 +67,7 @@ A pool that is there already gets the file's settings.`,
 func (a *app) sayIfFewCPUs(pool *pb.PoolSpec) {
 	mayAskForCPUs := pool.Resources.MilliCpus > 0 || len(pool.NativeArguments) > 0
 	if !mayAskForCPUs && systems.Allocates(pool.System) {
-		a.say("with no --cpus, each node gets the batch system's default, which may be one CPU")
+		a.say("with no --cpus, each node gets the batch system's default, which at many sites is one CPU")
 	}
 }
 

@@ -23,13 +23,14 @@ const (
 	hostFile = "LSB_DJOB_HOSTFILE"
 )
 
-// Scope hides LSB_JOBID and the hosts, by which a task's mpirun would take the whole job for its own. LSB_BATCH_JID
-// still names the job. Other names that start with LSB_ are the user's settings.
+// Scope hides the hosts, by which a task's mpirun would take the whole job for its own. Other names that start with
+// LSB_ are the user's settings.
 func (System) Scope(name string) batch.Scope {
 	switch name {
-	case "LSB_BATCH_JID", "LSB_JOBNAME", "LSB_QUEUE", "LSB_PROJECT_NAME", "LSB_SUB_HOST", "LS_SUBCWD", "LSF_JOB_TMPDIR":
+	case "LSB_JOBID", "LSB_BATCH_JID", "LSB_JOBNAME", "LSB_QUEUE", "LSB_PROJECT_NAME", "LSB_SUB_HOST",
+"LS_SUBCWD", "LSF_JOB_TMPDIR":
 		return batch.OfAllocation
-	case "LSB_JOBID", "LSB_HOSTS", hostsVariable, "LSB_MAX_NUM_PROCESSORS", requestVariable, "LSB_SUB_RES_REQ",
+	case "LSB_HOSTS", hostsVariable, "LSB_MAX_NUM_PROCESSORS", requestVariable, "LSB_SUB_RES_REQ",
 		"LSB_JOBFILENAME", "LSB_OUTPUTFILE", "LSB_ERRORFILE", "LSB_INTERACTIVE", "LS_JOBPID", "LS_EXECCWD":
 		return batch.OfStep
 	}

@@ -126,7 +126,7 @@ func (s *Session) adopt(
 ) (*ownPilot, error) {
 	if repeating, ok := allocation.(batch.Repeating); ok && repeating.Copies() > 1 {
 		return nil, conn.Invalidf("this is one of %d copies of muster, and each would use every node of the allocation: "+
-			"start it once, not under srun", repeating.Copies())
+			"start it once, from the job's script", repeating.Copies())
 	}
 	for try := 1; ; try++ {
 		started, err := s.launch(ctx, allocation, settings, tied)
