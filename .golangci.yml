@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [lab, browser]
+  build-tags: [lab, browser, built]
 issues:
   max-same-issues: 0
   max-issues-per-linter: 0
