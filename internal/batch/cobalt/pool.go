@@ -3,13 +3,11 @@ package cobalt
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/lazy"
@@ -77,10 +75,14 @@ func (System) Preview(launch batch.Launch) string {
 // Sites print notices around the id.
 var submittedID = lazy.Regexp(`(?m)^(\d+)\s*$`)
 
+// A cluster hands the script's path to a shell unquoted, through ssh. With a path that is not ASCII, the job takes its
+// nodes and never starts.
+var unsafeInPath = lazy.Regexp(`[^\w/.,:=+@%~-]`)
+
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	if strings.ContainsFunc(launch.Folder(), unicode.IsSpace) {
-		return "", errors.New("the workspace's path has a space, and Cobalt cannot run a script from there: " +
-			"use another --workspace")
+	if character := unsafeInPath().FindString(launch.Folder()); character != "" {
+		return "", fmt.Errorf("the workspace's path holds %q, and Cobalt cannot run a script from there: "+
+			"use another --workspace", character)
 	}
 	if err := disk.Replace(launch.Beside(".sh"), strings.NewReader(launch.Script()), 0o700); err != nil {
 		return "", err

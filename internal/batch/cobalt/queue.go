@@ -26,27 +26,33 @@ func stateOf(word string) batch.State {
 	return batch.Unclear
 }
 
-// list reads qstat's table. The name comes last, as it may hold spaces.
-func list(ctx context.Context) (listing batch.Listing, _ error) {
-	out, err := batch.Run(ctx, os.Environ(), "", "qstat", "-u", batch.UserName(), "--header", "JobID:State:JobName")
-	// It exits with 1 and says nothing when no job matches.
-	if batch.FailedSilently(err) {
-		return listing, nil
-	}
+// table asks qstat for some columns, and returns the words of each row.
+func table(ctx context.Context, columns string, selection ...string) (rows [][]string, _ error) {
+	out, err := batch.Run(ctx, os.Environ(), "", append([]string{"qstat", "--header", columns}, selection...)...)
 	if err != nil {
-		return listing, err
+		return nil, err
 	}
-	_, rows, hasHeader := strings.Cut(out, "===\n")
-	if !hasHeader && strings.TrimSpace(out) != "" {
-		return listing, fmt.Errorf("qstat's answer cannot be read: %.200q", out)
+	// The heading is there even with no jobs.
+	_, body, hasHeading := strings.Cut(out, "===\n")
+	if !hasHeading {
+		return nil, fmt.Errorf("qstat's answer cannot be read: %.200q", out)
 	}
-	for row := range strings.Lines(rows) {
-		if fields := strings.Fields(row); len(fields) >= 3 {
-			id, state, name := fields[0], fields[1], fields[2]
+	for row := range strings.Lines(body) {
+		rows = append(rows, strings.Fields(row))
+	}
+	return rows, nil
+}
+
+// list asks for the name last, as it may hold spaces.
+func list(ctx context.Context) (listing batch.Listing, _ error) {
+	rows, err := table(ctx, "JobID:State:JobName", "-u", batch.UserName())
+	for _, row := range rows {
+		if len(row) >= 3 {
+			id, state, name := row[0], row[1], row[2]
 			listing.Add(name, batch.Status{ID: id, State: stateOf(state), Detail: "Cobalt says " + state})
 		}
 	}
-	return listing, nil
+	return listing, err
 }
 
 func (System) Query(ctx context.Context, jobs []batch.Job) ([]batch.Status, error) {

@@ -63,8 +63,9 @@ func (System) NodeSettings(pool *pb.PoolSpec) (*pb.Resources, time.Duration) {
 func submitCommand(launch batch.Launch) []string {
 	pool := launch.Pool
 	native := text.Strings(pool.NativeArguments)
+	// Without -f, qsub leaves a copy of itself in the background, which outlives the server.
 	words := []string{
-		"qsub", "-N", launch.Tag, "-l", "walltime=" + batch.Clock(pool),
+		"qsub", "-f", "-N", launch.Tag, "-l", "walltime=" + batch.Clock(pool),
 		"-r", "n", "-m", "n", "-j", "oe", "-o", "/dev/null",
 	}
 	if !batch.Mentions(native, "select=") {

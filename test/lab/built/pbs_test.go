@@ -14,10 +14,14 @@ func onPBS(t *testing.T) site {
 	return site{
 		User: u,
 		request: func(walltime string) []string {
-			return []string{"-o", "/dev/null", "-j", "oe", "-l", "select=3:ncpus=1,place=scatter,walltime=" + walltime}
+			return pbsRequest("select=3:ncpus=1,place=scatter,walltime=" + walltime)
 		},
 		jobs: func() []string { return strings.Fields(u.Run("qselect")) },
 	}.emptyAtEnd()
+}
+
+func pbsRequest(resources string) []string {
+	return []string{"-f", "-o", "/dev/null", "-j", "oe", "-l", resources}
 }
 
 func TestPBSConforms(t *testing.T) {

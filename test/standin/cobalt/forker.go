@@ -14,8 +14,6 @@ import (
 	"github.com/muster-hpc/muster/test/standin/internal/site"
 )
 
-const forceKillMinutes = 5
-
 func minutes(n int) time.Duration {
 	minute, _ := time.ParseDuration(os.Getenv("STANDIN_MINUTE"))
 	return time.Duration(n) * cmp.Or(minute, time.Minute)
@@ -47,6 +45,7 @@ func (j *job) schedule(all []*job) {
 	}
 }
 
+// environment lacks the other COBALT_ variables, such as the job's end, which stay behind with ssh.
 func (j *job) environment() []string {
 	return slices.Concat(site.Profile(), j.Env, []string{
 		"HOME=" + os.Getenv("HOME"),
@@ -55,26 +54,16 @@ func (j *job) environment() []string {
 		"SHELL=/bin/bash",
 		"COBALT_JOBID=" + j.id(),
 		"COBALT_NODEFILE=" + j.nodeFile(),
-		"COBALT_PARTNAME=" + j.Hosts[0],
-		fmt.Sprint("COBALT_PARTSIZE=", j.Nodes),
-		fmt.Sprint("COBALT_JOBSIZE=", j.Procs),
-		fmt.Sprint("COBALT_STARTTIME=", j.Started.Unix()),
-		fmt.Sprint("COBALT_ENDTIME=", j.Started.Add(minutes(j.Minutes)).Unix()),
 	})
 }
 
-// start runs the command where it lies, through a login shell: qsub took no copy of it.
+// start runs the command where it lies, as qsub took no copy of it. ssh joins its words, and a shell splits them anew.
 func (j *job) start() (*exec.Cmd, error) {
 	syscall.Umask(j.Umask)
-	var quoted []string
-	for _, word := range j.Command {
-		quoted = append(quoted, site.Quote(word))
-	}
-	line := strings.Join(quoted, " ")
+	line := strings.Join(j.Command, " ")
 	cmd := &exec.Cmd{
 		Path:        "/bin/bash",
-		Args:        []string{"-", "-c", "exec " + line},
-		Dir:         j.Cwd,
+		Args:        []string{"bash", "-c", "cd " + j.Cwd + " && exec " + line},
 		Env:         j.environment(),
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
@@ -105,7 +94,6 @@ func supervise(args []string) {
 		return
 	}
 	defer f.setState(ended)
-	defer func() { _ = os.Remove(f.Job.nodeFile()) }()
 	cmd, err := f.Job.start()
 	if err != nil {
 		_ = f.Job.log("Error: %v", err)
@@ -134,24 +122,15 @@ func (f *forker) awaitHosts() bool {
 	}
 }
 
-// watch returns when the script has ended, or the state is gone.
+// watch returns when the script has ended, the job is to be killed, or the state is gone. Cobalt's signal would reach
+// only its ssh, so the job's processes get none before the epilogue's.
 func (f *forker) watch(cmd *exec.Cmd) {
 	done := make(chan error, 1)
 	go func() { done <- cmd.Wait() }()
-	var signalled time.Time
-	for f.Update((*job).advance) {
-		// Only the script's process group is warned.
-		if f.Job.State == "killing" && signalled.IsZero() {
-			signalled = time.Now()
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM)
-		}
-		if !signalled.IsZero() && time.Since(signalled) > minutes(forceKillMinutes) {
-			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-		}
+	for f.Update((*job).advance) && f.Job.State != "killing" {
 		select {
 		case <-done:
-			found := f.setState("exiting")
-			if found && signalled.IsZero() {
+			if f.setState("exiting") {
 				_ = f.Job.log("Info: task completed normally with an exit code of %d; initiating job cleanup and removal",
 					cmd.ProcessState.ExitCode())
 			}

@@ -3,8 +3,8 @@
 //
 // It follows these files of ido/cobalt: src/clients/POSIX/{qsub,qstat,qdel}.py,
 // src/lib/{client_utils,arg_parser,Util}.py and
-// src/lib/Components/{cqm,cluster_base_system,user_script_forker,pg_forker}.py.
-// The script is started as the forker would start it, without the hop through ssh that a cluster may add.
+// src/lib/Components/{cqm,cluster_system,cluster_base_system,user_script_forker,pg_forker}.py.
+// The script is started as a cluster starts it, through ssh and src/clients/cobalt-launcher.py.
 package main
 
 import (

@@ -177,6 +177,10 @@ type mom struct {
 func supervise(args []string) {
 	var m mom
 	m.Number, _ = strconv.Atoi(args[0])
+	if m.Number == backgroundQsub {
+		linger()
+		return
+	}
 	if !m.awaitHosts() {
 		return
 	}

@@ -84,7 +84,21 @@ func qsub(args []string) int {
 	if strings.EqualFold(j.Options["block"], "true") {
 		return awaitEnd(j)
 	}
+	if !has(j.Options, "f") && !has(j.Options, "V") && os.Getenv("PBS_JOBID") == "" {
+		site.Supervise(backgroundQsub)
+	}
 	return 0
+}
+
+// backgroundQsub is the number of no job.
+const backgroundQsub = 0
+
+// linger is the copy that qsub leaves behind for later submissions. The real one goes after an idle minute; this one
+// stays as long as the state does, so that no test can wait it out.
+func linger() {
+	for site.Update(func(*[]*job) {}) == nil {
+		time.Sleep(site.Poll)
+	}
 }
 
 // awaitEnd returns the exit status of a qsub that blocks.
