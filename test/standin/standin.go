@@ -1,5 +1,5 @@
-// Package standin installs stand-ins for batch systems whose servers the tests cannot have. Their jobs really run, on
-// this machine.
+// Package standin installs stand-ins for batch systems whose servers CI cannot have. Their jobs really run, on this
+// machine. test/lab/built has the tests of the real ones.
 //
 // The commands read these variables and pass them on to jobs:
 //
@@ -7,7 +7,7 @@
 //	STANDIN_HOSTS   the cluster's hosts, separated by spaces (default localhost)
 //	STANDIN_MINUTE  how long Cobalt takes a minute to be, such as 100ms, as its shortest job is five minutes
 //
-// Jobs also get the submitter's HOME and PATH, in place of the site's profile. Both systems start a job through a
+// Jobs also get the submitter's HOME and PATH, in place of the site's profile. PBS's jobs and all pilots start in a
 // login shell, where /etc/profile may reset PATH, so a test that needs its own PATH sets it in $HOME/.bash_profile.
 //
 // The queue main is the default, and jobs in the queue stopped never start. A job waits while the hosts it needs are

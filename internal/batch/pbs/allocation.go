@@ -2,14 +2,11 @@ package pbs
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -61,42 +58,43 @@ func (allocation) Nodes() (int, error) {
 
 // Spread uses pbsdsh, which needs no ssh and counts the lines of the node file.
 func (a allocation) Spread(ctx context.Context, words []string) (launchers []batch.Launcher, _ error) {
-	parts, lines, err := a.parts(ctx)
-	for _, part := range parts {
+	lines, err := batch.ReadHostLines(nodeFile)
+	if err != nil {
+		return nil, err
+	}
+	job := a.describe(ctx)
+	for _, part := range job.parts(lines, time.Now()) {
 		launcher := batch.Directly(part.Wrap(words))
-		if line := slices.Index(lines, part.Name); line > 0 {
+		// The script's host need not be the first in the node file, which leaves out chunks with mpiprocs=0.
+		runsScript := batch.SameHost(part.Name, job.hosts()[0]) || batch.IsThisHost(part.Name)
+		if !runsScript {
+			line := slices.Index(lines, part.Name)
 			launcher.Words = append([]string{"pbsdsh", "-n", strconv.Itoa(line), "--"}, launcher.Words...)
 			launcher.Host = part.Name
 			launcher.Direct = false
 		}
 		launchers = append(launchers, launcher)
 	}
-	return launchers, err
+	return launchers, nil
 }
 
 func (a allocation) Here(ctx context.Context) (batch.Part, bool) {
-	parts, _, _ := a.parts(ctx)
-	return batch.OwnPart(parts)
+	lines, err := batch.ReadHostLines(nodeFile)
+	if err != nil {
+		return batch.Part{}, false
+	}
+	return batch.OwnPart(a.describe(ctx).parts(lines, time.Now()))
 }
 
-func (a allocation) parts(ctx context.Context) (parts []batch.Part, lines []string, err error) {
-	lines, err = batch.ReadHostLines(nodeFile)
-	if err != nil {
-		return nil, nil, err
-	}
+// describe is empty where qstat does not answer.
+func (a allocation) describe(ctx context.Context) description {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	job := description{}
 	if found, _ := describe(ctx, a.id); len(found) == 1 {
-		job = found[0]
+		return found[0]
 	}
-	return job.parts(lines, time.Now()), lines, nil
+	return nil
 }
-
-var (
-	chunkCPUs   = lazy.Regexp(`:ncpus=(\d+)`)
-	chunkMemory = lazy.Regexp(`:mem=(\d+)([kmgt]?)b`)
-)
 
 // parts has one for each host of the node file. Where qstat does not answer, a host has a CPU for each of its lines, or
 // as many as NCPUS says.
@@ -106,23 +104,18 @@ func (d description) parts(lines []string, now time.Time) (parts []batch.Part) {
 	for _, name := range lines {
 		lineCounts[name]++
 		if lineCounts[name] == 1 {
-			parts = append(parts, batch.Part{Name: name, Ends: ends, Grant: resource.Grant{By: "PBS"}})
+			parts = append(parts, batch.Part{Name: name, Ends: ends})
 		}
 	}
-	// exec_host and exec_vnode list the chunks in the same order. A chunk may span vnodes.
-	hosts := strings.Split(d["exec_host"], "+")
-	chunks := strings.Split(d["exec_vnode"], ")+(")
+	chunks := d.chunks()
 	for i := range parts {
 		part := &parts[i]
-		for n := range min(len(hosts), len(chunks)) {
-			if name, _, _ := strings.Cut(hosts[n], "/"); batch.SameHost(name, part.Name) {
-				addChunk(&part.Grant, strings.ToLower(chunks[n]))
-			}
-		}
-		if part.Grant.MilliCPUs == 0 {
+		granted := totalOn(part.Name, chunks)
+		if granted.cpus == 0 {
 			ncpus, _ := strconv.ParseInt(os.Getenv("NCPUS"), 10, 32)
-			part.Grant.MilliCPUs = max(ncpus, lineCounts[part.Name]) * units.Milli
+			granted.cpus = max(ncpus, lineCounts[part.Name])
 		}
+		part.Grant = resource.Grant{By: "PBS", MilliCPUs: granted.cpus * units.Milli, MemoryMiB: granted.memoryMiB}
 	}
 	return parts
 }
@@ -139,15 +132,4 @@ func (d description) ends(now time.Time) time.Time {
 		used = max(used, now.Sub(started))
 	}
 	return now.Add(limit - used)
-}
-
-func addChunk(grant *resource.Grant, chunk string) {
-	for _, match := range chunkCPUs().FindAllStringSubmatch(chunk, -1) {
-		cpus, _ := strconv.ParseInt(match[1], 10, 32)
-		grant.MilliCPUs += cpus * units.Milli
-	}
-	for _, match := range chunkMemory().FindAllStringSubmatch(chunk, -1) {
-		mib, _ := units.ParseSize(fmt.Sprint(match[1], match[2], "b"))
-		grant.MemoryMiB += mib
-	}
 }

@@ -133,3 +133,16 @@ func TestTasksAreWarnedBeforeTheWalltimeEnds(t *testing.T) {
 		s.Equal(s.Status().Tasks.Waiting, tasks)
 	})
 }
+
+func TestATaskThatIgnoresSIGTERMEndsWithItsJob(t *testing.T) {
+	onEach(t, func(s site, system string) {
+		s.Muster("up", "--poll", "1s")
+		s.Muster("pool", "add", "p", "--on", system, "--nodes", "3", "--cpus", "1", "--time", "1h", "--max-pilots", "1")
+		s.Muster("submit", "--array", "1-3", "--shell", "trap '' TERM; setsid sleep 999 & hostname >>started; sleep 999")
+		s.Equal(s.AwaitLines("started", 3), allNodes)
+		s.Muster("pool", "pause", "p")
+		s.remove(s.Pilots()[0])
+		s.awaitNoJobs()
+		s.Await("only the server to be left", func() bool { return len(s.Processes()) == 1 })
+	})
+}

@@ -54,11 +54,7 @@ func lastValue(variables []string, name string) (value string, found bool) {
 }
 
 // taskVariables returns what the MoM sets for the job's next task.
-func (j *job) taskVariables(home string, rank int) []string {
-	threads := 0
-	if ranks := j.ranks(); rank < len(ranks) {
-		threads = ranks[rank].Threads
-	}
+func (j *job) taskVariables(home string, c chunk) []string {
 	variables := []string{
 		j.mark(),
 		"HOME=" + home,
@@ -70,10 +66,10 @@ func (j *job) taskVariables(home string, rank int) []string {
 		"ENVIRONMENT=BATCH",
 		"PBS_MOMPORT=15003",
 		"TMPDIR=" + j.file(".tmp"),
-		fmt.Sprint("PBS_NODENUM=", j.nodeNumber(rank)),
+		fmt.Sprint("PBS_NODENUM=", j.nodeNumber(c.Host)),
 		fmt.Sprintf("PBS_TASKNUM=%08X", len(j.Sessions)+1),
-		fmt.Sprint("NCPUS=", threads),
-		fmt.Sprint("OMP_NUM_THREADS=", threads),
+		fmt.Sprint("NCPUS=", c.Threads),
+		fmt.Sprint("OMP_NUM_THREADS=", c.Threads),
 	}
 	if has(j.Options, "A") {
 		variables = append(variables, "PBS_ACCOUNT="+j.Options["A"])
@@ -82,10 +78,10 @@ func (j *job) taskVariables(home string, rank int) []string {
 }
 
 // start runs a task of the job in a session of its own, as the job's script or as pbsdsh's child.
-func (j *job) start(cmd *exec.Cmd, rank int, env ...string) error {
+func (j *job) start(cmd *exec.Cmd, c chunk, env ...string) error {
 	home, _ := lastValue(j.Profile, "HOME")
 	cmd.Dir = home
-	cmd.Env = slices.Concat(j.Profile, j.Variables, env, j.taskVariables(home, rank))
+	cmd.Env = slices.Concat(j.Profile, j.Variables, env, j.taskVariables(home, c))
 	mask, _ := strconv.ParseInt(cmp.Or(j.Options["umask"], "77"), 8, 0)
 	syscall.Umask(int(mask))
 	stdout, err := site.Append(j.spool("o"))
@@ -107,18 +103,15 @@ func (j *job) start(cmd *exec.Cmd, rank int, env ...string) error {
 	return nil
 }
 
-// nodeNumber counts hosts, where pbsdsh's index counts ranks.
-func (j *job) nodeNumber(rank int) (number int) {
-	seen := map[string]int{}
-	for i, c := range j.ranks() {
-		if _, ok := seen[c.Host]; !ok {
-			seen[c.Host] = len(seen)
-		}
-		if i == rank {
-			number = seen[c.Host]
+// nodeNumber counts hosts, even those with no ranks, where pbsdsh's index counts ranks.
+func (j *job) nodeNumber(host string) int {
+	var hosts []string
+	for _, c := range j.Chunks {
+		if !slices.Contains(hosts, c.Host) {
+			hosts = append(hosts, c.Host)
 		}
 	}
-	return number
+	return slices.Index(hosts, host)
 }
 
 func exitStatus(cmd *exec.Cmd) int {
@@ -163,8 +156,8 @@ func (j *job) run() (*exec.Cmd, error) {
 	if j.Command != nil {
 		cmd = exec.Command(j.Command[0], j.Command[1:]...)
 	}
-	err := j.start(cmd, 0, "PBS_NODEFILE="+j.file(".nodes"), "USER="+j.Owner, "LOGNAME="+j.Owner, "SHELL="+j.shell())
-	return cmd, err
+	env := []string{"PBS_NODEFILE=" + j.file(".nodes"), "USER=" + j.Owner, "LOGNAME=" + j.Owner, "SHELL=" + j.shell()}
+	return cmd, j.start(cmd, j.Chunks[0], env...)
 }
 
 // A mom sees one job from the queue to its end.

@@ -100,7 +100,8 @@ func (t *taskSet) start(cmd *exec.Cmd, index int) (jobRuns bool) {
 		if !jobRuns {
 			return
 		}
-		if err := j.start(cmd, index%len(j.ranks())); err == nil {
+		ranks := j.ranks()
+		if err := j.start(cmd, ranks[index%len(ranks)]); err == nil {
 			t.sessions[cmd.Process.Pid] = true
 		}
 	})
