@@ -17,7 +17,7 @@ export PBS_CONF_FILE=$DIR/pbs.conf
 create_home() {
 	on "$1" "$LAB_PBS/libexec/pbs_postinstall" server "" "$LAB_PBS" "$PBS_HOME" postgres sameconf
 	echo "PBS_CONF_FILE=$PBS_CONF_FILE" >>"$DIR/$1/pbs_environment"
-	printf '%s\n' '$usecp *:/ /' '$tmpdir /dev/shm' '$min_check_poll 1' '$max_check_poll 2' >"$DIR/$1/mom_priv/config"
+	printf '%s\n' '$usecp *:/ /' '$tmpdir /dev/shm' >"$DIR/$1/mom_priv/config"
 }
 
 # admin COMMAND... runs one of PBS's programs as root on head, with none of the caller's variables.
