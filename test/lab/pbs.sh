@@ -99,6 +99,8 @@ down() {
 	done
 	hosts_down pbs
 	rm -rf "$DIR"
+	# qstat notes when each user last called it.
+	rm -f /var/tmp/.pbs_last_query_{0,"$LAB_UID"}
 }
 
 main "$@"
