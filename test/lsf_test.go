@@ -13,7 +13,7 @@ func TestEveryHostOfAnLSFJobTakesPart(t *testing.T) {
 	u := withStandIn(t, "lsf", "n1", "n2", "n3")
 	u.Write("state/lsf.conf", "LSF_UNIT_FOR_LIMITS=GB\n")
 	u.Write("state/lsb.params", "\tRESOURCE_RESERVE_PER_TASK = Y\n")
-	const task = `echo $MUSTER_NODE $LSB_BATCH_JID $LSB_DEFAULTPROJECT $LSB_JOBID $LSB_MCPU_HOSTS $LSF_PM_TASKID`
+	const task = `echo $MUSTER_NODE $LSB_JOBID $LSB_DEFAULTPROJECT $LSB_MCPU_HOSTS $LSF_PM_TASKID`
 	u.With("LSB_DEFAULTPROJECT=lab").Run("bsub", "-K", "-o", "out", "-W", "1:00", "-n", "6",
 		"-R", "span[ptile=2] rusage[mem=1]", "muster run --workspace ws --nodes 3 --shell '"+task+"' 2>err")
 	u.Equal(u.Lines("out"), []string{"n1 1 lab", "n2 1 lab", "n3 1 lab"})

@@ -39,17 +39,6 @@ func (e *CommandError) Error() string {
 	return fmt.Sprintf("%s failed: %s", e.Program, cmp.Or(text.Shorten(message, 2000), e.Cause.Error()))
 }
 
-// FailedSilently reports whether a command has exited with 1 and written nothing.
-func FailedSilently(err error) bool {
-	failure, ok := errors.AsType[*CommandError](err)
-	if !ok {
-		return false
-	}
-	exit, ok := errors.AsType[*exec.ExitError](failure.Cause)
-	isSilent := strings.TrimSpace(failure.Stdout+failure.Stderr) == ""
-	return ok && exit.ExitCode() == 1 && isSilent
-}
-
 // FailedWith reports whether there is an error, and its message holds one of the phrases.
 func FailedWith(err error, phrases ...string) bool {
 	if err == nil {

@@ -38,11 +38,12 @@ func TestARunUnderSrunIsRefused(t *testing.T) {
 func TestATaskThatScancelStopsHasNotSucceeded(t *testing.T) {
 	u := onHead(t)
 	u.Write("plain", "#!/bin/bash\ntrap 'exit 0' TERM\necho >>started\nsleep 999 & wait\n")
-	u.Write("saver", `#!/bin/bash
-trap : TERM
-trap 'echo >>saved; exit 0' USR1
-echo >>started
-while :; do sleep 999 & wait; done
+	// Bash may put off one of two traps that come together.
+	u.Write("saver", `#!/usr/bin/perl
+$SIG{TERM} = sub {};
+$SIG{USR1} = sub { system "echo >>saved"; exit 0 };
+system "echo >>started";
+sleep 1 while 1;
 `)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h")
