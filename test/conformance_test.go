@@ -138,7 +138,7 @@ cd "$PBS_O_WORKDIR"
 }
 
 func TestAgentsOnPBSEndWithAKilledRun(t *testing.T) {
-	agentsEndWithAKilledRun(withStandIn(t, "pbs", "n1", "n2"), "qsub -v MUSTER_LISTEN -l select=2,place=scatter job.sh")
+	agentsEndWithAKilledRun(withStandIn(t, "pbs", "n1", "n2"), "qsub -f -v MUSTER_LISTEN -l select=2,place=scatter job.sh")
 }
 
 // agentsEndWithAKilledRun submits job.sh, for two nodes, with a shell command.

@@ -89,7 +89,7 @@ func TestARunInAnAllocationIsSpentToo(t *testing.T) {
 	u = u.With("MUSTER_WORKSPACE=", "STANDIN_DIR="+u.Path("site"))
 	u.Write("job.sh", fmt.Sprintf("#!/bin/sh\ncd\nexport PATH=%s:$PATH MUSTER_LISTEN=127.0.0.1\n"+
 		"%s run printenv PBS_JOBID >id\necho $? >ended\n", u.Path("bin"), harness.Binary))
-	id := u.Run("qsub", "-l", "walltime=00:10:00", "job.sh")
+	id := u.Run("qsub", "-f", "-l", "walltime=00:10:00", "job.sh")
 	u.Equal(u.AwaitLines("ended", 1), []string{"0"})
 	u.Equal(u.Read("id"), id)
 	path := ageRun(u, 0)

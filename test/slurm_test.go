@@ -127,11 +127,11 @@ func TestOnlyAClearAnswerEndsAPilot(t *testing.T) {
 // The core's tests cover a whole day of failures, on a simulated clock.
 func TestAFailingSubmitIsShownAndRecoversUnaided(t *testing.T) {
 	u := standInSlurm(t)
-	u.Write("sbatch.does", `echo "sbatch: error: QOSMaxSubmitJobPerUserLimit" >&2; exit 1`)
+	u.Write("sbatch.does", `echo "sbatch: error: Invalid account" >&2; exit 1`)
 	u.Muster("up")
 	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "1h", "--cpus", "1", "--max-pilots", "50")
 	u.Muster("submit", "--array", "1-2", "true")
-	u.Await("the error", func() bool { return strings.Contains(u.Muster("status"), "QOSMaxSubmitJobPerUserLimit") })
+	u.Await("the error", func() bool { return strings.Contains(u.Muster("status"), "Invalid account") })
 	// Each resume lifts the back-off.
 	for range 30 {
 		failed := calls(u, "scancel")
@@ -204,4 +204,16 @@ func TestANodeOffersWhatSlurmGranted(t *testing.T) {
 	u.Muster("wait", "1")
 	tasks := u.Tasks("1")
 	u.Equal(tasks[1].Started.Before(*tasks[0].Finished), false)
+}
+
+func TestARunSaysThatItWaitsAtTheLimitOnJobs(t *testing.T) {
+	u := standInSlurm(t)
+	u.Write("sbatch.does", `echo "sbatch: error: QOSMaxSubmitJobPerUserLimit" >&2; exit 1`)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--time", "1h", "--cpus", "1")
+	u.Start("muster", "run", "true").AwaitStderr("pool p is at your limit on jobs")
+	u.Equal(u.Pilots()[0].State, "ended")
+	u.Run("rm", "sbatch.does")
+	u.AwaitLines("queue", 1)
+	u.Muster("cancel", "1")
 }

@@ -199,8 +199,7 @@ func (c *Core) poolProgress(pool *pool) (reasons []string) {
 	case pool.Spec.Paused:
 		return append(reasons, pool.pausedWarning())
 	case pool.limitRefusal != "":
-		return append(reasons, fmt.Sprintf("pool %s is at your limit on jobs, and tries again when one has ended: %s",
-			pool.name(), pool.limitRefusal))
+		return append(reasons, pool.limitWarning())
 	case pool.RetryAt > c.now:
 		wait := units.FormatTime(time.Duration(pool.RetryAt - c.now))
 		return append(reasons,

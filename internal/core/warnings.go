@@ -60,10 +60,13 @@ func (c *Core) roomWarnings(d *demand) (warnings []string) {
 		warnings = append(warnings, d.group.about(err.Error()))
 	}
 	for _, pool := range c.poolsFor(d.class) {
-		if pool.isFailing() {
+		switch hasNoNodes := len(c.liveNodes) == 0; {
+		case pool.isFailing():
 			warnings = append(warnings, pool.failureWarning())
-		} else if pool.Spec.Paused && len(c.liveNodes) == 0 {
+		case pool.Spec.Paused && hasNoNodes:
 			warnings = append(warnings, pool.pausedWarning())
+		case pool.limitRefusal != "" && hasNoNodes:
+			warnings = append(warnings, pool.limitWarning())
 		}
 	}
 	return warnings
@@ -132,6 +135,11 @@ func (n *node) drainWarning() string {
 
 func (p *pool) failureWarning() string {
 	return fmt.Sprintf("pool %s: a pilot failed: %s", p.name(), p.lastError)
+}
+
+func (p *pool) limitWarning() string {
+	return fmt.Sprintf("pool %s is at your limit on jobs, and tries again when one has ended: %s",
+		p.name(), p.limitRefusal)
 }
 
 func (p *pool) pausedWarning() string {

@@ -1,6 +1,8 @@
 package taskenv
 
 import (
+	"maps"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -33,6 +35,8 @@ func TestLayers(t *testing.T) {
 		"HOSTNAME": "node7", "TMPDIR": scratch, "SLURM_JOB_ID": "2", "SLURM_CONF": "/c",
 		"MUSTER_INDEX": "5", "MUSTER_CPUS": "2.5", "OMP_NUM_THREADS": "2", "MUSTER_CHOSEN": "OMP_NUM_THREADS=2",
 	}
+	want["MUSTER_CHOSEN"] += " " + strings.Join(mpiOnThisNode, " ")
+	maps.Copy(want, Parse(mpiOnThisNode))
 	if difference := cmp.Diff(want, Parse(env)); difference != "" {
 		t.Error(difference)
 	}
