@@ -20,7 +20,7 @@ const copyIfNeeded = `if [ -e "$0" ] && [ ! -x "$0" ]; then ` +
 	`echo "muster: neither the workspace nor /tmp allows programs: set TMPDIR to a folder that does" >&2; fi; ` +
 	`exec "$0" "$@"`
 
-// FromRunnableCopy wraps a command of muster's, so that it also starts on a host that does not let it run where it lies.
+// FromRunnableCopy wraps a command of muster's, so that it also starts on a host where it cannot run in place.
 func FromRunnableCopy(words []string) []string {
 	return slices.Concat([]string{"/bin/sh", "-c", copyIfNeeded}, words)
 }

@@ -40,13 +40,13 @@ func (t *trial) makeFolder() error {
 // remedies say what to change if a pilot's messages have a phrase. The first that fits holds.
 var remedies = []struct{ phrase, subject, remedy string }{
 	{"no address of the server answered", "connect", "Start the server with `muster up --advertise ADDRESS` for a " +
-		"network that the nodes reach, or `--listen :PORT` for an open port. If there is none, run muster in the allocation."},
+		"network that the nodes reach, or `--listen :PORT` for an open port. Otherwise run muster in the allocation."},
 	{"--setup ended", "setup", "Correct it with `muster pool set NAME --setup ...`."},
 	{"--check", "check", "Correct it with `muster pool set NAME --check ...`, or report the node to your site."},
 	{"allows programs", "start", "Set TMPDIR in your profile to a folder from which the nodes may run programs."},
 	{"wrote no log", "workspace", "Move the workspace to a file system that the nodes share, with --workspace."},
 	{"No such file", "workspace", "Move the workspace to a file system that the nodes share, with --workspace."},
-	{"", "start", "Change the pool with `muster pool set NAME ... -- ARGUMENTS`. With --dry-run, that shows the submission."},
+	{"", "start", "Change the pool with `muster pool set NAME ... -- ARGUMENTS`; --dry-run shows the submission."},
 }
 
 func (t *trial) explainFailure(pilot view.Pilot, joined int) {

@@ -45,8 +45,8 @@ func TestTheSitesSlurmConforms(t *testing.T) {
 	conformance.Run(t, func(t *testing.T) conformance.System { return slurmSystem(atSite(t)) })
 }
 
-// offers returns the sorted GPUs and MiB of the nodes of an allocation.
-func offers(u *harness.User, request string) (all []string) {
+// offersFor returns the sorted GPUs and MiB of the nodes of an allocation.
+func offersFor(u *harness.User, request string) (all []string) {
 	before := len(harness.List[client.Node](u, "nodes", "--all"))
 	u.Run(slices.Concat([]string{"salloc"}, strings.Fields(request), []string{"muster", "up", "--here"})...)
 	for _, node := range harness.List[client.Node](u, "nodes", "--all")[before:] {
@@ -67,7 +67,7 @@ func TestNodesOfferWhatAnyKindOfRequestGranted(t *testing.T) {
 			"-N1 -c2 --hint=nomultithread --mem-per-cpu=500": {"0 1000"},
 			"-N2 -c8 --mem=800 : -N1 -c2 --gpus=1 --mem=600": {"0 800", "0 800", "1 600"},
 		} {
-			u.Equal([]any{request, offers(u, request)}, []any{request, want})
+			u.Equal([]any{request, offersFor(u, request)}, []any{request, want})
 		}
 	})
 }

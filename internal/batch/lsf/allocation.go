@@ -28,7 +28,7 @@ const (
 func (System) Scope(name string) batch.Scope {
 	switch name {
 	case "LSB_JOBID", "LSB_BATCH_JID", "LSB_JOBNAME", "LSB_QUEUE", "LSB_PROJECT_NAME", "LSB_SUB_HOST",
-"LS_SUBCWD", "LSF_JOB_TMPDIR":
+		"LS_SUBCWD", "LSF_JOB_TMPDIR":
 		return batch.OfAllocation
 	case "LSB_HOSTS", hostsVariable, "LSB_MAX_NUM_PROCESSORS", requestVariable, "LSB_SUB_RES_REQ",
 		"LSB_JOBFILENAME", "LSB_OUTPUTFILE", "LSB_ERRORFILE", "LSB_INTERACTIVE", "LS_JOBPID", "LS_EXECCWD":

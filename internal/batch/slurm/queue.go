@@ -23,7 +23,8 @@ var states = map[string]batch.State{
 
 // Slurm accepts a job that asks for more than it will ever give, and leaves it pending for one of these reasons. Of a
 // job that may run in several partitions, it gives the reason for any one.
-var neverStarts = lazy.Regexp(`^(Partition(TimeLimit|NodeLimit|Config)|BadConstraints|(QOS|Assoc)Max\w+PerJob(Limit)?)$`)
+var neverStarts = lazy.Regexp(`^(Partition(TimeLimit|NodeLimit|Config)|BadConstraints|` +
+	`(QOS|Assoc)Max\w+PerJob(Limit)?)$`)
 
 // unfilteredEnv drops the user's own defaults, which could hide a job or ask for confirmation.
 func unfilteredEnv() []string {

@@ -94,8 +94,8 @@ func Missing(job *pb.JobSpec) (slots ranges.Set) {
 	return slots
 }
 
-// SharedFiles lists the --stdout and --stderr files that the server makes of several tasks' output, less those that have
-// {job} in their names.
+// SharedFiles lists the --stdout and --stderr files that the server makes of several tasks' output, less those that
+// have {job} in their names.
 func SharedFiles(job *pb.JobSpec) (paths []string) {
 	isLasting := func(redirect *pb.Redirect) bool { return isShared(redirect) && !namesRun().Match(redirect.Path) }
 	layout := NewLayout(job)

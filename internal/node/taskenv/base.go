@@ -38,8 +38,8 @@ func (b *Base) WithoutAllocation() *Base {
 // submitFolders name the folder from which a batch job was submitted.
 var submitFolders = []string{"SLURM_SUBMIT_DIR", "PBS_O_WORKDIR", "SGE_O_WORKDIR", "LS_SUBCWD"}
 
-// SubmittedFrom returns the base of a job in a pool. Ported scripts start with a cd to where they were submitted, and the
-// pilot's folder is not that.
+// SubmittedFrom returns the base of a job in a pool. Ported scripts start with a cd to where they were submitted, and
+// the pilot's folder is not that.
 func (b *Base) SubmittedFrom(folder string) *Base {
 	own := *b
 	for _, name := range submitFolders {

@@ -41,8 +41,8 @@ func (s Site) Base(submitted []string) *Base {
 	return base
 }
 
-// mpiOnThisNode keeps an mpirun that a task calls from taking the whole batch job for its own. The job's variables stay,
-// since scripts build paths from them. Open MPI would also bind the ranks of all such tasks to the same cores.
+// mpiOnThisNode keeps an mpirun that a task calls from taking the whole batch job for its own. The job's variables
+// stay, since scripts build paths from them. Open MPI would also bind the ranks of all such tasks to the same cores.
 var mpiOnThisNode = []string{
 	"OMPI_MCA_ras=^slurm,tm,gridengine,lsf", "OMPI_MCA_plm=rsh", "OMPI_MCA_hwloc_base_binding_policy=none",
 	"PRTE_MCA_ras=^slurm,pbs,gridengine,lsf", "PRTE_MCA_plm=ssh", "PRTE_MCA_hwloc_default_binding_policy=none",
