@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
@@ -28,6 +29,16 @@ func TestOnlyAWholeSlurmNodeOffersItsGPUs(t *testing.T) {
 	const run = "muster run --gpus 2 printenv CUDA_VISIBLE_DEVICES"
 	u.Equal(u.Run("salloc", "-w", "node1", "--exclusive", "sh", "-c", run), "GPU-node1-a,GPU-node1-b\n")
 	u.Start("salloc", "-w", "node1", "--cpus-per-task=4", "sh", "-c", run).Expect(2, "GPU")
+}
+
+func TestAPoolStatesGPUsThatItDoesNotRequest(t *testing.T) {
+	u := onHead(t)
+	withTwoGPUs(u)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--gpus", "2", "--time", "10m",
+		"--setup", "PATH="+text.ShellJoin(u.Path("bin"))+":$PATH", "--", "--gres=none", "--nodelist=node1")
+	u.Equal(u.Muster("run", "--gpus", "2", "printenv", "CUDA_VISIBLE_DEVICES"), "GPU-node1-a,GPU-node1-b\n")
+	u.NotContains(u.Run("scontrol", "show", "job", u.Pilots()[0].BatchID), "gres")
 }
 
 func TestAGridEngineJobTakesNoOtherJobsGPU(t *testing.T) {
