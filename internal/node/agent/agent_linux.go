@@ -26,7 +26,7 @@ const (
 	leaveTimeout = 10 * time.Second
 )
 
-// agent belongs to the loop's thread. Other goroutines use only the inbox, the outbox and what never changes.
+// agent belongs to the loop. Other goroutines use only the inbox, the outbox and what never changes.
 type agent struct {
 	// These never change once the loop runs.
 	config *Config
@@ -115,7 +115,15 @@ func (i *inbox) run() {
 	}
 }
 
-// loop returns when the agent has left.
+// aside does work that may block beside the loop, and then calls done on the loop.
+func (a *agent) aside(work, done func()) {
+	go func() {
+		work()
+		a.inbox.post(done)
+	}()
+}
+
+// loop returns when the agent has left. It is for Supervisor.Loop.
 func (a *agent) loop() error {
 	for {
 		a.inbox.run()

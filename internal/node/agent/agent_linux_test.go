@@ -118,7 +118,7 @@ func runLoop(t *testing.T, a *agent) *fakeServer {
 			a.supervisor = supervisor
 			a.inbox.wake = supervisor.Wake
 			close(ready)
-			return a.loop()
+			return supervisor.Loop(a.loop)
 		})
 	}()
 	select {
@@ -187,10 +187,12 @@ func TestAFailureReturnsTheQueuedTasksOfAJobThatLimitsFailures(t *testing.T) {
 	a := newTestAgent(t)
 	a.jobs[1].limitsFailures = true
 	a.assign(0, 4, "no-such-program")
-	a.startWhatFits()
-	expect(t, "results", len(a.pending.results), 1)
-	expect(t, "returned", a.pending.returned[1].Len(), 3)
-	expect(t, "holds nothing", a.holdsNothing(), true)
+	server := runLoop(t, a)
+	for len(server.results)+int(server.returned.Len()) < 4 {
+		server.receive()
+	}
+	// The node has room for two at a time.
+	expect(t, "returned", fmt.Sprint(slices.Collect(server.returned.All())), "[2 3]")
 }
 
 func TestTheLogIsSentences(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/disk"
@@ -38,10 +39,12 @@ type attempt struct {
 	channel *net.UnixConn
 
 	started time.Time
-	// process is nil while its files are staged, and once it has ended.
+	// process is nil while its files are staged, and once it has ended. It may still be starting.
 	process *proc.Process
 	// endedAs is the outcome, if the agent has told the attempt to end.
 	endedAs pb.Outcome
+	// toldToEnd is then 1. It is for the launch to read, atomically.
+	toldToEnd int32
 	// warned is set once the agent has signalled it that its node is about to end.
 	warned bool
 	// stop is what follows the warning of an eviction.
@@ -83,10 +86,10 @@ func (at *attempt) startProcess(launch launchFunc) {
 }
 
 func (at *attempt) failToStart(err error) {
-	_ = at.closeFiles() // Nothing has been written.
 	at.result = at.newResult(pb.Outcome_OUTCOME_NOT_STARTED, startCode(err), time.Now())
 	at.result.Detail = text.Valid(err.Error())
-	at.finish()
+	// Nothing has been written, so no write has failed.
+	at.closeFiles(func(error) { at.finish() })
 }
 
 // release ends the attempt's count as running, and frees its room. A member's room stays with its part.
@@ -107,6 +110,7 @@ func (at *attempt) wasEnded() bool { return at.endedAs != 0 }
 func (at *attempt) end(as pb.Outcome, grace time.Duration) {
 	if !at.wasEnded() {
 		at.endedAs = as
+		atomic.StoreInt32(&at.toldToEnd, 1)
 	}
 	if at.process != nil {
 		at.stopReadingChannel()
@@ -141,16 +145,23 @@ func listNames(names []string) string {
 // Ended implements proc.Observer.
 func (at *attempt) Ended(exit proc.Exit) {
 	at.process = nil
-	if at.removal != nil {
-		at.removeContainer(exit, func() { at.conclude(exit) })
-	} else {
-		at.conclude(exit)
+	hasStarted := !exit.Started.IsZero()
+	if !hasStarted && exit.Err != nil {
+		at.failToStart(exit.Err)
+		return
 	}
+	if hasStarted && at.sandbox == nil {
+		// Until then it has only waited for its turn, or for a file system.
+		at.started = exit.Started
+	}
+	at.removeContainer(exit, func() {
+		at.closeFiles(func(writeErr error) { at.conclude(exit, writeErr) })
+	})
 }
 
-// conclude makes the result of an attempt whose processes are gone, and delivers it or holds it back.
-func (at *attempt) conclude(exit proc.Exit) {
-	writeErr := at.closeFiles()
+// conclude makes the result of an attempt whose processes are gone, and delivers it or holds it back. writeErr is from
+// closing its files.
+func (at *attempt) conclude(exit proc.Exit, writeErr error) {
 	at.result = at.verdict(exit, writeErr)
 	endedByItself := exit.Cause == proc.ByItself && !at.warned
 	delay := at.holdBackTime(exit)
@@ -185,17 +196,16 @@ func (at *attempt) deliver() {
 // finish is the last step of every attempt. It frees what the attempt holds, and passes its result on.
 func (at *attempt) finish() {
 	a := at.agent
+	if at.owesExcerpt() && a.running[at] {
+		at.addExcerpt(at.finish)
+		return
+	}
 	at.release()
 	if at.result.Outcome == pb.Outcome_OUTCOME_EVICTED {
 		at.result.Detail = cmp.Or(a.leaving, warnedReason)
 	}
-	if !succeeded(at.result) {
-		if excerpt, _ := disk.Tail(at.stderrFile, excerptBytes); len(excerpt) > 0 {
-			a.pending.addOutput(at, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
-		}
-		if at.job.limitsFailures {
-			a.queue.Recall(func(job, _ uint32) bool { return job == at.job.id })
-		}
+	if !succeeded(at.result) && at.job.limitsFailures {
+		a.queue.Recall(func(job, _ uint32) bool { return job == at.job.id })
 	}
 	at.sandbox.remove()
 	if at.part != nil {
@@ -203,4 +213,20 @@ func (at *attempt) finish() {
 	} else {
 		a.pending.addResult(at.result)
 	}
+}
+
+// owesExcerpt is true of a failure whose --stderr file has not been read.
+func (at *attempt) owesExcerpt() bool { return at.stderrFile != "" && !succeeded(at.result) }
+
+func (at *attempt) addExcerpt(done func()) {
+	path := at.stderrFile
+	at.stderrFile = ""
+	var excerpt []byte
+	read := func() { excerpt, _ = disk.Tail(path, excerptBytes) }
+	at.agent.aside(read, func() {
+		if len(excerpt) > 0 {
+			at.agent.pending.addOutput(at, pb.Stream_STREAM_STDERR_EXCERPT, excerpt)
+		}
+		done()
+	})
 }

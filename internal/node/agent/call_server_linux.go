@@ -28,10 +28,8 @@ func (c *call) read() error {
 	if err != nil {
 		return err
 	}
-	if messages, _ := unix.ParseSocketControlMessage(control[:length]); len(messages) > 0 {
-		if descriptors, _ := unix.ParseUnixRights(&messages[0]); len(descriptors) > 0 {
-			c.mpiChannel = os.NewFile(uintptr(descriptors[0]), "MPI channel")
-		}
+	if descriptors := receivedDescriptors(control[:length]); len(descriptors) > 0 {
+		c.mpiChannel = os.NewFile(uintptr(descriptors[0]), "MPI channel")
 	}
 	return gob.NewDecoder(c.conn).Decode(&c.callRequest)
 }

@@ -11,11 +11,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 )
+
+// staleTime is how long a shared file system is given to show a result.
+const staleTime = 3 * time.Second
 
 // A declaredResult is a path that --creates names.
 type declaredResult struct {
@@ -24,23 +28,28 @@ type declaredResult struct {
 	old *unix.Stat_t
 }
 
-// noteResults looks at what the attempt is to create, before its process starts.
+// noteResults lists what the attempt is to create.
 func (at *attempt) noteResults(values placeholder.Values) {
 	if len(at.template.Creates) == 0 || at.service || at.belongsToMPI() {
 		return
 	}
-	// An attempt that goes on from saved work may find all of it done.
-	isFresh := at.task.Continuation == pb.Continuation_CONTINUATION_UNSPECIFIED
 	for i, path := range at.recipe.Creates(at.folder(), values) {
 		isOwn := slices.ContainsFunc(placeholder.Mentioned(string(at.template.Creates[i])), gang.IsPlaceholder)
 		if !isOwn && !at.speaksForTask() {
 			continue
 		}
-		result := declaredResult{path: path}
-		if isFresh {
-			result.old = oldFile(path)
-		}
-		at.declared = append(at.declared, result)
+		at.declared = append(at.declared, declaredResult{path: path})
+	}
+}
+
+// noteOldResults looks at them before the process starts.
+func (at *attempt) noteOldResults() {
+	// An attempt that goes on from saved work may find all of it done.
+	if at.task.Continuation != pb.Continuation_CONTINUATION_UNSPECIFIED {
+		return
+	}
+	for i := range at.declared {
+		at.declared[i].old = oldFile(at.declared[i].path)
 	}
 }
 
@@ -48,7 +57,7 @@ func (at *attempt) noteResults(values placeholder.Values) {
 func (at *attempt) makeResultFolders(dir string) {
 	for _, result := range at.declared {
 		if checkFolder(dir) == nil {
-			_ = os.MkdirAll(filepath.Dir(result.path), 0o777)
+			_ = disk.Retry(disk.Patiently, func() error { return os.MkdirAll(filepath.Dir(result.path), 0o777) })
 		}
 	}
 }
@@ -66,7 +75,8 @@ func (at *attempt) speaksForTask() bool {
 // oldFile returns nil for a folder or a link, whose times do not tell of what lies behind them.
 func oldFile(path string) *unix.Stat_t {
 	var stat unix.Stat_t
-	if unix.Lstat(path, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+	err := disk.Retry(disk.Patiently, func() error { return unix.Lstat(path, &stat) })
+	if err != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil
 	}
 	// Where times have only whole seconds, a change within the same one would not show.
@@ -78,7 +88,7 @@ func oldFile(path string) *unix.Stat_t {
 
 // fault returns "" for a result that has been made.
 func (r declaredResult) fault() string {
-	_, err := os.Stat(r.path)
+	_, err := stat(r.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "did not create " + r.path
 	}
@@ -92,21 +102,36 @@ func (r declaredResult) fault() string {
 	return ""
 }
 
+// lastingFault gives a shared file system time to show what another host has written, such as a member of the gang.
+func (r declaredResult) lastingFault() string {
+	fault := r.fault()
+	folder := filepath.Dir(r.path)
+	if fault == "" || !disk.IsShared(folder) {
+		return fault
+	}
+	for began := time.Now(); fault != "" && time.Since(began) < staleTime; fault = r.fault() {
+		time.Sleep(staleTime / 10)
+		// NFS remembers for up to a minute that a name is missing, unless its folder is opened.
+		readStart(folder, 0)
+	}
+	return fault
+}
+
 // checkResults looks at the files beside the agent's loop, which a slow disk must not hold up, and then delivers.
 func (at *attempt) checkResults() {
 	declared := at.declared
 	at.declared = nil
-	go func() {
-		fault := ""
+	fault := ""
+	check := func() {
 		for i := 0; i < len(declared) && fault == ""; i++ {
-			fault = declared[i].fault()
+			fault = declared[i].lastingFault()
 		}
-		at.agent.inbox.post(func() {
-			if fault != "" {
-				at.result.Outcome = pb.Outcome_OUTCOME_NOT_CREATED
-				at.result.Detail = text.Valid(fault)
-			}
-			at.deliver()
-		})
-	}()
+	}
+	at.agent.aside(check, func() {
+		if fault != "" {
+			at.result.Outcome = pb.Outcome_OUTCOME_NOT_CREATED
+			at.result.Detail = text.Valid(fault)
+		}
+		at.deliver()
+	})
 }

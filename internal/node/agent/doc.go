@@ -3,8 +3,8 @@
 // An agent is two processes. The guardian (Guard) is the parent, and only waits. The agent proper (Run) does the work.
 // Each of the two ends all tasks when the other dies.
 //
-// The agent proper is one loop on one thread. Other goroutines talk to the server and move files, and reach the loop
-// through its inbox. A task goes through these files:
+// The agent proper is one loop, which no file system of the user's may hold up. Other goroutines talk to the server and
+// move files, and reach the loop through its inbox. A task goes through these files:
 //
 //	link      brings the server's order
 //	orders    acts on it

@@ -7,21 +7,29 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/transport/stage"
 )
 
+// stat waits out a file server's absence, in which a file would seem to be missing.
+func stat(path string) (os.FileInfo, error) { return disk.Retried(disk.Patiently, os.Stat, path) }
+
 func isFile(path string) bool {
-	info, err := os.Stat(path)
+	info, err := stat(path)
 	return err == nil && info.Mode().IsRegular()
 }
 
 func isFolder(path string) bool {
-	info, err := os.Stat(path)
+	info, err := stat(path)
 	return err == nil && info.IsDir()
 }
 
+func checkExecute(path string) error {
+	return disk.Retry(disk.Patiently, func() error { return unix.Access(path, unix.X_OK) })
+}
+
 func checkFolder(dir string) error {
-	if err := unix.Access(dir+"/.", unix.X_OK); err != nil {
+	if err := checkExecute(dir + "/."); err != nil {
 		return fmt.Errorf("the folder %s cannot be entered on the node: %w", dir, err)
 	}
 	return nil

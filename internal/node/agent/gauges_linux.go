@@ -60,12 +60,15 @@ func (q *gpuQuery) start(supervisor *proc.Supervisor, command []string) {
 	if q.running {
 		return
 	}
-	path, err := exec.LookPath(command[0])
-	if err != nil {
-		return
+	process := &proc.Spec{Dir: "/", Args: command, Env: os.Environ(), TimeLimit: time.Minute}
+	process.Launch = func(spawn func() error) (err error) {
+		process.Path, err = exec.LookPath(command[0])
+		if err != nil {
+			return err
+		}
+		return spawn()
 	}
-	process := &proc.Spec{Path: path, Dir: "/", Args: command, Env: os.Environ(), TimeLimit: time.Minute}
-	_, err = supervisor.Start(process, q)
+	_, err := supervisor.Start(process, q)
 	q.running = err == nil
 }
 

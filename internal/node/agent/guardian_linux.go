@@ -59,7 +59,12 @@ func Guard(config Config) error {
 		return err
 	}
 	defer clearScratch(scratchNote)
-	child, lifeline, err := startChild(config, scratchNote)
+	log, flushLog, err := relayLog()
+	if err != nil {
+		return err
+	}
+	defer flushLog()
+	child, lifeline, err := startChild(config, scratchNote, log)
 	if err != nil {
 		return err
 	}
@@ -98,7 +103,7 @@ func Guard(config Config) error {
 	return fmt.Errorf("the agent on %s failed (%s)", hostname, death)
 }
 
-func startChild(config Config, scratchNote *os.File) (child *os.Process, lifeline *os.File, err error) {
+func startChild(config Config, scratchNote, log *os.File) (child *os.Process, lifeline *os.File, err error) {
 	binary, err := os.Executable()
 	if err != nil {
 		return nil, nil, err
@@ -125,8 +130,8 @@ func startChild(config Config, scratchNote *os.File) (child *os.Process, lifelin
 		inherited = append(inherited, beforeSetup, setup)
 	}
 	command.ExtraFiles = inherited
-	command.Stdout = os.Stderr
-	command.Stderr = os.Stderr
+	command.Stdout = log
+	command.Stderr = log
 	// Some batch systems kill a job's process group with no warning. The agent must be left to end the tasks.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := command.Start(); err != nil {

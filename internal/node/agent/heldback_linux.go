@@ -52,8 +52,10 @@ func (at *attempt) holdBack(until time.Time) {
 	}
 }
 
-// keepsRoom is true of an attempt that counts as running until its outputs are staged, or its results checked.
-func (at *attempt) keepsRoom() bool { return at.sandbox != nil || at.declared != nil }
+// keepsRoom is true of an attempt that counts as running until its files have been staged, checked or read.
+func (at *attempt) keepsRoom() bool {
+	return at.sandbox != nil || at.declared != nil || at.owesExcerpt()
+}
 
 // deliverHeldBack delivers the results that have become sure, and returns when the next is due.
 func (a *agent) deliverHeldBack(now time.Time) (next time.Time) {

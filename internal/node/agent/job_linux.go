@@ -19,7 +19,7 @@ type jobContext struct {
 	umask       int
 	// limitsFailures is set if a failure may end the job. After one, its queued tasks go back to the server.
 	limitsFailures bool
-	programs       programCache
+	programs       *programCache
 }
 
 func (a *agent) newJobContext(sent *pb.JobContext) *jobContext {
@@ -36,7 +36,7 @@ func (a *agent) jobContextWith(sent *pb.JobContext, env *taskenv.Base) *jobConte
 		directory:      string(sent.Directory),
 		umask:          a.umask,
 		limitsFailures: sent.LimitsFailures,
-		programs:       programCache{},
+		programs:       newProgramCache(),
 	}
 	if sent.Umask != nil {
 		job.umask = int(*sent.Umask)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/model/placeholder"
 	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/proc"
@@ -140,12 +141,28 @@ func (at *attempt) gpuIDs() (ids []string) {
 	return ids
 }
 
-func (p *launchPlan) start() (*proc.Process, error) {
-	if err := p.findProgram(); err != nil {
-		return nil, err
+// start has the process started soon. A failure of that comes to the process's observer.
+func (p *launchPlan) start() (*proc.Process, error) { return p.startAfter(p.findProgram) }
+
+// spawn is start for a process whose path has been set.
+func (p *launchPlan) spawn() (*proc.Process, error) { return p.startAfter(func() error { return nil }) }
+
+func (p *launchPlan) startAfter(prepare func() error) (*proc.Process, error) {
+	var observer proc.Observer = p.attempt
+	if p.shell != nil {
+		observer = p.shell
 	}
-	return p.spawn()
+	p.process.Launch = func(spawn func() error) error {
+		if err := prepare(); err != nil {
+			return err
+		}
+		return p.launch(spawn)
+	}
+	return p.attempt.agent.supervisor.Start(p.process, observer)
 }
+
+// What follows may block on a file system, and then runs beside the loop. It has the attempt's redirects, declared
+// results and removal to itself, and uses nothing else of the agent that changes without a mutex.
 
 // findProgram sets the process's path: to the program, or to the runtime that will look for it in a container.
 func (p *launchPlan) findProgram() error {
@@ -177,39 +194,34 @@ func (p *launchPlan) findProgram() error {
 	return nil
 }
 
-// spawn starts a process whose path has been set.
-func (p *launchPlan) spawn() (*proc.Process, error) {
+// launch opens the files of a process whose path has been set, and starts it.
+func (p *launchPlan) launch(spawn func() error) error {
 	at := p.attempt
 	process := p.process
-	if at.job.umask != at.agent.umask {
-		unix.Umask(at.job.umask)
-		defer unix.Umask(at.agent.umask)
-	}
+	defer at.agent.useUmask(at.job.umask)()
+	at.noteOldResults()
 	at.makeResultFolders(process.Dir)
+	defer at.parkFiles()
 	if !p.noRedirects {
 		if err := at.openFiles(process, p.command); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	var observer proc.Observer = at
-	if p.shell != nil {
-		observer = p.shell
-	}
-	started, err := at.agent.supervisor.Start(process, observer)
+	err := disk.Retry(disk.Patiently, spawn)
 	if errors.Is(err, unix.ENOEXEC) && isText(under(process.Dir, process.Path)) {
 		// It is a script with no #! line, which shells run too.
 		process.Args = append([]string{"/bin/sh", process.Path}, process.Args[1:]...)
 		process.Path = "/bin/sh"
-		started, err = at.agent.supervisor.Start(process, observer)
+		err = disk.Retry(disk.Patiently, spawn)
 	}
 	if err == nil {
-		return started, nil
+		return nil
 	}
 	// The program may have moved, so the next task looks for it again.
-	delete(at.job.programs, p.program)
+	at.job.programs.forget(p.program)
 	err = p.program.explain(process.Path, err)
 	if isMissingProgram(err) && at.isSandboxed() {
-		return nil, fmt.Errorf("%w; its sandbox holds only what --stage-in names", err)
+		return fmt.Errorf("%w; its sandbox holds only what --stage-in names", err)
 	}
-	return nil, err
+	return err
 }

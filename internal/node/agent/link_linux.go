@@ -24,23 +24,18 @@ const (
 
 func nextRetryPause(pause time.Duration) time.Duration { return min(2*pause, maxRetryPause) }
 
-// dial reads the server's addresses anew each time, so that it finds a server on any host or port.
 func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error) {
-	server, err := config.Workspace.Server()
-	if err != nil && !config.Apart {
-		return nil, fmt.Errorf("workspace %s: %w", config.Workspace, err)
+	contact, err := config.contact()
+	if err != nil {
+		return nil, err
 	}
-	addresses := server.Reachable()
+	addresses := contact.server.Reachable()
 	if config.Apart {
 		addresses = slices.Concat(addresses, config.Server.Reachable(), config.Server.Addresses)
 		slices.Sort(addresses)
 		addresses = slices.Compact(addresses)
 	}
-	credentials, err := config.credentials()
-	if err != nil {
-		return nil, err
-	}
-	conn, err := wire.Dial(ctx, addresses, credentials.TLS(protocol))
+	conn, err := wire.Dial(ctx, addresses, contact.credentials.TLS(protocol))
 	if err != nil {
 		const hint = "if it is up, `muster up --advertise ADDRESS` names an address that this node can reach"
 		return nil, fmt.Errorf("%w; %s", err, hint)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,14 +28,40 @@ func isMissingProgram(err error) bool {
 }
 
 // programCache saves a search of PATH, often on a network file system, for every task.
-type programCache map[program]string
+type programCache struct {
+	mutex sync.Mutex
+	files map[program]string
+}
+
+func newProgramCache() *programCache { return &programCache{files: map[program]string{}} }
+
+func (c *programCache) lookUp(p program) (file string, known bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	file, known = c.files[p]
+	return file, known
+}
+
+func (c *programCache) remember(p program, file string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if len(c.files) < maxCachedPrograms {
+		c.files[p] = file
+	}
+}
+
+func (c *programCache) forget(p program) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	delete(c.files, p)
+}
 
 // find returns the program's file, which may be relative to its folder.
-func (c programCache) find(p program) (string, error) {
+func (c *programCache) find(p program) (string, error) {
 	if strings.Contains(p.name, "/") {
 		return p.name, nil
 	}
-	if file, known := c[p]; known {
+	if file, known := c.lookUp(p); known {
 		return file, nil
 	}
 	for folder := range strings.SplitSeq(cmp.Or(p.searchPath, defaultSearchPath), ":") {
@@ -42,9 +69,7 @@ func (c programCache) find(p program) (string, error) {
 		if !isExecutable(under(p.dir, file)) {
 			continue
 		}
-		if len(c) < maxCachedPrograms {
-			c[p] = file
-		}
+		c.remember(p, file)
 		return file, nil
 	}
 	hint := p.shellHint()
@@ -61,7 +86,7 @@ func (p program) shellHint() string {
 	return ""
 }
 
-func isExecutable(path string) bool { return isFile(path) && unix.Access(path, unix.X_OK) == nil }
+func isExecutable(path string) bool { return isFile(path) && checkExecute(path) == nil }
 
 func isText(path string) bool { return !strings.Contains(readStart(path, firstLineBytes), "\x00") }
 

@@ -1,12 +1,14 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -20,8 +22,11 @@ import (
 type redirects struct {
 	// collected streams go to the server, for a file that it writes.
 	collected [2]bool
-	// files stay open until the attempt has ended, as a network file system reports a failed write only on closing.
+	// files are set during the launch, and then parked.
 	files [2]*os.File
+	// parked has a function to close each. They stay open until the attempt has ended, as a network file system reports a
+	// failed write only on closing.
+	parked []func() error
 	// stderrFile is where --stderr led, if the node writes it.
 	stderrFile string
 }
@@ -33,18 +38,30 @@ func (r *redirects) streamOf(number int) pb.Stream {
 	return pb.Stream_STREAM_STDOUT + pb.Stream(number)
 }
 
-// closeFiles returns the first error.
-func (r *redirects) closeFiles() (first error) {
+func (r *redirects) parkFiles() {
 	for _, file := range r.files {
-		if file == nil {
-			continue
-		}
-		if err := file.Close(); first == nil {
-			first = err
+		if file != nil {
+			r.parked = append(r.parked, park(file))
 		}
 	}
 	r.files = [2]*os.File{}
-	return first
+}
+
+// closeFiles calls done on the loop, with the first error.
+func (at *attempt) closeFiles(done func(error)) {
+	parked := at.parked
+	at.parked = nil
+	if len(parked) == 0 {
+		done(nil)
+		return
+	}
+	var first error
+	closeAll := func() {
+		for _, closeFile := range parked {
+			first = cmp.Or(first, closeFile())
+		}
+	}
+	at.agent.aside(closeAll, func() { done(first) })
 }
 
 // openFiles opens those of --stdout and --stderr that the node writes, and gives them to the process.
@@ -90,7 +107,15 @@ func leadsTo(path string, file *os.File) bool {
 
 // openFile makes a new file in the place of an old one, which an attempt on a silent node may still have open. dir is
 // where the process runs, and cwd its --cwd.
-func (at *attempt) openFile(dir, cwd, name string) (*os.File, error) {
+func (at *attempt) openFile(dir, cwd, name string) (file *os.File, err error) {
+	err = disk.Retry(disk.Patiently, func() error {
+		file, err = at.tryToOpen(dir, cwd, name)
+		return err
+	})
+	return file, err
+}
+
+func (at *attempt) tryToOpen(dir, cwd, name string) (*os.File, error) {
 	path := under(dir, name)
 	info, err := os.Stat(path)
 	exists := err == nil
@@ -114,6 +139,11 @@ func (at *attempt) openFile(dir, cwd, name string) (*os.File, error) {
 	successor, err := disk.NewSuccessor(path, keptBytes, 0)
 	if err != nil {
 		return nil, err
+	}
+	if atomic.LoadInt32(&at.toldToEnd) != 0 {
+		// The file system has taken so long that the old file may by now be a later attempt's.
+		successor.Discard()
+		return nil, errors.New("the attempt has ended")
 	}
 	if err := successor.Publish(); err != nil {
 		successor.Discard()

@@ -27,6 +27,13 @@ func redirect(at *attempt, stdout, stderr string) (*proc.Spec, error) {
 	return process, at.openFiles(process, spec.Command{Stdout: stdout, Stderr: stderr})
 }
 
+func parkAndClose(t *testing.T, at *attempt) {
+	at.parkFiles()
+	for _, closeFile := range at.parked {
+		check(t, closeFile())
+	}
+}
+
 func TestWhatAnAttemptKeepsOfItsPredecessorsFile(t *testing.T) {
 	// The predecessor may still run on a silent node. It writes "late" after its successor has started.
 	for continuation, want := range map[pb.Continuation]string{
@@ -51,8 +58,8 @@ func TestWhatAnAttemptKeepsOfItsPredecessorsFile(t *testing.T) {
 			check(t, err)
 			write(predecessor, "late ")
 			write(successor, "new")
-			check(t, first.closeFiles())
-			check(t, second.closeFiles())
+			parkAndClose(t, first)
+			parkAndClose(t, second)
 
 			got, err := os.ReadFile(filepath.Join(second.job.directory, "new/folder/out"))
 			check(t, err)
@@ -69,7 +76,7 @@ func TestOneFileUnderTwoNamesIsOpenedOnce(t *testing.T) {
 		check(t, err)
 		expect(t, stderr+" is merged", process.MergeOutput, merged)
 		expect(t, stderr+" has a file of its own", process.Files[1] != nil, !merged)
-		check(t, at.closeFiles())
+		parkAndClose(t, at)
 	}
 }
 

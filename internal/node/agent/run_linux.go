@@ -64,7 +64,7 @@ func Run() error {
 			a.inbox.post(func() { a.leave("the process that started its agent has ended", shortGrace) })
 		})
 		go a.keepConnected()
-		return a.loop()
+		return supervisor.Loop(a.loop)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/muster-hpc/muster/internal/transport/stage"
 )
@@ -14,13 +15,18 @@ import (
 // scratch is the agent's private folder on the node. It is made when first needed, and its path goes into a note, so
 // that the guardian can clear it away if the agent cannot.
 type scratch struct {
-	note   *os.File
+	note *os.File
+
+	// mutex is for launches.
+	mutex  sync.Mutex
 	root   string
 	serial int
 }
 
 // newPath returns a name in the folder that has not been used.
 func (s *scratch) newPath() (string, error) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	// Sites delete old files from their temporary folders, so the root may have to be made again.
 	if _, err := os.Stat(s.root); err != nil {
 		if err := s.makeRoot(); err != nil {

@@ -64,9 +64,11 @@ func (s *shell) arrive() {
 	}
 	for at := range a.running {
 		isWanted := at.job.id == wanted.Job && at.task.Slot == wanted.Slot && at.member == wanted.Member
-		if isWanted && at.recipe != nil {
+		isStarting := at.process != nil && at.process.IsStarting()
+		if isWanted && at.recipe != nil && !isStarting {
 			s.beside, s.model = at, new(*at)
 			s.model.ownEnv, s.model.declared, s.model.removal = slices.Clone(at.ownEnv), nil, nil
+			s.model.redirects = redirects{}
 			s.start()
 			return
 		}
@@ -269,6 +271,10 @@ func (s *shell) Lingering([]string) {}
 
 // Ended implements proc.Observer.
 func (s *shell) Ended(exit proc.Exit) {
+	if exit.Started.IsZero() && exit.Err != nil {
+		s.failToStart(exit.Err)
+		return
+	}
 	end := &pb.ShellEnd{ExitCode: int32(exit.Code)}
 	switch {
 	case exit.Err != nil:

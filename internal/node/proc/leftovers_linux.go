@@ -70,11 +70,13 @@ func takeSample(tree []entry) sample {
 	s := sample{used: make(map[int]counters, len(tree))}
 	for _, process := range tree {
 		s.used[process.pid] = readCounters(process)
-		if process.isRunnable() {
+		var buffer [64]byte
+		waitsIn := readProc(process.pid, "wchan", buffer[:])
+		if process.isRunnable() || isFileSystemWait(waitsIn) {
 			s.runnable = true
 		}
-		if !s.midway {
-			s.midway = waitsForChildOrLock(process, tree)
+		if isMidway(process, tree, waitsIn) {
+			s.midway = true
 		}
 	}
 	return s
@@ -88,9 +90,12 @@ func readCounters(process entry) counters {
 	return counters{process.ticks, read, written}
 }
 
-func waitsForChildOrLock(process entry, tree []entry) bool {
-	var buffer [64]byte
-	return isMidway(process, tree, readProc(process.pid, "wchan", buffer[:]))
+// isFileSystemWait knows the kernel functions in which FUSE and Lustre wait for their servers. Unlike NFS, they leave
+// the process in the state of one that sleeps.
+func isFileSystemWait(waitsIn []byte) bool {
+	return slices.ContainsFunc([]string{"request_wait_answer", "fuse_", "ptlrpc_"}, func(name string) bool {
+		return bytes.Contains(waitsIn, []byte(name))
+	})
 }
 
 // isMidway goes by the kernel function that the process waits in.

@@ -9,17 +9,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Poll waits for events, at most until the deadline (zero for none), and tells the observers. If reading is false
-// it leaves output in the pipes, which holds back the processes that write it.
+// Poll starts processes, waits for events, at most until the deadline (zero for none), and tells the observers. If
+// reading is false it leaves output in the pipes, which holds back the processes that write it.
 // After an error it cannot go on.
 func (s *Supervisor) Poll(deadline time.Time, reading bool) error {
 	s.reading = reading
+	if err := s.launchQueued(); err != nil {
+		return err
+	}
 	timeout := pollTimeout(earliest(deadline, earliest(s.checkAt, s.sweepAt)))
 	if reading {
 		s.pollAll(timeout)
 	} else {
 		s.pollWakeOnly(timeout)
 	}
+	s.adoptThoseBack()
 	now := time.Now()
 	if isDue(s.checkAt, now) {
 		s.checkAt = time.Time{}
@@ -30,6 +34,8 @@ func (s *Supervisor) Poll(deadline time.Time, reading bool) error {
 	if isDue(s.sweepAt, now) {
 		s.sweep()
 	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	return s.broken
 }
 
@@ -52,7 +58,7 @@ func (s *Supervisor) pollWakeOnly(timeout int) {
 func (s *Supervisor) pollAll(timeout int) {
 	n, err := unix.EpollWait(s.epollFD, s.events, timeout)
 	if err != nil && !errors.Is(err, unix.EINTR) {
-		s.broken = os.NewSyscallError("epoll_wait", err)
+		s.withMutex(func() { s.broken = os.NewSyscallError("epoll_wait", err) })
 	}
 	mayHaveExited := false
 	for _, event := range s.events[:max(n, 0)] {
@@ -119,11 +125,16 @@ func (s *Supervisor) watch(fd int, p *Process) error {
 // closeFDs closes those that are open, and sets them to -1.
 func (s *Supervisor) closeFDs(fds ...*int) {
 	for _, fd := range fds {
-		if *fd >= 0 {
-			delete(s.byFD, *fd)
-			_ = unix.Close(*fd)
-			*fd = -1
+		if *fd < 0 {
+			continue
 		}
+		if len(s.away) > 0 {
+			// The child of such a launch may hold a copy, which would keep the descriptor in the set.
+			_ = unix.EpollCtl(s.epollFD, unix.EPOLL_CTL_DEL, *fd, nil)
+		}
+		delete(s.byFD, *fd)
+		_ = unix.Close(*fd)
+		*fd = -1
 	}
 }
 

@@ -33,6 +33,9 @@ type Spec struct {
 	Grace time.Duration
 	// IdleTime is how long its leftovers may do nothing. At 0 they are not waited for.
 	IdleTime time.Duration
+	// Launch, if any, is for all that may block before the start. It may change the Path, Args, Env, Files, MergeOutput
+	// and MemoryLimitMiB, and returns nil once a call of spawn has. It stays on one thread, and may run beside the loop.
+	Launch func(spawn func() error) error
 }
 
 // Observer is told during Poll what a process does.
@@ -60,10 +63,11 @@ const (
 type Exit struct {
 	Cause Cause
 	// Code is as a shell gives it: 128 plus Signal, if there was one.
-	Code    int
-	Signal  unix.Signal
-	Time    time.Time
-	CPUTime time.Duration
+	Code   int
+	Signal unix.Signal
+	// Started is zero if it never was.
+	Started, Time time.Time
+	CPUTime       time.Duration
 	// PeakKiB is 0 if the process was too short and too small to measure.
 	PeakKiB int64
 	// HandlesTerm is set if any of the tree was seen to have a handler for SIGTERM.
@@ -71,12 +75,13 @@ type Exit struct {
 	HadLeftovers bool
 	// EndedIdle names the leftovers that were ended because they did nothing.
 	EndedIdle []string
-	// Err is why the process could not be watched, and was killed.
+	// Err is why the process could not be started, or could not be watched and was killed.
 	Err error
 }
 
 // Process is a started process and its descendants.
 type Process struct {
+	starting
 	observer Observer
 	serial   uint64
 	pid      int
@@ -121,6 +126,10 @@ func (e *Exit) setSignal(signal unix.Signal) {
 func (s *Supervisor) End(p *Process, grace time.Duration) { s.end(p, ByCaller, grace) }
 
 func (s *Supervisor) end(p *Process, cause Cause, grace time.Duration) {
+	if p.IsStarting() {
+		p.callOff(grace)
+		return
+	}
 	now := time.Now()
 	cutsWorkShort := !p.reaped || !p.ending && p.mayBeWorking(now)
 	if p.exit.Cause == ByItself && cutsWorkShort {

@@ -17,6 +17,8 @@ type entry struct {
 	// ticks is the CPU time of the process and of the children that it has reaped.
 	ticks       int64
 	handlesTerm bool
+	// isBeforeExec is set while it still runs the program that it was forked from.
+	isBeforeExec bool
 }
 
 // isRunnable reports whether the process runs, or waits for a CPU or a disk.
@@ -35,6 +37,7 @@ const (
 	statState            = 0
 	statParent           = 1
 	statGroup            = 2
+	statFlags            = 6
 	statUserTicks        = 11
 	statSystemTicks      = 12
 	statChildUserTicks   = 13
@@ -44,6 +47,9 @@ const (
 	statBlockedSignals   = 29
 	statCaughtSignals    = 31
 )
+
+// forkedWithNoExec is the kernel's PF_FORKNOEXEC.
+const forkedWithNoExec = 0x40
 
 var pageKiB = int64(os.Getpagesize() / 1024)
 
@@ -75,13 +81,14 @@ func readEntry(pid int) (entry, bool) {
 	// A process that blocks a signal may be waiting for it.
 	handled := number(statBlockedSignals) | number(statCaughtSignals)
 	return entry{
-		pid:         pid,
-		parent:      int(number(statParent)),
-		group:       int(number(statGroup)),
-		state:       fields[statState][0],
-		birth:       uint64(number(statStartTime)),
-		residentKiB: number(statResidentPages) * pageKiB,
-		ticks:       ownTicks + childTicks,
-		handlesTerm: handled&(1<<(syscall.SIGTERM-1)) != 0,
+		pid:          pid,
+		parent:       int(number(statParent)),
+		group:        int(number(statGroup)),
+		state:        fields[statState][0],
+		birth:        uint64(number(statStartTime)),
+		residentKiB:  number(statResidentPages) * pageKiB,
+		ticks:        ownTicks + childTicks,
+		handlesTerm:  handled&(1<<(syscall.SIGTERM-1)) != 0,
+		isBeforeExec: number(statFlags)&forkedWithNoExec != 0,
 	}, true
 }

@@ -12,7 +12,18 @@ import (
 // A processTable maps the id of each process to its children, at one moment.
 type processTable map[int][]entry
 
+// readProcessTable leaves out the children of launches, which are no tree's yet, and show this process's memory.
 func readProcessTable() processTable {
+	table := readAllProcesses()
+	self := entry{pid: os.Getpid()}
+	table[self.pid] = slices.DeleteFunc(table[self.pid], func(child entry) bool {
+		// An orphan that a shell has forked is before its exec too, but has another name.
+		return child.isBeforeExec && child.state != stateZombie && len(namesOf([]entry{self, child})) == 1
+	})
+	return table
+}
+
+func readAllProcesses() processTable {
 	table := processTable{}
 	dir, err := os.Open("/proc")
 	if err != nil {
@@ -48,7 +59,7 @@ func (t processTable) trees(roots ...entry) []entry {
 
 // readDescendants lists all the processes below this one.
 func readDescendants() []entry {
-	table := readProcessTable()
+	table := readAllProcesses()
 	return table.trees(table[os.Getpid()]...)
 }
 

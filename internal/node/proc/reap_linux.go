@@ -38,6 +38,8 @@ func (s *Supervisor) reap() {
 		if p := s.byPID[pid]; p != nil {
 			delete(s.byPID, pid)
 			s.exited(p, status, &usage)
+		} else if p := s.startingWith(pid); p != nil {
+			p.reapedEarly = &reaped{pid, status, usage}
 		} else if owner := s.processes[s.descendants[pid].owner]; owner != nil {
 			owner.addCPUTime(&usage)
 		}

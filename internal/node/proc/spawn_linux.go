@@ -1,9 +1,11 @@
 package proc
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -13,48 +15,59 @@ import (
 // MarkVariable ties a descendant to its process after it has left the process group and lost its parent.
 const MarkVariable = "MUSTER_MARK"
 
-// Start starts a process in a group of its own. This is the hot path: it makes no file,
-// goroutine or wrapper process. An error from the program's start is a syscall.Errno.
-func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
-	s.serial++
-	p := &Process{
-		observer:  observer,
-		serial:    s.serial,
-		limitMiB:  spec.MemoryLimitMiB,
-		grace:     spec.Grace,
-		pipes:     [2]int{-1, -1},
-		writeEnds: [2]int{-1, -1},
-		pidfd:     -1,
-	}
-	if spec.IdleTime > 0 {
-		p.idleTime = max(spec.IdleTime, minIdleTime)
-	}
-	if err := s.spawn(p, spec); err != nil {
-		s.closeAll(p)
-		if p.cgroup != nil {
-			p.cgroup.Remove()
-		}
-		return nil, err
-	}
-	s.processes[p.serial] = p
-	s.byPID[p.pid] = p
-	for _, fd := range [...]int{p.pipes[0], p.pipes[1], p.pidfd} {
-		if err := s.watch(fd, p); err != nil {
-			p.exit.Err = fmt.Errorf("the node cannot watch one more process: %w", err)
-			s.End(p, 0)
-		}
-	}
-	p.firstSampleAt = p.started.Add(FirstSample)
-	if spec.TimeLimit > 0 {
-		p.timeoutAt = p.started.Add(spec.TimeLimit)
-	}
-	s.checkBy(p.firstSampleAt)
-	s.checkBy(p.timeoutAt)
-	s.sweepAfter(s.sweptAt, p.sweepInterval(p.started))
-	return p, nil
+// A launch is the start of one process, which may block. It shares nothing with the loop but what is atomic, and what
+// the loop takes over once it has returned.
+type launch struct {
+	supervisor *Supervisor
+	spec       *Spec
+	// draft gathers the pipes, the cgroup and the time of the start.
+	draft Process
+	err   error
+
+	pid       atomic.Int32
+	calledOff atomic.Bool
 }
 
-func (s *Supervisor) spawn(p *Process, spec *Spec) error {
+var errCalledOff = errors.New("its start was called off")
+
+// run needs a locked thread that is not the main one.
+func (l *launch) run() {
+	switch {
+	case l.calledOff.Load():
+		l.err = errCalledOff
+	case l.spec.Launch != nil:
+		l.err = l.spec.Launch(l.spawn)
+	default:
+		l.err = l.spawn()
+	}
+	l.spec.closeInherited()
+}
+
+// spawn is the hot path: it makes no file, goroutine or wrapper process. After an error it may be called again.
+func (l *launch) spawn() error {
+	if l.calledOff.Load() {
+		return errCalledOff
+	}
+	p := &l.draft
+	err := l.spawnWithPipes()
+	if err == nil {
+		return nil
+	}
+	for _, fd := range [...]*int{&p.pipes[0], &p.pipes[1], &p.writeEnds[0], &p.writeEnds[1]} {
+		if *fd >= 0 {
+			_ = unix.Close(*fd)
+			*fd = -1
+		}
+	}
+	if p.cgroup != nil {
+		p.cgroup.Remove()
+		p.cgroup = nil
+	}
+	return err
+}
+
+func (l *launch) spawnWithPipes() error {
+	s, p, spec := l.supervisor, &l.draft, l.spec
 	stdout, stderr, err := p.openOutputs(spec)
 	if err != nil {
 		return err
@@ -66,14 +79,11 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 	if spec.Extra != nil {
 		files = append(files, spec.Extra.Fd())
 	}
-	// The signal follows the spawning thread, which lives as long as the supervisor. It is only a last resort,
+	// The signal follows the spawning thread, which Go keeps for as long as the process lives. It is only a last resort,
 	// for when the guardian dies at the same moment.
 	attributes := &syscall.SysProcAttr{Setpgid: true, Pdeathsig: unix.SIGKILL}
 	if spec.Terminal {
 		attributes.Setpgid, attributes.Setsid, attributes.Setctty = false, true, true
-	}
-	if s.hasPidfds {
-		attributes.PidFD = &p.pidfd
 	}
 	if len(spec.CPUs) > 0 {
 		unpin, err := pinThread(spec.CPUs)
@@ -82,22 +92,52 @@ func (s *Supervisor) spawn(p *Process, spec *Spec) error {
 		}
 		defer unpin()
 	}
+	p.limitMiB = spec.MemoryLimitMiB
 	if p.limitMiB > 0 {
-		spawned := s.giveCgroup(p, attributes)
-		defer spawned()
+		var spawned func()
+		s.withMutex(func() { spawned = s.giveCgroup(p, attributes) })
+		defer s.withMutex(spawned)
 	}
 	mark := s.markPrefix + strconv.FormatUint(p.serial, 10)
 	env := append(spec.Env, mark) //nolint:gocritic // Env has spare room for this.
-	launch := &syscall.ProcAttr{Dir: spec.Dir, Env: env, Files: files, Sys: attributes}
+	details := &syscall.ProcAttr{Dir: spec.Dir, Env: env, Files: files, Sys: attributes}
 	p.started = time.Now()
-	p.pid, err = s.starter.start(spec.Path, spec.Args, launch)
+	err = s.kernel.start(spec.Path, spec.Args, details, &l.pid)
 	if attributes.UseCgroupFD && refusesCgroupFD(err) {
 		attributes.UseCgroupFD = false
-		s.dropCgroup(p.cgroup, err)
+		s.withMutex(func() { s.dropCgroup(p.cgroup, err) })
 		p.cgroup = nil
-		p.pid, err = syscall.ForkExec(spec.Path, spec.Args, launch)
+		err = s.kernel.start(spec.Path, spec.Args, details, &l.pid)
 	}
 	return err
+}
+
+// copyInherited lets the caller close its Stdin and Extra before the process has started.
+func (spec *Spec) copyInherited() error {
+	// No copy may lie where the child puts another.
+	const lowest = 4
+	originals := [...]*os.File{spec.Stdin, spec.Extra}
+	spec.Stdin, spec.Extra = nil, nil
+	for i, place := range [...]**os.File{&spec.Stdin, &spec.Extra} {
+		if originals[i] == nil {
+			continue
+		}
+		fd, err := unix.FcntlInt(originals[i].Fd(), unix.F_DUPFD_CLOEXEC, lowest)
+		if err != nil {
+			spec.closeInherited()
+			return fmt.Errorf("cannot hand it a file: %w", err)
+		}
+		*place = os.NewFile(uintptr(fd), originals[i].Name())
+	}
+	return nil
+}
+
+func (spec *Spec) closeInherited() {
+	for _, file := range [...]*os.File{spec.Stdin, spec.Extra} {
+		if file != nil {
+			_ = file.Close()
+		}
+	}
 }
 
 // openOutputs returns the descriptors that the child is to write to.

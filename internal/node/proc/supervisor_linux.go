@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,11 +23,18 @@ type Options struct {
 }
 
 // Supervisor owns every child of this process, and reaps them all: nothing else may start one while it runs.
-// Only Wake may be called from outside the function given to Supervise.
+// Only Wake may be called from outside the functions given to Supervise and Loop.
 type Supervisor struct {
 	log *slog.Logger
+
+	// mutex guards what launches share with the loop: the fields up to the next blank line.
+	mutex sync.Mutex
 	// broken is why it cannot go on.
 	broken error
+	// back has the processes of away whose launches have returned.
+	back                          []*Process
+	cgroups                       *cgroup.Parent
+	triedCgroups, warnedOfCgroups bool
 
 	epollFD, wakeFD, orphansFD int
 	hasPidfds                  bool
@@ -35,8 +43,11 @@ type Supervisor struct {
 	// reading is as in the current Poll.
 	reading bool
 
-	starter *starter
-	devNull *os.File
+	// queued processes wait for their launch, and away has those whose launch runs beside the loop, oldest first.
+	queued, away []*Process
+	watchdog     watchdog
+	kernel       *kernel
+	devNull      *os.File
 	// markPrefix and a serial number make a process's MarkVariable.
 	markPrefix string
 
@@ -57,8 +68,6 @@ type Supervisor struct {
 	latestOwnerInExec uint64
 	ownPeakKiB        int64
 
-	cgroups                       *cgroup.Parent
-	triedCgroups, warnedOfCgroups bool
 	// occupiedGroups could not be removed when their processes finished. Each sweep tries again.
 	occupiedGroups []*cgroup.Group
 }
@@ -99,7 +108,7 @@ func newSupervisor(options Options) (*Supervisor, error) {
 		hasPidfds:    hasPidfds(),
 		events:       make([]unix.EpollEvent, 128),
 		buffer:       make([]byte, 64<<10),
-		starter:      newStarter(),
+		kernel:       examineKernel(),
 		markPrefix:   fmt.Sprintf("%s=%d-", MarkVariable, os.Getpid()),
 		processes:    map[uint64]*Process{},
 		byPID:        map[int]*Process{},
@@ -158,8 +167,19 @@ func (s *Supervisor) wakeOnSIGCHLD() {
 
 // close leaves the descriptors open, since Wake may still be called.
 func (s *Supervisor) close() {
-	KillDescendants()
-	if s.cgroups != nil {
-		cgroup.RemoveLeftovers(os.Getpid())
+	for _, p := range s.away {
+		p.callOff(0)
 	}
+	KillDescendants()
+	s.withMutex(func() {
+		if s.cgroups != nil {
+			cgroup.RemoveLeftovers(os.Getpid())
+		}
+	})
+}
+
+func (s *Supervisor) withMutex(work func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	work()
 }

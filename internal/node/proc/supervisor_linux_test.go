@@ -63,6 +63,9 @@ func (f fixture) start(script string, spec Spec) *recorder {
 		abort("cannot start %q: %v", script, err)
 	}
 	r.process = process
+	if err := f.launchQueued(); err != nil {
+		abort("%v", err)
+	}
 	return r
 }
 
@@ -105,13 +108,15 @@ func (f fixture) awaitSleep(pid string) Identity {
 	return identity
 }
 
-func TestBothWaysOfSpawningGiveTheSameProcess(t *testing.T) {
-	for name, fallback := range map[string]bool{"usual": false, "fallback": true} {
+func TestAllWaysOfSpawningGiveTheSameProcess(t *testing.T) {
+	for name, choose := range map[string]func(*kernel){
+		"clone3":   func(*kernel) {},
+		"clone":    func(k *kernel) { k.lacksClone3.Store(true) },
+		"ForkExec": func(k *kernel) { k.needsForkExec = true },
+	} {
 		t.Run(name, func(t *testing.T) {
 			supervise(t, func(f fixture) {
-				if fallback {
-					f.starter.unsupported = true
-				}
+				choose(f.kernel)
 				// cat ends at once only if its input is empty. The fifth field of stat is the process group.
 				const script = `cat; test "$(cut -d' ' -f5 /proc/$$/stat)" = $$ && echo "$PWD $A"; echo oops >&2; exit 3`
 				r := f.start(script, Spec{Dir: "/proc", Env: []string{"A=b"}})
@@ -125,7 +130,11 @@ func TestBothWaysOfSpawningGiveTheSameProcess(t *testing.T) {
 					unix.ENOTDIR: {Path: "/bin/sh", Args: []string{"sh"}, Dir: os.DevNull},
 					unix.EINVAL:  {Path: "/bin/sh", Args: []string{"sh", "a\x00b"}},
 				} {
-					if _, err := f.Start(&spec, &recorder{}); !errors.Is(err, want) {
+					r := &recorder{}
+					if _, err := f.Start(&spec, r); err != nil {
+						abort("%v", err)
+					}
+					if err := f.awaitEnd(r).Err; !errors.Is(err, want) {
 						t.Errorf("got %v, want %v", err, want)
 					}
 				}

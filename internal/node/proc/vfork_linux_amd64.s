@@ -1,16 +1,20 @@
 #include "textflag.h"
 
 // The child shares the stack and must not touch it, so all that it needs is in registers.
-TEXT ·vfork(SB),NOSPLIT|NOFRAME,$0-40
-	MOVQ	arguments+0(FP), DI
-	MOVQ	size+8(FP), SI
-	MOVQ	calls+16(FP), R12
-	MOVQ	failure+24(FP), R13
-	MOVQ	$435, AX // clone3
+TEXT ·vfork(SB),NOSPLIT,$0-32
+	CALL	runtime·entersyscall(SB)
+	MOVQ	clone+0(FP), BX
+	MOVQ	calls+8(FP), R12
+	MOVQ	failure+16(FP), R13
+	MOVQ	0(BX), AX
+	MOVQ	8(BX), DI
+	MOVQ	16(BX), SI
+	MOVQ	24(BX), DX
 	SYSCALL
 	TESTQ	AX, AX
 	JZ	next
-	MOVQ	AX, result+32(FP)
+	MOVQ	AX, result+24(FP)
+	CALL	runtime·exitsyscall(SB)
 	RET
 next:
 	MOVQ	0(R12), AX

@@ -1,8 +1,8 @@
-//go:build linux && !amd64
+//go:build linux && !amd64 && !arm64
 
 package proc
 
-import "golang.org/x/sys/unix"
+// With no assembly here, the starter falls back to syscall.ForkExec.
+const hasVfork = false
 
-// vfork has no assembly here, so the starter falls back to syscall.ForkExec.
-func vfork(*cloneArguments, uintptr, *systemCall, *int) int { return -int(unix.ENOSYS) }
+func vfork(_, _ *systemCall, _ *int) int { panic("there is no vfork") }

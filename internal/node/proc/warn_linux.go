@@ -10,6 +10,11 @@ import (
 // Warn sends a signal to the process's tree, and does not end it. SIGTERM goes to all of it. Another goes to the
 // processes that handle it, if any do: it would kill the shell around them, and their helpers.
 func (s *Supervisor) Warn(p *Process, signal unix.Signal) {
+	if p.IsStarting() {
+		// It has no work to save.
+		s.End(p, 0)
+		return
+	}
 	p.warning = signal
 	p.idleTime = min(p.idleTime, minIdleTime)
 	s.sweepBy(time.Now())
