@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"syscall"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/store/journal"
 	"github.com/muster-hpc/muster/internal/transport/wire"
@@ -17,6 +19,8 @@ const (
 	tickInterval = 250 * time.Millisecond
 	// retryInterval lies between the tries of a commit that fails.
 	retryInterval = time.Second
+	// quietOutage is how long requests just wait for a file system that fails.
+	quietOutage = 5 * time.Second
 	// spareTimeout is how long the buffer for output is kept after its last use.
 	spareTimeout = time.Second
 )
@@ -119,8 +123,11 @@ func (s *Server) beginCommit(spare []byte, writeTime time.Duration) (effects cor
 // server has no one to wait for.
 func (s *Server) store(effects core.Effects, current *commit) error {
 	for {
-		err := s.write(effects)
+		err := s.writeThroughOutage(effects, current)
 		if err == nil || errors.Is(err, journal.ErrRevoked) {
+			return err
+		}
+		if s.ctx.Err() != nil {
 			return err
 		}
 		if s.Temporary {
@@ -133,6 +140,33 @@ func (s *Server) store(effects core.Effects, current *commit) error {
 			return err
 		}
 	}
+}
+
+// writeThroughOutage waits for a file system that has lost its server, as if it hung. If that lasts, the server is
+// stalled, so that users hear of it. Nothing is rolled back: another server may be reading what has been written.
+func (s *Server) writeThroughOutage(effects core.Effects, current *commit) error {
+	began := time.Now()
+	err := s.write(effects)
+	for pause := gatherTime; isOutage(err) && s.sleep(pause); pause = min(2*pause, retryInterval) {
+		if time.Since(began) > quietOutage {
+			s.stall(current, fmt.Errorf("the workspace's file system fails, and work is on hold until it is back: %w", err))
+		}
+		err = s.reopen()
+		if err == nil {
+			err = s.write(effects)
+		}
+	}
+	return err
+}
+
+// isOutage also takes EIO for one, which is what Lustre and a soft NFS mount give.
+func isOutage(err error) bool { return disk.IsPassing(err) || errors.Is(err, syscall.EIO) }
+
+func (s *Server) reopen() error {
+	if err := s.journal.Reopen(); err != nil {
+		return err
+	}
+	return s.output.Reopen()
 }
 
 // write syncs the output before the journal, which points into it.

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -91,7 +90,11 @@ func (s *Server) rollBack(failed core.Effects, reason error) bool {
 }
 
 func (s *Server) dropUnstored(failed core.Effects) error {
-	return errors.Join(s.journal.DropUnstored(), s.output.CutAt(failed.Output.Position))
+	// The output must stay for as long as a batch may point into it.
+	if err := s.journal.DropUnstored(); err != nil {
+		return err
+	}
+	return s.output.CutAt(failed.Output.Position)
 }
 
 // tryToEndHold ends a hold if there is room. It is for the commit loop, between commits.
@@ -102,6 +105,9 @@ func (s *Server) tryToEndHold() {
 	s.hold.triedAt = time.Now()
 	_ = s.Workspace.FillReserve() // The try that follows finds out whether there is room.
 	if err := s.output.Try(s.storedEnd, s.hold.neededBytes); err != nil {
+		if isOutage(err) {
+			_ = s.output.Reopen() // The next try shows whether that has helped.
+		}
 		return
 	}
 	s.Log.Info("the workspace can be written again")

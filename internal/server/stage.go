@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -44,11 +45,15 @@ func (s *Server) serveStaging(conn *tls.Conn, pilot uint32) {
 	stop := s.closeAtEnd(conn)
 	defer stop()
 	t := transfer{server: s, pilot: pilot, request: request, conn: stage.NewConn(conn)}
-	defer t.conn.Linger()
 	err := t.run()
+	if disk.IsPassing(err) {
+		t.conn.Close() // The agent tries again.
+		return
+	}
 	if err != nil && !errors.Is(err, stage.ErrBroken) {
 		_ = t.conn.SendResult(nil, err)
 	}
+	t.conn.Linger()
 }
 
 func (t transfer) run() error {

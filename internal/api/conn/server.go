@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/internal/transport/wire"
@@ -67,7 +68,7 @@ func Dial(ctx context.Context, dir workspace.Dir, protocol string) (net.Conn, er
 	if err != nil {
 		return nil, err
 	}
-	credentials, err := wire.ReadCredentials(dir.Key())
+	credentials, err := disk.Retried(disk.Briefly, wire.ReadCredentials, dir.Key())
 	if err != nil {
 		return nil, err
 	}

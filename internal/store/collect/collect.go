@@ -94,7 +94,8 @@ func (w *Writer) Write(update Update, log *output.Reader) map[string][]Attempt {
 	}
 	problems := map[uint32]string{}
 	for f, ended := range touched {
-		if err := w.writeFile(j, f, log, len(ended) > 0); err != nil {
+		write := func() error { return w.writeFile(j, f, log, len(ended) > 0) }
+		if err := disk.Retry(disk.Patiently, write); err != nil {
 			for _, slot := range ended {
 				problems[slot] = err.Error()
 			}
@@ -195,7 +196,11 @@ func (w *Writer) keptLength(j *job, f *file) (int64, error) {
 	if f.Fresh || known {
 		return length, nil
 	}
-	if info, err := os.Stat(f.path); err == nil {
+	info, err := os.Stat(f.path)
+	if disk.IsPassing(err) {
+		return 0, err
+	}
+	if err == nil {
 		length = info.Size()
 	}
 	return length, w.StoreFound(j.id, f.path, length)

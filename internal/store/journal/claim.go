@@ -16,6 +16,9 @@ import (
 // ErrRevoked means that another server has taken over the workspace.
 var ErrRevoked = errors.New("another server has taken over the workspace")
 
+// listingPause lies between tries to claim an epoch, which fail for as long as a stale listing hides the latest.
+const listingPause = 10 * time.Millisecond
+
 // Claim is the right to write one epoch's segment. It lasts until a later claim removes its file.
 type Claim struct {
 	dir   string
@@ -24,6 +27,14 @@ type Claim struct {
 
 // Read returns what the holder wrote about itself and when it last touched the claim, or fs.ErrNotExist.
 func (c Claim) Read() (holder []byte, touched time.Time, err error) {
+	err = disk.Retry(disk.Briefly, func() error {
+		holder, touched, err = c.read()
+		return err
+	})
+	return holder, touched, err
+}
+
+func (c Claim) read() (holder []byte, touched time.Time, err error) {
 	// Opening a file makes NFS ask the server; a stat may be answered from a cache.
 	file, err := os.Open(c.path())
 	if err != nil {
@@ -40,20 +51,9 @@ func (c Claim) Read() (holder []byte, touched time.Time, err error) {
 
 func (c Claim) path() string { return epochPath(c.dir, c.Epoch, claimSuffix) }
 
-// touch tells hosts that cannot see the holder's process that it lives.
-func (c Claim) touch() error {
-	now := time.Now()
-	return revokedIfMissing(os.Chtimes(c.path(), now, now))
-}
-
-// check returns ErrRevoked if the claim is gone.
-func (c Claim) check() error {
-	file, err := os.Open(c.path())
-	if err != nil {
-		return revokedIfMissing(err)
-	}
-	return file.Close()
-}
+// check returns ErrRevoked if the claim is gone, and else tells hosts that cannot see the holder's process that it lives.
+// A call that only looks would not do, as a cache may answer it.
+func (c Claim) check() error { return revokedIfMissing(disk.Touch(c.path())) }
 
 func revokedIfMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
@@ -83,6 +83,7 @@ func takeClaim(dir string, holder []byte, mayRevoke func(Claim) error) (Claim, *
 		}
 		err = disk.Create(claim.path(), bytes.NewReader(holder))
 		if errors.Is(err, fs.ErrExist) {
+			time.Sleep(listingPause)
 			continue
 		}
 		if err != nil {

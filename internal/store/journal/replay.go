@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -38,11 +37,13 @@ func Fingerprint(dir string) string {
 	if len(epochs) == 0 {
 		return ""
 	}
-	info, err := os.Stat(epochPath(dir, epochs[len(epochs)-1], segmentSuffix))
+	// Opening a file makes NFS ask the server; a stat may be answered from a cache.
+	newest, err := openSegment(dir, epochs[len(epochs)-1], wholeFile)
 	if err != nil {
 		return ""
 	}
-	return fmt.Sprint(info.Name(), info.Size())
+	defer newest.close()
+	return fmt.Sprint(newest.epoch, newest.limit)
 }
 
 // replay also returns how much of the newest segment it read.

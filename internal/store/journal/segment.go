@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/muster-hpc/muster/internal/base/disk"
 )
 
 const (
@@ -25,7 +27,7 @@ func epochPath(dir string, epoch uint64, suffix string) string {
 
 // listEpochs returns, ascending, the epochs that have a file with one of the suffixes.
 func listEpochs(dir string, suffixes ...string) ([]uint64, error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := disk.Retried(disk.Briefly, os.ReadDir, dir)
 	var epochs []uint64
 	for _, entry := range entries {
 		suffix := filepath.Ext(entry.Name())
@@ -70,7 +72,7 @@ type segmentReader struct {
 const wholeFile = -1
 
 func openSegment(dir string, epoch uint64, limit int64) (*segmentReader, error) {
-	file, err := os.Open(epochPath(dir, epoch, segmentSuffix))
+	file, err := disk.Retried(disk.Briefly, os.Open, epochPath(dir, epoch, segmentSuffix))
 	if err != nil {
 		return nil, fmt.Errorf("a part of the journal cannot be read: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -42,6 +43,9 @@ func open(
 		return nil, err
 	}
 	w := &Writer{Claim: claim, segmentWriter: segmentWriter{file: file, epoch: claim.Epoch}}
+	if err := refreshNewest(claim); err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
 	accepted, err := read(claim.Epoch)
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
@@ -50,6 +54,28 @@ func open(
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
+}
+
+// refreshNewest makes this host drop what it has cached of the segment that was written last. With a stale size, that
+// segment would be accepted without its last batches.
+func refreshNewest(claim Claim) error {
+	epochs, err := listEpochs(claim.dir, segmentSuffix)
+	if err != nil {
+		return err
+	}
+	for _, epoch := range slices.Backward(epochs) {
+		if epoch >= claim.Epoch {
+			continue
+		}
+		if err := disk.Touch(epochPath(claim.dir, epoch, segmentSuffix)); err != nil {
+			return err
+		}
+		// A server that died as it started has left a segment that does not count.
+		if _, err := readAcceptance(claim.dir, acceptance{epoch, wholeFile}); err == nil {
+			break
+		}
+	}
+	return nil
 }
 
 func (w *Writer) accept(accepted acceptance) error {
@@ -109,14 +135,28 @@ func (s *segmentWriter) write(frame []byte) error {
 	return nil
 }
 
-// DropUnstored removes what a failed Append has left.
-func (w *Writer) DropUnstored() error { return errors.Join(w.file.Truncate(w.length), w.file.Sync()) }
+// DropUnstored removes what a failed Append has left, unless a later server may have accepted that.
+func (w *Writer) DropUnstored() error {
+	if err := w.check(); err != nil {
+		return err
+	}
+	return errors.Join(w.file.Truncate(w.length), w.file.Sync())
+}
+
+// Reopen replaces a handle that the file system may no longer know.
+func (w *Writer) Reopen() error {
+	// A later server may have removed the segment.
+	if err := w.check(); err != nil {
+		return err
+	}
+	return disk.Reopen(&w.file, epochPath(w.dir, w.Epoch, segmentSuffix))
+}
 
 // Touch tells other hosts that the writer lives. It returns ErrRevoked if the claim is gone.
 func (w *Writer) Touch() error {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	return w.touch()
+	return w.check()
 }
 
 // Close releases the claim.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -151,7 +152,42 @@ func (r *Reader) damage(position int64) error {
 	return fmt.Errorf("the task output in %s is damaged or missing at position %d", r.dir, position)
 }
 
+// errBeyondFile may only mean that this host has a stale size or listing of what another has written.
+var errBeyondFile = errors.New("no file reaches that far")
+
 func (r *Reader) readAt(into []byte, position int64) error {
+	if position >= r.end {
+		return r.damage(position)
+	}
+	read := func() error {
+		err := r.readFromFile(into, position)
+		if err != nil {
+			r.Close()
+			r.files = nil
+		}
+		return err
+	}
+	err := disk.Retry(disk.Briefly, read)
+	if errors.Is(err, errBeyondFile) {
+		r.refresh(position)
+		err = disk.Retry(disk.Briefly, read)
+	}
+	if errors.Is(err, errBeyondFile) {
+		return r.damage(position)
+	}
+	return err
+}
+
+// refresh makes this host drop what it has cached of the log around a position, if it may write there.
+func (r *Reader) refresh(position int64) {
+	_ = disk.Touch(r.dir)
+	r.files, _ = listFiles(r.dir)
+	if i := r.firstFileAbove(position) - 1; i >= 0 {
+		_ = disk.Touch(filepath.Join(r.dir, r.files[i].name))
+	}
+}
+
+func (r *Reader) readFromFile(into []byte, position int64) error {
 	if r.copyFromWindow(into, position) {
 		return nil
 	}
@@ -168,7 +204,7 @@ func (r *Reader) readAt(into []byte, position int64) error {
 	}
 	_, err = file.open.ReadAt(into, position-file.start)
 	if errors.Is(err, io.EOF) {
-		return r.damage(position)
+		return errBeyondFile
 	}
 	return err
 }
@@ -198,8 +234,8 @@ func (r *Reader) fileAt(position int64) (_ *logFile, err error) {
 		}
 	}
 	i := r.firstFileAbove(position) - 1
-	if i < 0 || position >= r.end {
-		return nil, r.damage(position)
+	if i < 0 {
+		return nil, errBeyondFile
 	}
 	file := &r.files[i]
 	if file.open == nil {

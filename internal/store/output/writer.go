@@ -66,6 +66,14 @@ func (w *Writer) create(start int64) error {
 	return nil
 }
 
+// Reopen replaces a handle that the file system may no longer know.
+func (w *Writer) Reopen() error {
+	if w.file == nil {
+		return nil
+	}
+	return disk.Reopen(&w.file, w.file.Name())
+}
+
 // CutAt gives back the room of what has been written from a position on, and will not be committed.
 func (w *Writer) CutAt(position int64) error {
 	if w.file == nil {

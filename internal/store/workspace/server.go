@@ -36,7 +36,7 @@ func (d Dir) serverFile() string { return d.join("server.json") }
 // Server reads the server's addresses.
 func (d Dir) Server() (Server, error) {
 	var server Server
-	data, err := os.ReadFile(d.serverFile())
+	data, err := disk.Retried(disk.Briefly, os.ReadFile, d.serverFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		return server, ErrNoServer
 	}

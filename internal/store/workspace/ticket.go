@@ -48,13 +48,14 @@ func (t Ticket) Write(path string) error {
 	if err := gob.NewEncoder(&data).Encode(t); err != nil {
 		return err
 	}
-	return disk.Replace(path, strings.NewReader(base64.StdEncoding.EncodeToString(data.Bytes())+"\n"), 0o600)
+	line := base64.StdEncoding.EncodeToString(data.Bytes()) + "\n"
+	return disk.Retry(disk.Patiently, func() error { return disk.Replace(path, strings.NewReader(line), 0o600) })
 }
 
 // ReadTicket reads what Write stored.
 func ReadTicket(path string) (Ticket, error) {
 	var ticket Ticket
-	data, err := os.ReadFile(path)
+	data, err := disk.Retried(disk.Patiently, os.ReadFile, path)
 	if err != nil {
 		return ticket, fmt.Errorf("cannot read the pilot's ticket: %w", err)
 	}
