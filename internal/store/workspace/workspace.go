@@ -66,10 +66,13 @@ func (d Dir) Exists() bool {
 // Is reports whether a path leads to this workspace.
 func (d Dir) Is(path string) bool { return disk.SameFile(string(d), path) }
 
+// mayWrite is access(2)'s W_OK.
+const mayWrite = 2
+
 // Create makes the folder a workspace, unless it is one.
 func (d Dir) Create() error {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return fmt.Errorf("cannot make the workspace: %w", err)
+		return cannotMake(err)
 	}
 	if !d.Exists() {
 		if err := d.adoptFolder(); err != nil {
@@ -81,20 +84,29 @@ func (d Dir) Create() error {
 	}
 	for _, folder := range []string{d.Journal(), d.Output(), d.Pilots()} {
 		if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("cannot make the workspace: %w", err)
+			return cannotMake(err)
 		}
 	}
+	// It may have been made before its file system became read-only.
+	if err := syscall.Access(d.Journal(), mayWrite); errors.Is(err, syscall.EROFS) || errors.Is(err, fs.ErrPermission) {
+		return cannotMake(&fs.PathError{Op: "write in", Path: string(d), Err: err})
+	}
 	return disk.Sync(string(d))
+}
+
+func cannotMake(cause error) error {
+	return fmt.Errorf("cannot make the workspace: %w; name a folder that you can write in with --workspace or $%s",
+		cause, Variable)
 }
 
 // adoptFolder leaves alone a folder that the user keeps other things in.
 func (d Dir) adoptFolder() error {
 	entries, err := os.ReadDir(string(d))
 	if err != nil {
-		return fmt.Errorf("cannot make the workspace: %w", err)
+		return cannotMake(err)
 	}
 	if len(entries) == 0 {
-		return os.Chmod(string(d), 0o700)
+		return disk.Chmod(string(d), 0o700)
 	}
 	ours := []string{d.Output(), d.Pilots(), d.Key(), d.ServerLog(), d.serverFile(), d.reserve()}
 	for _, entry := range entries {

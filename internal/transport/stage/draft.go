@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -144,7 +145,11 @@ func setAttributes(path string, entry *pb.Entry) error {
 	if err := os.Chtimes(path, time.Time{}, time.Unix(0, entry.Modified)); err != nil {
 		return err
 	}
-	return os.Chmod(path, fs.FileMode(entry.Permissions).Perm())
+	permissions := fs.FileMode(entry.Permissions).Perm()
+	if entry.Folder {
+		return disk.Chmod(path, permissions)
+	}
+	return os.Chmod(path, permissions)
 }
 
 // Copy fills the draft from a tree on this host.
