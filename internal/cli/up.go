@@ -45,6 +45,7 @@ func (a *app) upCommand() *cobra.Command {
 		}
 		if started {
 			a.say("the server is up: process %d on %s, workspace %s", status.PID, status.Host, status.Workspace)
+			a.warn(session.LogoutWarnings(ctx))
 		} else {
 			a.say("the server is already up, and keeps its settings: process %d on %s", status.PID, status.Host)
 		}

@@ -47,7 +47,7 @@ func refuseIfAlive(dir workspace.Dir) func(journal.Claim) error {
 		case proc.Running:
 			return busy
 		case proc.OutOfSight:
-			if isTouchedAgain(claim, touched) {
+			if isKeptFresh(claim, touched) {
 				return busy
 			}
 		case proc.Ended, proc.Suspended:
@@ -56,20 +56,29 @@ func refuseIfAlive(dir workspace.Dir) func(journal.Claim) error {
 	}
 }
 
-// isTouchedAgain watches a claim whose holder is on another host.
-func isTouchedAgain(claim journal.Claim, touched time.Time) bool {
+// isKeptFresh watches a claim whose holder is on another host. One change is no proof, as the time before it may have
+// come from a cache.
+func isKeptFresh(claim journal.Claim, touched time.Time) bool {
+	touched, changed := awaitTouch(claim, touched)
+	if changed {
+		_, changed = awaitTouch(claim, touched)
+	}
+	return changed
+}
+
+func awaitTouch(claim journal.Claim, touched time.Time) (latest time.Time, changed bool) {
 	began := time.Now()
 	for time.Since(began) < watchTime && time.Since(touched) < staleTime {
 		time.Sleep(touchInterval / 5)
 		_, latest, err := claim.Read()
 		if err != nil {
-			return false
+			break
 		}
 		if !latest.Equal(touched) {
-			return true
+			return latest, true
 		}
 	}
-	return false
+	return touched, false
 }
 
 // keepClaimFresh shows other hosts that this server lives, and ends it once another has taken over.

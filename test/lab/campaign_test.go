@@ -18,20 +18,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/muster-hpc/muster/client"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
 const (
-	campaignTasks = 100_000
-	allFaults     = 105
-	// The first faults are the server's alone, and must make nothing run twice.
-	serverFaults = 30
-	gangRanks    = 3
+	gangRanks = 3
 
 	// Each task leaves the same mark in a file and in its output. One that is stopped first exits with 0 all the same.
+	// Each host has its own file, as appends from several can overwrite each other.
 	trapScript = `trap 'echo >>trapped; exit 0' TERM; `
-	markScript = `echo {job} {index} {attempt} ${RANK-0} >>marks; echo {job} {index} {attempt} ${RANK-0}`
+	markScript = `echo {job} {index} {attempt} ${RANK-0} >>marks.$HOSTNAME; echo {job} {index} {attempt} ${RANK-0}`
 
 	// Two tasks leave room on their node for two trainers, which last through several faults.
 	taskCPUs    = "0.9"
@@ -43,6 +41,14 @@ var memberLabel = regexp.MustCompile(`\[worker:\d\] `)
 
 type campaign struct {
 	*harness.User
+	// tasks is how many there are at least. Of the faults, the first serverFaults are the server's alone, and must make
+	// nothing run twice.
+	tasks, faults, serverFaults int
+	// local has a home on a local disk, for the gates. GlusterFS 10 can deadlock when a wait for a lock is interrupted.
+	local *harness.User
+	// diskFault is one of the server's.
+	diskFault func()
+
 	random     *rand.Rand
 	serverHost string
 	lease      string
@@ -64,8 +70,17 @@ func (c *campaign) submit(script string, flags ...string) (job string) {
 func (c *campaign) replaceTrainers() {
 	c.endTrainers()
 	gate := fmt.Sprint("gate", c.jobs)
-	c.endTrainers = c.Gate(gate)
-	c.submit("flock -s "+gate+" true & wait; "+markScript, "--array", fmt.Sprint("1-", trainers), "--cpus", trainerCPUs)
+	c.endTrainers = c.local.Gate(gate)
+	script := text.ShellJoin("flock", "-s", c.local.Path(gate), "true") + " & wait; " + markScript
+	c.submit(script, "--array", fmt.Sprint("1-", trainers), "--cpus", trainerCPUs)
+}
+
+// marks returns those of all hosts.
+func (c *campaign) marks() (marks []string) {
+	for _, host := range allNodes {
+		marks = append(marks, c.Lines("marks."+host)...)
+	}
+	return marks
 }
 
 func (c *campaign) awaitAll() []client.Job {
@@ -82,19 +97,31 @@ func shareSmallDisk(u *harness.User) {
 	u.Run("mkdir", "ws")
 	u.Check(unix.Mount("small", u.Workspace, "tmpfs", 0, fmt.Sprintf("size=200m,mode=700,uid=%d", labUser)))
 	u.T.Cleanup(func() { _ = unix.Unmount(u.Workspace, unix.MNT_DETACH) })
-	for _, host := range append([]string{"head"}, allNodes...) {
-		recorded, err := os.ReadFile(os.Getenv("LAB_DIR") + "/pids/host-" + host)
-		u.Check(err)
-		namespace, err := os.Open("/proc/" + strings.Fields(string(recorded))[0] + "/ns/mnt")
-		u.Check(err)
-		tree, err := unix.OpenTree(unix.AT_FDCWD, u.Workspace, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
-		u.Check(err)
-		done := make(chan error)
-		go func() { done <- mountInNamespace(namespace, tree, u.Workspace) }()
-		u.Check(<-done)
-		_ = unix.Close(tree)
-		_ = namespace.Close()
+	for _, host := range allHosts {
+		mountOn(u, host, u.Workspace, u.Workspace)
 	}
+}
+
+var allHosts = append([]string{"head"}, allNodes...)
+
+// labPID returns the id of a process that the lab's scripts have started.
+func labPID(u *harness.User, name string) int {
+	recorded, err := os.ReadFile(os.Getenv("LAB_DIR") + "/pids/" + name)
+	u.Check(err)
+	return u.Number(strings.Fields(string(recorded))[0])
+}
+
+// mountOn makes one of this machine's mounts appear on a host.
+func mountOn(u *harness.User, host, mounted, path string) {
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/mnt", labPID(u, "host-"+host)))
+	u.Check(err)
+	defer func() { _ = namespace.Close() }()
+	tree, err := unix.OpenTree(unix.AT_FDCWD, mounted, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	u.Check(err)
+	defer func() { _ = unix.Close(tree) }()
+	done := make(chan error)
+	go func() { done <- mountInNamespace(namespace, tree, path) }()
+	u.Check(<-done)
 }
 
 // mountInNamespace needs a goroutine of its own. Its thread stays in the namespace, and ends with the goroutine.
@@ -214,18 +241,35 @@ func (c *campaign) cancelPilot() {
 func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 	u := onHead(t)
 	shareSmallDisk(u)
-	t.Cleanup(func() { u.Try("muster", "down") })
-	c := &campaign{
-		User:        u,
-		random:      rand.New(rand.NewPCG(1, 2)),
-		serverHost:  "head",
-		lease:       "10m",
-		endTrainers: func() {},
+	c := &campaign{User: u, local: u, tasks: 100_000, faults: 105, serverFaults: 30}
+	c.diskFault = c.fillDisk
+	c.run()
+}
+
+func TestACampaignLosesNothingOnGlusterFS(t *testing.T) {
+	u, local := withSharedHome(t)
+	c := &campaign{User: u, local: local, tasks: 1200, faults: 24, serverFaults: 6}
+	if *atFullSize {
+		c.tasks, c.faults, c.serverFaults = 100_000, 105, 30
 	}
+	c.diskFault = func() {
+		defer hang(c.User, []string{"brick", c.serverHost, c.anyNode()}[c.random.IntN(3)])()
+		c.letFaultLast(5 * time.Second)
+	}
+	c.run()
+}
+
+func (c *campaign) run() {
+	u := c.User
+	u.T.Cleanup(func() { u.Try("muster", "down") })
+	c.random = rand.New(rand.NewPCG(1, 2))
+	c.serverHost = "head"
+	c.lease = "10m"
+	c.endTrainers = func() {}
 	ofServer := []func(){
 		c.restartServer,
 		func() { c.suspend("server-process", time.Second) },
-		c.fillDisk,
+		c.diskFault,
 	}
 	faults := slices.Concat(ofServer, []func(){
 		func() { c.signal("agent-process", syscall.SIGKILL) },
@@ -238,12 +282,12 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "1h",
 		"--min-pilots", "3", "--max-pilots", "3")
 	// Each fault has its own share of the tasks, so that none finds the work over.
-	const share = campaignTasks/allFaults + 1
-	for fault := range allFaults {
-		if fault == serverFaults {
+	share := c.tasks/c.faults + 1
+	for fault := range c.faults {
+		if fault == c.serverFaults {
 			c.awaitAll()
 			isLaterAttempt := func(mark string) bool { return strings.Fields(mark)[2] != "1" }
-			u.Equal(slices.ContainsFunc(u.Lines("marks"), isLaterAttempt), false)
+			u.Equal(slices.ContainsFunc(c.marks(), isLaterAttempt), false)
 			c.lease = "3s"
 			c.restartServer()
 		}
@@ -252,11 +296,15 @@ func TestACampaignLosesNothingThroughAHundredFaults(t *testing.T) {
 		}
 		job := c.submit(markScript, "--array", fmt.Sprint("1-", share), "--cpus", taskCPUs)
 		c.submit("sleep 0.1 & wait; "+markScript, "--ranks", fmt.Sprint(gangRanks), "--cpus", taskCPUs)
-		u.Await("job "+job, func() bool { return strings.Contains("\n"+u.Read("marks"), "\n"+job+" ") })
+		u.Await("job "+job, func() bool {
+			return slices.ContainsFunc(allNodes, func(host string) bool {
+				return strings.Contains("\n"+u.Read("marks."+host), "\n"+job+" ")
+			})
+		})
 		switch {
 		case fault%20 == 10:
 			c.moveServer()
-		case fault < serverFaults:
+		case fault < c.serverFaults:
 			ofServer[fault%len(ofServer)]()
 		default:
 			faults[fault%len(faults)]()
@@ -281,7 +329,7 @@ func (s markSet) take(mark string) bool {
 func (c *campaign) checkMarks() {
 	jobs := c.awaitAll()
 	unexplained := markSet{}
-	for _, mark := range c.Lines("marks") {
+	for _, mark := range c.marks() {
 		if unexplained[mark] {
 			c.T.Fatalf("the attempt %q has run twice", mark)
 		}
@@ -323,8 +371,8 @@ func (c *campaign) checkMarks() {
 	c.Equal(unexplained, markSet{})
 	trapped := len(c.Read("trapped"))
 	c.Equal(len(jobs), c.jobs)
-	c.Equal(tasks > campaignTasks, true)
-	c.Equal(inFiles > allFaults/2, true)
+	c.Equal(tasks > c.tasks, true)
+	c.Equal(inFiles > c.faults/2, true)
 	c.Equal(trapped > 0, true)
 	c.T.Logf("%d tasks, %d of whose processes ran again; %d exited with 0 on SIGTERM; %d jobs shared a file",
 		tasks, repeated, trapped, inFiles)

@@ -110,6 +110,9 @@ func (o Opener) OpenLasting(ctx context.Context, wantsNodes bool) (*Session, err
 	}
 	if started {
 		o.Say("the server is up: process %d on %s, workspace %s", status.PID, status.Host, status.Workspace)
+		for _, warning := range LogoutWarnings(ctx) {
+			o.Say("warning: %s", warning)
+		}
 	}
 	// Nodes that a crashed server has left may be gone.
 	hasOwnNodes := status.Pools > 0 || status.Nodes > 0 && !started

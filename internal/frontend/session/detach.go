@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -43,7 +44,8 @@ func EnsureServer(
 		return status, false, conn.Invalid(err)
 	}
 	if !Answers(ctx, c.Dir) {
-		err := startDetached(c.Dir, options)
+		prefix, _ := outliveLogout(ctx)
+		err := startDetached(c.Dir, options, prefix)
 		if err != nil && !anotherHasStarted(ctx, c.Dir, err) {
 			return status, false, err
 		}
@@ -59,9 +61,9 @@ func EnsureServer(
 
 // anotherHasStarted waits a little for the server of a `muster up` that ran at the same time.
 func anotherHasStarted(ctx context.Context, dir workspace.Dir, failure error) bool {
-	const tries = 20
-	for try := 0; !Answers(ctx, dir); try++ {
-		if try == tries || !errors.Is(failure, conn.ErrInvalid) {
+	deadline := time.Now().Add(2 * time.Second)
+	for !Answers(ctx, dir) {
+		if time.Now().After(deadline) || !errors.Is(failure, conn.ErrInvalid) {
 			return false
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -89,7 +91,8 @@ func StatusOf(ctx context.Context, c *conn.Client) (view.Status, error) {
 }
 
 // startDetached returns when the server answers. Its errors come through a pipe, as the disk may be full.
-func startDetached(dir workspace.Dir, options server.Options) error {
+// prefix goes before its command.
+func startDetached(dir workspace.Dir, options server.Options, prefix []string) error {
 	binary, err := os.Executable()
 	if err != nil {
 		return err
@@ -99,12 +102,13 @@ func startDetached(dir workspace.Dir, options server.Options) error {
 		return err
 	}
 	defer func() { _ = logFile.Close() }()
-	command := exec.Command(binary, ServerProcess, "--workspace", string(dir),
+	words := slices.Concat(prefix, []string{binary, ServerProcess, "--workspace", string(dir),
 		fmt.Sprintf("--lease=%dms", options.Lease.Milliseconds()),
 		fmt.Sprintf("--poll=%dms", options.Poll.Milliseconds()),
-		"--listen="+options.Listen,
-		"--advertise="+strings.Join(options.Advertise, ","),
-		fmt.Sprintf("--stop=%t", options.StopAtOnce))
+		"--listen=" + options.Listen,
+		"--advertise=" + strings.Join(options.Advertise, ","),
+		fmt.Sprintf("--stop=%t", options.StopAtOnce)})
+	command := exec.Command(words[0], words[1:]...)
 	command.Dir = "/"
 	command.Stderr = logFile
 	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

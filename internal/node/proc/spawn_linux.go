@@ -20,6 +20,7 @@ const MarkVariable = "MUSTER_MARK"
 type launch struct {
 	supervisor *Supervisor
 	spec       *Spec
+	copies     []*os.File
 	// draft gathers the pipes, the cgroup and the time of the start.
 	draft Process
 	err   error
@@ -40,7 +41,7 @@ func (l *launch) run() {
 	default:
 		l.err = l.spawn()
 	}
-	l.spec.closeInherited()
+	closeCopies(l.copies)
 }
 
 // spawn is the hot path: it makes no file, goroutine or wrapper process. After an error it may be called again.
@@ -112,31 +113,29 @@ func (l *launch) spawnWithPipes() error {
 	return err
 }
 
-// copyInherited lets the caller close its Stdin and Extra before the process has started.
-func (spec *Spec) copyInherited() error {
+// copyInherited lets the caller close the spec's files before the process has started. It returns the copies.
+func (spec *Spec) copyInherited() (copies []*os.File, _ error) {
 	// No copy may lie where the child puts another.
 	const lowest = 4
-	originals := [...]*os.File{spec.Stdin, spec.Extra}
-	spec.Stdin, spec.Extra = nil, nil
-	for i, place := range [...]**os.File{&spec.Stdin, &spec.Extra} {
-		if originals[i] == nil {
+	for _, place := range [...]**os.File{&spec.Stdin, &spec.Files[0], &spec.Files[1], &spec.Extra} {
+		original := *place
+		if original == nil {
 			continue
 		}
-		fd, err := unix.FcntlInt(originals[i].Fd(), unix.F_DUPFD_CLOEXEC, lowest)
+		fd, err := unix.FcntlInt(original.Fd(), unix.F_DUPFD_CLOEXEC, lowest)
 		if err != nil {
-			spec.closeInherited()
-			return fmt.Errorf("cannot hand it a file: %w", err)
+			closeCopies(copies)
+			return nil, fmt.Errorf("cannot hand it a file: %w", err)
 		}
-		*place = os.NewFile(uintptr(fd), originals[i].Name())
+		*place = os.NewFile(uintptr(fd), original.Name())
+		copies = append(copies, *place)
 	}
-	return nil
+	return copies, nil
 }
 
-func (spec *Spec) closeInherited() {
-	for _, file := range [...]*os.File{spec.Stdin, spec.Extra} {
-		if file != nil {
-			_ = file.Close()
-		}
+func closeCopies(copies []*os.File) {
+	for _, file := range copies {
+		_ = file.Close()
 	}
 }
 

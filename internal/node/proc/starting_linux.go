@@ -32,7 +32,8 @@ type reaped struct {
 // Start has the next Poll start a process, in a group of its own. The spec is the supervisor's from here on. If the
 // process cannot be started, its observer gets an Exit with an Err, which is a syscall.Errno if the program is the cause.
 func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
-	if err := spec.copyInherited(); err != nil {
+	copies, err := spec.copyInherited()
+	if err != nil {
 		return nil, err
 	}
 	s.serial++
@@ -43,7 +44,7 @@ func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 	if spec.IdleTime > 0 {
 		p.idleTime = max(spec.IdleTime, minIdleTime)
 	}
-	p.launch = &launch{supervisor: s, spec: spec, draft: blank}
+	p.launch = &launch{supervisor: s, spec: spec, copies: copies, draft: blank}
 	s.processes[p.serial] = p
 	s.queued = append(s.queued, p)
 	return p, nil
