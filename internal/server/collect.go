@@ -8,7 +8,7 @@ import (
 )
 
 // collectFiles writes the --stdout and --stderr files that tasks share. It works beside the commits, so that a slow or
-// failing folder holds up only the tasks that write there.
+// failing folder holds up only the ends of tasks that have such files.
 func (s *Server) collectFiles() {
 	var writer *collect.Writer
 	// source is the core that the writer has been told about. A roll-back replaces the server's.

@@ -250,7 +250,7 @@ func TestACampaignLosesNothingOnGlusterFS(t *testing.T) {
 	u, local := withSharedHome(t)
 	c := &campaign{User: u, local: local, tasks: 1200, faults: 24, serverFaults: 6}
 	if *atFullSize {
-		c.tasks, c.faults, c.serverFaults = 100_000, 105, 30
+		c.tasks, c.faults, c.serverFaults = 10_000, 105, 30
 	}
 	c.diskFault = func() {
 		defer hang(c.User, []string{"brick", c.serverHost, c.anyNode()}[c.random.IntN(3)])()

@@ -72,10 +72,18 @@ up() {
 	emit LAB_SHARED "$SHARED"
 }
 
+# A test may have stopped it for a while. The nsenter above it has then stopped too, and would not reap it.
+kill_daemon() {
+	local pid
+	if pid=$(pid_of "$1"); then
+		kill -CONT "$pid" $(($(ps -o ppid= -p "$pid")))
+	fi
+	stop "$1" KILL
+}
+
 down() {
 	local name host
-	# A test may have left one of them stopped, which only SIGKILL ends.
-	for name in machine "${HOSTS[@]}" brick; do stop "gluster-$name" KILL; done
+	for name in machine "${HOSTS[@]}" brick; do kill_daemon "gluster-$name"; done
 	stop glusterd KILL
 	umount --lazy "$SHARED" 2>/dev/null || true
 	for host in "${HOSTS[@]}"; do

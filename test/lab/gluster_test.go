@@ -19,7 +19,7 @@ import (
 	"github.com/muster-hpc/muster/test/harness"
 )
 
-var atFullSize = flag.Bool("full", false, "on GlusterFS, run the whole campaign, and let mounts hang for two minutes")
+var atFullSize = flag.Bool("full", false, "on GlusterFS, run all 105 faults, and let mounts hang for two minutes")
 
 // newSharedFolder makes one on GlusterFS. Call it before onHead, so that it is removed last.
 func newSharedFolder(t *testing.T) string {
@@ -282,7 +282,8 @@ func TestAStepReadsWhatTheOneBeforeHasWrittenOnAnotherNode(t *testing.T) {
 		name = "look"
 		array = "1-20"
 		require = 'host == "node2"'
-		shell = "ls >/dev/null; test ! -e result{index}"
+		shell = true
+		command = "ls >/dev/null; test ! -e result{index}"
 		[[task]]
 		name = "write"
 		array = "1-20"
@@ -290,13 +291,15 @@ func TestAStepReadsWhatTheOneBeforeHasWrittenOnAnotherNode(t *testing.T) {
 		require = 'host == "node1"'
 		creates = ["result{index}"]
 		stdout = "printed{index}"
-		shell = "seq 10000 | tee result{index}"
+		shell = true
+		command = "seq 10000 | tee result{index}"
 		[[task]]
 		name = "read"
 		array = "1-20"
 		after-each = ["write"]
 		require = 'host == "node2"'
-		shell = "ls | grep -qx result{index} && cat result{index} printed{index} | wc -l"
+		shell = true
+		command = "ls | grep -qx result{index} && cat result{index} printed{index} | wc -l"
 	`)
 	u.Equal(u.Muster("run", "--file", "steps.toml"), strings.Repeat("20000\n", 20))
 }

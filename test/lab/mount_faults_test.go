@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -29,25 +30,41 @@ func TestAPoolWorksOnASlowAndStaleMountWithNoSockets(t *testing.T) {
 	u.Equal(harness.SortedLines(u.Run("sh", "-c", "cat out/*")), harness.Numbers(1, 40))
 }
 
-func TestATakeoverLosesNothingThroughStaleCaches(t *testing.T) {
+func TestAnMPIGangRunsWhereTheTemporaryFolderHoldsNoSockets(t *testing.T) {
 	u := onHead(t)
-	first, second := on("node1", u), on("node2", u)
-	mountFaulty(u, "node1", mountOptions{cacheTime: time.Hour})
+	mountFaulty(u, "node1", mountOptions{})
+	u.Muster("up")
+	startAgent(u.With("TMPDIR="+u.Home), "node1", u.Home)
+	ranks := u.Muster("run", "--mpi", "--ranks", "2", "printenv", "MUSTER_RANK")
+	u.Equal(harness.SortedLines(memberLabel.ReplaceAllString(ranks, "")), []string{"0", "1"})
+}
+
+func TestANewServerReadsPastAStaleSize(t *testing.T) {
+	u := onHead(t)
+	second := on("node2", u)
 	mountFaulty(u, "node2", mountOptions{cacheTime: time.Hour})
-	first.Muster("up", "--here")
-	old := serverPID(u)
-	first.Muster("run", "echo", "early")
+	u.Muster("up", "--here")
+	u.Muster("run", "echo", "early")
 	second.Run("ls", "-l", "ws/journal", "ws/output")
-	u.Equal(first.Muster("run", "echo", "late"), "late\n")
-	u.Check(syscall.Kill(old, syscall.SIGSTOP))
-	// The request waits in the old server's socket. Its host has the claim in its cache, and the other a stale size.
-	late := first.Start("muster", "submit", "--name", "late", "true")
-	second.Start("muster", "up").Expect(0, "the server is up")
-	u.Check(syscall.Kill(old, syscall.SIGCONT))
-	u.Await("the old server's end", func() bool { return !harness.Alive(old) })
+	u.Muster("run", "echo", "late")
+	u.Muster("down")
+
+	second.Muster("up")
 	u.Equal(second.Muster("logs", "2"), "late\n")
-	late.Expect(0)
-	u.Equal(second.Status().Jobs, 3)
+}
+
+func TestAnOldServerIsNotMisledByACachedClaim(t *testing.T) {
+	u := onHead(t)
+	first := on("node1", u)
+	mountFaulty(u, "node1", mountOptions{cacheTime: time.Hour})
+	first.Muster("up")
+	old := serverPID(u)
+	// That is what a new server does just before it reads the journal.
+	u.Check(os.Remove(u.Path("ws/journal/000001.claim")))
+	late := first.Start("muster", "submit", "true")
+	u.Await("the old server's end", func() bool { return !harness.Alive(old) })
+	u.Equal(late.Stdout(), "")
+	_ = syscall.Kill(-late.PID(), syscall.SIGKILL)
 }
 
 func TestAReaderWithNoServerGetsPastAStaleSize(t *testing.T) {

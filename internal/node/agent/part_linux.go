@@ -140,14 +140,26 @@ func (p *part) prepare(endpoint *pb.Endpoint) (err error) {
 	}
 	endpoint.Ports = p.ports.numbers
 	p.folder, err = a.scratch.newFolder()
+	if err == nil && (p.template.Gang.Mpi || p.isCluster) {
+		err = p.listenSomewhere()
+	}
 	endpoint.Scratch = []byte(p.folder)
+	return err
+}
+
+// listenSomewhere moves the part's folder if $TMPDIR is on a file system that holds no sockets.
+func (p *part) listenSomewhere() error {
+	refusal := p.listen()
+	if refusal == nil {
+		return nil
+	}
+	local, err := os.MkdirTemp("/tmp", "muster-")
 	if err != nil {
-		return err
+		return refusal
 	}
-	if p.template.Gang.Mpi || p.isCluster {
-		return p.listen()
-	}
-	return nil
+	_ = os.Remove(p.folder)
+	p.folder = local
+	return p.listen()
 }
 
 func (a *agent) hasPromisedPort(port uint32) bool {

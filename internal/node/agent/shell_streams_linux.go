@@ -51,12 +51,11 @@ func (s *shellStreams) receive(resize func(*pb.Terminal)) {
 	}
 }
 
-// open gives a process its three streams. terminal may be nil. The process's ends are to be closed once it has started.
+// open gives a process its three streams. terminal may be nil. The process's ends are to be closed after its Start.
 func (s *shellStreams) open(process *proc.Spec, terminal *pb.Terminal) (closeTheirs func(), err error) {
 	if terminal != nil {
 		return s.openTerminal(process, terminal)
 	}
-	closeTheirs = func() { closeFiles(process.Stdin, process.Files[0], process.Files[1]) }
 	process.Stdin, s.stdin, err = os.Pipe()
 	for i := 0; i < len(process.Files) && err == nil; i++ {
 		var ours *os.File
@@ -64,10 +63,11 @@ func (s *shellStreams) open(process *proc.Spec, terminal *pb.Terminal) (closeThe
 			s.outputs = append(s.outputs, ours)
 		}
 	}
+	theirs := []*os.File{process.Stdin, process.Files[0], process.Files[1]}
 	if err != nil {
-		closeTheirs()
+		closeFiles(theirs...)
 	}
-	return closeTheirs, err
+	return func() { closeFiles(theirs...) }, err
 }
 
 func (s *shellStreams) openTerminal(process *proc.Spec, size *pb.Terminal) (closeTheirs func(), _ error) {
