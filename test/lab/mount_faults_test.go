@@ -35,7 +35,7 @@ func TestAnMPIGangRunsWhereTheTemporaryFolderHoldsNoSockets(t *testing.T) {
 	mountFaulty(u, "node1", mountOptions{})
 	u.Muster("up")
 	startAgent(u.With("TMPDIR="+u.Home), "node1", u.Home)
-	ranks := u.Muster("run", "--mpi", "--ranks", "2", "printenv", "MUSTER_RANK")
+	ranks := using("mpich4", u).Muster("run", "--mpi", "--ranks", "2", "printenv", "MUSTER_RANK")
 	u.Equal(harness.SortedLines(memberLabel.ReplaceAllString(ranks, "")), []string{"0", "1"})
 }
 

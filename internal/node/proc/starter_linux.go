@@ -71,6 +71,8 @@ func (k *kernel) start(path string, words []string, launch *syscall.ProcAttr, pi
 		_, _ = unix.Wait4(child, nil, 0, nil)
 		return syscall.Errno(-s.failure)
 	}
+	// An emulator may not have written it.
+	pid.Store(int32(child))
 	return nil
 }
 
