@@ -75,9 +75,8 @@ func leaseAndHang() (lease string, hangTime time.Duration) {
 }
 
 // startAgent starts one on a node, with its log in the shared folder as a pilot has it.
-func startAgent(u *harness.User, node, shared string, flags ...string) {
-	words := []string{"sh", "-c", `exec muster agent --cpus 16 "$@" 2>>"$0"`, filepath.Join(shared, node+".log")}
-	on(node, u).Start(append(words, flags...)...)
+func startAgent(u *harness.User, node, shared string) {
+	on(node, u).Start("sh", "-c", `exec muster agent --cpus 16 2>>"$0"`, filepath.Join(shared, node+".log"))
 	u.Await("node "+node, func() bool {
 		return slices.ContainsFunc(u.Nodes(), func(n client.Node) bool { return n.Name == node && n.Connected })
 	})

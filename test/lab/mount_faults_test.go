@@ -25,7 +25,8 @@ func TestAPoolWorksOnASlowAndStaleMountWithNoSockets(t *testing.T) {
 		"--shell", "touch made/{index}; echo {index}")
 	// The first member's node has just seen that the result is missing, and another node writes it.
 	gang := submit(u, "--ranks", "2", "--cpus", "2", "--creates", "result", "--shell",
-		`if [ "$RANK" = 0 ]; then test ! -e result; touch looked; else until ls | grep -q looked; do :; done; touch result; fi`)
+		`if [ "$RANK" = 0 ]; then test ! -e result; touch looked
+		else until ls | grep -q looked; do :; done; touch result; fi`)
 	expectFirstAttemptsSucceed(u, array, gang)
 	u.Equal(harness.SortedLines(u.Run("sh", "-c", "cat out/*")), harness.Numbers(1, 40))
 }
@@ -88,7 +89,8 @@ func TestESTALEOnTheServersHostFailsNothing(t *testing.T) {
 
 	mount.giveESTALE(23)
 	shared := submit(u, "--array", "1-200", "--stdout", "all", "echo", "{index}")
-	staged := submit(u, "--array", "1-20", "--stage-in", "input", "--stage-out", "copy{index}", "cp", "input", "copy{index}")
+	staged := submit(u, "--array", "1-20", "--stage-in", "input", "--stage-out", "copy{index}",
+		"cp", "input", "copy{index}")
 	expectFirstAttemptsSucceed(u, shared, staged)
 	u.Equal(u.Lines("all"), harness.Numbers(1, 200))
 	u.Equal(u.Run("sh", "-c", "cat copy*"), strings.Repeat("in\n", 20))

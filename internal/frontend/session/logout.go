@@ -15,8 +15,8 @@ import (
 // With KillUserProcesses, systemd ends all that a login session has started when the user logs out. What the user's own
 // service manager holds stays, but only if the user lingers.
 
-// One of these goes before a command, and replaces itself with that. Only systemd 254 and later know the first, and only
-// they may take a $ in the command for a variable.
+// One of these goes before a command, and replaces itself with that. Only systemd 254 and later know the first, and
+// only they may take a $ in the command for a variable.
 var inUserScope = [][]string{
 	{"systemd-run", "--user", "--scope", "--quiet", "--expand-environment=no", "--"},
 	{"systemd-run", "--user", "--scope", "--quiet", "--"},

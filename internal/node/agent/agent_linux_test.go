@@ -188,7 +188,7 @@ func TestAFailureReturnsTheQueuedTasksOfAJobThatLimitsFailures(t *testing.T) {
 	a.jobs[1].limitsFailures = true
 	a.assign(0, 4, "no-such-program")
 	server := runLoop(t, a)
-	for len(server.results)+int(server.returned.Len()) < 4 {
+	for len(server.results)+server.returned.Len() < 4 {
 		server.receive()
 	}
 	// The node has room for two at a time.

@@ -30,7 +30,7 @@ type reaped struct {
 }
 
 // Start has the next Poll start a process, in a group of its own. The spec is the supervisor's from here on. If the
-// process cannot be started, its observer gets an Exit with an Err, which is a syscall.Errno if the program is the cause.
+// process cannot be started, its observer gets an Exit with an Err: a syscall.Errno if the program is the cause.
 func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 	copies, err := spec.copyInherited()
 	if err != nil {

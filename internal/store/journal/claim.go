@@ -51,7 +51,7 @@ func (c Claim) read() (holder []byte, touched time.Time, err error) {
 
 func (c Claim) path() string { return epochPath(c.dir, c.Epoch, claimSuffix) }
 
-// check returns ErrRevoked if the claim is gone, and else tells hosts that cannot see the holder's process that it lives.
+// check returns ErrRevoked if the claim is gone, and else shows other hosts that its holder lives.
 // A call that only looks would not do, as a cache may answer it.
 func (c Claim) check() error { return revokedIfMissing(disk.Touch(c.path())) }
 
