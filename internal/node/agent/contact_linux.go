@@ -28,22 +28,21 @@ var (
 )
 
 // contact reads the workspace anew each time, so that it finds a server on any host or port. If that hangs or fails,
-// the last contact has to do: the server may be well, and would give up a node that did not call.
+// it returns the last contact beside the error: the server may be well, and would give up a node that did not call.
 func (c *Config) contact() (*contact, error) {
-	last := lastContact.Load()
 	var timeout <-chan time.Time
-	if last != nil {
+	if lastContact.Load() != nil {
 		timeout = time.After(contactPatience)
 	}
-	read := contactReads.DoChan("", func() (any, error) { return nil, c.readContact() })
 	select {
-	case result := <-read:
-		if result.Err != nil && (last == nil || errors.Is(result.Err, workspace.ErrNoServer)) {
-			return nil, result.Err
+	case read := <-contactReads.DoChan("", func() (any, error) { return nil, c.readContact() }):
+		if errors.Is(read.Err, workspace.ErrNoServer) {
+			return nil, read.Err
 		}
+		return lastContact.Load(), read.Err
 	case <-timeout:
+		return lastContact.Load(), fmt.Errorf("the file system of the workspace %s does not answer", c.Workspace)
 	}
-	return lastContact.Load(), nil
 }
 
 func (c *Config) readContact() error {

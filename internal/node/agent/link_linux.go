@@ -25,9 +25,9 @@ const (
 func nextRetryPause(pause time.Duration) time.Duration { return min(2*pause, maxRetryPause) }
 
 func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error) {
-	contact, err := config.contact()
-	if err != nil {
-		return nil, err
+	contact, errReading := config.contact()
+	if contact == nil {
+		return nil, errReading
 	}
 	addresses := contact.server.Reachable()
 	if config.Apart {
@@ -36,6 +36,9 @@ func dial(ctx context.Context, config *Config, protocol string) (net.Conn, error
 		addresses = slices.Compact(addresses)
 	}
 	conn, err := wire.Dial(ctx, addresses, contact.credentials.TLS(protocol))
+	if err != nil && errReading != nil {
+		return nil, errReading
+	}
 	if err != nil {
 		const hint = "if it is up, `muster up --advertise ADDRESS` names an address that this node can reach"
 		return nil, fmt.Errorf("%w; %s", err, hint)
