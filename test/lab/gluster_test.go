@@ -271,6 +271,31 @@ func TestAnotherLoginNodeTakesOver(t *testing.T) {
 	}
 }
 
+func TestAnOldServerIsNotMisledByACachedClaim(t *testing.T) {
+	u, _ := withSharedWorkspace(t)
+	first := on("node1", u)
+	first.Muster("up")
+	old := serverPID(u)
+	first.Muster("submit", "true")
+	// That is what a new server does just before it reads the journal.
+	u.Check(os.Remove(u.Workspace + "/journal/000001.claim"))
+	late := first.Start("muster", "submit", "true")
+	u.Await("the old server's end", func() bool { return !harness.Alive(old) })
+	u.Equal(late.Stdout(), "")
+	_ = syscall.Kill(-late.PID(), syscall.SIGKILL)
+}
+
+func TestANewServerIsNotMisledByACachedJournal(t *testing.T) {
+	u, _ := withSharedWorkspace(t)
+	second := on("node2", u)
+	u.Muster("up")
+	// What this reads stays in its host's cache for a second.
+	second.Run("cat", u.Workspace+"/journal/000001.log")
+	u.Run("sh", "-c", "muster submit true && muster down")
+	second.Muster("up")
+	u.Equal(second.Status().Jobs, 1)
+}
+
 func TestAStepReadsWhatTheOneBeforeHasWrittenOnAnotherNode(t *testing.T) {
 	u, _ := withSharedHome(t)
 	u.Muster("up")

@@ -3,9 +3,7 @@
 package lab
 
 import (
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -52,20 +50,6 @@ func TestANewServerReadsPastAStaleSize(t *testing.T) {
 
 	second.Muster("up")
 	u.Equal(second.Muster("logs", "2"), "late\n")
-}
-
-func TestAnOldServerIsNotMisledByACachedClaim(t *testing.T) {
-	u := onHead(t)
-	first := on("node1", u)
-	mountFaulty(u, "node1", mountOptions{cacheTime: time.Hour})
-	first.Muster("up")
-	old := serverPID(u)
-	// That is what a new server does just before it reads the journal.
-	u.Check(os.Remove(u.Path("ws/journal/000001.claim")))
-	late := first.Start("muster", "submit", "true")
-	u.Await("the old server's end", func() bool { return !harness.Alive(old) })
-	u.Equal(late.Stdout(), "")
-	_ = syscall.Kill(-late.PID(), syscall.SIGKILL)
 }
 
 func TestAReaderWithNoServerGetsPastAStaleSize(t *testing.T) {
