@@ -25,6 +25,13 @@ type faultyMount struct {
 	calls, refused int
 	// isStale has the open handles. One that has given ESTALE does so for good.
 	isStale map[uint64]bool
+	// sizes has a cachedSize for each file that has been looked up, and not changed from here since.
+	sizes sync.Map
+}
+
+type cachedSize struct {
+	bytes uint64
+	until time.Time
 }
 
 type mountOptions struct {
@@ -95,14 +102,22 @@ func (m *faultyMount) pass(handle uint64, call func() fuse.Status) fuse.Status {
 type cancelled = <-chan struct{}
 
 func (m *faultyMount) Lookup(c cancelled, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	return m.pass(noHandle, func() fuse.Status { return m.RawFileSystem.Lookup(c, in, name, out) })
+	status := m.pass(noHandle, func() fuse.Status { return m.RawFileSystem.Lookup(c, in, name, out) })
+	m.sizes.Store(out.NodeId, cachedSize{out.Size, time.Now().Add(m.cacheTime)})
+	return status
 }
 
+// GetAttr keeps a size for longer than the kernel would, which asks again after each read.
 func (m *faultyMount) GetAttr(c cancelled, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	return m.pass(noHandle, func() fuse.Status { return m.RawFileSystem.GetAttr(c, in, out) })
+	status := m.pass(noHandle, func() fuse.Status { return m.RawFileSystem.GetAttr(c, in, out) })
+	if size, found := m.sizes.Load(in.NodeId); found && time.Now().Before(size.(cachedSize).until) {
+		out.Size = size.(cachedSize).bytes
+	}
+	return status
 }
 
 func (m *faultyMount) SetAttr(c cancelled, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
+	m.sizes.Delete(in.NodeId)
 	return m.pass(noHandle, func() fuse.Status { return m.RawFileSystem.SetAttr(c, in, out) })
 }
 
@@ -123,6 +138,7 @@ func (m *faultyMount) Fsync(c cancelled, in *fuse.FsyncIn) fuse.Status {
 }
 
 func (m *faultyMount) Write(c cancelled, in *fuse.WriteIn, data []byte) (written uint32, status fuse.Status) {
+	m.sizes.Delete(in.NodeId)
 	status = m.pass(in.Fh, func() fuse.Status {
 		written, status = m.RawFileSystem.Write(c, in, data)
 		return status

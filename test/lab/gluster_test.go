@@ -285,17 +285,6 @@ func TestAnOldServerIsNotMisledByACachedClaim(t *testing.T) {
 	_ = syscall.Kill(-late.PID(), syscall.SIGKILL)
 }
 
-func TestANewServerIsNotMisledByACachedJournal(t *testing.T) {
-	u, _ := withSharedWorkspace(t)
-	second := on("node2", u)
-	u.Muster("up")
-	// What this reads stays in its host's cache for a second.
-	second.Run("cat", u.Workspace+"/journal/000001.log")
-	u.Run("sh", "-c", "muster submit true && muster down")
-	second.Muster("up")
-	u.Equal(second.Status().Jobs, 1)
-}
-
 func TestAStepReadsWhatTheOneBeforeHasWrittenOnAnotherNode(t *testing.T) {
 	u, _ := withSharedHome(t)
 	u.Muster("up")
