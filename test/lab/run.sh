@@ -3,8 +3,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
-# A lab that was killed leaves its queue on disk.
-systems=(gridengine k8s htcondor sshd slurm_site slurm)
+# A lab that was killed leaves its queue on disk, and may leave a mount that hangs.
+systems=(gluster gridengine k8s htcondor sshd slurm_site slurm)
 down() { for system in "${systems[@]}"; do "./$system.sh" down; done; }
 down
 trap down EXIT

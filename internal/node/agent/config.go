@@ -24,6 +24,8 @@ type Config struct {
 	// Apart is set by the guardian of a pilot that does not see its workspace. Sandbox is the pilot's own folder.
 	Apart   bool
 	Sandbox string
+	// CopyFolder holds the agent's own copy of muster, if it has one.
+	CopyFolder string
 }
 
 // credentials are read anew for each try: an agent may start before the workspace has keys.

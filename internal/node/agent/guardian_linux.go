@@ -60,7 +60,18 @@ func Guard(config Config) error {
 		return err
 	}
 	defer clearScratch(scratchNote)
-	child, lifeline, err := startChild(config, scratchNote)
+	log, flushLog, err := relayLog()
+	if err != nil {
+		return err
+	}
+	defer flushLog()
+	binary, copyFolder, err := localBinary()
+	if err != nil {
+		return err
+	}
+	config.CopyFolder = copyFolder
+	defer config.removeCopy()
+	child, lifeline, err := startChild(binary, config, scratchNote, log)
 	if err != nil {
 		return err
 	}
@@ -99,11 +110,7 @@ func Guard(config Config) error {
 	return fmt.Errorf("the agent on %s failed (%s)", hostname, death)
 }
 
-func startChild(config Config, scratchNote *os.File) (child *os.Process, lifeline *os.File, err error) {
-	binary, err := os.Executable()
-	if err != nil {
-		return nil, nil, err
-	}
+func startChild(binary string, config Config, scratchNote, log *os.File) (_ *os.Process, lifeline *os.File, _ error) {
 	childEnd, lifeline, err := os.Pipe()
 	if err != nil {
 		return nil, nil, err
@@ -126,8 +133,8 @@ func startChild(config Config, scratchNote *os.File) (child *os.Process, lifelin
 		inherited = append(inherited, beforeSetup, setup)
 	}
 	command.ExtraFiles = inherited
-	command.Stdout = os.Stderr
-	command.Stderr = os.Stderr
+	command.Stdout = log
+	command.Stderr = log
 	// Some batch systems kill a job's process group with no warning. The agent must be left to end the tasks.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := command.Start(); err != nil {

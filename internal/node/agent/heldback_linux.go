@@ -26,9 +26,12 @@ const (
 	saveTime = 10 * time.Minute
 )
 
+// endingSignals are those with which batch systems end a job. LSF starts with one of the last two.
+var endingSignals = []unix.Signal{unix.SIGTERM, unix.SIGKILL, unix.SIGINT, unix.SIGUSR2}
+
 // holdBackTime is how long to hold back the result of an attempt that seems to have ended by itself.
 func (at *attempt) holdBackTime(exit proc.Exit) time.Duration {
-	signalled := exit.Code == 128+int(unix.SIGTERM) || exit.Code == 128+int(unix.SIGKILL)
+	signalled := slices.Contains(endingSignals, unix.Signal(exit.Code-128))
 	mayHaveCaught := exit.HandlesTerm || exit.HadLeftovers || at.template.Warning != nil
 	if signalled || mayHaveCaught {
 		return longHoldBack
@@ -52,8 +55,10 @@ func (at *attempt) holdBack(until time.Time) {
 	}
 }
 
-// keepsRoom is true of an attempt that counts as running until its outputs are staged, or its results checked.
-func (at *attempt) keepsRoom() bool { return at.sandbox != nil || at.declared != nil }
+// keepsRoom is true of an attempt that counts as running until its files have been staged, checked or read.
+func (at *attempt) keepsRoom() bool {
+	return at.sandbox != nil || at.declared != nil || at.owesExcerpt()
+}
 
 // deliverHeldBack delivers the results that have become sure, and returns when the next is due.
 func (a *agent) deliverHeldBack(now time.Time) (next time.Time) {

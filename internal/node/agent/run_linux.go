@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,7 +42,8 @@ func Run() error {
 		_, _ = io.Copy(io.Discard, lifeline)
 		orphan()
 	}()
-	hideInheritedFiles()
+	disk.HideInherited()
+	defer config.removeCopy()
 
 	a := newAgent(&config)
 	a.surveyNode()
@@ -64,18 +64,8 @@ func Run() error {
 			a.inbox.post(func() { a.leave("the process that started its agent has ended", shortGrace) })
 		})
 		go a.keepConnected()
-		return a.loop()
+		return supervisor.Loop(a.loop)
 	})
-}
-
-// hideInheritedFiles keeps from tasks whatever the guardian or a batch system left open.
-func hideInheritedFiles() {
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		if fd, err := strconv.Atoi(entry.Name()); err == nil && fd > unix.Stderr {
-			unix.CloseOnExec(fd)
-		}
-	}
 }
 
 // newAgent returns one that does not yet know its node.

@@ -92,7 +92,15 @@ func Files(dir workspace.Dir, id uint32, binary string) batch.Files {
 }
 
 // OwnBinary returns the copy of this program in the workspace, and makes it if need be.
-func OwnBinary(dir workspace.Dir) (string, error) {
+func OwnBinary(dir workspace.Dir) (path string, err error) {
+	err = disk.Retry(disk.Patiently, func() error {
+		path, err = keepOwnBinary(dir)
+		return err
+	})
+	return path, err
+}
+
+func keepOwnBinary(dir workspace.Dir) (string, error) {
 	running, err := openRunningProgram()
 	if err != nil {
 		return "", err
