@@ -153,6 +153,19 @@ func TestANodeWhoseMountHangsGoesOnWithItsOtherTasks(t *testing.T) {
 	u.Start("test", "-e", "unwanted").Expect(1)
 }
 
+func TestAPilotsAgentRunsFromALocalCopy(t *testing.T) {
+	u, _ := withSharedWorkspace(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "slurm", "--cpus", "2", "--time", "10m")
+	agent := strings.TrimSpace(u.Muster("run", "sh", "-c", "readlink /proc/$PPID/exe"))
+	u.Contains(agent, "/tmp/muster-agent-")
+	u.Muster("down")
+	u.Await("the copy to go", func() bool {
+		_, err := os.Stat(filepath.Dir(agent))
+		return err != nil
+	})
+}
+
 func TestWorkGoesOnAfterTheServersMountHasHung(t *testing.T) {
 	for name, what := range map[string]string{"on its host": "head", "everywhere": "brick"} {
 		t.Run(name, func(t *testing.T) {
