@@ -329,3 +329,28 @@ func TestAStepReadsWhatTheOneBeforeHasWrittenOnAnotherNode(t *testing.T) {
 	`)
 	u.Equal(u.Muster("run", "--file", "steps.toml"), strings.Repeat("20000\n", 20))
 }
+
+func TestAStepDoesNotReadWhatItsNodeHasCached(t *testing.T) {
+	u, _ := withSharedHome(t)
+	u.Muster("up")
+	startAgent(u, "node1", u.Home)
+	startAgent(u, "node2", u.Home)
+	u.Write("steps.toml", `
+		array = "1-10"
+		[[task]]
+		name = "look"
+		require = 'host == "node2"'
+		command = "echo old >state{index}; cat state{index} >/dev/null"
+		[[task]]
+		name = "rewrite"
+		after-each = ["look"]
+		require = 'host == "node1"'
+		command = "echo newer >state{index}"
+		[[task]]
+		name = "read"
+		after-each = ["rewrite"]
+		require = 'host == "node2"'
+		command = "cat state{index}"
+	`)
+	u.Equal(u.Muster("run", "--file", "steps.toml"), strings.Repeat("newer\n", 10))
+}

@@ -28,6 +28,7 @@ const (
 
 // agent belongs to the loop. Other goroutines use only the inbox, the outbox and what never changes.
 type agent struct {
+	settleTimes settleTimes
 	// These never change once the loop runs.
 	config *Config
 	log    *slog.Logger

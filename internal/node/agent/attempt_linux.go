@@ -20,6 +20,8 @@ const excerptBytes = 2 << 10
 
 // An attempt is one run of a task on this node, or one process of a gang.
 type attempt struct {
+	// settleTime is how long other hosts may take to see its files.
+	settleTime time.Duration
 	membership
 	redirects
 	agent    *agent
@@ -164,7 +166,7 @@ func (at *attempt) Ended(exit proc.Exit) {
 func (at *attempt) conclude(exit proc.Exit, writeErr error) {
 	at.result = at.verdict(exit, writeErr)
 	endedByItself := exit.Cause == proc.ByItself && !at.warned
-	delay := at.holdBackTime(exit)
+	delay := max(at.holdBackTime(exit), at.settleTime)
 	mayHaveBeenStopped := delay > 0 || at.wasWarnedFromOutside()
 	if endedByItself && mayHaveBeenStopped {
 		at.holdBack(exit.Time.Add(delay))

@@ -163,7 +163,7 @@ func (p *launchPlan) startAfter(prepare func() error) (*proc.Process, error) {
 }
 
 // What follows may block on a file system, and then runs beside the loop. It has the attempt's redirects, declared
-// results and removal to itself, and uses nothing else of the agent that changes without a mutex.
+// results, settle time and removal to itself, and uses nothing else of the agent that changes without a mutex.
 
 // findProgram sets the process's path: to the program, or to the runtime that will look for it in a container.
 func (p *launchPlan) findProgram() error {
@@ -200,6 +200,7 @@ func (p *launchPlan) launch(spawn func() error) error {
 	at := p.attempt
 	process := p.process
 	defer at.agent.useUmask(at.job.umask)()
+	at.settleTime = at.agent.settleTimes.of(process.Dir)
 	at.noteOldResults()
 	at.makeResultFolders(process.Dir)
 	defer at.parkFiles()
