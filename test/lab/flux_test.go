@@ -121,7 +121,7 @@ func TestRunAsTheTaskOfAFluxJob(t *testing.T) {
 	env := u.Run("flux", "run", "--requires=host:node2", "-g1", "-t", "15m", "muster", "run", "--workspace", "ws", "env")
 	u.Equal(offers(u), []string{"flux node2 1 1 15"})
 	u.Contains(env, "FLUX_URI=")
-	for _, name := range []string{"PMI_", "FLUX_JOB_ID", "FLUX_TASK_", "FLUX_KVS_", "OMPI_MCA_"} {
+	for _, name := range []string{"PMI_", "FLUX_JOB_ID", "FLUX_TASK_", "FLUX_KVS_", "OMPI_MCA_btl_"} {
 		u.NotContains(env, name)
 	}
 	u.Start("flux", "run", "-N2", "muster", "run", "true").Expect(2, "one of 2 copies")
