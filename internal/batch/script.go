@@ -18,7 +18,8 @@ func (f Files) Beside(extension string) string {
 
 // ReadProfile is bash that does what a login does. A profile may end in `exec zsh` or `zsh; exit`, which would swallow
 // all that follows, so those commands do nothing meanwhile.
-const ReadProfile = `exec() { :; }; exit() { :; }; logout() { :; }
+const ReadProfile = `set +o posix
+exec() { :; }; exit() { :; }; logout() { :; }
 [ ! -r /etc/profile ] || . /etc/profile </dev/null
 for muster_profile in ~/.bash_profile ~/.bash_login ~/.profile; do
 	[ ! -r "$muster_profile" ] || { . "$muster_profile" </dev/null; break; }

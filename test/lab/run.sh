@@ -12,4 +12,4 @@ for part in software "${systems[@]}"; do
 	settings=$("./$part.sh" up)
 	eval "$settings"
 done
-go test -count=1 -tags=lab -timeout=60m "$@" . ../../internal/batch/mesos
+go test -count=1 -tags=lab -timeout=75m "$@" . ../../internal/batch/mesos

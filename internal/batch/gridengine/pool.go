@@ -100,13 +100,18 @@ func submitCommand(launch batch.Launch) []string {
 	return append(words, native...)
 }
 
+// script starts bash itself, since whether Grid Engine heeds a #! line is up to the site.
+func script(launch batch.Launch) string {
+	return "#!/bin/sh\nexec /bin/bash -c " + text.ShellJoin(launch.Script()) + "\n"
+}
+
 func (System) Preview(launch batch.Launch) string {
-	return batch.HereDocument(submitCommand(launch), launch.Script())
+	return batch.HereDocument(submitCommand(launch), script(launch))
 }
 
 var submittedID = lazy.Regexp(`(?m)^(\d+)\s*$`)
 
 func (System) Submit(ctx context.Context, launch batch.Launch) (string, error) {
-	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(launch.Script()), Variables: "-v"}
+	call := batch.Call{Env: launch.Env, Dir: "/", Input: strings.NewReader(script(launch)), Variables: "-v"}
 	return call.Submit(ctx, submittedID(), submitCommand(launch)...)
 }
