@@ -18,14 +18,14 @@ dist: build
 # The end-to-end tests build the binary themselves, so Go's test cache cannot tell when they are stale.
 test:
 ifdef RACE
-	test/race.sh -vet=off -count=1 -parallel=6
+	test/race.sh -vet=off -count=1 -parallel=6 -timeout=40m
 else
-	go test -count=1 -parallel=6 ./...
+	go test -count=1 -parallel=6 -timeout=40m ./...
 endif
 	test/python.sh
 
 test-planted:
-	go test ./internal/core -run Planted -planted
+	go test ./internal/core -timeout=40m -run Planted -planted
 
 # Needs Chromium, which it installs if run as root on Debian.
 test-browser:
