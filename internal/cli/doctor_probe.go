@@ -70,6 +70,8 @@ func (t *trial) explain(reason string) {
 }
 
 func (t *trial) checkOffers(nodes []view.Node) {
+	// They join in any order.
+	slices.SortFunc(nodes, func(a, b view.Node) int { return strings.Compare(a.Name, b.Name) })
 	for _, node := range nodes {
 		if node.Reason != "" {
 			t.explain(node.Name + ": " + node.Reason)
