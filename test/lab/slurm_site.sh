@@ -176,7 +176,8 @@ down() {
 	if [[ -e $DIR/cgroups ]]; then
 		while read -r group; do find "$group" -depth -type d -delete 2>/dev/null || true; done <"$DIR/cgroups"
 	fi
-	rm -rf "$DIR"
+	# A test that was killed leaves the profile that points at this Slurm.
+	rm -rf "$DIR" "$LAB_DIR/home/.profile"
 }
 
 main "$@"
