@@ -92,6 +92,8 @@ func (c *Core) whyAhead(q *jobQueue, outlook sched.Outlook) string {
 	case other < own:
 		return fmt.Sprintf("job %d goes first, as it has %.0f%% of the nodes and this job has %.0f%%",
 			job.ID, 100*other, 100*own)
+	case outlook.IsOfCohort:
+		return fmt.Sprintf("job %d goes first, as it has waited about as long, and is larger or longer", job.ID)
 	}
 	return fmt.Sprintf("job %d goes first, as it has waited longer", job.ID)
 }

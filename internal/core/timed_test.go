@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -357,4 +358,24 @@ func TestATaskHoldsRoomForTheAlternativeThatIsNearest(t *testing.T) {
 	either := array(1, 1, gpus(1000), priority(1))
 	either.Template.Alternatives = []*pb.Resources{cpus(4).Proto()}
 	w.startsWithin(w.submitTimed(either, 1), 10)
+}
+
+func TestOfJobsThatCameTogetherAndWaitLongTheLargerGoFirst(t *testing.T) {
+	for _, c := range []struct {
+		busy, apart  int
+		isLargeFirst bool
+	}{{busy: 700, apart: 1, isLargeFirst: true}, {busy: 300, apart: 1}, {busy: 900, apart: 90}} {
+		w := newTimedWorld(t, cpus(4))
+		w.submitTimed(array(1, 4), c.busy)
+		w.passSeconds(1)
+		small := w.submitTimed(array(1, 3), 10)
+		w.passSeconds(c.apart)
+		large := w.submitTimed(array(1, 4), 10)
+		w.passSeconds(c.busy - c.apart - 5)
+		target, _ := w.Find(fmt.Sprint(small))
+		reasons := strings.Join(w.Explain(target).Reasons, "\n")
+		w.equal(strings.Contains(reasons, "job 3 goes first, as it has waited about as long"), c.isLargeFirst)
+		w.passSeconds(8)
+		w.equal([]bool{w.runningOf(large) == 1, w.runningOf(small) == 1}, []bool{c.isLargeFirst, !c.isLargeFirst})
+	}
 }

@@ -2,8 +2,8 @@
 // core turns into facts and orders. What it keeps between passes (the line, and the room that is held) is not stored:
 // a new Scheduler finds it again.
 //
-// Classes that have waiting tasks stand in one line (order.go, line.go). A pass goes through the nodes that may have
-// room, the least wasteful first (waste.go), in these steps (plan.go):
+// Classes that have waiting tasks stand in one line (order.go, cohort.go, line.go). A pass goes through the nodes that
+// may have room, the least wasteful first (waste.go), in these steps (plan.go):
 //
 //  1. Each node takes the tasks that are first in line for it, for as long as they fit (tasks.go).
 //  2. What is first in line and does not fit holds room (holds.go).

@@ -22,6 +22,8 @@ type Outlook struct {
 	Ahead *Queue
 	// IsNeedier is set if that is only for needing GPUs, named resources or large memory.
 	IsNeedier bool
+	// IsOfCohort is set if both are of one, and it is the larger or the longer.
+	IsOfCohort bool
 }
 
 // KeptOut is about room that is held against a task.
@@ -70,6 +72,7 @@ func (s *Scheduler) Explain(view View, q *Queue) (outlook Outlook) {
 	case len(rooms) > 0 && len(c.holds) == 0 && !slices.ContainsFunc(rooms, isFirst):
 		outlook.Ahead = p.firstFor(rooms[0]).First()
 		outlook.IsNeedier = q.rank.isBefore(&outlook.Ahead.rank)
+		outlook.IsOfCohort = q.rank.turn == outlook.Ahead.rank.turn && q.rank.serial < outlook.Ahead.rank.serial
 	}
 	return outlook
 }

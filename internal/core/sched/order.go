@@ -13,8 +13,10 @@ type rank struct {
 	priority int32
 	// share is its job's dominant share: the largest fraction that it has of any one resource. The least goes first.
 	share float64
-	// turn says when its job last got a task, or began to wait. No two jobs have the same.
+	// turn says when its job last got a task, or began to wait. Only the jobs of a cohort have the same.
 	turn uint64
+	// cohortSize is the size, in a cohort, where that counts before the path.
+	cohortSize float64
 	// Within a job the longest path goes first, and then the largest task, which leaves small ones to fill the gaps.
 	path time.Duration
 	size float64
@@ -30,6 +32,8 @@ func (a *rank) isBefore(b *rank) bool {
 		return a.share < b.share
 	case a.turn != b.turn:
 		return a.turn < b.turn
+	case a.cohortSize != b.cohortSize:
+		return a.cohortSize > b.cohortSize
 	case a.path != b.path:
 		return a.path > b.path
 	case a.size != b.size:
@@ -68,6 +72,8 @@ type jobStanding struct {
 	changes  int
 	// turnAt is when its turn was.
 	turnAt int64
+	// cohortTurn is the turn that it may come to share with others, or 0 once it has got a task.
+	cohortTurn uint64
 }
 
 func (q *Queue) available() int { return min(q.Ready-q.taken, q.Job.Headroom-q.Job.taken) }
@@ -118,6 +124,7 @@ func (p *pass) list(q *Queue) {
 	j := q.Job
 	if len(j.queues) == 0 {
 		p.waitingJobs++
+		j.cohortTurn = p.openCohort()
 		j.nextTurn, j.turnAt = p.nextSerial(), p.Now
 	}
 	if !j.isListed {
@@ -152,6 +159,7 @@ func (p *pass) rankAll() {
 	hasNewTotal := !p.rankedTotal.Equal(p.Total)
 	p.rankedTotal = p.Total
 	for _, j := range p.jobs {
+		p.joinCohort(j)
 		if j.changes > 0 || hasNewTotal {
 			p.rankJob(j)
 		}
@@ -183,7 +191,10 @@ func (p *pass) promoteOverdue() {
 
 func (p *pass) rankQueue(q *Queue) {
 	c := q.Class
-	q.rank = rank{c.Priority, q.Job.share, q.Job.turn, q.Next.Path, p.sizeOf(c), q.rank.serial}
+	q.rank = rank{c.Priority, q.Job.share, q.Job.turn, 0, q.Next.Path, p.sizeOf(c), q.rank.serial}
+	if q.Job.isInCohort() {
+		q.rank.cohortSize = q.rank.size
+	}
 	if q.isOverdue {
 		q.rank.share = 0
 	}
@@ -266,7 +277,7 @@ func (p *pass) take(q *Queue, count int, booked resource.Amount) {
 	j := q.Job
 	j.taken += count
 	j.given = j.given.Plus(1, booked)
-	j.nextTurn, j.turnAt = p.nextSerial(), p.Now
+	j.nextTurn, j.turnAt, j.cohortTurn = p.nextSerial(), p.Now, 0
 	p.update(q)
 }
 

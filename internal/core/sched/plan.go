@@ -14,6 +14,7 @@ type Scheduler struct {
 	jobs        []*Job
 	waitingJobs int
 	rankedTotal resource.Amount
+	cohort      cohort
 	// holders are the classes that hold room, and some that have since the last review.
 	holders []*Class
 
