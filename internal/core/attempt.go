@@ -31,8 +31,8 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 		}
 		for slot := span.Start; slot < span.End; slot++ {
 			d.markQueued(slot, n).alternative = uint8(assigned.Alternative)
-			n.held[taskKey{j.id, slot}] = g
 		}
+		n.held.add(j, span)
 		c.addLoad(n, d, as, span.Len(), 0)
 		c.recount(g)
 	}

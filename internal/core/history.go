@@ -104,11 +104,20 @@ func (h *history) add(m measure, change, when int64) {
 		if offset := min(when, h.now) - s.start; offset < 0 || s.buckets == nil {
 			s.before[m] += change
 		} else {
-			b := &s.buckets[offset/s.step]
+			b, into := s.bucketAt(offset)
 			b.change[m] += change
-			b.late[m] += float64(change) * float64(offset%s.step)
+			b.late[m] += float64(change) * float64(into)
 		}
 	}
+}
+
+// bucketAt also returns how far into its step an offset is. Nearly all are in the last, which saves a division.
+func (s *series) bucketAt(offset int64) (_ *bucket, into int64) {
+	i := int64(len(s.buckets) - 1)
+	if offset < i*s.step {
+		i = offset / s.step
+	}
+	return &s.buckets[i], offset - i*s.step
 }
 
 // count comes after each fact. A retry takes back no earlier failure.

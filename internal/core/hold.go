@@ -79,14 +79,14 @@ func (c *Core) Admit(session uint64, report *pb.Report) bool {
 
 // dropsOutput is true of a task that the node does not hold too.
 func (c *Core) dropsOutput(n *node, task taskKey) bool {
-	if n.held[task] == nil && n.parts[task] == nil {
+	if n.held.groupOf(task) == nil && n.parts[task] == nil {
 		return true
 	}
 	return c.jobs[task.job-1].droppingOutput.Contains(task.slot)
 }
 
 func (c *Core) hasDroppedTasks(n *node) bool {
-	for task := range n.held {
+	for task := range n.held.all {
 		if c.dropsOutput(n, task) {
 			return true
 		}

@@ -59,7 +59,7 @@ func (n *node) noteVacated(vacated []*pb.Slots) {
 	for _, slots := range vacated {
 		for slot := range ranges.From(slots).All() {
 			task := taskKey{slots.Job, slot}
-			g := n.held[task]
+			g := n.held.groupOf(task)
 			if g == nil {
 				continue
 			}

@@ -78,7 +78,7 @@ func (c *Core) whyNoWork(n *node) string {
 	case order.isPeaceful():
 		return "turned off: it leaves when its tasks have ended"
 	}
-	tasks := text.Count(len(n.held)+len(n.parts), "task")
+	tasks := text.Count(n.held.count()+len(n.parts), "task")
 	timeLeft := max(0, time.Duration(order.evictAt-c.now)).Round(time.Second)
 	return fmt.Sprintf("turned off: it evicts its %s in %s", tasks, units.FormatTime(timeLeft))
 }

@@ -34,7 +34,7 @@ type node struct {
 	sequence uint64
 	heard    int64
 	// held has its single tasks, which loads count, and parts its members of gangs.
-	held  map[taskKey]*group
+	held  heldTasks
 	loads []*load
 	parts map[taskKey]*part
 
@@ -60,7 +60,7 @@ func (n *node) name() string    { return n.info.GetName() }
 func (n *node) isGone() bool    { return n.goneReason != "" }
 func (n *node) isLeaving() bool { return n.leavingReason != "" }
 func (n *node) isDrained() bool { return n.drainReason != "" }
-func (n *node) isWorking() bool { return len(n.held)+len(n.parts) > 0 }
+func (n *node) isWorking() bool { return !n.held.isEmpty() || len(n.parts) > 0 }
 
 // pool returns nil for a node that no pool has brought.
 func (n *node) pool() *pool {
@@ -104,7 +104,7 @@ func (n *node) noteActivity(wasWorking bool, when int64) {
 // release takes a task, or a gang's part, off the node.
 func (n *node) release(task taskKey, when int64) {
 	delete(n.parts, task)
-	delete(n.held, task)
+	n.held.remove(task)
 	if n.pilot != nil {
 		n.pilot.idleSince = when
 	}
@@ -124,7 +124,7 @@ func isRunning(task taskKey, g *group) bool {
 // heldInOrder is sorted, so that decisions do not follow a map's order.
 func (n *node) heldInOrder(keep taskFilter) []taskKey {
 	var tasks []taskKey
-	for task, g := range n.held {
+	for task, g := range n.held.all {
 		if keep(task, g) {
 			tasks = append(tasks, task)
 		}
@@ -178,7 +178,7 @@ func (c *Core) removeNode(n *node, outcome pb.Outcome, reason string) {
 	var results []*pb.Result
 	for _, task := range n.heldInOrder(anyTask) {
 		result := &pb.Result{Job: task.job, Slot: task.slot, Outcome: outcome, ExitCode: -1, Detail: reason}
-		result.Started = n.held[task].job.ledger.peek(task.slot).started
+		result.Started = n.held.groupOf(task).job.ledger.peek(task.slot).started
 		if result.Started != 0 {
 			result.Duration = max(0, c.now-result.Started)
 		}
@@ -203,7 +203,6 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 		joined: fact.Time,
 		since:  fact.Time,
 		ends:   joined.Ends,
-		held:   map[taskKey]*group{},
 		parts:  map[taskKey]*part{},
 	}
 	if joined.Pilot != 0 {
@@ -240,7 +239,7 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 	}
 	n.goneReason = cmp.Or(gone.Reason, "it left")
 	n.left = c.history.now
-	n.held, n.parts, n.gauges = nil, nil, gauge.Log{}
+	n.held, n.parts, n.gauges = heldTasks{}, nil, gauge.Log{}
 	n.refreshSnapshot()
 	c.markChanged(n)
 	c.totalOffer = c.totalOffer.Plus(-1, n.offer)

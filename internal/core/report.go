@@ -93,7 +93,7 @@ func (c *Core) takeReport(n *node, report *pb.Report) {
 func (c *Core) reportAsFact(n *node, report *pb.Report) (fact *pb.NodeReported, gangs []*placedGang) {
 	returned := n.queuedAmong(report.Returned)
 	fact = &pb.NodeReported{Node: n.id, Sequence: report.Sequence, Returned: returned.List()}
-	holds := func(task taskKey) bool { return n.held[task] != nil && !returned.Contains(task.job, task.slot) }
+	holds := func(task taskKey) bool { return n.held.groupOf(task) != nil && !returned.Contains(task.job, task.slot) }
 	for _, start := range report.Started {
 		if holds(taskKey{start.Job, start.Slot}) {
 			fact.Started = append(fact.Started, start)
@@ -117,7 +117,7 @@ func (c *Core) reportAsFact(n *node, report *pb.Report) (fact *pb.NodeReported, 
 	fact.Results = make([]*pb.Result, 0, len(report.Results))
 	for _, result := range report.Results {
 		task := taskKey{result.Job, result.Slot}
-		g := n.held[task]
+		g := n.held.groupOf(task)
 		if g == nil || returned.Contains(task.job, task.slot) {
 			continue
 		}
@@ -192,7 +192,7 @@ func (c *Core) applyNodeReported(fact *pb.Fact, reported *pb.NodeReported) error
 }
 
 func (n *node) groupOf(job, slot uint32) (*group, error) {
-	if g := n.held[taskKey{job, slot}]; g != nil {
+	if g := n.held.groupOf(taskKey{job, slot}); g != nil {
 		return g, nil
 	}
 	return nil, fmt.Errorf("node %d does not hold slot %d of job %d", n.id, slot, job)

@@ -167,7 +167,7 @@ func (n *node) yieldRunning(now int64, yield func(sched.Running) bool) {
 	for _, l := range n.loads {
 		left += l.running
 	}
-	for task, g := range n.held {
+	for task, g := range n.held.all {
 		// Thousands may be queued.
 		if left == 0 {
 			break

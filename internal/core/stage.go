@@ -31,7 +31,7 @@ func (c *Core) groupToStage(pilotID uint32, request *pb.StageRequest) *group {
 	task := taskKey{request.Job, request.Slot}
 	p := n.parts[task]
 	if p == nil {
-		return n.held[task]
+		return n.held.groupOf(task)
 	}
 	hasSucceeded := p.gang.membersSucceeded() && !p.gang.isWarned
 	if request.Out && !hasSucceeded {

@@ -101,7 +101,7 @@ func (n *node) holdsTasksOf(d *demand) bool {
 	if !slices.ContainsFunc(n.loads, isOfClass) {
 		return false
 	}
-	for _, held := range n.held {
+	for _, held := range n.held.all {
 		if held == d.group {
 			return true
 		}
@@ -147,7 +147,7 @@ func (s *streak) chance() float64 {
 // mayYetSucceed is true while a task has run far longer than the failures took: successes may only be slower.
 func (c *Core) mayYetSucceed(n *node) bool {
 	s := &n.streak
-	for task, g := range n.held {
+	for task, g := range n.held.all {
 		r := g.job.ledger.peek(task.slot)
 		if g == s.group && r.phase == phaseRunning && c.since(r.started) > 2*s.longest+time.Second {
 			return true

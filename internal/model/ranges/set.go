@@ -50,6 +50,11 @@ func (s *Set) Remove(span Span) int {
 		return 0
 	}
 	set := *s
+	// Tasks mostly leave a set from its front.
+	if len(set) > 0 && set[0].Start == span.Start && set[0].End > span.End {
+		set[0].Start = span.End
+		return span.Len()
+	}
 	from := set.firstEndingAfter(span.Start)
 	// The spans in set[from:to] overlap the one to remove. Only the outer ends of the first and the last are kept.
 	to := from
@@ -65,7 +70,7 @@ func (s *Set) Remove(span Span) int {
 		}
 	}
 	if from == 0 && len(kept) == 0 {
-		// Tasks mostly leave a set from its front, and this moves nothing.
+		// This moves nothing.
 		*s = set[to:]
 	} else {
 		*s = slices.Replace(set, from, to, kept...)
