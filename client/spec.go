@@ -22,6 +22,8 @@ type JobSpec struct {
 	// AfterEach and AfterAny name jobs, and mean what they do in a TaskSpec.
 	AfterEach []string `flag:"after-each"`
 	AfterAny  []string `flag:"after-any"`
+	// IfFailed cancels the job if one of AfterAny succeeds.
+	IfFailed bool `flag:"if-failed"`
 	// MaxRunning and MaxFails are no limit at 0.
 	MaxRunning    int  `flag:"max-running"`
 	MaxFails      int  `flag:"max-fails"`

@@ -2,6 +2,7 @@
 //
 //   - text: words messages, quotes for a shell, decodes text files, and suggests what was mistyped.
 //   - units: reads and writes times, sizes and fractions as users type them.
+//   - hostlist: reads lists of hosts such as node[1-4].
 //   - disk: writes files so that a crash leaves them whole or absent.
 //   - tomlfile: reads TOML that people write, and says at which line it is wrong.
 //   - classad: the expression language of -c and --require.

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/node/batchscript"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
@@ -20,6 +21,8 @@ type app struct {
 	workspaceFlag  string
 	stdin          io.Reader
 	stdout, stderr *os.File
+	// lookAlikes is set under `muster as-slurm`, and inside a batch script.
+	lookAlikes batchscript.Folder
 	// parsed is set once the command line has been accepted, so that earlier errors count as bad usage.
 	parsed bool
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,13 +12,22 @@ import (
 	"github.com/muster-hpc/muster/internal/api/origin"
 	"github.com/muster-hpc/muster/internal/base/flagguard"
 	"github.com/muster-hpc/muster/internal/frontend/compat/radical"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/agent"
+	"github.com/muster-hpc/muster/internal/node/batchscript"
 )
 
 // Main runs a command line, and returns the exit code. The first word is the name under which the binary was called.
 func Main(words []string) int {
 	arguments := words[1:]
-	switch name := filepath.Base(words[0]); name {
+	name := filepath.Base(words[0])
+	lookAlikes := batchscript.FindFolder(words[0])
+	if slices.Contains(batchscript.Commands, name) {
+		return runLookAlike(name, lookAlikes, arguments)
+	}
+	switch name {
+	case spec.ScriptProgram:
+		return batchscript.Main(words)
 	case agent.RshProgram:
 		return agent.Rsh(words)
 	case agent.RankProgram:
@@ -27,7 +37,8 @@ func Main(words []string) int {
 	case radical.Program:
 		arguments = append([]string{"replay"}, arguments...)
 	}
-	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}
+	lookAlikes.Leave()
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, lookAlikes: lookAlikes}
 	root := a.rootCommand()
 	root.SetArgs(arguments)
 	command, err := root.ExecuteContextC(context.Background())
@@ -72,6 +83,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.nodesCommand(), a.drainCommand(), a.undrainCommand(), a.offCommand())
 	addGroup(root, "Clusters:", a.clusterCommand(), a.clustersCommand())
 	addGroup(root, "Records:", a.recordCommand(), a.replayCommand(), a.reportCommand())
+	addGroup(root, "For what was written for Slurm:", a.asSlurmCommand(), a.sbatchCommand())
 	addGroup(root, "In place of other tools, also through a link of the same name:",
 		a.tfrunCommand(), a.smClusterCommand(), a.glideinOffCommand())
 	root.AddCommand(a.versionCommand(), a.doctorCommand())

@@ -186,7 +186,8 @@ func (c *Core) cancelAtMaxFails(j *job) {
 
 // cancelDependents cancels what depends on tasks, groups and jobs that have ended without success.
 func (c *Core) cancelDependents() {
-	for len(c.failedItems)+len(c.failedGroups)+len(c.failedJobs) > 0 {
+	for len(c.failedItems)+len(c.failedGroups)+len(c.failedJobs)+len(c.succeededJobs) > 0 {
+		c.cancelFallbacks()
 		items, groups, jobs := c.failedItems, c.failedGroups, c.failedJobs
 		c.failedItems, c.failedGroups, c.failedJobs = nil, nil, nil
 		for _, ended := range items {

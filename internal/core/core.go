@@ -51,6 +51,7 @@ type Core struct {
 	tasks      counts
 	classes    map[classKey]*class
 	clusters   []*cluster
+	scripts    scripts
 
 	// Machines. liveNodes have not gone, and openPilots may still be in a batch system.
 	nodes      []*node
@@ -112,6 +113,8 @@ type server struct {
 	failedGroups []*group
 	failedJobs   []*job
 	failedItems  []unsuccessful
+	// succeededJobs have followers, which may be --if-failed.
+	succeededJobs []*job
 }
 
 // New returns the state of an empty workspace, ready for Apply.

@@ -126,6 +126,7 @@ func (c *Core) empty(j *job) {
 func (c *Core) unlinkForgotten() {
 	c.clusters = slices.DeleteFunc(c.clusters, func(cl *cluster) bool { return cl.job.isForgotten })
 	maps.DeleteFunc(c.fileOwners, func(_ string, j *job) bool { return j.isForgotten })
+	c.scripts = slices.DeleteFunc(c.scripts, func(s script) bool { return s.job.isForgotten })
 	clear(c.jobsByName)
 	for _, j := range c.jobs {
 		j.dependents = slices.DeleteFunc(j.dependents, isForgotten)

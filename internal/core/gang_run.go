@@ -86,6 +86,7 @@ func (p *placedGang) peers() []*pb.Peer {
 			peers[i].Scratch = endpoints[i].Scratch
 		}
 	}
+	peers[0].Key = endpoints[0].Key
 	return peers
 }
 

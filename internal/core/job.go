@@ -243,6 +243,9 @@ func (c *Core) jobFinished(j *job) {
 			dependent.blockers--
 			c.recountJob(dependent)
 		}
+		if c.isServing && len(j.followers) > 0 {
+			c.succeededJobs = append(c.succeededJobs, j)
+		}
 	} else if c.isServing {
 		c.failedJobs = append(c.failedJobs, j)
 	}

@@ -170,7 +170,7 @@ func (p *pilot) stateName() string {
 // Pools lists all pools.
 func (c *Core) Pools() (pools []*pb.Pool) {
 	for _, pool := range c.poolsInOrder() {
-		view := &pb.Pool{Spec: pool.Spec, Error: pool.lastError}
+		view := &pb.Pool{Spec: pool.Spec, Error: pool.lastError, Offer: pool.Shape.Known().Proto()}
 		view.PilotsQueued, view.PilotsRunning = c.countPilots(func(p *pilot) bool { return p.pool == pool })
 		if pool.RetryAt > c.now {
 			view.RetryAt = pool.RetryAt

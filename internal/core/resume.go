@@ -118,6 +118,8 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 		After:         j.spec.After,
 		AfterEach:     j.spec.AfterEach,
 		AfterAny:      j.spec.AfterAny,
+		IfFailed:      j.spec.IfFailed,
+		Alias:         j.spec.Alias,
 		ReplayOf:      j.spec.ReplayOf,
 		Origin:        next.Origin,
 		Environment:   next.Environment,

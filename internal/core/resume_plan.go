@@ -64,7 +64,8 @@ func (c *Core) planResume(old *job, request *pb.SubmitRequest) (*resumePlan, err
 		return nil, err
 	}
 	p.isEdit = !option.SameWork(old.spec, next) || old.hasManyDemands() || c.hasLostSharedFile(old, request) ||
-		!slices.Equal(old.awaitsEach, p.next.AfterEach) || !slices.Equal(old.awaitsAny, p.next.AfterAny)
+		!slices.Equal(old.awaitsEach, p.next.AfterEach) || !slices.Equal(old.awaitsAny, p.next.AfterAny) ||
+		old.spec.IfFailed != next.IfFailed
 	var err error
 	if p.isEdit {
 		err = c.matchTasks(old, p)

@@ -166,3 +166,22 @@ func (c *Core) awaitsOtherJobs(j *job) bool {
 	}
 	return j.blockers+j.awaitedEnds > 0
 }
+
+// cancelFallbacks cancels the jobs that were to run only if one had failed that has succeeded.
+func (c *Core) cancelFallbacks() {
+	jobs := c.succeededJobs
+	c.succeededJobs = nil
+	for _, earlier := range jobs {
+		for _, later := range earlier.followers {
+			c.cancelIfFallback(later, earlier)
+		}
+	}
+}
+
+// cancelIfFallback spares what has started, as it may have after an earlier end of the same job.
+func (c *Core) cancelIfFallback(later, earlier *job) {
+	if later.spec.IfFailed && earlier.state() == succeeded {
+		why := because(asUnneeded, fmt.Sprintf("it was to run only if job %d failed", earlier.id))
+		c.cancel(later, later.unplacedAmong(later.allSlots()), why, "")
+	}
+}

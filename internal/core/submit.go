@@ -52,6 +52,9 @@ func (c *Core) submit(request *pb.SubmitRequest) (answer, error) {
 	if err := c.checkFiles(request.Spec, nil); err != nil {
 		return answer{}, err
 	}
+	if err := c.scripts.checkAlias(request.Spec); err != nil {
+		return answer{}, err
+	}
 	submitted := &pb.JobSubmitted{Job: uint32(len(c.jobs) + 1), Spec: request.Spec}
 	if err := c.findEarlierJobs(submitted, nil); err != nil {
 		return answer{}, err
@@ -70,6 +73,9 @@ func (c *Core) addJob(request *pb.SubmitRequest, submitted *pb.JobSubmitted) ans
 		if earlier.endedWithoutSuccess() {
 			c.failedJobs = append(c.failedJobs, earlier)
 		}
+	}
+	for _, id := range j.awaitsAny {
+		c.cancelIfFallback(j, c.jobs[id-1])
 	}
 	for _, g := range j.groups {
 		c.noteUnsuccessfulBefore(g)
@@ -163,6 +169,7 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		c.jobsByName[j.spec.Name] = j
 	}
 	c.claimFiles(j)
+	c.scripts.add(j)
 	c.answers.keep(j.request, answer{subject: j.id, isResumed: submitted.Replaces != 0})
 	return c.inherit(j, submitted, fact.Time)
 }

@@ -225,6 +225,7 @@ func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 		PeakMemoryKib: r.peakKiB,
 		Output:        output,
 		Interrupted:   isInterruption(r.ending()),
+		Outcome:       r.ending(),
 		Alternative:   uint32(r.alternative),
 	}
 	attempt.HasAlternatives = j.groupOf(slot).demandAt(r).class.Or != nil

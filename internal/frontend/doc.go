@@ -3,7 +3,7 @@
 //	session  decides where a run takes place, and starts the server and the agents that it needs
 //	bridge   the process that the Python package talks to
 //	monitor  the web pages, and the reads that they share
-//	compat   translators from other tools' command lines, routes and records
+//	compat   translators from other tools' command lines (Slurm's among them), routes and records
 //
 // It may import every layer but cli.
 package frontend

@@ -9,6 +9,7 @@
 //	taskenv      builds a task's environment
 //	container    turns a command into one that runs it in an image
 //	clustertask  the program that a cluster's head, driver and workers start as
+//	batchscript  the program that a batch script starts as, and the ranks that its srun starts
 //
 // To follow a task through a node, start with the comment of package agent.
 //

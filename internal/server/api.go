@@ -96,6 +96,10 @@ func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeRe
 	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.Retry(choice.Request(c)) })
 }
 
+func (a api) OrderScripts(ctx context.Context, request *pb.OrderScriptsRequest) (*pb.ChangeResponse, error) {
+	return decide(ctx, a.server, func(c *core.Core) (*pb.ChangeResponse, error) { return c.OrderScripts(request) })
+}
+
 func (a api) SetPool(ctx context.Context, request *pb.SetPoolRequest) (*pb.Empty, error) {
 	system, expected, err := systems.CheckPool(request.Spec)
 	if err != nil {

@@ -91,6 +91,14 @@ func (s *Service) GetCluster(ctx context.Context, request *pb.Target) (view *pb.
 	return view, Refusal(notFound)
 }
 
+func (s *Service) ListScripts(ctx context.Context, query *pb.ScriptQuery) (list *pb.ScriptList, _ error) {
+	var refusal error
+	if err := s.Source.Read(ctx, func(c *core.Core) { list, refusal = c.Scripts(query) }); err != nil {
+		return nil, err
+	}
+	return list, Refusal(refusal)
+}
+
 func (s *Service) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (list *pb.TaskList, err error) {
 	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { list = c.Tasks(target, request) })
 	return list, err

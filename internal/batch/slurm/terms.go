@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/hostlist"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/batch"
@@ -123,7 +124,7 @@ func (t terms) steps(nodes int) (steps [][]string) {
 	}
 	for i, gpus := range slices.Sorted(maps.Keys(t.hostsByGPUs)) {
 		list := strings.Join(t.hostsByGPUs[gpus], ",")
-		hosts := expandHosts(list)
+		hosts := hostlist.Expand(list)
 		if i == 0 {
 			steps = append(steps, append(onEach(len(hosts)), "--nodelist="+list, gresOf(gpus), "--gpu-bind=none"))
 			continue
@@ -145,7 +146,7 @@ func gresOf(gpus int) string {
 
 func (t terms) memoryOf(host string, cpus, gpus int64) int64 {
 	for memory, hosts := range t.HostsByMemory {
-		if memory > 0 && slices.Contains(expandHosts(strings.Join(hosts, ",")), host) {
+		if memory > 0 && slices.Contains(hostlist.Expand(strings.Join(hosts, ",")), host) {
 			return memory
 		}
 	}

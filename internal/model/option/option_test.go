@@ -58,7 +58,7 @@ func TestEveryFieldOfAJobHasAnOption(t *testing.T) {
 	// Something other than an option sets these.
 	notOptions := []string{
 		"JobSpec.directory", "JobSpec.cluster", "JobSpec.origin", "JobSpec.umask", "JobSpec.replay_of", "Group.items",
-		"Template.command", "Template.soft_memory", "Template.channel", "Gang.visited",
+		"Template.command", "Template.soft_memory", "Template.channel", "Gang.visited", "JobSpec.alias",
 	}
 	job := withAll(t, "")
 	task := job.Groups[0].Template

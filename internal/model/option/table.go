@@ -191,6 +191,10 @@ var Table = []Option{
 		field: many(validWord, func(d *Draft) *[]string { return ofJobOrEntry(d, &d.Job.AfterAny, &d.Entry.AfterAny) }),
 	},
 	{
+		Name: "if-failed", Help: "with --after-any: cancel this job if that one succeeds", Scope: OfJob,
+		field: one(yesOrNo, func(d *Draft) *bool { return &d.Job.IfFailed }),
+	},
+	{
 		Name: "priority", Value: "N", Help: "higher goes first (default 0)",
 		field: one(count[int32](-math.MaxInt32), func(d *Draft) *int32 { return &d.Task.Priority }),
 	},

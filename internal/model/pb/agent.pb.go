@@ -629,6 +629,7 @@ type Order struct {
 	//	*Order_EvictionIn
 	//	*Order_Evict
 	//	*Order_Shell
+	//	*Order_Script
 	Kind          isOrder_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -788,6 +789,15 @@ func (x *Order) GetShell() *ShellOrder {
 	return nil
 }
 
+func (x *Order) GetScript() *ScriptOrder {
+	if x != nil {
+		if x, ok := x.Kind.(*Order_Script); ok {
+			return x.Script
+		}
+	}
+	return nil
+}
+
 type isOrder_Kind interface {
 	isOrder_Kind()
 }
@@ -851,6 +861,10 @@ type Order_Shell struct {
 	Shell *ShellOrder `protobuf:"bytes,13,opt,name=shell,proto3,oneof"`
 }
 
+type Order_Script struct {
+	Script *ScriptOrder `protobuf:"bytes,14,opt,name=script,proto3,oneof"`
+}
+
 func (*Order_Context) isOrder_Kind() {}
 
 func (*Order_Assign) isOrder_Kind() {}
@@ -877,6 +891,61 @@ func (*Order_Evict) isOrder_Kind() {}
 
 func (*Order_Shell) isOrder_Kind() {}
 
+func (*Order_Script) isOrder_Kind() {}
+
+// For batch scripts that run. Without a signal, they are evicted, and so wait again.
+type ScriptOrder struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Tasks         *Slots                 `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	Signal        *ScriptSignal          `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScriptOrder) Reset() {
+	*x = ScriptOrder{}
+	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScriptOrder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScriptOrder) ProtoMessage() {}
+
+func (x *ScriptOrder) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScriptOrder.ProtoReflect.Descriptor instead.
+func (*ScriptOrder) Descriptor() ([]byte, []int) {
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ScriptOrder) GetTasks() *Slots {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *ScriptOrder) GetSignal() *ScriptSignal {
+	if x != nil {
+		return x.Signal
+	}
+	return nil
+}
+
 // Open a channel for a shell, and run that for as long as the connection lasts.
 type ShellOrder struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -893,7 +962,7 @@ type ShellOrder struct {
 
 func (x *ShellOrder) Reset() {
 	*x = ShellOrder{}
-	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	mi := &file_muster_v1_agent_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +974,7 @@ func (x *ShellOrder) String() string {
 func (*ShellOrder) ProtoMessage() {}
 
 func (x *ShellOrder) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[7]
+	mi := &file_muster_v1_agent_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +987,7 @@ func (x *ShellOrder) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShellOrder.ProtoReflect.Descriptor instead.
 func (*ShellOrder) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ShellOrder) GetName() string {
@@ -973,7 +1042,7 @@ type JobContext struct {
 
 func (x *JobContext) Reset() {
 	*x = JobContext{}
-	mi := &file_muster_v1_agent_proto_msgTypes[8]
+	mi := &file_muster_v1_agent_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -985,7 +1054,7 @@ func (x *JobContext) String() string {
 func (*JobContext) ProtoMessage() {}
 
 func (x *JobContext) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[8]
+	mi := &file_muster_v1_agent_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -998,7 +1067,7 @@ func (x *JobContext) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobContext.ProtoReflect.Descriptor instead.
 func (*JobContext) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobContext) GetJob() uint32 {
@@ -1058,7 +1127,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_muster_v1_agent_proto_msgTypes[9]
+	mi := &file_muster_v1_agent_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1139,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[9]
+	mi := &file_muster_v1_agent_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1152,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Assignment) GetJob() uint32 {
@@ -1136,7 +1205,7 @@ type TaskRun struct {
 
 func (x *TaskRun) Reset() {
 	*x = TaskRun{}
-	mi := &file_muster_v1_agent_proto_msgTypes[10]
+	mi := &file_muster_v1_agent_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1217,7 @@ func (x *TaskRun) String() string {
 func (*TaskRun) ProtoMessage() {}
 
 func (x *TaskRun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[10]
+	mi := &file_muster_v1_agent_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1230,7 @@ func (x *TaskRun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskRun.ProtoReflect.Descriptor instead.
 func (*TaskRun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskRun) GetSlot() uint32 {
@@ -1221,7 +1290,7 @@ type PartAssignment struct {
 
 func (x *PartAssignment) Reset() {
 	*x = PartAssignment{}
-	mi := &file_muster_v1_agent_proto_msgTypes[11]
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1302,7 @@ func (x *PartAssignment) String() string {
 func (*PartAssignment) ProtoMessage() {}
 
 func (x *PartAssignment) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[11]
+	mi := &file_muster_v1_agent_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1315,7 @@ func (x *PartAssignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartAssignment.ProtoReflect.Descriptor instead.
 func (*PartAssignment) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *PartAssignment) GetTask() *Assignment {
@@ -1294,7 +1363,7 @@ type Launch struct {
 
 func (x *Launch) Reset() {
 	*x = Launch{}
-	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1375,7 @@ func (x *Launch) String() string {
 func (*Launch) ProtoMessage() {}
 
 func (x *Launch) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[12]
+	mi := &file_muster_v1_agent_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1388,7 @@ func (x *Launch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Launch.ProtoReflect.Descriptor instead.
 func (*Launch) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Launch) GetJob() uint32 {
@@ -1377,7 +1446,7 @@ type ClusterLocation struct {
 
 func (x *ClusterLocation) Reset() {
 	*x = ClusterLocation{}
-	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	mi := &file_muster_v1_agent_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1458,7 @@ func (x *ClusterLocation) String() string {
 func (*ClusterLocation) ProtoMessage() {}
 
 func (x *ClusterLocation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[13]
+	mi := &file_muster_v1_agent_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1471,7 @@ func (x *ClusterLocation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterLocation.ProtoReflect.Descriptor instead.
 func (*ClusterLocation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ClusterLocation) GetCluster() *Cluster {
@@ -1432,13 +1501,14 @@ type Peer struct {
 	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
 	Ports         []uint32               `protobuf:"varint,3,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	Scratch       []byte                 `protobuf:"bytes,4,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	Key           []byte                 `protobuf:"bytes,5,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_muster_v1_agent_proto_msgTypes[14]
+	mi := &file_muster_v1_agent_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1520,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[14]
+	mi := &file_muster_v1_agent_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1533,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Peer) GetCounts() []uint32 {
@@ -1494,6 +1564,13 @@ func (x *Peer) GetScratch() []byte {
 	return nil
 }
 
+func (x *Peer) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 // The first part of an MPI gang asks another to run a command, and hears how it ended. The server only passes it on.
 type Relay struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1512,7 +1589,7 @@ type Relay struct {
 
 func (x *Relay) Reset() {
 	*x = Relay{}
-	mi := &file_muster_v1_agent_proto_msgTypes[15]
+	mi := &file_muster_v1_agent_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1601,7 @@ func (x *Relay) String() string {
 func (*Relay) ProtoMessage() {}
 
 func (x *Relay) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_agent_proto_msgTypes[15]
+	mi := &file_muster_v1_agent_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1614,7 @@ func (x *Relay) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Relay.ProtoReflect.Descriptor instead.
 func (*Relay) Descriptor() ([]byte, []int) {
-	return file_muster_v1_agent_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_agent_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Relay) GetJob() uint32 {
@@ -1593,7 +1670,7 @@ var File_muster_v1_agent_proto protoreflect.FileDescriptor
 
 const file_muster_v1_agent_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/agent.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\xd0\x01\n" +
+	"\x15muster/v1/agent.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\x1a\x16muster/v1/script.proto\"\xd0\x01\n" +
 	"\x05Hello\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x14\n" +
 	"\x05agent\x18\x02 \x01(\tR\x05agent\x12\x12\n" +
@@ -1638,7 +1715,7 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\x05epoch\x18\x03 \x01(\x04R\x05epoch\x12\x18\n" +
 	"\asession\x18\x04 \x01(\x04R\asession\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x03R\theartbeat\x12\x18\n" +
-	"\atimeout\x18\x06 \x01(\x03R\atimeout\"\x99\x04\n" +
+	"\atimeout\x18\x06 \x01(\x03R\atimeout\"\xcb\x04\n" +
 	"\x05Order\x121\n" +
 	"\acontext\x18\x01 \x01(\v2\x15.muster.v1.JobContextH\x00R\acontext\x12/\n" +
 	"\x06assign\x18\x02 \x01(\v2\x15.muster.v1.AssignmentH\x00R\x06assign\x12*\n" +
@@ -1654,8 +1731,12 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\veviction_in\x18\v \x01(\x03H\x00R\n" +
 	"evictionIn\x12(\n" +
 	"\x05evict\x18\f \x01(\v2\x10.muster.v1.SlotsH\x00R\x05evict\x12-\n" +
-	"\x05shell\x18\r \x01(\v2\x15.muster.v1.ShellOrderH\x00R\x05shellB\x06\n" +
-	"\x04kind\"\xae\x01\n" +
+	"\x05shell\x18\r \x01(\v2\x15.muster.v1.ShellOrderH\x00R\x05shell\x120\n" +
+	"\x06script\x18\x0e \x01(\v2\x16.muster.v1.ScriptOrderH\x00R\x06scriptB\x06\n" +
+	"\x04kind\"f\n" +
+	"\vScriptOrder\x12&\n" +
+	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12/\n" +
+	"\x06signal\x18\x02 \x01(\v2\x17.muster.v1.ScriptSignalR\x06signal\"\xae\x01\n" +
 	"\n" +
 	"ShellOrder\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12&\n" +
@@ -1703,12 +1784,13 @@ const file_muster_v1_agent_proto_rawDesc = "" +
 	"\acluster\x18\x01 \x01(\v2\x12.muster.v1.ClusterR\acluster\x12,\n" +
 	"\x04head\x18\x02 \x01(\v2\x18.muster.v1.ClusterNoticeR\x04head\x12\x1d\n" +
 	"\n" +
-	"spare_port\x18\x03 \x01(\rR\tsparePort\"h\n" +
+	"spare_port\x18\x03 \x01(\rR\tsparePort\"z\n" +
 	"\x04Peer\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\rR\x06counts\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\x03 \x03(\rR\x05ports\x12\x18\n" +
-	"\ascratch\x18\x04 \x01(\fR\ascratch\"\xa4\x01\n" +
+	"\ascratch\x18\x04 \x01(\fR\ascratch\x12\x10\n" +
+	"\x03key\x18\x05 \x01(\fR\x03key\"\xa4\x01\n" +
 	"\x05Relay\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x0e\n" +
@@ -1735,7 +1817,7 @@ func file_muster_v1_agent_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_agent_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_muster_v1_agent_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_muster_v1_agent_proto_goTypes = []any{
 	(Continuation)(0),       // 0: muster.v1.Continuation
 	(*Hello)(nil),           // 1: muster.v1.Hello
@@ -1745,70 +1827,75 @@ var file_muster_v1_agent_proto_goTypes = []any{
 	(*Orders)(nil),          // 5: muster.v1.Orders
 	(*Welcome)(nil),         // 6: muster.v1.Welcome
 	(*Order)(nil),           // 7: muster.v1.Order
-	(*ShellOrder)(nil),      // 8: muster.v1.ShellOrder
-	(*JobContext)(nil),      // 9: muster.v1.JobContext
-	(*Assignment)(nil),      // 10: muster.v1.Assignment
-	(*TaskRun)(nil),         // 11: muster.v1.TaskRun
-	(*PartAssignment)(nil),  // 12: muster.v1.PartAssignment
-	(*Launch)(nil),          // 13: muster.v1.Launch
-	(*ClusterLocation)(nil), // 14: muster.v1.ClusterLocation
-	(*Peer)(nil),            // 15: muster.v1.Peer
-	(*Relay)(nil),           // 16: muster.v1.Relay
-	(*Offer)(nil),           // 17: muster.v1.Offer
-	(*Slots)(nil),           // 18: muster.v1.Slots
-	(*Start)(nil),           // 19: muster.v1.Start
-	(*Result)(nil),          // 20: muster.v1.Result
-	(*PartReport)(nil),      // 21: muster.v1.PartReport
-	(*Gauges)(nil),          // 22: muster.v1.Gauges
-	(Stream)(0),             // 23: muster.v1.Stream
-	(*Shell)(nil),           // 24: muster.v1.Shell
-	(*Resources)(nil),       // 25: muster.v1.Resources
-	(*Template)(nil),        // 26: muster.v1.Template
-	(*Items)(nil),           // 27: muster.v1.Items
-	(*Cluster)(nil),         // 28: muster.v1.Cluster
-	(*ClusterNotice)(nil),   // 29: muster.v1.ClusterNotice
+	(*ScriptOrder)(nil),     // 8: muster.v1.ScriptOrder
+	(*ShellOrder)(nil),      // 9: muster.v1.ShellOrder
+	(*JobContext)(nil),      // 10: muster.v1.JobContext
+	(*Assignment)(nil),      // 11: muster.v1.Assignment
+	(*TaskRun)(nil),         // 12: muster.v1.TaskRun
+	(*PartAssignment)(nil),  // 13: muster.v1.PartAssignment
+	(*Launch)(nil),          // 14: muster.v1.Launch
+	(*ClusterLocation)(nil), // 15: muster.v1.ClusterLocation
+	(*Peer)(nil),            // 16: muster.v1.Peer
+	(*Relay)(nil),           // 17: muster.v1.Relay
+	(*Offer)(nil),           // 18: muster.v1.Offer
+	(*Slots)(nil),           // 19: muster.v1.Slots
+	(*Start)(nil),           // 20: muster.v1.Start
+	(*Result)(nil),          // 21: muster.v1.Result
+	(*PartReport)(nil),      // 22: muster.v1.PartReport
+	(*Gauges)(nil),          // 23: muster.v1.Gauges
+	(Stream)(0),             // 24: muster.v1.Stream
+	(*ScriptSignal)(nil),    // 25: muster.v1.ScriptSignal
+	(*Shell)(nil),           // 26: muster.v1.Shell
+	(*Resources)(nil),       // 27: muster.v1.Resources
+	(*Template)(nil),        // 28: muster.v1.Template
+	(*Items)(nil),           // 29: muster.v1.Items
+	(*Cluster)(nil),         // 30: muster.v1.Cluster
+	(*ClusterNotice)(nil),   // 31: muster.v1.ClusterNotice
 }
 var file_muster_v1_agent_proto_depIdxs = []int32{
-	17, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
-	18, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
-	19, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
+	18, // 0: muster.v1.Hello.offer:type_name -> muster.v1.Offer
+	19, // 1: muster.v1.Report.returned:type_name -> muster.v1.Slots
+	20, // 2: muster.v1.Report.started:type_name -> muster.v1.Start
 	3,  // 3: muster.v1.Report.output:type_name -> muster.v1.Chunk
-	20, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
+	21, // 4: muster.v1.Report.results:type_name -> muster.v1.Result
 	4,  // 5: muster.v1.Report.inventory:type_name -> muster.v1.Inventory
-	21, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
-	16, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
-	22, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
-	18, // 9: muster.v1.Report.vacated:type_name -> muster.v1.Slots
-	23, // 10: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
-	18, // 11: muster.v1.Inventory.held:type_name -> muster.v1.Slots
+	22, // 6: muster.v1.Report.parts:type_name -> muster.v1.PartReport
+	17, // 7: muster.v1.Report.relays:type_name -> muster.v1.Relay
+	23, // 8: muster.v1.Report.gauges:type_name -> muster.v1.Gauges
+	19, // 9: muster.v1.Report.vacated:type_name -> muster.v1.Slots
+	24, // 10: muster.v1.Chunk.stream:type_name -> muster.v1.Stream
+	19, // 11: muster.v1.Inventory.held:type_name -> muster.v1.Slots
 	6,  // 12: muster.v1.Orders.welcome:type_name -> muster.v1.Welcome
 	7,  // 13: muster.v1.Orders.orders:type_name -> muster.v1.Order
-	9,  // 14: muster.v1.Order.context:type_name -> muster.v1.JobContext
-	10, // 15: muster.v1.Order.assign:type_name -> muster.v1.Assignment
-	18, // 16: muster.v1.Order.recall:type_name -> muster.v1.Slots
-	18, // 17: muster.v1.Order.cancel:type_name -> muster.v1.Slots
-	12, // 18: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
-	13, // 19: muster.v1.Order.launch:type_name -> muster.v1.Launch
-	16, // 20: muster.v1.Order.relay:type_name -> muster.v1.Relay
-	18, // 21: muster.v1.Order.evict:type_name -> muster.v1.Slots
-	8,  // 22: muster.v1.Order.shell:type_name -> muster.v1.ShellOrder
-	24, // 23: muster.v1.ShellOrder.shell:type_name -> muster.v1.Shell
-	25, // 24: muster.v1.ShellOrder.needs:type_name -> muster.v1.Resources
-	26, // 25: muster.v1.Assignment.template:type_name -> muster.v1.Template
-	11, // 26: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
-	27, // 27: muster.v1.Assignment.items:type_name -> muster.v1.Items
-	0,  // 28: muster.v1.TaskRun.continuation:type_name -> muster.v1.Continuation
-	10, // 29: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
-	25, // 30: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
-	15, // 31: muster.v1.Launch.peers:type_name -> muster.v1.Peer
-	14, // 32: muster.v1.Launch.location:type_name -> muster.v1.ClusterLocation
-	28, // 33: muster.v1.ClusterLocation.cluster:type_name -> muster.v1.Cluster
-	29, // 34: muster.v1.ClusterLocation.head:type_name -> muster.v1.ClusterNotice
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	10, // 14: muster.v1.Order.context:type_name -> muster.v1.JobContext
+	11, // 15: muster.v1.Order.assign:type_name -> muster.v1.Assignment
+	19, // 16: muster.v1.Order.recall:type_name -> muster.v1.Slots
+	19, // 17: muster.v1.Order.cancel:type_name -> muster.v1.Slots
+	13, // 18: muster.v1.Order.part:type_name -> muster.v1.PartAssignment
+	14, // 19: muster.v1.Order.launch:type_name -> muster.v1.Launch
+	17, // 20: muster.v1.Order.relay:type_name -> muster.v1.Relay
+	19, // 21: muster.v1.Order.evict:type_name -> muster.v1.Slots
+	9,  // 22: muster.v1.Order.shell:type_name -> muster.v1.ShellOrder
+	8,  // 23: muster.v1.Order.script:type_name -> muster.v1.ScriptOrder
+	19, // 24: muster.v1.ScriptOrder.tasks:type_name -> muster.v1.Slots
+	25, // 25: muster.v1.ScriptOrder.signal:type_name -> muster.v1.ScriptSignal
+	26, // 26: muster.v1.ShellOrder.shell:type_name -> muster.v1.Shell
+	27, // 27: muster.v1.ShellOrder.needs:type_name -> muster.v1.Resources
+	28, // 28: muster.v1.Assignment.template:type_name -> muster.v1.Template
+	12, // 29: muster.v1.Assignment.runs:type_name -> muster.v1.TaskRun
+	29, // 30: muster.v1.Assignment.items:type_name -> muster.v1.Items
+	0,  // 31: muster.v1.TaskRun.continuation:type_name -> muster.v1.Continuation
+	11, // 32: muster.v1.PartAssignment.task:type_name -> muster.v1.Assignment
+	27, // 33: muster.v1.PartAssignment.need:type_name -> muster.v1.Resources
+	16, // 34: muster.v1.Launch.peers:type_name -> muster.v1.Peer
+	15, // 35: muster.v1.Launch.location:type_name -> muster.v1.ClusterLocation
+	30, // 36: muster.v1.ClusterLocation.cluster:type_name -> muster.v1.Cluster
+	31, // 37: muster.v1.ClusterLocation.head:type_name -> muster.v1.ClusterNotice
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_agent_proto_init() }
@@ -1817,6 +1904,7 @@ func file_muster_v1_agent_proto_init() {
 		return
 	}
 	file_muster_v1_model_proto_init()
+	file_muster_v1_script_proto_init()
 	file_muster_v1_agent_proto_msgTypes[6].OneofWrappers = []any{
 		(*Order_Context)(nil),
 		(*Order_Assign)(nil),
@@ -1831,15 +1919,16 @@ func file_muster_v1_agent_proto_init() {
 		(*Order_EvictionIn)(nil),
 		(*Order_Evict)(nil),
 		(*Order_Shell)(nil),
+		(*Order_Script)(nil),
 	}
-	file_muster_v1_agent_proto_msgTypes[8].OneofWrappers = []any{}
+	file_muster_v1_agent_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_agent_proto_rawDesc), len(file_muster_v1_agent_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -656,7 +656,8 @@ type Attempt struct {
 	// Which of its template's alternatives it had, counting from 1; 0 for its needs.
 	Alternative uint32 `protobuf:"varint,14,opt,name=alternative,proto3" json:"alternative,omitempty"`
 	// Its template had some, which tells an alternative of 0 from none.
-	HasAlternatives bool `protobuf:"varint,15,opt,name=has_alternatives,json=hasAlternatives,proto3" json:"has_alternatives,omitempty"`
+	HasAlternatives bool    `protobuf:"varint,15,opt,name=has_alternatives,json=hasAlternatives,proto3" json:"has_alternatives,omitempty"`
+	Outcome         Outcome `protobuf:"varint,30,opt,name=outcome,proto3,enum=muster.v1.Outcome" json:"outcome,omitempty"`
 	unknownFields   protoimpl.UnknownFields
 	sizeCache       protoimpl.SizeCache
 }
@@ -794,6 +795,13 @@ func (x *Attempt) GetHasAlternatives() bool {
 		return x.HasAlternatives
 	}
 	return false
+}
+
+func (x *Attempt) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
 }
 
 type Task struct {
@@ -2229,8 +2237,10 @@ type Pool struct {
 	PilotsQueued  uint32                 `protobuf:"varint,2,opt,name=pilots_queued,json=pilotsQueued,proto3" json:"pilots_queued,omitempty"`
 	PilotsRunning uint32                 `protobuf:"varint,3,opt,name=pilots_running,json=pilotsRunning,proto3" json:"pilots_running,omitempty"`
 	// The last failure, while no later pilot has started, and when the pool tries again.
-	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
-	RetryAt       int64  `protobuf:"varint,5,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	Error   string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	RetryAt int64  `protobuf:"varint,5,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	// What one of its nodes offers, with 0 for what is not known yet.
+	Offer         *Resources `protobuf:"bytes,30,opt,name=offer,proto3" json:"offer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2298,6 +2308,13 @@ func (x *Pool) GetRetryAt() int64 {
 		return x.RetryAt
 	}
 	return 0
+}
+
+func (x *Pool) GetOffer() *Resources {
+	if x != nil {
+		return x.Offer
+	}
+	return nil
 }
 
 type PoolList struct {
@@ -4543,11 +4560,389 @@ func (x *ShutdownResponse) GetWarnings() []string {
 	return nil
 }
 
+// It asks for the jobs that have an alias. All that it gives must hold.
+type ScriptQuery struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Targets []*ScriptTarget        `protobuf:"bytes,1,rep,name=targets,proto3" json:"targets,omitempty"`
+	Names   []string               `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	// What has ended before this is left out.
+	EndedFrom int64 `protobuf:"varint,3,opt,name=ended_from,json=endedFrom,proto3" json:"ended_from,omitempty"`
+	// Only the jobs are wanted, and not their tasks.
+	NoTasks bool `protobuf:"varint,4,opt,name=no_tasks,json=noTasks,proto3" json:"no_tasks,omitempty"`
+	// From the previous page.
+	Cursor        uint32 `protobuf:"varint,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScriptQuery) Reset() {
+	*x = ScriptQuery{}
+	mi := &file_muster_v1_api_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScriptQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScriptQuery) ProtoMessage() {}
+
+func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScriptQuery.ProtoReflect.Descriptor instead.
+func (*ScriptQuery) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *ScriptQuery) GetTargets() []*ScriptTarget {
+	if x != nil {
+		return x.Targets
+	}
+	return nil
+}
+
+func (x *ScriptQuery) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *ScriptQuery) GetEndedFrom() int64 {
+	if x != nil {
+		return x.EndedFrom
+	}
+	return 0
+}
+
+func (x *ScriptQuery) GetNoTasks() bool {
+	if x != nil {
+		return x.NoTasks
+	}
+	return false
+}
+
+func (x *ScriptQuery) GetCursor() uint32 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+type ScriptTarget struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A job's, or one of its tasks'.
+	Alias uint32 `protobuf:"varint,1,opt,name=alias,proto3" json:"alias,omitempty"`
+	// With a job's alias: only the tasks of these indices.
+	Indices       []*IndexRange `protobuf:"bytes,2,rep,name=indices,proto3" json:"indices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScriptTarget) Reset() {
+	*x = ScriptTarget{}
+	mi := &file_muster_v1_api_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScriptTarget) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScriptTarget) ProtoMessage() {}
+
+func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScriptTarget.ProtoReflect.Descriptor instead.
+func (*ScriptTarget) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *ScriptTarget) GetAlias() uint32 {
+	if x != nil {
+		return x.Alias
+	}
+	return 0
+}
+
+func (x *ScriptTarget) GetIndices() []*IndexRange {
+	if x != nil {
+		return x.Indices
+	}
+	return nil
+}
+
+type ScriptList struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Jobs  []*ScriptJob           `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// 0 in the last page.
+	Cursor        uint32 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScriptList) Reset() {
+	*x = ScriptList{}
+	mi := &file_muster_v1_api_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScriptList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScriptList) ProtoMessage() {}
+
+func (x *ScriptList) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScriptList.ProtoReflect.Descriptor instead.
+func (*ScriptList) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *ScriptList) GetJobs() []*ScriptJob {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *ScriptList) GetCursor() uint32 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
+type ScriptJob struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Job        *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	Script     *Script                `protobuf:"bytes,2,opt,name=script,proto3" json:"script,omitempty"`
+	Array      []*IndexRange          `protobuf:"bytes,3,rep,name=array,proto3" json:"array,omitempty"`
+	MaxRunning uint32                 `protobuf:"varint,4,opt,name=max_running,json=maxRunning,proto3" json:"max_running,omitempty"`
+	// On each node.
+	Needs      *Resources `protobuf:"bytes,5,opt,name=needs,proto3" json:"needs,omitempty"`
+	AtMostOnce bool       `protobuf:"varint,6,opt,name=at_most_once,json=atMostOnce,proto3" json:"at_most_once,omitempty"`
+	// Its waiting tasks wait for other jobs.
+	Blocked bool `protobuf:"varint,7,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// Those that run, or have ended in an attempt.
+	Tasks []*Task `protobuf:"bytes,8,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// Those that wait, those that were cancelled as they waited, and those that run and have been told to end.
+	Waiting       *Slots `protobuf:"bytes,9,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	Withdrawn     *Slots `protobuf:"bytes,10,opt,name=withdrawn,proto3" json:"withdrawn,omitempty"`
+	Ending        *Slots `protobuf:"bytes,11,opt,name=ending,proto3" json:"ending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScriptJob) Reset() {
+	*x = ScriptJob{}
+	mi := &file_muster_v1_api_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScriptJob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScriptJob) ProtoMessage() {}
+
+func (x *ScriptJob) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScriptJob.ProtoReflect.Descriptor instead.
+func (*ScriptJob) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *ScriptJob) GetJob() *Job {
+	if x != nil {
+		return x.Job
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetScript() *Script {
+	if x != nil {
+		return x.Script
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetArray() []*IndexRange {
+	if x != nil {
+		return x.Array
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetMaxRunning() uint32 {
+	if x != nil {
+		return x.MaxRunning
+	}
+	return 0
+}
+
+func (x *ScriptJob) GetNeeds() *Resources {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetAtMostOnce() bool {
+	if x != nil {
+		return x.AtMostOnce
+	}
+	return false
+}
+
+func (x *ScriptJob) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
+func (x *ScriptJob) GetTasks() []*Task {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetWaiting() *Slots {
+	if x != nil {
+		return x.Waiting
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetWithdrawn() *Slots {
+	if x != nil {
+		return x.Withdrawn
+	}
+	return nil
+}
+
+func (x *ScriptJob) GetEnding() *Slots {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+// It is not stored, and its answer counts the running tasks whose nodes have been told.
+type OrderScriptsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Tasks *Slots                 `protobuf:"bytes,1,opt,name=tasks,proto3" json:"tasks,omitempty"`
+	// As in ScriptOrder.
+	Signal *ScriptSignal `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	// If it is set, later attempts are spared.
+	Attempt       uint32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OrderScriptsRequest) Reset() {
+	*x = OrderScriptsRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OrderScriptsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OrderScriptsRequest) ProtoMessage() {}
+
+func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OrderScriptsRequest.ProtoReflect.Descriptor instead.
+func (*OrderScriptsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *OrderScriptsRequest) GetTasks() *Slots {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+func (x *OrderScriptsRequest) GetSignal() *ScriptSignal {
+	if x != nil {
+		return x.Signal
+	}
+	return nil
+}
+
+func (x *OrderScriptsRequest) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 var File_muster_v1_api_proto protoreflect.FileDescriptor
 
 const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
-	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\"\a\n" +
+	"\x13muster/v1/api.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\x1a\x16muster/v1/script.proto\"\a\n" +
 	"\x05Empty\"'\n" +
 	"\vPoolPreview\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\fR\acommand\" \n" +
@@ -4596,7 +4991,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x05heirs\x18\f \x03(\rR\x05heirs\x12\x1c\n" +
 	"\tfinishing\x18\r \x01(\bR\tfinishing\"-\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xcc\x03\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xfa\x03\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -4614,7 +5009,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"memberName\x12 \n" +
 	"\vinterrupted\x18\r \x01(\bR\vinterrupted\x12 \n" +
 	"\valternative\x18\x0e \x01(\rR\valternative\x12)\n" +
-	"\x10has_alternatives\x18\x0f \x01(\bR\x0fhasAlternativesB\f\n" +
+	"\x10has_alternatives\x18\x0f \x01(\bR\x0fhasAlternatives\x12,\n" +
+	"\aoutcome\x18\x1e \x01(\x0e2\x12.muster.v1.OutcomeR\aoutcomeB\f\n" +
 	"\n" +
 	"_exit_code\"\x85\x02\n" +
 	"\x04Task\x12\x10\n" +
@@ -4737,13 +5133,14 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"given_back\x18\f \x01(\bR\tgivenBack\"5\n" +
 	"\tPilotList\x12(\n" +
-	"\x06pilots\x18\x01 \x03(\v2\x10.muster.v1.PilotR\x06pilots\"\xac\x01\n" +
+	"\x06pilots\x18\x01 \x03(\v2\x10.muster.v1.PilotR\x06pilots\"\xd8\x01\n" +
 	"\x04Pool\x12'\n" +
 	"\x04spec\x18\x01 \x01(\v2\x13.muster.v1.PoolSpecR\x04spec\x12#\n" +
 	"\rpilots_queued\x18\x02 \x01(\rR\fpilotsQueued\x12%\n" +
 	"\x0epilots_running\x18\x03 \x01(\rR\rpilotsRunning\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x19\n" +
-	"\bretry_at\x18\x05 \x01(\x03R\aretryAt\"1\n" +
+	"\bretry_at\x18\x05 \x01(\x03R\aretryAt\x12*\n" +
+	"\x05offer\x18\x1e \x01(\v2\x14.muster.v1.ResourcesR\x05offer\"1\n" +
 	"\bPoolList\x12%\n" +
 	"\x05pools\x18\x01 \x03(\v2\x0f.muster.v1.PoolR\x05pools\"\x87\x02\n" +
 	"\vClusterView\x12 \n" +
@@ -4911,13 +5308,46 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rAdoptResponse\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\".\n" +
 	"\x10ShutdownResponse\x12\x1a\n" +
-	"\bwarnings\x18\x01 \x03(\tR\bwarnings*\x81\x01\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"\xa8\x01\n" +
+	"\vScriptQuery\x121\n" +
+	"\atargets\x18\x01 \x03(\v2\x17.muster.v1.ScriptTargetR\atargets\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x12\x1d\n" +
+	"\n" +
+	"ended_from\x18\x03 \x01(\x03R\tendedFrom\x12\x19\n" +
+	"\bno_tasks\x18\x04 \x01(\bR\anoTasks\x12\x16\n" +
+	"\x06cursor\x18\x05 \x01(\rR\x06cursor\"U\n" +
+	"\fScriptTarget\x12\x14\n" +
+	"\x05alias\x18\x01 \x01(\rR\x05alias\x12/\n" +
+	"\aindices\x18\x02 \x03(\v2\x15.muster.v1.IndexRangeR\aindices\"N\n" +
+	"\n" +
+	"ScriptList\x12(\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x14.muster.v1.ScriptJobR\x04jobs\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\rR\x06cursor\"\xbb\x03\n" +
+	"\tScriptJob\x12 \n" +
+	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12)\n" +
+	"\x06script\x18\x02 \x01(\v2\x11.muster.v1.ScriptR\x06script\x12+\n" +
+	"\x05array\x18\x03 \x03(\v2\x15.muster.v1.IndexRangeR\x05array\x12\x1f\n" +
+	"\vmax_running\x18\x04 \x01(\rR\n" +
+	"maxRunning\x12*\n" +
+	"\x05needs\x18\x05 \x01(\v2\x14.muster.v1.ResourcesR\x05needs\x12 \n" +
+	"\fat_most_once\x18\x06 \x01(\bR\n" +
+	"atMostOnce\x12\x18\n" +
+	"\ablocked\x18\a \x01(\bR\ablocked\x12%\n" +
+	"\x05tasks\x18\b \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12*\n" +
+	"\awaiting\x18\t \x01(\v2\x10.muster.v1.SlotsR\awaiting\x12.\n" +
+	"\twithdrawn\x18\n" +
+	" \x01(\v2\x10.muster.v1.SlotsR\twithdrawn\x12(\n" +
+	"\x06ending\x18\v \x01(\v2\x10.muster.v1.SlotsR\x06ending\"\x88\x01\n" +
+	"\x13OrderScriptsRequest\x12&\n" +
+	"\x05tasks\x18\x01 \x01(\v2\x10.muster.v1.SlotsR\x05tasks\x12/\n" +
+	"\x06signal\x18\x02 \x01(\v2\x17.muster.v1.ScriptSignalR\x06signal\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\rR\aattempt*\x81\x01\n" +
 	"\aOffType\x12\x18\n" +
 	"\x14OFF_TYPE_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11OFF_TYPE_GRACEFUL\x10\x01\x12\x11\n" +
 	"\rOFF_TYPE_FAST\x10\x02\x12\x15\n" +
 	"\x11OFF_TYPE_PEACEFUL\x10\x03\x12\x1b\n" +
-	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xe2\x06\n" +
+	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xa0\a\n" +
 	"\x06Reader\x120\n" +
 	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
 	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
@@ -4937,7 +5367,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"PlanResume\x12\x18.muster.v1.SubmitRequest\x1a\x15.muster.v1.ResumePlan\x125\n" +
 	"\bShowTask\x12\x11.muster.v1.Target\x1a\x16.muster.v1.TaskDetails\x12:\n" +
 	"\tPlanShell\x12\x1b.muster.v1.PlanShellRequest\x1a\x10.muster.v1.Shell\x125\n" +
-	"\bGetUsage\x12\x17.muster.v1.UsageRequest\x1a\x10.muster.v1.Usage2\xf0\x05\n" +
+	"\bGetUsage\x12\x17.muster.v1.UsageRequest\x1a\x10.muster.v1.Usage\x12<\n" +
+	"\vListScripts\x12\x16.muster.v1.ScriptQuery\x1a\x15.muster.v1.ScriptList2\xbb\x06\n" +
 	"\aControl\x12=\n" +
 	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
@@ -4950,7 +5381,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\fScaleCluster\x12\x1e.muster.v1.ScaleClusterRequest\x1a\x1f.muster.v1.ScaleClusterResponse\x12:\n" +
 	"\x05Drain\x12\x17.muster.v1.DrainRequest\x1a\x18.muster.v1.DrainResponse\x124\n" +
 	"\x03Off\x12\x15.muster.v1.OffRequest\x1a\x16.muster.v1.OffResponse\x12:\n" +
-	"\x05Adopt\x12\x17.muster.v1.AdoptRequest\x1a\x18.muster.v1.AdoptResponse\x129\n" +
+	"\x05Adopt\x12\x17.muster.v1.AdoptRequest\x1a\x18.muster.v1.AdoptResponse\x12I\n" +
+	"\fOrderScripts\x12\x1e.muster.v1.OrderScriptsRequest\x1a\x19.muster.v1.ChangeResponse\x129\n" +
 	"\bShutdown\x12\x10.muster.v1.Empty\x1a\x1b.muster.v1.ShutdownResponseB0Z.github.com/muster-hpc/muster/internal/model/pbb\x06proto3"
 
 var (
@@ -4966,7 +5398,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -5030,133 +5462,161 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*AdoptRequest)(nil),         // 59: muster.v1.AdoptRequest
 	(*AdoptResponse)(nil),        // 60: muster.v1.AdoptResponse
 	(*ShutdownResponse)(nil),     // 61: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 62: muster.v1.TaskState
-	(*Resources)(nil),            // 63: muster.v1.Resources
-	(*Offer)(nil),                // 64: muster.v1.Offer
-	(*PoolSpec)(nil),             // 65: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 66: muster.v1.ClusterNotice
-	(Stream)(0),                  // 67: muster.v1.Stream
-	(*JobSpec)(nil),              // 68: muster.v1.JobSpec
-	(*Slots)(nil),                // 69: muster.v1.Slots
-	(*Amendment)(nil),            // 70: muster.v1.Amendment
-	(*Shell)(nil),                // 71: muster.v1.Shell
+	(*ScriptQuery)(nil),          // 62: muster.v1.ScriptQuery
+	(*ScriptTarget)(nil),         // 63: muster.v1.ScriptTarget
+	(*ScriptList)(nil),           // 64: muster.v1.ScriptList
+	(*ScriptJob)(nil),            // 65: muster.v1.ScriptJob
+	(*OrderScriptsRequest)(nil),  // 66: muster.v1.OrderScriptsRequest
+	(TaskState)(0),               // 67: muster.v1.TaskState
+	(Outcome)(0),                 // 68: muster.v1.Outcome
+	(*Resources)(nil),            // 69: muster.v1.Resources
+	(*Offer)(nil),                // 70: muster.v1.Offer
+	(*PoolSpec)(nil),             // 71: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 72: muster.v1.ClusterNotice
+	(Stream)(0),                  // 73: muster.v1.Stream
+	(*JobSpec)(nil),              // 74: muster.v1.JobSpec
+	(*Slots)(nil),                // 75: muster.v1.Slots
+	(*Amendment)(nil),            // 76: muster.v1.Amendment
+	(*IndexRange)(nil),           // 77: muster.v1.IndexRange
+	(*Script)(nil),               // 78: muster.v1.Script
+	(*ScriptSignal)(nil),         // 79: muster.v1.ScriptSignal
+	(*Shell)(nil),                // 80: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
-	4,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	62, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
-	4,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	6,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	62, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	8,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	10, // 6: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	9,  // 7: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
-	12, // 8: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
-	13, // 9: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
-	14, // 10: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
-	63, // 11: muster.v1.Request.needs:type_name -> muster.v1.Resources
-	13, // 12: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
-	18, // 13: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
-	18, // 14: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
-	20, // 15: muster.v1.Usage.advice:type_name -> muster.v1.Advice
-	19, // 16: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
-	19, // 17: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
-	19, // 18: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
-	62, // 19: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	9,  // 20: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	64, // 21: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	63, // 22: muster.v1.Node.used:type_name -> muster.v1.Resources
-	23, // 23: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	25, // 24: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	65, // 25: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	27, // 26: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,  // 27: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	66, // 28: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	29, // 29: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,  // 30: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	9,  // 31: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	32, // 32: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	33, // 33: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	9,  // 34: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,  // 35: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	62, // 36: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	36, // 37: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	37, // 38: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	67, // 39: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	37, // 40: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	36, // 41: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	37, // 42: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	68, // 43: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	69, // 44: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	42, // 45: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	69, // 46: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,  // 47: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	45, // 48: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	69, // 49: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	70, // 50: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	65, // 51: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	53, // 52: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	53, // 53: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,  // 54: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	57, // 55: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	1,  // 56: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	1,  // 57: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	21, // 58: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,  // 59: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,  // 60: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,  // 61: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 62: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,  // 63: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,  // 64: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	34, // 65: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	38, // 66: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	40, // 67: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	3,  // 68: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
-	15, // 69: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
-	16, // 70: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
-	40, // 71: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	44, // 72: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	44, // 73: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	47, // 74: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	49, // 75: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	65, // 76: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	50, // 77: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	51, // 78: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	54, // 79: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	56, // 80: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	59, // 81: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 82: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,  // 83: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	7,  // 84: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	22, // 85: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	24, // 86: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	26, // 87: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	28, // 88: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	30, // 89: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	29, // 90: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	31, // 91: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	35, // 92: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	39, // 93: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	41, // 94: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	11, // 95: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
-	71, // 96: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
-	17, // 97: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
-	43, // 98: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	46, // 99: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	46, // 100: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	48, // 101: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,  // 102: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,  // 103: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,  // 104: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	52, // 105: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	55, // 106: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	58, // 107: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	60, // 108: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	61, // 109: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	83, // [83:110] is the sub-list for method output_type
-	56, // [56:83] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	4,   // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
+	67,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	4,   // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
+	6,   // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	68,  // 4: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
+	67,  // 5: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	8,   // 6: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	10,  // 7: muster.v1.Task.cells:type_name -> muster.v1.Cell
+	9,   // 8: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	12,  // 9: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	13,  // 10: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	14,  // 11: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	69,  // 12: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	13,  // 13: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	18,  // 14: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	18,  // 15: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	20,  // 16: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	19,  // 17: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	19,  // 18: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	19,  // 19: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	67,  // 20: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	9,   // 21: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	70,  // 22: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	69,  // 23: muster.v1.Node.used:type_name -> muster.v1.Resources
+	23,  // 24: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	25,  // 25: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	71,  // 26: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	69,  // 27: muster.v1.Pool.offer:type_name -> muster.v1.Resources
+	27,  // 28: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	6,   // 29: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	72,  // 30: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	29,  // 31: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	6,   // 32: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	9,   // 33: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	32,  // 34: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	33,  // 35: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	9,   // 36: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	6,   // 37: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	67,  // 38: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	36,  // 39: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	37,  // 40: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	73,  // 41: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	37,  // 42: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	36,  // 43: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	37,  // 44: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	74,  // 45: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	75,  // 46: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	42,  // 47: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	75,  // 48: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	6,   // 49: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	45,  // 50: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	75,  // 51: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	76,  // 52: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	71,  // 53: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	53,  // 54: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	53,  // 55: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,   // 56: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	57,  // 57: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	63,  // 58: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
+	77,  // 59: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
+	65,  // 60: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
+	6,   // 61: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
+	78,  // 62: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
+	77,  // 63: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
+	69,  // 64: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
+	9,   // 65: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
+	75,  // 66: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
+	75,  // 67: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
+	75,  // 68: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
+	75,  // 69: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
+	79,  // 70: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
+	1,   // 71: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	1,   // 72: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
+	21,  // 73: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,   // 74: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,   // 75: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,   // 76: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,   // 77: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,   // 78: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,   // 79: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	34,  // 80: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	38,  // 81: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	40,  // 82: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,   // 83: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	15,  // 84: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	16,  // 85: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	62,  // 86: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
+	40,  // 87: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	44,  // 88: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	44,  // 89: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	47,  // 90: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	49,  // 91: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	71,  // 92: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	50,  // 93: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	51,  // 94: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	54,  // 95: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	56,  // 96: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	59,  // 97: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	66,  // 98: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
+	1,   // 99: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,   // 100: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	7,   // 101: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	22,  // 102: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	24,  // 103: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	26,  // 104: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	28,  // 105: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	30,  // 106: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	29,  // 107: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	31,  // 108: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	35,  // 109: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	39,  // 110: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	41,  // 111: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	11,  // 112: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	80,  // 113: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	17,  // 114: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	64,  // 115: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
+	43,  // 116: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	46,  // 117: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	46,  // 118: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	48,  // 119: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,   // 120: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,   // 121: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,   // 122: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	52,  // 123: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	55,  // 124: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	58,  // 125: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	60,  // 126: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	46,  // 127: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
+	61,  // 128: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	100, // [100:129] is the sub-list for method output_type
+	71,  // [71:100] is the sub-list for method input_type
+	71,  // [71:71] is the sub-list for extension type_name
+	71,  // [71:71] is the sub-list for extension extendee
+	0,   // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -5165,6 +5625,7 @@ func file_muster_v1_api_proto_init() {
 		return
 	}
 	file_muster_v1_model_proto_init()
+	file_muster_v1_script_proto_init()
 	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -5172,7 +5633,7 @@ func file_muster_v1_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   61,
+			NumMessages:   66,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

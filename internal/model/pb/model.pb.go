@@ -324,7 +324,11 @@ type JobSpec struct {
 	// At max_fails, tasks that have started go on to their ends.
 	FinishRunning bool `protobuf:"varint,14,opt,name=finish_running,json=finishRunning,proto3" json:"finish_running,omitempty"`
 	// A script that the server runs each time the job has ended.
-	OnFinish      []byte `protobuf:"bytes,15,opt,name=on_finish,json=onFinish,proto3" json:"on_finish,omitempty"`
+	OnFinish []byte `protobuf:"bytes,15,opt,name=on_finish,json=onFinish,proto3" json:"on_finish,omitempty"`
+	// It is cancelled if a job of after_any succeeds.
+	IfFailed bool `protobuf:"varint,30,opt,name=if_failed,json=ifFailed,proto3" json:"if_failed,omitempty"`
+	// A batch script's id in Slurm's commands. The tasks of an array have the numbers after it.
+	Alias         uint32 `protobuf:"varint,31,opt,name=alias,proto3" json:"alias,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -462,6 +466,20 @@ func (x *JobSpec) GetOnFinish() []byte {
 		return x.OnFinish
 	}
 	return nil
+}
+
+func (x *JobSpec) GetIfFailed() bool {
+	if x != nil {
+		return x.IfFailed
+	}
+	return false
+}
+
+func (x *JobSpec) GetAlias() uint32 {
+	if x != nil {
+		return x.Alias
+	}
+	return 0
 }
 
 // A cluster's job has two groups of gangs on one node: its head, with the driver if any, and an array of workers.
@@ -2280,7 +2298,9 @@ type Endpoint struct {
 	// The part's private folder.
 	Scratch []byte `protobuf:"bytes,4,opt,name=scratch,proto3" json:"scratch,omitempty"`
 	// The node lacks the job's folder, so its members' files must be carried back.
-	Sandboxed     bool `protobuf:"varint,5,opt,name=sandboxed,proto3" json:"sandboxed,omitempty"`
+	Sandboxed bool `protobuf:"varint,5,opt,name=sandboxed,proto3" json:"sandboxed,omitempty"`
+	// Random, for a batch script. Its nodes know each other by the first part's.
+	Key           []byte `protobuf:"bytes,6,opt,name=key,proto3" json:"key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2348,6 +2368,13 @@ func (x *Endpoint) GetSandboxed() bool {
 		return x.Sandboxed
 	}
 	return false
+}
+
+func (x *Endpoint) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
 }
 
 // What a node gives to tasks.
@@ -3009,7 +3036,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf6\x03\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa9\x04\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -3028,7 +3055,9 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"after_each\x18\f \x03(\tR\tafterEach\x12\x1b\n" +
 	"\tafter_any\x18\r \x03(\tR\bafterAny\x12%\n" +
 	"\x0efinish_running\x18\x0e \x01(\bR\rfinishRunning\x12\x1b\n" +
-	"\ton_finish\x18\x0f \x01(\fR\bonFinishB\b\n" +
+	"\ton_finish\x18\x0f \x01(\fR\bonFinish\x12\x1b\n" +
+	"\tif_failed\x18\x1e \x01(\bR\bifFailed\x12\x14\n" +
+	"\x05alias\x18\x1f \x01(\rR\x05aliasB\b\n" +
 	"\x06_umask\"\xe9\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +
@@ -3194,13 +3223,14 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06warned\x18\n" +
 	" \x01(\bR\x06warned\x12\x16\n" +
 	"\x06staged\x18\v \x01(\bR\x06staged\x12\x12\n" +
-	"\x04note\x18\f \x01(\tR\x04note\"\x88\x01\n" +
+	"\x04note\x18\f \x01(\tR\x04note\"\x9a\x01\n" +
 	"\bEndpoint\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
 	"\x05ports\x18\x03 \x03(\rR\x05ports\x12\x18\n" +
 	"\ascratch\x18\x04 \x01(\fR\ascratch\x12\x1c\n" +
-	"\tsandboxed\x18\x05 \x01(\bR\tsandboxed\"\xfc\x01\n" +
+	"\tsandboxed\x18\x05 \x01(\bR\tsandboxed\x12\x10\n" +
+	"\x03key\x18\x06 \x01(\fR\x03key\"\xfc\x01\n" +
 	"\x05Offer\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x122\n" +

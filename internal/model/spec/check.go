@@ -50,7 +50,7 @@ func Check(job *pb.JobSpec) error {
 	if len(job.GetGroups()) == 0 {
 		return errors.New("the job has no tasks")
 	}
-	if err := checkJobName(job.Name); err != nil {
+	if err := CheckJobName(job.Name); err != nil {
 		return err
 	}
 	if !path.IsAbs(string(job.Directory)) {
@@ -64,6 +64,9 @@ func Check(job *pb.JobSpec) error {
 	}
 	if job.FinishRunning && job.MaxFails == 0 {
 		return errors.New(`"finish-running" needs "max-fails", which says when to stop`)
+	}
+	if job.IfFailed && len(job.AfterAny) == 0 && job.ReplayOf == "" {
+		return errors.New(`"if-failed" needs "after-any", which names the job that must fail`)
 	}
 	var size int64
 	for number, group := range job.Groups {
@@ -84,7 +87,8 @@ func Check(job *pb.JobSpec) error {
 	return checkCluster(job)
 }
 
-func checkJobName(name string) error {
+// CheckJobName accepts "" too.
+func CheckJobName(name string) error {
 	isPrintable := utf8.ValidString(name) && !strings.ContainsFunc(name, unicode.IsControl)
 	switch {
 	case name == "":

@@ -53,6 +53,18 @@ func (l *Layout) FindRanges(reference string) (ranges.Set, error) {
 	return slots, nil
 }
 
+// SlotsOf returns the tasks that have one of some indices.
+func (l *Layout) SlotsOf(array []*pb.IndexRange) (slots ranges.Set, _ error) {
+	for _, indices := range array {
+		found, err := slotsIn(indices, ranges.Span{End: l.Size()}, l.Index)
+		if err != nil {
+			return nil, err
+		}
+		slots.AddAll(found)
+	}
+	return slots, nil
+}
+
 // slotsIn takes a span in which indices ascend.
 func slotsIn(indices *pb.IndexRange, within ranges.Span, indexOf func(uint32) int64) (slots ranges.Set, _ error) {
 	firstFrom := func(index int64) uint32 {
@@ -60,7 +72,7 @@ func slotsIn(indices *pb.IndexRange, within ranges.Span, indexOf func(uint32) in
 		return within.Start + uint32(offset)
 	}
 	span := ranges.Span{Start: firstFrom(indices.First), End: firstFrom(indices.Last + 1)}
-	if indices.Step == 1 {
+	if indices.Step <= 1 {
 		slots.Add(span)
 		return slots, nil
 	}

@@ -39,6 +39,9 @@ type attempt struct {
 	declared []declaredResult
 	// channel is an interpreter's connection to its script.
 	channel *net.UnixConn
+	// notices go to a batch script's process. isRequeued is set if the user has had that evicted.
+	notices    chan *pb.ScriptNotice
+	isRequeued bool
 
 	started time.Time
 	// process is nil while its files are staged, and once it has ended. It may still be starting.
@@ -100,6 +103,7 @@ func (at *attempt) release() {
 		at.agent.queue.Release(at.booking)
 	}
 	delete(at.agent.running, at)
+	at.endNotices()
 	at.agent.endShells(at, "its task has")
 }
 
@@ -205,6 +209,9 @@ func (at *attempt) finish() {
 	at.release()
 	if at.result.Outcome == pb.Outcome_OUTCOME_EVICTED {
 		at.result.Detail = cmp.Or(a.leaving, warnedReason)
+		if at.isRequeued {
+			at.result.Detail = requeuedReason
+		}
 	}
 	if !succeeded(at.result) && at.job.limitsFailures {
 		a.queue.Recall(func(job, _ uint32) bool { return job == at.job.id })

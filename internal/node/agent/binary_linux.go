@@ -34,7 +34,7 @@ func localBinary() (binary, folder string, _ error) {
 }
 
 func copyOwnProgram(path string) error {
-	running, err := os.Open("/proc/self/exe")
+	running, err := os.Open(ownProgram)
 	if err != nil {
 		return err
 	}

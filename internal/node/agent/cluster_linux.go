@@ -38,9 +38,11 @@ func (p *part) writeLocation(location *pb.ClusterLocation) error {
 	return os.WriteFile(filepath.Join(p.folder, clustertask.LocationFile), data, 0o600)
 }
 
+// ownProgram holds even if an upgrade has replaced the file.
+const ownProgram = "/proc/self/exe"
+
 func (p *launchPlan) runMusterItself() {
-	// This path holds even if an upgrade has replaced the file.
-	p.process.Path = "/proc/self/exe"
+	p.process.Path = ownProgram
 	p.process.Args = []string{"muster", clustertask.ProcessCommand}
 }
 

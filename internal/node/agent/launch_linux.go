@@ -34,6 +34,9 @@ func (at *attempt) launch() (*proc.Process, error) {
 	if at.template.Channel != nil {
 		return at.launchWithChannel()
 	}
+	if spec.IsScript(at.template) {
+		return at.launchScript()
+	}
 	plan, err := at.plan()
 	if err != nil {
 		return nil, err

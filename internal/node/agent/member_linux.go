@@ -13,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/runqueue"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
@@ -183,7 +184,7 @@ func (p *part) setVariables(members []*attempt) {
 	gpusBefore := 0
 	for localRank, at := range members {
 		member := p.roster.Members[at.member-1]
-		if !p.isCluster {
+		if !p.isCluster && !spec.IsScript(p.template) {
 			local := framework.Local{
 				Rank: localRank, Size: len(members), Interface: p.interfaces[address], GPUs: len(at.booking.GPUs),
 			}

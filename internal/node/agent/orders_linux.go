@@ -58,6 +58,8 @@ func (a *agent) handleOrder(order *pb.Order) {
 		a.nextWarning = now
 	case *pb.Order_Shell:
 		go a.connectShell(a.node, kind.Shell)
+	case *pb.Order_Script:
+		a.handleScriptOrder(kind.Script)
 	case *pb.Order_Stop:
 		a.leave(kind.Stop, maxGrace)
 	}

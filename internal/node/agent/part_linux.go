@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"crypto/rand"
 	"os"
 	"slices"
 	"time"
@@ -139,6 +140,9 @@ func (p *part) prepare(endpoint *pb.Endpoint) (err error) {
 		return err
 	}
 	endpoint.Ports = p.ports.numbers
+	if spec.IsScript(p.template) {
+		endpoint.Key = []byte(rand.Text())
+	}
 	p.folder, err = a.scratch.newFolder()
 	if err == nil && (p.template.Gang.Mpi || p.isCluster) {
 		err = p.listenSomewhere()

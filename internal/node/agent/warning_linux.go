@@ -79,6 +79,10 @@ func (at *attempt) warn() {
 		at.part.warned = true
 		at.part.report(&pb.PartReport{Warned: true})
 	}
+	if at.notices != nil {
+		at.warnScript()
+		return
+	}
 	at.agent.supervisor.Warn(at.process, unix.Signal(warning.Signal))
 }
 

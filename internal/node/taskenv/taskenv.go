@@ -5,12 +5,15 @@
 package taskenv
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/batch"
+	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
@@ -91,4 +94,48 @@ func Enclosing() (job uint32, grant resource.Grant) {
 		return 0, grant
 	}
 	return uint32(number), resource.Grant{By: "the enclosing task", MilliCPUs: units.ToMilli(cpus), MemoryMiB: memory}
+}
+
+// ForScript turns a task's variables into those of a batch script, which has an allocation of its own.
+func (v Variables) ForScript(threadCount int) {
+	defaults := Parse(strings.Fields(v[chosen]))
+	maps.DeleteFunc(v, func(name, value string) bool {
+		// Jobs share nodes, so Open MPI must still not bind the ranks of each to the same cores.
+		hidesAllocation := defaults[name] == value && name != threads && !strings.HasSuffix(name, "_binding_policy")
+		isOfOuterJob := systems.Scope(name) != batch.Unrelated && name != "SLURM_TMPDIR"
+		return value != "" && hidesAllocation || isOfOuterJob || slices.Contains(OfGangs(), name)
+	})
+	v.SetThreads(threadCount)
+}
+
+// SetThreads changes the number that muster has chosen, and leaves the user's.
+func (v Variables) SetThreads(count int) {
+	old, next := threads+"="+v[threads], strconv.Itoa(count)
+	defaults := strings.Fields(v[chosen])
+	if i := slices.Index(defaults, old); i >= 0 {
+		defaults[i] = threads + "=" + next
+		v[threads], v[chosen] = next, strings.Join(defaults, " ")
+	}
+}
+
+// MoveHere gives variables from a process of the same task, perhaps on another node, what describes this one's place.
+func (v Variables) MoveHere(own Variables) {
+	isOfPlace := func(name string) bool {
+		return strings.HasPrefix(name, "MUSTER_") && name != chosen || resource.IsGPUVariable(name) ||
+			slices.Contains(hostNames, name) || slices.Contains(localFolders, name) && !isFolder(v[name])
+	}
+	maps.DeleteFunc(v, func(name, _ string) bool { return isOfPlace(name) })
+	for name, value := range own {
+		if isOfPlace(name) {
+			v[name] = value
+		}
+	}
+}
+
+// List returns NAME=VALUE, in the order of the names.
+func (v Variables) List() (list []string) {
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		list = append(list, name+"="+v[name])
+	}
+	return list
 }

@@ -8,12 +8,14 @@
 package pbconnect
 
 import (
-	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
-	pb "github.com/muster-hpc/muster/internal/model/pb"
 	http "net/http"
 	strings "strings"
+
+	connect "connectrpc.com/connect"
+
+	pb "github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -68,6 +70,8 @@ const (
 	ReaderPlanShellProcedure = "/muster.v1.Reader/PlanShell"
 	// ReaderGetUsageProcedure is the fully-qualified name of the Reader's GetUsage RPC.
 	ReaderGetUsageProcedure = "/muster.v1.Reader/GetUsage"
+	// ReaderListScriptsProcedure is the fully-qualified name of the Reader's ListScripts RPC.
+	ReaderListScriptsProcedure = "/muster.v1.Reader/ListScripts"
 	// ControlSubmitProcedure is the fully-qualified name of the Control's Submit RPC.
 	ControlSubmitProcedure = "/muster.v1.Control/Submit"
 	// ControlCancelProcedure is the fully-qualified name of the Control's Cancel RPC.
@@ -90,6 +94,8 @@ const (
 	ControlOffProcedure = "/muster.v1.Control/Off"
 	// ControlAdoptProcedure is the fully-qualified name of the Control's Adopt RPC.
 	ControlAdoptProcedure = "/muster.v1.Control/Adopt"
+	// ControlOrderScriptsProcedure is the fully-qualified name of the Control's OrderScripts RPC.
+	ControlOrderScriptsProcedure = "/muster.v1.Control/OrderScripts"
 	// ControlShutdownProcedure is the fully-qualified name of the Control's Shutdown RPC.
 	ControlShutdownProcedure = "/muster.v1.Control/Shutdown"
 )
@@ -111,6 +117,7 @@ type ReaderClient interface {
 	ShowTask(context.Context, *pb.Target) (*pb.TaskDetails, error)
 	PlanShell(context.Context, *pb.PlanShellRequest) (*pb.Shell, error)
 	GetUsage(context.Context, *pb.UsageRequest) (*pb.Usage, error)
+	ListScripts(context.Context, *pb.ScriptQuery) (*pb.ScriptList, error)
 }
 
 // NewReaderClient constructs a client for the muster.v1.Reader service. By default, it uses the
@@ -214,6 +221,12 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(readerMethods.ByName("GetUsage")),
 			connect.WithClientOptions(opts...),
 		),
+		listScripts: connect.NewClient[pb.ScriptQuery, pb.ScriptList](
+			httpClient,
+			baseURL+ReaderListScriptsProcedure,
+			connect.WithSchema(readerMethods.ByName("ListScripts")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -234,6 +247,7 @@ type readerClient struct {
 	showTask     *connect.Client[pb.Target, pb.TaskDetails]
 	planShell    *connect.Client[pb.PlanShellRequest, pb.Shell]
 	getUsage     *connect.Client[pb.UsageRequest, pb.Usage]
+	listScripts  *connect.Client[pb.ScriptQuery, pb.ScriptList]
 }
 
 // GetStatus calls muster.v1.Reader.GetStatus.
@@ -371,6 +385,15 @@ func (c *readerClient) GetUsage(ctx context.Context, req *pb.UsageRequest) (*pb.
 	return nil, err
 }
 
+// ListScripts calls muster.v1.Reader.ListScripts.
+func (c *readerClient) ListScripts(ctx context.Context, req *pb.ScriptQuery) (*pb.ScriptList, error) {
+	response, err := c.listScripts.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ReaderHandler is an implementation of the muster.v1.Reader service.
 type ReaderHandler interface {
 	GetStatus(context.Context, *pb.Empty) (*pb.Status, error)
@@ -388,6 +411,7 @@ type ReaderHandler interface {
 	ShowTask(context.Context, *pb.Target) (*pb.TaskDetails, error)
 	PlanShell(context.Context, *pb.PlanShellRequest) (*pb.Shell, error)
 	GetUsage(context.Context, *pb.UsageRequest) (*pb.Usage, error)
+	ListScripts(context.Context, *pb.ScriptQuery) (*pb.ScriptList, error)
 }
 
 // NewReaderHandler builds an HTTP handler from the service implementation. It returns the path on
@@ -487,6 +511,12 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 		connect.WithSchema(readerMethods.ByName("GetUsage")),
 		connect.WithHandlerOptions(opts...),
 	)
+	readerListScriptsHandler := connect.NewUnaryHandlerSimple(
+		ReaderListScriptsProcedure,
+		svc.ListScripts,
+		connect.WithSchema(readerMethods.ByName("ListScripts")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/muster.v1.Reader/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ReaderGetStatusProcedure:
@@ -519,6 +549,8 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 			readerPlanShellHandler.ServeHTTP(w, r)
 		case ReaderGetUsageProcedure:
 			readerGetUsageHandler.ServeHTTP(w, r)
+		case ReaderListScriptsProcedure:
+			readerListScriptsHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -588,6 +620,10 @@ func (UnimplementedReaderHandler) GetUsage(context.Context, *pb.UsageRequest) (*
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.GetUsage is not implemented"))
 }
 
+func (UnimplementedReaderHandler) ListScripts(context.Context, *pb.ScriptQuery) (*pb.ScriptList, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ListScripts is not implemented"))
+}
+
 // ControlClient is a client for the muster.v1.Control service.
 type ControlClient interface {
 	Submit(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
@@ -601,6 +637,7 @@ type ControlClient interface {
 	Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error)
 	Off(context.Context, *pb.OffRequest) (*pb.OffResponse, error)
 	Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error)
+	OrderScripts(context.Context, *pb.OrderScriptsRequest) (*pb.ChangeResponse, error)
 	Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error)
 }
 
@@ -681,6 +718,12 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(controlMethods.ByName("Adopt")),
 			connect.WithClientOptions(opts...),
 		),
+		orderScripts: connect.NewClient[pb.OrderScriptsRequest, pb.ChangeResponse](
+			httpClient,
+			baseURL+ControlOrderScriptsProcedure,
+			connect.WithSchema(controlMethods.ByName("OrderScripts")),
+			connect.WithClientOptions(opts...),
+		),
 		shutdown: connect.NewClient[pb.Empty, pb.ShutdownResponse](
 			httpClient,
 			baseURL+ControlShutdownProcedure,
@@ -703,6 +746,7 @@ type controlClient struct {
 	drain        *connect.Client[pb.DrainRequest, pb.DrainResponse]
 	off          *connect.Client[pb.OffRequest, pb.OffResponse]
 	adopt        *connect.Client[pb.AdoptRequest, pb.AdoptResponse]
+	orderScripts *connect.Client[pb.OrderScriptsRequest, pb.ChangeResponse]
 	shutdown     *connect.Client[pb.Empty, pb.ShutdownResponse]
 }
 
@@ -805,6 +849,15 @@ func (c *controlClient) Adopt(ctx context.Context, req *pb.AdoptRequest) (*pb.Ad
 	return nil, err
 }
 
+// OrderScripts calls muster.v1.Control.OrderScripts.
+func (c *controlClient) OrderScripts(ctx context.Context, req *pb.OrderScriptsRequest) (*pb.ChangeResponse, error) {
+	response, err := c.orderScripts.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Shutdown calls muster.v1.Control.Shutdown.
 func (c *controlClient) Shutdown(ctx context.Context, req *pb.Empty) (*pb.ShutdownResponse, error) {
 	response, err := c.shutdown.CallUnary(ctx, connect.NewRequest(req))
@@ -827,6 +880,7 @@ type ControlHandler interface {
 	Drain(context.Context, *pb.DrainRequest) (*pb.DrainResponse, error)
 	Off(context.Context, *pb.OffRequest) (*pb.OffResponse, error)
 	Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error)
+	OrderScripts(context.Context, *pb.OrderScriptsRequest) (*pb.ChangeResponse, error)
 	Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error)
 }
 
@@ -903,6 +957,12 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(controlMethods.ByName("Adopt")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlOrderScriptsHandler := connect.NewUnaryHandlerSimple(
+		ControlOrderScriptsProcedure,
+		svc.OrderScripts,
+		connect.WithSchema(controlMethods.ByName("OrderScripts")),
+		connect.WithHandlerOptions(opts...),
+	)
 	controlShutdownHandler := connect.NewUnaryHandlerSimple(
 		ControlShutdownProcedure,
 		svc.Shutdown,
@@ -933,6 +993,8 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 			controlOffHandler.ServeHTTP(w, r)
 		case ControlAdoptProcedure:
 			controlAdoptHandler.ServeHTTP(w, r)
+		case ControlOrderScriptsProcedure:
+			controlOrderScriptsHandler.ServeHTTP(w, r)
 		case ControlShutdownProcedure:
 			controlShutdownHandler.ServeHTTP(w, r)
 		default:
@@ -986,6 +1048,10 @@ func (UnimplementedControlHandler) Off(context.Context, *pb.OffRequest) (*pb.Off
 
 func (UnimplementedControlHandler) Adopt(context.Context, *pb.AdoptRequest) (*pb.AdoptResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.Adopt is not implemented"))
+}
+
+func (UnimplementedControlHandler) OrderScripts(context.Context, *pb.OrderScriptsRequest) (*pb.ChangeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.OrderScripts is not implemented"))
 }
 
 func (UnimplementedControlHandler) Shutdown(context.Context, *pb.Empty) (*pb.ShutdownResponse, error) {

@@ -1,4 +1,5 @@
-package slurm
+// Package hostlist reads the lists of hosts that Slurm writes.
+package hostlist
 
 import (
 	"fmt"
@@ -13,8 +14,8 @@ const mostHosts = 1 << 20
 
 var hostPattern = lazy.Regexp(`(?:[^,\[\]]|\[[^\]]*\])+`)
 
-// expandHosts reads a list such as r[1-2]n[08-10,12],login.
-func expandHosts(list string) (hosts []string) {
+// Expand reads a list such as r[1-2]n[08-10,12],login.
+func Expand(list string) (hosts []string) {
 	for _, pattern := range hostPattern().FindAllString(list, -1) {
 		hosts = appendHosts(hosts, "", pattern)
 	}

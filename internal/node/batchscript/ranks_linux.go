@@ -1,0 +1,7 @@
+package batchscript
+
+import "syscall"
+
+func rankAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}

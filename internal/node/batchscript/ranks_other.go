@@ -1,0 +1,7 @@
+//go:build !linux
+
+package batchscript
+
+import "syscall"
+
+func rankAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
