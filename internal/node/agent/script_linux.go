@@ -20,6 +20,8 @@ const (
 	requeuedReason = "it was requeued"
 	// mostNotices may wait for a process that does not read them.
 	mostNotices = 64
+	// parentMiB is what muster takes for itself, as the script's parent and as its srun.
+	parentMiB = 32
 )
 
 // launchScript gives the process a private folder too, which goes even if the process is killed.
@@ -44,6 +46,9 @@ func (at *attempt) launchScript() (*proc.Process, error) {
 	}
 	plan.process.Extra = theirs
 	plan.process.Path = ownProgram
+	if plan.process.MemoryLimitMiB > 0 {
+		plan.process.MemoryLimitMiB += parentMiB
+	}
 	return plan.spawn()
 }
 

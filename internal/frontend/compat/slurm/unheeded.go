@@ -80,7 +80,7 @@ func (c *Call) Unheeded(ctx context.Context, began, exited time.Time) (failures 
 	rows, err := c.rows(ctx, &pb.ScriptQuery{EndedFrom: began.UnixNano()}, false)
 	rows = slices.DeleteFunc(rows, func(r row) bool { return r.Job.Submitted < began.UnixNano() })
 	hasLeftJobs := slices.ContainsFunc(rows, func(r row) bool {
-		return r.state != cancelled && r.Job.Finished > exited.Add(wrapUpTime).UnixNano()
+		return r.state != cancelled && r.ended() > exited.Add(wrapUpTime).UnixNano()
 	})
 	told := toldIn(c.Folder)
 	for _, r := range rows {
