@@ -101,7 +101,7 @@ func (j *job) isService() bool {
 func (j *job) command() [][]byte {
 	first := j.groups[0].spec.Template
 	if len(first.Command) > 0 {
-		return first.Command
+		return spec.ShownCommand(first)
 	}
 	return spec.Templates(first)[0].Command
 }

@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/prototext"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -93,4 +94,12 @@ func ScriptWords(command []string) (words []string) {
 		words = append(words, restoreBraces.Replace(word))
 	}
 	return words
+}
+
+// ShownCommand is a template's, and for a batch script the command that has submitted it.
+func ShownCommand(t *pb.Template) [][]byte {
+	if !IsScript(t) {
+		return t.Command
+	}
+	return text.Bytes(append([]string{"sbatch"}, ScriptWords(text.Strings(t.Command))...))
 }

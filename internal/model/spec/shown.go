@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ func (l *Layout) ShownRow(slot uint32) [][]byte {
 // ShownProcess describes what one of a task's Templates runs from a job's folder. Its command and variables are masked.
 func ShownProcess(task *pb.Template, items *pb.Items, role int, folder string, values placeholder.Values) *pb.Process {
 	template, names := Templates(task)[role], namesOf(task, items)
+	if IsScript(template) {
+		return shownBatchScript(template)
+	}
 	process := &pb.Process{Image: template.Container.GetImage()}
 	recipe, err := newRecipe(template, names)
 	if err != nil {
@@ -52,6 +56,20 @@ func ShownProcess(task *pb.Template, items *pb.Items, role int, folder string, v
 	}
 	process.Creates = text.Bytes(recipe.Creates(folder, values))
 	return process
+}
+
+// shownBatchScript gives the script's text as its command, with a comment that has its name and its arguments.
+func shownBatchScript(t *pb.Template) *pb.Process {
+	variables := map[string]string{}
+	for _, variable := range text.Strings(t.Env) {
+		name, value, _ := strings.Cut(variable, "=")
+		variables[name] = value
+	}
+	script, content, _ := ReadScript(variables)
+	call := text.PasteJoin(secret.MaskWords(text.Strings(ShownCommand(t)))...)
+	heading := fmt.Sprintf("# %s, with the id %d", strings.ReplaceAll(call, "\n", " "), script.GetId())
+	command := heading + "\n" + secret.Mask(strings.TrimSpace(text.Valid(string(content))))
+	return &pb.Process{Command: text.Valid(command), Folder: script.GetFolder()}
 }
 
 func maskVariable(variable string) string { return secret.MaskWords([]string{"env", variable})[1] }

@@ -14,7 +14,6 @@ import (
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
-	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/node/batchscript"
 )
 
@@ -137,7 +136,7 @@ func restartsOf(r *row) string  { return fmt.Sprint(max(1, r.attempt.GetNumber()
 func (r *row) limit() time.Duration { return time.Duration(r.Script.TimeLimit) }
 
 func commandOf(r *row) string {
-	return shown([]byte(strings.Join(secret.MaskWords(spec.ScriptWords(text.Strings(r.Job.Command))), " ")))
+	return shown([]byte(strings.Join(secret.MaskWords(text.Strings(r.Job.Command[1:])), " ")))
 }
 
 func exitCodeOf(r *row) string {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -48,7 +49,7 @@ func (c *Call) sbatch(ctx context.Context, given *arguments) (int, error) {
 	}
 	sbatchGrammar.override(options, outside)
 
-	script := scriptOf(options, filepath.Base(words[0]))
+	script := scriptOf(options, strings.TrimPrefix(filepath.Base(words[0]), "--"))
 	submission, err := c.submit(ctx, options, script, content, words)
 	if err != nil {
 		return 1, err
@@ -75,7 +76,7 @@ func (c *Call) readScript(given *arguments) (content []byte, words []string, err
 	case given.has("wrap") && len(words) > 0:
 		return nil, nil, errors.New("--wrap takes no script or arguments beside its own text")
 	case given.has("wrap"):
-		return []byte("#!/bin/sh\n" + given.last("wrap") + "\n"), []string{"wrap"}, nil
+		return []byte("#!/bin/sh\n" + given.last("wrap") + "\n"), []string{"--wrap"}, nil
 	case len(words) == 0:
 		words = []string{"sbatch"}
 		content, err = io.ReadAll(c.Stdin)
