@@ -22,6 +22,8 @@ const (
 	mostNotices = 64
 	// parentMiB is what muster takes for itself, as the script's parent and as its srun.
 	parentMiB = 32
+	// memoryGrace lets a script note that its program was killed. Nextflow's retries go by that exit code.
+	memoryGrace = 5 * time.Second
 )
 
 // launchScript gives the process a private folder too, which goes even if the process is killed.
@@ -48,6 +50,7 @@ func (at *attempt) launchScript() (*proc.Process, error) {
 	plan.process.Path = ownProgram
 	if plan.process.MemoryLimitMiB > 0 {
 		plan.process.MemoryLimitMiB += parentMiB
+		plan.process.MemoryGrace = memoryGrace
 	}
 	return plan.spawn()
 }

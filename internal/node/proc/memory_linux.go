@@ -80,3 +80,22 @@ func (p *Process) exceedsMemoryLimit(tree []entry, residentKiB int64) bool {
 	limitKiB := p.limitMiB * 1024
 	return residentKiB > limitKiB && unreclaimableKiB(tree) > limitKiB
 }
+
+// endForMemory is called again if what is left of the tree overruns too.
+func (s *Supervisor) endForMemory(p *Process, tree []entry) {
+	if !p.ending {
+		s.end(p, ByMemoryLimit, p.memoryGrace)
+		// The kill is all that the others are to notice.
+		p.sentTerm = true
+	}
+	if p.memoryGrace == 0 || p.cgroup != nil {
+		return
+	}
+	largest := entry{pid: p.pid, residentKiB: -1}
+	for _, process := range tree {
+		if process.pid != p.pid && process.residentKiB > largest.residentKiB {
+			largest = process
+		}
+	}
+	_ = unix.Kill(largest.pid, unix.SIGKILL)
+}

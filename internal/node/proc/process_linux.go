@@ -29,6 +29,9 @@ type Spec struct {
 	CPUs           []int
 	MemoryLimitMiB int64
 	TimeLimit      time.Duration
+	// MemoryGrace, if any, makes an overrun kill only its largest descendant, as the kernel would. The others have so
+	// long to end by themselves.
+	MemoryGrace time.Duration
 	// ReservedMiB is the memory that is booked for it, which need not be a limit.
 	ReservedMiB int64
 	// Grace is the time between SIGTERM and SIGKILL at the time limit.
@@ -97,6 +100,7 @@ type Process struct {
 	pidfd            int
 
 	limitMiB        int64
+	memoryGrace     time.Duration
 	reservedMiB     int64
 	cgroup          *cgroup.Group
 	grace, idleTime time.Duration

@@ -94,6 +94,7 @@ func (l *launch) spawnWithPipes() error {
 		defer unpin()
 	}
 	p.limitMiB = spec.MemoryLimitMiB
+	p.memoryGrace = spec.MemoryGrace
 	if p.limitMiB > 0 {
 		var spawned func()
 		s.withMutex(func() { spawned = s.giveCgroup(p, attributes) })

@@ -184,6 +184,16 @@ func TestTheMemoryLimitEndsAProcess(t *testing.T) {
 	})
 }
 
+func TestAMemoryGraceLetsAScriptSeeItsProgramKilled(t *testing.T) {
+	supervise(t, func(f fixture) {
+		const hungry = "dd if=/dev/zero of=/dev/null bs=64M; "
+		spec := Spec{MemoryLimitMiB: 16, MemoryGrace: time.Minute}
+		f.expectEnd(f.start(hungry+hungry+"exit $(($? - 100))", spec), ByMemoryLimit, 28+int(unix.SIGKILL))
+		spec.MemoryGrace = 100 * time.Millisecond
+		f.expectEnd(f.start(hungry+"sleep 600", spec), ByMemoryLimit, 128+int(unix.SIGKILL))
+	})
+}
+
 func TestEndKeepsItsCauseWhenTheProcessExitsWithZero(t *testing.T) {
 	supervise(t, func(f fixture) {
 		r := f.start("trap 'exit 0' TERM; sleep 60 & echo $!; wait", Spec{})

@@ -199,8 +199,9 @@ func (s *Supervisor) measure(p *Process, tree []entry) {
 	}
 	p.raisePeak(residentKiB)
 	p.hasDescendants = slices.ContainsFunc(tree, func(process entry) bool { return process.pid != p.pid })
-	if !p.ending && p.exceedsMemoryLimit(tree, residentKiB) {
-		s.end(p, ByMemoryLimit, 0)
+	isInMemoryGrace := p.exit.Cause == ByMemoryLimit && p.memoryGrace > 0
+	if (!p.ending || isInMemoryGrace) && p.exceedsMemoryLimit(tree, residentKiB) {
+		s.endForMemory(p, tree)
 	}
 }
 
