@@ -12,7 +12,7 @@ import (
 )
 
 // Commands are those of Slurm's that muster has look-alikes of.
-var Commands = []string{"sbatch", "squeue", "scancel", "sacct", "srun", "sinfo", "scontrol"}
+var Commands = []string{"sbatch", "squeue", "scancel", "sacct", "srun", "sinfo", "scontrol", "sacctmgr", "sshare"}
 
 const (
 	folderName    = "muster-as-slurm"

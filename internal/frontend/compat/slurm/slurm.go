@@ -51,6 +51,8 @@ var commands = map[string]command{
 	"scancel":  {&scancelGrammar, (*Call).scancel},
 	"sinfo":    {&sinfoGrammar, (*Call).sinfo},
 	"scontrol": {&scontrolGrammar, (*Call).scontrol},
+	"sacctmgr": {&sacctmgrGrammar, (*Call).sacctmgr},
+	"sshare":   {&sshareGrammar, (*Call).listNoAccounts},
 }
 
 // Run returns the exit code.
