@@ -52,6 +52,7 @@ var measures = []measure{
 	{name: "pages", run: (*bench).pageTimes, inside: "test/browser/isolated.sh"},
 	{name: "steps", run: (*bench).steps, inside: "a Slurm allocation"},
 	{name: "gang", run: (*bench).gang, inside: "a Slurm allocation"},
+	{name: "workflows", run: (*bench).workflows, inside: "bench/workflows.sh"},
 }
 
 func main() {

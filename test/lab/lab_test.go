@@ -29,7 +29,19 @@ func TestMain(m *testing.M) {
 
 // onHead returns a user on the login node. Tests take turns, as each checks that the queue ends up empty.
 func onHead(t *testing.T) *harness.User {
-	home, err := os.MkdirTemp(filepath.Join(os.Getenv("LAB_DIR"), "home"), "it's a test ")
+	u := newUser(t, "it's a test ")
+	t.Cleanup(func() {
+		if u.Try("muster", "down"); t.Failed() {
+			u.Try("scancel", "--me")
+		}
+		awaitEmptyQueue(u)
+	})
+	return u
+}
+
+// newUser returns one on the login node, in a home whose name starts as given.
+func newUser(t *testing.T, name string) *harness.User {
+	home, err := os.MkdirTemp(filepath.Join(os.Getenv("LAB_DIR"), "home"), name)
 	if err == nil {
 		err = os.Chown(home, labUser, labUser)
 	}
@@ -40,12 +52,6 @@ func onHead(t *testing.T) *harness.User {
 	// The lab's hosts have no route out, so the server can listen as it does by default.
 	u := harness.In(t, home, []string{os.Getenv("LAB_ON"), "head"})
 	u.Env = append(u.Env, "MUSTER_LISTEN=", quickJava)
-	t.Cleanup(func() {
-		if u.Try("muster", "down"); t.Failed() {
-			u.Try("scancel", "--me")
-		}
-		awaitEmptyQueue(u)
-	})
 	return u
 }
 
