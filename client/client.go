@@ -59,6 +59,16 @@ func (c *Client) Submit(ctx context.Context, job JobSpec) (Submission, error) {
 	return c.conn.Submit(ctx, &pb.SubmitRequest{Spec: encoded, Resume: job.Resume, MustFit: job.MustFit})
 }
 
+// SubmitMany submits jobs in their order, with one call and one sync for each thousand. It stops at the first job that
+// is refused, with ErrInvalid, and then also returns the jobs before that one, which are stored.
+func (c *Client) SubmitMany(ctx context.Context, jobs []JobSpec) ([]Submission, error) {
+	return c.conn.SubmitMany(ctx, len(jobs), func(position int) (*pb.SubmitRequest, error) {
+		job := jobs[position]
+		encoded, err := job.encode()
+		return &pb.SubmitRequest{Spec: encoded, Resume: job.Resume, MustFit: job.MustFit}, err
+	})
+}
+
 // DryRun yields the tasks that Submit would run, each with its reason, and changes nothing.
 func (c *Client) DryRun(ctx context.Context, job JobSpec) (iter.Seq2[PlannedTask, error], error) {
 	encoded, err := job.encode()
@@ -107,6 +117,21 @@ func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, er
 
 // Jobs lists all jobs, oldest first.
 func (c *Client) Jobs(ctx context.Context) ([]Job, error) { return c.conn.Jobs(ctx) }
+
+// FindJobs yields the jobs that match, oldest first. The server chooses them, a page at a time.
+func (c *Client) FindJobs(ctx context.Context, filter JobFilter) iter.Seq2[Job, error] {
+	return c.conn.FindJobs(ctx, filter)
+}
+
+// Ends yields the tasks of all jobs, or of some, in the order in which they end, and waits for more until the context
+// ends. It leaves out an end that a retry has undone since, and those of forgotten jobs. It waits for a server that has
+// crashed to come back, and fails with ErrNoServer, after the last end, if the server was stopped on purpose.
+func (c *Client) Ends(ctx context.Context, options EndOptions) iter.Seq2[End, error] {
+	return c.conn.Ends(ctx, options)
+}
+
+// EndCursor returns the cursor that makes Ends leave out all that has ended so far.
+func (c *Client) EndCursor(ctx context.Context) (string, error) { return c.conn.EndCursor(ctx) }
 
 // Tasks yields the target's tasks in index order: all, or those in the given states.
 func (c *Client) Tasks(ctx context.Context, target string, states ...State) iter.Seq2[Task, error] {

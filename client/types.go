@@ -15,6 +15,8 @@ type (
 	Job = view.Job
 	// Task is a task, with its latest attempt.
 	Task = view.Task
+	// End is a task that has ended, with the cursor that comes after it.
+	End = view.End
 	// Attempt is one run of a task.
 	Attempt = view.Attempt
 	// Explanation says why a target waits, or how it failed.
@@ -69,6 +71,10 @@ type (
 	Submission = conn.Submission
 	// PlannedTask is a task that a submission would run.
 	PlannedTask = conn.PlannedTask
+	// JobFilter chooses what FindJobs yields.
+	JobFilter = conn.JobFilter
+	// EndOptions choose what Ends yields.
+	EndOptions = conn.EndOptions
 	// WatchOptions choose what Watch yields.
 	WatchOptions = conn.WatchOptions
 	// Update is how a target stands.

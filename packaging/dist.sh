@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Fills dist/ with an archive and a wheel for each architecture, and their checksums. It needs bin/muster, Go and pip.
+# Fills dist/ with an archive and a wheel for each architecture, the Snakemake plugin's wheel, and their checksums.
+# It needs bin/muster, Go and pip.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -27,5 +28,6 @@ for architecture in amd64 arm64; do
 	tar --create --gzip --owner=0 --group=0 --sort=name --file "$archive" --directory "$stage" muster
 	"${PYTHON:-python3}" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./python
 done
+"${PYTHON:-python3}" -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./python/snakemake
 cd dist
-sha256sum muster-* >SHA256SUMS
+sha256sum muster-* snakemake_* >SHA256SUMS

@@ -8,7 +8,7 @@ trap 'rm -rf "$outside"' EXIT
 as_newcomer() { env -i HOME="$outside" PATH=/usr/bin:/bin "$@"; }
 main_job() { diff <(as_newcomer "$1" run --array 1-1000 --keep-order -- echo task '{index}') <(seq -f 'task %g' 1000); }
 
-(cd "$checkout/dist" && sha256sum --quiet --check SHA256SUMS && test "$(wc -l <SHA256SUMS)" = 4)
+(cd "$checkout/dist" && sha256sum --quiet --check SHA256SUMS && test "$(wc -l <SHA256SUMS)" = 5)
 cd "$outside"
 tar -xf "$checkout"/dist/muster-*-linux-"$(go env GOARCH)".tar.gz
 main_job muster/bin/muster

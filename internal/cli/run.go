@@ -225,31 +225,23 @@ func (r *run) announceAttempt(attempt int) {
 
 // awaitChildJobs keeps a temporary server up for the jobs that its tasks have submitted.
 func (r *run) awaitChildJobs(ctx context.Context) error {
+	children := &pb.JobFilter{SubmittedAfter: r.began.UnixNano()}
 	for {
-		children, err := r.childJobs(ctx)
+		next, err := r.session.NextToAwait(ctx, children)
 		if err != nil {
 			return err
 		}
-		next := slices.IndexFunc(children, func(job view.Job) bool { return !job.State.Finished() })
-		if next < 0 {
-			r.failedChildren = slices.DeleteFunc(children, func(job view.Job) bool { return job.State != view.Failed })
-			return nil
+		if len(next) == 0 {
+			break
 		}
-		if err := r.awaitChildJob(ctx, children[next]); err != nil {
+		if err := r.awaitChildJob(ctx, next[0]); err != nil {
 			return err
 		}
 	}
-}
-
-// childJobs lists the other jobs that have come since the run began.
-func (r *run) childJobs(ctx context.Context) ([]view.Job, error) {
-	jobs, err := r.session.Jobs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(jobs, func(job view.Job) bool {
-		return !job.Submitted.After(r.began) || fmt.Sprint(job.ID) == r.target
-	}), nil
+	children.States = []pb.TaskState{pb.TaskState_TASK_STATE_FAILED}
+	failed, err := r.session.JobsWhere(ctx, children, 0)
+	r.failedChildren = slices.DeleteFunc(failed, func(job view.Job) bool { return fmt.Sprint(job.ID) == r.target })
+	return err
 }
 
 // awaitChildJob leaves the child as the target if it returns an error, so that Ctrl-C cancels the job that is running.

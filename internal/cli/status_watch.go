@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 const mostWatchedJobs = 15
@@ -94,7 +94,8 @@ func statusPage(source *feed.Feed, asJSON bool) (_ string, err error) {
 		page.WriteString(statusLine("rate", fmt.Sprintf("%s, about %s left", text.Rate(rate), units.FormatTime(left))))
 	}
 	if exists {
-		jobs, err := source.Jobs()
+		unfinished := conn.Unfinished(&pb.JobFilter{})
+		jobs, err := source.JobPage(&pb.ListJobsRequest{Filter: unfinished, Limit: mostWatchedJobs})
 		if err != nil {
 			return "", err
 		}
@@ -104,10 +105,8 @@ func statusPage(source *feed.Feed, asJSON bool) (_ string, err error) {
 }
 
 func describeUnfinished(jobs []view.Job) string {
-	// The list is the feed's own, so it must stay as it is.
-	jobs = slices.DeleteFunc(slices.Clone(jobs), func(job view.Job) bool { return job.State.Finished() })
 	var out strings.Builder
-	for _, job := range jobs[:min(len(jobs), mostWatchedJobs)] {
+	for _, job := range jobs {
 		fmt.Fprintf(&out, "job %-6d %s, %s  %s\n",
 			job.ID, progressBar(job), describeCounts(job.Counts), text.Printable(job.Name))
 	}

@@ -131,13 +131,8 @@ func (w *waiter) awaitAll(ctx context.Context) error {
 
 func (w *waiter) mentionServices(ctx context.Context) {
 	// It is only a remark, so a failure to list them does not fail the command.
-	_, services, _ := w.client.Batch(ctx)
-	var running []string
-	for _, job := range view.All(services, view.JobOf) {
-		if !job.State.Finished() {
-			running = append(running, jobTitle(job))
-		}
-	}
+	services, _ := w.client.Services(ctx)
+	running := view.All(services, jobTitle)
 	if len(running) > 0 {
 		w.screen.say("not waiting for what stays up until it is stopped: %s", text.Shorten(strings.Join(running, ", "), 200))
 	}

@@ -16,6 +16,7 @@ func (c *Core) Apply(fact *pb.Fact) error {
 	c.history.advance(fact.Time)
 	c.answers.expire(fact.Time)
 	err := c.applyToWork(fact)
+	c.ends.finishFact(fact)
 	c.history.count(c.tasks)
 	return err
 }

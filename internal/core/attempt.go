@@ -125,7 +125,7 @@ func (c *Core) endAttempt(g *group, result *pb.Result, when int64, nodes ...*nod
 	r := j.ledger.noteResult(result, j.layout.MaskCells(result.Slot, result.Detail))
 	if g.overrunNode(result, nodes) != nil {
 		r.overruns = min(r.overruns+1, maxOverruns)
-		j.hasOverrun = true
+		c.noteOverrun(j)
 	}
 	hasSavedWork := result.Outcome == pb.Outcome_OUTCOME_EVICTED && g.hasSignal()
 	if hasSavedWork || !isInterruption(result.Outcome) {
@@ -170,6 +170,9 @@ func (c *Core) stopHolding(d *demand, slot uint32, from, to pb.TaskState, when i
 		g.addUnplaced(ranges.One(slot))
 	} else if g.links != nil {
 		c.itemEnded(g, slot, to)
+	}
+	if to != waiting {
+		c.ends.addTask(j, slot)
 	}
 	c.move(g, 1, from, to, when)
 	c.recount(g)

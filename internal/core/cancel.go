@@ -242,9 +242,11 @@ func (c *Core) applyTasksCancelled(fact *pb.Fact, cancel *pb.TasksCancelled) err
 	}
 	for g, some := range j.setsByGroup(slots) {
 		g.setCancellation(some, causeOf(cancel), cancel.Reason)
+		unplaced := j.unplacedAmong(some)
 		if g.links != nil {
-			c.noteUnsuccessful(g, j.unplacedAmong(some))
+			c.noteUnsuccessful(g, unplaced)
 		}
+		c.ends.addCancelled(j, unplaced)
 		c.move(g, g.removeUnplaced(some...), waiting, cancelled, fact.Time)
 		c.recount(g)
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // A Compaction turns a journal's facts into fewer, which lead to the same jobs, nodes and pilots.
@@ -16,6 +17,8 @@ type Compaction struct {
 	served map[uint32]bool
 	writer *pb.Fact
 	last   map[uint32]*pb.Fact
+	// read has the environments of all facts so far, and written those of the facts that stay.
+	read, written spec.Environments
 }
 
 // Compaction drops the facts of the jobs that have been forgotten so far. It may be used while the core moves on.
@@ -52,6 +55,7 @@ func jobOf(fact *pb.Fact) uint32 {
 
 // Rewrite returns what takes a fact's place. It may change the fact.
 func (k *Compaction) Rewrite(fact *pb.Fact) []*pb.Fact {
+	k.passOnEnvironment(fact)
 	switch kind := fact.Kind.(type) {
 	case *pb.Fact_NodeReported:
 		return k.rewriteReport(fact, kind.NodeReported)

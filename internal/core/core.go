@@ -7,6 +7,7 @@ import (
 	"github.com/muster-hpc/muster/internal/core/sched"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
@@ -51,6 +52,11 @@ type Core struct {
 	tasks      counts
 	classes    map[classKey]*class
 	clusters   []*cluster
+	// forgottenJobs counts those of jobs, and overrunJobs lists those that have hasOverrun.
+	forgottenJobs int
+	overrunJobs   []*job
+	environments  spec.Environments
+	ends          endLog
 
 	// Machines. liveNodes have not gone, and openPilots may still be in a batch system.
 	nodes      []*node
@@ -201,9 +207,11 @@ func (c *Core) clock() time.Time { return time.Unix(0, c.now) }
 // emit decides a fact: it takes effect at once, and is stored before any order that follows from it goes out.
 func (c *Core) emit(fact *pb.Fact) {
 	fact.Time = c.now
+	c.packEnvironment(fact)
 	if err := c.Apply(fact); err != nil {
 		panic(fmt.Sprintf("core: decided a fact that does not apply: %v", err))
 	}
+	c.ends.stamp(fact)
 	c.effects.Facts = append(c.effects.Facts, fact)
 }
 

@@ -166,6 +166,7 @@ func (c *Core) endAsBefore(g *group, slot uint32, when int64) {
 		return
 	}
 	c.itemEnded(g, slot, state)
+	c.ends.addTask(j, slot)
 	c.move(g, 1, waiting, state, when)
 }
 

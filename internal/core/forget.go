@@ -107,7 +107,12 @@ func (c *Core) empty(j *job) {
 		c.history.tasks[state] -= count
 	}
 	c.emptyQueues(j)
+	c.releaseEnvironments(j)
+	if !j.isForgotten {
+		c.forgottenJobs++
+	}
 	j.isForgotten = true
+	j.reopenings = nil
 	j.request = ""
 	j.spec = &pb.JobSpec{}
 	j.tasks = counts{}
@@ -126,6 +131,7 @@ func (c *Core) empty(j *job) {
 func (c *Core) unlinkForgotten() {
 	c.clusters = slices.DeleteFunc(c.clusters, func(cl *cluster) bool { return cl.job.isForgotten })
 	maps.DeleteFunc(c.fileOwners, func(_ string, j *job) bool { return j.isForgotten })
+	c.ends.dropJobs(func(id uint32) bool { return c.jobs[id-1].isForgotten })
 	clear(c.jobsByName)
 	for _, j := range c.jobs {
 		j.dependents = slices.DeleteFunc(j.dependents, isForgotten)
@@ -136,6 +142,7 @@ func (c *Core) unlinkForgotten() {
 			g.inLinks = slices.DeleteFunc(g.inLinks, func(l *itemLink) bool { return l.earlier.job.isForgotten })
 		}
 		if j.spec.Name != "" {
+			j.namesake = c.jobsByName[j.spec.Name]
 			c.jobsByName[j.spec.Name] = j
 		}
 	}

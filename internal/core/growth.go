@@ -73,10 +73,9 @@ func (c *Core) memoryOf(g *group) *memory.Use {
 	}
 	g.memory = &memory.Use{}
 	teachers := 0
-	for _, j := range slices.Backward(c.jobs[:g.job.id]) {
-		if j != g.job && (j.spec.Name == "" || j.spec.Name != g.job.spec.Name) {
-			continue
-		}
+	// A script may give one name to thousands of jobs, none of which has ended.
+	const mostNamesakes = 1000
+	for j, asked := g.job, 0; j != nil && asked < mostNamesakes; j, asked = j.namesake, asked+1 {
 		if same := j.groupNamed(g.spec.Name); same != nil && same.teach(g.memory) {
 			teachers++
 		}

@@ -24,6 +24,11 @@ type job struct {
 	// held is how many of its tasks are queued, running or writing.
 	held  int
 	gangs map[uint32]*placedGang
+	// environments are all that it has had, and namesake is the job that had its name before it, or nil.
+	environments []*spec.Environment
+	namesake     *job
+	// reopenings are for the log of ends.
+	reopenings []reopening
 	// cluster is nil for any other job.
 	cluster *cluster
 

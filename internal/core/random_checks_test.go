@@ -104,6 +104,7 @@ func (s *simulation) checkTasks() {
 		}
 		s.equal(counted, j.tasks)
 	}
+	s.checkEnds()
 }
 
 // hasBegun is of the task's current attempt, and false of an at-most-once task's failure that an edit has taken over.
@@ -155,8 +156,9 @@ func (s *simulation) checkSame(got, want *Core) {
 // storedState leaves out what only a server knows, and what a compaction may lose.
 func storedState(c *Core) (state []any) {
 	state = append(state, c.Jobs(), c.Clusters(), c.Status().Tasks, c.OutputEnd(), c.Freed())
+	state = append(state, c.Status().Jobs, c.Ends(EndCursor{}, nil), c.LatestEnd().String())
 	for _, j := range c.keptJobs() {
-		state = append(state, j.outputStart, j.blockers)
+		state = append(state, j.outputStart, j.blockers, j.spec.Environment)
 	}
 	for _, n := range c.nodes {
 		state = append(state, n.sequence, n.goneReason, n.drainReason, n.offOrder() != nil)

@@ -42,6 +42,7 @@ func (d draws) limit() uint32 { return pick[uint32](d, 0, 0, 0, 0, 0, 1, 2, 3) }
 func (d draws) job() *pb.JobSpec {
 	job := &pb.JobSpec{MaxRunning: d.limit(), MaxFails: d.limit()}
 	job.FinishRunning = job.MaxFails > 0 && d.oneIn(2)
+	job.Environment = [][]byte{fmt.Append(nil, "VARIABLE=", d.below(2))}
 	if d.oneIn(8) {
 		job.OnFinish = []byte("x")
 	}

@@ -109,13 +109,7 @@ func (s *simulation) forgetJob() {
 	}
 	s.commit()
 	before := s.replayed()
-	compaction := s.Compaction()
-	var facts []*pb.Fact
-	for _, fact := range s.facts() {
-		facts = append(facts, compaction.Rewrite(fact)...)
-	}
-	s.journal = nil
-	s.store(append(facts, compaction.Rest()...))
+	s.compact()
 	s.checkSame(s.replayed(), before)
 }
 

@@ -107,7 +107,10 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 	if err != nil {
 		return err
 	}
-	next := revised.Spec
+	next, err := c.holdEnvironment(j, revised.Spec)
+	if err != nil {
+		return err
+	}
 	if len(next.GetGroups()) != len(j.groups) || j.onNodes() > 0 {
 		return fmt.Errorf("job %d cannot be revised", j.id)
 	}

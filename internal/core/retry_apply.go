@@ -17,6 +17,7 @@ func (c *Core) applyTasksRetried(fact *pb.Fact, retried *pb.TasksRetried) error 
 		return err
 	}
 	slots := ranges.From(retried.Tasks)
+	c.ends.noteRetry(j, slots)
 	successes := j.slotsIn(phaseSucceeded, slots)
 	c.outdateLaterJobs(j, successes)
 	for g, some := range j.setsByGroup(slots) {

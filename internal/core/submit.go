@@ -136,11 +136,14 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 	j := &job{
 		id:        submitted.Job,
 		request:   fact.Request,
-		spec:      submitted.Spec,
-		layout:    spec.NewLayout(submitted.Spec),
 		submitted: fact.Time,
 		standing:  sched.Job{ID: submitted.Job},
 	}
+	var err error
+	if j.spec, err = c.holdEnvironment(j, submitted.Spec); err != nil {
+		return err
+	}
+	j.layout = spec.NewLayout(j.spec)
 	j.ledger.size = j.layout.Size()
 	if j.spec.Cluster != nil {
 		c.addCluster(j)
@@ -160,6 +163,7 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 	}
 	c.jobs = append(c.jobs, j)
 	if j.spec.Name != "" {
+		j.namesake = c.jobsByName[j.spec.Name]
 		c.jobsByName[j.spec.Name] = j
 	}
 	c.claimFiles(j)

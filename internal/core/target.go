@@ -33,17 +33,24 @@ type Target struct {
 
 // Find reads JOB, JOB.RANGES, JOB.NAME or JOB.NAME[RANGES].
 func (c *Core) Find(name string) (Target, error) {
-	j, err := c.findJob(name)
-	if err == nil {
-		return Target{job: j, layout: j.layout, aliases: j.aliases, chosen: j.allSlots(), span: j.span()}, nil
-	}
 	// Names of jobs and of tasks may both hold dots.
-	for dot := strings.LastIndexByte(name, '.'); dot > 0; dot = strings.LastIndexByte(name[:dot], '.') {
-		if j, err = c.findJob(name[:dot]); err == nil {
-			return j.findTasks(name[dot+1:])
+	jobName := name
+	for {
+		j := c.jobNamed(jobName)
+		dot := strings.LastIndexByte(jobName, '.')
+		switch {
+		case j == nil && dot > 0:
+			jobName = jobName[:dot]
+		case j == nil:
+			return Target{}, c.noSuchJob(jobName)
+		case j.isForgotten:
+			return Target{}, forgottenError(j.id)
+		case jobName == name:
+			return Target{job: j, layout: j.layout, aliases: j.aliases, chosen: j.allSlots(), span: j.span()}, nil
+		default:
+			return j.findTasks(name[len(jobName)+1:])
 		}
 	}
-	return Target{}, err
 }
 
 func (j *job) findTasks(name string) (Target, error) {
@@ -97,29 +104,40 @@ func (t Target) retriable() ranges.Set {
 
 // findJob reads a job's number, its name, or "last".
 func (c *Core) findJob(name string) (*job, error) {
-	if j := c.jobsByName[name]; j != nil {
-		return j, nil
-	}
-	if len(c.jobs) == 0 {
-		return nil, fmt.Errorf("there is no job %q: this workspace has no jobs yet", name)
-	}
-	if name == "last" {
-		for _, j := range slices.Backward(c.jobs) {
-			if !j.isForgotten {
-				return j, nil
-			}
-		}
-	}
-	number, _ := strconv.ParseUint(name, 10, 32)
-	j, err := numbered(c.jobs, "job", uint32(number))
-	if err != nil {
-		hint := text.Suggest(name, slices.Sorted(maps.Keys(c.jobsByName)))
-		return nil, fmt.Errorf("there is no job %q%s", name, cmp.Or(hint, ": `muster jobs` lists them"))
+	j := c.jobNamed(name)
+	if j == nil {
+		return nil, c.noSuchJob(name)
 	}
 	if j.isForgotten {
 		return nil, forgottenError(j.id)
 	}
 	return j, nil
+}
+
+// jobNamed may return nil, or a job that has been forgotten.
+func (c *Core) jobNamed(name string) *job {
+	if j := c.jobsByName[name]; j != nil {
+		return j
+	}
+	if name == "last" {
+		for _, j := range slices.Backward(c.jobs) {
+			if !j.isForgotten {
+				return j
+			}
+		}
+	}
+	number, _ := strconv.ParseUint(name, 10, 32)
+	j, _ := numbered(c.jobs, "job", uint32(number))
+	return j
+}
+
+// noSuchJob compares the name with all others, which is too slow for a lookup that goes on.
+func (c *Core) noSuchJob(name string) error {
+	if len(c.jobs) == 0 {
+		return fmt.Errorf("there is no job %q: this workspace has no jobs yet", name)
+	}
+	hint := text.Suggest(name, slices.Sorted(maps.Keys(c.jobsByName)))
+	return fmt.Errorf("there is no job %q%s", name, cmp.Or(hint, ": `muster jobs` lists them"))
 }
 
 func (t Target) isWholeJob() bool  { return t.suffix == "" && !t.isListed }

@@ -44,30 +44,21 @@ func (c *Core) Status() *pb.Status {
 		status.MilliCpus += n.offer.MilliCPUs
 		status.MilliCpusUsed += used.MilliCPUs
 	}
-	for _, j := range c.jobs {
-		if !j.isForgotten {
-			status.Jobs++
-		}
-	}
+	status.Jobs = uint32(len(c.jobs) - c.forgottenJobs)
 	return status
 }
 
-// Jobs lists all jobs.
-func (c *Core) Jobs() (jobs []*pb.Job) {
-	for _, j := range c.keptJobs() {
-		listed := j.view()
-		listed.Suspended = c.isServing && !c.runs(j)
-		jobs = append(jobs, listed)
-	}
-	return jobs
-}
-
-func (j *job) view() *pb.Job {
+// shownState is the state that users see.
+func (j *job) shownState() pb.TaskState {
 	state := j.state()
 	// Between two tasks of an array none may be running, but the job is under way.
 	if state == waiting && j.held > 0 && j.started != 0 {
-		state = running
+		return running
 	}
+	return state
+}
+
+func (j *job) view() *pb.Job {
 	var heirs []uint32
 	for _, heir := range j.heirs {
 		heirs = append(heirs, heir.id)
@@ -75,7 +66,7 @@ func (j *job) view() *pb.Job {
 	return &pb.Job{
 		Id:         j.id,
 		Name:       j.spec.Name,
-		State:      state,
+		State:      j.shownState(),
 		Tasks:      j.tasks.view(),
 		Command:    j.command(),
 		Submitted:  j.submitted,

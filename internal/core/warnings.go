@@ -89,7 +89,7 @@ func (c *Core) workspaceWarnings() []string {
 	if !c.isServing && len(c.liveNodes) > 0 {
 		warnings = append(warnings, "with no server, tasks, nodes and pilots are shown as they last stood")
 	}
-	for _, j := range c.jobs {
+	for _, j := range c.overrunJobs {
 		if warning := j.overrunWarning(); warning != "" {
 			warnings = append(warnings, warning)
 		}
@@ -118,6 +118,13 @@ func (c *Core) stuckWarnings() (warnings reasonList) {
 		}
 	}
 	return warnings
+}
+
+func (c *Core) noteOverrun(j *job) {
+	if !j.hasOverrun {
+		j.hasOverrun = true
+		c.overrunJobs = append(c.overrunJobs, j)
+	}
 }
 
 // overrunWarning returns "" if there is nothing to warn of.

@@ -99,6 +99,16 @@ func (w *world) store(facts []*pb.Fact) {
 	}
 }
 
+func (w *world) compact() {
+	compaction := w.Compaction()
+	var facts []*pb.Fact
+	for _, fact := range w.facts() {
+		facts = append(facts, compaction.Rewrite(fact)...)
+	}
+	w.journal = nil
+	w.store(append(facts, compaction.Rest()...))
+}
+
 func (w *world) commit() {
 	effects := w.Take(nil)
 	w.store(effects.Facts)

@@ -59,18 +59,23 @@ func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) 
 }
 
 func (a api) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
-	if err := spec.Check(request.Spec); err != nil {
-		return nil, query.Refusal(err)
-	}
-	if err := spec.CheckValues(request.Spec); err != nil {
-		return nil, query.Refusal(err)
-	}
-	spec.MarkCollectedFiles(request.Spec, true)
-	request.LacksSharedFile = request.Resume && spec.LacksSharedFile(request.Spec)
-	if err := collect.CheckPlaces(request.Spec); err != nil {
+	if err := prepareSubmission(request); err != nil {
 		return nil, query.Refusal(err)
 	}
 	return decide(ctx, a.server, func(c *core.Core) (*pb.SubmitResponse, error) { return c.Submit(request) })
+}
+
+// prepareSubmission does the checks that need no state, and looks at the files that the core cannot.
+func prepareSubmission(request *pb.SubmitRequest) error {
+	if err := spec.Check(request.Spec); err != nil {
+		return err
+	}
+	if err := spec.CheckValues(request.Spec); err != nil {
+		return err
+	}
+	spec.MarkCollectedFiles(request.Spec, true)
+	request.LacksSharedFile = request.Resume && spec.LacksSharedFile(request.Spec)
+	return collect.CheckPlaces(request.Spec)
 }
 
 func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {

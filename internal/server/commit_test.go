@@ -32,7 +32,7 @@ func TestARequestIsAnsweredOnlyAfterItIsStored(t *testing.T) {
 	// A reader must not hear of the job either, as a crash would undo it.
 	ctx, cancel := context.WithTimeout(t.Context(), silenceTime)
 	defer cancel()
-	if jobs, err := f.client.ListJobs(ctx, &pb.Empty{}); err == nil {
+	if jobs, err := f.client.ListJobs(ctx, &pb.ListJobsRequest{}); err == nil {
 		t.Errorf("a reader was shown what is not stored: %v", jobs)
 	}
 	if len(answered) > 0 {

@@ -13,7 +13,7 @@ func TestAPilotsKeyIsRefusedOnTheAPI(t *testing.T) {
 	f := newFixture(t)
 	pilot := f.newClient(f.pilotKey(1))
 
-	_, err := pilot.ListJobs(t.Context(), &pb.Empty{})
+	_, err := pilot.ListJobs(t.Context(), &pb.ListJobsRequest{})
 	if connect.CodeOf(err) != connect.CodePermissionDenied {
 		t.Errorf("a read got %v", err)
 	}

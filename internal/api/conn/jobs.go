@@ -24,27 +24,41 @@ type Submission struct {
 	Cursor int64
 }
 
+func submissionOf(response *pb.SubmitResponse) Submission {
+	return Submission{view.JobOf(response.Job), response.Resumed, response.IsEdit, response.Warnings, response.Cursor}
+}
+
 // Submit submits a job on behalf of this process, and returns once it is stored.
 func (c *Client) Submit(ctx context.Context, request *pb.SubmitRequest) (Submission, error) {
+	c.sign(request)
+	response, err := c.SubmitAsIs(ctx, request)
+	if err != nil {
+		return Submission{}, err
+	}
+	return submissionOf(response), nil
+}
+
+// sign makes a submission this process's.
+func (c *Client) sign(request *pb.SubmitRequest) {
 	request.Request = NewRequestID()
 	request.Spec.Origin = origin.Own()
 	if c.Dir.Is(os.Getenv(workspace.Variable)) {
 		request.Parent = origin.EnclosingJob()
 	}
-	response, err := c.SubmitAsIs(ctx, request)
-	if err != nil {
-		return Submission{}, err
-	}
-	return Submission{view.JobOf(response.Job), response.Resumed, response.IsEdit, response.Warnings, response.Cursor}, nil
 }
 
 // SubmitAsIs is for a caller that has the request's id, origin and parent from elsewhere.
 func (c *Client) SubmitAsIs(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
+	c.complete(request)
+	return change(ctx, c, c.Server.Submit, request)
+}
+
+// complete adds what only a client knows.
+func (c *Client) complete(request *pb.SubmitRequest) {
 	request.Own = c.Server.Own
 	if request.Resume {
 		request.Missing = spec.Missing(request.Spec).Of(0)
 	}
-	return change(ctx, c, c.Server.Submit, request)
 }
 
 func changeOf(target string) *pb.ChangeRequest {
@@ -98,18 +112,6 @@ func (c *Client) Forget(ctx context.Context, jobs ...int) (warnings []string, er
 	request := &pb.ForgetRequest{Jobs: view.All(jobs, func(id int) uint32 { return uint32(id) })}
 	response, err := change(ctx, c, c.Server.Forget, request)
 	return response.GetWarnings(), err
-}
-
-// Jobs lists all jobs, oldest first.
-func (c *Client) Jobs(ctx context.Context) ([]view.Job, error) {
-	jobs, err := c.StoredJobs(ctx)
-	return view.All(jobs, view.JobOf), err
-}
-
-// StoredJobs is Jobs with what users are not shown.
-func (c *Client) StoredJobs(ctx context.Context) ([]*pb.Job, error) {
-	list, err := read(ctx, c, reader.ListJobs, &pb.Empty{})
-	return list.GetJobs(), err
 }
 
 // Tasks yields the target's tasks in index order: all, or those in the given states.

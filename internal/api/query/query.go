@@ -62,8 +62,8 @@ func (s *Service) GetStatus(ctx context.Context, _ *pb.Empty) (*pb.Status, error
 	return read(ctx, s, (*core.Core).Status)
 }
 
-func (s *Service) ListJobs(ctx context.Context, _ *pb.Empty) (*pb.JobList, error) {
-	return read(ctx, s, func(c *core.Core) *pb.JobList { return &pb.JobList{Jobs: c.Jobs()} })
+func (s *Service) ListJobs(ctx context.Context, request *pb.ListJobsRequest) (*pb.JobList, error) {
+	return read(ctx, s, func(c *core.Core) *pb.JobList { return c.ListJobs(request) })
 }
 
 func (s *Service) ListNodes(ctx context.Context, _ *pb.Empty) (*pb.NodeList, error) {

@@ -3,15 +3,26 @@ package bridge
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/muster-hpc/muster/internal/api/conn"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/frontend/session"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
-const releaseTimeout = time.Minute
+const (
+	releaseTimeout = time.Minute
+	// concurrentCancels share a sync.
+	concurrentCancels = 64
+)
 
-// heldJobs are those that have no use without the script: its interpreters and its clusters.
+// heldJobs are those that have no use without the script: its interpreters, its clusters, and what it has attached.
 type heldJobs struct {
 	mutex sync.Mutex
 	// session is a copy of the bridge's, so that release need not wait for one that is being opened.
@@ -47,16 +58,33 @@ func (h *heldJobs) release(ctx context.Context) {
 	jobs := h.jobs
 	h.jobs = nil
 	h.mutex.Unlock()
+	if len(jobs) == 0 {
+		return
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, releaseTimeout)
 	defer cancel()
-	var all sync.WaitGroup
-	for job := range jobs {
-		all.Go(func() {
-			if _, err := s.Cancel(ctx, fmt.Sprint(job)); err == nil {
-				_, _ = s.Wait(ctx, fmt.Sprint(job))
-			}
-		})
+	unfinished, err := s.JobsWhere(ctx, conn.Unfinished(&pb.JobFilter{Ids: slices.Collect(maps.Keys(jobs))}), 0)
+	if err != nil {
+		return
 	}
-	all.Wait()
+	// Those that run go last, or the others would start in their room.
+	for _, state := range []view.State{view.Waiting, view.Running} {
+		var cancels errgroup.Group
+		cancels.SetLimit(concurrentCancels)
+		for _, job := range unfinished {
+			if job.State == state {
+				cancels.Go(func() error {
+					_, err := s.Cancel(ctx, fmt.Sprint(job.ID))
+					return err
+				})
+			}
+		}
+		if cancels.Wait() != nil && ctx.Err() != nil {
+			return
+		}
+	}
+	for _, job := range unfinished {
+		_, _ = s.Wait(ctx, fmt.Sprint(job.ID))
+	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -56,12 +55,6 @@ func (r *request) retry(ctx context.Context) (any, error) {
 	}
 	retried, err := r.session.Retry(ctx, retry)
 	return retried.GetTasks(), err
-}
-
-// batch lists the jobs that a script waits for when it waits for all.
-func (r *request) batch(ctx context.Context) (any, error) {
-	jobs, _, err := r.session.Batch(ctx)
-	return view.All(slices.DeleteFunc(jobs, (*pb.Job).GetSuspended), view.JobOf), err
 }
 
 // watch returns how the target stands when it has finished, or when the request's time is up.

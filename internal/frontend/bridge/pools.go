@@ -58,3 +58,11 @@ func (r *request) addPoolAgain(ctx context.Context, old view.PoolSpec, pool *pb.
 	}
 	return nil
 }
+
+// pools lists those that the server can use.
+func (r *request) pools(ctx context.Context) (any, error) {
+	if !r.session.CanHavePools() {
+		return nil, nil
+	}
+	return r.session.Pools(ctx)
+}

@@ -39,7 +39,20 @@ type request struct {
 	// Serves is "calls" or "actor" for a job of interpreters.
 	Serves string
 
-	// Seconds is how long watch, results and output may wait.
+	// Many has the submissions of submit_many. They share the fields above that are the script's.
+	Many []struct {
+		Table   map[string]any
+		Items   map[string]items
+		Resume  bool
+		MustFit bool `json:"must_fit"`
+	}
+	// Attached jobs are cancelled when the script ends.
+	Attached bool
+	// Filter is for jobs and ends, and Since is the cursor of ends.
+	Filter conn.JobFilter
+	Since  string
+
+	// Seconds is how long watch, results, output and ends may wait.
 	Seconds float64
 	// Cursor is how far the script has read the output, and Seen has the slots whose results it has.
 	Cursor int64
@@ -66,6 +79,12 @@ var operations = map[string]func(*request, context.Context) (any, error){
 	"workspace":   (*request).workspace,
 	"add_pool":    (*request).addPool,
 	"submit":      (*request).submit,
+	"submit_many": (*request).submitMany,
+	"jobs":        (*request).jobs,
+	"ends":        (*request).ends,
+	"end_cursor":  (*request).endCursor,
+	"to_await":    (*request).toAwait,
+	"pools":       (*request).pools,
 	"dry_run":     (*request).dryRun,
 	"watch":       (*request).watch,
 	"results":     (*request).results,

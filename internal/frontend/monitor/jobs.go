@@ -9,17 +9,54 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 var taskStates = []string{"running", "waiting", "failed", "succeeded", "cancelled"}
 
+// jobs has the server choose the rows, unless the filter is more than a shortcut.
 func (m *monitor) jobs(p *page) (any, error) {
+	filter := p.readFilter("job", `failed > 0 && regexp("^sweep", name)`, taskStates...)
+	states, err := m.feed.JobStates()
+	if err != nil {
+		return nil, err
+	}
+	if p.Filter.Source == "" {
+		return m.pageOfJobs(p, nil, states.Tasks)
+	}
+	for state, count := range map[view.State]int64{
+		view.Waiting: states.Waiting, view.Running: states.Running,
+		view.Succeeded: states.Succeeded, view.Failed: states.Failed, view.Cancelled: states.Cancelled,
+	} {
+		if p.Filter.Source != stateShortcut(string(state)) {
+			continue
+		}
+		if count == 0 && states.Tasks > 0 {
+			p.Filter.Note = fmt.Sprintf("no job has the state %s", state)
+		}
+		return m.pageOfJobs(p, inStates(state), count)
+	}
 	jobs, err := m.feed.Jobs()
 	if err != nil {
 		return nil, err
 	}
-	filter := p.readFilter("job", `failed > 0 && regexp("^sweep", name)`, taskStates...)
 	return newestFirst(p, filter, jobs), nil
+}
+
+func inStates(states ...view.State) *pb.JobFilter {
+	return &pb.JobFilter{States: view.All(states, view.EncodeState)}
+}
+
+// pageOfJobs returns the rows, newest first, of a filter that so many jobs meet.
+func (m *monitor) pageOfJobs(p *page, filter *pb.JobFilter, total int64) ([]view.Job, error) {
+	from, to := p.rowsAmong(int(total))
+	if to == 0 {
+		return nil, nil
+	}
+	jobs, err := m.feed.JobPage(&pb.ListJobsRequest{Filter: filter, Newest: uint32(to), Limit: uint32(to - from)})
+	jobs = slices.Clone(jobs)
+	slices.Reverse(jobs)
+	return jobs, err
 }
 
 // jobPage is the data of the templates job, task and logs.
@@ -50,29 +87,28 @@ func jobTitle(job view.Job) string {
 	return strings.TrimSpace(fmt.Sprintf("Job %d %s", job.ID, job.Name))
 }
 
-// findJob returns the zero job for a task, or for a job that is newer than the list.
-func findJob(jobs []view.Job, target string) view.Job {
-	number, _ := strconv.Atoi(target)
-	i, found := slices.BinarySearchFunc(jobs, number, func(job view.Job, id int) int { return job.ID - id })
-	if found {
-		return jobs[i]
+// findJob returns the zero job for a task.
+func (m *monitor) findJob(target string) (view.Job, error) {
+	filter := &pb.JobFilter{}
+	if number, err := strconv.ParseUint(target, 10, 32); err == nil {
+		filter.Ids = []uint32{uint32(number)}
+	} else if target != "last" {
+		filter.Name = text.Valid(target)
 	}
-	for _, job := range slices.Backward(jobs) {
-		if target == "last" || target == job.Name {
-			return job
-		}
+	jobs, err := m.feed.NewestJobs(filter, 1)
+	if len(jobs) == 0 {
+		return view.Job{}, err
 	}
-	return view.Job{}
+	return jobs[0], err
 }
 
 // explain finds the job or the task that the address names, and sets the page's title.
 func (m *monitor) explain(p *page) (*jobPage, error) {
-	jobs, err := m.feed.Jobs()
+	target := p.request.PathValue("target")
+	listed, err := m.findJob(target)
 	if err != nil {
 		return nil, err
 	}
-	target := p.request.PathValue("target")
-	listed := findJob(jobs, target)
 	if listed.ID != 0 {
 		target = strconv.Itoa(listed.ID)
 	}

@@ -31,13 +31,15 @@ type filterForm struct {
 // paging says which rows are shown, and has the addresses of the others. What does not apply is "".
 type paging struct{ Rows, First, Previous, Next string }
 
+func stateShortcut(state string) string { return fmt.Sprintf("state == %q", state) }
+
 // readFilter fills in the page's form, with a shortcut for each state. It returns nil if there is no expression, or
 // if that has a fault.
 func (p *page) readFilter(noun, example string, states ...string) *attribute.Filter {
 	source := strings.TrimSpace(p.query(filterParameter))
 	shortcuts := []choice{{Label: "All"}}
 	for _, state := range states {
-		shortcuts = append(shortcuts, choice{Label: capital(state), value: fmt.Sprintf("state == %q", state)})
+		shortcuts = append(shortcuts, choice{Label: capital(state), value: stateShortcut(state)})
 	}
 	p.Filter = filterForm{
 		Noun:      noun,
@@ -92,20 +94,26 @@ func (p *page) firstRow() int {
 
 // paginate returns the items that the page shows, and sets its Paging.
 func paginate[T any](p *page, items []T) []T {
-	if len(items) <= feed.PageSize {
-		return items
+	from, to := p.rowsAmong(len(items))
+	return items[from:to]
+}
+
+// rowsAmong says which of so many rows the page shows, and sets its Paging.
+func (p *page) rowsAmong(total int) (from, to int) {
+	if total <= feed.PageSize {
+		return 0, total
 	}
-	lastPage := (len(items) - 1) / feed.PageSize * feed.PageSize
-	from := min(p.firstRow(), lastPage)
-	to := min(from+feed.PageSize, len(items))
-	p.Paging.Rows = fmt.Sprintf("%s to %s of %s", text.Number(from+1), text.Number(to), text.Number(len(items)))
+	lastPage := (total - 1) / feed.PageSize * feed.PageSize
+	from = min(p.firstRow(), lastPage)
+	to = min(from+feed.PageSize, total)
+	p.Paging.Rows = fmt.Sprintf("%s to %s of %s", text.Number(from+1), text.Number(to), text.Number(total))
 	if from > 0 {
 		p.Paging.Previous = p.addressWith(fromParameter, fmt.Sprint(max(0, from-feed.PageSize)))
 	}
-	if to < len(items) {
+	if to < total {
 		p.Paging.Next = p.addressWith(fromParameter, fmt.Sprint(to))
 	}
-	return items[from:to]
+	return from, to
 }
 
 // newestFirst takes items that are oldest first, and returns those that the page shows.

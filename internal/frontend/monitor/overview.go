@@ -50,11 +50,11 @@ func (m *monitor) overview(p *page) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	jobs, err := m.feed.Jobs()
+	jobs, err := m.jobsToShow()
 	if err != nil {
 		return nil, err
 	}
-	failures, err := m.newestFailures(jobs)
+	failures, err := m.newestFailures()
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +66,7 @@ func (m *monitor) overview(p *page) (any, error) {
 		Efficiency: efficiency(series),
 		Periods:    p.choices("period", periodChoices[period].value, periodChoices),
 		Charts:     historyCharts(downsample(series)),
-		Jobs:       jobsToShow(jobs),
+		Jobs:       jobs,
 		Failures:   failures,
 	}
 	data.Rate, data.Left = p.Outlook()
@@ -120,30 +120,32 @@ func lastEnd(workers []*pb.Worker) (_ time.Time, known bool) {
 }
 
 // jobsToShow takes running jobs first, then waiting ones, then finished ones, and of each kind the newest.
-func jobsToShow(jobs []view.Job) (shown []view.Job) {
-	isRunning := func(s view.State) bool { return s == view.Running }
-	isWaiting := func(s view.State) bool { return s == view.Waiting }
-	for _, wanted := range []func(view.State) bool{isRunning, isWaiting, view.State.Finished} {
-		for _, job := range slices.Backward(jobs) {
-			if len(shown) == overviewJobs {
-				return shown
-			}
-			if wanted(job.State) {
+func (m *monitor) jobsToShow() (shown []view.Job, _ error) {
+	finished := inStates(view.Succeeded, view.Failed, view.Cancelled)
+	for _, filter := range []*pb.JobFilter{inStates(view.Running), inStates(view.Waiting), finished} {
+		jobs, err := m.feed.NewestJobs(filter, overviewJobs)
+		if err != nil {
+			return nil, err
+		}
+		for _, job := range jobs {
+			// It may have changed its state between two answers.
+			if !slices.ContainsFunc(shown, func(other view.Job) bool { return other.ID == job.ID }) {
 				shown = append(shown, job)
 			}
 		}
+		if len(shown) >= overviewJobs {
+			return shown[:overviewJobs], nil
+		}
 	}
-	return shown
+	return shown, nil
 }
 
-func (m *monitor) newestFailures(jobs []view.Job) (failures []view.Explanation, _ error) {
-	for _, job := range slices.Backward(jobs) {
-		if len(failures) == overviewFailures {
-			break
-		}
-		if job.Failed == 0 {
-			continue
-		}
+func (m *monitor) newestFailures() (failures []view.Explanation, _ error) {
+	jobs, err := m.feed.NewestJobs(&pb.JobFilter{HasFailures: true}, overviewFailures)
+	if err != nil {
+		return nil, err
+	}
+	for _, job := range jobs {
 		why, err := m.feed.Why(strconv.Itoa(job.ID), startedTasks(job))
 		if err != nil {
 			return nil, err

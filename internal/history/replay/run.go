@@ -119,26 +119,18 @@ func (r *Run) repeatRetries(ctx context.Context, b *Batch) error {
 
 // awaitWithChildren also waits for the jobs that a batch's tasks submit, if the record shows that they do.
 func (r *Run) awaitWithChildren(ctx context.Context, b *Batch) error {
-	// The list grows as children are found.
-	family := []uint32{uint32(r.jobs[b])}
-	for i := 0; i < len(family); i++ {
-		if err := r.Await(ctx, int(family[i])); err != nil {
+	if err := r.Await(ctx, r.jobs[b]); err != nil || !r.parents[b.Recorded.ID] {
+		return err
+	}
+	for {
+		children, err := r.Client.NextToAwait(ctx, &pb.JobFilter{DescendsFrom: uint32(r.jobs[b])})
+		if err != nil || len(children) == 0 {
 			return err
 		}
-		if !r.parents[b.Recorded.ID] {
-			return nil
-		}
-		list, err := r.Client.Server.ListJobs(ctx, &pb.Empty{})
-		if err != nil {
+		if err := r.Await(ctx, children[0].ID); err != nil {
 			return err
-		}
-		for _, job := range list.Jobs {
-			if job.Parent == family[i] {
-				family = append(family, job.Id)
-			}
 		}
 	}
-	return nil
 }
 
 // Open lists the workspace's jobs that may not have ended.

@@ -57,6 +57,7 @@ func withAll(t *testing.T, changed string) *pb.JobSpec {
 func TestEveryFieldOfAJobHasAnOption(t *testing.T) {
 	// Something other than an option sets these.
 	notOptions := []string{
+		"JobSpec.environment_hash",
 		"JobSpec.directory", "JobSpec.cluster", "JobSpec.origin", "JobSpec.umask", "JobSpec.replay_of", "Group.items",
 		"Template.command", "Template.soft_memory", "Template.channel", "Gang.visited",
 	}

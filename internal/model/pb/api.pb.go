@@ -591,16 +591,215 @@ func (x *Job) GetFinishing() bool {
 	return false
 }
 
+// All that it gives must hold.
+type JobFilter struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	States     []TaskState            `protobuf:"varint,1,rep,packed,name=states,proto3,enum=muster.v1.TaskState" json:"states,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	NamePrefix string                 `protobuf:"bytes,3,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
+	Ids        []uint32               `protobuf:"varint,4,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	// Some of its tasks have failed, whatever its state.
+	HasFailures    bool  `protobuf:"varint,5,opt,name=has_failures,json=hasFailures,proto3" json:"has_failures,omitempty"`
+	SubmittedAfter int64 `protobuf:"varint,6,opt,name=submitted_after,json=submittedAfter,proto3" json:"submitted_after,omitempty"`
+	// A task of this job has submitted it, or one of a job of which that is true.
+	DescendsFrom uint32 `protobuf:"varint,7,opt,name=descends_from,json=descendsFrom,proto3" json:"descends_from,omitempty"`
+	// It is no service, and no edit has replaced it.
+	Batch         bool `protobuf:"varint,8,opt,name=batch,proto3" json:"batch,omitempty"`
+	NotSuspended  bool `protobuf:"varint,9,opt,name=not_suspended,json=notSuspended,proto3" json:"not_suspended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobFilter) Reset() {
+	*x = JobFilter{}
+	mi := &file_muster_v1_api_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobFilter) ProtoMessage() {}
+
+func (x *JobFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
+func (*JobFilter) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *JobFilter) GetStates() []TaskState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *JobFilter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JobFilter) GetNamePrefix() string {
+	if x != nil {
+		return x.NamePrefix
+	}
+	return ""
+}
+
+func (x *JobFilter) GetIds() []uint32 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *JobFilter) GetHasFailures() bool {
+	if x != nil {
+		return x.HasFailures
+	}
+	return false
+}
+
+func (x *JobFilter) GetSubmittedAfter() int64 {
+	if x != nil {
+		return x.SubmittedAfter
+	}
+	return 0
+}
+
+func (x *JobFilter) GetDescendsFrom() uint32 {
+	if x != nil {
+		return x.DescendsFrom
+	}
+	return 0
+}
+
+func (x *JobFilter) GetBatch() bool {
+	if x != nil {
+		return x.Batch
+	}
+	return false
+}
+
+func (x *JobFilter) GetNotSuspended() bool {
+	if x != nil {
+		return x.NotSuspended
+	}
+	return false
+}
+
+type ListJobsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Filter *JobFilter             `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Only jobs with higher numbers.
+	After uint32 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The most jobs in the page; 0 for all.
+	Limit uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Start so many matching jobs before the end.
+	Newest uint32 `protobuf:"varint,4,opt,name=newest,proto3" json:"newest,omitempty"`
+	// Fill in the states of the answer.
+	Count         bool `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListJobsRequest) Reset() {
+	*x = ListJobsRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListJobsRequest) ProtoMessage() {}
+
+func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
+func (*ListJobsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListJobsRequest) GetFilter() *JobFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ListJobsRequest) GetAfter() uint32 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *ListJobsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ListJobsRequest) GetNewest() uint32 {
+	if x != nil {
+		return x.Newest
+	}
+	return 0
+}
+
+func (x *ListJobsRequest) GetCount() bool {
+	if x != nil {
+		return x.Count
+	}
+	return false
+}
+
 type JobList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Jobs          []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Jobs []*Job `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// The page is full, so more may follow.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// How many of the workspace's jobs are in each state.
+	States *TaskCounts `protobuf:"bytes,3,opt,name=states,proto3" json:"states,omitempty"`
+	// An older server passes over the request, and leaves this unset.
+	IsFiltered    bool `protobuf:"varint,4,opt,name=is_filtered,json=isFiltered,proto3" json:"is_filtered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +811,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +824,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -633,6 +832,238 @@ func (x *JobList) GetJobs() []*Job {
 		return x.Jobs
 	}
 	return nil
+}
+
+func (x *JobList) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *JobList) GetStates() *TaskCounts {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *JobList) GetIsFiltered() bool {
+	if x != nil {
+		return x.IsFiltered
+	}
+	return false
+}
+
+// Returns when a task has ended since the cursor, or after the wait.
+type ListEndsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the start.
+	Cursor string     `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Wait   int64      `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Filter *JobFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Only give the cursor that leaves out all ends so far.
+	SkipAll       bool `protobuf:"varint,4,opt,name=skip_all,json=skipAll,proto3" json:"skip_all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndsRequest) Reset() {
+	*x = ListEndsRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndsRequest) ProtoMessage() {}
+
+func (x *ListEndsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndsRequest.ProtoReflect.Descriptor instead.
+func (*ListEndsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListEndsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *ListEndsRequest) GetWait() int64 {
+	if x != nil {
+		return x.Wait
+	}
+	return 0
+}
+
+func (x *ListEndsRequest) GetFilter() *JobFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ListEndsRequest) GetSkipAll() bool {
+	if x != nil {
+		return x.SkipAll
+	}
+	return false
+}
+
+type EndList struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ends   []*End                 `protobuf:"bytes,1,rep,name=ends,proto3" json:"ends,omitempty"`
+	Cursor string                 `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// More can be read at once.
+	More          bool `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndList) Reset() {
+	*x = EndList{}
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndList) ProtoMessage() {}
+
+func (x *EndList) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndList.ProtoReflect.Descriptor instead.
+func (*EndList) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EndList) GetEnds() []*End {
+	if x != nil {
+		return x.Ends
+	}
+	return nil
+}
+
+func (x *EndList) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *EndList) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+type End struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// Tasks that were cancelled together, on no node, come as one: so many, from the task up to this index.
+	Count     int64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	LastIndex int64 `protobuf:"varint,3,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	// That of its last attempt, unless it was cancelled.
+	Outcome Outcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=muster.v1.Outcome" json:"outcome,omitempty"`
+	// It leaves out this end, and all before.
+	Cursor        string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *End) Reset() {
+	*x = End{}
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *End) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*End) ProtoMessage() {}
+
+func (x *End) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use End.ProtoReflect.Descriptor instead.
+func (*End) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *End) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *End) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *End) GetLastIndex() int64 {
+	if x != nil {
+		return x.LastIndex
+	}
+	return 0
+}
+
+func (x *End) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *End) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
 }
 
 type Attempt struct {
@@ -663,7 +1094,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +1106,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +1119,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Attempt) GetNumber() uint32 {
@@ -814,7 +1245,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +1257,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +1270,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Task) GetJob() uint32 {
@@ -916,7 +1347,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -928,7 +1359,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -941,7 +1372,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cell) GetColumn() string {
@@ -975,7 +1406,7 @@ type TaskDetails struct {
 
 func (x *TaskDetails) Reset() {
 	*x = TaskDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1418,7 @@ func (x *TaskDetails) String() string {
 func (*TaskDetails) ProtoMessage() {}
 
 func (x *TaskDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1431,7 @@ func (x *TaskDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskDetails.ProtoReflect.Descriptor instead.
 func (*TaskDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TaskDetails) GetTask() *Task {
@@ -1058,7 +1489,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1501,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1514,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Process) GetMember() string {
@@ -1160,7 +1591,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1603,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1616,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Request) GetNeeds() *Resources {
@@ -1217,7 +1648,7 @@ type AttemptDetails struct {
 
 func (x *AttemptDetails) Reset() {
 	*x = AttemptDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1660,7 @@ func (x *AttemptDetails) String() string {
 func (*AttemptDetails) ProtoMessage() {}
 
 func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1673,7 @@ func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptDetails.ProtoReflect.Descriptor instead.
 func (*AttemptDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AttemptDetails) GetJob() uint32 {
@@ -1291,7 +1722,7 @@ type PlanShellRequest struct {
 
 func (x *PlanShellRequest) Reset() {
 	*x = PlanShellRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1734,7 @@ func (x *PlanShellRequest) String() string {
 func (*PlanShellRequest) ProtoMessage() {}
 
 func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1747,7 @@ func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanShellRequest.ProtoReflect.Descriptor instead.
 func (*PlanShellRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlanShellRequest) GetTarget() string {
@@ -1343,7 +1774,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1786,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1799,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UsageRequest) GetJobs() []string {
@@ -1391,7 +1822,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1834,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1847,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Usage) GetJobs() []*UsageRow {
@@ -1465,7 +1896,7 @@ type UsageRow struct {
 
 func (x *UsageRow) Reset() {
 	*x = UsageRow{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1908,7 @@ func (x *UsageRow) String() string {
 func (*UsageRow) ProtoMessage() {}
 
 func (x *UsageRow) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1921,7 @@ func (x *UsageRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
 func (*UsageRow) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UsageRow) GetJob() uint32 {
@@ -1553,7 +1984,7 @@ type Hours struct {
 
 func (x *Hours) Reset() {
 	*x = Hours{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1565,7 +1996,7 @@ func (x *Hours) String() string {
 func (*Hours) ProtoMessage() {}
 
 func (x *Hours) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1578,7 +2009,7 @@ func (x *Hours) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hours.ProtoReflect.Descriptor instead.
 func (*Hours) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Hours) GetCores() float64 {
@@ -1618,7 +2049,7 @@ type Advice struct {
 
 func (x *Advice) Reset() {
 	*x = Advice{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1630,7 +2061,7 @@ func (x *Advice) String() string {
 func (*Advice) ProtoMessage() {}
 
 func (x *Advice) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1643,7 +2074,7 @@ func (x *Advice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Advice.ProtoReflect.Descriptor instead.
 func (*Advice) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Advice) GetJob() uint32 {
@@ -1704,7 +2135,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +2147,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +2160,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListTasksRequest) GetTarget() string {
@@ -1782,7 +2213,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2225,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2238,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -1870,7 +2301,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1882,7 +2313,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1895,7 +2326,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Node) GetId() uint32 {
@@ -2012,7 +2443,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2024,7 +2455,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2037,7 +2468,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NodeList) GetNodes() []*Node {
@@ -2067,7 +2498,7 @@ type Pilot struct {
 
 func (x *Pilot) Reset() {
 	*x = Pilot{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2510,7 @@ func (x *Pilot) String() string {
 func (*Pilot) ProtoMessage() {}
 
 func (x *Pilot) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2092,7 +2523,7 @@ func (x *Pilot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pilot.ProtoReflect.Descriptor instead.
 func (*Pilot) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Pilot) GetId() uint32 {
@@ -2188,7 +2619,7 @@ type PilotList struct {
 
 func (x *PilotList) Reset() {
 	*x = PilotList{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2200,7 +2631,7 @@ func (x *PilotList) String() string {
 func (*PilotList) ProtoMessage() {}
 
 func (x *PilotList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2213,7 +2644,7 @@ func (x *PilotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotList.ProtoReflect.Descriptor instead.
 func (*PilotList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PilotList) GetPilots() []*Pilot {
@@ -2237,7 +2668,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2249,7 +2680,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2262,7 +2693,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Pool) GetSpec() *PoolSpec {
@@ -2309,7 +2740,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2752,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2765,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PoolList) GetPools() []*Pool {
@@ -2362,7 +2793,7 @@ type ClusterView struct {
 
 func (x *ClusterView) Reset() {
 	*x = ClusterView{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2805,7 @@ func (x *ClusterView) String() string {
 func (*ClusterView) ProtoMessage() {}
 
 func (x *ClusterView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2818,7 @@ func (x *ClusterView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
 func (*ClusterView) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ClusterView) GetJob() *Job {
@@ -2462,7 +2893,7 @@ type ClusterList struct {
 
 func (x *ClusterList) Reset() {
 	*x = ClusterList{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2474,7 +2905,7 @@ func (x *ClusterList) String() string {
 func (*ClusterList) ProtoMessage() {}
 
 func (x *ClusterList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2487,7 +2918,7 @@ func (x *ClusterList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
 func (*ClusterList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ClusterList) GetClusters() []*ClusterView {
@@ -2511,7 +2942,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2523,7 +2954,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2536,7 +2967,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -2581,7 +3012,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2593,7 +3024,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2606,7 +3037,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Failure) GetReason() string {
@@ -2647,7 +3078,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2659,7 +3090,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2672,7 +3103,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -2707,7 +3138,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2719,7 +3150,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2732,7 +3163,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -2801,7 +3232,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2813,7 +3244,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2826,7 +3257,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -2914,7 +3345,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2926,7 +3357,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2939,7 +3370,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -2995,7 +3426,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3007,7 +3438,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3020,7 +3451,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -3048,7 +3479,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3060,7 +3491,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3073,7 +3504,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -3108,7 +3539,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3120,7 +3551,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3133,7 +3564,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -3174,7 +3605,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3186,7 +3617,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3199,7 +3630,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -3265,6 +3696,105 @@ func (x *SubmitRequest) GetLacksSharedFile() bool {
 	return false
 }
 
+// Jobs are submitted in their order, up to the first that is refused.
+type SubmitManyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A job has only the hash of an environment that an earlier one of these has.
+	Jobs          []*SubmitRequest `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitManyRequest) Reset() {
+	*x = SubmitManyRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitManyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitManyRequest) ProtoMessage() {}
+
+func (x *SubmitManyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitManyRequest.ProtoReflect.Descriptor instead.
+func (*SubmitManyRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *SubmitManyRequest) GetJobs() []*SubmitRequest {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type SubmitManyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Jobs  []*SubmitResponse      `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// What is wrong with the next job, if there is one.
+	Refusal       string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitManyResponse) Reset() {
+	*x = SubmitManyResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitManyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitManyResponse) ProtoMessage() {}
+
+func (x *SubmitManyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitManyResponse.ProtoReflect.Descriptor instead.
+func (*SubmitManyResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *SubmitManyResponse) GetJobs() []*SubmitResponse {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *SubmitManyResponse) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
 // What a resume would do.
 type ResumePlan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3278,7 +3808,7 @@ type ResumePlan struct {
 
 func (x *ResumePlan) Reset() {
 	*x = ResumePlan{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3290,7 +3820,7 @@ func (x *ResumePlan) String() string {
 func (*ResumePlan) ProtoMessage() {}
 
 func (x *ResumePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3303,7 +3833,7 @@ func (x *ResumePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePlan.ProtoReflect.Descriptor instead.
 func (*ResumePlan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ResumePlan) GetJob() uint32 {
@@ -3330,7 +3860,7 @@ type Rerun struct {
 
 func (x *Rerun) Reset() {
 	*x = Rerun{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3342,7 +3872,7 @@ func (x *Rerun) String() string {
 func (*Rerun) ProtoMessage() {}
 
 func (x *Rerun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3355,7 +3885,7 @@ func (x *Rerun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rerun.ProtoReflect.Descriptor instead.
 func (*Rerun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Rerun) GetTasks() *Slots {
@@ -3387,7 +3917,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3399,7 +3929,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3412,7 +3942,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -3471,7 +4001,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3483,7 +4013,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3496,7 +4026,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -3566,7 +4096,7 @@ type Where struct {
 
 func (x *Where) Reset() {
 	*x = Where{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3578,7 +4108,7 @@ func (x *Where) String() string {
 func (*Where) ProtoMessage() {}
 
 func (x *Where) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3591,7 +4121,7 @@ func (x *Where) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Where.ProtoReflect.Descriptor instead.
 func (*Where) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Where) GetTarget() string {
@@ -3620,7 +4150,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3632,7 +4162,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3645,7 +4175,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -3679,7 +4209,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3691,7 +4221,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3704,7 +4234,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -3724,7 +4254,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3736,7 +4266,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3749,7 +4279,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -3770,7 +4300,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3782,7 +4312,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3795,7 +4325,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -3829,7 +4359,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3841,7 +4371,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3854,7 +4384,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -3882,7 +4412,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3894,7 +4424,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3907,7 +4437,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -3940,7 +4470,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3952,7 +4482,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3965,7 +4495,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -3988,7 +4518,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4000,7 +4530,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4013,7 +4543,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -4056,7 +4586,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4068,7 +4598,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4081,7 +4611,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -4122,7 +4652,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4134,7 +4664,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4147,7 +4677,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -4177,7 +4707,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4189,7 +4719,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4202,7 +4732,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -4256,7 +4786,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4268,7 +4798,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4281,7 +4811,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -4343,7 +4873,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4355,7 +4885,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4368,7 +4898,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -4398,7 +4928,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4410,7 +4940,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4423,7 +4953,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -4463,7 +4993,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4475,7 +5005,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4488,7 +5018,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -4508,7 +5038,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4520,7 +5050,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4533,7 +5063,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -4594,9 +5124,46 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\vreplaced_by\x18\x0f \x01(\rR\n" +
 	"replacedBy\x12\x14\n" +
 	"\x05heirs\x18\f \x03(\rR\x05heirs\x12\x1c\n" +
-	"\tfinishing\x18\r \x01(\bR\tfinishing\"-\n" +
+	"\tfinishing\x18\r \x01(\bR\tfinishing\"\xac\x02\n" +
+	"\tJobFilter\x12,\n" +
+	"\x06states\x18\x01 \x03(\x0e2\x14.muster.v1.TaskStateR\x06states\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
+	"\vname_prefix\x18\x03 \x01(\tR\n" +
+	"namePrefix\x12\x10\n" +
+	"\x03ids\x18\x04 \x03(\rR\x03ids\x12!\n" +
+	"\fhas_failures\x18\x05 \x01(\bR\vhasFailures\x12'\n" +
+	"\x0fsubmitted_after\x18\x06 \x01(\x03R\x0esubmittedAfter\x12#\n" +
+	"\rdescends_from\x18\a \x01(\rR\fdescendsFrom\x12\x14\n" +
+	"\x05batch\x18\b \x01(\bR\x05batch\x12#\n" +
+	"\rnot_suspended\x18\t \x01(\bR\fnotSuspended\"\x99\x01\n" +
+	"\x0fListJobsRequest\x12,\n" +
+	"\x06filter\x18\x01 \x01(\v2\x14.muster.v1.JobFilterR\x06filter\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\rR\x05after\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\x12\x16\n" +
+	"\x06newest\x18\x04 \x01(\rR\x06newest\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\bR\x05count\"\x91\x01\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xcc\x03\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12-\n" +
+	"\x06states\x18\x03 \x01(\v2\x15.muster.v1.TaskCountsR\x06states\x12\x1f\n" +
+	"\vis_filtered\x18\x04 \x01(\bR\n" +
+	"isFiltered\"\x86\x01\n" +
+	"\x0fListEndsRequest\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12\x12\n" +
+	"\x04wait\x18\x02 \x01(\x03R\x04wait\x12,\n" +
+	"\x06filter\x18\x03 \x01(\v2\x14.muster.v1.JobFilterR\x06filter\x12\x19\n" +
+	"\bskip_all\x18\x04 \x01(\bR\askipAll\"Y\n" +
+	"\aEndList\x12\"\n" +
+	"\x04ends\x18\x01 \x03(\v2\x0e.muster.v1.EndR\x04ends\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"\xa5\x01\n" +
+	"\x03End\x12#\n" +
+	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
+	"\n" +
+	"last_index\x18\x03 \x01(\x03R\tlastIndex\x12,\n" +
+	"\aoutcome\x18\x04 \x01(\x0e2\x12.muster.v1.OutcomeR\aoutcome\x12\x16\n" +
+	"\x06cursor\x18\x05 \x01(\tR\x06cursor\"\xcc\x03\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -4821,7 +5388,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x10\n" +
 	"\x03own\x18\a \x01(\bR\x03own\x12*\n" +
 	"\amissing\x18\b \x01(\v2\x10.muster.v1.SlotsR\amissing\x12*\n" +
-	"\x11lacks_shared_file\x18\t \x01(\bR\x0flacksSharedFile\"H\n" +
+	"\x11lacks_shared_file\x18\t \x01(\bR\x0flacksSharedFile\"A\n" +
+	"\x11SubmitManyRequest\x12,\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x18.muster.v1.SubmitRequestR\x04jobs\"]\n" +
+	"\x12SubmitManyResponse\x12-\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x19.muster.v1.SubmitResponseR\x04jobs\x12\x18\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\"H\n" +
 	"\n" +
 	"ResumePlan\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12(\n" +
@@ -4917,10 +5489,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x11OFF_TYPE_GRACEFUL\x10\x01\x12\x11\n" +
 	"\rOFF_TYPE_FAST\x10\x02\x12\x15\n" +
 	"\x11OFF_TYPE_PEACEFUL\x10\x03\x12\x1b\n" +
-	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xe2\x06\n" +
+	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xa8\a\n" +
 	"\x06Reader\x120\n" +
-	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
-	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
+	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x12:\n" +
+	"\bListJobs\x12\x1a.muster.v1.ListJobsRequest\x1a\x12.muster.v1.JobList\x12:\n" +
+	"\bListEnds\x12\x1a.muster.v1.ListEndsRequest\x1a\x12.muster.v1.EndList\x12=\n" +
 	"\tListTasks\x12\x1b.muster.v1.ListTasksRequest\x1a\x13.muster.v1.TaskList\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x124\n" +
 	"\n" +
@@ -4937,9 +5510,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"PlanResume\x12\x18.muster.v1.SubmitRequest\x1a\x15.muster.v1.ResumePlan\x125\n" +
 	"\bShowTask\x12\x11.muster.v1.Target\x1a\x16.muster.v1.TaskDetails\x12:\n" +
 	"\tPlanShell\x12\x1b.muster.v1.PlanShellRequest\x1a\x10.muster.v1.Shell\x125\n" +
-	"\bGetUsage\x12\x17.muster.v1.UsageRequest\x1a\x10.muster.v1.Usage2\xf0\x05\n" +
+	"\bGetUsage\x12\x17.muster.v1.UsageRequest\x1a\x10.muster.v1.Usage2\xbb\x06\n" +
 	"\aControl\x12=\n" +
-	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
+	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12I\n" +
+	"\n" +
+	"SubmitMany\x12\x1c.muster.v1.SubmitManyRequest\x1a\x1d.muster.v1.SubmitManyResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
 	"\x05Retry\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12=\n" +
 	"\x06Forget\x12\x18.muster.v1.ForgetRequest\x1a\x19.muster.v1.ForgetResponse\x126\n" +
@@ -4966,7 +5541,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 61)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -4975,188 +5550,209 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*TaskCounts)(nil),           // 4: muster.v1.TaskCounts
 	(*Status)(nil),               // 5: muster.v1.Status
 	(*Job)(nil),                  // 6: muster.v1.Job
-	(*JobList)(nil),              // 7: muster.v1.JobList
-	(*Attempt)(nil),              // 8: muster.v1.Attempt
-	(*Task)(nil),                 // 9: muster.v1.Task
-	(*Cell)(nil),                 // 10: muster.v1.Cell
-	(*TaskDetails)(nil),          // 11: muster.v1.TaskDetails
-	(*Process)(nil),              // 12: muster.v1.Process
-	(*Request)(nil),              // 13: muster.v1.Request
-	(*AttemptDetails)(nil),       // 14: muster.v1.AttemptDetails
-	(*PlanShellRequest)(nil),     // 15: muster.v1.PlanShellRequest
-	(*UsageRequest)(nil),         // 16: muster.v1.UsageRequest
-	(*Usage)(nil),                // 17: muster.v1.Usage
-	(*UsageRow)(nil),             // 18: muster.v1.UsageRow
-	(*Hours)(nil),                // 19: muster.v1.Hours
-	(*Advice)(nil),               // 20: muster.v1.Advice
-	(*ListTasksRequest)(nil),     // 21: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 22: muster.v1.TaskList
-	(*Node)(nil),                 // 23: muster.v1.Node
-	(*NodeList)(nil),             // 24: muster.v1.NodeList
-	(*Pilot)(nil),                // 25: muster.v1.Pilot
-	(*PilotList)(nil),            // 26: muster.v1.PilotList
-	(*Pool)(nil),                 // 27: muster.v1.Pool
-	(*PoolList)(nil),             // 28: muster.v1.PoolList
-	(*ClusterView)(nil),          // 29: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 30: muster.v1.ClusterList
-	(*Explanation)(nil),          // 31: muster.v1.Explanation
-	(*Failure)(nil),              // 32: muster.v1.Failure
-	(*FailedTask)(nil),           // 33: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 34: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 35: muster.v1.WatchResponse
-	(*Block)(nil),                // 36: muster.v1.Block
-	(*OutputSpan)(nil),           // 37: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 38: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 39: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 40: muster.v1.SubmitRequest
-	(*ResumePlan)(nil),           // 41: muster.v1.ResumePlan
-	(*Rerun)(nil),                // 42: muster.v1.Rerun
-	(*SubmitResponse)(nil),       // 43: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 44: muster.v1.ChangeRequest
-	(*Where)(nil),                // 45: muster.v1.Where
-	(*ChangeResponse)(nil),       // 46: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 47: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 48: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 49: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 50: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 51: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 52: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 53: muster.v1.Selection
-	(*DrainRequest)(nil),         // 54: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 55: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 56: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 57: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 58: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 59: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 60: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 61: muster.v1.ShutdownResponse
-	(TaskState)(0),               // 62: muster.v1.TaskState
-	(*Resources)(nil),            // 63: muster.v1.Resources
-	(*Offer)(nil),                // 64: muster.v1.Offer
-	(*PoolSpec)(nil),             // 65: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 66: muster.v1.ClusterNotice
-	(Stream)(0),                  // 67: muster.v1.Stream
-	(*JobSpec)(nil),              // 68: muster.v1.JobSpec
-	(*Slots)(nil),                // 69: muster.v1.Slots
-	(*Amendment)(nil),            // 70: muster.v1.Amendment
-	(*Shell)(nil),                // 71: muster.v1.Shell
+	(*JobFilter)(nil),            // 7: muster.v1.JobFilter
+	(*ListJobsRequest)(nil),      // 8: muster.v1.ListJobsRequest
+	(*JobList)(nil),              // 9: muster.v1.JobList
+	(*ListEndsRequest)(nil),      // 10: muster.v1.ListEndsRequest
+	(*EndList)(nil),              // 11: muster.v1.EndList
+	(*End)(nil),                  // 12: muster.v1.End
+	(*Attempt)(nil),              // 13: muster.v1.Attempt
+	(*Task)(nil),                 // 14: muster.v1.Task
+	(*Cell)(nil),                 // 15: muster.v1.Cell
+	(*TaskDetails)(nil),          // 16: muster.v1.TaskDetails
+	(*Process)(nil),              // 17: muster.v1.Process
+	(*Request)(nil),              // 18: muster.v1.Request
+	(*AttemptDetails)(nil),       // 19: muster.v1.AttemptDetails
+	(*PlanShellRequest)(nil),     // 20: muster.v1.PlanShellRequest
+	(*UsageRequest)(nil),         // 21: muster.v1.UsageRequest
+	(*Usage)(nil),                // 22: muster.v1.Usage
+	(*UsageRow)(nil),             // 23: muster.v1.UsageRow
+	(*Hours)(nil),                // 24: muster.v1.Hours
+	(*Advice)(nil),               // 25: muster.v1.Advice
+	(*ListTasksRequest)(nil),     // 26: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 27: muster.v1.TaskList
+	(*Node)(nil),                 // 28: muster.v1.Node
+	(*NodeList)(nil),             // 29: muster.v1.NodeList
+	(*Pilot)(nil),                // 30: muster.v1.Pilot
+	(*PilotList)(nil),            // 31: muster.v1.PilotList
+	(*Pool)(nil),                 // 32: muster.v1.Pool
+	(*PoolList)(nil),             // 33: muster.v1.PoolList
+	(*ClusterView)(nil),          // 34: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 35: muster.v1.ClusterList
+	(*Explanation)(nil),          // 36: muster.v1.Explanation
+	(*Failure)(nil),              // 37: muster.v1.Failure
+	(*FailedTask)(nil),           // 38: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 39: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 40: muster.v1.WatchResponse
+	(*Block)(nil),                // 41: muster.v1.Block
+	(*OutputSpan)(nil),           // 42: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 43: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 44: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 45: muster.v1.SubmitRequest
+	(*SubmitManyRequest)(nil),    // 46: muster.v1.SubmitManyRequest
+	(*SubmitManyResponse)(nil),   // 47: muster.v1.SubmitManyResponse
+	(*ResumePlan)(nil),           // 48: muster.v1.ResumePlan
+	(*Rerun)(nil),                // 49: muster.v1.Rerun
+	(*SubmitResponse)(nil),       // 50: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 51: muster.v1.ChangeRequest
+	(*Where)(nil),                // 52: muster.v1.Where
+	(*ChangeResponse)(nil),       // 53: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 54: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 55: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 56: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 57: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 58: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 59: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 60: muster.v1.Selection
+	(*DrainRequest)(nil),         // 61: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 62: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 63: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 64: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 65: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 66: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 67: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 68: muster.v1.ShutdownResponse
+	(TaskState)(0),               // 69: muster.v1.TaskState
+	(Outcome)(0),                 // 70: muster.v1.Outcome
+	(*Resources)(nil),            // 71: muster.v1.Resources
+	(*Offer)(nil),                // 72: muster.v1.Offer
+	(*PoolSpec)(nil),             // 73: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 74: muster.v1.ClusterNotice
+	(Stream)(0),                  // 75: muster.v1.Stream
+	(*JobSpec)(nil),              // 76: muster.v1.JobSpec
+	(*Slots)(nil),                // 77: muster.v1.Slots
+	(*Amendment)(nil),            // 78: muster.v1.Amendment
+	(*Shell)(nil),                // 79: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,  // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	62, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	69, // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	4,  // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	6,  // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	62, // 4: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	8,  // 5: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	10, // 6: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	9,  // 7: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
-	12, // 8: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
-	13, // 9: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
-	14, // 10: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
-	63, // 11: muster.v1.Request.needs:type_name -> muster.v1.Resources
-	13, // 12: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
-	18, // 13: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
-	18, // 14: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
-	20, // 15: muster.v1.Usage.advice:type_name -> muster.v1.Advice
-	19, // 16: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
-	19, // 17: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
-	19, // 18: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
-	62, // 19: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	9,  // 20: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	64, // 21: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	63, // 22: muster.v1.Node.used:type_name -> muster.v1.Resources
-	23, // 23: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	25, // 24: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	65, // 25: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	27, // 26: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,  // 27: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	66, // 28: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	29, // 29: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,  // 30: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	9,  // 31: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	32, // 32: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	33, // 33: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	9,  // 34: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,  // 35: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	62, // 36: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	36, // 37: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	37, // 38: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	67, // 39: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	37, // 40: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	36, // 41: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	37, // 42: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	68, // 43: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	69, // 44: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	42, // 45: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	69, // 46: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,  // 47: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	45, // 48: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	69, // 49: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	70, // 50: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	65, // 51: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	53, // 52: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	53, // 53: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,  // 54: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	57, // 55: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	1,  // 56: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	1,  // 57: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	21, // 58: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,  // 59: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,  // 60: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,  // 61: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,  // 62: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,  // 63: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,  // 64: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	34, // 65: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	38, // 66: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	40, // 67: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	3,  // 68: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
-	15, // 69: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
-	16, // 70: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
-	40, // 71: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	44, // 72: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	44, // 73: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	47, // 74: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	49, // 75: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	65, // 76: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	50, // 77: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	51, // 78: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	54, // 79: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	56, // 80: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	59, // 81: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	1,  // 82: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,  // 83: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	7,  // 84: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	22, // 85: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	24, // 86: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	26, // 87: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	28, // 88: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	30, // 89: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	29, // 90: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	31, // 91: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	35, // 92: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	39, // 93: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	41, // 94: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	11, // 95: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
-	71, // 96: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
-	17, // 97: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
-	43, // 98: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	46, // 99: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	46, // 100: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	48, // 101: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,  // 102: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,  // 103: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,  // 104: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	52, // 105: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	55, // 106: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	58, // 107: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	60, // 108: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	61, // 109: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	83, // [83:110] is the sub-list for method output_type
-	56, // [56:83] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	69, // 3: muster.v1.JobFilter.states:type_name -> muster.v1.TaskState
+	7,  // 4: muster.v1.ListJobsRequest.filter:type_name -> muster.v1.JobFilter
+	6,  // 5: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	4,  // 6: muster.v1.JobList.states:type_name -> muster.v1.TaskCounts
+	7,  // 7: muster.v1.ListEndsRequest.filter:type_name -> muster.v1.JobFilter
+	12, // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
+	14, // 9: muster.v1.End.task:type_name -> muster.v1.Task
+	70, // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
+	69, // 11: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	13, // 12: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	15, // 13: muster.v1.Task.cells:type_name -> muster.v1.Cell
+	14, // 14: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	17, // 15: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	18, // 16: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	19, // 17: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	71, // 18: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	18, // 19: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	23, // 20: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	23, // 21: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	25, // 22: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	24, // 23: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	24, // 24: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	24, // 25: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	69, // 26: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	14, // 27: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	72, // 28: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	71, // 29: muster.v1.Node.used:type_name -> muster.v1.Resources
+	28, // 30: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	30, // 31: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	73, // 32: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	32, // 33: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	6,  // 34: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	74, // 35: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	34, // 36: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	6,  // 37: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	14, // 38: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	37, // 39: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	38, // 40: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	14, // 41: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	6,  // 42: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	69, // 43: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	41, // 44: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	42, // 45: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	75, // 46: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	42, // 47: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	41, // 48: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	42, // 49: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	76, // 50: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	77, // 51: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	45, // 52: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
+	50, // 53: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
+	49, // 54: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	77, // 55: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	6,  // 56: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	52, // 57: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	77, // 58: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	78, // 59: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	73, // 60: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	60, // 61: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	60, // 62: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,  // 63: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	64, // 64: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	1,  // 65: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	8,  // 66: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
+	10, // 67: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
+	26, // 68: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,  // 69: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,  // 70: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,  // 71: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,  // 72: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,  // 73: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,  // 74: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	39, // 75: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	43, // 76: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	45, // 77: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,  // 78: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	20, // 79: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	21, // 80: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	45, // 81: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	46, // 82: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
+	51, // 83: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	51, // 84: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	54, // 85: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	56, // 86: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	73, // 87: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	57, // 88: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	58, // 89: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	61, // 90: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	63, // 91: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	66, // 92: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	1,  // 93: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,  // 94: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	9,  // 95: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	11, // 96: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
+	27, // 97: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	29, // 98: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	31, // 99: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	33, // 100: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	35, // 101: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	34, // 102: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	36, // 103: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	40, // 104: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	44, // 105: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	48, // 106: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	16, // 107: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	79, // 108: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	22, // 109: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	50, // 110: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	47, // 111: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
+	53, // 112: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	53, // 113: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	55, // 114: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,  // 115: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,  // 116: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,  // 117: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	59, // 118: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	62, // 119: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	65, // 120: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	67, // 121: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	68, // 122: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	94, // [94:123] is the sub-list for method output_type
+	65, // [65:94] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -5165,14 +5761,14 @@ func file_muster_v1_api_proto_init() {
 		return
 	}
 	file_muster_v1_model_proto_init()
-	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   61,
+			NumMessages:   68,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

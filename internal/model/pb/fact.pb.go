@@ -131,6 +131,8 @@ type Fact struct {
 	Time  int64                  `protobuf:"varint,1,opt,name=time,proto3" json:"time,omitempty"`
 	// The id of the request that led to it, so that a repeated request is recognised.
 	Request string `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// Facts that end tasks have rising marks, which cursors refer to. A mark is stored only if it is not the fact's time.
+	Mark int64 `protobuf:"varint,100,opt,name=mark,proto3" json:"mark,omitempty"`
 	// Types that are valid to be assigned to Kind:
 	//
 	//	*Fact_ServerStarted
@@ -211,6 +213,13 @@ func (x *Fact) GetRequest() string {
 		return x.Request
 	}
 	return ""
+}
+
+func (x *Fact) GetMark() int64 {
+	if x != nil {
+		return x.Mark
+	}
+	return 0
 }
 
 func (x *Fact) GetKind() isFact_Kind {
@@ -2879,10 +2888,11 @@ const file_muster_v1_fact_proto_rawDesc = "" +
 	"\n" +
 	"\x14muster/v1/fact.proto\x12\tmuster.v1\x1a\x15muster/v1/model.proto\".\n" +
 	"\x05Batch\x12%\n" +
-	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xc6\x0f\n" +
+	"\x05facts\x18\x01 \x03(\v2\x0f.muster.v1.FactR\x05facts\"\xda\x0f\n" +
 	"\x04Fact\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x18\n" +
-	"\arequest\x18\x02 \x01(\tR\arequest\x12A\n" +
+	"\arequest\x18\x02 \x01(\tR\arequest\x12\x12\n" +
+	"\x04mark\x18d \x01(\x03R\x04mark\x12A\n" +
 	"\x0eserver_started\x18\x03 \x01(\v2\x18.muster.v1.ServerStartedH\x00R\rserverStarted\x12>\n" +
 	"\rjob_submitted\x18\x04 \x01(\v2\x17.muster.v1.JobSubmittedH\x00R\fjobSubmitted\x128\n" +
 	"\vjob_revised\x18\x05 \x01(\v2\x15.muster.v1.JobRevisedH\x00R\n" +

@@ -324,9 +324,11 @@ type JobSpec struct {
 	// At max_fails, tasks that have started go on to their ends.
 	FinishRunning bool `protobuf:"varint,14,opt,name=finish_running,json=finishRunning,proto3" json:"finish_running,omitempty"`
 	// A script that the server runs each time the job has ended.
-	OnFinish      []byte `protobuf:"bytes,15,opt,name=on_finish,json=onFinish,proto3" json:"on_finish,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	OnFinish []byte `protobuf:"bytes,15,opt,name=on_finish,json=onFinish,proto3" json:"on_finish,omitempty"`
+	// In a fact or a SubmitManyRequest, it takes the place of an environment that an earlier job there has.
+	EnvironmentHash []byte `protobuf:"bytes,16,opt,name=environment_hash,json=environmentHash,proto3" json:"environment_hash,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -460,6 +462,13 @@ func (x *JobSpec) GetFinishRunning() bool {
 func (x *JobSpec) GetOnFinish() []byte {
 	if x != nil {
 		return x.OnFinish
+	}
+	return nil
+}
+
+func (x *JobSpec) GetEnvironmentHash() []byte {
+	if x != nil {
+		return x.EnvironmentHash
 	}
 	return nil
 }
@@ -3009,7 +3018,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xf6\x03\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa1\x04\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -3028,7 +3037,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"after_each\x18\f \x03(\tR\tafterEach\x12\x1b\n" +
 	"\tafter_any\x18\r \x03(\tR\bafterAny\x12%\n" +
 	"\x0efinish_running\x18\x0e \x01(\bR\rfinishRunning\x12\x1b\n" +
-	"\ton_finish\x18\x0f \x01(\fR\bonFinishB\b\n" +
+	"\ton_finish\x18\x0f \x01(\fR\bonFinish\x12)\n" +
+	"\x10environment_hash\x18\x10 \x01(\fR\x0fenvironmentHashB\b\n" +
 	"\x06_umask\"\xe9\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +

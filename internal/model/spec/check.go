@@ -56,6 +56,9 @@ func Check(job *pb.JobSpec) error {
 	if !path.IsAbs(string(job.Directory)) {
 		return fmt.Errorf("the job's folder %q is not an absolute path", job.Directory)
 	}
+	if len(job.EnvironmentHash) > 0 {
+		return errUnknownEnvironment
+	}
 	if err := checkArguments(job.Environment, [][]byte{job.Directory}); err != nil {
 		return fmt.Errorf("the environment: %w", err)
 	}

@@ -1,9 +1,10 @@
 """Run commands, functions, actors and clusters on the nodes of a muster workspace."""
 
 from ._actor import ActorFuture, remote_class
-from ._client import Client, Job, Planned, Result, Task
+from ._client import Client, Job, Planned, Result, Spec, Task
 from ._clusters import Cluster, dask, spark
-from ._errors import Error, InterpreterError, InvalidError, RemoteError, TooLargeError
+from ._ends import End, Ends
+from ._errors import Error, InterpreterError, InvalidError, RefusedError, RemoteError, TooLargeError
 from ._executor import Executor
 from ._tensorflow import TensorFlowCluster, cluster
 
@@ -11,14 +12,18 @@ __all__ = [
     "ActorFuture",
     "Client",
     "Cluster",
+    "End",
+    "Ends",
     "Error",
     "Executor",
     "InterpreterError",
     "InvalidError",
     "Job",
     "Planned",
+    "RefusedError",
     "RemoteError",
     "Result",
+    "Spec",
     "Task",
     "TensorFlowCluster",
     "TooLargeError",

@@ -30,6 +30,8 @@ HEADER = struct.Struct(">BII")
 # How long a request is repeated while there is no server that can take it.
 SERVER_TIMEOUT_S = 30 * 60
 RETRY_PAUSE_S = 0.2
+# A request returns this often, so that one which Ctrl-C has abandoned does not last.
+LONGEST_WAIT_S = 1.0
 
 log = logging.getLogger("muster")
 

@@ -14,16 +14,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Union
 
 from . import _flags
-from ._bridge import Bridge
-from ._errors import InvalidError
+from ._bridge import LONGEST_WAIT_S, Bridge
+from ._ends import Ends
+from ._errors import InvalidError, RefusedError
 
 Path = Union[str, "os.PathLike[str]"]
 Command = Union[str, Sequence[Any], None]
 # An index, several, or what follows the dot in JOB.RANGES or JOB.NAME.
 Tasks = Union[int, str, Iterable[int], None]
 
-# A request returns this often, so that one which Ctrl-C has abandoned does not last.
-LONGEST_WAIT_S = 1.0
+# So many jobs go into one request, which the server stores with one sync.
+JOBS_PER_REQUEST = 1000
 
 
 class Task:
@@ -31,6 +32,20 @@ class Task:
 
     def __init__(self, name: str, command: Command = None, **flags: Any) -> None:
         self._flags = {"name": name, "command": command, **flags}
+
+
+class Spec:
+    """A job for `submit_many`. It takes what `submit` does, or a list of Task as `submit_graph` does.
+
+    `must_fit` refuses the job if no node or pool can hold one of its tasks, where it would otherwise wait.
+    """
+
+    def __init__(
+        self, command: Command | Iterable[Task] = None, *, resume: bool = False, must_fit: bool = False, **flags: Any
+    ) -> None:
+        items: dict[str, Any] = {}
+        table = _table(command, flags, items)
+        self._fields = {"table": table, "items": items, "resume": resume, "must_fit": must_fit}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -210,20 +225,75 @@ class Client:
         items: dict[str, Any] = {}
         return self._submit(table=_graph_table(tasks, flags, items), items=items, resume=resume)
 
+    def submit_many(
+        self, specs: Iterable[Spec], *, environment: Mapping[str, str] | None = None, attached: bool = False
+    ) -> list[Job]:
+        """Submit jobs in their order, a thousand at a time. The first that is wrong raises RefusedError.
+
+        `environment` takes the place of `os.environ`. Jobs that are `attached` are cancelled when the client closes,
+        or when the script dies.
+        """
+        listed = list(specs)
+        if not all(isinstance(spec, Spec) for spec in listed):
+            raise InvalidError("submit_many takes a list of muster.Spec")
+        surroundings = _surroundings(os.environ if environment is None else environment)
+        jobs: list[Job] = []
+        for first in range(0, len(listed), JOBS_PER_REQUEST):
+            many = [spec._fields for spec in listed[first : first + JOBS_PER_REQUEST]]
+            answer = self._bridge.call("submit_many", id=uuid.uuid4().hex, many=many, attached=attached, **surroundings)
+            self._bridge.warn(answer["warnings"])
+            jobs += [Job(self._bridge, number) for number in answer["jobs"]]
+            if "refusal" in answer:
+                raise RefusedError(answer["refusal"], jobs)
+        return jobs
+
     def dry_run(self, command: Command | Iterable[Task] = None, *, resume: bool = False, **flags: Any) -> list[Planned]:
         """Return the tasks that `submit` would run, or `submit_graph` for a list of Task, and change nothing."""
         items: dict[str, Any] = {}
-        listed: list[Any] = list(command) if command is not None and _flags.is_several(command) else []
-        if listed and isinstance(listed[0], Task):
-            table = _graph_table(listed, flags, items)
-        else:
-            table = _flags.table({"command": listed or command, **flags}, items)
+        table = _table(command, flags, items)
         tasks = self._bridge.call("dry_run", table=table, items=items, resume=resume, **_surroundings(os.environ))
         return [Planned(**task) for task in tasks]
 
     def job(self, name: int | str) -> Job:
         """Find a job by its number, its name or "last"."""
         return Job(self._bridge, self._bridge.call("watch", target=str(name))["Job"]["id"])
+
+    def jobs(
+        self,
+        *,
+        state: str | Iterable[str] | None = None,
+        ids: Iterable[Job | int] | None = None,
+        name: str = "",
+        name_prefix: str = "",
+        newest: int | None = None,
+    ) -> list[dict[str, Any]]:
+        """Return the jobs that meet all that is given, oldest first, with the fields of `muster jobs --json`."""
+        states = [state] if isinstance(state, str) else None if state is None else list(state)
+        numbers = _numbers(ids)
+        if states == [] or numbers == [] or newest == 0:
+            return []
+        chosen = {"states": states, "ids": numbers, "name": name, "nameprefix": name_prefix, "newest": newest}
+        return list(self._bridge.call("jobs", filter=chosen))
+
+    def ends(
+        self,
+        cursor: str | None = None,
+        *,
+        ids: Iterable[Job | int] | None = None,
+        name: str = "",
+        name_prefix: str = "",
+    ) -> Ends:
+        """Follow the tasks of all jobs, or of some, as they end: from now on, or from a cursor ("" is the start)."""
+        numbers = _numbers(ids)
+        if numbers == []:
+            raise InvalidError("ids is empty, so no task would ever end")
+        if cursor is None:
+            cursor = self._bridge.call("end_cursor")
+        return Ends(self._bridge, cursor, {"ids": numbers, "name": name, "nameprefix": name_prefix})
+
+    def pools(self) -> list[dict[str, Any]]:
+        """Return the pools that the server can use, with the fields of `muster pools --json`."""
+        return list(self._bridge.call("pools") or ())
 
     def show(self, task: str) -> dict[str, Any]:
         """Describe the task JOB.INDEX, as `muster show --json` does. It starts no server."""
@@ -237,17 +307,31 @@ class Client:
         """Wait as `muster wait` does with no job, and return each job's final state by its number."""
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
-            states = {job["id"]: job["state"] for job in self._bridge.call("batch")}
-            unfinished = [number for number, state in states.items() if state in ("waiting", "running")]
-            if not unfinished:
+            unfinished = self._bridge.call("to_await") or []
+            for job in unfinished:
+                Job(self._bridge, job["id"]).wait(None if deadline is None else max(0, deadline - time.monotonic()))
+            if unfinished:
+                continue
+            states = {job["id"]: job["state"] for job in self._bridge.call("batch") or ()}
+            if not any(state in ("waiting", "running") for state in states.values()):
                 return states
-            for number in unfinished:
-                Job(self._bridge, number).wait(None if deadline is None else max(0, deadline - time.monotonic()))
 
     def _submit(self, variables: Mapping[str, str] = os.environ, **fields: Any) -> Job:
         answer = self._bridge.call("submit", id=uuid.uuid4().hex, **fields, **_surroundings(variables))
         self._bridge.warn(answer["warnings"])
         return Job(self._bridge, answer["job"])
+
+
+def _numbers(jobs: Iterable[Job | int] | None) -> list[int] | None:
+    return None if jobs is None else [job.id if isinstance(job, Job) else job for job in jobs]
+
+
+def _table(command: Command | Iterable[Task], flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:
+    """Return the table of a command, or of a list of Task."""
+    listed: list[Any] = list(command) if command is not None and _flags.is_several(command) else []
+    if listed and isinstance(listed[0], Task):
+        return _graph_table(listed, flags, items)
+    return _flags.table({"command": listed or command, **flags}, items)
 
 
 def _graph_table(tasks: Iterable[Task], flags: Mapping[str, Any], items: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,13 @@
 """The exceptions that muster raises."""
 
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._client import Job
+
 
 class Error(RuntimeError):
     """muster could not do what it was asked to."""
@@ -7,6 +15,14 @@ class Error(RuntimeError):
 
 class InvalidError(Error, ValueError):
     """The request was wrong, and nothing was changed."""
+
+
+class RefusedError(Error, ValueError):
+    """One of many jobs was wrong. `jobs` has those before it, which have been submitted. No later one has."""
+
+    def __init__(self, reason: str, jobs: Sequence[Job] = ()) -> None:
+        super().__init__(reason)
+        self.jobs = list(jobs)
 
 
 class TooLargeError(Error, ValueError):

@@ -6,6 +6,7 @@ package feed
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -97,6 +98,33 @@ func cachedList[T any](f *Feed, key string, list func(context.Context) ([]T, err
 
 // Jobs lists all jobs, oldest first.
 func (f *Feed) Jobs() ([]view.Job, error) { return cachedList(f, "jobs", f.Client.Jobs) }
+
+// JobPage lists some jobs, oldest first. The request must bound their number.
+func (f *Feed) JobPage(request *pb.ListJobsRequest) ([]view.Job, error) {
+	return cachedList(f, "jobs "+request.String(), func(ctx context.Context) ([]view.Job, error) {
+		page, err := f.Client.JobPage(ctx, request)
+		return view.All(page.GetJobs(), view.JobOf), err
+	})
+}
+
+// NewestJobs lists so many of the jobs that match, newest first.
+func (f *Feed) NewestJobs(filter *pb.JobFilter, count int) ([]view.Job, error) {
+	jobs, err := f.JobPage(&pb.ListJobsRequest{Filter: filter, Newest: uint32(count)})
+	jobs = slices.Clone(jobs)
+	slices.Reverse(jobs)
+	return jobs, err
+}
+
+// JobStates counts the jobs in each state.
+func (f *Feed) JobStates() (view.Counts, error) {
+	return Cached(f, "job states", func(ctx context.Context) (view.Counts, error) {
+		page, err := f.Client.JobPage(ctx, &pb.ListJobsRequest{Newest: 1, Count: true})
+		if err != nil {
+			return view.Counts{}, err
+		}
+		return view.CountsOf(page.States), nil
+	})
+}
 
 // Pilots lists all pilots, oldest first.
 func (f *Feed) Pilots() ([]view.Pilot, error) { return cachedList(f, "pilots", f.Client.Pilots) }

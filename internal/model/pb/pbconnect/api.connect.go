@@ -8,12 +8,14 @@
 package pbconnect
 
 import (
-	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
-	pb "github.com/muster-hpc/muster/internal/model/pb"
 	http "net/http"
 	strings "strings"
+
+	connect "connectrpc.com/connect"
+
+	pb "github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -42,6 +44,8 @@ const (
 	ReaderGetStatusProcedure = "/muster.v1.Reader/GetStatus"
 	// ReaderListJobsProcedure is the fully-qualified name of the Reader's ListJobs RPC.
 	ReaderListJobsProcedure = "/muster.v1.Reader/ListJobs"
+	// ReaderListEndsProcedure is the fully-qualified name of the Reader's ListEnds RPC.
+	ReaderListEndsProcedure = "/muster.v1.Reader/ListEnds"
 	// ReaderListTasksProcedure is the fully-qualified name of the Reader's ListTasks RPC.
 	ReaderListTasksProcedure = "/muster.v1.Reader/ListTasks"
 	// ReaderListNodesProcedure is the fully-qualified name of the Reader's ListNodes RPC.
@@ -70,6 +74,8 @@ const (
 	ReaderGetUsageProcedure = "/muster.v1.Reader/GetUsage"
 	// ControlSubmitProcedure is the fully-qualified name of the Control's Submit RPC.
 	ControlSubmitProcedure = "/muster.v1.Control/Submit"
+	// ControlSubmitManyProcedure is the fully-qualified name of the Control's SubmitMany RPC.
+	ControlSubmitManyProcedure = "/muster.v1.Control/SubmitMany"
 	// ControlCancelProcedure is the fully-qualified name of the Control's Cancel RPC.
 	ControlCancelProcedure = "/muster.v1.Control/Cancel"
 	// ControlRetryProcedure is the fully-qualified name of the Control's Retry RPC.
@@ -97,7 +103,8 @@ const (
 // ReaderClient is a client for the muster.v1.Reader service.
 type ReaderClient interface {
 	GetStatus(context.Context, *pb.Empty) (*pb.Status, error)
-	ListJobs(context.Context, *pb.Empty) (*pb.JobList, error)
+	ListJobs(context.Context, *pb.ListJobsRequest) (*pb.JobList, error)
+	ListEnds(context.Context, *pb.ListEndsRequest) (*pb.EndList, error)
 	ListTasks(context.Context, *pb.ListTasksRequest) (*pb.TaskList, error)
 	ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error)
 	ListPilots(context.Context, *pb.Empty) (*pb.PilotList, error)
@@ -130,10 +137,16 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 			connect.WithSchema(readerMethods.ByName("GetStatus")),
 			connect.WithClientOptions(opts...),
 		),
-		listJobs: connect.NewClient[pb.Empty, pb.JobList](
+		listJobs: connect.NewClient[pb.ListJobsRequest, pb.JobList](
 			httpClient,
 			baseURL+ReaderListJobsProcedure,
 			connect.WithSchema(readerMethods.ByName("ListJobs")),
+			connect.WithClientOptions(opts...),
+		),
+		listEnds: connect.NewClient[pb.ListEndsRequest, pb.EndList](
+			httpClient,
+			baseURL+ReaderListEndsProcedure,
+			connect.WithSchema(readerMethods.ByName("ListEnds")),
 			connect.WithClientOptions(opts...),
 		),
 		listTasks: connect.NewClient[pb.ListTasksRequest, pb.TaskList](
@@ -220,7 +233,8 @@ func NewReaderClient(httpClient connect.HTTPClient, baseURL string, opts ...conn
 // readerClient implements ReaderClient.
 type readerClient struct {
 	getStatus    *connect.Client[pb.Empty, pb.Status]
-	listJobs     *connect.Client[pb.Empty, pb.JobList]
+	listJobs     *connect.Client[pb.ListJobsRequest, pb.JobList]
+	listEnds     *connect.Client[pb.ListEndsRequest, pb.EndList]
 	listTasks    *connect.Client[pb.ListTasksRequest, pb.TaskList]
 	listNodes    *connect.Client[pb.Empty, pb.NodeList]
 	listPilots   *connect.Client[pb.Empty, pb.PilotList]
@@ -246,8 +260,17 @@ func (c *readerClient) GetStatus(ctx context.Context, req *pb.Empty) (*pb.Status
 }
 
 // ListJobs calls muster.v1.Reader.ListJobs.
-func (c *readerClient) ListJobs(ctx context.Context, req *pb.Empty) (*pb.JobList, error) {
+func (c *readerClient) ListJobs(ctx context.Context, req *pb.ListJobsRequest) (*pb.JobList, error) {
 	response, err := c.listJobs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListEnds calls muster.v1.Reader.ListEnds.
+func (c *readerClient) ListEnds(ctx context.Context, req *pb.ListEndsRequest) (*pb.EndList, error) {
+	response, err := c.listEnds.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -374,7 +397,8 @@ func (c *readerClient) GetUsage(ctx context.Context, req *pb.UsageRequest) (*pb.
 // ReaderHandler is an implementation of the muster.v1.Reader service.
 type ReaderHandler interface {
 	GetStatus(context.Context, *pb.Empty) (*pb.Status, error)
-	ListJobs(context.Context, *pb.Empty) (*pb.JobList, error)
+	ListJobs(context.Context, *pb.ListJobsRequest) (*pb.JobList, error)
+	ListEnds(context.Context, *pb.ListEndsRequest) (*pb.EndList, error)
 	ListTasks(context.Context, *pb.ListTasksRequest) (*pb.TaskList, error)
 	ListNodes(context.Context, *pb.Empty) (*pb.NodeList, error)
 	ListPilots(context.Context, *pb.Empty) (*pb.PilotList, error)
@@ -407,6 +431,12 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 		ReaderListJobsProcedure,
 		svc.ListJobs,
 		connect.WithSchema(readerMethods.ByName("ListJobs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	readerListEndsHandler := connect.NewUnaryHandlerSimple(
+		ReaderListEndsProcedure,
+		svc.ListEnds,
+		connect.WithSchema(readerMethods.ByName("ListEnds")),
 		connect.WithHandlerOptions(opts...),
 	)
 	readerListTasksHandler := connect.NewUnaryHandlerSimple(
@@ -493,6 +523,8 @@ func NewReaderHandler(svc ReaderHandler, opts ...connect.HandlerOption) (string,
 			readerGetStatusHandler.ServeHTTP(w, r)
 		case ReaderListJobsProcedure:
 			readerListJobsHandler.ServeHTTP(w, r)
+		case ReaderListEndsProcedure:
+			readerListEndsHandler.ServeHTTP(w, r)
 		case ReaderListTasksProcedure:
 			readerListTasksHandler.ServeHTTP(w, r)
 		case ReaderListNodesProcedure:
@@ -532,8 +564,12 @@ func (UnimplementedReaderHandler) GetStatus(context.Context, *pb.Empty) (*pb.Sta
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.GetStatus is not implemented"))
 }
 
-func (UnimplementedReaderHandler) ListJobs(context.Context, *pb.Empty) (*pb.JobList, error) {
+func (UnimplementedReaderHandler) ListJobs(context.Context, *pb.ListJobsRequest) (*pb.JobList, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ListJobs is not implemented"))
+}
+
+func (UnimplementedReaderHandler) ListEnds(context.Context, *pb.ListEndsRequest) (*pb.EndList, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Reader.ListEnds is not implemented"))
 }
 
 func (UnimplementedReaderHandler) ListTasks(context.Context, *pb.ListTasksRequest) (*pb.TaskList, error) {
@@ -591,6 +627,7 @@ func (UnimplementedReaderHandler) GetUsage(context.Context, *pb.UsageRequest) (*
 // ControlClient is a client for the muster.v1.Control service.
 type ControlClient interface {
 	Submit(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
+	SubmitMany(context.Context, *pb.SubmitManyRequest) (*pb.SubmitManyResponse, error)
 	Cancel(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error)
@@ -619,6 +656,12 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			httpClient,
 			baseURL+ControlSubmitProcedure,
 			connect.WithSchema(controlMethods.ByName("Submit")),
+			connect.WithClientOptions(opts...),
+		),
+		submitMany: connect.NewClient[pb.SubmitManyRequest, pb.SubmitManyResponse](
+			httpClient,
+			baseURL+ControlSubmitManyProcedure,
+			connect.WithSchema(controlMethods.ByName("SubmitMany")),
 			connect.WithClientOptions(opts...),
 		),
 		cancel: connect.NewClient[pb.ChangeRequest, pb.ChangeResponse](
@@ -693,6 +736,7 @@ func NewControlClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 // controlClient implements ControlClient.
 type controlClient struct {
 	submit       *connect.Client[pb.SubmitRequest, pb.SubmitResponse]
+	submitMany   *connect.Client[pb.SubmitManyRequest, pb.SubmitManyResponse]
 	cancel       *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
 	retry        *connect.Client[pb.ChangeRequest, pb.ChangeResponse]
 	forget       *connect.Client[pb.ForgetRequest, pb.ForgetResponse]
@@ -709,6 +753,15 @@ type controlClient struct {
 // Submit calls muster.v1.Control.Submit.
 func (c *controlClient) Submit(ctx context.Context, req *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	response, err := c.submit.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SubmitMany calls muster.v1.Control.SubmitMany.
+func (c *controlClient) SubmitMany(ctx context.Context, req *pb.SubmitManyRequest) (*pb.SubmitManyResponse, error) {
+	response, err := c.submitMany.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -817,6 +870,7 @@ func (c *controlClient) Shutdown(ctx context.Context, req *pb.Empty) (*pb.Shutdo
 // ControlHandler is an implementation of the muster.v1.Control service.
 type ControlHandler interface {
 	Submit(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error)
+	SubmitMany(context.Context, *pb.SubmitManyRequest) (*pb.SubmitManyResponse, error)
 	Cancel(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Retry(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error)
 	Forget(context.Context, *pb.ForgetRequest) (*pb.ForgetResponse, error)
@@ -841,6 +895,12 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		ControlSubmitProcedure,
 		svc.Submit,
 		connect.WithSchema(controlMethods.ByName("Submit")),
+		connect.WithHandlerOptions(opts...),
+	)
+	controlSubmitManyHandler := connect.NewUnaryHandlerSimple(
+		ControlSubmitManyProcedure,
+		svc.SubmitMany,
+		connect.WithSchema(controlMethods.ByName("SubmitMany")),
 		connect.WithHandlerOptions(opts...),
 	)
 	controlCancelHandler := connect.NewUnaryHandlerSimple(
@@ -913,6 +973,8 @@ func NewControlHandler(svc ControlHandler, opts ...connect.HandlerOption) (strin
 		switch r.URL.Path {
 		case ControlSubmitProcedure:
 			controlSubmitHandler.ServeHTTP(w, r)
+		case ControlSubmitManyProcedure:
+			controlSubmitManyHandler.ServeHTTP(w, r)
 		case ControlCancelProcedure:
 			controlCancelHandler.ServeHTTP(w, r)
 		case ControlRetryProcedure:
@@ -946,6 +1008,10 @@ type UnimplementedControlHandler struct{}
 
 func (UnimplementedControlHandler) Submit(context.Context, *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.Submit is not implemented"))
+}
+
+func (UnimplementedControlHandler) SubmitMany(context.Context, *pb.SubmitManyRequest) (*pb.SubmitManyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Control.SubmitMany is not implemented"))
 }
 
 func (UnimplementedControlHandler) Cancel(context.Context, *pb.ChangeRequest) (*pb.ChangeResponse, error) {
