@@ -3,6 +3,7 @@ package client_test
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -106,8 +107,12 @@ func TestThousandsOfJobsAreSubmittedListedAndFollowed(t *testing.T) {
 	u.Equal(strings.Count(u.Muster("jobs", "--all"), "step-"), count)
 	u.Equal(strings.Count(u.Muster("jobs", "--json"), "step-"), count)
 	monitor := u.Monitor()
-	u.Contains(monitor.Get("/jobs?from=2000"), "2,001 to 2,100 of 2,100", "step-100<", "step-1<")
-	u.Contains(monitor.Get("/jobs?c=state+%3D%3D+%22failed%22"), "step-5<")
+	u.Contains(monitor.Get("/jobs?from=2050"), "2,051 to 2,100 of 2,100", "step-50<", "step-1<")
+	for _, filter := range []string{`state == "failed"`, "failed > 0", "failed == 1"} {
+		page := monitor.Get("/jobs?c=" + url.QueryEscape(filter))
+		u.Contains(page, "step-5<")
+		u.NotContains(page, "step-2100<")
+	}
 
 	u.Muster("down")
 	var ended []int

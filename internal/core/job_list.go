@@ -13,10 +13,10 @@ func (c *Core) Jobs() []*pb.Job { return c.ListJobs(&pb.ListJobsRequest{}).Jobs 
 // ListJobs returns a page of the jobs that match.
 func (c *Core) ListJobs(request *pb.ListJobsRequest) *pb.JobList {
 	list := &pb.JobList{IsFiltered: true}
-	if request.Count {
-		list.States = c.countJobs()
-	}
 	matches := c.matcher(request.Filter)
+	if request.Count {
+		list.States = c.countJobs(matches)
+	}
 	candidates := c.jobs[min(int(request.After), len(c.jobs)):]
 	if request.Newest > 0 {
 		candidates = fromNewest(candidates, int(request.Newest), matches)
@@ -48,10 +48,10 @@ func fromNewest(jobs []*job, count int, matches func(*job) bool) []*job {
 	return jobs[first:]
 }
 
-func (c *Core) countJobs() *pb.TaskCounts {
+func (c *Core) countJobs(matches func(*job) bool) *pb.TaskCounts {
 	var states counts
 	for _, j := range c.jobs {
-		if !j.isForgotten {
+		if matches(j) {
 			states[j.shownState()]++
 		}
 	}

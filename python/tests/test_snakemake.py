@@ -44,7 +44,7 @@ def test_a_workflow_runs_with_no_server_and_keeps_braces_and_secrets(user, monke
 def test_each_failure_has_its_cause_and_its_log(user):
     requests = ["--set-resources", "number:gpu=64", "surroundings:nodes=2"]
     output = finish(start("broken", "numbers/1.txt", "surroundings", "--keep-going", *requests), 1)
-    assert ": exit code 1\n" in output and "the reference is missing" in output
+    assert ": exit code 1\n" in output and "        the reference is missing\n" in output
     (log,) = (user.home / ".snakemake/muster_logs").iterdir()
     assert str(log) in output and "the reference is missing" in log.read_text()
     assert not (user.home / "broken.txt").exists()

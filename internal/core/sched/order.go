@@ -154,39 +154,58 @@ func (p *pass) rankJob(j *Job) {
 	}
 }
 
-// rankAll catches up with the changes that update has put off, and with those of the nodes' total.
-func (p *pass) rankAll() {
+// rankAll catches up with the changes that update has put off, and with those of the nodes' total. It returns the jobs
+// that both wait and have a share. There may be 100,000 others, so it looks at each only once.
+func (p *pass) rankAll() (withShare []*Job) {
 	hasNewTotal := !p.rankedTotal.Equal(p.Total)
 	p.rankedTotal = p.Total
+	listed := p.jobs[:0]
 	for _, j := range p.jobs {
 		p.joinCohort(j)
 		if j.changes > 0 || hasNewTotal {
 			p.rankJob(j)
 		}
 		j.isListed = len(j.queues) > 0
+		if !j.isListed {
+			continue
+		}
+		listed = append(listed, j)
+		if j.share != 0 {
+			withShare = append(withShare, j)
+		}
 	}
-	p.jobs = slices.DeleteFunc(p.jobs, func(j *Job) bool { return !j.isListed })
+	p.jobs = listed
+	return withShare
 }
 
 // promoteOverdue keeps a stream of new jobs, which all have nothing, from passing for ever a job that runs one kind of
 // task and waits with another.
-func (p *pass) promoteOverdue() {
+func (p *pass) promoteOverdue(withShare []*Job) {
+	var newest map[int32]uint64
+	for _, j := range withShare {
+		first := slices.MinFunc(j.queues, func(a, b *Queue) int { return a.rank.compare(&b.rank) })
+		if !first.hasNoneOnNodes() || first.isOverdue {
+			continue
+		}
+		if newest == nil {
+			newest = p.newestTurns()
+		}
+		if j.turn < newest[first.Class.Priority] {
+			first.isOverdue = true
+			p.rankQueue(first)
+		}
+	}
+}
+
+// newestTurns has, by priority, the latest of the jobs that have nothing.
+func (p *pass) newestTurns() map[int32]uint64 {
 	newest := map[int32]uint64{}
 	for _, j := range p.jobs {
 		if priority := j.queues[0].Class.Priority; j.share == 0 {
 			newest[priority] = max(newest[priority], j.turn)
 		}
 	}
-	for _, j := range p.jobs {
-		if j.share == 0 {
-			continue
-		}
-		first := slices.MinFunc(j.queues, func(a, b *Queue) int { return a.rank.compare(&b.rank) })
-		if first.hasNoneOnNodes() && !first.isOverdue && j.turn < newest[first.Class.Priority] {
-			first.isOverdue = true
-			p.rankQueue(first)
-		}
-	}
+	return newest
 }
 
 func (p *pass) rankQueue(q *Queue) {

@@ -76,8 +76,7 @@ func (s *Scheduler) Plan(view View) []Action {
 		p.retryTooLarge()
 	}
 	if view.IsReview {
-		p.rankAll()
-		p.promoteOverdue()
+		p.promoteOverdue(p.rankAll())
 		p.reviewHolds()
 	}
 	rooms := p.roomsToFill()

@@ -14,33 +14,39 @@ import (
 
 var taskStates = []string{"running", "waiting", "failed", "succeeded", "cancelled"}
 
-// jobs has the server choose the rows, unless the filter is more than a shortcut.
 func (m *monitor) jobs(p *page) (any, error) {
 	filter := p.readFilter("job", `failed > 0 && regexp("^sweep", name)`, taskStates...)
-	states, err := m.feed.JobStates()
-	if err != nil {
-		return nil, err
-	}
-	if p.Filter.Source == "" {
-		return m.pageOfJobs(p, nil, states.Tasks)
-	}
-	for state, count := range map[view.State]int64{
-		view.Waiting: states.Waiting, view.Running: states.Running,
-		view.Succeeded: states.Succeeded, view.Failed: states.Failed, view.Cancelled: states.Cancelled,
-	} {
-		if p.Filter.Source != stateShortcut(string(state)) {
-			continue
+	if simple := serverFilter(p.Filter.Source); simple != nil {
+		total, err := m.feed.CountJobs(simple)
+		if err != nil {
+			return nil, err
 		}
-		if count == 0 && states.Tasks > 0 {
-			p.Filter.Note = fmt.Sprintf("no job has the state %s", state)
+		if total == 0 && p.Jobs > 0 {
+			p.Filter.Note = "No job matches."
 		}
-		return m.pageOfJobs(p, inStates(state), count)
+		return m.pageOfJobs(p, simple, total)
 	}
-	jobs, err := m.feed.Jobs()
-	if err != nil {
-		return nil, err
+	type match struct {
+		jobs        []view.Job
+		fault, note string
 	}
-	return newestFirst(p, filter, jobs), nil
+	found, err := feed.FromJobs(m.feed, "jobs where "+p.Filter.Source, func(jobs []view.Job) match {
+		jobs = matching(p, filter, jobs, listedAd[view.Job])
+		slices.Reverse(jobs)
+		return match{jobs, p.Filter.Error, p.Filter.Note}
+	})
+	p.Filter.Error, p.Filter.Note = found.fault, found.note
+	return paginate(p, found.jobs), err
+}
+
+// serverFilter knows the expressions of the shortcuts, which then need no list of all jobs. It is nil for others.
+func serverFilter(expression string) *pb.JobFilter {
+	for _, state := range taskStates {
+		if expression == stateShortcut(state) {
+			return inStates(view.State(state))
+		}
+	}
+	return map[string]*pb.JobFilter{"": {}, "failed > 0": {HasFailures: true}}[expression]
 }
 
 func inStates(states ...view.State) *pb.JobFilter {
@@ -48,8 +54,8 @@ func inStates(states ...view.State) *pb.JobFilter {
 }
 
 // pageOfJobs returns the rows, newest first, of a filter that so many jobs meet.
-func (m *monitor) pageOfJobs(p *page, filter *pb.JobFilter, total int64) ([]view.Job, error) {
-	from, to := p.rowsAmong(int(total))
+func (m *monitor) pageOfJobs(p *page, filter *pb.JobFilter, total int) ([]view.Job, error) {
+	from, to := p.rowsAmong(total)
 	if to == 0 {
 		return nil, nil
 	}

@@ -789,7 +789,7 @@ type JobList struct {
 	Jobs []*Job `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	// The page is full, so more may follow.
 	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
-	// How many of the workspace's jobs are in each state.
+	// How many of all the jobs that match are in each state.
 	States *TaskCounts `protobuf:"bytes,3,opt,name=states,proto3" json:"states,omitempty"`
 	// An older server passes over the request, and leaves this unset.
 	IsFiltered    bool `protobuf:"varint,4,opt,name=is_filtered,json=isFiltered,proto3" json:"is_filtered,omitempty"`

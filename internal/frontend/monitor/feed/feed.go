@@ -96,9 +96,6 @@ func cachedList[T any](f *Feed, key string, list func(context.Context) ([]T, err
 	})
 }
 
-// Jobs lists all jobs, oldest first.
-func (f *Feed) Jobs() ([]view.Job, error) { return cachedList(f, "jobs", f.Client.Jobs) }
-
 // JobPage lists some jobs, oldest first. The request must bound their number.
 func (f *Feed) JobPage(request *pb.ListJobsRequest) ([]view.Job, error) {
 	return cachedList(f, "jobs "+request.String(), func(ctx context.Context) ([]view.Job, error) {
@@ -115,14 +112,22 @@ func (f *Feed) NewestJobs(filter *pb.JobFilter, count int) ([]view.Job, error) {
 	return jobs, err
 }
 
-// JobStates counts the jobs in each state.
-func (f *Feed) JobStates() (view.Counts, error) {
-	return Cached(f, "job states", func(ctx context.Context) (view.Counts, error) {
-		page, err := f.Client.JobPage(ctx, &pb.ListJobsRequest{Newest: 1, Count: true})
+// CountJobs says how many match.
+func (f *Feed) CountJobs(filter *pb.JobFilter) (int, error) {
+	return Cached(f, "count "+filter.String(), func(ctx context.Context) (int, error) {
+		page, err := f.Client.JobPage(ctx, &pb.ListJobsRequest{Filter: filter, Limit: 1, Count: true})
 		if err != nil {
-			return view.Counts{}, err
+			return 0, err
 		}
-		return view.CountsOf(page.States), nil
+		return int(view.CountsOf(page.States).Tasks), nil
+	})
+}
+
+// FromJobs is Cached for what is worked out from all jobs. It is kept as long as their list.
+func FromJobs[T any](f *Feed, key string, derive func([]view.Job) T) (T, error) {
+	return cachedLonger(f, key, func(context.Context) (T, int, error) {
+		jobs, err := cachedList(f, "jobs", f.Client.Jobs)
+		return derive(jobs), len(jobs) / rowsPerBeat, err
 	})
 }
 

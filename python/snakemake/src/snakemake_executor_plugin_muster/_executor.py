@@ -158,7 +158,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         errors = job.logs(stderr=True)
         log = LOG_FOLDER.absolute() / f"{self._prefix}{job.id}.log"
         where = f" on {end.node}" if end.node else ""
-        lines = [f"muster's job {job.id} {end.state}{where}: {end.reason}", *errors.splitlines()[-SHOWN_LINES:]]
+        lines = [f"muster's job {job.id} {end.state}{where}: {end.reason}", *_last_words(errors)]
         try:
             log.parent.mkdir(exist_ok=True)
             log.write_text(job.logs() + errors, encoding="utf-8")
@@ -178,6 +178,11 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         self._is_closing = True
         self._client.close()
         self._has_begun.set()
+
+
+def _last_words(errors: str) -> list[str]:
+    """The job's own Snakemake ends with a long report, which says what this one is about to."""
+    return errors.rsplit("\nError in rule ", 1)[0].splitlines()[-SHOWN_LINES:]
 
 
 def _choices(flags: dict[str, Any], has_pools: bool) -> list[dict[str, Any]]:
