@@ -123,3 +123,10 @@ func TestThousandsOfJobsAreSubmittedListedAndFollowed(t *testing.T) {
 	slices.Sort(ended)
 	u.Equal(len(slices.Compact(ended[1:])), count)
 }
+
+func TestARunWaitsForManyChildJobsAndFailsWithOne(t *testing.T) {
+	u := harness.New(t)
+	const script = "muster submit --name bad -- false; for n in $(seq 30); do muster submit -- true; done"
+	u.Try("muster", "run", "--cpus", "1", "--shell", script).Expect(1, "(bad), which a task has submitted, has failed")
+	u.Equal(u.Status().Tasks, client.Counts{Tasks: 32, Succeeded: 31, Failed: 1})
+}

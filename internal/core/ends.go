@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
@@ -89,7 +88,12 @@ func (l *endLog) dropJobs(isDropped func(id uint32) bool) {
 }
 
 func (l *endLog) after(cursor EndCursor) []endEntry {
-	first := sort.Search(len(l.entries), func(i int) bool { return l.entries[i].last().compare(cursor) > 0 })
+	first, isAtItsEnd := slices.BinarySearchFunc(l.entries, cursor, func(e endEntry, cursor EndCursor) int {
+		return e.last().compare(cursor)
+	})
+	if isAtItsEnd {
+		first++
+	}
 	return l.entries[first:]
 }
 
