@@ -9,17 +9,60 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 var taskStates = []string{"running", "waiting", "failed", "succeeded", "cancelled"}
 
 func (m *monitor) jobs(p *page) (any, error) {
-	jobs, err := m.feed.Jobs()
-	if err != nil {
-		return nil, err
-	}
 	filter := p.readFilter("job", `failed > 0 && regexp("^sweep", name)`, taskStates...)
-	return newestFirst(p, filter, jobs), nil
+	if simple := serverFilter(p.Filter.Source); simple != nil {
+		total, err := m.feed.CountJobs(simple)
+		if err != nil {
+			return nil, err
+		}
+		if total == 0 && p.Jobs > 0 {
+			p.Filter.Note = "No job matches."
+		}
+		return m.pageOfJobs(p, simple, total)
+	}
+	type match struct {
+		jobs        []view.Job
+		fault, note string
+	}
+	found, err := feed.FromJobs(m.feed, "jobs where "+p.Filter.Source, func(jobs []view.Job) match {
+		jobs = matching(p, filter, jobs, listedAd[view.Job])
+		slices.Reverse(jobs)
+		return match{jobs, p.Filter.Error, p.Filter.Note}
+	})
+	p.Filter.Error, p.Filter.Note = found.fault, found.note
+	return paginate(p, found.jobs), err
+}
+
+// serverFilter knows the expressions of the shortcuts, which then need no list of all jobs. It is nil for others.
+func serverFilter(expression string) *pb.JobFilter {
+	for _, state := range taskStates {
+		if expression == stateShortcut(state) {
+			return inStates(view.State(state))
+		}
+	}
+	return map[string]*pb.JobFilter{"": {}, "failed > 0": {HasFailures: true}}[expression]
+}
+
+func inStates(states ...view.State) *pb.JobFilter {
+	return &pb.JobFilter{States: view.All(states, view.EncodeState)}
+}
+
+// pageOfJobs returns the rows, newest first, of a filter that so many jobs meet.
+func (m *monitor) pageOfJobs(p *page, filter *pb.JobFilter, total int) ([]view.Job, error) {
+	from, to := p.rowsAmong(total)
+	if to == 0 {
+		return nil, nil
+	}
+	jobs, err := m.feed.JobPage(&pb.ListJobsRequest{Filter: filter, Newest: uint32(to), Limit: uint32(to - from)})
+	jobs = slices.Clone(jobs)
+	slices.Reverse(jobs)
+	return jobs, err
 }
 
 // jobPage is the data of the templates job, task and logs.
@@ -50,29 +93,28 @@ func jobTitle(job view.Job) string {
 	return strings.TrimSpace(fmt.Sprintf("Job %d %s", job.ID, job.Name))
 }
 
-// findJob returns the zero job for a task, or for a job that is newer than the list.
-func findJob(jobs []view.Job, target string) view.Job {
-	number, _ := strconv.Atoi(target)
-	i, found := slices.BinarySearchFunc(jobs, number, func(job view.Job, id int) int { return job.ID - id })
-	if found {
-		return jobs[i]
+// findJob returns the zero job for a task.
+func (m *monitor) findJob(target string) (view.Job, error) {
+	filter := &pb.JobFilter{}
+	if number, err := strconv.ParseUint(target, 10, 32); err == nil {
+		filter.Ids = []uint32{uint32(number)}
+	} else if target != "last" {
+		filter.Name = text.Valid(target)
 	}
-	for _, job := range slices.Backward(jobs) {
-		if target == "last" || target == job.Name {
-			return job
-		}
+	jobs, err := m.feed.NewestJobs(filter, 1)
+	if len(jobs) == 0 {
+		return view.Job{}, err
 	}
-	return view.Job{}
+	return jobs[0], err
 }
 
 // explain finds the job or the task that the address names, and sets the page's title.
 func (m *monitor) explain(p *page) (*jobPage, error) {
-	jobs, err := m.feed.Jobs()
+	target := p.request.PathValue("target")
+	listed, err := m.findJob(target)
 	if err != nil {
 		return nil, err
 	}
-	target := p.request.PathValue("target")
-	listed := findJob(jobs, target)
 	if listed.ID != 0 {
 		target = strconv.Itoa(listed.ID)
 	}

@@ -591,16 +591,215 @@ func (x *Job) GetFinishing() bool {
 	return false
 }
 
+// All that it gives must hold.
+type JobFilter struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	States     []TaskState            `protobuf:"varint,1,rep,packed,name=states,proto3,enum=muster.v1.TaskState" json:"states,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	NamePrefix string                 `protobuf:"bytes,3,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
+	Ids        []uint32               `protobuf:"varint,4,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	// Some of its tasks have failed, whatever its state.
+	HasFailures    bool  `protobuf:"varint,5,opt,name=has_failures,json=hasFailures,proto3" json:"has_failures,omitempty"`
+	SubmittedAfter int64 `protobuf:"varint,6,opt,name=submitted_after,json=submittedAfter,proto3" json:"submitted_after,omitempty"`
+	// A task of this job has submitted it, or one of a job of which that is true.
+	DescendsFrom uint32 `protobuf:"varint,7,opt,name=descends_from,json=descendsFrom,proto3" json:"descends_from,omitempty"`
+	// It is no service, and no edit has replaced it.
+	Batch         bool `protobuf:"varint,8,opt,name=batch,proto3" json:"batch,omitempty"`
+	NotSuspended  bool `protobuf:"varint,9,opt,name=not_suspended,json=notSuspended,proto3" json:"not_suspended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JobFilter) Reset() {
+	*x = JobFilter{}
+	mi := &file_muster_v1_api_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JobFilter) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JobFilter) ProtoMessage() {}
+
+func (x *JobFilter) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
+func (*JobFilter) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *JobFilter) GetStates() []TaskState {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *JobFilter) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JobFilter) GetNamePrefix() string {
+	if x != nil {
+		return x.NamePrefix
+	}
+	return ""
+}
+
+func (x *JobFilter) GetIds() []uint32 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *JobFilter) GetHasFailures() bool {
+	if x != nil {
+		return x.HasFailures
+	}
+	return false
+}
+
+func (x *JobFilter) GetSubmittedAfter() int64 {
+	if x != nil {
+		return x.SubmittedAfter
+	}
+	return 0
+}
+
+func (x *JobFilter) GetDescendsFrom() uint32 {
+	if x != nil {
+		return x.DescendsFrom
+	}
+	return 0
+}
+
+func (x *JobFilter) GetBatch() bool {
+	if x != nil {
+		return x.Batch
+	}
+	return false
+}
+
+func (x *JobFilter) GetNotSuspended() bool {
+	if x != nil {
+		return x.NotSuspended
+	}
+	return false
+}
+
+type ListJobsRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Filter *JobFilter             `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Only jobs with higher numbers.
+	After uint32 `protobuf:"varint,2,opt,name=after,proto3" json:"after,omitempty"`
+	// The most jobs in the page; 0 for all.
+	Limit uint32 `protobuf:"varint,3,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Start so many matching jobs before the end.
+	Newest uint32 `protobuf:"varint,4,opt,name=newest,proto3" json:"newest,omitempty"`
+	// Fill in the states of the answer.
+	Count         bool `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListJobsRequest) Reset() {
+	*x = ListJobsRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListJobsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListJobsRequest) ProtoMessage() {}
+
+func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
+func (*ListJobsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListJobsRequest) GetFilter() *JobFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ListJobsRequest) GetAfter() uint32 {
+	if x != nil {
+		return x.After
+	}
+	return 0
+}
+
+func (x *ListJobsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+func (x *ListJobsRequest) GetNewest() uint32 {
+	if x != nil {
+		return x.Newest
+	}
+	return 0
+}
+
+func (x *ListJobsRequest) GetCount() bool {
+	if x != nil {
+		return x.Count
+	}
+	return false
+}
+
 type JobList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Jobs          []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Jobs []*Job `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// The page is full, so more may follow.
+	More bool `protobuf:"varint,2,opt,name=more,proto3" json:"more,omitempty"`
+	// How many of all the jobs that match are in each state.
+	States *TaskCounts `protobuf:"bytes,3,opt,name=states,proto3" json:"states,omitempty"`
+	// An older server passes over the request, and leaves this unset.
+	IsFiltered    bool `protobuf:"varint,4,opt,name=is_filtered,json=isFiltered,proto3" json:"is_filtered,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +811,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +824,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -633,6 +832,238 @@ func (x *JobList) GetJobs() []*Job {
 		return x.Jobs
 	}
 	return nil
+}
+
+func (x *JobList) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+func (x *JobList) GetStates() *TaskCounts {
+	if x != nil {
+		return x.States
+	}
+	return nil
+}
+
+func (x *JobList) GetIsFiltered() bool {
+	if x != nil {
+		return x.IsFiltered
+	}
+	return false
+}
+
+// Returns when a task has ended since the cursor, or after the wait.
+type ListEndsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for the start.
+	Cursor string     `protobuf:"bytes,1,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	Wait   int64      `protobuf:"varint,2,opt,name=wait,proto3" json:"wait,omitempty"`
+	Filter *JobFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
+	// Only give the cursor that leaves out all ends so far.
+	SkipAll       bool `protobuf:"varint,4,opt,name=skip_all,json=skipAll,proto3" json:"skip_all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndsRequest) Reset() {
+	*x = ListEndsRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndsRequest) ProtoMessage() {}
+
+func (x *ListEndsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndsRequest.ProtoReflect.Descriptor instead.
+func (*ListEndsRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListEndsRequest) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *ListEndsRequest) GetWait() int64 {
+	if x != nil {
+		return x.Wait
+	}
+	return 0
+}
+
+func (x *ListEndsRequest) GetFilter() *JobFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *ListEndsRequest) GetSkipAll() bool {
+	if x != nil {
+		return x.SkipAll
+	}
+	return false
+}
+
+type EndList struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Ends   []*End                 `protobuf:"bytes,1,rep,name=ends,proto3" json:"ends,omitempty"`
+	Cursor string                 `protobuf:"bytes,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// More can be read at once.
+	More          bool `protobuf:"varint,3,opt,name=more,proto3" json:"more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndList) Reset() {
+	*x = EndList{}
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndList) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndList) ProtoMessage() {}
+
+func (x *EndList) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndList.ProtoReflect.Descriptor instead.
+func (*EndList) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EndList) GetEnds() []*End {
+	if x != nil {
+		return x.Ends
+	}
+	return nil
+}
+
+func (x *EndList) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
+}
+
+func (x *EndList) GetMore() bool {
+	if x != nil {
+		return x.More
+	}
+	return false
+}
+
+type End struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Task  *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	// Tasks that were cancelled together, on no node, come as one: so many, from the task up to this index.
+	Count     int64 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	LastIndex int64 `protobuf:"varint,3,opt,name=last_index,json=lastIndex,proto3" json:"last_index,omitempty"`
+	// That of its last attempt, unless it was cancelled.
+	Outcome Outcome `protobuf:"varint,4,opt,name=outcome,proto3,enum=muster.v1.Outcome" json:"outcome,omitempty"`
+	// It leaves out this end, and all before.
+	Cursor        string `protobuf:"bytes,5,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *End) Reset() {
+	*x = End{}
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *End) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*End) ProtoMessage() {}
+
+func (x *End) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use End.ProtoReflect.Descriptor instead.
+func (*End) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *End) GetTask() *Task {
+	if x != nil {
+		return x.Task
+	}
+	return nil
+}
+
+func (x *End) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *End) GetLastIndex() int64 {
+	if x != nil {
+		return x.LastIndex
+	}
+	return 0
+}
+
+func (x *End) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *End) GetCursor() string {
+	if x != nil {
+		return x.Cursor
+	}
+	return ""
 }
 
 type Attempt struct {
@@ -664,7 +1095,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +1107,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +1120,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Attempt) GetNumber() uint32 {
@@ -822,7 +1253,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +1265,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1278,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Task) GetJob() uint32 {
@@ -924,7 +1355,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1367,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1380,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cell) GetColumn() string {
@@ -983,7 +1414,7 @@ type TaskDetails struct {
 
 func (x *TaskDetails) Reset() {
 	*x = TaskDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1426,7 @@ func (x *TaskDetails) String() string {
 func (*TaskDetails) ProtoMessage() {}
 
 func (x *TaskDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1439,7 @@ func (x *TaskDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskDetails.ProtoReflect.Descriptor instead.
 func (*TaskDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *TaskDetails) GetTask() *Task {
@@ -1066,7 +1497,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1509,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1522,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Process) GetMember() string {
@@ -1168,7 +1599,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1611,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1624,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Request) GetNeeds() *Resources {
@@ -1225,7 +1656,7 @@ type AttemptDetails struct {
 
 func (x *AttemptDetails) Reset() {
 	*x = AttemptDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1237,7 +1668,7 @@ func (x *AttemptDetails) String() string {
 func (*AttemptDetails) ProtoMessage() {}
 
 func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1250,7 +1681,7 @@ func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptDetails.ProtoReflect.Descriptor instead.
 func (*AttemptDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AttemptDetails) GetJob() uint32 {
@@ -1299,7 +1730,7 @@ type PlanShellRequest struct {
 
 func (x *PlanShellRequest) Reset() {
 	*x = PlanShellRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1742,7 @@ func (x *PlanShellRequest) String() string {
 func (*PlanShellRequest) ProtoMessage() {}
 
 func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1755,7 @@ func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanShellRequest.ProtoReflect.Descriptor instead.
 func (*PlanShellRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PlanShellRequest) GetTarget() string {
@@ -1351,7 +1782,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1363,7 +1794,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1376,7 +1807,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *UsageRequest) GetJobs() []string {
@@ -1399,7 +1830,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1411,7 +1842,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1855,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Usage) GetJobs() []*UsageRow {
@@ -1473,7 +1904,7 @@ type UsageRow struct {
 
 func (x *UsageRow) Reset() {
 	*x = UsageRow{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1916,7 @@ func (x *UsageRow) String() string {
 func (*UsageRow) ProtoMessage() {}
 
 func (x *UsageRow) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1929,7 @@ func (x *UsageRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
 func (*UsageRow) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UsageRow) GetJob() uint32 {
@@ -1561,7 +1992,7 @@ type Hours struct {
 
 func (x *Hours) Reset() {
 	*x = Hours{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +2004,7 @@ func (x *Hours) String() string {
 func (*Hours) ProtoMessage() {}
 
 func (x *Hours) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +2017,7 @@ func (x *Hours) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hours.ProtoReflect.Descriptor instead.
 func (*Hours) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Hours) GetCores() float64 {
@@ -1626,7 +2057,7 @@ type Advice struct {
 
 func (x *Advice) Reset() {
 	*x = Advice{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +2069,7 @@ func (x *Advice) String() string {
 func (*Advice) ProtoMessage() {}
 
 func (x *Advice) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +2082,7 @@ func (x *Advice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Advice.ProtoReflect.Descriptor instead.
 func (*Advice) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Advice) GetJob() uint32 {
@@ -1712,7 +2143,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1724,7 +2155,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1737,7 +2168,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListTasksRequest) GetTarget() string {
@@ -1790,7 +2221,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +2233,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +2246,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -1878,7 +2309,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1890,7 +2321,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1903,7 +2334,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Node) GetId() uint32 {
@@ -2020,7 +2451,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2032,7 +2463,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2045,7 +2476,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NodeList) GetNodes() []*Node {
@@ -2075,7 +2506,7 @@ type Pilot struct {
 
 func (x *Pilot) Reset() {
 	*x = Pilot{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2518,7 @@ func (x *Pilot) String() string {
 func (*Pilot) ProtoMessage() {}
 
 func (x *Pilot) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2531,7 @@ func (x *Pilot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pilot.ProtoReflect.Descriptor instead.
 func (*Pilot) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Pilot) GetId() uint32 {
@@ -2196,7 +2627,7 @@ type PilotList struct {
 
 func (x *PilotList) Reset() {
 	*x = PilotList{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2208,7 +2639,7 @@ func (x *PilotList) String() string {
 func (*PilotList) ProtoMessage() {}
 
 func (x *PilotList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2221,7 +2652,7 @@ func (x *PilotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotList.ProtoReflect.Descriptor instead.
 func (*PilotList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *PilotList) GetPilots() []*Pilot {
@@ -2247,7 +2678,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2259,7 +2690,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2272,7 +2703,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Pool) GetSpec() *PoolSpec {
@@ -2326,7 +2757,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2338,7 +2769,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2351,7 +2782,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PoolList) GetPools() []*Pool {
@@ -2379,7 +2810,7 @@ type ClusterView struct {
 
 func (x *ClusterView) Reset() {
 	*x = ClusterView{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2391,7 +2822,7 @@ func (x *ClusterView) String() string {
 func (*ClusterView) ProtoMessage() {}
 
 func (x *ClusterView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2404,7 +2835,7 @@ func (x *ClusterView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
 func (*ClusterView) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ClusterView) GetJob() *Job {
@@ -2479,7 +2910,7 @@ type ClusterList struct {
 
 func (x *ClusterList) Reset() {
 	*x = ClusterList{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2491,7 +2922,7 @@ func (x *ClusterList) String() string {
 func (*ClusterList) ProtoMessage() {}
 
 func (x *ClusterList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2504,7 +2935,7 @@ func (x *ClusterList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
 func (*ClusterList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ClusterList) GetClusters() []*ClusterView {
@@ -2528,7 +2959,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2540,7 +2971,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2553,7 +2984,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -2598,7 +3029,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2610,7 +3041,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2623,7 +3054,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Failure) GetReason() string {
@@ -2664,7 +3095,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2676,7 +3107,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2689,7 +3120,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -2724,7 +3155,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2736,7 +3167,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2749,7 +3180,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -2818,7 +3249,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2830,7 +3261,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2843,7 +3274,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -2931,7 +3362,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2943,7 +3374,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2956,7 +3387,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -3012,7 +3443,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3024,7 +3455,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3037,7 +3468,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -3065,7 +3496,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3077,7 +3508,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3090,7 +3521,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -3125,7 +3556,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3137,7 +3568,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3150,7 +3581,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -3191,7 +3622,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3203,7 +3634,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3216,7 +3647,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -3282,6 +3713,105 @@ func (x *SubmitRequest) GetLacksSharedFile() bool {
 	return false
 }
 
+// Jobs are submitted in their order, up to the first that is refused.
+type SubmitManyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A job has only the hash of an environment that an earlier one of these has.
+	Jobs          []*SubmitRequest `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitManyRequest) Reset() {
+	*x = SubmitManyRequest{}
+	mi := &file_muster_v1_api_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitManyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitManyRequest) ProtoMessage() {}
+
+func (x *SubmitManyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitManyRequest.ProtoReflect.Descriptor instead.
+func (*SubmitManyRequest) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *SubmitManyRequest) GetJobs() []*SubmitRequest {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+type SubmitManyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Jobs  []*SubmitResponse      `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	// What is wrong with the next job, if there is one.
+	Refusal       string `protobuf:"bytes,2,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SubmitManyResponse) Reset() {
+	*x = SubmitManyResponse{}
+	mi := &file_muster_v1_api_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SubmitManyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SubmitManyResponse) ProtoMessage() {}
+
+func (x *SubmitManyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SubmitManyResponse.ProtoReflect.Descriptor instead.
+func (*SubmitManyResponse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *SubmitManyResponse) GetJobs() []*SubmitResponse {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *SubmitManyResponse) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
 // What a resume would do.
 type ResumePlan struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3295,7 +3825,7 @@ type ResumePlan struct {
 
 func (x *ResumePlan) Reset() {
 	*x = ResumePlan{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3307,7 +3837,7 @@ func (x *ResumePlan) String() string {
 func (*ResumePlan) ProtoMessage() {}
 
 func (x *ResumePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3320,7 +3850,7 @@ func (x *ResumePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePlan.ProtoReflect.Descriptor instead.
 func (*ResumePlan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *ResumePlan) GetJob() uint32 {
@@ -3347,7 +3877,7 @@ type Rerun struct {
 
 func (x *Rerun) Reset() {
 	*x = Rerun{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3359,7 +3889,7 @@ func (x *Rerun) String() string {
 func (*Rerun) ProtoMessage() {}
 
 func (x *Rerun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3372,7 +3902,7 @@ func (x *Rerun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rerun.ProtoReflect.Descriptor instead.
 func (*Rerun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Rerun) GetTasks() *Slots {
@@ -3404,7 +3934,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3416,7 +3946,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3429,7 +3959,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -3488,7 +4018,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3500,7 +4030,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3513,7 +4043,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -3583,7 +4113,7 @@ type Where struct {
 
 func (x *Where) Reset() {
 	*x = Where{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3595,7 +4125,7 @@ func (x *Where) String() string {
 func (*Where) ProtoMessage() {}
 
 func (x *Where) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3608,7 +4138,7 @@ func (x *Where) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Where.ProtoReflect.Descriptor instead.
 func (*Where) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *Where) GetTarget() string {
@@ -3637,7 +4167,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3649,7 +4179,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3662,7 +4192,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -3696,7 +4226,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3708,7 +4238,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3721,7 +4251,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -3741,7 +4271,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3753,7 +4283,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3766,7 +4296,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -3787,7 +4317,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3799,7 +4329,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3812,7 +4342,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -3846,7 +4376,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3858,7 +4388,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3871,7 +4401,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -3899,7 +4429,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3911,7 +4441,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3924,7 +4454,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -3957,7 +4487,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3969,7 +4499,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3982,7 +4512,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -4005,7 +4535,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4017,7 +4547,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4030,7 +4560,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -4073,7 +4603,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4085,7 +4615,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4098,7 +4628,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -4139,7 +4669,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4151,7 +4681,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4164,7 +4694,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -4194,7 +4724,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4206,7 +4736,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4219,7 +4749,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -4273,7 +4803,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4285,7 +4815,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4298,7 +4828,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -4360,7 +4890,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4372,7 +4902,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4385,7 +4915,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -4415,7 +4945,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4427,7 +4957,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4440,7 +4970,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -4480,7 +5010,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4492,7 +5022,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4505,7 +5035,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -4525,7 +5055,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4537,7 +5067,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4550,7 +5080,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -4577,7 +5107,7 @@ type ScriptQuery struct {
 
 func (x *ScriptQuery) Reset() {
 	*x = ScriptQuery{}
-	mi := &file_muster_v1_api_proto_msgTypes[61]
+	mi := &file_muster_v1_api_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4589,7 +5119,7 @@ func (x *ScriptQuery) String() string {
 func (*ScriptQuery) ProtoMessage() {}
 
 func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[61]
+	mi := &file_muster_v1_api_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4602,7 +5132,7 @@ func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptQuery.ProtoReflect.Descriptor instead.
 func (*ScriptQuery) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ScriptQuery) GetTargets() []*ScriptTarget {
@@ -4652,7 +5182,7 @@ type ScriptTarget struct {
 
 func (x *ScriptTarget) Reset() {
 	*x = ScriptTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[62]
+	mi := &file_muster_v1_api_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4664,7 +5194,7 @@ func (x *ScriptTarget) String() string {
 func (*ScriptTarget) ProtoMessage() {}
 
 func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[62]
+	mi := &file_muster_v1_api_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4677,7 +5207,7 @@ func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptTarget.ProtoReflect.Descriptor instead.
 func (*ScriptTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ScriptTarget) GetAlias() uint32 {
@@ -4705,7 +5235,7 @@ type ScriptList struct {
 
 func (x *ScriptList) Reset() {
 	*x = ScriptList{}
-	mi := &file_muster_v1_api_proto_msgTypes[63]
+	mi := &file_muster_v1_api_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4717,7 +5247,7 @@ func (x *ScriptList) String() string {
 func (*ScriptList) ProtoMessage() {}
 
 func (x *ScriptList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[63]
+	mi := &file_muster_v1_api_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4730,7 +5260,7 @@ func (x *ScriptList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptList.ProtoReflect.Descriptor instead.
 func (*ScriptList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ScriptList) GetJobs() []*ScriptJob {
@@ -4770,7 +5300,7 @@ type ScriptJob struct {
 
 func (x *ScriptJob) Reset() {
 	*x = ScriptJob{}
-	mi := &file_muster_v1_api_proto_msgTypes[64]
+	mi := &file_muster_v1_api_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4782,7 +5312,7 @@ func (x *ScriptJob) String() string {
 func (*ScriptJob) ProtoMessage() {}
 
 func (x *ScriptJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[64]
+	mi := &file_muster_v1_api_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4795,7 +5325,7 @@ func (x *ScriptJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptJob.ProtoReflect.Descriptor instead.
 func (*ScriptJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ScriptJob) GetJob() *Job {
@@ -4889,7 +5419,7 @@ type OrderScriptsRequest struct {
 
 func (x *OrderScriptsRequest) Reset() {
 	*x = OrderScriptsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[65]
+	mi := &file_muster_v1_api_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4901,7 +5431,7 @@ func (x *OrderScriptsRequest) String() string {
 func (*OrderScriptsRequest) ProtoMessage() {}
 
 func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[65]
+	mi := &file_muster_v1_api_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4914,7 +5444,7 @@ func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderScriptsRequest.ProtoReflect.Descriptor instead.
 func (*OrderScriptsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *OrderScriptsRequest) GetTasks() *Slots {
@@ -4989,9 +5519,46 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\vreplaced_by\x18\x0f \x01(\rR\n" +
 	"replacedBy\x12\x14\n" +
 	"\x05heirs\x18\f \x03(\rR\x05heirs\x12\x1c\n" +
-	"\tfinishing\x18\r \x01(\bR\tfinishing\"-\n" +
+	"\tfinishing\x18\r \x01(\bR\tfinishing\"\xac\x02\n" +
+	"\tJobFilter\x12,\n" +
+	"\x06states\x18\x01 \x03(\x0e2\x14.muster.v1.TaskStateR\x06states\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1f\n" +
+	"\vname_prefix\x18\x03 \x01(\tR\n" +
+	"namePrefix\x12\x10\n" +
+	"\x03ids\x18\x04 \x03(\rR\x03ids\x12!\n" +
+	"\fhas_failures\x18\x05 \x01(\bR\vhasFailures\x12'\n" +
+	"\x0fsubmitted_after\x18\x06 \x01(\x03R\x0esubmittedAfter\x12#\n" +
+	"\rdescends_from\x18\a \x01(\rR\fdescendsFrom\x12\x14\n" +
+	"\x05batch\x18\b \x01(\bR\x05batch\x12#\n" +
+	"\rnot_suspended\x18\t \x01(\bR\fnotSuspended\"\x99\x01\n" +
+	"\x0fListJobsRequest\x12,\n" +
+	"\x06filter\x18\x01 \x01(\v2\x14.muster.v1.JobFilterR\x06filter\x12\x14\n" +
+	"\x05after\x18\x02 \x01(\rR\x05after\x12\x14\n" +
+	"\x05limit\x18\x03 \x01(\rR\x05limit\x12\x16\n" +
+	"\x06newest\x18\x04 \x01(\rR\x06newest\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\bR\x05count\"\x91\x01\n" +
 	"\aJobList\x12\"\n" +
-	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\"\xfa\x03\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x0e.muster.v1.JobR\x04jobs\x12\x12\n" +
+	"\x04more\x18\x02 \x01(\bR\x04more\x12-\n" +
+	"\x06states\x18\x03 \x01(\v2\x15.muster.v1.TaskCountsR\x06states\x12\x1f\n" +
+	"\vis_filtered\x18\x04 \x01(\bR\n" +
+	"isFiltered\"\x86\x01\n" +
+	"\x0fListEndsRequest\x12\x16\n" +
+	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12\x12\n" +
+	"\x04wait\x18\x02 \x01(\x03R\x04wait\x12,\n" +
+	"\x06filter\x18\x03 \x01(\v2\x14.muster.v1.JobFilterR\x06filter\x12\x19\n" +
+	"\bskip_all\x18\x04 \x01(\bR\askipAll\"Y\n" +
+	"\aEndList\x12\"\n" +
+	"\x04ends\x18\x01 \x03(\v2\x0e.muster.v1.EndR\x04ends\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\tR\x06cursor\x12\x12\n" +
+	"\x04more\x18\x03 \x01(\bR\x04more\"\xa5\x01\n" +
+	"\x03End\x12#\n" +
+	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x1d\n" +
+	"\n" +
+	"last_index\x18\x03 \x01(\x03R\tlastIndex\x12,\n" +
+	"\aoutcome\x18\x04 \x01(\x0e2\x12.muster.v1.OutcomeR\aoutcome\x12\x16\n" +
+	"\x06cursor\x18\x05 \x01(\tR\x06cursor\"\xfa\x03\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -5218,7 +5785,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\adry_run\x18\x06 \x01(\bR\x06dryRun\x12\x10\n" +
 	"\x03own\x18\a \x01(\bR\x03own\x12*\n" +
 	"\amissing\x18\b \x01(\v2\x10.muster.v1.SlotsR\amissing\x12*\n" +
-	"\x11lacks_shared_file\x18\t \x01(\bR\x0flacksSharedFile\"H\n" +
+	"\x11lacks_shared_file\x18\t \x01(\bR\x0flacksSharedFile\"A\n" +
+	"\x11SubmitManyRequest\x12,\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x18.muster.v1.SubmitRequestR\x04jobs\"]\n" +
+	"\x12SubmitManyResponse\x12-\n" +
+	"\x04jobs\x18\x01 \x03(\v2\x19.muster.v1.SubmitResponseR\x04jobs\x12\x18\n" +
+	"\arefusal\x18\x02 \x01(\tR\arefusal\"H\n" +
 	"\n" +
 	"ResumePlan\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12(\n" +
@@ -5347,10 +5919,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x11OFF_TYPE_GRACEFUL\x10\x01\x12\x11\n" +
 	"\rOFF_TYPE_FAST\x10\x02\x12\x15\n" +
 	"\x11OFF_TYPE_PEACEFUL\x10\x03\x12\x1b\n" +
-	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xa0\a\n" +
+	"\x17OFF_TYPE_FORCE_GRACEFUL\x10\x042\xe6\a\n" +
 	"\x06Reader\x120\n" +
-	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x120\n" +
-	"\bListJobs\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.JobList\x12=\n" +
+	"\tGetStatus\x12\x10.muster.v1.Empty\x1a\x11.muster.v1.Status\x12:\n" +
+	"\bListJobs\x12\x1a.muster.v1.ListJobsRequest\x1a\x12.muster.v1.JobList\x12:\n" +
+	"\bListEnds\x12\x1a.muster.v1.ListEndsRequest\x1a\x12.muster.v1.EndList\x12=\n" +
 	"\tListTasks\x12\x1b.muster.v1.ListTasksRequest\x1a\x13.muster.v1.TaskList\x122\n" +
 	"\tListNodes\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.NodeList\x124\n" +
 	"\n" +
@@ -5368,9 +5941,11 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bShowTask\x12\x11.muster.v1.Target\x1a\x16.muster.v1.TaskDetails\x12:\n" +
 	"\tPlanShell\x12\x1b.muster.v1.PlanShellRequest\x1a\x10.muster.v1.Shell\x125\n" +
 	"\bGetUsage\x12\x17.muster.v1.UsageRequest\x1a\x10.muster.v1.Usage\x12<\n" +
-	"\vListScripts\x12\x16.muster.v1.ScriptQuery\x1a\x15.muster.v1.ScriptList2\xbb\x06\n" +
+	"\vListScripts\x12\x16.muster.v1.ScriptQuery\x1a\x15.muster.v1.ScriptList2\x86\a\n" +
 	"\aControl\x12=\n" +
-	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12=\n" +
+	"\x06Submit\x12\x18.muster.v1.SubmitRequest\x1a\x19.muster.v1.SubmitResponse\x12I\n" +
+	"\n" +
+	"SubmitMany\x12\x1c.muster.v1.SubmitManyRequest\x1a\x1d.muster.v1.SubmitManyResponse\x12=\n" +
 	"\x06Cancel\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12<\n" +
 	"\x05Retry\x12\x18.muster.v1.ChangeRequest\x1a\x19.muster.v1.ChangeResponse\x12=\n" +
 	"\x06Forget\x12\x18.muster.v1.ForgetRequest\x1a\x19.muster.v1.ForgetResponse\x126\n" +
@@ -5398,7 +5973,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 66)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 73)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -5407,216 +5982,236 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*TaskCounts)(nil),           // 4: muster.v1.TaskCounts
 	(*Status)(nil),               // 5: muster.v1.Status
 	(*Job)(nil),                  // 6: muster.v1.Job
-	(*JobList)(nil),              // 7: muster.v1.JobList
-	(*Attempt)(nil),              // 8: muster.v1.Attempt
-	(*Task)(nil),                 // 9: muster.v1.Task
-	(*Cell)(nil),                 // 10: muster.v1.Cell
-	(*TaskDetails)(nil),          // 11: muster.v1.TaskDetails
-	(*Process)(nil),              // 12: muster.v1.Process
-	(*Request)(nil),              // 13: muster.v1.Request
-	(*AttemptDetails)(nil),       // 14: muster.v1.AttemptDetails
-	(*PlanShellRequest)(nil),     // 15: muster.v1.PlanShellRequest
-	(*UsageRequest)(nil),         // 16: muster.v1.UsageRequest
-	(*Usage)(nil),                // 17: muster.v1.Usage
-	(*UsageRow)(nil),             // 18: muster.v1.UsageRow
-	(*Hours)(nil),                // 19: muster.v1.Hours
-	(*Advice)(nil),               // 20: muster.v1.Advice
-	(*ListTasksRequest)(nil),     // 21: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 22: muster.v1.TaskList
-	(*Node)(nil),                 // 23: muster.v1.Node
-	(*NodeList)(nil),             // 24: muster.v1.NodeList
-	(*Pilot)(nil),                // 25: muster.v1.Pilot
-	(*PilotList)(nil),            // 26: muster.v1.PilotList
-	(*Pool)(nil),                 // 27: muster.v1.Pool
-	(*PoolList)(nil),             // 28: muster.v1.PoolList
-	(*ClusterView)(nil),          // 29: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 30: muster.v1.ClusterList
-	(*Explanation)(nil),          // 31: muster.v1.Explanation
-	(*Failure)(nil),              // 32: muster.v1.Failure
-	(*FailedTask)(nil),           // 33: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 34: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 35: muster.v1.WatchResponse
-	(*Block)(nil),                // 36: muster.v1.Block
-	(*OutputSpan)(nil),           // 37: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 38: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 39: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 40: muster.v1.SubmitRequest
-	(*ResumePlan)(nil),           // 41: muster.v1.ResumePlan
-	(*Rerun)(nil),                // 42: muster.v1.Rerun
-	(*SubmitResponse)(nil),       // 43: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 44: muster.v1.ChangeRequest
-	(*Where)(nil),                // 45: muster.v1.Where
-	(*ChangeResponse)(nil),       // 46: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 47: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 48: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 49: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 50: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 51: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 52: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 53: muster.v1.Selection
-	(*DrainRequest)(nil),         // 54: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 55: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 56: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 57: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 58: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 59: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 60: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 61: muster.v1.ShutdownResponse
-	(*ScriptQuery)(nil),          // 62: muster.v1.ScriptQuery
-	(*ScriptTarget)(nil),         // 63: muster.v1.ScriptTarget
-	(*ScriptList)(nil),           // 64: muster.v1.ScriptList
-	(*ScriptJob)(nil),            // 65: muster.v1.ScriptJob
-	(*OrderScriptsRequest)(nil),  // 66: muster.v1.OrderScriptsRequest
-	(TaskState)(0),               // 67: muster.v1.TaskState
-	(Outcome)(0),                 // 68: muster.v1.Outcome
-	(*Resources)(nil),            // 69: muster.v1.Resources
-	(*Offer)(nil),                // 70: muster.v1.Offer
-	(*PoolSpec)(nil),             // 71: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 72: muster.v1.ClusterNotice
-	(Stream)(0),                  // 73: muster.v1.Stream
-	(*JobSpec)(nil),              // 74: muster.v1.JobSpec
-	(*Slots)(nil),                // 75: muster.v1.Slots
-	(*Amendment)(nil),            // 76: muster.v1.Amendment
-	(*IndexRange)(nil),           // 77: muster.v1.IndexRange
-	(*Script)(nil),               // 78: muster.v1.Script
-	(*ScriptSignal)(nil),         // 79: muster.v1.ScriptSignal
-	(*Shell)(nil),                // 80: muster.v1.Shell
+	(*JobFilter)(nil),            // 7: muster.v1.JobFilter
+	(*ListJobsRequest)(nil),      // 8: muster.v1.ListJobsRequest
+	(*JobList)(nil),              // 9: muster.v1.JobList
+	(*ListEndsRequest)(nil),      // 10: muster.v1.ListEndsRequest
+	(*EndList)(nil),              // 11: muster.v1.EndList
+	(*End)(nil),                  // 12: muster.v1.End
+	(*Attempt)(nil),              // 13: muster.v1.Attempt
+	(*Task)(nil),                 // 14: muster.v1.Task
+	(*Cell)(nil),                 // 15: muster.v1.Cell
+	(*TaskDetails)(nil),          // 16: muster.v1.TaskDetails
+	(*Process)(nil),              // 17: muster.v1.Process
+	(*Request)(nil),              // 18: muster.v1.Request
+	(*AttemptDetails)(nil),       // 19: muster.v1.AttemptDetails
+	(*PlanShellRequest)(nil),     // 20: muster.v1.PlanShellRequest
+	(*UsageRequest)(nil),         // 21: muster.v1.UsageRequest
+	(*Usage)(nil),                // 22: muster.v1.Usage
+	(*UsageRow)(nil),             // 23: muster.v1.UsageRow
+	(*Hours)(nil),                // 24: muster.v1.Hours
+	(*Advice)(nil),               // 25: muster.v1.Advice
+	(*ListTasksRequest)(nil),     // 26: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 27: muster.v1.TaskList
+	(*Node)(nil),                 // 28: muster.v1.Node
+	(*NodeList)(nil),             // 29: muster.v1.NodeList
+	(*Pilot)(nil),                // 30: muster.v1.Pilot
+	(*PilotList)(nil),            // 31: muster.v1.PilotList
+	(*Pool)(nil),                 // 32: muster.v1.Pool
+	(*PoolList)(nil),             // 33: muster.v1.PoolList
+	(*ClusterView)(nil),          // 34: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 35: muster.v1.ClusterList
+	(*Explanation)(nil),          // 36: muster.v1.Explanation
+	(*Failure)(nil),              // 37: muster.v1.Failure
+	(*FailedTask)(nil),           // 38: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 39: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 40: muster.v1.WatchResponse
+	(*Block)(nil),                // 41: muster.v1.Block
+	(*OutputSpan)(nil),           // 42: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 43: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 44: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 45: muster.v1.SubmitRequest
+	(*SubmitManyRequest)(nil),    // 46: muster.v1.SubmitManyRequest
+	(*SubmitManyResponse)(nil),   // 47: muster.v1.SubmitManyResponse
+	(*ResumePlan)(nil),           // 48: muster.v1.ResumePlan
+	(*Rerun)(nil),                // 49: muster.v1.Rerun
+	(*SubmitResponse)(nil),       // 50: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 51: muster.v1.ChangeRequest
+	(*Where)(nil),                // 52: muster.v1.Where
+	(*ChangeResponse)(nil),       // 53: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 54: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 55: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 56: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 57: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 58: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 59: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 60: muster.v1.Selection
+	(*DrainRequest)(nil),         // 61: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 62: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 63: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 64: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 65: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 66: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 67: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 68: muster.v1.ShutdownResponse
+	(*ScriptQuery)(nil),          // 69: muster.v1.ScriptQuery
+	(*ScriptTarget)(nil),         // 70: muster.v1.ScriptTarget
+	(*ScriptList)(nil),           // 71: muster.v1.ScriptList
+	(*ScriptJob)(nil),            // 72: muster.v1.ScriptJob
+	(*OrderScriptsRequest)(nil),  // 73: muster.v1.OrderScriptsRequest
+	(TaskState)(0),               // 74: muster.v1.TaskState
+	(Outcome)(0),                 // 75: muster.v1.Outcome
+	(*Resources)(nil),            // 76: muster.v1.Resources
+	(*Offer)(nil),                // 77: muster.v1.Offer
+	(*PoolSpec)(nil),             // 78: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 79: muster.v1.ClusterNotice
+	(Stream)(0),                  // 80: muster.v1.Stream
+	(*JobSpec)(nil),              // 81: muster.v1.JobSpec
+	(*Slots)(nil),                // 82: muster.v1.Slots
+	(*Amendment)(nil),            // 83: muster.v1.Amendment
+	(*IndexRange)(nil),           // 84: muster.v1.IndexRange
+	(*Script)(nil),               // 85: muster.v1.Script
+	(*ScriptSignal)(nil),         // 86: muster.v1.ScriptSignal
+	(*Shell)(nil),                // 87: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,   // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	67,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	74,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	4,   // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	6,   // 3: muster.v1.JobList.jobs:type_name -> muster.v1.Job
-	68,  // 4: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
-	67,  // 5: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	8,   // 6: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	10,  // 7: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	9,   // 8: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
-	12,  // 9: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
-	13,  // 10: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
-	14,  // 11: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
-	69,  // 12: muster.v1.Request.needs:type_name -> muster.v1.Resources
-	13,  // 13: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
-	18,  // 14: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
-	18,  // 15: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
-	20,  // 16: muster.v1.Usage.advice:type_name -> muster.v1.Advice
-	19,  // 17: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
-	19,  // 18: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
-	19,  // 19: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
-	67,  // 20: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	9,   // 21: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	70,  // 22: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	69,  // 23: muster.v1.Node.used:type_name -> muster.v1.Resources
-	23,  // 24: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	25,  // 25: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	71,  // 26: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	69,  // 27: muster.v1.Pool.offer:type_name -> muster.v1.Resources
-	27,  // 28: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,   // 29: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	72,  // 30: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	29,  // 31: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,   // 32: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	9,   // 33: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	32,  // 34: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	33,  // 35: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	9,   // 36: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,   // 37: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	67,  // 38: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	36,  // 39: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	37,  // 40: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	73,  // 41: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	37,  // 42: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	36,  // 43: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	37,  // 44: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	74,  // 45: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	75,  // 46: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	42,  // 47: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	75,  // 48: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,   // 49: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	45,  // 50: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	75,  // 51: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	76,  // 52: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	71,  // 53: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	53,  // 54: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	53,  // 55: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,   // 56: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	57,  // 57: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	63,  // 58: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
-	77,  // 59: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
-	65,  // 60: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
-	6,   // 61: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
-	78,  // 62: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
-	77,  // 63: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
-	69,  // 64: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
-	9,   // 65: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
-	75,  // 66: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
-	75,  // 67: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
-	75,  // 68: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
-	75,  // 69: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
-	79,  // 70: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
-	1,   // 71: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	1,   // 72: muster.v1.Reader.ListJobs:input_type -> muster.v1.Empty
-	21,  // 73: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,   // 74: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,   // 75: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,   // 76: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,   // 77: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,   // 78: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,   // 79: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	34,  // 80: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	38,  // 81: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	40,  // 82: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	3,   // 83: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
-	15,  // 84: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
-	16,  // 85: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
-	62,  // 86: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
-	40,  // 87: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	44,  // 88: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	44,  // 89: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	47,  // 90: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	49,  // 91: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	71,  // 92: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	50,  // 93: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	51,  // 94: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	54,  // 95: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	56,  // 96: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	59,  // 97: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	66,  // 98: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
-	1,   // 99: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,   // 100: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	7,   // 101: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	22,  // 102: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	24,  // 103: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	26,  // 104: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	28,  // 105: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	30,  // 106: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	29,  // 107: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	31,  // 108: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	35,  // 109: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	39,  // 110: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	41,  // 111: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	11,  // 112: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
-	80,  // 113: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
-	17,  // 114: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
-	64,  // 115: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
-	43,  // 116: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	46,  // 117: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	46,  // 118: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	48,  // 119: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,   // 120: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,   // 121: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,   // 122: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	52,  // 123: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	55,  // 124: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	58,  // 125: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	60,  // 126: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	46,  // 127: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
-	61,  // 128: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	100, // [100:129] is the sub-list for method output_type
-	71,  // [71:100] is the sub-list for method input_type
-	71,  // [71:71] is the sub-list for extension type_name
-	71,  // [71:71] is the sub-list for extension extendee
-	0,   // [0:71] is the sub-list for field type_name
+	74,  // 3: muster.v1.JobFilter.states:type_name -> muster.v1.TaskState
+	7,   // 4: muster.v1.ListJobsRequest.filter:type_name -> muster.v1.JobFilter
+	6,   // 5: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	4,   // 6: muster.v1.JobList.states:type_name -> muster.v1.TaskCounts
+	7,   // 7: muster.v1.ListEndsRequest.filter:type_name -> muster.v1.JobFilter
+	12,  // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
+	14,  // 9: muster.v1.End.task:type_name -> muster.v1.Task
+	75,  // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
+	75,  // 11: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
+	74,  // 12: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	13,  // 13: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	15,  // 14: muster.v1.Task.cells:type_name -> muster.v1.Cell
+	14,  // 15: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	17,  // 16: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	18,  // 17: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	19,  // 18: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	76,  // 19: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	18,  // 20: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	23,  // 21: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	23,  // 22: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	25,  // 23: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	24,  // 24: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	24,  // 25: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	24,  // 26: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	74,  // 27: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	14,  // 28: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	77,  // 29: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	76,  // 30: muster.v1.Node.used:type_name -> muster.v1.Resources
+	28,  // 31: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	30,  // 32: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	78,  // 33: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	76,  // 34: muster.v1.Pool.offer:type_name -> muster.v1.Resources
+	32,  // 35: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	6,   // 36: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	79,  // 37: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	34,  // 38: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	6,   // 39: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	14,  // 40: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	37,  // 41: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	38,  // 42: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	14,  // 43: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	6,   // 44: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	74,  // 45: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	41,  // 46: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	42,  // 47: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	80,  // 48: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	42,  // 49: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	41,  // 50: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	42,  // 51: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	81,  // 52: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	82,  // 53: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	45,  // 54: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
+	50,  // 55: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
+	49,  // 56: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	82,  // 57: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	6,   // 58: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	52,  // 59: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	82,  // 60: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	83,  // 61: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	78,  // 62: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	60,  // 63: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	60,  // 64: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,   // 65: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	64,  // 66: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	70,  // 67: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
+	84,  // 68: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
+	72,  // 69: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
+	6,   // 70: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
+	85,  // 71: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
+	84,  // 72: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
+	76,  // 73: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
+	14,  // 74: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
+	82,  // 75: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
+	82,  // 76: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
+	82,  // 77: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
+	82,  // 78: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
+	86,  // 79: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
+	1,   // 80: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	8,   // 81: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
+	10,  // 82: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
+	26,  // 83: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,   // 84: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,   // 85: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,   // 86: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,   // 87: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,   // 88: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,   // 89: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	39,  // 90: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	43,  // 91: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	45,  // 92: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,   // 93: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	20,  // 94: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	21,  // 95: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	69,  // 96: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
+	45,  // 97: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	46,  // 98: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
+	51,  // 99: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	51,  // 100: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	54,  // 101: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	56,  // 102: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	78,  // 103: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	57,  // 104: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	58,  // 105: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	61,  // 106: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	63,  // 107: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	66,  // 108: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	73,  // 109: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
+	1,   // 110: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,   // 111: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	9,   // 112: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	11,  // 113: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
+	27,  // 114: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	29,  // 115: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	31,  // 116: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	33,  // 117: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	35,  // 118: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	34,  // 119: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	36,  // 120: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	40,  // 121: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	44,  // 122: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	48,  // 123: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	16,  // 124: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	87,  // 125: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	22,  // 126: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	71,  // 127: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
+	50,  // 128: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	47,  // 129: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
+	53,  // 130: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	53,  // 131: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	55,  // 132: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,   // 133: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,   // 134: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,   // 135: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	59,  // 136: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	62,  // 137: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	65,  // 138: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	67,  // 139: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	53,  // 140: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
+	68,  // 141: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	111, // [111:142] is the sub-list for method output_type
+	80,  // [80:111] is the sub-list for method input_type
+	80,  // [80:80] is the sub-list for extension type_name
+	80,  // [80:80] is the sub-list for extension extendee
+	0,   // [0:80] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -5626,14 +6221,14 @@ func file_muster_v1_api_proto_init() {
 	}
 	file_muster_v1_model_proto_init()
 	file_muster_v1_script_proto_init()
-	file_muster_v1_api_proto_msgTypes[7].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   66,
+			NumMessages:   73,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -328,9 +328,11 @@ type JobSpec struct {
 	// It is cancelled if a job of after_any succeeds.
 	IfFailed bool `protobuf:"varint,30,opt,name=if_failed,json=ifFailed,proto3" json:"if_failed,omitempty"`
 	// A batch script's id in Slurm's commands. The tasks of an array have the numbers after it.
-	Alias         uint32 `protobuf:"varint,31,opt,name=alias,proto3" json:"alias,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Alias uint32 `protobuf:"varint,31,opt,name=alias,proto3" json:"alias,omitempty"`
+	// In a fact or a SubmitManyRequest, it takes the place of an environment that an earlier job there has.
+	EnvironmentHash []byte `protobuf:"bytes,16,opt,name=environment_hash,json=environmentHash,proto3" json:"environment_hash,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -480,6 +482,13 @@ func (x *JobSpec) GetAlias() uint32 {
 		return x.Alias
 	}
 	return 0
+}
+
+func (x *JobSpec) GetEnvironmentHash() []byte {
+	if x != nil {
+		return x.EnvironmentHash
+	}
+	return nil
 }
 
 // A cluster's job has two groups of gangs on one node: its head, with the driver if any, and an array of workers.
@@ -3036,7 +3045,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\n" +
 	"NamedEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa9\x04\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xd4\x04\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x06groups\x18\x02 \x03(\v2\x10.muster.v1.GroupR\x06groups\x12 \n" +
@@ -3057,7 +3066,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x0efinish_running\x18\x0e \x01(\bR\rfinishRunning\x12\x1b\n" +
 	"\ton_finish\x18\x0f \x01(\fR\bonFinish\x12\x1b\n" +
 	"\tif_failed\x18\x1e \x01(\bR\bifFailed\x12\x14\n" +
-	"\x05alias\x18\x1f \x01(\rR\x05aliasB\b\n" +
+	"\x05alias\x18\x1f \x01(\rR\x05alias\x12)\n" +
+	"\x10environment_hash\x18\x10 \x01(\fR\x0fenvironmentHashB\b\n" +
 	"\x06_umask\"\xe9\x02\n" +
 	"\aCluster\x12\x1c\n" +
 	"\tframework\x18\x01 \x01(\tR\tframework\x12\x16\n" +

@@ -6,6 +6,7 @@ package feed
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -95,8 +96,40 @@ func cachedList[T any](f *Feed, key string, list func(context.Context) ([]T, err
 	})
 }
 
-// Jobs lists all jobs, oldest first.
-func (f *Feed) Jobs() ([]view.Job, error) { return cachedList(f, "jobs", f.Client.Jobs) }
+// JobPage lists some jobs, oldest first. The request must bound their number.
+func (f *Feed) JobPage(request *pb.ListJobsRequest) ([]view.Job, error) {
+	return cachedList(f, "jobs "+request.String(), func(ctx context.Context) ([]view.Job, error) {
+		page, err := f.Client.JobPage(ctx, request)
+		return view.All(page.GetJobs(), view.JobOf), err
+	})
+}
+
+// NewestJobs lists so many of the jobs that match, newest first.
+func (f *Feed) NewestJobs(filter *pb.JobFilter, count int) ([]view.Job, error) {
+	jobs, err := f.JobPage(&pb.ListJobsRequest{Filter: filter, Newest: uint32(count)})
+	jobs = slices.Clone(jobs)
+	slices.Reverse(jobs)
+	return jobs, err
+}
+
+// CountJobs says how many match.
+func (f *Feed) CountJobs(filter *pb.JobFilter) (int, error) {
+	return Cached(f, "count "+filter.String(), func(ctx context.Context) (int, error) {
+		page, err := f.Client.JobPage(ctx, &pb.ListJobsRequest{Filter: filter, Limit: 1, Count: true})
+		if err != nil {
+			return 0, err
+		}
+		return int(view.CountsOf(page.States).Tasks), nil
+	})
+}
+
+// FromJobs is Cached for what is worked out from all jobs. It is kept as long as their list.
+func FromJobs[T any](f *Feed, key string, derive func([]view.Job) T) (T, error) {
+	return cachedLonger(f, key, func(context.Context) (T, int, error) {
+		jobs, err := cachedList(f, "jobs", f.Client.Jobs)
+		return derive(jobs), len(jobs) / rowsPerBeat, err
+	})
+}
 
 // Pilots lists all pilots, oldest first.
 func (f *Feed) Pilots() ([]view.Pilot, error) { return cachedList(f, "pilots", f.Client.Pilots) }
