@@ -66,7 +66,10 @@ func TestTheManualsCommandsWork(t *testing.T) {
 
 // runOnStandIns has two large nodes, three finished jobs, and programs that do nothing.
 func runOnStandIns(u *harness.User, script []string) {
-	for _, program := range []string{"bin/python", "bin/torchrun", "bin/mail", "simulate", "step", "fit", "train"} {
+	for _, program := range []string{
+		"bin/python", "bin/torchrun", "bin/mail", "bin/nextflow", "bin/snakemake", "simulate", "step", "fit", "train",
+		"job.sh", "submit_everything.sh",
+	} {
 		u.Write(program, "#!/bin/sh\n")
 	}
 	for name, content := range map[string]string{

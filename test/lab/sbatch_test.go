@@ -75,7 +75,7 @@ muster down
 	u.Equal(u.Muster("jobs", "--json"), "")
 
 	// A login shell's profile sets PATH anew.
-	u.Write("job.sh", "#!/bin/bash -l\n#SBATCH -N2 -o out\nsrun hostname\nmuster run echo inside\n")
+	u.Write("job.sh", "#!/bin/bash -l\n#SBATCH -N2 -o out\nsrun hostname\nmuster run echo inside 2>/dev/null\n")
 	u.Write(".profile", "PATH="+filepath.Dir(harness.Binary)+":/usr/bin:/bin\n")
 	both := u.Run("salloc", "-N2", "-w", "node1,node2", "muster", "as-slurm", "sh", "-c",
 		"sbatch -Q job.sh && muster run --workspace inner --nodes 2 hostname")

@@ -61,6 +61,7 @@ configure_cluster() {
 		SchedulerParameters=batch_sched_delay=0,sched_interval=1,bf_interval=1
 		ReturnToService=2
 		KillWait=5
+		FirstJobId=7000000
 		AccountingStorageType=accounting_storage/slurmdbd
 		AccountingStorageHost=$(addr_of head)
 		AccountingStoragePass=$DIR/munge/socket

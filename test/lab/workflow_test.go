@@ -3,20 +3,29 @@
 package lab
 
 import (
+	"os/exec"
+	"slices"
 	"testing"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/muster-hpc/muster/test/harness"
 )
 
 // Each tool's own workflow, in test/workloads/workflows, runs as it would on Slurm.
 func TestWorkflowManagers(t *testing.T) {
 	site := atSite(t)
+	python := virtualEnvironments(t)("workflows")
+	install := exec.Command(python, "-m", "pip", "install", "--quiet", "--no-deps", "../../python/snakemake")
+	if out, err := install.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
 	tools := []struct {
 		name string
 		test func(*workflowUser)
 	}{
 		{"Nextflow", runNextflow}, {"submitit", runSubmitit}, {"Snakemake", runSnakemake}, {"Hydra", runHydra},
-		{"Parsl", runParsl}, {"Dask", runDask},
+		{"Parsl", runParsl}, {"Dask", runDask}, {"plugin", func(u *workflowUser) { runPlugin(u, python) }},
 	}
 	// They spend much of their time waiting, so more run at once than t.Parallel would allow.
 	var tests errgroup.Group
@@ -66,6 +75,19 @@ default-resources: {slurm_account: lab, slurm_partition: main, mem_mb: 500, runt
 	u.Equal(u.Muster("as-slurm", "sacct", "-XnP", "--state=FAILED", "--format=Account,Partition"), "lab|main\n")
 
 	u.interrupt(u.asSlurm("snakemake", "--profile", "profile", "never"), 1)
+	u.expectEnds(3, 1, 1)
+}
+
+func runPlugin(u *workflowUser, python string) {
+	snakemake := func(words ...string) *harness.Command {
+		return u.start(slices.Concat([]string{python, "-m", "snakemake", "--executor", "muster", "--jobs", "4"}, words,
+			[]string{"--default-resources", "slurm_partition=main", "mem_mb=500", "runtime=5"})...)
+	}
+	u.expect(snakemake("--retries", "1"), 0, "failed on node", "no report today")
+	u.Equal(u.Read("primes"), "430\n")
+	u.expectEnds(3, 1, 0)
+
+	u.interrupt(snakemake("never"), 1)
 	u.expectEnds(3, 1, 1)
 }
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/disk"
+	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
@@ -33,6 +34,8 @@ const (
 	// forever stands for no time limit.
 	forever = 100 * 365 * 24 * time.Hour
 )
+
+var loginShell = lazy.Regexp(`[/ ](ba|da|k|z)?sh[ \t]+(-\w*l\w*|--login)$`)
 
 // A process is muster as the parent of a script.
 type process struct {
@@ -132,29 +135,14 @@ func (p *process) command(content []byte, arguments []string) (*exec.Cmd, error)
 	if i := strings.IndexAny(line, " \t"); i >= 0 {
 		words = []string{line[:i], strings.TrimSpace(line[i:])}
 	}
-	variables := p.scriptVariables()
-	if err := p.outlastProfile(words, variables); err != nil {
-		return nil, err
+	// A profile may set PATH anew, and BASH_ENV too, as Lmod's does. So the look-alikes go back in front after it.
+	if loginShell().MatchString(line) {
+		words = append(words, "-c", fmt.Sprintf(`PATH=%s:$PATH; . "$0"`, text.ShellJoin(string(p.folder))))
 	}
 	return &exec.Cmd{
-		Path: words[0], Args: slices.Concat(words, []string{path}, arguments), Env: variables.List(),
+		Path: words[0], Args: slices.Concat(words, []string{path}, arguments), Env: p.scriptVariables().List(),
 		Stdout: os.Stdout, Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}, nil
-}
-
-// outlastProfile keeps the look-alikes in front for a login shell, whose profile may set PATH anew.
-func (p *process) outlastProfile(interpreter []string, variables taskenv.Variables) error {
-	options := interpreter[len(interpreter)-1]
-	if !strings.HasPrefix(options, "-") || !strings.Contains(options, "l") {
-		return nil
-	}
-	lines := "unset BASH_ENV\n"
-	if own := variables["BASH_ENV"]; own != "" {
-		lines = fmt.Sprintf("export BASH_ENV=%s\n. %[1]s\n", text.ShellJoin(own))
-	}
-	lines += fmt.Sprintf("export PATH=%s:$PATH\n", text.ShellJoin(string(p.folder)))
-	variables["BASH_ENV"] = p.folder.File("bash_env")
-	return os.WriteFile(variables["BASH_ENV"], []byte(lines), 0o600)
 }
 
 func (p *process) scriptVariables() taskenv.Variables {

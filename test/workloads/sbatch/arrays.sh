@@ -8,7 +8,7 @@ submit array -J sweep --array 1-9:2,20%2 -t 90 -o 'out.%A_%2a' --wrap "$wait_for
 	echo $SLURM_ARRAY_JOB_ID $SLURM_ARRAY_TASK_ID $SLURM_ARRAY_TASK_COUNT $SLURM_ARRAY_TASK_MIN $SLURM_ARRAY_TASK_MAX
 	echo $SLURM_JOB_ID >>ids
 	test $SLURM_ARRAY_TASK_ID != 3 || exit 4'
-submit good -J good -t 2-3 -c 2 --wrap "$wait_for_gate"
+submit good -J good -t 1-3 -c 2 --wrap "$wait_for_gate"
 after() { submit "$1" -J "$1" --kill-on-invalid-dep=yes --dependency "$2" "${@:3}" --wrap true; }
 after ok "afterok:$good"
 after not_ok "afterok:$good:$array"

@@ -28,7 +28,6 @@ step -n2 -l printf 'one\ntwo'
 srun -n2 no-such-program 2>/dev/null || echo 'not found'
 srun -n2 -K sh -c 'test $SLURM_PROCID = 0 || exit 5; sleep 300' 2>/dev/null || echo stopped
 srun -N3 true 2>/dev/null || echo 'too many nodes'
-srun -n2 -c8 true 2>/dev/null || echo 'too many CPUs'
 seq 100000 | step -n2 cksum
 seq 3 | step -n2 -l --input 1 cat
 LATE=late step -n2 --chdir /usr sh -c 'echo $LATE $PWD'

@@ -72,7 +72,11 @@ func (c *Call) submit(ctx context.Context, options *arguments, script *pb.Script
 			return submission, err
 		}
 		c.Client.Server.Own = isAwaited(c.Folder)
-		submission, err = c.Client.Submit(ctx, &pb.SubmitRequest{Spec: job, MustFit: true, DryRun: options.has("test-only")})
+		if options.has("test-only") {
+			_, err = c.Client.SubmitAsIs(ctx, &pb.SubmitRequest{Spec: job, MustFit: true, DryRun: true})
+			return submission, r.explain(err)
+		}
+		submission, err = c.Client.Submit(ctx, &pb.SubmitRequest{Spec: job, MustFit: true})
 		const mostTries = 10
 		if err == nil || tries == mostTries || !strings.Contains(err.Error(), spec.ErrAliasTaken.Error()) {
 			return submission, r.explain(err)

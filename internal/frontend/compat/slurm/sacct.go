@@ -30,6 +30,8 @@ type accountField struct {
 	value func(*row) string
 }
 
+func (f accountField) size() int { return max(f.width, -f.width) }
+
 // ofJob is for a field that a step's row leaves empty.
 func ofJob(value func(*row) string) func(*row) string {
 	return func(r *row) string {
@@ -252,17 +254,19 @@ type accountFormat struct {
 }
 
 func (a accountFormat) headings() []string {
-	lines := []string{a.line(func(f accountField) string { return f.name })}
-	if a.delimiter == "" {
-		lines = append(lines, a.line(func(f accountField) string { return strings.Repeat("-", max(f.width, -f.width)) }))
+	if a.delimiter != "" {
+		return []string{a.line(func(f accountField) string { return f.name })}
 	}
-	return lines
+	return []string{
+		a.line(func(f accountField) string { return f.name[:min(len(f.name), f.size())] }),
+		a.line(func(f accountField) string { return strings.Repeat("-", f.size()) }),
+	}
 }
 
 func (a accountFormat) line(valueOf func(accountField) string) string {
 	var cells []string
 	for _, f := range a.fields {
-		value, width := valueOf(f), max(f.width, -f.width)
+		value, width := valueOf(f), f.size()
 		if a.delimiter == "" && utf8.RuneCountInString(value) > width {
 			value = string([]rune(value)[:width-1]) + "+"
 		}
