@@ -42,7 +42,7 @@ lint: $(TOOLS)/bin/buf
 	$(TOOLS)/bin/golangci-lint run
 	$(TOOLS)/bin/ruff check --no-cache
 	cd python && ../$(TOOLS)/bin/mypy --cache-dir=/dev/null
-	$(TOOLS)/bin/shellcheck --external-sources .ci/run packaging/*.sh test/*.sh test/*/*.sh internal/frontend/compat/radical/*.sh
+	$(TOOLS)/bin/shellcheck --external-sources .ci/run packaging/*.sh test/*.sh test/*/*.sh test/workloads/*/*.sh bench/*.sh internal/frontend/compat/radical/*.sh
 	$(TOOLS)/bin/buf lint
 
 generate: $(TOOLS)/bin/buf
