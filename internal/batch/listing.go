@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"os/user"
 	"strings"
+	"sync"
 )
 
 // NeverStartsHint ends the Detail of a job that is queued for what it will never get.
@@ -50,10 +51,10 @@ func (l Listing) Statuses(title string, jobs []Job) []Status {
 }
 
 // UserName falls back on the id command, since a static binary cannot read a site's directory of accounts.
-func UserName() string {
+var UserName = sync.OnceValue(func() string {
 	if current, err := user.Current(); err == nil {
 		return current.Username
 	}
 	name, _ := exec.Command("id", "-un").Output()
 	return cmp.Or(strings.TrimSpace(string(name)), os.Getenv("LOGNAME"))
-}
+})

@@ -125,10 +125,7 @@ func (r *asSlurm) runCommand(words []string) (int, error) {
 			if status.Signaled() && status.Signal() == syscall.SIGINT {
 				r.signal = cmp.Or(r.signal, syscall.SIGINT)
 			}
-			if status.Signaled() {
-				return 128 + int(status.Signal()), nil
-			}
-			return status.ExitStatus(), nil
+			return proc.ExitCode(command.ProcessState), nil
 		}
 	}
 }

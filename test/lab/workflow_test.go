@@ -125,6 +125,11 @@ func runDask(u *workflowUser) {
 	u.awaitStalls(run, 1)
 	u.Await("the end of the lost worker's job", func() bool { return u.Status().Tasks.Failed == 1 })
 	u.Write("enough", "")
-	u.expect(run, 0, "primes 430", "failure no report today")
+	// Dask never asks how a job has ended, so an as-slurm that waits for the jobs tells.
+	code := 1
+	if u.hasPool {
+		code = 0
+	}
+	u.expect(run, code, "primes 430", "failure no report today")
 	u.expectEnds(0, 1, 1)
 }

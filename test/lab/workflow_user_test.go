@@ -98,7 +98,8 @@ func (u *workflowUser) expectEnds(succeeded, failed, cancelled int64) {
 		return true
 	})
 	u.Await("muster to know", func() bool { return u.Status().Tasks.Running == 0 })
-	want := client.Counts{Tasks: succeeded + failed + cancelled, Succeeded: succeeded, Failed: failed, Cancelled: cancelled}
+	want := client.Counts{Succeeded: succeeded, Failed: failed, Cancelled: cancelled}
+	want.Tasks = succeeded + failed + cancelled
 	if got := u.Status().Tasks; got != want {
 		u.T.Fatalf("the tasks are %+v, not %+v:\n%s", got, want, u.Muster("jobs"))
 	}

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/muster-hpc/muster/internal/base/lazy"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
@@ -118,7 +117,7 @@ func (j *Job) FileName(pattern string, at Place) string {
 		"n": int64(at.Node), "t": int64(at.Rank),
 	}
 	short, _, _ := strings.Cut(at.Host, ".")
-	words := map[string]string{"%": "%", "N": short, "s": at.Step, "u": UserName(), "x": string(j.Name)}
+	words := map[string]string{"%": "%", "N": short, "s": at.Step, "u": batch.UserName(), "x": string(j.Name)}
 	if at.Step != batchStep {
 		delete(numbers, "J")
 		words["J"] = fmt.Sprint(j.ID, ".", at.Step)
@@ -136,12 +135,3 @@ func (j *Job) FileName(pattern string, at Place) string {
 		return field
 	})
 }
-
-// UserName is this process's. A static binary cannot ask a site's directory, so the variables come first.
-var UserName = sync.OnceValue(func() string {
-	if name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME")); name != "" {
-		return name
-	}
-	name, _ := exec.Command("id", "-un").Output()
-	return cmp.Or(strings.TrimSpace(string(name)), strconv.Itoa(os.Getuid()))
-})

@@ -70,6 +70,7 @@ func (l *Layout) shares(job *Job, candidates int) ([]share, error) {
 		return nil, fmt.Errorf("it asks for %s, and can have %d", text.Count(max(l.Nodes, 1), "node"), candidates)
 	}
 	ranks, nodes := l.size(job, candidates)
+	gpus := len(job.Nodes[0].GPUs)
 	var shares []share
 	for _, count := range spread(ranks, nodes) {
 		s := share{ranks: count, gpus: cmp.Or(l.GPUsPerNode, (l.GPUs+nodes-1)/nodes, count*l.gpusPerRank(job))}
@@ -82,8 +83,8 @@ func (l *Layout) shares(job *Job, candidates int) ([]share, error) {
 			return nil, errors.New("--ntasks is more than --ntasks-per-node allows on the job's nodes")
 		case s.cpus > job.CPUs:
 			return nil, fmt.Errorf("it needs %s on a node, and the job has %d", text.Count(s.cpus, "CPU"), job.CPUs)
-		case s.gpus > len(job.Nodes[0].GPUs):
-			return nil, fmt.Errorf("it needs %s on a node, and the job has %d", text.Count(s.gpus, "GPU"), len(job.Nodes[0].GPUs))
+		case s.gpus > gpus:
+			return nil, fmt.Errorf("it needs %s on a node, and the job has %d", text.Count(s.gpus, "GPU"), gpus)
 		}
 		shares = append(shares, s)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/muster-hpc/muster/internal/framework"
 )
 
-// Slurm's srun tells MPI's ranks of each other. muster's leaves that to mpiexec, which then starts its own daemons on the
-// other nodes with srun.
+// Slurm's srun tells MPI's ranks of each other. muster's leaves that to mpiexec, which then starts its own daemons on
+// the other nodes with srun.
 
 // MPI says whether a step is an MPI program.
 type MPI int

@@ -20,8 +20,10 @@ import (
 	"github.com/muster-hpc/muster/internal/base/disk"
 	"github.com/muster-hpc/muster/internal/base/lazy"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/internal/transport/wire"
@@ -160,7 +162,7 @@ func (p *process) scriptVariables() taskenv.Variables {
 	set(v, j.CPUs, "SLURM_CPUS_ON_NODE")
 	set(v, j.Nodes[0].Name, "SLURMD_NODENAME")
 	set(v, 0, "SLURM_NODEID", "SLURM_PROCID", "SLURM_LOCALID", "SLURM_GTIDS")
-	set(v, UserName(), "SLURM_JOB_USER")
+	set(v, batch.UserName(), "SLURM_JOB_USER")
 	set(v, os.Getuid(), "SLURM_JOB_UID")
 	set(v, os.Getgid(), "SLURM_JOB_GID")
 	set(v, p.began.Unix(), "SLURM_JOB_START_TIME")
@@ -231,11 +233,12 @@ func (p *process) runScript(command *exec.Cmd, errorFile *os.File) (code int, _ 
 	}
 	p.attend(command)
 	status := command.ProcessState.Sys().(syscall.WaitStatus)
+	code = proc.ExitCode(command.ProcessState)
 	// A network file system reports a failed write only now.
 	if err := closeOwn(command.Stdout, command.Stderr); err != nil {
-		return max(1, exitCodeOf(status)), fmt.Errorf("cannot write the job's output: %w", err)
+		return max(1, code), fmt.Errorf("cannot write the job's output: %w", err)
 	}
-	if exitCodeOf(status) != 0 && errorFile != nil {
+	if code != 0 && errorFile != nil {
 		repeatEnd(errorFile.Name())
 	}
 	if status.Signaled() {
@@ -243,7 +246,7 @@ func (p *process) runScript(command *exec.Cmd, errorFile *os.File) (code int, _ 
 		suicide := fmt.Sprintf("ulimit -c 0; kill -%d $$", status.Signal())
 		_ = syscall.Exec("/bin/sh", []string{"sh", "-c", suicide}, nil)
 	}
-	return exitCodeOf(status), nil
+	return code, nil
 }
 
 func closeOwn(writers ...io.Writer) (err error) {
@@ -265,12 +268,4 @@ func repeatEnd(path string) {
 	}
 	whole, _ := filepath.Abs(path)
 	fmt.Fprintln(os.Stderr, "muster: the rest is in", cmp.Or(whole, path))
-}
-
-// exitCodeOf is as a shell gives it.
-func exitCodeOf(status syscall.WaitStatus) int {
-	if status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return status.ExitStatus()
 }

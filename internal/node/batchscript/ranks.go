@@ -16,6 +16,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
 
@@ -112,13 +113,13 @@ func (l *localRanks) run(all *launch, r rank, started chan<- struct{}) {
 		_ = pipe.SetReadDeadline(time.Now().Add(drainTime))
 	}
 	passing.Wait()
-	l.emit(endOf(r.Number, command.ProcessState.Sys().(syscall.WaitStatus)))
+	l.emit(endOf(r.Number, command.ProcessState))
 }
 
-func endOf(rank int, status syscall.WaitStatus) event {
-	end := event{Rank: rank, HasEnded: true, Code: exitCodeOf(status)}
+func endOf(rank int, state *os.ProcessState) event {
+	end := event{Rank: rank, HasEnded: true, Code: proc.ExitCode(state)}
 	end.Problem = fmt.Sprint("Exited with exit code ", end.Code)
-	if status.Signaled() {
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
 		end.Problem = status.Signal().String()
 	}
 	return end

@@ -22,6 +22,7 @@ import (
 	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/spec"
+	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/node/taskenv"
 )
 
@@ -68,10 +69,7 @@ func Run(arguments []string, tell func(folder string, notice *pb.ClusterNotice) 
 	}
 	// The codes are those that a shell would give.
 	if exit, ended := errors.AsType[*exec.ExitError](err); ended {
-		if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-			return 128 + int(status.Signal())
-		}
-		return exit.ExitCode()
+		return proc.ExitCode(exit.ProcessState)
 	}
 	fmt.Fprintf(os.Stderr, "muster: on node %s: %v\n", os.Getenv(taskenv.Node), err)
 	if isMissing(err) {

@@ -94,7 +94,6 @@ func (l *launch) spawnWithPipes() error {
 		defer unpin()
 	}
 	p.limitMiB = spec.MemoryLimitMiB
-	p.memoryGrace = spec.MemoryGrace
 	if p.limitMiB > 0 {
 		var spawned func()
 		s.withMutex(func() { spawned = s.giveCgroup(p, attributes) })

@@ -41,6 +41,7 @@ func (s *Supervisor) Start(spec *Spec, observer Observer) (*Process, error) {
 	p := new(blank)
 	p.observer = observer
 	p.grace = spec.Grace
+	p.memoryGrace = spec.MemoryGrace
 	p.reservedMiB = max(spec.ReservedMiB, spec.MemoryLimitMiB)
 	if spec.IdleTime > 0 {
 		p.idleTime = max(spec.IdleTime, minIdleTime)

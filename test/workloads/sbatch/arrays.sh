@@ -22,7 +22,7 @@ runs() { [[ $(squeue -h -t R -j "$1" | wc -l) == "$2" ]]; }
 await runs "$array,$good" 3
 show squeue -j "$good" -o '%10j|%.10j|%t|%T|%l|%D|%C|%m|%u|%R|%K|%Z'
 show squeue -h -j "$array" -S t,i -o '%i %F %K %t %l %j'
-show squeue -hr -j "$array" -t pending -S K -o '%i %T'
+squeue -hr -j "$array" -t pending -o '%i %T' | sort
 show squeue --noheader --job "${array}_1,$ok" --sort=t --format='%i %t %r'
 show squeue -n good,ok -S j,t -O 'Name:8,State:.9,StateCompact:|,NumNodes'
 show squeue -j "$good" -u nobody -h

@@ -13,7 +13,7 @@ submit() {
 	local id
 	id=$(sbatch --parsable --mem=100 "${@:2}") || return
 	printf -v "$1" %s "${id%;*}"
-	echo "s/(^|[^0-9])${id%;*}([^0-9]|$)/\\1$1\\2/g" >>names.sed
+	echo "s/${id%;*}/$1/g" >>names.sed
 }
 
 # Slurm's accounts lag behind its queue.

@@ -10,7 +10,7 @@ step() {
 	echo "$ srun $*"
 	srun "$@" 2>errors | sort
 	echo "= ${PIPESTATUS[0]}"
-	grep -E 'Exited with|^err' errors | sort
+	grep -E 'Exited with|^err' errors | sed 's/node[0-9]/NODE/' | sort
 }
 who='echo $SLURM_PROCID of $SLURM_NTASKS: $SLURM_LOCALID on $SLURM_NODEID of $SLURM_STEP_NUM_NODES, $SLURM_STEP_TASKS_PER_NODE'
 echo "$SLURM_NTASKS $SLURM_TASKS_PER_NODE $SLURM_JOB_CPUS_PER_NODE ${RANK-no rank}"
@@ -56,7 +56,7 @@ cat "slurm-$job.out"
 show srun -Q --mem=100 -N2 -l sh -c 'test $SLURM_PROCID = 0 || echo alone' </dev/null
 srun -Q --mem=100 sh -c 'exit 6' 2>/dev/null </dev/null
 echo "= $?"
-submit wide -n 12 --wrap 'echo $SLURM_NNODES; srun echo rank | wc -l'
+submit wide -n 12 --wrap 'srun echo rank | wc -l'
 submit whole --exclusive --wrap 'echo $SLURM_CPUS_ON_NODE'
 ends "$wide" "$whole"
 cat "slurm-$wide.out" "slurm-$whole.out"

@@ -2,7 +2,7 @@
 params.stall = false
 params.broken = false
 
-process count {
+process countPrimes {
     array 3
     input: val part
     output: stdout
@@ -37,7 +37,7 @@ workflow {
     if (params.stall) {
         stall(Channel.of(1, 2))
     } else {
-        count(Channel.of(0, 1, 2)).map { it as int }.sum() | report
+        countPrimes(Channel.of(0, 1, 2)).map { it as int }.sum() | report
         if (!params.broken) {
             hungry().mix(slow()).collectFile(name: 'attempts', storeDir: '.')
         }

@@ -20,5 +20,5 @@ with parsl.load(parsl.Config(executors=[executor], usage_tracking=0, exit_mode="
     stalling = [parsl.python_app(steps.stall)() for _ in range(2)]
     while not os.path.exists("stalled") or os.path.getsize("stalled") < 2:
         time.sleep(0.1)
-    print("nodes", len({manager["hostname"] for manager in executor.connected_managers()}))
+    print("nodes", len(executor.connected_managers()))
     print("block", *(status.state.name for status in provider.status(list(provider.resources))))

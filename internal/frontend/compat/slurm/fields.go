@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/node/batchscript"
 )
 
@@ -122,7 +123,7 @@ func shown(value []byte) string {
 
 func orNull(value string) string { return cmp.Or(value, "(null)") }
 
-func userOf(*row) string        { return batchscript.UserName() }
+func userOf(*row) string        { return batch.UserName() }
 func uidOf(*row) string         { return fmt.Sprint(os.Getuid()) }
 func nameOf(r *row) string      { return shown(r.Script.Name) }
 func partitionOf(r *row) string { return shown(r.Script.Partition) }

@@ -12,10 +12,10 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/spec"
-	"github.com/muster-hpc/muster/internal/node/batchscript"
 )
 
 // onlyUnfinished is for a query's EndedFrom.
@@ -254,7 +254,7 @@ func (f *filter) apply(rows []row) []row {
 	allows := func(wanted []string, values ...string) bool {
 		return len(wanted) == 0 || slices.ContainsFunc(values, func(v string) bool { return slices.Contains(wanted, v) })
 	}
-	if !allows(f.users, batchscript.UserName(), fmt.Sprint(os.Getuid())) {
+	if !allows(f.users, batch.UserName(), fmt.Sprint(os.Getuid())) {
 		return nil
 	}
 	return slices.DeleteFunc(rows, func(r row) bool {

@@ -130,7 +130,7 @@ func totalCPU(r *row) string {
 }
 
 func limitInMinutes(r *row) string {
-	return formatLimit(r.limit(), func(d time.Duration) string { return fmt.Sprint(int64((d + time.Minute - 1) / time.Minute)) })
+	return formatLimit(r.limit(), func(d time.Duration) string { return fmt.Sprint(int64(math.Ceil(d.Minutes()))) })
 }
 
 func (c *Call) sacct(ctx context.Context, o *arguments) (int, error) {

@@ -115,7 +115,8 @@ func scriptOf(options *arguments, name string) *pb.Script {
 		return []byte(options.last(option))
 	}
 	script := &pb.Script{
-		Name: []byte(cmp.Or(options.last("job-name"), name)), Input: file("input"), Output: file("output"), Error: file("error"),
+		Name:  []byte(cmp.Or(options.last("job-name"), name)),
+		Input: file("input"), Output: file("output"), Error: file("error"),
 	}
 	if len(script.Output) == 0 {
 		script.Output = []byte(usual)
@@ -124,8 +125,8 @@ func scriptOf(options *arguments, name string) *pb.Script {
 }
 
 // await returns the highest exit code of the job's tasks, and at least 1 unless all have succeeded.
-func (c *Call) await(ctx context.Context, submission conn.Submission, id uint32, see func(conn.Update) error) (int, error) {
-	for update, err := range c.Client.Watch(ctx, fmt.Sprint(submission.Job.ID), conn.WatchOptions{Output: true}) {
+func (c *Call) await(ctx context.Context, job conn.Submission, id uint32, see func(conn.Update) error) (int, error) {
+	for update, err := range c.Client.Watch(ctx, fmt.Sprint(job.Job.ID), conn.WatchOptions{Output: true}) {
 		if err == nil {
 			err = see(update)
 		}

@@ -8,13 +8,14 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/base/hostlist"
+	"github.com/muster-hpc/muster/internal/batch"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
-	"github.com/muster-hpc/muster/internal/node/batchscript"
 )
 
 var scancelGrammar = grammar{
-	honoured:   "account|A= batch|b full|f jobname= me name|n= nodelist|w= partition|p= quiet|Q signal|s= state|t= user|u=",
+	honoured: `account|A= batch|b full|f jobname= me name|n= nodelist|w= partition|p= quiet|Q signal|s= state|t=
+		user|u=`,
 	passedOver: "clusters|M= ctld hurry|H verbose|v",
 }
 
@@ -56,7 +57,7 @@ func cancelFilter(o *arguments, hasIDs bool) (f filter, err error) {
 		accounts: o.list("account"), nodes: hostlist.Expand(o.last("nodelist")),
 	}
 	if o.has("me") {
-		f.users = []string{batchscript.UserName()}
+		f.users = []string{batch.UserName()}
 	}
 	if f.states, err = parseStates(o.list("state")); err != nil {
 		return f, err

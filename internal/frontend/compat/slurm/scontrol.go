@@ -24,7 +24,7 @@ var scontrolGrammar = grammar{
 
 func (c *Call) scontrol(ctx context.Context, o *arguments) (int, error) {
 	// Missing words read as empty ones.
-	words := append(o.words, "", "", "")
+	words := slices.Concat(o.words, []string{"", "", ""})
 	switch strings.ToLower(words[0]) {
 	case "show":
 		// The name may follow an "=".
@@ -135,11 +135,12 @@ func (r *row) record() record {
 		fmt.Sprintf("Requeue=%d Restarts=%s BatchFlag=1 Reboot=0 ExitCode=%s", mayRequeue, restartsOf(r), exitCodeOf(r)),
 		fmt.Sprintf("RunTime=%s TimeLimit=%s", clock(r.elapsed()), formatLimit(r.limit(), clock)),
 		"SubmitTime=" + submittedOf(r),
-		fmt.Sprintf("StartTime=%s EndTime=%s", instant(r.attempt.GetStarted(), "Unknown"), instant(r.expectedEnd(), "Unknown")),
+		"StartTime=" + instant(r.attempt.GetStarted(), "Unknown") + " EndTime=" + instant(r.expectedEnd(), "Unknown"),
 		"Partition=" + partitionOf(r),
 		"NodeList=" + r.nodeList(),
 		"BatchHost=" + r.attempt.GetNode(),
-		fmt.Sprintf("NumNodes=%s NumCPUs=%s NumTasks=%s CPUs/Task=%d", nodesOf(r), cpusOf(r), ranksOf(r), r.Script.CpusPerRank),
+		fmt.Sprintf("NumNodes=%s NumCPUs=%s NumTasks=%s CPUs/Task=%d",
+			nodesOf(r), cpusOf(r), ranksOf(r), r.Script.CpusPerRank),
 		"ReqTRES=" + resourcesOf(r),
 		fmt.Sprintf("MinCPUsNode=%d MinMemoryNode=%s", r.Script.Cpus, formatMiB(r.Needs.GetMemoryMib())),
 		"Command=" + commandOf(r),

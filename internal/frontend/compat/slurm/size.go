@@ -51,7 +51,8 @@ func (s *size) readNodes(written string) error {
 }
 
 func (s *size) readGPUs(a *arguments) (err error) {
-	for name, count := range map[string]*int{"gpus": &s.gpus, "gpus-per-node": &s.gpusPerNode, "gpus-per-task": &s.gpusPerRank} {
+	counts := map[string]*int{"gpus": &s.gpus, "gpus-per-node": &s.gpusPerNode, "gpus-per-task": &s.gpusPerRank}
+	for name, count := range counts {
 		if a.last(name) == "" {
 			continue
 		}
@@ -103,7 +104,8 @@ func (s *size) addNamed(name, digits string) error {
 }
 
 func (s *size) readMemory(a *arguments) (err error) {
-	for name, mib := range map[string]*int64{"mem": &s.memory, "mem-per-cpu": &s.memoryPerCPU, "mem-per-gpu": &s.memoryPerGPU} {
+	sizes := map[string]*int64{"mem": &s.memory, "mem-per-cpu": &s.memoryPerCPU, "mem-per-gpu": &s.memoryPerGPU}
+	for name, mib := range sizes {
 		if !a.has(name) {
 			continue
 		}

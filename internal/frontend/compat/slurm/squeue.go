@@ -127,7 +127,8 @@ func squeueColumns(o *arguments) ([]column[*row], error) {
 func (c *Call) queuedRows(ctx context.Context, o *arguments) ([]row, error) {
 	f := filter{
 		names: o.list("name"), users: append(o.list("user"), o.list("users")...), partitions: o.list("partition"),
-		accounts: o.list("account"), nodes: hostlist.Expand(o.last("nodelist")), states: []state{pending, running, completing},
+		accounts: o.list("account"), nodes: hostlist.Expand(o.last("nodelist")),
+		states: []state{pending, running, completing},
 	}
 	ids := o.list("jobs")
 	for _, word := range o.words {

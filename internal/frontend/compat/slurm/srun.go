@@ -103,7 +103,8 @@ func readStepKind(o *arguments, step *batchscript.Step) error {
 	case kind != "":
 		return refused("--mpi=" + kind)
 	}
-	if i := slices.Index(step.Command, ":"); i > 0 && i+1 < len(step.Command) && strings.HasPrefix(step.Command[i+1], "-") {
+	colon := slices.Index(step.Command, ":")
+	if colon > 0 && colon+1 < len(step.Command) && strings.HasPrefix(step.Command[colon+1], "-") {
 		return refused("a heterogeneous step")
 	}
 	return nil
@@ -124,7 +125,7 @@ var stepOptions = []string{
 	"input", "output", "error", "open-mode", "label", "unbuffered", "distribution", "mpi", "kill-on-bad-exit",
 }
 
-var errInput = errors.New("outside a job, srun cannot pass its standard input on: give it --input FILE, or --input none")
+var errInput = errors.New("outside a job, srun cannot pass its standard input on: add --input FILE, or --input none")
 
 // runAsJob is srun outside any job. It submits one that runs the step, and prints its output.
 func (c *Call) runAsJob(background context.Context, options *arguments, command []string) (int, error) {
