@@ -7,11 +7,7 @@ import (
 
 // functions times no-op calls from Python, beside Parsl and Dask.
 func (b *bench) functions() error {
-	bin, err := installPeers()
-	if err != nil {
-		return err
-	}
-	if err := runCommand(bin+"/pip", "install", "./python"); err != nil {
+	if err := installPackage(); err != nil {
 		return err
 	}
 	calls := b.scaled(10_000)
@@ -23,7 +19,34 @@ func (b *bench) functions() error {
 	return b.compare(title, []string{rate}, contenders...)
 }
 
-// A callRequest is the input of peers/on_python.py.
+// besideRay times calls, a chain of them, calls on one large array, and an actor's calls.
+func (b *bench) besideRay() error {
+	if err := installPackage("ray==2.61.0", "numpy"); err != nil {
+		return err
+	}
+	request := callRequest{Calls: b.scaled(10_000), Workers: runtime.NumCPU()}
+	on := func(system string) contender {
+		return contender{system, func() (figures, error) {
+			request.System = system
+			timing, err := b.runScript("on_ray.py", request)
+			return timing.Figures, err
+		}}
+	}
+	title := fmt.Sprintf("%d calls, and a tenth as many in a chain and on an array", request.Calls)
+	ratios := []string{"calls/s", "chained calls/s", "actor calls/s", "array s", "array MB"}
+	return b.compare(title, ratios, on("muster"), on("Ray"))
+}
+
+// installPackage puts muster's own beside the peers.
+func installPackage(others ...string) error {
+	bin, err := installPeers()
+	if err != nil {
+		return err
+	}
+	return runCommand(bin+"/pip", append([]string{"install", "./python"}, others...)...)
+}
+
+// A callRequest is the input of peers/on_python.py and peers/on_ray.py.
 type callRequest struct {
 	System  string `json:"system"`
 	Calls   int    `json:"calls"`

@@ -37,6 +37,7 @@ var measures = []measure{
 	{name: "utilisation", run: (*bench).utilisation},
 	{name: "cold", run: (*bench).cold},
 	{name: "functions", run: (*bench).functions},
+	{name: "ray", run: (*bench).besideRay},
 	{name: "dispatch", run: (*bench).dispatch},
 	{name: "array", run: (*bench).array},
 	{name: "graph", run: (*bench).graph},

@@ -33,6 +33,8 @@ var installPeers = sync.OnceValues(func() (bin string, err error) {
 type scriptTiming struct {
 	Seconds       float64
 	ServerSeconds float64 `json:"server_seconds"`
+	// Figures are those of a script that measures several things.
+	Figures figures
 }
 
 func (t scriptTiming) figures(tasks int) figures {

@@ -6,7 +6,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 environment=$(mktemp -d)
 trap 'rm -rf "$environment"' EXIT
 "${PYTHON:-python3}" -m venv "$environment"
-packages=(./python pytest pytest-timeout pytest-xdist)
+packages=(./python pytest pytest-timeout pytest-xdist numpy joblib dask)
 tests=(python/tests)
 if "$environment/bin/python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
 	packages+=(./python/snakemake 'snakemake>=9,<10')

@@ -18,6 +18,7 @@ import (
 func (a *app) bridgeProcessCommand() *cobra.Command {
 	command := &cobra.Command{Use: "bridge-process PROTOCOL SCRIPT", Hidden: true, Args: cobra.ExactArgs(2)}
 	here := command.Flags().Bool("here", false, "")
+	joins := command.Flags().Bool("join", false, "")
 	command.RunE = func(_ *cobra.Command, arguments []string) error {
 		if arguments[0] != bridge.Protocol {
 			return usagef("this muster and the Python package are of different releases: install the package again")
@@ -30,7 +31,8 @@ func (a *app) bridgeProcessCommand() *cobra.Command {
 		surviveBrokenPipe()
 		ctx, stop := interruptible(command.Context())
 		defer stop()
-		bridge.Serve(ctx, socket, bridge.Options{Opener: a.opener(*here), ReadPool: readPool, ReadCluster: readCluster})
+		options := bridge.Options{Opener: a.opener(*here), Joins: *joins, ReadPool: readPool, ReadCluster: readCluster}
+		bridge.Serve(ctx, socket, options)
 		return nil
 	}
 	return command

@@ -54,6 +54,115 @@ def test_methods_attributes_and_errors(client):
             call()
 
 
+def test_attributes_read_as_values_and_hide_methods(client):
+    @muster.remote_class(wait=False)
+    class Odd:
+        def __init__(self, hides):
+            if hides:
+                self.size = 3
+
+        def size(self):
+            return 1
+
+        def other(self):
+            return 2
+
+    hiding, plain = Odd(True), Odd(False)
+    assert (hiding.size, plain.size().get(), hasattr(plain, "absent")) == (3, 1, False)
+    plain.other = "set"
+    assert (plain.other, hiding.other().get()) == ("set", 2)
+
+
+def test_destroy_ends_it_after_its_calls(user, client):
+    later, log = Later(), Log()
+    last = later.add(1)
+    later.destroy()
+    log.destroy()
+    assert user.list("jobs")[1]["state"] == "succeeded"
+    assert last.get() == 2
+    with pytest.raises(muster.Error, match="destroyed"):
+        later.add(2).get()
+    user.until(lambda: user.running() == 0)
+
+
+def test_a_handle_works_in_calls_and_actors_and_keeps_its_actor(user, client):
+    @muster.remote_class
+    class Keeper:
+        def keep(self, log):
+            self.log = log
+
+        def add(self, value):
+            return self.log.add(value), self.log.seen[-1] == value
+
+        def give(self):
+            return vars(self).pop("log")
+
+    keeper = Keeper()
+    keeper.keep(Log())
+    gc.collect()
+    assert keeper.add(os.urandom(3 << 20)) == (2, True)
+    log = keeper.give()
+    with muster.Executor(2) as executor:
+        assert sorted(executor.map(lambda n: log.add(n), range(10))) == list(range(3, 13))
+        with pytest.raises(muster.RemoteError, match="missing 1 required"):
+            executor.submit(lambda: log.add()).result()
+    keeper.keep(keeper)
+    with pytest.raises(muster.RemoteError, match="cannot wait for a call to itself"):
+        keeper.add(1)
+    keeper.keep(None)
+    log = None
+    gc.collect()
+    user.until(lambda: user.running() == 1)
+
+
+def test_a_future_in_a_call_keeps_the_order(client):
+    later = Later()
+    with muster.Executor(1) as executor:
+        slow = executor.submit(os.system, "until test -e gate; do sleep 0.01; done")
+        failing = later.add(executor.submit(int, "x"))
+        first, second = later.add(slow), later.add("second")
+        Path("gate").touch()
+        assert (first.get(), second.get(), later.seen) == (2, 3, [0, 0, "second"])
+        assert isinstance(failing.exception(), ValueError)
+
+
+def test_it_is_made_anew_as_often_as_it_asks(client):
+    @muster.remote_class(wait=False, restarts=1)
+    class Fragile(Log):
+        pass
+
+    fragile = Fragile(5)
+    fragile.add(1)
+    crash, after = fragile.crash(), fragile.add(2)
+    assert isinstance(crash.exception(), muster.InterpreterError)
+    assert (after.get(), fragile.seen) == (2, [5, 2])
+    fragile.crash()
+    assert isinstance(fragile.add(3).exception(), muster.InterpreterError)
+
+
+def test_a_forked_child_makes_its_own_on_its_parents_server(user):
+    script = user.script("""
+        import multiprocessing, os, muster
+        @muster.remote_class(cpus=0.5)
+        class Where:
+            def job(self):
+                return os.environ["MUSTER_JOB"]
+        def child():
+            print(Where().job(), flush=True)
+            try:
+                first.job()
+            except muster.Error as error:
+                print(error, flush=True)
+        first = Where()
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join()
+        print(first.job())
+    """)
+    second, refusal, first = script.communicate()[0].splitlines()
+    assert (first, second) == ("1", "2") and "forked process" in refusal
+
+
 def test_calls_run_in_order_and_outlive_the_object(user, client):
     later = Later()
     futures = [later.add(n) for n in range(5000)]
@@ -83,7 +192,7 @@ def test_its_state_outlives_the_server(user, client):
     user.kill_server()
     later.add("meanwhile")
     user.muster("up")
-    assert later.seen.get() == [0, "before", "meanwhile"]
+    assert later.seen == [0, "before", "meanwhile"]
 
 
 def test_the_monitor_lists_it_until_its_script_is_killed(user, client):
@@ -114,6 +223,7 @@ def test_modules_reach_a_node_that_sees_other_files(user):
     user.muster("up")
     Path("project/parts").mkdir(parents=True)
     Path("project/parts/word.py").write_text("WORD = 'carried'")
+    Path("inputs/empty").mkdir(parents=True)
     Path("project/data.txt").write_text("data")
     Path("project/model.py").write_text(
         textwrap.dedent("""
@@ -122,6 +232,7 @@ def test_modules_reach_a_node_that_sees_other_files(user):
             @muster.remote_class(wait=False)
             class Model:
                 def read(self):
+                    os.rmdir("inputs/empty")
                     os.mkdir("out")
                     open("out/made", "w").write("result")
                     is_a_copy = __file__.startswith(os.environ["MUSTER_SCRATCH"])
@@ -134,7 +245,7 @@ def test_modules_reach_a_node_that_sees_other_files(user):
         # As on a node with another file system, the files are not found as the script describes them.
         stamps = muster._bundles.Bundle.stamps
         muster._bundles.Bundle.stamps = lambda self: {name: (size, 0) for name, (size, _) in stamps(self).items()}
-        muster.Client(files=["*.txt"])
+        muster.Client(files=["*.txt", "inputs"])
         future = model.Model().read()
         print("made", flush=True)
         print(future.get())

@@ -127,16 +127,6 @@ def test_short_calls_are_not_stuck_behind_a_long_one(user, client):
         Path("go").touch()
 
 
-def test_sizes(client):
-    with muster.Executor(1) as executor:
-        large = os.urandom(20 << 20)
-        assert executor.submit(bytes, large).result() == large
-        with pytest.raises(muster.TooLargeError, match="the call takes 257 MiB .* limit is 256 MiB"):
-            executor.submit(len, bytes(257 << 20))
-        with pytest.raises(muster.TooLargeError, match="the result takes 257 MiB"):
-            executor.submit(bytes, 257 << 20).result()
-
-
 def test_another_python_or_none_is_reported(user, client):
     Path("other").mkdir()
     Path("other/sitecustomize.py").write_text("import sys; sys.version_info = (3, 1, 0)")

@@ -9,6 +9,7 @@ import (
 	"bufio"
 	"context"
 	"net"
+	"os"
 	"sync"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
@@ -22,6 +23,8 @@ import (
 type Options struct {
 	// Opener is used when the script first needs a server.
 	Opener session.Opener
+	// Joins is set for a forked script. It uses its parent's server, even if that is temporary.
+	Joins bool
 	// ReadPool takes the flags of `pool add`.
 	ReadPool func(name string, flags [][2]string) (view.PoolSpec, error)
 	// ReadCluster takes those of `cluster start`.
@@ -40,6 +43,8 @@ type bridge struct {
 	session *session.Session
 	// addedPools are those that the script has added to a temporary server.
 	addedPools []string
+	// blobFolder is removed at the end, unless it is "".
+	blobFolder string
 }
 
 // Serve returns when the script has closed its end, and what it held has been released.
@@ -83,9 +88,15 @@ func (b *bridge) openSession(ctx context.Context, forPools bool) (_ *session.Ses
 	if b.session != nil {
 		return b.session, nil
 	}
-	if forPools {
+	switch {
+	case b.Joins:
+		b.session, err = b.Opener.Connect()
+		if err == nil {
+			b.session.Server.Own = true
+		}
+	case forPools:
 		b.session, err = b.Opener.OpenForPools(ctx)
-	} else {
+	default:
 		b.session, err = b.Opener.Open(ctx, session.Needs{})
 	}
 	return b.session, err
@@ -119,6 +130,7 @@ func (b *bridge) closeSession(ctx context.Context) {
 		return
 	}
 	defer b.session.Close()
+	_ = os.RemoveAll(b.blobFolder)
 	if !b.session.IsTemporary() {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Protocol changes with the frames. python/src/muster/_bridge.py has the same.
-const Protocol = "2"
+const Protocol = "3"
 
 // The kinds of frame.
 const (

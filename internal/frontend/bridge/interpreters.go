@@ -15,12 +15,13 @@ import (
 
 // An event tells the script what has become of a job of interpreters. It is one of these:
 //
-//   - a task has connected, if it has only the Job;
+//   - a task has connected, if it has only the Job and the Task;
 //   - a task has Ended, on noLink if it never connected;
 //   - some tasks were cancelled before they ran, which Spare counts;
 //   - a Warning.
 type event struct {
 	Job    uint32 `json:"job"`
+	Task   uint32 `json:"task"`
 	Ended  bool   `json:"ended"`
 	Reason string `json:"reason"`
 	Stderr string `json:"stderr"`

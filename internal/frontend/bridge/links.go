@@ -105,7 +105,7 @@ func (l *links) open(task taskKey) *link {
 	})
 	l.byTask[task] = added
 	l.byNumber[added.number] = added
-	l.script.sendJSON(eventFrame, added.number, event{Job: task.job})
+	l.script.sendJSON(eventFrame, added.number, event{Job: task.job, Task: task.slot})
 	return added
 }
 

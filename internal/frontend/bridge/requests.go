@@ -20,7 +20,7 @@ type request struct {
 	Do string
 	// Target is a job, a task or a cluster.
 	Target string
-	// Name and Flags are those of a pool or a cluster. A retry has Flags too.
+	// Name and Flags are those of a pool or a cluster. A retry has Flags too, and seconds reads the Name.
 	Name  string
 	Flags [][2]string
 
@@ -94,6 +94,10 @@ var operations = map[string]func(*request, context.Context) (any, error){
 	"cancel":      (*request).cancel,
 	"retry":       (*request).retry,
 	"batch":       (*request).batch,
+	"blob_folder": (*request).blobFolder,
+	"keep_blobs":  (*request).keepBlobs,
+	"seconds":     (*request).seconds,
+	"capacity":    (*request).capacity,
 	"cluster":     (*request).cluster,
 	"cluster_env": (*request).clusterEnv,
 	"scale":       (*request).scale,

@@ -91,7 +91,7 @@ func (r *request) readJob() (*pb.JobSpec, error) {
 	job, err := input.Job()
 	// The script's author has written keywords, and knows of no file.
 	if unknown, ok := errors.AsType[*jobinput.UnknownKeyError](err); ok {
-		return nil, fmt.Errorf("%q is not a job flag%s", unknown.Key, unknown.Suggestion)
+		return nil, fmt.Errorf("%q is not a job flag%s", unknown.Key, strings.ReplaceAll(unknown.Suggestion, "-", "_"))
 	}
 	if placed, ok := errors.AsType[*text.LineError](err); ok {
 		if fault, isOfOr := strings.CutPrefix(placed.Err.Error(), option.Or+": "); isOfOr {

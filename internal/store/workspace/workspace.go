@@ -51,6 +51,9 @@ func (d Dir) Ticket(pilot uint32) string { return d.join("pilots", fmt.Sprintf("
 // ClusterFiles is the folder of what a cluster's clients need.
 func (d Dir) ClusterFiles(job uint32) string { return d.join("clusters", fmt.Sprint(job)) }
 
+// Blobs is the folder of one Python script's large values.
+func (d Dir) Blobs(script string) string { return d.join("blobs-" + script) }
+
 // Key is the owner's certificate and private key.
 func (d Dir) Key() string { return d.join("owner.pem") }
 

@@ -18,13 +18,12 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable
-from importlib import metadata
 from typing import Any, Callable
 
 from ._errors import Error, InvalidError
 
 # The frames are described in internal/frontend/bridge/frames.go.
-PROTOCOL = "2"
+PROTOCOL = "3"
 REQUEST, DATA, EVENT, END = range(4)
 HEADER = struct.Struct(">BII")
 # How long a request is repeated while there is no server that can take it.
@@ -40,6 +39,9 @@ Listener = Callable[[int, int, Any], None]
 
 
 def find_binary() -> str:
+    # It takes long to import, and interpreters do not need it.
+    from importlib import metadata
+
     with contextlib.suppress(metadata.PackageNotFoundError):
         for file in metadata.files("muster") or ():
             if file.name != "muster":

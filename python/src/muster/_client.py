@@ -7,16 +7,17 @@ import base64
 import contextlib
 import dataclasses
 import os
+import shutil
 import threading
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Union
 
-from . import _flags
+from . import _blobs, _bundles, _flags
 from ._bridge import LONGEST_WAIT_S, Bridge
 from ._ends import Ends
-from ._errors import InvalidError, RefusedError
+from ._errors import Error, InvalidError, RefusedError
 
 Path = Union[str, "os.PathLike[str]"]
 Command = Union[str, Sequence[Any], None]
@@ -175,13 +176,23 @@ class Job:
 class Client:
     """Uses the workspace's server or, as `muster run` does, starts one that lasts until it is closed.
 
-    `files` has patterns for files beside the script that its functions and actors need, besides its modules.
+    `files` has patterns for the files that its functions and actors need, besides its modules.
     """
 
     def __init__(self, workspace: Path | None = None, *, here: bool = False, files: Iterable[str] = ()) -> None:
-        self._bridge = Bridge([f"--here={here}", f"--workspace={os.fspath(workspace or '')}"])
         self._files = [files] if isinstance(files, str) else list(files)
+        flags = [f"--here={here}", f"--workspace={os.fspath(workspace or '')}"]
+        # A forked process uses its parent's server, and so shares the nodes with it.
+        parents = [client for client in _clients if client._pid != os.getpid() and client._used_workspace]
+        if parents and workspace is None:
+            flags = ["--join", f"--workspace={parents[-1]._used_workspace}"]
+            self._files = self._files or parents[-1]._files
+        for pattern in self._files:
+            _bundles.matching(pattern)
+        self._bridge = Bridge(flags)
         self._pid = os.getpid()
+        self._used_workspace = ""
+        self._folder_of_blobs = ""
         _clients.append(self)
 
     def __enter__(self) -> Client:
@@ -195,6 +206,11 @@ class Client:
         with _lock:
             if self in _clients:
                 _clients.remove(self)
+        # Futures outlive their client, and the bridge would remove their files.
+        if self._pid == os.getpid() and self._folder_of_blobs and _blobs.has_files_in(self._folder_of_blobs):
+            with contextlib.suppress(Error):
+                self._bridge.call("keep_blobs")
+                _kept_folders.append(self._folder_of_blobs)
         self._bridge.close()
 
     @property
@@ -319,7 +335,19 @@ class Client:
     def _submit(self, variables: Mapping[str, str] = os.environ, **fields: Any) -> Job:
         answer = self._bridge.call("submit", id=uuid.uuid4().hex, **fields, **_surroundings(variables))
         self._bridge.warn(answer["warnings"])
+        self._used_workspace = self._used_workspace or self.workspace
         return Job(self._bridge, answer["job"])
+
+    def _blob_folder(self) -> str:
+        if not self._folder_of_blobs:
+            self._folder_of_blobs = os.fsdecode(base64.b64decode(self._bridge.call("blob_folder")))
+        return self._folder_of_blobs
+
+    def _seconds(self, time: Any) -> float:
+        written = _flags.word(time)
+        if written not in _times:
+            _times[written] = self._bridge.call("seconds", name=written)
+        return _times[written]
 
 
 def _numbers(jobs: Iterable[Job | int] | None) -> list[int] | None:
@@ -357,6 +385,8 @@ def _umask() -> int:
 
 _clients: list[Client] = []
 _lock = threading.RLock()
+_kept_folders: list[str] = []
+_times: dict[str, float] = {}
 
 
 def current() -> Client:
@@ -370,3 +400,15 @@ def current() -> Client:
 def _close_all() -> None:
     for client in reversed(_clients.copy()):
         client.close()
+    while _kept_folders:
+        shutil.rmtree(_kept_folders.pop(), ignore_errors=True)
+
+
+def _leave_to_parent() -> None:
+    global _lock
+    # A thread that the child lacks may have held it.
+    _lock = threading.RLock()
+    _kept_folders.clear()
+
+
+os.register_at_fork(after_in_child=_leave_to_parent)

@@ -1,74 +1,64 @@
-"""Hand calls to interpreters. Each interpreter is a task, so the server decides where and when it runs."""
+"""Hand calls to interpreters."""
 
 from __future__ import annotations
 
-import collections
-import contextlib
+import functools
+import marshal
 import math
+import os
 import queue
 import threading
-from collections.abc import Hashable
-from pathlib import Path
+import time
+from collections.abc import Callable
 from typing import Any
 
-from . import _bundles, _flags, _interpreter
+from . import _flags
+from ._backlog import MOST_AHEAD, Backlog
 from ._bridge import DATA, END, EVENT
 from ._calls import Call
-from ._client import Client, Job
-from ._errors import Error, InterpreterError
-from ._interpreter import Interpreter
-from ._worker import DURATION, RECALL
+from ._client import Client
+from ._errors import Error, InitializerError, InterpreterError, StoppedError, TimeLimitError
+from ._future import Future
+from ._interpreter import Interpreter, Surroundings
+from ._setup import DURATION, FIRST, RECALL, RESULT
+from ._supply import Settings, Supply
 
-# This kind of event is no frame. It only makes the thread look at its state again.
-WAKE = -1
-# Short calls are sent ahead, up to this many seconds' worth, so that an interpreter does not wait for the network.
-AHEAD_S = 0.05
-MOST_AHEAD = 2000
-MOST_AHEAD_BYTES = 1 << 20
+# These kinds of event are no frames. WAKE only makes the thread look at its state again.
+WAKE, RECHECK, DROP, STOP = range(-4, 0)
 # A call that has taken this long is no longer expected to be short.
 STUCK_S = 0.2
+# About so much goes to an interpreter at a time.
+BATCH_BYTES = 1 << 20
 # A call fails once it has been lost with its node so many times.
 MOST_LOSSES = 3
 # With no interpreter ready, the pending calls fail once so many could not start.
 MOST_FAILED_STARTS = 32
-# The mean duration of a kind of call follows about so many of the latest, and is kept for so many kinds.
-MEAN_WINDOW = 16
-MOST_KINDS = 10_000
 
 
 class Dispatcher:
     """Asks for as many interpreters as its calls need, gives them the calls, and releases them when they are idle.
 
-    An executor has one, and so has each actor. Its state belongs to its own thread, which also runs the futures'
-    callbacks. Other threads use only `add`, `close` and `pending`.
+    An executor has one for each kind of interpreter, and an actor has one. Its state belongs to its own thread, which
+    also runs the futures' callbacks. Other threads use only what has no underscore.
     """
 
-    def __init__(
-        self, client: Client, flags: dict[str, Any], python: str | None, most_interpreters: int, idle_s: float | None
-    ) -> None:
-        """With no `idle_s` it is an actor's: one interpreter, for as long as it lasts, that nothing can replace."""
-        self._client = client
+    def __init__(self, client: Client, settings: Settings, is_crowded: Callable[[], bool] = lambda: False) -> None:
+        """While `is_crowded`, others need the room of its idle interpreters."""
         self._bridge = client._bridge
-        self._flags = {**flags, "command": _interpreter.command(python)}
-        self._most_interpreters = most_interpreters
-        self._is_actor = idle_s is None
-        self._idle_s = math.inf if idle_s is None else idle_s
-        self._at_most_once = _flags.word(flags.get("at_most_once")) in ("true", "1")
-        self._bundles = _bundles.find(client._files)
-        self._folder = Path.cwd()
-
-        # The calls that no interpreter has.
-        self.pending: collections.deque[Call] = collections.deque()
-        self._events: queue.SimpleQueue[tuple[int, int, Any]] = queue.SimpleQueue()
+        self._settings = settings
+        self._is_crowded = is_crowded
+        self._is_actor = bool(settings.actor)
+        self._at_most_once = _flags.word(settings.flags.get("at_most_once")) in ("true", "1")
+        self._pid = os.getpid()
+        # The bridge and futures keep their listeners, so those must refer only to the queue.
+        events = self._events = queue.SimpleQueue[tuple[int, int, Any]]()
+        self._supply = Supply(client, settings, lambda *frame: events.put(frame))
+        self._surroundings = Surroundings(client, settings, lambda link, blob: events.put((DROP, link, blob)))
+        self.backlog = Backlog(self._is_actor, lambda key: events.put((RECHECK, key, None)))
         # The connected ones, by their links.
         self._interpreters: dict[int, Interpreter] = {}
-        # Of each job, how many tasks have neither connected nor ended.
-        self._starting: collections.Counter[int] = collections.Counter()
-        # The jobs whose unplaced tasks have been cancelled, as they are not needed.
-        self._withdrawn: set[int] = set()
-        # Of each kind of call, the mean seconds and how many have ended.
-        self._durations: dict[Hashable, tuple[float, int]] = {}
         self._failed_starts = 0
+        self._restarts = 0
 
         self._wake_is_queued = False
         self._closing = False
@@ -76,19 +66,23 @@ class Dispatcher:
         # Once the thread has ended, this fails each new call. The lock guards it.
         self._final_error: BaseException | None = None
         self._lock = threading.RLock()
+        self.ended: Future[None] = Future()
         self.thread = threading.Thread(target=self._run, name="muster calls", daemon=True)
 
     def start(self) -> None:
         """Ask for the first interpreter here, so that a wrong flag is raised to the caller."""
-        self._request_interpreters(1)
+        self._supply.request(1)
         self.thread.start()
 
     def add(self, call: Call) -> None:
+        if os.getpid() != self._pid:
+            raise Error("a forked process cannot use its parent's executors and actors: make its own")
+        call.future._stop = functools.partial(self._events.put, (STOP, 0, call))
         with self._lock:
             if self._final_error:
                 call.fail(self._final_error)
                 return
-            self.pending.append(call)
+            self.backlog.add(call)
         if not self._wake_is_queued:
             self._wake_is_queued = True
             self._events.put((WAKE, 0, None))
@@ -102,57 +96,63 @@ class Dispatcher:
         self._abort_error = self._abort_error or abort
         self._events.put((WAKE, 0, None))
 
+    def interpreters(self) -> int:
+        return len(self._interpreters)
+
     def _run(self) -> None:
         try:
-            while not self._abort_error and not self._has_finished():
+            while not self._abort_error and (not self._closing or self.backlog or self._has_tasks()):
                 self._wake_is_queued = False
-                self._dispatch()
-                self._scale()
+                self._step()
                 self._handle_events()
-            raise self._abort_error or Error("it has been shut down")
-        except BaseException as error:
-            with self._lock:
-                self._final_error = error
-            for interpreter in self._interpreters.values():
-                for call in interpreter.calls:
-                    call.fail(error)
-            self._fail_pending(error)
+            error = self._abort_error or Error("it has been shut down")
+        except BaseException as raised:
+            error = raised
+        with self._lock:
+            self._final_error = error
+        for interpreter in self._interpreters.values():
+            for call in interpreter.calls:
+                call.fail(error)
+        self.backlog.fail(error, blocked_too=True)
         if self._has_tasks():
-            self._cancel_jobs()
+            self._supply.end_all()
+        self._interpreters.clear()
+        self.ended.set_result(None)
 
-    def _has_finished(self) -> bool:
-        return self._closing and not self.pending and not self._has_tasks()
+    def _step(self) -> None:
+        self.backlog.sort_out()
+        for interpreter in self._interpreters.values():
+            self._attend(interpreter)
+        self._dispatch()
+        if not self.backlog.pending:
+            self._scale_down()
+        elif not self._is_actor:
+            self._scale_up()
+        if self._closing and not self.backlog and not self._has_tasks():
+            self._events.put((WAKE, 0, None))
 
     def _has_tasks(self) -> bool:
-        return bool(self._interpreters or self._starting_jobs())
-
-    def _starting_jobs(self) -> list[int]:
-        return [job for job, tasks in self._starting.items() if tasks > 0]
+        return bool(self._interpreters or self._supply.starting_jobs())
 
     def _active(self) -> list[Interpreter]:
         return [interpreter for interpreter in self._interpreters.values() if not interpreter.released]
 
-    def _fail_pending(self, error: BaseException) -> None:
-        # A future's callback may add calls, which are not to fail with these.
-        for _ in range(len(self.pending)):
-            self.pending.popleft().fail(error)
-
-    def _cancel_jobs(self) -> None:
-        with contextlib.suppress(Error):
-            for job in self._starting:
-                Job(self._bridge, job).cancel()
-
     def _handle_events(self) -> None:
         """Wait for one, and handle all that have come. An executor also wakes to find idle and stuck interpreters."""
-        timeout = STUCK_S if self._interpreters and not self._is_actor else None
         try:
-            events = [self._events.get(timeout=timeout)]
+            events = [self._events.get(timeout=STUCK_S if self._interpreters and not self._is_actor else None)]
         except queue.Empty:
             return
         events += [self._events.get() for _ in range(self._events.qsize())]
         for kind, link, payload in events:
             if kind == DATA and link in self._interpreters:
                 self._handle_data(self._interpreters[link], payload)
+            elif kind == RECHECK:
+                self.backlog.unblock(link)
+            elif kind == DROP and link in self._interpreters:
+                self._interpreters[link].drop(payload)
+            elif kind == STOP:
+                self._handle_stop(payload)
             elif kind == EVENT:
                 self._handle_event(link, payload)
             elif kind == END:
@@ -162,80 +162,154 @@ class Dispatcher:
         for kind, number, payload in interpreter.receive(data):
             if kind == RECALL:
                 # It has dropped the last so many of its calls.
-                self.pending.extendleft([interpreter.calls.pop() for _ in range(number)])
+                self.backlog.put_back([interpreter.calls.pop() for _ in range(number)][::-1])
                 interpreter.recalling = False
                 continue
             call = interpreter.calls.popleft()
-            interpreter.has_answered = True
-            self._record_duration(call.kind, DURATION.unpack_from(payload)[0])
-            call.finish(kind, payload[DURATION.size :])
+            answer = marshal.loads(payload[DURATION.size :])
+            error = call.files_error if kind == RESULT else call.exception(*answer)
+            if interpreter.ready or interpreter.released:
+                self.backlog.record_duration(call.function.kind, DURATION.unpack_from(payload)[0])
+                self._finish(interpreter, call, answer, error)
+            else:
+                self._finish_first_call(interpreter, error)
             if self._abort_error:
                 raise self._abort_error
 
-    def _record_duration(self, kind: Hashable, seconds: float) -> None:
-        mean, count = self._durations.get(kind, (0.0, 0))
-        count += 1
-        if len(self._durations) > MOST_KINDS:
-            self._durations.clear()
-        self._durations[kind] = (mean + (seconds - mean) / min(count, MEAN_WINDOW), count)
+    def _finish(self, interpreter: Interpreter, call: Call, answer: Any, error: BaseException | None) -> None:
+        interpreter.has_answered = True
+        if error is None:
+            call.succeed(interpreter.requests.receive(answer))
+        elif call.may_retry():
+            call.files_error = None
+            self.backlog.put_back([call])
+        else:
+            call.fail(error)
+
+    def _finish_first_call(self, interpreter: Interpreter, error: BaseException | None) -> None:
+        if error is None:
+            interpreter.ready = True
+            return
+        if self._is_actor:
+            raise error
+        interpreter.setup_error = InitializerError(f"the initializer has failed on node {interpreter.node}: {error!r}")
+        interpreter.setup_error.__cause__ = error
+        interpreter.release()
+
+    def _handle_stop(self, call: Call) -> None:
+        call.is_stopped = True
+        for interpreter in self._interpreters.values():
+            # It may have been sent ahead, behind one that takes long.
+            if call in interpreter.calls and call is not interpreter.calls[0]:
+                interpreter.recall()
+
+    def _attend(self, interpreter: Interpreter) -> None:
+        """Send a new one its first call, and end one whose call must not go on."""
+        if interpreter.released or not interpreter.has_files:
+            return
+        call = interpreter.calls[0] if interpreter.calls else None
+        if call is None and not interpreter.ready:
+            self._begin(interpreter)
+        elif call and call.is_stopped:
+            self._end_call(interpreter, StoppedError("the call has been stopped"))
+        elif call and interpreter.begun_at and time.monotonic() > interpreter.begun_at + call.limits.seconds:
+            self._end_call(interpreter, TimeLimitError(f"the call has passed its limit of {call.limits.seconds:g} s"))
+
+    def _begin(self, interpreter: Interpreter) -> None:
+        if self._settings.first_call is None:
+            interpreter.ready = True
+            return
+        first = self._settings.first_call()
+        if obstacle := first.obstacle():
+            obstacle._when_done(functools.partial(_wake, self._events))
+        elif first.start():
+            interpreter.send([first], FIRST)
+        else:
+            # It has ended as its input has.
+            first.future.result()
+
+    def _end_call(self, interpreter: Interpreter, error: Error) -> None:
+        """Only the end of its process stops any call, so that is how all are stopped."""
+        interpreter.ended_for = interpreter.calls[0], error
+        interpreter.released, interpreter.ready = True, False
+        self._supply.end(interpreter.job, interpreter.task)
 
     def _handle_event(self, link: int, event: dict[str, Any]) -> None:
         """The kinds of event are described in internal/frontend/bridge/interpreters.go."""
         job = event["job"]
+        starting = self._supply.starting
         if event["warning"]:
             self._bridge.warn([event["warning"]])
         elif event["spare"]:
-            self._starting[job] -= event["spare"]
-            if job not in self._withdrawn:
+            starting[job] -= event["spare"]
+            if job not in self._supply.withdrawn:
                 error = InterpreterError(f"job {job}, which was to run its interpreters, was cancelled")
                 self._handle_failed_start(error)
         elif not event["ended"]:
-            self._starting[job] -= 1
-            self._interpreters[link] = Interpreter(self._bridge, link, self._bundles, self._folder)
+            starting[job] -= 1
+            self._interpreters[link] = Interpreter(self._surroundings, link, job, event["task"])
         elif link:
             self._handle_exit(self._interpreters.pop(link), event)
         else:
-            self._starting[job] -= 1
-            self._handle_failed_start(_describe("could not start", event))
+            starting[job] -= 1
+            self._handle_failed_start(_describe("could not start", event), event["lost"])
 
     def _handle_exit(self, interpreter: Interpreter, event: dict[str, Any]) -> None:
         """Fail the call that an interpreter was running, or let it run again. Its other calls wait again."""
-        if interpreter.released and not interpreter.setup_error:
+        interpreter.printer.flush()
+        if interpreter.released and not interpreter.setup_error and not interpreter.ended_for:
             return
-        if not interpreter.ready:
-            self._handle_failed_start(interpreter.setup_error or _describe("could not start", event))
+        if not interpreter.ready and not interpreter.ended_for:
+            self._handle_failed_start(interpreter.setup_error or _describe("could not start", event), event["lost"])
             return
         error = _describe("has ended", event)
-        calls = interpreter.calls
+        calls = list(interpreter.calls)
+        if calls and (final := self._verdict(calls[0], interpreter, error, event["lost"])):
+            calls.pop(0).fail(final)
+        self.backlog.put_back(calls)
         if self._is_actor:
-            self.pending.extendleft(reversed(calls))
-            raise error
-        if calls:
-            calls[0].losses += 1
-            may_run_again = event["lost"] and not self._at_most_once and calls[0].losses < MOST_LOSSES
-            if not may_run_again:
-                calls.popleft().fail(error)
-        self.pending.extendleft(reversed(calls))
+            self._restart(error)
 
-    def _handle_failed_start(self, error: BaseException) -> None:
-        """Calls go on waiting for as long as another interpreter may serve them."""
-        if self._is_actor:
+    def _verdict(self, call: Call, interpreter: Interpreter, error: Error, is_lost: bool) -> Error | None:
+        """Return the error of the call that was running, or None if it is to run again."""
+        if interpreter.ended_for and interpreter.ended_for[0] is call:
+            error = interpreter.ended_for[1]
+        # The one that it was ended for may have finished just in time.
+        elif (is_lost or interpreter.ended_for) and not self._at_most_once and not self._is_actor:
+            call.losses += 1
+            if call.losses < MOST_LOSSES:
+                return None
+        return None if call.may_retry() else error
+
+    def _restart(self, error: BaseException) -> None:
+        self._restarts += 1
+        if self._restarts > self._settings.restarts:
             raise error
+        self._bridge.warn([f"the actor {self._settings.flags['name']} is made anew, as {error}"])
+        self._supply.request(1)
+
+    def _handle_failed_start(self, error: BaseException, is_lost: bool = False) -> None:
+        """Calls go on waiting for as long as another interpreter may serve them."""
+        if self._is_actor and not is_lost:
+            raise error
+        if self._is_actor:
+            self._restart(error)
+            return
         self._failed_starts += 1
         if any(interpreter.ready for interpreter in self._interpreters.values()):
             self._bridge.warn([str(error)])
             return
-        another_may_start = self._active() or self._starting_jobs()
+        another_may_start = self._active() or self._supply.starting_jobs()
         if self._failed_starts >= MOST_FAILED_STARTS or not another_may_start:
             self._failed_starts = 0
-            self._fail_pending(error)
+            self.backlog.fail(error)
 
     def _dispatch(self) -> None:
         """Share the pending calls out, and take calls back from an interpreter that is stuck in one before them."""
         ready = [each for each in self._interpreters.values() if each.ready and not each.recalling]
         ready.sort(key=lambda interpreter: len(interpreter.calls))
         for served, interpreter in enumerate(ready):
-            fair_share = math.ceil(len(self.pending) / (len(ready) - served))
+            fair_share = math.ceil(len(self.backlog.pending) / (len(ready) - served))
             if calls := self._take_calls(interpreter, fair_share):
                 interpreter.send(calls)
         if self._is_actor:
@@ -244,91 +318,57 @@ class Dispatcher:
             if len(interpreter.calls) > 1 and interpreter.silent_s() > STUCK_S:
                 interpreter.recall()
 
-    def _take_calls(self, interpreter: Interpreter, most: int) -> list[Call]:
+    def _take_calls(self, interpreter: Interpreter, most: int) -> list[Call] | None:
         """Take the next calls of one kind, as many as the interpreter may get."""
-        while self.pending:
-            kind = self.pending[0].kind
-            room = min(self._capacity(interpreter, kind) - len(interpreter.calls), most)
+        while self.backlog.pending:
+            first = self.backlog.pending[0]
+            room = min(self._capacity(interpreter, first) - len(interpreter.calls), most)
             if room <= 0:
                 break
+            size = first.function.packed.size() + first.arguments.packed.size()
+            calls = self.backlog.take(first.function.kind, min(room, 1 + BATCH_BYTES // (1 + size)))
             # If all of these have been cancelled, the next kind has its turn.
-            if calls := self._take_calls_of_kind(kind, room):
+            if calls != []:
                 return calls
-        return []
+        return None
 
-    def _take_calls_of_kind(self, kind: Hashable, most: int) -> list[Call]:
-        pending = self.pending
-        calls: list[Call] = []
-        size = 0
-        while pending and pending[0].kind == kind:
-            call = pending.popleft()
-            if call.start():
-                calls.append(call)
-                size += len(call.payload)
-            if len(calls) >= most or size >= MOST_AHEAD_BYTES:
-                break
-        return calls
-
-    def _capacity(self, interpreter: Interpreter, kind: Hashable) -> int:
-        """How many calls of a kind it may hold. That grows with the evidence that they are short."""
+    def _capacity(self, interpreter: Interpreter, call: Call) -> int:
         if self._is_actor:
             return MOST_AHEAD
         # Of calls that were sent ahead to a lost node, nobody knows how many have run.
         if self._at_most_once:
             return 1
-        if interpreter.calls:
-            may_be_long = interpreter.calls[-1].kind != kind or interpreter.silent_s() > STUCK_S
-            if may_be_long:
-                return 1
-        mean, count = self._durations.get(kind, (AHEAD_S, 0))
-        return max(1, min(int(AHEAD_S / max(mean, 1e-6)), count, MOST_AHEAD))
-
-    def _scale(self) -> None:
-        # Starting a cancelled call tells those who wait for it.
-        while self.pending and self.pending[0].future.cancelled():
-            self.pending.popleft().start()
-        if self.pending:
-            self._scale_up()
-        else:
-            self._scale_down()
+        kind = call.function.kind
+        if interpreter.calls and (interpreter.calls[-1].function.kind != kind or interpreter.silent_s() > STUCK_S):
+            return 1
+        return self.backlog.most_ahead(kind)
 
     def _scale_up(self) -> None:
-        active = self._active()
-        coming = sum(tasks for job, tasks in self._starting.items() if job not in self._withdrawn)
+        active, coming = self._active(), self._supply.coming()
         # Nodes on which none can start are not asked again and again.
-        has_others = active or coming
-        if self._failed_starts and has_others:
+        if self._failed_starts and (active or coming):
             return
-        busy = sum(bool(interpreter.calls) for interpreter in active)
-        lacking = min(self._most_interpreters, len(self.pending) + busy) - len(active) - coming
+        busy = sum(bool(interpreter.calls) and interpreter.ready for interpreter in active)
+        lacking = min(self._settings.most_interpreters, len(self.backlog.pending) + busy) - len(active) - coming
         # Asking for no fewer than are yet to come keeps the jobs few.
         if lacking >= max(1, coming):
-            self._request_interpreters(lacking)
+            self._supply.request(lacking)
 
     def _scale_down(self) -> None:
         active = self._active()
+        is_over = self._closing and not self.backlog
+        idle_s = min(self._settings.idle_s, STUCK_S if self._is_crowded() else math.inf)
         for interpreter in active:
-            is_unwanted = self._closing or interpreter.silent_s() > self._idle_s
-            if is_unwanted and not interpreter.calls:
+            if not interpreter.calls and (is_over or interpreter.silent_s() > idle_s):
                 interpreter.release()
         # Before any call has been answered, the interpreters that are on their way are kept for the first ones.
-        has_served = any(interpreter.has_answered for interpreter in active) if active else bool(self._durations)
-        if not self._closing and not has_served:
-            return
-        for job in self._starting_jobs():
-            if job not in self._withdrawn:
-                self._withdrawn.add(job)
-                self._bridge.call("cancel", target=str(job), unplaced=True)
+        has_served = any(each.has_answered for each in active) if active else bool(self.backlog.durations)
+        if is_over or has_served and not self._is_actor:
+            self._supply.withdraw()
 
-    def _request_interpreters(self, count: int) -> None:
-        if self._is_actor:
-            job = self._client._submit(table=_flags.table(self._flags, {}), serves="actor")
-        else:
-            job = self._client._submit(table=_flags.table({**self._flags, "array": range(count)}, {}), serves="calls")
-        self._starting[job.id] = count
-        # The bridge keeps its listeners, so this one must not refer to the dispatcher.
-        events = self._events
-        self._bridge.listen(job.id, lambda *frame: events.put(frame))
+
+def _wake(events: queue.SimpleQueue[tuple[int, int, Any]], _: object) -> None:
+    events.put((WAKE, 0, None))
 
 
 def _describe(what: str, event: dict[str, Any]) -> InterpreterError:

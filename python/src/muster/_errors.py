@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -26,11 +27,23 @@ class RefusedError(Error, ValueError):
 
 
 class TooLargeError(Error, ValueError):
-    """A call or its result is over the limit on size."""
+    """The files for a node, or those that a call has made there, are over the limit on size."""
 
 
 class InterpreterError(Error):
     """The interpreter that was to run a call has crashed, or cannot start."""
+
+
+class InitializerError(InterpreterError, concurrent.futures.BrokenExecutor):
+    """An executor's initializer has raised an exception, which is the cause of this one."""
+
+
+class TimeLimitError(Error):
+    """A call has run for longer than its `time`."""
+
+
+class StoppedError(Error):
+    """A call that was running has been stopped."""
 
 
 class RemoteError(Error):

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import base64
+import contextlib
+import difflib
 import json
 import math
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
@@ -156,3 +159,40 @@ def pairs(flags: Mapping[str, Any]) -> list[tuple[str, str]]:
         values = value if is_several(value) else [value]
         found += [(name.replace("_", "-"), word(one)) for one in values if one is not None]
     return found
+
+
+def check_count(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not str(value).isdecimal():
+        raise InvalidError(f"{name} must be a whole number of 0 or more, not {value!r}")
+    return int(value)
+
+
+# What Ray, joblib, Dask and multiprocessing call our keywords.
+_OTHERS_NAMES = {
+    "cpus": ("num_cpus", "n_cpus", "cores"),
+    "gpus": ("num_gpus", "n_gpu"),
+    "mem": ("memory", "memory_limit", "max_memory"),
+    "resource": ("resources",),
+    "retries": ("max_retries",),
+    "time": ("timeout", "walltime"),
+    "restarts": ("max_restarts",),
+    "max_workers": ("workers", "num_workers", "n_workers", "n_jobs", "processes"),
+}
+
+
+@contextlib.contextmanager
+def suggesting(keywords: Sequence[str]) -> Iterator[None]:
+    """The binary suggests a job flag in place of an unknown keyword. This knows the caller's own keywords too."""
+    try:
+        yield
+    except InvalidError as error:
+        unknown = re.match(r'"(.+?)" is not a job flag', str(error))
+        if not unknown:
+            raise
+        name = unknown[1].replace("-", "_")
+        meant = [ours for ours, theirs in _OTHERS_NAMES.items() if name in theirs]
+        meant = [ours for ours in meant if ours in keywords or ours not in ("restarts", "max_workers")]
+        meant += difflib.get_close_matches(name, keywords, cutoff=0.8)
+        if not meant:
+            raise
+        raise InvalidError(f'there is no keyword "{name}"; did you mean "{meant[0]}"?') from None

@@ -1,188 +1,109 @@
-"""What runs on a node. Its source is sent there, so it may import only the standard library until it is set up.
-
-It reads and writes messages on descriptor 3: a kind, a number, a length, and then so many bytes.
-"""
+"""What runs in an interpreter, once _setup.py has made this package importable there."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import functools
-import gc
-import io
+import itertools
 import marshal
 import os
-import pathlib
-import pickle
-import signal
-import stat
-import struct
 import sys
 import threading
 import time
 import traceback
-from typing import Any, BinaryIO
+from concurrent.futures import Future
+from typing import Any, BinaryIO, NoReturn
 
-HEADER = struct.Struct(">BII")
-# A result starts with the seconds that its call took.
-DURATION = struct.Struct(">f")
-# A call starts with the length of its function, and whether that may be kept for the next call.
-FUNCTION = struct.Struct(">I?")
-# The kinds of message. The script sends SETUP, the worker asks for the FILES that it lacks, and the script sends
-# those. The worker then answers each CALL with any OUTPUT_FILES, and a RESULT or a FAILURE. It answers a RECALL with
-# the number of calls that it has dropped.
-SETUP, FILES, CALL, RECALL, RESULT, FAILURE, OUTPUT_FILES = range(7)
-CHANNEL = 3
+import cloudpickle
+
+from . import _actor_links, _definitions, _setup
+from ._errors import Error
+from ._node_blobs import NodeBlobs
+from ._node_files import TemporaryFolder, close_files, close_files_on_sigterm
+from ._printing import Tee
+from ._setup import (
+    ACTORS,
+    ASK,
+    BEGUN,
+    CALL,
+    CHANNEL,
+    DURATION,
+    FAILURE,
+    FIRST,
+    KEPT,
+    OUTPUT_FILES,
+    RECALL,
+    REPLY,
+    RESULT,
+    TIMED,
+)
+from ._values import pack, unpack
+
 # How long the process may go on after its channel has closed.
 EXIT_TIMEOUT_S = 5
 MOST_TRACEBACK_CHARACTERS = 1 << 20
-MOST_BYTES = 256 << 20
-
-
-def message(kind: int, number: int, payload: bytes) -> bytes:
-    return HEADER.pack(kind, number, len(payload)) + payload
-
-
-def read(source: BinaryIO) -> tuple[int, int, bytes]:
-    header = source.read(HEADER.size)
-    if len(header) < HEADER.size:
-        raise EOFError
-    kind, number, size = HEADER.unpack(header)
-    payload = source.read(size)
-    if len(payload) < size:
-        raise EOFError
-    return kind, number, payload
-
-
-def check_size(what: str, size: int) -> None:
-    if size > MOST_BYTES:
-        from muster import TooLargeError
-
-        raise TooLargeError(
-            f"{what} takes {size / 2**20:,.0f} MiB when pickled, and the limit is {MOST_BYTES >> 20} MiB: "
-            "pass a file's name"
-        )
-
-
-def is_shared(folder: str, stamps: dict[str, tuple[int, int]]) -> bool:
-    """Say whether this node sees the files as the script does, by their sizes and times."""
-    for name, stamp in stamps.items():
-        try:
-            found = os.stat(os.path.join(folder, name))
-        except OSError:
-            return False
-        if (found.st_size, int(found.st_mtime)) != stamp:
-            return False
-    return True
-
-
-class TemporaryFolder:
-    """A folder that stands for one of the script's, and is removed. What calls make in it goes to the script."""
-
-    def __init__(self, name: str, folder: str) -> None:
-        self.name = name
-        self.folder = folder
-        self.stamps = self.scan()
-
-    def scan(self) -> dict[str, tuple[int, int, int]]:
-        """Return each file's size, time and mode."""
-        found = {}
-        for parent, folders, names in os.walk(self.folder):
-            folders[:] = [folder for folder in folders if folder != "__pycache__"]
-            for name in names:
-                path = os.path.join(parent, name)
-                with contextlib.suppress(FileNotFoundError):
-                    info = os.stat(path)
-                    if stat.S_ISREG(info.st_mode):
-                        found[path] = (info.st_size, info.st_mtime_ns, stat.S_IMODE(info.st_mode))
-        return found
-
-    def take_changes(self) -> dict[str, tuple[int, bytes]]:
-        """Return the mode and the content of each file that has changed since the last time."""
-        before = self.stamps
-        self.stamps = self.scan()
-        changed = {
-            os.path.relpath(path, self.folder): stamp
-            for path, stamp in self.stamps.items()
-            if before.get(path) != stamp
-        }
-        if sum(size for size, _, _ in changed.values()) > MOST_BYTES:
-            from muster import TooLargeError
-
-            raise TooLargeError(
-                f"the call has made over {MOST_BYTES >> 20} MiB of files, which its node removes, "
-                f"as it lacks the script's folder: write {', '.join(sorted(changed)[:10])} "
-                "to a path that the node keeps"
-            )
-        return {name: (mode, pathlib.Path(self.folder, name).read_bytes()) for name, (_, _, mode) in changed.items()}
+MOST_EXCEPTION_BYTES = 16 << 20
+MOST_KEPT_FUNCTIONS = 32
 
 
 class Worker:
     """The main thread runs the calls. Another reads them, so that it can give them back while one runs."""
 
-    def __init__(self, source: BinaryIO) -> None:
+    def __init__(self, source: BinaryIO, setup: dict[str, Any]) -> None:
         self.source = source
+        self.is_actor: bool = setup["is_actor"]
+        self.is_forked = False
         # The condition guards the calls and closed.
         self.changed = threading.Condition(threading.Lock())
         self.calls: collections.deque[tuple[int, bytes]] = collections.deque()
         self.closed = False
-        self.write_lock = threading.Lock()
-        self.load_kept_function = functools.lru_cache(maxsize=32)(pickle.loads)
+        self.write_lock = threading.RLock()
+        self.numbers = itertools.count()
+        self.asked: dict[int, Future[Any]] = {}
+        self.blobs = NodeBlobs(self.ask)
+        _actor_links.serve_on_node(self.ask, self.blobs)
+        # Each function has the definitions that have come with it.
+        self.kept_functions: dict[bytes, tuple[Any, list[Any]]] = {}
         self.temporary_folders: list[TemporaryFolder] = []
+        self.take_place_of_script(setup)
+
+    def take_place_of_script(self, setup: dict[str, Any]) -> None:
         if "MUSTER_SANDBOX" in os.environ:
             self.temporary_folders.append(TemporaryFolder("job", os.environ["MUSTER_SANDBOX"]))
+        script = setup["script"]
+        if copy := setup["copies"].get("script"):
+            os.chdir(copy)
+            self.temporary_folders.append(TemporaryFolder("script", copy))
+            script = script and os.path.join(copy, os.path.basename(script))
+        if script:
+            # A process that multiprocessing spawns finds the script's functions there.
+            sys.modules["__main__"].__file__ = script
+        if setup["shows_output"]:
+            sys.stdout, sys.stderr = Tee(sys.stdout, 1, self.write), Tee(sys.stderr, 2, self.write)
+
+    def leave_to_parent(self) -> None:
+        """A forked child must neither answer a call nor keep the channel open."""
+        if not self.is_forked:
+            self.is_forked = True
+            os.dup2(os.open(os.devnull, os.O_RDWR), CHANNEL, inheritable=False)
 
     def write(self, kind: int, number: int, payload: bytes) -> None:
-        rest = memoryview(message(kind, number, payload))
-        with self.write_lock:
-            while rest:
-                written = os.write(CHANNEL, rest)
-                rest = rest[written:]
+        if not self.is_forked:
+            with self.write_lock:
+                _setup.write(_setup.message(kind, number, payload))
 
-    def read_value(self) -> Any:
-        _, _, payload = read(self.source)
-        return marshal.loads(payload)
-
-    def set_up(self) -> None:
-        """Ask for the bundles of files that this node does not share with the script, and put all on sys.path."""
-        setup = self.read_value()
-        is_scripts_python = sys.executable == setup["executable"]
-        lacking = [name for name, (folder, stamps) in setup["bundles"].items() if not is_shared(folder, stamps)]
-        self.write(FILES, 0, marshal.dumps(lacking))
-        for name, (folder, _) in setup["bundles"].items():
-            if name in lacking:
-                sys.path.insert(0, self.receive_bundle(name))
-            elif name == "script" or not is_scripts_python:
-                sys.path.insert(0, folder)
-        # Another installation's folders may hold extensions that were built for it.
-        if is_scripts_python:
-            received = [folder for folder in sys.path if folder.startswith(os.environ["MUSTER_SCRATCH"])]
-            sys.path[:] = dict.fromkeys(received + setup["path"] + sys.path)
-
-    def receive_bundle(self, name: str) -> str:
-        """Write the next bundle's files, and return their folder. Calls run in the script's."""
-        folder = os.path.join(os.environ["MUSTER_SCRATCH"], name)
-        os.makedirs(folder, exist_ok=True)
-        for file, content in self.read_value().items():
-            path = pathlib.Path(folder, file)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content)
-        if name == "script":
-            os.chdir(folder)
-            self.temporary_folders.append(TemporaryFolder(name, folder))
-        return folder
+    def ask(self, *request: Any) -> Future[Any]:
+        if self.is_forked:
+            raise Error("a process that a call has forked cannot reach the script")
+        number = next(self.numbers)
+        reply = self.asked[number] = Future()
+        self.write(ASK, number, marshal.dumps(request))
+        return reply
 
     def listen(self) -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
-                kind, number, payload = read(self.source)
-                with self.changed:
-                    if kind == RECALL:
-                        self.write(RECALL, len(self.calls), b"")
-                        self.calls.clear()
-                    else:
-                        self.calls.append((number, payload))
-                        self.changed.notify()
+                self.take(*_setup.read(self.source))
         with self.changed:
             self.closed = True
             self.changed.notify()
@@ -190,96 +111,114 @@ class Worker:
         time.sleep(EXIT_TIMEOUT_S)
         os._exit(0)
 
-    def serve(self) -> None:
-        threading.Thread(target=self.listen, daemon=True).start()
-        while True:
+    def take(self, kind: int, number: int, payload: bytes) -> None:
+        if kind == CALL:
             with self.changed:
-                while not self.calls and not self.closed:
-                    self.changed.wait()
-                if self.closed:
-                    return
-                number, payload = self.calls.popleft()
-            began = time.perf_counter()
-            kind, answer = self.run(payload)
-            # It is sent before the next call starts, so a crash is always that of the first call with no answer.
-            self.write(kind, number, DURATION.pack(time.perf_counter() - began) + answer)
+                self.calls.append((number, payload))
+                self.changed.notify()
+        elif kind == RECALL:
+            with self.changed:
+                self.write(RECALL, len(self.calls), b"")
+                self.calls.clear()
+        elif kind == REPLY:
+            problem, value = marshal.loads(payload)
+            reply = self.asked.pop(number)
+            if problem:
+                reply.set_exception(OSError(problem))
+            else:
+                reply.set_result(value)
+        else:
+            self.blobs.drop(payload.decode())
+            for described in list(self.kept_functions):
+                if payload in described:
+                    self.kept_functions.pop(described, None)
+
+    def serve(self) -> None:
+        close_files_on_sigterm()
+        os.register_at_fork(after_in_child=self.leave_to_parent)
+        threading.Thread(target=self.listen, daemon=True).start()
+        try:
+            while call := self.next_call():
+                began = time.perf_counter()
+                kind, answer = self.run(*call)
+                self.report_actors()
+                # It is sent before the next call starts, so a crash is always that of the first call with no answer.
+                self.write(kind, 0, DURATION.pack(time.perf_counter() - began) + answer)
+        finally:
+            close_files()
+
+    def next_call(self) -> tuple[int, bytes] | None:
+        with self.changed:
+            while not self.calls and not self.closed:
+                self.changed.wait()
+            return None if self.closed else self.calls.popleft()
+
+    def report_actors(self) -> None:
+        """The script keeps an actor for as long as an interpreter has a handle of it."""
+        if (held := _actor_links.take_change()) is not None:
+            self.write(ACTORS, 0, marshal.dumps(held))
+
+    def run(self, bits: int, payload: bytes) -> tuple[int, bytes]:
+        """Run one call, and return the kind and the payload of its answer."""
+        try:
+            described, arguments, names = marshal.loads(payload)
+            function, definitions = self.load_function(described, bits & KEPT)
+            _definitions.loaded = definitions = definitions.copy()
+            values = unpack(arguments, self.blobs)
+            _definitions.loaded = None
+            _definitions.publish(reversed(definitions))
+            count = len(values) - len(names)
+            if bits & TIMED:
+                self.write(BEGUN, 0, b"")
+            try:
+                result = function(*values[:count], **dict(zip(names, values[count:])))
+            finally:
+                if self.is_forked:
+                    end_child(sys.exc_info()[1])
+                self.send_output_files()
+            if bits & FIRST:
+                _definitions.keep_globals(() if self.is_actor else definitions)
+                result = None
+            return RESULT, marshal.dumps(pack((result,), self.blobs.send).describe())
+        except BaseException as error:
+            if self.is_actor and isinstance(error, SystemExit):
+                raise
+            return FAILURE, describe_failure(error)
+
+    def load_function(self, described: bytes, is_kept: int) -> tuple[Any, list[Any]]:
+        if found := self.kept_functions.get(described):
+            return found
+        definitions = _definitions.loaded = []
+        found = unpack(marshal.loads(described), self.blobs)[0], definitions
+        if is_kept:
+            for oldest in list(self.kept_functions)[: -MOST_KEPT_FUNCTIONS + 1]:
+                self.kept_functions.pop(oldest, None)
+            self.kept_functions[described] = found
+        return found
 
     def send_output_files(self) -> None:
         for folder in self.temporary_folders:
             if files := folder.take_changes():
                 self.write(OUTPUT_FILES, 0, marshal.dumps((folder.name, files)))
 
-    def run(self, payload: bytes) -> tuple[int, bytes]:
-        """Run one call, and return the kind and the payload of its answer."""
-        import cloudpickle
 
-        try:
-            size, is_kept = FUNCTION.unpack_from(payload)
-            end = FUNCTION.size + size
-            load = self.load_kept_function if is_kept else pickle.loads
-            function = load(payload[FUNCTION.size : end])
-            arguments, keywords = pickle.loads(memoryview(payload)[end:])
-            try:
-                answer = cloudpickle.dumps(function(*arguments, **keywords))
-            finally:
-                self.send_output_files()
-            check_size("the result", len(answer))
-            return RESULT, answer
-        except BaseException as error:
-            return FAILURE, describe_failure(error)
+def end_child(error: BaseException | None) -> NoReturn:
+    """End a forked child that has left its call, with the exit code that the end of a script would give."""
+    code = error.code if isinstance(error, SystemExit) else error
+    if isinstance(code, BaseException):
+        traceback.print_exc()
+    elif code is not None and not isinstance(code, int):
+        print(code, file=sys.stderr)
+    os._exit(code if isinstance(code, int) else int(code is not None))
 
 
 def describe_failure(error: BaseException) -> bytes:
     """Return its traceback as text and, if that can be pickled, the exception itself."""
-    import cloudpickle
-
     # The first frame is the worker's own.
     frames = error.__traceback__ and error.__traceback__.tb_next
     lines = traceback.format_exception(type(error), error, frames)
     text = f"on node {os.environ['MUSTER_NODE']}:\n" + "".join(lines)
-    try:
+    pickled = b""
+    with contextlib.suppress(Exception):
         pickled = cloudpickle.dumps(error)
-        check_size("the exception", len(pickled))
-    except Exception:
-        pickled = b""
-    return marshal.dumps((text[-MOST_TRACEBACK_CHARACTERS:], pickled))
-
-
-def outer_layers_first(file: io.IOBase) -> tuple[bool, bool, bool]:
-    """Sort text files first, then wrappers such as gzip's, then buffers, and raw files last."""
-    is_binary = not isinstance(file, io.TextIOBase)
-    is_built_in = type(file).__module__ == "_io"
-    return is_binary, is_built_in, isinstance(file, io.RawIOBase)
-
-
-def close_files() -> None:
-    """Write out the files that calls have left open, as the end of a script would."""
-    files = [file for file in gc.get_objects() if issubclass(type(file), io.IOBase)]
-    files.sort(key=outer_layers_first)
-    for file in files:
-        with contextlib.suppress(Exception):
-            if file.writable() and file.fileno() > CHANNEL:
-                file.close()
-
-
-def close_files_on_sigterm() -> None:
-    own = os.getpid()
-
-    def end(number: int, _: object) -> None:
-        # A forked child has copies of the buffers.
-        if os.getpid() == own:
-            close_files()
-        signal.signal(number, signal.SIG_DFL)
-        os.kill(os.getpid(), number)
-
-    signal.signal(signal.SIGTERM, end)
-
-
-def main(source: BinaryIO) -> None:
-    os.set_inheritable(CHANNEL, False)
-    close_files_on_sigterm()
-    worker = Worker(source)
-    with contextlib.suppress(EOFError, BrokenPipeError):
-        worker.set_up()
-        worker.serve()
-    close_files()
+    return marshal.dumps((text[-MOST_TRACEBACK_CHARACTERS:], pickled if len(pickled) < MOST_EXCEPTION_BYTES else b""))

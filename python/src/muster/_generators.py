@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import io
 import pickle
 import pkgutil
 import random
@@ -11,13 +10,11 @@ import sys
 import types
 from typing import Any
 
-import cloudpickle
-
 # `from random import uniform` gives a method of the first of these. On a node it must be that of the node's own.
 _SHARED = {"random": "_inst", "numpy.random.mtrand": "_rand"}
 
 
-def _is_generator(value: Any) -> bool:
+def is_generator(value: Any) -> bool:
     if isinstance(value, random.Random):
         return True
     # This does not import numpy, which the script may not have.
@@ -46,27 +43,18 @@ def _data_in(value: Any) -> set[int]:
     return found
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Reducer:
+    """A generator that is only reached through code, as a global is, gets a new seed wherever it is loaded."""
+
     # All that is being pickled, and the ids of what that holds as data, once they are needed.
     whole: Any = None
     data_ids: set[int] | None = None
 
-    def reducer_override(self, value: Any) -> Any:
-        if not _is_generator(value):
-            return super().reducer_override(value)
+    def reduce(self, generator: Any) -> Any:
         for module, name in _SHARED.items():
-            if value is getattr(sys.modules.get(module), name, None):
+            if generator is getattr(sys.modules.get(module), name, None):
                 return pkgutil.resolve_name, (f"{module}:{name}",)
         self.data_ids = self.data_ids or _data_in(self.whole)
-        if id(value) in self.data_ids or isinstance(value, random.SystemRandom):
+        if id(generator) in self.data_ids or isinstance(generator, random.SystemRandom):
             return NotImplemented
-        return _reseeded, (pickle.dumps(value),)
-
-
-def dumps(value: Any) -> bytes:
-    """A generator that is only reached through code, as a global is, gets a new seed wherever it is loaded."""
-    out = io.BytesIO()
-    pickler = _Pickler(out)
-    pickler.whole = value
-    pickler.dump(value)
-    return out.getvalue()
+        return _reseeded, (pickle.dumps(generator),)
