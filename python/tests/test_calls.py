@@ -4,6 +4,7 @@ import asyncio
 import concurrent.futures
 import itertools
 import os
+import threading
 import time
 import weakref
 from pathlib import Path
@@ -115,6 +116,13 @@ def test_a_call_that_was_sent_ahead_is_stopped_alone(user, client):
         Path("go").touch()
         assert long.result() and not concurrent.futures.wait([ahead]).not_done
     assert len(Path("go.started").read_text().split()) == 1
+
+
+def test_interpreters_are_replaced_after_so_many_calls(client):
+    with muster.Executor(1, max_tasks_per_child=20) as executor:
+        pids = list(executor.map(lambda _: os.getpid(), range(50)))
+        assert isinstance(executor.submit(id, threading.Lock()).exception(), TypeError)
+    assert [len(list(same)) for _, same in itertools.groupby(pids)] == [20, 20, 10]
 
 
 def test_a_future_can_be_awaited(client):

@@ -21,7 +21,7 @@ func unknownKey(key string) error {
 	for _, o := range option.Table {
 		names = append(names, o.Name)
 	}
-	return &UnknownKeyError{key, text.Suggest(key, names)}
+	return &UnknownKeyError{key, text.Suggest(strings.ReplaceAll(key, "_", "-"), names)}
 }
 
 func applyKey(d *option.Draft, key string, value any, inEntry bool) error {

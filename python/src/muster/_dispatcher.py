@@ -177,7 +177,7 @@ class Dispatcher:
                 raise self._abort_error
 
     def _finish(self, interpreter: Interpreter, call: Call, answer: Any, error: BaseException | None) -> None:
-        interpreter.has_answered = True
+        interpreter.answers += 1
         if error is None:
             call.succeed(interpreter.requests.receive(answer))
         elif call.may_retry():
@@ -204,12 +204,14 @@ class Dispatcher:
                 interpreter.recall()
 
     def _attend(self, interpreter: Interpreter) -> None:
-        """Send a new one its first call, and end one whose call must not go on."""
+        """Send a new one its first call, and end one that is spent or whose call must not go on."""
         if interpreter.released or not interpreter.has_files:
             return
         call = interpreter.calls[0] if interpreter.calls else None
         if call is None and not interpreter.ready:
             self._begin(interpreter)
+        elif interpreter.answers >= self._settings.most_calls:
+            interpreter.release()
         elif call and call.is_stopped:
             self._end_call(interpreter, StoppedError("the call has been stopped"))
         elif call and interpreter.begun_at and time.monotonic() > interpreter.begun_at + call.limits.seconds:
@@ -322,7 +324,8 @@ class Dispatcher:
         """Take the next calls of one kind, as many as the interpreter may get."""
         while self.backlog.pending:
             first = self.backlog.pending[0]
-            room = min(self._capacity(interpreter, first) - len(interpreter.calls), most)
+            capacity = min(self._capacity(interpreter, first), self._settings.most_calls - interpreter.answers)
+            room = min(capacity - len(interpreter.calls), most)
             if room <= 0:
                 break
             size = first.function.packed.size() + first.arguments.packed.size()
@@ -362,7 +365,7 @@ class Dispatcher:
             if not interpreter.calls and (is_over or interpreter.silent_s() > idle_s):
                 interpreter.release()
         # Before any call has been answered, the interpreters that are on their way are kept for the first ones.
-        has_served = any(each.has_answered for each in active) if active else bool(self.backlog.durations)
+        has_served = any(each.answers for each in active) if active else bool(self.backlog.durations)
         if is_over or has_served and not self._is_actor:
             self._supply.withdraw()
 

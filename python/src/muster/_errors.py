@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 from collections.abc import Sequence
+from concurrent.futures.process import BrokenProcessPool
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -30,11 +30,11 @@ class TooLargeError(Error, ValueError):
     """The files for a node, or those that a call has made there, are over the limit on size."""
 
 
-class InterpreterError(Error):
+class InterpreterError(Error, BrokenProcessPool):
     """The interpreter that was to run a call has crashed, or cannot start."""
 
 
-class InitializerError(InterpreterError, concurrent.futures.BrokenExecutor):
+class InitializerError(InterpreterError):
     """An executor's initializer has raised an exception, which is the cause of this one."""
 
 

@@ -27,7 +27,7 @@ from ._values import pack
 T = TypeVar("T")
 
 DEFAULT_MAX_WORKERS = 1024
-KEYWORDS = ("max_workers", "initializer", "initargs", "client", "idle", "python", "show_output")
+KEYWORDS = ("max_workers", "initializer", "initargs", "max_tasks_per_child", "client", "idle", "python", "show_output")
 
 
 class _Kinds:
@@ -85,6 +85,7 @@ class Executor(concurrent.futures.Executor):
         *,
         initializer: Callable[..., object] | None = None,
         initargs: Iterable[Any] = (),
+        max_tasks_per_child: int | None = None,
         client: _client.Client | None = None,
         idle: float = 10,
         python: str | None = None,
@@ -93,12 +94,15 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         if max_workers is not None and max_workers < 1:
             raise ValueError("max_workers must be greater than 0")
+        if max_tasks_per_child is not None and max_tasks_per_child < 1:
+            raise ValueError("max_tasks_per_child must be at least 1")
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
         first_call = initializer and functools.partial(Call, Function(initializer), Arguments.of(tuple(initargs), {}))
         # Dask reads this, and would otherwise keep as many calls going as this machine has cores.
         self._max_workers = max_workers or DEFAULT_MAX_WORKERS
         settings = Settings({}, python, _printing.is_shown(show_output), first_call, self._max_workers, idle)
+        settings = settings._replace(most_calls=max_tasks_per_child or settings.most_calls)
         self._kinds = _Kinds(client or _client.current(), settings)
         with _flags.suggesting(KEYWORDS):
             self._choose({"name": "functions", **flags})

@@ -6,6 +6,7 @@ import collections
 import functools
 import inspect
 import marshal
+import multiprocessing
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -107,7 +108,8 @@ class Interpreter:
             reply=lambda number, payload: send(message(REPLY, number, payload)),
             drop=functools.partial(surroundings.drop, link),
         )
-        self.has_files = self.ready = self.recalling = self.released = self.has_answered = False
+        self.has_files = self.ready = self.recalling = self.released = False
+        self.answers = 0
         self.setup_error: Exception | None = None
         # The call for which its task has been cancelled, and that call's error.
         self.ended_for: tuple[Call, Error] | None = None
@@ -202,6 +204,7 @@ class Interpreter:
             "executable": sys.executable,
             "path": [str(folder) for folder in sys.path],
             "script": script_path(),
+            "authkey": bytes(multiprocessing.current_process().authkey),
             "is_actor": bool(settings.actor),
             "shows_output": settings.shows_output,
         }

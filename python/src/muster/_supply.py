@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import math
+import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ class Settings(NamedTuple):
     first_call: Callable[[], Call] | None = None
     most_interpreters: int = 1
     idle_s: float = math.inf
+    most_calls: int = sys.maxsize
     # These two are for an actor, whose id this is.
     actor: str = ""
     restarts: int = 0

@@ -6,6 +6,7 @@ import collections
 import contextlib
 import itertools
 import marshal
+import multiprocessing
 import os
 import sys
 import threading
@@ -78,6 +79,8 @@ class Worker:
         if script:
             # A process that multiprocessing spawns finds the script's functions there.
             sys.modules["__main__"].__file__ = script
+        # With the script's key, the proxies of a multiprocessing.Manager work here.
+        multiprocessing.current_process().authkey = setup["authkey"]
         if setup["shows_output"]:
             sys.stdout, sys.stderr = Tee(sys.stdout, 1, self.write), Tee(sys.stderr, 2, self.write)
 
