@@ -15,6 +15,8 @@ CGO_ENABLED=0 go build -o "$built" ./cmd/muster ./bench
 
 # shellcheck source=/dev/null
 source "$LAB_SLURM_SITE/env"
+# Snakemake deletes SLURM_CONF inside a job, and only the lab keeps that file out of /etc.
+printf '#!/bin/sh\nSLURM_CONF=%q exec %q "$@"\n' "$SLURM_CONF" "$(command -v srun)" | install /dev/stdin "$built/srun"
 export PATH=$built:$LAB_SOFTWARE/workflows/bin:$LAB_SOFTWARE/nextflow/bin:$PATH PYTHONPATH=$built/python
 cd "$LAB_DIR/home"
 "$LAB_ON" head bench -muster "$built/muster" -measure workflows -in "$PWD" "$@"
