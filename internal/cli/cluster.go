@@ -11,7 +11,7 @@ import (
 func (a *app) clusterCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "cluster",
-		Short: "Run a " + strings.Join(framework.ClusterNames(), " or ") + " cluster on the nodes",
+		Short: "Run a cluster on the nodes: " + strings.Join(framework.ClusterNames(), ", "),
 		Example: `  muster cluster run spark -- spark-submit job.py
   muster cluster start dask && eval "$(muster cluster env dask)"`,
 		Args: subcommandOnly("`muster clusters` lists them"),

@@ -167,7 +167,7 @@ func (l *clusterLaunch) checkReady(ctx context.Context) error {
 	}
 	l.wasReady = true
 	if !c.Over() {
-		l.screen.say("%s is ready at %s with %s; %s",
+		l.screen.say("%s is ready at %s with %s%s",
 			c.Name, c.Address, text.Count(c.Workers, "worker"), pagesHint(l.session.Dir, c))
 	}
 	if l.onReady != nil {

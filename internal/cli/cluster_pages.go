@@ -34,7 +34,7 @@ func (a *app) clusterPagesCommand() *cobra.Command {
 		}
 		dashboard := found.Notice.Dashboard
 		if dashboard == "" {
-			return usagef("muster did not start the head of %s, and does not know its pages", name)
+			return usagef("%s has no pages that muster knows: it is Ray, or muster did not start its head", name)
 		}
 		if !strings.HasPrefix(dashboard, "https:") {
 			return usagef("the pages of %s need no secret: open %s", name, dashboard)
@@ -49,10 +49,13 @@ func (a *app) clusterPagesCommand() *cobra.Command {
 	return command
 }
 
-// pagesHint says how to see a cluster's pages.
+// pagesHint says how to see a cluster's pages, as the end of a sentence.
 func pagesHint(dir workspace.Dir, c view.Cluster) string {
-	if strings.HasPrefix(c.Dashboard, "https:") {
-		return dir.Command("cluster pages "+text.ShellJoin(c.Name)) + " shows its pages"
+	if c.Dashboard == "" {
+		return ""
 	}
-	return "its pages are at " + c.Dashboard
+	if strings.HasPrefix(c.Dashboard, "https:") {
+		return "; " + dir.Command("cluster pages "+text.ShellJoin(c.Name)) + " shows its pages"
+	}
+	return "; its pages are at " + c.Dashboard
 }

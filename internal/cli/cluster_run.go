@@ -16,7 +16,8 @@ func (a *app) clusterRunCommand() *cobra.Command {
 
 It runs wherever muster run does. The command runs on the head's node, and its exit code is passed on.`,
 		Example: `  muster cluster run spark -- spark-submit job.py
-  muster cluster run dask --workers 8 --cpus 4 -- python job.py`,
+  muster cluster run dask --workers 8 --cpus 4 -- python job.py
+  muster cluster run ray --gpus 4 -- python tune.py`,
 		Args: needs("a framework and a command", 2, anyNumber),
 	}
 	launch := &clusterLaunch{app: a}

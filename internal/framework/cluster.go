@@ -19,15 +19,15 @@ type Cluster interface {
 	Memory() (head, driver, worker int64)
 	NewSecret() ([]byte, error)
 	// Certificate returns, in PEM and with its key, the certificate that the pages of a cluster with this secret show
-	// and ask for.
+	// and ask for. It is nil if the framework has no pages.
 	Certificate(secret []byte) ([]byte, error)
 	// Head returns the head's command, and where the head will answer.
 	Head(Location) (Command, *pb.ClusterNotice, error)
 	Worker(Location) (Command, error)
 	// Client returns the variables that lead a program to the cluster.
 	Client(Location) ([]string, error)
-	// Survey asks a head about its workers. leastMemoryMiB is 0 if it does not matter.
-	Survey(ctx context.Context, pages Pages, dashboard string) (workers int, leastMemoryMiB int64, err error)
+	// Survey asks the location's head about its workers. leastMemoryMiB is 0 if it does not matter.
+	Survey(context.Context, Location, Pages) (workers int, leastMemoryMiB int64, err error)
 }
 
 // Location is where one of a cluster's processes, or a client, finds itself.

@@ -94,8 +94,8 @@ func (d dask) Client(l Location) ([]string, error) {
 	return append(env, "DASK_SCHEDULER_ADDRESS="+l.Head.Address), err
 }
 
-func (dask) Survey(ctx context.Context, pages Pages, dashboard string) (int, int64, error) {
+func (dask) Survey(ctx context.Context, l Location, pages Pages) (int, int64, error) {
 	var counts struct{ Workers int }
-	err := pages.getJSON(ctx, dashboard+"/json/counts.json", &counts)
+	err := pages.getJSON(ctx, l.Head.Dashboard+"/json/counts.json", &counts)
 	return counts.Workers, 0, err
 }

@@ -28,7 +28,7 @@ func PagesOf(cluster Cluster, secret []byte) (Pages, error) {
 		return pages, nil
 	}
 	certificate, err := cluster.Certificate(secret)
-	if err != nil {
+	if err != nil || certificate == nil {
 		return pages, err
 	}
 	credentials, err := wire.ParseCredentials(certificate)

@@ -89,7 +89,7 @@ func (s spark) Client(l Location) ([]string, error) {
 	return env, err
 }
 
-func (spark) Survey(ctx context.Context, pages Pages, dashboard string) (workers int, leastMemoryMiB int64, err error) {
+func (spark) Survey(ctx context.Context, l Location, pages Pages) (workers int, leastMemoryMiB int64, err error) {
 	var master struct {
 		Status  string
 		Workers []struct {
@@ -97,7 +97,7 @@ func (spark) Survey(ctx context.Context, pages Pages, dashboard string) (workers
 			Memory int64
 		}
 	}
-	if err := pages.getJSON(ctx, dashboard+"/json/", &master); err != nil {
+	if err := pages.getJSON(ctx, l.Head.Dashboard+"/json/", &master); err != nil {
 		return 0, 0, err
 	}
 	for _, worker := range master.Workers {

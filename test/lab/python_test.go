@@ -51,7 +51,8 @@ func TestEachPythonExample(t *testing.T) {
 	pythonOf := virtualEnvironments(t)
 	for number, example := range examples {
 		software := "dask"
-		for mark, name := range map[string]string{"import tensorflow": "tensorflow", "pyspark": "spark4"} {
+		marks := map[string]string{"import tensorflow": "tensorflow", "pyspark": "spark4", "import ray": "ray"}
+		for mark, name := range marks {
 			if strings.Contains(example[1], mark) {
 				software = name
 			}

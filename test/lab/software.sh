@@ -51,6 +51,8 @@ up() {
 	need_conda "$DIR/spark4" python=3.12 pyspark=4.1 openjdk=17
 	need_conda "$DIR/spark3" python=3.11 pyspark=3.5 openjdk=17
 	need_conda "$DIR/dask" python=3.12 distributed=2026.8
+	need_conda "$DIR/ray" python=3.12 pip
+	"$DIR/ray/bin/pip" install --quiet --root-user-action=ignore ray==2.61.0 scikit-learn joblib >&2
 	need_conda "$DIR/htcondor" htcondor-utils=25.7
 	need_conda "$DIR/radical" python=3.12 pip
 	"$DIR/radical/bin/pip" install --quiet --root-user-action=ignore radical.pilot==1.103.2 >&2

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/framework"
@@ -27,7 +28,11 @@ func ClientEnv(view *pb.ClusterView, folder string, here bool) ([]string, error)
 	return kind.Client(location)
 }
 
+// hostPort takes a URL, or an address like Ray's, which has no scheme.
 func hostPort(address string) string {
+	if !strings.Contains(address, "://") {
+		return address
+	}
 	parsed, err := url.Parse(address)
 	if err != nil {
 		return ""

@@ -17,6 +17,9 @@ type Grant struct {
 // unless the machine has AMD's driver.
 var GPUVariables = []string{"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"}
 
+// NoSuchGPU is an index that says "none" in one of GPUVariables, as HTCondor does.
+const NoSuchGPU = "10000"
+
 // GPUMapVariables hold what Grid Engine has granted of a resource, under the names that sites give their GPUs.
 var GPUMapVariables = []string{"SGE_HGR_gpu", "SGE_HGR_gpus", "SGE_HGR_GPU", "SGE_HGR_gpu_card", "SGE_HGR_cuda"}
 

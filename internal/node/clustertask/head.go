@@ -111,7 +111,7 @@ func isFree(address string) bool {
 
 // join stands for a head that another cluster runs, for as long as that answers.
 func (p *process) join() {
-	others, _, _ := p.kind.Survey(context.Background(), p.pages, p.Join.Dashboard)
+	others, _, _ := p.survey(p.Join)
 	go p.watch(&pb.ClusterNotice{Address: p.Join.Address, Dashboard: p.Join.Dashboard}, others)
 	misses := 0
 	for misses < maxMisses {
@@ -146,11 +146,17 @@ func (p *process) watch(notice *pb.ClusterNotice, others int) {
 	}
 }
 
+func (p *process) survey(head *pb.ClusterNotice) (workers int, leastMemoryMiB int64, err error) {
+	location := p.location
+	location.Head = head
+	return p.kind.Survey(context.Background(), location, p.pages)
+}
+
 // update asks the head about its workers.
 func (p *process) update(notice *pb.ClusterNotice, others int) {
-	workers, memory, err := p.kind.Survey(context.Background(), p.pages, notice.Dashboard)
+	workers, memory, err := p.survey(notice)
 	if err != nil {
-		if notice.Dashboard == "" {
+		if p.Join != nil && notice.Dashboard == "" {
 			// A head that muster did not start cannot be asked.
 			notice.Up = true
 			notice.Ready = true

@@ -20,8 +20,7 @@ const (
 	nvidiaVariable = "CUDA_VISIBLE_DEVICES"
 	amdVariable    = "ROCR_VISIBLE_DEVICES"
 	intelVariable  = "ZE_AFFINITY_MASK"
-	// noSuchIndex is how HTCondor says "none".
-	noSuchIndex = "10000"
+	noSuchIndex    = resource.NoSuchGPU
 )
 
 // noGPU has the usual ways to say "none".

@@ -2,7 +2,7 @@
 
 from ._actor import ActorFuture, remote_class
 from ._client import Client, Job, Planned, Result, Spec, Task
-from ._clusters import Cluster, dask, spark
+from ._clusters import Cluster, dask, ray, spark
 from ._ends import End, Ends
 from ._errors import Error, InterpreterError, InvalidError, RefusedError, RemoteError, TooLargeError
 from ._executor import Executor
@@ -29,6 +29,7 @@ __all__ = [
     "TooLargeError",
     "cluster",
     "dask",
+    "ray",
     "remote_class",
     "spark",
 ]

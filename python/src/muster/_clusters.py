@@ -1,8 +1,10 @@
-"""Spark and Dask clusters."""
+"""Spark, Dask and Ray clusters."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib
+import importlib.util
 import os
 import sys
 import time
@@ -43,6 +45,31 @@ def dask(*, client: _client.Client | None = None, **flags: Any) -> contextlib.Ab
     The keywords are the flags of `cluster start`.
     """
     return _running("dask", client, flags)
+
+
+@contextlib.contextmanager
+def ray(*, client: _client.Client | None = None, **flags: Any) -> Iterator[Cluster]:
+    """Keep a Ray cluster up for a `with` block, in which ray.init() finds it. Leaving the block disconnects from it.
+
+    The keywords are the flags of `cluster start`.
+    """
+    with _running("ray", client, flags) as cluster, contextlib.ExitStack() as stack:
+        # Without Ray, the script can still start programs that have it.
+        if importlib.util.find_spec("ray"):
+            driver = _import_ray_driver(cluster)
+            driver.install()
+            stack.callback(driver.leave, cluster.address)
+        yield cluster
+
+
+def _import_ray_driver(cluster: Cluster) -> Any:
+    """It is internal/framework/ray_driver.py, which new interpreters find through the cluster's PYTHONPATH."""
+    folder = cluster.env["PYTHONPATH"].split(os.pathsep)[0]
+    sys.path.insert(0, folder)
+    try:
+        return importlib.import_module("muster_ray_driver")
+    finally:
+        sys.path.remove(folder)
 
 
 def activated_environment() -> dict[str, str]:
