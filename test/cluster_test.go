@@ -35,6 +35,14 @@ func TestWhatIsMissingIsNamedWithItsNode(t *testing.T) {
 	u.Equal(clusters[1].Name, "spark")
 	u.Start("muster", "cluster", "env", "dask").Expect(2, "the cluster dask is over: its head on node n7 has ended")
 	u.Start("muster", "retry", "dask").Expect(2, "is a cluster")
+	u.Start("muster", "cluster", "run", "ray", "true").Expect(1, "on node n7: cannot find Ray")
+}
+
+func TestARayThatWouldIgnoreItsTokenIsRefused(t *testing.T) {
+	u := harness.New(t)
+	u.Write("old/ray/__init__.py", `__version__ = "2.9.3"`)
+	u.With("PYTHONPATH="+u.Path("old")).Start("muster", "cluster", "run", "ray", "true").
+		Expect(1, "Ray 2.9.3 is too old")
 }
 
 func TestADeadlineEndsWithTheLogs(t *testing.T) {

@@ -45,7 +45,7 @@ type Location struct {
 	MemoryMiB       int64
 }
 
-// Command is a process to start, with variables on top of the task's.
+// Command is a process to start, with variables on top of the task's. A name with no = is unset.
 type Command struct {
 	Words, Env []string
 	// PagesSocket is set for a head that cannot protect its pages. It serves them on that socket, and leaves SparePort

@@ -40,6 +40,13 @@ const (
 	raySurveyFile = "workers.json"
 )
 
+// ray.init() calls the function that rayHookVariable names. Where that is muster's, the user's own is the next.
+const (
+	rayHookVariable     = "RAY_RUNTIME_ENV_HOOK"
+	rayNextHookVariable = "MUSTER_RAY_NEXT_HOOK"
+	rayHook             = "muster_ray_driver.hook"
+)
+
 // Memory gives the head room for its processes, and for the store of the driver's objects.
 func (ray) Memory() (head, driver, worker int64) { return 1536, 1024, 512 }
 
@@ -52,9 +59,11 @@ func (ray) prepare(l Location) ([]string, error) {
 	// A token in the variable would count before the one in the file.
 	env := []string{"RAY_ADDRESS=" + l.Head.Address, "RAY_USAGE_STATS_ENABLED=0", "RAY_AUTH_TOKEN="}
 	env = append(env, hipDevices()...)
-	if net.ParseIP(l.Address).IsLoopback() {
-		// Despite its name, this is what keeps Ray from replacing a loopback address with the host's own.
-		env = append(env, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0")
+	// Despite its name, this is what makes Ray replace a loopback address with the host's own.
+	env = append(env, fmt.Sprint("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=", !net.ParseIP(l.Address).IsLoopback()))
+	if l.Scratch && os.Getenv(rayHookVariable) == rayHook {
+		// It is left from `cluster env` for another cluster, whose files may be gone.
+		env = append(env, usersRayHook())
 	}
 	if err := disk.Replace(filepath.Join(l.Folder, rayNodeFile), strings.NewReader(rayNode), 0o600); err != nil {
 		return nil, err
@@ -66,6 +75,14 @@ func (ray) prepare(l Location) ([]string, error) {
 	// The pages of metrics would not ask for the token.
 	env = append(env, "RAY_AUTH_MODE=token", "RAY_AUTH_TOKEN_PATH="+token, "RAY_enable_metrics_collection=0")
 	return env, disk.Replace(token, strings.NewReader(string(l.Secret)), 0o600)
+}
+
+// usersRayHook sets the hook back to the user's own, or unsets it.
+func usersRayHook() string {
+	if hook := os.Getenv(rayNextHookVariable); hook != "" {
+		return rayHookVariable + "=" + hook
+	}
+	return rayHookVariable
 }
 
 // rayPython returns the first Python on PATH that has Ray.
@@ -102,7 +119,6 @@ func (r ray) Worker(l Location) (Command, error) {
 
 // Client makes ray.init() call ray_driver.py, except in a driver beside the head, which uses the head's node.
 func (r ray) Client(l Location) ([]string, error) {
-	const hookVariable, hook = "RAY_RUNTIME_ENV_HOOK", "muster_ray_driver.hook"
 	env, err := r.prepare(l)
 	if err != nil || l.Scratch {
 		return env, err
@@ -110,12 +126,13 @@ func (r ray) Client(l Location) ([]string, error) {
 	if strings.Contains(l.Folder, ":") {
 		return nil, fmt.Errorf("%s cannot be on PYTHONPATH: use a workspace with no colon in its path", l.Folder)
 	}
-	if usersHook := os.Getenv(hookVariable); usersHook != "" && usersHook != hook {
-		env = append(env, "MUSTER_RAY_NEXT_HOOK="+usersHook)
+	if usersHook := os.Getenv(rayHookVariable); usersHook != "" && usersHook != rayHook {
+		env = append(env, rayNextHookVariable+"="+usersHook)
 	}
 	others := slices.DeleteFunc(filepath.SplitList(os.Getenv("PYTHONPATH")), func(f string) bool { return f == l.Folder })
 	path := strings.Join(append([]string{l.Folder}, others...), ":")
-	env = append(env, hookVariable+"="+hook, "PYTHONPATH="+path, "MUSTER_RAY_NODE="+filepath.Join(l.Folder, rayNodeFile))
+	env = append(env, rayHookVariable+"="+rayHook, "PYTHONPATH="+path)
+	env = append(env, "MUSTER_RAY_NODE="+filepath.Join(l.Folder, rayNodeFile))
 	return env, disk.Replace(filepath.Join(l.Folder, rayDriverFile), strings.NewReader(rayDriver), 0o600)
 }
 

@@ -50,6 +50,8 @@ def find_own_node(gcs_client, **wanted):
 
 def read_variables():
     """Ray reads them once, and the script may have changed them since."""
+    if ray.is_initialized():
+        return
     Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()
     ray_constants.ENABLE_RAY_CLUSTER = ray_constants.env_bool(ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR, True)
@@ -57,8 +59,7 @@ def read_variables():
 
 def install():
     services.get_node_to_connect_for_driver = find_own_node
-    if not ray.is_initialized():
-        read_variables()
+    read_variables()
 
 
 def hook(runtime_env):

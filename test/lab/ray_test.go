@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/muster-hpc/muster/client"
 	"github.com/muster-hpc/muster/test/harness"
 )
 
@@ -45,6 +46,7 @@ func TestRayJobAcrossNodes(t *testing.T) {
 		Run("salloc", "-N3", "muster", "cluster", "run", "ray", "--", "python", "ray_sum.py", "--workers", "3")
 	u.Equal(out, raySum)
 	u.Equal(nodesUsed(u, "1"), allNodes)
+	u.Equal(harness.List[client.Job](u, "jobs")[0].State, client.Succeeded)
 	u.Await("an empty TMPDIR", func() bool { return u.Run("ls", "-A", long) == "" })
 }
 
@@ -74,6 +76,8 @@ def work():
     time.sleep(999)
 ray.get(work.remote())
 `)
+	// This is left in a shell that has used a cluster before.
+	u = u.With("RAY_RUNTIME_ENV_HOOK=muster_ray_driver.hook")
 	run := u.Start("sh", "-c", "echo $$ >pid; exec muster cluster run ray --cpus 1 python job.py")
 	u.AwaitLines("busy", 1)
 	sockets := u.Run("ss", "--no-header", "--listening", "--tcp", "--numeric", "--processes")
@@ -99,6 +103,7 @@ func TestTwoRayClustersShareNodesAndRefuseStrangers(t *testing.T) {
 	open := start("open", "1", "--workers", "1", "--no-auth")
 	address := strings.TrimSpace(a.Expect(0).Stdout())
 	open.Expect(0)
+	u.Muster("cluster", "scale", "open", "2")
 	u.Equal(nodesUsed(u, "a"), allNodes)
 
 	// Neither no token nor a wrong one will do.
@@ -134,8 +139,9 @@ print(*ray.get(ray.remote(num_gpus=1)(lambda: (len(ray.get_gpu_ids()), os.enviro
 	u.Equal(job.Expect(0).Stdout(), "6.0 3.0 2100.0\n1 1\n")
 
 	u.Start("muster", "cluster", "pages", "a").Expect(2, "has no pages")
+	u.Muster("cluster", "scale", "a", "1")
+	awaitWorkers(u, "a", 1)
 	u.Muster("cluster", "stop", "a")
-	u.Muster("cluster", "scale", "open", "2")
 	awaitWorkers(u, "open", 2)
 	u.Equal(against(u, "open", "python ray_sum.py --workers 2").Expect(0).Stdout(), raySum)
 }

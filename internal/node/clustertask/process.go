@@ -137,8 +137,11 @@ func (p *process) readLocation() (err error) {
 
 func applyEnv(env []string) {
 	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		_ = os.Setenv(name, value)
+		if name, value, hasValue := strings.Cut(variable, "="); hasValue {
+			_ = os.Setenv(name, value)
+		} else {
+			_ = os.Unsetenv(name)
+		}
 	}
 }
 

@@ -53,12 +53,14 @@ def ray(*, client: _client.Client | None = None, **flags: Any) -> Iterator[Clust
 
     The keywords are the flags of `cluster start`.
     """
-    with _running("ray", client, flags) as cluster, contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as after, _running("ray", client, flags) as cluster, contextlib.ExitStack() as before:
         # Without Ray, the script can still start programs that have it.
         if importlib.util.find_spec("ray"):
             driver = _import_ray_driver(cluster)
             driver.install()
-            stack.callback(driver.leave, cluster.address)
+            # These run before and after the cluster has stopped.
+            before.callback(driver.leave, cluster.address)
+            after.callback(driver.read_variables)
         yield cluster
 
 
