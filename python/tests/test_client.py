@@ -11,7 +11,7 @@ import muster
 
 MANUAL = (Path(__file__).parents[2] / "docs/python.md").read_text()
 EXAMPLES = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-NEEDS_FRAMEWORK = re.compile("import (tensorflow|distributed)|pyspark")
+NEEDS_FRAMEWORK = re.compile("import (tensorflow|distributed|ray)|pyspark")
 
 
 @pytest.mark.parametrize("example", [example for example in EXAMPLES if not NEEDS_FRAMEWORK.search(example)])

@@ -51,7 +51,9 @@ func TestEachPythonExample(t *testing.T) {
 	pythonOf := virtualEnvironments(t)
 	for number, example := range examples {
 		software := "dask"
-		marks := map[string]string{"import tensorflow": "tensorflow", "pyspark": "spark4", "import ray": "ray"}
+		marks := map[string]string{
+			"import tensorflow": "tensorflow", "pyspark": "spark4", "joblib": "ray", "import ray": "ray",
+		}
 		for mark, name := range marks {
 			if strings.Contains(example[1], mark) {
 				software = name
@@ -94,5 +96,24 @@ print(*model.Model().where())
 `)
 		u.Equal(u.Run(python, "main.py"), "node1 carried\n")
 		u.Equal(u.Read("made"), "there")
+	})
+
+	t.Run("large values with no shared file system", func(t *testing.T) {
+		python := pythonOf("dask")
+		u := unshared(using("dask", onHead(t)))
+		u.Write("main.py", `import muster, os, socket
+muster.Client().add_pool('far', on='ssh', arguments=['node1'])
+data = os.urandom(30 << 20)
+with muster.Executor() as executor:
+    twice = executor.submit(lambda a, b: a + b, executor.put(data), data)
+    print(executor.submit(lambda a: (socket.gethostname(), len(a) >> 20), twice).result(), twice.result() == data * 2)
+`)
+		u.Equal(u.Run(python, "main.py"), "('node1', 60) True\n")
+	})
+
+	t.Run("scikit-learn", func(t *testing.T) {
+		u := using("ray", onHead(t))
+		bring(u, "grid_search.py")
+		u.Equal(u.Run("salloc", "-N3", pythonOf("ray"), "grid_search.py"), "{'C': 1, 'gamma': 0.001} [1, 2, 3]\n")
 	})
 }

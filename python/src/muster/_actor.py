@@ -101,9 +101,9 @@ class _Outline(NamedTuple):
     has_destroy: bool
 
     @staticmethod
-    def of(cls: type, waits: bool) -> _Outline:
-        routines = {name: value for name in dir(cls) if inspect.isroutine(value := getattr(cls, name, None))}
-        codes = [getattr(value, "__code__", None) for base in cls.__mro__ for value in vars(base).values()]
+    def of(kind: type, waits: bool) -> _Outline:
+        routines = {name: value for name in dir(kind) if inspect.isroutine(value := getattr(kind, name, None))}
+        codes = [getattr(value, "__code__", None) for base in kind.__mro__ for value in vars(base).values()]
         assigned = {
             step.argval
             for code in codes
@@ -111,7 +111,7 @@ class _Outline(NamedTuple):
             for step in dis.get_instructions(code)
             if step.opname == "STORE_ATTR"
         }
-        return _Outline(cls.__name__, waits, frozenset(routines.keys() - assigned), hasattr(cls, "destroy"))
+        return _Outline(kind.__name__, waits, frozenset(routines.keys() - assigned), hasattr(kind, "destroy"))
 
 
 def _handle(actor: str, outline: _Outline) -> Actor:

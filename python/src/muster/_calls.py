@@ -60,6 +60,10 @@ class _Remembered(NamedTuple):
     # The submodules that a function imports on a node are those that have been imported here.
     modules: int
 
+    def holds_for(self, function: Any) -> bool:
+        state = _state_of(function, self.names)
+        return self.modules == len(sys.modules) and all(map(operator.is_, self.state, state))
+
 
 _remembered: weakref.WeakKeyDictionary[Any, _Remembered] = weakref.WeakKeyDictionary()
 
@@ -77,9 +81,8 @@ def function_of(function: Callable[..., Any]) -> Function:
     if not is_ordinary and not _is_built_in(function):
         return Function(function)
     known = _remembered.get(function)
-    if known and known.modules == len(sys.modules):
-        if all(map(operator.is_, known.state, _state_of(function, known.names))):
-            return known.function
+    if known and known.holds_for(function):
+        return known.function
     made = Function(function)
     names = list(set(_names_in(function.__code__))) if is_ordinary else []
     state = _state_of(function, names)

@@ -179,6 +179,10 @@ class Client:
     `files` has patterns for the files that its functions and actors need, besides its modules.
     """
 
+    _pid: int
+    # It is "" until a job has been submitted.
+    _used_workspace: str
+
     def __init__(self, workspace: Path | None = None, *, here: bool = False, files: Iterable[str] = ()) -> None:
         self._files = [files] if isinstance(files, str) else list(files)
         flags = [f"--here={here}", f"--workspace={os.fspath(workspace or '')}"]

@@ -235,7 +235,10 @@ _script_has_ended = False
 
 def _settle_maps(kinds: _Kinds, submits: bool) -> None:
     for mapped, owner in list(_unread_maps.items()):
-        if owner is kinds and _unread_maps.pop(mapped, None) and submits:
+        if owner is not kinds:
+            continue
+        _unread_maps.pop(mapped, None)
+        if submits:
             mapped.submit_rest()
 
 

@@ -35,7 +35,7 @@ class Future(concurrent.futures.Future[T]):
         if super().result(timeout) is _NOT_LOADED:
             with self._condition:
                 self._load()
-        return self._result  # type: ignore[no-any-return]
+        return self._result  # type: ignore[return-value]
 
     def _load(self) -> None:
         if self._result is _NOT_LOADED and self._packed:

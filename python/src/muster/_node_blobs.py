@@ -81,7 +81,7 @@ class NodeBlobs:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-        file = self._in_memory[blob] = open(os.memfd_create(blob), "wb")
+        file = self._in_memory[blob] = os.fdopen(os.memfd_create(blob), "wb")
         self._read(blob, shared, size, file)
         return f"/proc/self/fd/{file.fileno()}"
 
@@ -114,8 +114,7 @@ class NodeBlobs:
             with open(shared, "rb") as file:
                 shutil.copyfileobj(file, into, LARGE)
         # The script has whatever a network file system does not show yet.
-        for chunk in self._ask_all(("read", blob, start) for start in range(into.tell(), size, LARGE)):
-            into.write(chunk)
+        into.writelines(self._ask_all(("read", blob, start) for start in range(into.tell(), size, LARGE)))
         into.flush()
 
     def _ask_all(self, requests: Iterator[tuple[Any, ...]]) -> Iterator[Any]:

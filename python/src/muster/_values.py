@@ -23,7 +23,8 @@ Description = tuple[Any, ...]
 
 
 class Blob(Protocol):
-    id: str
+    @property
+    def id(self) -> str: ...
 
 
 Piece = Union[bytes, Blob]

@@ -31,7 +31,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
             raise ValueError("n_jobs must not be 0")
         if n_jobs is None or n_jobs > 0:
             return n_jobs or 1
-        cpus = _client.current()._bridge.call("capacity")
+        cpus: float = _client.current()._bridge.call("capacity")
         # With one, joblib would run the calls in the script.
         return max(2, math.floor(cpus / float(self._flags.get("cpus") or 1)) + 1 + n_jobs)
 
