@@ -190,10 +190,12 @@ func (c *Client) Pilots(ctx context.Context) ([]Pilot, error) { return c.conn.Pi
 
 // Drain keeps new tasks off nodes, and returns their names. Their running tasks go on.
 func (c *Client) Drain(ctx context.Context, nodes Selection, reason string) ([]string, error) {
-	return c.conn.Drain(ctx, nodes, reason)
+	names, _, err := c.conn.Drain(ctx, nodes, reason)
+	return names, err
 }
 
-// Undrain lets nodes take work again. A warning names each that cannot.
+// Undrain lets nodes take work again, and names those that were drained. A warning names those that cannot. If
+// none can, that is an error.
 func (c *Client) Undrain(ctx context.Context, nodes Selection) (names, warnings []string, err error) {
 	return c.conn.Undrain(ctx, nodes)
 }

@@ -222,3 +222,47 @@ func TestABrokenNodeDoesNotEatTheQueue(t *testing.T) {
 	u.Start("muster", "run", "--array", "1-300", "--retries", "2", "false").Expect(1, "300 failed")
 	u.Equal(len(harness.List[client.Node](u, "nodes", "-c", `state == "idle"`)), 3)
 }
+
+func TestDrainAndUndrainTellWhatTheyHaveDone(t *testing.T) {
+	u, _ := withNodes(t, "a", "b")
+	u.Gate("gate")
+	u.Muster("submit", "--require", `name == "a"`, "flock", "-s", "gate", "true")
+	u.AwaitRunning(1)
+	u.Start("muster", "undrain", "a").Expect(0, "nothing to undrain")
+	u.Muster("drain", "a", "--reason", "too hot")
+	u.Start("muster", "drain", "--all", "--reason", "later").Expect(0, "node a was drained already", "too hot")
+	u.Equal([]string{nodeNamed(u, "a").Reason, nodeNamed(u, "b").Reason}, []string{"too hot", "later"})
+	targets := harness.List[client.OffTarget](u, "off", "a", "--type", "peaceful")
+	u.Equal(targets[0].EvictsInSeconds == nil, true)
+	u.Start("muster", "undrain", "a").Expect(2, "node a cannot be undrained: it has been turned off")
+	u.Start("muster", "undrain", "--all").Expect(0, "node a cannot be undrained", "undrained 1 node: b")
+}
+
+func TestAMistypedAttributeSelectsNoNodes(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Agent("a", "--attr", "rack=7")
+	u.Agent("b")
+	const hint = `no node has the attribute rak; did you mean "rack"?`
+	u.Contains(u.Start("muster", "nodes", "-c", "rak =!= 7").Expect(0, hint).Stdout(), "a ", "b ")
+	u.Equal(u.Start("muster", "nodes", "-c", "rack =!= 7").Expect(0).Stderr(), "")
+	u.Start("muster", "drain", "-c", "rak =!= 7").Expect(2, hint)
+	u.Start("muster", "off", "-c", "rak =!= 7").Expect(2, hint)
+	u.Muster("run", "true")
+	u.Start("muster", "tasks", "1", "-c", "exit_cod =!= 0").Expect(0, `did you mean "exit_code"`)
+	u.Equal(u.Start("muster", "tasks", "1", "-c", "gpu_busy =!= 1").Expect(0).Stderr(), "")
+
+	// What a node has once had is no typing error, and neither is what muster gives only to some.
+	u.Muster("off", "a", "--wait")
+	u.Start("muster", "drain", "-c", "rack =!= 7 && ends is undefined").Expect(0, "draining 1 node: b")
+}
+
+func TestASetupThatExitsIsTheCauseOfItsPilotsEnd(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	u.Muster("pool", "add", "p", "--on", "local", "--min-pilots", "1", "--setup", "set -e; echo loading; (exit 3); true")
+	u.Await("the failure", func() bool { return len(u.Pilots()) > 0 && u.Pilots()[0].State == "failed" })
+	cause, lines, _ := strings.Cut(u.Pilots()[0].Reason, "\n")
+	u.Equal(cause, "its --setup ended with status 3")
+	u.Contains(lines, "loading")
+}

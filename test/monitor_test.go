@@ -110,7 +110,7 @@ echo '2, GPU-cc, [N/A], 500, 8000'
 	u.Equal(m.Get("/download-log?job_id=1.2"), "epoch 1\n")
 	u.Equal(unknown, 400)
 	u.Contains(m.Get("/metrics"), "muster_up 1\n", `muster_tasks{state="running"} 2`,
-		`muster_node_gpu_busy_ratio{node="gpu",pool=""} 0.4`, `muster_nodes{state="busy"} 1`)
+		`muster_node_gpu_busy_ratio{node="gpu",pool=""} 0.8`, `muster_nodes{state="busy"} 1`)
 }
 
 func TestTheMonitorFiltersAndPagesTasks(t *testing.T) {

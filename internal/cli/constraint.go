@@ -81,7 +81,7 @@ func listWith[T any](
 	if l.filter == nil {
 		return show(items)
 	}
-	m := &matcher[T]{filter: l.filter, adOf: adOf, now: time.Now()}
+	m := &matcher[T]{filter: l.filter, adOf: adOf, now: time.Now(), names: l.filter.NameCheck()}
 	if err := show(m.matching(items)); err != nil {
 		return err
 	}
@@ -90,6 +90,8 @@ func listWith[T any](
 	}
 	if !m.hasMatched && len(m.rejected) > 0 {
 		l.say("%s", m.whyNone(l.noun))
+	} else if fault := m.names.Fault(l.noun); fault != "" {
+		l.say("%s", fault)
 	}
 	return nil
 }
@@ -110,6 +112,7 @@ type matcher[T any] struct {
 	filter     *attribute.Filter
 	adOf       func(T) classad.Ad
 	now        time.Time
+	names      *classad.NameCheck
 	hasMatched bool
 	rejected   []T
 }
@@ -129,7 +132,9 @@ func (m *matcher[T]) matching(items iter.Seq2[T, error]) iter.Seq2[T, error] {
 }
 
 func (m *matcher[T]) accept(item T) bool {
-	if m.filter.Matches(m.adOf(item), m.now) {
+	ad := m.adOf(item)
+	m.names.See(ad)
+	if m.filter.Matches(ad, m.now) {
 		m.hasMatched = true
 		return true
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -22,10 +21,11 @@ func (a *app) drainCommand() *cobra.Command {
 	reason := command.Flags().String("reason", "", "the `TEXT` that `muster nodes` shows")
 	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, names []string) error {
 		selection.Nodes = names
-		drained, err := c.Drain(ctx, *selection, *reason)
+		drained, warnings, err := c.Drain(ctx, *selection, *reason)
 		if err != nil {
 			return err
 		}
+		a.warn(warnings)
 		a.say("draining %s", describeNodes(drained))
 		return a.warnOfOtherNodesOnHosts(ctx, c, names)
 	})
@@ -47,5 +47,5 @@ func (a *app) warnOfOtherNodesOnHosts(ctx context.Context, c *conn.Client, names
 }
 
 func describeNodes(names []string) string {
-	return text.Count(len(names), "node") + ": " + text.Shorten(strings.Join(names, " "), 300)
+	return text.Count(len(names), "node") + ": " + text.Some(names)
 }

@@ -29,8 +29,12 @@ func (a *app) nodesCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		all := len(nodes)
 		if !*withGone {
 			nodes = slices.DeleteFunc(nodes, func(n view.Node) bool { return n.State == "gone" })
+		}
+		if len(nodes) == 0 && all > 0 && !*listing.asJSON {
+			a.say("no node is left: --all lists those that have gone")
 		}
 		const headings = "NAME STATE POOL PILOT TASKS CPUS GPUS MEMORY LEFT NOTE"
 		return list(listing, itemsOf(nodes), headings, func(n view.Node) []any { return nodeRow(n, *withLimits) })
@@ -46,6 +50,8 @@ func nodeRow(n view.Node, withLimits bool) []any {
 	note := oneLine(n.Reason)
 	if withLimits {
 		note = strings.Join(n.Limits, "; ")
+	} else if n.SilentSeconds > 0 {
+		note = strings.TrimSuffix("silent for "+formatSeconds(n.SilentSeconds)+"; "+note, "; ")
 	} else if note == "" && !n.Connected {
 		note = "not connected"
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -163,6 +164,7 @@ func (o *outline) addAttempt(task view.TaskDetails, attempt view.AttemptDetails)
 	}
 	o.addField(1, "requests", asked)
 	o.addField(1, "used", describeUse(attempt.Attempt))
+	o.addField(1, "GPU", describeGPUUse(attempt.Attempt))
 	if !maps.Equal(attempt.Env, task.Env) {
 		o.addPairs(1, "env", attempt.Env)
 		if len(attempt.Env) == 0 {
@@ -212,6 +214,18 @@ func describeUse(attempt view.Attempt) string {
 	}
 	if took := elapsed(attempt.Started, attempt.Finished); took != "" {
 		parts = append(parts, took)
+	}
+	return strings.Join(parts, ", ")
+}
+
+// describeGPUUse leaves out what the driver has not told.
+func describeGPUUse(attempt view.Attempt) string {
+	var parts []string
+	if attempt.GPUBusy != nil {
+		parts = append(parts, fmt.Sprintf("%.0f%% busy", 100**attempt.GPUBusy))
+	}
+	if peak := attempt.PeakGPUMemoryMiB; peak != nil {
+		parts = append(parts, "peak memory "+cmp.Or(formatSize(*peak), "0"))
 	}
 	return strings.Join(parts, ", ")
 }

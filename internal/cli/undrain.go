@@ -18,11 +18,16 @@ func (a *app) undrainCommand() *cobra.Command {
 	command.RunE = a.withClient(func(ctx context.Context, c *conn.Client, names []string) error {
 		selection.Nodes = names
 		undrained, warnings, err := c.Undrain(ctx, *selection)
-		a.warn(warnings)
-		if len(undrained) > 0 {
-			a.say("undrained %s", describeNodes(undrained))
+		if err != nil {
+			return err
 		}
-		return err
+		a.warn(warnings)
+		if len(undrained) == 0 {
+			a.say("there is nothing to undrain")
+			return nil
+		}
+		a.say("undrained %s", describeNodes(undrained))
+		return nil
 	})
 	return command
 }

@@ -2,8 +2,11 @@ package core
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
+	"slices"
+	"strings"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -20,25 +23,77 @@ func (c *Core) Drain(request *pb.DrainRequest) (*pb.DrainResponse, error) {
 	if len(s.nodes) == 0 {
 		return nil, c.nothingMatches(s)
 	}
-	drained := &pb.NodesDrained{}
-	if !request.Undo {
-		drained.Reason = cmp.Or(request.Reason, "drained by the user")
+	if request.Undo {
+		return c.undrain(request.Request, s.nodes)
 	}
+	drained := &pb.NodesDrained{Reason: cmp.Or(request.Reason, "drained by the user")}
+	var remarks nodeRemarks
 	for _, n := range s.nodes {
-		if request.Undo && n.offOrder() != nil {
-			warning := fmt.Sprintf("node %s has been turned off, which cannot be undone", n.name())
-			response.Warnings = append(response.Warnings, warning)
+		response.Nodes = append(response.Nodes, n.name())
+		if n.isDrained() {
+			remarks.add(n, "was drained already, and the first reason stays: "+n.drainReason)
 			continue
 		}
 		drained.Nodes = append(drained.Nodes, n.id)
-		response.Nodes = append(response.Nodes, n.name())
+		n.streak = streak{}
 	}
 	c.emit(&pb.Fact{Request: request.Request, Kind: &pb.Fact_NodesDrained{NodesDrained: drained}})
 	for _, n := range s.nodes {
-		n.streak = streak{}
 		c.recallIfDraining(n)
 	}
+	response.Warnings = remarks.sentences()
 	return response, nil
+}
+
+// undrain answers with only the nodes that it has changed. It fails if all are past changing.
+func (c *Core) undrain(request string, nodes []*node) (*pb.DrainResponse, error) {
+	response := &pb.DrainResponse{}
+	undrained := &pb.NodesDrained{}
+	var remarks nodeRemarks
+	for _, n := range nodes {
+		if n.isClosed() {
+			remarks.add(n, "cannot be undrained: "+n.whyClosed())
+			continue
+		}
+		n.streak = streak{}
+		if n.isDrained() {
+			undrained.Nodes = append(undrained.Nodes, n.id)
+			response.Nodes = append(response.Nodes, n.name())
+		}
+	}
+	response.Warnings = remarks.sentences()
+	if !slices.ContainsFunc(nodes, func(n *node) bool { return !n.isClosed() }) {
+		return nil, errors.New(strings.Join(response.Warnings, "\n"))
+	}
+	c.emit(&pb.Fact{Request: request, Kind: &pb.Fact_NodesDrained{NodesDrained: undrained}})
+	return response, nil
+}
+
+// nodeRemarks says a thing once of all the nodes of which it is true.
+type nodeRemarks struct {
+	inOrder []string
+	names   map[string][]string
+}
+
+func (r *nodeRemarks) add(n *node, remark string) {
+	if r.names == nil {
+		r.names = map[string][]string{}
+	}
+	if r.names[remark] == nil {
+		r.inOrder = append(r.inOrder, remark)
+	}
+	r.names[remark] = append(r.names[remark], n.name())
+}
+
+func (r *nodeRemarks) sentences() (list []string) {
+	for _, remark := range r.inOrder {
+		subject := "node "
+		if len(r.names[remark]) > 1 {
+			subject = "each of the nodes "
+		}
+		list = append(list, subject+text.Some(r.names[remark])+" "+remark)
+	}
+	return list
 }
 
 // drainFaulty is muster's own decision. It lets the node's pool replace its pilot.

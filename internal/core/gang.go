@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/muster-hpc/muster/internal/model/gauge"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -34,6 +35,7 @@ type placedGang struct {
 	// isWarned is set once it has been asked to save its work. It then waits again, however it ends.
 	isWarned         bool
 	cpuTime, peakKiB int64
+	gpuUse           *pb.GpuUse
 	// note is for the details of its success.
 	note string
 
@@ -229,6 +231,7 @@ func (p *part) noteLeaving(report *pb.PartReport) {
 	}
 	placed.cpuTime += report.CpuTime
 	placed.peakKiB = max(placed.peakKiB, report.PeakMemoryKib)
+	placed.gpuUse = gauge.Merged(placed.gpuUse, report.GpuUse)
 }
 
 func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error {

@@ -13,6 +13,7 @@ func (c *Core) endGang(placed *placedGang) {
 		result.Duration = max(0, c.now-r.started)
 		result.CpuTime = placed.cpuTime
 		result.PeakMemoryKib = placed.peakKiB
+		result.GpuUse = placed.gpuUse
 		result.Output = r.output
 		placed.fillOutcome(result)
 		c.addVerdict(placed.group, result, placed.nodes()...)

@@ -63,6 +63,7 @@ type ledger struct {
 	earlier map[uint32][]record
 	details []string
 	gangs   map[attemptKey]*gangAttempt
+	gpuUse  map[attemptKey]*pb.GpuUse
 }
 
 type attemptKey struct{ slot, number uint32 }
@@ -187,6 +188,7 @@ func (l *ledger) noteResult(result *pb.Result, detail string) *record {
 	r.duration = result.Duration
 	r.cpuTime = result.CpuTime
 	r.peakKiB = result.PeakMemoryKib
+	l.noteGPUUse(result.Slot, result.GpuUse)
 	r.marks &^= cancelling | resultTaken
 	if !isInterruption(result.Outcome) && !grows(result) {
 		r.failures++

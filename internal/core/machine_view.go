@@ -11,8 +11,8 @@ import (
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// mostTasksShown bounds the list of a node's tasks.
-const mostTasksShown = 100
+// lateHeartbeat is how much longer than a heartbeat a node may be unheard before it counts as silent.
+const lateHeartbeat = 2 * time.Second
 
 // Nodes lists all nodes, gone ones too.
 func (c *Core) Nodes() []*pb.Node {
@@ -23,10 +23,25 @@ func (c *Core) Nodes() []*pb.Node {
 	return nodes
 }
 
+// nodeWithNote adds to a node's view what depends on the time.
 func (c *Core) nodeWithNote(n *node) *pb.Node {
 	view := n.view()
 	view.Reason = c.whyNoWork(n)
+	hasRetired := view.Retires != 0 && c.now >= view.Retires
+	if hasRetired && !n.isGone() && !n.isDraining() {
+		view.State = "ending"
+		view.Reason = "its time is nearly up: it takes only tasks whose --time still fits"
+	}
+	if c.isSilent(n) {
+		view.Silence = int64(n.silence.Truncate(time.Second))
+	} else {
+		view.GpuReading = n.gpuReading()
+	}
 	return view
+}
+
+func (c *Core) isSilent(n *node) bool {
+	return !n.isGone() && c.controls(n.pilot) && n.silence > c.settings.Heartbeat()+lateHeartbeat
 }
 
 func (n *node) view() *pb.Node {
@@ -44,6 +59,8 @@ func (n *node) view() *pb.Node {
 		Since:     n.since,
 		Ends:      n.ends,
 		Reason:    n.drainReason,
+		Closed:    n.isClosed(),
+		Left:      n.left,
 	}
 	if n.pilot != nil {
 		view.Pilot = n.pilot.id
@@ -74,7 +91,7 @@ func (c *Core) whyNoWork(n *node) string {
 	order := n.offOrder()
 	switch {
 	case n.isGone() || n.isLeaving() || order == nil:
-		return cmp.Or(n.goneReason, n.leavingReason, n.drainReason)
+		return cmp.Or(n.goneReason, n.leavingReason, n.drainReason, n.whyClosed())
 	case order.isPeaceful():
 		return "turned off: it leaves when its tasks have ended"
 	}
@@ -83,15 +100,12 @@ func (c *Core) whyNoWork(n *node) string {
 	return fmt.Sprintf("turned off: it evicts its %s in %s", tasks, units.FormatTime(timeLeft))
 }
 
-// Workers lists nodes with their readings. A node that is asked for alone also gets its tasks.
+// Workers lists nodes with their readings.
 func (c *Core) Workers(request *pb.ListWorkersRequest) (workers []*pb.Worker) {
 	for _, n := range c.nodesAskedFor(request) {
 		worker := &pb.Worker{Node: c.nodeWithNote(n), Readings: n.gauges.Last(request.Readings)}
-		if len(request.Nodes) == 1 {
-			tasks := n.runningTasks()
-			for _, task := range tasks[:min(len(tasks), mostTasksShown)] {
-				worker.Tasks = append(worker.Tasks, c.task(c.jobs[task.job-1], task.slot))
-			}
+		if request.Tasks {
+			c.addTasks(worker, n)
 		}
 		workers = append(workers, worker)
 	}

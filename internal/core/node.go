@@ -47,6 +47,8 @@ type node struct {
 	streak        streak
 	pace          pace
 	gauges        gauge.Log
+	// gpuUse is what its running tasks have used so far.
+	gpuUse map[taskKey]*pb.GpuUse
 	// shells are those that have room of their own here. They count in its loads too.
 	shells []sched.Running
 	// freeGPUs is what its running tasks leave, as last reported.
@@ -78,9 +80,21 @@ func (n *node) poolName() string {
 }
 
 // isDraining is true of a node that finishes what it holds, and gets no more.
-func (n *node) isDraining() bool {
-	hasLostPool := n.pool() != nil && n.pool().IsRemoved
-	return n.isLeaving() || n.isDrained() || n.offOrder() != nil || hasLostPool
+func (n *node) isDraining() bool { return n.isDrained() || n.isClosed() }
+
+// isClosed is true of a node that drains for a reason which cannot be undone.
+func (n *node) isClosed() bool { return n.whyClosed() != "" }
+
+func (n *node) whyClosed() string {
+	switch {
+	case n.offOrder() != nil:
+		return "it has been turned off"
+	case n.isLeaving():
+		return "it is leaving"
+	case n.pool() != nil && n.pool().IsRemoved:
+		return "its pool has been removed"
+	}
+	return ""
 }
 
 // controls is false of what a temporary server must leave alone. It takes a nil pilot.
@@ -104,6 +118,7 @@ func (n *node) noteActivity(wasWorking bool, when int64) {
 // release takes a task, or a gang's part, off the node.
 func (n *node) release(task taskKey, when int64) {
 	delete(n.parts, task)
+	delete(n.gpuUse, task)
 	n.held.remove(task)
 	if n.pilot != nil {
 		n.pilot.idleSince = when

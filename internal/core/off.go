@@ -74,16 +74,22 @@ func (c *Core) Off(request *pb.OffRequest) (*pb.OffResponse, error) {
 		return nil, err
 	}
 	chosen := c.unitsOf(s)
-	if len(chosen) == 0 && (s.filter != nil || s.namesNodes()) {
+	// A pool is paused even if it has no pilot.
+	mustMatch := s.filter != nil || s.namesNodes() || s.isPinned() && s.Pool == ""
+	if len(chosen) == 0 && mustMatch {
 		return nil, c.nothingMatches(s)
+	}
+	// With only queued pilots, selectNodes has had nothing to check.
+	if err := c.checkAttributes(s.filter); err != nil {
+		return nil, err
 	}
 	if c.pools[s.Pool] != nil && !request.DryRun {
 		c.emit(&pb.Fact{Kind: &pb.Fact_PoolPaused{PoolPaused: &pb.PoolPaused{Name: s.Pool}}})
 	}
 	var warnings reasonList
 	for _, u := range chosen {
-		response.Targets = append(response.Targets, c.offTarget(u))
 		evictAt, warning := c.evictionTime(u.order(), request)
+		response.Targets = append(response.Targets, c.offTarget(u, evictAt))
 		warnings.add(warning, c.offWarning(u.pilot, s.Pool))
 		if !request.DryRun {
 			c.turnOff(u, evictAt, request.Request)
@@ -128,7 +134,7 @@ func (c *Core) unitsOf(s selection) (chosen []unit) {
 // coversEmptyPilot goes by what the pilot's pool says, which is all that is known of one with no nodes.
 func (c *Core) coversEmptyPilot(s selection, p *pilot) bool {
 	switch {
-	case s.namesNodes() || !s.allowsPool(p.request.Pool):
+	case s.namesNodes() || !s.allowsPool(p.request.Pool) || !s.handles.allows(unit{pilot: p}.handle()):
 		return false
 	case s.filter == nil:
 		return true
@@ -171,8 +177,11 @@ func (c *Core) mayRefill(pool *pool) bool {
 	return hasCause && !pool.IsRemoved && !pool.Spec.Paused
 }
 
-func (c *Core) offTarget(u unit) *pb.OffTarget {
+func (c *Core) offTarget(u unit, evictAt int64) *pb.OffTarget {
 	target := &pb.OffTarget{Handle: u.handle()}
+	if evictAt != 0 {
+		target.EvictionIn = new(max(0, evictAt-c.now))
+	}
 	if p := u.pilot; p != nil {
 		target.Pilot = p.id
 		target.Pool = p.request.Pool

@@ -22,6 +22,7 @@ func (c *Core) Report(session uint64, report *pb.Report) {
 	}
 	if report.Gauges != nil {
 		n.gauges.Add(report.Gauges, c.now)
+		n.noteGPUUse(report.Gauges.Tasks)
 	}
 	if isRepeated := report.Sequence <= n.sequence; isRepeated {
 		return

@@ -20,9 +20,25 @@ type selection struct {
 	filter     *attribute.Filter
 	candidates []*node
 	nodes      []*node
+	numbers    allowed[uint32]
+	handles    allowed[string]
 }
 
-func (s selection) namesNodes() bool            { return len(s.GetNodes()) > 0 }
+// allowed is a set of values. An empty one allows all.
+type allowed[T comparable] map[T]bool
+
+func allowing[T comparable](values []T) allowed[T] {
+	set := allowed[T]{}
+	for _, value := range values {
+		set[value] = true
+	}
+	return set
+}
+
+func (a allowed[T]) allows(value T) bool { return len(a) == 0 || a[value] }
+
+func (s selection) namesNodes() bool            { return len(s.GetNodes())+len(s.GetNumbers()) > 0 }
+func (s selection) isPinned() bool              { return len(s.GetNumbers())+len(s.GetHandles()) > 0 }
 func (s selection) allowsPool(name string) bool { return s.Pool == "" || s.Pool == name }
 
 func (c *Core) selectNodes(wanted *pb.Selection) (s selection, err error) {
@@ -35,24 +51,52 @@ func (c *Core) selectNodes(wanted *pb.Selection) (s selection, err error) {
 			return s, err
 		}
 	}
+	names := allowing(s.Nodes)
+	s.numbers, s.handles = allowing(s.Numbers), allowing(s.Handles)
 	for _, n := range c.liveNodes {
-		isNamed := !s.namesNodes() || slices.Contains(s.Nodes, n.name())
+		isNamed := names.allows(n.name()) && s.numbers.allows(n.id) && s.handles.allows(n.unit().handle())
 		if !isNamed || !s.allowsPool(n.poolName()) {
 			continue
 		}
 		s.candidates = append(s.candidates, n)
-		if s.filter == nil || s.filter.Matches(s.filter.Node(n.view()), c.clock()) {
+		if s.filter == nil || s.filter.Matches(s.filter.Node(c.nodeWithNote(n)), c.clock()) {
 			s.nodes = append(s.nodes, n)
 		}
 	}
 	if s.filter != nil && s.filter.TimedOut() {
 		return s, attribute.ErrSlowPattern
 	}
+	if len(s.nodes) > 0 {
+		return s, c.checkAttributes(s.filter)
+	}
 	return s, nil
 }
 
+// checkAttributes refuses a name that no node has ever had, and no pool gives: `rak =!= 7` would select all nodes. It
+// takes a nil filter.
+func (c *Core) checkAttributes(filter *attribute.Filter) error {
+	if filter == nil {
+		return nil
+	}
+	check := filter.NameCheck()
+	check.See(filter.AnyNode())
+	for _, pool := range c.poolsInOrder() {
+		check.See(attribute.OfQueuedPilot(pool.Spec, 0))
+	}
+	for _, n := range slices.Backward(c.nodes) {
+		if check.IsSettled() {
+			break
+		}
+		check.See(filter.Node(n.view()))
+	}
+	if fault := check.Fault("node"); fault != "" {
+		return errors.New(fault)
+	}
+	return nil
+}
+
 func (c *Core) checkSelection(s selection) error {
-	if !s.namesNodes() && s.GetConstraint() == "" && s.GetPool() == "" && !s.GetAll() {
+	if !s.namesNodes() && !s.isPinned() && s.GetConstraint() == "" && s.GetPool() == "" && !s.GetAll() {
 		return errors.New("nothing is selected: name nodes, or use -c, --pool or --all")
 	}
 	// A removed pool may still have nodes.
@@ -70,9 +114,12 @@ func (c *Core) checkSelection(s selection) error {
 }
 
 func (c *Core) nothingMatches(s selection) error {
+	if s.isPinned() && len(s.candidates) == 0 {
+		return errors.New("what was chosen has gone meanwhile, so nothing has been changed")
+	}
 	if s.filter == nil || len(s.candidates) == 0 {
 		return errors.New("there are no such nodes: `muster nodes` lists them")
 	}
-	adOf := func(n *node) classad.Ad { return s.filter.Node(n.view()) }
+	adOf := func(n *node) classad.Ad { return s.filter.Node(c.nodeWithNote(n)) }
 	return errors.New(attribute.Explain(s.filter, s.candidates, adOf, "node", c.clock()))
 }

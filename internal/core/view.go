@@ -214,6 +214,7 @@ func (c *Core) attempt(j *job, slot uint32, r record) *pb.Attempt {
 		Started:       r.started,
 		CpuTime:       r.cpuTime,
 		PeakMemoryKib: r.peakKiB,
+		GpuUse:        c.gpuUseOf(j, slot, r),
 		Output:        output,
 		Interrupted:   isInterruption(r.ending()),
 		Outcome:       r.ending(),

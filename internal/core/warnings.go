@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/base/units"
 )
 
 // Outlook returns the warnings about the target's job, and whether it can get no further with what the workspace has.
@@ -74,13 +77,7 @@ func (c *Core) roomWarnings(d *demand) (warnings []string) {
 
 // workspaceWarnings are those of `muster status`.
 func (c *Core) workspaceWarnings() []string {
-	var faults reasonList
-	for _, n := range c.liveNodes {
-		if n.isFaulty {
-			faults.add(n.drainWarning())
-		}
-	}
-	warnings := []string(faults)
+	warnings := c.nodeWarnings()
 	for _, pool := range c.poolsInOrder() {
 		if pool.isFailing() {
 			warnings = append(warnings, pool.failureWarning())
@@ -134,6 +131,28 @@ func (j *job) overrunWarning() string {
 	}
 	return fmt.Sprintf("a task of job %d ran for a pilot's whole time and was evicted, "+
 		"and fails once that has happened %d times: give the pool a longer --time", j.id, maxOverruns)
+}
+
+// nodeWarnings have no figure that changes by the second, as those who wait print each new wording.
+func (c *Core) nodeWarnings() (warnings []string) {
+	var silent nodeRemarks
+	faulty := 0
+	for _, n := range c.liveNodes {
+		if c.isSilent(n) {
+			silent.add(n, "is silent, and is given up if that lasts for "+units.FormatTime(c.settings.Lease))
+		}
+		if n.isFaulty {
+			faulty++
+		}
+		if n.isFaulty && faulty <= mostReasons {
+			warnings = append(warnings, n.drainWarning())
+		}
+	}
+	if faulty > mostReasons {
+		others := text.Count(faulty-mostReasons, "other node")
+		warnings = append(warnings, "muster has also drained "+others+": `muster nodes` says why")
+	}
+	return append(warnings, silent.sentences()...)
 }
 
 func (n *node) drainWarning() string {

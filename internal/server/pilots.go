@@ -177,7 +177,7 @@ func (s *Server) poll(system batch.System, pilots []core.PilotRef) {
 func (s *Server) noteStatus(id uint32, job batch.Job, status batch.Status) {
 	detail := text.Valid(status.Detail)
 	if status.State == batch.Ended || status.State == batch.Failed {
-		detail += s.explainEnd(id, job, status)
+		detail = s.explainEnd(id, job, status)
 		s.notify(func(c *core.Core) { c.PilotOver(id, status.State == batch.Failed, detail) })
 		return
 	}
@@ -190,16 +190,17 @@ func (s *Server) noteStatus(id uint32, job batch.Job, status batch.Status) {
 	})
 }
 
-// explainEnd returns the lines that a pilot's log adds to the batch system's account of its end.
+// explainEnd adds what a pilot's log says to the batch system's account of its end.
 func (s *Server) explainEnd(id uint32, job batch.Job, status batch.Status) string {
+	account := text.Valid(status.Detail)
 	if messages, _ := pilot.Messages(s.Workspace, id); messages != "" {
-		return "\n" + messages
+		return pilot.ExplainEnd(account, messages)
 	}
 	hasVanished := status.ID == "" && !job.Adopted
 	if _, err := os.Stat(job.Log); err != nil && hasVanished {
-		return "\nit wrote no log: it was removed while it waited, or its nodes do not see the workspace"
+		return account + "\nit wrote no log: it was removed while it waited, or its nodes do not see the workspace"
 	}
-	return ""
+	return account
 }
 
 // readPilotLogs notices within a second that a pilot has failed to start, at no cost to the batch system.
@@ -221,7 +222,7 @@ func (s *Server) readPilotLog(id uint32) {
 	messages, exited := pilot.Messages(s.Workspace, id)
 	switch {
 	case exited:
-		s.notify(func(c *core.Core) { c.PilotOver(id, false, "its agents have exited\n"+messages) })
+		s.notify(func(c *core.Core) { c.PilotOver(id, false, pilot.ExplainEnd("its agents have exited", messages)) })
 	case messages != "":
 		s.notify(func(c *core.Core) {
 			c.PilotSeen(id, "", true)

@@ -274,7 +274,7 @@ func TestActionsAskFirst(t *testing.T) {
 	confirm(`[data-action="drain"]`, "Drain a?", "Drained 1 node (a).")
 	v.sees("#node-1", "draining")
 	v.click(`[data-action="off"]`)
-	v.sees("dialog", "1 node (a) and 1 running task")
+	v.sees("dialog", "1 node (a). 1 running task")
 	v.evaluate(`document.querySelector("dialog select").value = "fast"`)
 	v.click("#yes")
 	v.sees("main", "No nodes")

@@ -20,22 +20,35 @@ type Selection struct {
 	// Constraint is a ClassAd expression.
 	Constraint, Pool string
 	All              bool
+	// numbers and handles are set by Numbered and WithHandles.
+	numbers []uint32
+	handles []string
+}
+
+// Numbered selects nodes by their numbers, which unlike names are never given out again.
+func Numbered(numbers []uint32) Selection { return Selection{numbers: numbers} }
+
+// WithHandles narrows a selection to some of the targets that Off has listed.
+func WithHandles(s Selection, handles []string) Selection {
+	s.handles = handles
+	return s
 }
 
 func (s Selection) encode() *pb.Selection {
 	return &pb.Selection{
 		Nodes: view.All(s.Nodes, text.Valid), Constraint: text.Valid(s.Constraint), Pool: text.Valid(s.Pool), All: s.All,
+		Numbers: s.numbers, Handles: view.All(s.handles, text.Valid),
 	}
 }
 
-// Drain keeps new tasks off nodes, and returns their names.
-func (c *Client) Drain(ctx context.Context, nodes Selection, reason string) ([]string, error) {
+// Drain keeps new tasks off nodes, and returns their names. A warning names those that keep an earlier reason.
+func (c *Client) Drain(ctx context.Context, nodes Selection, reason string) (names, warnings []string, err error) {
 	request := &pb.DrainRequest{Request: NewRequestID(), Selection: nodes.encode(), Reason: text.Valid(reason)}
 	response, err := change(ctx, c, c.Server.Drain, request)
-	return response.GetNodes(), err
+	return response.GetNodes(), response.GetWarnings(), err
 }
 
-// Undrain lets nodes take work again. A warning names each that cannot.
+// Undrain lets nodes take work again, and names those that were drained. A warning names those that cannot.
 func (c *Client) Undrain(ctx context.Context, nodes Selection) (names, warnings []string, err error) {
 	request := &pb.DrainRequest{Request: NewRequestID(), Selection: nodes.encode(), Undo: true}
 	response, err := change(ctx, c, c.Server.Drain, request)

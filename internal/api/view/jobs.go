@@ -91,6 +91,10 @@ type Attempt struct {
 	CPUSeconds   float64 `json:"cpu_seconds"`
 	// PeakMemoryMiB is nil for an attempt that was too short and too small to measure.
 	PeakMemoryMiB *float64 `json:"peak_memory_mib"`
+	// GPUBusy is the mean over its GPUs, from 0 to 1, and PeakGPUMemoryMiB the most on any one. While it runs, they are
+	// the figures so far. Either is nil if the driver has not told.
+	GPUBusy          *float64 `json:"gpu_busy,omitempty"`
+	PeakGPUMemoryMiB *int64   `json:"peak_gpu_memory_mib,omitempty"`
 	// Alternative is 0 if it got the task's own needs, and 1 for the first --or. It is nil if there was no choice.
 	Alternative *int `json:"alternative,omitempty"`
 }
@@ -108,6 +112,7 @@ func AttemptOf(a *pb.Attempt) Attempt {
 	if a.PeakMemoryKib > 0 {
 		attempt.PeakMemoryMiB = new(float64((a.PeakMemoryKib*10+1023)/1024) / 10)
 	}
+	attempt.GPUBusy, attempt.PeakGPUMemoryMiB = gpuUseOf(a.GpuUse)
 	if a.HasAlternatives || a.Alternative > 0 {
 		attempt.Alternative = new(int(a.Alternative))
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/gauge"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -51,12 +52,18 @@ type Node struct {
 	// System is its pilot's batch system. Handle names what Off would stop: its pilot, or else the node itself.
 	System string `json:"system"`
 	Handle string `json:"handle"`
-	// State is idle, busy, draining, drained or gone.
+	// State is idle, busy, ending, draining, drained or gone.
 	State     string `json:"state"`
 	Connected bool   `json:"connected"`
+	// SilentSeconds is how long its agent has not been heard. It is 0 until a heartbeat is overdue.
+	SilentSeconds float64 `json:"silent_seconds"`
 	Resources
-	Used    Resources `json:"used"`
-	Running int       `json:"running"`
+	// These are the newest reading of its GPUs, all taken together. GPUBusy is from 0 to 1. They are nil without one.
+	GPUBusy          *float64  `json:"gpu_busy,omitempty"`
+	GPUMemoryMiB     *int64    `json:"gpu_memory_mib,omitempty"`
+	GPUMemoryUsedMiB *int64    `json:"gpu_memory_used_mib,omitempty"`
+	Used             Resources `json:"used"`
+	Running          int       `json:"running"`
 	// Limits says what bounds each resource.
 	Limits     []string          `json:"limits"`
 	Attributes map[string]string `json:"attributes,omitempty"`
@@ -66,7 +73,9 @@ type Node struct {
 	// Ends is nil if the node has no time limit. So is Retires, after which it takes no ordinary task.
 	Retires *time.Time `json:"retires"`
 	Ends    *time.Time `json:"ends"`
-	Reason  string     `json:"reason"`
+	// Left is nil until it has gone.
+	Left   *time.Time `json:"left"`
+	Reason string     `json:"reason"`
 }
 
 // Pilot is one allocation.
@@ -100,6 +109,8 @@ type OffTarget struct {
 	// Running is how many tasks it has, and Tasks names the first few.
 	Running int      `json:"running"`
 	Tasks   []string `json:"tasks"`
+	// EvictsInSeconds is how long those have left. It is nil if they may take as long as they like.
+	EvictsInSeconds *float64 `json:"evicts_in_seconds"`
 }
 
 // EncodeResources is the reverse of ResourcesOf.
@@ -126,13 +137,20 @@ func StatusOf(workspace string, s *pb.Status) Status {
 
 // NodeOf decodes one.
 func NodeOf(n *pb.Node) Node {
-	return Node{
+	node := Node{
 		Name: n.Offer.Name, Host: n.Offer.Host, Pilot: idOrNil(n.Pilot), Pool: n.Pool, System: n.System, Handle: n.Handle,
 		State: n.State, Connected: n.Connected, Reason: n.Reason,
 		Resources: ResourcesOf(n.Offer.Resources), Used: ResourcesOf(n.Used), Running: int(n.Running),
 		Limits: n.Offer.Limits, Attributes: n.Offer.Attributes,
 		Joined: instant(n.Joined), Since: instant(n.Since), Retires: instant(n.Retires), Ends: instant(n.Ends),
+		Left: instant(n.Left), SilentSeconds: time.Duration(n.Silence).Seconds(),
 	}
+	if reading := n.GpuReading; reading != nil {
+		node.GPUBusy = new(gauge.Rounded(reading.GpuBusy))
+		node.GPUMemoryMiB = new(int64(reading.GpuMemoryMib))
+		node.GPUMemoryUsedMiB = new(int64(reading.GpuMemoryUsedMib))
+	}
+	return node
 }
 
 // EncodeNode is the reverse of NodeOf, for the attributes that expressions ask of a node. It leaves out the Limits.
@@ -143,6 +161,12 @@ func EncodeNode(n Node) *pb.Node {
 		Used: EncodeResources(n.Used), Running: uint32(n.Running),
 		Joined: encodeInstant(n.Joined), Since: encodeInstant(n.Since),
 		Retires: encodeInstant(n.Retires), Ends: encodeInstant(n.Ends),
+		Left: encodeInstant(n.Left), Silence: nanoseconds(n.SilentSeconds),
+	}
+	if n.GPUBusy != nil {
+		node.GpuReading = &pb.Gauges{
+			GpuBusy: float32(*n.GPUBusy), GpuMemoryMib: uint32(*n.GPUMemoryMiB), GpuMemoryUsedMib: uint32(*n.GPUMemoryUsedMiB),
+		}
 	}
 	if n.Pilot != nil {
 		node.Pilot = uint32(*n.Pilot)
@@ -151,7 +175,7 @@ func EncodeNode(n Node) *pb.Node {
 }
 
 // TakesWork reports whether a node is neither draining, drained nor gone.
-func TakesWork(n Node) bool { return n.State == "idle" || n.State == "busy" }
+func TakesWork(n Node) bool { return n.State == "idle" || n.State == "busy" || n.State == "ending" }
 
 // PilotOf decodes one.
 func PilotOf(p *pb.Pilot) Pilot {
@@ -164,8 +188,12 @@ func PilotOf(p *pb.Pilot) Pilot {
 
 // OffTargetOf decodes one.
 func OffTargetOf(t *pb.OffTarget) OffTarget {
-	return OffTarget{
+	target := OffTarget{
 		Pilot: idOrNil(t.Pilot), Pool: t.Pool, BatchID: t.BatchId, Handle: t.Handle,
 		Nodes: notNil(t.Nodes), Running: int(t.Running), Tasks: notNil(t.Tasks),
 	}
+	if t.EvictionIn != nil {
+		target.EvictsInSeconds = new(time.Duration(*t.EvictionIn).Seconds())
+	}
+	return target
 }

@@ -92,7 +92,7 @@ func (x explainer) attributeNames() map[string]string {
 }
 
 func (x explainer) missing(reference *node, test comparison, names []string) string {
-	cause := fmt.Sprintf("no %s has the attribute %s", x.noun, brief(reference.name))
+	cause := noAttribute(x.noun, reference.name)
 	suggestion := text.Suggest(reference.name, names)
 	word := x.bareWord(reference, test)
 	if word == "" {

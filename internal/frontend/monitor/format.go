@@ -12,6 +12,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
+	"github.com/muster-hpc/muster/internal/model/gauge"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
@@ -25,6 +26,8 @@ var templateFunctions = template.FuncMap{
 	"percent": func(part, whole any) string { return percent(fraction(asFloat(part), asFloat(whole))) },
 	"rate":    text.Rate,
 	"next":    func(i int) int { return i + 1 },
+	// wholePercent is for a share that the commands give in hundredths.
+	"wholePercent": func(share any) string { return percent(gauge.Rounded(float32(asFloat(share)))) },
 
 	// Times.
 	"duration": formatDuration,
@@ -57,6 +60,8 @@ func asFloat(number any) float64 {
 		return float64(n)
 	case uint32:
 		return float64(n)
+	case *int64:
+		return float64(*n)
 	case float32:
 		return float64(n)
 	case *float64:

@@ -20,6 +20,9 @@ const (
 	// Widths of bars are in style attributes. Nothing else inline is allowed, and nothing from elsewhere.
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; style-src-attr 'unsafe-inline'; " +
 		"img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	needsToken = "This needs the token: open the whole address that muster has printed.\n" +
+		"If this address has worked before, the token has been replaced: " +
+		"use the address that muster printed when it last started to serve these pages."
 )
 
 // KeepToken returns the token in a file, which it makes if need be, so that open pages and scrapers outlive a
@@ -53,8 +56,7 @@ func Guard(token string, next http.Handler) http.Handler {
 		hasToken := inAddress || asBearer || inCookie
 		if !hasToken {
 			response.Header().Set("WWW-Authenticate", `Bearer realm="muster"`)
-			const message = "This needs the token: open the whole address that muster has printed."
-			http.Error(response, message, http.StatusUnauthorized)
+			http.Error(response, needsToken, http.StatusUnauthorized)
 			return
 		}
 		if inAddress {

@@ -21,7 +21,7 @@ const (
 // filterForm is the box for a ClassAd expression.
 type filterForm struct {
 	Noun, Source, Example string
-	// Error is a fault in the expression, and Note says why it matches nothing.
+	// Error is a fault in the expression, and Note says why it matches nothing, or names an attribute that nothing has.
 	Error, Note string
 	Shortcuts   []choice
 	// Kept are the address's other parameters.
@@ -75,7 +75,13 @@ func matching[T any](p *page, filter *attribute.Filter, items []T, adOf func(T) 
 	if filter == nil {
 		return kept
 	}
-	kept = slices.DeleteFunc(kept, func(item T) bool { return !filter.Matches(adOf(item), p.Now) })
+	names := filter.NameCheck()
+	kept = slices.DeleteFunc(kept, func(item T) bool {
+		ad := adOf(item)
+		names.See(ad)
+		return !filter.Matches(ad, p.Now)
+	})
+	p.Filter.Note = names.Fault(p.Filter.Noun)
 	if filter.TimedOut() {
 		p.Filter.Error = attribute.ErrSlowPattern.Error()
 		return nil

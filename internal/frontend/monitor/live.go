@@ -15,7 +15,7 @@ import (
 const sendTimeout = 30 * time.Second
 
 // serveLive sends a message on each beat: the page's title, a line end and its HTML. If nothing has changed the
-// message is empty, so that the page can still tell that the monitor is there.
+// message is empty, so that the page can still tell that the monitor is there. One with no title has a notice.
 //
 // It uses a WebSocket, since a browser allows a host only six ordinary connections over all its windows.
 func (m *monitor) serveLive(response http.ResponseWriter, request *http.Request) {
@@ -33,7 +33,7 @@ func (m *monitor) serveLive(response http.ResponseWriter, request *http.Request)
 	open := socket.CloseRead(request.Context())
 	var sent rendered
 	for {
-		content, err := m.render(address)
+		content, err := m.renderWithSigns(open, socket, address)
 		var message []byte
 		if err == nil && content != sent {
 			message = []byte(text.Valid(text.Printable(content.Title) + "\n" + string(content.HTML)))
@@ -46,6 +46,31 @@ func (m *monitor) serveLive(response http.ResponseWriter, request *http.Request)
 		case <-time.After(feed.NextBeat()):
 		case <-open.Done():
 			return
+		}
+	}
+}
+
+// renderWithSigns goes on sending while a page takes long, so that the monitor is not taken for gone.
+func (m *monitor) renderWithSigns(ctx context.Context, socket *websocket.Conn, address *url.URL) (rendered, error) {
+	var content rendered
+	ended := make(chan error, 1)
+	go func() {
+		var err error
+		content, err = m.render(address)
+		ended <- err
+	}()
+	for {
+		select {
+		case err := <-ended:
+			return content, err
+		case <-time.After(2 * feed.Beat):
+		}
+		notice := "\nThis page takes long to read, so it is not up to date."
+		if silence := m.feed.Silence(); silence > 0 {
+			notice = "\nThe server has been silent for " + formatDuration(silence) + ". The monitor is reading its journal."
+		}
+		if err := send(ctx, socket, []byte(notice)); err != nil {
+			return rendered{}, err
 		}
 	}
 }

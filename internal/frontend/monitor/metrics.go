@@ -102,7 +102,7 @@ func (s gaugeSink) addNodes(workers []*pb.Worker) {
 		gpuBusy       = perNode("node_gpu_busy_ratio", "How busy its GPUs are.")
 		gpuMemoryUsed = perNode("node_gpu_memory_used_bytes", "Its GPUs' memory in use.")
 	)
-	states := map[string]float64{"idle": 0, "busy": 0, "draining": 0, "drained": 0}
+	states := map[string]float64{"idle": 0, "busy": 0, "ending": 0, "draining": 0, "drained": 0}
 	for _, w := range workers {
 		labels := []string{w.Node.Offer.Name, w.Node.Pool}
 		states[w.Node.State]++

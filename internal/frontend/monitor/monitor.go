@@ -41,6 +41,7 @@ func New(f *feed.Feed, options Options) http.Handler {
 	routes.HandleFunc("GET /live", m.serveLive)
 	routes.HandleFunc("GET /jobs/{target}/download", m.serveDownload)
 	routes.HandleFunc("POST /actions", m.serveAction)
+	routes.HandleFunc("POST /actions/preview-off", m.serveOffPreview)
 	routes.Handle("GET /static/", http.FileServerFS(static))
 	routes.Handle("GET /metrics", metricsHandler(f))
 	parl.AddRoutes(routes, f)

@@ -3,8 +3,10 @@ package monitor
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/classad"
@@ -25,9 +27,9 @@ type worker struct {
 	*pb.Worker
 }
 
-// Last is the newest reading, or nil.
+// Last is the newest reading. It is nil if there is none, or if the node has fallen silent since.
 func (w worker) Last() *pb.Gauges {
-	if len(w.Readings) == 0 {
+	if len(w.Readings) == 0 || w.Node.GetSilence() > 0 {
 		return nil
 	}
 	return w.Readings[len(w.Readings)-1]
@@ -62,11 +64,17 @@ func (w worker) Spark(measure string) string {
 // Condition is the node's state, unless it has lost touch with a server that is up.
 func (w worker) Condition(serverUp bool) string {
 	shouldBeConnected := serverUp && w.Node.State != "gone"
-	if shouldBeConnected && !w.Node.Connected {
+	if shouldBeConnected && (!w.Node.Connected || w.Node.Silence > 0) {
 		return "silent"
 	}
 	return w.Node.State
 }
+
+// Silence is how long the node has not been heard, or 0 if that is as usual.
+func (w worker) Silence() time.Duration { return time.Duration(w.Node.Silence) }
+
+// Alone is for the node's own buttons.
+func (w worker) Alone() nodeSet { return nodeSet{w.Node} }
 
 // heatCell is a node's number, name, level and condition, as static/heat.js takes them.
 func (w worker) heatCell(measure string, serverUp bool) []any {
@@ -92,6 +100,7 @@ func (w worker) heatLevel(measure string) int {
 }
 
 var (
+	nodeStates  = []string{"busy", "idle", "ending", "draining", "drained"}
 	nodeChoices = []choice{{Label: "Live", value: "live"}, {Label: "Gone too", value: "all"}}
 	heatChoices = []choice{
 		{Label: "Booked"},
@@ -104,16 +113,17 @@ var (
 
 type workersPage struct {
 	Server                   worker
-	Rows                     []worker
+	Rows, GoneRows           []worker
 	Heat                     [][]any
 	NodeChoices, HeatChoices []choice
-	// Live is how many of the matching nodes are not gone.
-	Live    int
+	// Live are the matching nodes that are not gone, and Gone counts the others.
+	Live    nodeSet
+	Gone    int
 	HasGPUs bool
 }
 
 func (m *monitor) workers(p *page) (any, error) {
-	filter := p.readFilter("node", `pool == "gpu" && used_cpus < cpus`, "busy", "idle", "draining", "drained")
+	filter := p.readFilter("node", `pool == "gpu" && used_cpus < cpus`, nodeStates...)
 	byDefault := "live"
 	if !p.Running && p.Nodes == 0 {
 		// A finished workspace has only nodes that are gone.
@@ -131,19 +141,30 @@ func (m *monitor) workers(p *page) (any, error) {
 		HeatChoices: p.choices("heat", measure, heatChoices),
 	}
 	matches := matching(p, filter, list.Workers, func(w *pb.Worker) classad.Ad { return filter.Node(w.Node) })
+	var live, gone []*pb.Worker
 	for _, w := range matches {
+		if w.Node.State == "gone" {
+			gone = append(gone, w)
+			continue
+		}
 		if w.Node.Offer.Resources.GetMilliGpus() > 0 {
 			data.HasGPUs = true
 		}
-		if w.Node.State != "gone" {
-			data.Live++
-			data.Heat = append(data.Heat, worker{w}.heatCell(measure, p.Running))
-		}
+		live = append(live, w)
+		data.Live = append(data.Live, w.Node)
+		data.Heat = append(data.Heat, worker{w}.heatCell(measure, p.Running))
 	}
-	if data.Live < minHeatNodes {
+	if len(live) < minHeatNodes {
 		data.Heat = nil
 	}
-	data.Rows, err = m.withSparkReadings(paginate(p, matches))
+	// Gone nodes follow the live ones, newest first.
+	data.Gone = len(gone)
+	slices.Reverse(gone)
+	from, to := p.rowsAmong(len(matches))
+	for _, w := range gone[max(0, from-len(live)):max(0, to-len(live))] {
+		data.GoneRows = append(data.GoneRows, worker{w})
+	}
+	data.Rows, err = m.withSparkReadings(live[min(from, len(live)):min(to, len(live))])
 	return data, err
 }
 
@@ -175,23 +196,20 @@ type workerPage struct {
 // worker is the page of a node, by its number, or of the "server".
 func (m *monitor) worker(p *page) (any, error) {
 	name := p.request.PathValue("number")
-	// What is not a number reads as 0, which no node has.
-	number, _ := strconv.ParseUint(name, 10, 32)
-	list, err := m.feed.Workers(gauge.Kept, false, uint32(number))
-	if err != nil {
-		return nil, err
-	}
-	var data workerPage
-	switch {
-	case name == "server":
-		data.Worker = &pb.Worker{Readings: list.Server}
+	if name == "server" {
+		// No node has the number 0.
+		list, err := m.feed.Workers(gauge.Kept, false, 0)
 		p.Title = strings.TrimSpace("The server's host " + p.Host)
-	case len(list.Workers) == 0:
-		return nil, errNoPage
-	default:
-		data.Worker = list.Workers[0]
-		p.Title = data.Node.Offer.Name
+		return workerPage{worker: worker{&pb.Worker{Readings: list.GetServer()}}, Charts: gaugeCharts(list.GetServer())}, err
 	}
+	// What is not a number reads as 0.
+	number, _ := strconv.ParseUint(name, 10, 32)
+	found, err := m.feed.Worker(uint32(number))
+	if found == nil {
+		return nil, cmp.Or(err, errNoPage)
+	}
+	data := workerPage{worker: worker{found}}
+	p.Title = data.Node.Offer.Name
 	for _, task := range data.Worker.Tasks {
 		data.Tasks = append(data.Tasks, secret.MaskFields(view.TaskOf(task)))
 	}

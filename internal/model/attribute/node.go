@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/base/classad"
 	"github.com/muster-hpc/muster/internal/base/units"
+	"github.com/muster-hpc/muster/internal/model/gauge"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -105,6 +106,13 @@ func (f *Filter) Node(n *pb.Node) classad.Ad {
 	b.text(activity, "Activity")
 	b.text(n.Reason, "reason")
 	b.instant(cmp.Or(n.Since, n.Joined), "since", "EnteredCurrentActivity")
+	b.instant(n.Left, "left")
+	b.Add("silent_seconds", classad.Int(n.Silence/int64(time.Second)))
+	if reading := n.GpuReading; reading != nil {
+		b.Add("gpu_busy", number(gauge.Rounded(reading.GpuBusy)))
+		b.Add("gpu_memory_mib", classad.Int(int64(reading.GpuMemoryMib)))
+		b.Add("gpu_memory_used_mib", classad.Int(int64(reading.GpuMemoryUsedMib)))
+	}
 	b.Set("connected", classad.Bool(n.Connected))
 	b.Set("running", classad.Int(int64(n.Running)))
 	b.amount(n.Used.GetMilliCpus(), "used_cpus")
@@ -114,7 +122,17 @@ func (f *Filter) Node(n *pb.Node) classad.Ad {
 	return f.lastNode
 }
 
+// AnyNode has every attribute that muster itself may give a node. Its values mean nothing.
+func (f *Filter) AnyNode() classad.Ad {
+	return f.Node(&pb.Node{
+		Pilot: 1, Pool: "any", Handle: "any", Joined: 1, Retires: 1, Ends: 1, Left: 1, GpuReading: &pb.Gauges{},
+	})
+}
+
 func condorWords(n *pb.Node) (state, activity string) {
+	if n.State == "ending" && n.Running > 0 {
+		return "Claimed", "Retiring"
+	}
 	switch n.State {
 	case "idle":
 		return "Unclaimed", "Idle"

@@ -1076,6 +1076,7 @@ type Attempt struct {
 	Reason        string                 `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	CpuTime       int64                  `protobuf:"varint,7,opt,name=cpu_time,json=cpuTime,proto3" json:"cpu_time,omitempty"`
 	PeakMemoryKib int64                  `protobuf:"varint,8,opt,name=peak_memory_kib,json=peakMemoryKib,proto3" json:"peak_memory_kib,omitempty"`
+	GpuUse        *GpuUse                `protobuf:"bytes,40,opt,name=gpu_use,json=gpuUse,proto3" json:"gpu_use,omitempty"`
 	// Its newest output block, for ReadOutput; 0 when it wrote nothing.
 	Output int64 `protobuf:"varint,9,opt,name=output,proto3" json:"output,omitempty"`
 	// A gang's nodes, and the member whose failure ended it, as in Result.
@@ -1177,6 +1178,13 @@ func (x *Attempt) GetPeakMemoryKib() int64 {
 		return x.PeakMemoryKib
 	}
 	return 0
+}
+
+func (x *Attempt) GetGpuUse() *GpuUse {
+	if x != nil {
+		return x.GpuUse
+	}
+	return nil
 }
 
 func (x *Attempt) GetOutput() int64 {
@@ -2301,8 +2309,16 @@ type Node struct {
 	// Names what `off` would stop: its pilot, or the node itself.
 	Handle string `protobuf:"bytes,13,opt,name=handle,proto3" json:"handle,omitempty"`
 	// When it last became idle or busy, or was drained.
-	Since         int64 `protobuf:"varint,14,opt,name=since,proto3" json:"since,omitempty"`
-	Retires       int64 `protobuf:"varint,15,opt,name=retires,proto3" json:"retires,omitempty"`
+	Since   int64 `protobuf:"varint,14,opt,name=since,proto3" json:"since,omitempty"`
+	Retires int64 `protobuf:"varint,15,opt,name=retires,proto3" json:"retires,omitempty"`
+	// How long its agent has not been heard, once that is longer than usual.
+	Silence int64 `protobuf:"varint,40,opt,name=silence,proto3" json:"silence,omitempty"`
+	// It is on its way out, so draining and undraining change nothing.
+	Closed bool `protobuf:"varint,41,opt,name=closed,proto3" json:"closed,omitempty"`
+	// When it has gone.
+	Left int64 `protobuf:"varint,42,opt,name=left,proto3" json:"left,omitempty"`
+	// Its newest reading, if that is current and covers a GPU.
+	GpuReading    *Gauges `protobuf:"bytes,43,opt,name=gpu_reading,json=gpuReading,proto3" json:"gpu_reading,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2440,6 +2456,34 @@ func (x *Node) GetRetires() int64 {
 		return x.Retires
 	}
 	return 0
+}
+
+func (x *Node) GetSilence() int64 {
+	if x != nil {
+		return x.Silence
+	}
+	return 0
+}
+
+func (x *Node) GetClosed() bool {
+	if x != nil {
+		return x.Closed
+	}
+	return false
+}
+
+func (x *Node) GetLeft() int64 {
+	if x != nil {
+		return x.Left
+	}
+	return 0
+}
+
+func (x *Node) GetGpuReading() *Gauges {
+	if x != nil {
+		return x.GpuReading
+	}
+	return nil
 }
 
 type NodeList struct {
@@ -4524,11 +4568,14 @@ func (x *ScaleClusterResponse) GetWarnings() []string {
 
 // All that it gives must hold.
 type Selection struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	Constraint    string                 `protobuf:"bytes,2,opt,name=constraint,proto3" json:"constraint,omitempty"`
-	Pool          string                 `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
-	All           bool                   `protobuf:"varint,4,opt,name=all,proto3" json:"all,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Nodes      []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Constraint string                 `protobuf:"bytes,2,opt,name=constraint,proto3" json:"constraint,omitempty"`
+	Pool       string                 `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
+	All        bool                   `protobuf:"varint,4,opt,name=all,proto3" json:"all,omitempty"`
+	// These pin down what a user has been shown: unlike names, they are never given to another node or pilot.
+	Numbers       []uint32 `protobuf:"varint,40,rep,packed,name=numbers,proto3" json:"numbers,omitempty"`
+	Handles       []string `protobuf:"bytes,41,rep,name=handles,proto3" json:"handles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4589,6 +4636,20 @@ func (x *Selection) GetAll() bool {
 		return x.All
 	}
 	return false
+}
+
+func (x *Selection) GetNumbers() []uint32 {
+	if x != nil {
+		return x.Numbers
+	}
+	return nil
+}
+
+func (x *Selection) GetHandles() []string {
+	if x != nil {
+		return x.Handles
+	}
+	return nil
 }
 
 type DrainRequest struct {
@@ -4796,7 +4857,9 @@ type OffTarget struct {
 	Nodes   []string               `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	Running uint32                 `protobuf:"varint,6,opt,name=running,proto3" json:"running,omitempty"`
 	// The first few, as JOB.INDEX.
-	Tasks         []string `protobuf:"bytes,7,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks []string `protobuf:"bytes,7,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// How long its tasks have left. It is not set if they may take as long as they like.
+	EvictionIn    *int64 `protobuf:"varint,40,opt,name=eviction_in,json=evictionIn,proto3,oneof" json:"eviction_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -4878,6 +4941,13 @@ func (x *OffTarget) GetTasks() []string {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *OffTarget) GetEvictionIn() int64 {
+	if x != nil && x.EvictionIn != nil {
+		return *x.EvictionIn
+	}
+	return 0
 }
 
 type OffResponse struct {
@@ -5558,7 +5628,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"last_index\x18\x03 \x01(\x03R\tlastIndex\x12,\n" +
 	"\aoutcome\x18\x04 \x01(\x0e2\x12.muster.v1.OutcomeR\aoutcome\x12\x16\n" +
-	"\x06cursor\x18\x05 \x01(\tR\x06cursor\"\xfa\x03\n" +
+	"\x06cursor\x18\x05 \x01(\tR\x06cursor\"\xa6\x04\n" +
 	"\aAttempt\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x18\n" +
@@ -5567,7 +5637,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\texit_code\x18\x05 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12\x19\n" +
 	"\bcpu_time\x18\a \x01(\x03R\acpuTime\x12&\n" +
-	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x12\x16\n" +
+	"\x0fpeak_memory_kib\x18\b \x01(\x03R\rpeakMemoryKib\x12*\n" +
+	"\agpu_use\x18( \x01(\v2\x11.muster.v1.GpuUseR\x06gpuUse\x12\x16\n" +
 	"\x06output\x18\t \x01(\x03R\x06output\x12\x14\n" +
 	"\x05nodes\x18\n" +
 	" \x03(\tR\x05nodes\x12\x16\n" +
@@ -5664,7 +5735,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\tnext_slot\x18\x02 \x01(\rR\bnextSlot\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
 	"\x06target\x18\x04 \x01(\tR\x06target\x12\x18\n" +
-	"\acolumns\x18\x05 \x03(\tR\acolumns\"\x84\x03\n" +
+	"\acolumns\x18\x05 \x03(\tR\acolumns\"\xfe\x03\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12&\n" +
 	"\x05offer\x18\x02 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x14\n" +
@@ -5681,7 +5752,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06system\x18\f \x01(\tR\x06system\x12\x16\n" +
 	"\x06handle\x18\r \x01(\tR\x06handle\x12\x14\n" +
 	"\x05since\x18\x0e \x01(\x03R\x05since\x12\x18\n" +
-	"\aretires\x18\x0f \x01(\x03R\aretires\"1\n" +
+	"\aretires\x18\x0f \x01(\x03R\aretires\x12\x18\n" +
+	"\asilence\x18( \x01(\x03R\asilence\x12\x16\n" +
+	"\x06closed\x18) \x01(\bR\x06closed\x12\x12\n" +
+	"\x04left\x18* \x01(\x03R\x04left\x122\n" +
+	"\vgpu_reading\x18+ \x01(\v2\x11.muster.v1.GaugesR\n" +
+	"gpuReading\"1\n" +
 	"\bNodeList\x12%\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x0f.muster.v1.NodeR\x05nodes\"\xbe\x02\n" +
 	"\x05Pilot\x12\x0e\n" +
@@ -5838,14 +5914,16 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
 	"\aworkers\x18\x03 \x01(\rR\aworkers\"2\n" +
 	"\x14ScaleClusterResponse\x12\x1a\n" +
-	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"g\n" +
+	"\bwarnings\x18\x01 \x03(\tR\bwarnings\"\x9b\x01\n" +
 	"\tSelection\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x1e\n" +
 	"\n" +
 	"constraint\x18\x02 \x01(\tR\n" +
 	"constraint\x12\x12\n" +
 	"\x04pool\x18\x03 \x01(\tR\x04pool\x12\x10\n" +
-	"\x03all\x18\x04 \x01(\bR\x03all\"\x88\x01\n" +
+	"\x03all\x18\x04 \x01(\bR\x03all\x12\x18\n" +
+	"\anumbers\x18( \x03(\rR\anumbers\x12\x18\n" +
+	"\ahandles\x18) \x03(\tR\ahandles\"\x88\x01\n" +
 	"\fDrainRequest\x12\x18\n" +
 	"\arequest\x18\x01 \x01(\tR\arequest\x122\n" +
 	"\tselection\x18\x02 \x01(\v2\x14.muster.v1.SelectionR\tselection\x12\x12\n" +
@@ -5860,7 +5938,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\tselection\x18\x02 \x01(\v2\x14.muster.v1.SelectionR\tselection\x12&\n" +
 	"\x04type\x18\x03 \x01(\x0e2\x12.muster.v1.OffTypeR\x04type\x12\x14\n" +
 	"\x05grace\x18\x04 \x01(\x03R\x05grace\x12\x17\n" +
-	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xae\x01\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xe4\x01\n" +
 	"\tOffTarget\x12\x14\n" +
 	"\x05pilot\x18\x01 \x01(\rR\x05pilot\x12\x12\n" +
 	"\x04pool\x18\x02 \x01(\tR\x04pool\x12\x19\n" +
@@ -5868,7 +5946,10 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06handle\x18\x04 \x01(\tR\x06handle\x12\x14\n" +
 	"\x05nodes\x18\x05 \x03(\tR\x05nodes\x12\x18\n" +
 	"\arunning\x18\x06 \x01(\rR\arunning\x12\x14\n" +
-	"\x05tasks\x18\a \x03(\tR\x05tasks\"Y\n" +
+	"\x05tasks\x18\a \x03(\tR\x05tasks\x12$\n" +
+	"\veviction_in\x18( \x01(\x03H\x00R\n" +
+	"evictionIn\x88\x01\x01B\x0e\n" +
+	"\f_eviction_in\"Y\n" +
 	"\vOffResponse\x12.\n" +
 	"\atargets\x18\x01 \x03(\v2\x14.muster.v1.OffTargetR\atargets\x12\x1a\n" +
 	"\bwarnings\x18\x02 \x03(\tR\bwarnings\"q\n" +
@@ -6051,18 +6132,20 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*OrderScriptsRequest)(nil),  // 73: muster.v1.OrderScriptsRequest
 	(TaskState)(0),               // 74: muster.v1.TaskState
 	(Outcome)(0),                 // 75: muster.v1.Outcome
-	(*Resources)(nil),            // 76: muster.v1.Resources
-	(*Offer)(nil),                // 77: muster.v1.Offer
-	(*PoolSpec)(nil),             // 78: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 79: muster.v1.ClusterNotice
-	(Stream)(0),                  // 80: muster.v1.Stream
-	(*JobSpec)(nil),              // 81: muster.v1.JobSpec
-	(*Slots)(nil),                // 82: muster.v1.Slots
-	(*Amendment)(nil),            // 83: muster.v1.Amendment
-	(*IndexRange)(nil),           // 84: muster.v1.IndexRange
-	(*Script)(nil),               // 85: muster.v1.Script
-	(*ScriptSignal)(nil),         // 86: muster.v1.ScriptSignal
-	(*Shell)(nil),                // 87: muster.v1.Shell
+	(*GpuUse)(nil),               // 76: muster.v1.GpuUse
+	(*Resources)(nil),            // 77: muster.v1.Resources
+	(*Offer)(nil),                // 78: muster.v1.Offer
+	(*Gauges)(nil),               // 79: muster.v1.Gauges
+	(*PoolSpec)(nil),             // 80: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 81: muster.v1.ClusterNotice
+	(Stream)(0),                  // 82: muster.v1.Stream
+	(*JobSpec)(nil),              // 83: muster.v1.JobSpec
+	(*Slots)(nil),                // 84: muster.v1.Slots
+	(*Amendment)(nil),            // 85: muster.v1.Amendment
+	(*IndexRange)(nil),           // 86: muster.v1.IndexRange
+	(*Script)(nil),               // 87: muster.v1.Script
+	(*ScriptSignal)(nil),         // 88: muster.v1.ScriptSignal
+	(*Shell)(nil),                // 89: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,   // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
@@ -6076,142 +6159,144 @@ var file_muster_v1_api_proto_depIdxs = []int32{
 	12,  // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
 	14,  // 9: muster.v1.End.task:type_name -> muster.v1.Task
 	75,  // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
-	75,  // 11: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
-	74,  // 12: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	13,  // 13: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	15,  // 14: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	14,  // 15: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
-	17,  // 16: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
-	18,  // 17: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
-	19,  // 18: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
-	76,  // 19: muster.v1.Request.needs:type_name -> muster.v1.Resources
-	18,  // 20: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
-	23,  // 21: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
-	23,  // 22: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
-	25,  // 23: muster.v1.Usage.advice:type_name -> muster.v1.Advice
-	24,  // 24: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
-	24,  // 25: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
-	24,  // 26: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
-	74,  // 27: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	14,  // 28: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	77,  // 29: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	76,  // 30: muster.v1.Node.used:type_name -> muster.v1.Resources
-	28,  // 31: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	30,  // 32: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	78,  // 33: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	76,  // 34: muster.v1.Pool.offer:type_name -> muster.v1.Resources
-	32,  // 35: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,   // 36: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	79,  // 37: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	34,  // 38: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,   // 39: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	14,  // 40: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	37,  // 41: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	38,  // 42: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	14,  // 43: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,   // 44: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	74,  // 45: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	41,  // 46: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	42,  // 47: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	80,  // 48: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	42,  // 49: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	41,  // 50: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	42,  // 51: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	81,  // 52: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	82,  // 53: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	45,  // 54: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
-	50,  // 55: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
-	49,  // 56: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	82,  // 57: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,   // 58: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	52,  // 59: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	82,  // 60: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	83,  // 61: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	78,  // 62: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	60,  // 63: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	60,  // 64: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,   // 65: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	64,  // 66: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	70,  // 67: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
-	84,  // 68: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
-	72,  // 69: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
-	6,   // 70: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
-	85,  // 71: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
-	84,  // 72: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
-	76,  // 73: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
-	14,  // 74: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
-	82,  // 75: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
-	82,  // 76: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
-	82,  // 77: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
-	82,  // 78: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
-	86,  // 79: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
-	1,   // 80: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	8,   // 81: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
-	10,  // 82: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
-	26,  // 83: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,   // 84: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,   // 85: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,   // 86: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,   // 87: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,   // 88: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,   // 89: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	39,  // 90: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	43,  // 91: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	45,  // 92: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	3,   // 93: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
-	20,  // 94: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
-	21,  // 95: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
-	69,  // 96: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
-	45,  // 97: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	46,  // 98: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
-	51,  // 99: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	51,  // 100: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	54,  // 101: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	56,  // 102: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	78,  // 103: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	57,  // 104: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	58,  // 105: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	61,  // 106: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	63,  // 107: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	66,  // 108: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	73,  // 109: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
-	1,   // 110: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,   // 111: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	9,   // 112: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	11,  // 113: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
-	27,  // 114: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	29,  // 115: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	31,  // 116: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	33,  // 117: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	35,  // 118: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	34,  // 119: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	36,  // 120: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	40,  // 121: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	44,  // 122: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	48,  // 123: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	16,  // 124: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
-	87,  // 125: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
-	22,  // 126: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
-	71,  // 127: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
-	50,  // 128: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	47,  // 129: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
-	53,  // 130: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	53,  // 131: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	55,  // 132: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,   // 133: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,   // 134: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,   // 135: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	59,  // 136: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	62,  // 137: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	65,  // 138: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	67,  // 139: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	53,  // 140: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
-	68,  // 141: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	111, // [111:142] is the sub-list for method output_type
-	80,  // [80:111] is the sub-list for method input_type
-	80,  // [80:80] is the sub-list for extension type_name
-	80,  // [80:80] is the sub-list for extension extendee
-	0,   // [0:80] is the sub-list for field type_name
+	76,  // 11: muster.v1.Attempt.gpu_use:type_name -> muster.v1.GpuUse
+	75,  // 12: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
+	74,  // 13: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	13,  // 14: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	15,  // 15: muster.v1.Task.cells:type_name -> muster.v1.Cell
+	14,  // 16: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	17,  // 17: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	18,  // 18: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	19,  // 19: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	77,  // 20: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	18,  // 21: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	23,  // 22: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	23,  // 23: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	25,  // 24: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	24,  // 25: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	24,  // 26: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	24,  // 27: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	74,  // 28: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	14,  // 29: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	78,  // 30: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	77,  // 31: muster.v1.Node.used:type_name -> muster.v1.Resources
+	79,  // 32: muster.v1.Node.gpu_reading:type_name -> muster.v1.Gauges
+	28,  // 33: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	30,  // 34: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	80,  // 35: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	77,  // 36: muster.v1.Pool.offer:type_name -> muster.v1.Resources
+	32,  // 37: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	6,   // 38: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	81,  // 39: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	34,  // 40: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	6,   // 41: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	14,  // 42: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	37,  // 43: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	38,  // 44: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	14,  // 45: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	6,   // 46: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	74,  // 47: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	41,  // 48: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	42,  // 49: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	82,  // 50: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	42,  // 51: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	41,  // 52: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	42,  // 53: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	83,  // 54: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	84,  // 55: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	45,  // 56: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
+	50,  // 57: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
+	49,  // 58: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	84,  // 59: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	6,   // 60: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	52,  // 61: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	84,  // 62: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	85,  // 63: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	80,  // 64: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	60,  // 65: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	60,  // 66: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,   // 67: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	64,  // 68: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	70,  // 69: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
+	86,  // 70: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
+	72,  // 71: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
+	6,   // 72: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
+	87,  // 73: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
+	86,  // 74: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
+	77,  // 75: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
+	14,  // 76: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
+	84,  // 77: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
+	84,  // 78: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
+	84,  // 79: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
+	84,  // 80: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
+	88,  // 81: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
+	1,   // 82: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	8,   // 83: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
+	10,  // 84: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
+	26,  // 85: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,   // 86: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,   // 87: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,   // 88: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,   // 89: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,   // 90: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,   // 91: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	39,  // 92: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	43,  // 93: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	45,  // 94: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,   // 95: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	20,  // 96: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	21,  // 97: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	69,  // 98: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
+	45,  // 99: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	46,  // 100: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
+	51,  // 101: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	51,  // 102: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	54,  // 103: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	56,  // 104: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	80,  // 105: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	57,  // 106: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	58,  // 107: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	61,  // 108: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	63,  // 109: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	66,  // 110: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	73,  // 111: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
+	1,   // 112: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,   // 113: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	9,   // 114: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	11,  // 115: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
+	27,  // 116: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	29,  // 117: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	31,  // 118: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	33,  // 119: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	35,  // 120: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	34,  // 121: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	36,  // 122: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	40,  // 123: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	44,  // 124: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	48,  // 125: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	16,  // 126: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	89,  // 127: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	22,  // 128: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	71,  // 129: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
+	50,  // 130: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	47,  // 131: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
+	53,  // 132: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	53,  // 133: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	55,  // 134: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,   // 135: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,   // 136: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,   // 137: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	59,  // 138: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	62,  // 139: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	65,  // 140: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	67,  // 141: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	53,  // 142: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
+	68,  // 143: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	113, // [113:144] is the sub-list for method output_type
+	82,  // [82:113] is the sub-list for method input_type
+	82,  // [82:82] is the sub-list for extension type_name
+	82,  // [82:82] is the sub-list for extension extendee
+	0,   // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -6222,6 +6307,7 @@ func file_muster_v1_api_proto_init() {
 	file_muster_v1_model_proto_init()
 	file_muster_v1_script_proto_init()
 	file_muster_v1_api_proto_msgTypes[12].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[63].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -186,7 +186,9 @@ type ListWorkersRequest struct {
 	Nodes []uint32 `protobuf:"varint,1,rep,packed,name=nodes,proto3" json:"nodes,omitempty"`
 	Gone  bool     `protobuf:"varint,2,opt,name=gone,proto3" json:"gone,omitempty"`
 	// How many of each one's newest readings.
-	Readings      uint32 `protobuf:"varint,3,opt,name=readings,proto3" json:"readings,omitempty"`
+	Readings uint32 `protobuf:"varint,3,opt,name=readings,proto3" json:"readings,omitempty"`
+	// List the tasks of the nodes too. For a gone node that means a search of the jobs of its time.
+	Tasks         bool `protobuf:"varint,40,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -242,13 +244,21 @@ func (x *ListWorkersRequest) GetReadings() uint32 {
 	return 0
 }
 
+func (x *ListWorkersRequest) GetTasks() bool {
+	if x != nil {
+		return x.Tasks
+	}
+	return false
+}
+
 type Worker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// Oldest first.
 	Readings []*Gauges `protobuf:"bytes,2,rep,name=readings,proto3" json:"readings,omitempty"`
-	// The first few that it runs, if it was asked for by number.
+	// The first few that it runs, or the last few that a gone one has run, and how many there are in all.
 	Tasks         []*Task `protobuf:"bytes,3,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	TaskCount     uint32  `protobuf:"varint,40,opt,name=task_count,json=taskCount,proto3" json:"task_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -302,6 +312,13 @@ func (x *Worker) GetTasks() []*Task {
 		return x.Tasks
 	}
 	return nil
+}
+
+func (x *Worker) GetTaskCount() uint32 {
+	if x != nil {
+		return x.TaskCount
+	}
+	return 0
 }
 
 type WorkerList struct {
@@ -773,15 +790,18 @@ const file_muster_v1_insight_proto_rawDesc = "" +
 	"\tcpus_used\x18\x05 \x03(\x01R\bcpusUsed\x12\x18\n" +
 	"\awaiting\x18\x06 \x03(\x01R\awaiting\x12\x1c\n" +
 	"\tsucceeded\x18\a \x03(\x01R\tsucceeded\x12\x16\n" +
-	"\x06failed\x18\b \x03(\x01R\x06failed\"Z\n" +
+	"\x06failed\x18\b \x03(\x01R\x06failed\"p\n" +
 	"\x12ListWorkersRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\rR\x05nodes\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x1a\n" +
-	"\breadings\x18\x03 \x01(\rR\breadings\"\x83\x01\n" +
+	"\breadings\x18\x03 \x01(\rR\breadings\x12\x14\n" +
+	"\x05tasks\x18( \x01(\bR\x05tasks\"\xa2\x01\n" +
 	"\x06Worker\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.muster.v1.NodeR\x04node\x12-\n" +
 	"\breadings\x18\x02 \x03(\v2\x11.muster.v1.GaugesR\breadings\x12%\n" +
-	"\x05tasks\x18\x03 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\"d\n" +
+	"\x05tasks\x18\x03 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12\x1d\n" +
+	"\n" +
+	"task_count\x18( \x01(\rR\ttaskCount\"d\n" +
 	"\n" +
 	"WorkerList\x12+\n" +
 	"\aworkers\x18\x01 \x03(\v2\x11.muster.v1.WorkerR\aworkers\x12)\n" +

@@ -2014,8 +2014,9 @@ type Result struct {
 	// The task goes on running, on no node, until its output is in its collected files. Then it is as next says.
 	Unwritten bool `protobuf:"varint,13,opt,name=unwritten,proto3" json:"unwritten,omitempty"`
 	// It has outgrown its request, and waits again with so much, at the cost of no retry.
-	NextMemoryMib int64 `protobuf:"varint,14,opt,name=next_memory_mib,json=nextMemoryMib,proto3" json:"next_memory_mib,omitempty"`
-	NextTimeLimit int64 `protobuf:"varint,15,opt,name=next_time_limit,json=nextTimeLimit,proto3" json:"next_time_limit,omitempty"`
+	NextMemoryMib int64   `protobuf:"varint,14,opt,name=next_memory_mib,json=nextMemoryMib,proto3" json:"next_memory_mib,omitempty"`
+	NextTimeLimit int64   `protobuf:"varint,15,opt,name=next_time_limit,json=nextTimeLimit,proto3" json:"next_time_limit,omitempty"`
+	GpuUse        *GpuUse `protobuf:"bytes,40,opt,name=gpu_use,json=gpuUse,proto3" json:"gpu_use,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2155,6 +2156,136 @@ func (x *Result) GetNextTimeLimit() int64 {
 	return 0
 }
 
+func (x *Result) GetGpuUse() *GpuUse {
+	if x != nil {
+		return x.GpuUse
+	}
+	return nil
+}
+
+// What readings have shown of an attempt's GPUs.
+type GpuUse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each reading of each GPU counts once. A GPU that the attempt shares gives none.
+	BusyReadings   uint64 `protobuf:"varint,1,opt,name=busy_readings,json=busyReadings,proto3" json:"busy_readings,omitempty"`
+	BusyPercentSum uint64 `protobuf:"varint,2,opt,name=busy_percent_sum,json=busyPercentSum,proto3" json:"busy_percent_sum,omitempty"`
+	// The most on any one GPU. It is not set if the driver has not told.
+	PeakMemoryMib *uint32 `protobuf:"varint,3,opt,name=peak_memory_mib,json=peakMemoryMib,proto3,oneof" json:"peak_memory_mib,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GpuUse) Reset() {
+	*x = GpuUse{}
+	mi := &file_muster_v1_model_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GpuUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GpuUse) ProtoMessage() {}
+
+func (x *GpuUse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GpuUse.ProtoReflect.Descriptor instead.
+func (*GpuUse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *GpuUse) GetBusyReadings() uint64 {
+	if x != nil {
+		return x.BusyReadings
+	}
+	return 0
+}
+
+func (x *GpuUse) GetBusyPercentSum() uint64 {
+	if x != nil {
+		return x.BusyPercentSum
+	}
+	return 0
+}
+
+func (x *GpuUse) GetPeakMemoryMib() uint32 {
+	if x != nil && x.PeakMemoryMib != nil {
+		return *x.PeakMemoryMib
+	}
+	return 0
+}
+
+type RunningGpuUse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Slot          uint32                 `protobuf:"varint,2,opt,name=slot,proto3" json:"slot,omitempty"`
+	SoFar         *GpuUse                `protobuf:"bytes,3,opt,name=so_far,json=soFar,proto3" json:"so_far,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RunningGpuUse) Reset() {
+	*x = RunningGpuUse{}
+	mi := &file_muster_v1_model_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RunningGpuUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RunningGpuUse) ProtoMessage() {}
+
+func (x *RunningGpuUse) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_model_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RunningGpuUse.ProtoReflect.Descriptor instead.
+func (*RunningGpuUse) Descriptor() ([]byte, []int) {
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *RunningGpuUse) GetJob() uint32 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *RunningGpuUse) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *RunningGpuUse) GetSoFar() *GpuUse {
+	if x != nil {
+		return x.SoFar
+	}
+	return nil
+}
+
 // What a node says of its part of a gang.
 type PartReport struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2176,14 +2307,15 @@ type PartReport struct {
 	// Its files have reached the server.
 	Staged bool `protobuf:"varint,11,opt,name=staged,proto3" json:"staged,omitempty"`
 	// What the attempt's details should say if it succeeds.
-	Note          string `protobuf:"bytes,12,opt,name=note,proto3" json:"note,omitempty"`
+	Note          string  `protobuf:"bytes,12,opt,name=note,proto3" json:"note,omitempty"`
+	GpuUse        *GpuUse `protobuf:"bytes,40,opt,name=gpu_use,json=gpuUse,proto3" json:"gpu_use,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *PartReport) Reset() {
 	*x = PartReport{}
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2195,7 +2327,7 @@ func (x *PartReport) String() string {
 func (*PartReport) ProtoMessage() {}
 
 func (x *PartReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[22]
+	mi := &file_muster_v1_model_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2208,7 +2340,7 @@ func (x *PartReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PartReport.ProtoReflect.Descriptor instead.
 func (*PartReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *PartReport) GetJob() uint32 {
@@ -2295,6 +2427,13 @@ func (x *PartReport) GetNote() string {
 	return ""
 }
 
+func (x *PartReport) GetGpuUse() *GpuUse {
+	if x != nil {
+		return x.GpuUse
+	}
+	return nil
+}
+
 // Where the members on one node can be reached.
 type Endpoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2316,7 +2455,7 @@ type Endpoint struct {
 
 func (x *Endpoint) Reset() {
 	*x = Endpoint{}
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2328,7 +2467,7 @@ func (x *Endpoint) String() string {
 func (*Endpoint) ProtoMessage() {}
 
 func (x *Endpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[23]
+	mi := &file_muster_v1_model_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2341,7 +2480,7 @@ func (x *Endpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
 func (*Endpoint) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Endpoint) GetAddresses() []string {
@@ -2401,7 +2540,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_muster_v1_model_proto_msgTypes[24]
+	mi := &file_muster_v1_model_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2413,7 +2552,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[24]
+	mi := &file_muster_v1_model_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2426,7 +2565,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Offer) GetName() string {
@@ -2488,7 +2627,7 @@ type PoolSpec struct {
 
 func (x *PoolSpec) Reset() {
 	*x = PoolSpec{}
-	mi := &file_muster_v1_model_proto_msgTypes[25]
+	mi := &file_muster_v1_model_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2500,7 +2639,7 @@ func (x *PoolSpec) String() string {
 func (*PoolSpec) ProtoMessage() {}
 
 func (x *PoolSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[25]
+	mi := &file_muster_v1_model_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2513,7 +2652,7 @@ func (x *PoolSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolSpec.ProtoReflect.Descriptor instead.
 func (*PoolSpec) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *PoolSpec) GetName() string {
@@ -2626,7 +2765,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_muster_v1_model_proto_msgTypes[26]
+	mi := &file_muster_v1_model_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2638,7 +2777,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[26]
+	mi := &file_muster_v1_model_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2651,7 +2790,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Origin) GetHost() string {
@@ -2690,13 +2829,15 @@ type Gauges struct {
 	GpuBusy          float32 `protobuf:"fixed32,7,opt,name=gpu_busy,json=gpuBusy,proto3" json:"gpu_busy,omitempty"`
 	GpuMemoryMib     uint32  `protobuf:"varint,8,opt,name=gpu_memory_mib,json=gpuMemoryMib,proto3" json:"gpu_memory_mib,omitempty"`
 	GpuMemoryUsedMib uint32  `protobuf:"varint,9,opt,name=gpu_memory_used_mib,json=gpuMemoryUsedMib,proto3" json:"gpu_memory_used_mib,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Only from an agent.
+	Tasks         []*RunningGpuUse `protobuf:"bytes,40,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Gauges) Reset() {
 	*x = Gauges{}
-	mi := &file_muster_v1_model_proto_msgTypes[27]
+	mi := &file_muster_v1_model_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2708,7 +2849,7 @@ func (x *Gauges) String() string {
 func (*Gauges) ProtoMessage() {}
 
 func (x *Gauges) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[27]
+	mi := &file_muster_v1_model_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2721,7 +2862,7 @@ func (x *Gauges) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Gauges.ProtoReflect.Descriptor instead.
 func (*Gauges) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Gauges) GetTime() int64 {
@@ -2787,6 +2928,13 @@ func (x *Gauges) GetGpuMemoryUsedMib() uint32 {
 	return 0
 }
 
+func (x *Gauges) GetTasks() []*RunningGpuUse {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
 // A process in the surroundings of a task, for the user to work in. It is no job, and is never stored.
 type Shell struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2821,7 +2969,7 @@ type Shell struct {
 
 func (x *Shell) Reset() {
 	*x = Shell{}
-	mi := &file_muster_v1_model_proto_msgTypes[28]
+	mi := &file_muster_v1_model_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2833,7 +2981,7 @@ func (x *Shell) String() string {
 func (*Shell) ProtoMessage() {}
 
 func (x *Shell) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[28]
+	mi := &file_muster_v1_model_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2846,7 +2994,7 @@ func (x *Shell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Shell.ProtoReflect.Descriptor instead.
 func (*Shell) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Shell) GetWorkspace() []byte {
@@ -2980,7 +3128,7 @@ type Terminal struct {
 
 func (x *Terminal) Reset() {
 	*x = Terminal{}
-	mi := &file_muster_v1_model_proto_msgTypes[29]
+	mi := &file_muster_v1_model_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2992,7 +3140,7 @@ func (x *Terminal) String() string {
 func (*Terminal) ProtoMessage() {}
 
 func (x *Terminal) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_model_proto_msgTypes[29]
+	mi := &file_muster_v1_model_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3005,7 +3153,7 @@ func (x *Terminal) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Terminal.ProtoReflect.Descriptor instead.
 func (*Terminal) Descriptor() ([]byte, []int) {
-	return file_muster_v1_model_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_model_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Terminal) GetKind() []byte {
@@ -3201,7 +3349,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12\x12\n" +
-	"\x04time\x18\x03 \x01(\x03R\x04time\"\xd2\x03\n" +
+	"\x04time\x18\x03 \x01(\x03R\x04time\"\xfe\x03\n" +
 	"\x06Result\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04slot\x18\x02 \x01(\rR\x04slot\x12,\n" +
@@ -3218,7 +3366,17 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06member\x18\f \x01(\rR\x06member\x12\x1c\n" +
 	"\tunwritten\x18\r \x01(\bR\tunwritten\x12&\n" +
 	"\x0fnext_memory_mib\x18\x0e \x01(\x03R\rnextMemoryMib\x12&\n" +
-	"\x0fnext_time_limit\x18\x0f \x01(\x03R\rnextTimeLimit\"\xf5\x02\n" +
+	"\x0fnext_time_limit\x18\x0f \x01(\x03R\rnextTimeLimit\x12*\n" +
+	"\agpu_use\x18( \x01(\v2\x11.muster.v1.GpuUseR\x06gpuUse\"\x98\x01\n" +
+	"\x06GpuUse\x12#\n" +
+	"\rbusy_readings\x18\x01 \x01(\x04R\fbusyReadings\x12(\n" +
+	"\x10busy_percent_sum\x18\x02 \x01(\x04R\x0ebusyPercentSum\x12+\n" +
+	"\x0fpeak_memory_mib\x18\x03 \x01(\rH\x00R\rpeakMemoryMib\x88\x01\x01B\x12\n" +
+	"\x10_peak_memory_mib\"_\n" +
+	"\rRunningGpuUse\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
+	"\x04slot\x18\x02 \x01(\rR\x04slot\x12(\n" +
+	"\x06so_far\x18\x03 \x01(\v2\x11.muster.v1.GpuUseR\x05soFar\"\xa1\x03\n" +
 	"\n" +
 	"PartReport\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
@@ -3233,7 +3391,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06warned\x18\n" +
 	" \x01(\bR\x06warned\x12\x16\n" +
 	"\x06staged\x18\v \x01(\bR\x06staged\x12\x12\n" +
-	"\x04note\x18\f \x01(\tR\x04note\"\x9a\x01\n" +
+	"\x04note\x18\f \x01(\tR\x04note\x12*\n" +
+	"\agpu_use\x18( \x01(\v2\x11.muster.v1.GpuUseR\x06gpuUse\"\x9a\x01\n" +
 	"\bEndpoint\x12\x1c\n" +
 	"\taddresses\x18\x01 \x03(\tR\taddresses\x12\x10\n" +
 	"\x03via\x18\x02 \x01(\tR\x03via\x12\x14\n" +
@@ -3279,7 +3438,7 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x06Origin\x12\x12\n" +
 	"\x04host\x18\x01 \x01(\tR\x04host\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x16\n" +
-	"\x06script\x18\x03 \x01(\tR\x06script\"\x96\x02\n" +
+	"\x06script\x18\x03 \x01(\tR\x06script\"\xc6\x02\n" +
 	"\x06Gauges\x12\x12\n" +
 	"\x04time\x18\x01 \x01(\x03R\x04time\x12\x12\n" +
 	"\x04cpus\x18\x02 \x01(\rR\x04cpus\x12\x19\n" +
@@ -3290,7 +3449,8 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"\x0fmemory_used_mib\x18\x06 \x01(\rR\rmemoryUsedMib\x12\x19\n" +
 	"\bgpu_busy\x18\a \x01(\x02R\agpuBusy\x12$\n" +
 	"\x0egpu_memory_mib\x18\b \x01(\rR\fgpuMemoryMib\x12-\n" +
-	"\x13gpu_memory_used_mib\x18\t \x01(\rR\x10gpuMemoryUsedMib\"\xf0\x03\n" +
+	"\x13gpu_memory_used_mib\x18\t \x01(\rR\x10gpuMemoryUsedMib\x12.\n" +
+	"\x05tasks\x18( \x03(\v2\x18.muster.v1.RunningGpuUseR\x05tasks\"\xf0\x03\n" +
 	"\x05Shell\x12\x1c\n" +
 	"\tworkspace\x18\x01 \x01(\fR\tworkspace\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\rR\x03job\x12\x12\n" +
@@ -3360,7 +3520,7 @@ func file_muster_v1_model_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_model_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_muster_v1_model_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_muster_v1_model_proto_goTypes = []any{
 	(TaskState)(0),        // 0: muster.v1.TaskState
 	(Outcome)(0),          // 1: muster.v1.Outcome
@@ -3387,24 +3547,26 @@ var file_muster_v1_model_proto_goTypes = []any{
 	(*Slots)(nil),         // 22: muster.v1.Slots
 	(*Start)(nil),         // 23: muster.v1.Start
 	(*Result)(nil),        // 24: muster.v1.Result
-	(*PartReport)(nil),    // 25: muster.v1.PartReport
-	(*Endpoint)(nil),      // 26: muster.v1.Endpoint
-	(*Offer)(nil),         // 27: muster.v1.Offer
-	(*PoolSpec)(nil),      // 28: muster.v1.PoolSpec
-	(*Origin)(nil),        // 29: muster.v1.Origin
-	(*Gauges)(nil),        // 30: muster.v1.Gauges
-	(*Shell)(nil),         // 31: muster.v1.Shell
-	(*Terminal)(nil),      // 32: muster.v1.Terminal
-	nil,                   // 33: muster.v1.Resources.NamedEntry
-	nil,                   // 34: muster.v1.Sizing.NamedEntry
-	nil,                   // 35: muster.v1.Offer.AttributesEntry
-	nil,                   // 36: muster.v1.PoolSpec.AttributesEntry
+	(*GpuUse)(nil),        // 25: muster.v1.GpuUse
+	(*RunningGpuUse)(nil), // 26: muster.v1.RunningGpuUse
+	(*PartReport)(nil),    // 27: muster.v1.PartReport
+	(*Endpoint)(nil),      // 28: muster.v1.Endpoint
+	(*Offer)(nil),         // 29: muster.v1.Offer
+	(*PoolSpec)(nil),      // 30: muster.v1.PoolSpec
+	(*Origin)(nil),        // 31: muster.v1.Origin
+	(*Gauges)(nil),        // 32: muster.v1.Gauges
+	(*Shell)(nil),         // 33: muster.v1.Shell
+	(*Terminal)(nil),      // 34: muster.v1.Terminal
+	nil,                   // 35: muster.v1.Resources.NamedEntry
+	nil,                   // 36: muster.v1.Sizing.NamedEntry
+	nil,                   // 37: muster.v1.Offer.AttributesEntry
+	nil,                   // 38: muster.v1.PoolSpec.AttributesEntry
 }
 var file_muster_v1_model_proto_depIdxs = []int32{
-	33, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
+	35, // 0: muster.v1.Resources.named:type_name -> muster.v1.Resources.NamedEntry
 	7,  // 1: muster.v1.JobSpec.groups:type_name -> muster.v1.Group
 	5,  // 2: muster.v1.JobSpec.cluster:type_name -> muster.v1.Cluster
-	29, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
+	31, // 3: muster.v1.JobSpec.origin:type_name -> muster.v1.Origin
 	3,  // 4: muster.v1.Cluster.worker:type_name -> muster.v1.Resources
 	3,  // 5: muster.v1.Cluster.head:type_name -> muster.v1.Resources
 	6,  // 6: muster.v1.Cluster.join:type_name -> muster.v1.ClusterNotice
@@ -3422,7 +3584,7 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	13, // 18: muster.v1.Template.channel:type_name -> muster.v1.Channel
 	3,  // 19: muster.v1.Template.alternatives:type_name -> muster.v1.Resources
 	11, // 20: muster.v1.Template.sizing:type_name -> muster.v1.Sizing
-	34, // 21: muster.v1.Sizing.named:type_name -> muster.v1.Sizing.NamedEntry
+	36, // 21: muster.v1.Sizing.named:type_name -> muster.v1.Sizing.NamedEntry
 	11, // 22: muster.v1.Amendment.sizing:type_name -> muster.v1.Sizing
 	17, // 23: muster.v1.Gang.roles:type_name -> muster.v1.Role
 	10, // 24: muster.v1.Role.template:type_name -> muster.v1.Template
@@ -3430,21 +3592,25 @@ var file_muster_v1_model_proto_depIdxs = []int32{
 	21, // 26: muster.v1.Slots.spans:type_name -> muster.v1.SlotSpan
 	1,  // 27: muster.v1.Result.outcome:type_name -> muster.v1.Outcome
 	0,  // 28: muster.v1.Result.next:type_name -> muster.v1.TaskState
-	26, // 29: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
-	24, // 30: muster.v1.PartReport.failure:type_name -> muster.v1.Result
-	6,  // 31: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
-	3,  // 32: muster.v1.Offer.resources:type_name -> muster.v1.Resources
-	35, // 33: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
-	3,  // 34: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
-	36, // 35: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
-	10, // 36: muster.v1.Shell.template:type_name -> muster.v1.Template
-	9,  // 37: muster.v1.Shell.items:type_name -> muster.v1.Items
-	32, // 38: muster.v1.Shell.terminal:type_name -> muster.v1.Terminal
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	25, // 29: muster.v1.Result.gpu_use:type_name -> muster.v1.GpuUse
+	25, // 30: muster.v1.RunningGpuUse.so_far:type_name -> muster.v1.GpuUse
+	28, // 31: muster.v1.PartReport.ready:type_name -> muster.v1.Endpoint
+	24, // 32: muster.v1.PartReport.failure:type_name -> muster.v1.Result
+	6,  // 33: muster.v1.PartReport.notice:type_name -> muster.v1.ClusterNotice
+	25, // 34: muster.v1.PartReport.gpu_use:type_name -> muster.v1.GpuUse
+	3,  // 35: muster.v1.Offer.resources:type_name -> muster.v1.Resources
+	37, // 36: muster.v1.Offer.attributes:type_name -> muster.v1.Offer.AttributesEntry
+	3,  // 37: muster.v1.PoolSpec.resources:type_name -> muster.v1.Resources
+	38, // 38: muster.v1.PoolSpec.attributes:type_name -> muster.v1.PoolSpec.AttributesEntry
+	26, // 39: muster.v1.Gauges.tasks:type_name -> muster.v1.RunningGpuUse
+	10, // 40: muster.v1.Shell.template:type_name -> muster.v1.Template
+	9,  // 41: muster.v1.Shell.items:type_name -> muster.v1.Items
+	34, // 42: muster.v1.Shell.terminal:type_name -> muster.v1.Terminal
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_model_proto_init() }
@@ -3454,14 +3620,15 @@ func file_muster_v1_model_proto_init() {
 	}
 	file_muster_v1_model_proto_msgTypes[1].OneofWrappers = []any{}
 	file_muster_v1_model_proto_msgTypes[13].OneofWrappers = []any{}
-	file_muster_v1_model_proto_msgTypes[28].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[22].OneofWrappers = []any{}
+	file_muster_v1_model_proto_msgTypes[30].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_model_proto_rawDesc), len(file_muster_v1_model_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

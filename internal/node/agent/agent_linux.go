@@ -146,7 +146,7 @@ func (a *agent) loop() error {
 		if done, err := a.finishIfIdle(now); done {
 			return err
 		}
-		deadline := earliest(a.nextDeadline(now), a.nextWarning, a.gauges.due, nextResult)
+		deadline := earliest(a.nextDeadline(now), a.nextWarning, a.gauges.due, a.gauges.gpus.due, nextResult)
 		if err := a.supervisor.Poll(deadline, flowing); err != nil {
 			return err
 		}

@@ -44,6 +44,8 @@ type attempt struct {
 	isRequeued bool
 
 	started time.Time
+	// gpuUse is nil until its GPUs have been read. A member's is in its part.
+	gpuUse *pb.GpuUse
 	// process is nil while its files are staged, and once it has ended. It may still be starting.
 	process *proc.Process
 	// endedAs is the outcome, if the agent has told the attempt to end.

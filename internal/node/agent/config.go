@@ -35,3 +35,6 @@ func (c *Config) credentials() (*wire.Credentials, error) {
 	}
 	return wire.ReadCredentials(c.Workspace.Key())
 }
+
+// SetupFailure starts the line of a pilot's log that says that --setup has failed. The exit status follows.
+const SetupFailure = "muster: --setup ended with status "

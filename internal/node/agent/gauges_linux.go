@@ -22,13 +22,13 @@ const (
 type gauges struct {
 	meter host.Meter
 	// due is zero before the meter has been started.
-	due time.Time
-	// The output of gpus goes into the next reading.
-	gpus gpuQuery
+	due  time.Time
+	gpus gpuMeter
 }
 
 func (a *agent) readGauges(now time.Time) {
 	g := &a.gauges
+	a.readGPUsIfDue(now)
 	if now.Before(g.due) {
 		return
 	}
@@ -38,11 +38,11 @@ func (a *agent) readGauges(now time.Time) {
 		g.due = now.Add(firstReading)
 	} else {
 		g.due = now.Add(gauge.Interval)
-		host.AddGPUs(reading, g.gpus.lastOutput, a.share.GPUs)
+		a.addGPUs(reading, now)
 		a.outbox.setReading(reading)
 	}
-	if len(a.share.GPUs) > 0 && a.leaving == "" {
-		g.gpus.start(a.supervisor, host.GPUQuery)
+	if len(a.share.GPUs) > 0 {
+		g.gpus.due = g.due.Add(-gpuLead)
 	}
 }
 

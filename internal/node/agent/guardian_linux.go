@@ -34,12 +34,15 @@ const (
 )
 
 const (
-	// setupScript becomes the agent, so that limits set with ulimit hold too.
+	// setupScript becomes the agent, so that limits set with ulimit hold too. Its trap is for a set-up that exits.
 	setupScript = `muster_setup=$(cat <&6) muster_binary=$1; set --; exec 6<&-
 env -0 >&5
+muster_complain() { [ "${muster_said-}" ] || echo "` + SetupFailure + `$1" >&2; muster_said=yes; }
+trap 'muster_complain $?' EXIT
 eval "$muster_setup" 3<&- 4>&- 5>&-
 muster_status=$?
-[ $muster_status = 0 ] || { echo "muster: --setup ended with status $muster_status" >&2; exit $muster_status; }
+[ $muster_status = 0 ] || { muster_complain $muster_status; exit $muster_status; }
+trap - EXIT
 exec "$muster_binary" ` + ChildCommand
 	// exitTimeout is how long the agent has to end by itself once its lifeline is closed.
 	exitTimeout = 2*shortGrace + time.Second

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/framework"
 	"github.com/muster-hpc/muster/internal/model/gang"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -208,8 +207,7 @@ func (p *part) setVariables(members []*attempt) {
 // members that split one cannot share a list.
 func (p *part) sharedGPUs(members []*attempt) (devices []int) {
 	for _, at := range members {
-		splitsOne := at.booking.Need.MilliGPUs%units.Milli != 0
-		if p.template.Gang.OwnGpus || splitsOne {
+		if p.template.Gang.OwnGpus || at.splitsGPU() {
 			return nil
 		}
 		devices = append(devices, at.booking.GPUs...)

@@ -65,6 +65,7 @@ type part struct {
 	// A part is stopping after a failure here, and dismissed as well once the whole gang is.
 	stopping, dismissed, left bool
 	cpuTime, peakKiB          int64
+	gpuUse                    *pb.GpuUse
 }
 
 func (a *agent) addPart(assigned *pb.PartAssignment) {
@@ -322,5 +323,5 @@ func (p *part) leave() {
 		go func() { _ = os.RemoveAll(folder) }()
 	}
 	a.parts = slices.DeleteFunc(a.parts, func(other *part) bool { return other == p })
-	p.report(&pb.PartReport{Left: true, CpuTime: p.cpuTime, PeakMemoryKib: p.peakKiB})
+	p.report(&pb.PartReport{Left: true, CpuTime: p.cpuTime, PeakMemoryKib: p.peakKiB, GpuUse: p.gpuUse})
 }

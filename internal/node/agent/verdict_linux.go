@@ -42,6 +42,7 @@ func (at *attempt) verdict(exit proc.Exit, writeErr error) *pb.Result {
 	result := at.newResult(pb.Outcome_OUTCOME_EXITED, int32(exit.Code), exit.Time)
 	result.CpuTime = int64(exit.CPUTime)
 	result.PeakMemoryKib = exit.PeakKiB
+	result.GpuUse = at.gpuUse
 	switch {
 	case exit.Err != nil:
 		result.Outcome = pb.Outcome_OUTCOME_NOT_STARTED

@@ -25,6 +25,8 @@ type driver struct {
 	isNarrowed bool
 	// cards are NVIDIA's, in the order of nvidia-smi.
 	cards []card
+	// folders are those of AMD's devices in /sys, in the order of ids.
+	folders []string
 }
 
 func (d driver) exists() bool { return d.variable != "" }
@@ -59,12 +61,16 @@ func (m Machine) glob(pattern string) []string {
 // amdDriver counts as ROCm does: the nodes of its topology whose render device can be opened.
 func (m Machine) amdDriver() driver {
 	d := driver{variable: amdVariable, source: "AMD's driver", idsPerCard: 1}
-	installed, usable := 0, 0
-	for _, file := range m.glob("sys/class/kfd/kfd/topology/nodes/*/properties") {
+	installed := 0
+	var usable []string
+	files := m.glob("sys/class/kfd/kfd/topology/nodes/*/properties")
+	// Node 10 comes after node 9.
+	slices.SortStableFunc(files, func(a, b string) int { return cmp.Compare(len(a), len(b)) })
+	for _, file := range files {
+		var minor int
 		// The kernel refuses this file where it refuses the device.
 		properties, err := os.ReadFile(filepath.Join(m.Root, file))
 		if err == nil {
-			var minor int
 			_, rest, _ := strings.Cut(string(properties), "drm_render_minor ")
 			if _, _ = fmt.Sscan(rest, &minor); minor <= 0 {
 				// The node is a CPU.
@@ -74,14 +80,15 @@ func (m Machine) amdDriver() driver {
 		}
 		installed++
 		if d.mayUse(err) {
-			usable++
+			usable = append(usable, filepath.Join(m.Root, fmt.Sprintf("sys/class/drm/renderD%d/device", minor)))
 		}
 	}
 	if installed == 0 {
 		return driver{}
 	}
 	if m.access("dev/kfd") == nil {
-		d.ids = indices(usable)
+		d.ids = indices(len(usable))
+		d.folders = usable
 	}
 	return d
 }

@@ -2,9 +2,6 @@ package host
 
 import (
 	"runtime"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/shirou/gopsutil/v4/cpu"
 	"github.com/shirou/gopsutil/v4/load"
@@ -52,47 +49,4 @@ func (m *Meter) busySince(cpus []cpu.TimesStat) float32 {
 	}
 	share := (now.busy - previous.busy) / (now.total - previous.total)
 	return float32(min(max(share, 0), 1))
-}
-
-// GPUQuery is the command whose output AddGPUs reads.
-var GPUQuery = []string{
-	"nvidia-smi", "--query-gpu=index,uuid,utilization.gpu,memory.used,memory.total", "--format=csv,noheader,nounits",
-}
-
-// These are the columns of its output.
-const (
-	gpuIndex = iota
-	gpuUUID
-	gpuPercentBusy
-	gpuUsedMiB
-	gpuTotalMiB
-	gpuColumns
-)
-
-// AddGPUs fills in the figures of the GPUs with the given ids, which are indices or the starts of UUIDs.
-func AddGPUs(g *pb.Gauges, output string, ids []string) {
-	var busy, count float64
-	for line := range strings.Lines(output) {
-		fields := strings.Split(strings.ReplaceAll(strings.TrimSpace(line), " ", ""), ",")
-		if len(fields) != gpuColumns {
-			continue
-		}
-		namesThis := func(id string) bool {
-			startsUUID := strings.HasPrefix(id, "GPU-") && strings.HasPrefix(fields[gpuUUID], id)
-			return id == fields[gpuIndex] || startsUUID
-		}
-		if !slices.ContainsFunc(ids, namesThis) {
-			continue
-		}
-		// A figure that a card lacks reads [N/A], and counts as 0.
-		number := func(column int) uint32 {
-			value, _ := strconv.ParseUint(fields[column], 10, 31)
-			return uint32(value)
-		}
-		count++
-		busy += float64(min(number(gpuPercentBusy), 100)) / 100
-		g.GpuMemoryUsedMib += number(gpuUsedMiB)
-		g.GpuMemoryMib += number(gpuTotalMiB)
-	}
-	g.GpuBusy = float32(busy / max(count, 1))
 }

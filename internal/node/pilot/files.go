@@ -15,6 +15,7 @@ import (
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/node/agent"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 	"github.com/muster-hpc/muster/internal/transport/wire"
 )
@@ -193,4 +194,20 @@ func Messages(dir workspace.Dir, id uint32) (messages string, exited bool) {
 		lines = slices.Replace(lines, firstLines, len(lines)-lastLines, "...")
 	}
 	return strings.Join(lines, "\n"), exited
+}
+
+// ExplainEnd joins an account of a pilot's end and its Messages. The first line of the result is the cause, which is
+// a failed --setup if the messages tell of one.
+func ExplainEnd(account, messages string) string {
+	var lines []string
+	for line := range strings.SplitSeq(messages, "\n") {
+		before, status, isFailure := strings.Cut(line, agent.SetupFailure)
+		if isFailure {
+			account = "its --setup ended with status " + status
+		}
+		if before != "" {
+			lines = append(lines, before)
+		}
+	}
+	return strings.Join(append([]string{account}, lines...), "\n")
 }

@@ -171,6 +171,12 @@ func (s *Supervisor) identify(child entry, ownerOfGroup map[int]uint64) descenda
 	return unowned
 }
 
+// Owns reports whether the last sweep has found that a process id is in the process's tree.
+func (s *Supervisor) Owns(p *Process, pid int) bool {
+	found, isKnown := s.descendants[pid]
+	return isKnown && found.owner == p.serial
+}
+
 // mayOwnOneInExec reports whether the next sweep may find that the process has a descendant after all.
 func (s *Supervisor) mayOwnOneInExec(p *Process) bool { return p.serial <= s.latestOwnerInExec }
 

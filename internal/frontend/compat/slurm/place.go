@@ -111,4 +111,4 @@ func (r *request) offers(ctx context.Context) (offers []resource.Amount, _ error
 	return offers, err
 }
 
-func takesWork(n *pb.Node) bool { return n.State == "idle" || n.State == "busy" }
+func takesWork(n *pb.Node) bool { return n.State == "idle" || n.State == "busy" || n.State == "ending" }

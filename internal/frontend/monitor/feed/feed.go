@@ -16,6 +16,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/gauge"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/pb/pbconnect"
 )
@@ -33,6 +34,8 @@ type Feed struct {
 	reads       context.Context
 	cancelReads context.CancelFunc
 	lastAnswer  time.Time
+	// silentSince is when the first of the probes that have timed out was sent.
+	silentSince time.Time
 }
 
 // New takes over a client that has not been used.
@@ -153,6 +156,25 @@ func (f *Feed) Workers(readings uint32, gone bool, numbers ...uint32) (*pb.Worke
 			worker.Node = secret.MaskFields(worker.Node)
 		}
 		return list, len(list.GetWorkers()) / rowsPerBeat, err
+	})
+}
+
+// Worker returns a node with all its readings and some of its tasks, or nil if none has the number.
+func (f *Feed) Worker(number uint32) (*pb.Worker, error) {
+	// A gone node's tasks take a search, and hardly change.
+	const beatsForGone = 20
+	request := &pb.ListWorkersRequest{Nodes: []uint32{number}, Readings: gauge.Kept, Tasks: true}
+	return cachedLonger(f, fmt.Sprint("worker", number), func(ctx context.Context) (*pb.Worker, int, error) {
+		list, err := askInsight(ctx, f, pbconnect.InsightClient.ListWorkers, request)
+		if len(list.GetWorkers()) == 0 {
+			return nil, 0, err
+		}
+		worker := list.Workers[0]
+		worker.Node = secret.MaskFields(worker.Node)
+		if worker.Node.State == "gone" {
+			return worker, beatsForGone, nil
+		}
+		return worker, 0, nil
 	})
 }
 

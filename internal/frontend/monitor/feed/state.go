@@ -20,6 +20,8 @@ type State struct {
 	view.Status
 	// Stopped is set if the server is down on purpose.
 	Stopped bool
+	// Silence is how long a server that is there has not answered, or 0.
+	Silence time.Duration
 	// Now is the time that the other answers describe, which is in the past if the server is down.
 	Now     time.Time
 	History *pb.History
@@ -46,6 +48,7 @@ func (f *Feed) readState() (state State, _ error) {
 		err = f.readStatusAndHistory(f.readContext(), &state)
 	}
 	state.Stopped = errors.Is(errProbe, workspace.ErrNoServer)
+	state.Silence = f.Silence()
 	state.Now = time.Now()
 	if !state.Running {
 		lastFact := time.Unix(0, state.History.GetLatest())
@@ -76,10 +79,18 @@ func (f *Feed) readStatusAndHistory(ctx context.Context, state *State) (err erro
 func (f *Feed) probeServer() (lastAnswer time.Time, _ error) {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
+	asked := time.Now()
 	_, err := f.probe.GetStatus(ctx, &pb.Empty{})
 
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
+	// A server that has died refuses at once.
+	hasTimedOut := err != nil && time.Since(asked) > probeTimeout/2
+	if !hasTimedOut {
+		f.silentSince = time.Time{}
+	} else if f.silentSince.IsZero() {
+		f.silentSince = asked
+	}
 	wasAbsent := f.Client.Server.Absent.Swap(err != nil)
 	if err == nil {
 		f.lastAnswer = time.Now()
@@ -88,4 +99,31 @@ func (f *Feed) probeServer() (lastAnswer time.Time, _ error) {
 		f.reads, f.cancelReads = context.WithCancel(context.Background())
 	}
 	return f.lastAnswer, err
+}
+
+// Silence is how long the server has left questions unanswered, in whole seconds. It is 0 if it answers, or is gone.
+func (f *Feed) Silence() time.Duration {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.silentSince.IsZero() {
+		return 0
+	}
+	return time.Since(f.silentSince).Round(time.Second)
+}
+
+// Watch probes the server for as long as some reads take long. If it has fallen silent since the beat began, that cuts
+// them off.
+func (f *Feed) Watch() (stop func()) {
+	stopped := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(probeTimeout):
+				_, _ = f.probeServer()
+			}
+		}
+	}()
+	return func() { close(stopped) }
 }

@@ -31,7 +31,7 @@ type TaskPage struct {
 	// Next is how many of the job's tasks have been passed, and More is set if that is not all.
 	Next uint32
 	More bool
-	// WhyNone explains a filter that has matched nothing.
+	// WhyNone explains a filter that has matched nothing, or that names what no task has.
 	WhyNone string
 }
 
@@ -89,7 +89,11 @@ func (f *Feed) search(
 			return page, fetched, err
 		}
 		if filter != nil && adOf == nil {
-			adOf = taskfilter.New(filter, list.Columns).Ad
+			onTasks := taskfilter.New(filter, list.Columns)
+			adOf = onTasks.Ad
+			if err := onTasks.Check(); err != nil {
+				page.WhyNone = err.Error()
+			}
 		}
 		fetched += len(list.Tasks)
 		page.Next = list.NextSlot

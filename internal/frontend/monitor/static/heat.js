@@ -6,7 +6,7 @@ const wantedHeight = 220;
 const minSize = 6;
 const maxSize = 36;
 
-const classOfState = { silent: "failed", draining: "queued", drained: "queued" };
+const classOfState = { silent: "failed", ending: "queued", draining: "queued", drained: "queued" };
 
 // A shade is a class, or the level in tenths.
 function shadeOf({ level, state }) {

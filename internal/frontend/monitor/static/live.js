@@ -1,6 +1,7 @@
 // Keeps the page up to date with what the monitor pushes. The other scripts, but for theme.js, start from here.
 import "./actions.js";
 import { drawAll, drawings } from "./draw.js";
+import { markPlace } from "./focus.js";
 import { age, dateAndTime, second } from "./format.js";
 import { morph } from "./morph.js";
 
@@ -12,6 +13,8 @@ const offline = document.getElementById("offline");
 let socket = null;
 let lastMessage = Date.now();
 let lastConnect = 0;
+let isCutOff = false;
+let tokenIsRefused = false;
 
 // Times go into the reader's zone, and cells get the labels that they show on a phone.
 function prepare(root) {
@@ -49,7 +52,9 @@ function show(message) {
   // The monitor has escaped all text in it.
   next.innerHTML = message.slice(title.length + 1);
   prepare(next.content);
+  const restoreFocus = markPlace(document.activeElement);
   morph(main, next.content, keepsChildren);
+  restoreFocus();
   document.title = `${title} · muster`;
   drawAndFollow();
 }
@@ -61,9 +66,15 @@ function connect() {
   socket = new WebSocket(`${location.origin.replace("http", "ws")}/live?page=${page}`);
   socket.onmessage = ({ data }) => {
     lastMessage = Date.now();
-    offline.hidden = true;
+    isCutOff = tokenIsRefused = false;
+    const isNotice = data.startsWith("\n");
+    offline.hidden = !isNotice;
     // An empty message means that nothing has changed.
-    if (data) show(data);
+    if (isNotice) {
+      offline.textContent = data.trim();
+    } else if (data) {
+      show(data);
+    }
   };
 }
 
@@ -71,6 +82,22 @@ function connectionIsLost() {
   if (socket === null) return false;
   const silence = Date.now() - Math.max(lastMessage, lastConnect);
   return socket.readyState === WebSocket.CLOSED || silence > silenceTimeout;
+}
+
+// A WebSocket does not say why it has been refused.
+async function checkToken() {
+  const request = { method: "HEAD", signal: AbortSignal.timeout(second) };
+  const response = await fetch("/static/icon.svg", request).catch(() => null);
+  tokenIsRefused = response?.status === 401;
+}
+
+function showCutOff() {
+  offline.hidden = false;
+  offline.textContent = tokenIsRefused
+    ? `The monitor's token has been replaced, so this page is ${age(lastMessage)} old. ` +
+      "Open the address that muster monitor printed when it last started, and this page goes on too."
+    : `The monitor does not answer, so this page is ${age(lastMessage)} old. ` +
+      "It recovers by itself once muster monitor is back.";
 }
 
 function checkConnection() {
@@ -81,12 +108,11 @@ function checkConnection() {
     return;
   }
   const isLost = connectionIsLost();
-  if (isLost) offline.hidden = false;
-  if (!offline.hidden) {
-    offline.textContent =
-      `The monitor does not answer, so this page is ${age(lastMessage)} old. ` +
-      "It recovers by itself once muster monitor is back.";
+  if (isLost) {
+    isCutOff = true;
+    checkToken();
   }
+  if (isCutOff) showCutOff();
   if (socket === null || isLost) connect();
 }
 

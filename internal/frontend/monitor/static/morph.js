@@ -66,6 +66,8 @@ function updateAttributes(old, next) {
   for (const name of new Set([...old.getAttributeNames(), ...next.getAttributeNames()])) {
     // Whether details are open is the reader's choice.
     if (name === "open") continue;
+    // focus.js may have made the element able to hold the focus.
+    if (name === "tabindex" && old === document.activeElement) continue;
     const value = next.getAttribute(name);
     if (value === null) {
       old.removeAttribute(name);
