@@ -29,7 +29,7 @@ func TestGPUUseIsReadForNodesGangsAndSharesOfACard(t *testing.T) {
 		u.Equal(gpuUse(u, "2.1"), []any{(*float64)(nil), new(int64(100))})
 		u.Equal(gpuUse(u, "2.2"), []any{(*float64)(nil), new(int64(200))})
 		u.Equal(gpuUse(u, "3"), []any{(*float64)(nil), (*int64)(nil)})
-		u.Contains(u.Muster("show", "1"), "50% busy, peak memory 4G")
+		u.Contains(u.Muster("show", "1"), "50% busy, peak memory 4 GiB")
 	}
 	u.Await("readings", func() bool { return u.Tasks("1")[0].GPUBusy != nil && u.Tasks("2.2")[0].PeakGPUMemoryMiB != nil })
 	check()

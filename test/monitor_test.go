@@ -154,7 +154,7 @@ func TestTheMonitorNoticesAServerThatHangs(t *testing.T) {
 	m.Await("/metrics", "muster_up 1")
 	u.Check(syscall.Kill(pid, syscall.SIGSTOP))
 	defer func() { _ = syscall.Kill(pid, syscall.SIGCONT) }()
-	m.Await("/jobs", "does not answer")
+	m.Await("/jobs", "The server has been silent for")
 	u.Check(syscall.Kill(pid, syscall.SIGCONT))
 	m.Await("/cluster", `"server_up":true`)
 }

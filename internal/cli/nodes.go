@@ -48,11 +48,12 @@ func nodeRow(n view.Node, withLimits bool) []any {
 		timeLeft = units.FormatTime(time.Until(*n.Ends))
 	}
 	note := oneLine(n.Reason)
-	if withLimits {
+	switch {
+	case withLimits:
 		note = strings.Join(n.Limits, "; ")
-	} else if n.SilentSeconds > 0 {
+	case n.SilentSeconds > 0:
 		note = strings.TrimSuffix("silent for "+formatSeconds(n.SilentSeconds)+"; "+note, "; ")
-	} else if note == "" && !n.Connected {
+	case note == "" && !n.Connected:
 		note = "not connected"
 	}
 	cpus := fmt.Sprintf("%g/%g", n.Used.CPUs, n.CPUs)

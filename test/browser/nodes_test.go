@@ -122,8 +122,8 @@ func TestDialogsTellTheTruthOfDrainAndOff(t *testing.T) {
 
 func TestSilenceIsLaidAtTheRightDoor(t *testing.T) {
 	u := harness.New(t)
-	// A node is silent after 5 seconds.
-	u.Muster("up", "--lease", "18s")
+	// A node is silent after 7 seconds.
+	u.Muster("up", "--lease", "30s")
 	u.Agent("a")
 	agent := u.Number(strings.TrimSpace(u.Muster("run", "--shell", "echo $PPID")))
 	v := newVisit(u)
@@ -153,7 +153,10 @@ func TestFiltersNameAnUnknownAttributeAndCutListsSaySo(t *testing.T) {
 	u.Muster("up")
 	u.Agent("a", "--cpus", "110", "--attr", "rack=7")
 	u.Gate("gate")
-	u.Write("many.sh", "#!/bin/sh\nmuster submit --array 1-101 flock -s gate true\n")
+	u.Write("many.sh", `#!/bin/sh
+muster submit --array 1-101 flock -s gate true
+for _ in 1 2 3 4 5 6; do muster submit --after 1 true; done
+`)
 	u.Run("./many.sh")
 	u.AwaitRunning(101)
 	v := newVisit(u)
@@ -169,6 +172,8 @@ func TestFiltersNameAnUnknownAttributeAndCutListsSaySo(t *testing.T) {
 
 	v.open("/workers/1")
 	v.sees("#tasks h2", "the first 100 of 101")
+	v.open("/clients")
+	v.sees(".links", "the newest 6 of 7")
 }
 
 func TestANodeWhoseTimeIsNearlyUp(t *testing.T) {
@@ -177,7 +182,7 @@ func TestANodeWhoseTimeIsNearlyUp(t *testing.T) {
 	v := newVisit(u)
 	v.openFiltered("/workers", `state == "ending"`)
 	// It takes ordinary tasks for the first half of its time.
-	u.Agent("brief", "--time", "10s")
+	u.Agent("brief", "--time", "14s")
 	u.Equal(v.nodeStates(), "brief idle")
 	u.Await("its last seconds", func() bool { return v.nodeStates() == "brief ending" })
 	v.sees("#node-1", "ending", "its time is nearly up")

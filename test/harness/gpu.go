@@ -1,8 +1,8 @@
 package harness
 
 // WithGPUs installs a stand-in for nvidia-smi, with three cards of 16,000 MiB. The first is 80% busy with 4,096 MiB,
-// the second 20% with 1,024, and the third 50% with 3,072. The file gpu-processes has a line "PID, MIB" for each process
-// on a card. While the file gpu-hangs exists, no reading comes.
+// the second 20% with 1,024, and the third 50% with 3,072. The file gpu-processes has a line "PID, MIB" for each
+// process on a card. While the file gpu-hangs exists, no reading comes.
 func (u *User) WithGPUs() *User {
 	u.Write("bin/nvidia-smi", `#!/bin/sh
 case $1 in

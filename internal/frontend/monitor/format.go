@@ -26,6 +26,7 @@ var templateFunctions = template.FuncMap{
 	"percent": func(part, whole any) string { return percent(fraction(asFloat(part), asFloat(whole))) },
 	"rate":    text.Rate,
 	"next":    func(i int) int { return i + 1 },
+
 	// wholePercent is for a share that the commands give in hundredths.
 	"wholePercent": func(share any) string { return percent(gauge.Rounded(float32(asFloat(share)))) },
 

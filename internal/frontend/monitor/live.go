@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"time"
@@ -73,6 +74,18 @@ func (m *monitor) renderWithSigns(ctx context.Context, socket *websocket.Conn, a
 			return rendered{}, err
 		}
 	}
+}
+
+// gatherWatching starts again from the journal if the server falls silent in the middle of a page.
+func (m *monitor) gatherWatching(ctx context.Context, address *url.URL) *page {
+	stop := m.feed.Watch()
+	p := m.gather(ctx, address)
+	stop()
+	if p.err == nil || !errors.Is(ctx.Err(), context.Canceled) {
+		return p
+	}
+	m.feed.Invalidate()
+	return m.gather(context.WithoutCancel(ctx), address)
 }
 
 func send(ctx context.Context, socket *websocket.Conn, message []byte) error {

@@ -96,8 +96,7 @@ func (m *monitor) render(address *url.URL) (rendered, error) {
 	query.Del("token")
 	address = &url.URL{Path: address.Path, RawQuery: query.Encode()}
 	return feed.Cached(m.feed, "page "+address.String(), func(ctx context.Context) (rendered, error) {
-		defer m.feed.Watch()()
-		return m.gather(ctx, address).render()
+		return m.gatherWatching(ctx, address).render()
 	})
 }
 

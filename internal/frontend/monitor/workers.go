@@ -200,7 +200,8 @@ func (m *monitor) worker(p *page) (any, error) {
 		// No node has the number 0.
 		list, err := m.feed.Workers(gauge.Kept, false, 0)
 		p.Title = strings.TrimSpace("The server's host " + p.Host)
-		return workerPage{worker: worker{&pb.Worker{Readings: list.GetServer()}}, Charts: gaugeCharts(list.GetServer())}, err
+		readings := list.GetServer()
+		return workerPage{worker: worker{&pb.Worker{Readings: readings}}, Charts: gaugeCharts(readings)}, err
 	}
 	// What is not a number reads as 0.
 	number, _ := strconv.ParseUint(name, 10, 32)

@@ -87,7 +87,7 @@ func cachedLonger[T any](f *Feed, key string, load func(context.Context) (_ T, m
 	value, moreBeats, err := load(ctx)
 	e.expires = beatAfter(began.Add(time.Duration(moreBeats) * Beat))
 	// A read that the server's silence has cut off leaves the last answer standing.
-	wasCutOff := ctx.Err() != nil && !errors.Is(err, conn.ErrInvalid)
+	wasCutOff := err != nil && ctx.Err() != nil && !errors.Is(err, conn.ErrInvalid)
 	if !wasCutOff || e.value == nil {
 		e.value, e.err = value, err
 	}

@@ -30,7 +30,14 @@ type State struct {
 // State comes before the other reads of a beat, as it finds out whether there is a server to ask.
 func (f *Feed) State() (State, error) {
 	// The cache's context is not used, since the probe may cancel it.
-	return Cached(f, "state", func(context.Context) (State, error) { return f.readState() })
+	return cachedLonger(f, "state", func(context.Context) (State, int, error) {
+		state, err := f.readState()
+		if state.Silence > 0 {
+			// The probe has outlasted the beat. Each page that has waited for it would otherwise make its own.
+			return state, int(probeTimeout/Beat) + 1, err
+		}
+		return state, 0, err
+	})
 }
 
 func (f *Feed) readState() (state State, _ error) {
