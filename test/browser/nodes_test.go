@@ -230,7 +230,7 @@ func TestFailedAndPastPilotsAndNodesAfterDown(t *testing.T) {
 	gone := harness.List[client.Node](u, "nodes", "--all")[0]
 	v.sees("#node-1", "gone", "2 CPUs", "1 GiB", "good", gone.Reason)
 	left := gone.Left.UTC().Format("2006-01-02T15:04:05Z")
-	v.Equal(v.evaluate(`document.querySelector("#node-1 [data-label=Left] time").dateTime`), left)
+	v.sees(fmt.Sprintf("#node-1 [data-label=Left] time[datetime=%q]", left), "")
 	v.click("#node-1 a")
 	v.sees("#summary", "Attempts121")
 	v.sees("#tasks h2", "Ran here", "the last 100 of 121")
