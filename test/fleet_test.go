@@ -266,3 +266,14 @@ func TestASetupThatExitsIsTheCauseOfItsPilotsEnd(t *testing.T) {
 	u.Equal(cause, "its --setup ended with status 3")
 	u.Contains(lines, "loading")
 }
+
+func TestACutListOfWarningsSaysSo(t *testing.T) {
+	u := harness.New(t)
+	u.Muster("up")
+	for _, name := range strings.Split("abcdefghi", "") {
+		u.Muster("pool", "add", name, "--on", "local", "--cpus", "1", "--min-pilots", "1")
+	}
+	u.Await("the pilots", func() bool { return len(u.Pilots()) == 9 })
+	warnings := u.Start("muster", "off", "--all", "--dry-run").Expect(0, "there is more, which is left out").Stderr()
+	u.Equal(strings.Count(warnings, "will refill"), 8)
+}

@@ -14,14 +14,18 @@ import (
 // mostReasons bounds each list in an explanation.
 const mostReasons = 8
 
-// A reasonList holds each reason once, and no empty one.
+// A reasonList holds each reason once, and no empty one. One too many becomes a last line that says so.
 type reasonList []string
 
 func (l *reasonList) add(reasons ...string) {
 	for _, reason := range reasons {
-		if reason != "" && !l.isFull() && !slices.Contains(*l, reason) {
-			*l = append(*l, reason)
+		if reason == "" || l.isFull() || slices.Contains(*l, reason) {
+			continue
 		}
+		if len(*l) == mostReasons {
+			reason = "there is more, which is left out"
+		}
+		*l = append(*l, reason)
 	}
 }
 
@@ -32,7 +36,7 @@ func (l *reasonList) addError(err error) {
 	}
 }
 
-func (l *reasonList) isFull() bool { return len(*l) >= mostReasons }
+func (l *reasonList) isFull() bool { return len(*l) > mostReasons }
 
 // Explain says why the target's tasks wait, and how they failed. The failures lack their standard error.
 func (c *Core) Explain(t Target) *pb.Explanation {

@@ -174,6 +174,9 @@ for _ in 1 2 3 4 5 6; do muster submit --after 1 true; done
 	v.sees("#tasks h2", "the first 100 of 101")
 	v.open("/clients")
 	v.sees(".links", "the newest 6 of 7")
+	u.Start("muster", "run", "--array", "1-4", "--shell", "exit {index}").Expect(1)
+	v.open("/")
+	v.sees("#failures", "of the newest jobs", "Job 8 has failed in other ways too")
 }
 
 func TestANodeWhoseTimeIsNearlyUp(t *testing.T) {
