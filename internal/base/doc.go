@@ -6,6 +6,7 @@
 //   - disk: writes files so that a crash leaves them whole or absent.
 //   - tomlfile: reads TOML that people write, and says at which line it is wrong.
 //   - classad: the expression language of -c and --require.
+//   - terminal: turns output into the lines that a terminal would show.
 //   - secret: masks passwords in what is shown and logged.
 //   - flagguard: refuses a flag that is given twice.
 //   - lazy: compiles regular expressions when they are first used.

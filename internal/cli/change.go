@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,25 +13,26 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/attribute"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
+
+// reachTimeout bounds the counting of what comes after changed tasks.
+const reachTimeout = 5 * time.Second
 
 // A change is what cancel or retry does to the tasks that the user names.
 type change struct {
 	constraint
-	// apply changes a target's tasks, and returns how many there were. Its constraint is "" for none.
-	apply   func(ctx context.Context, c *conn.Client, target, constraint string) (int64, error)
+	// prepare takes "" for no constraint.
+	prepare func(c *conn.Client, target, constraint string) conn.Change
+	// note, unless it is nil, is given each answer.
+	note    func(*pb.ChangeResponse)
 	verb    string
 	outcome string
 }
 
 func cancelChange() *change {
-	cancel := func(ctx context.Context, c *conn.Client, target, constraint string) (int64, error) {
-		if constraint == "" {
-			return c.Cancel(ctx, target)
-		}
-		return c.CancelWhere(ctx, target, constraint)
-	}
-	return &change{apply: cancel, verb: "cancel", outcome: "cancelled"}
+	cancel := func(_ *conn.Client, target, constraint string) conn.Change { return conn.CancelOf(target, constraint) }
+	return &change{prepare: cancel, verb: "cancel", outcome: "cancelled"}
 }
 
 // addTo adds -c to a command, and returns that.
@@ -50,16 +52,43 @@ func (a *app) changeEach(ctx context.Context, c *conn.Client, names []string, ch
 	if err := checkConstraint(ctx, c, targets, ch.filter); err != nil {
 		return conn.Update{}, err
 	}
+	var made []madeChange
 	for _, target := range targets {
-		tasks, err := ch.apply(ctx, c, target, ch.expression)
+		prepared := ch.prepare(c, target, ch.expression)
+		answer, err := c.Make(ctx, prepared)
 		if err != nil {
 			return conn.Update{}, err
 		}
-		a.say("%s", ch.describe(ctx, c, target, tasks))
+		if ch.note != nil {
+			ch.note(answer)
+		}
+		a.say("%s", ch.describe(ctx, c, target, answer.Tasks))
+		made = append(made, madeChange{prepared, answer, target})
 	}
 	// The changes have been made, so a failure to look at the result does not fail the command.
+	a.sayReach(ctx, c, made, ch.outcome)
 	last, _ := c.Current(ctx, targets[len(targets)-1])
 	return last, nil
+}
+
+type madeChange struct {
+	conn.Change
+	answer *pb.ChangeResponse
+	target string
+}
+
+// sayReach counts what comes after the changed tasks. That takes a reading of the journal for each change.
+func (a *app) sayReach(ctx context.Context, c *conn.Client, made []madeChange, outcome string) {
+	ctx, cancel := context.WithTimeout(ctx, reachTimeout)
+	defer cancel()
+	for _, m := range made {
+		reach, err := c.ReachOf(ctx, m.Change, m.answer)
+		if err != nil {
+			a.say("what comes after %s has not been counted: `muster jobs` shows how it stands", m.target)
+		} else if reach.Later > 0 {
+			a.say("after %s, in %s: %s %s too", m.target, reach.Where(), text.Count(reach.Later, "task"), outcome)
+		}
+	}
 }
 
 // checkConstraint accepts a nil filter.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/base/terminal"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
@@ -47,7 +48,7 @@ func (o *outline) add(depth int, format string, arguments ...any) {
 
 // addLastLines quotes the end of what a task has written.
 func (o *outline) addLastLines(depth int, output string, count int) {
-	for _, line := range text.LastLines(output, count) {
+	for _, line := range terminal.LastLines(output, count) {
 		o.add(depth, "| %s", text.Shorten(line, 300))
 	}
 }
@@ -100,7 +101,11 @@ func describeAttempt(attempt view.Attempt) string {
 func (o *outline) addFailure(failure view.Failure) {
 	depth := 1
 	if failure.Count > 1 {
-		o.add(depth, "%s failed: %s", text.Count(failure.Count, "task"), failure.Indices)
+		heading := fmt.Sprintf("%s failed: %s", text.Count(failure.Count, "task"), failure.Indices)
+		if caveat := view.Caveat(failure); caveat != "" {
+			heading += " (" + caveat + ")"
+		}
+		o.add(depth, "%s", heading)
 		depth++
 	}
 	for _, example := range failure.Examples {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 )
 
@@ -68,10 +69,10 @@ func (a *app) logs(ctx context.Context, c *conn.Client, name string, options log
 		filter := &memberFilter{wanted: options.member, others: map[string]bool{}}
 		printer.route = filter.route
 		defer filter.explainSilence(a)
-	} else if !options.stderr {
+	} else {
 		used := &usedStreams{}
 		printer.route = used.route
-		defer used.explainSilence(a)
+		defer used.explainSilence(ctx, a, c, current.Target, options.stderr)
 	}
 
 	if !options.follow {
@@ -118,8 +119,20 @@ func (u *usedStreams) route(piece view.Output, usual *stream) *stream {
 	return usual
 }
 
-func (u *usedStreams) explainSilence(a *app) {
-	if u.stderr && !u.stdout {
+func (u *usedStreams) explainSilence(ctx context.Context, a *app, c *conn.Client, target string, wantsStderr bool) {
+	if wantsStderr && u.stderr || !wantsStderr && u.stdout {
+		return
+	}
+	// Without an answer there is only less to say.
+	first, _ := c.ShowFirst(ctx, target)
+	stream, file := "output", first.Stdout
+	if wantsStderr {
+		stream, file = "error", first.Stderr
+	}
+	switch {
+	case file != "":
+		a.say("the standard %s of task %d.%d goes to %s", stream, first.Job, first.Index, secret.Mask(file))
+	case u.stderr:
 		a.say("it has written only to standard error: add --stderr")
 	}
 }

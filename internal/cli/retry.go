@@ -31,7 +31,7 @@ type retrying struct {
 
 func (a *app) retryCommand() *cobra.Command {
 	r := &retrying{app: a}
-	r.change = change{apply: r.retryTarget, verb: "retry", outcome: "will run again"}
+	r.change = change{prepare: r.prepareRetry, note: r.noteRetry, verb: "retry", outcome: "will run again"}
 	command := r.addTo(&cobra.Command{
 		Use:   "retry JOB[.RANGES]...",
 		Short: "Run again what failed or was cancelled",
@@ -72,15 +72,17 @@ With a server up, it returns at once. Without one it runs the tasks as run does,
 	return command
 }
 
-func (r *retrying) retryTarget(ctx context.Context, c *conn.Client, target, constraint string) (int64, error) {
+func (r *retrying) prepareRetry(c *conn.Client, target, constraint string) conn.Change {
 	retry := r.retry
 	retry.Target, retry.Constraint = target, constraint
-	retried, err := c.Retry(ctx, retry)
-	if retried.GetTasks() > 0 && !slices.Contains(r.changed, retried.Job) {
+	return c.RetryOf(retry)
+}
+
+func (r *retrying) noteRetry(retried *pb.ChangeResponse) {
+	if retried.Tasks > 0 && !slices.Contains(r.changed, retried.Job) {
 		r.changed = append(r.changed, retried.Job)
 		r.cursor = cmp.Or(r.cursor, retried.Cursor)
 	}
-	return retried.GetTasks(), err
 }
 
 // runWithoutServer retries on a temporary server, and follows the jobs one after another.

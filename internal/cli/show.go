@@ -14,6 +14,7 @@ import (
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/base/terminal"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/resource"
 )
@@ -174,7 +175,7 @@ func (o *outline) addAttempt(task view.TaskDetails, attempt view.AttemptDetails)
 }
 
 func (o *outline) addTail(name, tail string) {
-	for _, line := range text.LastLines(tail, shownLines) {
+	for _, line := range terminal.LastLines(tail, shownLines) {
 		o.add(1, "%-9s | %s", name, text.Shorten(line, 300))
 		name = ""
 	}

@@ -60,7 +60,7 @@ func causeOf(cancel *pb.TasksCancelled) pb.CancelCause {
 // Cancel cancels the target's unfinished tasks, and what depends on them.
 func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, isRepeated := c.answers.find(request.Request); isRepeated {
-		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks}, nil
+		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks, MayReachFurther: true}, nil
 	}
 	target, err := c.findChanged(request)
 	if err != nil {
@@ -81,7 +81,7 @@ func (c *Core) Cancel(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 		count = c.cancel(j, target.slots(), why, request.Request)
 	}
 	c.cancelDependents()
-	return &pb.ChangeResponse{Job: j.id, Tasks: int64(count)}, nil
+	return &pb.ChangeResponse{Job: j.id, Tasks: int64(count), MayReachFurther: j.hasLaterWork()}, nil
 }
 
 func (j *job) unplacedAmong(slots ranges.Set) (unplaced ranges.Set) {

@@ -10,58 +10,89 @@ import (
 )
 
 const (
-	examplesEach    = 3
+	// Each way of failing has its first firstExamples as examples, and a share of mostExamples from all over the job.
+	firstExamples   = 50
+	mostExamples    = 1000
 	mostIndexRanges = 12
 	// signalBase is what a shell adds to a signal's number to make an exit code.
 	signalBase = 128
 	sigpipe    = 13
 )
 
-// A failureSummary is the tasks that have failed in one way.
-type failureSummary struct {
-	*pb.Failure
-	indices []*pb.IndexRange
+// An IndexList is for people to read, and is cut short if it gets long.
+type IndexList struct {
+	// HasMore is set if some are left out.
+	HasMore bool
+	ranges  []*pb.IndexRange
 }
 
-// failures groups the target's failed tasks by how they ended, the most common way first.
+// Add takes indices in ascending order.
+func (l *IndexList) Add(index int64) {
+	if len(l.ranges) <= mostIndexRanges {
+		l.ranges = spec.AppendIndex(l.ranges, index)
+	}
+}
+
+func (l *IndexList) String() string {
+	shown := spec.FormatArray(l.ranges[:min(len(l.ranges), mostIndexRanges)])
+	if l.HasMore || len(l.ranges) > mostIndexRanges {
+		shown += ",…"
+	}
+	return shown
+}
+
+// A failureSummary is the tasks that have failed in one way.
+type failureSummary struct {
+	count    int64
+	indices  IndexList
+	examples []uint32
+}
+
+// failures groups the target's failed tasks by how they ended, the most common way first. Each group has many examples,
+// so that the caller can compare what they have written.
 func (c *Core) failures(t Target) (failures []*pb.Failure) {
 	type way struct {
 		outcome  uint8
 		exitCode int16
 	}
 	j := t.job
-	summaries := map[way]*failureSummary{}
-	for slot, left := t.span.Start, j.tasks[failed]; slot < t.span.End && left > 0; slot++ {
+	var summaries []*failureSummary
+	byWay := map[way]*failureSummary{}
+	most := min(j.tasks[failed], int64(t.span.Len()))
+	stride := (most + mostExamples - 1) / mostExamples
+	for slot, left := t.span.Start, most; slot < t.span.End && left > 0; slot++ {
 		r := j.ledger.peek(slot)
 		if r.phase != phaseFailed || !t.chosen.Contains(slot) {
 			continue
 		}
 		left--
 		how := way{r.outcome, r.exitCode}
-		if summaries[how] == nil {
-			summaries[how] = &failureSummary{Failure: &pb.Failure{Reason: j.reason(r)}}
-			failures = append(failures, summaries[how].Failure)
+		summary := byWay[how]
+		if summary == nil {
+			summary = &failureSummary{}
+			byWay[how] = summary
+			summaries = append(summaries, summary)
 		}
-		c.addFailure(summaries[how], j, slot)
-	}
-	for _, summary := range summaries {
-		summary.Indices = spec.FormatArray(summary.indices[:min(len(summary.indices), mostIndexRanges)])
-		if len(summary.indices) > mostIndexRanges {
-			summary.Indices += ",…"
+		summary.count++
+		summary.indices.Add(j.layout.Index(slot))
+		if summary.count <= firstExamples || summary.count%stride == 0 {
+			summary.examples = append(summary.examples, slot)
 		}
 	}
-	slices.SortStableFunc(failures, func(a, b *pb.Failure) int { return cmp.Compare(b.Count, a.Count) })
-	return failures[:min(len(failures), mostReasons)]
+	slices.SortStableFunc(summaries, func(a, b *failureSummary) int { return cmp.Compare(b.count, a.count) })
+	for _, summary := range summaries[:min(len(summaries), mostReasons)] {
+		failures = append(failures, c.describeFailure(j, summary))
+	}
+	return failures
 }
 
-func (c *Core) addFailure(summary *failureSummary, j *job, slot uint32) {
-	summary.Count++
-	if len(summary.Examples) < examplesEach {
-		summary.Examples = append(summary.Examples, &pb.FailedTask{Task: c.task(j, slot)})
+func (c *Core) describeFailure(j *job, summary *failureSummary) *pb.Failure {
+	reason := j.reason(j.ledger.peek(summary.examples[0]))
+	failure := &pb.Failure{Reason: reason, Count: summary.count, Indices: summary.indices.String()}
+	for _, slot := range summary.examples {
+		failure.Examples = append(failure.Examples, &pb.FailedTask{Task: c.task(j, slot)})
 	}
-	if len(summary.indices) <= mostIndexRanges {
-		summary.indices = spec.AppendIndex(summary.indices, j.layout.Index(slot))
-	}
+	return failure
 }
 
 // reason says how an attempt ended, in words that are the same for all that ended alike.

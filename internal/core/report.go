@@ -59,7 +59,7 @@ func (c *Core) reconcile(n *node, held ranges.Tasks) {
 }
 
 func (c *Core) repeatCancels(n *node) {
-	unwanted := n.heldWhere(func(task taskKey, g *group) bool { return g.job.ledger.peek(task.slot).isCancelling() })
+	unwanted := n.heldWhere(isCancelling)
 	for _, slots := range unwanted.List() {
 		c.order(n.session, &pb.Order{Kind: &pb.Order_Cancel{Cancel: slots}})
 	}

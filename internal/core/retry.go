@@ -14,7 +14,7 @@ import (
 // has run after any of them runs again too.
 func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	if known, isRepeated := c.answers.find(request.Request); isRepeated {
-		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks, Cursor: c.outputEnd}, nil
+		return &pb.ChangeResponse{Job: known.subject, Tasks: known.tasks, Cursor: c.outputEnd, MayReachFurther: true}, nil
 	}
 	target, err := c.findChanged(request)
 	if err != nil {
@@ -49,7 +49,9 @@ func (c *Core) Retry(request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
 	}
 	retried.Tasks = slots.Of(j.id)
 	c.retryWithDependents(j, retried, request.Request)
-	return &pb.ChangeResponse{Job: j.id, Tasks: int64(slots.Len()), Cursor: c.outputEnd}, nil
+	return &pb.ChangeResponse{
+		Job: j.id, Tasks: int64(slots.Len()), Cursor: c.outputEnd, MayReachFurther: j.hasLaterWork(),
+	}, nil
 }
 
 func (c *Core) checkRetry(target Target, request *pb.ChangeRequest) error {

@@ -98,28 +98,53 @@ func (t Target) firstIn(state pb.TaskState) (slot uint32, isFound bool) {
 
 // Show describes a target of one task. It leaves the ends of its output to the caller.
 func (c *Core) Show(t Target) (*pb.TaskDetails, error) {
+	return c.ShowAttempt(t, &pb.AttemptRequest{MostMembers: mostMembersShown})
+}
+
+// chosenRun takes 0 for the latest.
+func (c *Core) chosenRun(t Target, number uint32) (run, error) {
+	if number == 0 {
+		return c.latestRun(t.job, t.span.Start), nil
+	}
+	for _, ran := range c.runsOf(t.job, t.span.Start) {
+		if ran.record.attempts == number {
+			return ran, nil
+		}
+	}
+	return run{}, fmt.Errorf("%s has no attempt %d", t.title(), number)
+}
+
+// ShowAttempt is Show with the processes of any attempt.
+func (c *Core) ShowAttempt(t Target, request *pb.AttemptRequest) (*pb.TaskDetails, error) {
 	if err := t.checkOneTask("show"); err != nil {
 		return nil, err
 	}
 	j, slot := t.job, t.span.Start
-	latest := c.latestRun(j, slot)
-	details := &pb.TaskDetails{Task: c.task(j, slot), Request: latest.request()}
+	chosen, err := c.chosenRun(t, request.Attempt)
+	if err != nil {
+		return nil, err
+	}
+	details := &pb.TaskDetails{Task: c.task(j, slot), Request: chosen.request()}
 	for _, ran := range c.runsOf(j, slot) {
 		details.Attempts = append(details.Attempts, &pb.AttemptDetails{
 			Job: ran.job.id, Request: ran.request(), Env: ran.process(gang.Member{}).Env,
 		})
 	}
-	members := latest.members()
-	if latest.demand.template.Gang != nil {
+	members := chosen.members()
+	whole := chosen.demand.template.Gang
+	if whole != nil {
 		details.Members = uint32(len(members))
 	}
+	from := min(int(request.FromMember), len(members)-1)
+	to := from + int(min(max(request.MostMembers, 1), mostMembersShown))
 	for _, member := range members {
-		hasFailed := latest.gang != nil && int(latest.gang.member) == member.Number+1
-		if member.Number >= mostMembersShown && !hasFailed {
+		hasFailed := chosen.gang != nil && int(chosen.gang.member) == member.Number+1
+		isNamed := request.Member != "" && gang.Name(whole, member.Number) == request.Member
+		if isInPage := member.Number >= from && member.Number < to; !isInPage && !hasFailed && !isNamed {
 			continue
 		}
-		process := latest.process(member)
-		if id := latest.nodeOf(member); id != 0 {
+		process := chosen.process(member)
+		if id := chosen.nodeOf(member); id != 0 {
 			process.Node = c.nodes[id-1].name()
 		}
 		details.Processes = append(details.Processes, process)

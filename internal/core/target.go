@@ -209,6 +209,9 @@ func (t Target) Own(b output.Block) (_ output.Block, isIncluded bool) {
 // Layout numbers the tasks of the target's job.
 func (t Target) Layout() *spec.Layout { return t.layout }
 
+// Span reaches from the target's first task to its last.
+func (t Target) Span() ranges.Span { return t.span }
+
 // Attempts counts those that a target of one task has begun.
 func (t Target) Attempts() uint32 {
 	if !t.isOneTask() {

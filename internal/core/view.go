@@ -68,7 +68,7 @@ func (j *job) view() *pb.Job {
 		Name:       j.spec.Name,
 		State:      j.shownState(),
 		Tasks:      j.tasks.view(),
-		Command:    j.command(),
+		Command:    j.groups[0].command(),
 		Submitted:  j.submitted,
 		Started:    j.started,
 		Finished:   j.finished,
@@ -89,12 +89,12 @@ func (j *job) isService() bool {
 	return j.groups[0].spec.Template.Channel != nil
 }
 
-func (j *job) command() [][]byte {
-	first := j.groups[0].spec.Template
-	if len(first.Command) > 0 {
-		return spec.ShownCommand(first)
+func (g *group) command() [][]byte {
+	template := g.spec.Template
+	if len(template.Command) > 0 {
+		return spec.ShownCommand(template)
 	}
-	return spec.Templates(first)[0].Command
+	return spec.Templates(template)[0].Command
 }
 
 // Clients lists those that have unfinished jobs.
@@ -127,14 +127,24 @@ func (c *Core) Clients() (clients []*pb.Client) {
 
 // Tasks returns a page of the target's tasks.
 func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
-	list := &pb.TaskList{Target: t.String(), Columns: t.columns()}
-	slot := max(t.span.Start, request.FromSlot)
+	return c.TasksInOrder(t, request, nil)
+}
+
+// TasksInOrder takes all slots of the target's Span in another order, or nil.
+func (c *Core) TasksInOrder(t Target, request *pb.ListTasksRequest, order []uint32) *pb.TaskList {
+	list := &pb.TaskList{Target: t.String(), Columns: t.Columns()}
+	place := max(t.span.Start, request.FromSlot)
 	isFiltered := len(request.States) > 0
 	if isFiltered && !request.FinishedPrefix && !t.job.tasks.hasAny(request.States) {
-		slot = max(slot, t.span.End)
+		place = max(place, t.span.End)
 	}
+	isSorted := len(order) == t.span.Len()
 	most := min(pageTasks, int(cmp.Or(request.Limit, pageTasks)))
-	for end := min(t.span.End, slot+pageScan); slot < end && len(list.Tasks) < most; slot++ {
+	for end := min(t.span.End, place+pageScan); place < end && len(list.Tasks) < most; place++ {
+		slot := place
+		if isSorted {
+			slot = order[place-t.span.Start]
+		}
 		if !t.chosen.Contains(slot) {
 			continue
 		}
@@ -142,17 +152,21 @@ func (c *Core) Tasks(t Target, request *pb.ListTasksRequest) *pb.TaskList {
 		if request.FinishedPrefix && !phase.isFinal() {
 			break
 		}
-		if !isFiltered || slices.Contains(request.States, phase.state()) {
-			list.Tasks = append(list.Tasks, c.task(t.job, slot))
+		if isFiltered && !slices.Contains(request.States, phase.state()) {
+			continue
+		}
+		list.Tasks = append(list.Tasks, c.task(t.job, slot))
+		if isSorted {
+			list.Places = append(list.Places, place)
 		}
 	}
-	list.NextSlot = slot
-	list.More = slot < t.span.End
+	list.NextSlot = place
+	list.More = place < t.span.End
 	return list
 }
 
-// columns lists those that any of the target's tasks has.
-func (t Target) columns() (columns []string) {
+// Columns lists those that any of the target's tasks has.
+func (t Target) Columns() (columns []string) {
 	isListed := map[string]bool{}
 	for number, g := range t.job.groups {
 		names := t.layout.Columns(number)

@@ -79,9 +79,7 @@ func prepareSubmission(request *pb.SubmitRequest) error {
 }
 
 func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	// A task that is cancelled for another's sake is chosen too, so that it does not come back with that one.
-	choice, err := a.Choose(ctx, request,
-		pb.TaskState_TASK_STATE_WAITING, pb.TaskState_TASK_STATE_RUNNING, pb.TaskState_TASK_STATE_CANCELLED)
+	choice, err := a.ChooseFor(ctx, query.Change{Request: request})
 	if err != nil {
 		return nil, err
 	}
@@ -90,11 +88,7 @@ func (a api) Cancel(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeR
 }
 
 func (a api) Retry(ctx context.Context, request *pb.ChangeRequest) (*pb.ChangeResponse, error) {
-	states := []pb.TaskState{pb.TaskState_TASK_STATE_FAILED, pb.TaskState_TASK_STATE_CANCELLED}
-	if request.Succeeded {
-		states = append(states, pb.TaskState_TASK_STATE_SUCCEEDED)
-	}
-	choice, err := a.Choose(ctx, request, states...)
+	choice, err := a.ChooseFor(ctx, query.Change{Request: request, IsRetry: true})
 	if err != nil {
 		return nil, err
 	}

@@ -96,12 +96,7 @@ type Retry struct {
 
 // Retry runs the target's failed and cancelled tasks again. Its answer says how many there were.
 func (c *Client) Retry(ctx context.Context, retry Retry) (*pb.ChangeResponse, error) {
-	request := changeOf(retry.Target)
-	if retry.Constraint != "" {
-		request = changeWhere(retry.Target, retry.Constraint)
-	}
-	request.Succeeded, request.Amendment, request.Own = retry.Succeeded, retry.Amendment, c.Server.Own
-	return change(ctx, c, c.Server.Retry, request)
+	return c.Make(ctx, c.RetryOf(retry))
 }
 
 // Forget drops finished jobs and their output, all or none. It describes any room that it could not free.

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -15,6 +16,15 @@ func (c *Client) Show(ctx context.Context, target string) (view.TaskDetails, err
 		return view.TaskDetails{}, err
 	}
 	return view.TaskDetailsOf(details), nil
+}
+
+// ShowFirst is Show for the first of a target's tasks.
+func (c *Client) ShowFirst(ctx context.Context, target string) (view.TaskDetails, error) {
+	page, err := read(ctx, c, reader.ListTasks, &pb.ListTasksRequest{Target: text.Valid(target), Limit: 1})
+	if len(page.GetTasks()) == 0 {
+		return view.TaskDetails{}, err
+	}
+	return c.Show(ctx, fmt.Sprintf("%d.%d", page.Tasks[0].Job, page.Tasks[0].Index))
 }
 
 // Usage sums up some jobs, or all.

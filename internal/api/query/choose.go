@@ -24,8 +24,8 @@ type Choice struct {
 	matched ranges.Set
 }
 
-// Choose looks among the tasks in some states. It accepts a request with no constraint.
-func (s *Service) Choose(ctx context.Context, request *pb.ChangeRequest, states ...pb.TaskState) (*Choice, error) {
+// choose looks among the tasks in some states. It accepts a request with no constraint.
+func (s *Service) choose(ctx context.Context, request *pb.ChangeRequest, states ...pb.TaskState) (*Choice, error) {
 	choice := &Choice{request: request, seen: map[pb.TaskState]ranges.Set{}}
 	if request.Where == nil {
 		return choice, nil

@@ -1,7 +1,6 @@
 package query
 
 import (
-	"context"
 	"slices"
 	"testing"
 
@@ -9,15 +8,6 @@ import (
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 )
-
-type fixedState struct{ *core.Core }
-
-func (s fixedState) Read(_ context.Context, look func(*core.Core)) error {
-	look(s.Core)
-	return nil
-}
-
-func (fixedState) Await(context.Context, func(*core.Core) bool) {}
 
 func TestATaskThatMovesOnIsJudgedAgain(t *testing.T) {
 	state := core.New()
@@ -33,7 +23,7 @@ func TestATaskThatMovesOnIsJudgedAgain(t *testing.T) {
 	apply(&pb.Fact{Kind: &pb.Fact_JobSubmitted{JobSubmitted: &pb.JobSubmitted{Job: 1, Spec: job}}})
 	service := &Service{Source: fixedState{state}}
 	where := &pb.Where{Target: "last", Constraint: `index < 2 ? state == "waiting" : state == "cancelled"`}
-	choice, err := service.Choose(t.Context(), &pb.ChangeRequest{Where: where})
+	choice, err := service.choose(t.Context(), &pb.ChangeRequest{Where: where})
 	if err != nil {
 		t.Fatal(err)
 	}

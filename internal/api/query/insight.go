@@ -49,14 +49,19 @@ func (s *Service) TailOutput(ctx context.Context, request *pb.Target) (*pb.Outpu
 	defer log.Close()
 	blocks, cut, err := log.Tail(last, tailBytes, tailBlocks)
 	for _, b := range ownBlocks(owner, blocks) {
-		switch b.Stream {
-		case pb.Stream_STREAM_STDOUT_FILE:
-			b.Stream = pb.Stream_STREAM_STDOUT
-		case pb.Stream_STREAM_STDERR_FILE:
-			b.Stream = pb.Stream_STREAM_STDERR
-		}
-		tail.Blocks = append(tail.Blocks, encodeBlock(owner, b))
+		tail.Blocks = append(tail.Blocks, encodeAsPrinted(owner, b))
 	}
 	tail.Cut = tail.Cut || cut
 	return tail, dataLoss(err)
+}
+
+// encodeAsPrinted makes ordinary output of what went to a --stdout or --stderr file.
+func encodeAsPrinted(owner core.Target, b output.Block) *pb.Block {
+	switch b.Stream {
+	case pb.Stream_STREAM_STDOUT_FILE:
+		b.Stream = pb.Stream_STREAM_STDOUT
+	case pb.Stream_STREAM_STDERR_FILE:
+		b.Stream = pb.Stream_STREAM_STDERR
+	}
+	return encodeBlock(owner, b)
 }

@@ -12,9 +12,6 @@ import (
 	"github.com/muster-hpc/muster/internal/store/output"
 )
 
-// errorTailBytes is how much of a failed task's standard error an explanation has.
-const errorTailBytes = 2 << 10
-
 // Source lends out the state.
 type Source interface {
 	// Read calls look, and returns once what it saw is durable.
@@ -27,6 +24,7 @@ type Source interface {
 type Service struct {
 	Source    Source
 	OutputDir string
+	orders    orders
 }
 
 // Refusal marks an error as the caller's own. It passes nil through.
@@ -100,11 +98,14 @@ func (s *Service) ListScripts(ctx context.Context, query *pb.ScriptQuery) (list 
 }
 
 func (s *Service) ListTasks(ctx context.Context, request *pb.ListTasksRequest) (list *pb.TaskList, err error) {
+	if request.SortBy != "" {
+		return s.listSorted(ctx, request)
+	}
 	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { list = c.Tasks(target, request) })
 	return list, err
 }
 
-// Explain adds the end of each example's standard error to the core's explanation.
+// Explain adds to the core's explanation what the failed tasks have written.
 func (s *Service) Explain(ctx context.Context, request *pb.Target) (*pb.Explanation, error) {
 	var explanation *pb.Explanation
 	var end int64
@@ -117,14 +118,6 @@ func (s *Service) Explain(ctx context.Context, request *pb.Target) (*pb.Explanat
 	}
 	log := output.NewReader(s.OutputDir, end)
 	defer log.Close()
-	for _, failure := range explanation.Failures {
-		for _, example := range failure.Examples {
-			last := example.Task.Attempts[len(example.Task.Attempts)-1]
-			example.StderrTail, err = log.ErrorTail(last.Output, last.Member, errorTailBytes)
-			if err != nil {
-				example.StderrTail = []byte("(" + err.Error() + ")")
-			}
-		}
-	}
+	explanation.Failures = groupByError(log, explanation.Failures)
 	return explanation, nil
 }

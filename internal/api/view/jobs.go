@@ -169,6 +169,12 @@ type Failure struct {
 	// Indices is for people to read, and may be cut short.
 	Indices  string       `json:"indices"`
 	Examples []FailedTask `json:"examples"`
+	// Error is the line that says most of what the first example wrote. The others' differ only in numbers and items.
+	Error string `json:"error"`
+	// Mixed is set for the tasks that ended so and are in no other group. Their errors may differ.
+	Mixed bool `json:"mixed,omitempty"`
+	// Uncompared counts those whose errors have not been read.
+	Uncompared int64 `json:"uncompared,omitempty"`
 }
 
 // FailedTask is a task with the end of its standard error.
@@ -197,5 +203,20 @@ func failureOf(f *pb.Failure) Failure {
 	examples := All(f.Examples, func(e *pb.FailedTask) FailedTask {
 		return FailedTask{TaskOf(e.Task), string(e.StderrTail)}
 	})
-	return Failure{f.Reason, f.Count, f.Indices, examples}
+	return Failure{f.Reason, f.Count, f.Indices, examples, f.Error, f.IsMixed, f.Uncompared}
+}
+
+// Caveat says how far the tasks of a failure may differ. It is "" if all have one error.
+func Caveat(f Failure) string {
+	switch {
+	case f.Mixed && f.Uncompared == f.Count:
+		return "their errors were not compared"
+	case f.Mixed && f.Uncompared > 0:
+		return "other errors; " + text.Number(f.Uncompared) + " were not compared"
+	case f.Mixed:
+		return "various other errors"
+	case f.Uncompared > 0:
+		return "alike in the " + text.Number(f.Count-f.Uncompared) + " that were compared"
+	}
+	return ""
 }

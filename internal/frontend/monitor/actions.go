@@ -39,12 +39,10 @@ func (m *monitor) act(ctx context.Context, field func(string) string) (string, e
 		nodes.Nodes = []string{name}
 	}
 	switch action := field("action"); action {
-	case "cancel":
-		tasks, err := c.Cancel(ctx, field("target"))
-		return "Cancelled " + text.Count(tasks, "task") + ".", err
-	case "retry":
-		retried, err := c.Retry(ctx, conn.Retry{Target: field("target")})
-		return text.Count(retried.GetTasks(), "task") + " will run again.", err
+	case "cancel", "retry":
+		return m.makeChange(ctx, m.changeOf(action, field("target")))
+	case "preview-cancel", "preview-retry":
+		return m.previewChange(ctx, m.changeOf(action, field("target")))
 	case "drain":
 		names, err := c.Drain(ctx, nodes, "drained from the monitor")
 		return "Drained " + describeNodes(names) + ".", err

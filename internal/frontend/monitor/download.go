@@ -1,24 +1,33 @@
 package monitor
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
-// serveDownload gives what `muster logs` does: both streams, unless one is named.
+// serveDownload gives what `muster logs` does: both streams and all members, unless one is named.
 func (m *monitor) serveDownload(response http.ResponseWriter, request *http.Request) {
 	target := request.PathValue("target")
 	stream := request.FormValue("stream")
+	member := request.FormValue(memberParameter)
+	attempt, err := strconv.Atoi(cmp.Or(request.FormValue(attemptParameter), "0"))
+	if err != nil {
+		http.Error(response, "an attempt is a number", http.StatusBadRequest)
+		return
+	}
 	m.probeServer()
 	// An error takes the place of these headers, if it comes before any output.
 	response.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	response.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s"`, fileName(target, stream)))
 	began := false
-	for pieces, err := range m.feed.Client.Logs(request.Context(), target, conn.LogOptions{}) {
+	for pieces, err := range m.feed.Client.Logs(request.Context(), target, conn.LogOptions{Attempt: attempt}) {
 		if err != nil && began {
 			// The browser must not take half a file for all.
 			panic(http.ErrAbortHandler)
@@ -30,7 +39,7 @@ func (m *monitor) serveDownload(response http.ResponseWriter, request *http.Requ
 		}
 		began = true
 		for _, piece := range pieces {
-			if isWanted(piece, stream) {
+			if isWanted(piece, stream) && isOfMember(piece, member) {
 				_, _ = response.Write(piece.Data)
 			}
 		}
@@ -44,6 +53,11 @@ func isWanted(piece view.Output, stream string) bool {
 	return stream != "stderr"
 }
 
+// isOfMember takes "" for all. A cluster's output has the driver's role as its only label.
+func isOfMember(piece view.Output, member string) bool {
+	return member == "" || member == piece.Member || member == cmp.Or(piece.Member, spec.HeadRole)+":0"
+}
+
 var extensions = map[string]string{"stdout": "out", "stderr": "err", "": "log"}
 
 // fileName keeps only the digits and dots of the target, which are safe in a header and as a file's name.
@@ -54,5 +68,5 @@ func fileName(target, stream string) string {
 		}
 		return -1
 	}, target)
-	return fmt.Sprintf("muster-%s.%s", name, extensions[stream])
+	return fmt.Sprintf("muster-%s.%s", strings.Trim(name, "."), extensions[stream])
 }

@@ -8,10 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/lazy"
+	"github.com/muster-hpc/muster/internal/base/terminal"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
-	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
@@ -24,7 +25,6 @@ var templateFunctions = template.FuncMap{
 	"share":   func(part, whole any) float64 { return math.Round(1000*fraction(asFloat(part), asFloat(whole))) / 10 },
 	"percent": func(part, whole any) string { return percent(fraction(asFloat(part), asFloat(whole))) },
 	"rate":    text.Rate,
-	"next":    func(i int) int { return i + 1 },
 
 	// Times.
 	"duration": formatDuration,
@@ -38,6 +38,7 @@ var templateFunctions = template.FuncMap{
 	"command":        func(words []string) string { return text.Shorten(text.Valid(text.ShellJoin(words...)), 2000) },
 	"excerpt":        func(output string) string { return lastLines(output, 12) },
 	"lastLine":       func(output string) string { return lastLines(output, 1) },
+	"caveat":         view.Caveat,
 	"musterCommand":  musterCommand,
 	"browserCanOpen": browserCanOpen,
 
@@ -120,11 +121,7 @@ func capital(s string) string {
 
 // lastLines returns the end of some output, as a terminal would leave it.
 func lastLines(output string, count int) string {
-	lines := text.LastLines(output, count)
-	for i, line := range lines {
-		lines[i] = feed.Plain(line)
-	}
-	return strings.Join(lines, "\n")
+	return text.Shorten(strings.Join(terminal.LastLines(output, count), "\n"), 4000)
 }
 
 // browserCanOpen is false of a cluster's pages that have TLS, since those ask for a certificate.

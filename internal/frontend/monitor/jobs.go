@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -68,22 +69,20 @@ func (m *monitor) pageOfJobs(p *page, filter *pb.JobFilter, total int) ([]view.J
 // jobPage is the data of the templates job, task and logs.
 type jobPage struct {
 	view.Explanation
-	// Target is the job or the task, by numbers.
-	Target   string
+	// Target is the job, a step of it, or a task.
+	Target string
+	// Step is set if that is the Target, and has several tasks.
+	Step     *step
+	Steps    *stepGraph
+	Items    *itemTable
 	Timeline *timeline
 	Tasks    feed.TaskPage
-	// Attempts are the task's, oldest first.
-	Attempts []view.Attempt
-	Log      *logView
-}
+	Sheet    *sheet
+	// Shown is set for a task.
+	Shown *taskView
+	Log   *logView
 
-type logView struct {
-	Target string
-	Lines  []feed.Line
-	// Cut is set if there are earlier lines.
-	Cut bool
-	// Labelled is set if lines come from several tasks.
-	Labelled bool
+	graph *pb.StepGraph
 }
 
 // startedTasks is what the cost of a question about the job grows with.
@@ -131,6 +130,16 @@ func (m *monitor) explain(p *page) (*jobPage, error) {
 	if data.IsOneOfSeveral() {
 		data.Target = fmt.Sprintf("%d.%d", why.Job.ID, why.Task.Index)
 		p.Title = strings.TrimSpace("Task " + data.Target + " " + why.Task.Name)
+		return data, nil
+	}
+	if data.graph, err = m.feed.StepGraph(text.Valid(target)); err != nil {
+		return nil, err
+	}
+	data.Steps = newStepGraph(data.graph, why.Job)
+	if named := data.graph.Named; named != nil {
+		data.Step = new(secret.MaskFields(stepOf(named)))
+		data.Target = fmt.Sprintf("%d.%s", why.Job.ID, named.Name)
+		p.Title = "Step " + data.Target
 	}
 	return data, nil
 }
@@ -140,10 +149,32 @@ func (j *jobPage) IsOneOfSeveral() bool { return j.Task != nil && j.Job.Tasks > 
 
 // State is that of the Target.
 func (j *jobPage) State() view.State {
-	if j.IsOneOfSeveral() {
+	switch {
+	case j.IsOneOfSeveral():
 		return j.Task.State
+	case j.Step != nil:
+		return j.Step.State
 	}
 	return j.Job.State
+}
+
+// Counts are those of a job or a step.
+func (j *jobPage) Counts() view.Counts {
+	if j.Step != nil {
+		return j.Step.Counts
+	}
+	return j.Job.Counts
+}
+
+// Command is that of a job or a step. A job of several steps has none of its own.
+func (j *jobPage) Command() []string {
+	switch {
+	case j.Step != nil:
+		return j.Step.Command
+	case hasSeveralSteps(j.graph):
+		return nil
+	}
+	return j.Job.Command
 }
 
 // CanRetry reports whether any of the Target has failed or was cancelled.
@@ -151,71 +182,60 @@ func (j *jobPage) CanRetry() bool {
 	if state := j.State(); state == view.Failed || state == view.Cancelled {
 		return true
 	}
-	return !j.IsOneOfSeveral() && j.Job.Failed+j.Job.Cancelled > 0
+	return !j.IsOneOfSeveral() && j.Counts().Failed+j.Counts().Cancelled > 0
 }
 
-// jobOrTask shows a job of one task as that task.
+// jobOrTask shows a job or a step of one task as that task.
 func (m *monitor) jobOrTask(p *page) (any, error) {
 	data, err := m.explain(p)
 	if err != nil {
 		return nil, err
 	}
-	if task := data.Task; task != nil {
+	if data.Task != nil {
 		p.template = "task"
-		if task.Attempts > 0 {
-			data.Attempts = append(slices.Clone(task.Earlier), task.Attempt)
-		}
-		return data, m.addLog(data)
+		return data, m.addTask(p, data)
 	}
-	timeline, err := m.feed.Timeline(data.Job.ID, startedTasks(data.Job))
-	if err != nil {
+	if data.Items, err = m.items(p, data.Target, data.graph); err != nil {
 		return nil, err
 	}
-	data.Timeline = newTimeline(data.Job.ID, timeline)
-	data.Tasks = m.tasks(p, data.Job)
+	if data.Step == nil {
+		timeline, err := m.feed.Timeline(data.Job.ID, startedTasks(data.Job))
+		if err != nil {
+			return nil, err
+		}
+		data.Timeline = newTimeline(data.Job.ID, timeline)
+	}
+	data.Tasks = m.tasks(p, data)
+	data.Sheet = newSheet(p, data.Tasks.Columns, data.Tasks.Tasks)
 	return data, nil
 }
 
 // tasks returns the rows of a job's page. An error shows in the filter's form, and leaves the rest of the page alone.
-func (m *monitor) tasks(p *page, job view.Job) feed.TaskPage {
+func (m *monitor) tasks(p *page, data *jobPage) feed.TaskPage {
 	// The feed does the filtering. This only fills in the form, and finds faults.
 	p.readFilter("task", `exit_code == 137 || finished - started > 600`, taskStates...)
 	if p.Filter.Error != "" {
 		return feed.TaskPage{}
 	}
-	from := p.firstRow()
-	tasks, err := m.feed.Tasks(job.ID, p.Filter.Source, uint32(from))
+	first, from := data.graph.Named.GetFirstSlot(), uint32(p.firstRow())
+	query := feed.TaskQuery{Target: data.Target, Expression: p.Filter.Source, From: first + from}
+	query.SortBy, query.Descending = p.sortOrder()
+	tasks, err := m.feed.Tasks(query)
 	if err != nil {
 		p.Filter.Error = err.Error()
+		return feed.TaskPage{}
 	}
 	p.Filter.Note = tasks.WhyNone
+	next := tasks.Next - first
 	if from > 0 || tasks.More {
 		p.Paging.Rows = fmt.Sprintf("Among tasks %s to %s of %s",
-			text.Number(from+1), text.Number(tasks.Next), text.Number(job.Tasks))
+			text.Number(from+1), text.Number(next), text.Number(data.Counts().Tasks))
 	}
 	if from > 0 {
 		p.Paging.First = p.addressWith(fromParameter, "")
 	}
 	if tasks.More {
-		p.Paging.Next = p.addressWith(fromParameter, fmt.Sprint(tasks.Next))
+		p.Paging.Next = p.addressWith(fromParameter, fmt.Sprint(next))
 	}
 	return tasks
-}
-
-func (m *monitor) addLog(data *jobPage) error {
-	tail, err := m.feed.Tail(data.Target)
-	if err != nil {
-		return err
-	}
-	lines, cut := feed.Lines(tail)
-	data.Log = &logView{Target: data.Target, Lines: lines, Cut: cut, Labelled: data.Task == nil}
-	return nil
-}
-
-func (m *monitor) logs(p *page) (any, error) {
-	data, err := m.explain(p)
-	if err != nil {
-		return nil, err
-	}
-	return data, m.addLog(data)
 }

@@ -2136,7 +2136,10 @@ type ListTasksRequest struct {
 	// End the page before the first task that has not finished.
 	FinishedPrefix bool `protobuf:"varint,4,opt,name=finished_prefix,json=finishedPrefix,proto3" json:"finished_prefix,omitempty"`
 	// The most tasks in the page, if fewer than usual are wanted.
-	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	// A column. from_slot and next_slot then count places in that order, from the target's first slot.
+	SortBy        string `protobuf:"bytes,50,opt,name=sort_by,json=sortBy,proto3" json:"sort_by,omitempty"`
+	Descending    bool   `protobuf:"varint,51,opt,name=descending,proto3" json:"descending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2206,6 +2209,20 @@ func (x *ListTasksRequest) GetLimit() uint32 {
 	return 0
 }
 
+func (x *ListTasksRequest) GetSortBy() string {
+	if x != nil {
+		return x.SortBy
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
 type TaskList struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Tasks    []*Task                `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
@@ -2214,7 +2231,9 @@ type TaskList struct {
 	// The target, with the job as a number.
 	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
 	// Those that any of the target's tasks has, in order.
-	Columns       []string `protobuf:"bytes,5,rep,name=columns,proto3" json:"columns,omitempty"`
+	Columns []string `protobuf:"bytes,5,rep,name=columns,proto3" json:"columns,omitempty"`
+	// Each task's place, if they are sorted by a column.
+	Places        []uint32 `protobuf:"varint,50,rep,packed,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2280,6 +2299,13 @@ func (x *TaskList) GetTarget() string {
 func (x *TaskList) GetColumns() []string {
 	if x != nil {
 		return x.Columns
+	}
+	return nil
+}
+
+func (x *TaskList) GetPlaces() []uint32 {
+	if x != nil {
+		return x.Places
 	}
 	return nil
 }
@@ -3021,8 +3047,14 @@ type Failure struct {
 	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Count  int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// Their indices, as --array takes them; cut short when there are many.
-	Indices       string        `protobuf:"bytes,3,opt,name=indices,proto3" json:"indices,omitempty"`
-	Examples      []*FailedTask `protobuf:"bytes,4,rep,name=examples,proto3" json:"examples,omitempty"`
+	Indices  string        `protobuf:"bytes,3,opt,name=indices,proto3" json:"indices,omitempty"`
+	Examples []*FailedTask `protobuf:"bytes,4,rep,name=examples,proto3" json:"examples,omitempty"`
+	// The line of the first example's standard error that says most.
+	Error string `protobuf:"bytes,50,opt,name=error,proto3" json:"error,omitempty"`
+	// These are the tasks that ended so and are in no other group. Their errors may differ.
+	IsMixed bool `protobuf:"varint,51,opt,name=is_mixed,json=isMixed,proto3" json:"is_mixed,omitempty"`
+	// The errors of so many of them have not been read.
+	Uncompared    int64 `protobuf:"varint,52,opt,name=uncompared,proto3" json:"uncompared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3083,6 +3115,27 @@ func (x *Failure) GetExamples() []*FailedTask {
 		return x.Examples
 	}
 	return nil
+}
+
+func (x *Failure) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Failure) GetIsMixed() bool {
+	if x != nil {
+		return x.IsMixed
+	}
+	return false
+}
+
+func (x *Failure) GetUncompared() int64 {
+	if x != nil {
+		return x.Uncompared
+	}
+	return 0
 }
 
 type FailedTask struct {
@@ -4160,9 +4213,11 @@ type ChangeResponse struct {
 	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	Tasks int64                  `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// As in SubmitResponse.
-	Cursor        int64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Cursor int64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Other tasks come after some of the job's, and may have changed too, or be about to.
+	MayReachFurther bool `protobuf:"varint,50,opt,name=may_reach_further,json=mayReachFurther,proto3" json:"may_reach_further,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ChangeResponse) Reset() {
@@ -4214,6 +4269,13 @@ func (x *ChangeResponse) GetCursor() int64 {
 		return x.Cursor
 	}
 	return 0
+}
+
+func (x *ChangeResponse) GetMayReachFurther() bool {
+	if x != nil {
+		return x.MayReachFurther
+	}
+	return false
 }
 
 // It can be repeated: a job that has been forgotten is passed over.
@@ -5652,19 +5714,24 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"memory_mib\x18\x05 \x03(\x03R\tmemoryMib\x12\x1d\n" +
 	"\n" +
-	"time_limit\x18\x06 \x01(\x03R\ttimeLimit\"\xb4\x01\n" +
+	"time_limit\x18\x06 \x01(\x03R\ttimeLimit\"\xed\x01\n" +
 	"\x10ListTasksRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1b\n" +
 	"\tfrom_slot\x18\x02 \x01(\rR\bfromSlot\x12,\n" +
 	"\x06states\x18\x03 \x03(\x0e2\x14.muster.v1.TaskStateR\x06states\x12'\n" +
 	"\x0ffinished_prefix\x18\x04 \x01(\bR\x0efinishedPrefix\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"\x94\x01\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x17\n" +
+	"\asort_by\x182 \x01(\tR\x06sortBy\x12\x1e\n" +
+	"\n" +
+	"descending\x183 \x01(\bR\n" +
+	"descending\"\xac\x01\n" +
 	"\bTaskList\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12\x1b\n" +
 	"\tnext_slot\x18\x02 \x01(\rR\bnextSlot\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
 	"\x06target\x18\x04 \x01(\tR\x06target\x12\x18\n" +
-	"\acolumns\x18\x05 \x03(\tR\acolumns\"\x84\x03\n" +
+	"\acolumns\x18\x05 \x03(\tR\acolumns\x12\x16\n" +
+	"\x06places\x182 \x03(\rR\x06places\"\x84\x03\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12&\n" +
 	"\x05offer\x18\x02 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x14\n" +
@@ -5726,12 +5793,17 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12#\n" +
 	"\x04task\x18\x02 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x18\n" +
 	"\areasons\x18\x03 \x03(\tR\areasons\x12.\n" +
-	"\bfailures\x18\x04 \x03(\v2\x12.muster.v1.FailureR\bfailures\"\x84\x01\n" +
+	"\bfailures\x18\x04 \x03(\v2\x12.muster.v1.FailureR\bfailures\"\xd5\x01\n" +
 	"\aFailure\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x18\n" +
 	"\aindices\x18\x03 \x01(\tR\aindices\x121\n" +
-	"\bexamples\x18\x04 \x03(\v2\x15.muster.v1.FailedTaskR\bexamples\"R\n" +
+	"\bexamples\x18\x04 \x03(\v2\x15.muster.v1.FailedTaskR\bexamples\x12\x14\n" +
+	"\x05error\x182 \x01(\tR\x05error\x12\x19\n" +
+	"\bis_mixed\x183 \x01(\bR\aisMixed\x12\x1e\n" +
+	"\n" +
+	"uncompared\x184 \x01(\x03R\n" +
+	"uncompared\"R\n" +
 	"\n" +
 	"FailedTask\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x1f\n" +
@@ -5817,11 +5889,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n" +
 	"\n" +
 	"constraint\x18\x02 \x01(\tR\n" +
-	"constraint\"P\n" +
+	"constraint\"|\n" +
 	"\x0eChangeResponse\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\x03R\x06cursor\"#\n" +
+	"\x06cursor\x18\x03 \x01(\x03R\x06cursor\x12*\n" +
+	"\x11may_reach_further\x182 \x01(\bR\x0fmayReachFurther\"#\n" +
 	"\rForgetRequest\x12\x12\n" +
 	"\x04jobs\x18\x01 \x03(\rR\x04jobs\",\n" +
 	"\x0eForgetResponse\x12\x1a\n" +

@@ -761,7 +761,7 @@ var File_muster_v1_insight_proto protoreflect.FileDescriptor
 
 const file_muster_v1_insight_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/insight.proto\x12\tmuster.v1\x1a\x13muster/v1/api.proto\x1a\x15muster/v1/model.proto\"L\n" +
+	"\x17muster/v1/insight.proto\x12\tmuster.v1\x1a\x13muster/v1/api.proto\x1a\x15muster/v1/model.proto\x1a\x15muster/v1/steps.proto\"L\n" +
 	"\aHistory\x12)\n" +
 	"\x06series\x18\x01 \x03(\v2\x11.muster.v1.SeriesR\x06series\x12\x16\n" +
 	"\x06latest\x18\x02 \x01(\x03R\x06latest\"\xce\x01\n" +
@@ -815,12 +815,15 @@ const file_muster_v1_insight_proto_rawDesc = "" +
 	"\n" +
 	"OutputTail\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12\x10\n" +
-	"\x03cut\x18\x02 \x01(\bR\x03cut2\xa9\x02\n" +
+	"\x03cut\x18\x02 \x01(\bR\x03cut2\xe7\x03\n" +
 	"\aInsight\x122\n" +
 	"\n" +
 	"GetHistory\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.History\x12C\n" +
 	"\vListWorkers\x12\x1d.muster.v1.ListWorkersRequest\x1a\x15.muster.v1.WorkerList\x126\n" +
-	"\vListClients\x12\x10.muster.v1.Empty\x1a\x15.muster.v1.ClientList\x125\n" +
+	"\vListClients\x12\x10.muster.v1.Empty\x1a\x15.muster.v1.ClientList\x127\n" +
+	"\fGetStepGraph\x12\x11.muster.v1.Target\x1a\x14.muster.v1.StepGraph\x12A\n" +
+	"\fGetItemTable\x12\x1b.muster.v1.ItemTableRequest\x1a\x14.muster.v1.ItemTable\x12@\n" +
+	"\vShowAttempt\x12\x19.muster.v1.AttemptRequest\x1a\x16.muster.v1.AttemptView\x125\n" +
 	"\vGetTimeline\x12\x11.muster.v1.Target\x1a\x13.muster.v1.Timeline\x126\n" +
 	"\n" +
 	"TailOutput\x12\x11.muster.v1.Target\x1a\x15.muster.v1.OutputTailB0Z.github.com/muster-hpc/muster/internal/model/pbb\x06proto3"
@@ -859,6 +862,11 @@ var file_muster_v1_insight_proto_goTypes = []any{
 	(*Block)(nil),              // 17: muster.v1.Block
 	(*Empty)(nil),              // 18: muster.v1.Empty
 	(*Target)(nil),             // 19: muster.v1.Target
+	(*ItemTableRequest)(nil),   // 20: muster.v1.ItemTableRequest
+	(*AttemptRequest)(nil),     // 21: muster.v1.AttemptRequest
+	(*StepGraph)(nil),          // 22: muster.v1.StepGraph
+	(*ItemTable)(nil),          // 23: muster.v1.ItemTable
+	(*AttemptView)(nil),        // 24: muster.v1.AttemptView
 }
 var file_muster_v1_insight_proto_depIdxs = []int32{
 	1,  // 0: muster.v1.History.series:type_name -> muster.v1.Series
@@ -877,15 +885,21 @@ var file_muster_v1_insight_proto_depIdxs = []int32{
 	18, // 13: muster.v1.Insight.GetHistory:input_type -> muster.v1.Empty
 	2,  // 14: muster.v1.Insight.ListWorkers:input_type -> muster.v1.ListWorkersRequest
 	18, // 15: muster.v1.Insight.ListClients:input_type -> muster.v1.Empty
-	19, // 16: muster.v1.Insight.GetTimeline:input_type -> muster.v1.Target
-	19, // 17: muster.v1.Insight.TailOutput:input_type -> muster.v1.Target
-	0,  // 18: muster.v1.Insight.GetHistory:output_type -> muster.v1.History
-	4,  // 19: muster.v1.Insight.ListWorkers:output_type -> muster.v1.WorkerList
-	6,  // 20: muster.v1.Insight.ListClients:output_type -> muster.v1.ClientList
-	7,  // 21: muster.v1.Insight.GetTimeline:output_type -> muster.v1.Timeline
-	10, // 22: muster.v1.Insight.TailOutput:output_type -> muster.v1.OutputTail
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
+	19, // 16: muster.v1.Insight.GetStepGraph:input_type -> muster.v1.Target
+	20, // 17: muster.v1.Insight.GetItemTable:input_type -> muster.v1.ItemTableRequest
+	21, // 18: muster.v1.Insight.ShowAttempt:input_type -> muster.v1.AttemptRequest
+	19, // 19: muster.v1.Insight.GetTimeline:input_type -> muster.v1.Target
+	19, // 20: muster.v1.Insight.TailOutput:input_type -> muster.v1.Target
+	0,  // 21: muster.v1.Insight.GetHistory:output_type -> muster.v1.History
+	4,  // 22: muster.v1.Insight.ListWorkers:output_type -> muster.v1.WorkerList
+	6,  // 23: muster.v1.Insight.ListClients:output_type -> muster.v1.ClientList
+	22, // 24: muster.v1.Insight.GetStepGraph:output_type -> muster.v1.StepGraph
+	23, // 25: muster.v1.Insight.GetItemTable:output_type -> muster.v1.ItemTable
+	24, // 26: muster.v1.Insight.ShowAttempt:output_type -> muster.v1.AttemptView
+	7,  // 27: muster.v1.Insight.GetTimeline:output_type -> muster.v1.Timeline
+	10, // 28: muster.v1.Insight.TailOutput:output_type -> muster.v1.OutputTail
+	21, // [21:29] is the sub-list for method output_type
+	13, // [13:21] is the sub-list for method input_type
 	13, // [13:13] is the sub-list for extension type_name
 	13, // [13:13] is the sub-list for extension extendee
 	0,  // [0:13] is the sub-list for field type_name
@@ -898,6 +912,7 @@ func file_muster_v1_insight_proto_init() {
 	}
 	file_muster_v1_api_proto_init()
 	file_muster_v1_model_proto_init()
+	file_muster_v1_steps_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -58,6 +58,20 @@ func (l *Layout) ShownItem(slot uint32) (item []byte, cells []*pb.Cell) {
 	return item, cells
 }
 
+// ShownCell is one of ShownItem's cells, or nil if the task has no such column.
+func (l *Layout) ShownCell(slot uint32, name string) []byte {
+	for i, column := range l.columns[l.Group(slot)] {
+		switch {
+		case column.name != name:
+		case column.isSecret:
+			return []byte(secret.Masked)
+		default:
+			return l.Row(slot)[i+1]
+		}
+	}
+	return nil
+}
+
 // MaskCells hides, in a text about a task, the cells that ShownItem would.
 func (l *Layout) MaskCells(slot uint32, s string) string {
 	if s == "" {

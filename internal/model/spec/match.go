@@ -156,6 +156,40 @@ func (m *Match) After(slots ranges.Set, earlierStart, laterStart uint32) (later 
 	return later.Shifted(laterStart)
 }
 
+// Before is the reverse of After, for several sets at once, as it looks at all tasks of the earlier step.
+func (m *Match) Before(sets []ranges.Set, earlierStart, laterStart uint32) []ranges.Set {
+	earlier := make([]ranges.Set, len(sets))
+	if m.IsOneToOne {
+		for i, slots := range sets {
+			earlier[i] = slots.Shifted(earlierStart - laterStart)
+		}
+		return earlier
+	}
+	var all ranges.Set
+	wanted := make([]ranges.Set, len(sets))
+	for i, slots := range sets {
+		wanted[i] = slots.Shifted(-laterStart)
+		all.AddAll(wanted[i])
+	}
+	setsOfKey := map[uint32][]int{}
+	for key, later := range m.Later {
+		if len(all.Common(later)) == 0 {
+			continue
+		}
+		for i, tasks := range wanted {
+			if len(tasks.Common(later)) > 0 {
+				setsOfKey[uint32(key)] = append(setsOfKey[uint32(key)], i)
+			}
+		}
+	}
+	for task, key := range m.Keys {
+		for _, i := range setsOfKey[key] {
+			earlier[i].Add(ranges.One(earlierStart + uint32(task)))
+		}
+	}
+	return earlier
+}
+
 // AddSums adds to each later task's number those of its earlier ones.
 func (m *Match) AddSums(later []uint64, ofEarlier func(task uint32) uint64) {
 	if m.IsOneToOne {

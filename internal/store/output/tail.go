@@ -43,44 +43,65 @@ func (r *Reader) Tail(last []int64, maxBytes, maxBlocks int) (blocks []Block, cu
 // ErrorTail returns the last limit bytes of the standard error of the attempt whose last block is given: that of
 // one member, or all of it if member is 0.
 func (r *Reader) ErrorTail(last int64, member uint32, limit int) ([]byte, error) {
+	return r.NearErrorTail(last, member, limit, maxErrorTailBlocks)
+}
+
+// NearErrorTail is ErrorTail among only so many of the last blocks.
+func (r *Reader) NearErrorTail(last int64, member uint32, limit, searched int) ([]byte, error) {
 	isWanted := func(b Block) bool { return (member == 0 || b.Member == member) && isStderr(b.Stream) }
-	return r.tailWhere(last, 0, limit, isWanted)
+	return joined(r.search(last, 0, limit, searched, isWanted))
 }
 
 // AttemptTail returns the last limit bytes that an attempt itself has written to one stream. If a member has failed it,
 // they are that member's.
 func (r *Reader) AttemptTail(attempt *pb.Attempt, stderr bool, limit int) ([]byte, error) {
-	return r.tailWhere(attempt.Output, attempt.Number, limit, func(b Block) bool {
+	return joined(r.TailWhere(attempt.Output, attempt.Number, limit, func(b Block) bool {
 		isOfMember := attempt.Member == 0 || b.Member == attempt.Member
 		return isOfMember && isStderr(b.Stream) == stderr
-	})
+	}))
 }
 
-// tailWhere goes back no further than to the attempt of that number.
-func (r *Reader) tailWhere(last int64, first uint32, limit int, isWanted func(Block) bool) ([]byte, error) {
-	var tail []byte
+// TailWhere returns the last limit bytes of the wanted blocks that lead up to one, oldest first. It goes back no further
+// than to the attempt of that number. cut is set if there may be more.
+func (r *Reader) TailWhere(last int64, first uint32, limit int, isWanted func(Block) bool) (
+	blocks []Block, cut bool, _ error,
+) {
+	return r.search(last, first, limit, maxErrorTailBlocks, isWanted)
+}
+
+func (r *Reader) search(last int64, first uint32, room, searched int, isWanted func(Block) bool) (
+	blocks []Block, cut bool, _ error,
+) {
 	position := last
-	for range maxErrorTailBlocks {
-		if position <= 0 || len(tail) >= limit {
-			break
-		}
+	for ; position > 0 && room > 0 && searched > 0; searched-- {
 		block, length, err := r.header(position)
 		if err != nil {
-			return nil, err
+			return nil, false, err
 		}
 		if block.Attempt < first {
+			position = 0
 			break
 		}
 		if isWanted(block) {
 			data, err := r.data(position, length)
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
-			tail = append(data, tail...)
+			block.Data = data[max(0, len(data)-room):]
+			blocks = append(blocks, block)
+			room -= len(data)
 		}
 		position = block.Previous
 	}
-	return tail[max(0, len(tail)-limit):], nil
+	slices.Reverse(blocks)
+	return blocks, position > 0 || room < 0, nil
+}
+
+func joined(blocks []Block, _ bool, err error) (data []byte, _ error) {
+	for _, block := range blocks {
+		data = append(data, block.Data...)
+	}
+	return data, err
 }
 
 func isStderr(stream pb.Stream) bool {

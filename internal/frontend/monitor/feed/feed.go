@@ -87,6 +87,8 @@ const (
 	scannedTasksPerBeat  = 400_000
 	// fetchedTasksPerBeat is for tasks that the server must send, so that a filter can look at them.
 	fetchedTasksPerBeat = 1000
+	// The server reads the errors of about mostComparedErrors of a job's failed tasks, to group them.
+	comparedErrorsPerBeat, mostComparedErrors = 300, 1000
 )
 
 func cachedList[T any](f *Feed, key string, list func(context.Context) ([]T, error)) ([]T, error) {
@@ -175,7 +177,12 @@ func (f *Feed) Tail(target string) (*pb.OutputTail, error) {
 func (f *Feed) Why(target string, started int64) (view.Explanation, error) {
 	return cachedLonger(f, "why "+target, func(ctx context.Context) (view.Explanation, int, error) {
 		why, err := f.Client.Why(ctx, target)
-		return secret.MaskFields(why), int(started / scannedTasksPerBeat), err
+		if why.Task != nil {
+			return secret.MaskFields(why), 0, err
+		}
+		scanned := max(started, view.Ended(why.Job.Counts))
+		compared := min(why.Job.Failed, mostComparedErrors)
+		return secret.MaskFields(why), int(scanned/scannedTasksPerBeat + compared/comparedErrorsPerBeat), err
 	})
 }
 

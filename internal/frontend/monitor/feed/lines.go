@@ -1,11 +1,11 @@
 package feed
 
 import (
-	"bytes"
-	"strings"
+	"cmp"
+	"slices"
+	"sort"
 
-	"github.com/muster-hpc/muster/internal/base/lazy"
-	"github.com/muster-hpc/muster/internal/base/secret"
+	"github.com/muster-hpc/muster/internal/base/terminal"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -22,45 +22,47 @@ type Line struct {
 	Member string
 	Stderr bool
 	Text   string
+	// block is the position of the one in which it began.
+	block int
 }
 
-var escapeSequence = lazy.Regexp(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\)|[@-~])`)
+// A stream is the blocks of one source, which has a terminal to itself.
+type stream struct {
+	source Line
+	data   []byte
+	// For each of its blocks, these have the position among all, and where in data it ends.
+	blocks, ends []int
+}
 
 // Lines returns the last lines of a tail, each in the place where it began. cut is set if there are earlier ones.
 func Lines(tail *pb.OutputTail) (lines []Line, cut bool) {
-	type source struct {
-		Line
-		attempt uint32
-	}
-	// Blocks of several sources alternate, and may end within a line. This has the place of each such line.
-	unended := map[source]int{}
-	for _, b := range tail.GetBlocks() {
-		from := source{Line{Index: b.Index, Member: b.Member, Stderr: b.Stream != pb.Stream_STREAM_STDOUT}, b.Attempt}
-		for piece := range bytes.Lines(b.Data) {
-			at, open := unended[from]
-			if !open {
-				at = len(lines)
-				lines = append(lines, from.Line)
-			}
-			lines[at].Text += string(piece)
-			if piece[len(piece)-1] == '\n' {
-				delete(unended, from)
-			} else {
-				unended[from] = at
-			}
+	for _, s := range streamsOf(tail.GetBlocks()) {
+		for _, shown := range terminal.Render(s.data) {
+			line := s.source
+			line.Text = text.Shorten(shown.Text, longestLine)
+			line.block = s.blocks[sort.SearchInts(s.ends, shown.Offset+1)]
+			lines = append(lines, line)
 		}
 	}
-	cut = tail.GetCut() || len(lines) > mostLines
-	lines = lines[max(0, len(lines)-mostLines):]
-	for i := range lines {
-		lines[i].Text = Plain(lines[i].Text)
-	}
-	return lines, cut
+	slices.SortStableFunc(lines, func(a, b Line) int { return cmp.Compare(a.block, b.block) })
+	return lines[max(0, len(lines)-mostLines):], tail.GetCut() || len(lines) > mostLines
 }
 
-// Plain takes colours and passwords out of a line, and keeps only the last state of a progress bar.
-func Plain(line string) string {
-	line = strings.TrimRight(escapeSequence().ReplaceAllString(line, ""), "\r\n")
-	lastState := line[strings.LastIndexByte(line, '\r')+1:]
-	return text.Shorten(secret.Mask(text.Valid(lastState)), longestLine)
+type streamKey struct {
+	source  Line
+	attempt uint32
+}
+
+func streamsOf(blocks []*pb.Block) map[streamKey]*stream {
+	streams := map[streamKey]*stream{}
+	for position, b := range blocks {
+		from := streamKey{Line{Index: b.Index, Member: b.Member, Stderr: b.Stream != pb.Stream_STREAM_STDOUT}, b.Attempt}
+		if streams[from] == nil {
+			streams[from] = &stream{source: from.source}
+		}
+		s := streams[from]
+		s.data = append(s.data, b.Data...)
+		s.blocks, s.ends = append(s.blocks, position), append(s.ends, len(s.data))
+	}
+	return streams
 }

@@ -28,27 +28,40 @@ const (
 // TaskPage is some of a job's tasks.
 type TaskPage struct {
 	Tasks []view.Task
-	// Next is how many of the job's tasks have been passed, and More is set if that is not all.
+	// Columns are those that any of the target's tasks has.
+	Columns []string
+	// Next is the From of the next page, and More is set if there is one.
 	Next uint32
 	More bool
 	// WhyNone explains a filter that has matched nothing.
 	WhyNone string
 }
 
-// Tasks returns the first tasks, from a position on, for which an expression holds. It may be empty.
-func (f *Feed) Tasks(job int, expression string, from uint32) (TaskPage, error) {
-	key := fmt.Sprint("tasks", job, from, " ", expression)
-	return cachedLonger(f, key, func(ctx context.Context) (TaskPage, int, error) {
-		states, filter, err := splitFilter(expression)
+// TaskQuery asks for the first tasks of a target for which an expression holds. That may be empty.
+type TaskQuery struct {
+	Target, Expression string
+	// SortBy is a column, or "".
+	SortBy     string
+	Descending bool
+	// From is as from_slot in pb.ListTasksRequest.
+	From uint32
+}
+
+// Tasks returns a page.
+func (f *Feed) Tasks(query TaskQuery) (TaskPage, error) {
+	return cachedLonger(f, fmt.Sprintf("%#v", query), func(ctx context.Context) (TaskPage, int, error) {
+		states, filter, err := splitFilter(query.Expression)
 		if err != nil {
 			return TaskPage{}, 0, err
 		}
-		request := &pb.ListTasksRequest{Target: fmt.Sprint(job), FromSlot: from, States: states}
+		request := &pb.ListTasksRequest{
+			Target: query.Target, FromSlot: query.From, States: states, SortBy: query.SortBy, Descending: query.Descending,
+		}
 		if filter == nil {
 			request.Limit = PageSize
 		}
 		page, fetched, err := f.search(ctx, request, filter)
-		scanned := int(page.Next - from)
+		scanned := int(page.Next - query.From)
 		return page, fetched/fetchedTasksPerBeat + scanned/scannedTasksPerBeat, err
 	})
 }
@@ -92,6 +105,7 @@ func (f *Feed) search(
 			adOf = taskfilter.New(filter, list.Columns).Ad
 		}
 		fetched += len(list.Tasks)
+		page.Columns = list.Columns
 		page.Next = list.NextSlot
 		page.More = list.More
 		for i, stored := range list.Tasks {
@@ -103,6 +117,9 @@ func (f *Feed) search(
 			}
 			if len(page.Tasks) == PageSize {
 				page.Next = stored.Slot + 1
+				if len(list.Places) > 0 {
+					page.Next = list.Places[i] + 1
+				}
 				page.More = list.More || i < len(list.Tasks)-1
 				return page, fetched, nil
 			}

@@ -49,5 +49,22 @@ async function confirmAndSend(button) {
 
 addEventListener("click", async (event) => {
   const button = event.target.closest("button[data-action]");
-  if (button) await confirmAndSend(button);
+  if (button && (await fetchConsequence(button))) await confirmAndSend(button);
 });
+
+// A button's data-preview is the action that says what it would do. This returns false if that has been refused.
+async function fetchConsequence(button) {
+  const { preview, target } = button.dataset;
+  if (!preview) return true;
+  // In a large workspace this takes a second or more.
+  const slow = setTimeout(() => showToast({ ok: true, text: "Counting the tasks…" }), 500);
+  const answer = await send({ action: preview, target });
+  clearTimeout(slow);
+  byId("toast").hidden = true;
+  if (answer.ok) {
+    button.dataset.consequence = answer.text;
+  } else {
+    showToast(answer);
+  }
+  return answer.ok;
+}

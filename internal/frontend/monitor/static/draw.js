@@ -1,11 +1,12 @@
 // Draws charts, the heat map and timelines from their data attributes, and gives them tooltips and links.
 import { drawChart } from "./chart.js";
+import { drawEdges } from "./edges.js";
 import { drawHeat } from "./heat.js";
 import { drawTimeline } from "./timeline.js";
 
 // Each kind has its attribute, as in data-chart, and a function that takes the container, the data and the width.
 // That returns a function of x and y, which finds what is drawn there: its text, and perhaps its link.
-const kinds = { chart: drawChart, heat: drawHeat, timeline: drawTimeline };
+const kinds = { chart: drawChart, edges: drawEdges, heat: drawHeat, timeline: drawTimeline };
 
 // This selects the elements whose children are a drawing.
 export const drawings = Object.keys(kinds).map((kind) => `[data-${kind}]`).join(", ");

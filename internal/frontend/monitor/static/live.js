@@ -27,6 +27,9 @@ function prepare(root) {
   }
 }
 
+// This is the last one that was not empty.
+let newestMessage = "";
+
 // Only a page that shows output has this checkbox.
 const followBox = () => document.getElementById("follow");
 
@@ -44,6 +47,7 @@ function drawAndFollow() {
 
 // A message is the title, a line end and the HTML.
 function show(message) {
+  newestMessage = message;
   const [title] = message.split("\n", 1);
   const next = document.createElement("template");
   // The monitor has escaped all text in it.
@@ -101,7 +105,14 @@ function dropTokenFromAddress() {
 function followOnlyAtTheEnd({ target }) {
   if (target.id !== "log") return;
   const distanceToEnd = target.scrollHeight - target.scrollTop - target.clientHeight;
+  const wasFollowing = followBox().checked;
   followBox().checked = distanceToEnd < 8;
+  if (!wasFollowing) catchUp();
+}
+
+// What came while the output held still is not sent again.
+function catchUp() {
+  if (followBox()?.checked && newestMessage) show(newestMessage);
 }
 
 function focusFilterOnSlash(event) {
@@ -121,6 +132,7 @@ setInterval(checkConnection, second);
 document.addEventListener("visibilitychange", checkConnection);
 addEventListener("resize", drawAndFollow);
 main.addEventListener("change", drawAndFollow);
+main.addEventListener("change", catchUp);
 // Scroll events do not bubble.
 main.addEventListener("scroll", followOnlyAtTheEnd, { capture: true });
 addEventListener("keydown", focusFilterOnSlash);

@@ -41,6 +41,12 @@ const (
 	InsightListWorkersProcedure = "/muster.v1.Insight/ListWorkers"
 	// InsightListClientsProcedure is the fully-qualified name of the Insight's ListClients RPC.
 	InsightListClientsProcedure = "/muster.v1.Insight/ListClients"
+	// InsightGetStepGraphProcedure is the fully-qualified name of the Insight's GetStepGraph RPC.
+	InsightGetStepGraphProcedure = "/muster.v1.Insight/GetStepGraph"
+	// InsightGetItemTableProcedure is the fully-qualified name of the Insight's GetItemTable RPC.
+	InsightGetItemTableProcedure = "/muster.v1.Insight/GetItemTable"
+	// InsightShowAttemptProcedure is the fully-qualified name of the Insight's ShowAttempt RPC.
+	InsightShowAttemptProcedure = "/muster.v1.Insight/ShowAttempt"
 	// InsightGetTimelineProcedure is the fully-qualified name of the Insight's GetTimeline RPC.
 	InsightGetTimelineProcedure = "/muster.v1.Insight/GetTimeline"
 	// InsightTailOutputProcedure is the fully-qualified name of the Insight's TailOutput RPC.
@@ -52,6 +58,9 @@ type InsightClient interface {
 	GetHistory(context.Context, *pb.Empty) (*pb.History, error)
 	ListWorkers(context.Context, *pb.ListWorkersRequest) (*pb.WorkerList, error)
 	ListClients(context.Context, *pb.Empty) (*pb.ClientList, error)
+	GetStepGraph(context.Context, *pb.Target) (*pb.StepGraph, error)
+	GetItemTable(context.Context, *pb.ItemTableRequest) (*pb.ItemTable, error)
+	ShowAttempt(context.Context, *pb.AttemptRequest) (*pb.AttemptView, error)
 	GetTimeline(context.Context, *pb.Target) (*pb.Timeline, error)
 	TailOutput(context.Context, *pb.Target) (*pb.OutputTail, error)
 }
@@ -85,6 +94,24 @@ func NewInsightClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			connect.WithSchema(insightMethods.ByName("ListClients")),
 			connect.WithClientOptions(opts...),
 		),
+		getStepGraph: connect.NewClient[pb.Target, pb.StepGraph](
+			httpClient,
+			baseURL+InsightGetStepGraphProcedure,
+			connect.WithSchema(insightMethods.ByName("GetStepGraph")),
+			connect.WithClientOptions(opts...),
+		),
+		getItemTable: connect.NewClient[pb.ItemTableRequest, pb.ItemTable](
+			httpClient,
+			baseURL+InsightGetItemTableProcedure,
+			connect.WithSchema(insightMethods.ByName("GetItemTable")),
+			connect.WithClientOptions(opts...),
+		),
+		showAttempt: connect.NewClient[pb.AttemptRequest, pb.AttemptView](
+			httpClient,
+			baseURL+InsightShowAttemptProcedure,
+			connect.WithSchema(insightMethods.ByName("ShowAttempt")),
+			connect.WithClientOptions(opts...),
+		),
 		getTimeline: connect.NewClient[pb.Target, pb.Timeline](
 			httpClient,
 			baseURL+InsightGetTimelineProcedure,
@@ -102,11 +129,14 @@ func NewInsightClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 
 // insightClient implements InsightClient.
 type insightClient struct {
-	getHistory  *connect.Client[pb.Empty, pb.History]
-	listWorkers *connect.Client[pb.ListWorkersRequest, pb.WorkerList]
-	listClients *connect.Client[pb.Empty, pb.ClientList]
-	getTimeline *connect.Client[pb.Target, pb.Timeline]
-	tailOutput  *connect.Client[pb.Target, pb.OutputTail]
+	getHistory   *connect.Client[pb.Empty, pb.History]
+	listWorkers  *connect.Client[pb.ListWorkersRequest, pb.WorkerList]
+	listClients  *connect.Client[pb.Empty, pb.ClientList]
+	getStepGraph *connect.Client[pb.Target, pb.StepGraph]
+	getItemTable *connect.Client[pb.ItemTableRequest, pb.ItemTable]
+	showAttempt  *connect.Client[pb.AttemptRequest, pb.AttemptView]
+	getTimeline  *connect.Client[pb.Target, pb.Timeline]
+	tailOutput   *connect.Client[pb.Target, pb.OutputTail]
 }
 
 // GetHistory calls muster.v1.Insight.GetHistory.
@@ -136,6 +166,33 @@ func (c *insightClient) ListClients(ctx context.Context, req *pb.Empty) (*pb.Cli
 	return nil, err
 }
 
+// GetStepGraph calls muster.v1.Insight.GetStepGraph.
+func (c *insightClient) GetStepGraph(ctx context.Context, req *pb.Target) (*pb.StepGraph, error) {
+	response, err := c.getStepGraph.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetItemTable calls muster.v1.Insight.GetItemTable.
+func (c *insightClient) GetItemTable(ctx context.Context, req *pb.ItemTableRequest) (*pb.ItemTable, error) {
+	response, err := c.getItemTable.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ShowAttempt calls muster.v1.Insight.ShowAttempt.
+func (c *insightClient) ShowAttempt(ctx context.Context, req *pb.AttemptRequest) (*pb.AttemptView, error) {
+	response, err := c.showAttempt.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetTimeline calls muster.v1.Insight.GetTimeline.
 func (c *insightClient) GetTimeline(ctx context.Context, req *pb.Target) (*pb.Timeline, error) {
 	response, err := c.getTimeline.CallUnary(ctx, connect.NewRequest(req))
@@ -159,6 +216,9 @@ type InsightHandler interface {
 	GetHistory(context.Context, *pb.Empty) (*pb.History, error)
 	ListWorkers(context.Context, *pb.ListWorkersRequest) (*pb.WorkerList, error)
 	ListClients(context.Context, *pb.Empty) (*pb.ClientList, error)
+	GetStepGraph(context.Context, *pb.Target) (*pb.StepGraph, error)
+	GetItemTable(context.Context, *pb.ItemTableRequest) (*pb.ItemTable, error)
+	ShowAttempt(context.Context, *pb.AttemptRequest) (*pb.AttemptView, error)
 	GetTimeline(context.Context, *pb.Target) (*pb.Timeline, error)
 	TailOutput(context.Context, *pb.Target) (*pb.OutputTail, error)
 }
@@ -188,6 +248,24 @@ func NewInsightHandler(svc InsightHandler, opts ...connect.HandlerOption) (strin
 		connect.WithSchema(insightMethods.ByName("ListClients")),
 		connect.WithHandlerOptions(opts...),
 	)
+	insightGetStepGraphHandler := connect.NewUnaryHandlerSimple(
+		InsightGetStepGraphProcedure,
+		svc.GetStepGraph,
+		connect.WithSchema(insightMethods.ByName("GetStepGraph")),
+		connect.WithHandlerOptions(opts...),
+	)
+	insightGetItemTableHandler := connect.NewUnaryHandlerSimple(
+		InsightGetItemTableProcedure,
+		svc.GetItemTable,
+		connect.WithSchema(insightMethods.ByName("GetItemTable")),
+		connect.WithHandlerOptions(opts...),
+	)
+	insightShowAttemptHandler := connect.NewUnaryHandlerSimple(
+		InsightShowAttemptProcedure,
+		svc.ShowAttempt,
+		connect.WithSchema(insightMethods.ByName("ShowAttempt")),
+		connect.WithHandlerOptions(opts...),
+	)
 	insightGetTimelineHandler := connect.NewUnaryHandlerSimple(
 		InsightGetTimelineProcedure,
 		svc.GetTimeline,
@@ -208,6 +286,12 @@ func NewInsightHandler(svc InsightHandler, opts ...connect.HandlerOption) (strin
 			insightListWorkersHandler.ServeHTTP(w, r)
 		case InsightListClientsProcedure:
 			insightListClientsHandler.ServeHTTP(w, r)
+		case InsightGetStepGraphProcedure:
+			insightGetStepGraphHandler.ServeHTTP(w, r)
+		case InsightGetItemTableProcedure:
+			insightGetItemTableHandler.ServeHTTP(w, r)
+		case InsightShowAttemptProcedure:
+			insightShowAttemptHandler.ServeHTTP(w, r)
 		case InsightGetTimelineProcedure:
 			insightGetTimelineHandler.ServeHTTP(w, r)
 		case InsightTailOutputProcedure:
@@ -231,6 +315,18 @@ func (UnimplementedInsightHandler) ListWorkers(context.Context, *pb.ListWorkersR
 
 func (UnimplementedInsightHandler) ListClients(context.Context, *pb.Empty) (*pb.ClientList, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Insight.ListClients is not implemented"))
+}
+
+func (UnimplementedInsightHandler) GetStepGraph(context.Context, *pb.Target) (*pb.StepGraph, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Insight.GetStepGraph is not implemented"))
+}
+
+func (UnimplementedInsightHandler) GetItemTable(context.Context, *pb.ItemTableRequest) (*pb.ItemTable, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Insight.GetItemTable is not implemented"))
+}
+
+func (UnimplementedInsightHandler) ShowAttempt(context.Context, *pb.AttemptRequest) (*pb.AttemptView, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Insight.ShowAttempt is not implemented"))
 }
 
 func (UnimplementedInsightHandler) GetTimeline(context.Context, *pb.Target) (*pb.Timeline, error) {
