@@ -61,8 +61,9 @@ func TestCancelAndRetryCountWhatComesAfter(t *testing.T) {
 	// Job 3 is lost too, although it is cancelled only when the rest of job 2 has run.
 	u.Start("muster", "cancel", "1", "-c", "index == 2").Expect(0, "after 1, in jobs 2 and 3: 41 tasks cancelled too")
 	u.Start("muster", "cancel", "1").Expect(0, "job 1: 2 tasks cancelled", "in jobs 2 and 3: 42 tasks cancelled too")
-	u.Start("muster", "retry", "1").Expect(0, "in jobs 2 and 3: 43 tasks will run again too")
-	u.Equal(u.Status().Tasks.Waiting, int64(46))
+	// What has been cancelled by name stays so, with its item in job 2.
+	u.Start("muster", "retry", "1").Expect(0, "in jobs 2 and 3: 42 tasks will run again too")
+	u.Equal(u.Status().Tasks.Waiting, int64(44))
 }
 
 func TestLogsSaysWhereOutputHasGone(t *testing.T) {

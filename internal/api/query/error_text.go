@@ -70,6 +70,7 @@ func withoutNumbers(message string) string {
 }
 
 // withoutOwnValues takes out the task's item, its cells and its node, also as the last part or the stem of a path.
+// It takes a message that is withoutNumbers.
 func withoutOwnValues(message string, task *pb.Task) string {
 	given := []string{string(task.Item), task.Attempts[len(task.Attempts)-1].Node}
 	for _, cell := range task.Cells {
@@ -79,11 +80,10 @@ func withoutOwnValues(message string, task *pb.Task) string {
 	for _, value := range given[:min(len(given), mostValues)] {
 		name := path.Base(value)
 		stem, _, _ := strings.Cut(name, ".")
-		values = append(values, value, name, stem)
+		values = append(values, withoutNumbers(value), withoutNumbers(name), withoutNumbers(stem))
 	}
 	slices.SortStableFunc(values, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	for _, value := range values {
-		// Numbers go anyway, and one of them may be part of another.
 		if strings.ContainsFunc(value, unicode.IsLetter) {
 			message = withoutWord(message, value)
 		}

@@ -92,7 +92,8 @@ func withSameError(log *output.Reader, examples []*pb.FailedTask) (sets [][]*pb.
 			message = strings.Join(errorLines(tail), "\n")
 		}
 		// A task's value may also be a word of the error itself, so the error is known both with and without those.
-		plain, general := withoutNumbers(message), withoutNumbers(withoutOwnValues(message, example.Task))
+		plain := withoutNumbers(message)
+		general := withoutOwnValues(plain, example.Task)
 		i, isKnown := positions[plain]
 		if !isKnown {
 			i, isKnown = positions[general]

@@ -63,11 +63,11 @@ type logView struct {
 	Labelled bool
 }
 
-// An outputFile is a --stdout or a --stderr. Step is set if the log is that of several.
-type outputFile struct{ Step, Stream, Path string }
+// An outputFile is a --stdout or a --stderr. Writer is its step or its member, if that has a name.
+type outputFile struct{ Writer, Stream, Path string }
 
-func outputFiles(step, stdout, stderr string) (files []outputFile) {
-	for _, file := range []outputFile{{step, "output", stdout}, {step, "error", stderr}} {
+func outputFiles(writer, stdout, stderr string) (files []outputFile) {
+	for _, file := range []outputFile{{writer, "output", stdout}, {writer, "error", stderr}} {
 		if file.Path != "" {
 			files = append(files, secret.MaskFields(file))
 		}
@@ -105,7 +105,8 @@ func (m *monitor) addTask(p *page, data *jobPage) error {
 		shown.addMembers(p, details.Members, ended, request.Member)
 	}
 
-	log := &logView{Job: details.Job, Files: outputFiles("", shown.Process.Stdout, shown.Process.Stderr)}
+	process := shown.Process
+	log := &logView{Job: details.Job, Files: outputFiles(process.Member, process.Stdout, process.Stderr)}
 	log.Lines, log.Cut = feed.Lines(&pb.OutputTail{Blocks: answer.Blocks, Cut: answer.Cut})
 	query := url.Values{}
 	if len(shown.Attempts) > 1 {

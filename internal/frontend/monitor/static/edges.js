@@ -2,6 +2,7 @@
 import { add, newDrawing } from "./svg.js";
 
 const arrow = 5;
+const clearance = 7;
 
 // An edge is the positions of two steps, and the class of its line.
 export function drawEdges(container, edges, width) {
@@ -34,13 +35,16 @@ export function drawEdges(container, edges, width) {
 
 // A line goes round the steps that lie in its way, so that it does not seem to lead to them.
 function stops(from, to, boxes) {
-  const [low, high] = [Math.min(from.middle, to.middle), Math.max(from.middle, to.middle)];
-  const inTheWay = boxes.filter(
-    (box) => box.start > from.end && box.end < to.start && box.side < high && box.side + box.breadth > low,
-  );
   const [first, last] = [[from.end, from.middle], [to.start - arrow, to.middle]];
-  if (inTheWay.length === 0) return [first, last];
-  const lane = Math.min(...inTheWay.map((box) => box.side)) - 6;
-  const [start, end] = [Math.min(...inTheWay.map((box) => box.start)), Math.max(...inTheWay.map((box) => box.end))];
-  return [first, [start - 4, lane], [end + 4, lane], last];
+  const between = boxes.filter((box) => box.start > from.end && box.end < to.start);
+  const blocker = (low, high) => between.find((box) => box.side < high && box.side + box.breadth > low);
+  let inTheWay = blocker(Math.min(from.middle, to.middle), Math.max(from.middle, to.middle));
+  if (!inTheWay) return [first, last];
+  let lane = 0;
+  while (inTheWay) {
+    lane = inTheWay.side - clearance;
+    inTheWay = blocker(lane, lane);
+  }
+  const [start, end] = [Math.min(...between.map((box) => box.start)), Math.max(...between.map((box) => box.end))];
+  return [first, [start - clearance, lane], [end + clearance, lane], last];
 }
