@@ -143,8 +143,8 @@ func TestItemsAreFollowedThroughJobs(t *testing.T) {
 	u := harness.New(t)
 	u.Muster("up", "--here")
 	u.Muster("submit", "--name", "make", "--array", "1-30", "true")
-	const twoErrors = `case {index} in 2[67]) echo no space for {index};; 28) echo bad header;; *) exit 0;; esac >&2; false`
-	u.Start("muster", "run", "--name", "use", "--array", "1-30", "--after-each", "make", "--shell", twoErrors).Expect(1)
+	const twoWays = `case {index} in 2[67]) echo no space for {index};; 28) echo bad header;; *) exit 0;; esac >&2; false`
+	u.Start("muster", "run", "--name", "use", "--array", "1-30", "--after-each", "make", "--shell", twoWays).Expect(1)
 	v := newVisit(u)
 	v.open("/jobs/1")
 	v.reads("#items th", "Item", "make", "Job 2 use", "Failure")

@@ -15,7 +15,9 @@ func (s *Service) GetStepGraph(ctx context.Context, request *pb.Target) (graph *
 }
 
 func (s *Service) GetItemTable(ctx context.Context, request *pb.ItemTableRequest) (table *pb.ItemTable, err error) {
-	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) { table = c.ItemTable(target, request) })
+	err = s.readTarget(ctx, request.Target, func(c *core.Core, target core.Target) {
+		table = c.ItemTable(target, request)
+	})
 	return table, err
 }
 

@@ -61,8 +61,8 @@ func (r *Reader) AttemptTail(attempt *pb.Attempt, stderr bool, limit int) ([]byt
 	}))
 }
 
-// TailWhere returns the last limit bytes of the wanted blocks that lead up to one, oldest first. It goes back no further
-// than to the attempt of that number. cut is set if there may be more.
+// TailWhere returns the last limit bytes of the wanted blocks that lead up to one, oldest first. It goes back no
+// further than to the attempt of that number. cut is set if there may be more.
 func (r *Reader) TailWhere(last int64, first uint32, limit int, isWanted func(Block) bool) (
 	blocks []Block, cut bool, _ error,
 ) {
