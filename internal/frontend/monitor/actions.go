@@ -29,14 +29,11 @@ func (m *monitor) serveAction(response http.ResponseWriter, request *http.Reques
 
 // act does what a button's data attributes say. field returns them by name.
 func (m *monitor) act(ctx context.Context, field func(string) string) (string, error) {
-	c := m.feed.Client
 	switch action := field("action"); action {
-	case "cancel":
-		tasks, err := c.Cancel(ctx, field("target"))
-		return "Cancelled " + text.Count(tasks, "task") + ".", err
-	case "retry":
-		retried, err := c.Retry(ctx, conn.Retry{Target: field("target")})
-		return text.Count(retried.GetTasks(), "task") + " will run again.", err
+	case "cancel", "retry":
+		return m.makeChange(ctx, m.changeOf(action, field("target")))
+	case "preview-cancel", "preview-retry":
+		return m.previewChange(ctx, m.changeOf(action, field("target")))
 	case "drain":
 		return m.drain(ctx, field)
 	case "undrain":
