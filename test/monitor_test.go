@@ -185,5 +185,5 @@ func TestStatusCanBeWatched(t *testing.T) {
 		const line = "[########--------] 2/4, 2 succeeded, 1 running, 1 waiting  sweep"
 		return strings.Contains(watch.Stdout(), line) && strings.Contains(objects.Stdout(), `"succeeded":2`)
 	})
-	u.Await("the rate", func() bool { return strings.Contains(watch.Stdout(), " left\n") })
+	u.Await("the rate", func() bool { return strings.Contains(watch.Stdout(), "\nrate ") })
 }

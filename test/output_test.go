@@ -96,7 +96,6 @@ func TestProgressIsShownOnlyOnATerminal(t *testing.T) {
 		"--shell 'test {index} -lt 40 || flock -s gate true'"
 	onTerminal := u.Start("script", "-qec", command, "/dev/null")
 	u.Await("progress", func() bool { return strings.Contains(onTerminal.Stdout(), "39/40, 1 running, ") })
-	u.Contains(onTerminal.Stdout(), " left")
 	open()
 	onTerminal.Expect(0)
 	u.Equal(strings.ContainsAny(u.Start("sh", "-c", command).Expect(0, "40 succeeded").Stderr(), "\r\x1b"), false)

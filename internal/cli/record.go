@@ -2,13 +2,14 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/history/record"
-	"github.com/muster-hpc/muster/internal/store/workspace"
+	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
 func (a *app) recordCommand() *cobra.Command {
@@ -20,8 +21,8 @@ func (a *app) recordCommand() *cobra.Command {
 It holds no keys, no task output, and none of the variables that tasks inherited.`,
 		Example: "  muster record campaign && muster replay campaign",
 		Args:    needs("a folder for the record", 1, 1),
-		RunE: a.withHistory(func(_ context.Context, c *conn.Client, arguments []string) error {
-			exported, err := export(c.Dir)
+		RunE: a.withHistory(func(ctx context.Context, c *conn.Client, arguments []string) error {
+			exported, err := export(ctx, c)
 			if err != nil {
 				return err
 			}
@@ -34,11 +35,16 @@ It holds no keys, no task output, and none of the variables that tasks inherited
 	}
 }
 
-func export(dir workspace.Dir) (*record.Record, error) {
-	if !dir.Exists() {
-		return nil, usagef("there is no workspace at %s: `muster run` or `muster up` makes one", dir)
+// export counts what still runs up to the present if a server is up, as `usage` and the monitor do.
+func export(ctx context.Context, c *conn.Client) (*record.Record, error) {
+	const answerTimeout = 5 * time.Second
+	if !c.Dir.Exists() {
+		return nil, usagef("there is no workspace at %s: `muster run` or `muster up` makes one", c.Dir)
 	}
-	return record.Export(dir)
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	_, err := c.Server.GetStatus(ctx, &pb.Empty{})
+	return record.Export(c.Dir, err == nil)
 }
 
 func (a *app) sayRecorded(r *record.Record, folder string) {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/base/text"
@@ -158,8 +157,7 @@ func (r *replayRun) prepareSandbox() error {
 
 // await shows a job's progress until it has ended.
 func (r *replayRun) await(ctx context.Context, job int) error {
-	var meter meter
-	for update, err := range r.session.Watch(ctx, fmt.Sprint(job), conn.WatchOptions{}) {
+	for update, err := range r.session.Watch(ctx, fmt.Sprint(job), conn.WatchOptions{Estimate: r.screen.showsProgress}) {
 		if err != nil {
 			return err
 		}
@@ -167,7 +165,7 @@ func (r *replayRun) await(ctx context.Context, job int) error {
 		if r.session.CannotFinish(update) {
 			return errStranded
 		}
-		r.screen.progress(jobTitle(update.Job) + " " + meter.line(time.Now(), update.Job))
+		r.screen.progress(jobTitle(update.Job) + " " + progressLine(update))
 	}
 	return nil
 }

@@ -24,8 +24,8 @@ CPUs and memory. DIR is a record or a workspace; without it, the workspace is ta
 		Args:    optionalArgument,
 	}
 	file := command.Flags().StringP("output", "o", "", "the `FILE` to write; - is standard output")
-	reportWorkspace := a.withHistory(func(_ context.Context, c *conn.Client, _ []string) error {
-		exported, err := export(c.Dir)
+	reportWorkspace := a.withHistory(func(ctx context.Context, c *conn.Client, _ []string) error {
+		exported, err := export(ctx, c)
 		if err != nil {
 			return err
 		}

@@ -174,7 +174,7 @@ func (r *run) followInIndexOrder(ctx context.Context, options conn.WatchOptions)
 
 // watch shows the target's progress and warnings, and its output if the options ask for that.
 func (r *run) watch(ctx context.Context, options conn.WatchOptions) error {
-	var meter meter
+	options.Estimate = r.screen.showsProgress && !r.isSingleTask()
 	for update, err := range r.session.Watch(ctx, r.target, options) {
 		if err != nil {
 			return err
@@ -188,12 +188,11 @@ func (r *run) watch(ctx context.Context, options conn.WatchOptions) error {
 			return errStranded
 		}
 		r.screen.warn(update.Warnings)
-		line := meter.line(time.Now(), update.Job)
 		if r.isSingleTask() && update.State != view.Waiting {
 			// A single task has the terminal to itself.
 			r.screen.clearProgress()
 		} else {
-			r.screen.progress(line)
+			r.screen.progress(progressLine(update))
 		}
 	}
 	return nil

@@ -61,7 +61,11 @@ func describeStatus(s view.Status) string {
 	line("server", server)
 	line("jobs", text.Number(s.Jobs))
 	line("tasks", describeCounts(s.Tasks))
-	line("nodes", fmt.Sprintf("%s, with %g of %g CPUs in use", text.Number(s.Nodes), s.CPUsUsed, s.CPUs))
+	inUse := fmt.Sprintf("%g of %g CPUs", s.CPUsUsed, s.CPUs)
+	if s.GPUs > 0 {
+		inUse += fmt.Sprintf(" and %g of %g GPUs", s.GPUsUsed, s.GPUs)
+	}
+	line("nodes", fmt.Sprintf("%s, with %s in use", text.Number(s.Nodes), inUse))
 	line("pilots", fmt.Sprintf("%d running, %d queued; %s", s.PilotsRunning, s.PilotsQueued, text.Count(s.Pools, "pool")))
 	for _, warning := range s.Warnings {
 		line("warning", warning)

@@ -11,7 +11,6 @@ import (
 	"github.com/muster-hpc/muster/internal/api/conn"
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
-	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
@@ -90,25 +89,27 @@ func statusPage(source *feed.Feed, asJSON bool) (_ string, err error) {
 		return page.String(), err
 	}
 	page.WriteString(describeStatus(state.Status))
-	if rate, left := state.Outlook(); rate > 0 {
-		page.WriteString(statusLine("rate", fmt.Sprintf("%s, about %s left", text.Rate(rate), units.FormatTime(left))))
-	}
 	if exists {
+		forecast := source.Forecast()
+		if rate := forecast.GetAll().GetRate(); rate > 0 {
+			page.WriteString(statusLine("rate", text.Rate(rate)+timeLeftSuffix(forecast.All)))
+		}
 		unfinished := conn.Unfinished(&pb.JobFilter{})
 		jobs, err := source.JobPage(&pb.ListJobsRequest{Filter: unfinished, Limit: mostWatchedJobs})
 		if err != nil {
 			return "", err
 		}
-		page.WriteString(describeUnfinished(jobs))
+		page.WriteString(describeUnfinished(jobs, forecast))
 	}
 	return page.String() + "\n", nil
 }
 
-func describeUnfinished(jobs []view.Job) string {
+func describeUnfinished(jobs []view.Job, forecast *pb.Forecast) string {
 	var out strings.Builder
 	for _, job := range jobs {
-		fmt.Fprintf(&out, "job %-6d %s, %s  %s\n",
-			job.ID, progressBar(job), describeCounts(job.Counts), text.Printable(job.Name))
+		left := timeLeftSuffix(forecast.GetJobs()[uint32(job.ID)])
+		fmt.Fprintf(&out, "job %-6d %s, %s%s  %s\n",
+			job.ID, progressBar(job), describeCounts(job.Counts), left, text.Printable(job.Name))
 	}
 	return out.String()
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"strings"
 
@@ -74,36 +73,13 @@ func costRows(cost view.Cost, names ...any) [][]any {
 func hourCells(hours view.Hours) []any {
 	gpus := ""
 	if hours.GPUs != nil {
-		gpus = formatHours(*hours.GPUs)
+		gpus = text.Hours(*hours.GPUs)
 	}
-	return []any{formatHours(hours.Cores), gpus, formatHours(hours.MemoryGiB)}
-}
-
-// formatHours keeps a little from looking like none.
-func formatHours(hours float64) string {
-	switch {
-	case hours == 0:
-		return "0"
-	case hours < 0.0001:
-		return "<0.0001"
-	case hours < 1:
-		return fmt.Sprintf("%.2g", hours)
-	}
-	return fmt.Sprintf("%.1f", hours)
+	return []any{text.Hours(hours.Cores), gpus, text.Hours(hours.MemoryGiB)}
 }
 
 func adviceRow(advice view.Advice) []any {
-	var flags []string
-	if advice.CPUs > 0 {
-		flags = append(flags, fmt.Sprint("--cpus ", advice.CPUs))
-	}
-	if advice.Memory != "" {
-		flags = append(flags, "--mem "+advice.Memory)
-	}
-	if advice.Time != "" {
-		flags = append(flags, "--time "+advice.Time)
-	}
-	return []any{advice.Job, advice.Step, advice.Succeeded, strings.Join(flags, " ")}
+	return []any{advice.Job, advice.Step, advice.Succeeded, view.AdviceFlags(advice)}
 }
 
 // noteGaps says why the sums may be further apart than the work was wasteful.

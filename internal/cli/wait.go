@@ -140,8 +140,7 @@ func (w *waiter) mentionServices(ctx context.Context) {
 
 // await shows a target's progress, and returns the state in which it finishes.
 func (w *waiter) await(ctx context.Context, target string) (state view.State, _ error) {
-	var meter meter
-	for update, err := range w.client.Watch(ctx, target, conn.WatchOptions{}) {
+	for update, err := range w.client.Watch(ctx, target, conn.WatchOptions{Estimate: w.screen.showsProgress}) {
 		if err != nil {
 			return "", err
 		}
@@ -153,7 +152,7 @@ func (w *waiter) await(ctx context.Context, target string) (state view.State, _ 
 			return "", exitError{exitTimeout, cause}
 		}
 		w.screen.warn(update.Warnings)
-		w.screen.progress(meter.line(time.Now(), update.Job))
+		w.screen.progress(progressLine(update))
 	}
 	return state, nil
 }

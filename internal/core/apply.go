@@ -96,7 +96,10 @@ func (c *Core) applyToMachines(fact *pb.Fact) error {
 	case *pb.Fact_PilotStarted:
 		return c.changePilot(kind.PilotStarted.Pilot, func(p *pilot) { p.started = fact.Time })
 	case *pb.Fact_PilotEnded:
-		return c.changePilot(kind.PilotEnded.Pilot, func(p *pilot) { p.end(fact.Time, kind.PilotEnded) })
+		return c.changePilot(kind.PilotEnded.Pilot, func(p *pilot) {
+			p.end(fact.Time, kind.PilotEnded)
+			c.notePilotGivenUp(p)
+		})
 	case *pb.Fact_PilotCleared:
 		return c.changePilot(kind.PilotCleared.Pilot, c.clearPilot)
 	}

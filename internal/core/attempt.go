@@ -30,7 +30,7 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 			return fmt.Errorf("slots %d to %d of job %d cannot go to node %d", span.Start, span.End-1, j.id, n.id)
 		}
 		for slot := span.Start; slot < span.End; slot++ {
-			d.markQueued(slot, n).alternative = uint8(assigned.Alternative)
+			c.markQueued(d, slot, n).alternative = uint8(assigned.Alternative)
 		}
 		n.held.add(j, span)
 		c.addLoad(n, d, as, span.Len(), 0)
@@ -40,14 +40,13 @@ func (c *Core) applyTasksAssigned(fact *pb.Fact, assigned *pb.TasksAssigned) err
 }
 
 // markQueued takes the first node of a gang.
-func (d *demand) markQueued(slot uint32, n *node) *record {
+func (c *Core) markQueued(d *demand, slot uint32, n *node) *record {
 	g := d.group
 	r := g.job.ledger.at(slot)
 	r.phase = phaseQueued
 	r.node = n.id
 	r.demand = d.number
-	g.held++
-	g.job.held++
+	c.hold(g)
 	d.queue.OnNodes++
 	return r
 }
@@ -115,7 +114,8 @@ func (c *Core) taskEnded(n *node, g *group, result *pb.Result, when int64) {
 	as := g.classOf(r)
 	c.addLoad(n, g.demandAt(*r), as, 0, -1)
 	g.setBooked(r, false)
-	c.history.use(n, -as.Need.MilliCPUs, cmp.Or(r.started, c.history.now)+result.Duration)
+	c.history.use(n, -as.Need.MilliCPUs, c.bookedUntil(r, result, n))
+	g.noteEffort(result, as.Need.MilliCPUs)
 	n.release(taskKey{g.job.id, result.Slot}, when)
 	c.endAttempt(g, result, when, n)
 }
@@ -162,8 +162,7 @@ func (c *Core) finishAttempt(g *group, slot uint32, next pb.TaskState, when int6
 // stopHolding frees a task's place under --max-running.
 func (c *Core) stopHolding(d *demand, slot uint32, from, to pb.TaskState, when int64) {
 	g, j := d.group, d.group.job
-	g.held--
-	j.held--
+	c.release(g, to == succeeded || to == failed)
 	d.queue.OnNodes--
 	d.noteChange()
 	if to == waiting {

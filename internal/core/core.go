@@ -84,6 +84,7 @@ type Core struct {
 
 	answers answers
 	history history
+	rate    *rate
 	outages []outage
 
 	server

@@ -158,8 +158,7 @@ func (c *Core) endAsBefore(g *group, slot uint32, when int64) {
 	}
 	if g.collects && !g.collectsLive {
 		r.phase = phaseWriting
-		g.held++
-		j.held++
+		c.hold(g)
 		g.first().queue.OnNodes++
 		c.move(g, 1, waiting, running, when)
 		c.awaitWriting(j, &pb.Result{Slot: slot, Next: state})

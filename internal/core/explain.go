@@ -69,7 +69,7 @@ func (c *Core) Explain(t Target) *pb.Explanation {
 		if !reasons.isFull() && len(g.unplaced.Within(span)) > 0 {
 			reasons.add(c.whyWaiting(g, span, explained)...)
 			reasons.add(g.whyBlocked(span))
-			reasons.add(g.whenItsTurnComes(span))
+			reasons.add(c.whenItsTurnComes(g, span))
 		}
 	}
 	if !t.isOneTask() && j.cluster == nil {

@@ -115,13 +115,13 @@ func (c *Core) whyKeptOut(kept *sched.KeptOut) string {
 }
 
 // whenItsTurnComes goes by the rate at which an array's tasks have been running. It returns "" if that does not tell.
-func (g *group) whenItsTurnComes(span ranges.Span) string {
+func (c *Core) whenItsTurnComes(g *group, span ranges.Span) string {
 	if g.times == nil || g.tasks[running] == 0 || g.inLinks != nil || g.limit() == 0 {
 		return ""
 	}
 	before := g.unplaced.Within(ranges.Span{Start: g.span.Start, End: span.End}).Len() - 1
 	rounds := float64(before) / float64(g.tasks[running])
-	if rounds < 1 {
+	if rounds < 1 || c.hasLongTasks(g) {
 		return ""
 	}
 	const longest = 100 * 365 * 24 * time.Hour

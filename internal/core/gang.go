@@ -142,7 +142,6 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 		wasWorking := n.isWorking()
 		p := placed.addPart(n, given)
 		n.noteActivity(wasWorking, fact.Time)
-		c.history.use(n, p.need.MilliCPUs, fact.Time)
 		j.book(+1, p.need)
 	}
 	if j.gangs == nil {
@@ -150,7 +149,7 @@ func (c *Core) applyGangAssigned(fact *pb.Fact, assigned *pb.GangAssigned) error
 	}
 	j.gangs[slot] = placed
 	g.removeUnplaced(ranges.One(slot))
-	placed.demand.markQueued(slot, placed.parts[0].node)
+	c.markQueued(placed.demand, slot, placed.parts[0].node)
 	c.recount(g)
 	return nil
 }
@@ -196,7 +195,6 @@ func (c *Core) applyPartReport(n *node, report *pb.PartReport, when int64) error
 	if report.Left {
 		p.noteLeaving(report)
 		n.release(p.gang.taskKey, when)
-		c.history.use(n, -p.need.MilliCPUs, when)
 		p.gang.group.job.book(-1, p.need)
 		c.recount(p.gang.group)
 	}
@@ -247,6 +245,7 @@ func (c *Core) applyGangLaunched(fact *pb.Fact, launched *pb.GangLaunched) error
 		attempt.parts = append(attempt.parts, &pb.Part{Node: p.node.id, Counts: p.counts})
 		attempt.needs = append(attempt.needs, p.need)
 		attempt.milliCPUs += p.need.MilliCPUs
+		c.history.use(p.node, p.need.MilliCPUs, fact.Time)
 	}
 	placed.group.job.ledger.noteGang(placed.slot, attempt)
 	return nil
@@ -264,6 +263,7 @@ func (c *Core) applyGangEnded(fact *pb.Fact, result *pb.Result) error {
 		return nil
 	}
 	g.job.ledger.gangOf(placed.slot, *placed.record()).member = result.Member
+	c.noteGangTime(placed, result)
 	c.endAttempt(g, result, fact.Time, placed.nodes()...)
 	return nil
 }

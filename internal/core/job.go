@@ -72,6 +72,7 @@ type job struct {
 
 	// times is nil until a task has succeeded.
 	times *times
+	rate  *rate
 
 	// The rest is not stored. isOwn marks the work of a temporary server.
 	isOwn            bool
@@ -105,7 +106,9 @@ type group struct {
 	// These are as in package spec.
 	collects, collectsLive bool
 	// times is nil until a task of an array has succeeded.
-	times *times
+	times  *times
+	rate   *rate
+	effort effort
 
 	// The rest is not stored. path is as in sched.Next, and 0 until it is needed.
 	path time.Duration
@@ -187,10 +190,12 @@ func (c *Core) move(g *group, count int, from, to pb.TaskState, when int64) {
 	j := g.job
 	j.finished = 0
 	if g.tasks.areFinished() {
+		g.rate = nil
 		c.groupFinished(g)
 	}
 	if j.tasks.areFinished() {
 		j.finished = when
+		j.rate = nil
 		j.firstFinished = cmp.Or(j.firstFinished, when)
 		c.jobFinished(j)
 	}

@@ -214,6 +214,7 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 	if n.pilot != nil {
 		n.pilot.add(n)
 	}
+	c.noteNodeHeld(n)
 	// An agent that was given up and has come back keeps what was decided about it.
 	if earlier := c.agents[joined.Agent]; earlier != nil {
 		n.drainReason = earlier.drainReason
@@ -225,7 +226,6 @@ func (c *Core) applyNodeJoined(fact *pb.Fact, joined *pb.NodeJoined) error {
 	c.totalOffer = c.totalOffer.Plus(1, n.offer)
 	c.agents[joined.Agent] = n
 	c.nodeNames[n.name()] = true
-	c.history.add(heldMilliCPUs, n.offer.MilliCPUs, fact.Time)
 	return nil
 }
 
@@ -243,7 +243,7 @@ func (c *Core) applyNodeGone(gone *pb.NodeGone) error {
 	n.refreshSnapshot()
 	c.markChanged(n)
 	c.totalOffer = c.totalOffer.Plus(-1, n.offer)
-	c.history.add(heldMilliCPUs, -n.offer.MilliCPUs, n.left)
+	c.noteNodeGivenUp(n)
 	c.liveNodes = without(c.liveNodes, n)
 	delete(c.nodeNames, n.name())
 	return nil

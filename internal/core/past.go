@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
+	"github.com/muster-hpc/muster/internal/model/resource"
 	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
@@ -15,7 +16,9 @@ import (
 type Past struct {
 	Jobs   []PastJob
 	Nodes  []PastNode
-	Pilots []*pb.Pilot
+	Pilots []PastPilot
+	// Until is the time that it describes.
+	Until int64
 	// Pools include removed ones that have had a pilot.
 	Pools []*pb.PoolSpec
 	// Forgotten counts the jobs that are left out.
@@ -43,7 +46,13 @@ type PastAmendment struct {
 	*pb.Amendment
 }
 
-// PastNode is a node, and when it left. One that has not is counted up to the newest fact.
+// PastPilot is a pilot. Held is what a pool's has had from its start on.
+type PastPilot struct {
+	*pb.Pilot
+	Held resource.Amount
+}
+
+// PastNode is a node, and when it left. One that has not is counted up to Until.
 type PastNode struct {
 	*pb.Node
 	Left int64
@@ -51,27 +60,32 @@ type PastNode struct {
 
 // PastAttempt is an attempt. State is that of the attempt alone, and waiting for one that was interrupted.
 type PastAttempt struct {
-	Slot                                        uint32
-	State                                       pb.TaskState
-	ExitCode                                    int
-	Nodes                                       []uint32
-	Started, Duration, CPUTime, PeakKiB, Booked int64
-	Reason                                      string
+	Slot                                uint32
+	State                               pb.TaskState
+	ExitCode                            int
+	Nodes                               []uint32
+	Started, Duration, CPUTime, PeakKiB int64
+	Booked                              resource.Amount
+	Reason                              string
 }
 
-// Past may be used until the core next changes.
-func (c *Core) Past() Past {
-	past := Past{Pilots: c.Pilots(), Pools: c.pastPools()}
+// Past may be used until the core next changes. What still runs is counted up to a time, or to the newest fact.
+func (c *Core) Past(until int64) Past {
+	past := Past{Pools: c.pastPools(), Until: max(until, c.history.now)}
 	for _, j := range c.keptJobs() {
-		past.Jobs = append(past.Jobs, c.pastJob(j))
+		past.Jobs = append(past.Jobs, c.pastJob(j, past.Until))
 	}
 	past.Forgotten = len(c.jobs) - len(past.Jobs)
 	for _, n := range c.nodes {
-		left := c.history.now
-		if n.isGone() {
-			left = n.left
+		past.Nodes = append(past.Nodes, PastNode{n.view(), c.nodeHeldUntil(n, past.Until)})
+	}
+	for _, p := range c.pilots {
+		pilot := PastPilot{Pilot: p.view()}
+		if p.isPaidFor() {
+			pilot.Held = p.heldAmount()
+			pilot.Finished = c.pilotHeldUntil(p, 0)
 		}
-		past.Nodes = append(past.Nodes, PastNode{n.view(), left})
+		past.Pilots = append(past.Pilots, pilot)
 	}
 	return past
 }
@@ -89,7 +103,7 @@ func (c *Core) pastPools() []*pb.PoolSpec {
 	return slices.SortedFunc(maps.Values(pools), func(a, b *pb.PoolSpec) int { return cmp.Compare(a.Name, b.Name) })
 }
 
-func (c *Core) pastJob(j *job) PastJob {
+func (c *Core) pastJob(j *job, until int64) PastJob {
 	isLeftOut := func(id uint32) bool { return id != 0 && c.jobs[id-1].isForgotten }
 	past := PastJob{
 		Job:             j.view(),
@@ -102,7 +116,7 @@ func (c *Core) pastJob(j *job) PastJob {
 		FirstFinished:   j.firstFinished,
 		CancelledByUser: j.tasks[cancelled] > 0 && len(j.cancelledByUser()) > 0,
 		Amendments:      c.pastAmendments(j),
-		Attempts:        c.pastAttempts(j),
+		Attempts:        c.pastAttempts(j, until),
 	}
 	if isLeftOut(j.parent) {
 		past.Parent = 0
@@ -150,14 +164,15 @@ func (c *Core) countsFor(j *job, slot uint32, r record) bool {
 	return r.started != 0 && (!isLastSuccess || !slices.ContainsFunc(j.heirs, isTakenBy))
 }
 
-func (c *Core) pastAttempts(j *job) iter.Seq[PastAttempt] {
+func (c *Core) pastAttempts(j *job, until int64) iter.Seq[PastAttempt] {
 	return func(yield func(PastAttempt) bool) {
 		for slot, current := range j.ledger.current {
 			for _, r := range append(slices.Clip(j.ledger.earlier[slot]), *current) {
 				if !c.countsFor(j, slot, r) {
 					continue
 				}
-				attempt := c.pastAttempt(c.original(j, slot, r))
+				source, from, ran := c.original(j, slot, r)
+				attempt := c.pastAttempt(source, from, ran, until)
 				attempt.Slot = slot
 				if attempt.Started != 0 && !yield(attempt) {
 					return
@@ -167,24 +182,23 @@ func (c *Core) pastAttempts(j *job) iter.Seq[PastAttempt] {
 	}
 }
 
-func (c *Core) pastAttempt(j *job, slot uint32, r record) PastAttempt {
+func (c *Core) pastAttempt(j *job, slot uint32, r record, until int64) PastAttempt {
 	attempt := PastAttempt{
 		Slot:     slot,
 		State:    r.attemptState(),
 		ExitCode: int(r.exitCode),
 		Nodes:    append([]uint32{r.node}, j.ledger.furtherNodes(slot, &r)...),
 		Started:  r.started,
-		Duration: r.duration,
+		Duration: c.bookedTime(&r, until),
 		CPUTime:  r.cpuTime,
 		PeakKiB:  r.peakKiB,
-		Booked:   j.groupOf(slot).classOf(&r).Need.MilliCPUs,
+		Booked:   j.groupOf(slot).classOf(&r).Need,
 	}
 	if kept := j.ledger.gangOf(slot, r); kept != nil {
-		attempt.Booked = kept.milliCPUs
+		attempt.Booked = kept.need()
 	}
 	if attempt.State == running {
 		attempt.ExitCode = -1
-		attempt.Duration = max(0, c.history.now-r.started)
 		return attempt
 	}
 	attempt.Reason = j.reason(r)

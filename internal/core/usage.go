@@ -14,9 +14,6 @@ import (
 
 const kibPerGiB = 1 << 20
 
-// An outage is the time from one server's last fact to the next server's first.
-type outage struct{ from, to int64 }
-
 func inHours(nanoseconds int64) float64 { return time.Duration(max(0, nanoseconds)).Hours() }
 
 func addHours(sum *pb.Hours, amount resource.Amount, nanoseconds int64) {
@@ -38,10 +35,7 @@ type tally struct {
 
 // Usage sums up the jobs of those names, or all. Named jobs get what their pools held while they were under way.
 func (c *Core) Usage(names []string) (*pb.Usage, error) {
-	t := tally{Core: c, pools: map[string]*pb.UsageRow{}, until: c.history.now, heldUntil: math.MaxInt64}
-	if c.isServing {
-		t.until = max(t.until, c.now)
-	}
+	t := tally{Core: c, pools: map[string]*pb.UsageRow{}, until: c.present(), heldUntil: math.MaxInt64}
 	usage := &pb.Usage{}
 	jobs := c.keptJobs()
 	if len(names) == 0 {
@@ -89,22 +83,27 @@ func (c *Core) findJobs(names []string) (jobs []*job, _ error) {
 	return slices.Compact(jobs), nil
 }
 
+func newUsageRow(job uint32, name string) *pb.UsageRow {
+	return &pb.UsageRow{Job: job, Name: name, Booked: &pb.Hours{}, Used: &pb.Hours{}, Measured: &pb.Hours{}}
+}
+
 func (t *tally) pool(name string) *pb.UsageRow {
 	if t.pools[name] == nil {
-		t.pools[name] = &pb.UsageRow{Name: name, Held: &pb.Hours{}, Booked: &pb.Hours{}, Used: &pb.Hours{}}
+		t.pools[name] = newUsageRow(0, name)
+		t.pools[name].Held = &pb.Hours{}
 	}
 	return t.pools[name]
 }
 
 // addJob counts what the job itself has run. An attempt that it has taken over has no start, and is passed over.
 func (t *tally) addJob(j *job) *pb.UsageRow {
-	row := &pb.UsageRow{Job: j.id, Name: j.spec.Name, Booked: &pb.Hours{}, Used: &pb.Hours{}}
+	row := newUsageRow(j.id, j.spec.Name)
 	for slot, r := range j.ledger.attempts {
 		n := t.nodes[r.node-1]
 		pool := t.pool(n.poolName())
 		countAttempt(row, r)
 		countAttempt(pool, r)
-		duration := t.durationOf(r, n)
+		duration := t.bookedTime(r, t.until)
 		kept := j.ledger.gangOf(slot, *r)
 		if kept == nil {
 			need := j.groupOf(slot).classOf(r).Need
@@ -137,70 +136,29 @@ func addShare(row *pb.UsageRow, r *record, duration int64, need resource.Amount,
 	addHours(row.Booked, need, duration)
 	row.Used.Cores += cpuShare * inHours(r.cpuTime)
 	row.Used.MemoryGib += float64(members) * float64(r.peakKiB) / kibPerGiB * inHours(duration)
-}
-
-func (t *tally) durationOf(r *record, n *node) int64 {
-	switch {
-	case !r.hasResult():
-		return t.endOf(n) - r.started
-	case r.ending() == pb.Outcome_OUTCOME_LOST:
-		return min(r.duration, t.endOf(n)-r.started)
+	var measured resource.Amount
+	if r.cpuTime > 0 {
+		measured.MilliCPUs = need.MilliCPUs
 	}
-	return r.duration
-}
-
-// endOf is when a node was last of use, which for one that was lost with its server is long before it was given up.
-func (t *tally) endOf(n *node) int64 {
-	if !n.isGone() {
-		return min(t.until, cmp.Or(n.ends, t.until))
+	if r.peakKiB > 0 {
+		measured.MemoryMiB = need.MemoryMiB
 	}
-	return min(t.beforeOutage(max(n.joined, n.heard), n.left), cmp.Or(n.ends, n.left))
+	addHours(row.Measured, measured, duration)
 }
 
-// beforeOutage moves an end that a later server has recorded back to the last fact of the server that saw it alive.
-func (t *tally) beforeOutage(alive, end int64) int64 {
-	byEnd := func(o outage, when int64) int { return cmp.Compare(o.to, when) }
-	i, _ := slices.BinarySearchFunc(t.outages, alive+1, byEnd)
-	if i < len(t.outages) && t.outages[i].to <= end {
-		return max(alive, t.outages[i].from)
-	}
-	return end
-}
-
-func (t *tally) hold(pool string, amount resource.Amount, from, until int64) {
+func (t *tally) addHold(pool string, amount resource.Amount, from, until int64) {
 	addHours(t.pool(pool).Held, amount, min(until, t.heldUntil)-max(from, t.heldFrom))
 }
 
 func (t *tally) addHeld() {
 	for _, n := range t.nodes {
 		if n.pool() == nil {
-			t.hold("", n.offer, n.joined, t.endOf(n))
+			t.addHold("", n.offer, n.joined, t.nodeHeldUntil(n, t.until))
 		}
 	}
 	for _, p := range t.pilots {
-		if !p.isAdopted() && p.started != 0 {
-			t.addPilot(p)
+		if p.isPaidFor() {
+			t.addHold(p.request.Pool, p.heldAmount(), p.started, t.pilotHeldUntil(p, t.until))
 		}
 	}
-}
-
-// addPilot counts all of a pool's pilot from its start to its end, as its batch system does.
-func (t *tally) addPilot(p *pilot) {
-	alive := p.started
-	var offers resource.Amount
-	// An agent that was given up and has come back is two nodes.
-	agents := map[string]bool{}
-	for _, n := range p.nodes {
-		alive = max(alive, n.joined, n.heard)
-		if !agents[n.agent] {
-			agents[n.agent] = true
-			offers = offers.Plus(1, n.offer)
-		}
-	}
-	offers = offers.Plus(max(0, int(p.request.Nodes)-len(agents)), p.shape.Known())
-	end := t.until
-	if p.hasEnded() {
-		end = t.beforeOutage(alive, p.ended)
-	}
-	t.hold(p.request.Pool, offers, p.started, end)
 }

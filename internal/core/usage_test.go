@@ -1,6 +1,7 @@
 package core
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -67,6 +68,43 @@ func (d diary) expect(part func(*pb.Usage) any, want any) {
 	}
 }
 
+// expectHistory checks the core-hours under the monitor's curves.
+func (d diary) expectHistory(held, booked float64) {
+	d.t.Helper()
+	whole := d.History().Series[2]
+	var got [2]float64
+	for i := range whole.CpusHeld {
+		hours := inHours(min(whole.Step, whole.End-whole.Start-int64(i)*whole.Step))
+		got[0] += whole.CpusHeld[i] * hours
+		got[1] += whole.CpusUsed[i] * hours
+	}
+	if math.Abs(got[0]-held)+math.Abs(got[1]-booked) > 1e-6 {
+		d.t.Errorf("the history has %v core-hours held and booked, not %g and %g", got, held, booked)
+	}
+}
+
+func TestAPilotIsHeldFromItsStartToItsEnd(t *testing.T) {
+	d := diary{New(), t}
+	pool := &pb.PoolSpec{Name: "p", System: "local", Nodes: 2, MaxPilots: 1, Resources: &pb.Resources{MilliCpus: 4000}}
+	d.add(0, &pb.Fact{Kind: &pb.Fact_PoolSet{PoolSet: &pb.PoolSet{Spec: pool}}})
+	requested := &pb.PilotRequested{Pilot: 1, Pool: "p", System: "local", Nodes: 2}
+	d.add(0, &pb.Fact{Kind: &pb.Fact_PilotRequested{PilotRequested: requested}})
+	d.add(1, &pb.Fact{Kind: &pb.Fact_PilotStarted{PilotStarted: &pb.PilotStarted{Pilot: 1}}})
+	// One agent joins late, is given up and comes back. The other never comes.
+	for node := uint32(1); node <= 2; node++ {
+		joined := &pb.NodeJoined{Node: node, Pilot: 1, Agent: "a", Offer: &pb.Offer{Name: "n", Resources: pool.Resources}}
+		d.add(float64(2*node), &pb.Fact{Kind: &pb.Fact_NodeJoined{NodeJoined: joined}})
+		d.add(float64(2*node+1), &pb.Fact{Kind: &pb.Fact_NodeGone{NodeGone: &pb.NodeGone{Node: node}}})
+	}
+	d.add(6, &pb.Fact{Kind: &pb.Fact_PilotEnded{PilotEnded: &pb.PilotEnded{Pilot: 1}}})
+	d.add(9, &pb.Fact{Kind: &pb.Fact_PilotCleared{PilotCleared: &pb.PilotCleared{Pilot: 1}}})
+	d.expect(func(u *pb.Usage) any { return u.Pools[0].Held.Cores }, 40.0)
+	d.expectHistory(40, 0)
+	if p := d.Past(0).Pilots[0]; p.Held.MilliCPUs != 8000 || p.Finished != atHour(6) {
+		t.Errorf("the record has %v", p)
+	}
+}
+
 func TestUsageCountsFailuresAndNoTimeWithoutAServer(t *testing.T) {
 	d := newDiary(t, 2, &pb.Template{})
 	d.run(0, 0, 1024, pb.Outcome_OUTCOME_SIGNALED, waiting)
@@ -83,7 +121,9 @@ func TestUsageCountsFailuresAndNoTimeWithoutAServer(t *testing.T) {
 		Held:     &pb.Hours{Cores: 16, Gpus: 2, MemoryGib: 32},
 		Booked:   &pb.Hours{Cores: 12, MemoryGib: 24},
 		Used:     &pb.Hours{Cores: 4, MemoryGib: 3},
+		Measured: &pb.Hours{Cores: 8, MemoryGib: 16},
 	}})
+	d.expectHistory(16, 12)
 }
 
 func TestAdviceSaysOnlyWhatTheSuccessesShow(t *testing.T) {

@@ -43,6 +43,8 @@ func (c *Core) Status() *pb.Status {
 		used, _ := n.used()
 		status.MilliCpus += n.offer.MilliCPUs
 		status.MilliCpusUsed += used.MilliCPUs
+		status.MilliGpus += n.offer.MilliGPUs
+		status.MilliGpusUsed += used.MilliGPUs
 	}
 	status.Jobs = uint32(len(c.jobs) - c.forgottenJobs)
 	return status

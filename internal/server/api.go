@@ -43,6 +43,7 @@ func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) 
 	s := a.server
 	s.withCore(func(c *core.Core) {
 		status = c.Status()
+		status.MilliCpusUsed = c.MilliCPUsInUse(status.MilliCpusUsed)
 		if s.problem != nil {
 			status.Problem = text.Valid(s.problem.Error())
 		}

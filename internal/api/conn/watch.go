@@ -15,7 +15,11 @@ import (
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
-const updateInterval = 250 * time.Millisecond
+const (
+	updateInterval = 250 * time.Millisecond
+	// estimateInterval is longer, as an estimate costs the server more.
+	estimateInterval = time.Second
+)
 
 // WatchOptions choose what Watch yields.
 type WatchOptions struct {
@@ -26,6 +30,8 @@ type WatchOptions struct {
 	Final bool
 	// Earlier adds the standard output from before the Cursor, but none of an attempt that another has replaced.
 	Earlier bool
+	// Estimate asks for the job's rate and time left.
+	Estimate bool
 }
 
 // Update is how a target stands.
@@ -44,6 +50,8 @@ type Update struct {
 	Stranded bool
 	// Attempts counts those that a target of one task has begun.
 	Attempts int
+	// Estimate is the whole job's, and may be a second old. It may be nil.
+	Estimate *pb.Estimate
 }
 
 func updateOf(response *pb.WatchResponse) Update {
@@ -66,13 +74,20 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 			request.Cursor = 0
 			request.EarlierEnd = options.Cursor
 		}
+		var estimate *pb.Estimate
+		var estimated time.Time
 		for {
+			request.Estimate = options.Estimate && time.Since(estimated) >= estimateInterval
 			response, absence, err := ask(ctx, c, reader.Watch, request)
 			if err != nil {
 				yield(Update{}, err)
 				return
 			}
+			if request.Estimate {
+				estimate, estimated = response.Estimate, time.Now()
+			}
 			update := updateOf(response)
+			update.Estimate = estimate
 			if !c.addFinalOutput(ctx, &update, response.Spans, yield) {
 				return
 			}

@@ -18,6 +18,10 @@ func (s *Service) GetHistory(ctx context.Context, _ *pb.Empty) (*pb.History, err
 	return read(ctx, s, (*core.Core).History)
 }
 
+func (s *Service) GetForecast(ctx context.Context, _ *pb.Empty) (*pb.Forecast, error) {
+	return read(ctx, s, (*core.Core).Forecast)
+}
+
 func (s *Service) ListWorkers(ctx context.Context, request *pb.ListWorkersRequest) (*pb.WorkerList, error) {
 	return read(ctx, s, func(c *core.Core) *pb.WorkerList { return &pb.WorkerList{Workers: c.Workers(request)} })
 }

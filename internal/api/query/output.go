@@ -28,6 +28,9 @@ func (s *Service) Watch(ctx context.Context, request *pb.WatchRequest) (*pb.Watc
 		response.State = target.State()
 		response.Warnings, response.Stranded = c.Outlook(target)
 		response.Attempts = target.Attempts()
+		if request.Estimate {
+			response.Estimate = c.Forecast().Jobs[response.Job.Id]
+		}
 		start, end = target.Output()
 		gaps = c.Freed()
 	})

@@ -31,9 +31,11 @@ type Status struct {
 	Jobs      int    `json:"jobs"`
 	Tasks     Counts `json:"tasks"`
 	Nodes     int    `json:"nodes"`
-	// CPUs is what the nodes offer.
+	// CPUs and GPUs are what the nodes offer.
 	CPUs          float64 `json:"cpus"`
 	CPUsUsed      float64 `json:"cpus_used"`
+	GPUs          float64 `json:"gpus"`
+	GPUsUsed      float64 `json:"gpus_used"`
 	Pools         int     `json:"pools"`
 	PilotsQueued  int     `json:"pilots_queued"`
 	PilotsRunning int     `json:"pilots_running"`
@@ -119,6 +121,7 @@ func StatusOf(workspace string, s *pb.Status) Status {
 		Workspace: workspace, Running: s.Running, PID: int(s.Pid), Host: s.Host, Temporary: s.Temporary,
 		Jobs: int(s.Jobs), Tasks: CountsOf(s.Tasks),
 		Nodes: int(s.Nodes), CPUs: units.FromMilli(s.MilliCpus), CPUsUsed: units.FromMilli(s.MilliCpusUsed),
+		GPUs: units.FromMilli(s.MilliGpus), GPUsUsed: units.FromMilli(s.MilliGpusUsed),
 		Pools: int(s.Pools), PilotsQueued: int(s.PilotsQueued), PilotsRunning: int(s.PilotsRunning),
 		Warnings: warnings,
 	}

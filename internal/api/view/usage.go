@@ -33,6 +33,8 @@ type Cost struct {
 	Running int64 `json:"running"`
 	Booked  Hours `json:"booked"`
 	Used    Hours `json:"used"`
+	// Measured is the part of Booked whose use is known, and so is what to compare Used with.
+	Measured Hours `json:"measured"`
 }
 
 // JobUsage leaves out the attempts that the job has taken over from an earlier one.
@@ -72,9 +74,9 @@ func UsageOf(u *pb.Usage) Usage {
 func hoursOf(h *pb.Hours) Hours { return Hours{h.GetCores(), new(h.GetGpus()), h.GetMemoryGib()} }
 
 func costOf(r *pb.UsageRow) Cost {
-	cost := Cost{r.Attempts, r.Running, hoursOf(r.Booked), hoursOf(r.Used)}
+	cost := Cost{r.Attempts, r.Running, hoursOf(r.Booked), hoursOf(r.Used), hoursOf(r.Measured)}
 	// How busy an attempt has kept its GPUs is not measured.
-	cost.Used.GPUs = nil
+	cost.Used.GPUs, cost.Measured.GPUs = nil, nil
 	return cost
 }
 
@@ -85,6 +87,21 @@ func adviceOf(a *pb.Advice) Advice {
 		advice.Time = units.FormatTime(time.Duration(a.TimeLimit))
 	}
 	return advice
+}
+
+// AdviceFlags writes advice as it is typed.
+func AdviceFlags(advice Advice) string {
+	var flags []string
+	if advice.CPUs > 0 {
+		flags = append(flags, fmt.Sprint("--cpus ", advice.CPUs))
+	}
+	if advice.Memory != "" {
+		flags = append(flags, "--mem "+advice.Memory)
+	}
+	if advice.Time != "" {
+		flags = append(flags, "--time "+advice.Time)
+	}
+	return strings.Join(flags, " ")
 }
 
 func sizeFlag(mib int64) string {

@@ -2,6 +2,7 @@ package text
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 )
 
@@ -25,6 +26,27 @@ func Figure(x float64) string {
 
 // Percent writes a share of 1.
 func Percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
+// PercentOfWhole writes a part of a whole. It rounds down, so that 100% means all.
+func PercentOfWhole(part, whole float64) string {
+	if whole <= 0 {
+		return Percent(0)
+	}
+	return fmt.Sprintf("%.0f%%", math.Floor(100*min(max(part/whole, 0), 1)+1e-9))
+}
+
+// Hours writes core-hours and the like. It keeps a little from looking like none.
+func Hours(hours float64) string {
+	switch {
+	case hours == 0:
+		return "0"
+	case hours < 0.0001:
+		return "<0.0001"
+	case hours < 1:
+		return fmt.Sprintf("%.2g", hours)
+	}
+	return fmt.Sprintf("%.1f", hours)
+}
 
 // Count writes "1 task" or "2 tasks".
 func Count[N ~int | ~int64 | ~uint32](n N, noun string) string {

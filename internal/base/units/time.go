@@ -87,3 +87,14 @@ func FormatTime(d time.Duration) string {
 	}
 	return out.String()
 }
+
+// RoundTime keeps the two largest units of a time.
+func RoundTime(d time.Duration) time.Duration {
+	switch {
+	case d >= day:
+		return d.Round(time.Hour)
+	case d >= time.Hour:
+		return d.Round(time.Minute)
+	}
+	return d
+}

@@ -22,7 +22,7 @@ var templateFunctions = template.FuncMap{
 	"milli":   func(n int64) string { return formatNumber(units.FromMilli(n)) },
 	"size":    func(mib any) string { return formatSize(asFloat(mib)) },
 	"share":   func(part, whole any) float64 { return math.Round(1000*fraction(asFloat(part), asFloat(whole))) / 10 },
-	"percent": func(part, whole any) string { return percent(fraction(asFloat(part), asFloat(whole))) },
+	"percent": func(part, whole any) string { return text.PercentOfWhole(asFloat(part), asFloat(whole)) },
 	"rate":    text.Rate,
 	"next":    func(i int) int { return i + 1 },
 
@@ -95,20 +95,11 @@ func fraction(part, whole float64) float64 {
 	return min(max(part/whole, 0), 1)
 }
 
-// percent rounds down, so that 100% means all.
-func percent(fraction float64) string { return fmt.Sprintf("%.0f%%", math.Floor(100*fraction+1e-9)) }
-
 var timeUnit = lazy.Regexp(`([dhm])(\d)`)
 
 // formatDuration has the two largest units, with a space between.
 func formatDuration(d time.Duration) string {
-	switch {
-	case d >= 24*time.Hour:
-		d = d.Round(time.Hour)
-	case d >= time.Hour:
-		d = d.Round(time.Minute)
-	}
-	return timeUnit().ReplaceAllString(units.FormatTime(d), "$1 $2")
+	return timeUnit().ReplaceAllString(units.FormatTime(units.RoundTime(d)), "$1 $2")
 }
 
 func capital(s string) string {

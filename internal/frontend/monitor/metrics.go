@@ -76,6 +76,8 @@ func (s gaugeSink) addState(state feed.State) {
 	add("jobs", "Jobs in the workspace.", float64(state.Jobs))
 	add("cpus", "CPUs that the nodes offer.", state.CPUs)
 	add("cpus_used", "CPUs that running tasks have booked.", state.CPUsUsed)
+	add("gpus", "GPUs that the nodes offer.", state.GPUs)
+	add("gpus_used", "GPUs that running tasks have booked.", state.GPUsUsed)
 
 	tasks := s.family("tasks", "Tasks in each state.", "state")
 	tasks(float64(state.Tasks.Waiting), "waiting")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/muster-hpc/muster/internal/api/view"
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/model/pb"
 )
 
@@ -31,18 +32,18 @@ const (
 type overviewPage struct {
 	Unfinished int64
 	Rate       float64
-	Left       time.Duration
-	// Used is the CPUs in use over the last seconds, since short tasks are over before the server hears of them.
-	Used float64
+	// Left is 0 if it is not known, and Doubt may then say why.
+	Left  time.Duration
+	Doubt string
 	// NodesEnd is when the last node does, if all have a limit. NodesEndTooSoon is set if work will be left then.
 	NodesEnd        *time.Time
 	NodesEndTooSoon bool
-	// Efficiency is the share of the core time held that was used, in the period shown.
-	Efficiency string
-	Periods    []choice
-	Charts     []chart
-	Jobs       []view.Job
-	Failures   []view.Explanation
+	// Utilisation is the share of the core time held that was booked, in the period shown.
+	Utilisation string
+	Periods     []choice
+	Charts      []chart
+	Jobs        []view.Job
+	Failures    []view.Explanation
 }
 
 func (m *monitor) overview(p *page) (any, error) {
@@ -60,19 +61,21 @@ func (m *monitor) overview(p *page) (any, error) {
 	}
 	period := p.period()
 	series := seriesOf(p.History, period)
+	forecast := m.feed.Forecast()
 	data := overviewPage{
-		Unfinished: p.Tasks.Waiting + p.Tasks.Running,
-		Used:       p.CPUsInUse(),
-		Efficiency: efficiency(series),
-		Periods:    p.choices("period", periodChoices[period].value, periodChoices),
-		Charts:     historyCharts(downsample(series)),
-		Jobs:       jobs,
-		Failures:   failures,
+		Unfinished:      p.Tasks.Waiting + p.Tasks.Running,
+		Rate:            forecast.GetAll().GetRate(),
+		Left:            time.Duration(forecast.GetAll().GetTimeLeft()),
+		Doubt:           forecast.GetAll().GetDoubt(),
+		NodesEndTooSoon: forecast.GetNodesEndFirst(),
+		Utilisation:     utilisation(series),
+		Periods:         p.choices("period", periodChoices[period].value, periodChoices),
+		Charts:          historyCharts(downsample(series)),
+		Jobs:            jobs,
+		Failures:        failures,
 	}
-	data.Rate, data.Left = p.Outlook()
 	if end, known := lastEnd(workers.Workers); known && p.Running {
 		data.NodesEnd = &end
-		data.NodesEndTooSoon = p.Pools == 0 && p.Now.Add(data.Left).After(end)
 	}
 	return data, nil
 }
@@ -98,13 +101,19 @@ func seriesOf(history *pb.History, period int) *pb.Series {
 	return history.Series[period]
 }
 
-// efficiency is "" if no CPU was held.
-func efficiency(s *pb.Series) string {
-	held := sum(s.CpusHeld)
+// utilisation is "" if no CPU was held.
+func utilisation(s *pb.Series) string {
+	var held, booked float64
+	for i := range s.CpusHeld {
+		// The last step is cut short.
+		length := float64(min(s.Step, s.End-s.Start-int64(i)*s.Step))
+		held += s.CpusHeld[i] * length
+		booked += s.CpusUsed[i] * length
+	}
 	if held <= 0 {
 		return ""
 	}
-	return percent(fraction(sum(s.CpusUsed), held))
+	return text.PercentOfWhole(booked, held)
 }
 
 // lastEnd is not known if there is no node, or if one has no limit.

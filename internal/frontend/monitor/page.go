@@ -5,7 +5,6 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 )
 
@@ -22,6 +21,7 @@ type page struct {
 	Filter filterForm
 	Paging paging
 
+	source   *feed.Feed
 	request  *http.Request
 	template string
 	err      error
@@ -75,19 +75,3 @@ func (p *page) Took(from, to *time.Time) string {
 
 // Until is the time left to an instant.
 func (p *page) Until(t *time.Time) string { return formatDuration(t.Sub(p.Now).Truncate(time.Second)) }
-
-// Left is how long a job's other tasks would take at its mean rate so far, or at the present rate if it runs alone.
-// It is "" if that is not known.
-func (p *page) Left(job view.Job) string {
-	done := float64(job.Succeeded + job.Failed)
-	left := float64(job.Waiting + job.Running)
-	isUnderWay := p.Running && job.State == view.Running && job.Started != nil
-	if !isUnderWay || done == 0 {
-		return ""
-	}
-	runsAlone := job.Running == p.Tasks.Running
-	if rate, _ := p.Outlook(); rate > 0 && runsAlone {
-		return formatDuration(feed.TimeLeft(left / rate))
-	}
-	return formatDuration(feed.TimeLeft(p.Now.Sub(*job.Started).Seconds() * left / done))
-}

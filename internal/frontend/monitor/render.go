@@ -70,7 +70,7 @@ func (discard) Write(data []byte) (int, error) { return len(data), nil }
 
 // gather returns a page with its Data, or with err set.
 func (m *monitor) gather(ctx context.Context, address *url.URL) *page {
-	p := &page{request: &http.Request{Method: http.MethodGet, URL: address}}
+	p := &page{source: m.feed, request: &http.Request{Method: http.MethodGet, URL: address}}
 	p.State, p.err = m.feed.State()
 	if p.err != nil {
 		return p

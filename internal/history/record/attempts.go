@@ -17,7 +17,11 @@ import (
 // attemptColumns are in such an order that no row ends in an empty cell, which editors would trim.
 var attemptColumns = []string{
 	"job", "task", "state", "exit_code", "reason", "nodes", "cpus", "cpu_seconds", "peak_kib", "start", "seconds",
+	gpusColumn,
 }
+
+// gpusColumn may be missing.
+const gpusColumn = "gpus"
 
 func formatSeconds(d time.Duration) string { return strconv.FormatFloat(*inSeconds(d), 'f', -1, 64) }
 
@@ -61,7 +65,8 @@ func appendAttempt(table []byte, job *Job, a Attempt) []byte {
 		formatSeconds(a.CPUTime),
 		strconv.FormatInt(a.PeakKiB, 10),
 		formatSeconds(a.Start),
-		formatSeconds(a.Duration))
+		formatSeconds(a.Duration),
+		units.FormatMilli(a.MilliGPUs))
 }
 
 // attemptRow reads the cells of one row, and keeps the first fault.
@@ -77,7 +82,7 @@ func (r *attemptRow) readHeading(cells []string) error {
 		place := slices.IndexFunc(cells, func(cell string) bool {
 			return strings.EqualFold(strings.TrimSpace(cell), column)
 		})
-		if place < 0 {
+		if place < 0 && column != gpusColumn {
 			return fmt.Errorf("the heading lacks the column %q: tabs separate the columns, with no quotes", column)
 		}
 		r.places[column] = place
@@ -136,6 +141,13 @@ func (r *attemptRow) attempt() Attempt {
 		a.Nodes = append(a.Nodes, uint32(r.wholeNumber("nodes", node, 31)))
 	}
 	return a
+}
+
+func (r *attemptRow) gpus(job *Job, a Attempt) int64 {
+	if r.places[gpusColumn] < 0 {
+		return job.askedGPUs(a)
+	}
+	return units.ToMilli(r.number(gpusColumn, 0))
 }
 
 // taskFinder undoes TaskName.
@@ -197,6 +209,7 @@ func (r *reader) readAttempts(file string, data []byte) (rows int, _ error) {
 			attempt.Slot, found = job.find(row.cell("task"))
 		}
 		if found {
+			attempt.MilliGPUs = row.gpus(job.Job, attempt)
 			job.Attempts = append(job.Attempts, attempt)
 			return row.err
 		}

@@ -7,6 +7,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
@@ -23,8 +24,13 @@ var states = map[pb.TaskState]State{
 	pb.TaskState_TASK_STATE_RUNNING:   Running,
 }
 
-// Export reads a workspace's journal, whether or not its server is up.
-func Export(dir workspace.Dir) (*Record, error) {
+// Export reads a workspace's journal. What still runs is counted up to the present if the server is up, and else up to
+// the newest fact.
+func Export(dir workspace.Dir, serverIsUp bool) (*Record, error) {
+	var until int64
+	if serverIsUp {
+		until = time.Now().UnixNano()
+	}
 	r := &Record{}
 	state := core.New()
 	err := journal.Replay(dir.Journal(), func(fact *pb.Fact) error {
@@ -36,7 +42,10 @@ func Export(dir workspace.Dir) (*Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("workspace %s: %w", dir, err)
 	}
-	past := state.Past()
+	past := state.Past(until)
+	if !r.Began.IsZero() {
+		r.Until = r.since(past.Until)
+	}
 	r.Pools = past.Pools
 	r.Forgotten = past.Forgotten
 	for _, p := range past.Pilots {
@@ -48,6 +57,7 @@ func Export(dir workspace.Dir) (*Record, error) {
 			Submitted: r.since(p.Submitted),
 			Started:   r.since(p.Started),
 			Ended:     r.since(p.Finished),
+			Held:      p.Held,
 		})
 	}
 	for _, n := range past.Nodes {
@@ -94,6 +104,7 @@ func (r *Record) exportJob(j core.PastJob) *Job {
 		Submitted:   r.since(j.Submitted),
 		Finished:    r.since(j.Finished),
 		Retries:     exportRetries(j),
+		Tasks:       new(view.CountsOf(j.Tasks)),
 	}
 	for a := range j.Attempts {
 		job.Attempts = append(job.Attempts, Attempt{
@@ -104,7 +115,8 @@ func (r *Record) exportJob(j core.PastJob) *Job {
 			Start:     r.since(a.Started),
 			Duration:  time.Duration(a.Duration),
 			CPUTime:   time.Duration(a.CPUTime),
-			MilliCPUs: a.Booked,
+			MilliCPUs: a.Booked.MilliCPUs,
+			MilliGPUs: a.Booked.MilliGPUs,
 			PeakKiB:   a.PeakKiB,
 			Reason:    a.Reason,
 		})

@@ -9,6 +9,7 @@ import (
 type manifest struct {
 	Format    int          `toml:"format"`
 	Began     time.Time    `toml:"began"`
+	Until     *float64     `toml:"until"`
 	Attempts  int          `toml:"attempts"`
 	Forgotten int          `toml:"forgotten,omitempty"`
 	Jobs      []jobEntry   `toml:"job,omitempty"`
@@ -33,8 +34,17 @@ type jobEntry struct {
 	Interactive bool          `toml:"interactive,omitempty"`
 	Submitted   *float64      `toml:"submitted"`
 	Finished    *float64      `toml:"finished"`
+	Tasks       *countsEntry  `toml:"tasks,inline"`
 	Cluster     *clusterEntry `toml:"cluster"`
 	Retries     []retryEntry  `toml:"retry,omitempty"`
+}
+
+type countsEntry struct {
+	Waiting   uint32 `toml:"waiting,omitempty"`
+	Running   uint32 `toml:"running,omitempty"`
+	Succeeded uint32 `toml:"succeeded,omitempty"`
+	Failed    uint32 `toml:"failed,omitempty"`
+	Cancelled uint32 `toml:"cancelled,omitempty"`
 }
 
 type clusterEntry struct {
@@ -50,7 +60,7 @@ type clusterEntry struct {
 	NoAuth  bool   `toml:"no-auth,omitempty"`
 }
 
-// amount is the resources of a worker, a pool or a node. Each may be written as a number or as text.
+// amount is the resources of a worker, a pool, a pilot or a node. Each may be written as a number or as text.
 type amount struct {
 	CPUs     any              `toml:"cpus"`
 	GPUs     any              `toml:"gpus"`
@@ -74,10 +84,11 @@ type poolEntry struct {
 }
 
 type pilotEntry struct {
-	ID        int      `toml:"id"`
-	Pool      string   `toml:"pool,omitempty"`
-	On        string   `toml:"on"`
-	Nodes     int      `toml:"nodes"`
+	ID    int    `toml:"id"`
+	Pool  string `toml:"pool,omitempty"`
+	On    string `toml:"on"`
+	Nodes int    `toml:"nodes"`
+	amount
 	Submitted *float64 `toml:"submitted"`
 	Started   *float64 `toml:"started"`
 	Ended     *float64 `toml:"ended"`

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/tomlfile"
 	"github.com/muster-hpc/muster/internal/framework/cluster"
@@ -46,6 +47,11 @@ func (r *reader) addEntries(m manifest) error {
 	r.Began = m.Began
 	r.Forgotten = m.Forgotten
 	r.format = m.Format
+	top := &entryReader{file: r.manifest}
+	r.Until = top.instant("until", m.Until, 0)
+	if top.err != nil {
+		return top.err
+	}
 	for _, entry := range m.Jobs {
 		r.lastJob = max(r.lastJob, min(entry.ID, largestID))
 	}
@@ -96,6 +102,15 @@ func (r *reader) addJob(e *entryReader, entry jobEntry) {
 		Interactive: entry.Interactive,
 		Submitted:   e.instant("submitted", entry.Submitted, 0),
 		Finished:    e.instant("finished", entry.Finished, Never),
+	}
+	if n := entry.Tasks; n != nil {
+		job.Tasks = new(view.CountsOf(&pb.TaskCounts{
+			Waiting:   int64(n.Waiting),
+			Running:   int64(n.Running),
+			Succeeded: int64(n.Succeeded),
+			Failed:    int64(n.Failed),
+			Cancelled: int64(n.Cancelled),
+		}))
 	}
 	e.require("submitted-by", job.Parent >= 0 && job.Parent < job.ID, "it can name only a job before job %d", job.ID)
 	isLater := job.ReplacedBy > job.ID && job.ReplacedBy <= r.lastJob
@@ -206,6 +221,7 @@ func (r *reader) addPilot(e *entryReader, entry pilotEntry) {
 		Submitted: e.instant("submitted", entry.Submitted, 0),
 		Started:   e.instant("started", entry.Started, Never),
 		Ended:     e.instant("ended", entry.Ended, Never),
+		Held:      resource.From(e.resources(entry.amount)),
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 func (r *Record) manifest() manifest {
-	m := manifest{Format: Format, Began: r.Began, Forgotten: r.Forgotten}
+	m := manifest{Format: Format, Began: r.Began, Until: inSeconds(r.Until), Forgotten: r.Forgotten}
 	for _, job := range r.Jobs {
 		m.Jobs = append(m.Jobs, jobEntryOf(job))
 		m.Attempts += len(job.Attempts)
@@ -26,6 +26,7 @@ func (r *Record) manifest() manifest {
 			Pool:      p.Pool,
 			On:        p.System,
 			Nodes:     p.Nodes,
+			amount:    amountOf(p.Held.Proto()),
 			Submitted: inSeconds(p.Submitted),
 			Started:   inSeconds(p.Started),
 			Ended:     inSeconds(p.Ended),
@@ -63,6 +64,15 @@ func jobEntryOf(job *Job) jobEntry {
 		Submitted:   inSeconds(job.Submitted),
 		Finished:    inSeconds(job.Finished),
 		Retries:     retryEntries(job.Retries),
+	}
+	if n := job.Tasks; n != nil {
+		entry.Tasks = &countsEntry{
+			Waiting:   uint32(n.Waiting),
+			Running:   uint32(n.Running),
+			Succeeded: uint32(n.Succeeded),
+			Failed:    uint32(n.Failed),
+			Cancelled: uint32(n.Cancelled),
+		}
 	}
 	if job.Spec.Cluster != nil {
 		entry.Cluster = clusterEntryOf(job.Spec)

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -26,7 +27,9 @@ const (
 
 // Record is a past run. All times in it count from Began.
 type Record struct {
-	Began  time.Time
+	Began time.Time
+	// Until is the time that it describes. It may be 0: see End.
+	Until  time.Duration
 	Pools  []*pb.PoolSpec
 	Pilots []Pilot
 	Nodes  []Node
@@ -45,6 +48,8 @@ type Pilot struct {
 	ID, Nodes                 int
 	Pool, System              string
 	Submitted, Started, Ended time.Duration
+	// Held is what a pool's pilot had on all its nodes. It may be missing: see Holds.
+	Held resource.Amount
 }
 
 // Node is a machine that ran tasks, from when it joined until it left. Pilot is 0 if it had none.
@@ -78,6 +83,8 @@ type Job struct {
 	Interactive         bool
 	Submitted, Finished time.Duration
 	Retries             []Retry
+	// Tasks may be nil: see Counts.
+	Tasks *view.Counts
 	// Attempts are by slot, and then oldest first.
 	Attempts []Attempt
 }
@@ -105,9 +112,9 @@ type Attempt struct {
 	State                    State
 	Nodes                    []uint32
 	Start, Duration, CPUTime time.Duration
-	// MilliCPUs is what it had booked on all its nodes.
-	MilliCPUs, PeakKiB int64
-	Reason             string
+	// MilliCPUs and MilliGPUs are what it had booked on all its nodes.
+	MilliCPUs, MilliGPUs, PeakKiB int64
+	Reason                        string
 }
 
 // End is when it ended.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/api/jobinput"
 	"github.com/muster-hpc/muster/internal/api/origin"
+	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/model/each"
@@ -100,11 +101,15 @@ func everyKind(t rapid.TB, odd func() string) (jobs []*pb.JobSpec) {
 func sample(t rapid.TB, odd func() string) *Record {
 	r := &Record{
 		Began: time.Unix(1e9, 0).UTC(),
+		Until: 2 * time.Hour,
 		Pools: []*pb.PoolSpec{{
 			Name: "p", System: "local", Nodes: 1, MaxPilots: 2, Idle: 1e9, Resources: &pb.Resources{MilliCpus: 2000},
 			Setup: []byte(odd()), NativeArguments: [][]byte{[]byte(odd())}, Attributes: map[string]string{"a.b": "c"},
 		}},
-		Pilots: []Pilot{{ID: 1, Nodes: 1, Pool: "p", System: "local", Started: time.Second, Ended: Never}},
+		Pilots: []Pilot{{
+			ID: 1, Nodes: 1, Pool: "p", System: "local", Started: time.Second, Ended: Never,
+			Held: resource.Amount{MilliCPUs: 3000, MilliGPUs: 1000},
+		}},
 		Nodes: []Node{{
 			ID: 1, Pilot: 1, Name: "n", Offer: resource.Amount{MilliCPUs: 1500, MemoryMiB: 7},
 			Joined: time.Second, Left: time.Hour, Limit: 2 * time.Hour,
@@ -117,6 +122,7 @@ func sample(t rapid.TB, odd func() string) *Record {
 			Submitted: time.Duration(i) * time.Millisecond, Finished: Never,
 		}
 		if i > 0 {
+			job.Tasks = &view.Counts{Tasks: 15, Waiting: 1, Running: 2, Succeeded: 3, Failed: 4, Cancelled: 5}
 			job.After = ranges.Set{ranges.One(1)}
 			job.Follows = ranges.Set{{Start: 1, End: uint32(i + 1)}}
 		}
@@ -130,7 +136,7 @@ func sample(t rapid.TB, odd func() string) *Record {
 				job.Attempts = append(job.Attempts, Attempt{
 					Slot: slot, ExitCode: int32(slot) - 1, State: state, Nodes: []uint32{1, 2},
 					Start: -time.Microsecond, Duration: time.Minute, CPUTime: time.Second,
-					MilliCPUs: 250, PeakKiB: 9, Reason: "<" + odd() + ">",
+					MilliCPUs: 250, MilliGPUs: 500, PeakKiB: 9, Reason: "<" + odd() + ">",
 				})
 			}
 		}
@@ -190,6 +196,7 @@ func TestAFaultIsNamedWithItsFileAndLine(t *testing.T) {
 		{ManifestFile, "follows = '1-2'", "folows = '1-2'", `"folows" is not a key`},
 		{ManifestFile, "follows = '1-2'", "follows = '1-3'", "only jobs before job 3"},
 		{ManifestFile, "follows = '1-2'", "follows = 2", "follows: it must be text in quotes"},
+		{ManifestFile, "until = 7200.0", "until = inf", "out of range"},
 		{ManifestFile, "id = 3", "id = 2", "3 or more"},
 		{ManifestFile, "'jobs/2.toml'", "'jobs/gone.toml'", "gone.toml: file does not exist"},
 		{ManifestFile, "'jobs/2.toml'", "'../2.toml'", "outside the record"},
@@ -205,7 +212,8 @@ func TestAFaultIsNamedWithItsFileAndLine(t *testing.T) {
 		{"jobs/3-items-1.tsv", "\tx", "\t" + `C:\data`, `\d is no escape`},
 		{attemptsFile, "exit_code", "code", `lacks the column "exit_code"`},
 		{attemptsFile, "\tfailed", "\tfine", `state: "fine"`},
-		{attemptsFile, "\t60\n", "\t1,5\n", `seconds: "1,5"`},
+		{attemptsFile, "\t60\t0.5\n", "\t1,5\t0.5\n", `seconds: "1,5"`},
+		{attemptsFile, "\t60\t0.5\n", "\t60\t-1\n", `gpus: "-1"`},
 		{attemptsFile, "\t1 2", "\t1\x01\x012", "nodes:"},
 	} {
 		files := sampleFiles(t)

@@ -5,8 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/base/units"
 	"github.com/muster-hpc/muster/internal/history/record"
+	"github.com/muster-hpc/muster/internal/model/resource"
 )
 
 // A breakdown is a stacked bar with its table.
@@ -101,50 +103,55 @@ func phaseChanges(r *record.Record, p period) (changes []phaseChange) {
 	return changes
 }
 
-// coreHours has those that were held, and the parts of them that were not idle.
-type coreHours struct{ held, startUp, succeeded, wasted float64 }
+// A unit picks the CPUs or the GPUs of an amount.
+type unit func(milliCPUs, milliGPUs int64) float64
 
-func coreHoursOf(r *record.Record) (hours coreHours) {
-	for _, n := range r.Nodes {
-		cpus := units.FromMilli(n.Offer.MilliCPUs)
-		heldSince := n.Joined
-		if pilot, found := r.Pilot(n.Pilot); found && pilot.Started != record.Never {
-			heldSince = min(heldSince, pilot.Started)
-		}
-		hours.held += cpus * (n.Left - heldSince).Hours()
-		hours.startUp += cpus * (n.Joined - heldSince).Hours()
+func cores(milliCPUs, _ int64) float64 { return units.FromMilli(milliCPUs) }
+func gpus(_, milliGPUs int64) float64  { return units.FromMilli(milliGPUs) }
+
+func (u unit) in(amount resource.Amount) float64 { return u(amount.MilliCPUs, amount.MilliGPUs) }
+func (u unit) of(a record.Attempt) float64       { return u(a.MilliCPUs, a.MilliGPUs) }
+
+// hours has those that were held, and the parts of them that were not idle.
+type hours struct{ Held, startUp, succeeded, running, wasted float64 }
+
+func hoursOf(r *record.Record, u unit) (h hours) {
+	for _, hold := range r.Holds() {
+		h.Held += u.in(hold.Amount) * max(0, hold.Until-hold.From).Hours()
+	}
+	for _, n := range r.FirstNodes() {
+		pilot, _ := r.Pilot(n.Pilot)
+		h.startUp += u.in(n.Offer) * max(0, n.Joined-pilot.Started).Hours()
 	}
 	for _, job := range r.Jobs {
 		for _, a := range job.Attempts {
-			if a.State == record.Succeeded || a.State == record.Running {
-				hours.succeeded += bookedHours(a)
-			} else {
-				hours.wasted += bookedHours(a)
+			booked := u.of(a) * a.Duration.Hours()
+			switch a.State {
+			case record.Succeeded:
+				h.succeeded += booked
+			case record.Running:
+				h.running += booked
+			default:
+				h.wasted += booked
 			}
 		}
 	}
-	return hours
+	return h
 }
 
-func bookedHours(a record.Attempt) float64 { return units.FromMilli(a.MilliCPUs) * a.Duration.Hours() }
+// Booked is by all attempts.
+func (h hours) Booked() float64 { return h.succeeded + h.running + h.wasted }
 
-// utilisation is the share that tasks had booked.
-func (h coreHours) utilisation() float64 {
-	if h.held <= 0 {
-		return 0
-	}
-	return min(1, (h.succeeded+h.wasted)/h.held)
-}
-
-func (h coreHours) breakdown() breakdown {
-	busy := h.startUp + h.succeeded + h.wasted
+func (h hours) breakdown() breakdown {
+	busy := h.startUp + h.Booked()
 	partFor := func(hours float64, name, tone, meaning string) part {
-		return part{name, tone, meaning, figure(hours), hours / max(h.held, busy, 1e-12)}
+		return part{name, tone, meaning, text.Hours(hours), hours / max(h.Held, busy, 1e-12)}
 	}
 	return breakdown{"In core-hours", []part{
 		partFor(h.startUp, "Start-up", "start", "before a pilot's nodes had joined"),
-		partFor(h.succeeded, "Work", "succeeded", "booked by tasks"),
+		partFor(h.succeeded, "Work", "succeeded", "attempts that succeeded"),
+		partFor(h.running, "Under way", "running", "attempts that still ran"),
 		partFor(h.wasted, "Lost work", "failed", "attempts that failed or were cut short"),
-		partFor(max(0, h.held-busy), "Idle", "idle", "held, and booked by no task"),
+		partFor(max(0, h.Held-busy), "Idle", "idle", "held, and booked by no task"),
 	}}
 }

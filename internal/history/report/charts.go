@@ -75,21 +75,21 @@ func (s *series) area(top float64) string {
 	return path.String() + "V100Z"
 }
 
-// load is the chart of cores held, booked and really used.
+// load is the chart of cores or GPUs held and booked. Used is the CPU time, and so only for the chart of cores.
 type load struct {
 	Top                float64
 	Held, Booked, Used string
 }
 
-func loadOf(r *record.Record, p period) load {
+func loadOf(r *record.Record, p period, u unit) load {
 	var held, booked, used series
-	for _, n := range r.Nodes {
-		held.add(p, n.Joined, n.Left, units.FromMilli(n.Offer.MilliCPUs))
+	for _, hold := range r.Holds() {
+		held.add(p, hold.From, hold.Until, u.in(hold.Amount))
 	}
 	for _, job := range r.Jobs {
 		for _, a := range job.Attempts {
-			booked.add(p, a.Start, a.End(), units.FromMilli(a.MilliCPUs))
-			used.add(p, a.Start, a.End(), float64(a.CPUTime)/float64(max(1, a.Duration)))
+			booked.add(p, a.Start, a.End(), u.of(a))
+			used.add(p, a.Start, a.End(), u(units.ToMilli(float64(a.CPUTime)/float64(max(1, a.Duration))), 0))
 		}
 	}
 	top := cmp.Or(slices.Max(slices.Concat(held[:], booked[:], used[:])), 1)

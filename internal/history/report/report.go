@@ -22,6 +22,10 @@ var (
 	page = template.Must(template.New("report").Funcs(template.FuncMap{
 		"span":    units.FormatTime,
 		"figure":  figure,
+		"hours":   text.Hours,
+		"share":   text.PercentOfWhole,
+		"count":   text.Count[int],
+		"tasks":   text.Number[int64],
 		"percent": text.Percent,
 		"number":  text.Number[int],
 	}).Parse(source))
@@ -40,8 +44,12 @@ type period struct{ start, end time.Duration }
 // periodOf is never empty, so that its length can be divided by.
 func periodOf(r *record.Record) period {
 	var times []time.Duration
+	end := r.End()
 	for _, pilot := range r.Pilots {
 		times = append(times, pilot.Submitted, pilot.Ended)
+		if pilot.Ended == record.Never {
+			times = append(times, end)
+		}
 	}
 	for _, n := range r.Nodes {
 		times = append(times, n.Joined, n.Left)
@@ -71,11 +79,13 @@ type content struct {
 	Style                    template.CSS
 	Began                    time.Time
 	Length, Makespan         time.Duration
-	Tasks, Succeeded, Failed int
 	Nodes, Pilots, Forgotten int
-	CoreHours, Utilisation   float64
+	Total                    tally
+	Jobs                     []tally
+	MoreJobs                 int
+	Cores, GPUs              hours
 	Ticks                    []tick
-	Load                     load
+	Load, GPULoad            load
 	Lanes                    []*lane
 	Breakdowns               []breakdown
 	Usage                    []usage
@@ -85,43 +95,24 @@ type content struct {
 // Write writes the page.
 func Write(out io.Writer, title string, r *record.Record) error {
 	p := periodOf(r)
-	hours := coreHoursOf(r)
 	c := content{
-		Title:       text.Valid(title),
-		Style:       template.CSS(style),
-		Began:       r.Began.Add(p.start),
-		Length:      p.length(),
-		Makespan:    r.Makespan(),
-		Nodes:       len(r.Nodes),
-		Pilots:      len(r.Pilots),
-		Forgotten:   r.Forgotten,
-		CoreHours:   hours.held,
-		Utilisation: hours.utilisation(),
-		Ticks:       ticks(p),
-		Load:        loadOf(r, p),
-		Lanes:       lanesOf(r, p),
-		Breakdowns:  []breakdown{clockBreakdown(r, p), hours.breakdown()},
+		Title:     text.Valid(title),
+		Style:     template.CSS(style),
+		Began:     r.Began.Add(p.start),
+		Length:    p.length(),
+		Makespan:  r.Makespan(),
+		Nodes:     len(r.Nodes),
+		Pilots:    len(r.Pilots),
+		Forgotten: r.Forgotten,
+		Cores:     hoursOf(r, cores),
+		GPUs:      hoursOf(r, gpus),
+		Ticks:     ticks(p),
+		Load:      loadOf(r, p, cores),
+		GPULoad:   loadOf(r, p, gpus),
+		Lanes:     lanesOf(r, p),
 	}
-	for _, job := range r.Jobs {
-		c.countTasks(job)
-	}
+	c.Breakdowns = []breakdown{clockBreakdown(r, p), c.Cores.breakdown()}
+	c.Total, c.Jobs, c.MoreJobs = talliesOf(r)
 	c.Usage, c.MoreUsage = usageOf(r)
 	return page.Execute(out, c)
-}
-
-// countTasks goes by each task's last attempt.
-func (c *content) countTasks(job *record.Job) {
-	c.Tasks += int(job.Layout.Size())
-	for i, a := range job.Attempts {
-		ranAgain := i+1 < len(job.Attempts) && job.Attempts[i+1].Slot == a.Slot
-		if ranAgain {
-			continue
-		}
-		switch a.State {
-		case record.Succeeded:
-			c.Succeeded++
-		case record.Failed:
-			c.Failed++
-		}
-	}
 }

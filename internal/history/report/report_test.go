@@ -27,7 +27,7 @@ func sample(t *testing.T) *record.Record {
 		t.Fatal(err)
 	}
 	return &record.Record{
-		Pilots: []record.Pilot{{ID: 1, Started: 10 * m, Ended: 60 * m}},
+		Pilots: []record.Pilot{{ID: 1, Pool: "p", Started: 10 * m, Ended: 60 * m}},
 		Nodes: []record.Node{
 			{ID: 1, Pilot: 1, Name: markup, Offer: resource.Amount{MilliCPUs: 4000}, Joined: 12 * m, Left: 60 * m},
 		},
@@ -47,7 +47,7 @@ func sample(t *testing.T) *record.Record {
 func TestTheFigures(t *testing.T) {
 	r := sample(t)
 	var got []string
-	for _, b := range []breakdown{clockBreakdown(r, periodOf(r)), coreHoursOf(r).breakdown()} {
+	for _, b := range []breakdown{clockBreakdown(r, periodOf(r)), hoursOf(r, cores).breakdown()} {
 		for _, p := range b.Parts {
 			got = append(got, p.Name+" "+p.Amount)
 		}
@@ -58,11 +58,22 @@ func TestTheFigures(t *testing.T) {
 	got = append(got, fmt.Sprintf("%s asked, %s used, a share of %g", u.AskedMemory, u.Peak, u.MemoryShare))
 	want := []string{
 		"Queue 10m", "Start-up 2m", "Work 30m", "Idle 18m", "No pilot 0s",
-		"Start-up 0.133", "Work 1", "Lost work 0.5", "Idle 1.7",
+		"Start-up 0.13", "Work 1.0", "Under way 0", "Lost work 0.5", "Idle 1.7",
 		"2 CPUs asked, 0.5 used", "4 GiB asked, 1 GiB used, a share of 0.25",
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestRunningAttemptsHaveNoMedianAndNoUse(t *testing.T) {
+	r := sample(t)
+	running := record.Attempt{Slot: 1, State: record.Running, Start: time.Hour, Duration: 9 * time.Hour, MilliCPUs: 2000}
+	r.Jobs[0].Attempts = append(r.Jobs[0].Attempts, running, running)
+	rows, _ := usageOf(r)
+	got := fmt.Sprint(rows[0].Median, rows[0].Oldest, rows[0].Running, rows[0].CPUShare, rows[0].CoreHours)
+	if want := "30m0s 9h0m0s 2 0.25 37.5"; got != want {
+		t.Errorf("got %s, not %s", got, want)
 	}
 }
 

@@ -2,7 +2,6 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"sort"
 	"strings"
@@ -24,10 +23,14 @@ const (
 
 // usage is what some tasks asked for and used. CPUs are for a whole task, and memory for its largest process.
 type usage struct {
-	Name, Command                 string
-	Attempts, Failed              int
-	Median                        time.Duration
-	CoreHours                     float64
+	Name, Command     string
+	Attempts, Running int
+	// Median is that of the attempts that ran to their own end, if HasEnded. Oldest is that of the running ones.
+	HasEnded            bool
+	Median, Oldest      time.Duration
+	CoreHours, GPUHours float64
+	// UsedCPUs and CPUShare go by the attempts whose CPU time is known, if IsMeasured.
+	IsMeasured                    bool
 	AskedCPUs, UsedCPUs, CPUShare float64
 	AskedMemory, MedianPeak, Peak string
 	MemoryShare                   float64
@@ -56,7 +59,7 @@ func usageOfJob(job *record.Job) (rows []usage) {
 	if len(job.Attempts) == 0 {
 		return nil
 	}
-	name := strings.TrimSpace(fmt.Sprint(job.ID, " ", job.Spec.Name))
+	name := jobName(job)
 	if groups := len(job.Spec.Groups); groups == 1 || groups > mostGroups {
 		return []usage{measure(name, job, job.Attempts)}
 	}
@@ -80,11 +83,6 @@ func measure(name string, job *record.Job, attempts []record.Attempt) usage {
 	u := usage{Name: name, Command: shownCommand(groups[0]), Attempts: len(attempts)}
 	u.measureTime(attempts)
 	u.measureMemory(groups, attempts)
-	for _, a := range attempts {
-		if a.State == record.Failed {
-			u.Failed++
-		}
-	}
 	return u
 }
 
@@ -95,19 +93,36 @@ func shownCommand(group *pb.Group) string {
 
 func (u *usage) measureTime(attempts []record.Attempt) {
 	var durations []time.Duration
-	var hours, cpuHours float64
+	var hours, cpuHours, measuredHours, measuredCoreHours float64
 	for _, a := range attempts {
-		durations = append(durations, a.Duration)
-		hours += a.Duration.Hours()
-		cpuHours += a.CPUTime.Hours()
-		u.CoreHours += bookedHours(a)
+		length := a.Duration.Hours()
+		hours += length
+		u.CoreHours += units.FromMilli(a.MilliCPUs) * length
+		u.GPUHours += units.FromMilli(a.MilliGPUs) * length
+		if a.CPUTime > 0 {
+			cpuHours += a.CPUTime.Hours()
+			measuredHours += length
+			measuredCoreHours += units.FromMilli(a.MilliCPUs) * length
+		}
+		if a.State == record.Running {
+			u.Running++
+			u.Oldest = max(u.Oldest, a.Duration)
+		} else if a.State.ByItself() {
+			durations = append(durations, a.Duration)
+		}
 	}
-	slices.Sort(durations)
-	u.Median = durations[len(durations)/2]
-	if u.CoreHours > 0 {
+	if len(durations) > 0 {
+		slices.Sort(durations)
+		u.HasEnded = true
+		u.Median = durations[len(durations)/2]
+	}
+	if hours > 0 {
 		u.AskedCPUs = u.CoreHours / hours
-		u.UsedCPUs = cpuHours / hours
-		u.CPUShare = cpuHours / u.CoreHours
+	}
+	if measuredCoreHours > 0 {
+		u.IsMeasured = true
+		u.UsedCPUs = cpuHours / measuredHours
+		u.CPUShare = cpuHours / measuredCoreHours
 	}
 }
 

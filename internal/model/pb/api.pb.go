@@ -297,6 +297,8 @@ type Status struct {
 	PilotsRunning uint32      `protobuf:"varint,12,opt,name=pilots_running,json=pilotsRunning,proto3" json:"pilots_running,omitempty"`
 	Pools         uint32      `protobuf:"varint,13,opt,name=pools,proto3" json:"pools,omitempty"`
 	Warnings      []string    `protobuf:"bytes,14,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	MilliGpus     int64       `protobuf:"varint,60,opt,name=milli_gpus,json=milliGpus,proto3" json:"milli_gpus,omitempty"`
+	MilliGpusUsed int64       `protobuf:"varint,61,opt,name=milli_gpus_used,json=milliGpusUsed,proto3" json:"milli_gpus_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -429,6 +431,83 @@ func (x *Status) GetWarnings() []string {
 	return nil
 }
 
+func (x *Status) GetMilliGpus() int64 {
+	if x != nil {
+		return x.MilliGpus
+	}
+	return 0
+}
+
+func (x *Status) GetMilliGpusUsed() int64 {
+	if x != nil {
+		return x.MilliGpusUsed
+	}
+	return 0
+}
+
+// How some unfinished work goes on. What is not known is 0.
+type Estimate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tasks that succeed or fail in a second.
+	Rate     float64 `protobuf:"fixed64,1,opt,name=rate,proto3" json:"rate,omitempty"`
+	TimeLeft int64   `protobuf:"varint,2,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
+	// Why there is no time left.
+	Doubt         string `protobuf:"bytes,3,opt,name=doubt,proto3" json:"doubt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Estimate) Reset() {
+	*x = Estimate{}
+	mi := &file_muster_v1_api_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Estimate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Estimate) ProtoMessage() {}
+
+func (x *Estimate) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
+func (*Estimate) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Estimate) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Estimate) GetTimeLeft() int64 {
+	if x != nil {
+		return x.TimeLeft
+	}
+	return 0
+}
+
+func (x *Estimate) GetDoubt() string {
+	if x != nil {
+		return x.Doubt
+	}
+	return ""
+}
+
 type Job struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -458,7 +537,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +549,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +562,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Job) GetId() uint32 {
@@ -612,7 +691,7 @@ type JobFilter struct {
 
 func (x *JobFilter) Reset() {
 	*x = JobFilter{}
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +703,7 @@ func (x *JobFilter) String() string {
 func (*JobFilter) ProtoMessage() {}
 
 func (x *JobFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +716,7 @@ func (x *JobFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
 func (*JobFilter) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobFilter) GetStates() []TaskState {
@@ -720,7 +799,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +811,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +824,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -799,7 +878,7 @@ type JobList struct {
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +890,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +903,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -870,7 +949,7 @@ type ListEndsRequest struct {
 
 func (x *ListEndsRequest) Reset() {
 	*x = ListEndsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +961,7 @@ func (x *ListEndsRequest) String() string {
 func (*ListEndsRequest) ProtoMessage() {}
 
 func (x *ListEndsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +974,7 @@ func (x *ListEndsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEndsRequest.ProtoReflect.Descriptor instead.
 func (*ListEndsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListEndsRequest) GetCursor() string {
@@ -938,7 +1017,7 @@ type EndList struct {
 
 func (x *EndList) Reset() {
 	*x = EndList{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1029,7 @@ func (x *EndList) String() string {
 func (*EndList) ProtoMessage() {}
 
 func (x *EndList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1042,7 @@ func (x *EndList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndList.ProtoReflect.Descriptor instead.
 func (*EndList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EndList) GetEnds() []*End {
@@ -1003,7 +1082,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1094,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1107,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *End) GetTask() *Task {
@@ -1095,7 +1174,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1186,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1199,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Attempt) GetNumber() uint32 {
@@ -1253,7 +1332,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1344,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1357,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Task) GetJob() uint32 {
@@ -1355,7 +1434,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1446,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1459,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cell) GetColumn() string {
@@ -1414,7 +1493,7 @@ type TaskDetails struct {
 
 func (x *TaskDetails) Reset() {
 	*x = TaskDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1426,7 +1505,7 @@ func (x *TaskDetails) String() string {
 func (*TaskDetails) ProtoMessage() {}
 
 func (x *TaskDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1439,7 +1518,7 @@ func (x *TaskDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskDetails.ProtoReflect.Descriptor instead.
 func (*TaskDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TaskDetails) GetTask() *Task {
@@ -1497,7 +1576,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1509,7 +1588,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1522,7 +1601,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Process) GetMember() string {
@@ -1599,7 +1678,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1690,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1703,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Request) GetNeeds() *Resources {
@@ -1656,7 +1735,7 @@ type AttemptDetails struct {
 
 func (x *AttemptDetails) Reset() {
 	*x = AttemptDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +1747,7 @@ func (x *AttemptDetails) String() string {
 func (*AttemptDetails) ProtoMessage() {}
 
 func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +1760,7 @@ func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptDetails.ProtoReflect.Descriptor instead.
 func (*AttemptDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AttemptDetails) GetJob() uint32 {
@@ -1730,7 +1809,7 @@ type PlanShellRequest struct {
 
 func (x *PlanShellRequest) Reset() {
 	*x = PlanShellRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1742,7 +1821,7 @@ func (x *PlanShellRequest) String() string {
 func (*PlanShellRequest) ProtoMessage() {}
 
 func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1755,7 +1834,7 @@ func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanShellRequest.ProtoReflect.Descriptor instead.
 func (*PlanShellRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PlanShellRequest) GetTarget() string {
@@ -1782,7 +1861,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +1873,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +1886,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UsageRequest) GetJobs() []string {
@@ -1830,7 +1909,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +1921,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +1934,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Usage) GetJobs() []*UsageRow {
@@ -1895,16 +1974,18 @@ type UsageRow struct {
 	// So many of them still run. What they use is not known yet.
 	Running int64 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
 	// Only for a pool.
-	Held          *Hours `protobuf:"bytes,5,opt,name=held,proto3" json:"held,omitempty"`
-	Booked        *Hours `protobuf:"bytes,6,opt,name=booked,proto3" json:"booked,omitempty"`
-	Used          *Hours `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
+	Held   *Hours `protobuf:"bytes,5,opt,name=held,proto3" json:"held,omitempty"`
+	Booked *Hours `protobuf:"bytes,6,opt,name=booked,proto3" json:"booked,omitempty"`
+	Used   *Hours `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
+	// The part of booked whose use has been measured.
+	Measured      *Hours `protobuf:"bytes,60,opt,name=measured,proto3" json:"measured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UsageRow) Reset() {
 	*x = UsageRow{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1916,7 +1997,7 @@ func (x *UsageRow) String() string {
 func (*UsageRow) ProtoMessage() {}
 
 func (x *UsageRow) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1929,7 +2010,7 @@ func (x *UsageRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
 func (*UsageRow) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UsageRow) GetJob() uint32 {
@@ -1981,6 +2062,13 @@ func (x *UsageRow) GetUsed() *Hours {
 	return nil
 }
 
+func (x *UsageRow) GetMeasured() *Hours {
+	if x != nil {
+		return x.Measured
+	}
+	return nil
+}
+
 type Hours struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cores         float64                `protobuf:"fixed64,1,opt,name=cores,proto3" json:"cores,omitempty"`
@@ -1992,7 +2080,7 @@ type Hours struct {
 
 func (x *Hours) Reset() {
 	*x = Hours{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2092,7 @@ func (x *Hours) String() string {
 func (*Hours) ProtoMessage() {}
 
 func (x *Hours) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2105,7 @@ func (x *Hours) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hours.ProtoReflect.Descriptor instead.
 func (*Hours) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Hours) GetCores() float64 {
@@ -2057,7 +2145,7 @@ type Advice struct {
 
 func (x *Advice) Reset() {
 	*x = Advice{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2157,7 @@ func (x *Advice) String() string {
 func (*Advice) ProtoMessage() {}
 
 func (x *Advice) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2170,7 @@ func (x *Advice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Advice.ProtoReflect.Descriptor instead.
 func (*Advice) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Advice) GetJob() uint32 {
@@ -2143,7 +2231,7 @@ type ListTasksRequest struct {
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2155,7 +2243,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2168,7 +2256,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListTasksRequest) GetTarget() string {
@@ -2221,7 +2309,7 @@ type TaskList struct {
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2321,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2334,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -2309,7 +2397,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2321,7 +2409,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2334,7 +2422,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Node) GetId() uint32 {
@@ -2451,7 +2539,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2463,7 +2551,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2476,7 +2564,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NodeList) GetNodes() []*Node {
@@ -2506,7 +2594,7 @@ type Pilot struct {
 
 func (x *Pilot) Reset() {
 	*x = Pilot{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2518,7 +2606,7 @@ func (x *Pilot) String() string {
 func (*Pilot) ProtoMessage() {}
 
 func (x *Pilot) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2531,7 +2619,7 @@ func (x *Pilot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pilot.ProtoReflect.Descriptor instead.
 func (*Pilot) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Pilot) GetId() uint32 {
@@ -2627,7 +2715,7 @@ type PilotList struct {
 
 func (x *PilotList) Reset() {
 	*x = PilotList{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2639,7 +2727,7 @@ func (x *PilotList) String() string {
 func (*PilotList) ProtoMessage() {}
 
 func (x *PilotList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2652,7 +2740,7 @@ func (x *PilotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotList.ProtoReflect.Descriptor instead.
 func (*PilotList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PilotList) GetPilots() []*Pilot {
@@ -2678,7 +2766,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2690,7 +2778,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2703,7 +2791,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Pool) GetSpec() *PoolSpec {
@@ -2757,7 +2845,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2769,7 +2857,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2782,7 +2870,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PoolList) GetPools() []*Pool {
@@ -2810,7 +2898,7 @@ type ClusterView struct {
 
 func (x *ClusterView) Reset() {
 	*x = ClusterView{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2822,7 +2910,7 @@ func (x *ClusterView) String() string {
 func (*ClusterView) ProtoMessage() {}
 
 func (x *ClusterView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2835,7 +2923,7 @@ func (x *ClusterView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
 func (*ClusterView) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ClusterView) GetJob() *Job {
@@ -2910,7 +2998,7 @@ type ClusterList struct {
 
 func (x *ClusterList) Reset() {
 	*x = ClusterList{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2922,7 +3010,7 @@ func (x *ClusterList) String() string {
 func (*ClusterList) ProtoMessage() {}
 
 func (x *ClusterList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2935,7 +3023,7 @@ func (x *ClusterList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
 func (*ClusterList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ClusterList) GetClusters() []*ClusterView {
@@ -2959,7 +3047,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2971,7 +3059,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2984,7 +3072,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -3029,7 +3117,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3041,7 +3129,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3054,7 +3142,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Failure) GetReason() string {
@@ -3095,7 +3183,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3107,7 +3195,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3120,7 +3208,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -3148,14 +3236,16 @@ type WatchRequest struct {
 	// Standard output comes as spans, when a task has ended, and not as blocks.
 	Final bool `protobuf:"varint,5,opt,name=final,proto3" json:"final,omitempty"`
 	// Of what lies before this position, only the standard output that still counts is wanted.
-	EarlierEnd    int64 `protobuf:"varint,6,opt,name=earlier_end,json=earlierEnd,proto3" json:"earlier_end,omitempty"`
+	EarlierEnd int64 `protobuf:"varint,6,opt,name=earlier_end,json=earlierEnd,proto3" json:"earlier_end,omitempty"`
+	// Fill in the estimate, which takes a look at all running tasks.
+	Estimate      bool `protobuf:"varint,60,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3167,7 +3257,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3180,7 +3270,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -3225,6 +3315,13 @@ func (x *WatchRequest) GetEarlierEnd() int64 {
 	return 0
 }
 
+func (x *WatchRequest) GetEstimate() bool {
+	if x != nil {
+		return x.Estimate
+	}
+	return false
+}
+
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -3242,14 +3339,16 @@ type WatchResponse struct {
 	Stranded bool          `protobuf:"varint,8,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	Spans    []*OutputSpan `protobuf:"bytes,9,rep,name=spans,proto3" json:"spans,omitempty"`
 	// If the target is one task, how many attempts have begun.
-	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Attempts uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// It is the whole job's.
+	Estimate      *Estimate `protobuf:"bytes,60,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3261,7 +3360,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3274,7 +3373,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -3347,6 +3446,13 @@ func (x *WatchResponse) GetAttempts() uint32 {
 	return 0
 }
 
+func (x *WatchResponse) GetEstimate() *Estimate {
+	if x != nil {
+		return x.Estimate
+	}
+	return nil
+}
+
 type Block struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Index   int64                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
@@ -3362,7 +3468,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3374,7 +3480,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3387,7 +3493,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -3443,7 +3549,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3455,7 +3561,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3468,7 +3574,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -3496,7 +3602,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3508,7 +3614,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3521,7 +3627,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -3556,7 +3662,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3568,7 +3674,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3581,7 +3687,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -3622,7 +3728,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3634,7 +3740,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3647,7 +3753,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -3724,7 +3830,7 @@ type SubmitManyRequest struct {
 
 func (x *SubmitManyRequest) Reset() {
 	*x = SubmitManyRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3736,7 +3842,7 @@ func (x *SubmitManyRequest) String() string {
 func (*SubmitManyRequest) ProtoMessage() {}
 
 func (x *SubmitManyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3749,7 +3855,7 @@ func (x *SubmitManyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitManyRequest.ProtoReflect.Descriptor instead.
 func (*SubmitManyRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SubmitManyRequest) GetJobs() []*SubmitRequest {
@@ -3770,7 +3876,7 @@ type SubmitManyResponse struct {
 
 func (x *SubmitManyResponse) Reset() {
 	*x = SubmitManyResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3782,7 +3888,7 @@ func (x *SubmitManyResponse) String() string {
 func (*SubmitManyResponse) ProtoMessage() {}
 
 func (x *SubmitManyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3795,7 +3901,7 @@ func (x *SubmitManyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitManyResponse.ProtoReflect.Descriptor instead.
 func (*SubmitManyResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SubmitManyResponse) GetJobs() []*SubmitResponse {
@@ -3825,7 +3931,7 @@ type ResumePlan struct {
 
 func (x *ResumePlan) Reset() {
 	*x = ResumePlan{}
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3837,7 +3943,7 @@ func (x *ResumePlan) String() string {
 func (*ResumePlan) ProtoMessage() {}
 
 func (x *ResumePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3850,7 +3956,7 @@ func (x *ResumePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePlan.ProtoReflect.Descriptor instead.
 func (*ResumePlan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ResumePlan) GetJob() uint32 {
@@ -3877,7 +3983,7 @@ type Rerun struct {
 
 func (x *Rerun) Reset() {
 	*x = Rerun{}
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3889,7 +3995,7 @@ func (x *Rerun) String() string {
 func (*Rerun) ProtoMessage() {}
 
 func (x *Rerun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3902,7 +4008,7 @@ func (x *Rerun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rerun.ProtoReflect.Descriptor instead.
 func (*Rerun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Rerun) GetTasks() *Slots {
@@ -3934,7 +4040,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3946,7 +4052,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3959,7 +4065,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -4018,7 +4124,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4030,7 +4136,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4043,7 +4149,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -4113,7 +4219,7 @@ type Where struct {
 
 func (x *Where) Reset() {
 	*x = Where{}
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4125,7 +4231,7 @@ func (x *Where) String() string {
 func (*Where) ProtoMessage() {}
 
 func (x *Where) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4138,7 +4244,7 @@ func (x *Where) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Where.ProtoReflect.Descriptor instead.
 func (*Where) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Where) GetTarget() string {
@@ -4167,7 +4273,7 @@ type ChangeResponse struct {
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4179,7 +4285,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4192,7 +4298,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -4226,7 +4332,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4238,7 +4344,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4251,7 +4357,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -4271,7 +4377,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4283,7 +4389,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4296,7 +4402,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -4317,7 +4423,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4329,7 +4435,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4342,7 +4448,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -4376,7 +4482,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4388,7 +4494,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4401,7 +4507,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -4429,7 +4535,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4441,7 +4547,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4454,7 +4560,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -4487,7 +4593,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4499,7 +4605,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4512,7 +4618,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -4535,7 +4641,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4547,7 +4653,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4560,7 +4666,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -4603,7 +4709,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4615,7 +4721,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4628,7 +4734,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -4669,7 +4775,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[61]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4681,7 +4787,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[61]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4694,7 +4800,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -4724,7 +4830,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[62]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4736,7 +4842,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[62]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4749,7 +4855,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -4803,7 +4909,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[63]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4815,7 +4921,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[63]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4828,7 +4934,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -4890,7 +4996,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[64]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4902,7 +5008,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[64]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4915,7 +5021,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -4945,7 +5051,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[65]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4957,7 +5063,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[65]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4970,7 +5076,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -5010,7 +5116,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[66]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5022,7 +5128,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[66]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5035,7 +5141,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{66}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -5055,7 +5161,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[67]
+	mi := &file_muster_v1_api_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5067,7 +5173,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[67]
+	mi := &file_muster_v1_api_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5080,7 +5186,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{67}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -5107,7 +5213,7 @@ type ScriptQuery struct {
 
 func (x *ScriptQuery) Reset() {
 	*x = ScriptQuery{}
-	mi := &file_muster_v1_api_proto_msgTypes[68]
+	mi := &file_muster_v1_api_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5119,7 +5225,7 @@ func (x *ScriptQuery) String() string {
 func (*ScriptQuery) ProtoMessage() {}
 
 func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[68]
+	mi := &file_muster_v1_api_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5132,7 +5238,7 @@ func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptQuery.ProtoReflect.Descriptor instead.
 func (*ScriptQuery) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{68}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ScriptQuery) GetTargets() []*ScriptTarget {
@@ -5182,7 +5288,7 @@ type ScriptTarget struct {
 
 func (x *ScriptTarget) Reset() {
 	*x = ScriptTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[69]
+	mi := &file_muster_v1_api_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5194,7 +5300,7 @@ func (x *ScriptTarget) String() string {
 func (*ScriptTarget) ProtoMessage() {}
 
 func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[69]
+	mi := &file_muster_v1_api_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5207,7 +5313,7 @@ func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptTarget.ProtoReflect.Descriptor instead.
 func (*ScriptTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{69}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ScriptTarget) GetAlias() uint32 {
@@ -5235,7 +5341,7 @@ type ScriptList struct {
 
 func (x *ScriptList) Reset() {
 	*x = ScriptList{}
-	mi := &file_muster_v1_api_proto_msgTypes[70]
+	mi := &file_muster_v1_api_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5247,7 +5353,7 @@ func (x *ScriptList) String() string {
 func (*ScriptList) ProtoMessage() {}
 
 func (x *ScriptList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[70]
+	mi := &file_muster_v1_api_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5260,7 +5366,7 @@ func (x *ScriptList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptList.ProtoReflect.Descriptor instead.
 func (*ScriptList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{70}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ScriptList) GetJobs() []*ScriptJob {
@@ -5300,7 +5406,7 @@ type ScriptJob struct {
 
 func (x *ScriptJob) Reset() {
 	*x = ScriptJob{}
-	mi := &file_muster_v1_api_proto_msgTypes[71]
+	mi := &file_muster_v1_api_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5312,7 +5418,7 @@ func (x *ScriptJob) String() string {
 func (*ScriptJob) ProtoMessage() {}
 
 func (x *ScriptJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[71]
+	mi := &file_muster_v1_api_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5325,7 +5431,7 @@ func (x *ScriptJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptJob.ProtoReflect.Descriptor instead.
 func (*ScriptJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{71}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ScriptJob) GetJob() *Job {
@@ -5419,7 +5525,7 @@ type OrderScriptsRequest struct {
 
 func (x *OrderScriptsRequest) Reset() {
 	*x = OrderScriptsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[72]
+	mi := &file_muster_v1_api_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5431,7 +5537,7 @@ func (x *OrderScriptsRequest) String() string {
 func (*OrderScriptsRequest) ProtoMessage() {}
 
 func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[72]
+	mi := &file_muster_v1_api_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5444,7 +5550,7 @@ func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderScriptsRequest.ProtoReflect.Descriptor instead.
 func (*OrderScriptsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{72}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *OrderScriptsRequest) GetTasks() *Slots {
@@ -5484,7 +5590,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\arunning\x18\x02 \x01(\x03R\arunning\x12\x1c\n" +
 	"\tsucceeded\x18\x03 \x01(\x03R\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\x03R\x06failed\x12\x1c\n" +
-	"\tcancelled\x18\x05 \x01(\x03R\tcancelled\"\x9c\x03\n" +
+	"\tcancelled\x18\x05 \x01(\x03R\tcancelled\"\xe3\x03\n" +
 	"\x06Status\x12\x18\n" +
 	"\arunning\x18\x01 \x01(\bR\arunning\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
@@ -5501,7 +5607,14 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rpilots_queued\x18\v \x01(\rR\fpilotsQueued\x12%\n" +
 	"\x0epilots_running\x18\f \x01(\rR\rpilotsRunning\x12\x14\n" +
 	"\x05pools\x18\r \x01(\rR\x05pools\x12\x1a\n" +
-	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\xb1\x03\n" +
+	"\bwarnings\x18\x0e \x03(\tR\bwarnings\x12\x1d\n" +
+	"\n" +
+	"milli_gpus\x18< \x01(\x03R\tmilliGpus\x12&\n" +
+	"\x0fmilli_gpus_used\x18= \x01(\x03R\rmilliGpusUsed\"Q\n" +
+	"\bEstimate\x12\x12\n" +
+	"\x04rate\x18\x01 \x01(\x01R\x04rate\x12\x1b\n" +
+	"\ttime_left\x18\x02 \x01(\x03R\btimeLeft\x12\x14\n" +
+	"\x05doubt\x18\x03 \x01(\tR\x05doubt\"\xb1\x03\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
@@ -5630,7 +5743,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04jobs\x18\x01 \x03(\v2\x13.muster.v1.UsageRowR\x04jobs\x12)\n" +
 	"\x05pools\x18\x02 \x03(\v2\x13.muster.v1.UsageRowR\x05pools\x12)\n" +
 	"\x06advice\x18\x03 \x03(\v2\x11.muster.v1.AdviceR\x06advice\x12\x1c\n" +
-	"\tforgotten\x18\x04 \x01(\rR\tforgotten\"\xdc\x01\n" +
+	"\tforgotten\x18\x04 \x01(\rR\tforgotten\"\x8a\x02\n" +
 	"\bUsageRow\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -5638,7 +5751,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\arunning\x18\x04 \x01(\x03R\arunning\x12$\n" +
 	"\x04held\x18\x05 \x01(\v2\x10.muster.v1.HoursR\x04held\x12(\n" +
 	"\x06booked\x18\x06 \x01(\v2\x10.muster.v1.HoursR\x06booked\x12$\n" +
-	"\x04used\x18\a \x01(\v2\x10.muster.v1.HoursR\x04used\"P\n" +
+	"\x04used\x18\a \x01(\v2\x10.muster.v1.HoursR\x04used\x12,\n" +
+	"\bmeasured\x18< \x01(\v2\x10.muster.v1.HoursR\bmeasured\"P\n" +
 	"\x05Hours\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12\x12\n" +
 	"\x04gpus\x18\x02 \x01(\x01R\x04gpus\x12\x1d\n" +
@@ -5736,7 +5850,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"FailedTask\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x1f\n" +
 	"\vstderr_tail\x18\x02 \x01(\fR\n" +
-	"stderrTail\"\xa1\x01\n" +
+	"stderrTail\"\xbd\x01\n" +
 	"\fWatchRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\x03R\x04wait\x12\x16\n" +
@@ -5744,7 +5858,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\x12\x14\n" +
 	"\x05final\x18\x05 \x01(\bR\x05final\x12\x1f\n" +
 	"\vearlier_end\x18\x06 \x01(\x03R\n" +
-	"earlierEnd\"\xcc\x02\n" +
+	"earlierEnd\x12\x1a\n" +
+	"\bestimate\x18< \x01(\bR\bestimate\"\xfd\x02\n" +
 	"\rWatchResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12*\n" +
@@ -5756,7 +5871,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bstranded\x18\b \x01(\bR\bstranded\x12+\n" +
 	"\x05spans\x18\t \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\x12\x1a\n" +
 	"\battempts\x18\n" +
-	" \x01(\rR\battempts\"\xa2\x01\n" +
+	" \x01(\rR\battempts\x12/\n" +
+	"\bestimate\x18< \x01(\v2\x13.muster.v1.EstimateR\bestimate\"\xa2\x01\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -5973,7 +6089,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 73)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 74)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -5981,237 +6097,240 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*Target)(nil),               // 3: muster.v1.Target
 	(*TaskCounts)(nil),           // 4: muster.v1.TaskCounts
 	(*Status)(nil),               // 5: muster.v1.Status
-	(*Job)(nil),                  // 6: muster.v1.Job
-	(*JobFilter)(nil),            // 7: muster.v1.JobFilter
-	(*ListJobsRequest)(nil),      // 8: muster.v1.ListJobsRequest
-	(*JobList)(nil),              // 9: muster.v1.JobList
-	(*ListEndsRequest)(nil),      // 10: muster.v1.ListEndsRequest
-	(*EndList)(nil),              // 11: muster.v1.EndList
-	(*End)(nil),                  // 12: muster.v1.End
-	(*Attempt)(nil),              // 13: muster.v1.Attempt
-	(*Task)(nil),                 // 14: muster.v1.Task
-	(*Cell)(nil),                 // 15: muster.v1.Cell
-	(*TaskDetails)(nil),          // 16: muster.v1.TaskDetails
-	(*Process)(nil),              // 17: muster.v1.Process
-	(*Request)(nil),              // 18: muster.v1.Request
-	(*AttemptDetails)(nil),       // 19: muster.v1.AttemptDetails
-	(*PlanShellRequest)(nil),     // 20: muster.v1.PlanShellRequest
-	(*UsageRequest)(nil),         // 21: muster.v1.UsageRequest
-	(*Usage)(nil),                // 22: muster.v1.Usage
-	(*UsageRow)(nil),             // 23: muster.v1.UsageRow
-	(*Hours)(nil),                // 24: muster.v1.Hours
-	(*Advice)(nil),               // 25: muster.v1.Advice
-	(*ListTasksRequest)(nil),     // 26: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 27: muster.v1.TaskList
-	(*Node)(nil),                 // 28: muster.v1.Node
-	(*NodeList)(nil),             // 29: muster.v1.NodeList
-	(*Pilot)(nil),                // 30: muster.v1.Pilot
-	(*PilotList)(nil),            // 31: muster.v1.PilotList
-	(*Pool)(nil),                 // 32: muster.v1.Pool
-	(*PoolList)(nil),             // 33: muster.v1.PoolList
-	(*ClusterView)(nil),          // 34: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 35: muster.v1.ClusterList
-	(*Explanation)(nil),          // 36: muster.v1.Explanation
-	(*Failure)(nil),              // 37: muster.v1.Failure
-	(*FailedTask)(nil),           // 38: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 39: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 40: muster.v1.WatchResponse
-	(*Block)(nil),                // 41: muster.v1.Block
-	(*OutputSpan)(nil),           // 42: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 43: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 44: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 45: muster.v1.SubmitRequest
-	(*SubmitManyRequest)(nil),    // 46: muster.v1.SubmitManyRequest
-	(*SubmitManyResponse)(nil),   // 47: muster.v1.SubmitManyResponse
-	(*ResumePlan)(nil),           // 48: muster.v1.ResumePlan
-	(*Rerun)(nil),                // 49: muster.v1.Rerun
-	(*SubmitResponse)(nil),       // 50: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 51: muster.v1.ChangeRequest
-	(*Where)(nil),                // 52: muster.v1.Where
-	(*ChangeResponse)(nil),       // 53: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 54: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 55: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 56: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 57: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 58: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 59: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 60: muster.v1.Selection
-	(*DrainRequest)(nil),         // 61: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 62: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 63: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 64: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 65: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 66: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 67: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 68: muster.v1.ShutdownResponse
-	(*ScriptQuery)(nil),          // 69: muster.v1.ScriptQuery
-	(*ScriptTarget)(nil),         // 70: muster.v1.ScriptTarget
-	(*ScriptList)(nil),           // 71: muster.v1.ScriptList
-	(*ScriptJob)(nil),            // 72: muster.v1.ScriptJob
-	(*OrderScriptsRequest)(nil),  // 73: muster.v1.OrderScriptsRequest
-	(TaskState)(0),               // 74: muster.v1.TaskState
-	(Outcome)(0),                 // 75: muster.v1.Outcome
-	(*Resources)(nil),            // 76: muster.v1.Resources
-	(*Offer)(nil),                // 77: muster.v1.Offer
-	(*PoolSpec)(nil),             // 78: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 79: muster.v1.ClusterNotice
-	(Stream)(0),                  // 80: muster.v1.Stream
-	(*JobSpec)(nil),              // 81: muster.v1.JobSpec
-	(*Slots)(nil),                // 82: muster.v1.Slots
-	(*Amendment)(nil),            // 83: muster.v1.Amendment
-	(*IndexRange)(nil),           // 84: muster.v1.IndexRange
-	(*Script)(nil),               // 85: muster.v1.Script
-	(*ScriptSignal)(nil),         // 86: muster.v1.ScriptSignal
-	(*Shell)(nil),                // 87: muster.v1.Shell
+	(*Estimate)(nil),             // 6: muster.v1.Estimate
+	(*Job)(nil),                  // 7: muster.v1.Job
+	(*JobFilter)(nil),            // 8: muster.v1.JobFilter
+	(*ListJobsRequest)(nil),      // 9: muster.v1.ListJobsRequest
+	(*JobList)(nil),              // 10: muster.v1.JobList
+	(*ListEndsRequest)(nil),      // 11: muster.v1.ListEndsRequest
+	(*EndList)(nil),              // 12: muster.v1.EndList
+	(*End)(nil),                  // 13: muster.v1.End
+	(*Attempt)(nil),              // 14: muster.v1.Attempt
+	(*Task)(nil),                 // 15: muster.v1.Task
+	(*Cell)(nil),                 // 16: muster.v1.Cell
+	(*TaskDetails)(nil),          // 17: muster.v1.TaskDetails
+	(*Process)(nil),              // 18: muster.v1.Process
+	(*Request)(nil),              // 19: muster.v1.Request
+	(*AttemptDetails)(nil),       // 20: muster.v1.AttemptDetails
+	(*PlanShellRequest)(nil),     // 21: muster.v1.PlanShellRequest
+	(*UsageRequest)(nil),         // 22: muster.v1.UsageRequest
+	(*Usage)(nil),                // 23: muster.v1.Usage
+	(*UsageRow)(nil),             // 24: muster.v1.UsageRow
+	(*Hours)(nil),                // 25: muster.v1.Hours
+	(*Advice)(nil),               // 26: muster.v1.Advice
+	(*ListTasksRequest)(nil),     // 27: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 28: muster.v1.TaskList
+	(*Node)(nil),                 // 29: muster.v1.Node
+	(*NodeList)(nil),             // 30: muster.v1.NodeList
+	(*Pilot)(nil),                // 31: muster.v1.Pilot
+	(*PilotList)(nil),            // 32: muster.v1.PilotList
+	(*Pool)(nil),                 // 33: muster.v1.Pool
+	(*PoolList)(nil),             // 34: muster.v1.PoolList
+	(*ClusterView)(nil),          // 35: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 36: muster.v1.ClusterList
+	(*Explanation)(nil),          // 37: muster.v1.Explanation
+	(*Failure)(nil),              // 38: muster.v1.Failure
+	(*FailedTask)(nil),           // 39: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 40: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 41: muster.v1.WatchResponse
+	(*Block)(nil),                // 42: muster.v1.Block
+	(*OutputSpan)(nil),           // 43: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 44: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 45: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 46: muster.v1.SubmitRequest
+	(*SubmitManyRequest)(nil),    // 47: muster.v1.SubmitManyRequest
+	(*SubmitManyResponse)(nil),   // 48: muster.v1.SubmitManyResponse
+	(*ResumePlan)(nil),           // 49: muster.v1.ResumePlan
+	(*Rerun)(nil),                // 50: muster.v1.Rerun
+	(*SubmitResponse)(nil),       // 51: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 52: muster.v1.ChangeRequest
+	(*Where)(nil),                // 53: muster.v1.Where
+	(*ChangeResponse)(nil),       // 54: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 55: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 56: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 57: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 58: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 59: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 60: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 61: muster.v1.Selection
+	(*DrainRequest)(nil),         // 62: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 63: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 64: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 65: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 66: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 67: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 68: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 69: muster.v1.ShutdownResponse
+	(*ScriptQuery)(nil),          // 70: muster.v1.ScriptQuery
+	(*ScriptTarget)(nil),         // 71: muster.v1.ScriptTarget
+	(*ScriptList)(nil),           // 72: muster.v1.ScriptList
+	(*ScriptJob)(nil),            // 73: muster.v1.ScriptJob
+	(*OrderScriptsRequest)(nil),  // 74: muster.v1.OrderScriptsRequest
+	(TaskState)(0),               // 75: muster.v1.TaskState
+	(Outcome)(0),                 // 76: muster.v1.Outcome
+	(*Resources)(nil),            // 77: muster.v1.Resources
+	(*Offer)(nil),                // 78: muster.v1.Offer
+	(*PoolSpec)(nil),             // 79: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 80: muster.v1.ClusterNotice
+	(Stream)(0),                  // 81: muster.v1.Stream
+	(*JobSpec)(nil),              // 82: muster.v1.JobSpec
+	(*Slots)(nil),                // 83: muster.v1.Slots
+	(*Amendment)(nil),            // 84: muster.v1.Amendment
+	(*IndexRange)(nil),           // 85: muster.v1.IndexRange
+	(*Script)(nil),               // 86: muster.v1.Script
+	(*ScriptSignal)(nil),         // 87: muster.v1.ScriptSignal
+	(*Shell)(nil),                // 88: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,   // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	74,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	75,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	4,   // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	74,  // 3: muster.v1.JobFilter.states:type_name -> muster.v1.TaskState
-	7,   // 4: muster.v1.ListJobsRequest.filter:type_name -> muster.v1.JobFilter
-	6,   // 5: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	75,  // 3: muster.v1.JobFilter.states:type_name -> muster.v1.TaskState
+	8,   // 4: muster.v1.ListJobsRequest.filter:type_name -> muster.v1.JobFilter
+	7,   // 5: muster.v1.JobList.jobs:type_name -> muster.v1.Job
 	4,   // 6: muster.v1.JobList.states:type_name -> muster.v1.TaskCounts
-	7,   // 7: muster.v1.ListEndsRequest.filter:type_name -> muster.v1.JobFilter
-	12,  // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
-	14,  // 9: muster.v1.End.task:type_name -> muster.v1.Task
-	75,  // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
-	75,  // 11: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
-	74,  // 12: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	13,  // 13: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	15,  // 14: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	14,  // 15: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
-	17,  // 16: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
-	18,  // 17: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
-	19,  // 18: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
-	76,  // 19: muster.v1.Request.needs:type_name -> muster.v1.Resources
-	18,  // 20: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
-	23,  // 21: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
-	23,  // 22: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
-	25,  // 23: muster.v1.Usage.advice:type_name -> muster.v1.Advice
-	24,  // 24: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
-	24,  // 25: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
-	24,  // 26: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
-	74,  // 27: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	14,  // 28: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	77,  // 29: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	76,  // 30: muster.v1.Node.used:type_name -> muster.v1.Resources
-	28,  // 31: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	30,  // 32: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	78,  // 33: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	76,  // 34: muster.v1.Pool.offer:type_name -> muster.v1.Resources
-	32,  // 35: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,   // 36: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	79,  // 37: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	34,  // 38: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,   // 39: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	14,  // 40: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	37,  // 41: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	38,  // 42: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	14,  // 43: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,   // 44: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	74,  // 45: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	41,  // 46: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	42,  // 47: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	80,  // 48: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	42,  // 49: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	41,  // 50: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	42,  // 51: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	81,  // 52: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	82,  // 53: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	45,  // 54: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
-	50,  // 55: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
-	49,  // 56: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	82,  // 57: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,   // 58: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	52,  // 59: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	82,  // 60: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	83,  // 61: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	78,  // 62: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	60,  // 63: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	60,  // 64: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,   // 65: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	64,  // 66: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	70,  // 67: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
-	84,  // 68: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
-	72,  // 69: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
-	6,   // 70: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
-	85,  // 71: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
-	84,  // 72: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
-	76,  // 73: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
-	14,  // 74: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
-	82,  // 75: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
-	82,  // 76: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
-	82,  // 77: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
-	82,  // 78: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
-	86,  // 79: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
-	1,   // 80: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	8,   // 81: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
-	10,  // 82: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
-	26,  // 83: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,   // 84: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,   // 85: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,   // 86: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,   // 87: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,   // 88: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,   // 89: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	39,  // 90: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	43,  // 91: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	45,  // 92: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	3,   // 93: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
-	20,  // 94: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
-	21,  // 95: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
-	69,  // 96: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
-	45,  // 97: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	46,  // 98: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
-	51,  // 99: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	51,  // 100: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	54,  // 101: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	56,  // 102: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	78,  // 103: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	57,  // 104: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	58,  // 105: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	61,  // 106: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	63,  // 107: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	66,  // 108: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	73,  // 109: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
-	1,   // 110: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,   // 111: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	9,   // 112: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	11,  // 113: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
-	27,  // 114: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	29,  // 115: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	31,  // 116: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	33,  // 117: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	35,  // 118: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	34,  // 119: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	36,  // 120: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	40,  // 121: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	44,  // 122: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	48,  // 123: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	16,  // 124: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
-	87,  // 125: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
-	22,  // 126: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
-	71,  // 127: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
-	50,  // 128: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	47,  // 129: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
-	53,  // 130: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	53,  // 131: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	55,  // 132: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,   // 133: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,   // 134: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,   // 135: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	59,  // 136: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	62,  // 137: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	65,  // 138: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	67,  // 139: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	53,  // 140: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
-	68,  // 141: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	111, // [111:142] is the sub-list for method output_type
-	80,  // [80:111] is the sub-list for method input_type
-	80,  // [80:80] is the sub-list for extension type_name
-	80,  // [80:80] is the sub-list for extension extendee
-	0,   // [0:80] is the sub-list for field type_name
+	8,   // 7: muster.v1.ListEndsRequest.filter:type_name -> muster.v1.JobFilter
+	13,  // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
+	15,  // 9: muster.v1.End.task:type_name -> muster.v1.Task
+	76,  // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
+	76,  // 11: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
+	75,  // 12: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	14,  // 13: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	16,  // 14: muster.v1.Task.cells:type_name -> muster.v1.Cell
+	15,  // 15: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	18,  // 16: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	19,  // 17: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	20,  // 18: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	77,  // 19: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	19,  // 20: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	24,  // 21: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	24,  // 22: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	26,  // 23: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	25,  // 24: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	25,  // 25: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	25,  // 26: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	25,  // 27: muster.v1.UsageRow.measured:type_name -> muster.v1.Hours
+	75,  // 28: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	15,  // 29: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	78,  // 30: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	77,  // 31: muster.v1.Node.used:type_name -> muster.v1.Resources
+	29,  // 32: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	31,  // 33: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	79,  // 34: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	77,  // 35: muster.v1.Pool.offer:type_name -> muster.v1.Resources
+	33,  // 36: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	7,   // 37: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	80,  // 38: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	35,  // 39: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	7,   // 40: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	15,  // 41: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	38,  // 42: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	39,  // 43: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	15,  // 44: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	7,   // 45: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	75,  // 46: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	42,  // 47: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	43,  // 48: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	6,   // 49: muster.v1.WatchResponse.estimate:type_name -> muster.v1.Estimate
+	81,  // 50: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	43,  // 51: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	42,  // 52: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	43,  // 53: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	82,  // 54: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	83,  // 55: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	46,  // 56: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
+	51,  // 57: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
+	50,  // 58: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	83,  // 59: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	7,   // 60: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	53,  // 61: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	83,  // 62: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	84,  // 63: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	79,  // 64: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	61,  // 65: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	61,  // 66: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,   // 67: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	65,  // 68: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	71,  // 69: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
+	85,  // 70: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
+	73,  // 71: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
+	7,   // 72: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
+	86,  // 73: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
+	85,  // 74: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
+	77,  // 75: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
+	15,  // 76: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
+	83,  // 77: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
+	83,  // 78: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
+	83,  // 79: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
+	83,  // 80: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
+	87,  // 81: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
+	1,   // 82: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	9,   // 83: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
+	11,  // 84: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
+	27,  // 85: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,   // 86: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,   // 87: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,   // 88: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,   // 89: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,   // 90: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,   // 91: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	40,  // 92: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	44,  // 93: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	46,  // 94: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,   // 95: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	21,  // 96: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	22,  // 97: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	70,  // 98: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
+	46,  // 99: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	47,  // 100: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
+	52,  // 101: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	52,  // 102: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	55,  // 103: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	57,  // 104: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	79,  // 105: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	58,  // 106: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	59,  // 107: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	62,  // 108: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	64,  // 109: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	67,  // 110: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	74,  // 111: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
+	1,   // 112: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,   // 113: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	10,  // 114: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	12,  // 115: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
+	28,  // 116: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	30,  // 117: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	32,  // 118: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	34,  // 119: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	36,  // 120: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	35,  // 121: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	37,  // 122: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	41,  // 123: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	45,  // 124: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	49,  // 125: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	17,  // 126: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	88,  // 127: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	23,  // 128: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	72,  // 129: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
+	51,  // 130: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	48,  // 131: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
+	54,  // 132: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	54,  // 133: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	56,  // 134: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,   // 135: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,   // 136: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,   // 137: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	60,  // 138: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	63,  // 139: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	66,  // 140: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	68,  // 141: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	54,  // 142: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
+	69,  // 143: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	113, // [113:144] is the sub-list for method output_type
+	82,  // [82:113] is the sub-list for method input_type
+	82,  // [82:82] is the sub-list for extension type_name
+	82,  // [82:82] is the sub-list for extension extendee
+	0,   // [0:82] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -6221,14 +6340,14 @@ func file_muster_v1_api_proto_init() {
 	}
 	file_muster_v1_model_proto_init()
 	file_muster_v1_script_proto_init()
-	file_muster_v1_api_proto_msgTypes[12].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   73,
+			NumMessages:   74,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -77,6 +77,68 @@ func (x *History) GetLatest() int64 {
 	return 0
 }
 
+type Forecast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	All   *Estimate              `protobuf:"bytes,1,opt,name=all,proto3" json:"all,omitempty"`
+	// By number, for those of several tasks that have begun.
+	Jobs map[uint32]*Estimate `protobuf:"bytes,2,rep,name=jobs,proto3" json:"jobs,omitempty" protobuf_key:"varint,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Some work would outlast all nodes, and no pool brings others.
+	NodesEndFirst bool `protobuf:"varint,3,opt,name=nodes_end_first,json=nodesEndFirst,proto3" json:"nodes_end_first,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forecast) Reset() {
+	*x = Forecast{}
+	mi := &file_muster_v1_insight_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forecast) ProtoMessage() {}
+
+func (x *Forecast) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_insight_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
+func (*Forecast) Descriptor() ([]byte, []int) {
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Forecast) GetAll() *Estimate {
+	if x != nil {
+		return x.All
+	}
+	return nil
+}
+
+func (x *Forecast) GetJobs() map[uint32]*Estimate {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
+func (x *Forecast) GetNodesEndFirst() bool {
+	if x != nil {
+		return x.NodesEndFirst
+	}
+	return false
+}
+
 // Each list has a value for each step. The last step is cut short by the end.
 type Series struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -96,7 +158,7 @@ type Series struct {
 
 func (x *Series) Reset() {
 	*x = Series{}
-	mi := &file_muster_v1_insight_proto_msgTypes[1]
+	mi := &file_muster_v1_insight_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -108,7 +170,7 @@ func (x *Series) String() string {
 func (*Series) ProtoMessage() {}
 
 func (x *Series) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[1]
+	mi := &file_muster_v1_insight_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -121,7 +183,7 @@ func (x *Series) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Series.ProtoReflect.Descriptor instead.
 func (*Series) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Series) GetStart() int64 {
@@ -193,7 +255,7 @@ type ListWorkersRequest struct {
 
 func (x *ListWorkersRequest) Reset() {
 	*x = ListWorkersRequest{}
-	mi := &file_muster_v1_insight_proto_msgTypes[2]
+	mi := &file_muster_v1_insight_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -205,7 +267,7 @@ func (x *ListWorkersRequest) String() string {
 func (*ListWorkersRequest) ProtoMessage() {}
 
 func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[2]
+	mi := &file_muster_v1_insight_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -218,7 +280,7 @@ func (x *ListWorkersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListWorkersRequest.ProtoReflect.Descriptor instead.
 func (*ListWorkersRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ListWorkersRequest) GetNodes() []uint32 {
@@ -255,7 +317,7 @@ type Worker struct {
 
 func (x *Worker) Reset() {
 	*x = Worker{}
-	mi := &file_muster_v1_insight_proto_msgTypes[3]
+	mi := &file_muster_v1_insight_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -267,7 +329,7 @@ func (x *Worker) String() string {
 func (*Worker) ProtoMessage() {}
 
 func (x *Worker) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[3]
+	mi := &file_muster_v1_insight_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -280,7 +342,7 @@ func (x *Worker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Worker.ProtoReflect.Descriptor instead.
 func (*Worker) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Worker) GetNode() *Node {
@@ -315,7 +377,7 @@ type WorkerList struct {
 
 func (x *WorkerList) Reset() {
 	*x = WorkerList{}
-	mi := &file_muster_v1_insight_proto_msgTypes[4]
+	mi := &file_muster_v1_insight_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -327,7 +389,7 @@ func (x *WorkerList) String() string {
 func (*WorkerList) ProtoMessage() {}
 
 func (x *WorkerList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[4]
+	mi := &file_muster_v1_insight_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -340,7 +402,7 @@ func (x *WorkerList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerList.ProtoReflect.Descriptor instead.
 func (*WorkerList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkerList) GetWorkers() []*Worker {
@@ -373,7 +435,7 @@ type Client struct {
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_muster_v1_insight_proto_msgTypes[5]
+	mi := &file_muster_v1_insight_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -385,7 +447,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[5]
+	mi := &file_muster_v1_insight_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -398,7 +460,7 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Client) GetOrigin() *Origin {
@@ -452,7 +514,7 @@ type ClientList struct {
 
 func (x *ClientList) Reset() {
 	*x = ClientList{}
-	mi := &file_muster_v1_insight_proto_msgTypes[6]
+	mi := &file_muster_v1_insight_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -464,7 +526,7 @@ func (x *ClientList) String() string {
 func (*ClientList) ProtoMessage() {}
 
 func (x *ClientList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[6]
+	mi := &file_muster_v1_insight_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -477,7 +539,7 @@ func (x *ClientList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientList.ProtoReflect.Descriptor instead.
 func (*ClientList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClientList) GetClients() []*Client {
@@ -499,7 +561,7 @@ type Timeline struct {
 
 func (x *Timeline) Reset() {
 	*x = Timeline{}
-	mi := &file_muster_v1_insight_proto_msgTypes[7]
+	mi := &file_muster_v1_insight_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -511,7 +573,7 @@ func (x *Timeline) String() string {
 func (*Timeline) ProtoMessage() {}
 
 func (x *Timeline) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[7]
+	mi := &file_muster_v1_insight_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -524,7 +586,7 @@ func (x *Timeline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Timeline.ProtoReflect.Descriptor instead.
 func (*Timeline) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Timeline) GetStart() int64 {
@@ -564,7 +626,7 @@ type Lane struct {
 
 func (x *Lane) Reset() {
 	*x = Lane{}
-	mi := &file_muster_v1_insight_proto_msgTypes[8]
+	mi := &file_muster_v1_insight_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -576,7 +638,7 @@ func (x *Lane) String() string {
 func (*Lane) ProtoMessage() {}
 
 func (x *Lane) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[8]
+	mi := &file_muster_v1_insight_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -589,7 +651,7 @@ func (x *Lane) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lane.ProtoReflect.Descriptor instead.
 func (*Lane) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Lane) GetFirst() string {
@@ -647,7 +709,7 @@ type Bar struct {
 
 func (x *Bar) Reset() {
 	*x = Bar{}
-	mi := &file_muster_v1_insight_proto_msgTypes[9]
+	mi := &file_muster_v1_insight_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -659,7 +721,7 @@ func (x *Bar) String() string {
 func (*Bar) ProtoMessage() {}
 
 func (x *Bar) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[9]
+	mi := &file_muster_v1_insight_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -672,7 +734,7 @@ func (x *Bar) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Bar.ProtoReflect.Descriptor instead.
 func (*Bar) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Bar) GetIndex() int64 {
@@ -715,7 +777,7 @@ type OutputTail struct {
 
 func (x *OutputTail) Reset() {
 	*x = OutputTail{}
-	mi := &file_muster_v1_insight_proto_msgTypes[10]
+	mi := &file_muster_v1_insight_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +789,7 @@ func (x *OutputTail) String() string {
 func (*OutputTail) ProtoMessage() {}
 
 func (x *OutputTail) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_insight_proto_msgTypes[10]
+	mi := &file_muster_v1_insight_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +802,7 @@ func (x *OutputTail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputTail.ProtoReflect.Descriptor instead.
 func (*OutputTail) Descriptor() ([]byte, []int) {
-	return file_muster_v1_insight_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_insight_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *OutputTail) GetBlocks() []*Block {
@@ -764,7 +826,14 @@ const file_muster_v1_insight_proto_rawDesc = "" +
 	"\x17muster/v1/insight.proto\x12\tmuster.v1\x1a\x13muster/v1/api.proto\x1a\x15muster/v1/model.proto\"L\n" +
 	"\aHistory\x12)\n" +
 	"\x06series\x18\x01 \x03(\v2\x11.muster.v1.SeriesR\x06series\x12\x16\n" +
-	"\x06latest\x18\x02 \x01(\x03R\x06latest\"\xce\x01\n" +
+	"\x06latest\x18\x02 \x01(\x03R\x06latest\"\xda\x01\n" +
+	"\bForecast\x12%\n" +
+	"\x03all\x18\x01 \x01(\v2\x13.muster.v1.EstimateR\x03all\x121\n" +
+	"\x04jobs\x18\x02 \x03(\v2\x1d.muster.v1.Forecast.JobsEntryR\x04jobs\x12&\n" +
+	"\x0fnodes_end_first\x18\x03 \x01(\bR\rnodesEndFirst\x1aL\n" +
+	"\tJobsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\rR\x03key\x12)\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.muster.v1.EstimateR\x05value:\x028\x01\"\xce\x01\n" +
 	"\x06Series\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\x03R\x05start\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\x03R\x04step\x12\x10\n" +
@@ -815,10 +884,11 @@ const file_muster_v1_insight_proto_rawDesc = "" +
 	"\n" +
 	"OutputTail\x12(\n" +
 	"\x06blocks\x18\x01 \x03(\v2\x10.muster.v1.BlockR\x06blocks\x12\x10\n" +
-	"\x03cut\x18\x02 \x01(\bR\x03cut2\xa9\x02\n" +
+	"\x03cut\x18\x02 \x01(\bR\x03cut2\xdf\x02\n" +
 	"\aInsight\x122\n" +
 	"\n" +
-	"GetHistory\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.History\x12C\n" +
+	"GetHistory\x12\x10.muster.v1.Empty\x1a\x12.muster.v1.History\x124\n" +
+	"\vGetForecast\x12\x10.muster.v1.Empty\x1a\x13.muster.v1.Forecast\x12C\n" +
 	"\vListWorkers\x12\x1d.muster.v1.ListWorkersRequest\x1a\x15.muster.v1.WorkerList\x126\n" +
 	"\vListClients\x12\x10.muster.v1.Empty\x1a\x15.muster.v1.ClientList\x125\n" +
 	"\vGetTimeline\x12\x11.muster.v1.Target\x1a\x13.muster.v1.Timeline\x126\n" +
@@ -837,58 +907,66 @@ func file_muster_v1_insight_proto_rawDescGZIP() []byte {
 	return file_muster_v1_insight_proto_rawDescData
 }
 
-var file_muster_v1_insight_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_muster_v1_insight_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_muster_v1_insight_proto_goTypes = []any{
 	(*History)(nil),            // 0: muster.v1.History
-	(*Series)(nil),             // 1: muster.v1.Series
-	(*ListWorkersRequest)(nil), // 2: muster.v1.ListWorkersRequest
-	(*Worker)(nil),             // 3: muster.v1.Worker
-	(*WorkerList)(nil),         // 4: muster.v1.WorkerList
-	(*Client)(nil),             // 5: muster.v1.Client
-	(*ClientList)(nil),         // 6: muster.v1.ClientList
-	(*Timeline)(nil),           // 7: muster.v1.Timeline
-	(*Lane)(nil),               // 8: muster.v1.Lane
-	(*Bar)(nil),                // 9: muster.v1.Bar
-	(*OutputTail)(nil),         // 10: muster.v1.OutputTail
-	(*Node)(nil),               // 11: muster.v1.Node
-	(*Gauges)(nil),             // 12: muster.v1.Gauges
-	(*Task)(nil),               // 13: muster.v1.Task
-	(*Origin)(nil),             // 14: muster.v1.Origin
-	(*TaskCounts)(nil),         // 15: muster.v1.TaskCounts
-	(TaskState)(0),             // 16: muster.v1.TaskState
-	(*Block)(nil),              // 17: muster.v1.Block
-	(*Empty)(nil),              // 18: muster.v1.Empty
-	(*Target)(nil),             // 19: muster.v1.Target
+	(*Forecast)(nil),           // 1: muster.v1.Forecast
+	(*Series)(nil),             // 2: muster.v1.Series
+	(*ListWorkersRequest)(nil), // 3: muster.v1.ListWorkersRequest
+	(*Worker)(nil),             // 4: muster.v1.Worker
+	(*WorkerList)(nil),         // 5: muster.v1.WorkerList
+	(*Client)(nil),             // 6: muster.v1.Client
+	(*ClientList)(nil),         // 7: muster.v1.ClientList
+	(*Timeline)(nil),           // 8: muster.v1.Timeline
+	(*Lane)(nil),               // 9: muster.v1.Lane
+	(*Bar)(nil),                // 10: muster.v1.Bar
+	(*OutputTail)(nil),         // 11: muster.v1.OutputTail
+	nil,                        // 12: muster.v1.Forecast.JobsEntry
+	(*Estimate)(nil),           // 13: muster.v1.Estimate
+	(*Node)(nil),               // 14: muster.v1.Node
+	(*Gauges)(nil),             // 15: muster.v1.Gauges
+	(*Task)(nil),               // 16: muster.v1.Task
+	(*Origin)(nil),             // 17: muster.v1.Origin
+	(*TaskCounts)(nil),         // 18: muster.v1.TaskCounts
+	(TaskState)(0),             // 19: muster.v1.TaskState
+	(*Block)(nil),              // 20: muster.v1.Block
+	(*Empty)(nil),              // 21: muster.v1.Empty
+	(*Target)(nil),             // 22: muster.v1.Target
 }
 var file_muster_v1_insight_proto_depIdxs = []int32{
-	1,  // 0: muster.v1.History.series:type_name -> muster.v1.Series
-	11, // 1: muster.v1.Worker.node:type_name -> muster.v1.Node
-	12, // 2: muster.v1.Worker.readings:type_name -> muster.v1.Gauges
-	13, // 3: muster.v1.Worker.tasks:type_name -> muster.v1.Task
-	3,  // 4: muster.v1.WorkerList.workers:type_name -> muster.v1.Worker
-	12, // 5: muster.v1.WorkerList.server:type_name -> muster.v1.Gauges
-	14, // 6: muster.v1.Client.origin:type_name -> muster.v1.Origin
-	15, // 7: muster.v1.Client.tasks:type_name -> muster.v1.TaskCounts
-	5,  // 8: muster.v1.ClientList.clients:type_name -> muster.v1.Client
-	8,  // 9: muster.v1.Timeline.lanes:type_name -> muster.v1.Lane
-	9,  // 10: muster.v1.Lane.bars:type_name -> muster.v1.Bar
-	16, // 11: muster.v1.Bar.state:type_name -> muster.v1.TaskState
-	17, // 12: muster.v1.OutputTail.blocks:type_name -> muster.v1.Block
-	18, // 13: muster.v1.Insight.GetHistory:input_type -> muster.v1.Empty
-	2,  // 14: muster.v1.Insight.ListWorkers:input_type -> muster.v1.ListWorkersRequest
-	18, // 15: muster.v1.Insight.ListClients:input_type -> muster.v1.Empty
-	19, // 16: muster.v1.Insight.GetTimeline:input_type -> muster.v1.Target
-	19, // 17: muster.v1.Insight.TailOutput:input_type -> muster.v1.Target
-	0,  // 18: muster.v1.Insight.GetHistory:output_type -> muster.v1.History
-	4,  // 19: muster.v1.Insight.ListWorkers:output_type -> muster.v1.WorkerList
-	6,  // 20: muster.v1.Insight.ListClients:output_type -> muster.v1.ClientList
-	7,  // 21: muster.v1.Insight.GetTimeline:output_type -> muster.v1.Timeline
-	10, // 22: muster.v1.Insight.TailOutput:output_type -> muster.v1.OutputTail
-	18, // [18:23] is the sub-list for method output_type
-	13, // [13:18] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	2,  // 0: muster.v1.History.series:type_name -> muster.v1.Series
+	13, // 1: muster.v1.Forecast.all:type_name -> muster.v1.Estimate
+	12, // 2: muster.v1.Forecast.jobs:type_name -> muster.v1.Forecast.JobsEntry
+	14, // 3: muster.v1.Worker.node:type_name -> muster.v1.Node
+	15, // 4: muster.v1.Worker.readings:type_name -> muster.v1.Gauges
+	16, // 5: muster.v1.Worker.tasks:type_name -> muster.v1.Task
+	4,  // 6: muster.v1.WorkerList.workers:type_name -> muster.v1.Worker
+	15, // 7: muster.v1.WorkerList.server:type_name -> muster.v1.Gauges
+	17, // 8: muster.v1.Client.origin:type_name -> muster.v1.Origin
+	18, // 9: muster.v1.Client.tasks:type_name -> muster.v1.TaskCounts
+	6,  // 10: muster.v1.ClientList.clients:type_name -> muster.v1.Client
+	9,  // 11: muster.v1.Timeline.lanes:type_name -> muster.v1.Lane
+	10, // 12: muster.v1.Lane.bars:type_name -> muster.v1.Bar
+	19, // 13: muster.v1.Bar.state:type_name -> muster.v1.TaskState
+	20, // 14: muster.v1.OutputTail.blocks:type_name -> muster.v1.Block
+	13, // 15: muster.v1.Forecast.JobsEntry.value:type_name -> muster.v1.Estimate
+	21, // 16: muster.v1.Insight.GetHistory:input_type -> muster.v1.Empty
+	21, // 17: muster.v1.Insight.GetForecast:input_type -> muster.v1.Empty
+	3,  // 18: muster.v1.Insight.ListWorkers:input_type -> muster.v1.ListWorkersRequest
+	21, // 19: muster.v1.Insight.ListClients:input_type -> muster.v1.Empty
+	22, // 20: muster.v1.Insight.GetTimeline:input_type -> muster.v1.Target
+	22, // 21: muster.v1.Insight.TailOutput:input_type -> muster.v1.Target
+	0,  // 22: muster.v1.Insight.GetHistory:output_type -> muster.v1.History
+	1,  // 23: muster.v1.Insight.GetForecast:output_type -> muster.v1.Forecast
+	5,  // 24: muster.v1.Insight.ListWorkers:output_type -> muster.v1.WorkerList
+	7,  // 25: muster.v1.Insight.ListClients:output_type -> muster.v1.ClientList
+	8,  // 26: muster.v1.Insight.GetTimeline:output_type -> muster.v1.Timeline
+	11, // 27: muster.v1.Insight.TailOutput:output_type -> muster.v1.OutputTail
+	22, // [22:28] is the sub-list for method output_type
+	16, // [16:22] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_insight_proto_init() }
@@ -904,7 +982,7 @@ func file_muster_v1_insight_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_insight_proto_rawDesc), len(file_muster_v1_insight_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   11,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -8,14 +8,12 @@
 package pbconnect
 
 import (
+	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
+	pb "github.com/muster-hpc/muster/internal/model/pb"
 	http "net/http"
 	strings "strings"
-
-	connect "connectrpc.com/connect"
-
-	pb "github.com/muster-hpc/muster/internal/model/pb"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are

@@ -37,6 +37,8 @@ const (
 const (
 	// InsightGetHistoryProcedure is the fully-qualified name of the Insight's GetHistory RPC.
 	InsightGetHistoryProcedure = "/muster.v1.Insight/GetHistory"
+	// InsightGetForecastProcedure is the fully-qualified name of the Insight's GetForecast RPC.
+	InsightGetForecastProcedure = "/muster.v1.Insight/GetForecast"
 	// InsightListWorkersProcedure is the fully-qualified name of the Insight's ListWorkers RPC.
 	InsightListWorkersProcedure = "/muster.v1.Insight/ListWorkers"
 	// InsightListClientsProcedure is the fully-qualified name of the Insight's ListClients RPC.
@@ -50,6 +52,7 @@ const (
 // InsightClient is a client for the muster.v1.Insight service.
 type InsightClient interface {
 	GetHistory(context.Context, *pb.Empty) (*pb.History, error)
+	GetForecast(context.Context, *pb.Empty) (*pb.Forecast, error)
 	ListWorkers(context.Context, *pb.ListWorkersRequest) (*pb.WorkerList, error)
 	ListClients(context.Context, *pb.Empty) (*pb.ClientList, error)
 	GetTimeline(context.Context, *pb.Target) (*pb.Timeline, error)
@@ -71,6 +74,12 @@ func NewInsightClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 			httpClient,
 			baseURL+InsightGetHistoryProcedure,
 			connect.WithSchema(insightMethods.ByName("GetHistory")),
+			connect.WithClientOptions(opts...),
+		),
+		getForecast: connect.NewClient[pb.Empty, pb.Forecast](
+			httpClient,
+			baseURL+InsightGetForecastProcedure,
+			connect.WithSchema(insightMethods.ByName("GetForecast")),
 			connect.WithClientOptions(opts...),
 		),
 		listWorkers: connect.NewClient[pb.ListWorkersRequest, pb.WorkerList](
@@ -103,6 +112,7 @@ func NewInsightClient(httpClient connect.HTTPClient, baseURL string, opts ...con
 // insightClient implements InsightClient.
 type insightClient struct {
 	getHistory  *connect.Client[pb.Empty, pb.History]
+	getForecast *connect.Client[pb.Empty, pb.Forecast]
 	listWorkers *connect.Client[pb.ListWorkersRequest, pb.WorkerList]
 	listClients *connect.Client[pb.Empty, pb.ClientList]
 	getTimeline *connect.Client[pb.Target, pb.Timeline]
@@ -112,6 +122,15 @@ type insightClient struct {
 // GetHistory calls muster.v1.Insight.GetHistory.
 func (c *insightClient) GetHistory(ctx context.Context, req *pb.Empty) (*pb.History, error) {
 	response, err := c.getHistory.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetForecast calls muster.v1.Insight.GetForecast.
+func (c *insightClient) GetForecast(ctx context.Context, req *pb.Empty) (*pb.Forecast, error) {
+	response, err := c.getForecast.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -157,6 +176,7 @@ func (c *insightClient) TailOutput(ctx context.Context, req *pb.Target) (*pb.Out
 // InsightHandler is an implementation of the muster.v1.Insight service.
 type InsightHandler interface {
 	GetHistory(context.Context, *pb.Empty) (*pb.History, error)
+	GetForecast(context.Context, *pb.Empty) (*pb.Forecast, error)
 	ListWorkers(context.Context, *pb.ListWorkersRequest) (*pb.WorkerList, error)
 	ListClients(context.Context, *pb.Empty) (*pb.ClientList, error)
 	GetTimeline(context.Context, *pb.Target) (*pb.Timeline, error)
@@ -174,6 +194,12 @@ func NewInsightHandler(svc InsightHandler, opts ...connect.HandlerOption) (strin
 		InsightGetHistoryProcedure,
 		svc.GetHistory,
 		connect.WithSchema(insightMethods.ByName("GetHistory")),
+		connect.WithHandlerOptions(opts...),
+	)
+	insightGetForecastHandler := connect.NewUnaryHandlerSimple(
+		InsightGetForecastProcedure,
+		svc.GetForecast,
+		connect.WithSchema(insightMethods.ByName("GetForecast")),
 		connect.WithHandlerOptions(opts...),
 	)
 	insightListWorkersHandler := connect.NewUnaryHandlerSimple(
@@ -204,6 +230,8 @@ func NewInsightHandler(svc InsightHandler, opts ...connect.HandlerOption) (strin
 		switch r.URL.Path {
 		case InsightGetHistoryProcedure:
 			insightGetHistoryHandler.ServeHTTP(w, r)
+		case InsightGetForecastProcedure:
+			insightGetForecastHandler.ServeHTTP(w, r)
 		case InsightListWorkersProcedure:
 			insightListWorkersHandler.ServeHTTP(w, r)
 		case InsightListClientsProcedure:
@@ -223,6 +251,10 @@ type UnimplementedInsightHandler struct{}
 
 func (UnimplementedInsightHandler) GetHistory(context.Context, *pb.Empty) (*pb.History, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Insight.GetHistory is not implemented"))
+}
+
+func (UnimplementedInsightHandler) GetForecast(context.Context, *pb.Empty) (*pb.Forecast, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("muster.v1.Insight.GetForecast is not implemented"))
 }
 
 func (UnimplementedInsightHandler) ListWorkers(context.Context, *pb.ListWorkersRequest) (*pb.WorkerList, error) {
