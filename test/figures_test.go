@@ -19,7 +19,8 @@ var htmlTag = regexp.MustCompile(`<style>[^<]*|<[^>]*>`)
 
 // wordsOf is the text of a page, with one space for each gap.
 func wordsOf(page string) string {
-	return strings.Join(strings.Fields(html.UnescapeString(htmlTag.ReplaceAllString(page, " "))), " ")
+	words := strings.Fields(html.UnescapeString(htmlTag.ReplaceAllString(page, " ")))
+	return strings.ReplaceAll(strings.Join(words, " "), " ,", ",")
 }
 
 // figureIn returns the number that a pattern's group matches.
@@ -51,24 +52,26 @@ func sumsOf(u *harness.User) (s sums) {
 // eventfulUser has retries, a lost node, a pool, a gang and GPUs, and tasks in every state.
 func eventfulUser(t *testing.T) *harness.User {
 	u := harness.New(t)
-	u.Write("bin/nvidia-smi", "#!/bin/sh\necho '0, GPU-aa, 80, 1000, 16000'\necho '1, GPU-bb, 5, 9, 16000'\n")
-	u.Muster("up")
+	u.Muster("up", "--lease", "3s")
 	u.Gate("gate")
 	lost := u.Agent("lost", "--cpus", "400")
 	u.Muster("submit", "--name", "moved", "--cpus", "300", "flock", "-s", "gate", "true")
 	u.AwaitRunning(1)
-	u.With("CUDA_VISIBLE_DEVICES=0,1").Agent("gpu", "--cpus", "200")
 	u.Start("muster", "run", "--name", "flaky", "--array", "1-8", "--retries", "4", "--cpus", "10",
 		"--shell", "test {index} -gt 3").Expect(1)
+	u.Write("bin/nvidia-smi", "#!/bin/sh\necho '0, GPU-aa, 80, 1000, 16000'\necho '1, GPU-bb, 5, 9, 16000'\n")
+	u.With("CUDA_VISIBLE_DEVICES=0,1").Agent("gpu", "--cpus", "200")
 	u.Muster("run", "--name", "gang", "--ranks", "2", "--cpus", "50", "sleep", "0.3")
 	u.Muster("pool", "add", "p", "--on", "local", "--cpus", "100", "--setup", "sleep 0.5")
 	u.Muster("run", "--name", "pooled", "--pool", "p", "--cpus", "100", "sleep", "0.3")
 	u.Muster("submit", "--name", "train", "--array", "1-9", "--gpus", "1", "--cpus", "80", "flock", "-s", "gate", "true")
 	u.AwaitRunning(3)
 	u.Muster("cancel", "train.6-9")
-	lost.Signal(syscall.SIGTERM)
-	lost.Wait()
+	silent := childOf(u, lost.PID())
+	u.Check(syscall.Kill(silent, syscall.SIGSTOP))
 	u.AwaitRunning(2)
+	u.Check(syscall.Kill(silent, syscall.SIGKILL))
+	lost.Wait()
 	return u
 }
 

@@ -139,3 +139,25 @@ func TestTheRateLeavesOutTheWaitForNodesAndFollowsChanges(t *testing.T) {
 		}
 	}
 }
+
+func TestShortTasksGoByTheirRate(t *testing.T) {
+	d := newDiary(t, 1_000_000, &pb.Template{})
+	d.isServing = true
+	// Each takes 10 ms of every 20, and the server hears of its start only with its end.
+	const period = 20 * time.Millisecond
+	d.assign(0, 0)
+	for slot := range uint32(1000) {
+		began := time.Duration(slot) * period
+		d.assign(began.Hours(), slot+1)
+		d.report((began + period).Hours(), 1, &pb.Result{
+			Job: 1, Slot: slot, Outcome: pb.Outcome_OUTCOME_EXITED, Next: succeeded,
+			Started: atHour(began.Hours()), Duration: int64(period / 2),
+		})
+	}
+	if left := time.Duration(d.Forecast().All.TimeLeft); (left - 999_000*period).Abs() > time.Minute {
+		t.Errorf("%s are left", left)
+	}
+	if booked := d.Status().MilliCpusUsed; booked != 0 || d.MilliCPUsInUse(booked) != 2000 {
+		t.Errorf("%d thousandths of a CPU are booked, and %d in use", booked, d.MilliCPUsInUse(booked))
+	}
+}

@@ -83,7 +83,7 @@ func (c *Client) Watch(ctx context.Context, target string, options WatchOptions)
 				yield(Update{}, err)
 				return
 			}
-			if request.Estimate {
+			if request.Estimate || response.Job.Finished != 0 {
 				estimate, estimated = response.Estimate, time.Now()
 			}
 			update := updateOf(response)
