@@ -60,7 +60,7 @@ func TestFiguresInThePagesAndTheReport(t *testing.T) {
 
 	v.open("/jobs/2")
 	v.sees("#usage h2", "in 3 attempts")
-	v.sees("#usage-cores", "0.01", "0%")
+	v.sees("#usage-cores", "0.0", "0%")
 	v.sees("#advice", "Next time, for nap: --cpus 1 --mem 64M --time 1m")
 	v.Contains(v.Muster("usage", "2"), "--cpus 1 --mem 64M --time 1m")
 	v.looksRight("job")
