@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"github.com/muster-hpc/muster/internal/api/conn"
-	"github.com/muster-hpc/muster/internal/base/text"
 )
 
 // serveAction answers in a sentence. The page has asked for confirmation first.

@@ -297,6 +297,8 @@ type Status struct {
 	PilotsRunning uint32      `protobuf:"varint,12,opt,name=pilots_running,json=pilotsRunning,proto3" json:"pilots_running,omitempty"`
 	Pools         uint32      `protobuf:"varint,13,opt,name=pools,proto3" json:"pools,omitempty"`
 	Warnings      []string    `protobuf:"bytes,14,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	MilliGpus     int64       `protobuf:"varint,60,opt,name=milli_gpus,json=milliGpus,proto3" json:"milli_gpus,omitempty"`
+	MilliGpusUsed int64       `protobuf:"varint,61,opt,name=milli_gpus_used,json=milliGpusUsed,proto3" json:"milli_gpus_used,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -429,6 +431,83 @@ func (x *Status) GetWarnings() []string {
 	return nil
 }
 
+func (x *Status) GetMilliGpus() int64 {
+	if x != nil {
+		return x.MilliGpus
+	}
+	return 0
+}
+
+func (x *Status) GetMilliGpusUsed() int64 {
+	if x != nil {
+		return x.MilliGpusUsed
+	}
+	return 0
+}
+
+// How some unfinished work goes on. What is not known is 0.
+type Estimate struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Tasks that succeed or fail in a second.
+	Rate     float64 `protobuf:"fixed64,1,opt,name=rate,proto3" json:"rate,omitempty"`
+	TimeLeft int64   `protobuf:"varint,2,opt,name=time_left,json=timeLeft,proto3" json:"time_left,omitempty"`
+	// Why there is no time left.
+	Doubt         string `protobuf:"bytes,3,opt,name=doubt,proto3" json:"doubt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Estimate) Reset() {
+	*x = Estimate{}
+	mi := &file_muster_v1_api_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Estimate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Estimate) ProtoMessage() {}
+
+func (x *Estimate) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_api_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Estimate.ProtoReflect.Descriptor instead.
+func (*Estimate) Descriptor() ([]byte, []int) {
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Estimate) GetRate() float64 {
+	if x != nil {
+		return x.Rate
+	}
+	return 0
+}
+
+func (x *Estimate) GetTimeLeft() int64 {
+	if x != nil {
+		return x.TimeLeft
+	}
+	return 0
+}
+
+func (x *Estimate) GetDoubt() string {
+	if x != nil {
+		return x.Doubt
+	}
+	return ""
+}
+
 type Job struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -458,7 +537,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -470,7 +549,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[5]
+	mi := &file_muster_v1_api_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -483,7 +562,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Job) GetId() uint32 {
@@ -612,7 +691,7 @@ type JobFilter struct {
 
 func (x *JobFilter) Reset() {
 	*x = JobFilter{}
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -624,7 +703,7 @@ func (x *JobFilter) String() string {
 func (*JobFilter) ProtoMessage() {}
 
 func (x *JobFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[6]
+	mi := &file_muster_v1_api_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -637,7 +716,7 @@ func (x *JobFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobFilter.ProtoReflect.Descriptor instead.
 func (*JobFilter) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *JobFilter) GetStates() []TaskState {
@@ -720,7 +799,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -732,7 +811,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[7]
+	mi := &file_muster_v1_api_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -745,7 +824,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ListJobsRequest) GetFilter() *JobFilter {
@@ -799,7 +878,7 @@ type JobList struct {
 
 func (x *JobList) Reset() {
 	*x = JobList{}
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +890,7 @@ func (x *JobList) String() string {
 func (*JobList) ProtoMessage() {}
 
 func (x *JobList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[8]
+	mi := &file_muster_v1_api_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +903,7 @@ func (x *JobList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobList.ProtoReflect.Descriptor instead.
 func (*JobList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{8}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JobList) GetJobs() []*Job {
@@ -870,7 +949,7 @@ type ListEndsRequest struct {
 
 func (x *ListEndsRequest) Reset() {
 	*x = ListEndsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -882,7 +961,7 @@ func (x *ListEndsRequest) String() string {
 func (*ListEndsRequest) ProtoMessage() {}
 
 func (x *ListEndsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[9]
+	mi := &file_muster_v1_api_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -895,7 +974,7 @@ func (x *ListEndsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListEndsRequest.ProtoReflect.Descriptor instead.
 func (*ListEndsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{9}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListEndsRequest) GetCursor() string {
@@ -938,7 +1017,7 @@ type EndList struct {
 
 func (x *EndList) Reset() {
 	*x = EndList{}
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -950,7 +1029,7 @@ func (x *EndList) String() string {
 func (*EndList) ProtoMessage() {}
 
 func (x *EndList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[10]
+	mi := &file_muster_v1_api_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -963,7 +1042,7 @@ func (x *EndList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndList.ProtoReflect.Descriptor instead.
 func (*EndList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{10}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EndList) GetEnds() []*End {
@@ -1003,7 +1082,7 @@ type End struct {
 
 func (x *End) Reset() {
 	*x = End{}
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1094,7 @@ func (x *End) String() string {
 func (*End) ProtoMessage() {}
 
 func (x *End) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[11]
+	mi := &file_muster_v1_api_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1107,7 @@ func (x *End) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use End.ProtoReflect.Descriptor instead.
 func (*End) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{11}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *End) GetTask() *Task {
@@ -1096,7 +1175,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1108,7 +1187,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[12]
+	mi := &file_muster_v1_api_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1121,7 +1200,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{12}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Attempt) GetNumber() uint32 {
@@ -1261,7 +1340,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1352,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[13]
+	mi := &file_muster_v1_api_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1365,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{13}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Task) GetJob() uint32 {
@@ -1363,7 +1442,7 @@ type Cell struct {
 
 func (x *Cell) Reset() {
 	*x = Cell{}
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1375,7 +1454,7 @@ func (x *Cell) String() string {
 func (*Cell) ProtoMessage() {}
 
 func (x *Cell) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[14]
+	mi := &file_muster_v1_api_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1388,7 +1467,7 @@ func (x *Cell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cell.ProtoReflect.Descriptor instead.
 func (*Cell) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{14}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cell) GetColumn() string {
@@ -1422,7 +1501,7 @@ type TaskDetails struct {
 
 func (x *TaskDetails) Reset() {
 	*x = TaskDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1513,7 @@ func (x *TaskDetails) String() string {
 func (*TaskDetails) ProtoMessage() {}
 
 func (x *TaskDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[15]
+	mi := &file_muster_v1_api_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1526,7 @@ func (x *TaskDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskDetails.ProtoReflect.Descriptor instead.
 func (*TaskDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{15}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *TaskDetails) GetTask() *Task {
@@ -1505,7 +1584,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1517,7 +1596,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[16]
+	mi := &file_muster_v1_api_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1530,7 +1609,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{16}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Process) GetMember() string {
@@ -1607,7 +1686,7 @@ type Request struct {
 
 func (x *Request) Reset() {
 	*x = Request{}
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1698,7 @@ func (x *Request) String() string {
 func (*Request) ProtoMessage() {}
 
 func (x *Request) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[17]
+	mi := &file_muster_v1_api_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1711,7 @@ func (x *Request) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Request.ProtoReflect.Descriptor instead.
 func (*Request) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{17}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Request) GetNeeds() *Resources {
@@ -1664,7 +1743,7 @@ type AttemptDetails struct {
 
 func (x *AttemptDetails) Reset() {
 	*x = AttemptDetails{}
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1755,7 @@ func (x *AttemptDetails) String() string {
 func (*AttemptDetails) ProtoMessage() {}
 
 func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[18]
+	mi := &file_muster_v1_api_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1768,7 @@ func (x *AttemptDetails) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptDetails.ProtoReflect.Descriptor instead.
 func (*AttemptDetails) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{18}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AttemptDetails) GetJob() uint32 {
@@ -1738,7 +1817,7 @@ type PlanShellRequest struct {
 
 func (x *PlanShellRequest) Reset() {
 	*x = PlanShellRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1750,7 +1829,7 @@ func (x *PlanShellRequest) String() string {
 func (*PlanShellRequest) ProtoMessage() {}
 
 func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[19]
+	mi := &file_muster_v1_api_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1763,7 +1842,7 @@ func (x *PlanShellRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanShellRequest.ProtoReflect.Descriptor instead.
 func (*PlanShellRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{19}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *PlanShellRequest) GetTarget() string {
@@ -1790,7 +1869,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1802,7 +1881,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[20]
+	mi := &file_muster_v1_api_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1815,7 +1894,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{20}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UsageRequest) GetJobs() []string {
@@ -1838,7 +1917,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1929,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[21]
+	mi := &file_muster_v1_api_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1942,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{21}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Usage) GetJobs() []*UsageRow {
@@ -1903,16 +1982,18 @@ type UsageRow struct {
 	// So many of them still run. What they use is not known yet.
 	Running int64 `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
 	// Only for a pool.
-	Held          *Hours `protobuf:"bytes,5,opt,name=held,proto3" json:"held,omitempty"`
-	Booked        *Hours `protobuf:"bytes,6,opt,name=booked,proto3" json:"booked,omitempty"`
-	Used          *Hours `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
+	Held   *Hours `protobuf:"bytes,5,opt,name=held,proto3" json:"held,omitempty"`
+	Booked *Hours `protobuf:"bytes,6,opt,name=booked,proto3" json:"booked,omitempty"`
+	Used   *Hours `protobuf:"bytes,7,opt,name=used,proto3" json:"used,omitempty"`
+	// The part of booked whose use has been measured.
+	Measured      *Hours `protobuf:"bytes,60,opt,name=measured,proto3" json:"measured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *UsageRow) Reset() {
 	*x = UsageRow{}
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1924,7 +2005,7 @@ func (x *UsageRow) String() string {
 func (*UsageRow) ProtoMessage() {}
 
 func (x *UsageRow) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[22]
+	mi := &file_muster_v1_api_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1937,7 +2018,7 @@ func (x *UsageRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
 func (*UsageRow) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{22}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *UsageRow) GetJob() uint32 {
@@ -1989,6 +2070,13 @@ func (x *UsageRow) GetUsed() *Hours {
 	return nil
 }
 
+func (x *UsageRow) GetMeasured() *Hours {
+	if x != nil {
+		return x.Measured
+	}
+	return nil
+}
+
 type Hours struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Cores         float64                `protobuf:"fixed64,1,opt,name=cores,proto3" json:"cores,omitempty"`
@@ -2000,7 +2088,7 @@ type Hours struct {
 
 func (x *Hours) Reset() {
 	*x = Hours{}
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2100,7 @@ func (x *Hours) String() string {
 func (*Hours) ProtoMessage() {}
 
 func (x *Hours) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[23]
+	mi := &file_muster_v1_api_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2113,7 @@ func (x *Hours) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hours.ProtoReflect.Descriptor instead.
 func (*Hours) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{23}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Hours) GetCores() float64 {
@@ -2065,7 +2153,7 @@ type Advice struct {
 
 func (x *Advice) Reset() {
 	*x = Advice{}
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2077,7 +2165,7 @@ func (x *Advice) String() string {
 func (*Advice) ProtoMessage() {}
 
 func (x *Advice) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[24]
+	mi := &file_muster_v1_api_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2090,7 +2178,7 @@ func (x *Advice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Advice.ProtoReflect.Descriptor instead.
 func (*Advice) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{24}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Advice) GetJob() uint32 {
@@ -2144,14 +2232,17 @@ type ListTasksRequest struct {
 	// End the page before the first task that has not finished.
 	FinishedPrefix bool `protobuf:"varint,4,opt,name=finished_prefix,json=finishedPrefix,proto3" json:"finished_prefix,omitempty"`
 	// The most tasks in the page, if fewer than usual are wanted.
-	Limit         uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	Limit uint32 `protobuf:"varint,5,opt,name=limit,proto3" json:"limit,omitempty"`
+	// A column. from_slot and next_slot then count places in that order, from the target's first slot.
+	SortBy        string `protobuf:"bytes,50,opt,name=sort_by,json=sortBy,proto3" json:"sort_by,omitempty"`
+	Descending    bool   `protobuf:"varint,51,opt,name=descending,proto3" json:"descending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListTasksRequest) Reset() {
 	*x = ListTasksRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2163,7 +2254,7 @@ func (x *ListTasksRequest) String() string {
 func (*ListTasksRequest) ProtoMessage() {}
 
 func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[25]
+	mi := &file_muster_v1_api_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2176,7 +2267,7 @@ func (x *ListTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTasksRequest.ProtoReflect.Descriptor instead.
 func (*ListTasksRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{25}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListTasksRequest) GetTarget() string {
@@ -2214,6 +2305,20 @@ func (x *ListTasksRequest) GetLimit() uint32 {
 	return 0
 }
 
+func (x *ListTasksRequest) GetSortBy() string {
+	if x != nil {
+		return x.SortBy
+	}
+	return ""
+}
+
+func (x *ListTasksRequest) GetDescending() bool {
+	if x != nil {
+		return x.Descending
+	}
+	return false
+}
+
 type TaskList struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Tasks    []*Task                `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
@@ -2222,14 +2327,16 @@ type TaskList struct {
 	// The target, with the job as a number.
 	Target string `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
 	// Those that any of the target's tasks has, in order.
-	Columns       []string `protobuf:"bytes,5,rep,name=columns,proto3" json:"columns,omitempty"`
+	Columns []string `protobuf:"bytes,5,rep,name=columns,proto3" json:"columns,omitempty"`
+	// Each task's place, if they are sorted by a column.
+	Places        []uint32 `protobuf:"varint,50,rep,packed,name=places,proto3" json:"places,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TaskList) Reset() {
 	*x = TaskList{}
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2241,7 +2348,7 @@ func (x *TaskList) String() string {
 func (*TaskList) ProtoMessage() {}
 
 func (x *TaskList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[26]
+	mi := &file_muster_v1_api_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2254,7 +2361,7 @@ func (x *TaskList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskList.ProtoReflect.Descriptor instead.
 func (*TaskList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{26}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *TaskList) GetTasks() []*Task {
@@ -2292,6 +2399,13 @@ func (x *TaskList) GetColumns() []string {
 	return nil
 }
 
+func (x *TaskList) GetPlaces() []uint32 {
+	if x != nil {
+		return x.Places
+	}
+	return nil
+}
+
 type Node struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2325,7 +2439,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2337,7 +2451,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[27]
+	mi := &file_muster_v1_api_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2350,7 +2464,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{27}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Node) GetId() uint32 {
@@ -2495,7 +2609,7 @@ type NodeList struct {
 
 func (x *NodeList) Reset() {
 	*x = NodeList{}
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2507,7 +2621,7 @@ func (x *NodeList) String() string {
 func (*NodeList) ProtoMessage() {}
 
 func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[28]
+	mi := &file_muster_v1_api_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2520,7 +2634,7 @@ func (x *NodeList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
 func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{28}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NodeList) GetNodes() []*Node {
@@ -2550,7 +2664,7 @@ type Pilot struct {
 
 func (x *Pilot) Reset() {
 	*x = Pilot{}
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2562,7 +2676,7 @@ func (x *Pilot) String() string {
 func (*Pilot) ProtoMessage() {}
 
 func (x *Pilot) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[29]
+	mi := &file_muster_v1_api_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2575,7 +2689,7 @@ func (x *Pilot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pilot.ProtoReflect.Descriptor instead.
 func (*Pilot) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{29}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Pilot) GetId() uint32 {
@@ -2671,7 +2785,7 @@ type PilotList struct {
 
 func (x *PilotList) Reset() {
 	*x = PilotList{}
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2683,7 +2797,7 @@ func (x *PilotList) String() string {
 func (*PilotList) ProtoMessage() {}
 
 func (x *PilotList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[30]
+	mi := &file_muster_v1_api_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2696,7 +2810,7 @@ func (x *PilotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PilotList.ProtoReflect.Descriptor instead.
 func (*PilotList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{30}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PilotList) GetPilots() []*Pilot {
@@ -2722,7 +2836,7 @@ type Pool struct {
 
 func (x *Pool) Reset() {
 	*x = Pool{}
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2734,7 +2848,7 @@ func (x *Pool) String() string {
 func (*Pool) ProtoMessage() {}
 
 func (x *Pool) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[31]
+	mi := &file_muster_v1_api_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2747,7 +2861,7 @@ func (x *Pool) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pool.ProtoReflect.Descriptor instead.
 func (*Pool) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{31}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Pool) GetSpec() *PoolSpec {
@@ -2801,7 +2915,7 @@ type PoolList struct {
 
 func (x *PoolList) Reset() {
 	*x = PoolList{}
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2813,7 +2927,7 @@ func (x *PoolList) String() string {
 func (*PoolList) ProtoMessage() {}
 
 func (x *PoolList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[32]
+	mi := &file_muster_v1_api_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2826,7 +2940,7 @@ func (x *PoolList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PoolList.ProtoReflect.Descriptor instead.
 func (*PoolList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{32}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PoolList) GetPools() []*Pool {
@@ -2854,7 +2968,7 @@ type ClusterView struct {
 
 func (x *ClusterView) Reset() {
 	*x = ClusterView{}
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2866,7 +2980,7 @@ func (x *ClusterView) String() string {
 func (*ClusterView) ProtoMessage() {}
 
 func (x *ClusterView) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[33]
+	mi := &file_muster_v1_api_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2879,7 +2993,7 @@ func (x *ClusterView) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterView.ProtoReflect.Descriptor instead.
 func (*ClusterView) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{33}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ClusterView) GetJob() *Job {
@@ -2954,7 +3068,7 @@ type ClusterList struct {
 
 func (x *ClusterList) Reset() {
 	*x = ClusterList{}
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2966,7 +3080,7 @@ func (x *ClusterList) String() string {
 func (*ClusterList) ProtoMessage() {}
 
 func (x *ClusterList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[34]
+	mi := &file_muster_v1_api_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2979,7 +3093,7 @@ func (x *ClusterList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterList.ProtoReflect.Descriptor instead.
 func (*ClusterList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{34}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ClusterList) GetClusters() []*ClusterView {
@@ -3003,7 +3117,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3015,7 +3129,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[35]
+	mi := &file_muster_v1_api_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3028,7 +3142,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{35}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Explanation) GetJob() *Job {
@@ -3065,15 +3179,21 @@ type Failure struct {
 	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	Count  int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
 	// Their indices, as --array takes them; cut short when there are many.
-	Indices       string        `protobuf:"bytes,3,opt,name=indices,proto3" json:"indices,omitempty"`
-	Examples      []*FailedTask `protobuf:"bytes,4,rep,name=examples,proto3" json:"examples,omitempty"`
+	Indices  string        `protobuf:"bytes,3,opt,name=indices,proto3" json:"indices,omitempty"`
+	Examples []*FailedTask `protobuf:"bytes,4,rep,name=examples,proto3" json:"examples,omitempty"`
+	// The line of the first example's standard error that says most.
+	Error string `protobuf:"bytes,50,opt,name=error,proto3" json:"error,omitempty"`
+	// These are the tasks that ended so and are in no other group. Their errors may differ.
+	IsMixed bool `protobuf:"varint,51,opt,name=is_mixed,json=isMixed,proto3" json:"is_mixed,omitempty"`
+	// The errors of so many of them have not been read.
+	Uncompared    int64 `protobuf:"varint,52,opt,name=uncompared,proto3" json:"uncompared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3085,7 +3205,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[36]
+	mi := &file_muster_v1_api_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3098,7 +3218,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{36}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Failure) GetReason() string {
@@ -3129,6 +3249,27 @@ func (x *Failure) GetExamples() []*FailedTask {
 	return nil
 }
 
+func (x *Failure) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Failure) GetIsMixed() bool {
+	if x != nil {
+		return x.IsMixed
+	}
+	return false
+}
+
+func (x *Failure) GetUncompared() int64 {
+	if x != nil {
+		return x.Uncompared
+	}
+	return 0
+}
+
 type FailedTask struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Task          *Task                  `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -3139,7 +3280,7 @@ type FailedTask struct {
 
 func (x *FailedTask) Reset() {
 	*x = FailedTask{}
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3151,7 +3292,7 @@ func (x *FailedTask) String() string {
 func (*FailedTask) ProtoMessage() {}
 
 func (x *FailedTask) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[37]
+	mi := &file_muster_v1_api_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3164,7 +3305,7 @@ func (x *FailedTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailedTask.ProtoReflect.Descriptor instead.
 func (*FailedTask) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{37}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *FailedTask) GetTask() *Task {
@@ -3192,14 +3333,16 @@ type WatchRequest struct {
 	// Standard output comes as spans, when a task has ended, and not as blocks.
 	Final bool `protobuf:"varint,5,opt,name=final,proto3" json:"final,omitempty"`
 	// Of what lies before this position, only the standard output that still counts is wanted.
-	EarlierEnd    int64 `protobuf:"varint,6,opt,name=earlier_end,json=earlierEnd,proto3" json:"earlier_end,omitempty"`
+	EarlierEnd int64 `protobuf:"varint,6,opt,name=earlier_end,json=earlierEnd,proto3" json:"earlier_end,omitempty"`
+	// Fill in the estimate, which takes a look at all running tasks.
+	Estimate      bool `protobuf:"varint,60,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3211,7 +3354,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[38]
+	mi := &file_muster_v1_api_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3224,7 +3367,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{38}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *WatchRequest) GetTarget() string {
@@ -3269,6 +3412,13 @@ func (x *WatchRequest) GetEarlierEnd() int64 {
 	return 0
 }
 
+func (x *WatchRequest) GetEstimate() bool {
+	if x != nil {
+		return x.Estimate
+	}
+	return false
+}
+
 type WatchResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   *Job                   `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -3286,14 +3436,16 @@ type WatchResponse struct {
 	Stranded bool          `protobuf:"varint,8,opt,name=stranded,proto3" json:"stranded,omitempty"`
 	Spans    []*OutputSpan `protobuf:"bytes,9,rep,name=spans,proto3" json:"spans,omitempty"`
 	// If the target is one task, how many attempts have begun.
-	Attempts      uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	Attempts uint32 `protobuf:"varint,10,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// It is the whole job's.
+	Estimate      *Estimate `protobuf:"bytes,60,opt,name=estimate,proto3" json:"estimate,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3305,7 +3457,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[39]
+	mi := &file_muster_v1_api_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3318,7 +3470,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{39}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WatchResponse) GetJob() *Job {
@@ -3391,6 +3543,13 @@ func (x *WatchResponse) GetAttempts() uint32 {
 	return 0
 }
 
+func (x *WatchResponse) GetEstimate() *Estimate {
+	if x != nil {
+		return x.Estimate
+	}
+	return nil
+}
+
 type Block struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Index   int64                  `protobuf:"varint,1,opt,name=index,proto3" json:"index,omitempty"`
@@ -3406,7 +3565,7 @@ type Block struct {
 
 func (x *Block) Reset() {
 	*x = Block{}
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3418,7 +3577,7 @@ func (x *Block) String() string {
 func (*Block) ProtoMessage() {}
 
 func (x *Block) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[40]
+	mi := &file_muster_v1_api_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3431,7 +3590,7 @@ func (x *Block) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Block.ProtoReflect.Descriptor instead.
 func (*Block) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{40}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Block) GetIndex() int64 {
@@ -3487,7 +3646,7 @@ type OutputSpan struct {
 
 func (x *OutputSpan) Reset() {
 	*x = OutputSpan{}
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3499,7 +3658,7 @@ func (x *OutputSpan) String() string {
 func (*OutputSpan) ProtoMessage() {}
 
 func (x *OutputSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[41]
+	mi := &file_muster_v1_api_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3512,7 +3671,7 @@ func (x *OutputSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputSpan.ProtoReflect.Descriptor instead.
 func (*OutputSpan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{41}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *OutputSpan) GetAfter() int64 {
@@ -3540,7 +3699,7 @@ type ReadOutputRequest struct {
 
 func (x *ReadOutputRequest) Reset() {
 	*x = ReadOutputRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3552,7 +3711,7 @@ func (x *ReadOutputRequest) String() string {
 func (*ReadOutputRequest) ProtoMessage() {}
 
 func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[42]
+	mi := &file_muster_v1_api_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3565,7 +3724,7 @@ func (x *ReadOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputRequest.ProtoReflect.Descriptor instead.
 func (*ReadOutputRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{42}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ReadOutputRequest) GetTarget() string {
@@ -3600,7 +3759,7 @@ type ReadOutputResponse struct {
 
 func (x *ReadOutputResponse) Reset() {
 	*x = ReadOutputResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3612,7 +3771,7 @@ func (x *ReadOutputResponse) String() string {
 func (*ReadOutputResponse) ProtoMessage() {}
 
 func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[43]
+	mi := &file_muster_v1_api_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3625,7 +3784,7 @@ func (x *ReadOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadOutputResponse.ProtoReflect.Descriptor instead.
 func (*ReadOutputResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{43}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ReadOutputResponse) GetBlocks() []*Block {
@@ -3666,7 +3825,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3678,7 +3837,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[44]
+	mi := &file_muster_v1_api_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3691,7 +3850,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{44}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SubmitRequest) GetRequest() string {
@@ -3768,7 +3927,7 @@ type SubmitManyRequest struct {
 
 func (x *SubmitManyRequest) Reset() {
 	*x = SubmitManyRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3780,7 +3939,7 @@ func (x *SubmitManyRequest) String() string {
 func (*SubmitManyRequest) ProtoMessage() {}
 
 func (x *SubmitManyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[45]
+	mi := &file_muster_v1_api_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3793,7 +3952,7 @@ func (x *SubmitManyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitManyRequest.ProtoReflect.Descriptor instead.
 func (*SubmitManyRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{45}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SubmitManyRequest) GetJobs() []*SubmitRequest {
@@ -3814,7 +3973,7 @@ type SubmitManyResponse struct {
 
 func (x *SubmitManyResponse) Reset() {
 	*x = SubmitManyResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3826,7 +3985,7 @@ func (x *SubmitManyResponse) String() string {
 func (*SubmitManyResponse) ProtoMessage() {}
 
 func (x *SubmitManyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[46]
+	mi := &file_muster_v1_api_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3839,7 +3998,7 @@ func (x *SubmitManyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitManyResponse.ProtoReflect.Descriptor instead.
 func (*SubmitManyResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{46}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SubmitManyResponse) GetJobs() []*SubmitResponse {
@@ -3869,7 +4028,7 @@ type ResumePlan struct {
 
 func (x *ResumePlan) Reset() {
 	*x = ResumePlan{}
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3881,7 +4040,7 @@ func (x *ResumePlan) String() string {
 func (*ResumePlan) ProtoMessage() {}
 
 func (x *ResumePlan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[47]
+	mi := &file_muster_v1_api_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3894,7 +4053,7 @@ func (x *ResumePlan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumePlan.ProtoReflect.Descriptor instead.
 func (*ResumePlan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{47}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *ResumePlan) GetJob() uint32 {
@@ -3921,7 +4080,7 @@ type Rerun struct {
 
 func (x *Rerun) Reset() {
 	*x = Rerun{}
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3933,7 +4092,7 @@ func (x *Rerun) String() string {
 func (*Rerun) ProtoMessage() {}
 
 func (x *Rerun) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[48]
+	mi := &file_muster_v1_api_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3946,7 +4105,7 @@ func (x *Rerun) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rerun.ProtoReflect.Descriptor instead.
 func (*Rerun) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{48}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Rerun) GetTasks() *Slots {
@@ -3978,7 +4137,7 @@ type SubmitResponse struct {
 
 func (x *SubmitResponse) Reset() {
 	*x = SubmitResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3990,7 +4149,7 @@ func (x *SubmitResponse) String() string {
 func (*SubmitResponse) ProtoMessage() {}
 
 func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[49]
+	mi := &file_muster_v1_api_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4003,7 +4162,7 @@ func (x *SubmitResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitResponse.ProtoReflect.Descriptor instead.
 func (*SubmitResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{49}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SubmitResponse) GetJob() *Job {
@@ -4062,7 +4221,7 @@ type ChangeRequest struct {
 
 func (x *ChangeRequest) Reset() {
 	*x = ChangeRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4074,7 +4233,7 @@ func (x *ChangeRequest) String() string {
 func (*ChangeRequest) ProtoMessage() {}
 
 func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[50]
+	mi := &file_muster_v1_api_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4087,7 +4246,7 @@ func (x *ChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeRequest.ProtoReflect.Descriptor instead.
 func (*ChangeRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{50}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *ChangeRequest) GetRequest() string {
@@ -4157,7 +4316,7 @@ type Where struct {
 
 func (x *Where) Reset() {
 	*x = Where{}
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4169,7 +4328,7 @@ func (x *Where) String() string {
 func (*Where) ProtoMessage() {}
 
 func (x *Where) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[51]
+	mi := &file_muster_v1_api_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4182,7 +4341,7 @@ func (x *Where) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Where.ProtoReflect.Descriptor instead.
 func (*Where) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{51}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *Where) GetTarget() string {
@@ -4204,14 +4363,16 @@ type ChangeResponse struct {
 	Job   uint32                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	Tasks int64                  `protobuf:"varint,2,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	// As in SubmitResponse.
-	Cursor        int64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Cursor int64 `protobuf:"varint,3,opt,name=cursor,proto3" json:"cursor,omitempty"`
+	// Other tasks come after some of the job's, and may have changed too, or be about to.
+	MayReachFurther bool `protobuf:"varint,50,opt,name=may_reach_further,json=mayReachFurther,proto3" json:"may_reach_further,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ChangeResponse) Reset() {
 	*x = ChangeResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4223,7 +4384,7 @@ func (x *ChangeResponse) String() string {
 func (*ChangeResponse) ProtoMessage() {}
 
 func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[52]
+	mi := &file_muster_v1_api_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4236,7 +4397,7 @@ func (x *ChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeResponse.ProtoReflect.Descriptor instead.
 func (*ChangeResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{52}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ChangeResponse) GetJob() uint32 {
@@ -4260,6 +4421,13 @@ func (x *ChangeResponse) GetCursor() int64 {
 	return 0
 }
 
+func (x *ChangeResponse) GetMayReachFurther() bool {
+	if x != nil {
+		return x.MayReachFurther
+	}
+	return false
+}
+
 // It can be repeated: a job that has been forgotten is passed over.
 type ForgetRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4270,7 +4438,7 @@ type ForgetRequest struct {
 
 func (x *ForgetRequest) Reset() {
 	*x = ForgetRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4282,7 +4450,7 @@ func (x *ForgetRequest) String() string {
 func (*ForgetRequest) ProtoMessage() {}
 
 func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[53]
+	mi := &file_muster_v1_api_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4295,7 +4463,7 @@ func (x *ForgetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetRequest.ProtoReflect.Descriptor instead.
 func (*ForgetRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{53}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *ForgetRequest) GetJobs() []uint32 {
@@ -4315,7 +4483,7 @@ type ForgetResponse struct {
 
 func (x *ForgetResponse) Reset() {
 	*x = ForgetResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4327,7 +4495,7 @@ func (x *ForgetResponse) String() string {
 func (*ForgetResponse) ProtoMessage() {}
 
 func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[54]
+	mi := &file_muster_v1_api_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4340,7 +4508,7 @@ func (x *ForgetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForgetResponse.ProtoReflect.Descriptor instead.
 func (*ForgetResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{54}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ForgetResponse) GetWarnings() []string {
@@ -4361,7 +4529,7 @@ type SetPoolRequest struct {
 
 func (x *SetPoolRequest) Reset() {
 	*x = SetPoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4373,7 +4541,7 @@ func (x *SetPoolRequest) String() string {
 func (*SetPoolRequest) ProtoMessage() {}
 
 func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[55]
+	mi := &file_muster_v1_api_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4386,7 +4554,7 @@ func (x *SetPoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPoolRequest.ProtoReflect.Descriptor instead.
 func (*SetPoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{55}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *SetPoolRequest) GetRequest() string {
@@ -4420,7 +4588,7 @@ type RemovePoolRequest struct {
 
 func (x *RemovePoolRequest) Reset() {
 	*x = RemovePoolRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4432,7 +4600,7 @@ func (x *RemovePoolRequest) String() string {
 func (*RemovePoolRequest) ProtoMessage() {}
 
 func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[56]
+	mi := &file_muster_v1_api_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4445,7 +4613,7 @@ func (x *RemovePoolRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovePoolRequest.ProtoReflect.Descriptor instead.
 func (*RemovePoolRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{56}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *RemovePoolRequest) GetRequest() string {
@@ -4473,7 +4641,7 @@ type ScaleClusterRequest struct {
 
 func (x *ScaleClusterRequest) Reset() {
 	*x = ScaleClusterRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4485,7 +4653,7 @@ func (x *ScaleClusterRequest) String() string {
 func (*ScaleClusterRequest) ProtoMessage() {}
 
 func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[57]
+	mi := &file_muster_v1_api_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4498,7 +4666,7 @@ func (x *ScaleClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterRequest.ProtoReflect.Descriptor instead.
 func (*ScaleClusterRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{57}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ScaleClusterRequest) GetRequest() string {
@@ -4531,7 +4699,7 @@ type ScaleClusterResponse struct {
 
 func (x *ScaleClusterResponse) Reset() {
 	*x = ScaleClusterResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4543,7 +4711,7 @@ func (x *ScaleClusterResponse) String() string {
 func (*ScaleClusterResponse) ProtoMessage() {}
 
 func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[58]
+	mi := &file_muster_v1_api_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4556,7 +4724,7 @@ func (x *ScaleClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleClusterResponse.ProtoReflect.Descriptor instead.
 func (*ScaleClusterResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{58}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *ScaleClusterResponse) GetWarnings() []string {
@@ -4582,7 +4750,7 @@ type Selection struct {
 
 func (x *Selection) Reset() {
 	*x = Selection{}
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4594,7 +4762,7 @@ func (x *Selection) String() string {
 func (*Selection) ProtoMessage() {}
 
 func (x *Selection) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[59]
+	mi := &file_muster_v1_api_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4607,7 +4775,7 @@ func (x *Selection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Selection.ProtoReflect.Descriptor instead.
 func (*Selection) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{59}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *Selection) GetNodes() []string {
@@ -4664,7 +4832,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4676,7 +4844,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[60]
+	mi := &file_muster_v1_api_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4689,7 +4857,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{60}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DrainRequest) GetRequest() string {
@@ -4730,7 +4898,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[61]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4742,7 +4910,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[61]
+	mi := &file_muster_v1_api_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4755,7 +4923,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{61}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *DrainResponse) GetNodes() []string {
@@ -4785,7 +4953,7 @@ type OffRequest struct {
 
 func (x *OffRequest) Reset() {
 	*x = OffRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[62]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4797,7 +4965,7 @@ func (x *OffRequest) String() string {
 func (*OffRequest) ProtoMessage() {}
 
 func (x *OffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[62]
+	mi := &file_muster_v1_api_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4810,7 +4978,7 @@ func (x *OffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffRequest.ProtoReflect.Descriptor instead.
 func (*OffRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{62}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *OffRequest) GetRequest() string {
@@ -4866,7 +5034,7 @@ type OffTarget struct {
 
 func (x *OffTarget) Reset() {
 	*x = OffTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[63]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4878,7 +5046,7 @@ func (x *OffTarget) String() string {
 func (*OffTarget) ProtoMessage() {}
 
 func (x *OffTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[63]
+	mi := &file_muster_v1_api_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4891,7 +5059,7 @@ func (x *OffTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffTarget.ProtoReflect.Descriptor instead.
 func (*OffTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{63}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *OffTarget) GetPilot() uint32 {
@@ -4960,7 +5128,7 @@ type OffResponse struct {
 
 func (x *OffResponse) Reset() {
 	*x = OffResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[64]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4972,7 +5140,7 @@ func (x *OffResponse) String() string {
 func (*OffResponse) ProtoMessage() {}
 
 func (x *OffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[64]
+	mi := &file_muster_v1_api_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4985,7 +5153,7 @@ func (x *OffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OffResponse.ProtoReflect.Descriptor instead.
 func (*OffResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{64}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *OffResponse) GetTargets() []*OffTarget {
@@ -5015,7 +5183,7 @@ type AdoptRequest struct {
 
 func (x *AdoptRequest) Reset() {
 	*x = AdoptRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[65]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5027,7 +5195,7 @@ func (x *AdoptRequest) String() string {
 func (*AdoptRequest) ProtoMessage() {}
 
 func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[65]
+	mi := &file_muster_v1_api_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5040,7 +5208,7 @@ func (x *AdoptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptRequest.ProtoReflect.Descriptor instead.
 func (*AdoptRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{65}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *AdoptRequest) GetRequest() string {
@@ -5080,7 +5248,7 @@ type AdoptResponse struct {
 
 func (x *AdoptResponse) Reset() {
 	*x = AdoptResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[66]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5092,7 +5260,7 @@ func (x *AdoptResponse) String() string {
 func (*AdoptResponse) ProtoMessage() {}
 
 func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[66]
+	mi := &file_muster_v1_api_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5105,7 +5273,7 @@ func (x *AdoptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdoptResponse.ProtoReflect.Descriptor instead.
 func (*AdoptResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{66}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *AdoptResponse) GetPilot() uint32 {
@@ -5125,7 +5293,7 @@ type ShutdownResponse struct {
 
 func (x *ShutdownResponse) Reset() {
 	*x = ShutdownResponse{}
-	mi := &file_muster_v1_api_proto_msgTypes[67]
+	mi := &file_muster_v1_api_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5137,7 +5305,7 @@ func (x *ShutdownResponse) String() string {
 func (*ShutdownResponse) ProtoMessage() {}
 
 func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[67]
+	mi := &file_muster_v1_api_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5150,7 +5318,7 @@ func (x *ShutdownResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShutdownResponse.ProtoReflect.Descriptor instead.
 func (*ShutdownResponse) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{67}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *ShutdownResponse) GetWarnings() []string {
@@ -5177,7 +5345,7 @@ type ScriptQuery struct {
 
 func (x *ScriptQuery) Reset() {
 	*x = ScriptQuery{}
-	mi := &file_muster_v1_api_proto_msgTypes[68]
+	mi := &file_muster_v1_api_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5189,7 +5357,7 @@ func (x *ScriptQuery) String() string {
 func (*ScriptQuery) ProtoMessage() {}
 
 func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[68]
+	mi := &file_muster_v1_api_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5202,7 +5370,7 @@ func (x *ScriptQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptQuery.ProtoReflect.Descriptor instead.
 func (*ScriptQuery) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{68}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *ScriptQuery) GetTargets() []*ScriptTarget {
@@ -5252,7 +5420,7 @@ type ScriptTarget struct {
 
 func (x *ScriptTarget) Reset() {
 	*x = ScriptTarget{}
-	mi := &file_muster_v1_api_proto_msgTypes[69]
+	mi := &file_muster_v1_api_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5264,7 +5432,7 @@ func (x *ScriptTarget) String() string {
 func (*ScriptTarget) ProtoMessage() {}
 
 func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[69]
+	mi := &file_muster_v1_api_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5277,7 +5445,7 @@ func (x *ScriptTarget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptTarget.ProtoReflect.Descriptor instead.
 func (*ScriptTarget) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{69}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *ScriptTarget) GetAlias() uint32 {
@@ -5305,7 +5473,7 @@ type ScriptList struct {
 
 func (x *ScriptList) Reset() {
 	*x = ScriptList{}
-	mi := &file_muster_v1_api_proto_msgTypes[70]
+	mi := &file_muster_v1_api_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5317,7 +5485,7 @@ func (x *ScriptList) String() string {
 func (*ScriptList) ProtoMessage() {}
 
 func (x *ScriptList) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[70]
+	mi := &file_muster_v1_api_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5330,7 +5498,7 @@ func (x *ScriptList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptList.ProtoReflect.Descriptor instead.
 func (*ScriptList) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{70}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *ScriptList) GetJobs() []*ScriptJob {
@@ -5370,7 +5538,7 @@ type ScriptJob struct {
 
 func (x *ScriptJob) Reset() {
 	*x = ScriptJob{}
-	mi := &file_muster_v1_api_proto_msgTypes[71]
+	mi := &file_muster_v1_api_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5382,7 +5550,7 @@ func (x *ScriptJob) String() string {
 func (*ScriptJob) ProtoMessage() {}
 
 func (x *ScriptJob) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[71]
+	mi := &file_muster_v1_api_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5395,7 +5563,7 @@ func (x *ScriptJob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScriptJob.ProtoReflect.Descriptor instead.
 func (*ScriptJob) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{71}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *ScriptJob) GetJob() *Job {
@@ -5489,7 +5657,7 @@ type OrderScriptsRequest struct {
 
 func (x *OrderScriptsRequest) Reset() {
 	*x = OrderScriptsRequest{}
-	mi := &file_muster_v1_api_proto_msgTypes[72]
+	mi := &file_muster_v1_api_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5501,7 +5669,7 @@ func (x *OrderScriptsRequest) String() string {
 func (*OrderScriptsRequest) ProtoMessage() {}
 
 func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_api_proto_msgTypes[72]
+	mi := &file_muster_v1_api_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5514,7 +5682,7 @@ func (x *OrderScriptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OrderScriptsRequest.ProtoReflect.Descriptor instead.
 func (*OrderScriptsRequest) Descriptor() ([]byte, []int) {
-	return file_muster_v1_api_proto_rawDescGZIP(), []int{72}
+	return file_muster_v1_api_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *OrderScriptsRequest) GetTasks() *Slots {
@@ -5554,7 +5722,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\arunning\x18\x02 \x01(\x03R\arunning\x12\x1c\n" +
 	"\tsucceeded\x18\x03 \x01(\x03R\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\x03R\x06failed\x12\x1c\n" +
-	"\tcancelled\x18\x05 \x01(\x03R\tcancelled\"\x9c\x03\n" +
+	"\tcancelled\x18\x05 \x01(\x03R\tcancelled\"\xe3\x03\n" +
 	"\x06Status\x12\x18\n" +
 	"\arunning\x18\x01 \x01(\bR\arunning\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
@@ -5571,7 +5739,14 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\rpilots_queued\x18\v \x01(\rR\fpilotsQueued\x12%\n" +
 	"\x0epilots_running\x18\f \x01(\rR\rpilotsRunning\x12\x14\n" +
 	"\x05pools\x18\r \x01(\rR\x05pools\x12\x1a\n" +
-	"\bwarnings\x18\x0e \x03(\tR\bwarnings\"\xb1\x03\n" +
+	"\bwarnings\x18\x0e \x03(\tR\bwarnings\x12\x1d\n" +
+	"\n" +
+	"milli_gpus\x18< \x01(\x03R\tmilliGpus\x12&\n" +
+	"\x0fmilli_gpus_used\x18= \x01(\x03R\rmilliGpusUsed\"Q\n" +
+	"\bEstimate\x12\x12\n" +
+	"\x04rate\x18\x01 \x01(\x01R\x04rate\x12\x1b\n" +
+	"\ttime_left\x18\x02 \x01(\x03R\btimeLeft\x12\x14\n" +
+	"\x05doubt\x18\x03 \x01(\tR\x05doubt\"\xb1\x03\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
@@ -5701,7 +5876,7 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x04jobs\x18\x01 \x03(\v2\x13.muster.v1.UsageRowR\x04jobs\x12)\n" +
 	"\x05pools\x18\x02 \x03(\v2\x13.muster.v1.UsageRowR\x05pools\x12)\n" +
 	"\x06advice\x18\x03 \x03(\v2\x11.muster.v1.AdviceR\x06advice\x12\x1c\n" +
-	"\tforgotten\x18\x04 \x01(\rR\tforgotten\"\xdc\x01\n" +
+	"\tforgotten\x18\x04 \x01(\rR\tforgotten\"\x8a\x02\n" +
 	"\bUsageRow\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -5709,7 +5884,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\arunning\x18\x04 \x01(\x03R\arunning\x12$\n" +
 	"\x04held\x18\x05 \x01(\v2\x10.muster.v1.HoursR\x04held\x12(\n" +
 	"\x06booked\x18\x06 \x01(\v2\x10.muster.v1.HoursR\x06booked\x12$\n" +
-	"\x04used\x18\a \x01(\v2\x10.muster.v1.HoursR\x04used\"P\n" +
+	"\x04used\x18\a \x01(\v2\x10.muster.v1.HoursR\x04used\x12,\n" +
+	"\bmeasured\x18< \x01(\v2\x10.muster.v1.HoursR\bmeasured\"P\n" +
 	"\x05Hours\x12\x14\n" +
 	"\x05cores\x18\x01 \x01(\x01R\x05cores\x12\x12\n" +
 	"\x04gpus\x18\x02 \x01(\x01R\x04gpus\x12\x1d\n" +
@@ -5723,19 +5899,24 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\n" +
 	"memory_mib\x18\x05 \x03(\x03R\tmemoryMib\x12\x1d\n" +
 	"\n" +
-	"time_limit\x18\x06 \x01(\x03R\ttimeLimit\"\xb4\x01\n" +
+	"time_limit\x18\x06 \x01(\x03R\ttimeLimit\"\xed\x01\n" +
 	"\x10ListTasksRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1b\n" +
 	"\tfrom_slot\x18\x02 \x01(\rR\bfromSlot\x12,\n" +
 	"\x06states\x18\x03 \x03(\x0e2\x14.muster.v1.TaskStateR\x06states\x12'\n" +
 	"\x0ffinished_prefix\x18\x04 \x01(\bR\x0efinishedPrefix\x12\x14\n" +
-	"\x05limit\x18\x05 \x01(\rR\x05limit\"\x94\x01\n" +
+	"\x05limit\x18\x05 \x01(\rR\x05limit\x12\x17\n" +
+	"\asort_by\x182 \x01(\tR\x06sortBy\x12\x1e\n" +
+	"\n" +
+	"descending\x183 \x01(\bR\n" +
+	"descending\"\xac\x01\n" +
 	"\bTaskList\x12%\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x0f.muster.v1.TaskR\x05tasks\x12\x1b\n" +
 	"\tnext_slot\x18\x02 \x01(\rR\bnextSlot\x12\x12\n" +
 	"\x04more\x18\x03 \x01(\bR\x04more\x12\x16\n" +
 	"\x06target\x18\x04 \x01(\tR\x06target\x12\x18\n" +
-	"\acolumns\x18\x05 \x03(\tR\acolumns\"\xfe\x03\n" +
+	"\acolumns\x18\x05 \x03(\tR\acolumns\x12\x16\n" +
+	"\x06places\x182 \x03(\rR\x06places\"\xfe\x03\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12&\n" +
 	"\x05offer\x18\x02 \x01(\v2\x10.muster.v1.OfferR\x05offer\x12\x14\n" +
@@ -5802,17 +5983,22 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12#\n" +
 	"\x04task\x18\x02 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x18\n" +
 	"\areasons\x18\x03 \x03(\tR\areasons\x12.\n" +
-	"\bfailures\x18\x04 \x03(\v2\x12.muster.v1.FailureR\bfailures\"\x84\x01\n" +
+	"\bfailures\x18\x04 \x03(\v2\x12.muster.v1.FailureR\bfailures\"\xd5\x01\n" +
 	"\aFailure\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x03R\x05count\x12\x18\n" +
 	"\aindices\x18\x03 \x01(\tR\aindices\x121\n" +
-	"\bexamples\x18\x04 \x03(\v2\x15.muster.v1.FailedTaskR\bexamples\"R\n" +
+	"\bexamples\x18\x04 \x03(\v2\x15.muster.v1.FailedTaskR\bexamples\x12\x14\n" +
+	"\x05error\x182 \x01(\tR\x05error\x12\x19\n" +
+	"\bis_mixed\x183 \x01(\bR\aisMixed\x12\x1e\n" +
+	"\n" +
+	"uncompared\x184 \x01(\x03R\n" +
+	"uncompared\"R\n" +
 	"\n" +
 	"FailedTask\x12#\n" +
 	"\x04task\x18\x01 \x01(\v2\x0f.muster.v1.TaskR\x04task\x12\x1f\n" +
 	"\vstderr_tail\x18\x02 \x01(\fR\n" +
-	"stderrTail\"\xa1\x01\n" +
+	"stderrTail\"\xbd\x01\n" +
 	"\fWatchRequest\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x12\n" +
 	"\x04wait\x18\x02 \x01(\x03R\x04wait\x12\x16\n" +
@@ -5820,7 +6006,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06cursor\x18\x04 \x01(\x03R\x06cursor\x12\x14\n" +
 	"\x05final\x18\x05 \x01(\bR\x05final\x12\x1f\n" +
 	"\vearlier_end\x18\x06 \x01(\x03R\n" +
-	"earlierEnd\"\xcc\x02\n" +
+	"earlierEnd\x12\x1a\n" +
+	"\bestimate\x18< \x01(\bR\bestimate\"\xfd\x02\n" +
 	"\rWatchResponse\x12 \n" +
 	"\x03job\x18\x01 \x01(\v2\x0e.muster.v1.JobR\x03job\x12\x16\n" +
 	"\x06target\x18\x02 \x01(\tR\x06target\x12*\n" +
@@ -5832,7 +6019,8 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\bstranded\x18\b \x01(\bR\bstranded\x12+\n" +
 	"\x05spans\x18\t \x03(\v2\x15.muster.v1.OutputSpanR\x05spans\x12\x1a\n" +
 	"\battempts\x18\n" +
-	" \x01(\rR\battempts\"\xa2\x01\n" +
+	" \x01(\rR\battempts\x12/\n" +
+	"\bestimate\x18< \x01(\v2\x13.muster.v1.EstimateR\bestimate\"\xa2\x01\n" +
 	"\x05Block\x12\x14\n" +
 	"\x05index\x18\x01 \x01(\x03R\x05index\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
@@ -5893,11 +6081,12 @@ const file_muster_v1_api_proto_rawDesc = "" +
 	"\x06target\x18\x01 \x01(\tR\x06target\x12\x1e\n" +
 	"\n" +
 	"constraint\x18\x02 \x01(\tR\n" +
-	"constraint\"P\n" +
+	"constraint\"|\n" +
 	"\x0eChangeResponse\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\rR\x03job\x12\x14\n" +
 	"\x05tasks\x18\x02 \x01(\x03R\x05tasks\x12\x16\n" +
-	"\x06cursor\x18\x03 \x01(\x03R\x06cursor\"#\n" +
+	"\x06cursor\x18\x03 \x01(\x03R\x06cursor\x12*\n" +
+	"\x11may_reach_further\x182 \x01(\bR\x0fmayReachFurther\"#\n" +
 	"\rForgetRequest\x12\x12\n" +
 	"\x04jobs\x18\x01 \x03(\rR\x04jobs\",\n" +
 	"\x0eForgetResponse\x12\x1a\n" +
@@ -6054,7 +6243,7 @@ func file_muster_v1_api_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_api_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 73)
+var file_muster_v1_api_proto_msgTypes = make([]protoimpl.MessageInfo, 74)
 var file_muster_v1_api_proto_goTypes = []any{
 	(OffType)(0),                 // 0: muster.v1.OffType
 	(*Empty)(nil),                // 1: muster.v1.Empty
@@ -6062,241 +6251,244 @@ var file_muster_v1_api_proto_goTypes = []any{
 	(*Target)(nil),               // 3: muster.v1.Target
 	(*TaskCounts)(nil),           // 4: muster.v1.TaskCounts
 	(*Status)(nil),               // 5: muster.v1.Status
-	(*Job)(nil),                  // 6: muster.v1.Job
-	(*JobFilter)(nil),            // 7: muster.v1.JobFilter
-	(*ListJobsRequest)(nil),      // 8: muster.v1.ListJobsRequest
-	(*JobList)(nil),              // 9: muster.v1.JobList
-	(*ListEndsRequest)(nil),      // 10: muster.v1.ListEndsRequest
-	(*EndList)(nil),              // 11: muster.v1.EndList
-	(*End)(nil),                  // 12: muster.v1.End
-	(*Attempt)(nil),              // 13: muster.v1.Attempt
-	(*Task)(nil),                 // 14: muster.v1.Task
-	(*Cell)(nil),                 // 15: muster.v1.Cell
-	(*TaskDetails)(nil),          // 16: muster.v1.TaskDetails
-	(*Process)(nil),              // 17: muster.v1.Process
-	(*Request)(nil),              // 18: muster.v1.Request
-	(*AttemptDetails)(nil),       // 19: muster.v1.AttemptDetails
-	(*PlanShellRequest)(nil),     // 20: muster.v1.PlanShellRequest
-	(*UsageRequest)(nil),         // 21: muster.v1.UsageRequest
-	(*Usage)(nil),                // 22: muster.v1.Usage
-	(*UsageRow)(nil),             // 23: muster.v1.UsageRow
-	(*Hours)(nil),                // 24: muster.v1.Hours
-	(*Advice)(nil),               // 25: muster.v1.Advice
-	(*ListTasksRequest)(nil),     // 26: muster.v1.ListTasksRequest
-	(*TaskList)(nil),             // 27: muster.v1.TaskList
-	(*Node)(nil),                 // 28: muster.v1.Node
-	(*NodeList)(nil),             // 29: muster.v1.NodeList
-	(*Pilot)(nil),                // 30: muster.v1.Pilot
-	(*PilotList)(nil),            // 31: muster.v1.PilotList
-	(*Pool)(nil),                 // 32: muster.v1.Pool
-	(*PoolList)(nil),             // 33: muster.v1.PoolList
-	(*ClusterView)(nil),          // 34: muster.v1.ClusterView
-	(*ClusterList)(nil),          // 35: muster.v1.ClusterList
-	(*Explanation)(nil),          // 36: muster.v1.Explanation
-	(*Failure)(nil),              // 37: muster.v1.Failure
-	(*FailedTask)(nil),           // 38: muster.v1.FailedTask
-	(*WatchRequest)(nil),         // 39: muster.v1.WatchRequest
-	(*WatchResponse)(nil),        // 40: muster.v1.WatchResponse
-	(*Block)(nil),                // 41: muster.v1.Block
-	(*OutputSpan)(nil),           // 42: muster.v1.OutputSpan
-	(*ReadOutputRequest)(nil),    // 43: muster.v1.ReadOutputRequest
-	(*ReadOutputResponse)(nil),   // 44: muster.v1.ReadOutputResponse
-	(*SubmitRequest)(nil),        // 45: muster.v1.SubmitRequest
-	(*SubmitManyRequest)(nil),    // 46: muster.v1.SubmitManyRequest
-	(*SubmitManyResponse)(nil),   // 47: muster.v1.SubmitManyResponse
-	(*ResumePlan)(nil),           // 48: muster.v1.ResumePlan
-	(*Rerun)(nil),                // 49: muster.v1.Rerun
-	(*SubmitResponse)(nil),       // 50: muster.v1.SubmitResponse
-	(*ChangeRequest)(nil),        // 51: muster.v1.ChangeRequest
-	(*Where)(nil),                // 52: muster.v1.Where
-	(*ChangeResponse)(nil),       // 53: muster.v1.ChangeResponse
-	(*ForgetRequest)(nil),        // 54: muster.v1.ForgetRequest
-	(*ForgetResponse)(nil),       // 55: muster.v1.ForgetResponse
-	(*SetPoolRequest)(nil),       // 56: muster.v1.SetPoolRequest
-	(*RemovePoolRequest)(nil),    // 57: muster.v1.RemovePoolRequest
-	(*ScaleClusterRequest)(nil),  // 58: muster.v1.ScaleClusterRequest
-	(*ScaleClusterResponse)(nil), // 59: muster.v1.ScaleClusterResponse
-	(*Selection)(nil),            // 60: muster.v1.Selection
-	(*DrainRequest)(nil),         // 61: muster.v1.DrainRequest
-	(*DrainResponse)(nil),        // 62: muster.v1.DrainResponse
-	(*OffRequest)(nil),           // 63: muster.v1.OffRequest
-	(*OffTarget)(nil),            // 64: muster.v1.OffTarget
-	(*OffResponse)(nil),          // 65: muster.v1.OffResponse
-	(*AdoptRequest)(nil),         // 66: muster.v1.AdoptRequest
-	(*AdoptResponse)(nil),        // 67: muster.v1.AdoptResponse
-	(*ShutdownResponse)(nil),     // 68: muster.v1.ShutdownResponse
-	(*ScriptQuery)(nil),          // 69: muster.v1.ScriptQuery
-	(*ScriptTarget)(nil),         // 70: muster.v1.ScriptTarget
-	(*ScriptList)(nil),           // 71: muster.v1.ScriptList
-	(*ScriptJob)(nil),            // 72: muster.v1.ScriptJob
-	(*OrderScriptsRequest)(nil),  // 73: muster.v1.OrderScriptsRequest
-	(TaskState)(0),               // 74: muster.v1.TaskState
-	(Outcome)(0),                 // 75: muster.v1.Outcome
-	(*GpuUse)(nil),               // 76: muster.v1.GpuUse
-	(*Resources)(nil),            // 77: muster.v1.Resources
-	(*Offer)(nil),                // 78: muster.v1.Offer
-	(*Gauges)(nil),               // 79: muster.v1.Gauges
-	(*PoolSpec)(nil),             // 80: muster.v1.PoolSpec
-	(*ClusterNotice)(nil),        // 81: muster.v1.ClusterNotice
-	(Stream)(0),                  // 82: muster.v1.Stream
-	(*JobSpec)(nil),              // 83: muster.v1.JobSpec
-	(*Slots)(nil),                // 84: muster.v1.Slots
-	(*Amendment)(nil),            // 85: muster.v1.Amendment
-	(*IndexRange)(nil),           // 86: muster.v1.IndexRange
-	(*Script)(nil),               // 87: muster.v1.Script
-	(*ScriptSignal)(nil),         // 88: muster.v1.ScriptSignal
-	(*Shell)(nil),                // 89: muster.v1.Shell
+	(*Estimate)(nil),             // 6: muster.v1.Estimate
+	(*Job)(nil),                  // 7: muster.v1.Job
+	(*JobFilter)(nil),            // 8: muster.v1.JobFilter
+	(*ListJobsRequest)(nil),      // 9: muster.v1.ListJobsRequest
+	(*JobList)(nil),              // 10: muster.v1.JobList
+	(*ListEndsRequest)(nil),      // 11: muster.v1.ListEndsRequest
+	(*EndList)(nil),              // 12: muster.v1.EndList
+	(*End)(nil),                  // 13: muster.v1.End
+	(*Attempt)(nil),              // 14: muster.v1.Attempt
+	(*Task)(nil),                 // 15: muster.v1.Task
+	(*Cell)(nil),                 // 16: muster.v1.Cell
+	(*TaskDetails)(nil),          // 17: muster.v1.TaskDetails
+	(*Process)(nil),              // 18: muster.v1.Process
+	(*Request)(nil),              // 19: muster.v1.Request
+	(*AttemptDetails)(nil),       // 20: muster.v1.AttemptDetails
+	(*PlanShellRequest)(nil),     // 21: muster.v1.PlanShellRequest
+	(*UsageRequest)(nil),         // 22: muster.v1.UsageRequest
+	(*Usage)(nil),                // 23: muster.v1.Usage
+	(*UsageRow)(nil),             // 24: muster.v1.UsageRow
+	(*Hours)(nil),                // 25: muster.v1.Hours
+	(*Advice)(nil),               // 26: muster.v1.Advice
+	(*ListTasksRequest)(nil),     // 27: muster.v1.ListTasksRequest
+	(*TaskList)(nil),             // 28: muster.v1.TaskList
+	(*Node)(nil),                 // 29: muster.v1.Node
+	(*NodeList)(nil),             // 30: muster.v1.NodeList
+	(*Pilot)(nil),                // 31: muster.v1.Pilot
+	(*PilotList)(nil),            // 32: muster.v1.PilotList
+	(*Pool)(nil),                 // 33: muster.v1.Pool
+	(*PoolList)(nil),             // 34: muster.v1.PoolList
+	(*ClusterView)(nil),          // 35: muster.v1.ClusterView
+	(*ClusterList)(nil),          // 36: muster.v1.ClusterList
+	(*Explanation)(nil),          // 37: muster.v1.Explanation
+	(*Failure)(nil),              // 38: muster.v1.Failure
+	(*FailedTask)(nil),           // 39: muster.v1.FailedTask
+	(*WatchRequest)(nil),         // 40: muster.v1.WatchRequest
+	(*WatchResponse)(nil),        // 41: muster.v1.WatchResponse
+	(*Block)(nil),                // 42: muster.v1.Block
+	(*OutputSpan)(nil),           // 43: muster.v1.OutputSpan
+	(*ReadOutputRequest)(nil),    // 44: muster.v1.ReadOutputRequest
+	(*ReadOutputResponse)(nil),   // 45: muster.v1.ReadOutputResponse
+	(*SubmitRequest)(nil),        // 46: muster.v1.SubmitRequest
+	(*SubmitManyRequest)(nil),    // 47: muster.v1.SubmitManyRequest
+	(*SubmitManyResponse)(nil),   // 48: muster.v1.SubmitManyResponse
+	(*ResumePlan)(nil),           // 49: muster.v1.ResumePlan
+	(*Rerun)(nil),                // 50: muster.v1.Rerun
+	(*SubmitResponse)(nil),       // 51: muster.v1.SubmitResponse
+	(*ChangeRequest)(nil),        // 52: muster.v1.ChangeRequest
+	(*Where)(nil),                // 53: muster.v1.Where
+	(*ChangeResponse)(nil),       // 54: muster.v1.ChangeResponse
+	(*ForgetRequest)(nil),        // 55: muster.v1.ForgetRequest
+	(*ForgetResponse)(nil),       // 56: muster.v1.ForgetResponse
+	(*SetPoolRequest)(nil),       // 57: muster.v1.SetPoolRequest
+	(*RemovePoolRequest)(nil),    // 58: muster.v1.RemovePoolRequest
+	(*ScaleClusterRequest)(nil),  // 59: muster.v1.ScaleClusterRequest
+	(*ScaleClusterResponse)(nil), // 60: muster.v1.ScaleClusterResponse
+	(*Selection)(nil),            // 61: muster.v1.Selection
+	(*DrainRequest)(nil),         // 62: muster.v1.DrainRequest
+	(*DrainResponse)(nil),        // 63: muster.v1.DrainResponse
+	(*OffRequest)(nil),           // 64: muster.v1.OffRequest
+	(*OffTarget)(nil),            // 65: muster.v1.OffTarget
+	(*OffResponse)(nil),          // 66: muster.v1.OffResponse
+	(*AdoptRequest)(nil),         // 67: muster.v1.AdoptRequest
+	(*AdoptResponse)(nil),        // 68: muster.v1.AdoptResponse
+	(*ShutdownResponse)(nil),     // 69: muster.v1.ShutdownResponse
+	(*ScriptQuery)(nil),          // 70: muster.v1.ScriptQuery
+	(*ScriptTarget)(nil),         // 71: muster.v1.ScriptTarget
+	(*ScriptList)(nil),           // 72: muster.v1.ScriptList
+	(*ScriptJob)(nil),            // 73: muster.v1.ScriptJob
+	(*OrderScriptsRequest)(nil),  // 74: muster.v1.OrderScriptsRequest
+	(TaskState)(0),               // 75: muster.v1.TaskState
+	(Outcome)(0),                 // 76: muster.v1.Outcome
+	(*GpuUse)(nil),               // 77: muster.v1.GpuUse
+	(*Resources)(nil),            // 78: muster.v1.Resources
+	(*Offer)(nil),                // 79: muster.v1.Offer
+	(*Gauges)(nil),               // 80: muster.v1.Gauges
+	(*PoolSpec)(nil),             // 81: muster.v1.PoolSpec
+	(*ClusterNotice)(nil),        // 82: muster.v1.ClusterNotice
+	(Stream)(0),                  // 83: muster.v1.Stream
+	(*JobSpec)(nil),              // 84: muster.v1.JobSpec
+	(*Slots)(nil),                // 85: muster.v1.Slots
+	(*Amendment)(nil),            // 86: muster.v1.Amendment
+	(*IndexRange)(nil),           // 87: muster.v1.IndexRange
+	(*Script)(nil),               // 88: muster.v1.Script
+	(*ScriptSignal)(nil),         // 89: muster.v1.ScriptSignal
+	(*Shell)(nil),                // 90: muster.v1.Shell
 }
 var file_muster_v1_api_proto_depIdxs = []int32{
 	4,   // 0: muster.v1.Status.tasks:type_name -> muster.v1.TaskCounts
-	74,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
+	75,  // 1: muster.v1.Job.state:type_name -> muster.v1.TaskState
 	4,   // 2: muster.v1.Job.tasks:type_name -> muster.v1.TaskCounts
-	74,  // 3: muster.v1.JobFilter.states:type_name -> muster.v1.TaskState
-	7,   // 4: muster.v1.ListJobsRequest.filter:type_name -> muster.v1.JobFilter
-	6,   // 5: muster.v1.JobList.jobs:type_name -> muster.v1.Job
+	75,  // 3: muster.v1.JobFilter.states:type_name -> muster.v1.TaskState
+	8,   // 4: muster.v1.ListJobsRequest.filter:type_name -> muster.v1.JobFilter
+	7,   // 5: muster.v1.JobList.jobs:type_name -> muster.v1.Job
 	4,   // 6: muster.v1.JobList.states:type_name -> muster.v1.TaskCounts
-	7,   // 7: muster.v1.ListEndsRequest.filter:type_name -> muster.v1.JobFilter
-	12,  // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
-	14,  // 9: muster.v1.End.task:type_name -> muster.v1.Task
-	75,  // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
-	76,  // 11: muster.v1.Attempt.gpu_use:type_name -> muster.v1.GpuUse
-	75,  // 12: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
-	74,  // 13: muster.v1.Task.state:type_name -> muster.v1.TaskState
-	13,  // 14: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
-	15,  // 15: muster.v1.Task.cells:type_name -> muster.v1.Cell
-	14,  // 16: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
-	17,  // 17: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
-	18,  // 18: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
-	19,  // 19: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
-	77,  // 20: muster.v1.Request.needs:type_name -> muster.v1.Resources
-	18,  // 21: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
-	23,  // 22: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
-	23,  // 23: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
-	25,  // 24: muster.v1.Usage.advice:type_name -> muster.v1.Advice
-	24,  // 25: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
-	24,  // 26: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
-	24,  // 27: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
-	74,  // 28: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
-	14,  // 29: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
-	78,  // 30: muster.v1.Node.offer:type_name -> muster.v1.Offer
-	77,  // 31: muster.v1.Node.used:type_name -> muster.v1.Resources
-	79,  // 32: muster.v1.Node.gpu_reading:type_name -> muster.v1.Gauges
-	28,  // 33: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
-	30,  // 34: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
-	80,  // 35: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
-	77,  // 36: muster.v1.Pool.offer:type_name -> muster.v1.Resources
-	32,  // 37: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
-	6,   // 38: muster.v1.ClusterView.job:type_name -> muster.v1.Job
-	81,  // 39: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
-	34,  // 40: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
-	6,   // 41: muster.v1.Explanation.job:type_name -> muster.v1.Job
-	14,  // 42: muster.v1.Explanation.task:type_name -> muster.v1.Task
-	37,  // 43: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
-	38,  // 44: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
-	14,  // 45: muster.v1.FailedTask.task:type_name -> muster.v1.Task
-	6,   // 46: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
-	74,  // 47: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
-	41,  // 48: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
-	42,  // 49: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
-	82,  // 50: muster.v1.Block.stream:type_name -> muster.v1.Stream
-	42,  // 51: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
-	41,  // 52: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
-	42,  // 53: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
-	83,  // 54: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
-	84,  // 55: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
-	45,  // 56: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
-	50,  // 57: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
-	49,  // 58: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
-	84,  // 59: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
-	6,   // 60: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
-	52,  // 61: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
-	84,  // 62: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
-	85,  // 63: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
-	80,  // 64: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
-	60,  // 65: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
-	60,  // 66: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
-	0,   // 67: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
-	64,  // 68: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
-	70,  // 69: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
-	86,  // 70: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
-	72,  // 71: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
-	6,   // 72: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
-	87,  // 73: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
-	86,  // 74: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
-	77,  // 75: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
-	14,  // 76: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
-	84,  // 77: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
-	84,  // 78: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
-	84,  // 79: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
-	84,  // 80: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
-	88,  // 81: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
-	1,   // 82: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
-	8,   // 83: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
-	10,  // 84: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
-	26,  // 85: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
-	1,   // 86: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
-	1,   // 87: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
-	1,   // 88: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
-	1,   // 89: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
-	3,   // 90: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
-	3,   // 91: muster.v1.Reader.Explain:input_type -> muster.v1.Target
-	39,  // 92: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
-	43,  // 93: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
-	45,  // 94: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
-	3,   // 95: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
-	20,  // 96: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
-	21,  // 97: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
-	69,  // 98: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
-	45,  // 99: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
-	46,  // 100: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
-	51,  // 101: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
-	51,  // 102: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
-	54,  // 103: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
-	56,  // 104: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
-	80,  // 105: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
-	57,  // 106: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
-	58,  // 107: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
-	61,  // 108: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
-	63,  // 109: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
-	66,  // 110: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
-	73,  // 111: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
-	1,   // 112: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
-	5,   // 113: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
-	9,   // 114: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
-	11,  // 115: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
-	27,  // 116: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
-	29,  // 117: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
-	31,  // 118: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
-	33,  // 119: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
-	35,  // 120: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
-	34,  // 121: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
-	36,  // 122: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
-	40,  // 123: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
-	44,  // 124: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
-	48,  // 125: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
-	16,  // 126: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
-	89,  // 127: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
-	22,  // 128: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
-	71,  // 129: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
-	50,  // 130: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
-	47,  // 131: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
-	53,  // 132: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
-	53,  // 133: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
-	55,  // 134: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
-	1,   // 135: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
-	2,   // 136: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
-	1,   // 137: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
-	59,  // 138: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
-	62,  // 139: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
-	65,  // 140: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
-	67,  // 141: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
-	53,  // 142: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
-	68,  // 143: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
-	113, // [113:144] is the sub-list for method output_type
-	82,  // [82:113] is the sub-list for method input_type
-	82,  // [82:82] is the sub-list for extension type_name
-	82,  // [82:82] is the sub-list for extension extendee
-	0,   // [0:82] is the sub-list for field type_name
+	8,   // 7: muster.v1.ListEndsRequest.filter:type_name -> muster.v1.JobFilter
+	13,  // 8: muster.v1.EndList.ends:type_name -> muster.v1.End
+	15,  // 9: muster.v1.End.task:type_name -> muster.v1.Task
+	76,  // 10: muster.v1.End.outcome:type_name -> muster.v1.Outcome
+	77,  // 11: muster.v1.Attempt.gpu_use:type_name -> muster.v1.GpuUse
+	76,  // 12: muster.v1.Attempt.outcome:type_name -> muster.v1.Outcome
+	75,  // 13: muster.v1.Task.state:type_name -> muster.v1.TaskState
+	14,  // 14: muster.v1.Task.attempts:type_name -> muster.v1.Attempt
+	16,  // 15: muster.v1.Task.cells:type_name -> muster.v1.Cell
+	15,  // 16: muster.v1.TaskDetails.task:type_name -> muster.v1.Task
+	18,  // 17: muster.v1.TaskDetails.processes:type_name -> muster.v1.Process
+	19,  // 18: muster.v1.TaskDetails.request:type_name -> muster.v1.Request
+	20,  // 19: muster.v1.TaskDetails.attempts:type_name -> muster.v1.AttemptDetails
+	78,  // 20: muster.v1.Request.needs:type_name -> muster.v1.Resources
+	19,  // 21: muster.v1.AttemptDetails.request:type_name -> muster.v1.Request
+	24,  // 22: muster.v1.Usage.jobs:type_name -> muster.v1.UsageRow
+	24,  // 23: muster.v1.Usage.pools:type_name -> muster.v1.UsageRow
+	26,  // 24: muster.v1.Usage.advice:type_name -> muster.v1.Advice
+	25,  // 25: muster.v1.UsageRow.held:type_name -> muster.v1.Hours
+	25,  // 26: muster.v1.UsageRow.booked:type_name -> muster.v1.Hours
+	25,  // 27: muster.v1.UsageRow.used:type_name -> muster.v1.Hours
+	25,  // 28: muster.v1.UsageRow.measured:type_name -> muster.v1.Hours
+	75,  // 29: muster.v1.ListTasksRequest.states:type_name -> muster.v1.TaskState
+	15,  // 30: muster.v1.TaskList.tasks:type_name -> muster.v1.Task
+	79,  // 31: muster.v1.Node.offer:type_name -> muster.v1.Offer
+	78,  // 32: muster.v1.Node.used:type_name -> muster.v1.Resources
+	80,  // 33: muster.v1.Node.gpu_reading:type_name -> muster.v1.Gauges
+	29,  // 34: muster.v1.NodeList.nodes:type_name -> muster.v1.Node
+	31,  // 35: muster.v1.PilotList.pilots:type_name -> muster.v1.Pilot
+	81,  // 36: muster.v1.Pool.spec:type_name -> muster.v1.PoolSpec
+	78,  // 37: muster.v1.Pool.offer:type_name -> muster.v1.Resources
+	33,  // 38: muster.v1.PoolList.pools:type_name -> muster.v1.Pool
+	7,   // 39: muster.v1.ClusterView.job:type_name -> muster.v1.Job
+	82,  // 40: muster.v1.ClusterView.notice:type_name -> muster.v1.ClusterNotice
+	35,  // 41: muster.v1.ClusterList.clusters:type_name -> muster.v1.ClusterView
+	7,   // 42: muster.v1.Explanation.job:type_name -> muster.v1.Job
+	15,  // 43: muster.v1.Explanation.task:type_name -> muster.v1.Task
+	38,  // 44: muster.v1.Explanation.failures:type_name -> muster.v1.Failure
+	39,  // 45: muster.v1.Failure.examples:type_name -> muster.v1.FailedTask
+	15,  // 46: muster.v1.FailedTask.task:type_name -> muster.v1.Task
+	7,   // 47: muster.v1.WatchResponse.job:type_name -> muster.v1.Job
+	75,  // 48: muster.v1.WatchResponse.state:type_name -> muster.v1.TaskState
+	42,  // 49: muster.v1.WatchResponse.blocks:type_name -> muster.v1.Block
+	43,  // 50: muster.v1.WatchResponse.spans:type_name -> muster.v1.OutputSpan
+	6,   // 51: muster.v1.WatchResponse.estimate:type_name -> muster.v1.Estimate
+	83,  // 52: muster.v1.Block.stream:type_name -> muster.v1.Stream
+	43,  // 53: muster.v1.ReadOutputRequest.spans:type_name -> muster.v1.OutputSpan
+	42,  // 54: muster.v1.ReadOutputResponse.blocks:type_name -> muster.v1.Block
+	43,  // 55: muster.v1.ReadOutputResponse.rest:type_name -> muster.v1.OutputSpan
+	84,  // 56: muster.v1.SubmitRequest.spec:type_name -> muster.v1.JobSpec
+	85,  // 57: muster.v1.SubmitRequest.missing:type_name -> muster.v1.Slots
+	46,  // 58: muster.v1.SubmitManyRequest.jobs:type_name -> muster.v1.SubmitRequest
+	51,  // 59: muster.v1.SubmitManyResponse.jobs:type_name -> muster.v1.SubmitResponse
+	50,  // 60: muster.v1.ResumePlan.reruns:type_name -> muster.v1.Rerun
+	85,  // 61: muster.v1.Rerun.tasks:type_name -> muster.v1.Slots
+	7,   // 62: muster.v1.SubmitResponse.job:type_name -> muster.v1.Job
+	53,  // 63: muster.v1.ChangeRequest.where:type_name -> muster.v1.Where
+	85,  // 64: muster.v1.ChangeRequest.only:type_name -> muster.v1.Slots
+	86,  // 65: muster.v1.ChangeRequest.amendment:type_name -> muster.v1.Amendment
+	81,  // 66: muster.v1.SetPoolRequest.spec:type_name -> muster.v1.PoolSpec
+	61,  // 67: muster.v1.DrainRequest.selection:type_name -> muster.v1.Selection
+	61,  // 68: muster.v1.OffRequest.selection:type_name -> muster.v1.Selection
+	0,   // 69: muster.v1.OffRequest.type:type_name -> muster.v1.OffType
+	65,  // 70: muster.v1.OffResponse.targets:type_name -> muster.v1.OffTarget
+	71,  // 71: muster.v1.ScriptQuery.targets:type_name -> muster.v1.ScriptTarget
+	87,  // 72: muster.v1.ScriptTarget.indices:type_name -> muster.v1.IndexRange
+	73,  // 73: muster.v1.ScriptList.jobs:type_name -> muster.v1.ScriptJob
+	7,   // 74: muster.v1.ScriptJob.job:type_name -> muster.v1.Job
+	88,  // 75: muster.v1.ScriptJob.script:type_name -> muster.v1.Script
+	87,  // 76: muster.v1.ScriptJob.array:type_name -> muster.v1.IndexRange
+	78,  // 77: muster.v1.ScriptJob.needs:type_name -> muster.v1.Resources
+	15,  // 78: muster.v1.ScriptJob.tasks:type_name -> muster.v1.Task
+	85,  // 79: muster.v1.ScriptJob.waiting:type_name -> muster.v1.Slots
+	85,  // 80: muster.v1.ScriptJob.withdrawn:type_name -> muster.v1.Slots
+	85,  // 81: muster.v1.ScriptJob.ending:type_name -> muster.v1.Slots
+	85,  // 82: muster.v1.OrderScriptsRequest.tasks:type_name -> muster.v1.Slots
+	89,  // 83: muster.v1.OrderScriptsRequest.signal:type_name -> muster.v1.ScriptSignal
+	1,   // 84: muster.v1.Reader.GetStatus:input_type -> muster.v1.Empty
+	9,   // 85: muster.v1.Reader.ListJobs:input_type -> muster.v1.ListJobsRequest
+	11,  // 86: muster.v1.Reader.ListEnds:input_type -> muster.v1.ListEndsRequest
+	27,  // 87: muster.v1.Reader.ListTasks:input_type -> muster.v1.ListTasksRequest
+	1,   // 88: muster.v1.Reader.ListNodes:input_type -> muster.v1.Empty
+	1,   // 89: muster.v1.Reader.ListPilots:input_type -> muster.v1.Empty
+	1,   // 90: muster.v1.Reader.ListPools:input_type -> muster.v1.Empty
+	1,   // 91: muster.v1.Reader.ListClusters:input_type -> muster.v1.Empty
+	3,   // 92: muster.v1.Reader.GetCluster:input_type -> muster.v1.Target
+	3,   // 93: muster.v1.Reader.Explain:input_type -> muster.v1.Target
+	40,  // 94: muster.v1.Reader.Watch:input_type -> muster.v1.WatchRequest
+	44,  // 95: muster.v1.Reader.ReadOutput:input_type -> muster.v1.ReadOutputRequest
+	46,  // 96: muster.v1.Reader.PlanResume:input_type -> muster.v1.SubmitRequest
+	3,   // 97: muster.v1.Reader.ShowTask:input_type -> muster.v1.Target
+	21,  // 98: muster.v1.Reader.PlanShell:input_type -> muster.v1.PlanShellRequest
+	22,  // 99: muster.v1.Reader.GetUsage:input_type -> muster.v1.UsageRequest
+	70,  // 100: muster.v1.Reader.ListScripts:input_type -> muster.v1.ScriptQuery
+	46,  // 101: muster.v1.Control.Submit:input_type -> muster.v1.SubmitRequest
+	47,  // 102: muster.v1.Control.SubmitMany:input_type -> muster.v1.SubmitManyRequest
+	52,  // 103: muster.v1.Control.Cancel:input_type -> muster.v1.ChangeRequest
+	52,  // 104: muster.v1.Control.Retry:input_type -> muster.v1.ChangeRequest
+	55,  // 105: muster.v1.Control.Forget:input_type -> muster.v1.ForgetRequest
+	57,  // 106: muster.v1.Control.SetPool:input_type -> muster.v1.SetPoolRequest
+	81,  // 107: muster.v1.Control.PreviewPool:input_type -> muster.v1.PoolSpec
+	58,  // 108: muster.v1.Control.RemovePool:input_type -> muster.v1.RemovePoolRequest
+	59,  // 109: muster.v1.Control.ScaleCluster:input_type -> muster.v1.ScaleClusterRequest
+	62,  // 110: muster.v1.Control.Drain:input_type -> muster.v1.DrainRequest
+	64,  // 111: muster.v1.Control.Off:input_type -> muster.v1.OffRequest
+	67,  // 112: muster.v1.Control.Adopt:input_type -> muster.v1.AdoptRequest
+	74,  // 113: muster.v1.Control.OrderScripts:input_type -> muster.v1.OrderScriptsRequest
+	1,   // 114: muster.v1.Control.Shutdown:input_type -> muster.v1.Empty
+	5,   // 115: muster.v1.Reader.GetStatus:output_type -> muster.v1.Status
+	10,  // 116: muster.v1.Reader.ListJobs:output_type -> muster.v1.JobList
+	12,  // 117: muster.v1.Reader.ListEnds:output_type -> muster.v1.EndList
+	28,  // 118: muster.v1.Reader.ListTasks:output_type -> muster.v1.TaskList
+	30,  // 119: muster.v1.Reader.ListNodes:output_type -> muster.v1.NodeList
+	32,  // 120: muster.v1.Reader.ListPilots:output_type -> muster.v1.PilotList
+	34,  // 121: muster.v1.Reader.ListPools:output_type -> muster.v1.PoolList
+	36,  // 122: muster.v1.Reader.ListClusters:output_type -> muster.v1.ClusterList
+	35,  // 123: muster.v1.Reader.GetCluster:output_type -> muster.v1.ClusterView
+	37,  // 124: muster.v1.Reader.Explain:output_type -> muster.v1.Explanation
+	41,  // 125: muster.v1.Reader.Watch:output_type -> muster.v1.WatchResponse
+	45,  // 126: muster.v1.Reader.ReadOutput:output_type -> muster.v1.ReadOutputResponse
+	49,  // 127: muster.v1.Reader.PlanResume:output_type -> muster.v1.ResumePlan
+	17,  // 128: muster.v1.Reader.ShowTask:output_type -> muster.v1.TaskDetails
+	90,  // 129: muster.v1.Reader.PlanShell:output_type -> muster.v1.Shell
+	23,  // 130: muster.v1.Reader.GetUsage:output_type -> muster.v1.Usage
+	72,  // 131: muster.v1.Reader.ListScripts:output_type -> muster.v1.ScriptList
+	51,  // 132: muster.v1.Control.Submit:output_type -> muster.v1.SubmitResponse
+	48,  // 133: muster.v1.Control.SubmitMany:output_type -> muster.v1.SubmitManyResponse
+	54,  // 134: muster.v1.Control.Cancel:output_type -> muster.v1.ChangeResponse
+	54,  // 135: muster.v1.Control.Retry:output_type -> muster.v1.ChangeResponse
+	56,  // 136: muster.v1.Control.Forget:output_type -> muster.v1.ForgetResponse
+	1,   // 137: muster.v1.Control.SetPool:output_type -> muster.v1.Empty
+	2,   // 138: muster.v1.Control.PreviewPool:output_type -> muster.v1.PoolPreview
+	1,   // 139: muster.v1.Control.RemovePool:output_type -> muster.v1.Empty
+	60,  // 140: muster.v1.Control.ScaleCluster:output_type -> muster.v1.ScaleClusterResponse
+	63,  // 141: muster.v1.Control.Drain:output_type -> muster.v1.DrainResponse
+	66,  // 142: muster.v1.Control.Off:output_type -> muster.v1.OffResponse
+	68,  // 143: muster.v1.Control.Adopt:output_type -> muster.v1.AdoptResponse
+	54,  // 144: muster.v1.Control.OrderScripts:output_type -> muster.v1.ChangeResponse
+	69,  // 145: muster.v1.Control.Shutdown:output_type -> muster.v1.ShutdownResponse
+	115, // [115:146] is the sub-list for method output_type
+	84,  // [84:115] is the sub-list for method input_type
+	84,  // [84:84] is the sub-list for extension type_name
+	84,  // [84:84] is the sub-list for extension extendee
+	0,   // [0:84] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_api_proto_init() }
@@ -6306,15 +6498,15 @@ func file_muster_v1_api_proto_init() {
 	}
 	file_muster_v1_model_proto_init()
 	file_muster_v1_script_proto_init()
-	file_muster_v1_api_proto_msgTypes[12].OneofWrappers = []any{}
-	file_muster_v1_api_proto_msgTypes[63].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[13].OneofWrappers = []any{}
+	file_muster_v1_api_proto_msgTypes[64].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_api_proto_rawDesc), len(file_muster_v1_api_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   73,
+			NumMessages:   74,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
