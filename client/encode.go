@@ -67,8 +67,7 @@ func (t TaskSpec) encode(d *option.Draft) (_ *pb.Group, err error) {
 		return nil, err
 	}
 	if t.Each != nil {
-		items := each.Items{Values: t.Each.Values, Columns: t.Each.Columns, Rows: t.Each.Rows}
-		if d.Entry.Items, err = items.Encode(); err != nil {
+		if d.Entry.Items, err = each.Of(t.Each.Values, t.Each.Columns, t.Each.Rows); err != nil {
 			return nil, err
 		}
 	}
@@ -101,10 +100,7 @@ func (t TaskSpec) encodeCommands(d *option.Draft) (*pb.Group, error) {
 		return nil, err
 	}
 	items, err := each.Commands(t.Commands, gang.Placeholders(entry.Template.Gang))
-	if err != nil {
-		return nil, err
-	}
-	entry.Items, err = items.Encode()
+	entry.Items = items.Items
 	return entry, err
 }
 

@@ -112,7 +112,7 @@ func (d *demand) assignment(slots ranges.Set) *pb.Assignment {
 		attempt := j.ledger.peek(slot).attempts + 1
 		assignment.Runs = extendRuns(assignment.Runs, slot, j.layout.OwnIndex(slot), attempt, g.continuation(slot))
 		if assignment.Items != nil {
-			assignment.Items.Cells = append(assignment.Items.Cells, j.layout.Row(slot)...)
+			assignment.Items.Rows = append(assignment.Items.Rows, j.layout.PackedRow(slot))
 		}
 	}
 	return assignment

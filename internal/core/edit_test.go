@@ -33,8 +33,7 @@ type study struct {
 func table(columns []string, rows [][]string) *pb.Items {
 	items := &pb.Items{Columns: columns}
 	for _, row := range rows {
-		items.Cells = append(items.Cells, []byte(strings.Join(row, ",")))
-		items.Cells = append(items.Cells, text.Bytes(row)...)
+		items.Rows = append(items.Rows, spec.PackRow(strings.Join(row, ","), row))
 	}
 	return items
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // A fact has only the hash of an environment that a job holds. A job holds each that it has had until it is forgotten,
@@ -24,8 +25,9 @@ func (c *Core) packEnvironment(fact *pb.Fact) {
 	}
 }
 
-// holdEnvironment returns a stored spec with its variables.
-func (c *Core) holdEnvironment(j *job, stored *pb.JobSpec) (*pb.JobSpec, error) {
+// unpackSpec returns a stored spec in today's form, with its variables, which the job holds from here on.
+func (c *Core) unpackSpec(j *job, stored *pb.JobSpec) (*pb.JobSpec, error) {
+	spec.PackCells(stored)
 	whole, held, err := c.environments.Hold(stored)
 	if held != nil {
 		j.environments = append(j.environments, held)

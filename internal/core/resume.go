@@ -107,7 +107,7 @@ func (c *Core) applyJobRevised(revised *pb.JobRevised) error {
 	if err != nil {
 		return err
 	}
-	next, err := c.holdEnvironment(j, revised.Spec)
+	next, err := c.unpackSpec(j, revised.Spec)
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func (c *Core) PlanShell(t Target, memberName string) (*pb.Shell, error) {
 		Template: r.demand.template, Environment: j.spec.Environment, Directory: j.spec.Directory, Umask: j.spec.Umask,
 	}
 	if items := r.demand.group.spec.Items; items != nil {
-		planned.Items = &pb.Items{Columns: items.Columns, Cells: j.layout.Row(r.slot)}
+		planned.Items = &pb.Items{Columns: items.Columns, Rows: [][]byte{j.layout.PackedRow(r.slot)}}
 	}
 	whole := planned.Template.Gang
 	if whole == nil && memberName != "" {

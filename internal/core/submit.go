@@ -146,7 +146,7 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 		standing:  sched.Job{ID: submitted.Job},
 	}
 	var err error
-	if j.spec, err = c.holdEnvironment(j, submitted.Spec); err != nil {
+	if j.spec, err = c.unpackSpec(j, submitted.Spec); err != nil {
 		return err
 	}
 	j.layout = spec.NewLayout(j.spec)

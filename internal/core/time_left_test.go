@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 func step(name string, group *pb.Group, afterEach ...string) *pb.Group {
@@ -100,8 +101,8 @@ func TestThereIsNoTimeLeftWhereThereIsDoubt(t *testing.T) {
 		doubtNoNode: func(w *timedWorld) {
 			rows := array(400, 1)
 			rows.Template.Sizing = &pb.Sizing{Cpus: "{cpus}"}
-			rows.Items = &pb.Items{Columns: []string{"cpus"}, Cells: slices.Repeat([][]byte{[]byte("1")}, 2*400)}
-			rows.Items.Cells[2*399+1] = []byte("64")
+			rows.Items = &pb.Items{Columns: []string{"cpus"}, Rows: slices.Repeat([][]byte{spec.PackRow("1", []string{"1"})}, 400)}
+			rows.Items.Rows[399] = spec.PackRow("64", []string{"64"})
 			w.submitTimed(rows, 2)
 		},
 		doubtNodesEnd: func(w *timedWorld) {

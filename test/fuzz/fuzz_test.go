@@ -113,7 +113,7 @@ func FuzzJobFile(f *testing.F) {
 	f.Fuzz(func(t *testing.T, s string) {
 		input := jobinput.Input{File: "job.toml", Files: map[string][]byte{"job.toml": []byte(s)}}
 		input.ReadItems = func(_ string, entry *pb.Group) error {
-			entry.Items = &pb.Items{Cells: [][]byte{[]byte("item")}}
+			entry.Items = &pb.Items{Rows: [][]byte{spec.PackRow("item", nil)}}
 			return nil
 		}
 		if job, err := input.Job(); err == nil {

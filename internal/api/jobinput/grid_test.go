@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/muster-hpc/muster/internal/model/option"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // cellsOf has a line for each entry, with its columns and its cells. An error takes the place of all.
@@ -24,7 +25,11 @@ func cellsOf(file string, gridFlags ...string) string {
 	}
 	var lines []string
 	for _, entry := range job.Groups {
-		lines = append(lines, fmt.Sprintf("%s %s", entry.Items.GetColumns(), bytes.Join(entry.Items.GetCells(), []byte("|"))))
+		var cells [][]byte
+		for number := range entry.Items.GetRows() {
+			cells = append(cells, spec.Row(entry.Items, number)...)
+		}
+		lines = append(lines, fmt.Sprintf("%s %s", entry.Items.GetColumns(), bytes.Join(cells, []byte("|"))))
 	}
 	return strings.Join(lines, "\n")
 }

@@ -42,7 +42,7 @@ func (in *Input) readItems(d *option.Draft) (itemSource, error) {
 	if err := d.Cross(); err != nil {
 		return source, err
 	}
-	source.tasks = each.Count(d.Entry.Items)
+	source.tasks = len(d.Entry.Items.GetRows())
 	isGathered, err := d.Gather()
 	if isGathered {
 		// A gathered item stands on several lines.
@@ -69,8 +69,8 @@ func (in *Input) readTable(d *option.Draft) (itemSource, error) {
 		return source, err
 	}
 	source.lines = items.Lines
-	d.Entry.Items, err = items.Encode()
-	return source, err
+	d.Entry.Items = items.Items
+	return source, nil
 }
 
 func (in *Input) readCommands(d *option.Draft) (itemSource, error) {
@@ -78,8 +78,8 @@ func (in *Input) readCommands(d *option.Draft) (itemSource, error) {
 	if err != nil {
 		return itemSource{}, err
 	}
-	d.Entry.Items, err = items.Encode()
-	return itemSource{file: displayName(d.Commands), lines: items.Lines}, err
+	d.Entry.Items = items.Items
+	return itemSource{file: displayName(d.Commands), lines: items.Lines}, nil
 }
 
 func (in *Input) commands(d *option.Draft) (each.Items, error) {
@@ -89,7 +89,11 @@ func (in *Input) commands(d *option.Draft) (each.Items, error) {
 		if err := in.ReadItems(d.Commands, listed); err != nil {
 			return each.Items{}, err
 		}
-		return each.Commands(text.Strings(listed.Items.GetCells()), ofGang)
+		var commands []string
+		for number := range listed.Items.GetRows() {
+			commands = append(commands, string(spec.Row(listed.Items, number)[0]))
+		}
+		return each.Commands(commands, ofGang)
 	}
 	data, err := in.read(d.Commands)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/muster-hpc/muster/internal/store/workspace"
 )
 
-// items are each.Items, as bytes.
+// items are what each.Of takes, as bytes.
 type items struct {
 	Columns []string
 	Values  [][]byte
@@ -104,12 +104,7 @@ func (r *request) readJob() (*pb.JobSpec, error) {
 
 func (r *request) readItems(key string, entry *pb.Group) (err error) {
 	given := r.Items[key]
-	read := each.Items{
-		Columns: given.Columns,
-		Values:  text.Strings(given.Values),
-		Rows:    view.All(given.Rows, text.Strings),
-	}
-	entry.Items, err = read.Encode()
+	entry.Items, err = each.Of(text.Strings(given.Values), given.Columns, view.All(given.Rows, text.Strings))
 	return err
 }
 

@@ -2,7 +2,6 @@ package record
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -53,22 +52,22 @@ func (r *reader) readItems(table string, group *pb.Group) error {
 	if err != nil {
 		return err
 	}
-	var parser itemsParser
+	parser := itemsParser{items: &pb.Items{}}
 	if err := r.readTable(name, data, parser.heading, parser.row); err != nil {
 		return err
 	}
 	group.Array = parser.indices
-	if parser.lastIndex() == int64(len(parser.items.Values)-1) {
+	if parser.lastIndex() == int64(len(parser.items.Rows)-1) {
 		group.Array = nil
 	}
-	group.Items, err = parser.items.Encode()
-	return err
+	group.Items = parser.items
+	return nil
 }
 
 type itemsParser struct {
 	// These say which of indexColumn and itemColumn the table has.
 	hasIndex, hasItem bool
-	items             each.Items
+	items             *pb.Items
 	indices           []*pb.IndexRange
 }
 
@@ -95,7 +94,9 @@ func (p *itemsParser) heading(cells []string) error {
 	if !p.hasIndex && !p.hasItem {
 		return fmt.Errorf("the heading must start with the column %s or %s", indexColumn, itemColumn)
 	}
-	p.items.Columns = slices.Clone(cells)
+	for _, column := range cells {
+		p.items.Columns = append(p.items.Columns, text.Valid(column))
+	}
 	return nil
 }
 
@@ -109,11 +110,9 @@ func (p *itemsParser) row(_ int, cells []string) error {
 		cells = cells[1:]
 	}
 	if p.hasItem {
-		p.items.Values = append(p.items.Values, cells[0])
-		cells = cells[1:]
+		p.items.Rows = append(p.items.Rows, spec.PackRow(cells[0], cells[1:]))
 	} else {
-		p.items.Values = append(p.items.Values, each.JoinCells(cells))
+		p.items.Rows = append(p.items.Rows, spec.PackRow(each.JoinCells(cells), cells))
 	}
-	p.items.Rows = append(p.items.Rows, slices.Clone(cells))
 	return nil
 }

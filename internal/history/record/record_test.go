@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 	"pgregory.net/rapid"
 
@@ -21,7 +22,6 @@ import (
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/framework/cluster"
-	"github.com/muster-hpc/muster/internal/model/each"
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/ranges"
 	"github.com/muster-hpc/muster/internal/model/resource"
@@ -47,13 +47,13 @@ type table = map[string]any
 
 // everyKind has a job of each kind, with every setting, and with a result of odd wherever the user types text.
 func everyKind(t rapid.TB, odd func() string) (jobs []*pb.JobSpec) {
-	items := map[string]each.Items{
-		"lines": {Values: []string{"", odd(), " "}},
-		"rows":  {Values: []string{odd()}, Columns: []string{"a b", "c"}, Rows: [][]string{{odd(), ""}}},
+	items := map[string]*pb.Items{
+		"lines": {Rows: [][]byte{spec.PackRow("", nil), spec.PackRow(odd(), nil), spec.PackRow(" ", nil)}},
+		"rows":  {Columns: []string{"a b", "c"}, Rows: [][]byte{spec.PackRow(odd(), []string{odd(), ""})}},
 	}
-	readItems := func(file string, entry *pb.Group) (err error) {
-		entry.Items, err = items[file].Encode()
-		return err
+	readItems := func(file string, entry *pb.Group) error {
+		entry.Items = proto.CloneOf(items[file])
+		return nil
 	}
 	for _, file := range []table{
 		{"command": []any{"x" + odd(), odd(), ""}},

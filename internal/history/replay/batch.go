@@ -95,7 +95,7 @@ func (b *Batch) narrow(group *pb.Group, span ranges.Span, wanted func(slot uint3
 	hasIndices := !spec.IsSingleTask(group)
 	group.Array = nil
 	if group.Items != nil {
-		group.Items.Cells = nil
+		group.Items.Rows = nil
 	}
 	for slot := span.Start; slot < span.End; slot++ {
 		if !wanted(slot) {
@@ -107,7 +107,7 @@ func (b *Batch) narrow(group *pb.Group, span ranges.Span, wanted func(slot uint3
 			group.Array = spec.AppendIndex(group.Array, layout.OwnIndex(slot))
 		}
 		if group.Items != nil {
-			group.Items.Cells = append(group.Items.Cells, layout.Row(slot)...)
+			group.Items.Rows = append(group.Items.Rows, layout.PackedRow(slot))
 		}
 	}
 	return left

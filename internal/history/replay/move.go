@@ -91,7 +91,11 @@ func moveItems(group *pb.Group, rules *remap.Rules) {
 	if command := group.Template.Command; len(command) == 1 && string(command[0]) == each.RunItem {
 		move = rules.Shell
 	}
-	move.each(group.Items.GetCells())
+	for number := range group.Items.GetRows() {
+		row := spec.Row(group.Items, number)
+		move.each(row)
+		group.Items.Rows[number] = spec.PackRow(string(row[0]), text.Strings(row[1:]))
+	}
 }
 
 // moveWords treats the script in `sh -c SCRIPT` as shell text, and other words as plain text.

@@ -77,7 +77,7 @@ func TestMapReachesTheFolderItemsAndAClustersDriver(t *testing.T) {
 
 	first, second := plan.Batches[0].Spec, plan.Batches[1].Spec
 	equal(t, string(first.Directory), "/scratch")
-	equal(t, text.Strings(first.Groups[0].Items.Cells), []string{"/new/a", "/other", "/new/c"})
+	equal(t, itemsOf(first.Groups[0]), []string{"/new/a", "/other", "/new/c"})
 	equal(t, text.Strings(second.Cluster.Driver), []string{"python", "/new/job.py"})
 }
 

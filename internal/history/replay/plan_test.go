@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/framework/cluster"
 	"github.com/muster-hpc/muster/internal/history/record"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // tasksOf has a line for each batch, with its recorded job and its tasks, as in "1: 2 4".
@@ -192,7 +193,7 @@ func TestPartOfAGraphKeepsItsItemsAndWaitsOnlyForWhatRunsAgain(t *testing.T) {
 
 	b := plan.Batches[0]
 	align, merge := b.Spec.Groups[0], b.Spec.Groups[1]
-	equal(t, text.Strings(align.Items.Cells), []string{"/data/a", "/data/c"})
+	equal(t, itemsOf(align), []string{"/data/a", "/data/c"})
 	equal(t, len(align.After), 0)
 	equal(t, merge.After, []string{"align"})
 	equal(t, []uint32{b.RecordedSlot(0), b.RecordedSlot(1), b.RecordedSlot(2)}, []uint32{1, 3, 4})
@@ -239,11 +240,18 @@ func TestAGangsRolesMoveToItsPool(t *testing.T) {
 	equal(t, []string{task.Pool, task.Gang.Roles[0].Template.Pool}, []string{"replay-old", "replay-old"})
 }
 
+func itemsOf(group *pb.Group) (items []string) {
+	for number := range group.Items.Rows {
+		items = append(items, string(spec.Row(group.Items, number)[0]))
+	}
+	return items
+}
+
 func TestABadItemIsNamedByItsRecordedIndex(t *testing.T) {
 	r := recordOf(t, sampleJob{file: table{"command": []any{"x", "{}"}, "each": "items"}, ends: "ssf"})
 	check(t, NewPlan(r, Choice{Failed: true}).CheckValues())
 
-	r.Jobs[0].Spec.Groups[0].Items.Cells[2] = nil
+	r.Jobs[0].Spec.Groups[0].Items.Rows[2] = spec.PackRow("", nil)
 	err := NewPlan(r, Choice{Failed: true}).CheckValues()
 	if !strings.HasPrefix(fmt.Sprint(err), "job 1 of the record: the item of index 2: ") {
 		t.Error(err)

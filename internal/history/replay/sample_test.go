@@ -82,7 +82,7 @@ func (s sampleJob) spec(t *testing.T) *pb.JobSpec {
 		s.file = table{"command": "true"}
 	}
 	readItems := func(_ string, group *pb.Group) (err error) {
-		group.Items, err = each.Items{Values: []string{"/data/a", "/data/b", "/data/c"}}.Encode()
+		group.Items, err = each.Of([]string{"/data/a", "/data/b", "/data/c"}, nil, nil)
 		return err
 	}
 	input := jobinput.Input{File: "job", Table: s.file, ReadItems: readItems, Unchecked: true}

@@ -17,14 +17,14 @@ const RunItem = "eval {}"
 
 // A commandReader makes an item of each command. Blank lines and comments make none.
 type commandReader struct {
-	reader
+	*reader
 	parser *syntax.Parser
 	// gang has the placeholders of the tasks' gang.
 	gang []string
 }
 
 func newCommandReader(file string, gang []string) *commandReader {
-	return &commandReader{reader{file: file}, syntax.NewParser(syntax.KeepComments(true)), gang}
+	return &commandReader{newReader(file), syntax.NewParser(syntax.KeepComments(true)), gang}
 }
 
 // ReadCommands reads a shell command from each line. As in a shell, a backslash joins a line to the next.
@@ -65,14 +65,14 @@ func Commands(list, gang []string) (Items, error) {
 			return Items{}, fmt.Errorf("command %d: %w", i, fault.Err)
 		}
 	}
-	if len(r.items.Values) == 0 {
+	if len(r.items.Rows) == 0 {
 		return Items{}, errors.New("there are no commands, so there is nothing to run")
 	}
 	return r.items, nil
 }
 
 func (r *commandReader) finish() (Items, error) {
-	if len(r.items.Values) == 0 {
+	if len(r.items.Rows) == 0 {
 		return Items{}, r.errorAt(0, "there are no commands in it, so there is nothing to run")
 	}
 	return r.items, nil

@@ -21,10 +21,8 @@ const maxColumns = 1000
 
 // Items are what a file holds.
 type Items struct {
-	// Values has each whole item, which fills {}. Only a table or JSON objects have Columns and Rows.
-	Values  []string
-	Columns []string
-	Rows    [][]string
+	// Each row has a whole item, which fills {}. Only a table or JSON objects have columns.
+	*pb.Items
 	// Lines has the line at which each item starts.
 	Lines []int
 }
@@ -39,18 +37,23 @@ type reader struct {
 	items     Items
 }
 
+func newReader(file string) *reader { return &reader{file: file, items: Items{Items: &pb.Items{}}} }
+
 func (r *reader) errorAt(line int, format string, arguments ...any) error {
 	return &text.LineError{File: r.file, Line: line, Err: fmt.Errorf(format, arguments...)}
 }
 
 // Read returns the items in data. The names that the command mentions show which row of a table is its header.
 func Read(file string, data []byte, format Format, mentioned []string) (Items, error) {
-	r := &reader{file: file, Format: format, kindGiven: format.kind != "", mentioned: mentioned}
+	r := newReader(file)
+	r.Format = format
+	r.kindGiven = format.kind != ""
+	r.mentioned = mentioned
 	r.kind = cmp.Or(r.kind, kindOf(file))
 	if err := r.read(data); err != nil {
 		return Items{}, err
 	}
-	if len(r.items.Values) == 0 {
+	if len(r.items.Rows) == 0 {
 		return Items{}, r.errorAt(0, "there are no items in it, so there is nothing to run")
 	}
 	return r.items, nil
@@ -155,11 +158,8 @@ func (r *reader) add(line int, value string, row []string) error {
 			return r.errorAt(line, "%w", err)
 		}
 	}
-	r.items.Values = append(r.items.Values, value)
+	r.items.Rows = append(r.items.Rows, spec.PackRow(value, row))
 	r.items.Lines = append(r.items.Lines, line)
-	if row != nil {
-		r.items.Rows = append(r.items.Rows, row)
-	}
 	return nil
 }
 
@@ -167,7 +167,7 @@ func (r *reader) addColumn(line int, name string) error {
 	if len(r.items.Columns) == maxColumns {
 		return r.errorAt(line, "there are more than %s columns", text.Number(maxColumns))
 	}
-	r.items.Columns = append(r.items.Columns, name)
+	r.items.Columns = append(r.items.Columns, text.Valid(name))
 	return nil
 }
 
@@ -182,21 +182,21 @@ func (r *reader) isUsed(column string) bool {
 	return usesWholeItem || r.isMentioned(column)
 }
 
-// Encode returns the items as a job holds them.
-func (items Items) Encode() (*pb.Items, error) {
-	encoded := &pb.Items{}
-	for _, column := range items.Columns {
-		encoded.Columns = append(encoded.Columns, text.Valid(column))
+// Of returns a program's items as a job holds them. With columns, each value has a row of cells.
+func Of(values, columns []string, rows [][]string) (*pb.Items, error) {
+	items := &pb.Items{}
+	for _, column := range columns {
+		items.Columns = append(items.Columns, text.Valid(column))
 	}
-	for i, value := range items.Values {
-		encoded.Cells = append(encoded.Cells, []byte(value))
-		if len(items.Columns) == 0 {
-			continue
+	for i, value := range values {
+		var cells []string
+		if len(columns) > 0 {
+			if len(rows) != len(values) || len(rows[i]) != len(columns) {
+				return nil, fmt.Errorf("item %d does not have a cell for each column", i)
+			}
+			cells = rows[i]
 		}
-		if len(items.Rows) != len(items.Values) || len(items.Rows[i]) != len(items.Columns) {
-			return nil, fmt.Errorf("item %d does not have a cell for each column", i)
-		}
-		encoded.Cells = append(encoded.Cells, text.Bytes(items.Rows[i])...)
+		items.Rows = append(items.Rows, spec.PackRow(value, cells))
 	}
-	return encoded, nil
+	return items, nil
 }

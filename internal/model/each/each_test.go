@@ -6,15 +6,40 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/muster-hpc/muster/internal/base/text"
+	"github.com/muster-hpc/muster/internal/model/pb"
+	"github.com/muster-hpc/muster/internal/model/spec"
 	"golang.org/x/text/encoding/unicode"
 )
 
-func read(file, data, format string, mentioned ...string) (Items, error) {
+// unpacked is Items in a form that is easy to compare.
+type unpacked struct {
+	Values, Columns []string
+	Rows            [][]string
+	Lines           []int
+}
+
+func unpack(items *pb.Items) unpacked {
+	plain := unpacked{Columns: items.GetColumns()}
+	for number := range items.GetRows() {
+		row := text.Strings(spec.Row(items, number))
+		plain.Values = append(plain.Values, row[0])
+		if len(plain.Columns) > 0 {
+			plain.Rows = append(plain.Rows, row[1:])
+		}
+	}
+	return plain
+}
+
+func read(file, data, format string, mentioned ...string) (unpacked, error) {
 	chosen, err := ParseFormat(format)
 	if format != "" && err != nil {
-		return Items{}, err
+		return unpacked{}, err
 	}
-	return Read(file, []byte(data), chosen, mentioned)
+	items, err := Read(file, []byte(data), chosen, mentioned)
+	plain := unpack(items.Items)
+	plain.Lines = items.Lines
+	return plain, err
 }
 
 func utf16(s string, order unicode.Endianness, mark unicode.BOMPolicy) string {
@@ -65,7 +90,7 @@ func TestTablesAsPeopleSaveThem(t *testing.T) {
 	for name, data := range forms {
 		for _, mentioned := range [][]string{{"sample", "depth"}, {""}} {
 			items, err := read("f", data, "csv", mentioned...)
-			want := Items{
+			want := unpacked{
 				Values:  []string{`Zoë,"1,5"`, "007,"},
 				Rows:    [][]string{{"Zoë", "1,5"}, {"007", ""}},
 				Columns: items.Columns,
@@ -215,11 +240,14 @@ func FuzzRead(f *testing.F) {
 	f.Add([]byte("{\"a\": 1}\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, format := range Kinds {
-			items, err := read("f", string(data), format, "a")
-			for _, row := range items.Rows {
-				if err == nil && len(row) != len(items.Columns) {
-					t.Fatalf("%s: the row %q does not fit %q", format, row, items.Columns)
-				}
+			items, err := Read("f", data, Format{kind: format}, []string{"a"})
+			if err != nil {
+				continue
+			}
+			task := &pb.Template{Command: [][]byte{[]byte("true")}, Needs: &pb.Resources{MilliCpus: 1000}}
+			job := &pb.JobSpec{Directory: []byte("/"), Groups: []*pb.Group{{Template: task, Items: items.Items}}}
+			if err := spec.Check(job); err != nil {
+				t.Fatalf("%s: %v", format, err)
 			}
 		}
 	})

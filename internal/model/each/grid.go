@@ -165,25 +165,21 @@ func Cross(items *pb.Items, axes []Axis) (*pb.Items, error) {
 	points := combinations(axes)
 	if items == nil {
 		for _, point := range points {
-			crossed.Cells = append(crossed.Cells, []byte(JoinCells(text.Strings(point))))
-			crossed.Cells = append(crossed.Cells, point...)
+			crossed.Rows = append(crossed.Rows, spec.PackRow(JoinCells(point), point))
 		}
 		return crossed, nil
 	}
-	for number := range Count(items) {
-		row := spec.Row(items, number)
+	for number := range items.Rows {
+		row := text.Strings(spec.Row(items, number))
 		if isList {
-			row = [][]byte{row[0], row[0]}
+			row = []string{row[0], row[0]}
 		}
 		for _, point := range points {
-			crossed.Cells = append(append(crossed.Cells, row...), point...)
+			crossed.Rows = append(crossed.Rows, spec.PackRow(row[0], slices.Concat(row[1:], point)))
 		}
 	}
 	return crossed, nil
 }
-
-// Count is the number of items.
-func Count(items *pb.Items) int { return len(items.GetCells()) / (len(items.GetColumns()) + 1) }
 
 // checkProduct counts in floating point, which cannot overflow.
 func checkProduct(items *pb.Items, axes []Axis) error {
@@ -198,7 +194,7 @@ func checkProduct(items *pb.Items, axes []Axis) error {
 		}
 	}
 	if items != nil {
-		multiply(Count(items), items.Cells)
+		multiply(len(items.Rows), items.Rows)
 	}
 	for _, axis := range axes {
 		multiply(len(axis.Values), text.Bytes(axis.Values))
@@ -213,13 +209,12 @@ func checkProduct(items *pb.Items, axes []Axis) error {
 	return nil
 }
 
-func combinations(axes []Axis) [][][]byte {
-	points := [][][]byte{nil}
+func combinations(axes []Axis) [][]string {
+	points := [][]string{nil}
 	for _, axis := range axes {
-		values := text.Bytes(axis.Values)
-		longer := make([][][]byte, 0, len(points)*len(values))
+		longer := make([][]string, 0, len(points)*len(axis.Values))
 		for _, point := range points {
-			for _, value := range values {
+			for _, value := range axis.Values {
 				longer = append(longer, append(slices.Clip(point), value))
 			}
 		}

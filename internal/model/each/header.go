@@ -17,12 +17,15 @@ var delimiterLine = lazy.Regexp(`^"?sep=([,;|\t])"?$`)
 
 // A header is one reading of where a table starts.
 type header struct {
-	row
+	line      int
+	cells     []string
 	delimiter rune
 	// matches is how many of its cells the command mentions.
 	matches   int
 	commented bool
 }
+
+func (h header) filled() int { return countFilled(h.cells) }
 
 // headerAt reads the line at an index as the header.
 func (r *reader) headerAt(lines [][]byte, index int, delimiter rune) header {
@@ -30,7 +33,7 @@ func (r *reader) headerAt(lines [][]byte, index int, delimiter rune) header {
 	parser := newParser(bytes.Join(lines[index:min(index+mostLines, len(lines))], nil), delimiter)
 	parser.LazyQuotes = true
 	cells, _ := parser.Read()
-	h := header{row: row{line: index + 1, cells: cells}, delimiter: delimiter, commented: startsWithHash(lines[index])}
+	h := header{line: index + 1, cells: cells, delimiter: delimiter, commented: startsWithHash(lines[index])}
 	for i, cell := range cells {
 		if r.isMentioned(strings.Trim(columnName(i, cell), `" `)) {
 			h.matches++
@@ -145,8 +148,11 @@ func (r *reader) checkIsHeader(head header, rows []row) error {
 
 func hasWordAboveNumbers(head header, rows []row) bool {
 	for i, name := range head.cells {
-		lacksNumber := func(next row) bool { return i >= len(next.cells) || !numberCell().MatchString(next.cells[i]) }
-		isWord := !isBlank(name) && lacksNumber(head.row)
+		lacksNumber := func(next row) bool {
+			cells := next.cells()
+			return i >= len(cells) || !numberCell().MatchString(cells[i])
+		}
+		isWord := !isBlank(name) && !numberCell().MatchString(name)
 		if isWord && !slices.ContainsFunc(rows, lacksNumber) {
 			return true
 		}

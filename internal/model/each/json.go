@@ -84,33 +84,32 @@ func linesBeforeFault(invalid []byte) int {
 
 // addObjects makes a column of every key. A key that an object lacks gives an empty cell.
 func (r *reader) addObjects(values []value) error {
-	objects := make([]map[string]string, len(values))
-	known := map[string]bool{}
-	for i, v := range values {
-		objects[i] = map[string]string{}
+	positions := map[string]int{}
+	var cells []string
+	for _, v := range values {
+		clear(cells)
+		isGiven := map[string]bool{}
 		for key, member := range members(v.raw) {
 			name := placeholder.Canonical(key)
-			if _, twice := objects[i][name]; twice && r.isMentioned(key) {
+			if isGiven[name] && r.isMentioned(key) {
 				return r.errorAt(v.line, "two keys are both read as %q: rename one", name)
 			}
+			isGiven[name] = true
 			if len(values) == 1 && r.mayWrapItems(member) {
 				return r.errorAt(v.line, "the one object could be the item, or its %q could hold the items: "+
 					"add --each-format json for one task, or else save that array alone", key)
 			}
-			objects[i][name] = cell(member)
-			if known[name] || name == "" {
+			if name == "" {
 				continue
 			}
-			known[name] = true
-			if err := r.addColumn(v.line, key); err != nil {
-				return err
+			if _, isKnown := positions[name]; !isKnown {
+				if err := r.addColumn(v.line, key); err != nil {
+					return err
+				}
+				positions[name] = len(cells)
+				cells = append(cells, "")
 			}
-		}
-	}
-	for i, v := range values {
-		var cells []string
-		for _, column := range r.items.Columns {
-			cells = append(cells, objects[i][placeholder.Canonical(column)])
+			cells[positions[name]] = cell(member)
 		}
 		if err := r.add(v.line, compact(v.raw), cells); err != nil {
 			return err

@@ -11,15 +11,21 @@ import (
 
 // A row is the cells of one record, and the line where it starts.
 type row struct {
-	line  int
-	cells []string
+	line int
+	// joined takes far less memory than a list would.
+	joined string
 }
+
+// cellBreak is in no text.
+const cellBreak = "\x00"
+
+func newRow(line int, cells []string) row { return row{line, strings.Join(cells, cellBreak)} }
+
+func (r row) cells() []string { return strings.Split(r.joined, cellBreak) }
 
 func isBlank(cell string) bool { return strings.TrimSpace(cell) == "" }
 
-// filled counts the cells that are not blank.
-func (r row) filled() int { return countFilled(r.cells) }
-
+// countFilled counts the cells that are not blank.
 func countFilled(cells []string) (count int) {
 	for _, cell := range cells {
 		if !isBlank(cell) {
@@ -34,6 +40,8 @@ type table struct {
 	*reader
 	head  header
 	lines [][]byte
+	// size is that of the file.
+	size int
 	// padded is set if the file is laid out with spaces after its delimiters. Otherwise spaces are data.
 	padded bool
 }
@@ -103,7 +111,7 @@ func (t *table) plainRows() (rows []row, _ error) {
 			return nil, err
 		}
 		if !leftOut {
-			rows = append(rows, row{number, t.plainCells(t.lines[number-1])})
+			rows = append(rows, newRow(number, t.plainCells(t.lines[number-1])))
 		}
 	}
 	return rows, nil
@@ -116,6 +124,7 @@ func (t *table) quotedRows() (rows []row, _ error) {
 	}
 	parser := newParser(body, t.head.delimiter)
 	parser.TrimLeadingSpace = t.padded && t.head.delimiter != '\t'
+	parser.ReuseRecord = true
 	for {
 		cells, err := parser.Read()
 		if errors.Is(err, io.EOF) {
@@ -128,7 +137,7 @@ func (t *table) quotedRows() (rows []row, _ error) {
 			t.trimUnquoted(parser, cells)
 		}
 		number, _ := parser.FieldPos(0)
-		rows = append(rows, row{t.head.line - 1 + number, cells})
+		rows = append(rows, newRow(t.head.line-1+number, cells))
 	}
 }
 
@@ -146,7 +155,7 @@ func (t *table) trimUnquoted(parser *csv.Reader, cells []string) {
 
 // withoutComments returns the text from the header on, with comments blanked. A # inside a quoted cell is none.
 func (t *table) withoutComments() ([]byte, error) {
-	var body []byte
+	body := make([]byte, 0, t.size)
 	inQuotes := false
 	for number := t.head.line; number <= len(t.lines); number++ {
 		line := t.lines[number-1]
@@ -177,7 +186,7 @@ func (t *table) checkQuotes(rows []row) error {
 		if !bytes.Contains(t.lines[next.line-1], []byte(`"`)) {
 			continue
 		}
-		lineEnds := strings.Count(strings.Join(next.cells, ""), "\n")
+		lineEnds := strings.Count(next.joined, "\n")
 		if slices.ContainsFunc(t.lines[next.line-1:next.line+lineEnds], t.needsQuotes) {
 			return nil
 		}

@@ -45,8 +45,9 @@ func TestCommandsAreReadAsPeopleSaveThem(t *testing.T) {
 		`find . -exec ls {} + >"${MUSTER_INDEX}".txt`, "cd d && ls",
 	}
 	got, err := ReadCommands("f", []byte(file), nil)
-	if err != nil || !slices.Equal(got.Values, want) || !slices.Equal(got.Lines, []int{3, 5, 7, 8, 9, 10}) {
-		t.Errorf("got %q at %v, and %v", got.Values, got.Lines, err)
+	commands := unpack(got.Items).Values
+	if err != nil || !slices.Equal(commands, want) || !slices.Equal(got.Lines, []int{3, 5, 7, 8, 9, 10}) {
+		t.Errorf("got %q at %v, and %v", commands, got.Lines, err)
 	}
 }
 
@@ -77,7 +78,7 @@ func TestLinesThatAreNoCommandsAreRefused(t *testing.T) {
 
 func TestAListedCommandMayHaveSeveralLines(t *testing.T) {
 	want := []string{"cat <<END\na\nEND", "cd d\nls '\u00a0'"}
-	if got, err := Commands(want, nil); err != nil || !slices.Equal(got.Values, want) {
-		t.Errorf("got %q and %v", got.Values, err)
+	if got, err := Commands(want, nil); err != nil || !slices.Equal(unpack(got.Items).Values, want) {
+		t.Errorf("got %q and %v", unpack(got.Items).Values, err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 func (r *reader) readTable(data []byte) error {
-	t := &table{reader: r, lines: slices.Collect(bytes.Lines(data))}
+	t := &table{reader: r, lines: slices.Collect(bytes.Lines(data)), size: len(data)}
 	sections := r.dataSections(t.lines)
 	isSheet := len(sections) > 0
 	if isSheet {
@@ -35,7 +35,7 @@ func (r *reader) readTable(data []byte) error {
 	if err != nil {
 		return err
 	}
-	names := rows[0].cells
+	names := rows[0].cells()
 	rows = slices.DeleteFunc(rows[1:], t.isGap)
 	if isSheet {
 		// Sequencers' software leaves out empty cells at a row's end.
@@ -52,15 +52,14 @@ func (r *reader) readTable(data []byte) error {
 
 func padRows(rows []row, width int) {
 	for i := range rows {
-		for len(rows[i].cells) < width {
-			rows[i].cells = append(rows[i].cells, "")
-		}
+		missing := width - len(rows[i].cells())
+		rows[i].joined += strings.Repeat(cellBreak, max(0, missing))
 	}
 }
 
 // isGap reports whether a row is blank. A lone "" is not, as that is how a table of one column has an empty cell.
 func (t *table) isGap(next row) bool {
-	if next.filled() > 0 {
+	if !isBlank(strings.ReplaceAll(next.joined, cellBreak, "")) {
 		return false
 	}
 	isEmptyCell := len(t.head.cells) == 1 && string(bytes.TrimSpace(t.lines[next.line-1])) == `""`
@@ -78,7 +77,7 @@ func (t *table) withoutFooter(rows []row) ([]row, error) {
 		return rows[:len(rows)-1], nil
 	}
 	last := rows[len(rows)-1]
-	looksLikeTotals := len(rows) > 1 && len(last.cells) > 1 && totalsLabel().MatchString(last.cells[0])
+	looksLikeTotals := len(rows) > 1 && len(last.cells()) > 1 && totalsLabel().MatchString(last.cells()[0])
 	if !looksLikeTotals {
 		return rows, nil
 	}
@@ -111,13 +110,16 @@ func (t *table) addRows(names []string, rows []row) error {
 			toTrim = append(toTrim, i)
 		}
 	}
-	for _, next := range rows {
-		if err := t.checkWidth(next, kept[len(kept)-1]+1); err != nil {
+	cells := make([]string, len(kept))
+	for number, next := range rows {
+		// Its memory may go to the items.
+		rows[number] = row{}
+		all := next.cells()
+		if err := t.checkWidth(next.line, all, kept[len(kept)-1]+1); err != nil {
 			return err
 		}
-		cells := make([]string, len(kept))
 		for i, position := range kept {
-			cells[i] = next.cells[position]
+			cells[i] = all[position]
 		}
 		if t.repeatsHeader(cells, isName) {
 			return t.errorAt(next.line, "the header appears again, as where two files have been joined: remove the row")
@@ -143,18 +145,18 @@ func (t *table) trimCells(line int, cells []string, columns []int) (err error) {
 }
 
 // checkWidth allows blank cells beyond the last column.
-func (t *table) checkWidth(next row, width int) error {
+func (t *table) checkWidth(line int, cells []string, width int) error {
 	var remedy string
 	switch {
-	case len(next.cells) < width:
+	case len(cells) < width:
 		remedy = "complete the row, or remove it"
-	case countFilled(next.cells[width:]) > 0:
+	case countFilled(cells[width:]) > 0:
 		remedy = "quote a cell that holds the delimiter"
 	default:
 		return nil
 	}
-	return t.errorAt(next.line, "the row has %s, but the header on line %d has %d: %s",
-		text.Count(len(next.cells), "cell"), t.head.line, width, remedy)
+	return t.errorAt(line, "the row has %s, but the header on line %d has %d: %s",
+		text.Count(len(cells), "cell"), t.head.line, width, remedy)
 }
 
 // repeatsHeader is true of a row of nothing but the columns' names, in any order, and of one in which a column that

@@ -22,8 +22,7 @@ func sameEntry(old, next *pb.Group) bool {
 		slices.EqualFunc(old.Template.Gang.GetRoles(), next.Template.Gang.GetRoles(), sameRole) &&
 		slices.EqualFunc(spec.Templates(old.Template), spec.Templates(next.Template), sameProcess) &&
 		sameWorkOptions(OfEntry(old, old.Template), OfEntry(next, next.Template)) &&
-		slices.Equal(old.Items.GetColumns(), next.Items.GetColumns()) &&
-		slices.EqualFunc(old.Items.GetCells(), next.Items.GetCells(), bytes.Equal)
+		spec.SameItems(old.Items, next.Items)
 }
 
 func sameWorkOptions(old, next *Draft) bool {

@@ -888,7 +888,9 @@ func (x *IndexRange) GetStep() int64 {
 type Items struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Columns []string               `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
-	// Row after row. A row is the whole item, then one cell for each column.
+	// Each has the whole item and its cells, as spec.PackRow writes them.
+	Rows [][]byte `protobuf:"bytes,3,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Only format 1 has these, in place of rows: each whole item, followed by one cell for each column.
 	Cells         [][]byte `protobuf:"bytes,2,rep,name=cells,proto3" json:"cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -927,6 +929,13 @@ func (*Items) Descriptor() ([]byte, []int) {
 func (x *Items) GetColumns() []string {
 	if x != nil {
 		return x.Columns
+	}
+	return nil
+}
+
+func (x *Items) GetRows() [][]byte {
+	if x != nil {
+		return x.Rows
 	}
 	return nil
 }
@@ -3256,9 +3265,10 @@ const file_muster_v1_model_proto_rawDesc = "" +
 	"IndexRange\x12\x14\n" +
 	"\x05first\x18\x01 \x01(\x03R\x05first\x12\x12\n" +
 	"\x04last\x18\x02 \x01(\x03R\x04last\x12\x12\n" +
-	"\x04step\x18\x03 \x01(\x03R\x04step\"7\n" +
+	"\x04step\x18\x03 \x01(\x03R\x04step\"K\n" +
 	"\x05Items\x12\x18\n" +
-	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x14\n" +
+	"\acolumns\x18\x01 \x03(\tR\acolumns\x12\x12\n" +
+	"\x04rows\x18\x03 \x03(\fR\x04rows\x12\x14\n" +
 	"\x05cells\x18\x02 \x03(\fR\x05cells\"\x83\a\n" +
 	"\bTemplate\x12\x18\n" +
 	"\acommand\x18\x01 \x03(\fR\acommand\x12\x14\n" +

@@ -161,12 +161,10 @@ func checkTasks(group *pb.Group) error {
 		return nil
 	case len(group.Array) > 0 && groupSize(group) != groupSize(&pb.Group{Array: group.Array}):
 		return errors.New("the items must have a row for each index")
-	case len(items.Cells) == 0:
+	case len(items.Rows) == 0:
 		return errors.New("there are no items to run the command for")
-	case len(items.Cells)%(len(items.Columns)+1) != 0:
-		return errors.New("every row of the items must have a cell for each column")
 	}
-	return checkArguments(items.Cells)
+	return checkRows(items)
 }
 
 func checkTemplate(t *pb.Template) error {

@@ -32,16 +32,16 @@ func Gather(items *pb.Items, by, mentioned, earlier []string) (*pb.Items, error)
 		}
 	}
 	groups := groupRows(items, byColumns(items, by))
+	varied := firstVaried(items, groups)
 	gathered := &pb.Items{}
 	var kept, listed []int
 	for i, column := range items.Columns {
 		name := placeholder.Canonical(column)
-		varied := slices.IndexFunc(groups, func(rows [][][]byte) bool { return varies(rows, i) })
-		if varied < 0 {
+		if varied[i] == nil {
 			kept = append(kept, i)
 			gathered.Columns = append(gathered.Columns, column)
 		} else if slices.Contains(mentioned, name) {
-			key := groups[varied][0][ColumnNamed(items, by[0])]
+			key := varied[i][ColumnNamed(items, by[0])]
 			return nil, fmt.Errorf("{%s} has several values for the %s %q: {%[1]s...} gives a word for each",
 				name, by[0], text.Shorten(string(key), 60))
 		}
@@ -52,19 +52,26 @@ func Gather(items *pb.Items, by, mentioned, earlier []string) (*pb.Items, error)
 	for _, i := range listed {
 		gathered.Columns = append(gathered.Columns, placeholder.Canonical(items.Columns[i])+placeholder.ListMark)
 	}
-	for _, rows := range groups {
+	telling := slices.Concat(listed, positionsOf(items, earlier))
+	for _, numbers := range groups {
+		// Each of these has the cells of the lists first.
+		var rows [][][]byte
+		for _, number := range numbers {
+			rows = append(rows, cellsAt(Row(items, number)[1:], telling))
+		}
 		if earlier != nil {
-			rows = distinctRows(rows, slices.Concat(listed, positionsOf(items, earlier)))
+			rows = distinctRows(rows)
 		}
-		cells := cellsAt(rows[0], kept)
-		gathered.Cells = append(append(gathered.Cells, asCSV(cells)), cells...)
-		for _, i := range listed {
-			list, err := listOf(rows, i)
+		cells := cellsAt(Row(items, numbers[0])[1:], kept)
+		row := append([][]byte{asCSV(cells)}, cells...)
+		for position, i := range listed {
+			list, err := listOf(rows, position)
 			if err != nil {
-				return nil, fmt.Errorf("{%s...} of the rows with %s: %w", items.Columns[i], asCSV(cells), err)
+				return nil, fmt.Errorf("{%s...} of the rows with %s: %w", items.Columns[i], row[0], err)
 			}
-			gathered.Cells = append(gathered.Cells, list)
+			row = append(row, list)
 		}
+		AddRow(gathered, row)
 	}
 	return gathered, nil
 }
@@ -86,11 +93,11 @@ func cellsAt(row [][]byte, positions []int) (cells [][]byte) {
 	return cells
 }
 
-// distinctRows keeps the first of those that agree at some positions.
-func distinctRows(rows [][][]byte, positions []int) [][][]byte {
+// distinctRows keeps the first of those that agree.
+func distinctRows(rows [][][]byte) [][][]byte {
 	seen := map[string]bool{}
 	return slices.DeleteFunc(rows, func(row [][]byte) bool {
-		key := string(bytes.Join(cellsAt(row, positions), []byte{0}))
+		key := string(bytes.Join(row, []byte{0}))
 		isRepeat := seen[key]
 		seen[key] = true
 		return isRepeat
@@ -105,7 +112,7 @@ func RepeatedWord(items *pb.Items) (word string, isRepeated bool) {
 			lists = append(lists, i)
 		}
 	}
-	for row := 0; len(lists) > 0 && row < len(items.Cells)/(len(items.Columns)+1); row++ {
+	for row := 0; len(lists) > 0 && row < len(items.Rows); row++ {
 		var words []string
 		for _, list := range cellsAt(Row(items, row)[1:], lists) {
 			values := strings.Split(string(list), "\n")
@@ -124,22 +131,34 @@ func RepeatedWord(items *pb.Items) (word string, isRepeated bool) {
 	return "", false
 }
 
-// groupRows returns the cells of the rows of each key, in the order of the table.
-func groupRows(items *pb.Items, keyOf func(int) string) (groups [][][][]byte) {
+// groupRows returns the numbers of the rows of each key, in the order of the table.
+func groupRows(items *pb.Items, keyOf func(int) string) (groups [][]int) {
 	numbers := map[string]int{}
-	for row := range len(items.Cells) / (len(items.Columns) + 1) {
+	for row := range items.Rows {
 		key := keyOf(row)
 		if _, isKnown := numbers[key]; !isKnown {
 			numbers[key] = len(groups)
 			groups = append(groups, nil)
 		}
-		groups[numbers[key]] = append(groups[numbers[key]], Row(items, row)[1:])
+		groups[numbers[key]] = append(groups[numbers[key]], row)
 	}
 	return groups
 }
 
-func varies(rows [][][]byte, column int) bool {
-	return slices.ContainsFunc(rows, func(row [][]byte) bool { return !bytes.Equal(row[column], rows[0][column]) })
+// firstVaried has, for each column, the cells of a row of the first group whose rows differ in it, or nil.
+func firstVaried(items *pb.Items, groups [][]int) [][][]byte {
+	varied := make([][][]byte, len(items.Columns))
+	for _, numbers := range groups {
+		first := Row(items, numbers[0])[1:]
+		for _, number := range numbers[1:] {
+			for column, cell := range Row(items, number)[1:] {
+				if varied[column] == nil && !bytes.Equal(cell, first[column]) {
+					varied[column] = first
+				}
+			}
+		}
+	}
+	return varied
 }
 
 func listOf(rows [][][]byte, column int) ([]byte, error) {

@@ -58,7 +58,7 @@ func (l *Layout) ShownItem(slot uint32) (item []byte, cells []*pb.Cell) {
 	return item, cells
 }
 
-// ShownCell is one of ShownItem's cells, or nil if the task has no such column.
+// ShownCell is one of ShownItem's cells. It is empty if the task has no such column.
 func (l *Layout) ShownCell(slot uint32, name string) []byte {
 	for i, column := range l.columns[l.Group(slot)] {
 		switch {

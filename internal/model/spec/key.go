@@ -15,9 +15,13 @@ import (
 
 // keyOf is a row's cells in its group's key, with a slash between them. It is "" if the group has no key.
 func keyOf(group *pb.Group, row int) string {
+	if len(group.Key) == 0 {
+		return ""
+	}
+	all := Row(group.Items, row)[1:]
 	var cells []string
 	for _, column := range group.Key {
-		cells = append(cells, string(Row(group.Items, row)[1+slices.Index(group.Items.Columns, column)]))
+		cells = append(cells, string(all[slices.Index(group.Items.Columns, column)]))
 	}
 	return strings.Join(cells, "/")
 }

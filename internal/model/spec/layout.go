@@ -53,7 +53,7 @@ func NewLayout(job *pb.JobSpec) *Layout {
 // groupSize counts a group's tasks. It stops just above MaxTasks, so that the sum cannot overflow.
 func groupSize(group *pb.Group) int64 {
 	if items := group.Items; items != nil {
-		return int64(len(items.Cells) / (len(items.Columns) + 1))
+		return int64(len(items.Rows))
 	}
 	var size int64
 	for _, r := range group.Array {
@@ -133,13 +133,10 @@ func (l *Layout) Row(slot uint32) [][]byte {
 	return Row(l.groups[number].Items, int(slot-l.starts[number]))
 }
 
-// Row returns one row of items, or nil if there are no items.
-func Row(items *pb.Items, row int) [][]byte {
-	if items == nil {
-		return nil
-	}
-	width := len(items.Columns) + 1
-	return items.Cells[row*width : (row+1)*width]
+// PackedRow is Row as pb.Items holds it. The task must have an item.
+func (l *Layout) PackedRow(slot uint32) []byte {
+	number := l.Group(slot)
+	return l.groups[number].Items.Rows[slot-l.starts[number]]
 }
 
 // Find returns the tasks that an index, a group's name, name[index] or a task's Name stands for.

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -76,8 +75,7 @@ func MatchItems(later, earlier *pb.Group) (*Match, error) {
 
 func haveSameTasks(a, b *pb.Group) bool {
 	sameIndices := slices.EqualFunc(a.Array, b.Array, func(x, y *pb.IndexRange) bool { return proto.Equal(x, y) })
-	return sameIndices && slices.Equal(a.Items.GetColumns(), b.Items.GetColumns()) &&
-		slices.EqualFunc(a.Items.GetCells(), b.Items.GetCells(), bytes.Equal)
+	return sameIndices && SameItems(a.Items, b.Items)
 }
 
 // keysOf returns what gives each task of the two steps its key, in words that an error can show.

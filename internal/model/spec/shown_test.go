@@ -12,8 +12,8 @@ import (
 )
 
 func oneRow(value string) (*pb.Items, placeholder.Values) {
-	items := &pb.Items{Columns: []string{"v"}, Cells: text.Bytes([]string{value, value})}
-	return items, placeholder.Values{Row: items.Cells, Index: 2}
+	items := tableOf([]string{"v"}, value, value)
+	return items, placeholder.Values{Row: Row(items, 0), Index: 2}
 }
 
 func script(source string) *pb.Template {

@@ -67,7 +67,7 @@ func TestDependencies(t *testing.T) {
 }
 
 func TestOnlyFilesThatNeedItAreCollected(t *testing.T) {
-	items := &pb.Items{Columns: []string{"sample", "lab"}, Cells: text.Bytes([]string{"", "a", "x", "", "b", "x"})}
+	items := tableOf([]string{"sample", "lab"}, "", "a", "x", "", "b", "x")
 	array := []*pb.IndexRange{{First: 1, Last: 9, Step: 1}}
 	overlapping := []*pb.IndexRange{{First: 9, Last: 20, Step: 1}}
 	type marks struct{ collected, live bool }
@@ -120,10 +120,10 @@ func TestOnlyFilesThatNeedItAreCollected(t *testing.T) {
 }
 
 func TestValuesThatTheUserCannotHaveMeantAreRefused(t *testing.T) {
-	items := &pb.Items{Columns: []string{"sample", "n", "mate", "note", "home"}, Cells: text.Bytes([]string{
+	items := tableOf([]string{"sample", "n", "mate", "note", "home"},
 		"first", "a", "1", "a_2", "plain", "h",
 		"second", "b", "2", " ", "x[$(reboot)]'", "h",
-	})}
+	)
 	for _, test := range []struct {
 		words []string
 		want  string

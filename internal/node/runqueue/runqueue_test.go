@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/model/resource"
+	"github.com/muster-hpc/muster/internal/model/spec"
 )
 
 // A node writes down what its queue decides. It knows a task as "JOB.SLOT", and a part by the name that a step gives.
@@ -294,7 +295,7 @@ func TestTasksOf(t *testing.T) {
 	const inPlace = pb.Continuation_CONTINUATION_IN_PLACE
 	cells := [][]byte{[]byte("a"), []byte("b"), []byte("c")}
 	got := TasksOf(&pb.Assignment{
-		Items: &pb.Items{Cells: cells},
+		Items: &pb.Items{Rows: [][]byte{spec.PackRow("a", nil), spec.PackRow("b", nil), spec.PackRow("c", nil)}},
 		Runs: []*pb.TaskRun{
 			{Slot: 4, Count: 2, Index: 10, Step: 5, Attempt: 1},
 			{Slot: 9, Count: 1, Index: 35, Attempt: 2, Continuation: inPlace},
