@@ -62,6 +62,8 @@ func (in *Input) fromFile() (*pb.JobSpec, error) {
 		if err := file.apply(d, number, entry); err != nil {
 			return nil, err
 		}
+		// A decoded table takes more memory than the entry that is made of it.
+		entries[number] = nil
 		d.ReplaceAxes(flagged)
 		if _, err := d.Finish(); err != nil {
 			return nil, file.errorAt(number, roleKey, err)

@@ -22,6 +22,10 @@ type gridReader struct {
 
 // respellGrids puts a list of the values of --grid in the place of each grid that is a table.
 func (f *jobFile) respellGrids(top table, entries []table) error {
+	hasGrid := func(keys table) bool { return keys[option.Grid] != nil }
+	if !hasGrid(top) && !slices.ContainsFunc(entries, hasGrid) {
+		return nil
+	}
 	r := &gridReader{file: f, entry: topLevel, axes: map[int][]any{}}
 	var parser unstable.Parser
 	parser.Reset(f.data)

@@ -95,6 +95,9 @@ var braces = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
 
 // Parse finds the known placeholders in s, and refuses near misses. Other braces, and ${...}, are plain text.
 func (n Names) Parse(s string) (Pattern, error) {
+	if !strings.Contains(s, "{") {
+		return Pattern{{s, reference{field: noField}}}, nil
+	}
 	var pattern Pattern
 	var literal strings.Builder
 	done := 0

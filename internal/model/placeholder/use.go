@@ -76,6 +76,9 @@ func (n Names) spelling(column int) string {
 
 // AddText takes text that no shell reads.
 func (u *Use) AddText(s string) error {
+	if !strings.Contains(s, "{") {
+		return nil
+	}
 	if _, err := u.add(s); err != nil {
 		return err
 	}
@@ -156,9 +159,11 @@ func (u *Use) addWord(words []string, position int, pattern Pattern) error {
 	if err := u.AddText(words[position]); err != nil {
 		return err
 	}
-	check := codeCheck(words, position)
 	isPartOfCode := pattern.isPartlyFilled() || isArgumentOfCode(words, position)
-	if check != nil && isPartOfCode {
+	if !isPartOfCode {
+		return nil
+	}
+	if check := codeCheck(words, position); check != nil {
 		for _, piece := range pattern {
 			u.require(piece.reference, check)
 		}
@@ -172,7 +177,10 @@ var ownBraces = lazy.Regexp(`(?:\bfind\s.*\s-(?:exec|execdir|ok)\s(?:[^;|]*[^;|\
 
 // checkOwnBraces refuses a {} where find, xargs and JSON have one of their own.
 func (u *Use) checkOwnBraces(command string) error {
-	if found := ownBraces().FindString(command); found != "" && u.hasItems {
+	if !u.hasItems {
+		return nil
+	}
+	if found := ownBraces().FindString(command); found != "" {
 		return fmt.Errorf("the last {} of %q could be the item or the command's own: "+
 			`write {%s} for the item, or \{} for the text itself`, text.Shorten(found, 60), defaultMark)
 	}

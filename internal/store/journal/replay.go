@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 
 	"google.golang.org/protobuf/proto"
 
@@ -115,34 +116,73 @@ func readAcceptance(dir string, segment acceptance) (acceptance, error) {
 	return previous, nil
 }
 
+// A decodedBatch is a frame's facts, or why the reading has stopped there.
+type decodedBatch struct {
+	facts []*pb.Fact
+	start int64
+	err   error
+}
+
+// replaySegment decodes on another core, as that takes about as long as to apply.
 func replaySegment(dir string, segment acceptance, apply batchReader) (acceptance, error) {
 	reader, err := openSegment(dir, segment.epoch, segment.length)
 	if err != nil {
 		return segment, err
 	}
 	defer reader.close()
+	const batchesAhead = 4
+	batches := make(chan decodedBatch, batchesAhead)
+	stop := make(chan struct{})
+	var decoder sync.WaitGroup
+	defer decoder.Wait()
+	defer close(stop)
+	decoder.Go(func() { reader.decodeAll(batches, stop) })
 	for {
-		start := reader.offset
-		payload, err := reader.read()
-		if errors.Is(err, io.EOF) {
-			return acceptance{segment.epoch, reader.offset}, nil
+		batch := <-batches
+		if errors.Is(batch.err, io.EOF) {
+			return acceptance{segment.epoch, batch.start}, nil
 		}
-		if err != nil {
-			return segment, err
+		if batch.err != nil {
+			return segment, batch.err
 		}
-		if start == 0 {
-			continue // The first frame is the acceptance.
-		}
-		if err := applyBatch(payload, apply); err != nil {
-			return segment, fmt.Errorf("the journal %s, at byte %d: %w", reader.file.Name(), start, err)
+		if err := apply(batch.facts); err != nil {
+			return segment, reader.faultAt(batch.start, err)
 		}
 	}
 }
 
-func applyBatch(payload []byte, apply batchReader) error {
+// decodeAll sends batches up to the first that has an error, which is io.EOF at the end.
+func (r *segmentReader) decodeAll(batches chan<- decodedBatch, stop <-chan struct{}) {
+	for {
+		batch := r.decodeNext()
+		select {
+		case batches <- batch:
+		case <-stop:
+			return
+		}
+		if batch.err != nil {
+			return
+		}
+	}
+}
+
+func (r *segmentReader) decodeNext() decodedBatch {
+	start := r.offset
+	payload, err := r.read()
+	switch {
+	case err != nil:
+		return decodedBatch{start: start, err: err}
+	case start == 0:
+		// The first frame is the acceptance.
+		return r.decodeNext()
+	}
 	var batch pb.Batch
 	if err := proto.Unmarshal(payload, &batch); err != nil {
-		return err
+		return decodedBatch{err: r.faultAt(start, err)}
 	}
-	return apply(batch.Facts)
+	return decodedBatch{facts: batch.Facts, start: start}
+}
+
+func (r *segmentReader) faultAt(offset int64, err error) error {
+	return fmt.Errorf("the journal %s, at byte %d: %w", r.file.Name(), offset, err)
 }
