@@ -14,6 +14,9 @@ import muster
 TIMEOUT_S = 90
 MUSTER = str(Path(sys.executable).with_name("muster"))
 
+# Tests that run in the background inherit an ignored SIGINT, and would pass that on.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 class User:
     """Someone with a home folder, in which all runs, and a workspace."""
