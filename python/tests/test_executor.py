@@ -169,8 +169,7 @@ def test_the_call_of_a_lost_node_runs_again(user):
 
 def test_ctrl_c_does_not_wait_for_calls(user):
     script = user.script("""
-        import os, signal, muster
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        import os, muster
         with muster.Executor() as executor:
             executor.submit(os.system, "touch started; sleep 999").result()
     """)

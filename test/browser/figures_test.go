@@ -31,11 +31,17 @@ func costlyUser(t *testing.T) *harness.User {
 	return u
 }
 
-// looksRight checks the page in both themes, on a desk and on a phone. With $SCREENSHOTS, it leaves pictures there.
+// looksRight checks the page in both themes, on a desk and on a phone.
 func (v *visit) looksRight(name string) {
 	v.T.Helper()
 	const overflowing = `[document.documentElement, ...document.querySelectorAll("section, .scroll, .tile, td, dd")]
 		.filter((element) => element.scrollWidth > element.clientWidth + 1).map((element) => element.innerText)`
+	v.inEachLook(name, func() { v.await(overflowing + ".length === 0") })
+}
+
+// inEachLook calls check in both themes, on a desk and last on a phone. With $SCREENSHOTS, it leaves pictures there.
+func (v *visit) inEachLook(name string, check func()) {
+	v.T.Helper()
 	for theme, background := range map[string]string{"light": "rgb(245, 246, 248)", "dark": "rgb(14, 17, 22)"} {
 		features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}
 		_, err := chromedp.Call(v.tab.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
@@ -43,7 +49,7 @@ func (v *visit) looksRight(name string) {
 		v.Equal(v.evaluate(`getComputedStyle(document.body).backgroundColor`), background)
 		for _, width := range []int64{1280, 390} {
 			v.do(chromedp.EmulateViewport(width, 800))
-			v.await(overflowing + ".length === 0")
+			check()
 			if dir := os.Getenv("SCREENSHOTS"); dir != "" {
 				picture, err := Run(v.tab, chromedp.FullScreenshot(100))
 				v.Check(err)

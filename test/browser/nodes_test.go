@@ -339,6 +339,9 @@ func TestNoPageOverflowsOnAPhone(t *testing.T) {
 		if found := v.evaluate(overflows); found != "" {
 			t.Errorf("%s overflows: %s", paths[i], found)
 		}
+		if os.Getenv("SCREENSHOTS") != "" {
+			v.inEachLook(fmt.Sprint("page-", i), func() {})
+		}
 		for line := range strings.Lines(v.evaluate(kindsOfLinks)) {
 			kind, path, _ := strings.Cut(strings.TrimSpace(line), " ")
 			if !seen[kind] {
