@@ -9,11 +9,13 @@ import (
 
 // A launch runs on the loop's own thread, which is quickest. If it blocks there, as on a mount that hangs, the loop is
 // handed over to a new thread, and the launch is away. While one that is away is overdue, each new launch gets a thread
-// of its own.
+// of its own. So does each while there are many processes and many cores.
 
 const (
 	// launchPatience is the longest that a launch holds up the loop.
 	launchPatience = 50 * time.Millisecond
+	// fewCores is about how many one thread can keep busy with new processes. More threads would only cost wake-ups.
+	fewCores = 4
 	// maxAway bounds the threads. Further launches wait.
 	maxAway = 1000
 )
@@ -51,7 +53,8 @@ func (s *Supervisor) launchQueued() error {
 		p := s.queued[0]
 		s.queued[0] = nil
 		s.queued = s.queued[1:]
-		if len(s.away) > 0 && time.Since(s.away[0].awaySince) >= launchPatience {
+		isOneOverdue := len(s.away) > 0 && time.Since(s.away[0].awaySince) >= launchPatience
+		if isOneOverdue || min(len(s.processes), s.cores) > fewCores {
 			s.launchAway(p)
 			continue
 		}
@@ -67,13 +70,10 @@ func (s *Supervisor) launchAway(p *Process) {
 	p.awaySince = time.Now()
 	s.away = append(s.away, p)
 	l := p.launch
-	go func() {
-		_ = onSideThread(func() error {
-			l.run()
-			return nil
-		})
+	goOnSideThread(func() {
+		l.run()
 		s.comeBack(p)
-	}()
+	})
 }
 
 // launchHere reports whether this thread is still the loop's.

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"testing"
 	"time"
@@ -74,5 +75,33 @@ func TestLaunchesThatBlockHoldUpNoOther(t *testing.T) {
 	}
 	if quick.exit.Code != 3 || unwanted.exit.Cause != ByCaller || !errors.Is(failing.exit.Err, errFailed) {
 		t.Errorf("got %+v, %+v and %+v", quick.exit, unwanted.exit, failing.exit)
+	}
+}
+
+func TestOnManyCoresEachProcessKeepsItsOwnOutputAndExit(t *testing.T) {
+	recorders := make([]recorder, 200)
+	var wereAway int
+	steps := []func(*Supervisor) bool{func(s *Supervisor) bool {
+		s.cores = 16
+		for i := range recorders {
+			starts(&recorders[i], fmt.Sprintf("echo %d; exit %[1]d", i), nil)(s)
+		}
+		// A sweep meets children that are still starting.
+		err := s.launchQueued()
+		wereAway = len(s.away)
+		s.sweep()
+		return err == nil
+	}}
+	for i := range recorders {
+		steps = append(steps, ends(&recorders[i]))
+	}
+	runSteps(t, steps...)
+	if wereAway != len(recorders) {
+		t.Errorf("only %d were launched beside the loop", wereAway)
+	}
+	for i, r := range recorders {
+		if r.output[0] != fmt.Sprintln(i) || r.exit.Code != i || r.exit.HandlesTerm {
+			t.Errorf("process %d wrote %q, and ended as %+v", i, r.output[0], r.exit)
+		}
 	}
 }

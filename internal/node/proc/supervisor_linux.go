@@ -46,6 +46,7 @@ type Supervisor struct {
 	// queued processes wait for their launch, and away has those whose launch runs beside the loop, oldest first.
 	queued, away []*Process
 	watchdog     watchdog
+	cores        int
 	kernel       *kernel
 	devNull      *os.File
 	// markPrefix and a serial number make a process's MarkVariable.
@@ -86,19 +87,29 @@ func Supervise(options Options, run func(*Supervisor) error) error {
 	})
 }
 
-// onSideThread runs work on one thread that is not the main one; see cgroup.Group.Admit.
-func onSideThread(work func() error) error {
-	result := make(chan error)
+// goOnSideThread starts work on one thread that is not the main one; see cgroup.Group.Admit.
+func goOnSideThread(work func()) {
 	go func() {
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		if unix.Gettid() == os.Getpid() {
-			// While this goroutine holds the main thread, the next must get another.
-			result <- onSideThread(work)
-		} else {
-			result <- work()
+		if unix.Gettid() != os.Getpid() {
+			work()
+			return
 		}
+		// While this goroutine holds the main thread, the next must get another.
+		hasThread := make(chan struct{})
+		goOnSideThread(func() {
+			close(hasThread)
+			work()
+		})
+		<-hasThread
 	}()
+}
+
+// onSideThread is goOnSideThread, and waits for the result.
+func onSideThread(work func() error) error {
+	result := make(chan error)
+	goOnSideThread(func() { result <- work() })
 	return <-result
 }
 
@@ -109,6 +120,7 @@ func newSupervisor(options Options) (*Supervisor, error) {
 		hasPidfds:    hasPidfds(),
 		events:       make([]unix.EpollEvent, 128),
 		buffer:       make([]byte, 64<<10),
+		cores:        runtime.GOMAXPROCS(0),
 		kernel:       examineKernel(),
 		markPrefix:   fmt.Sprintf("%s=%d-", MarkVariable, os.Getpid()),
 		processes:    map[uint64]*Process{},
