@@ -160,8 +160,11 @@ func setTagged(d *option.Draft, tagged any) error {
 // settingsOf lists a struct's fields that are tagged with a flag and are not zero.
 func settingsOf(tagged any) (settings []option.Setting) {
 	for field, value := range reflect.ValueOf(tagged).Fields() {
+		if value.IsZero() {
+			continue
+		}
 		o, isFlag := option.Named(field.Tag.Get("flag"))
-		if !isFlag || value.IsZero() {
+		if !isFlag {
 			continue
 		}
 		for _, word := range flagValues(reflect.Indirect(value).Interface()) {

@@ -86,24 +86,33 @@ func (n *node) used() (used resource.Amount, tasks int) {
 	return used, tasks
 }
 
-// pace is how long a node's tasks have been taking. It says nothing once the job that it was last seen in has finished.
+// pace is how long a node's tasks have been taking. It says nothing once the job that it was last seen in has finished,
+// unless that was one of a series of jobs that have one task each.
 type pace struct {
 	sched.Pace
 	job *job
+	// series counts the latest results that were of such jobs.
+	series int
 }
 
 func (p *pace) add(j *job, duration time.Duration, now int64) {
-	if p.job != j {
+	continuesSeries := p.series > 0 && j.standing.HasOneTask
+	if p.job != j && !continuesSeries {
 		p.Pace = p.current()
-		p.job = j
 	}
+	p.job = j
+	p.series++
+	if !j.standing.HasOneTask {
+		p.series = 0
+	}
+	p.IsOfSeries = p.series >= paceWindow
 	p.Samples++
 	p.Updated = now
 	p.Mean += (duration - p.Mean) / time.Duration(min(p.Samples, paceWindow))
 }
 
 func (p *pace) current() sched.Pace {
-	if p.job == nil || p.job.finished != 0 {
+	if p.job == nil || p.job.finished != 0 && !p.IsOfSeries {
 		return sched.Pace{}
 	}
 	return p.Pace

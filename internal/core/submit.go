@@ -151,6 +151,7 @@ func (c *Core) applyJobSubmitted(fact *pb.Fact, submitted *pb.JobSubmitted) erro
 	}
 	j.layout = spec.NewLayout(j.spec)
 	j.ledger.size = j.layout.Size()
+	j.standing.HasOneTask = j.layout.Size() == 1
 	if j.spec.Cluster != nil {
 		c.addCluster(j)
 	}

@@ -3,8 +3,8 @@ package disk
 import (
 	"io/fs"
 	"os"
-	"regexp"
 	"strconv"
+	"strings"
 	"syscall"
 )
 
@@ -12,8 +12,9 @@ import (
 // a moment, which would reach other threads' files.
 func Umask() fs.FileMode {
 	status, _ := os.ReadFile("/proc/self/status")
-	if match := regexp.MustCompile(`\nUmask:\s*([0-7]+)`).FindSubmatch(status); match != nil {
-		mask, _ := strconv.ParseUint(string(match[1]), 8, 32)
+	_, rest, _ := strings.Cut(string(status), "\nUmask:")
+	digits, _, _ := strings.Cut(rest, "\n")
+	if mask, err := strconv.ParseUint(strings.TrimSpace(digits), 8, 32); err == nil {
 		return fs.FileMode(mask)
 	}
 	mask := syscall.Umask(0o077)

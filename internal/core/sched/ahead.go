@@ -19,7 +19,7 @@ const (
 	maxAhead        = 4096
 	// More than this, over all nodes, would only take memory: it is what the server can place in a few seconds.
 	maxAheadInAll = 2 << 20
-	// Only so many turns are given out for one node's queue.
+	// Only so many turns are given out for one node's queue, not counting those that use up a job of one task.
 	mostTurnsAhead = 16
 )
 
@@ -105,7 +105,7 @@ func (p *pass) queueAhead(r *room) {
 func (p *pass) fillQueue(r *room) *Class {
 	refused := len(r.refused)
 	defer func() { r.refused = r.refused[:refused] }()
-	for range mostTurnsAhead {
+	for turns := 0; turns < mostTurnsAhead; {
 		c := p.firstFor(r)
 		if c == nil {
 			return nil
@@ -116,6 +116,9 @@ func (p *pass) fillQueue(r *room) *Class {
 			r.refused = append(r.refused, c)
 		} else if isFull := p.topUp(r, q, as, vacancies); isFull {
 			return as
+		}
+		if !q.Job.HasOneTask || q.taken == 0 {
+			turns++
 		}
 	}
 	return nil
@@ -131,6 +134,9 @@ func (p *pass) topUp(r *room, q *Queue, as *Class, busy int) (isFull bool) {
 	}
 	// Tasks that may be long keep the room that they get, so they count as if they had it.
 	typical := cmp.Or(q.Next.Typical, q.Job.Typical)
+	if typical == 0 && q.Job.HasOneTask && r.Pace.IsOfSeries {
+		typical = max(r.Pace.Mean, 1)
+	}
 	mayBeLong := typical == 0 || typical >= p.longTask()
 	if mayBeLong {
 		wanted = min(wanted, busy-had)

@@ -89,7 +89,8 @@ type Job struct {
 	// Typical is how long its tasks have taken, or 0.
 	Typical time.Duration
 	// IsAwaited is set if a running task may be waiting for it.
-	IsAwaited bool
+	IsAwaited  bool
+	HasOneTask bool
 
 	jobStanding
 	// taken and given are what this pass has placed, and what it has booked for that.
@@ -168,6 +169,8 @@ type Pace struct {
 	Mean    time.Duration
 	Samples int
 	Updated int64
+	// IsOfSeries is set if they were many jobs of one task each. The next such job is then expected to be like them.
+	IsOfSeries bool
 }
 
 // A Doubt is about a node that may be broken, as it has failed the tasks that are next in line. If other nodes can
