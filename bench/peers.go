@@ -81,6 +81,8 @@ type batch struct {
 	Command     []string
 	// Values, if there are any, has what stands for {} in each task's command.
 	Values []string
+	// Apart makes each task a job.
+	Apart bool
 }
 
 func (b *bench) runOnHyperQueue(cpus int, batches ...batch) (scriptTiming, error) {

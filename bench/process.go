@@ -87,3 +87,20 @@ func (b *bench) compile(name string, flags ...string) (string, error) {
 	_, err = timeCommand(compiler)
 	return path, err
 }
+
+// runForPeak runs a command, and returns its peakMB as last seen. The kernel's figure for a child that has ended would
+// start from this process's own peak.
+func runForPeak(command *exec.Cmd) (peak float64, _ error) {
+	if err := command.Start(); err != nil {
+		return 0, err
+	}
+	for {
+		latest, err := peakMB(command.Process.Pid)
+		// A zombie has no memory.
+		if err != nil {
+			return peak, command.Wait()
+		}
+		peak = latest
+		time.Sleep(2 * time.Millisecond)
+	}
+}

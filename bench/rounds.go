@@ -16,6 +16,7 @@ const (
 	elapsed    = "ms"
 	serverCost = "server µs/task"
 	serverPeak = "server's peak MB"
+	clientPeak = "command's peak MB"
 	statusTime = "status p99 ms"
 )
 

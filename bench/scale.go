@@ -22,6 +22,21 @@ func (b *bench) dispatch() error {
 	return b.compare(title, []string{rate}, onAgents(b.scaled(10_000)), onAgents(fewAgents))
 }
 
+// mostAgents is dispatch on 20,000 agents, or on as many as the limit on open files allows.
+func (b *bench) mostAgents() error {
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
+	// A server keeps up to a fifth of them for other uses.
+	agents := min(b.scaled(20_000), int(files.Max/5*4))
+	tasks := b.scaled(5_000_000)
+	run := b.onNewServer(fmt.Sprint(agents, " agents"), func(d *deployment) (figures, error) {
+		return d.whileProbing(func() (figures, error) { return d.dispatch(agents, tasks) })
+	})
+	return b.compare(fmt.Sprintf("%d tasks on hollow agents of %d CPUs", tasks, hollowCPUs), nil, run)
+}
+
 // dispatch adds hollow agents, and runs an array on them.
 func (d *deployment) dispatch(agents, tasks int) (figures, error) {
 	began := time.Now()
@@ -79,24 +94,39 @@ func (d *deployment) submitArray(tasks int) (figures, error) {
 
 // restart times `muster up` and a first answer, after the server has been killed.
 func (b *bench) restart() error {
-	tasks := b.scaled(1_000_000)
-	restart := b.onNewServer("up and status", func(d *deployment) (figures, error) {
-		if _, err := d.dispatch(fewAgents, tasks); err != nil {
-			return nil, err
-		}
-		if err := d.killServer(); err != nil {
-			return nil, err
-		}
-		began := time.Now()
-		if err := d.up("--listen", "127.0.0.1"); err != nil {
-			return nil, err
-		}
-		if err := d.checkSuccesses(tasks); err != nil {
-			return nil, err
-		}
-		return figures{elapsed: milliseconds(time.Since(began))}, nil
-	})
-	return b.compare(fmt.Sprintf("a restart after %d tasks", tasks), nil, restart)
+	after := func(name string, tasks int, work func(*deployment) error) contender {
+		return b.onNewServer(name, func(d *deployment) (figures, error) {
+			if err := d.addHollowAgents(fewAgents); err != nil {
+				return nil, err
+			}
+			if err := work(d); err != nil {
+				return nil, err
+			}
+			return d.timeRestart(tasks)
+		})
+	}
+	tasks, jobs := b.scaled(10_000_000), b.scaled(200_000)
+	runArray := func(d *deployment) error {
+		_, err := d.runArray(tasks)
+		return err
+	}
+	runJobs := func(d *deployment) error { return d.runJobs(submitTogether, oneTaskJobs(jobs)) }
+	return b.compare("a restart after kill -9", nil,
+		after(fmt.Sprint(tasks, " tasks"), tasks, runArray), after(fmt.Sprint(jobs, " jobs"), jobs, runJobs))
+}
+
+func (d *deployment) timeRestart(tasks int) (figures, error) {
+	if err := d.killServer(); err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	if err := d.up("--listen", "127.0.0.1"); err != nil {
+		return nil, err
+	}
+	if err := d.checkSuccesses(tasks); err != nil {
+		return nil, err
+	}
+	return figures{elapsed: milliseconds(time.Since(began))}, nil
 }
 
 // killServer returns when the process has ended.

@@ -57,7 +57,11 @@ def with_hq(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict[str,
                 began = time.perf_counter()
                 for batch in batches:
                     flags = [f"--cpus={batch['CPUs']}", "--stdout=none", "--stderr=none"]
-                    ask("submit", *flags, *hq_array(folder, batch))
+                    if batch["Apart"]:
+                        for command in commands(batch):
+                            ask("submit", *flags, "--", *command)
+                    else:
+                        ask("submit", *flags, *hq_array(folder, batch))
                 subprocess.run([*hq, "job", "wait", "all"], check=True, stdout=subprocess.DEVNULL)
                 took = time.perf_counter() - began
                 used = cpu_seconds(server.pid) - cpu_before
@@ -88,13 +92,16 @@ def with_package(folder: Path, cpus: int, batches: list[dict[str, Any]]) -> dict
     theirs.close()
     ours.recv()
     client = Client(folder)
-    job = Job(max_fails=None)
+    jobs = []
     for batch in batches:
         for command in commands(batch):
-            job.program(command, stdout=None, stderr=None, resources=ResourceRequest(cpus=batch["CPUs"]))
-    submitted = client.submit(job)
+            if batch["Apart"] or not jobs:
+                jobs.append(Job(max_fails=None))
+            jobs[-1].program(command, stdout=None, stderr=None, resources=ResourceRequest(cpus=batch["CPUs"]))
+    submitted = [client.submit(jobs[0])]
     began = time.perf_counter()
-    client.wait_for_jobs([submitted])
+    submitted += [client.submit(job) for job in jobs[1:]]
+    client.wait_for_jobs(submitted)
     return {"seconds": time.perf_counter() - began}
 
 

@@ -108,9 +108,10 @@ type server struct {
 	activeClasses []*class
 	scheduler     sched.Scheduler
 	// The next pass is told of these changes. It looks at all nodes only if lookAtAll is set.
-	changedNodes  []*node
-	changedQueues []*jobQueue
-	lookAtAll     bool
+	changedNodes     []*node
+	changedQueues    []*jobQueue
+	lookAtAll        bool
+	ticksSinceReview int
 
 	// shells are by name. changedShells is like changedQueues.
 	shells        map[string]*shell
@@ -175,6 +176,9 @@ func (c *Core) Serve(settings Settings) {
 	}
 }
 
+// nodesReviewedPerTick keeps reviews to a small share of the server's time. With more nodes, they come less often.
+const nodesReviewedPerTick = 2500
+
 // Tick tells the core that the server has been responsive for so much longer.
 func (c *Core) Tick(elapsed time.Duration) {
 	if c.isOnHold() && !c.isStopping() {
@@ -182,7 +186,11 @@ func (c *Core) Tick(elapsed time.Duration) {
 	}
 	c.expireLeases(elapsed)
 	c.carryOutOffs()
-	c.lookAtAll = true
+	c.ticksSinceReview++
+	if c.ticksSinceReview*nodesReviewedPerTick >= len(c.liveNodes) {
+		c.ticksSinceReview = 0
+		c.lookAtAll = true
+	}
 	c.schedule()
 	c.reviewClusters(elapsed)
 	c.reviewPilots()

@@ -58,6 +58,25 @@ func TestOnlyShortTasksAreQueuedAhead(t *testing.T) {
 	w.equal([]int{len(a.running), len(a.queued())}, []int{2, 0})
 }
 
+func TestASeriesOfShortJobsIsQueuedAheadAndComesBackIfTheyGetLong(t *testing.T) {
+	w := newWorld(t)
+	a := w.addAgent(cpus(2), 0)
+	for range 500 {
+		w.submit(array(1, 1))
+	}
+	for range paceWindow {
+		w.equal(len(a.queued()), 0)
+		a.finish(0)
+		w.settle()
+	}
+	w.equal(len(a.queued()) > 20, true)
+
+	for range 10 {
+		w.pass(time.Second)
+	}
+	w.equal([]int{len(a.running), len(a.queued())}, []int{2, 0})
+}
+
 func TestALargeTaskOfHigherPriorityIsNotStarved(t *testing.T) {
 	w := newWorld(t)
 	a := w.addAgent(cpus(4), 0)

@@ -212,6 +212,7 @@ func (s *Server) run() {
 	go s.readPilotLogs()
 	go s.collectFiles()
 	go s.runHooks()
+	go s.limitHeapGrowth()
 
 	s.end(s.commitLoop())
 

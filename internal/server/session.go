@@ -21,6 +21,7 @@ const (
 	helloTimeout = 30 * time.Second
 
 	maxConcurrentReports = 4
+	smallReport          = 32 << 10
 	// maxUnstoredBytes is how much output may wait for the disk before agents are held back.
 	maxUnstoredBytes = 16 << 20
 	// Agents are also held back at maxCommitWeight, which bounds how long a commit keeps the core. A result weighs 1,
@@ -149,8 +150,8 @@ func (s *Server) readReports(id uint64, conn net.Conn) {
 			return
 		}
 		buffer = payload
-		// A heartbeat ends a stream of large reports, and frees their room.
-		if len(buffer) < cap(buffer)/4 {
+		// Only a stream of large reports keeps its room, and a heartbeat ends that.
+		if len(buffer) < max(smallReport, cap(buffer)/4) {
 			buffer = nil
 		}
 	}
