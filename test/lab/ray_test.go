@@ -83,8 +83,8 @@ ray.get(work.remote())
 	sockets := u.Run("ss", "--no-header", "--listening", "--tcp", "--numeric", "--processes")
 	u.Contains(sockets, "gcs_server", "raylet")
 	for line := range strings.Lines(sockets) {
-		// It names the processes of this user only.
-		if strings.Contains(line, "users:") {
+		// It names the processes of this user only, who also runs the lab's HTCondor.
+		if strings.Contains(line, "users:") && !strings.Contains(line, `"condor_`) {
 			u.Contains(strings.Fields(line)[3], "127.0.0.1")
 		}
 	}

@@ -3,9 +3,10 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
-# A lab that was killed leaves its queue on disk, and may leave a mount that hangs.
-systems=(gluster gridengine k8s htcondor sshd slurm_site slurm)
+# The site's daemons have mounts of their own, which would lose the lab's account if a package added one after them.
+systems=(gluster gridengine k8s htcondor sshd slurm slurm_site)
 down() { for system in "${systems[@]}"; do "./$system.sh" down; done; }
+# A lab that was killed leaves its queue on disk, and may leave a mount that hangs.
 down
 trap down EXIT
 for part in software "${systems[@]}"; do
