@@ -48,6 +48,10 @@ func (c *Core) warnings(j *job) (warnings reasonList) {
 	}
 	checked := map[*class]bool{}
 	for _, g := range j.groups {
+		// A graph may have a million groups of one class.
+		if len(checked) == len(j.queues) {
+			break
+		}
 		for _, d := range g.waitingDemands() {
 			if !checked[d.class] && !warnings.isFull() {
 				checked[d.class] = true

@@ -11,6 +11,7 @@ import (
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 	"github.com/muster-hpc/muster/internal/model/pb"
+	"golang.org/x/sync/errgroup"
 )
 
 var taskStates = []string{"running", "waiting", "failed", "succeeded", "cancelled"}
@@ -198,16 +199,20 @@ func (m *monitor) jobOrTask(p *page) (any, error) {
 	if data.Items, err = m.items(p, data.Target, data.graph); err != nil {
 		return nil, err
 	}
+	// The timeline and a filter may each go through millions of tasks.
+	var beside errgroup.Group
 	if data.Step == nil {
-		timeline, err := m.feed.Timeline(data.Job.ID, startedTasks(data.Job))
-		if err != nil {
-			return nil, err
-		}
-		data.Timeline = newTimeline(data.Job.ID, timeline)
+		beside.Go(func() error {
+			timeline, err := m.feed.Timeline(data.Job.ID, startedTasks(data.Job))
+			if err == nil {
+				data.Timeline = newTimeline(data.Job.ID, timeline)
+			}
+			return err
+		})
 	}
 	data.Tasks = m.tasks(p, data)
 	data.Sheet = newSheet(p, data.Tasks.Columns, data.Tasks.Tasks)
-	return data, nil
+	return data, beside.Wait()
 }
 
 // tasks returns the rows of a job's page. An error shows in the filter's form, and leaves the rest of the page alone.

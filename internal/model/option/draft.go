@@ -125,7 +125,11 @@ func (d *Draft) FinishJob() (*pb.JobSpec, error) {
 }
 
 func (d *Draft) finishTask() *pb.Template {
-	task := proto.CloneOf(d.Task)
+	task := d.Task
+	// An entry's draft has its own copy already.
+	if !d.inEntry {
+		task = proto.CloneOf(task)
+	}
 	if task.MinTime == unsaidTime {
 		task.MinTime = task.TimeLimit
 	}

@@ -90,11 +90,17 @@ type piece struct {
 	reference
 }
 
+// emptyPattern is shared by all the paths that tasks leave out.
+var emptyPattern = Pattern{{reference: reference{field: noField}}}
+
 // braces matches {...}, with the \ or $ that may stand before it.
 var braces = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
 
 // Parse finds the known placeholders in s, and refuses near misses. Other braces, and ${...}, are plain text.
 func (n Names) Parse(s string) (Pattern, error) {
+	if s == "" {
+		return emptyPattern, nil
+	}
 	if !strings.Contains(s, "{") {
 		return Pattern{{s, reference{field: noField}}}, nil
 	}
