@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/muster-hpc/muster/internal/api/query"
-	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/batch/systems"
 	"github.com/muster-hpc/muster/internal/core"
 	"github.com/muster-hpc/muster/internal/model/pb"
@@ -38,32 +37,15 @@ func decideBy[T any](
 	return response, query.Refusal(refusal)
 }
 
-// GetStatus does not wait for a commit, so that it answers when the disk does not.
-func (a api) GetStatus(context.Context, *pb.Empty) (status *pb.Status, _ error) {
-	s := a.server
-	s.withCore(func(c *core.Core) {
-		status = c.Status()
-		status.MilliCpusUsed = c.MilliCPUsInUse(status.MilliCpusUsed)
-		if s.problem != nil {
-			status.Problem = text.Valid(s.problem.Error())
-		}
-		status.Warnings = append(status.Warnings, s.files.warnings()...)
-	})
-	if status == nil {
-		return nil, context.Cause(s.ctx)
-	}
-	status.Running = true
-	status.Pid = int32(s.self.PID)
-	status.Host = text.Valid(s.self.Host)
-	status.Temporary = s.Temporary
-	return status, nil
-}
-
 func (a api) Submit(ctx context.Context, request *pb.SubmitRequest) (*pb.SubmitResponse, error) {
 	if err := prepareSubmission(request); err != nil {
 		return nil, query.Refusal(err)
 	}
-	return decide(ctx, a.server, func(c *core.Core) (*pb.SubmitResponse, error) { return c.Submit(request) })
+	return decide(ctx, a.server, func(c *core.Core) (*pb.SubmitResponse, error) {
+		thaw := a.server.freezeStatus(c, request.Spec)
+		defer thaw()
+		return c.Submit(request)
+	})
 }
 
 // prepareSubmission does the checks that need no state, and looks at the files that the core cannot.

@@ -12,9 +12,11 @@ import (
 	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster-hpc/muster/internal/core"
+	"github.com/muster-hpc/muster/internal/model/pb"
 	"github.com/muster-hpc/muster/internal/node/pilot"
 	"github.com/muster-hpc/muster/internal/node/proc"
 	"github.com/muster-hpc/muster/internal/store/journal"
@@ -103,6 +105,9 @@ type Server struct {
 	callers   callers
 	channels  rendezvous
 	published *publishedFiles
+
+	// frozenStatus is nil, except while a large job keeps the core.
+	frozenStatus atomic.Pointer[pb.Status]
 
 	// goingOnHold is locked from a failed commit until that has been undone. Take it before mutex.
 	goingOnHold sync.RWMutex
