@@ -61,9 +61,9 @@ func (b *bench) singleJobs() error {
 	array := oneTaskJobs(1)
 	array[0].Tasks[0].Array = fmt.Sprint("1-", tasks)
 	hyperQueue := contender{hyperQueueName(), func() (figures, error) {
-		count := b.scaled(2_000)
-		timing, err := b.runOnHyperQueue(runtime.NumCPU(), batch{Count: count, CPUs: 1, Command: []string{program}, Apart: true})
-		return timing.figures(count), err
+		jobs := batch{Count: b.scaled(2_000), CPUs: 1, Command: []string{program}, Apart: true}
+		timing, err := b.runOnHyperQueue(runtime.NumCPU(), jobs)
+		return timing.figures(jobs.Count), err
 	}}
 	return b.compare(fmt.Sprintf("%d runs of %s from one client, until all have ended", tasks, program), []string{rate},
 		onNode("SubmitMany", submitTogether, oneTaskJobs(tasks)),

@@ -101,7 +101,8 @@ func TestThereIsNoTimeLeftWhereThereIsDoubt(t *testing.T) {
 		doubtNoNode: func(w *timedWorld) {
 			rows := array(400, 1)
 			rows.Template.Sizing = &pb.Sizing{Cpus: "{cpus}"}
-			rows.Items = &pb.Items{Columns: []string{"cpus"}, Rows: slices.Repeat([][]byte{spec.PackRow("1", []string{"1"})}, 400)}
+			small := spec.PackRow("1", []string{"1"})
+			rows.Items = &pb.Items{Columns: []string{"cpus"}, Rows: slices.Repeat([][]byte{small}, 400)}
 			rows.Items.Rows[399] = spec.PackRow("64", []string{"64"})
 			w.submitTimed(rows, 2)
 		},

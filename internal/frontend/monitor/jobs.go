@@ -6,12 +6,13 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/muster-hpc/muster/internal/api/view"
 	"github.com/muster-hpc/muster/internal/base/secret"
 	"github.com/muster-hpc/muster/internal/base/text"
 	"github.com/muster-hpc/muster/internal/frontend/monitor/feed"
 	"github.com/muster-hpc/muster/internal/model/pb"
-	"golang.org/x/sync/errgroup"
 )
 
 var taskStates = []string{"running", "waiting", "failed", "succeeded", "cancelled"}

@@ -49,7 +49,9 @@ func TestARowIsAboutAsLargeAsItsText(t *testing.T) {
 }
 
 func TestARowThatDoesNotFitIsRefused(t *testing.T) {
-	for _, packed := range []string{"", "\x00a,b", "\x05a", "\x02a\x01\x01b", "\x02a\x00\x05b", "\x02a\x00", "\x80", "\x02\x00"} {
+	for _, packed := range []string{
+		"", "\x00a,b", "\x05a", "\x02a\x01\x01b", "\x02a\x00\x05b", "\x02a\x00", "\x80", "\x02\x00",
+	} {
 		if checkRows(&pb.Items{Columns: []string{"one"}, Rows: [][]byte{[]byte(packed)}}) == nil {
 			t.Errorf("%q is accepted", packed)
 		}
