@@ -12,7 +12,7 @@
 //  4. Nodes whose tasks are short get a queue of more (ahead.go), and give it back for idle nodes (recall.go).
 //
 // So the cost of a pass follows the nodes that have changed, and not the tasks, jobs or classes that wait. Only a
-// review, which the core asks for a few times a second, looks at all nodes.
+// review, which the core asks for up to a few times a second, looks at all nodes.
 //
 // To add a placement rule:
 //
