@@ -97,7 +97,11 @@ func (u *workflowUser) expectEnds(succeeded, failed, cancelled int64) {
 		}
 		return true
 	})
-	u.Await("muster to know", func() bool { return u.Status().Tasks.Running == 0 })
+	// A tool that reads a job's own files may know of its end before the server has heard of its start.
+	u.Await("muster to know", func() bool {
+		tasks := u.Status().Tasks
+		return tasks.Waiting+tasks.Running == 0
+	})
 	want := client.Counts{Succeeded: succeeded, Failed: failed, Cancelled: cancelled}
 	want.Tasks = succeeded + failed + cancelled
 	if got := u.Status().Tasks; got != want {
