@@ -91,7 +91,7 @@ type piece struct {
 }
 
 // emptyPattern is shared by all the paths that tasks leave out.
-var emptyPattern = Pattern{{reference: reference{field: noField}}}
+var emptyPattern = Pattern{plain("")}
 
 // braces matches {...}, with the \ or $ that may stand before it.
 var braces = lazy.Regexp(`[\\$]?\{[^{}\n]*\}`)
@@ -102,7 +102,7 @@ func (n Names) Parse(s string) (Pattern, error) {
 		return emptyPattern, nil
 	}
 	if !strings.Contains(s, "{") {
-		return Pattern{{s, reference{field: noField}}}, nil
+		return Pattern{plain(s)}, nil
 	}
 	var pattern Pattern
 	var literal strings.Builder
@@ -135,7 +135,7 @@ func (n Names) Parse(s string) (Pattern, error) {
 			literal.Reset()
 		}
 	}
-	return append(pattern, piece{literal.String() + s[done:], reference{field: noField}}), nil
+	return append(pattern, plain(literal.String()+s[done:])), nil
 }
 
 // resolve is find, and refuses a near miss too.

@@ -107,7 +107,7 @@ func (e *Environments) Add(job *pb.JobSpec) (*pb.JobSpec, error) {
 	return packed, err
 }
 
-// shallowCopy takes a tenth of the time that protobuf's own reflection would.
+// shallowCopy avoids protobuf's own reflection, which is slow enough to show with many small jobs.
 func shallowCopy(job *pb.JobSpec) *pb.JobSpec {
 	copied := &pb.JobSpec{}
 	from, to := reflect.ValueOf(job).Elem(), reflect.ValueOf(copied).Elem()

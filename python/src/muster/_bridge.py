@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import itertools
 import json
 import logging
@@ -11,7 +10,6 @@ import os
 import queue
 import shutil
 import socket
-import struct
 import subprocess
 import sys
 import threading
@@ -20,12 +18,12 @@ import weakref
 from collections.abc import Iterable
 from typing import Any, Callable
 
+from . import _setup
 from ._errors import Error, InvalidError
 
 # The frames are described in internal/frontend/bridge/frames.go.
 PROTOCOL = "3"
 REQUEST, DATA, EVENT, END = range(4)
-HEADER = struct.Struct(">BII")
 # How long a request is repeated while there is no server that can take it.
 SERVER_TIMEOUT_S = 30 * 60
 RETRY_PAUSE_S = 0.2
@@ -90,7 +88,7 @@ class Bridge:
     def send(self, kind: int, number: int, payload: bytes = b"") -> None:
         """It ignores errors, since the listeners and the callers hear of a bridge that has gone."""
         with self._send_lock, contextlib.suppress(OSError):
-            self._socket.sendall(HEADER.pack(kind, number, len(payload)) + payload)
+            self._socket.sendall(_setup.message(kind, number, payload))
 
     def call(self, do: str, deadline: float | None = None, **fields: Any) -> Any:
         """Return the value of a request. Repeat it while the workspace's server is down, or its disk is full."""
@@ -141,7 +139,7 @@ class Bridge:
     def _read(self) -> None:
         with contextlib.suppress(OSError, EOFError), self._socket.makefile("rb", 1 << 16) as frames:
             while True:
-                frame = _read_frame(frames)
+                frame = _setup.read(frames)
                 with self._lock:
                     self._route(*frame)
         with self._lock:
@@ -172,17 +170,6 @@ class Bridge:
                 self._socket.shutdown(socket.SHUT_WR)
             self._process.wait()
             self._socket.close()
-
-
-def _read_frame(source: io.IOBase) -> tuple[int, int, bytes]:
-    header = source.read(HEADER.size)
-    if len(header) < HEADER.size:
-        raise EOFError
-    kind, number, size = HEADER.unpack(header)
-    payload = source.read(size)
-    if len(payload) < size:
-        raise EOFError
-    return kind, number, payload
 
 
 _open_bridges: weakref.WeakSet[Bridge] = weakref.WeakSet()

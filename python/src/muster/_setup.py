@@ -6,6 +6,7 @@ It reads and writes messages on descriptor 3: a kind, a number, a length, and th
 from __future__ import annotations
 
 import contextlib
+import io
 import marshal
 import os
 import pathlib
@@ -31,7 +32,7 @@ def message(kind: int, number: int, payload: bytes) -> bytes:
     return HEADER.pack(kind, number, len(payload)) + payload
 
 
-def read(source: BinaryIO) -> tuple[int, int, bytes]:
+def read(source: BinaryIO | io.IOBase) -> tuple[int, int, bytes]:
     header = source.read(HEADER.size)
     if len(header) < HEADER.size:
         raise EOFError
